@@ -1,0 +1,53 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+READY := .venv/.installed
+export ROBUSTKIT_DATA ?= ../shared/data
+
+.PHONY: demo test test-full lint bench bench-memory
+
+demo: $(READY)
+	$(BIN)/robustkit demo
+
+test: lint
+	$(BIN)/pytest -q -m "not slow"
+
+test-full: lint
+	$(BIN)/pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) .bench/env/.installed .bench/nltk_data
+	NLTK_DATA=$(CURDIR)/.bench/nltk_data $(BIN)/python -m benchmarks.speed .bench/env/bin/python $(ARGS)
+
+bench-memory: $(READY)
+	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+# torch goes first and pinned, so that no other package chooses its build.
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q $(TORCH)
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+# TextAttack holds transformers under 5, so it gets an environment of its own. uv resolves it in
+# a minute, where pip backtracks for over ten.
+.bench/env/.installed:
+	$(PYTHON) -m venv .bench/env
+	.bench/env/bin/pip install -q $(TORCH) uv
+	.bench/env/bin/uv pip install -q --python .bench/env/bin/python \
+		textattack==0.3.11 flair==0.15.1 "transformers<5"
+	touch $@
+
+# nltk reads only private, unlinked files, which those of a conda package are not.
+.bench/nltk_data:
+	micromamba create -q -y -p $(CURDIR)/.bench/conda -c conda-forge --no-deps nltk_data
+	mkdir -p $@.part/corpora
+	cp -r $(addprefix .bench/conda/lib/nltk_data/corpora/,stopwords wordnet omw-1.4) $@.part/corpora
+	chmod -R go-w $@.part
+	mv $@.part $@
+	rm -r .bench/conda

@@ -1,0 +1,1 @@
+"""Errors, registries, seeds and fingerprints: what every other layer shares."""

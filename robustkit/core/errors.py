@@ -1,0 +1,39 @@
+"""The errors that robustkit raises on purpose, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RobustkitError(Exception):
+    """A run broke. The message names the cause."""
+
+    exit_code = 3
+
+
+class InputError(RobustkitError):
+    """Bad input or usage. The message names the cause and the way out."""
+
+    exit_code = 2
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Join values with commas, and count those past the first `most`."""
+    names = [str(value) for value in values]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is none of `choices`, with the nearest one."""
+    choices = list(choices)
+    nearest = get_close_matches(name, choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listing(choices, 30)}.")
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line, with its type unless it is one of ours."""
+    message = " ".join(str(error).split())
+    if isinstance(error, RobustkitError):
+        return message
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__

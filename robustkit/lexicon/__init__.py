@@ -1,0 +1,1 @@
+"""What is known about words: synonyms, tags, inflection and stop words."""

@@ -1,0 +1,48 @@
+"""English parts of speech and inflection. Tags are the Penn Treebank's."""
+
+from typing import NamedTuple
+
+import lemminflect
+from textblob.en import parser
+
+from robustkit.text import Text
+
+_UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
+
+
+class Reading(NamedTuple):
+    """One way to take a word: a lemma, its WordNet part of speech, and its inflection, if any."""
+
+    lemma: str
+    pos: str
+    form: str | None
+
+
+def tags(text: Text) -> list[str]:
+    """A tag for each word. Words in capitals are tagged as their lower-case forms."""
+    tokens = [w.text.lower() if w.text.isupper() and w.text != "I" else w.text for w in text.words]
+    return [tag for _, tag in parser.find_tags(tokens)]
+
+
+def readings(word: str, tag: str) -> list[Reading]:
+    """Every way to take a lower-case word. `tag` decides between forms that are spelled alike."""
+    lemmas = lemminflect.getAllLemmas(word)
+    found = []
+    for pos, universal in _UNIVERSAL.items():
+        found.append(Reading(word, pos, None))
+        for lemma in lemmas.get(universal, ()):
+            spellings = lemminflect.getAllInflections(lemma, universal)
+            forms = [form for form, spelled in spellings.items() if word in spelled]
+            if "VBD" in forms and "VBN" not in spellings:  # listed only where the two differ
+                forms.append("VBN")
+            if forms and lemma != word:
+                found.append(Reading(lemma, pos, tag if tag in forms else forms[0]))
+    return found
+
+
+def inflect(lemma: str, form: str | None) -> str | None:
+    """A lemma in a given form, or None where it has none in one word, as `beautiful` has no JJR."""
+    if form is None:
+        return lemma
+    by_rule = form.startswith(("N", "V"))
+    return next(iter(lemminflect.getInflection(lemma, form, inflect_oov=by_rule)), None)

@@ -1,0 +1,26 @@
+"""WordNet synonyms, inflected to fit."""
+
+from functools import lru_cache
+
+from robustkit.lexicon import wordnet
+from robustkit.lexicon.grammar import inflect, readings
+
+
+@lru_cache(maxsize=8192)
+def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
+    """The one-word synonyms of a lower-case word, each with whether it has the word's inflection.
+
+    All senses and parts of speech count, but for those in which the word is a name or a symbol:
+    `begin` is not Menachem Begin.
+    """
+    listed = [
+        (other, form)
+        for lemma, pos, form in readings(word, tag)
+        for sense in wordnet.senses(lemma, pos)
+        if lemma in sense
+        for other in sense
+        if "." not in other
+    ]
+    found = {inflect(other, form): True for other, form in listed}
+    found |= {other: False for other, _ in listed if other not in found}
+    return tuple((new, fits) for new, fits in found.items() if new and new.lower() != word)

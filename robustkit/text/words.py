@@ -1,0 +1,64 @@
+"""Words as views of the original strings. Nothing here builds a text from its words."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import regex
+
+Fields = tuple[str, ...]
+"""What a model reads: one string, or the two of a pair."""
+
+# \X takes a whole grapheme, so no span ends inside a letter with its marks or a joined emoji.
+_RUN = r"(?:(?=[\p{L}\p{N}])\X)+"
+_EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
+_WORD = regex.compile(rf"{_RUN}(?:['’_\-‐‑­]{_RUN})*|{_EMOJI}")
+_GRAPHEME = regex.compile(r"\X")
+
+
+class Word(NamedTuple):
+    """`text` is `fields[field][start:end]`, in code points."""
+
+    field: int
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """One example as it was given."""
+
+    fields: Fields
+
+    @cached_property
+    def words(self) -> tuple[Word, ...]:
+        """Runs of letters and digits, with their inner apostrophes and hyphens, and emoji.
+
+        A word's index here is its *position*; those of a pair's second field follow the first's.
+        """
+        return tuple(
+            Word(field, match.start(), match.end(), match.group())
+            for field, string in enumerate(self.fields)
+            for match in _WORD.finditer(string)
+        )
+
+    def positions(self, field: int, start: int, end: int) -> range:
+        """The positions of the words that overlap a span."""
+        first = bisect_right(self.words, (field, start), key=lambda word: (word.field, word.end))
+        return range(first, bisect_left(self.words, (field, end)))
+
+
+def graphemes(string: str) -> list[str]:
+    """The characters of a string as a reader sees them."""
+    return list(string) if string.isascii() else _GRAPHEME.findall(string)
+
+
+def copy_case(model: str, word: str) -> str:
+    """`word` in capitals, or with a capital, where `model` is so written."""
+    if len(model) > 1 and model.isupper():
+        return word.upper()
+    if model[:1].isupper():
+        return word[:1].upper() + word[1:]
+    return word

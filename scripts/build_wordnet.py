@@ -1,0 +1,59 @@
+"""Builds the bundled WordNet table from Debian's `wordnet-base` package.
+
+    apt-get install wordnet-base
+    python scripts/build_wordnet.py /usr/share/wordnet
+
+A line is `lemma`, part of speech (n, v, a, r) and senses, separated by tabs. `|` separates the
+senses, commonest first, and `,` the words of a sense, head word first. Phrases are left out.
+"""
+
+import argparse
+import gzip
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+TABLES = Path(__file__).parents[1] / "robustkit" / "lexicon" / "tables"
+PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
+
+
+def records(path: Path) -> Iterator[list[str]]:
+    """The fields of each line after the licence, whose lines are indented."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return (line.split() for line in lines if not line.startswith(" "))
+
+
+def synsets(path: Path) -> dict[str, list[str]]:
+    """Each synset's single words, less the position markers of adjectives, as in `galore(ip)`."""
+    found = {}
+    for offset, _, _, count, *rest in records(path):
+        words = (re.sub(r"\(\w+\)$", "", word) for word in rest[: 2 * int(count, 16) : 2])
+        found[offset] = [word for word in words if "_" not in word]
+    return found
+
+
+def senses(source: Path) -> Iterator[str]:
+    for pos, suffix in PARTS_OF_SPEECH.items():
+        words = synsets(source / f"data.{suffix}")
+        for lemma, _, count, *rest in records(source / f"index.{suffix}"):
+            groups = [words[offset] for offset in rest[-int(count) :]]
+            if "_" not in lemma and any(len(group) > 1 for group in groups):
+                yield f"{lemma}\t{pos}\t{'|'.join(','.join(group) for group in groups)}\n"
+
+
+def write(name: str, lines: Iterator[str]) -> None:
+    (TABLES / name).write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="the folder that holds data.noun")
+    source = parser.parse_args().source
+    write("wordnet.tsv.gz", senses(source))
+    lines = (source / "data.adv").read_text(encoding="utf-8").splitlines()
+    notice = (re.sub(r"^ +\d+ ?", "", line).rstrip() for line in lines if line.startswith(" "))
+    (TABLES / "wordnet.LICENSE").write_text("\n".join(notice) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
