@@ -1,0 +1,1 @@
+"""Readers for labelled texts, from files and from Python objects."""

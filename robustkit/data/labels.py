@@ -1,0 +1,56 @@
+"""Matching labels as users write them to a model's classes."""
+
+import re
+from collections.abc import Sequence
+
+from robustkit.core.errors import InputError, listing
+from robustkit.data.dataset import Dataset
+from robustkit.data.tables import fold
+
+_WHOLE = re.compile(r"[+-]?\d{1,9}(?=(?:[.,]0+)?$)")
+_UNLABELLED = -1  # how public data sets mark a row that has no label
+
+
+def _whole(label: str) -> int | None:
+    match = _WHOLE.match(label.strip())
+    return int(match.group()) if match else None
+
+
+def match_label(label: str, classes: Sequence[str]) -> int | None:
+    """The class that a label means: by name in any case, else a whole number is an index.
+
+    Classes that are themselves named by numbers, such as 1 to 5, are matched by name alone.
+    """
+    names = [fold(name) for name in classes]
+    if fold(label) in names:
+        return names.index(fold(label))
+    number, numbers = _whole(label), [_whole(name) for name in classes]
+    if number is None:
+        return None
+    if None not in numbers:
+        return numbers.index(number) if number in numbers else None
+    return number if 0 <= number < len(classes) else None
+
+
+def match_labels(data: Dataset, classes: Sequence[str]) -> dict[str, int | None]:
+    """The class of each distinct label in the data. Blank and -1 have none; others are refused."""
+    matched = {label: match_label(label, classes) for label in data.labels()}
+    unknown = [
+        label
+        for label, index in matched.items()
+        if index is None and label.strip() and _whole(label) != _UNLABELLED
+    ]
+    if unknown:
+        first = {row.label: row.index for row in reversed(data.rows)}
+        places = (f"{label[:40]!r} ({data.table.where(first[label])})" for label in unknown)
+        raise InputError(
+            f"{data.table.name} has labels that the model lacks: {listing(places, 5)}. "
+            f"The model's are {describe_classes(classes)}. Correct the data, or name the model's "
+            "outputs in order with --labels A,B."
+        )
+    return matched
+
+
+def describe_classes(classes: Sequence[str]) -> str:
+    numbered = all(_whole(name) is not None for name in classes)
+    return listing(name if numbered else f"{name} ({i})" for i, name in enumerate(classes))

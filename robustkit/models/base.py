@@ -1,0 +1,150 @@
+"""The model interface that attacks, probes and defenses share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.core.errors import InputError, listing
+from robustkit.text import Fields, Span
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+Array = NDArray[np.float64]
+Precision = Literal["auto", "full"]
+
+
+class Ability(StrEnum):
+    """What a method may need of a model."""
+
+    LABELS = "labels"
+    SCORES = "scores"
+    GRADIENTS = "gradients"
+    HIDDEN_STATES = "hidden states"
+    ATTENTION = "attention"
+    TRAINING = "training"
+
+
+class PieceValues(NamedTuple):
+    """Values for one text's word pieces, without padding. `text.align` maps spans to words."""
+
+    spans: list[Span | None]
+    values: Tensor
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The arithmetic that a search runs on. `note` says why, where it is not the fast path."""
+
+    name: str
+    logits: Callable[[Sequence[Fields]], Array]
+    note: str | None = None
+    slack: float = 0.0
+    """How far a gap between two logits may typically be from the ordinary forward pass's."""
+
+
+class Model:
+    """A text model. An adapter lists its `abilities` and overrides the methods behind them.
+
+    Every method takes a batch of texts, each a tuple of one or two strings. It runs in full
+    precision with dropout off, and leaves the underlying model as it found it.
+    """
+
+    name: str = "the model"
+    classes: tuple[str, ...] = ()
+    abilities: frozenset[Ability] = frozenset()
+    shortfall: str = ""
+    """Why abilities are missing and how to get them, for the message of `require`."""
+    unknown_token: str = "[UNK]"
+    device: str = "cpu"
+    arithmetic: str = "the model's own"
+
+    def require(self, needs: Iterable[Ability], by: str) -> None:
+        """Refuse, before any work, a method that needs what this model lacks."""
+        if missing := set(needs) - self.abilities:
+            raise self._refusal(missing, by)
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        """Learn from a few of the data's texts, and its labels, what cannot be read off."""
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        """[text, class], from the ordinary forward pass. The largest is the prediction.
+
+        A model with labels alone gives 1 for its answer and 0 for the other classes.
+        """
+        raise self._refusal({Ability.LABELS}, "Classifying")
+
+    def predict(self, texts: Sequence[Fields]) -> list[str]:
+        """The name of each text's class."""
+        return [self.classes[index] for index in self.logits(texts).argmax(axis=1)]
+
+    def probabilities(self, texts: Sequence[Fields]) -> Array:
+        """[text, class]."""
+        self.require({Ability.SCORES}, "Reading probabilities")
+        return softmax(self.logits(texts))
+
+    def gradients(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        """[piece, width]: the gradient at the word embeddings of a number for each text.
+
+        `objective` maps logits [text, class] to those numbers [text].
+        """
+        raise self._refusal({Ability.GRADIENTS}, "Taking gradients")
+
+    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        """[layer, piece, width], where layer 0 is the output of the embeddings."""
+        raise self._refusal({Ability.HIDDEN_STATES}, "Reading hidden states")
+
+    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        """[layer, head, attending piece, attended piece]. Each row sums to 1."""
+        raise self._refusal({Ability.ATTENTION}, "Reading attention")
+
+    def training(self) -> AbstractContextManager[nn.Module]:
+        """The network, with dropout on until the block ends."""
+        raise self._refusal({Ability.TRAINING}, "Training")
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        """How many code points of each field come before the model's length limit."""
+        return tuple(len(field) for field in text)
+
+    def fingerprint(self) -> str | None:
+        """Stands for the weights and the tokenizer, or None where they cannot be read."""
+        return None
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        """The quickest arithmetic that `precision` allows, or `prefer` if it runs here."""
+        return Scorer(self.arithmetic, self.logits, "The fast path is for checkpoints alone.")
+
+    def _refusal(self, missing: set[Ability], by: str) -> InputError:
+        def named(abilities: Iterable[Ability]) -> str:
+            return listing(ability for ability in Ability if ability in abilities) or "nothing"
+
+        return InputError(
+            f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
+            f"{self.shortfall}".strip()
+        )
+
+
+def softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def name_classes(found: Sequence[str], given: Sequence[str], model: str) -> tuple[str, ...]:
+    """The names that the user gave to a model's outputs, else those it came with."""
+    if given and len(given) != len(found):
+        raise InputError(
+            f"--labels gives {len(given)} names, but {model} has {len(found)} classes. "
+            "Give one name for each, in the order of the model's outputs."
+        )
+    return tuple(given or found)

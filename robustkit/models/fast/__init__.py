@@ -1,0 +1,5 @@
+"""The fast path: a packed forward pass for BERT-like classifiers, in the quickest arithmetic."""
+
+from robustkit.models.fast.trial import choose
+
+__all__ = ["choose"]

@@ -1,0 +1,113 @@
+"""A linear layer in each kind of arithmetic.
+
+The oneDNN kernels give a row the same bits whatever stands beside it, which is what lets a
+resumed run on a CPU repeat an uninterrupted one in reduced precision.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_TYPICAL_ROWS = 512  # oneDNN lays weights out for a number of rows, and then takes any
+
+
+class Linear(Protocol):
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        """x [row, in] to [row, out], with either GELU or a residual applied to the result."""
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    name: str
+    dtype: torch.dtype
+    """Of the activations between the layers."""
+    linear: Callable[[Tensor, Tensor], Linear]
+    slack: float = 1e-3
+    """How far a gap between two logits may typically be from the ordinary forward pass's."""
+    exact: bool = False
+
+
+class Dense:
+    """torch's own product, on any device."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+        self.weight, self.bias = weight.to(dtype), bias.to(dtype)
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        return _finish(functional.linear(x, self.weight, self.bias), gelu, plus)
+
+
+class Prepacked:
+    """oneDNN's product on weights that are laid out once, with what follows fused into it."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _TYPICAL_ROWS)
+        self.bias = bias.to(dtype)
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        # Left to pick an overload, torch tries the bias as a list, element by element.
+        product = torch.ops.mkldnn._linear_pointwise
+        y: Tensor = (
+            product.default(x, self.weight, self.bias, "gelu" if gelu else "none", [], "none")
+            if plus is None
+            else product.binary(x, plus, self.weight, self.bias, "add")
+        )
+        return y
+
+
+class Int8:
+    """Integer products, with a scale for each output channel and for each token.
+
+    A scale for the whole batch, as in torch's dynamic quantisation, would let one token's outlier
+    coarsen all the others and make a text's score depend on its neighbours.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, levels: int) -> None:
+        self.scales = weight.abs().amax(dim=1).clamp_min(1e-12) / levels
+        rounded = (weight / self.scales[:, None]).round().to(torch.int8)
+        self.weight = torch.ops.onednn.qlinear_prepack(rounded, [_TYPICAL_ROWS, weight.shape[1]])
+        self.zeros = torch.zeros(len(weight), dtype=torch.long)
+        self.sums = rounded.sum(dim=1) * self.scales
+        self.bias = bias
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        low = x.amin(dim=1, keepdim=True)
+        step = (x.amax(dim=1, keepdim=True) - low).clamp_min_(1e-12) / 255
+        rounded = torch.addcmul(0.5 - low / step, x, 1 / step).to(torch.uint8)
+        y = torch.ops.onednn.qlinear_pointwise.default(
+            *(rounded, 1.0, 0, self.weight, self.scales, self.zeros),
+            *(None, 1.0, 0, torch.float32, "none", [], ""),
+        )
+        torch.addcmul(self.bias, y, step, out=y).addcmul_(low, self.sums)
+        return _finish(y, gelu, plus)
+
+
+def _finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
+    if plus is not None:
+        return y.add_(plus)
+    return functional.gelu(y) if gelu else y
+
+
+def available(device: torch.device) -> list[Arithmetic]:
+    """What this device may be able to run, most accurate first."""
+    single, half, brain = torch.float32, torch.float16, torch.bfloat16
+    plain = Arithmetic("packed float32", single, partial(Dense, dtype=single), exact=True)
+    if device.type != "cpu":
+        return [plain, Arithmetic("packed float16", half, partial(Dense, dtype=half), 0.02)]
+    if not torch.backends.mkldnn.is_available():
+        return [plain]
+    found = [
+        Arithmetic("prepacked float32", single, partial(Prepacked, dtype=single), exact=True),
+        plain,
+    ]
+    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        found.append(Arithmetic("prepacked bfloat16", brain, partial(Prepacked, dtype=brain), 0.1))
+    # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
+    vnni = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_vnni_supported()
+    int8 = partial(Int8, levels=127 if vnni else 63)
+    return [*found, Arithmetic("prepacked int8", single, int8, 0.5)]

@@ -1,0 +1,99 @@
+"""Where each supported architecture keeps the parts of a post-norm encoder."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+
+class Unfit(Exception):
+    """The fast path would not compute what this network computes. The message says why."""
+
+
+class Block(NamedTuple):
+    query: nn.Linear
+    key: nn.Linear
+    value: nn.Linear
+    mix: nn.Linear
+    mix_norm: nn.LayerNorm
+    widen: nn.Linear
+    narrow: nn.Linear
+    narrow_norm: nn.LayerNorm
+
+
+class Layout(NamedTuple):
+    embeddings: nn.Module
+    blocks: list[Block]
+    heads: int
+    head: nn.Module
+    """From the last layer's first position, [text, 1, width], to the logits."""
+
+
+_BERT_BLOCK = attrgetter(
+    *(f"attention.self.{name}" for name in ("query", "key", "value")),
+    *("attention.output.dense", "attention.output.LayerNorm"),
+    *("intermediate.dense", "output.dense", "output.LayerNorm"),
+)
+_DISTILBERT_BLOCK = attrgetter(
+    *(f"attention.{name}_lin" for name in ("q", "k", "v", "out")),
+    *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
+)
+
+
+def _bert_like(network: Any, head: nn.Module) -> Layout:
+    body, config = network.base_model, network.config
+    if getattr(config, "position_embedding_type", "absolute") != "absolute":
+        raise Unfit("it has relative positions")
+    if getattr(config, "is_decoder", False):
+        raise Unfit("it is a decoder")
+    blocks = [Block(*_BERT_BLOCK(layer)) for layer in body.encoder.layer]
+    return Layout(body.embeddings, blocks, config.num_attention_heads, head)
+
+
+def _bert(network: Any) -> Layout:
+    return _bert_like(network, nn.Sequential(network.bert.pooler, network.classifier))
+
+
+def _roberta(network: Any) -> Layout:
+    return _bert_like(network, network.classifier)
+
+
+def _distilbert(network: Any) -> Layout:
+    body = network.distilbert
+    blocks = [Block(*_DISTILBERT_BLOCK(layer)) for layer in body.transformer.layer]
+    head = nn.Sequential(nn.Flatten(), network.pre_classifier, nn.ReLU(), network.classifier)
+    return Layout(body.embeddings, blocks, network.config.n_heads, head)
+
+
+_LAYOUTS: dict[str, Callable[[Any], Layout]] = {
+    "BertForSequenceClassification": _bert,
+    "CamembertForSequenceClassification": _roberta,
+    "DistilBertForSequenceClassification": _distilbert,
+    "RobertaForSequenceClassification": _roberta,
+    "XLMRobertaForSequenceClassification": _roberta,
+}
+
+
+def find_layout(network: Any) -> Layout:
+    """The network's parts, or `Unfit` where anything in it departs from the stock architecture."""
+    kind, config = type(network), network.config
+    if kind.__name__ not in _LAYOUTS or not kind.__module__.startswith("transformers.models."):
+        raise Unfit(f"it has no layout for {kind.__name__}")
+    if network.dtype != torch.float32:
+        raise Unfit(f"its weights are {network.dtype}")
+    if (getattr(config, "hidden_act", None) or config.activation) != "gelu":
+        raise Unfit("its activation is not GELU")
+    if any(_has_hooks(module) for module in network.modules()):
+        raise Unfit("it has hooks")
+    layout = _LAYOUTS[kind.__name__](network)
+    if any(type(part) not in (nn.Linear, nn.LayerNorm) for b in layout.blocks for part in b):
+        raise Unfit("it has adapted or quantised layers")
+    return layout
+
+
+def _has_hooks(module: nn.Module) -> bool:
+    """transformers leaves hooks of its own, which only collect outputs."""
+    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    return any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks)

@@ -1,0 +1,94 @@
+"""Choosing the arithmetic by a short trial on this hardware and this model."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from robustkit.models.base import Array, Precision, Scorer
+from robustkit.models.fast.kernels import Arithmetic, available
+from robustkit.models.fast.layouts import Layout, Unfit, find_layout
+from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
+from robustkit.models.tokens import Tokenizer
+from robustkit.text import Fields
+
+_WORTHWHILE = 1.2  # how much faster a less accurate arithmetic must be, beyond timing noise
+_EXACT_ERROR = 1e-3  # in logits: far above rounding, far below a different computation
+_RANKING_ERROR = 0.03  # of the typical distance between a text's logits, on average
+
+
+def choose(
+    network: Any,
+    tokenizer: Tokenizer,
+    own: Scorer,
+    precision: Precision,
+    samples: Sequence[Fields],
+    prefer: str | None,
+) -> Scorer:
+    """The fastest arithmetic that agrees with `own`, the ordinary forward pass, on `samples`.
+
+    `prefer` skips the trial, so that a resumed run goes on in the arithmetic it began with.
+    """
+    try:
+        layout = find_layout(network)
+    except Unfit as reason:
+        return replace(own, note=f"The fast path does not fit this model: {reason}.")
+
+    def build(arithmetic: Arithmetic) -> Scorer:
+        encoder = PackedEncoder(layout, tokenizer, arithmetic)
+        return Scorer(arithmetic.name, partial(_finite, encoder, own), slack=arithmetic.slack)
+
+    allowed = [a for a in available(network.device) if a.exact or precision == "auto"]
+    seconds = {arithmetic: _time_layer(layout, arithmetic) for arithmetic in allowed}
+    seconds = {arithmetic: time for arithmetic, time in seconds.items() if math.isfinite(time)}
+    for arithmetic in seconds:
+        if arithmetic.name == prefer:
+            return build(arithmetic)
+    expected = own.logits(samples)
+    while seconds:
+        fastest = min(seconds.values())
+        arithmetic = next(a for a, time in seconds.items() if time <= _WORTHWHILE * fastest)
+        scorer = build(arithmetic)
+        if _agrees(scorer.logits(samples), expected, arithmetic.exact):
+            return scorer
+        del seconds[arithmetic], scorer
+    return replace(own, note="The fast path does not fit this model: its scores differ.")
+
+
+def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Array:
+    """Half precision can overflow on a rare text, which the ordinary pass then scores."""
+    logits = encoder.logits(texts)
+    for row in np.flatnonzero(~np.isfinite(logits).all(axis=1)).tolist():
+        logits[row] = own.logits([texts[row]])[0]
+    return logits
+
+
+def _time_layer(layout: Layout, arithmetic: Arithmetic) -> float:
+    """The best of a few passes through one layer; infinite where torch lacks the kernel."""
+    weight = layout.blocks[0].query.weight
+    group = Group(texts=16 if weight.is_cpu else 256, length=32)
+    x = torch.linspace(-1, 1, weight.shape[1]).repeat(group.texts * group.length, 1)
+    x = x.to(weight.device, arithmetic.dtype)
+    best = math.inf
+    try:
+        layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
+        for _ in range(4):
+            started = time.perf_counter()
+            with torch.no_grad():
+                layer(x, [group])[0, 0].item()  # reading a value waits for the device
+            best = min(best, time.perf_counter() - started)
+    except (AttributeError, RuntimeError):
+        return math.inf
+    return best
+
+
+def _agrees(found: Array, expected: Array, exact: bool) -> bool:
+    if exact:
+        return bool(np.abs(found - expected).max() <= _EXACT_ERROR)
+    error = np.ptp(found - expected, axis=1).mean()
+    return bool(error <= _RANKING_ERROR * np.ptp(expected, axis=1).mean())

@@ -1,0 +1,80 @@
+"""Texts as a transformers tokenizer splits them, under one length limit."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from robustkit.core.errors import InputError
+from robustkit.text import Fields, Span
+
+_NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
+
+
+class Tokenizer:
+    """Owns truncation and padding, so that every pass reads the same pieces."""
+
+    def __init__(self, tokenizer: Any, network: Any, max_length: int | None = None) -> None:
+        self.raw = tokenizer
+        limit = min(tokenizer.model_max_length, _positions(network))
+        shortest = tokenizer.num_special_tokens_to_add(pair=False) + 1
+        if max_length is not None and not shortest <= max_length <= limit:
+            raise InputError(
+                f"--max-length must be from {shortest} to {limit} tokens for this model, "
+                f"not {max_length}."
+            )
+        self.max_length: int | None = max_length or (limit if limit < _NO_LIMIT else None)
+
+    def __call__(self, texts: Sequence[Fields], **options: Any) -> Any:
+        columns = [list(column) for column in zip(*texts, strict=True)]
+        truncation = self.max_length is not None
+        return self.raw(*columns, truncation=truncation, max_length=self.max_length, **options)
+
+    def padded(self, texts: Sequence[Fields], device: str) -> Any:
+        """Tensors padded to the longest text. On the right, positions are those of a lone text."""
+        options = {"padding": True, "padding_side": "right"} if len(texts) > 1 else {}
+        return self(texts, return_tensors="pt", **options).to(device)
+
+    def spans(self, batch: Any) -> list[list[Span | None]]:
+        """Where each piece of each text lies. Special tokens are None; padding is left out."""
+        if not batch.is_fast:
+            raise InputError(
+                "This needs a tokenizer that reports offsets. Save the checkpoint with a "
+                "tokenizer.json."
+            )
+        return [
+            [
+                None if field is None else (field, *offsets)
+                for field, offsets, real in zip(
+                    pieces.sequence_ids, pieces.offsets, pieces.attention_mask, strict=True
+                )
+                if real
+            ]
+            for pieces in batch.encodings
+        ]
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        """How many code points of each field survive truncation."""
+        batch = self([text])
+        whole = tuple(len(field) for field in text)
+        cut = len(batch["input_ids"][0]) == self.max_length
+        if not (cut and batch.is_fast and self.raw.truncation_side == "right"):
+            return whole
+        ends = {span[0]: span[2] for span in self.spans(batch)[0] if span}
+        return tuple(ends.get(field, 0) for field in range(len(text)))
+
+    def fingerprint(self) -> str:
+        if self.raw.is_fast:
+            rules = json.loads(self.raw.backend_tokenizer.to_str())
+            state = [rules[part] for part in ("model", "normalizer", "added_tokens")]
+        else:
+            state = [self.raw.get_vocab()]
+        return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+
+def _positions(network: Any) -> int:
+    """How many tokens the position table has room for. RoBERTa's starts after its padding index."""
+    embeddings = getattr(network.base_model, "embeddings", None)
+    reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    size = getattr(network.config, "max_position_embeddings", None) or 0
+    return size - (0 if reserved is None else reserved + 1) if size > 0 else _NO_LIMIT
