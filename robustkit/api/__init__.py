@@ -1,0 +1,1 @@
+"""The verbs that `robustkit` exports, and the results that they return."""

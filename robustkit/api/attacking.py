@@ -1,0 +1,102 @@
+"""The `attack` verb."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.planning import Plan, batch_size, plan_attack
+from robustkit.api.results import AttackResult, Interrupted
+from robustkit.api.resuming import default_folder, take_over
+from robustkit.attacks.engine import Engine
+from robustkit.attacks.scheduler import Scheduler
+from robustkit.attacks.victim import Victim
+from robustkit.core.errors import InputError
+from robustkit.data.dataset import DataSource, Row
+from robustkit.reports.progress import Progress
+from robustkit.runs.folder import Recorder, RunFolder
+from robustkit.runs.records import Arithmetic
+
+
+def attack(
+    model: Any,
+    data: DataSource | None = None,
+    *,
+    text: str | Sequence[str] | None = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> AttackResult:
+    """Attack a classifier on each row of the data, and save the run. The same call resumes it.
+
+    Args:
+        model: A hub name, a folder, `"file.py:name"`, a function from a list of texts to scores,
+            a `(model, tokenizer)` pair, a pipeline, or a `robustkit.models.Model`.
+        data: A CSV, TSV, JSON Lines or text file; a DataFrame; or a list of strings, of dicts, or
+            of `(text, label)` tuples.
+        text: One text, or the two of a pair, in place of `data`.
+        out: The run folder. The default, under `./runs`, follows from the other arguments.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options, which those given here override.
+        progress: Show progress on stderr.
+        **options: The command line's options, with underscores: `attack="deepwordbug"`,
+            `limit=200`, `max_edit_rate=0.2`. `attack` also takes `robustkit.attacks.Recipe`s.
+
+    Raises:
+        InputError: Before anything is written, for input that cannot be used.
+    """
+    options = opt.gather(config, options | {"out": out})
+    out = options.pop("out", None)
+    plan = plan_attack(model, _source(data, text), options)
+    folder = RunFolder(default_folder(plan.run) if out is None else Path(out).expanduser())
+    with folder.claim():
+        done = take_over(folder, plan) if folder.holds_run and not fresh else set()
+        todo = [row for row in plan.rows if row.index not in done]
+        try:
+            with folder.recording(plan.run, fresh) as recorder:
+                if todo:
+                    with Progress(len(plan.rows), len(done), shown=progress) as bar:
+                        _run(plan, todo, recorder, bar)
+        except KeyboardInterrupt:
+            raise Interrupted(AttackResult(folder.path)) from None
+    return AttackResult(folder.path)
+
+
+def _source(data: DataSource | None, text: str | Sequence[str] | None) -> DataSource:
+    if text is None and data is not None:
+        return data
+    if text is None or data is not None:
+        raise InputError('Give either DATA or --text "one sentence".')
+    fields = [text] if isinstance(text, str) else list(text)
+    if len(fields) not in (1, 2) or not all(field.strip() for field in fields):
+        raise InputError("--text takes one text, or the two of a pair, and none may be empty.")
+    return [dict(zip(("text", "text_pair"), fields, strict=False))]
+
+
+def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None:
+    settings = plan.run.settings
+    victim = _choose_victim(plan)
+    recorder.save("running")
+    engine = Engine(
+        plan.model, victim, plan.recipes, plan.limits, plan.classes, plan.target, settings.seed
+    )
+    scheduler = Scheduler(batch_size(settings, plan.model), on_batch=bar.pulse)
+    for line in scheduler.run(map(engine.attack, rows)):
+        recorder.append(line)
+        bar.add(line)
+
+
+def _choose_victim(plan: Plan) -> Victim:
+    """Pick the search's arithmetic and put it on record. A resumed run keeps its own if it can."""
+    model, earlier = plan.model, plan.run.arithmetic
+    prefer = earlier.search if earlier else None
+    scorer = model.scorer(plan.run.settings.precision, plan.samples, prefer)
+    note = earlier.note if earlier else scorer.note
+    if earlier and earlier.search != scorer.name:
+        note = f"Earlier rows were searched in {earlier.search}, which does not run here."
+    plan.run.arithmetic = Arithmetic(
+        search=scorer.name, verdicts=model.arithmetic, device=model.device, note=note
+    )
+    return Victim.of(model, scorer)

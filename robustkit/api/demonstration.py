@@ -1,0 +1,15 @@
+"""The `demo` verb."""
+
+from pathlib import Path
+
+from robustkit.api.attacking import attack
+from robustkit.api.options import PathLike
+from robustkit.api.results import AttackResult
+from robustkit.data.samples import REVIEWS
+
+MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def demo(out: PathLike = Path("runs/demo")) -> AttackResult:
+    """Attack DistilBERT on a few bundled film reviews. The first call downloads it (270 MB)."""
+    return attack(MODEL, REVIEWS, out=out)

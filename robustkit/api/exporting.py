@@ -1,0 +1,28 @@
+"""The `export` verb."""
+
+from pathlib import Path
+
+from robustkit.api.options import PathLike
+from robustkit.api.results import AttackResult, load
+from robustkit.core.errors import InputError
+from robustkit.reports.examples import WRITERS
+from robustkit.runs.folder import RESULTS
+
+
+def export(run: PathLike | AttackResult, out: PathLike) -> int:
+    """Write a run's adversarial examples with their true labels, and return how many there are.
+
+    `.jsonl` is exact. In `.csv`, a cell that a spreadsheet would run gets a leading `'`.
+    """
+    result, path = load(run), Path(out).expanduser()
+    write = WRITERS.get(path.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot export to {path}: --out must end in {' or '.join(WRITERS)}.")
+    sources = (result.run.data.source, result.folder / RESULTS)
+    if path.resolve() in {Path(source).resolve() for source in sources if source}:
+        raise InputError(f"{path} is the run's own data or record. Choose another --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return write(path, result.successes(), len(result.run.data.text_columns))
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from None

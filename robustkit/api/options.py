@@ -1,0 +1,88 @@
+"""From keyword arguments and a config file to checked settings and configured methods."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from robustkit.core.errors import InputError, describe, unknown
+from robustkit.runs.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+PathLike = str | os.PathLike[str]
+
+
+def gather(config: PathLike | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The config file's options under the given ones. None means not given."""
+    from_file = {} if config is None else _read_config(Path(config))
+    options = from_file | {name: value for name, value in given.items() if value is not None}
+    if "set" in options:
+        options["set"] = _parameters(from_file.get("set", {})) | _parameters(options["set"])
+    return options
+
+
+def validate(kind: type[S], options: Mapping[str, Any]) -> S:
+    for name in options:
+        if name not in kind.model_fields:
+            raise unknown("option", name, kind.model_fields)
+    try:
+        return kind.model_validate(options)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        raise _rejected(f"--{name.replace('_', '-')}", error) from None
+
+
+def configure(
+    methods: Mapping[str, Callable[..., Any]], parameters: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each method's keyword arguments, from `--set` values checked against its signature."""
+    known = {
+        f"{name}.{key}": parameter.annotation
+        for name, method in methods.items()
+        for key, parameter in inspect.signature(method, eval_str=True).parameters.items()
+    }
+    arguments: dict[str, dict[str, Any]] = {name: {} for name in methods}
+    for path, value in parameters.items():
+        if not known:
+            raise InputError(f"--set {path}: no method of this run has parameters to set.")
+        if path not in known:
+            raise unknown("--set key", path, known)
+        name, _, key = path.rpartition(".")
+        try:
+            arguments[name][key] = TypeAdapter(known[path]).validate_python(value)
+        except ValidationError as error:
+            raise _rejected(f"--set {path}", error) from None
+    return arguments
+
+
+def _rejected(option: str, error: ValidationError) -> InputError:
+    problem = error.errors()[0]
+    return InputError(f"{option} cannot be {problem['input']!r}. {problem['msg']}.")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the config {path} as TOML. {describe(error)}") from None
+    return {name.replace("-", "_"): value for name, value in options.items()}
+
+
+def _parameters(given: Any) -> dict[str, Any]:
+    """`a.b=1`, a list of such, `{"a.b": 1}` or `{"a": {"b": 1}}`, as `{"a.b": 1}`."""
+    flat: dict[str, Any] = {}
+    if isinstance(given, Mapping):
+        for name, value in given.items():
+            nested = isinstance(value, Mapping)
+            flat |= {f"{name}.{key}": v for key, v in value.items()} if nested else {name: value}
+        return flat
+    for assignment in given if isinstance(given, list | tuple) else [given]:
+        path, equals, value = str(assignment).partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME.KEY=VALUE, not {assignment!r}.")
+        flat[path.strip()] = value.strip()
+    return flat

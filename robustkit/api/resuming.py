@@ -1,0 +1,60 @@
+"""Going on with the run that a folder already holds."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from robustkit.api.planning import Plan
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.models import Model
+from robustkit.models.base import softmax
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.records import AttackRow, AttackRun, Outcome
+from robustkit.runs.resume import differences, identity
+
+_RESCORED_ROWS = 16
+_SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
+
+
+def default_folder(run: AttackRun) -> Path:
+    """A name that the same command arrives at again, and no other does."""
+    data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
+    parts = ("+".join(run.settings.attack), Path(run.model.name).name, data)
+    slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
+    return Path("runs") / "_".join([*slugs, fingerprint(identity(run))[:6]])
+
+
+def take_over(folder: RunFolder, plan: Plan) -> set[int]:
+    """Check that the folder holds this very run, adopt its history, and name the rows done."""
+    saved = folder.header()
+    changes = differences(saved, plan.run)
+    unreadable_weights = plan.run.fingerprints.model is None
+    if not changes and unreadable_weights and not _scores_as_before(plan.model, folder.rows()):
+        changes = ["the model scores the saved rows differently now"]
+    if changes:
+        raise InputError(
+            f"{folder.path} holds another run: {'; '.join(changes)}. Choose another --out, or add "
+            "--fresh to discard that run."
+        )
+    plan.run.started, plan.run.seconds = saved.started, saved.seconds
+    plan.run.arithmetic = saved.arithmetic
+    return {row.index for row in folder.rows() if row.outcome is not Outcome.ERROR}
+
+
+def _scores_as_before(model: Model, rows: Iterable[AttackRow]) -> bool:
+    saved = {}
+    for row in islice((row for row in rows if row.outcome.counts), _RESCORED_ROWS):
+        saved[tuple(row.original)] = (row.prediction_before, row.scores_before)
+        if row.adversarial:
+            saved[tuple(row.adversarial)] = (row.prediction_after, row.scores_after)
+    return not saved or all(
+        model.classes[logits.argmax()] == prediction
+        and (scores is None or np.allclose(softmax(logits), scores, rtol=0, atol=_SAME_SCORE))
+        for logits, (prediction, scores) in zip(
+            model.logits(list(saved)), saved.values(), strict=True
+        )
+    )

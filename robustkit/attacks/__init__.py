@@ -1,0 +1,20 @@
+"""The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
+
+from robustkit.attacks.goals import Goal
+from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
+from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.scheduler import Steps
+
+__all__ = [
+    "Cap",
+    "Goal",
+    "Recipe",
+    "Referee",
+    "Rule",
+    "Scored",
+    "Search",
+    "Space",
+    "Steps",
+    "WordSpace",
+    "best_of",
+]

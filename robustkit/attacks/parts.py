@@ -1,0 +1,116 @@
+"""The parts that a recipe names. Each is a small class that users may write too."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from robustkit.attacks.scheduler import Steps, at_once
+from robustkit.models.base import Ability
+from robustkit.text import Edit, Text, Variant, Word
+
+if TYPE_CHECKING:
+    from robustkit.attacks.referee import Referee
+
+Candidates = dict[int, list[Edit]]
+"""For each position that has any, the edits that may be made there."""
+
+
+class Part:
+    """Its `repr` goes into the run's fingerprints, so a part with parameters is a dataclass."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def prepare(self) -> None:
+        """Load what the part needs, before the first row."""
+
+
+class Space(Part, ABC):
+    """Where edits come from."""
+
+    @abstractmethod
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        """Edits for the words at `positions`, from the original alone."""
+
+
+class WordSpace(Space):
+    """A space that looks at one word at a time."""
+
+    kind: ClassVar[str] = "custom"
+
+    @abstractmethod
+    def replacements(self, word: str, rng: Random) -> Iterable[str]:
+        """What may stand in the word's place."""
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        def edits(word: Word) -> list[Edit]:
+            return [Edit.of(word, new, self.kind) for new in self.replacements(word.text, rng)]
+
+        return at_once({position: edits(text.words[position]) for position in positions})
+
+
+class Rule(Part):
+    """Keeps words from being edited, or edited texts from counting."""
+
+    def protects(self, word: Word) -> bool:
+        return False
+
+    def allows(self, variant: Variant) -> bool:
+        """Judge all of a variant's edits together, against `variant.text`, the original."""
+        return True
+
+    def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
+        """The variants that are allowed. A rule that asks a helper model overrides this."""
+        return at_once([variant for variant in variants if self.allows(variant)])
+
+
+class Search(Part, ABC):
+    """Decides what to try next. It never touches a model and never grades itself."""
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        """What the model must offer."""
+        return frozenset({Ability.SCORES})
+
+    @abstractmethod
+    def run(self, referee: Referee) -> Steps[None]:
+        """Try variants through the referee, which ends the search at a flip or at the budget."""
+
+
+class Cap(NamedTuple):
+    """How many words may change: a share, rounded down but at least one; a count; or the lower."""
+
+    rate: float | None = None
+    words: int | None = None
+
+    def limit(self, total: int) -> float:
+        # 0.29 * 100 is 28.999999999999996.
+        by_rate = math.inf if self.rate is None else max(1, math.floor(self.rate * total + 1e-9))
+        return min(by_rate, math.inf if self.words is None else self.words)
+
+
+NO_CAP = Cap()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An attack. Its goal comes from the run, so every recipe can be targeted."""
+
+    name: str
+    space: Space
+    search: Search
+    rules: Sequence[Rule] = ()
+    cap: Cap = NO_CAP
+
+    def prepare(self) -> None:
+        for part in (self.space, *self.rules, self.search):
+            part.prepare()
+
+    def edit_set(self) -> str:
+        """Describes the texts that the recipe allows."""
+        return f"{self.space}, {list(self.rules)}, {self.cap}"

@@ -1,0 +1,218 @@
+"""The referee of one attack on one row: it keeps the limits, counts queries and decides flips."""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from robustkit.attacks.goals import Goal
+from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.victim import Account
+from robustkit.models.base import Array
+from robustkit.runs.records import Outcome
+from robustkit.text import Fields, Text, Variant
+
+TIE = 1e-4
+"""Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""
+
+
+class Scored(NamedTuple):
+    """A variant with the goal's objective, and whether the model's outputs meet the goal."""
+
+    variant: Variant
+    value: float
+    flipped: bool
+    outputs: Array
+
+    def beats(self, other: "Scored") -> bool:
+        return self.value > other.value + TIE
+
+
+def best_of(results: Sequence[Scored]) -> Scored:
+    """The first of the results that tie for the highest objective."""
+    top = max(result.value for result in results)
+    return next(result for result in results if result.value >= top - TIE)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the user allows on every row, on top of a recipe's own limits."""
+
+    budget: int | None = None
+    cap: Cap = NO_CAP
+    field: int | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row under attack. `visible` is how much of each field the model reads."""
+
+    text: Text
+    goal: Goal
+    account: Account
+    limits: Limits
+    visible: tuple[int, ...]
+
+    @property
+    def positions(self) -> list[int]:
+        """The words of the fields that may be edited, which caps and edit rates refer to."""
+        field = self.limits.field
+        return [p for p, word in enumerate(self.text.words) if field in (None, word.field)]
+
+
+class Verdict(NamedTuple):
+    """`best` is the confirmed flip, or else the allowed variant that came nearest."""
+
+    outcome: Outcome
+    best: Scored
+    queries: int
+
+
+class _Over(BaseException):
+    """Ends a search from inside its request. Not an Exception, so no search swallows it."""
+
+
+class Referee:
+    """All that a search sees of its row.
+
+    `start` is the scored original, `candidates` the edits on offer by position, `max_edits` the
+    cap in words, and `rng` a generator of this row's own.
+    """
+
+    start: Scored
+
+    def __init__(self, case: Case, recipe: Recipe, rng: Random) -> None:
+        self.text, self.goal, self.rng = case.text, case.goal, rng
+        self.unknown_token = case.account.victim.unknown_token
+        self.candidates: Candidates = {}
+        words = len(case.positions)
+        self.max_edits = min(recipe.cap.limit(words), case.limits.cap.limit(words))
+        self._case, self._recipe = case, recipe
+        self._editable = {
+            position
+            for position in case.positions
+            if (word := case.text.words[position]).start < case.visible[word.field]
+            and not any(rule.protects(word) for rule in recipe.rules)
+        }
+        self._budget = case.limits.budget or math.inf
+        self._asked = {case.text.fields}
+        self._tried: dict[Fields, Scored] = {}
+        self._likely_flips: dict[Fields, Scored] = {}
+        self._refuted: dict[Fields, Scored] = {}
+        self._flip: Scored | None = None
+        self._out_of_budget = False
+
+    @property
+    def queries(self) -> int:
+        return len(self._asked)
+
+    def score(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[list[Scored]]:
+        """Score the variants that the limits and the rules allow, and drop the others.
+
+        The search ends here if one is confirmed to flip. With `stop=False` it goes on, and when
+        it ends, the flip with the fewest edits is the one that is confirmed.
+        """
+        allowed = yield from self.allowed(variants)
+        outputs = yield from self._spend([variant.fields for variant in allowed])
+        results = self._grade(allowed[: len(outputs)], outputs)
+        self._tried.update((result.variant.fields, result) for result in results)
+        likely = self._likely(results)
+        self._likely_flips.update((result.variant.fields, result) for result in likely)
+        if stop:
+            yield from self._settle(likely)
+        if self._flip or self._out_of_budget:
+            raise _Over
+        return [self._refuted.get(result.variant.fields, result) for result in results]
+
+    def probe(self, variants: Sequence[Variant]) -> Steps[list[float]]:
+        """The objective of texts that only guide the search: they cost queries and never win."""
+        outputs = yield from self._spend([variant.fields for variant in variants])
+        if self._out_of_budget:
+            raise _Over
+        return [result.value for result in self._grade(variants, outputs)]
+
+    def allowed(self, variants: Iterable[Variant]) -> Steps[list[Variant]]:
+        """The distinct variants that keep every limit and rule, against the original. Free."""
+        kept = list({v.fields: v for v in variants if self._within_limits(v)}.values())
+        for rule in self._recipe.rules:
+            kept = yield from rule.screen(kept)
+        return kept
+
+    def conduct(self) -> Steps[Verdict]:
+        """Run the recipe's search and say how it ended."""
+        clean = yield from self._case.account.open(self.text.fields)
+        (self.start,) = self._grade([Variant(self.text)], [clean])
+        proposed = yield from self._recipe.space.propose(
+            self.text, sorted(self._editable), self.rng
+        )
+        for position, edits in sorted(proposed.items()):
+            if changes := list({edit.new: edit for edit in edits if edit.new != edit.old}.values()):
+                self.candidates[position] = changes
+        if self.candidates:
+            with suppress(_Over):
+                yield from self._recipe.search.run(self)
+            yield from self._settle(self._likely_flips.values())
+        return Verdict(self._outcome(), self._flip or self._nearest(), self.queries)
+
+    def _within_limits(self, variant: Variant) -> bool:
+        return (
+            variant.text is self.text
+            and variant.fields != self.text.fields
+            and variant.size <= self.max_edits
+            and variant.positions <= self._editable
+            and all(self._case.limits.field in (None, edit.field) for edit in variant.edits)
+        )
+
+    def _spend(self, texts: list[Fields]) -> Steps[list[Array]]:
+        """Outputs for as many of the texts, from the first, as the budget covers."""
+        for count, text in enumerate(texts):
+            if text not in self._asked and self.queries >= self._budget:
+                self._out_of_budget, texts = True, texts[:count]
+                break
+            self._asked.add(text)
+        return (yield from self._case.account.score(texts))
+
+    def _grade(self, variants: Sequence[Variant], outputs: Sequence[Array]) -> list[Scored]:
+        if not outputs:
+            return []
+        stacked = np.array(outputs)
+        values, flips = self.goal.objective(stacked).tolist(), self.goal.reached(stacked).tolist()
+        return list(map(Scored, variants, values, flips, outputs))
+
+    def _likely(self, results: list[Scored]) -> list[Scored]:
+        """Those that flip, or that miss by no more than the search's arithmetic may be off."""
+        if not results:
+            return []
+        outputs = np.array([result.outputs for result in results])
+        near = self.goal.reached(outputs, self._case.account.victim.slack)
+        return [results[index] for index in np.flatnonzero(near)]
+
+    def _settle(self, likely: Iterable[Scored]) -> Steps[None]:
+        """Put likely flips to the ordinary forward pass, smallest first, until one holds."""
+        left = [result for result in likely if result.variant.fields not in self._refuted]
+        while left and self._flip is None:
+            fewest = min(result.variant.size for result in left)
+            variant = best_of([r for r in left if r.variant.size == fewest]).variant
+            (exact,) = self._grade(
+                [variant], [(yield from self._case.account.confirm(variant.fields))]
+            )
+            if exact.flipped:
+                self._flip = exact
+            else:
+                self._refuted[variant.fields] = exact
+                left = [result for result in left if result.variant is not variant]
+
+    def _nearest(self) -> Scored:
+        return best_of([self.start, *(self._tried | self._refuted).values()])
+
+    def _outcome(self) -> Outcome:
+        if self._flip:
+            return Outcome.FOOLED
+        if self._out_of_budget:
+            return Outcome.OUT_OF_BUDGET
+        return Outcome.SURVIVED if self._tried else Outcome.NO_CANDIDATES

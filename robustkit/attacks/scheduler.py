@@ -1,0 +1,133 @@
+"""Runs many rows at once and answers what they ask in shared, length-sorted batches."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+Item = TypeVar("Item", bound=Hashable)
+Answer = TypeVar("Answer")
+T = TypeVar("T")
+
+_ROWS = 32  # under way at once, at least
+_AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving
+_POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
+_REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
+
+
+class Request(NamedTuple):
+    service: "Service[Any, Any]"
+    items: Sequence[Any]
+
+
+Steps = Generator[Request, list[Any], T]
+"""Work that pauses for answers and returns a `T`. Call it with `yield from`."""
+
+
+def characters(item: Any) -> int:
+    """The length of a string, or of all the strings in a tuple."""
+    if isinstance(item, tuple):
+        return sum(map(characters, item))
+    return len(item) if isinstance(item, str) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Generic[Item, Answer]):
+    """Anything that is cheaper in batches: the victim's scores, or a helper model's."""
+
+    run: Callable[[Sequence[Item]], Iterable[Answer]]
+    remember: bool = True
+
+    def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
+        """An answer for each item. An item that raises does so here, in the row that asked."""
+        return (yield Request(self, items)) if items else []
+
+
+def at_once(value: T) -> Steps[T]:
+    """Steps that need no answers."""
+    yield from ()
+    return value
+
+
+class _Failure(NamedTuple):
+    error: Exception
+
+
+@dataclass
+class Scheduler:
+    batch_size: int
+    on_batch: Callable[[], None] = lambda: None
+    _memory: dict[Service[Any, Any], OrderedDict[Any, Any]] = field(default_factory=dict)
+
+    def run(self, tasks: Iterable[Steps[T]]) -> Iterator[T]:
+        """Each task's result, in the order of `tasks`, which are started as there is room.
+
+        Quick rows are the easy ones, so results in order of finishing would be no fair sample.
+        """
+        window = max(_ROWS, self.batch_size)
+        upcoming = enumerate(tasks)
+        waiting: dict[int, tuple[Steps[T], Request]] = {}
+        finished: dict[int, T] = {}
+        due = 0
+
+        def advance(turn: int, task: Steps[T], answers: list[Any] | None) -> None:
+            failure = next((a for a in answers or () if isinstance(a, _Failure)), None)
+            try:
+                request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
+                waiting[turn] = (task, request)
+            except StopIteration as stop:
+                waiting.pop(turn, None)
+                finished[turn] = stop.value
+
+        while True:
+            room = window - len(waiting) if len(finished) < _AHEAD * window else 0
+            for turn, task in islice(upcoming, room):
+                advance(turn, task, None)
+            if not waiting and not finished:
+                return
+            for service in dict.fromkeys(request.service for _, request in waiting.values()):
+                pool = self._pool({t: r for t, (_, r) in waiting.items() if r.service is service})
+                answers = self._answer(service, [i for items in pool.values() for i in items])
+                for turn, items in pool.items():
+                    advance(turn, waiting[turn][0], [answers[item] for item in items])
+            while due in finished:
+                yield finished.pop(due)
+                due += 1
+
+    def _pool(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
+        """The oldest rows' requests, up to what fills batches well, so that rows keep finishing."""
+        pool: dict[int, Sequence[Any]] = {}
+        count = size = 0
+        for turn, request in requests.items():
+            if count >= self.batch_size and size >= _POOL * self.batch_size:
+                break
+            pool[turn] = request.items
+            count += len(request.items)
+            size += characters(request.items[0]) * len(request.items)
+        return pool
+
+    def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
+        memory = self._memory.setdefault(service, OrderedDict())
+        answers = {item: memory[item] for item in items if item in memory}
+        fresh = sorted((i for i in dict.fromkeys(items) if i not in answers), key=characters)
+        for start in range(0, len(fresh), self.batch_size):
+            batch = fresh[start : start + self.batch_size]
+            answers.update(zip(batch, _isolating(service, batch), strict=True))
+            self.on_batch()
+        if service.remember:
+            memory.update((item, answers[item]) for item in fresh)
+            while len(memory) > _REMEMBERED:
+                memory.popitem(last=False)
+        return answers
+
+
+def _isolating(service: Service[Any, Any], batch: list[Any]) -> list[Any]:
+    """Halve a batch that raises until the item to blame is alone, or until it fits in memory."""
+    try:
+        return list(service.run(batch))
+    except Exception as error:
+        if len(batch) == 1:
+            return [_Failure(error.with_traceback(None))]
+    middle = len(batch) // 2
+    return _isolating(service, batch[:middle]) + _isolating(service, batch[middle:])

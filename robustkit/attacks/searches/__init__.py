@@ -1,0 +1,1 @@
+"""Ways through a space. Each is a generator that asks the referee."""

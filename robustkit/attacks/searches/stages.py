@@ -1,0 +1,31 @@
+"""Searches made of other searches."""
+
+from dataclasses import dataclass
+
+from robustkit.attacks.parts import Search
+from robustkit.attacks.referee import Referee
+from robustkit.attacks.scheduler import Steps
+from robustkit.models.base import Ability
+
+
+@dataclass(frozen=True)
+class HoldingBack(Search):
+    """Search without the edits of one kind, and again with them if the row still stands."""
+
+    kind: str
+    search: Search
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return self.search.needs
+
+    def run(self, referee: Referee) -> Steps[None]:
+        everything = referee.candidates
+        referee.candidates = {
+            position: kept
+            for position, edits in everything.items()
+            if (kept := [edit for edit in edits if edit.kind != self.kind])
+        }
+        yield from self.search.run(referee)
+        referee.candidates = everything
+        yield from self.search.run(referee)

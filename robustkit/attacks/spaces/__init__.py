@@ -1,0 +1,1 @@
+"""Where candidate edits come from."""

@@ -1,0 +1,35 @@
+"""The command line: it parses, calls what a Python user would call, and prints."""
+
+from typing import Annotated
+
+import typer
+
+from robustkit.cli import attack, catalog, demo, export, verify
+from robustkit.cli.output import guarded
+from robustkit.core.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("demo")(guarded(demo.command))
+app.command("attack")(guarded(attack.command))
+app.command("verify")(guarded(verify.command))
+app.command("export")(guarded(export.command))
+app.command("list")(guarded(catalog.command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"robustkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find out how easily a text classifier is fooled."""
+
+
+def main() -> None:
+    app(prog_name="robustkit")

@@ -1,0 +1,55 @@
+"""`robustkit attack`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import robustkit
+from robustkit.cli.options import AsJson, taking
+from robustkit.cli.output import INTERRUPTED, Reply
+from robustkit.runs.settings import AttackSettings
+
+if TYPE_CHECKING:
+    from robustkit.api.results import AttackResult
+
+
+def _option(metavar: str | None, about: str, panel: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=about, rich_help_panel=panel)
+
+
+@taking(AttackSettings)
+def command(
+    model: Annotated[str, typer.Argument(help="A hub name, a folder or file.py:name.")],
+    data: Annotated[str | None, typer.Argument(help="CSV, TSV, JSON Lines or plain lines.")] = None,
+    *,
+    text: Annotated[
+        list[str] | None, _option("TEXT", "One text in place of DATA; twice for a pair.", "Data")
+    ] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "The run folder. Default: in ./runs.", "Run")
+    ] = None,
+    fresh: Annotated[bool, _option(None, "Discard the folder's run.", "Run", "--fresh")] = False,
+    config: Annotated[Path | None, _option("FILE", "Options in a TOML file.", "Run")] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> Reply:
+    """Attack a classifier on each row of DATA. The same command resumes."""
+    options |= {"text": text, "out": out, "fresh": fresh, "config": config}
+    return reply(lambda: robustkit.attack(model, data, **options), as_json)
+
+
+def reply(run: Callable[[], "AttackResult"], as_json: bool) -> Reply:
+    """An attack's summary, even after Ctrl-C."""
+    from robustkit.api.results import Interrupted
+    from robustkit.runs.records import Outcome
+
+    try:
+        result = run()
+        exit_code = (
+            robustkit.RobustkitError.exit_code if result.summary.outcomes[Outcome.ERROR] else 0
+        )
+    except Interrupted as stop:
+        result, exit_code = stop.result, INTERRUPTED
+    return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)

@@ -1,0 +1,60 @@
+"""Command-line options made from the settings classes, so that each is declared once."""
+
+import inspect
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from pydantic.fields import FieldInfo
+
+from robustkit.runs.settings import Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print the summary as JSON, alone.", rich_help_panel="Run")
+]
+
+
+def taking(kind: type[Settings], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command's `**options` one flag for each of the settings' fields."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        groups = [base for base in kind.__mro__ if "group" in vars(base)]
+        flags = [
+            _flag(name, kind.model_fields[name], vars(base)["group"])
+            for base in groups
+            for name in inspect.get_annotations(base)
+            if name not in without
+        ]
+        arguments = [p for p in own if p.kind is not p.KEYWORD_ONLY]
+        command.__signature__ = signature.replace(  # type: ignore[attr-defined]
+            parameters=[*arguments, *flags, *own[len(arguments) :]]
+        )
+        return command
+
+    return decorate
+
+
+def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    """Values stay strings, and None where not given: the settings check and convert them."""
+    default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+    kind: Any = str | None
+    if isinstance(default, bool):
+        kind = bool | None
+    elif isinstance(default, dict):
+        kind = list[str] | None
+    shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
+    flag = typer.Option(
+        f"--{name.replace('_', '-')}",
+        metavar=field.title,
+        help=f"{field.description}{shown}",
+        rich_help_panel=panel,
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
+    )

@@ -1,0 +1,55 @@
+"""What every command shares: results on stdout, errors on stderr, and the exit code."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import typer
+
+from robustkit.core.errors import RobustkitError, describe
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+INTERRUPTED = 130
+
+
+class Reply(NamedTuple):
+    """What a command prints, and how it exits. A `str` is printed as it is."""
+
+    content: "RenderableType"
+    exit_code: int = 0
+
+
+def guarded(command: Callable[..., Reply]) -> Callable[..., None]:
+    """Print a command's reply, or its failure as one message. `ROBUSTKIT_DEBUG=1` shows where."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        from rich.console import Console
+
+        from robustkit.reports.terminal import plain
+
+        try:
+            with redirect_stdout(sys.stderr):  # whatever the user's own code prints
+                content, exit_code = command(**arguments)
+            if isinstance(content, str):
+                print(content)
+            else:
+                Console().print(content)
+        except KeyboardInterrupt:
+            exit_code = INTERRUPTED
+        except Exception as error:
+            if os.environ.get("ROBUSTKIT_DEBUG"):
+                raise
+            if not isinstance(error, RobustkitError):
+                error = RobustkitError(f"{describe(error)} (ROBUSTKIT_DEBUG=1 shows where.)")
+            message = plain("").append("Error: ", "bold red") + plain(describe(error))
+            Console(stderr=True).print(message, soft_wrap=True)
+            exit_code = error.exit_code
+        raise typer.Exit(exit_code)
+
+    return run

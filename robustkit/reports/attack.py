@@ -1,0 +1,169 @@
+"""An attack's summary on one screen."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from robustkit.reports.terminal import count, plain
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.stats import Fraction
+
+_EXAMPLES = 3
+_CONTEXT = 28  # characters shown on each side of an edit in a long text
+_SHORT = 110  # a text up to this length is shown whole
+
+
+def attack_summary(
+    run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
+) -> Group:
+    examples, problems = _pick(rows)
+    blocks: list[list[RenderableType]] = [
+        _title(run, summary),
+        [_figures(summary), _outcomes(summary)],
+        [plain(_meaning(run, summary)), *_warnings(run, summary, problems)],
+        [_example(row) for row in examples],
+        _footer(run, summary, folder),
+    ]
+    lines: list[RenderableType] = []
+    for block in filter(None, blocks):
+        lines += [Text(), *block] if lines else block
+    return Group(*lines)
+
+
+def _pick(rows: Iterable[AttackRow]) -> tuple[list[AttackRow], dict[Outcome, AttackRow]]:
+    """The flips that changed fewest words, and the first row skipped and in error."""
+    problems: dict[Outcome, AttackRow] = {}
+
+    def flips() -> Iterator[AttackRow]:
+        for row in rows:
+            if not row.outcome.counts:
+                problems.setdefault(row.outcome, row)
+            elif row.outcome.flipped:
+                yield row
+
+    def readable(row: AttackRow) -> tuple[int, bool, int]:
+        return row.words_changed, sum(map(len, row.original)) > _SHORT, row.index
+
+    return heapq.nsmallest(_EXAMPLES, flips(), key=readable), problems
+
+
+def _title(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
+    goal = f", aiming at {run.settings.target}," if run.settings.target else ""
+    title = plain(f"{' + '.join(run.settings.attack)}{goal} against {run.model.name}", "bold")
+    rows = count(run.data.rows, "row")
+    if summary.rows != run.data.rows:
+        rows = f"{summary.rows:,} of {rows}"
+    source = f" of {Path(run.data.name).name}" if run.data.source else ""
+    cost = f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
+    return [title, plain(f"{rows}{source}, {cost}", "dim")]
+
+
+def _figures(summary: AttackSummary) -> RenderableType:
+    figures = {
+        "Robust accuracy": summary.robust_accuracy,
+        "Clean accuracy": summary.clean_accuracy,
+        "Success rate": summary.success_rate,
+    }
+    headline = "Robust accuracy" if summary.robust_accuracy else "Success rate"
+    if len(summary.by_attack) > 1:
+        figures |= {f"  {name}": each.success_rate for name, each in summary.by_attack.items()}
+    table = Table.grid(padding=(0, 2))
+    for justify in ("left", "right", "right", "left"):
+        table.add_column(justify=justify)
+    for name, figure in figures.items():
+        if figure:
+            table.add_row(plain(name), *cells(figure), style="bold" if name == headline else None)
+    return Padding(table, (0, 2), expand=False)
+
+
+def cells(figure: Fraction) -> tuple[str, str, str]:
+    interval = f"95% interval {figure.low:.1%} to {figure.high:.1%}"
+    return f"{figure.value:.1%}", f"{figure.count:,} of {figure.total:,}", interval
+
+
+def _outcomes(summary: AttackSummary) -> RenderableType:
+    seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in summary.outcomes.items() if n]
+    return Padding(Text(f"Rows: {', '.join(seen) or 'none yet'}"), (0, 2), expand=False)
+
+
+def _meaning(run: AttackRun, summary: AttackSummary) -> str:
+    success, robust = summary.success_rate, summary.robust_accuracy
+    if success is None:
+        why = "the model is wrong on all" if summary.clean_accuracy else "none could be used"
+        return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
+    if robust:
+        finding = f"The model is still right on {robust.value:.0%} of the rows after the attack."
+    elif run.settings.target:
+        finding = f"Edits moved {success.value:.0%} of the attacked rows to {run.settings.target}."
+    else:
+        finding = f"Edits changed the model's answer on {success.value:.0%} of the rows."
+    finding += " A stronger attack may break more."
+    if summary.edit_rate is not None:
+        finding += (
+            f" A flip changed {summary.edit_rate:.0%} of a text's words on average; nothing "
+            "checked that it kept the meaning."
+        )
+    return finding
+
+
+def _warnings(
+    run: AttackRun, summary: AttackSummary, problems: dict[Outcome, AttackRow]
+) -> Iterator[Text]:
+    for flag in summary.flags:
+        mark, style = ("Unreliable", "bold red") if flag.blocking else ("Note", "yellow")
+        yield plain(f"{mark} ({flag.name}): {flag.message}", style)
+    for outcome, row in problems.items():
+        rows = count(summary.outcomes[outcome], "row")
+        what = "skipped" if outcome is Outcome.SKIPPED else "ended in error"
+        message = f"{rows} {what} and left out of every rate. Row {row.index}: {row.reason:.200}"
+        yield plain(message, "yellow" if outcome is Outcome.SKIPPED else "red")
+    if run.data.label_column is None:
+        unused = [c for c in run.data.columns if c and c not in run.data.text_columns]
+        hint = f" If one of {', '.join(unused[:6])} is, give --label-column." if unused else ""
+        yield plain(f"No column is the label, so the model's own answer stands in.{hint}", "yellow")
+
+
+def _example(row: AttackRow) -> RenderableType:
+    text = Text(" | ").join(_marked(row, field) for field in range(len(row.original)))
+    head = plain(f"Row {row.index}, {row.prediction_before} → {row.prediction_after}: ", "cyan")
+    return Padding(Text.assemble(head, text), (0, 2), expand=False)
+
+
+def _marked(row: AttackRow, field: int) -> Text:
+    """One field with its edits as `[old → new]`, which reads without colour too."""
+    original, marked, end = row.original[field], Text(), 0
+
+    def context(part: str, after_edit: bool, before_edit: bool) -> Text:
+        head = _CONTEXT * (after_edit or not before_edit)
+        tail = _CONTEXT * before_edit
+        if len(original) > _SHORT and len(part) > head + tail + 1:
+            part = part[:head] + "…" + part[len(part) - tail :]
+        return plain(part)
+
+    for edit in (edit for edit in row.edits if edit.field == field):
+        marked += context(original[end : edit.start], end > 0, True)
+        marked += Text.assemble(
+            "[", plain(edit.old, "red"), " → ", plain(edit.new, "bold green"), "]"
+        )
+        end = edit.end
+    return marked + context(original[end:], end > 0, False)
+
+
+def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[RenderableType]:
+    lines: list[RenderableType] = []
+    if (used := run.arithmetic) is not None:
+        how = f"Searched in {used.search}, decided in {used.verdicts}, on {used.device}."
+        if used.search == used.verdicts:
+            how = "Ran on the model's own forward pass."
+        lines.append(plain(f"{how} {used.note or ''}".strip(), "dim"))
+    if summary.status != "finished":
+        left = f"{summary.rows:,} of {count(run.data.sampled, 'row')} done"
+        lines.append(plain(f"Unfinished: {left}. The same command resumes.", "bold yellow"))
+    elif summary.outcomes[Outcome.ERROR]:
+        lines.append(plain("The same command tries the rows in error again.", "yellow"))
+    return [*lines, plain(f"Saved in {folder}")]

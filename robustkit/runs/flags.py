@@ -1,0 +1,79 @@
+"""Signs that a run's number means less than it seems to. Each check reads only the counts."""
+
+from collections.abc import Callable
+
+from robustkit.runs.records import AttackRun, Flag, Outcome
+from robustkit.runs.stats import wilson
+from robustkit.runs.tally import Tally
+
+_NOTABLE = 0.1  # a share of rows that is worth a flag
+_BLOCKING = 0.5  # and one at which the number cannot be relied on
+
+
+def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
+    """Another pairing of outputs with labels would be clearly more accurate."""
+    classes, total = run.model.classes, tally.overall.counted
+    if tally.overall.attacked >= 0.8 * total:  # no other pairing can be much better
+        return None
+    from scipy.optimize import linear_sum_assignment
+
+    # The half point leaves a class where it is unless moving it gains a row.
+    counts = [[tally.confusion[a, b] + (a == b) / 2 for a in classes] for b in classes]
+    order = [classes[label] for label in linear_sum_assignment(counts, maximize=True)[1]]
+    best = wilson(sum(tally.confusion[pair] for pair in zip(order, classes, strict=True)), total)
+    now = wilson(tally.overall.attacked, total)
+    if best is None or now is None or best.low <= now.high:
+        return None
+    return Flag(
+        name="label_mismatch",
+        message=f"Accuracy is {now.value:.0%}, and would be {best.value:.0%} with the classes in "
+        "another order. If the data has its own, name the model's outputs as it does: --labels "
+        f"{','.join(run.data.labels.get(name, name) for name in order)}",
+        blocking=True,
+    )
+
+
+def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "low_coverage",
+        tally.overall.outcomes[Outcome.NO_CANDIDATES],
+        tally.overall.attacked,
+        "attacked rows had nothing that could be edited, so they say nothing about robustness. "
+        "Try another attack.",
+    )
+
+
+def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "budget_limited",
+        tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
+        tally.overall.attacked,
+        "attacked rows ran out of queries and count as unbroken. Raise --budget.",
+    )
+
+
+def truncation(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "truncation",
+        tally.truncated,
+        tally.overall.counted,
+        "rows are longer than the model reads. Words past its limit were left alone.",
+        blocks_at=None,
+    )
+
+
+def _share_flag(
+    name: str, count: int, total: int, message: str, blocks_at: float | None = _BLOCKING
+) -> Flag | None:
+    if count <= _NOTABLE * total:
+        return None
+    blocking = blocks_at is not None and count >= blocks_at * total
+    return Flag(name=name, message=f"{count:,} of {total:,} {message}", blocking=blocking)
+
+
+CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
+    label_mismatch,
+    low_coverage,
+    budget_limited,
+    truncation,
+)

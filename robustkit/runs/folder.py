@@ -1,0 +1,164 @@
+"""Reading a run folder, and writing one so that a kill at any moment loses no saved row."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from robustkit.core.errors import InputError, describe, listing
+from robustkit.core.files import PARTIAL, replacing
+from robustkit.runs.records import FORMAT, AttackRow, AttackRun, AttackSummary, Outcome, Status
+from robustkit.runs.summary import summarize
+
+HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
+_OURS = {LOCK, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
+_SAVE_EVERY = 2.0  # seconds between updates of the time spent
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def holds_run(self) -> bool:
+        return (self.path / HEADER).exists()
+
+    def header(self) -> AttackRun:
+        if not self.holds_run:
+            raise InputError(f"{self.path} is not a run folder: it has no {HEADER}.")
+        try:
+            saved = json.loads((self.path / HEADER).read_bytes())
+            if saved["format"] > FORMAT:
+                raise InputError(
+                    f"{self.path} has format {saved['format']}, and this robustkit reads up to "
+                    f"{FORMAT}. Upgrade robustkit."
+                )
+            return AttackRun.model_validate(saved)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(HEADER, error) from None
+
+    def rows(self) -> Iterator[AttackRow]:
+        """The saved rows, one at a time."""
+        return (row for _, row in self._placed_rows())
+
+    def summary(self) -> AttackSummary:
+        """Drawn from the rows, so that a killed run has one too."""
+        return summarize(self.header(), self.rows())
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Hold the folder for writing. The lock dies with its holder."""
+        lock = FileLock(self.path / LOCK, timeout=0)
+        try:
+            if self.holds_run:
+                self.header()  # another program's run.json is not ours to discard
+            elif self.path.exists():
+                self._refuse_strangers()
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path} ({error.strerror}). Choose another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def recording(self, run: AttackRun, fresh: bool) -> Iterator["Recorder"]:
+        """Append rows. However the block ends, the folder gets its status and a summary."""
+        (self.path / SUMMARY).unlink(missing_ok=True)
+        if fresh:
+            (self.path / RESULTS).unlink(missing_ok=True)
+        recorder = Recorder(self, run)
+        recorder.save("running")
+        self._tidy(retry_errors=True)
+        status: Status = "failed"
+        try:
+            yield recorder
+            self._tidy(retry_errors=False)
+            status = "finished"
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            run.status = status
+            self.write(SUMMARY, summarize(recorder.stamp(), self.rows()))
+            self.write(HEADER, run)
+
+    def write(self, name: str, record: BaseModel) -> None:
+        with replacing(self.path / name) as file:
+            file.write(record.model_dump_json(indent=2) + "\n")
+
+    def _placed_rows(self) -> Iterator[tuple[int, AttackRow]]:
+        """Each row with its offset in the file. A last line that a kill cut short is no row."""
+        if not (self.path / RESULTS).exists():
+            return
+        offset = 0
+        with (self.path / RESULTS).open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    yield offset, AttackRow.model_validate_json(line)
+                except ValidationError as error:
+                    if line.strip() and line.endswith(b"\n"):
+                        raise self._damaged(f"{RESULTS}, line {number},", error) from None
+                offset += len(line)
+
+    def _tidy(self, retry_errors: bool) -> None:
+        """Write the whole rows again, each once and in the data's order."""
+        offsets = {
+            row.index: offset
+            for offset, row in self._placed_rows()
+            if not (retry_errors and row.outcome is Outcome.ERROR)
+        }
+        with replacing(self.path / RESULTS) as new, (self.path / RESULTS).open("a+b") as old:
+            for index in sorted(offsets):
+                old.seek(offsets[index])
+                new.write(old.readline().decode().rstrip() + "\n")
+
+    def _refuse_strangers(self) -> None:
+        if others := sorted({entry.name for entry in self.path.iterdir()} - _OURS):
+            raise InputError(
+                f"{self.path} is not a run folder and already holds {listing(others, 3)}. "
+                "Choose a new or empty folder for --out."
+            )
+
+    def _damaged(self, part: str, error: Exception) -> InputError:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else describe(error)
+        return InputError(
+            f"{self.path / part} is damaged, or not robustkit's ({cause}). Restore it, or run "
+            "again with another --out."
+        )
+
+
+class Recorder:
+    """Appends rows, and keeps the header's time current in case of a kill."""
+
+    def __init__(self, folder: RunFolder, run: AttackRun) -> None:
+        self._folder, self._run = folder, run
+        self._saved = time.monotonic()
+        self._zero = self._saved - run.seconds
+
+    def append(self, row: AttackRow) -> None:
+        with (self._folder.path / RESULTS).open("ab") as file:
+            file.write(row.model_dump_json().encode() + b"\n")
+        if time.monotonic() - self._saved > _SAVE_EVERY:
+            self.save("running")
+
+    def stamp(self) -> AttackRun:
+        self._saved = time.monotonic()
+        self._run.seconds = round(self._saved - self._zero, 3)
+        return self._run
+
+    def save(self, status: Status) -> None:
+        self._run.status = status
+        self._folder.write(HEADER, self.stamp())

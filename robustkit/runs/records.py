@@ -1,0 +1,194 @@
+"""The schemas of a run folder's three files. `docs/run-format.md` describes each field."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+from robustkit import text
+from robustkit.runs.settings import AttackSettings
+from robustkit.runs.stats import Fraction
+
+FORMAT = 1
+
+Status = Literal["running", "interrupted", "failed", "finished"]
+Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Outcome(StrEnum):
+    """A row takes the first that fits."""
+
+    SKIPPED = "skipped"
+    ERROR = "error"
+    WRONG = "wrong"
+    FOOLED = "fooled"
+    SUSPECT = "suspect"
+    NO_CANDIDATES = "no_candidates"
+    PROVED = "proved"
+    OUT_OF_BUDGET = "out_of_budget"
+    SURVIVED = "survived"
+
+    @property
+    def counts(self) -> bool:
+        """Whether the row is in the denominator of accuracy."""
+        return self not in (Outcome.SKIPPED, Outcome.ERROR)
+
+    @property
+    def flipped(self) -> bool:
+        return self in (Outcome.FOOLED, Outcome.SUSPECT)
+
+
+class Fingerprints(Record):
+    model: str | None
+    data: str
+    edit_set: str
+
+
+class Arithmetic(Record):
+    search: str
+    verdicts: str
+    device: str
+    note: str | None = None
+
+
+class ModelInfo(Record):
+    name: str
+    source: str | None
+    """What loads the model from any directory; None for an object given in Python."""
+    classes: tuple[str, ...]
+
+
+class DataInfo(Record):
+    name: str
+    source: str | None
+    rows: int
+    sampled: int
+    columns: tuple[str, ...]
+    text_columns: tuple[str, ...]
+    label_column: str | None
+    labels: dict[str, str]
+    """How the data writes each class that it has."""
+
+
+class AttackRun(Record):
+    """`run.json`."""
+
+    format: int = FORMAT
+    kind: Literal["attack"] = "attack"
+    status: Status = "running"
+    started: datetime
+    seconds: float = 0.0
+    model: ModelInfo
+    data: DataInfo
+    settings: AttackSettings
+    recipes: dict[str, str]
+    versions: dict[str, str]
+    arithmetic: Arithmetic | None = None
+    fingerprints: Fingerprints
+
+
+class Attempt(Record):
+    """One attack on one row. `edits` are its best, whether or not they flip."""
+
+    attack: str
+    result: Outcome
+    queries: int
+    edits: list[Edit] = []
+    words_changed: int = 0
+
+
+class AttackRow(Record):
+    """A line of `results.jsonl`."""
+
+    index: int
+    hash: str
+    label: str | None
+    outcome: Outcome
+    reason: str | None = None
+    original: list[str]
+    adversarial: list[str] | None = None
+    edits: list[Edit] = []
+    attack: str | None = None
+    words: int = 0
+    words_changed: int = 0
+    truncated: bool = False
+    prediction_before: str | None = None
+    prediction_after: str | None = None
+    scores_before: list[float] | None = None
+    scores_after: list[float] | None = None
+    judge_score: float | None = None
+    queries: int = 0
+    attempts: list[Attempt] = []
+
+
+class Flag(Record):
+    name: str
+    message: str
+    blocking: bool
+
+
+class Rates(Record):
+    """Each is None where it has no meaning or nothing to count."""
+
+    rows: int
+    outcomes: dict[Outcome, int]
+    clean_accuracy: Fraction | None
+    robust_accuracy: Fraction | None
+    proved_accuracy: Fraction | None
+    success_rate: Fraction | None
+    judged_robust_accuracy: Fraction | None
+    judged_success_rate: Fraction | None
+
+
+class AttackFigures(Record):
+    """One attack's own results, as if it had run alone."""
+
+    outcomes: dict[Outcome, int]
+    success_rate: Fraction | None
+    queries: int
+    edit_rate: float | None
+
+
+class WordCount(Record):
+    word: str
+    flips: int
+
+
+class AttackSummary(Rates):
+    """`summary.json`."""
+
+    kind: Literal["attack"] = "attack"
+    status: Status
+    queries: int
+    seconds: float
+    edit_rate: float | None
+    by_class: dict[str, Rates]
+    by_attack: dict[str, AttackFigures]
+    by_kind: dict[str, int]
+    top_words: list[WordCount]
+    flags: list[Flag]
+
+
+class Mismatch(Record):
+    index: int
+    reason: str
+
+
+class Verification(Record):
+    """What `verify` found. On another model, `rate` is transfer and nothing can fail."""
+
+    mode: Literal["replay", "transfer"]
+    model: str
+    successes: int
+    rate: Fraction | None
+    same_weights: bool | None
+    mismatches: list[Mismatch]
+
+    @property
+    def passed(self) -> bool:
+        return self.mode == "transfer" or (not self.mismatches and self.same_weights is not False)

@@ -1,0 +1,77 @@
+"""Every option, declared once: for Python, the command line, a config file and the record."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+"""A list, or one string with commas."""
+
+
+def option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
+    return Field(default, title=metavar, description=description, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    group: ClassVar[str]
+    """The heading that a class's own options stand under in `--help`."""
+
+
+class DataSettings(Settings):
+    group = "Data"
+
+    text_column: Names = option((), "A[,B]", "The text's column, or a pair's two.")
+    label_column: str | None = option(None, "COLUMN", "The label's column.")
+    limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
+    sample_seed: int = option(0, "N", "Fixes the sample and its order.", ge=0)
+
+
+class ModelSettings(Settings):
+    group = "Model"
+
+    labels: Names = option((), "A,B", "Names of the model's outputs, in order.")
+    max_length: int | None = option(None, "N", "Tokens that the model reads of a text.", ge=1)
+    trust_remote_code: bool = option(False, None, "Run code that comes with the checkpoint.")
+    device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
+    batch_size: int | None = option(
+        None, "N", "Texts in a batch. Default: 32, or 256 on a GPU.", ge=1
+    )
+    precision: Literal["auto", "full"] = option(
+        "auto", "auto|full", "auto may search in reduced precision. Verdicts are always exact."
+    )
+
+
+class RunSettings(Settings):
+    group = "Run"
+
+    seed: int = option(0, "N", "Fixes every random choice but the sample.", ge=0)
+    set: dict[str, Any] = option(
+        {}, "NAME.KEY=VALUE", "Change a method's parameter; `robustkit list` shows them."
+    )
+
+
+class AttackSettings(RunSettings, ModelSettings, DataSettings):
+    group = "Attack"
+
+    attack: Names = option(
+        ("pwws",), "NAME[,NAME]", "With several, each row counts at its worst.", min_length=1
+    )
+    target: str | None = option(None, "LABEL", "Count only a flip to this label.")
+    budget: int | None = option(None, "N", "Queries that an attack may spend on a row.", ge=1)
+    max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
+    max_edit_rate: float | None = option(
+        None, "R", "Share of words that may change: rounded down, at least one.", gt=0, le=1
+    )
+    edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
+
+
+FREE_ON_RESUME = frozenset({"device", "batch_size", "trust_remote_code"})
+"""The settings that may differ when a run goes on."""

@@ -1,0 +1,73 @@
+"""An attack's summary, from its header and its rows alone."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from robustkit.runs.flags import CHECKS
+from robustkit.runs.records import (
+    AttackFigures,
+    AttackRow,
+    AttackRun,
+    AttackSummary,
+    Outcome,
+    Rates,
+    WordCount,
+)
+from robustkit.runs.stats import wilson
+from robustkit.runs.tally import Count, Tally
+
+_TOP_WORDS = 20
+
+
+def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
+    tally = Tally()
+    for row in rows:
+        tally.add(row)
+    return AttackSummary(
+        **dict(_rates(run, tally.overall)),
+        status=run.status,
+        queries=tally.overall.queries,
+        seconds=run.seconds,
+        edit_rate=tally.overall.edit_rate,
+        by_class={name: _rates(run, tally.by_class[name]) for name in run.model.classes},
+        by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
+        by_kind=dict(_commonest(tally.kinds)),
+        top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
+        flags=[flag for check in CHECKS if (flag := check(run, tally))],
+    )
+
+
+def _rates(run: AttackRun, count: Count) -> Rates:
+    # A total of 0 gives None: there is no accuracy without labels, and a row that resists one
+    # target may still fall to another.
+    labelled = count.counted if run.data.label_column is not None else 0
+    untargeted = labelled if run.settings.target is None else 0
+    fooled = count.outcomes[Outcome.FOOLED]
+    return Rates(
+        rows=count.outcomes.total(),
+        outcomes=_every_outcome(count),
+        clean_accuracy=wilson(count.attacked, labelled),
+        robust_accuracy=wilson(count.attacked - count.flipped, untargeted),
+        proved_accuracy=wilson(count.outcomes[Outcome.PROVED], untargeted),
+        success_rate=wilson(count.flipped, count.attacked),
+        judged_robust_accuracy=wilson(count.attacked - fooled, untargeted),
+        judged_success_rate=wilson(fooled, count.attacked),
+    )
+
+
+def _figures(count: Count) -> AttackFigures:
+    return AttackFigures(
+        outcomes=_every_outcome(count),
+        success_rate=wilson(count.flipped, count.attacked),
+        queries=count.queries,
+        edit_rate=count.edit_rate,
+    )
+
+
+def _every_outcome(count: Count) -> dict[Outcome, int]:
+    return {outcome: count.outcomes[outcome] for outcome in Outcome}
+
+
+def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
+    """Ties go by name, so that the order of the rows leaves no trace."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))

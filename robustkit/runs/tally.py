@@ -1,0 +1,64 @@
+"""Running counts over an attack's rows, in memory that does not grow with them."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from robustkit.runs.records import AttackRow, Outcome
+
+
+@dataclass
+class Count:
+    """Outcomes and costs, of all rows or of one class's or one attack's."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    queries: int = 0
+    edit_rates: float = 0.0
+
+    def add(self, outcome: Outcome, queries: int, words_changed: int, words: int) -> None:
+        self.outcomes[outcome] += 1
+        self.queries += queries
+        if outcome.flipped:
+            self.edit_rates += words_changed / max(words, 1)
+
+    @property
+    def counted(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome.counts)
+
+    @property
+    def attacked(self) -> int:
+        return self.counted - self.outcomes[Outcome.WRONG]
+
+    @property
+    def flipped(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome.flipped)
+
+    @property
+    def edit_rate(self) -> float | None:
+        return round(self.edit_rates / self.flipped, 6) if self.flipped else None
+
+
+@dataclass
+class Tally:
+    overall: Count = field(default_factory=Count)
+    by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
+    by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
+    kinds: Counter[str] = field(default_factory=Counter)
+    words: Counter[str] = field(default_factory=Counter)
+    confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
+    truncated: int = 0
+
+    def add(self, row: AttackRow) -> None:
+        cost = (row.outcome, row.queries, row.words_changed, row.words)
+        self.overall.add(*cost)
+        if row.label is not None:
+            self.by_class[row.label].add(*cost)
+        if not row.outcome.counts or row.label is None or row.prediction_before is None:
+            return
+        self.confusion[row.label, row.prediction_before] += 1
+        self.truncated += row.truncated
+        for attempt in row.attempts:
+            self.by_attack[attempt.attack].add(
+                attempt.result, attempt.queries, attempt.words_changed, row.words
+            )
+        self.kinds.update({edit.kind for edit in row.edits})
+        self.words.update({edit.old.casefold() for edit in row.edits if edit.old.strip()})
