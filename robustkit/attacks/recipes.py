@@ -25,9 +25,13 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
 )
 
 
-def pwws(passes: PositiveInt = 2) -> Recipe:
+def pwws(shortlist: PositiveInt = 3) -> Recipe:
     """WordNet synonyms, in order of weighted saliency (Ren et al., 2019)."""
-    search = HoldingBack("lemma", Greedy(ByWeightedSaliency(), passes))
+    search = HoldingBack(
+        "lemma",
+        first=Greedy(ByWeightedSaliency(), passes=(shortlist,)),
+        then=Greedy(ByWeightedSaliency(), passes=(shortlist, None)),
+    )
     return Recipe("pwws", WordNet(), search, [KeepStopWords()])
 
 

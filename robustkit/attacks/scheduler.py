@@ -1,9 +1,9 @@
 """Runs many rows at once and answers what they ask in shared, length-sorted batches."""
 
-from collections import OrderedDict
+import itertools
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item", bound=Hashable)
@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _ROWS = 32  # under way at once, at least
 _AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving
+_PATIENCE = 6  # rounds that a small batch may wait to grow
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
 _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
 
@@ -80,13 +81,13 @@ class Scheduler:
                 waiting.pop(turn, None)
                 finished[turn] = stop.value
 
-        while True:
+        for round_number in itertools.count(1):
             room = window - len(waiting) if len(finished) < _AHEAD * window else 0
-            for turn, task in islice(upcoming, room):
+            for turn, task in itertools.islice(upcoming, room):
                 advance(turn, task, None)
             if not waiting and not finished:
                 return
-            for service in dict.fromkeys(request.service for _, request in waiting.values()):
+            for service in self._ready([r for _, r in waiting.values()], round_number):
                 pool = self._pool({t: r for t, (_, r) in waiting.items() if r.service is service})
                 answers = self._answer(service, [i for items in pool.values() for i in items])
                 for turn, items in pool.items():
@@ -94,6 +95,14 @@ class Scheduler:
             while due in finished:
                 yield finished.pop(due)
                 due += 1
+
+    def _ready(self, requests: list[Request], round_number: int) -> list[Service[Any, Any]]:
+        """The services to run now. One with under half a batch waits a little, if others work."""
+        pending: Counter[Service[Any, Any]] = Counter()
+        for service, items in requests:
+            pending[service] += len(items)
+        full = [service for service, count in pending.items() if 2 * count >= self.batch_size]
+        return full if full and round_number % _PATIENCE else list(pending)
 
     def _pool(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
         """The oldest rows' requests, up to what fills batches well, so that rows keep finishing."""

@@ -74,13 +74,18 @@ def load_dataset(
         Row(index, tuple(cells[i] for i in texts), None if label is None else cells[label].strip())
         for index, cells in enumerate(table.rows)
     ]
-    _refuse_broken_characters(table, rows)
     names = tuple(table.columns[i] for i in texts)
+    _refuse_what_is_not_text(table, names, rows)
     return Dataset(table, names, None if label is None else table.columns[label], rows)
 
 
-def _refuse_broken_characters(table: Table, rows: list[Row]) -> None:
-    """JSON can spell half of a surrogate pair, which no tokenizer reads and no file can hold."""
+def _refuse_what_is_not_text(table: Table, names: Sequence[str], rows: list[Row]) -> None:
+    for name in table.nested.keys() & names:
+        raise InputError(
+            f"{table.name}, {table.where(table.nested[name])}: {name!r} is not text. Give one "
+            "string, and each text of a pair in a column of its own."
+        )
+    # JSON can spell half of a surrogate pair, which no tokenizer reads and no file can hold.
     for row in rows:
         try:
             "".join(row.fields).encode()

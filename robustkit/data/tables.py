@@ -6,7 +6,7 @@ import json
 import math
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -28,6 +28,8 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     lines: list[int] | None = None
+    nested: dict[str, int] = field(default_factory=dict)
+    """The columns that hold lists or objects, each with such a row."""
 
     def where(self, index: int) -> str:
         return f"line {self.lines[index]}" if self.lines else f"row {index}"
@@ -96,7 +98,13 @@ def _from_records(
 ) -> Table:
     keys = list(dict.fromkeys(key for record in records for key in record))
     rows = [[as_string(record.get(key)) for key in keys] for record in records]
-    return Table(name, [str(key) for key in keys], rows, lines)
+    nested = {
+        str(key): index
+        for index, record in enumerate(records)
+        for key, value in record.items()
+        if isinstance(value, list | tuple | dict | bytes)
+    }
+    return Table(name, [str(key) for key in keys], rows, lines, nested)
 
 
 def _open(path: Path) -> TextIO:

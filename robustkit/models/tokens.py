@@ -8,6 +8,7 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.text import Fields, Span
 
+_PASS_COST = 300  # in characters of padding
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
 
 
@@ -70,6 +71,17 @@ class Tokenizer:
         else:
             state = [self.raw.get_vocab()]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+
+def similar_lengths(texts: Sequence[Fields]) -> list[list[int]]:
+    """The texts' indices, split where padding would cost a CPU more than another pass does."""
+    lengths = [sum(map(len, text)) for text in texts]
+    groups: list[list[int]] = []
+    for row in sorted(range(len(texts)), key=lengths.__getitem__):
+        if not groups or sum(lengths[row] - lengths[other] for other in groups[-1]) > _PASS_COST:
+            groups.append([])
+        groups[-1].append(row)
+    return groups
 
 
 def _positions(network: Any) -> int:

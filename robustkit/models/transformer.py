@@ -22,7 +22,7 @@ from robustkit.models.base import (
     name_classes,
 )
 from robustkit.models.networks import mode, two_or_more
-from robustkit.models.tokens import Tokenizer
+from robustkit.models.tokens import Tokenizer, similar_lengths
 from robustkit.text import Fields
 
 _CLOSE_CALL = 1e-4
@@ -55,13 +55,13 @@ class TransformerModel(Model):
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         self.require({Ability.SCORES}, "Classifying")
-        if len(texts) > 1 and not self._pads:
-            return np.concatenate([self.logits([text]) for text in texts])
-        with mode(self.network), torch.no_grad():
-            logits = self.network(**self.tokenizer.padded(texts, self.device)).logits
-        if not logits.isfinite().all():
+        scores = np.zeros((len(texts), len(self.classes)))
+        for group in self._groups(texts):
+            batch = self.tokenizer.padded([texts[row] for row in group], self.device)
+            with mode(self.network), torch.no_grad():
+                scores[group] = two_or_more(self.network(**batch).logits).cpu().double().numpy()
+        if not np.isfinite(scores).all():
             raise RobustkitError(f"{self.name} returned NaN or an infinite score.")
-        scores: Array = two_or_more(logits).cpu().double().numpy()
         if len(texts) > 1:
             # A batch's shape moves the last bits, so a close call is made on the text alone.
             ranked = np.sort(scores, axis=1)
@@ -121,11 +121,15 @@ class TransformerModel(Model):
         own = Scorer(self.arithmetic, self.logits)
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
 
-    @property
-    def _pads(self) -> bool:
-        """Decoders find a text's last token by the padding id, which many do not have."""
-        pad = self.tokenizer.raw.pad_token_id
-        return pad is not None and getattr(self.network.config, "pad_token_id", None) is not None
+    def _groups(self, texts: Sequence[Fields]) -> list[list[int]]:
+        """The texts that go through the network together."""
+        pad_ids = (
+            self.tokenizer.raw.pad_token_id,
+            getattr(self.network.config, "pad_token_id", None),
+        )
+        if None in pad_ids:  # decoders find a text's last token by this id, which many lack
+            return [[row] for row in range(len(texts))]
+        return similar_lengths(texts) if self.device == "cpu" else [list(range(len(texts)))]
 
     def _inspect(self, texts: Sequence[Fields], what: str) -> tuple[Any, Tensor]:
         """The batch, and one of the network's outputs as [text, layer, ...]."""

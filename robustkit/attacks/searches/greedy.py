@@ -7,17 +7,19 @@ from robustkit.attacks.referee import Referee, best_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
 from robustkit.models.base import Ability
+from robustkit.text import Edit
 
 
 @dataclass(frozen=True)
 class Greedy(Search):
     """Rank the words once; at each in turn, keep its best candidate if that helps.
 
-    In each of the further `passes`, a word may change again, now that its neighbours have.
+    `passes` has an entry for each visit of the words, in which a word may change again: None to try
+    all of its candidates, or a number to try only as many of those that do best alone.
     """
 
     ranking: Ranking
-    passes: int = 1
+    passes: tuple[int | None, ...] = (None,)
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -25,8 +27,18 @@ class Greedy(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         current = referee.start
-        for position in heaviest_first((yield from self.ranking.weigh(referee))) * self.passes:
-            swaps = map(current.variant.edit, referee.candidates[position])
-            results = yield from referee.score(swaps)
-            if results and (best := best_of(results)).beats(current):
-                current = best
+        order = heaviest_first((yield from self.ranking.weigh(referee)))
+        for shortlist in self.passes:
+            for position in order:
+                edits = yield from _best_alone(referee, referee.candidates[position], shortlist)
+                results = yield from referee.score(map(current.variant.edit, edits))
+                if results and (best := best_of(results)).beats(current):
+                    current = best
+
+
+def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps[list[Edit]]:
+    if count is None:
+        return edits
+    results = yield from referee.score(map(referee.start.variant.edit, edits))
+    ranks = heaviest_first({index: result.value for index, result in enumerate(results)})
+    return [results[index].variant.edits[0] for index in ranks[:count]]

@@ -10,14 +10,15 @@ from robustkit.models.base import Ability
 
 @dataclass(frozen=True)
 class HoldingBack(Search):
-    """Search without the edits of one kind, and again with them if the row still stands."""
+    """Run `first` without the edits of one kind and, if the row still stands, `then` with all."""
 
     kind: str
-    search: Search
+    first: Search
+    then: Search
 
     @property
     def needs(self) -> frozenset[Ability]:
-        return self.search.needs
+        return self.first.needs | self.then.needs
 
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates
@@ -26,6 +27,6 @@ class HoldingBack(Search):
             for position, edits in everything.items()
             if (kept := [edit for edit in edits if edit.kind != self.kind])
         }
-        yield from self.search.run(referee)
+        yield from self.first.run(referee)
         referee.candidates = everything
-        yield from self.search.run(referee)
+        yield from self.then.run(referee)

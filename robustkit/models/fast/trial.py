@@ -1,8 +1,8 @@
 """Choosing the arithmetic by a short trial on this hardware and this model."""
 
-import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -44,15 +44,14 @@ def choose(
         return Scorer(arithmetic.name, partial(_finite, encoder, own), slack=arithmetic.slack)
 
     allowed = [a for a in available(network.device) if a.exact or precision == "auto"]
-    seconds = {arithmetic: _time_layer(layout, arithmetic) for arithmetic in allowed}
-    seconds = {arithmetic: time for arithmetic, time in seconds.items() if math.isfinite(time)}
+    seconds = _time_one_layer(layout, allowed)
     for arithmetic in seconds:
         if arithmetic.name == prefer:
             return build(arithmetic)
     expected = own.logits(samples)
     while seconds:
         fastest = min(seconds.values())
-        arithmetic = next(a for a, time in seconds.items() if time <= _WORTHWHILE * fastest)
+        arithmetic = next(a for a in seconds if seconds[a] <= _WORTHWHILE * fastest)
         scorer = build(arithmetic)
         if _agrees(scorer.logits(samples), expected, arithmetic.exact):
             return scorer
@@ -68,23 +67,28 @@ def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Arr
     return logits
 
 
-def _time_layer(layout: Layout, arithmetic: Arithmetic) -> float:
-    """The best of a few passes through one layer; infinite where torch lacks the kernel."""
+def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmetic, float]:
+    """The best of a few passes for each choice that runs here, in turns, so that all meet the
+    same noise."""
     weight = layout.blocks[0].query.weight
     group = Group(texts=16 if weight.is_cpu else 256, length=32)
-    x = torch.linspace(-1, 1, weight.shape[1]).repeat(group.texts * group.length, 1)
-    x = x.to(weight.device, arithmetic.dtype)
-    best = math.inf
-    try:
-        layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
-        for _ in range(4):
-            started = time.perf_counter()
-            with torch.no_grad():
-                layer(x, [group])[0, 0].item()  # reading a value waits for the device
-            best = min(best, time.perf_counter() - started)
-    except (AttributeError, RuntimeError):
-        return math.inf
-    return best
+    x = torch.linspace(-1, 1, weight.shape[1], device=weight.device)
+    x = x.repeat(group.texts * group.length, 1)
+
+    def one_pass(layer: PackedLayer, dtype: torch.dtype) -> float:
+        started = time.perf_counter()
+        with torch.no_grad():
+            layer(x.to(dtype), [group])[0, 0].item()  # reading a value waits for the device
+        return time.perf_counter() - started
+
+    layers = {}
+    for arithmetic in choices:
+        with suppress(AttributeError, RuntimeError):  # this build of torch lacks the kernel
+            layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
+            one_pass(layer, arithmetic.dtype)
+            layers[arithmetic] = layer
+    rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(3)]
+    return {arithmetic: min(each[arithmetic] for each in rounds) for arithmetic in layers}
 
 
 def _agrees(found: Array, expected: Array, exact: bool) -> bool:
