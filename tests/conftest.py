@@ -1,0 +1,69 @@
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+import robustkit
+from robustkit.cli import app
+from tests import toys
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("ROBUSTKIT_DATA", "no-data")).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
+
+
+@pytest.fixture
+def attack(tmp_path):
+    """`robustkit.attack`, quietly, into a new folder each time."""
+    folders = (tmp_path / f"run{number}" for number in itertools.count())
+
+    def run(model, data=None, **options):
+        return robustkit.attack(model, data, **{"out": next(folders), "progress": False} | options)
+
+    return run
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, exits=0):
+        result = CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == exits, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return toys.save(toys.tiny(), tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture
+def public_data():
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"ROBUSTKIT_DATA does not hold {name}")
+        return DATA / name
+
+    return find
+
+
+@pytest.fixture
+def victim_file():
+    """`victim.py:predict`: positive exactly when the text has the word `good`."""
+    Path("victim.py").write_text(
+        "def predict(texts):\n"
+        "    print('noise from the model')\n"
+        "    return [[0.1, 0.9] if 'good' in t.lower().split() else [0.8, 0.2] for t in texts]\n"
+    )
+    return "victim.py:predict"

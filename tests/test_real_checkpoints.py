@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import transformers
+
+import robustkit
+from robustkit.models import load_model
+from tests.toys import DISTILBERT, NLI, SENTENCES
+
+pytestmark = pytest.mark.checkpoint
+
+
+@pytest.fixture(scope="module")
+def distilbert():
+    return load_model(DISTILBERT)
+
+
+def assert_replays(result, name):
+    classify = transformers.pipeline("text-classification", model=name)
+    for row in result.successes():
+        for fields, expected in [
+            (row.original, row.label),
+            (row.adversarial, row.prediction_after),
+        ]:
+            text = dict(zip(("text", "text_pair"), fields, strict=False))
+            assert classify([text])[0]["label"] == expected
+        assert row.prediction_after != row.label
+
+
+def test_the_demo_replays_under_plain_transformers(cli):
+    assert "Robust accuracy" in cli("demo").stdout
+    result = robustkit.load("runs/demo")
+    assert result.summary.clean_accuracy.value > 0.8
+    assert result.summary.success_rate.value > 0.6
+    assert result.run.arithmetic.note is None
+    assert_replays(result, DISTILBERT)
+
+
+def test_the_fast_path_is_exact_and_batch_blind_on_real_weights(distilbert):
+    texts = [(text,) for text in SENTENCES]
+    exact = distilbert.scorer("full", texts[:4])
+    assert "packed" in exact.name
+    np.testing.assert_allclose(exact.logits(texts), distilbert.logits(texts), atol=1e-3)
+    if distilbert.device == "cpu":
+        fast = distilbert.scorer("auto", texts[:4]).logits
+        np.testing.assert_allclose(fast(texts)[:5], [fast([t])[0] for t in texts[:5]], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_pairs_on_an_nli_model(attack):
+    data = [
+        {"premise": "A man plays a guitar.", "hypothesis": hypothesis, "label": label}
+        for hypothesis, label in [
+            ("A person makes music.", "Entailment"),
+            ("The man is sleeping in bed.", "Contradiction"),
+        ]
+    ]
+    result = attack(NLI, data, attack="pwws,deepwordbug", edit_column="hypothesis")
+    assert result.summary.clean_accuracy.value == 1
+    assert {row.adversarial[0] for row in result.successes()} == {"A man plays a guitar."}
+    assert_replays(result, NLI)
+
+
+@pytest.mark.slow
+def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data):
+    def run(**options):
+        result = attack(distilbert, public_data("sst/dev.tsv"), limit=24, out="run", **options)
+        return [(row.outcome, row.adversarial, row.queries) for row in result.rows()]
+
+    whole = run()
+    saved = robustkit.load("run").folder / "results.jsonl"
+    saved.write_bytes(saved.read_bytes()[:5000])
+    assert run(batch_size=7) == whole

@@ -1,0 +1,119 @@
+"""Models whose answers can be worked out by hand, and tiny networks built from configs."""
+
+import re
+from dataclasses import dataclass, field
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+from robustkit.attacks import Recipe, WordSpace
+from robustkit.attacks.searches.greedy import Greedy
+from robustkit.attacks.searches.rankings import ByUnknown
+from robustkit.data.dataset import load_dataset
+from robustkit.data.samples import REVIEWS
+
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+NLI = "cross-encoder/nli-MiniLM2-L6-H768"
+SENTENCES = [row.fields[0] for row in load_dataset(REVIEWS).rows]
+
+
+class Keywords:
+    """Two classes. The logit of class 1 is `bias` plus the weights of the text's words."""
+
+    def __init__(self, weights, bias=-0.5):
+        self.weights, self.bias, self.calls = weights, bias, []
+
+    def __call__(self, texts):
+        self.calls.append(list(texts))
+        return [[2.0, 2.0 + self.margin(text)] for text in texts]
+
+    def margin(self, text):
+        words = re.findall(r"\w+", (text if isinstance(text, str) else " ".join(text)).lower())
+        return self.bias + sum(self.weights.get(word, 0) for word in words)
+
+    @property
+    def seen(self):
+        return [text for call in self.calls for text in call]
+
+
+@dataclass
+class Table(WordSpace):
+    swaps: dict = field(default_factory=dict)
+
+    def replacements(self, word, rng):
+        return self.swaps.get(word, [])
+
+
+class Suffix(WordSpace):
+    """Every word has the same two candidates."""
+
+    def replacements(self, word, rng):
+        return [word + "x", word + "y"]
+
+
+def recipe(space, search=None, name="toy", **parts):
+    space = Table(space) if isinstance(space, dict) else space
+    return Recipe(name, space, search or Greedy(ByUnknown()), **parts)
+
+
+def word_piece():
+    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    words = sorted({word for text in SENTENCES for word in re.findall(r"\w+|\S", text.lower())})
+    letters = "abcdefghijklmnopqrstuvwxyz"
+    pieces = dict.fromkeys([*specials, *letters, *(f"##{c}" for c in letters), *words])
+    raw = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="[UNK]"))
+    raw.normalizer = normalizers.BertNormalizer()
+    raw.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    raw.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return _wrap(raw, specials)
+
+
+def byte_level():
+    specials = ["<pad>", "<unk>", "<s>", "</s>", "<mask>"]
+    raw = Tokenizer(models.BPE())
+    raw.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=700, special_tokens=specials, initial_alphabet=alphabet, show_progress=False
+    )
+    raw.train_from_iterator(SENTENCES, trainer)
+    raw.post_processor = processors.RobertaProcessing(("</s>", 3), ("<s>", 2), True, False)
+    return _wrap(raw, specials)
+
+
+def _wrap(raw, specials):
+    names = ["pad_token", "unk_token", "cls_token", "sep_token", "mask_token"]
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=raw, **dict(zip(names, specials, strict=True))
+    )
+
+
+def tiny(architecture="bert", seed=0, kind=None, **overrides):
+    """A random two-layer network, with weights large enough that its scores vary."""
+    pieces = architecture in ("bert", "distilbert", "electra")
+    tokenizer = word_piece() if pieces else byte_level()
+    typed = ["token_type_ids"] if architecture in ("bert", "electra") else []
+    tokenizer.model_input_names = ["input_ids", *typed, "attention_mask"]
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"hidden_dim" if architecture == "distilbert" else "intermediate_size": 64}
+    settings = {
+        "vocab_size": len(tokenizer),
+        "max_position_embeddings": 96,
+        "pad_token_id": 0,
+        "initializer_range": 0.25,
+        "id2label": {0: "negative", 1: "positive"},
+    }
+    config = transformers.AutoConfig.for_model(architecture, **sizes | settings | overrides)
+    torch.manual_seed(seed)
+    network = (kind or transformers.AutoModelForSequenceClassification).from_config(config)
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias") or "norm" in name.lower():
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    return network.eval(), tokenizer
+
+
+def save(pair, folder):
+    for part in pair:
+        part.save_pretrained(folder)
+    return str(folder)
