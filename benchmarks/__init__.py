@@ -1,0 +1,1 @@
+"""Speed and memory, measured. `docs/benchmarks.md` has the method and the figures."""
