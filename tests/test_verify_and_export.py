@@ -25,7 +25,7 @@ def test_successes_replay_from_another_directory(cli, monkeypatch):
     count = result.summary.success_rate.count
     monkeypatch.chdir("run")
     assert count > 0
-    assert f"{count} of {count} saved successes replay" in cli("verify", ".").stdout
+    assert f"Replayed {count} of {count} saved successes" in cli("verify", ".").stdout
 
     save(tiny(seed=1), "../model")
     assert "not those that the run attacked" in cli("verify", ".", exits=1).stdout

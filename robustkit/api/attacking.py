@@ -13,7 +13,7 @@ from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.victim import Victim
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import DataSource, Row
-from robustkit.reports.progress import Progress
+from robustkit.reports.progress import Progress, announce
 from robustkit.runs.folder import Recorder, RunFolder
 from robustkit.runs.records import Arithmetic
 
@@ -49,6 +49,7 @@ def attack(
     """
     options = opt.gather(config, options | {"out": out})
     out = options.pop("out", None)
+    announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, _source(data, text), options)
     folder = RunFolder(default_folder(plan.run) if out is None else Path(out).expanduser())
     with folder.claim():

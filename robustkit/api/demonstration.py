@@ -10,6 +10,6 @@ from robustkit.data.samples import REVIEWS
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
-def demo(out: PathLike = Path("runs/demo")) -> AttackResult:
+def demo(*, out: PathLike | None = None, fresh: bool = False) -> AttackResult:
     """Attack DistilBERT on a few bundled film reviews. The first call downloads it (270 MB)."""
-    return attack(MODEL, REVIEWS, out=out)
+    return attack(MODEL, REVIEWS, out=out or Path("runs/demo"), fresh=fresh)

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from robustkit.core.errors import InputError, describe, unknown
+from robustkit.core.errors import InputError, unknown
+from robustkit.core.files import reading
 from robustkit.runs.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -66,9 +67,10 @@ def _rejected(option: str, error: ValidationError) -> InputError:
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the config {path} as TOML. {describe(error)}") from None
+        with reading(path) as file:
+            options = tomllib.loads(file.read())
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"Cannot read the config {path} as TOML. {error}.") from None
     return {name.replace("-", "_"): value for name, value in options.items()}
 
 

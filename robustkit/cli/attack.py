@@ -1,13 +1,12 @@
 """`robustkit attack`."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import robustkit
-from robustkit.cli.options import AsJson, taking
+from robustkit.cli.options import AsJson, Config, Fresh, Out, Text, taking
 from robustkit.cli.output import INTERRUPTED, Reply
 from robustkit.runs.settings import AttackSettings
 
@@ -15,23 +14,19 @@ if TYPE_CHECKING:
     from robustkit.api.results import AttackResult
 
 
-def _option(metavar: str | None, about: str, panel: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=about, rich_help_panel=panel)
-
-
 @taking(AttackSettings)
 def command(
-    model: Annotated[str, typer.Argument(help="A hub name, a folder or file.py:name.")],
-    data: Annotated[str | None, typer.Argument(help="CSV, TSV, JSON Lines or plain lines.")] = None,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
+    ],
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
+    ] = None,
     *,
-    text: Annotated[
-        list[str] | None, _option("TEXT", "One text in place of DATA; twice for a pair.", "Data")
-    ] = None,
-    out: Annotated[
-        Path | None, _option("DIR", "The run folder. Default: in ./runs.", "Run")
-    ] = None,
-    fresh: Annotated[bool, _option(None, "Discard the folder's run.", "Run", "--fresh")] = False,
-    config: Annotated[Path | None, _option("FILE", "Options in a TOML file.", "Run")] = None,
+    text: Text = None,
+    out: Out = None,
+    fresh: Fresh = False,
+    config: Config = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:

@@ -2,10 +2,10 @@
 
 import robustkit
 from robustkit.cli.attack import reply
-from robustkit.cli.options import AsJson
+from robustkit.cli.options import AsJson, Fresh, Out
 from robustkit.cli.output import Reply
 
 
-def command(as_json: AsJson = False) -> Reply:
+def command(out: Out = None, fresh: Fresh = False, as_json: AsJson = False) -> Reply:
     """Attack DistilBERT on a few bundled film reviews, into ./runs/demo."""
-    return reply(robustkit.demo, as_json)
+    return reply(lambda: robustkit.demo(out=out, fresh=fresh), as_json)

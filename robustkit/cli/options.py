@@ -12,10 +12,20 @@ from robustkit.runs.settings import Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+def _option(panel: str, flag: str, metavar: str | None, about: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=about, rich_help_panel=panel)
+
+
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-AsJson = Annotated[
-    bool, typer.Option("--json", help="Print the summary as JSON, alone.", rich_help_panel="Run")
+Text = Annotated[
+    list[str] | None,
+    _option("Data", "--text", "TEXT", "One text in place of DATA; twice for a pair."),
 ]
+Out = Annotated[Path | None, _option("Run", "--out", "DIR", "The run folder. Default: in ./runs.")]
+Fresh = Annotated[bool, _option("Run", "--fresh", None, "Discard the run that the folder holds.")]
+Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a TOML file.")]
+AsJson = Annotated[bool, _option("Run", "--json", None, "Print the result as JSON, alone.")]
 
 
 def taking(kind: type[Settings], without: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -49,12 +59,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     elif isinstance(default, dict):
         kind = list[str] | None
     shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-    flag = typer.Option(
-        f"--{name.replace('_', '-')}",
-        metavar=field.title,
-        help=f"{field.description}{shown}",
-        rich_help_panel=panel,
-    )
+    flag = _option(panel, f"--{name.replace('_', '-')}", field.title, f"{field.description}{shown}")
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
     )

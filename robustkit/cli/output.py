@@ -1,5 +1,6 @@
 """What every command shares: results on stdout, errors on stderr, and the exit code."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -33,6 +34,8 @@ def guarded(command: Callable[..., Reply]) -> Callable[..., None]:
 
         from robustkit.reports.terminal import plain
 
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
         try:
             with redirect_stdout(sys.stderr):  # whatever the user's own code prints
                 content, exit_code = command(**arguments)

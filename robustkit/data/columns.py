@@ -44,7 +44,7 @@ def text_columns(table: Table, names: Sequence[str], label: int | None) -> tuple
     if found is not None:
         return (found,)
     others = [i for i, column in enumerate(table.columns) if i != label and column]
-    if label is not None and len(others) == 1:
+    if label is not None and len(others) == 1 and _has_letters(table, others[0]):
         return (others[0],)
     raise InputError(
         f"Cannot tell which column of {table.name} holds the text. Its columns are "
@@ -68,6 +68,10 @@ def _usual(table: Table, first_choice: str, others: Sequence[str], option: str) 
             f"{_quoted([table.columns[i] for i in matches])}. Name one with {option}."
         )
     return matches[0] if matches else None
+
+
+def _has_letters(table: Table, column: int) -> bool:
+    return any(character.isalpha() for row in table.rows for character in row[column])
 
 
 def _named(table: Table, names: Sequence[str]) -> list[int]:

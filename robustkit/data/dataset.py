@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
-from robustkit.data.tables import Table, fold, from_python, read_table
+from robustkit.data.files import read_table
+from robustkit.data.tables import Table, fold, from_python
 from robustkit.text import Fields
 
 DataSource = str | os.PathLike[str] | Iterable[Any]

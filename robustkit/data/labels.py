@@ -1,19 +1,21 @@
 """Matching labels as users write them to a model's classes."""
 
-import re
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.dataset import Dataset
 from robustkit.data.tables import fold
 
-_WHOLE = re.compile(r"[+-]?\d{1,9}(?=(?:[.,]0+)?$)")
 _UNLABELLED = -1  # how public data sets mark a row that has no label
 
 
 def _whole(label: str) -> int | None:
-    match = _WHOLE.match(label.strip())
-    return int(match.group()) if match else None
+    """The whole number that a label spells, as in `1`, `1.0` or `1,0`."""
+    try:
+        number = float(label.replace(",", "."))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
 
 
 def match_label(label: str, classes: Sequence[str]) -> int | None:

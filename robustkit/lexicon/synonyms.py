@@ -19,7 +19,7 @@ def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
         for sense in wordnet.senses(lemma, pos)
         if lemma in sense
         for other in sense
-        if "." not in other
+        if len(other) > 1 and "." not in other
     ]
     found = {inflect(other, form): True for other, form in listed}
     found |= {other: False for other, _ in listed if other not in found}

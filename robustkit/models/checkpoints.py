@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.utils.tqdm import enable_progress_bars
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.models.networks import find_device
@@ -83,11 +84,13 @@ def _explain(name: str, is_folder: bool, error: Exception) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hold back transformers' loading report: we say what matters in it ourselves."""
+    """Hold back transformers' loading report, whose gist we tell ourselves. Downloads show."""
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
-    log.disable_progress_bar()
+    if bars:
+        log.disable_progress_bar()
+        enable_progress_bars()
     try:
         yield
     finally:

@@ -11,6 +11,13 @@ from robustkit.runs.records import AttackRow
 _LOG_EVERY = 20.0  # seconds
 
 
+def announce(message: str, shown: bool) -> None:
+    """A word before a wait, for someone who is watching."""
+    console = Console(stderr=True)
+    if shown and console.is_terminal:
+        console.print(message, style="dim")
+
+
 class Progress:
     def __init__(self, total: int, done: int, shown: bool) -> None:
         self._console = Console(stderr=True, quiet=not shown, highlight=False)

@@ -27,7 +27,7 @@ def _finding(found: Verification) -> str:
     if found.rate is None:
         return f"{found.model} is already wrong on the originals of all {successes}."
     if found.mode == "replay":
-        return f"{found.rate.count:,} of {successes} replay on {found.model}."
+        return f"Replayed {found.rate.count:,} of {successes} on {found.model}."
     share, counts, interval = cells(found.rate)
     return (
         f"Transfer to {found.model}: {share} ({counts}; {interval}). Of {successes}, those "
