@@ -20,6 +20,7 @@ DATA = Path(os.environ.get("ROBUSTKIT_DATA", "no-data")).resolve()
 def _scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path.parent / "cache"))
 
 
 @pytest.fixture

@@ -90,9 +90,21 @@ def test_the_trial_takes_the_fastest_that_agrees(monkeypatch):
     def variant(name, scale):
         return kernels.Arithmetic(name, exact.dtype, lambda w, b: exact.linear(w * scale, b))
 
-    seconds = {exact: 9.0, variant("good", 1): 5.5, variant("hardly faster", 1): 5.0}
+    seconds = {exact: 9.0, variant("good", 1): 5.4, variant("hardly faster", 1): 5.0}
     seconds[variant("fast but wrong", 2)] = 1.0
-    monkeypatch.setattr(trial, "_time_one_layer", lambda layout, choices: dict(seconds))
+    monkeypatch.setattr(trial, "_timings", lambda layout, device: seconds)
     model = load_model(tiny())
     assert model.scorer("auto", TEXTS).name == "good"
     assert model.scorer("auto", TEXTS, prefer=exact.name).name == exact.name
+
+
+def test_timing_noise_cannot_change_the_choice_between_runs(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path))
+    model = load_model(tiny(), device="cpu")
+    for lucky in ("packed float32", "prepacked float32"):
+
+        def noisy(layout, choices, lucky=lucky):
+            return {a: 1.0 if a.name == lucky else 2.0 for a in choices}
+
+        monkeypatch.setattr(trial, "_time_one_layer", noisy)
+        assert model.scorer("auto", TEXTS).name == "packed float32"

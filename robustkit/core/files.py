@@ -29,14 +29,20 @@ def reading(path: Path) -> Iterator[TextIO]:
 
 
 @contextmanager
-def replacing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A text file that takes the place of `path` once it is written whole."""
+def drafting(path: Path) -> Iterator[Path]:
+    """A place to write a file, which takes the place of `path` if the block ends well."""
     draft = path.with_name(path.name + PARTIAL)
     try:
-        with draft.open("w", encoding=encoding, newline="") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that takes the place of `path` once it is on disk whole."""
+    with drafting(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

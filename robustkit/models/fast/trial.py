@@ -1,5 +1,6 @@
 """Choosing the arithmetic by a short trial on this hardware and this model."""
 
+import platform
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from robustkit.core.cache import cached
+from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Array, Precision, Scorer
 from robustkit.models.fast.kernels import Arithmetic, available
 from robustkit.models.fast.layouts import Layout, Unfit, find_layout
@@ -17,7 +20,7 @@ from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.tokens import Tokenizer
 from robustkit.text import Fields
 
-_WORTHWHILE = 1.2  # how much faster a less accurate arithmetic must be, beyond timing noise
+_WORTHWHILE = 1.1  # how much faster a less accurate arithmetic must be, beyond timing noise
 _EXACT_ERROR = 1e-3  # in logits: far above rounding, far below a different computation
 _RANKING_ERROR = 0.03  # of the typical distance between a text's logits, on average
 
@@ -43,8 +46,8 @@ def choose(
         encoder = PackedEncoder(layout, tokenizer, arithmetic)
         return Scorer(arithmetic.name, partial(_finite, encoder, own), slack=arithmetic.slack)
 
-    allowed = [a for a in available(network.device) if a.exact or precision == "auto"]
-    seconds = _time_one_layer(layout, allowed)
+    timed = _timings(layout, network.device)
+    seconds = {a: timed[a] for a in timed if a.exact or precision == "auto"}
     for arithmetic in seconds:
         if arithmetic.name == prefer:
             return build(arithmetic)
@@ -67,6 +70,27 @@ def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Arr
     return logits
 
 
+def _timings(layout: Layout, device: torch.device) -> dict[Arithmetic, float]:
+    """Measured once for a machine and a size of layer. Timing each run afresh would let noise
+    pick another arithmetic, and the same command give another number."""
+    choices = available(device)
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    key = fingerprint(
+        *(
+            platform.node(),
+            hardware,
+            torch.backends.cpu.get_cpu_capability(),
+            torch.get_num_threads(),
+        ),
+        *(torch.__version__, [a.name for a in choices], layout.blocks[0].widen.weight.shape),
+    )
+    saved = cached(
+        f"trial-{key}",
+        lambda: {a.name: np.array(s) for a, s in _time_one_layer(layout, choices).items()},
+    )
+    return {a: float(saved[a.name]) for a in choices if a.name in saved}
+
+
 def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmetic, float]:
     """The best of a few passes for each choice that runs here, in turns, so that all meet the
     same noise."""
@@ -87,7 +111,7 @@ def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmeti
             layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
             one_pass(layer, arithmetic.dtype)
             layers[arithmetic] = layer
-    rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(3)]
+    rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(6)]
     return {arithmetic: min(each[arithmetic] for each in rounds) for arithmetic in layers}
 
 

@@ -1,0 +1,36 @@
+"""Arrays that are slow to build or must not vary, kept between runs under their fingerprint."""
+
+import os
+import sys
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from robustkit.core.files import drafting
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def cached(name: str, build: Callable[[], Arrays]) -> Arrays:
+    """The arrays saved as `name`, which are built first if they are missing or damaged."""
+    path = Path(os.environ.get("ROBUSTKIT_CACHE") or user_cache_path("robustkit")) / f"{name}.npz"
+    if path.exists():
+        try:
+            with path.open("rb") as file, np.load(file) as saved:
+                return dict(saved)
+        except (zipfile.BadZipFile, EOFError, ValueError):
+            print(f"{path} is damaged, so it is built again.", file=sys.stderr)
+    arrays = build()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with drafting(path) as draft, draft.open("wb") as out:
+            np.savez(out, allow_pickle=False, **arrays)
+    except OSError as error:
+        way_out = "Set ROBUSTKIT_CACHE to a folder that you may write to."
+        print(f"Cannot keep {path} for later runs ({error.strerror}). {way_out}", file=sys.stderr)
+    return arrays
