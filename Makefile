@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
 
-.PHONY: demo test test-full lint bench bench-memory
+.PHONY: demo test test-full lint bench bench-memory study
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -26,6 +26,9 @@ bench: $(READY) .bench/env/.installed .bench/nltk_data
 
 bench-memory: $(READY)
 	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+study: $(READY)
+	$(BIN)/python -m attacks.study $(ARGS)
 
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml

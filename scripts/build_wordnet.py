@@ -1,16 +1,19 @@
-"""Builds the bundled WordNet table from Debian's `wordnet-base` package.
+"""Builds the bundled WordNet tables from Debian's `wordnet-base` package.
 
     apt-get install wordnet-base
     python scripts/build_wordnet.py /usr/share/wordnet
 
 A line is `lemma`, part of speech (n, v, a, r) and senses, separated by tabs. `|` separates the
 senses, commonest first, and `,` the words of a sense, head word first. Phrases are left out.
+The table of antonyms has the words of all opposed senses in place of the senses.
 """
 
 import argparse
 import gzip
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 TABLES = Path(__file__).parents[1] / "robustkit" / "lexicon" / "tables"
@@ -41,6 +44,20 @@ def senses(source: Path) -> Iterator[str]:
                 yield f"{lemma}\t{pos}\t{'|'.join(','.join(group) for group in groups)}\n"
 
 
+def antonyms(source: Path) -> Iterator[str]:
+    for pos, suffix in PARTS_OF_SPEECH.items():
+        words = synsets(source / f"data.{suffix}")
+        opposed: defaultdict[str, set[str]] = defaultdict(set)
+        for offset, _, _, _, *rest in records(source / f"data.{suffix}"):
+            pointers = rest[: rest.index("|")]
+            for target in (after for symbol, after in pairwise(pointers) if symbol == "!"):
+                for word in words[offset]:
+                    opposed[word.lower()].update(map(str.lower, words.get(target, ())))
+        for word, others in sorted(opposed.items()):
+            if others := others - {word}:
+                yield f"{word}\t{pos}\t{','.join(sorted(others))}\n"
+
+
 def write(name: str, lines: Iterator[str]) -> None:
     (TABLES / name).write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
 
@@ -50,6 +67,7 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="the folder that holds data.noun")
     source = parser.parse_args().source
     write("wordnet.tsv.gz", senses(source))
+    write("antonyms.tsv.gz", antonyms(source))
     lines = (source / "data.adv").read_text(encoding="utf-8").splitlines()
     notice = (re.sub(r"^ +\d+ ?", "", line).rstrip() for line in lines if line.startswith(" "))
     (TABLES / "wordnet.LICENSE").write_text("\n".join(notice) + "\n", encoding="utf-8")

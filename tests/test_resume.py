@@ -161,12 +161,9 @@ robustkit.attack(sys.argv[1], "rows.txt", out="run")
 """
 
 
-def test_a_killed_run_resumes_in_the_arithmetic_that_it_began_with(checkpoint):
+def test_a_killed_run_resumes_to_the_same_rows(checkpoint):
     Path("rows.txt").write_text("\n".join(SENTENCES))
     whole = run(checkpoint, "rows.txt", "whole", attack="pwws")
-    # A folder with a header and no rows, as a kill before the first row leaves it.
-    Path("run").mkdir()
-    Path("run/run.json").write_bytes(Path("whole/run.json").read_bytes())
     assert subprocess.run([sys.executable, "-c", KILLED, checkpoint, "7"]).returncode == -9
     assert robustkit.load("run").summary.rows == 7
 

@@ -84,6 +84,13 @@ def test_what_is_not_edited_stays(string, data):
     assert edited.size == len(chosen)
 
 
+def test_a_span_of_the_edited_text_is_traced_to_the_original():
+    text = Text(("a good long film",))
+    edited = Variant(text).edit(Edit.of(text.words[1], "very fine", "x"))
+    found = [edited.origin(*word[:3]) for word in Text(edited.fields).words]
+    assert found == [text.words[position][:3] for position in (0, 1, 1, 2, 3)]
+
+
 def test_graphemes_keep_marks_and_joined_emoji_whole():
     assert graphemes(f"i\u0308{FAMILY}x") == ["i\u0308", FAMILY, "x"]
 

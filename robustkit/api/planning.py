@@ -14,11 +14,13 @@ from robustkit.api import options as opt
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.referee import Limits
-from robustkit.core.errors import InputError, unknown
+from robustkit.attacks.resources import Resources
+from robustkit.core.errors import InputError, listing, unknown
 from robustkit.core.hashing import fingerprint
 from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows, load_dataset
 from robustkit.data.labels import match_label, match_labels
+from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import Model, load_model
 from robustkit.models.loading import absolute_name
 from robustkit.runs.records import AttackRun, DataInfo, Fingerprints, ModelInfo
@@ -54,6 +56,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
             f"Column {dataset.text_columns[0]!r} of {dataset.table.name} has no text in any row "
             "of the sample. Name the text's column with --text-column."
         )
+    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
 
     model = open_model(source, settings)
     model.prepare(samples, dataset.labels())
@@ -61,8 +64,11 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         model.require(recipe.search.needs, by=recipe.name)
     classes = match_labels(dataset, model.classes)
     target = _target(settings.target, model)
+    resources = Resources(model, vectors)
     for recipe in recipes:
-        recipe.prepare()
+        recipe.prepare(resources)
+    if vectors and "word vectors" not in resources.used:
+        raise InputError(f"--vectors is not used by {listing(settings.attack)}. Leave it out.")
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = [recipe.edit_set() for recipe in recipes]
@@ -72,6 +78,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         data=_data_info(data, dataset, len(rows), classes, model.classes),
         settings=settings,
         recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
+        resources=resources.used,
         versions=_versions(),
         fingerprints=Fingerprints(
             model=model.fingerprint(),

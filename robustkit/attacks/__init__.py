@@ -3,6 +3,7 @@
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
 from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Goal",
     "Recipe",
     "Referee",
+    "Resources",
     "Rule",
     "Scored",
     "Search",

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.models.base import Array
+from robustkit.models.base import Array, softmax
 
 
 class Goal(ABC):
@@ -14,6 +14,10 @@ class Goal(ABC):
     @abstractmethod
     def objective(self, outputs: Array) -> Array:
         """Higher is nearer to the goal."""
+
+    @abstractmethod
+    def gradient(self, outputs: Array) -> Array:
+        """[text, output]: of the objective, with respect to the outputs."""
 
     def reached(self, outputs: Array, slack: float = 0.0) -> NDArray[np.bool_]:
         """Whether the goal is met, or would be if the outputs were off by `slack`."""
@@ -32,8 +36,37 @@ class Predict(Goal):
         odds = total(outputs[:, self.wanted], axis=1) - total(outputs[:, ~self.wanted], axis=1)
         return np.asarray(odds)
 
+    def gradient(self, outputs: Array) -> Array:
+        inside, outside = (np.where(side, outputs, -np.inf) for side in (self.wanted, ~self.wanted))
+        return softmax(inside) - softmax(outside)
+
     def reached(self, outputs: Array, slack: float = 0.0) -> NDArray[np.bool_]:
         return np.asarray(self.wanted[(outputs + slack * self.wanted).argmax(axis=1)])
+
+
+class Contrast(Goal):
+    """Raise the InfoNCE loss of a text's vector: away from `positive`, toward the `negatives`.
+
+    Similarity is the cosine. The keys, [width] and [key, width], must have length 1.
+    """
+
+    def __init__(self, positive: Array, negatives: Array, temperature: float) -> None:
+        self.positive, self.negatives, self.temperature = positive, negatives, temperature
+
+    def objective(self, outputs: Array) -> Array:
+        logits = self._logits(outputs / np.linalg.norm(outputs, axis=1, keepdims=True))
+        return np.asarray(np.logaddexp.reduce(logits, axis=1) - logits[:, 0])
+
+    def gradient(self, outputs: Array) -> Array:
+        length = np.linalg.norm(outputs, axis=1, keepdims=True)
+        unit = outputs / length
+        shares = softmax(self._logits(unit))
+        pull = (shares[:, :1] - 1) * self.positive + shares[:, 1:] @ self.negatives
+        across = pull - (pull * unit).sum(axis=1, keepdims=True) * unit
+        return np.asarray(across / (length * self.temperature))
+
+    def _logits(self, unit: Array) -> Array:
+        return np.column_stack([unit @ self.positive, unit @ self.negatives.T]) / self.temperature
 
 
 def untargeted(label: int, classes: int) -> Predict:

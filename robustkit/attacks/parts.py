@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Text, Variant, Word
@@ -26,7 +27,7 @@ class Part:
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def prepare(self) -> None:
+    def prepare(self, resources: Resources) -> None:
         """Load what the part needs, before the first row."""
 
 
@@ -60,9 +61,13 @@ class Rule(Part):
     def protects(self, word: Word) -> bool:
         return False
 
+    def permits(self, edit: Edit) -> bool:
+        """Judge one edit by itself. Those refused are never offered to the search."""
+        return True
+
     def allows(self, variant: Variant) -> bool:
         """Judge all of a variant's edits together, against `variant.text`, the original."""
-        return True
+        return all(map(self.permits, variant.edits))
 
     def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
         """The variants that are allowed. A rule that asks a helper model overrides this."""
@@ -83,14 +88,17 @@ class Search(Part, ABC):
 
 
 class Cap(NamedTuple):
-    """How many words may change: a share, rounded down but at least one; a count; or the lower."""
+    """How many words may change: a share (rounded down, at least `least`), a count, or both."""
 
     rate: float | None = None
     words: int | None = None
+    least: int = 1
 
     def limit(self, total: int) -> float:
         # 0.29 * 100 is 28.999999999999996.
-        by_rate = math.inf if self.rate is None else max(1, math.floor(self.rate * total + 1e-9))
+        by_rate = (
+            math.inf if self.rate is None else max(self.least, math.floor(self.rate * total + 1e-9))
+        )
         return min(by_rate, math.inf if self.words is None else self.words)
 
 
@@ -107,9 +115,9 @@ class Recipe:
     rules: Sequence[Rule] = ()
     cap: Cap = NO_CAP
 
-    def prepare(self) -> None:
+    def prepare(self, resources: Resources) -> None:
         for part in (self.space, *self.rules, self.search):
-            part.prepare()
+            part.prepare(resources)
 
     def edit_set(self) -> str:
         """Describes the texts that the recipe allows."""

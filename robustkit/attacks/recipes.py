@@ -4,15 +4,31 @@
 """
 
 from collections.abc import Callable
+from string import ascii_lowercase
+from typing import Annotated, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
-from robustkit.attacks.parts import Recipe
-from robustkit.attacks.rules import KeepStopWords, MaxDistance
+from robustkit.attacks.parts import Cap, Recipe
+from robustkit.attacks.resources import ENCODER, MASKED_LM
+from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
+from robustkit.attacks.searches.charmer import Charmer
+from robustkit.attacks.searches.genetic import Genetic
+from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry
 from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
+from robustkit.attacks.searches.hard_label import HardLabel
+from robustkit.attacks.searches.rankings import (
+    ByDeletion,
+    ByGradient,
+    ByUnknown,
+    ByWeightedSaliency,
+)
 from robustkit.attacks.searches.stages import HoldingBack
-from robustkit.attacks.spaces.characters import RandomTypos
+from robustkit.attacks.similarity import Similar
+from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
+from robustkit.attacks.spaces.masked import MaskedWords
+from robustkit.attacks.spaces.neighbours import Neighbours
+from robustkit.attacks.spaces.union import Union
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.registry import Registry
 
@@ -20,9 +36,21 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     "attack",
     {
         "pwws": f"{__name__}:pwws",
+        "geometry": f"{__name__}:geometry",
+        "textfooler": f"{__name__}:textfooler",
+        "bert-attack": f"{__name__}:bert_attack",
+        "bae": f"{__name__}:bae",
+        "a2t": f"{__name__}:a2t",
+        "genetic": f"{__name__}:genetic",
+        "hard-label": f"{__name__}:hard_label",
+        "textbugger": f"{__name__}:textbugger",
         "deepwordbug": f"{__name__}:deepwordbug",
+        "charmer": f"{__name__}:charmer",
     },
 )
+
+Count = Annotated[int, Field(ge=1, le=100)]
+Cosine = Annotated[float, Field(ge=-1, le=1)]
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:
@@ -35,7 +63,109 @@ def pwws(shortlist: PositiveInt = 3) -> Recipe:
     return Recipe("pwws", WordNet(), search, [KeepStopWords()])
 
 
+def geometry(
+    space: Literal["vectors", "masked"] = "vectors",
+    candidates: Count = 25,
+    masked_lm: str = MASKED_LM,
+) -> Recipe:
+    """Swaps that move the sentence vector toward the boundary (Meng et al., 2020 and 2022)."""
+    words = (
+        Neighbours(candidates, 0.5)
+        if space == "vectors"
+        else MaskedWords(candidates, False, masked_lm)
+    )
+    return Recipe("geometry", words, Geometry(visits=Cap(0.4, 50)), [KeepStopWords()])
+
+
+def label_free_geometry(
+    rounds: int = 10, candidates: int = 25, masked_lm: str = MASKED_LM
+) -> Recipe:
+    """The Geometry Attack on a contrastive loss, for `perturb` (Meng et al., 2022)."""
+    words = MaskedWords(candidates, mask=False, model=masked_lm)
+    return Recipe(
+        "label-free geometry", words, LabelFreeGeometry(rounds), [KeepStopWords()], Cap(0.2)
+    )
+
+
+def textfooler(
+    candidates: Count = 50, similarity: Cosine = 0.878, encoder: str = ENCODER
+) -> Recipe:
+    """Neighbours among word vectors that keep the sentence similar (Jin et al., 2020)."""
+    similar = Similar(similarity, window=15, each_alone=True, encoder=encoder)
+    rules = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
+    return Recipe(
+        "textfooler", Neighbours(candidates, 0.5), Greedy(ByDeletion(), closest=similar), rules
+    )
+
+
+def bert_attack(
+    candidates: Count = 48,
+    similarity: Cosine = 0.2,
+    masked_lm: str = MASKED_LM,
+    encoder: str = ENCODER,
+) -> Recipe:
+    """What a masked language model predicts for each word while it sees it (Li et al., 2020)."""
+    similar = Similar(similarity, encoder=encoder)
+    words = MaskedWords(candidates, mask=False, model=masked_lm)
+    rules = [KeepStopWords(), NoAntonyms(), similar]
+    return Recipe("bert-attack", words, Greedy(ByUnknown(), closest=similar), rules, Cap(0.4))
+
+
+def bae(
+    candidates: Count = 50,
+    similarity: Cosine = 0.936,
+    masked_lm: str = MASKED_LM,
+    encoder: str = ENCODER,
+) -> Recipe:
+    """What a masked language model puts in a masked word's place (Garg and Ramakrishnan, 2020)."""
+    similar = Similar(similarity, window=15, encoder=encoder)
+    rules = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
+    words = MaskedWords(candidates, mask=True, model=masked_lm)
+    return Recipe("bae", words, Greedy(ByDeletion(), closest=similar), rules)
+
+
+def a2t(candidates: Count = 20, similarity: Cosine = 0.9, encoder: str = ENCODER) -> Recipe:
+    """A few close neighbours, with the words ranked by one gradient (Yoo and Qi, 2021)."""
+    similar = Similar(similarity, encoder=encoder)
+    search = Greedy(ByGradient(mean=True), closest=similar)
+    rules = [KeepStopWords(), SamePartOfSpeech(loose=False), similar]
+    return Recipe("a2t", Neighbours(candidates, 0.8), search, rules, Cap(0.1, least=4))
+
+
+def genetic(
+    candidates: Count = 8, population: PositiveInt = 60, generations: PositiveInt = 20
+) -> Recipe:
+    """A population of texts that breed and mutate by word swaps (Alzantot et al., 2018)."""
+    search = Genetic(population, generations)
+    return Recipe("genetic", Neighbours(candidates, 0.5), search, [KeepStopWords()], Cap(0.2))
+
+
+def hard_label(
+    candidates: Count = 50, draws: PositiveInt = 400, redraws: PositiveInt = 40
+) -> Recipe:
+    """Random swaps until the label flips, then as few as keep it so (Maheshwary et al., 2021)."""
+    rules = [KeepStopWords(), SamePartOfSpeech(loose=True)]
+    return Recipe("hard-label", Neighbours(candidates, 0.5), HardLabel(draws, redraws), rules)
+
+
+def textbugger(similarity: Cosine = 0.809, encoder: str = ENCODER) -> Recipe:
+    """Typos, look-alike letters and a few neighbours (Li et al., 2019)."""
+    similar = Similar(similarity, encoder=encoder)
+    bugs = Union([InnerTypos(), LookAlikes(), Neighbours(5)])
+    return Recipe(
+        "textbugger", bugs, Greedy(ByDeletion(), closest=similar), [KeepStopWords(), similar]
+    )
+
+
 def deepwordbug(max_distance: PositiveInt = 30) -> Recipe:
     """One typo in each of the words that matter most (Gao et al., 2018)."""
     rules = [KeepStopWords(), MaxDistance(max_distance)]
     return Recipe("deepwordbug", RandomTypos(), Greedy(ByUnknown()), rules)
+
+
+def charmer(
+    sites: PositiveInt = 10, rounds: PositiveInt = 10, alphabet: str = ascii_lowercase + " "
+) -> Recipe:
+    """The best typo at the most sensitive places, round by round (Abad Rocamora et al., 2024)."""
+    typos = EveryTypo(alphabet)
+    return Recipe("charmer", typos, Charmer(typos, sites, rounds), [MaxDistance(rounds)])

@@ -12,10 +12,10 @@ import numpy as np
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.victim import Account
+from robustkit.attacks.victim import GRADIENT_COST, Account
 from robustkit.models.base import Array
 from robustkit.runs.records import Outcome
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Edit, Fields, Text, Variant, align
 
 TIE = 1e-4
 """Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""
@@ -101,6 +101,7 @@ class Referee:
         }
         self._budget = case.limits.budget or math.inf
         self._asked = {case.text.fields}
+        self._gradients: set[Fields] = set()
         self._tried: dict[Fields, Scored] = {}
         self._likely_flips: dict[Fields, Scored] = {}
         self._refuted: dict[Fields, Scored] = {}
@@ -109,7 +110,7 @@ class Referee:
 
     @property
     def queries(self) -> int:
-        return len(self._asked)
+        return len(self._asked) + GRADIENT_COST * len(self._gradients)
 
     def score(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[list[Scored]]:
         """Score the variants that the limits and the rules allow, and drop the others.
@@ -136,6 +137,16 @@ class Referee:
             raise _Over
         return [result.value for result in self._grade(variants, outputs)]
 
+    def gradient(self, variant: Variant) -> Steps[list[Array]]:
+        """For each word of the original, the objective's gradient at its pieces, [piece, width]."""
+        if variant.fields not in self._gradients and self.queries + GRADIENT_COST > self._budget:
+            self._out_of_budget = True
+            raise _Over
+        self._gradients.add(variant.fields)
+        spans, values = yield from self._case.account.gradient(variant.fields, self.goal)
+        pieces = align(self.text, [span and variant.origin(*span) for span in spans])
+        return [values[indices].double().numpy() for indices in pieces]
+
     def allowed(self, variants: Iterable[Variant]) -> Steps[list[Variant]]:
         """The distinct variants that keep every limit and rule, against the original. Free."""
         kept = list({v.fields: v for v in variants if self._within_limits(v)}.values())
@@ -151,13 +162,18 @@ class Referee:
             self.text, sorted(self._editable), self.rng
         )
         for position, edits in sorted(proposed.items()):
-            if changes := list({edit.new: edit for edit in edits if edit.new != edit.old}.values()):
+            if changes := list(
+                {edit.new: edit for edit in edits if self._permitted(edit)}.values()
+            ):
                 self.candidates[position] = changes
         if self.candidates:
             with suppress(_Over):
                 yield from self._recipe.search.run(self)
             yield from self._settle(self._likely_flips.values())
         return Verdict(self._outcome(), self._flip or self._nearest(), self.queries)
+
+    def _permitted(self, edit: Edit) -> bool:
+        return edit.new != edit.old and all(rule.permits(edit) for rule in self._recipe.rules)
 
     def _within_limits(self, variant: Variant) -> bool:
         return (

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from rapidfuzz.distance import Levenshtein
 
 from robustkit.attacks.parts import Rule
+from robustkit.attacks.resources import Resources
+from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
-from robustkit.text import Variant, Word
+from robustkit.lexicon.synonyms import are_antonyms
+from robustkit.text import Edit, Variant, Word
 
 
 class KeepStopWords(Rule):
@@ -14,6 +17,27 @@ class KeepStopWords(Rule):
 
     def protects(self, word: Word) -> bool:
         return is_stop_word(word.text)
+
+
+@dataclass(frozen=True)
+class SamePartOfSpeech(Rule):
+    """A word is swapped within its class. With `loose`, nouns and verbs are one class."""
+
+    loose: bool
+
+    def prepare(self, resources: Resources) -> None:
+        part_of_speech("loads")
+
+    def permits(self, edit: Edit) -> bool:
+        classes = {part_of_speech(edit.old), part_of_speech(edit.new)}
+        return len(classes) == 1 or (self.loose and classes == {"NN", "VB"})
+
+
+class NoAntonyms(Rule):
+    """No word is swapped for one that WordNet opposes to it."""
+
+    def permits(self, edit: Edit) -> bool:
+        return not are_antonyms(edit.old.lower(), edit.new.lower())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """English parts of speech and inflection. Tags are the Penn Treebank's."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import lemminflect
@@ -7,7 +8,7 @@ from textblob.en import parser
 
 from robustkit.text import Text
 
-_UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
+UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
 
 
 class Reading(NamedTuple):
@@ -24,11 +25,17 @@ def tags(text: Text) -> list[str]:
     return [tag for _, tag in parser.find_tags(tokens)]
 
 
+@lru_cache(maxsize=65_536)
+def part_of_speech(word: str) -> str:
+    """A word's commonest class, as the first two letters of its tag: NN, VB, JJ, RB and so on."""
+    return str(parser.find_tags([word.lower()])[0][1][:2])
+
+
 def readings(word: str, tag: str) -> list[Reading]:
     """Every way to take a lower-case word. `tag` decides between forms that are spelled alike."""
     lemmas = lemminflect.getAllLemmas(word)
     found = []
-    for pos, universal in _UNIVERSAL.items():
+    for pos, universal in UNIVERSAL.items():
         found.append(Reading(word, pos, None))
         for lemma in lemmas.get(universal, ()):
             spellings = lemminflect.getAllInflections(lemma, universal)

@@ -1,4 +1,4 @@
-"""WordNet synonyms, inflected to fit."""
+"""WordNet's synonyms and antonyms, for words as they are inflected."""
 
 from functools import lru_cache
 
@@ -24,3 +24,12 @@ def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
     found = {inflect(other, form): True for other, form in listed}
     found |= {other: False for other, _ in listed if other not in found}
     return tuple((new, fits) for new, fits in found.items() if new and new.lower() != word)
+
+
+@lru_cache(maxsize=8192)
+def are_antonyms(word: str, other: str) -> bool:
+    """Whether WordNet opposes two lower-case words, in any of their readings."""
+    lemmas = {lemma for lemma, _, _ in readings(other, "")}
+    return any(
+        lemmas.intersection(wordnet.antonyms(lemma, pos)) for lemma, pos, _ in readings(word, "")
+    )

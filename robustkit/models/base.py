@@ -99,6 +99,10 @@ class Model:
         """
         raise self._refusal({Ability.GRADIENTS}, "Taking gradients")
 
+    def head(self) -> Array:
+        """[class, width]: the last linear layer, whose input is the sentence vector."""
+        raise self._refusal({Ability.GRADIENTS}, "Reading the head")
+
     def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
         """[layer, piece, width], where layer 0 is the output of the embeddings."""
         raise self._refusal({Ability.HIDDEN_STATES}, "Reading hidden states")

@@ -55,7 +55,7 @@ def load_pretrained(
         raise InputError(f"There is no folder {name}. Check the path.")
     source = str(path) if path.is_dir() else name
     try:
-        with _quiet():
+        with quiet():
             network, report = kind.from_pretrained(
                 source,
                 dtype=torch.float32,
@@ -83,7 +83,7 @@ def _explain(name: str, is_folder: bool, error: Exception) -> str:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hold back transformers' loading report, whose gist we tell ourselves. Downloads show."""
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()

@@ -55,14 +55,15 @@ class TransformerModel(Model):
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         self.require({Ability.SCORES}, "Classifying")
-        scores = np.zeros((len(texts), len(self.classes)))
+        rows: dict[int, Array] = {}
         for group in self._groups(texts):
             batch = self.tokenizer.padded([texts[row] for row in group], self.device)
             with mode(self.network), torch.no_grad():
-                scores[group] = two_or_more(self.network(**batch).logits).cpu().double().numpy()
+                rows.update(zip(group, self._outputs(batch).cpu().double().numpy(), strict=True))
+        scores = np.stack([rows[row] for row in range(len(texts))])
         if not np.isfinite(scores).all():
             raise RobustkitError(f"{self.name} returned NaN or an infinite score.")
-        if len(texts) > 1:
+        if len(texts) > 1 and self.classes:
             # A batch's shape moves the last bits, so a close call is made on the text alone.
             ranked = np.sort(scores, axis=1)
             for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < _CLOSE_CALL).tolist():
@@ -82,9 +83,16 @@ class TransformerModel(Model):
 
         table = self.network.get_input_embeddings()
         with mode(self.network), torch.enable_grad(), table.register_forward_hook(tap):
-            value = objective(two_or_more(self.network(**batch).logits)).sum()
+            value = objective(self._outputs(batch)).sum()
             (gradient,) = torch.autograd.grad(value, looked_up[0])
         return self._per_text(batch, lambda row, n: gradient[row, :n])
+
+    def head(self) -> Array:
+        self.require({Ability.GRADIENTS}, "Reading the head")
+        layers = [module for module in self.network.modules() if isinstance(module, nn.Linear)]
+        if not layers or layers[-1].out_features != self.network.config.num_labels:
+            raise InputError(f"{self.name} does not end in a linear layer over its classes.")
+        return np.asarray(two_or_more(layers[-1].weight.detach().T).T.cpu().double().numpy())
 
     def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
         batch, layers = self._inspect(texts, "hidden_states")
@@ -120,6 +128,9 @@ class TransformerModel(Model):
     ) -> Scorer:
         own = Scorer(self.arithmetic, self.logits)
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
+
+    def _outputs(self, batch: Any) -> Tensor:
+        return two_or_more(self.network(**batch).logits)
 
     def _groups(self, texts: Sequence[Fields]) -> list[list[int]]:
         """The texts that go through the network together."""

@@ -161,6 +161,9 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         if used.search == used.verdicts:
             how = "Ran on the model's own forward pass."
         lines.append(plain(f"{how} {used.note or ''}".strip(), "dim"))
+    if run.resources:
+        named = "; ".join(f"{role}: {name}" for role, name in run.resources.items())
+        lines.append(plain(f"{named[0].upper()}{named[1:]}.", "dim"))
     if summary.status != "finished":
         left = f"{summary.rows:,} of {count(run.data.sampled, 'row')} done"
         lines.append(plain(f"Unfinished: {left}. The same command resumes.", "bold yellow"))

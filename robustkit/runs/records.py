@@ -87,6 +87,7 @@ class AttackRun(Record):
     data: DataInfo
     settings: AttackSettings
     recipes: dict[str, str]
+    resources: dict[str, str] = {}
     versions: dict[str, str]
     arithmetic: Arithmetic | None = None
     fingerprints: Fingerprints

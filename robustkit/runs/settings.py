@@ -1,5 +1,6 @@
 """Every option, declared once: for Python, the command line, a config file and the record."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -12,6 +13,11 @@ def _names(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 """A list, or one string with commas."""
+
+
+FilePath = Annotated[
+    str, BeforeValidator(lambda path: str(path) if isinstance(path, PurePath) else path)
+]
 
 
 def option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
@@ -69,6 +75,9 @@ class AttackSettings(RunSettings, ModelSettings, DataSettings):
     max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
     max_edit_rate: float | None = option(
         None, "R", "Share of words that may change: rounded down, at least one.", gt=0, le=1
+    )
+    vectors: FilePath | None = option(
+        None, "FILE", "Word vectors as text, such as the counter-fitted ones."
     )
     edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
 

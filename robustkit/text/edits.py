@@ -55,6 +55,17 @@ class Variant:
             after = (field, start)
         return tuple(fields)
 
+    def origin(self, field: int, start: int, end: int) -> tuple[int, int, int]:
+        """Where a span of the edited text comes from in the original."""
+        shift = 0
+        for edit in (edit for edit in self.edits if edit.field == field):
+            if end <= edit.start + shift:
+                break
+            if start < edit.start + shift + len(edit.new):
+                return edit.span
+            shift += len(edit.new) - len(edit.old)
+        return field, start - shift, end - shift
+
     @cached_property
     def positions(self) -> frozenset[int]:
         """The original words that the edits touch."""

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, best_of
+from robustkit.attacks.referee import Referee, Scored, best_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
+from robustkit.attacks.similarity import Similar
 from robustkit.models.base import Ability
-from robustkit.text import Edit
+from robustkit.text import Edit, Variant
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,12 @@ class Greedy(Search):
 
     `passes` has an entry for each visit of the words, in which a word may change again: None to try
     all of its candidates, or a number to try only as many of those that do best alone.
+    Where several candidates flip, `closest`, one of the recipe's rules, picks the most similar.
     """
 
     ranking: Ranking
     passes: tuple[int | None, ...] = (None,)
+    closest: Similar | None = None
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -31,9 +34,17 @@ class Greedy(Search):
         for shortlist in self.passes:
             for position in order:
                 edits = yield from _best_alone(referee, referee.candidates[position], shortlist)
-                results = yield from referee.score(map(current.variant.edit, edits))
+                results = yield from self._try(referee, list(map(current.variant.edit, edits)))
                 if results and (best := best_of(results)).beats(current):
                     current = best
+
+    def _try(self, referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
+        if self.closest is not None:
+            results = yield from referee.score(variants, stop=False)
+            flips = [result.variant for result in results if result.flipped]
+            for index in heaviest_first(dict(enumerate((yield from self.closest.measure(flips))))):
+                yield from referee.score([flips[index]])
+        return (yield from referee.score(variants))
 
 
 def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps[list[Edit]]:

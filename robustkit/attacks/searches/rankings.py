@@ -1,6 +1,7 @@
 """Orders in which to visit the words that have candidates."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from robustkit.attacks.parts import Part
 from robustkit.attacks.referee import TIE, Referee, best_of
 from robustkit.attacks.scheduler import Steps
-from robustkit.models.base import Ability
-from robustkit.text import Edit, Variant
+from robustkit.models.base import Ability, Array
+from robustkit.text import Edit, Variant, Word
 
 
 class Ranking(Part, ABC):
@@ -33,12 +34,42 @@ class ByUnknown(Ranking):
     """By the objective when the word is replaced with the model's unknown token."""
 
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
-        words, positions = referee.text.words, list(referee.candidates)
-        blanks = [
-            Edit.of(words[position], referee.unknown_token, "probe") for position in positions
-        ]
-        values = yield from referee.probe([Variant(referee.text, (blank,)) for blank in blanks])
-        return dict(zip(positions, values, strict=True))
+        return _replacing(referee, referee.unknown_token)
+
+
+class ByDeletion(Ranking):
+    """By the objective when the word is left out."""
+
+    def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
+        return _replacing(referee, "")
+
+
+def _replacing(referee: Referee, filler: str) -> Steps[dict[int, float]]:
+    def blank(word: Word) -> Variant:
+        field, start, end, _ = word
+        string = referee.text.fields[field]
+        end += not filler and string[end : end + 1] == " "  # a deleted word leaves no double space
+        return Variant(referee.text, (Edit(field, start, end, string[start:end], filler, "probe"),))
+
+    values = yield from referee.probe([blank(referee.text.words[p]) for p in referee.candidates])
+    return dict(zip(referee.candidates, values, strict=True))
+
+
+@dataclass(frozen=True)
+class ByGradient(Ranking):
+    """By the L1 norm of the objective's gradient: summed over a word's pieces, or of their mean."""
+
+    mean: bool = False
+    needs: ClassVar[frozenset[Ability]] = frozenset({Ability.SCORES, Ability.GRADIENTS})
+
+    def weigh(self, referee: Referee, at: Variant | None = None) -> Steps[dict[int, float]]:
+        by_word = yield from referee.gradient(at or referee.start.variant)
+        norms = {p: self._norm(by_word[p]) if len(by_word[p]) else 0.0 for p in referee.candidates}
+        largest = max(norms.values(), default=0.0) or 1.0  # so that ties do not depend on the scale
+        return {position: norm / largest for position, norm in norms.items()}
+
+    def _norm(self, pieces: Array) -> float:
+        return float(np.abs(pieces.mean(axis=0) if self.mean else pieces).sum())
 
 
 class ByWeightedSaliency(Ranking):
@@ -54,10 +85,10 @@ class ByWeightedSaliency(Ranking):
             swaps = map(referee.start.variant.edit, referee.candidates[position])
             if results := (yield from referee.score(swaps)):
                 # The product's logarithm, less the softmax's constant, which moves no rank.
-                salient = np.exp(_log_probability(saliency[position]))
-                weights[position] = float(salient + _log_probability(best_of(results).value))
+                salient = np.exp(log_probability(saliency[position]))
+                weights[position] = float(salient + log_probability(best_of(results).value))
         return weights
 
 
-def _log_probability(log_odds: float) -> float:
+def log_probability(log_odds: float) -> float:
     return -float(np.logaddexp(0, -log_odds))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability
 
@@ -19,6 +20,10 @@ class HoldingBack(Search):
     @property
     def needs(self) -> frozenset[Ability]:
         return self.first.needs | self.then.needs
+
+    def prepare(self, resources: Resources) -> None:
+        self.first.prepare(resources)
+        self.then.prepare(resources)
 
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates

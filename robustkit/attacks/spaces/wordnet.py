@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from random import Random
 
 from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
+from robustkit.attacks.spaces.words import swaps
 from robustkit.lexicon import grammar
 from robustkit.lexicon.synonyms import synonyms
-from robustkit.text import Edit, Text, Word, copy_case
+from robustkit.text import Edit, Text, Word
 
 
 class WordNet(Space):
@@ -16,7 +18,7 @@ class WordNet(Space):
     Those of kind `synonym` have its inflection too; those of kind `lemma` are as in WordNet.
     """
 
-    def prepare(self) -> None:
+    def prepare(self, resources: Resources) -> None:
         grammar.tags(Text(("The tagger and the tables load on first use",)))
         synonyms("loads", "VBZ")
 
@@ -26,9 +28,6 @@ class WordNet(Space):
 
 
 def _swaps(word: Word, tag: str) -> list[Edit]:
-    if len(word.text) == 1:  # a letter's senses are symbols: I for iodine, A for a vitamin
-        return []
-    return [
-        Edit.of(word, copy_case(word.text, other), "synonym" if inflected else "lemma")
-        for other, inflected in synonyms(word.text.lower(), tag)
-    ]
+    found = synonyms(word.text.lower(), tag)
+    inflected, bare = ([other for other, fits in found if fits == each] for each in (True, False))
+    return swaps(word, inflected, "synonym") + swaps(word, bare, "lemma")

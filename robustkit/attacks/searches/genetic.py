@@ -1,0 +1,57 @@
+"""Genetic search (Alzantot et al., 2018)."""
+
+import math
+from dataclasses import dataclass
+
+from robustkit.attacks.parts import Search
+from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.rankings import log_probability
+from robustkit.text import Variant
+
+
+@dataclass(frozen=True)
+class Genetic(Search):
+    """The fittest member lives on; the others are children of parents drawn by fitness."""
+
+    population: int
+    generations: int
+    temperature: float = 0.3
+
+    def run(self, referee: Referee) -> Steps[None]:
+        members = yield from _mutate(referee, [referee.start.variant] * self.population)
+        for _ in range(self.generations - 1):
+            if not members:
+                return
+            fitness = [
+                math.exp(math.exp(log_probability(m.value)) / self.temperature) for m in members
+            ]
+            children = [
+                _cross(referee, *referee.rng.choices(members, fitness, k=2))
+                for _ in range(self.population - 1)
+            ]
+            members = [best_of(members), *(yield from _mutate(referee, children))]
+
+
+def _cross(referee: Referee, mother: Scored, father: Scored) -> Variant:
+    """Each word from either parent. Past the cap, edits are dropped at random."""
+    parents = [{edit.span: edit for edit in parent.variant.edits} for parent in (mother, father)]
+    drawn = (referee.rng.choice(parents).get(span) for span in sorted(parents[0] | parents[1]))
+    edits = [edit for edit in drawn if edit]
+    return referee.start.variant.edit(
+        *referee.rng.sample(edits, int(min(len(edits), referee.max_edits)))
+    )
+
+
+def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
+    """Each variant with the best candidate at a random unedited word, if the cap leaves room."""
+    options = []
+    for variant in variants:
+        free = [position for position in referee.candidates if position not in variant.positions]
+        room = free and variant.size < referee.max_edits
+        edits = referee.candidates[referee.rng.choice(free)] if room else []
+        options.append([variant.edit(edit) for edit in edits] or [variant])
+    results = yield from referee.score(variant for each in options for variant in each)
+    scored = {result.variant.fields: result for result in results}
+    kept = ([scored[v.fields] for v in each if v.fields in scored] for each in options)
+    return [best_of(each) for each in kept if each]

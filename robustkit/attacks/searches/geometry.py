@@ -1,0 +1,84 @@
+"""The Geometry Attack's search (Meng and Wattenhofer, 2020; Meng et al., 2022)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.attacks.goals import Predict
+from robustkit.attacks.parts import Cap, Search
+from robustkit.attacks.referee import Referee, Scored
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.rankings import ByGradient, heaviest_first
+from robustkit.models.base import Ability, Array
+
+_NEEDS = frozenset({Ability.SCORES, Ability.GRADIENTS})
+
+
+def deepfool(logits: Array, head: Array, rivals: NDArray[np.bool_]) -> Array:
+    """The direction of DeepFool's step to the nearest rival, as weights on the logits.
+
+    The sentence vector v is the input of the last linear layer, `head` [class, width]. On a linear
+    layer DeepFool ends after one step, along n = (W_k - W_a) / |W_k - W_a|. So a candidate's
+    projection (v' - v) . n equals (z' - z) . weights, and needs its logits z' alone.
+    """
+    own = int(np.where(rivals, -np.inf, logits).argmax())
+    norms = np.maximum(np.linalg.norm(head - head[own], axis=1), 1e-12)
+    rival = int(np.where(rivals, (logits[own] - logits) / norms, np.inf).argmin())
+    weights = np.zeros(len(logits))
+    weights[rival], weights[own] = 1 / norms[rival], -1 / norms[rival]
+    return weights
+
+
+@dataclass
+class Geometry(Search):
+    """Visit the words by gradient; keep the swap that goes furthest toward the nearest boundary."""
+
+    visits: Cap
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return _NEEDS
+
+    def prepare(self, resources: Resources) -> None:
+        self._head = resources.model.head()
+
+    def run(self, referee: Referee) -> Steps[None]:
+        assert isinstance(referee.goal, Predict)
+        current = referee.start
+        order = heaviest_first((yield from ByGradient().weigh(referee)))
+        for position in order[: int(self.visits.limit(len(referee.text.words)))]:
+            direction = deepfool(current.outputs, self._head, referee.goal.wanted)
+            current = yield from _furthest(referee, current, position, direction)
+
+
+@dataclass(frozen=True)
+class LabelFreeGeometry(Search):
+    """The same for an objective without a boundary: each round follows its gradient afresh."""
+
+    rounds: int
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return _NEEDS
+
+    def run(self, referee: Referee) -> Steps[None]:
+        current, left = referee.start, set(referee.candidates)
+        for _ in range(self.rounds):
+            if not left or current.variant.size >= referee.max_edits:
+                return
+            weights = yield from ByGradient().weigh(referee, current.variant)
+            position = heaviest_first({position: weights[position] for position in left})[0]
+            left.remove(position)
+            (direction,) = referee.goal.gradient(current.outputs[None])
+            current = yield from _furthest(referee, current, position, direction)
+
+
+def _furthest(referee: Referee, current: Scored, position: int, direction: Array) -> Steps[Scored]:
+    """The swap with the largest projection on the direction, if that is positive."""
+    results = yield from referee.score(map(current.variant.edit, referee.candidates[position]))
+    direction = direction / max(float(np.linalg.norm(direction)), 1e-300)
+    options = [current, *results]  # staying put projects to 0, and wins a tie
+    projections = (float((option.outputs - current.outputs) @ direction) for option in options)
+    return options[heaviest_first(dict(enumerate(projections)))[0]]

@@ -1,0 +1,64 @@
+"""Search on labels alone, after Maheshwary et al. (2021)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from robustkit.attacks.parts import Search
+from robustkit.attacks.referee import Referee
+from robustkit.attacks.scheduler import Steps
+from robustkit.models.base import Ability
+from robustkit.text import Edit, Variant
+
+_AT_ONCE = 8  # texts in a request; fewer waste less after a flip, more fill batches better
+
+
+@dataclass(frozen=True)
+class HardLabel(Search):
+    """Swap words at random until the label flips, then restore every word that can be restored.
+
+    It reads whether a text flips and never a score, so masking the scores does not blunt it.
+    """
+
+    draws: int
+    redraws: int
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.LABELS})
+
+    def run(self, referee: Referee) -> Steps[None]:
+        flip = yield from _first_flip(referee, (_draw(referee) for _ in range(self.draws)))
+        while flip is not None and flip.size > 1:
+            smaller = yield from _first_flip(referee, (_without(flip, e) for e in flip.edits))
+            flip = smaller or (yield from _first_flip(referee, self._trades(referee, flip)))
+
+    def _trades(self, referee: Referee, flip: Variant) -> list[Variant]:
+        """One word restored and another drawn again, in the hope that it does the work of both."""
+        trades = []
+        for _ in range(self.redraws):
+            rest = _without(flip, referee.rng.choice(flip.edits))
+            position = referee.rng.choice(sorted(rest.positions))
+            trades.append(rest.edit(referee.rng.choice(referee.candidates[position])))
+        return trades
+
+
+def _draw(referee: Referee) -> Variant:
+    count = int(min(len(referee.candidates), referee.max_edits))
+    positions = referee.rng.sample(list(referee.candidates), count)
+    return referee.start.variant.edit(
+        *(referee.rng.choice(referee.candidates[p]) for p in positions)
+    )
+
+
+def _without(variant: Variant, edit: Edit) -> Variant:
+    return variant.edit(edit._replace(new=edit.old))
+
+
+def _first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
+    upcoming = iter(variants)
+    while some := list(islice(upcoming, _AT_ONCE)):
+        for result in (yield from referee.score(some, stop=False)):
+            if result.flipped:
+                return result.variant
+    return None

@@ -1,0 +1,70 @@
+"""Sentence similarity, as a rule."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from robustkit.attacks.parts import Rule
+from robustkit.attacks.resources import ENCODER, Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.text import Edit, Variant
+
+
+@dataclass
+class Similar(Rule):
+    """The encoder's cosine between the edited text and the original is at least `cosine`.
+
+    With a `window`, that many words around each edit are compared, and a text with fewer words is
+    not tested. With `each_alone`, an edit is tested without the variant's other edits.
+    """
+
+    cosine: float
+    window: int | None = None
+    each_alone: bool = False
+    encoder: str = ENCODER
+
+    def prepare(self, resources: Resources) -> None:
+        self._embed = resources.embeddings(self.encoder)
+
+    def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
+        cosines = yield from self._lowest([list(self._tested(variant)) for variant in variants])
+        return [v for v, cosine in zip(variants, cosines, strict=True) if cosine >= self.cosine]
+
+    def measure(self, variants: Sequence[Variant]) -> Steps[list[float]]:
+        """The cosine of each whole text with its original; of a pair, the lower."""
+        return (yield from self._lowest([list(_whole(variant)) for variant in variants]))
+
+    def _lowest(self, pairs: list[list[tuple[str, str]]]) -> Steps[list[float]]:
+        texts = list(dict.fromkeys(text for each in pairs for pair in each for text in pair))
+        vectors = dict(zip(texts, (yield from self._embed.ask(texts)), strict=True))
+        return [
+            min((float(vectors[a] @ vectors[b]) for a, b in each), default=1.0) for each in pairs
+        ]
+
+    def _tested(self, variant: Variant) -> Iterator[tuple[str, str]]:
+        for part in (
+            [Variant(variant.text, (e,)) for e in variant.edits] if self.each_alone else [variant]
+        ):
+            if self.window is None:
+                yield from _whole(part)
+            else:
+                yield from filter(None, (_around(part, edit, self.window) for edit in part.edits))
+
+
+def _whole(variant: Variant) -> Iterator[tuple[str, str]]:
+    return ((a, b) for a, b in zip(variant.text.fields, variant.fields, strict=True) if a != b)
+
+
+def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None:
+    """The `window` words centred on an edit, shifted at the ends, before and after editing."""
+    words = [word for word in variant.text.words if word.field == edit.field]
+    if len(words) < window:
+        return None
+    at = sum(word.end <= edit.start for word in words)
+    first = min(max(at - window // 2, 0), len(words) - window)
+    start, end = words[first].start, words[first + window - 1].end
+    inside = (
+        e for e in variant.edits if e.field == edit.field and start <= e.start <= e.end <= end
+    )
+    original = variant.text.fields[edit.field]
+    edited = Variant(variant.text, tuple(inside)).fields[edit.field]
+    return original[start:end], edited[start : len(edited) - (len(original) - end)]

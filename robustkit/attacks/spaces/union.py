@@ -1,0 +1,26 @@
+"""Several spaces as one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.text import Text
+
+
+@dataclass(frozen=True)
+class Union(Space):
+    spaces: Sequence[Space]
+
+    def prepare(self, resources: Resources) -> None:
+        for space in self.spaces:
+            space.prepare(resources)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        merged: Candidates = {}
+        for space in self.spaces:
+            for position, edits in (yield from space.propose(text, positions, rng)).items():
+                merged.setdefault(position, []).extend(edits)
+        return merged

@@ -1,0 +1,77 @@
+"""Word vectors and their nearest neighbours."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.core.errors import InputError
+from robustkit.core.files import reading
+
+Matrix = NDArray[np.float32]
+
+MOST_WORDS = 200_000  # of a file; the published ones list the commonest words first
+NEIGHBOURS = 100
+
+
+def unit(vectors: Matrix) -> Matrix:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
+
+
+class Vectors:
+    """Lower-case words with unit vectors. `source` names them in a run's record."""
+
+    def __init__(self, words: Sequence[str], matrix: Matrix, source: str) -> None:
+        self.words, self.matrix, self.source = list(words), unit(matrix), source
+        self._rows = {word: row for row, word in enumerate(self.words)}
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256("\n".join(self.words).encode() + self.matrix.data).hexdigest()[:16]
+
+    def neighbours(self, words: Sequence[str]) -> list[list[tuple[str, float]]]:
+        """Each word's nearest others with their cosines, nearest first. Unknown words have none."""
+        known = [word for word in words if word in self._rows]
+        # Rounded, so that the batch's shape cannot reorder near ties.
+        cosines = (self.matrix[[self._rows[word] for word in known]] @ self.matrix.T).round(4)
+        found = {}
+        for word, row in zip(known, cosines, strict=True):
+            count = min(NEIGHBOURS + 1, len(row))
+            nearest = sorted(np.argpartition(-row, count - 1)[:count], key=lambda i: (-row[i], i))
+            found[word] = [(self.words[i], float(row[i])) for i in nearest if self.words[i] != word]
+        return [found.get(word, []) for word in words]
+
+
+def read_vectors(path: Path) -> Vectors:
+    """A word and its numbers on each line, as GloVe, fastText and the counter-fitted set come."""
+    rows: dict[str, Matrix] = {}
+    for word, vector in islice(_entries(path), MOST_WORDS):
+        rows.setdefault(word.lower(), vector)
+    if not rows:
+        raise InputError(f"{path} holds no vectors. Each line must be a word and its numbers.")
+    return Vectors(list(rows), np.stack(list(rows.values())), path.name)
+
+
+def _entries(path: Path) -> Iterator[tuple[str, Matrix]]:
+    width = None
+    with reading(path) as file:
+        for number, line in enumerate(file, 1):
+            parts = [part for part in line.rstrip("\r\n").replace("\t", " ").split(" ") if part]
+            is_size_header = width is None and len(parts) == 2 and "".join(parts).isdecimal()
+            if not parts or is_size_header:
+                continue
+            width = width or len(parts) - 1
+            try:
+                vector = np.array(parts[1:], dtype=np.float32)
+            except ValueError:
+                if number > 1 and len(parts) > width + 1:
+                    continue  # a phrase, such as GloVe's ". . .", which no word is looked up as
+                vector = np.array([np.nan], dtype=np.float32)
+            if width < 2 or len(vector) != width or not np.isfinite(vector).all():
+                raise InputError(
+                    f"{path}, line {number}: expected a word and {width if width > 1 else 'its'} "
+                    f"numbers, separated by spaces, but it starts {line.strip()[:40]!r}."
+                )
+            yield parts[0], vector
