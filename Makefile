@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
 
-.PHONY: demo test test-full lint bench bench-memory study
+.PHONY: demo test test-full test-textattack lint bench bench-memory study
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -12,8 +12,13 @@ demo: $(READY)
 test: lint
 	$(BIN)/pytest -q -m "not slow"
 
-test-full: lint
+test-full: lint test-textattack
 	$(BIN)/pytest -q
+
+# The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
+test-textattack: .bench/env/.installed
+	.bench/env/bin/pytest -q tests/test_bridge.py tests/test_transformers.py tests/test_fast_path.py \
+		tests/test_semattack.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -39,11 +44,11 @@ $(READY): pyproject.toml
 
 # TextAttack holds transformers under 5, so it gets an environment of its own. uv resolves it in
 # a minute, where pip backtracks for over ten.
-.bench/env/.installed:
+.bench/env/.installed: pyproject.toml
 	$(PYTHON) -m venv .bench/env
 	.bench/env/bin/pip install -q $(TORCH) uv
 	.bench/env/bin/uv pip install -q --python .bench/env/bin/python \
-		textattack==0.3.11 flair==0.15.1 "transformers<5"
+		-e ".[textattack]" textattack==0.3.11 flair==0.15.1 pytest hypothesis
 	touch $@
 
 # nltk reads only private, unlinked files, which those of a conda package are not.

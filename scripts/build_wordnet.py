@@ -1,22 +1,23 @@
 """Builds the bundled WordNet tables from Debian's `wordnet-base` package.
 
     apt-get install wordnet-base
-    python scripts/build_wordnet.py /usr/share/wordnet
+    python -m scripts.build_wordnet /usr/share/wordnet
 
 A line is `lemma`, part of speech (n, v, a, r) and senses, separated by tabs. `|` separates the
 senses, commonest first, and `,` the words of a sense, head word first. Phrases are left out.
-The table of antonyms has the words of all opposed senses in place of the senses.
+The table of antonyms has the words of all opposed senses in place of the senses. The examples
+are the sentences that WordNet quotes in its glosses, one a line.
 """
 
 import argparse
-import gzip
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-TABLES = Path(__file__).parents[1] / "robustkit" / "lexicon" / "tables"
+from scripts.tables import TABLES, write
+
 PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 
 
@@ -58,8 +59,13 @@ def antonyms(source: Path) -> Iterator[str]:
                 yield f"{word}\t{pos}\t{','.join(sorted(others))}\n"
 
 
-def write(name: str, lines: Iterator[str]) -> None:
-    (TABLES / name).write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
+def examples(source: Path) -> Iterator[str]:
+    found: set[str] = set()
+    for suffix in PARTS_OF_SPEECH.values():
+        for fields in records(source / f"data.{suffix}"):
+            gloss = " ".join(fields[fields.index("|") :])
+            found.update(quoted.strip() for quoted in re.findall(r'[;:] "([^"]+)"', gloss))
+    return (f"{example}\n" for example in sorted(found) if " " in example)
 
 
 def main() -> None:
@@ -68,6 +74,7 @@ def main() -> None:
     source = parser.parse_args().source
     write("wordnet.tsv.gz", senses(source))
     write("antonyms.tsv.gz", antonyms(source))
+    write("examples.txt.gz", examples(source))
     lines = (source / "data.adv").read_text(encoding="utf-8").splitlines()
     notice = (re.sub(r"^ +\d+ ?", "", line).rstrip() for line in lines if line.startswith(" "))
     (TABLES / "wordnet.LICENSE").write_text("\n".join(notice) + "\n", encoding="utf-8")

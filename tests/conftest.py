@@ -1,8 +1,11 @@
 import itertools
 import os
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+import transformers
 from hypothesis import settings
 from typer.testing import CliRunner
 
@@ -47,6 +50,24 @@ def cli():
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     return toys.save(toys.tiny(), tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def helpers(tmp_path_factory):
+    """Tiny stand-ins for the word vectors and the helper models."""
+    folder = tmp_path_factory.mktemp("helpers")
+    words = sorted(
+        {word for text in toys.SENTENCES for word in re.findall(r"[a-z]+", text.lower())}
+    )
+    numbers = np.random.default_rng(0).normal(size=(len(words), 3))
+    lines = (f"{word} {x} {y} {z}" for word, (x, y, z) in zip(words, numbers, strict=True))
+    (folder / "vectors.txt").write_text("\n".join(lines))
+    return {
+        "vectors": folder / "vectors.txt",
+        "masked_lm": toys.save(toys.tiny(kind=transformers.AutoModelForMaskedLM), folder / "mlm"),
+        "encoder": toys.save(toys.tiny(kind=transformers.AutoModel), folder / "encoder"),
+        "bert": str(folder / "encoder"),
+    }
 
 
 @pytest.fixture

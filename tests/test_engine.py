@@ -14,12 +14,7 @@ from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
 from robustkit.models import Ability, Model
 from robustkit.models.base import Scorer
 from robustkit.text import Edit
-from tests.toys import SENTENCES, Keywords, Suffix, recipe, tiny
-
-
-def only(result):
-    (row,) = result.rows()
-    return row
+from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, tiny
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """One contract over every named attack, on tiny models, and each search on a known answer."""
 
 import inspect
-import re
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +28,11 @@ from robustkit.models import load_model
 from robustkit.models.helpers import Blanks, MaskedLanguageModel
 from robustkit.models.projection import Projected
 from robustkit.text import Edit, Text, Variant
-from tests.toys import SENTENCES, Keywords, Suffix, recipe, save, tiny
+from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, save, tiny
 
 ROWS = [*SENTENCES[:5], " ".join(SENTENCES[5:7])]
 CAPS = {
+    "semattack": Cap(0.25),
     "geometry": Cap(0.4),
     "bert-attack": Cap(0.4),
     "a2t": Cap(0.1, least=4),
@@ -42,30 +42,11 @@ DISTANCES = {"deepwordbug": 30, "charmer": 10}
 WITH_VECTORS = {"geometry", "textfooler", "a2t", "genetic", "hard-label", "textbugger"}
 
 
-@pytest.fixture(scope="module")
-def helpers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("helpers")
-    words = sorted({word for text in SENTENCES for word in re.findall(r"[a-z]+", text.lower())})
-    numbers = np.random.default_rng(0).normal(size=(len(words), 3))
-    lines = (f"{word} {x} {y} {z}" for word, (x, y, z) in zip(words, numbers, strict=True))
-    (folder / "vectors.txt").write_text("\n".join(lines))
-    return {
-        "vectors": folder / "vectors.txt",
-        "masked_lm": save(tiny(kind=transformers.AutoModelForMaskedLM), folder / "mlm"),
-        "encoder": save(tiny(kind=transformers.AutoModel), folder / "encoder"),
-    }
-
-
 def options_for(name, helpers):
     parameters = inspect.signature(ATTACKS[name]).parameters
     given = {f"{name}.{key}": value for key, value in helpers.items() if key in parameters}
     vectors = helpers["vectors"] if name in WITH_VECTORS else None
     return {"attack": name, "set": given, "vectors": vectors, "precision": "full"}
-
-
-def only(result):
-    (row,) = result.rows()
-    return row
 
 
 @pytest.mark.parametrize("name", list(ATTACKS))
@@ -106,7 +87,7 @@ def test_every_recipe_takes_pairs_targets_and_caps_in_any_batch(attack, helpers,
     assert all(a.words_changed <= 2 and all(e.field == 1 for e in a.edits) for a in attempts)
 
 
-@pytest.mark.parametrize("name", ["geometry", "a2t"])
+@pytest.mark.parametrize("name", ["semattack", "geometry", "a2t"])
 def test_a_gradient_attack_refuses_a_function(attack, name):
     with pytest.raises(InputError, match=f"{name} needs gradients"):
         attack(Keywords({}), ["a text"], attack=name)

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robustkit.text import Edit, Text, Variant, align, copy_case, graphemes
+from robustkit.text.diff import diff
 
 FAMILY = "👨‍👩‍👧"
 
@@ -106,3 +107,23 @@ def test_pieces_align_with_words():
     text = Text(("unfunny, cut", "no"))
     pieces = [None, (0, 0, 2), (0, 2, 7), (0, 7, 8), None, (1, 0, 2), None]
     assert align(text, pieces) == [[1, 2], [], [5]]
+
+
+@pytest.mark.parametrize(
+    ("edited", "changes"),
+    [
+        ("The  dull movie, truly.", [("good", "dull"), ("film", "movie")]),
+        ("The  go od film, truly.", [("good", "go od")]),
+        ("The  film, truly.", [("good ", "")]),
+        ("The  good film, truly so.", [("", " so")]),
+        ("The  good film; truly.", [(", ", "; ")]),
+    ],
+)
+def test_a_diff_names_the_words_that_changed(edited, changes):
+    found = diff(Text(("The  good film, truly.",)), (edited,), "x")
+    assert [(edit.old, edit.new) for edit in found.edits] == changes
+
+
+@given(*[st.text("ab -,好", max_size=12)] * 4)
+def test_a_diff_rebuilds_any_text(a, b, c, d):
+    assert diff(Text((a, b)), (c, d), "x").fields == (c, d)

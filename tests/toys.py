@@ -57,11 +57,11 @@ def recipe(space, search=None, name="toy", **parts):
     return Recipe(name, space, search or Greedy(ByUnknown()), **parts)
 
 
-def word_piece():
+def word_piece(characters=""):
     specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     words = sorted({word for text in SENTENCES for word in re.findall(r"\w+|\S", text.lower())})
     letters = "abcdefghijklmnopqrstuvwxyz"
-    pieces = dict.fromkeys([*specials, *letters, *(f"##{c}" for c in letters), *words])
+    pieces = dict.fromkeys([*specials, *letters, *(f"##{c}" for c in letters), *words, *characters])
     raw = Tokenizer(models.WordPiece({p: i for i, p in enumerate(pieces)}, unk_token="[UNK]"))
     raw.normalizer = normalizers.BertNormalizer()
     raw.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
@@ -89,10 +89,10 @@ def _wrap(raw, specials):
     )
 
 
-def tiny(architecture="bert", seed=0, kind=None, **overrides):
+def tiny(architecture="bert", seed=0, kind=None, characters="", **overrides):
     """A random two-layer network, with weights large enough that its scores vary."""
     pieces = architecture in ("bert", "distilbert", "electra")
-    tokenizer = word_piece() if pieces else byte_level()
+    tokenizer = word_piece(characters) if pieces else byte_level()
     typed = ["token_type_ids"] if architecture in ("bert", "electra") else []
     tokenizer.model_input_names = ["input_ids", *typed, "attention_mask"]
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -117,3 +117,8 @@ def save(pair, folder):
     for part in pair:
         part.save_pretrained(folder)
     return str(folder)
+
+
+def only(result):
+    (row,) = result.rows()
+    return row

@@ -2,6 +2,7 @@
 
 import inspect
 
+from robustkit.attacks.bridge import PREFIX
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.models import Ability
 from robustkit.reports.catalog import Entry
@@ -9,7 +10,9 @@ from robustkit.reports.catalog import Entry
 
 def catalog() -> dict[str, list[Entry]]:
     """The methods of each kind, with what they need of a model and what `--set` can change."""
-    return {"attacks": [_attack(name) for name in ATTACKS]}
+    about = "One of TextAttack's own recipes, under our referee. Needs robustkit[textattack]."
+    bridge = Entry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
+    return {"attacks": [*map(_attack, ATTACKS), bridge]}
 
 
 def _attack(name: str) -> Entry:

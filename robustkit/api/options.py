@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -62,6 +63,9 @@ def configure(
 
 def _rejected(option: str, error: ValidationError) -> InputError:
     problem = error.errors()[0]
+    if problem["type"] == "literal_error":
+        choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
+        return unknown(f"value for {option}:", str(problem["input"]), choices)
     return InputError(f"{option} cannot be {problem['input']!r}. {problem['msg']}.")
 
 

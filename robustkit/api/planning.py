@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
+from robustkit.api.equipping import equip, read_supplies
+from robustkit.attacks.bridge import PREFIX, textattack_recipe
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.referee import Limits
-from robustkit.attacks.resources import Resources
-from robustkit.core.errors import InputError, listing, unknown
+from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
 from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows, load_dataset
 from robustkit.data.labels import match_label, match_labels
-from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import Model, load_model
 from robustkit.models.loading import absolute_name
 from robustkit.runs.records import AttackRun, DataInfo, Fingerprints, ModelInfo
@@ -56,7 +56,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
             f"Column {dataset.text_columns[0]!r} of {dataset.table.name} has no text in any row "
             "of the sample. Name the text's column with --text-column."
         )
-    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+    supplies = read_supplies(settings, dataset, field)
 
     model = open_model(source, settings)
     model.prepare(samples, dataset.labels())
@@ -64,11 +64,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         model.require(recipe.search.needs, by=recipe.name)
     classes = match_labels(dataset, model.classes)
     target = _target(settings.target, model)
-    resources = Resources(model, vectors)
-    for recipe in recipes:
-        recipe.prepare(resources)
-    if vectors and "word vectors" not in resources.used:
-        raise InputError(f"--vectors is not used by {listing(settings.attack)}. Leave it out.")
+    resources = equip(recipes, model, supplies, settings)
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = [recipe.edit_set() for recipe in recipes]
@@ -76,6 +72,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         started=datetime.now(UTC).replace(microsecond=0),
         model=ModelInfo(name=model.name, source=model_source(source), classes=model.classes),
         data=_data_info(data, dataset, len(rows), classes, model.classes),
+        language=supplies.language,
         settings=settings,
         recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
         resources=resources.used,
@@ -116,6 +113,7 @@ def _settings_and_recipes(options: dict[str, Any]) -> tuple[AttackSettings, list
         options = options | {"attack": [getattr(each, "name", each) for each in asked]}
     settings = opt.validate(AttackSettings, options)
     names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
+    own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
     builders = {name: ATTACKS[name] for name in names if name not in own}
     arguments = opt.configure(builders, settings.set)
     recipes = [own.get(name) or builders[name](**arguments[name]) for name in names]

@@ -1,5 +1,6 @@
 """The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
 
+from robustkit.attacks.bridge import textattack_wrapper
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
 from robustkit.attacks.referee import Referee, Scored, best_of
@@ -19,4 +20,5 @@ __all__ = [
     "Steps",
     "WordSpace",
     "best_of",
+    "textattack_wrapper",
 ]

@@ -58,6 +58,9 @@ class WordSpace(Space):
 class Rule(Part):
     """Keeps words from being edited, or edited texts from counting."""
 
+    flips_only: bool = False
+    """Screen only the texts that flip, for a rule that costs more than the queries it saves."""
+
     def protects(self, word: Word) -> bool:
         return False
 
@@ -107,18 +110,21 @@ NO_CAP = Cap()
 
 @dataclass(frozen=True)
 class Recipe:
-    """An attack. Its goal comes from the run, so every recipe can be targeted."""
+    """An attack. Its goal comes from the run, so every recipe can be targeted.
+
+    `space` is None for a search that brings its own edits.
+    """
 
     name: str
-    space: Space
+    space: Space | None
     search: Search
     rules: Sequence[Rule] = ()
     cap: Cap = NO_CAP
 
     def prepare(self, resources: Resources) -> None:
-        for part in (self.space, *self.rules, self.search):
+        for part in filter(None, (self.space, *self.rules, self.search)):
             part.prepare(resources)
 
     def edit_set(self) -> str:
         """Describes the texts that the recipe allows."""
-        return f"{self.space}, {list(self.rules)}, {self.cap}"
+        return f"{self.space or self.search}, {list(self.rules)}, {self.cap}"

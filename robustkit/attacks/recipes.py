@@ -7,12 +7,13 @@ from collections.abc import Callable
 from string import ascii_lowercase
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from robustkit.attacks.parts import Cap, Recipe
-from robustkit.attacks.resources import ENCODER, MASKED_LM
+from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
 from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
 from robustkit.attacks.searches.charmer import Charmer
+from robustkit.attacks.searches.embedding import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry
 from robustkit.attacks.searches.greedy import Greedy
@@ -23,19 +24,23 @@ from robustkit.attacks.searches.rankings import (
     ByUnknown,
     ByWeightedSaliency,
 )
-from robustkit.attacks.searches.stages import HoldingBack
+from robustkit.attacks.searches.stages import InTurn, Stage
 from robustkit.attacks.similarity import Similar
 from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
+from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked import MaskedWords
 from robustkit.attacks.spaces.neighbours import Neighbours
+from robustkit.attacks.spaces.semantic import Knowledge, Typos
 from robustkit.attacks.spaces.union import Union
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.registry import Registry
+from robustkit.runs.settings import split_names
 
 ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     "attack",
     {
         "pwws": f"{__name__}:pwws",
+        "semattack": f"{__name__}:semattack",
         "geometry": f"{__name__}:geometry",
         "textfooler": f"{__name__}:textfooler",
         "bert-attack": f"{__name__}:bert_attack",
@@ -51,16 +56,47 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
 
 Count = Annotated[int, Field(ge=1, le=100)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Spaces = Annotated[
+    tuple[Literal["typo", "knowledge", "context"], ...],
+    BeforeValidator(split_names),
+    Field(min_length=1),
+]
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:
     """WordNet synonyms, in order of weighted saliency (Ren et al., 2019)."""
-    search = HoldingBack(
-        "lemma",
-        first=Greedy(ByWeightedSaliency(), passes=(shortlist,)),
-        then=Greedy(ByWeightedSaliency(), passes=(shortlist, None)),
-    )
-    return Recipe("pwws", WordNet(), search, [KeepStopWords()])
+    inflected = Stage(Greedy(ByWeightedSaliency(), passes=(shortlist,)), kinds=("synonym",))
+    everything = Stage(Greedy(ByWeightedSaliency(), passes=(shortlist, None)))
+    return Recipe("pwws", WordNet(), InTurn([inflected, everything]), [KeepStopWords()])
+
+
+def semattack(
+    spaces: Spaces = ("typo", "knowledge", "context"),
+    edit_rate: Share = 0.25,
+    steps: PositiveInt = 100,
+    texts: PositiveInt = 20,
+    rate: PositiveFloat = 0.1,
+    weight: PositiveFloat = 1e4,
+    anchor: Anchor = "projected",
+    early_stop: bool = True,
+    neighbours: PositiveInt = 700,
+    votes: Count = 8,
+    bert: str | None = None,
+    corpus_words: NonNegativeInt = CORPUS_WORDS,
+) -> Recipe:
+    """Typos, synonyms and words used alike, chosen in embedding space (Wang et al., 2022)."""
+    every = {
+        "context": (ContextWords(neighbours, votes, bert, corpus_words), ("context",)),
+        "knowledge": (Knowledge(), ("synonym",)),
+        "typo": (Typos(), ("typo", "sound", "shape")),
+    }
+    chosen = [every[name] for name in every if name in spaces]
+    descent = EmbeddingDescent(steps, texts, rate, weight, anchor, early_stop)
+    # A descent can lose its way among many candidates, so each space alone gets a turn too.
+    alone = [Stage(descent, kinds) for _, kinds in chosen] if len(chosen) > 1 else []
+    space, rules = Union([space for space, _ in chosen]), [KeepStopWords(), NoAntonyms()]
+    return Recipe("semattack", space, InTurn([Stage(descent), *alone]), rules, Cap(edit_rate))
 
 
 def geometry(
@@ -105,7 +141,7 @@ def bert_attack(
     encoder: str = ENCODER,
 ) -> Recipe:
     """What a masked language model predicts for each word while it sees it (Li et al., 2020)."""
-    similar = Similar(similarity, encoder=encoder)
+    similar = Similar(similarity, encoder=encoder, flips_only=True)
     words = MaskedWords(candidates, mask=False, model=masked_lm)
     rules = [KeepStopWords(), NoAntonyms(), similar]
     return Recipe("bert-attack", words, Greedy(ByUnknown(), closest=similar), rules, Cap(0.4))
@@ -164,8 +200,11 @@ def deepwordbug(max_distance: PositiveInt = 30) -> Recipe:
 
 
 def charmer(
-    sites: PositiveInt = 10, rounds: PositiveInt = 10, alphabet: str = ascii_lowercase + " "
+    words: PositiveInt = 2,
+    sites: PositiveInt = 2,
+    rounds: PositiveInt = 10,
+    alphabet: str = ascii_lowercase + " ",
 ) -> Recipe:
     """The best typo at the most sensitive places, round by round (Abad Rocamora et al., 2024)."""
     typos = EveryTypo(alphabet)
-    return Recipe("charmer", typos, Charmer(typos, sites, rounds), [MaxDistance(rounds)])
+    return Recipe("charmer", typos, Charmer(typos, words, sites, rounds), [MaxDistance(rounds)])

@@ -1,9 +1,10 @@
 """The referee of one attack on one row: it keeps the limits, counts queries and decides flips."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from robustkit.text import Edit, Fields, Text, Variant, align
 
 TIE = 1e-4
 """Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""
+
+_AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
 
 
 class Scored(NamedTuple):
@@ -37,6 +40,13 @@ def best_of(results: Sequence[Scored]) -> Scored:
     """The first of the results that tie for the highest objective."""
     top = max(result.value for result in results)
     return next(result for result in results if result.value >= top - TIE)
+
+
+def parts_of(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
+    """A few variants at a time, so that few queries are spent after a flip."""
+    upcoming = iter(variants)
+    while part := list(islice(upcoming, _AT_ONCE)):
+        yield part
 
 
 @dataclass(frozen=True)
@@ -121,8 +131,8 @@ class Referee:
         allowed = yield from self.allowed(variants)
         outputs = yield from self._spend([variant.fields for variant in allowed])
         results = self._grade(allowed[: len(outputs)], outputs)
+        results, likely = yield from self._screen_flips(results)
         self._tried.update((result.variant.fields, result) for result in results)
-        likely = self._likely(results)
         self._likely_flips.update((result.variant.fields, result) for result in likely)
         if stop:
             yield from self._settle(likely)
@@ -132,10 +142,17 @@ class Referee:
 
     def probe(self, variants: Sequence[Variant]) -> Steps[list[float]]:
         """The objective of texts that only guide the search: they cost queries and never win."""
-        outputs = yield from self._spend([variant.fields for variant in variants])
-        if self._out_of_budget:
-            raise _Over
-        return [result.value for result in self._grade(variants, outputs)]
+        return [result.value for result in (yield from self._look(variants))]
+
+    def consult(self, variants: Sequence[Variant]) -> Steps[list[Array]]:
+        """As `probe`, but the outputs, which are exact wherever they seem to flip. For a search
+        that decides by itself when to stop."""
+        results = yield from self._look(variants)
+        outputs = {result.variant.fields: result.outputs for result in results}
+        for result in self._likely(results):
+            text = result.variant.fields
+            outputs[text] = yield from self._case.account.confirm(text)
+        return [outputs[variant.fields] for variant in variants]
 
     def gradient(self, variant: Variant) -> Steps[list[Array]]:
         """For each word of the original, the objective's gradient at its pieces, [piece, width]."""
@@ -150,27 +167,40 @@ class Referee:
     def allowed(self, variants: Iterable[Variant]) -> Steps[list[Variant]]:
         """The distinct variants that keep every limit and rule, against the original. Free."""
         kept = list({v.fields: v for v in variants if self._within_limits(v)}.values())
-        for rule in self._recipe.rules:
-            kept = yield from rule.screen(kept)
-        return kept
+        return (yield from self._screen(kept, flips_only=False))
 
     def conduct(self) -> Steps[Verdict]:
         """Run the recipe's search and say how it ended."""
         clean = yield from self._case.account.open(self.text.fields)
         (self.start,) = self._grade([Variant(self.text)], [clean])
-        proposed = yield from self._recipe.space.propose(
-            self.text, sorted(self._editable), self.rng
-        )
-        for position, edits in sorted(proposed.items()):
-            if changes := list(
-                {edit.new: edit for edit in edits if self._permitted(edit)}.values()
-            ):
-                self.candidates[position] = changes
-        if self.candidates:
+        if (space := self._recipe.space) is not None:
+            self._offer((yield from space.propose(self.text, sorted(self._editable), self.rng)))
+        if self.candidates or space is None:
             with suppress(_Over):
                 yield from self._recipe.search.run(self)
             yield from self._settle(self._likely_flips.values())
         return Verdict(self._outcome(), self._flip or self._nearest(), self.queries)
+
+    def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
+        for rule in self._recipe.rules:
+            if rule.flips_only == flips_only:
+                variants = yield from rule.screen(variants)
+        return variants
+
+    def _screen_flips(self, results: list[Scored]) -> Steps[tuple[list[Scored], list[Scored]]]:
+        """The results less the likely flips that a rule refuses, and the other likely flips."""
+        likely = self._likely(results)
+        kept = yield from self._screen([result.variant for result in likely], flips_only=True)
+        refused = {result.variant.fields for result in likely} - {v.fields for v in kept}
+        return (
+            [result for result in results if result.variant.fields not in refused],
+            [result for result in likely if result.variant.fields not in refused],
+        )
+
+    def _offer(self, proposed: Candidates) -> None:
+        for position, edits in sorted(proposed.items()):
+            if changes := {edit.new: edit for edit in edits if self._permitted(edit)}:
+                self.candidates[position] = list(changes.values())
 
     def _permitted(self, edit: Edit) -> bool:
         return edit.new != edit.old and all(rule.permits(edit) for rule in self._recipe.rules)
@@ -183,6 +213,12 @@ class Referee:
             and variant.positions <= self._editable
             and all(self._case.limits.field in (None, edit.field) for edit in variant.edits)
         )
+
+    def _look(self, variants: Sequence[Variant]) -> Steps[list[Scored]]:
+        outputs = yield from self._spend([variant.fields for variant in variants])
+        if self._out_of_budget:
+            raise _Over
+        return self._grade(variants, outputs)
 
     def _spend(self, texts: list[Fields]) -> Steps[list[Array]]:
         """Outputs for as many of the texts, from the first, as the budget covers."""

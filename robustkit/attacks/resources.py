@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from robustkit.attacks.index import build_index
 from robustkit.attacks.scheduler import Service
 from robustkit.core.cache import Arrays, cached
+from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
+from robustkit.core.waiting import batches
+from robustkit.lexicon.clusters import Clusters
 from robustkit.lexicon.vectors import Matrix, Vectors
-from robustkit.models.base import Model
+from robustkit.models.base import Array, Model
+from robustkit.text.languages import ENGLISH, language_name
 
 if TYPE_CHECKING:
-    from robustkit.models.helpers import Blanks, MaskedLanguageModel, SentenceEncoder
+    from robustkit.models.helpers import (
+        Blanks,
+        ContextEncoder,
+        MaskedLanguageModel,
+        SentenceEncoder,
+    )
 
 T = TypeVar("T")
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MASKED_LM = "google-bert/bert-base-uncased"
+CORPUS_WORDS = 30_000
+VECTORS, INDEX = "word vectors", "contextual index"
 _SUBSTITUTE = 1  # raise it when the way that the substitute vectors are built changes
 
 
@@ -36,18 +47,58 @@ class Filler(NamedTuple):
     fill: Service[Blanks, list[list[str]]]
 
 
+class Corpus(NamedTuple):
+    name: str
+    texts: Sequence[str]
+
+
+class WrongLanguage(InputError):
+    """A part does not work in the data's language. The message is a clause about the part."""
+
+
 @dataclass
 class Resources:
     """`used` names what was loaded, for the run's record."""
 
     model: Model
     vectors: Vectors | None = None
+    language: str = ENGLISH
+    corpus: Corpus = Corpus("no texts", ())  # noqa: RUF009
     used: dict[str, str] = field(default_factory=dict)
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
+    def require_language(self, part: str, *languages: str) -> None:
+        if self.language not in languages:
+            known = " or ".join(map(language_name, languages))
+            raise WrongLanguage(f"needs {known} for {part}")
+
+    def word_embeddings(self) -> Service[tuple[str, ...], Array]:
+        """The victim's, [word, width] for a tuple of words. Reading them is no query."""
+
+        def look_up(groups: Sequence[tuple[str, ...]]) -> list[Array]:
+            rows = self.model.word_embeddings([word for group in groups for word in group])
+            ends = np.cumsum([len(group) for group in groups])
+            return np.split(rows.astype(np.float64), ends[:-1])
+
+        return self._once("word embeddings", "", lambda: Service(look_up, remember=False))
+
+    def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, Clusters]:
+        def load() -> tuple[ContextEncoder, Clusters]:
+            from robustkit.models.helpers import ContextEncoder
+
+            encoder = ContextEncoder(name, self.model.device)
+            corpus, texts = self.corpus
+            clusters, about = build_index(encoder, self.language, texts, corpus, corpus_words)
+            self.note(INDEX, about)
+            return encoder, clusters
+
+        return self._once("index", f"{name} {corpus_words}", load)
+
     def embeddings(self, name: str) -> Service[str, Matrix]:
         """A sentence encoder's unit vectors."""
-        self._note("similarity", name)
+        if name == ENCODER:
+            self.require_language("its default encoder", ENGLISH)
+        self.note("similarity", name)
         return self._once("embeddings", name, lambda: Service(self._encoder(name).encode))
 
     def filler(self, name: str) -> Filler:
@@ -57,7 +108,9 @@ class Resources:
             model = MaskedLanguageModel(name, self.model.device)
             return Filler(model, Service(model.fill, remember=False))
 
-        self._note("masked LM", name)
+        if name == MASKED_LM:
+            self.require_language("its default masked LM", ENGLISH)
+        self.note("masked LM", name)
         return self._once("filler", name, load)
 
     def neighbourhood(self) -> Neighbourhood:
@@ -65,7 +118,7 @@ class Resources:
 
         def load() -> Neighbourhood:
             vectors = self.vectors or self._substitute()
-            self._note("word vectors", vectors.source)
+            self.note(VECTORS, vectors.source)
             return Neighbourhood(vectors.fingerprint(), Service(vectors.neighbours, remember=False))
 
         return self._once("neighbourhood", "", load)
@@ -74,11 +127,14 @@ class Resources:
         def build() -> Arrays:
             from robustkit.lexicon.counterfit import from_wordnet
 
-            print("Building word vectors, once. This takes a few minutes.", file=sys.stderr)
-            encoder = self._encoder(ENCODER)
-            words, matrix = from_wordnet(lambda words: encoder.encode(words, sys.stderr.isatty()))
+            def encode(words: list[str]) -> Matrix:
+                parts = batches(words, 1024, "Building word vectors, once")
+                return np.concatenate([self._encoder(ENCODER).encode(part) for part in parts])
+
+            words, matrix = from_wordnet(encode)
             return {"words": np.array(words), "matrix": matrix.astype(np.float16)}
 
+        self.require_language("its neighbours, without --vectors", ENGLISH)
         saved = cached(f"vectors-{fingerprint(ENCODER, _SUBSTITUTE)}", build)
         source = f"a substitute, {Path(ENCODER).name} counter-fitted to WordNet"
         return Vectors(saved["words"].tolist(), saved["matrix"].astype(np.float32), source)
@@ -93,6 +149,6 @@ class Resources:
             self._loaded[kind, name] = load()
         return cast(T, self._loaded[kind, name])
 
-    def _note(self, role: str, name: str) -> None:
+    def note(self, role: str, name: str) -> None:
         if name not in (earlier := self.used.setdefault(role, name)):
             self.used[role] = f"{earlier}, {name}"

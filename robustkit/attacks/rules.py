@@ -10,6 +10,7 @@ from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.text import Edit, Variant, Word
+from robustkit.text.languages import ENGLISH
 
 
 class KeepStopWords(Rule):
@@ -26,6 +27,7 @@ class SamePartOfSpeech(Rule):
     loose: bool
 
     def prepare(self, resources: Resources) -> None:
+        resources.require_language("its parts of speech", ENGLISH)
         part_of_speech("loads")
 
     def permits(self, edit: Edit) -> bool:

@@ -21,6 +21,7 @@ class Similar(Rule):
     window: int | None = None
     each_alone: bool = False
     encoder: str = ENCODER
+    flips_only: bool = False
 
     def prepare(self, resources: Resources) -> None:
         self._embed = resources.embeddings(self.encoder)
@@ -56,7 +57,7 @@ def _whole(variant: Variant) -> Iterator[tuple[str, str]]:
 
 def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None:
     """The `window` words centred on an edit, shifted at the ends, before and after editing."""
-    words = [word for word in variant.text.words if word.field == edit.field]
+    words = variant.text.words_of(edit.field)
     if len(words) < window:
         return None
     at = sum(word.end <= edit.start for word in words)

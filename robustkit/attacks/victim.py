@@ -10,6 +10,7 @@ import numpy as np
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.models.base import Array, Model, PieceValues, Scorer
+from robustkit.models.tokens import similar_lengths
 from robustkit.text import Fields
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 GRADIENT_COST = 3
 """In queries: a forward pass, and a backward one of twice its cost."""
+
+_GRADIENT_CHARACTERS = 3000
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Victim:
 
 
 def _gradients(model: Model, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
+    """In groups of like length and bounded size, as a backward pass keeps every activation."""
+    found: dict[int, PieceValues] = {}
+    for group in similar_lengths([text for text, _ in requests], _GRADIENT_CHARACTERS):
+        values = _group_gradients(model, [requests[row] for row in group])
+        found.update(zip(group, values, strict=True))
+    return [found[row] for row in range(len(requests))]
+
+
+def _group_gradients(model: Model, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
     def objective(outputs: "Tensor") -> "Tensor":
         """Linear in the outputs, with each goal's slope, so that goals need no torch."""
         now = outputs.detach().cpu().double().numpy()

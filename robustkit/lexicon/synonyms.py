@@ -3,7 +3,9 @@
 from functools import lru_cache
 
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.grammar import inflect, readings
+from robustkit.lexicon.grammar import Reading, inflect, readings
+
+_PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 
 
 @lru_cache(maxsize=8192)
@@ -13,9 +15,21 @@ def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
     All senses and parts of speech count, but for those in which the word is a name or a symbol:
     `begin` is not Menachem Begin.
     """
+    return _synonyms(word, readings(word, tag))
+
+
+@lru_cache(maxsize=8192)
+def fitting_synonyms(word: str, tag: str) -> tuple[str, ...]:
+    """Those in the word's inflection and its tag's part of speech, or in any if that has none."""
+    every = readings(word, tag)
+    tagged = [reading for reading in every if reading.pos == _PARTS_OF_SPEECH.get(tag[:2])]
+    return tuple(new for new, fits in _synonyms(word, tagged) or _synonyms(word, every) if fits)
+
+
+def _synonyms(word: str, taken_as: list[Reading]) -> tuple[tuple[str, bool], ...]:
     listed = [
         (other, form)
-        for lemma, pos, form in readings(word, tag)
+        for lemma, pos, form in taken_as
         for sense in wordnet.senses(lemma, pos)
         if lemma in sense
         for other in sense

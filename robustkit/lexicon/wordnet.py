@@ -1,32 +1,30 @@
-"""WordNet 3.0's synonyms and antonyms, from the tables that `scripts/build_wordnet.py` makes."""
+"""WordNet 3.0's synonyms, antonyms and example sentences."""
 
-import gzip
 from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
 
+from robustkit.lexicon.tables import lines, table
 
-@cache
-def _table(name: str) -> dict[str, str]:
-    packed = (files(__package__) / "tables" / f"{name}.tsv.gz").read_bytes()
-    lines = gzip.decompress(packed).decode().splitlines()
-    return {key: value for key, _, value in (line.rpartition("\t") for line in lines)}
+_SENSES, _ANTONYMS = "wordnet.tsv.gz", "antonyms.tsv.gz"
 
 
 def lemmas() -> Iterator[tuple[str, str]]:
     """Each lemma and part of speech that has a synonym or an antonym."""
-    for key in _table("wordnet") | _table("antonyms"):
+    for key in table(_SENSES) | table(_ANTONYMS):
         lemma, _, pos = key.partition("\t")
         yield lemma, pos
 
 
 def senses(lemma: str, pos: str) -> list[list[str]]:
     """The words of each sense of a lower-case lemma: commonest sense first, head word first."""
-    entry = _table("wordnet").get(f"{lemma}\t{pos}")
+    entry = table(_SENSES).get(f"{lemma}\t{pos}")
     return [sense.split(",") for sense in entry.split("|")] if entry else []
 
 
 def antonyms(lemma: str, pos: str) -> list[str]:
     """The words of every sense that is opposed to one of the lemma's."""
-    entry = _table("antonyms").get(f"{lemma}\t{pos}")
+    entry = table(_ANTONYMS).get(f"{lemma}\t{pos}")
     return entry.split(",") if entry else []
+
+
+def examples() -> list[str]:
+    return lines("examples.txt.gz")

@@ -99,6 +99,10 @@ class Model:
         """
         raise self._refusal({Ability.GRADIENTS}, "Taking gradients")
 
+    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
+        """[word, width]: the mean embedding of each word's pieces, as it stands inside a text."""
+        raise self._refusal({Ability.GRADIENTS}, "Reading word embeddings")
+
     def head(self) -> Array:
         """[class, width]: the last linear layer, whose input is the sentence vector."""
         raise self._refusal({Ability.GRADIENTS}, "Reading the head")

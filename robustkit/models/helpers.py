@@ -9,8 +9,13 @@ import transformers
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, describe, listing
+from robustkit.lexicon.clusters import Passage
+from robustkit.models.base import PieceValues
 from robustkit.models.checkpoints import load_pretrained, quiet
+from robustkit.models.fast import packed_states
 from robustkit.models.tokens import Tokenizer, similar_lengths
+from robustkit.models.transformer import TransformerModel
+from robustkit.text import Span
 
 
 class SentenceEncoder:
@@ -25,10 +30,44 @@ class SentenceEncoder:
         except Exception as error:  # the hub client and each file format have errors of their own
             raise InputError(f"Cannot load the encoder {name}. {describe(error):.300}") from error
 
-    def encode(self, texts: Sequence[str], progress: bool = False) -> NDArray[np.float32]:
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """[text, width], of length 1."""
-        options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": progress}
+        options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": False}
         return np.asarray(self._model.encode(list(texts), **options), dtype=np.float32)
+
+
+class ContextEncoder:
+    """A pretrained encoder's last layer, word by word."""
+
+    def __init__(self, name: str, device: str) -> None:
+        network, raw, missing = load_pretrained(name, transformers.AutoModel)
+        if missing := [weight for weight in missing if not weight.startswith("pooler.")]:
+            raise InputError(f"{name} is not a pretrained encoder: it lacks {listing(missing, 3)}.")
+        self.name = name
+        self._model = TransformerModel(network.to(device), raw, name, headless="It is an encoder.")
+        self._packed = packed_states(network, self._model.tokenizer)
+
+    def fingerprint(self) -> str:
+        return self._model.fingerprint()
+
+    def encode(self, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
+        """For each passage, [word, width]: the mean over each word's pieces."""
+        texts = [(passage.text,) for passage in passages]
+        if self._packed is not None:
+            states = self._packed.states(texts)
+        else:
+            states = [PieceValues(s, layers[-1]) for s, layers in self._model.hidden_states(texts)]
+        return [_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
+
+
+def _means(
+    passage: Passage, pieces: list[Span | None], values: torch.Tensor
+) -> NDArray[np.float32]:
+    inside = np.array(
+        [[bool(p and p[1] < end and start < p[2]) for p in pieces] for start, end in passage.spans],
+        dtype=np.float32,
+    )
+    return np.asarray(inside @ values.float().numpy() / np.maximum(inside.sum(1, keepdims=True), 1))
 
 
 class Blanks(NamedTuple):
@@ -51,11 +90,11 @@ class MaskedLanguageModel:
             )
         self._network, self._tokenizer = network.to(device), Tokenizer(raw, network)
         self.mask: str = raw.mask_token
-        self._words = _whole_words(raw)
+        self._words = _whole_words(self._tokenizer)
         self._ids = torch.tensor(list(self._words), device=device)
 
     def is_one_piece(self, word: str) -> bool:
-        return len(self._tokenizer.raw.tokenize(f" {word}")) == 1
+        return len(self._tokenizer.pieces([word])[0]) == 1
 
     def fill(self, requests: Sequence[Blanks]) -> list[list[list[str]]]:
         """For each blank of each request, the likeliest words, best first."""
@@ -91,13 +130,11 @@ class MaskedLanguageModel:
         return [[self._words[i] for i in row] for row in best.tolist()]
 
 
-def _whole_words(tokenizer: Any) -> dict[int, str]:
-    """The vocabulary's entries that are a word of letters when they follow a space."""
-    ids = sorted(tokenizer.get_vocab().values())
-    pieces = tokenizer.convert_ids_to_tokens(ids)
+def _whole_words(tokenizer: Tokenizer) -> dict[int, str]:
+    """The vocabulary's entries that are a word of letters inside a text."""
+    ids = sorted(tokenizer.raw.get_vocab().values())
+    pieces = tokenizer.raw.convert_ids_to_tokens(ids)
     words = {i: piece.lstrip("Ġ▁") for i, piece in zip(ids, pieces, strict=True)}
     words = {i: word for i, word in words.items() if len(word) > 1 and word.isalpha()}
-    again = tokenizer([f" {word}" for word in words.values()], add_special_tokens=False)[
-        "input_ids"
-    ]
+    again = tokenizer.pieces(list(words.values()))
     return {i: word for (i, word), read in zip(words.items(), again, strict=True) if read == [i]}

@@ -14,6 +14,8 @@ from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 
+_STOCK_WRAPPERS = ("transformers.", "textattack.")
+
 
 def load_model(
     source: Any,
@@ -24,7 +26,7 @@ def load_model(
     trust_remote_code: bool = False,
 ) -> Model:
     """Adapt a hub name, a folder, `file.py:name`, a function, a `(model, tokenizer)` pair, a
-    transformers or scikit-learn pipeline, or a `Model`.
+    transformers or scikit-learn pipeline, a TextAttack wrapper, or a `Model`.
 
     `labels` names the outputs, in order.
     """
@@ -92,12 +94,19 @@ def import_reference(reference: str) -> Any:
 
 
 def _network_and_tokenizer(source: Any) -> tuple[Any, Any] | None:
+    """A wrapper with a call of its own may clean its texts, so only stock ones are looked into."""
+    if callable(source) and not _home(source).startswith(_STOCK_WRAPPERS):
+        return None
     if not isinstance(source, tuple | list):
         source = (getattr(source, "model", None), getattr(source, "tokenizer", None))
     match source:
         case [network, tokenizer] if hasattr(network, "base_model") and callable(tokenizer):
             return network, tokenizer
     return None
+
+
+def _home(function: Any) -> str:
+    return str(getattr(type(function).__call__, "__module__", ""))
 
 
 def _adapt_network(

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from robustkit.core.errors import InputError
 from robustkit.text import Fields, Span
+from robustkit.text.languages import is_chinese
 
 _PASS_COST = 300  # in characters of padding
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
@@ -35,6 +37,11 @@ class Tokenizer:
         """Tensors padded to the longest text. On the right, positions are those of a lone text."""
         options = {"padding": True, "padding_side": "right"} if len(texts) > 1 else {}
         return self(texts, return_tensors="pt", **options).to(device)
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """Each word's ids inside a text: after a space, unless it is Chinese."""
+        spaced = [word if is_chinese(word) else f" {word}" for word in words]
+        return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
 
     def spans(self, batch: Any) -> list[list[Span | None]]:
         """Where each piece of each text lies. Special tokens are None; padding is left out."""
@@ -73,12 +80,15 @@ class Tokenizer:
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
-def similar_lengths(texts: Sequence[Fields]) -> list[list[int]]:
-    """The texts' indices, split where padding would cost a CPU more than another pass does."""
+def similar_lengths(texts: Sequence[Fields], most: float = math.inf) -> list[list[int]]:
+    """The texts' indices, split where padding would cost a CPU more than another pass does, or
+    where a group would pass `most` characters."""
     lengths = [sum(map(len, text)) for text in texts]
     groups: list[list[int]] = []
     for row in sorted(range(len(texts)), key=lengths.__getitem__):
-        if not groups or sum(lengths[row] - lengths[other] for other in groups[-1]) > _PASS_COST:
+        last = [lengths[other] for other in groups[-1]] if groups else []
+        padded = lengths[row] * len(last)
+        if not last or padded - sum(last) > _PASS_COST or padded + lengths[row] > most:
             groups.append([])
         groups[-1].append(row)
     return groups

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from robustkit.core.errors import InputError, RobustkitError
@@ -86,6 +87,14 @@ class TransformerModel(Model):
             value = objective(self._outputs(batch)).sum()
             (gradient,) = torch.autograd.grad(value, looked_up[0])
         return self._per_text(batch, lambda row, n: gradient[row, :n])
+
+    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
+        pieces = self.tokenizer.pieces(words)
+        ids = torch.tensor([i for each in pieces for i in each], dtype=torch.long)
+        with torch.no_grad():
+            rows = self.network.get_input_embeddings()(ids.to(self.device)).float().cpu()
+        counts = torch.tensor([len(each) for each in pieces])
+        return torch.segment_reduce(rows, "mean", lengths=counts, initial=0).numpy()
 
     def head(self) -> Array:
         self.require({Ability.GRADIENTS}, "Reading the head")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from robustkit.runs.records import AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
 from robustkit.runs.tally import Tally
+from robustkit.text.languages import language_name
 
 _NOTABLE = 0.1  # a share of rows that is worth a flag
 _BLOCKING = 0.5  # and one at which the number cannot be relied on
@@ -43,6 +44,18 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
+def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
+    if not tally.foreign:
+        return None
+    return Flag(
+        name="wrong_language",
+        message=f"{tally.foreign:,} of {tally.overall.attacked:,} attacked rows count as unbroken "
+        f"but are not in {language_name(run.language)}, which the attack was set up for. Attack "
+        "them apart, with their own --language.",
+        blocking=tally.foreign >= _NOTABLE * tally.overall.attacked,
+    )
+
+
 def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
     return _share_flag(
         "budget_limited",
@@ -73,6 +86,7 @@ def _share_flag(
 
 CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
     label_mismatch,
+    wrong_language,
     low_coverage,
     budget_limited,
     truncation,

@@ -85,6 +85,7 @@ class AttackRun(Record):
     seconds: float = 0.0
     model: ModelInfo
     data: DataInfo
+    language: str
     settings: AttackSettings
     recipes: dict[str, str]
     resources: dict[str, str] = {}

@@ -12,6 +12,7 @@ def identity(run: AttackRun) -> dict[str, object]:
         "the model": run.fingerprints.model or run.model.source or run.model.name,
         "the model's classes": run.model.classes,
         "the data": run.fingerprints.data,
+        "the language": run.language,
         "the edit set": run.fingerprints.edit_set,
         "the recipe": run.recipes,
     }

@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
-def _names(value: Any) -> Any:
+def split_names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 """A list, or one string with commas."""
 
 
@@ -36,6 +36,7 @@ class DataSettings(Settings):
 
     text_column: Names = option((), "A[,B]", "The text's column, or a pair's two.")
     label_column: str | None = option(None, "COLUMN", "The label's column.")
+    language: str | None = option(None, "CODE", "en, zh or another. Default: by the script.")
     limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
     sample_seed: int = option(0, "N", "Fixes the sample and its order.", ge=0)
 
@@ -78,6 +79,9 @@ class AttackSettings(RunSettings, ModelSettings, DataSettings):
     )
     vectors: FilePath | None = option(
         None, "FILE", "Word vectors as text, such as the counter-fitted ones."
+    )
+    unlabeled: FilePath | None = option(
+        None, "FILE", "Texts for semattack's contextual index. Default: those of DATA."
     )
     edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
 

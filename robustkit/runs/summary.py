@@ -20,7 +20,7 @@ _TOP_WORDS = 20
 
 
 def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
-    tally = Tally()
+    tally = Tally(run.language)
     for row in rows:
         tally.add(row)
     return AttackSummary(

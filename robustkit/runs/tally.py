@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from robustkit.runs.records import AttackRow, Outcome
+from robustkit.text.languages import is_written_in
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Count:
 
 @dataclass
 class Tally:
+    language: str
     overall: Count = field(default_factory=Count)
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
@@ -46,6 +48,8 @@ class Tally:
     words: Counter[str] = field(default_factory=Counter)
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     truncated: int = 0
+    foreign: int = 0
+    """Rows that count as unbroken and are not in the run's language."""
 
     def add(self, row: AttackRow) -> None:
         cost = (row.outcome, row.queries, row.words_changed, row.words)
@@ -56,6 +60,8 @@ class Tally:
             return
         self.confusion[row.label, row.prediction_before] += 1
         self.truncated += row.truncated
+        if row.attempts and not row.outcome.flipped:
+            self.foreign += not is_written_in(self.language, row.original)
         for attempt in row.attempts:
             self.by_attack[attempt.attack].add(
                 attempt.result, attempt.queries, attempt.words_changed, row.words

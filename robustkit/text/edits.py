@@ -40,6 +40,9 @@ class Variant:
         kept = (edit for edit in by_span.values() if edit.new != edit.old)
         return Variant(self.text, tuple(sorted(kept)))
 
+    def without(self, edit: Edit) -> "Variant":
+        return Variant(self.text, tuple(kept for kept in self.edits if kept != edit))
+
     @cached_property
     def fields(self) -> Fields:
         """The edited strings. Every character outside the edits is the original's."""

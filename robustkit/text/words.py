@@ -1,19 +1,23 @@
 """Words as views of the original strings. Nothing here builds a text from its words."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import regex
 
+from robustkit.text.languages import chinese_words
+
 Fields = tuple[str, ...]
 """What a model reads: one string, or the two of a pair."""
 
 # \X takes a whole grapheme, so no span ends inside a letter with its marks or a joined emoji.
-_RUN = r"(?:(?=[\p{L}\p{N}])\X)+"
+_RUN = r"(?:(?!\p{Han})(?=[\p{L}\p{N}])\X)+"
+_CHINESE = r"(?P<chinese>(?:(?=\p{Han})\X)+)"
 _EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
-_WORD = regex.compile(rf"{_RUN}(?:['’_\-‐‑­]{_RUN})*|{_EMOJI}")
+_WORD = regex.compile(rf"{_RUN}(?:['’_\-‐‑­]{_RUN})*|{_CHINESE}|{_EMOJI}")
 _GRAPHEME = regex.compile(r"\X")
 
 
@@ -34,20 +38,36 @@ class Text:
 
     @cached_property
     def words(self) -> tuple[Word, ...]:
-        """Runs of letters and digits, with their inner apostrophes and hyphens, and emoji.
+        """Runs of letters and digits, with inner apostrophes and hyphens; Chinese words; emoji.
 
         A word's index here is its *position*; those of a pair's second field follow the first's.
         """
         return tuple(
-            Word(field, match.start(), match.end(), match.group())
+            Word(field, start, end, string[start:end])
             for field, string in enumerate(self.fields)
-            for match in _WORD.finditer(string)
+            for start, end in _word_spans(string)
         )
+
+    def words_of(self, field: int) -> list[Word]:
+        return [word for word in self.words if word.field == field]
 
     def positions(self, field: int, start: int, end: int) -> range:
         """The positions of the words that overlap a span."""
         first = bisect_right(self.words, (field, start), key=lambda word: (word.field, word.end))
         return range(first, bisect_left(self.words, (field, end)))
+
+
+def _word_spans(string: str) -> Iterator[tuple[int, int]]:
+    for match in _WORD.finditer(string):
+        if not match["chinese"]:
+            yield match.span()
+            continue
+        # jieba sees each character without its marks, such as a variation selector.
+        units, start, at = graphemes(match.group()), match.start(), 0
+        for word in chinese_words("".join(unit[0] for unit in units)):
+            end = start + sum(map(len, units[at : at + len(word)]))
+            yield start, end
+            start, at = end, at + len(word)
 
 
 def graphemes(string: str) -> list[str]:

@@ -6,48 +6,70 @@ from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee, Scored, best_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import heaviest_first
-from robustkit.attacks.spaces.characters import EveryTypo, splice
-from robustkit.text import Edit, Variant, graphemes
+from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
+from robustkit.text import Edit, Variant, Word, graphemes
 
 
 @dataclass(frozen=True)
 class Charmer(Search):
-    """Each round probes every character and gap with a space, tries every typo at the `sites` that
-    respond most, and keeps the best. A word may take several typos."""
+    """Each round probes characters and gaps with a space, tries every typo at the `sites` that
+    respond most, and keeps the best. Only the `words` that matter most are probed, and the next
+    ones if those gain nothing. A word may take several typos."""
 
     typos: EveryTypo
+    words: int
     sites: int
     rounds: int
 
     def run(self, referee: Referee) -> Steps[None]:
         current = referee.start
         for _ in range(self.rounds):
-            results = yield from self._round(referee, current.variant)
-            if not results or not best_of(results).beats(current):
+            words = yield from _by_importance(referee, current.variant)
+            for first in range(0, len(words), self.words):
+                results = yield from self._try(
+                    referee, current.variant, words[first:][: self.words]
+                )
+                if results and best_of(results).beats(current):
+                    current = best_of(results)
+                    break
+            else:
                 return
-            current = best_of(results)
 
-    def _round(self, referee: Referee, current: Variant) -> Steps[list[Scored]]:
+    def _try(self, referee: Referee, current: Variant, words: list[Word]) -> Steps[list[Scored]]:
         now = {edit.span: edit.new for edit in current.edits}
-        full = current.size >= referee.max_edits
-        words = [
-            referee.text.words[p] for p in referee.candidates if not full or p in current.positions
-        ]
         spelled = {word: now.get(word[:3], word.text) for word in words}
-        sites = [(word, site) for word in words for site in self.typos.sites(spelled[word])]
-        # A space at a word's edge changes no token, so it would tell nothing.
-        sites = [(w, s) for w, s in sites if s.removed or 0 < s.at < len(graphemes(spelled[w]))]
-        probes = [
-            current.edit(Edit.of(word, splice(graphemes(spelled[word]), *site, " "), "probe"))
-            for word, site in sites
-        ]
+
+        def typed(word: Word, new: str) -> Variant:
+            return current.edit(Edit.of(word, new, self.typos.kind))
+
+        sites: list[tuple[Word, Site]] = []
+        values: list[float] = []
+        for word in words:
+            units = graphemes(spelled[word])
+            # A space at a word's edge changes no token, so it would tell nothing.
+            inner = [
+                s for s in self.typos.sites(spelled[word]) if s.removed or 0 < s.at < len(units)
+            ]
+            probes = [typed(word, splice(units, *site, " ")) for site in inner]
+            values += yield from referee.probe(probes)
+            sites += [(word, site) for site in inner]
+            if " " in self.typos.alphabet:  # then the probes are typos too, and already paid for
+                yield from referee.score(probes)
         results = []
-        for index in heaviest_first(dict(enumerate((yield from referee.probe(probes)))))[
-            : self.sites
-        ]:
+        for index in heaviest_first(dict(enumerate(values)))[: self.sites]:
             word, site = sites[index]
-            typos = (
-                Edit.of(word, new, self.typos.kind) for new in self.typos.at(spelled[word], site)
+            results += yield from referee.score(
+                typed(word, new) for new in self.typos.at(spelled[word], site)
             )
-            results += yield from referee.score(map(current.edit, typos))
         return results
+
+
+def _by_importance(referee: Referee, current: Variant) -> Steps[list[Word]]:
+    """The words that the cap leaves open, by the objective with each as the unknown token."""
+    full = current.size >= referee.max_edits
+    words = [
+        referee.text.words[p] for p in referee.candidates if not full or p in current.positions
+    ]
+    blanked = [current.edit(Edit.of(word, referee.unknown_token, "probe")) for word in words]
+    values = yield from referee.probe(blanked)
+    return [words[index] for index in heaviest_first(dict(enumerate(values)))]

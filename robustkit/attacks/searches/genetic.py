@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.referee import Referee, Scored, best_of, parts_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import log_probability
-from robustkit.text import Variant
+from robustkit.text import Fields, Variant
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
         room = free and variant.size < referee.max_edits
         edits = referee.candidates[referee.rng.choice(free)] if room else []
         options.append([variant.edit(edit) for edit in edits] or [variant])
-    results = yield from referee.score(variant for each in options for variant in each)
-    scored = {result.variant.fields: result for result in results}
+    scored: dict[Fields, Scored] = {}
+    for part in parts_of(variant for each in options for variant in each):
+        scored |= {result.variant.fields: result for result in (yield from referee.score(part))}
     kept = ([scored[v.fields] for v in each if v.fields in scored] for each in options)
     return [best_of(each) for each in kept if each]

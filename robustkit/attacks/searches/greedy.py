@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.referee import Referee, Scored, best_of, parts_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
 from robustkit.attacks.similarity import Similar
@@ -17,7 +17,8 @@ class Greedy(Search):
 
     `passes` has an entry for each visit of the words, in which a word may change again: None to try
     all of its candidates, or a number to try only as many of those that do best alone.
-    Where several candidates flip, `closest`, one of the recipe's rules, picks the most similar.
+    With `closest`, one of the recipe's rules, candidates are tried a few at a time, in the space's
+    order, and the most similar of the first to flip is kept.
     """
 
     ranking: Ranking
@@ -39,12 +40,16 @@ class Greedy(Search):
                     current = best
 
     def _try(self, referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
-        if self.closest is not None:
-            results = yield from referee.score(variants, stop=False)
-            flips = [result.variant for result in results if result.flipped]
+        if self.closest is None:
+            return (yield from referee.score(variants))
+        results = []
+        for part in parts_of(variants):
+            scored = yield from referee.score(part, stop=False)
+            flips = [result.variant for result in scored if result.flipped]
             for index in heaviest_first(dict(enumerate((yield from self.closest.measure(flips))))):
                 yield from referee.score([flips[index]])
-        return (yield from referee.score(variants))
+            results += yield from referee.score(result.variant for result in scored)
+        return results
 
 
 def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps[list[Edit]]:

@@ -1,16 +1,13 @@
 """Search on labels alone, after Maheshwary et al. (2021)."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.shrinking import first_flip, restore
 from robustkit.models.base import Ability
-from robustkit.text import Edit, Variant
-
-_AT_ONCE = 8  # texts in a request; fewer waste less after a flip, more fill batches better
+from robustkit.text import Variant
 
 
 @dataclass(frozen=True)
@@ -28,16 +25,15 @@ class HardLabel(Search):
         return frozenset({Ability.LABELS})
 
     def run(self, referee: Referee) -> Steps[None]:
-        flip = yield from _first_flip(referee, (_draw(referee) for _ in range(self.draws)))
-        while flip is not None and flip.size > 1:
-            smaller = yield from _first_flip(referee, (_without(flip, e) for e in flip.edits))
-            flip = smaller or (yield from _first_flip(referee, self._trades(referee, flip)))
+        flip = yield from first_flip(referee, (_draw(referee) for _ in range(self.draws)))
+        while flip is not None and (flip := (yield from restore(referee, flip))).size > 1:
+            flip = yield from first_flip(referee, self._trades(referee, flip))
 
     def _trades(self, referee: Referee, flip: Variant) -> list[Variant]:
         """One word restored and another drawn again, in the hope that it does the work of both."""
         trades = []
         for _ in range(self.redraws):
-            rest = _without(flip, referee.rng.choice(flip.edits))
+            rest = flip.without(referee.rng.choice(flip.edits))
             position = referee.rng.choice(sorted(rest.positions))
             trades.append(rest.edit(referee.rng.choice(referee.candidates[position])))
         return trades
@@ -49,16 +45,3 @@ def _draw(referee: Referee) -> Variant:
     return referee.start.variant.edit(
         *(referee.rng.choice(referee.candidates[p]) for p in positions)
     )
-
-
-def _without(variant: Variant, edit: Edit) -> Variant:
-    return variant.edit(edit._replace(new=edit.old))
-
-
-def _first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
-    upcoming = iter(variants)
-    while some := list(islice(upcoming, _AT_ONCE)):
-        for result in (yield from referee.score(some, stop=False)):
-            if result.flipped:
-                return result.variant
-    return None

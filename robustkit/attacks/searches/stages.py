@@ -1,6 +1,8 @@
 """Searches made of other searches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
@@ -9,29 +11,34 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability
 
 
-@dataclass(frozen=True)
-class HoldingBack(Search):
-    """Run `first` without the edits of one kind and, if the row still stands, `then` with all."""
+class Stage(NamedTuple):
+    """A search on the edits of some kinds, or of all."""
 
-    kind: str
-    first: Search
-    then: Search
+    search: Search
+    kinds: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class InTurn(Search):
+    """Each stage runs on the rows that those before it left standing."""
+
+    stages: Sequence[Stage]
 
     @property
     def needs(self) -> frozenset[Ability]:
-        return self.first.needs | self.then.needs
+        return frozenset().union(*(stage.search.needs for stage in self.stages))
 
     def prepare(self, resources: Resources) -> None:
-        self.first.prepare(resources)
-        self.then.prepare(resources)
+        for stage in self.stages:
+            stage.search.prepare(resources)
 
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates
-        referee.candidates = {
-            position: kept
-            for position, edits in everything.items()
-            if (kept := [edit for edit in edits if edit.kind != self.kind])
-        }
-        yield from self.first.run(referee)
-        referee.candidates = everything
-        yield from self.then.run(referee)
+        for search, kinds in self.stages:
+            referee.candidates = {
+                position: kept
+                for position, edits in everything.items()
+                if (kept := [edit for edit in edits if kinds is None or edit.kind in kinds])
+            }
+            if referee.candidates:
+                yield from search.run(referee)

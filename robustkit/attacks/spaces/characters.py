@@ -7,12 +7,20 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from robustkit.attacks.parts import WordSpace
+from robustkit.attacks.resources import Resources
 from robustkit.text import graphemes
+from robustkit.text.languages import CHINESE, ENGLISH, OTHER
 
 # Cyrillic, Greek, Armenian and other letters that pass for Latin ones, and l for its digit.
 _LOOK_ALIKES = dict(
     zip("abcdeghijklmnopqrsuvwxyzABCEHKMOPTX", "аЬсԁеɡһіјκ1ｍոорԛгѕսνԝхуᴢАВСЕНКМОРТХ", strict=True)
 )
+
+
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_DIGITS = {"i": "1", "l": "1", "z": "2", "e": "3", "a": "4", "s": "5", "g": "69", "b": "8"}
+_DIGITS |= {"q": "9", "o": "0"}
+_DRAWS = 3
 
 
 class Site(NamedTuple):
@@ -32,10 +40,44 @@ def _letters(word: str, least: int) -> list[str]:
     return units if len(units) >= least and any(map(str.isalpha, word)) else []
 
 
-class RandomTypos(WordSpace):
-    """One each, at a random place: swap two neighbours, substitute, delete, insert."""
+def neighbouring_keys(letter: str) -> str:
+    """On a QWERTY keyboard, where each row stands half a key to the right of the one above."""
+    for row, keys in enumerate(_KEYBOARD):
+        if (at := keys.find(letter)) >= 0:
+            above = _KEYBOARD[row - 1][at : at + 2] if row else ""
+            below = "".join(keys[max(at - 1, 0) : at + 1] for keys in _KEYBOARD[row + 1 : row + 2])
+            return above + keys[max(at - 1, 0) : at] + keys[at + 1 : at + 2] + below
+    return ""
+
+
+def slips(word: str, rng: Random) -> Iterator[str]:
+    """SemAttack's typos, three draws of each: drop an inner letter, exchange two inner letters,
+    or hit a neighbouring key or a digit that looks like the letter."""
+    units = _letters(word, 3)
+    inner = range(1, len(units) - 1)
+    for _ in range(_DRAWS if units else 0):
+        yield splice(units, rng.choice(inner), 1, "")
+        if len(units) >= 5:
+            a, b = sorted(rng.sample(inner, 2))
+            yield splice(units, a, b - a + 1, "".join([units[b], *units[a + 1 : b], units[a]]))
+        at = rng.randrange(len(units))
+        if keys := neighbouring_keys(units[at].lower()) + _DIGITS.get(units[at].lower(), ""):
+            key = rng.choice(keys)
+            yield splice(units, at, 1, key.upper() if units[at].isupper() else key)
+
+
+class LetterSpace(WordSpace):
+    """Edits for words that are spelled in Latin letters."""
 
     kind = "typo"
+
+    def prepare(self, resources: Resources) -> None:
+        if resources.language in (CHINESE, OTHER):
+            resources.require_language("its typos", ENGLISH)
+
+
+class RandomTypos(LetterSpace):
+    """One each, at a random place: swap two neighbours, substitute, delete, insert."""
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         if not (units := _letters(word, 2)):
@@ -48,10 +90,8 @@ class RandomTypos(WordSpace):
         yield splice(units, rng.randrange(len(units)), 0, rng.choice(letters))
 
 
-class InnerTypos(WordSpace):
+class InnerTypos(LetterSpace):
     """One each, at random between the first letter and the last: a space, a deletion, a swap."""
-
-    kind = "typo"
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         units = _letters(word, 2)
@@ -64,7 +104,7 @@ class InnerTypos(WordSpace):
             yield splice(units, at, 2, units[at + 1] + units[at])
 
 
-class LookAlikes(WordSpace):
+class LookAlikes(LetterSpace):
     """Each letter in turn as a character that looks like it."""
 
     kind = "homoglyph"
@@ -77,11 +117,10 @@ class LookAlikes(WordSpace):
 
 
 @dataclass(frozen=True)
-class EveryTypo(WordSpace):
+class EveryTypo(LetterSpace):
     """Every deletion of a character, and every insertion or substitution from an alphabet."""
 
     alphabet: str
-    kind = "typo"
 
     def sites(self, word: str) -> list[Site]:
         count = len(_letters(word, 1))

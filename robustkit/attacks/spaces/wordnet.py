@@ -10,6 +10,7 @@ from robustkit.attacks.spaces.words import swaps
 from robustkit.lexicon import grammar
 from robustkit.lexicon.synonyms import synonyms
 from robustkit.text import Edit, Text, Word
+from robustkit.text.languages import ENGLISH
 
 
 class WordNet(Space):
@@ -19,6 +20,7 @@ class WordNet(Space):
     """
 
     def prepare(self, resources: Resources) -> None:
+        resources.require_language("WordNet", ENGLISH)
         grammar.tags(Text(("The tagger and the tables load on first use",)))
         synonyms("loads", "VBZ")
 

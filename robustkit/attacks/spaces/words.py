@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from robustkit.text import Edit, Word, copy_case
+from robustkit.text.languages import is_chinese
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
@@ -10,7 +11,12 @@ def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
 
     A lone letter gets none: its senses are symbols, as I for iodine. Nor does a number.
     """
-    if len(word.text) == 1 or not any(map(str.isalpha, word.text)):
+    if not _is_word(word.text):
         return []
-    usable = (o for o in others if o.lower() != word.text.lower() and any(map(str.isalpha, o)))
+    same_script = (o for o in others if is_chinese(o) == is_chinese(word.text))
+    usable = (o for o in same_script if o.lower() != word.text.lower() and _is_word(o))
     return [Edit.of(word, copy_case(word.text, other), kind) for other in usable]
+
+
+def _is_word(string: str) -> bool:
+    return is_chinese(string) or (len(string) > 1 and any(map(str.isalpha, string)))

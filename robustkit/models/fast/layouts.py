@@ -27,8 +27,8 @@ class Layout(NamedTuple):
     embeddings: nn.Module
     blocks: list[Block]
     heads: int
-    head: nn.Module
-    """From the last layer's first position, [text, 1, width], to the logits."""
+    head: nn.Module | None
+    """From the last layer's first position, [text, 1, width], to the logits, for a classifier."""
 
 
 _BERT_BLOCK = attrgetter(
@@ -42,7 +42,7 @@ _DISTILBERT_BLOCK = attrgetter(
 )
 
 
-def _bert_like(network: Any, head: nn.Module) -> Layout:
+def _bert_like(network: Any, head: nn.Module | None) -> Layout:
     body, config = network.base_model, network.config
     if getattr(config, "position_embedding_type", "absolute") != "absolute":
         raise Unfit("it has relative positions")
@@ -67,8 +67,13 @@ def _distilbert(network: Any) -> Layout:
     return Layout(body.embeddings, blocks, network.config.n_heads, head)
 
 
+def _bare(network: Any) -> Layout:
+    return _bert_like(network, None)
+
+
 _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "BertForSequenceClassification": _bert,
+    "BertModel": _bare,
     "CamembertForSequenceClassification": _roberta,
     "DistilBertForSequenceClassification": _distilbert,
     "RobertaForSequenceClassification": _roberta,

@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.base import Array
+from robustkit.models.base import Array, PieceValues
 from robustkit.models.fast.kernels import Arithmetic, Linear
 from robustkit.models.fast.layouts import Block, Layout
 from robustkit.models.networks import mode, two_or_more
@@ -74,34 +74,46 @@ class PackedLayer:
 
 
 class PackedEncoder:
-    """Computes a classifier's logits from a copy of its weights as they are now."""
+    """From a copy of the weights as they are now: logits if there is a head, else states."""
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> None:
-        self._tokenizer, self._embeddings, self._dtype = (
-            tokenizer,
-            layout.embeddings,
-            arithmetic.dtype,
-        )
-        self._device = layout.blocks[0].query.weight.device
+        self._tokenizer, self._embeddings = tokenizer, layout.embeddings
+        self._dtype, self._device = arithmetic.dtype, layout.blocks[0].query.weight.device
+        pooling = None if layout.head is None else layout.blocks[-1]
         self._layers = [
-            PackedLayer(block, layout.heads, arithmetic, last=block is layout.blocks[-1])
+            PackedLayer(block, layout.heads, arithmetic, last=block is pooling)
             for block in layout.blocks
         ]
         # In double precision, the head's rounding does not depend on the batch's shape.
-        self._head = copy.deepcopy(layout.head).cpu().double().eval()
+        self._head = copy.deepcopy(layout.head or nn.Identity()).cpu().double().eval()
         self._typed = hasattr(layout.embeddings, "token_type_embeddings")
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        batch = self._tokenizer(texts, return_attention_mask=False)
+        orders, outputs = zip(*self._run(self._tokenizer(texts)), strict=True)
+        pooled = torch.cat([x[: len(rows)] for rows, x in zip(orders, outputs, strict=True)])
+        with torch.no_grad():
+            logits = two_or_more(self._head(pooled.cpu().double()[:, None]))
+        return np.asarray(logits.float().double().numpy()[np.argsort(np.concatenate(orders))])
+
+    def states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        """[piece, width] from the last layer."""
+        batch = self._tokenizer(texts)
+        spans = self._tokenizer.spans(batch)
+        found: dict[int, Tensor] = {}
+        for rows, x in self._run(batch):
+            lengths = [len(spans[row]) for row in rows]
+            found |= dict(zip(rows, x[: sum(lengths)].float().cpu().split(lengths), strict=True))
+        return [PieceValues(each, found[row]) for row, each in enumerate(spans)]
+
+    def _run(self, batch: Any) -> list[tuple[list[int], Tensor]]:
+        """Each pass's rows of the batch, and its output."""
         inputs = {"input_ids": batch["input_ids"]}
         if self._typed and "token_type_ids" in batch:
             inputs["token_type_ids"] = batch["token_type_ids"]
         lengths = [len(ids) for ids in inputs["input_ids"]]
-        order = sorted(range(len(texts)), key=lengths.__getitem__)
+        order = sorted(range(len(lengths)), key=lengths.__getitem__)
         with torch.no_grad(), mode(self._embeddings):
-            pooled = [self._encode(inputs, part, lengths) for part in self._passes(order, lengths)]
-            logits = two_or_more(self._head(torch.cat(pooled).cpu().double()[:, None]))
-        return np.asarray(logits.float().double().numpy()[np.argsort(order)])
+            return [(p, self._encode(inputs, p, lengths)) for p in self._passes(order, lengths)]
 
     def _passes(self, order: list[int], lengths: list[int]) -> Iterator[list[int]]:
         """On a CPU, the batch in parts of about equal size that stay in cache."""
@@ -125,7 +137,7 @@ class PackedEncoder:
         x = _fill(torch.cat(embedded).to(self._dtype))
         for layer in self._layers:
             x = layer(x, groups)
-        return x[: len(order)]
+        return x
 
 
 def _fill(x: Tensor) -> Tensor:

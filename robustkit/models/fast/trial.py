@@ -53,13 +53,28 @@ def choose(
             return build(arithmetic)
     expected = own.logits(samples)
     while seconds:
-        fastest = min(seconds.values())
-        arithmetic = next(a for a in seconds if seconds[a] <= _WORTHWHILE * fastest)
+        arithmetic = _best(seconds)
         scorer = build(arithmetic)
         if _agrees(scorer.logits(samples), expected, arithmetic.exact):
             return scorer
         del seconds[arithmetic], scorer
     return replace(own, note="The fast path does not fit this model: its scores differ.")
+
+
+def packed_states(network: Any, tokenizer: Tokenizer) -> PackedEncoder | None:
+    """For an encoder that the fast path fits. No integer arithmetic, as nothing checks states."""
+    try:
+        layout = find_layout(network)
+    except Unfit:
+        return None
+    timed = _timings(layout, network.device)
+    floats = {a: timed[a] for a in timed if a.exact or a.dtype != torch.float32}
+    return PackedEncoder(layout, tokenizer, _best(floats))
+
+
+def _best(seconds: dict[Arithmetic, float]) -> Arithmetic:
+    """The most accurate of those that are about as fast as the fastest."""
+    return next(a for a in seconds if seconds[a] <= _WORTHWHILE * min(seconds.values()))
 
 
 def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Array:
@@ -75,15 +90,9 @@ def _timings(layout: Layout, device: torch.device) -> dict[Arithmetic, float]:
     pick another arithmetic, and the same command give another number."""
     choices = available(device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    key = fingerprint(
-        *(
-            platform.node(),
-            hardware,
-            torch.backends.cpu.get_cpu_capability(),
-            torch.get_num_threads(),
-        ),
-        *(torch.__version__, [a.name for a in choices], layout.blocks[0].widen.weight.shape),
-    )
+    machine = (platform.node(), hardware, torch.backends.cpu.get_cpu_capability())
+    shape = layout.blocks[0].widen.weight.shape
+    key = fingerprint(machine, torch.__version__, [a.name for a in choices], shape)
     saved = cached(
         f"trial-{key}",
         lambda: {a.name: np.array(s) for a, s in _time_one_layer(layout, choices).items()},
@@ -93,17 +102,19 @@ def _timings(layout: Layout, device: torch.device) -> dict[Arithmetic, float]:
 
 def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmetic, float]:
     """The best of a few passes for each choice that runs here, in turns, so that all meet the
-    same noise."""
+    same noise. A CPU is timed by one thread's own clock, which other programs do not move."""
     weight = layout.blocks[0].query.weight
     group = Group(texts=16 if weight.is_cpu else 256, length=32)
     x = torch.linspace(-1, 1, weight.shape[1], device=weight.device)
     x = x.repeat(group.texts * group.length, 1)
 
+    clock = time.thread_time if weight.is_cpu else time.perf_counter
+
     def one_pass(layer: PackedLayer, dtype: torch.dtype) -> float:
-        started = time.perf_counter()
+        started = clock()
         with torch.no_grad():
             layer(x.to(dtype), [group])[0, 0].item()  # reading a value waits for the device
-        return time.perf_counter() - started
+        return clock() - started
 
     layers = {}
     for arithmetic in choices:
@@ -111,7 +122,12 @@ def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmeti
             layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
             one_pass(layer, arithmetic.dtype)
             layers[arithmetic] = layer
-    rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(6)]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(6)]
+    finally:
+        torch.set_num_threads(threads)
     return {arithmetic: min(each[arithmetic] for each in rounds) for arithmetic in layers}
 
 

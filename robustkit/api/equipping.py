@@ -1,0 +1,72 @@
+"""Giving a run's recipes what they need: a language, vectors, a corpus and helper models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from robustkit.attacks.parts import Recipe
+from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
+from robustkit.core.errors import InputError, listing
+from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.lexicon.vectors import Vectors, read_vectors
+from robustkit.models import Model
+from robustkit.runs.settings import AttackSettings
+from robustkit.text.languages import CHINESE, ENGLISH, detect_language, language_code, language_name
+
+_DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move the language
+
+
+class Supplies(NamedTuple):
+    """What can be read before the model loads."""
+
+    language: str
+    vectors: Vectors | None
+    corpus: Corpus
+
+
+def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None) -> Supplies:
+    rows = dataset.sample(_DETECTED_ON, seed=0)
+    strings = (s for row in rows for i, s in enumerate(row.fields) if field in (None, i))
+    language = language_code(settings.language or detect_language(strings) or ENGLISH)
+    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+    name = "the data"
+    if settings.unlabeled:
+        name, dataset = Path(settings.unlabeled).name, _unlabeled(settings.unlabeled, settings)
+    texts = dict.fromkeys(string for row in dataset.sample(None, seed=0) for string in row.fields)
+    return Supplies(language, vectors, Corpus(name, list(texts)))
+
+
+def _unlabeled(path: str, settings: AttackSettings) -> Dataset:
+    """By the data's own column names, if the file has them."""
+    try:
+        return load_dataset(path, settings.text_column)
+    except InputError:
+        return load_dataset(path)
+
+
+def equip(
+    recipes: Sequence[Recipe], model: Model, supplies: Supplies, settings: AttackSettings
+) -> Resources:
+    resources = Resources(model, supplies.vectors, supplies.language, supplies.corpus)
+    for recipe in recipes:
+        try:
+            recipe.prepare(resources)
+        except WrongLanguage as need:
+            raise _refusal(recipe, need, supplies.language, settings) from None
+    files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
+    for flag, (path, role) in files.items():
+        if path and role not in resources.used:
+            raise InputError(f"{flag} is not used by {listing(settings.attack)}. Leave it out.")
+    return resources
+
+
+def _refusal(
+    recipe: Recipe, need: WrongLanguage, language: str, settings: AttackSettings
+) -> InputError:
+    source = "--language gives" if settings.language else "the data is in"
+    way_out = (
+        "Use --attack semattack, which works in Chinese."
+        if language == CHINESE
+        else "With --vectors for the language, geometry and genetic work in any."
+    )
+    return InputError(f"{recipe.name} {need}, and {source} {language_name(language)}. {way_out}")

@@ -1,0 +1,54 @@
+"""SemAttack's contextual space: the words that BERT sees used as this one is used here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+import numpy as np
+
+from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.resources import CORPUS_WORDS, Resources
+from robustkit.attacks.scheduler import Service, Steps
+from robustkit.attacks.spaces.words import swaps
+from robustkit.lexicon.clusters import Passage, stretches
+from robustkit.text import Text
+from robustkit.text.languages import CHINESE, ENGLISH
+
+_BERTS = {ENGLISH: "google-bert/bert-base-uncased", CHINESE: "google-bert/bert-base-chinese"}
+
+
+@dataclass
+class ContextWords(Space):
+    """See `Clusters.near` for the counts. Without a `model`, the language's BERT is used."""
+
+    neighbours: int = 700
+    votes: int = 8
+    model: str | None = None
+    corpus_words: int = CORPUS_WORDS
+    index: str | None = field(default=None, init=False)
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its contextual space", ENGLISH, CHINESE)
+        name = self.model or _BERTS[resources.language]
+        self._encoder, self._clusters = resources.index(name, self.corpus_words)
+        self.index = self._clusters.fingerprint()
+        self._near = Service(self._look_up, remember=False)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        places = {text.words[position]: position for position in positions}
+        passages, words = [], []
+        for number, string in enumerate(text.fields):
+            for start, end, inside in stretches(string, text.words_of(number)):
+                if asked := [word for word in inside if word in places]:
+                    passages.append(Passage.of(string, start, end, asked))
+                    words += asked
+        found = (others for each in (yield from self._near.ask(passages)) for others in each)
+        return {
+            places[word]: swaps(word, others, "context")
+            for word, others in zip(words, found, strict=True)
+        }
+
+    def _look_up(self, passages: Sequence[Passage]) -> Iterator[list[list[str]]]:
+        vectors = np.concatenate(self._encoder.encode(passages))
+        found = iter(self._clusters.near(vectors, self.neighbours, self.votes))
+        return ([next(found) for _ in passage.spans] for passage in passages)

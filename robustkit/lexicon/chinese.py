@@ -1,0 +1,55 @@
+"""Chinese characters that sound or look alike, and synonyms."""
+
+from collections import defaultdict
+from functools import cache
+from itertools import islice
+
+from robustkit.lexicon.tables import table
+from robustkit.text.languages import chinese_frequency
+
+_HOMOPHONES = 5
+_SYNONYMS = "chinese_wordnet.tsv.gz"
+
+
+def sound_alikes(word: str) -> list[list[str]]:
+    """For each character, the commonest others with its pinyin in this word, in any tone."""
+    from pypinyin import lazy_pinyin
+
+    sounds = lazy_pinyin(word, errors=list)  # type: ignore[arg-type]
+    return [
+        [other for other in _by_sound().get(sound, ()) if other != character][:_HOMOPHONES]
+        if sound != character
+        else []
+        for character, sound in zip(word, sounds, strict=True)
+    ]
+
+
+def look_alikes(character: str) -> str:
+    return table("chinese_shapes.tsv.gz").get(character, "")
+
+
+def synonyms(word: str) -> list[str]:
+    """From the Chinese Open Wordnet, in the part of speech that most of the word's senses have."""
+    entry = table(_SYNONYMS).get(word)
+    return entry.split(",") if entry else []
+
+
+def everyday_characters() -> str:
+    """The 3,755 of the first level of GB 2312, the standard set for simplified Chinese."""
+    codes = (bytes([row, cell]) for row in range(0xB0, 0xD8) for cell in range(0xA1, 0xFF))
+    return b"".join(islice(codes, 3755)).decode("gb2312")
+
+
+def common_words(count: int) -> list[str]:
+    """The commonest of the words that have synonyms."""
+    return sorted(table(_SYNONYMS), key=chinese_frequency, reverse=True)[:count]
+
+
+@cache
+def _by_sound() -> dict[str, list[str]]:
+    from pypinyin import lazy_pinyin
+
+    by_sound = defaultdict(list)
+    for character in sorted(everyday_characters(), key=chinese_frequency, reverse=True):
+        by_sound[lazy_pinyin(character)[0]].append(character)
+    return dict(by_sound)

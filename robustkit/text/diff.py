@@ -1,0 +1,62 @@
+"""The edits that turn an original into a string that some other program made."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from rapidfuzz.distance import Indel
+
+from robustkit.text.edits import Edit, Variant
+from robustkit.text.words import Fields, Text
+
+_Change = tuple[int, int, str]
+
+
+def diff(text: Text, edited: Fields, kind: str) -> Variant:
+    """The variant whose fields are `edited`, with an edit for each changed word where possible."""
+    after = Text(edited)
+    edits = (
+        Edit(field, start, end, old[start:end], new, kind)
+        for field, old in enumerate(text.fields)
+        for start, end, new in _changes(_parts(text, field), _parts(after, field))
+    )
+    return Variant(text, tuple(edits))
+
+
+def _parts(text: Text, field: int) -> list[tuple[str, str]]:
+    """Each word with what follows it, after an empty word with what comes before the first."""
+    string, words = text.fields[field], text.words_of(field)
+    starts = [*(word.start for word in words), len(string)]
+    rest = ((w.text, string[w.end : end]) for w, end in zip(words, starts[1:], strict=True))
+    return [("", string[: starts[0]]), *rest]
+
+
+def _changes(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[_Change]:
+    """Words are aligned, since spaces match anywhere and would pull the alignment askew."""
+    blocks = Indel.opcodes([word for word, _ in old], [word for word, _ in new])
+    same = [
+        (i, i - block.src_start + block.dest_start)
+        for block in blocks
+        if block.tag == "equal"
+        for i in range(block.src_start, block.src_end)
+    ]
+    at = 0
+    for (i, j), (next_i, next_j) in pairwise([*same, (len(old), len(new))]):
+        at += len(old[i][0])
+        # From the end of one kept word to the start of the next: gaps and words in turn.
+        before = [part for pair in old[i:next_i] for part in pair][1:]
+        after = [part for pair in new[j:next_j] for part in pair][1:]
+        yield from _between(at, before, after)
+        at += sum(map(len, before))
+
+
+def _between(at: int, before: list[str], after: list[str]) -> Iterator[_Change]:
+    if len(before) != len(after):
+        if before[0] == after[0]:
+            at, before, after = at + len(before[0]), before[1:], after[1:]
+        if before and after and before[-1] == after[-1]:
+            before, after = before[:-1], after[:-1]
+        before, after = ["".join(before)], ["".join(after)]
+    for old, new in zip(before, after, strict=True):
+        if old != new:
+            yield at, at + len(old), new
+        at += len(old)
