@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import statistics
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -83,7 +82,7 @@ def similarity(result: robustkit.AttackResult, encoder: str) -> float:
         if pair[0] != pair[1]
     ]
     before, after = map(SentenceEncoder(encoder, "cpu").encode, zip(*pairs, strict=True))
-    return statistics.mean((before * after).sum(axis=1).tolist())
+    return float((before * after).sum(axis=1).mean())
 
 
 def line(

@@ -32,7 +32,7 @@ from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, save, tiny
 
 ROWS = [*SENTENCES[:5], " ".join(SENTENCES[5:7])]
 CAPS = {
-    "semattack": Cap(0.25),
+    "semattack": Cap(0.4),
     "geometry": Cap(0.4),
     "bert-attack": Cap(0.4),
     "a2t": Cap(0.1, least=4),

@@ -10,7 +10,8 @@ import transformers
 
 from robustkit import InputError
 from robustkit.attacks import Cap, Rule
-from robustkit.attacks.searches.embedding import Adam, EmbeddingDescent, project
+from robustkit.attacks.searches.embedding import Adam, EmbeddingDescent
+from robustkit.attacks.searches.projection import Tables
 from robustkit.attacks.spaces.characters import neighbouring_keys, slips
 from robustkit.lexicon.clusters import ROWS_PER_WORD, Clusters, Passage, choose_passages
 from robustkit.lexicon.synonyms import fitting_synonyms
@@ -55,9 +56,23 @@ SWAPS = {"good": ["nice", "odd"], "film": ["play", "movie"]}
 
 
 def test_projection_takes_the_nearest_of_each_words_own_candidates():
-    tables = [np.array([[0.0, 0], [1, 0], [0, 3]]), np.array([[5.0, 5], [9, 9]])]
-    assert project(tables, np.array([[0.6, 0.1], [0, 3]])) == [1, 0]
-    assert project(tables, np.array([[0.6, 2], [7.1, 7]])) == [2, 1]
+    tables = Tables(None, [], [np.array([[0.0, 0], [1, 0], [0, 3]]), np.array([[5.0, 5], [9, 9]])])
+    points = np.array([[0.6, 2], [7.1, 7]])
+    assert tables.project(np.array([[0.6, 0.1], [0, 3]])) == (1, 0)
+    assert tables.project(points) == (2, 1)
+    assert tables.within(1, (2, 1), ascent=np.array([[0, 1], [1, 0]])) == (0, 1)  # 4 beats 3
+    assert list(tables.runners_up((2, 1), points)) == [(0, (1, 1))]
+    tables.strike(0, 2)
+    assert tables.project(points) == (1, 1)
+
+
+def test_a_stalled_descent_tries_the_runners_up(attack):
+    class Fussy(Bag):
+        def logits(self, texts):
+            return super().logits(texts) - [[0, 9 * ("play" in text)] for (text,) in texts]
+
+    toy = recipe({"film": ["movie", "play"]}, EmbeddingDescent())
+    assert only(attack(Fussy(), ["good film"], attack=toy)).adversarial == ["good play"]
 
 
 def test_adam_steps_as_torch_does():

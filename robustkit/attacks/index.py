@@ -31,7 +31,7 @@ def build_index(
 ) -> tuple[Clusters, str]:
     """The index of the bundled corpus and the user's, and a description of it."""
     bundled, passages = _BUNDLED[language]
-    weights = encoder.fingerprint()
+    weights = encoder.fingerprint
     parts = {
         bundled: cached(
             f"index-{fingerprint(weights, language, _VERSION)}",

@@ -73,9 +73,9 @@ def pwws(shortlist: PositiveInt = 3) -> Recipe:
 
 def semattack(
     spaces: Spaces = ("typo", "knowledge", "context"),
-    edit_rate: Share = 0.25,
+    edit_rate: Share = 0.4,
     steps: PositiveInt = 100,
-    texts: PositiveInt = 20,
+    texts: PositiveInt = 10,
     rate: PositiveFloat = 0.1,
     weight: PositiveFloat = 1e4,
     anchor: Anchor = "projected",

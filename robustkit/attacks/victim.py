@@ -41,7 +41,9 @@ class Victim:
 
 
 def _gradients(model: Model, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
-    """In groups of like length and bounded size, as a backward pass keeps every activation."""
+    """On a CPU, in groups of like length and bounded size: a backward pass holds much memory."""
+    if model.device != "cpu":
+        return _group_gradients(model, requests)
     found: dict[int, PieceValues] = {}
     for group in similar_lengths([text for text, _ in requests], _GRADIENT_CHARACTERS):
         values = _group_gradients(model, [requests[row] for row in group])

@@ -1,6 +1,7 @@
 """The models that attacks consult beside the victim."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from robustkit.models.checkpoints import load_pretrained, quiet
 from robustkit.models.fast import packed_states
 from robustkit.models.tokens import Tokenizer, similar_lengths
 from robustkit.models.transformer import TransformerModel
-from robustkit.text import Span
+from robustkit.text import Fields, Span
 
 
 class SentenceEncoder:
@@ -44,20 +45,20 @@ class ContextEncoder:
         if missing := [weight for weight in missing if not weight.startswith("pooler.")]:
             raise InputError(f"{name} is not a pretrained encoder: it lacks {listing(missing, 3)}.")
         self.name = name
-        self._model = TransformerModel(network.to(device), raw, name, headless="It is an encoder.")
-        self._packed = packed_states(network, self._model.tokenizer)
-
-    def fingerprint(self) -> str:
-        return self._model.fingerprint()
+        model = TransformerModel(network.to(device), raw, name, headless="It is an encoder.")
+        self.fingerprint = model.fingerprint()
+        # The fast path has its own copy of the layers, and then the network is let go.
+        packed = packed_states(network, model.tokenizer)
+        self._states = partial(_last_layer, model) if packed is None else packed.states
 
     def encode(self, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
         """For each passage, [word, width]: the mean over each word's pieces."""
-        texts = [(passage.text,) for passage in passages]
-        if self._packed is not None:
-            states = self._packed.states(texts)
-        else:
-            states = [PieceValues(s, layers[-1]) for s, layers in self._model.hidden_states(texts)]
+        states = self._states([(passage.text,) for passage in passages])
         return [_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
+
+
+def _last_layer(model: TransformerModel, texts: Sequence[Fields]) -> list[PieceValues]:
+    return [PieceValues(spans, layers[-1]) for spans, layers in model.hidden_states(texts)]
 
 
 def _means(

@@ -9,22 +9,15 @@ from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee, Scored
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.searches.projection import Choice, Tables
 from robustkit.attacks.searches.shrinking import restore
 from robustkit.models.base import Ability, Array
+from robustkit.text import Variant
 
 Anchor = Literal["projected", "original"]
 
 _CLIP = 0.5  # of the gradient's norm
 _BERT_SCALE = 0.04  # a coordinate of BERT's word embeddings, to which the paper's rate belongs
-
-
-def project(tables: list[Array], points: Array) -> list[int]:
-    """For each point, the nearest row of its own table, in L2."""
-    return [
-        int(((table - p) ** 2).sum(axis=1).argmin())
-        for table, p in zip(tables, points, strict=True)
-    ]
 
 
 class Adam:
@@ -48,12 +41,12 @@ class EmbeddingDescent(Search):
     """Minimise |ê - e|² + weight · max(-objective, 0) over a shift δ of the words' embeddings e.
 
     Each step projects `anchor` + δ onto the candidates, which gives ê and a text. The gradient at
-    that text is applied to δ, straight through the projection. A step that lands on a text seen
-    before costs nothing, and the search gives up after `texts` new ones.
+    that text is applied to δ, straight through the projection. The search gives up after `steps`,
+    or after `texts` distinct texts, since those are what cost a gradient.
     """
 
     steps: int = 100
-    texts: int = 20
+    texts: int = 10
     rate: float = 0.1
     weight: float = 1e4
     anchor: Anchor = "projected"
@@ -67,65 +60,59 @@ class EmbeddingDescent(Search):
         self._embed = resources.word_embeddings()
 
     def run(self, referee: Referee) -> Steps[None]:
-        flips = yield from self._descend(referee)
-        if flips:
-            smallest = yield from restore(referee, min(flips, key=lambda f: f.variant.size).variant)
+        offers = list(referee.candidates.values())
+        words = [(edits[0].old, *(edit.new for edit in edits)) for edits in offers]
+        tables = Tables(referee.start.variant, offers, (yield from self._embed.ask(words)))
+        if flips := (yield from self._descend(referee, tables)):
+            smallest = yield from restore(referee, min(flips, key=lambda flip: flip.size))
             yield from referee.score([smallest])
 
-    def _descend(self, referee: Referee) -> Steps[list[Scored]]:
-        offers = list(referee.candidates.values())
-        tables = yield from self._tables(referee)
-        original = np.stack([table[0] for table in tables])
+    def _descend(self, referee: Referee, tables: Tables) -> Steps[list[Variant]]:
+        choice: Choice = (0,) * len(referee.candidates)
+        original = tables.embeddings(choice)
         scale = float(np.sqrt((original**2).mean()))
         adam = Adam(original.shape, self.rate * scale / _BERT_SCALE)
-        shift, projected = np.zeros_like(original), original
-        variant, seen, flips = referee.start.variant, set(), []
-        result: Scored | None = referee.start
+        shift = np.zeros_like(original)
+        # A text that a rule refuses has no result, so the distance alone pulls it back.
+        seen: dict[Choice, Scored | None] = {choice: referee.start}
+        flips = []
         for _ in range(self.steps):
-            gradient = 2 * (projected - original)
-            if result is not None and not result.flipped:
-                by_word = yield from referee.gradient(variant)
-                gradient -= self.weight * np.stack(
-                    [by_word[p].sum(axis=0) for p in referee.candidates]
-                )
+            projected = tables.embeddings(choice)
+            pull = yield from _gradient(referee, seen[choice])
+            gradient = 2 * (projected - original) - self.weight * pull
             shift += adam.step(gradient * min(1, _CLIP / (np.linalg.norm(gradient) + 1e-12)))
 
-            anchor = projected if self.anchor == "projected" else original
-            rows = _within_cap(
-                project(tables, anchor + shift), tables, -adam.mean, referee.max_edits
-            )
-            projected = np.stack([table[row] for table, row in zip(tables, rows, strict=True)])
-            edits = (offer[row - 1] for offer, row in zip(offers, rows, strict=True) if row)
-            variant = referee.start.variant.edit(*edits)
-            if not variant.edits:
-                result = referee.start
-                continue
-            # A text that a rule refuses has no result, so the distance alone pulls it back.
-            result = next(iter((yield from referee.score([variant], stop=False))), None)
-            seen.add(variant.fields)
-            if result is not None and result.flipped:
-                flips.append(result)
-            if (flips and self.early_stop) or len(seen) >= self.texts:
+            points = (projected if self.anchor == "projected" else original) + shift
+            choice = tables.within(referee.max_edits, tables.project(points), -adam.mean)
+            if choice in seen:
+                results = yield from _play_off(referee, tables, choice, seen[choice], points)
+            else:
+                results = yield from referee.score([tables.variant(choice)], stop=False)
+                seen[choice] = results[0] if results else None
+            flips += [result.variant for result in results if result.flipped]
+            if (flips and self.early_stop) or len(seen) > self.texts:
                 break
         return flips
 
-    def _tables(self, referee: Referee) -> Steps[list[Array]]:
-        """For each word, [1 + candidate, width]: its own embedding, then its candidates'."""
-        spellings = [
-            [referee.text.words[position].text, *(edit.new for edit in edits)]
-            for position, edits in referee.candidates.items()
-        ]
-        rows = iter((yield from self._embed.ask([tuple(each) for each in spellings])))
-        return [next(rows) for _ in spellings]
+
+def _gradient(referee: Referee, at: Scored | None) -> Steps[Array | float]:
+    """Of the hinge. A word's embedding is the mean of its pieces', so their gradients add."""
+    if at is None or at.flipped:
+        return 0.0
+    by_word = yield from referee.gradient(at.variant)
+    return np.stack([by_word[position].sum(axis=0) for position in referee.candidates])
 
 
-def _within_cap(rows: list[int], tables: list[Array], ascent: Array, cap: float) -> list[int]:
-    """Past the cap, only the swaps that gain most along the running gradient stay."""
-    gains = {
-        i: float((tables[i][row] - tables[i][0]) @ ascent[i]) for i, row in enumerate(rows) if row
-    }
-    if len(gains) <= cap:
-        return rows
-    largest = max(map(abs, gains.values())) or 1.0
-    kept = heaviest_first({i: gain / largest for i, gain in gains.items()})[: int(cap)]
-    return [row if i in kept else 0 for i, row in enumerate(rows)]
+def _play_off(
+    referee: Referee, tables: Tables, choice: Choice, held: Scored | None, points: Array
+) -> Steps[list[Scored]]:
+    """On a text seen before, the descent has stalled: the gradient cannot tell near candidates
+    apart. So each swap meets its runner-up in the text, and the one that does worse is struck."""
+    if held is None or held.flipped:
+        return []
+    rivals = [(w, c[w], tables.variant(c)) for w, c in tables.runners_up(choice, points)]
+    results = yield from referee.score((variant for _, _, variant in rivals), stop=False)
+    better = {result.variant.fields for result in results if result.beats(held)}
+    for word, row, variant in rivals:
+        tables.strike(word, choice[word] if variant.fields in better else row)
+    return results
