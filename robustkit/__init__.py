@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from robustkit.api.attacking import attack
     from robustkit.api.demonstration import demo
     from robustkit.api.exporting import export
+    from robustkit.api.judging import judge
     from robustkit.api.results import AttackResult, load
     from robustkit.api.verifying import verify
 
@@ -26,6 +27,7 @@ __all__ = [
     "attack",
     "demo",
     "export",
+    "judge",
     "load",
     "verify",
 ]
@@ -37,6 +39,7 @@ __getattr__ = exports(
         "attack": "api.attacking",
         "demo": "api.demonstration",
         "export": "api.exporting",
+        "judge": "api.judging",
         "load": "api.results",
         "verify": "api.verifying",
     },

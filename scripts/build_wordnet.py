@@ -5,13 +5,14 @@
 
 A line is `lemma`, part of speech (n, v, a, r) and senses, separated by tabs. `|` separates the
 senses, commonest first, and `,` the words of a sense, head word first. Phrases are left out.
-The table of antonyms has the words of all opposed senses in place of the senses. The examples
-are the sentences that WordNet quotes in its glosses, one a line.
+The table of antonyms has the words of all opposed senses in place of the senses, and the table of
+counts how often each sense was tagged in WordNet's concordances, up to the last that ever was.
+The examples are the sentences that WordNet quotes in its glosses, one a line.
 """
 
 import argparse
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -59,6 +60,16 @@ def antonyms(source: Path) -> Iterator[str]:
                 yield f"{word}\t{pos}\t{','.join(sorted(others))}\n"
 
 
+def counts(source: Path) -> Iterator[str]:
+    tagged: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    for key, sense, count in records(source / "cntlist.rev"):
+        lemma, _, place = key.partition("%")
+        if "_" not in lemma:  # a key's first digit is its part of speech; 5 is an adjective too
+            tagged[f"{lemma}\t{'nvara'[int(place[0]) - 1]}"][int(sense)] += int(count)
+    for entry, by_sense in sorted(tagged.items()):
+        yield f"{entry}\t{','.join(str(by_sense[n + 1]) for n in range(max(by_sense)))}\n"
+
+
 def examples(source: Path) -> Iterator[str]:
     found: set[str] = set()
     for suffix in PARTS_OF_SPEECH.values():
@@ -74,6 +85,7 @@ def main() -> None:
     source = parser.parse_args().source
     write("wordnet.tsv.gz", senses(source))
     write("antonyms.tsv.gz", antonyms(source))
+    write("sense_counts.tsv.gz", counts(source))
     write("examples.txt.gz", examples(source))
     lines = (source / "data.adv").read_text(encoding="utf-8").splitlines()
     notice = (re.sub(r"^ +\d+ ?", "", line).rstrip() for line in lines if line.startswith(" "))

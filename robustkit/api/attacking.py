@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
+from robustkit.api.gating import check_gates
 from robustkit.api.planning import Plan, batch_size, plan_attack
 from robustkit.api.results import AttackResult, Interrupted
 from robustkit.api.resuming import default_folder, take_over
@@ -15,6 +16,7 @@ from robustkit.core.errors import InputError
 from robustkit.data.dataset import DataSource, Row
 from robustkit.reports.progress import Progress, announce
 from robustkit.runs.folder import Recorder, RunFolder
+from robustkit.runs.gates import compare
 from robustkit.runs.records import Arithmetic
 
 
@@ -41,8 +43,9 @@ def attack(
         fresh: Discard the run that the folder holds.
         config: A TOML file of options, which those given here override.
         progress: Show progress on stderr.
-        **options: The command line's options, with underscores: `attack="deepwordbug"`,
-            `limit=200`, `max_edit_rate=0.2`. `attack` also takes `robustkit.attacks.Recipe`s.
+        **options: The command line's options, with underscores: `threat="typo"`,
+            `limit=200`, `no_judge=True`. `attack` also takes `robustkit.attacks.Recipe`s, and
+            `threat` a `Threat`. A missed gate raises nothing: read `summary.passed`.
 
     Raises:
         InputError: Before anything is written, for input that cannot be used.
@@ -52,6 +55,7 @@ def attack(
     announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, _source(data, text), options)
     folder = RunFolder(default_folder(plan.run) if out is None else Path(out).expanduser())
+    baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
         done = take_over(folder, plan) if folder.holds_run and not fresh else set()
         todo = [row for row in plan.rows if row.index not in done]
@@ -60,6 +64,10 @@ def attack(
                 if todo:
                     with Progress(len(plan.rows), len(done), shown=progress) as bar:
                         _run(plan, todo, recorder, bar)
+                if baseline:
+                    plan.run.comparison = compare(
+                        str(baseline.path), baseline.rows(), folder.rows()
+                    )
         except KeyboardInterrupt:
             raise Interrupted(AttackResult(folder.path)) from None
     return AttackResult(folder.path)
@@ -81,17 +89,28 @@ def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None
     victim = _choose_victim(plan)
     recorder.save("running")
     engine = Engine(
-        plan.model, victim, plan.recipes, plan.limits, plan.classes, plan.target, settings.seed
+        plan.model,
+        victim,
+        plan.recipes,
+        plan.limits,
+        plan.classes,
+        plan.target,
+        settings.seed,
+        plan.run.language,
+        plan.judge,
     )
     scheduler = Scheduler(batch_size(settings, plan.model), on_batch=bar.pulse)
-    for line in scheduler.run(map(engine.attack, rows)):
+    for line in scheduler.run(map(engine.attack, rows), on_finish=bar.add):
         recorder.append(line)
-        bar.add(line)
 
 
 def _choose_victim(plan: Plan) -> Victim:
     """Pick the search's arithmetic and put it on record. A resumed run keeps its own if it can."""
     model, earlier = plan.model, plan.run.arithmetic
+    if plan.run.model.random:
+        own = model.arithmetic
+        plan.run.arithmetic = Arithmetic(search=own, verdicts=own, device=model.device)
+        return Victim.of_random(model)
     prefer = earlier.search if earlier else None
     scorer = model.scorer(plan.run.settings.precision, plan.samples, prefer)
     note = earlier.note if earlier else scorer.note
@@ -100,4 +119,4 @@ def _choose_victim(plan: Plan) -> Victim:
     plan.run.arithmetic = Arithmetic(
         search=scorer.name, verdicts=model.arithmetic, device=model.device, note=note
     )
-    return Victim.of(model, scorer)
+    return Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples))

@@ -1,9 +1,11 @@
 """What `robustkit list` shows."""
 
 import inspect
+from collections.abc import Callable
 
 from robustkit.attacks.bridge import PREFIX
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.threats import THREATS
 from robustkit.models import Ability
 from robustkit.reports.catalog import Entry
 
@@ -12,14 +14,19 @@ def catalog() -> dict[str, list[Entry]]:
     """The methods of each kind, with what they need of a model and what `--set` can change."""
     about = "One of TextAttack's own recipes, under our referee. Needs robustkit[textattack]."
     bridge = Entry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
-    return {"attacks": [*map(_attack, ATTACKS), bridge]}
+    threats = [_entry(name, THREATS[name], []) for name in THREATS]
+    return {"attacks": [*map(_attack, ATTACKS), bridge], "threats": threats}
 
 
 def _attack(name: str) -> Entry:
-    build = ATTACKS[name]
+    needs = ATTACKS[name]().search.needs
+    return _entry(name, ATTACKS[name], [ability.value for ability in Ability if ability in needs])
+
+
+def _entry(name: str, build: Callable[..., object], needs: list[str]) -> Entry:
     return Entry(
         name=name,
         about=(inspect.getdoc(build) or "").splitlines()[0],
-        needs=[ability.value for ability in Ability if ability in build().search.needs],
+        needs=needs,
         parameters={key: p.default for key, p in inspect.signature(build).parameters.items()},
     )

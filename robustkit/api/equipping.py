@@ -65,8 +65,8 @@ def _refusal(
 ) -> InputError:
     source = "--language gives" if settings.language else "the data is in"
     way_out = (
-        "Use --attack semattack, which works in Chinese."
+        "standard, semattack, pwws and transforms work in Chinese."
         if language == CHINESE
-        else "With --vectors for the language, geometry and genetic work in any."
+        else "--threat unicode and --synonyms FILE work in any language."
     )
     return InputError(f"{recipe.name} {need}, and {source} {language_name(language)}. {way_out}")

@@ -10,11 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from robustkit.api import options as opt
+from robustkit.api.composing import compose
 from robustkit.api.equipping import equip, read_supplies
-from robustkit.attacks.bridge import PREFIX, textattack_recipe
+from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Cap, Recipe
-from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.referee import Limits
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
@@ -23,8 +22,9 @@ from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows, l
 from robustkit.data.labels import match_label, match_labels
 from robustkit.models import Model, load_model
 from robustkit.models.loading import absolute_name
-from robustkit.runs.records import AttackRun, DataInfo, Fingerprints, ModelInfo
-from robustkit.runs.settings import AttackSettings, ModelSettings
+from robustkit.models.noise import is_random
+from robustkit.runs.records import AttackRun, DataInfo, Fingerprints, JudgeInfo, ModelInfo
+from robustkit.runs.settings import ModelSettings
 from robustkit.text import Fields
 
 _TRIAL_TEXTS = 16
@@ -41,11 +41,12 @@ class Plan:
     samples: list[Fields]
     classes: dict[str, int | None]
     target: int | None
+    judge: Judge | None
 
 
 def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     """The cheap checks come first, so that a slip costs no wait for the model."""
-    settings, recipes = _settings_and_recipes(options)
+    settings, recipes, threat, judge = compose(options)
     dataset = load_dataset(data, settings.text_column, settings.label_column)
     field = None if settings.edit_column is None else dataset.field(settings.edit_column)
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
@@ -67,23 +68,30 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     resources = equip(recipes, model, supplies, settings)
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
-    edit_sets = [recipe.edit_set() for recipe in recipes]
+    edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
         started=datetime.now(UTC).replace(microsecond=0),
-        model=ModelInfo(name=model.name, source=model_source(source), classes=model.classes),
+        model=ModelInfo(
+            name=model.name,
+            source=model_source(source),
+            classes=model.classes,
+            random=is_random(model, samples),
+        ),
         data=_data_info(data, dataset, len(rows), classes, model.classes),
         language=supplies.language,
         settings=settings,
         recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
+        threat=threat,
+        judge=_prepare_judge(judge, supplies.language, model) if judge else None,
         resources=resources.used,
         versions=_versions(),
         fingerprints=Fingerprints(
             model=model.fingerprint(),
             data=fingerprint_rows(labelled),
-            edit_set=fingerprint(edit_sets, repr(limits.cap), field),
+            edit_set=fingerprint(edit_sets, field),
         ),
     )
-    return Plan(run, model, recipes, limits, rows, samples, classes, target)
+    return Plan(run, model, recipes, limits, rows, samples, classes, target, judge)
 
 
 def open_model(source: Any, settings: ModelSettings) -> Model:
@@ -104,21 +112,11 @@ def model_source(source: Any) -> str | None:
     return absolute_name(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
 
 
-def _settings_and_recipes(options: dict[str, Any]) -> tuple[AttackSettings, list[Recipe]]:
-    """`attack` may hold the user's own recipes beside names; the settings keep the names."""
-    asked = options.get("attack", ())
-    asked = asked if isinstance(asked, list | tuple) else [asked]
-    own = {recipe.name: recipe for recipe in asked if isinstance(recipe, Recipe)}
-    if own:
-        options = options | {"attack": [getattr(each, "name", each) for each in asked]}
-    settings = opt.validate(AttackSettings, options)
-    names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
-    own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
-    builders = {name: ATTACKS[name] for name in names if name not in own}
-    arguments = opt.configure(builders, settings.set)
-    recipes = [own.get(name) or builders[name](**arguments[name]) for name in names]
-    parameters = {f"{name}.{k}": v for name, values in arguments.items() for k, v in values.items()}
-    return settings.model_copy(update={"attack": names, "set": parameters}), recipes
+def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
+    try:
+        return judge.prepare(language, model.device)
+    except InputError as error:
+        raise InputError(f"{error} To run without the judge, add --no-judge.") from error
 
 
 def _target(label: str | None, model: Model) -> int | None:

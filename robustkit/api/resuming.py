@@ -10,14 +10,15 @@ import numpy as np
 from robustkit.api.planning import Plan
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
-from robustkit.models import Model
 from robustkit.models.base import softmax
+from robustkit.models.noise import VERDICT_DRAWS, pooled
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.resume import differences, identity
 
 _RESCORED_ROWS = 16
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
+_SAME_DRAWS = 0.5  # by which a random model may now favour another class: five standard errors
 
 
 def default_folder(run: AttackRun) -> Path:
@@ -33,7 +34,7 @@ def take_over(folder: RunFolder, plan: Plan) -> set[int]:
     saved = folder.header()
     changes = differences(saved, plan.run)
     unreadable_weights = plan.run.fingerprints.model is None
-    if not changes and unreadable_weights and not _scores_as_before(plan.model, folder.rows()):
+    if not changes and unreadable_weights and not _scores_as_before(plan, folder.rows()):
         changes = ["the model scores the saved rows differently now"]
     if changes:
         raise InputError(
@@ -45,12 +46,19 @@ def take_over(folder: RunFolder, plan: Plan) -> set[int]:
     return {row.index for row in folder.rows() if row.outcome is not Outcome.ERROR}
 
 
-def _scores_as_before(model: Model, rows: Iterable[AttackRow]) -> bool:
+def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
     saved = {}
     for row in islice((row for row in rows if row.outcome.counts), _RESCORED_ROWS):
         saved[tuple(row.original)] = (row.prediction_before, row.scores_before)
         if row.adversarial:
             saved[tuple(row.adversarial)] = (row.prediction_after, row.scores_after)
+    model = plan.model
+    if saved and plan.run.model.random:
+        now = softmax(pooled(model, VERDICT_DRAWS, list(saved)))
+        return all(
+            each.max() - each[model.classes.index(prediction or "")] <= _SAME_DRAWS
+            for each, (prediction, _) in zip(now, saved.values(), strict=True)
+        )
     return not saved or all(
         model.classes[logits.argmax()] == prediction
         and (scores is None or np.allclose(softmax(logits), scores, rtol=0, atol=_SAME_SCORE))

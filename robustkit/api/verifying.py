@@ -1,6 +1,7 @@
 """The `verify` verb."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.data.labels import match_label
 from robustkit.models import Ability, Model
+from robustkit.models.noise import VERDICT_DRAWS, is_random, pooled
 from robustkit.runs.records import AttackRow, AttackRun, Mismatch, Verification
 from robustkit.runs.settings import ModelSettings
 from robustkit.runs.stats import wilson
@@ -46,8 +48,10 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         victim.prepare(samples, saved.model.classes)
         victim.require({Ability.LABELS}, by="verify")
         names = _run_names(saved, victim)
+        random = is_random(victim, samples) or (replaying and saved.model.random)
+        logits = partial(pooled, victim, VERDICT_DRAWS) if random else victim.logits
         predict: Service[Fields, str] = Service(
-            lambda texts: [names[index] for index in victim.logits(texts).argmax(axis=1)]
+            lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )
         tasks = (_replay(row, predict) for row in result.successes())
         replays = Scheduler(batch_size(settings, victim)).run(tasks)

@@ -1,11 +1,13 @@
 """The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
 
 from robustkit.attacks.bridge import textattack_wrapper
+from robustkit.attacks.findings import Scored, best_of
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
-from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.threats import Threat
 
 __all__ = [
     "Cap",
@@ -18,6 +20,7 @@ __all__ = [
     "Search",
     "Space",
     "Steps",
+    "Threat",
     "WordSpace",
     "best_of",
     "textattack_wrapper",

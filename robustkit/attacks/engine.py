@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from robustkit.attacks.goals import targeted, untargeted
+from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Recipe
 from robustkit.attacks.referee import Case, Limits, Referee, Verdict
 from robustkit.attacks.scheduler import Steps
@@ -12,11 +13,19 @@ from robustkit.core.errors import describe
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Array, Model, softmax
-from robustkit.runs.records import AttackRow, Attempt, Outcome
+from robustkit.runs.records import AttackRow, Outcome
 from robustkit.text import Text
+from robustkit.text.languages import is_written_in
 
-# Of the attacks that did not flip a row, the one that says most about it.
-_WITHOUT_FLIP = (Outcome.PROVED, Outcome.OUT_OF_BUDGET, Outcome.SURVIVED, Outcome.NO_CANDIDATES)
+_UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
+_WORST_FIRST = (
+    Outcome.FOOLED,
+    Outcome.SUSPECT,
+    Outcome.PROVED,
+    *_UNFINISHED,
+    Outcome.NO_CANDIDATES,
+)
+_LEAST_SURE = (*_UNFINISHED, Outcome.PROVED, Outcome.NO_CANDIDATES)
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Engine:
     classes: Mapping[str, int | None]
     target: int | None
     seed: int
+    language: str
+    judge: Judge | None = None
 
     def attack(self, row: Row) -> Steps[AttackRow]:
         """Every row gets a line, whatever it raises."""
@@ -51,7 +62,7 @@ class Engine:
                 yield from self._fill(line, Text(row.fields), label, account)
             except Exception as error:
                 line.outcome, line.reason = Outcome.ERROR, describe(error)
-        line.queries = account.queries
+        line.queries, line.flat_gradient = account.queries, account.flat_gradient
         return line
 
     def _fill(
@@ -71,38 +82,40 @@ class Engine:
         if clean.argmax() != label:
             line.outcome = Outcome.WRONG
             return
-        verdicts = {}
+        verdicts = []
         for recipe in self.recipes:
             referee = Referee(case, recipe, seeded(self.seed, recipe.name, text.fields))
-            verdicts[recipe.name] = yield from referee.conduct()
+            verdicts.append((yield from referee.conduct()))
         self._record(line, verdicts)
 
     def _case(self, text: Text, label: int, account: Account) -> Case:
         count = len(self.model.classes)
         goal = untargeted(label, count) if self.target is None else targeted(self.target, count)
-        return Case(text, goal, account, self.limits, self.model.visible(text.fields))
+        edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
+        # In another script a threat reaches a stray word at most, which proves nothing.
+        provable = not self.victim.random and is_written_in(self.language, edited)
+        visible = self.model.visible(text.fields)
+        return Case(text, goal, account, self.limits, visible, self.judge, provable)
 
-    def _record(self, line: AttackRow, verdicts: dict[str, Verdict]) -> None:
+    def _record(self, line: AttackRow, verdicts: list[Verdict]) -> None:
         """The row counts at its worst: flipped by any attack, with the fewest edits found."""
-        line.attempts = [
-            Attempt(
-                attack=name,
-                result=outcome,
-                queries=queries,
-                edits=list(best.variant.edits),
-                words_changed=best.variant.size,
-            )
-            for name, (outcome, best, queries) in verdicts.items()
-        ]
-        flips = [attempt for attempt in line.attempts if attempt.result.flipped]
-        if not flips:
-            line.outcome = min((a.result for a in line.attempts), key=_WITHOUT_FLIP.index)
-            return
-        winner = min(flips, key=lambda attempt: attempt.words_changed)
-        flip = verdicts[winner.attack].best
-        line.outcome, line.attack, line.edits = winner.result, winner.attack, winner.edits
-        line.adversarial, line.words_changed = list(flip.variant.fields), winner.words_changed
-        line.prediction_after, line.scores_after = self._read(flip.outputs)
+        line.attempts = [verdict.attempt for verdict in verdicts]
+        winner, best = min(
+            verdicts, key=lambda v: (_WORST_FIRST.index(v.attempt.result), v.attempt.words_changed)
+        )
+        line.outcome = winner.result
+        # One attack's proof says nothing of another's edit set, which may be unexplored.
+        if line.outcome is Outcome.PROVED and not self._one_edit_set:
+            line.outcome = min((a.result for a in line.attempts), key=_LEAST_SURE.index)
+        if line.outcome.flipped:
+            line.attack, line.edits = winner.attack, winner.edits
+            line.adversarial, line.words_changed = list(best.variant.fields), winner.words_changed
+            line.prediction_after, line.scores_after = self._read(best.outputs)
+            line.judge_score = winner.judge_score
+
+    @property
+    def _one_edit_set(self) -> bool:
+        return len({recipe.edit_set() for recipe in self.recipes}) == 1
 
     def _read(self, logits: Array) -> tuple[str, list[float] | None]:
         scores = (

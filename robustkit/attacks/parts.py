@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
+from robustkit.core.errors import InputError
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Text, Variant, Word
 
@@ -23,6 +24,9 @@ Candidates = dict[int, list[Edit]]
 
 class Part:
     """Its `repr` goes into the run's fingerprints, so a part with parameters is a dataclass."""
+
+    swaps: frozenset[str] = frozenset()
+    """The kinds of its edits that put one word for another. The judge reads those."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -80,10 +84,21 @@ class Rule(Part):
 class Search(Part, ABC):
     """Decides what to try next. It never touches a model and never grades itself."""
 
+    own_edits: ClassVar[bool] = False
+    """Whether it makes edits that are not among the referee's candidates."""
+
     @property
     def needs(self) -> frozenset[Ability]:
         """What the model must offer."""
         return frozenset({Ability.SCORES})
+
+    def on_threat(self, name: str) -> Search:
+        """The same search on a threat's candidates, without the recipe's space and rules."""
+        if self.own_edits:
+            raise InputError(
+                f"{name} brings its own edits, so it takes no --threat or --synonyms. Run it apart."
+            )
+        return self
 
     @abstractmethod
     def run(self, referee: Referee) -> Steps[None]:
@@ -112,7 +127,7 @@ NO_CAP = Cap()
 class Recipe:
     """An attack. Its goal comes from the run, so every recipe can be targeted.
 
-    `space` is None for a search that brings its own edits.
+    `space` is None for a search that brings its own edits. `--budget` replaces `budget`.
     """
 
     name: str
@@ -120,11 +135,18 @@ class Recipe:
     search: Search
     rules: Sequence[Rule] = ()
     cap: Cap = NO_CAP
+    budget: int | None = None
+
+    @property
+    def swaps(self) -> frozenset[str]:
+        """The kinds of edit that the judge reads."""
+        return self.search.swaps if self.space is None else self.space.swaps
 
     def prepare(self, resources: Resources) -> None:
         for part in filter(None, (self.space, *self.rules, self.search)):
             part.prepare(resources)
 
-    def edit_set(self) -> str:
-        """Describes the texts that the recipe allows."""
-        return f"{self.space or self.search}, {list(self.rules)}, {self.cap}"
+    def edit_set(self, cap: Cap = NO_CAP) -> str:
+        """Describes the texts that the recipe allows, under a further cap."""
+        caps = sorted(map(repr, {self.cap, cap} - {NO_CAP}))
+        return ", ".join([repr(self.space or self.search), *map(repr, self.rules), *caps])

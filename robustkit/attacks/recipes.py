@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from robustkit.attacks.cascade import Cascade
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
 from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
@@ -25,12 +26,14 @@ from robustkit.attacks.searches.rankings import (
     ByWeightedSaliency,
 )
 from robustkit.attacks.searches.stages import InTurn, Stage
+from robustkit.attacks.searches.transforms import EachTrick
 from robustkit.attacks.similarity import Similar
 from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
 from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked import MaskedWords
 from robustkit.attacks.spaces.neighbours import Neighbours
 from robustkit.attacks.spaces.semantic import Knowledge, Typos
+from robustkit.attacks.spaces.tricks import Tricks
 from robustkit.attacks.spaces.union import Union
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.registry import Registry
@@ -39,6 +42,7 @@ from robustkit.runs.settings import split_names
 ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     "attack",
     {
+        "standard": f"{__name__}:standard",
         "pwws": f"{__name__}:pwws",
         "semattack": f"{__name__}:semattack",
         "geometry": f"{__name__}:geometry",
@@ -51,6 +55,7 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
         "textbugger": f"{__name__}:textbugger",
         "deepwordbug": f"{__name__}:deepwordbug",
         "charmer": f"{__name__}:charmer",
+        "transforms": f"{__name__}:transforms",
     },
 )
 
@@ -62,6 +67,16 @@ Spaces = Annotated[
     BeforeValidator(split_names),
     Field(min_length=1),
 ]
+
+
+def standard() -> Recipe:
+    """Gradient, greedy, beam and enumeration in turn, on one --threat. The default."""
+    return Recipe("standard", None, Cascade(), budget=1000)
+
+
+def transforms() -> Recipe:
+    """Case, keyboard slips, spacing, leetspeak, homoglyphs, zero-width characters and padding."""
+    return Recipe("transforms", Tricks(), EachTrick())
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:

@@ -10,36 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustkit.attacks import enumeration
+from robustkit.attacks.findings import Findings, Scored, best_of
 from robustkit.attacks.goals import Goal
+from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.victim import GRADIENT_COST, Account
 from robustkit.models.base import Array
-from robustkit.runs.records import Outcome
+from robustkit.runs.records import Attempt, Outcome
 from robustkit.text import Edit, Fields, Text, Variant, align
 
-TIE = 1e-4
-"""Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""
-
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
-
-
-class Scored(NamedTuple):
-    """A variant with the goal's objective, and whether the model's outputs meet the goal."""
-
-    variant: Variant
-    value: float
-    flipped: bool
-    outputs: Array
-
-    def beats(self, other: "Scored") -> bool:
-        return self.value > other.value + TIE
-
-
-def best_of(results: Sequence[Scored]) -> Scored:
-    """The first of the results that tie for the highest objective."""
-    top = max(result.value for result in results)
-    return next(result for result in results if result.value >= top - TIE)
 
 
 def parts_of(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
@@ -67,6 +49,8 @@ class Case:
     account: Account
     limits: Limits
     visible: tuple[int, ...]
+    judge: Judge | None = None
+    provable: bool = True
 
     @property
     def positions(self) -> list[int]:
@@ -78,9 +62,8 @@ class Case:
 class Verdict(NamedTuple):
     """`best` is the confirmed flip, or else the allowed variant that came nearest."""
 
-    outcome: Outcome
+    attempt: Attempt
     best: Scored
-    queries: int
 
 
 class _Over(BaseException):
@@ -102,25 +85,28 @@ class Referee:
         self.candidates: Candidates = {}
         words = len(case.positions)
         self.max_edits = min(recipe.cap.limit(words), case.limits.cap.limit(words))
-        self._case, self._recipe = case, recipe
+        self._case, self._recipe, self._offered = case, recipe, self.candidates
         self._editable = {
             position
             for position in case.positions
             if (word := case.text.words[position]).start < case.visible[word.field]
             and not any(rule.protects(word) for rule in recipe.rules)
         }
-        self._budget = case.limits.budget or math.inf
+        self._budget = case.limits.budget or recipe.budget or math.inf
         self._asked = {case.text.fields}
         self._gradients: set[Fields] = set()
-        self._tried: dict[Fields, Scored] = {}
-        self._likely_flips: dict[Fields, Scored] = {}
-        self._refuted: dict[Fields, Scored] = {}
-        self._flip: Scored | None = None
-        self._out_of_budget = False
+        self._found = Findings(case.account, case.goal, case.judge, recipe.swaps)
+        self._stages: list[str] = []
+        self._out_of_budget = self._proving = False
 
     @property
     def queries(self) -> int:
         return len(self._asked) + GRADIENT_COST * len(self._gradients)
+
+    @property
+    def left(self) -> float:
+        """Queries that the budget still covers."""
+        return self._budget - self.queries
 
     def score(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[list[Scored]]:
         """Score the variants that the limits and the rules allow, and drop the others.
@@ -132,13 +118,33 @@ class Referee:
         outputs = yield from self._spend([variant.fields for variant in allowed])
         results = self._grade(allowed[: len(outputs)], outputs)
         results, likely = yield from self._screen_flips(results)
-        self._tried.update((result.variant.fields, result) for result in results)
-        self._likely_flips.update((result.variant.fields, result) for result in likely)
+        self._found.add(results, likely)
         if stop:
-            yield from self._settle(likely)
-        if self._flip or self._out_of_budget:
+            yield from self._found.settle(result.variant for result in likely)
+        if (stop and self._found.flip()) or self._out_of_budget:
             raise _Over
-        return [self._refuted.get(result.variant.fields, result) for result in results]
+        return [self._found.tried[result.variant.fields] for result in results]
+
+    def submit(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[bool]:
+        """Confirm and judge the scored variants that seem to flip, smallest first. The search ends
+        at one that the judge accepts; with `stop=False`, it is told whether there was one."""
+        accepted = yield from self._found.settle(variants)
+        if stop and accepted:
+            raise _Over
+        return accepted
+
+    def doubts(self, variant: Variant) -> bool:
+        """Whether it holds the swaps of a flip that the judge doubted, and so cannot win."""
+        return self._found.doubts(variant)
+
+    def aim_for_proof(self) -> None:
+        """Score in full precision from here on, so that trying every allowed text is a proof."""
+        self._proving = self._case.provable and not self._found.tried
+
+    def enter(self, stage: str) -> None:
+        """Put a stage of the search on record, unless an earlier one found a flip."""
+        if not self._found.flip():
+            self._stages.append(stage)
 
     def probe(self, variants: Sequence[Variant]) -> Steps[list[float]]:
         """The objective of texts that only guide the search: they cost queries and never win."""
@@ -151,18 +157,19 @@ class Referee:
         outputs = {result.variant.fields: result.outputs for result in results}
         for result in self._likely(results):
             text = result.variant.fields
-            outputs[text] = yield from self._case.account.confirm(text)
+            outputs[text], _ = yield from self._case.account.confirm(text, self.goal)
         return [outputs[variant.fields] for variant in variants]
 
     def gradient(self, variant: Variant) -> Steps[list[Array]]:
         """For each word of the original, the objective's gradient at its pieces, [piece, width]."""
-        if variant.fields not in self._gradients and self.queries + GRADIENT_COST > self._budget:
+        if variant.fields not in self._gradients and self.left < GRADIENT_COST:
             self._out_of_budget = True
             raise _Over
         self._gradients.add(variant.fields)
         spans, values = yield from self._case.account.gradient(variant.fields, self.goal)
         pieces = align(self.text, [span and variant.origin(*span) for span in spans])
-        return [values[indices].double().numpy() for indices in pieces]
+        rows = values.double().numpy()
+        return [rows[indices] for indices in pieces]
 
     def allowed(self, variants: Iterable[Variant]) -> Steps[list[Variant]]:
         """The distinct variants that keep every limit and rule, against the original. Free."""
@@ -178,8 +185,9 @@ class Referee:
         if self.candidates or space is None:
             with suppress(_Over):
                 yield from self._recipe.search.run(self)
-            yield from self._settle(self._likely_flips.values())
-        return Verdict(self._outcome(), self._flip or self._nearest(), self.queries)
+            if not self._found.accepted:
+                yield from self._found.settle([r.variant for r in self._found.pending.values()])
+        return self._verdict()
 
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
         for rule in self._recipe.rules:
@@ -223,11 +231,11 @@ class Referee:
     def _spend(self, texts: list[Fields]) -> Steps[list[Array]]:
         """Outputs for as many of the texts, from the first, as the budget covers."""
         for count, text in enumerate(texts):
-            if text not in self._asked and self.queries >= self._budget:
+            if text not in self._asked and self.left <= 0:
                 self._out_of_budget, texts = True, texts[:count]
                 break
             self._asked.add(text)
-        return (yield from self._case.account.score(texts))
+        return (yield from self._case.account.score(texts, self._proving))
 
     def _grade(self, variants: Sequence[Variant], outputs: Sequence[Array]) -> list[Scored]:
         if not outputs:
@@ -241,30 +249,31 @@ class Referee:
         if not results:
             return []
         outputs = np.array([result.outputs for result in results])
-        near = self.goal.reached(outputs, self._case.account.victim.slack)
+        near = self.goal.reached(outputs, self._case.account.victim.error(self._proving))
         return [results[index] for index in np.flatnonzero(near)]
 
-    def _settle(self, likely: Iterable[Scored]) -> Steps[None]:
-        """Put likely flips to the ordinary forward pass, smallest first, until one holds."""
-        left = [result for result in likely if result.variant.fields not in self._refuted]
-        while left and self._flip is None:
-            fewest = min(result.variant.size for result in left)
-            variant = best_of([r for r in left if r.variant.size == fewest]).variant
-            (exact,) = self._grade(
-                [variant], [(yield from self._case.account.confirm(variant.fields))]
-            )
-            if exact.flipped:
-                self._flip = exact
-            else:
-                self._refuted[variant.fields] = exact
-                left = [result for result in left if result.variant is not variant]
-
-    def _nearest(self) -> Scored:
-        return best_of([self.start, *(self._tried | self._refuted).values()])
+    def _verdict(self) -> Verdict:
+        flip = self._found.flip()
+        best = flip.result if flip else best_of([self.start, *self._found.tried.values()])
+        attempt = Attempt(
+            attack=self._recipe.name,
+            result=self._outcome(),
+            queries=self.queries,
+            edits=list(best.variant.edits),
+            words_changed=best.variant.size,
+            judge_score=flip.score if flip else None,
+            doubted=len(self._found.doubted),
+            kinds=self._found.kinds(),
+            stages=self._stages,
+        )
+        return Verdict(attempt, best)
 
     def _outcome(self) -> Outcome:
-        if self._flip:
-            return Outcome.FOOLED
-        if self._out_of_budget:
-            return Outcome.OUT_OF_BUDGET
-        return Outcome.SURVIVED if self._tried else Outcome.NO_CANDIDATES
+        if self._found.flip():
+            return Outcome.FOOLED if self._found.accepted else Outcome.SUSPECT
+        if not self._found.tried and not self._out_of_budget:
+            return Outcome.NO_CANDIDATES
+        allowed = enumeration.every(self.text, self._offered, self.max_edits)
+        if self._proving and all(variant.fields in self._found.tried for variant in allowed):
+            return Outcome.PROVED
+        return Outcome.OUT_OF_BUDGET if self._out_of_budget else Outcome.SURVIVED

@@ -21,6 +21,7 @@ from robustkit.models.base import Array, Model
 from robustkit.text.languages import ENGLISH, language_name
 
 if TYPE_CHECKING:
+    from robustkit.models.fit import Gap, WordFit
     from robustkit.models.helpers import (
         Blanks,
         ContextEncoder,
@@ -45,6 +46,12 @@ class Neighbourhood(NamedTuple):
 class Filler(NamedTuple):
     model: MaskedLanguageModel
     fill: Service[Blanks, list[list[str]]]
+
+
+class Fit(NamedTuple):
+    model: WordFit
+    likelihoods: Service[Gap, list[float]]
+    cosines: Service[Gap, list[float]]
 
 
 class Corpus(NamedTuple):
@@ -112,6 +119,16 @@ class Resources:
             self.require_language("its default masked LM", ENGLISH)
         self.note("masked LM", name)
         return self._once("filler", name, load)
+
+    def fit(self, name: str) -> Fit:
+        def load() -> Fit:
+            from robustkit.models.fit import WordFit
+
+            model = WordFit(name, self.model.device)
+            return Fit(model, Service(model.likelihoods, False), Service(model.cosines, False))
+
+        self.note("masked LM", name)
+        return self._once("fit", name, load)
 
     def neighbourhood(self) -> Neighbourhood:
         """The user's word vectors, or else a substitute for the counter-fitted ones."""

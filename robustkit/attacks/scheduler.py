@@ -61,7 +61,9 @@ class Scheduler:
     on_batch: Callable[[], None] = lambda: None
     _memory: dict[Service[Any, Any], OrderedDict[Any, Any]] = field(default_factory=dict)
 
-    def run(self, tasks: Iterable[Steps[T]]) -> Iterator[T]:
+    def run(
+        self, tasks: Iterable[Steps[T]], on_finish: Callable[[T], None] = lambda result: None
+    ) -> Iterator[T]:
         """Each task's result, in the order of `tasks`, which are started as there is room.
 
         Quick rows are the easy ones, so results in order of finishing would be no fair sample.
@@ -80,6 +82,7 @@ class Scheduler:
             except StopIteration as stop:
                 waiting.pop(turn, None)
                 finished[turn] = stop.value
+                on_finish(stop.value)
 
         for round_number in itertools.count(1):
             room = window - len(waiting) if len(finished) < _AHEAD * window else 0

@@ -1,15 +1,17 @@
 """The model as the engine sees it, and one row's account with it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Service, Steps
-from robustkit.models.base import Array, Model, PieceValues, Scorer
+from robustkit.models import noise
+from robustkit.models.base import Array, Gradients, Model, PieceValues, Scorer
 from robustkit.models.tokens import similar_lengths
 from robustkit.text import Fields
 
@@ -20,45 +22,75 @@ GRADIENT_COST = 3
 """In queries: a forward pass, and a backward one of twice its cost."""
 
 _GRADIENT_CHARACTERS = 3000
+_PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
+_SEARCH_DRAWS, _ROUND_DRAWS = 4, 16
+_SURE = 0.72  # of 96 draws, which a fair coin reaches four times in a million
+
+Scores = Service[Fields, Array]
 
 
 @dataclass(frozen=True)
 class Victim:
-    """`search` may be off by `slack`; `exact` is the ordinary forward pass. They may be one."""
+    """Three ways to score a text, which may be one: `search` may be off by `slack`, `precise` is
+    in full precision, and `exact` is the ordinary forward pass.
 
-    search: Service[Fields, Array]
-    exact: Service[Fields, Array]
+    If the model is `random`, `exact` gives a round of fresh draws, [draw, class].
+    """
+
+    search: Scores
+    precise: Scores
+    exact: Scores
     gradients: Service[tuple[Fields, Goal], PieceValues]
     slack: float = 0.0
+    random: bool = False
     unknown_token: str = Model.unknown_token
 
     @classmethod
-    def of(cls, model: Model, scorer: Scorer) -> "Victim":
-        exact: Service[Fields, Array] = Service(model.logits)
+    def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
+        """`full` makes a scorer in full precision, when a proof first needs one."""
+        exact: Scores = Service(model.logits)
         search = exact if scorer.logits == model.logits else Service(scorer.logits)
-        gradients = Service(partial(_gradients, model), remember=False)
-        return cls(search, exact, gradients, scorer.slack, model.unknown_token)
+        precise = search if scorer.exact else exact
+        if full and not scorer.exact:
+            made = cache(full)
+            precise = Service(lambda texts: made().logits(texts))
+        gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
+        return cls(search, precise, exact, gradients, scorer.slack, False, model.unknown_token)
+
+    @classmethod
+    def of_random(cls, model: Model) -> "Victim":
+        search = Service(partial(noise.pooled, model, _SEARCH_DRAWS), remember=False)
+        exact = Service(partial(noise.draws, model, _ROUND_DRAWS), remember=False)
+        gradients = Service(partial(_gradients, model, None), remember=False)
+        return cls(search, search, exact, gradients, 0.0, True, model.unknown_token)
+
+    def error(self, precise: bool) -> float:
+        return min(self.slack, _PRECISE_SLACK) if precise else self.slack
 
 
-def _gradients(model: Model, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
+def _gradients(
+    model: Model, packed: Gradients | None, requests: Sequence[tuple[Fields, Goal]]
+) -> list[PieceValues]:
     """On a CPU, in groups of like length and bounded size: a backward pass holds much memory."""
+    take = packed or model.gradients
     if model.device != "cpu":
-        return _group_gradients(model, requests)
+        return _group_gradients(take, requests)
     found: dict[int, PieceValues] = {}
-    for group in similar_lengths([text for text, _ in requests], _GRADIENT_CHARACTERS):
-        values = _group_gradients(model, [requests[row] for row in group])
+    for group in similar_lengths([t for t, _ in requests], _GRADIENT_CHARACTERS, not packed):
+        values = _group_gradients(take, [requests[row] for row in group])
         found.update(zip(group, values, strict=True))
     return [found[row] for row in range(len(requests))]
 
 
-def _group_gradients(model: Model, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
+def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
     def objective(outputs: "Tensor") -> "Tensor":
         """Linear in the outputs, with each goal's slope, so that goals need no torch."""
         now = outputs.detach().cpu().double().numpy()
         slopes = [goal.gradient(row[None])[0] for (_, goal), row in zip(requests, now, strict=True)]
         return (outputs * outputs.new_tensor(np.array(slopes))).sum(dim=1)
 
-    return model.gradients([text for text, _ in requests], objective)
+    found = take([text for text, _ in requests], objective)
+    return [PieceValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
 
 
 @dataclass
@@ -66,32 +98,63 @@ class Account:
     """The texts scored for one row. Its attacks share them, so none is scored or counted twice."""
 
     victim: Victim
-    _searched: dict[Fields, Array] = field(default_factory=dict)
-    _confirmed: dict[Fields, Array] = field(default_factory=dict)
+    _asked: set[Fields] = field(default_factory=set)
+    _scores: defaultdict[Scores, dict[Fields, Array]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    _drawn: dict[Fields, tuple[Array, bool]] = field(default_factory=dict)
     _gradients: dict[Fields, PieceValues] = field(default_factory=dict)
 
     @property
     def queries(self) -> int:
-        return len(self._searched) + GRADIENT_COST * len(self._gradients)
+        return len(self._asked) + GRADIENT_COST * len(self._gradients)
+
+    @property
+    def flat_gradient(self) -> bool:
+        """Whether a gradient was zero, or not finite, at every piece."""
+        return any(not values.any() for _, values in self._gradients.values())
 
     def open(self, original: Fields) -> Steps[Array]:
         """The original's exact outputs, which are the row's first query."""
-        self._searched[original] = yield from self.confirm(original)
-        return self._searched[original]
+        outputs, _ = yield from self.confirm(original)
+        self._asked.add(original)
+        for service in (self.victim.search, self.victim.precise):
+            self._scores[service][original] = outputs
+        return outputs
 
-    def score(self, texts: Sequence[Fields]) -> Steps[list[Array]]:
-        fresh = [text for text in texts if text not in self._searched]
-        self._searched.update(zip(fresh, (yield from self.victim.search.ask(fresh)), strict=True))
-        return [self._searched[text] for text in texts]
+    def score(self, texts: Sequence[Fields], precise: bool = False) -> Steps[list[Array]]:
+        service = self.victim.precise if precise else self.victim.search
+        outputs = yield from self._ask(service, texts)
+        self._asked.update(texts)
+        return outputs
 
     def gradient(self, text: Fields, goal: Goal) -> Steps[PieceValues]:
         if text not in self._gradients:
             (self._gradients[text],) = yield from self.victim.gradients.ask([(text, goal)])
         return self._gradients[text]
 
-    def confirm(self, text: Fields) -> Steps[Array]:
-        if self.victim.search is self.victim.exact and text in self._searched:
-            return self._searched[text]
-        if text not in self._confirmed:
-            (self._confirmed[text],) = yield from self.victim.exact.ask([text])
-        return self._confirmed[text]
+    def confirm(self, text: Fields, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
+        """The exact outputs, and whether they meet the goal."""
+        if self.victim.random:
+            if text not in self._drawn:
+                self._drawn[text] = yield from self._redraw(text, goal)
+            return self._drawn[text]
+        (outputs,) = yield from self._ask(self.victim.exact, [text])
+        return outputs, goal is not None and bool(goal.reached(outputs[None])[0])
+
+    def _redraw(self, text: Fields, goal: Goal | None) -> Steps[tuple[Array, bool]]:
+        """Fresh draws, since the search chose this text for its lucky ones. They stop early once
+        too few meet the goal."""
+        rounds: list[Array] = []
+        holds = True
+        while holds and len(rounds) * _ROUND_DRAWS < noise.VERDICT_DRAWS:
+            rounds += yield from self.victim.exact.ask([text])
+            holds = goal is None or bool(goal.reached(np.concatenate(rounds)).mean() >= _SURE)
+        outputs = noise.pool(np.concatenate(rounds))
+        return outputs, holds and goal is not None and bool(goal.reached(outputs[None])[0])
+
+    def _ask(self, service: Scores, texts: Sequence[Fields]) -> Steps[list[Array]]:
+        known = self._scores[service]
+        fresh = [text for text in texts if text not in known]
+        known.update(zip(fresh, (yield from service.ask(fresh)), strict=True))
+        return [known[text] for text in texts]

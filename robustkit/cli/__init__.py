@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from robustkit.cli import attack, catalog, demo, export, verify
+from robustkit.cli import attack, catalog, demo, export, judge, verify
 from robustkit.cli.output import guarded
 from robustkit.core.version import __version__
 
@@ -13,6 +13,7 @@ app.command("demo")(guarded(demo.command))
 app.command("attack")(guarded(attack.command))
 app.command("verify")(guarded(verify.command))
 app.command("export")(guarded(export.command))
+app.command("judge")(guarded(judge.command))
 app.command("list")(guarded(catalog.command))
 
 

@@ -42,9 +42,8 @@ def reply(run: Callable[[], "AttackResult"], as_json: bool) -> Reply:
 
     try:
         result = run()
-        exit_code = (
-            robustkit.RobustkitError.exit_code if result.summary.outcomes[Outcome.ERROR] else 0
-        )
+        broke = result.summary.outcomes[Outcome.ERROR]
+        exit_code = robustkit.RobustkitError.exit_code if broke else int(not result.summary.passed)
     except Interrupted as stop:
         result, exit_code = stop.result, INTERRUPTED
     return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)

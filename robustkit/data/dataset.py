@@ -59,7 +59,11 @@ class Dataset:
 
 
 def load_dataset(
-    source: DataSource, text_columns: Sequence[str] = (), label_column: str | None = None
+    source: DataSource,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    *,
+    labelled: bool = True,
 ) -> Dataset:
     """Read a path or a Python object. Columns that are not named are found by their usual names."""
     if isinstance(source, str | os.PathLike):
@@ -69,7 +73,7 @@ def load_dataset(
         table = from_python(source)
     if not table.rows:
         raise InputError(f"There are no rows in {table.name}.")
-    label = columns.label_column(table, label_column)
+    label = columns.label_column(table, label_column) if labelled else None
     texts = columns.text_columns(table, text_columns, label)
     rows = [
         Row(index, tuple(cells[i] for i in texts), None if label is None else cells[label].strip())

@@ -1,9 +1,11 @@
 """Chinese characters that sound or look alike, and synonyms."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
+from robustkit.lexicon.senses import Synonym
 from robustkit.lexicon.tables import table
 from robustkit.text.languages import chinese_frequency
 
@@ -28,10 +30,24 @@ def look_alikes(character: str) -> str:
     return table("chinese_shapes.tsv.gz").get(character, "")
 
 
+def typos(word: str) -> Iterator[tuple[str, str]]:
+    """The word with one character changed, each with how that is alike: `shape` or `sound`."""
+    for kind, alikes in (("shape", map(look_alikes, word)), ("sound", sound_alikes(word))):
+        for at, others in enumerate(alikes):
+            yield from ((kind, word[:at] + other + word[at + 1 :]) for other in others)
+
+
 def synonyms(word: str) -> list[str]:
     """From the Chinese Open Wordnet, in the part of speech that most of the word's senses have."""
     entry = table(_SYNONYMS).get(word)
     return entry.split(",") if entry else []
+
+
+def weighted_synonyms(word: str) -> list[Synonym]:
+    """Those that list the word in turn. This wordnet has no sense counts, so the number of a
+    word's synonyms stands in for how many senses it has."""
+    mutual = [other for other in synonyms(word) if word in synonyms(other)]
+    return [Synonym(o, len(synonyms(word)) ** -0.5, len(synonyms(o)) ** -0.5) for o in mutual]
 
 
 def everyday_characters() -> str:

@@ -9,6 +9,8 @@ from textblob.en import parser
 from robustkit.text import Text
 
 UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
+PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
+"""WordNet's, by the first two letters of a tag."""
 
 
 class Reading(NamedTuple):
@@ -29,6 +31,11 @@ def tags(text: Text) -> list[str]:
 def part_of_speech(word: str) -> str:
     """A word's commonest class, as the first two letters of its tag: NN, VB, JJ, RB and so on."""
     return str(parser.find_tags([word.lower()])[0][1][:2])
+
+
+def is_word(string: str) -> bool:
+    """Whether the tagger or the inflection tables know a lower-case string."""
+    return string in parser.lexicon or bool(lemminflect.getAllLemmas(string))
 
 
 def readings(word: str, tag: str) -> list[Reading]:

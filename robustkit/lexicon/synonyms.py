@@ -3,9 +3,7 @@
 from functools import lru_cache
 
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.grammar import Reading, inflect, readings
-
-_PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
+from robustkit.lexicon.grammar import PARTS_OF_SPEECH, Reading, inflect, readings
 
 
 @lru_cache(maxsize=8192)
@@ -22,7 +20,7 @@ def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
 def fitting_synonyms(word: str, tag: str) -> tuple[str, ...]:
     """Those in the word's inflection and its tag's part of speech, or in any if that has none."""
     every = readings(word, tag)
-    tagged = [reading for reading in every if reading.pos == _PARTS_OF_SPEECH.get(tag[:2])]
+    tagged = [reading for reading in every if reading.pos == PARTS_OF_SPEECH.get(tag[:2])]
     return tuple(new for new, fits in _synonyms(word, tagged) or _synonyms(word, every) if fits)
 
 

@@ -1,4 +1,4 @@
-"""WordNet 3.0's synonyms, antonyms and example sentences."""
+"""WordNet 3.0's synonyms, sense counts, antonyms and example sentences."""
 
 from collections.abc import Iterator
 
@@ -18,6 +18,12 @@ def senses(lemma: str, pos: str) -> list[list[str]]:
     """The words of each sense of a lower-case lemma: commonest sense first, head word first."""
     entry = table(_SENSES).get(f"{lemma}\t{pos}")
     return [sense.split(",") for sense in entry.split("|")] if entry else []
+
+
+def sense_counts(lemma: str, pos: str) -> list[int]:
+    """How often each sense was tagged in WordNet's concordances. Rarer senses are left off."""
+    entry = table("sense_counts.tsv.gz").get(f"{lemma}\t{pos}")
+    return [int(count) for count in entry.split(",")] if entry else []
 
 
 def antonyms(lemma: str, pos: str) -> list[str]:

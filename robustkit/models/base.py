@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
 
+_REDRAWS = 64  # answers in all: noise may show in few of them, as where only labels come back
+
 
 class Ability(StrEnum):
     """What a method may need of a model."""
@@ -39,6 +41,9 @@ class PieceValues(NamedTuple):
     values: Tensor
 
 
+Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[PieceValues]]
+
+
 @dataclass(frozen=True)
 class Scorer:
     """The arithmetic that a search runs on. `note` says why, where it is not the fast path."""
@@ -48,6 +53,10 @@ class Scorer:
     note: str | None = None
     slack: float = 0.0
     """How far a gap between two logits may typically be from the ordinary forward pass's."""
+    exact: bool = True
+    """Whether it is in full precision, so that a proof may rest on it."""
+    gradients: Gradients | None = None
+    """A quicker `Model.gradients`, which needs no padding."""
 
 
 class Model:
@@ -73,6 +82,10 @@ class Model:
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         """Learn from a few of the data's texts, and its labels, what cannot be read off."""
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        """Which texts to classify how often, to learn whether the answers are random."""
+        return samples, max(2, _REDRAWS // len(samples))
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         """[text, class], from the ordinary forward pass. The largest is the prediction.

@@ -28,12 +28,12 @@ class FunctionModel(Model):
         self.shortfall = "Give a transformers checkpoint, or a (model, tokenizer) pair."
         self._function = function
         self._convert: Callable[[NDArray[Any]], Array] | None = None
-        self._from_trial: dict[Fields, Array] = {}
+        self._answered: list[Fields] = []
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         if self._convert is not None:
             return
-        texts, output = self._trial(list(dict.fromkeys(samples)))
+        self._answered, output = self._trial(list(dict.fromkeys(samples)))
         if output.ndim == 1:
             self._convert = self._from_labels
             self.abilities = frozenset({Ability.LABELS})
@@ -46,19 +46,17 @@ class FunctionModel(Model):
             numbers = [str(index) for index in range(max(width, 2))]
             self.classes = name_classes(numbers, self.classes, self.name)
         try:
-            self._from_trial = dict(zip(texts, self._convert(output), strict=True))
+            self._convert(output)
         except BadOutput as error:
             raise InputError(str(error)) from None
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         self.prepare(texts)
         assert self._convert is not None
-        answers = {text: self._from_trial[text] for text in texts if text in self._from_trial}
-        if fresh := [text for text in texts if text not in answers]:
-            answers.update(zip(fresh, self._convert(self._call(fresh)), strict=True))
-        for text in texts:  # the trial's answers serve once, so that no text is sent twice
-            self._from_trial.pop(text, None)
-        return np.stack([answers[text] for text in texts])
+        return self._convert(self._call(texts))
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return super().redraws(self._answered)
 
     def _trial(self, texts: list[Fields]) -> tuple[list[Fields], NDArray[Any]]:
         """The texts that the function answers, and its answers. One bad row must not stop a run."""

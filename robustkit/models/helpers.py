@@ -1,7 +1,6 @@
 """The models that attacks consult beside the victim."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from robustkit.core.errors import InputError, describe, listing
 from robustkit.lexicon.clusters import Passage
 from robustkit.models.base import PieceValues
 from robustkit.models.checkpoints import load_pretrained, quiet
-from robustkit.models.fast import packed_states
+from robustkit.models.fast import pack
 from robustkit.models.tokens import Tokenizer, similar_lengths
 from robustkit.models.transformer import TransformerModel
 from robustkit.text import Fields, Span
@@ -47,21 +46,24 @@ class ContextEncoder:
         self.name = name
         model = TransformerModel(network.to(device), raw, name, headless="It is an encoder.")
         self.fingerprint = model.fingerprint()
-        # The fast path has its own copy of the layers, and then the network is let go.
-        packed = packed_states(network, model.tokenizer)
-        self._states = partial(_last_layer, model) if packed is None else packed.states
+        self._states = last_layer(model, exact=False)
 
     def encode(self, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
         """For each passage, [word, width]: the mean over each word's pieces."""
         states = self._states([(passage.text,) for passage in passages])
-        return [_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
+        return [word_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
 
 
-def _last_layer(model: TransformerModel, texts: Sequence[Fields]) -> list[PieceValues]:
-    return [PieceValues(spans, layers[-1]) for spans, layers in model.hidden_states(texts)]
+def last_layer(
+    model: TransformerModel, exact: bool
+) -> Callable[[Sequence[Fields]], list[PieceValues]]:
+    """The fast path has its own copy of the layers, so where it fits the network can be let go."""
+    if packed := pack(model.network, model.tokenizer, exact):
+        return packed.states
+    return lambda texts: [PieceValues(s, layers[-1]) for s, layers in model.hidden_states(texts)]
 
 
-def _means(
+def word_means(
     passage: Passage, pieces: list[Span | None], values: torch.Tensor
 ) -> NDArray[np.float32]:
     inside = np.array(
@@ -69,6 +71,13 @@ def _means(
         dtype=np.float32,
     )
     return np.asarray(inside @ values.float().numpy() / np.maximum(inside.sum(1, keepdims=True), 1))
+
+
+def load_masked_lm(name: str, device: str) -> tuple[Any, Any]:
+    network, raw, missing = load_pretrained(name, transformers.AutoModelForMaskedLM)
+    if missing or raw.mask_token is None:
+        raise InputError(f"{name} is not a masked language model: it lacks {listing(missing, 3)}.")
+    return network.to(device), raw
 
 
 class Blanks(NamedTuple):
@@ -84,12 +93,8 @@ class MaskedLanguageModel:
     MOST = 100
 
     def __init__(self, name: str, device: str) -> None:
-        network, raw, missing = load_pretrained(name, transformers.AutoModelForMaskedLM)
-        if missing or raw.mask_token is None:
-            raise InputError(
-                f"{name} is not a masked language model: it lacks {listing(missing, 3)}."
-            )
-        self._network, self._tokenizer = network.to(device), Tokenizer(raw, network)
+        self._network, raw = load_masked_lm(name, device)
+        self._tokenizer = Tokenizer(raw, self._network)
         self.mask: str = raw.mask_token
         self._words = _whole_words(self._tokenizer)
         self._ids = torch.tensor(list(self._words), device=device)

@@ -80,15 +80,17 @@ class Tokenizer:
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
-def similar_lengths(texts: Sequence[Fields], most: float = math.inf) -> list[list[int]]:
+def similar_lengths(
+    texts: Sequence[Fields], most: float = math.inf, padded: bool = True
+) -> list[list[int]]:
     """The texts' indices, split where padding would cost a CPU more than another pass does, or
     where a group would pass `most` characters."""
     lengths = [sum(map(len, text)) for text in texts]
     groups: list[list[int]] = []
     for row in sorted(range(len(texts)), key=lengths.__getitem__):
         last = [lengths[other] for other in groups[-1]] if groups else []
-        padded = lengths[row] * len(last)
-        if not last or padded - sum(last) > _PASS_COST or padded + lengths[row] > most:
+        size = lengths[row] * len(last) if padded else sum(last)
+        if not last or size - sum(last) > _PASS_COST or size + lengths[row] > most:
             groups.append([])
         groups[-1].append(row)
     return groups

@@ -54,6 +54,9 @@ class TransformerModel(Model):
         if not self.shortfall:
             self.classes = name_classes(_classes(network.config), labels, name)
 
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return samples[:2], 2  # noise inside a network shows in every logit
+
     def logits(self, texts: Sequence[Fields]) -> Array:
         self.require({Ability.SCORES}, "Classifying")
         rows: dict[int, Array] = {}

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from robustkit.reports.terminal import count, plain
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Gate, Outcome
 from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3
@@ -24,10 +24,11 @@ def attack_summary(
     examples, problems = _pick(rows)
     blocks: list[list[RenderableType]] = [
         _title(run, summary),
-        [_figures(summary), _outcomes(summary)],
+        [_figures(run, summary), _outcomes(summary)],
         [plain(_meaning(run, summary)), *_warnings(run, summary, problems)],
         [_example(row) for row in examples],
         _footer(run, summary, folder),
+        [_gate(gate) for gate in summary.gates],
     ]
     lines: list[RenderableType] = []
     for block in filter(None, blocks):
@@ -46,8 +47,9 @@ def _pick(rows: Iterable[AttackRow]) -> tuple[list[AttackRow], dict[Outcome, Att
             elif row.outcome.flipped:
                 yield row
 
-    def readable(row: AttackRow) -> tuple[int, bool, int]:
-        return row.words_changed, sum(map(len, row.original)) > _SHORT, row.index
+    def readable(row: AttackRow) -> tuple[bool, int, bool, int]:
+        long = sum(map(len, row.original)) > _SHORT
+        return row.outcome is Outcome.SUSPECT, row.words_changed, long, row.index
 
     return heapq.nsmallest(_EXAMPLES, flips(), key=readable), problems
 
@@ -60,18 +62,26 @@ def _title(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
         rows = f"{summary.rows:,} of {rows}"
     source = f" of {Path(run.data.name).name}" if run.data.source else ""
     cost = f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
-    return [title, plain(f"{rows}{source}, {cost}", "dim")]
+    threat = [plain(f"Threat: {run.threat.described()}", "dim")] if run.threat else []
+    return [title, *threat, plain(f"{rows}{source}, {cost}", "dim")]
 
 
-def _figures(summary: AttackSummary) -> RenderableType:
+def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
+    doubted = summary.outcomes[Outcome.SUSPECT]
     figures = {
         "Robust accuracy": summary.robust_accuracy,
+        "  without suspects": summary.judged_robust_accuracy if doubted else None,
+        "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
         "Clean accuracy": summary.clean_accuracy,
         "Success rate": summary.success_rate,
     }
     headline = "Robust accuracy" if summary.robust_accuracy else "Success rate"
     if len(summary.by_attack) > 1:
         figures |= {f"  {name}": each.success_rate for name, each in summary.by_attack.items()}
+    if doubted and not summary.robust_accuracy:
+        figures["  without suspects "] = summary.judged_success_rate
+    if "transforms" in run.settings.attack:
+        figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
     table = Table.grid(padding=(0, 2))
     for justify in ("left", "right", "right", "left"):
         table.add_column(justify=justify)
@@ -102,13 +112,25 @@ def _meaning(run: AttackRun, summary: AttackSummary) -> str:
         finding = f"Edits moved {success.value:.0%} of the attacked rows to {run.settings.target}."
     else:
         finding = f"Edits changed the model's answer on {success.value:.0%} of the rows."
-    finding += " A stronger attack may break more."
+    outcomes = summary.outcomes
+    if proved := outcomes[Outcome.PROVED]:
+        finding += f" On {count(proved, 'row')}, every allowed text was tried."
+    if outcomes[Outcome.SURVIVED] or outcomes[Outcome.OUT_OF_BUDGET]:
+        finding += " A stronger attack may break more."
+    else:
+        finding += " Other kinds of edit may break more."
     if summary.edit_rate is not None:
-        finding += (
-            f" A flip changed {summary.edit_rate:.0%} of a text's words on average; nothing "
-            "checked that it kept the meaning."
-        )
+        finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
+        finding += _validity(run, outcomes[Outcome.SUSPECT])
     return finding
+
+
+def _validity(run: AttackRun, suspects: int) -> str:
+    if run.judge is None:
+        return "; nothing checked that it kept the meaning." if run.settings.no_judge else "."
+    if suspects:
+        return f"; the judge doubts that the meaning is kept on {count(suspects, 'suspect row')}."
+    return "; the judge accepts every flipped row."
 
 
 def _warnings(
@@ -128,9 +150,16 @@ def _warnings(
         yield plain(f"No column is the label, so the model's own answer stands in.{hint}", "yellow")
 
 
+def _gate(gate: Gate) -> Text:
+    mark, style = ("passed", "bold green") if gate.passed else ("failed", "bold red")
+    return plain(f"Gate {mark}: {gate.message}", style)
+
+
 def _example(row: AttackRow) -> RenderableType:
     text = Text(" | ").join(_marked(row, field) for field in range(len(row.original)))
-    head = plain(f"Row {row.index}, {row.prediction_before} → {row.prediction_after}: ", "cyan")
+    flip = f"{row.prediction_before} → {row.prediction_after}"
+    doubt = ", suspect" if row.outcome is Outcome.SUSPECT else ""
+    head = plain(f"Row {row.index}, {flip}{doubt}: ", "cyan")
     return Padding(Text.assemble(head, text), (0, 2), expand=False)
 
 
@@ -161,8 +190,8 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         if used.search == used.verdicts:
             how = "Ran on the model's own forward pass."
         lines.append(plain(f"{how} {used.note or ''}".strip(), "dim"))
-    if run.resources:
-        named = "; ".join(f"{role}: {name}" for role, name in run.resources.items())
+    if helpers := run.resources | ({"judge": run.judge.model} if run.judge else {}):
+        named = "; ".join(f"{role}: {name}" for role, name in helpers.items())
         lines.append(plain(f"{named[0].upper()}{named[1:]}.", "dim"))
     if summary.status != "finished":
         left = f"{summary.rows:,} of {count(run.data.sampled, 'row')} done"

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from rich.console import Group
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -15,11 +16,12 @@ class Entry(NamedTuple):
 
 
 def catalog_tables(catalog: dict[str, list[Entry]]) -> Group:
-    return Group(*(_table(kind, entries) for kind, entries in catalog.items()))
+    return Group(*(Padding(_table(*each), (0, 0, 1, 0)) for each in catalog.items()))
 
 
 def _table(kind: str, entries: list[Entry]) -> Table:
-    table = Table(kind.capitalize(), "Needs", "What it does", box=None, pad_edge=False)
+    needs = "Needs" if any(entry.needs for entry in entries) else ""
+    table = Table(kind.capitalize(), needs, "What it does", box=None, padding=(0, 2, 0, 0))
     table.columns[0].no_wrap = True
     for entry in entries:
         about = Text(entry.about)

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,20 @@ def write_json_lines(path: Path, rows: Iterable[AttackRow], fields: int) -> int:
 
 def write_csv(path: Path, rows: Iterable[AttackRow], fields: int) -> int:
     written = 0
-    with replacing(path, encoding="utf-8-sig") as file:  # the mark tells Excel that it is UTF-8
-        writer = csv.writer(file)
-        writer.writerow(_columns(fields))
+    with spreadsheet(path) as write:
+        write(_columns(fields))
         for row in rows:
-            writer.writerow(map(_cell, _values(row)))
+            write(_values(row))
             written += 1
     return written
+
+
+@contextmanager
+def spreadsheet(path: Path) -> Iterator[Callable[[Iterable[Any]], None]]:
+    """Writes the rows of a CSV in which text stays text."""
+    with replacing(path, encoding="utf-8-sig") as file:  # the mark tells Excel that it is UTF-8
+        writer = csv.writer(file)
+        yield lambda values: writer.writerow(map(_cell, values))
 
 
 def _cell(value: Any) -> str:

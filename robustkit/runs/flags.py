@@ -9,6 +9,7 @@ from robustkit.text.languages import language_name
 
 _NOTABLE = 0.1  # a share of rows that is worth a flag
 _BLOCKING = 0.5  # and one at which the number cannot be relied on
+_MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
 
 
 def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
@@ -40,7 +41,7 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
         tally.overall.attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
-        "Try another attack.",
+        "Try another --threat or attack.",
     )
 
 
@@ -75,6 +76,38 @@ def truncation(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
+def random_outputs(run: AttackRun, tally: Tally) -> Flag | None:
+    if not run.model.random:
+        return None
+    return Flag(
+        name="random_outputs",
+        message="The model gives different answers to the same text. A flip counts only if it "
+        "holds in most of many fresh draws, and no row can be proved. If this is not meant, look "
+        "for dropout or sampling that was left on.",
+        blocking=False,
+    )
+
+
+def gradient_masking(run: AttackRun, tally: Tally) -> Flag | None:
+    """It blocks unless `standard` is in the run, whose later stages need no gradient."""
+    missed, flips = tally.flips_after_gradient[True], tally.flips_after_gradient.total()
+    if (share := wilson(missed, flips)) and share.low > _MISSED:
+        sign = f"Following the gradient missed {missed:,} of the {flips:,} flips that were found"
+    elif tally.flat_gradients > _NOTABLE * tally.overall.attacked:
+        sign = (
+            f"The gradient is zero on {tally.flat_gradients:,} of {tally.overall.attacked:,} rows"
+        )
+    else:
+        return None
+    covered = "standard" in run.settings.attack
+    advice = "standard went on by scores." if covered else "Use --attack standard."
+    return Flag(
+        name="gradient_masking",
+        message=f"{sign}, so attacks by gradient alone overstate this model's robustness. {advice}",
+        blocking=not covered,
+    )
+
+
 def _share_flag(
     name: str, count: int, total: int, message: str, blocks_at: float | None = _BLOCKING
 ) -> Flag | None:
@@ -90,4 +123,6 @@ CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
     low_coverage,
     budget_limited,
     truncation,
+    random_outputs,
+    gradient_masking,
 )

@@ -61,6 +61,34 @@ class ModelInfo(Record):
     source: str | None
     """What loads the model from any directory; None for an object given in Python."""
     classes: tuple[str, ...]
+    random: bool = False
+
+
+class ThreatInfo(Record):
+    name: str
+    attacks: tuple[str, ...]
+    max_edit_rate: float | None
+    max_edits: int | None
+
+    def described(self) -> str:
+        caps = [f"{100 * self.max_edit_rate:g}% of words"] if self.max_edit_rate else []
+        caps += [f"{self.max_edits} word{'s' * (self.max_edits > 1)}"] if self.max_edits else []
+        return f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
+
+
+class JudgeInfo(Record):
+    model: str
+    threshold: float
+
+
+class Comparison(Record):
+    """This run against a baseline, on the rows that count in both."""
+
+    baseline: str
+    rows: int
+    newly_failed: int
+    newly_held: int
+    p: float
 
 
 class DataInfo(Record):
@@ -88,10 +116,13 @@ class AttackRun(Record):
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
+    threat: ThreatInfo | None = None
+    judge: JudgeInfo | None = None
     resources: dict[str, str] = {}
     versions: dict[str, str]
     arithmetic: Arithmetic | None = None
     fingerprints: Fingerprints
+    comparison: Comparison | None = None
 
 
 class Attempt(Record):
@@ -102,6 +133,10 @@ class Attempt(Record):
     queries: int
     edits: list[Edit] = []
     words_changed: int = 0
+    judge_score: float | None = None
+    doubted: int = 0
+    kinds: dict[str, bool] = {}
+    stages: list[str] = []
 
 
 class AttackRow(Record):
@@ -119,6 +154,7 @@ class AttackRow(Record):
     words: int = 0
     words_changed: int = 0
     truncated: bool = False
+    flat_gradient: bool = False
     prediction_before: str | None = None
     prediction_after: str | None = None
     scores_before: list[float] | None = None
@@ -132,6 +168,12 @@ class Flag(Record):
     name: str
     message: str
     blocking: bool
+
+
+class Gate(Record):
+    name: str
+    passed: bool
+    message: str
 
 
 class Rates(Record):
@@ -171,9 +213,16 @@ class AttackSummary(Rates):
     edit_rate: float | None
     by_class: dict[str, Rates]
     by_attack: dict[str, AttackFigures]
-    by_kind: dict[str, int]
+    by_kind: dict[str, Fraction]
+    coverage: Fraction | None
     top_words: list[WordCount]
     flags: list[Flag]
+    gates: list[Gate]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate holds. True without any."""
+        return all(gate.passed for gate in self.gates)
 
 
 class Mismatch(Record):

@@ -11,10 +11,12 @@ def identity(run: AttackRun) -> dict[str, object]:
         **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
         "the model": run.fingerprints.model or run.model.source or run.model.name,
         "the model's classes": run.model.classes,
+        "whether the model is random": run.model.random,
         "the data": run.fingerprints.data,
         "the language": run.language,
         "the edit set": run.fingerprints.edit_set,
         "the recipe": run.recipes,
+        "the judge": run.judge and run.judge.model_dump(),
     }
 
 
@@ -31,6 +33,6 @@ def differences(saved: AttackRun, wanted: AttackRun) -> list[str]:
 
 
 def _shown(value: object) -> str:
-    if value is None or value in ([], {}):
+    if value is None or value is False or value in ([], {}):
         return "not given"
     return ",".join(value) if isinstance(value, list) else str(value)

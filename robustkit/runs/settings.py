@@ -20,6 +20,16 @@ FilePath = Annotated[
 ]
 
 
+def _share(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip().removesuffix("%")) / 100
+    return value
+
+
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
+"""0.8, or 80%."""
+
+
 def option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
     return Field(default, title=metavar, description=description, **limits)
 
@@ -65,17 +75,33 @@ class RunSettings(Settings):
     )
 
 
-class AttackSettings(RunSettings, ModelSettings, DataSettings):
+class GateSettings(Settings):
+    group = "Gate"
+
+    fail_under: Share | None = option(None, "X", "Exit 1 if robust accuracy is under this share.")
+    baseline: FilePath | None = option(
+        None, "RUN", "Exit 1 if this run is significantly worse than that one."
+    )
+
+
+class AttackSettings(GateSettings, RunSettings, ModelSettings, DataSettings):
     group = "Attack"
 
     attack: Names = option(
-        ("pwws",), "NAME[,NAME]", "With several, each row counts at its worst.", min_length=1
+        ("standard",), "NAME[,NAME]", "With several, each row counts at its worst.", min_length=1
     )
+    threat: str | None = option(
+        None, "NAME", "synonym, wordnet, typo or unicode. Default: synonym; a recipe has its own."
+    )
+    synonyms: FilePath | None = option(None, "FILE", "Your own threat: JSON or TSV of synonyms.")
+    no_judge: bool = option(False, None, "Do not check that word swaps keep the meaning.")
     target: str | None = option(None, "LABEL", "Count only a flip to this label.")
-    budget: int | None = option(None, "N", "Queries that an attack may spend on a row.", ge=1)
+    budget: int | None = option(
+        None, "N", "Queries that an attack may spend on a row. standard: 1,000.", ge=1
+    )
     max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
-    max_edit_rate: float | None = option(
-        None, "R", "Share of words that may change: rounded down, at least one.", gt=0, le=1
+    max_edit_rate: Share | None = option(
+        None, "R", "Share of words that may change, rounded down. A threat's is 0.2.", gt=0
     )
     vectors: FilePath | None = option(
         None, "FILE", "Word vectors as text, such as the counter-fitted ones."
@@ -86,5 +112,16 @@ class AttackSettings(RunSettings, ModelSettings, DataSettings):
     edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
 
 
-FREE_ON_RESUME = frozenset({"device", "batch_size", "trust_remote_code"})
+class JudgeSettings(Settings):
+    group = "Judge"
+
+    text_column: Names = option(
+        ("original", "edited"), "A,B", "The two texts' columns.", min_length=2, max_length=2
+    )
+    language: str | None = option(None, "CODE", "Picks the NLI model. Default: by the script.")
+    device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
+    set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
+
+
+FREE_ON_RESUME = frozenset({"device", "batch_size", "trust_remote_code", "fail_under", "baseline"})
 """The settings that may differ when a run goes on."""

@@ -27,3 +27,10 @@ def wilson(count: int, total: int) -> Fraction | None:
     low = centre - half if count > 0 else 0.0
     high = centre + half if count < total else 1.0
     return Fraction(value=count / total, low=low, high=high, count=count, total=total)
+
+
+def mcnemar(worse: int, better: int) -> float:
+    """The exact one-sided test: the chance of so many changes for the worse, by a fair coin."""
+    from scipy.stats import binom
+
+    return float(binom.sf(worse - 1, worse + better, 0.5))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from robustkit.runs.flags import CHECKS
+from robustkit.runs.gates import gates
 from robustkit.runs.records import (
     AttackFigures,
     AttackRow,
@@ -23,17 +24,21 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
     tally = Tally(run.language)
     for row in rows:
         tally.add(row)
+    rates, attacked = _rates(run, tally.overall), tally.overall.attacked
+    flags = [flag for check in CHECKS if (flag := check(run, tally))]
     return AttackSummary(
-        **dict(_rates(run, tally.overall)),
+        **dict(rates),
         status=run.status,
         queries=tally.overall.queries,
         seconds=run.seconds,
         edit_rate=tally.overall.edit_rate,
         by_class={name: _rates(run, tally.by_class[name]) for name in run.model.classes},
         by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
-        by_kind=dict(_commonest(tally.kinds)),
+        by_kind={kind: f for kind, n in _commonest(tally.kinds) if (f := wilson(n, attacked))},
+        coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
-        flags=[flag for check in CHECKS if (flag := check(run, tally))],
+        flags=flags,
+        gates=gates(run, rates, flags),
     )
 
 

@@ -48,6 +48,9 @@ class Tally:
     words: Counter[str] = field(default_factory=Counter)
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     truncated: int = 0
+    flat_gradients: int = 0
+    flips_after_gradient: Counter[bool] = field(default_factory=Counter)
+    """Of the flips of a cascade that began with the gradient, whether a later stage found each."""
     foreign: int = 0
     """Rows that count as unbroken and are not in the run's language."""
 
@@ -60,11 +63,15 @@ class Tally:
             return
         self.confusion[row.label, row.prediction_before] += 1
         self.truncated += row.truncated
+        self.flat_gradients += row.flat_gradient
         if row.attempts and not row.outcome.flipped:
             self.foreign += not is_written_in(self.language, row.original)
         for attempt in row.attempts:
             self.by_attack[attempt.attack].add(
                 attempt.result, attempt.queries, attempt.words_changed, row.words
             )
-        self.kinds.update({edit.kind for edit in row.edits})
+            if attempt.result.flipped and attempt.stages[:1] == ["gradient"]:
+                self.flips_after_gradient[len(attempt.stages) > 1] += 1
+        for kind in {kind for attempt in row.attempts for kind in attempt.kinds}:
+            self.kinds[kind] += any(attempt.kinds.get(kind) for attempt in row.attempts)
         self.words.update({edit.old.casefold() for edit in row.edits if edit.old.strip()})

@@ -61,6 +61,17 @@ def chinese_frequency(word: str) -> int:
     return int(_jieba().FREQ.get(word, 0))
 
 
+def chinese_tag(word: str) -> str:
+    """The word's part of speech in jieba's dictionary, or nothing."""
+    return _chinese_tags().get(word, "")
+
+
+@cache
+def _chinese_tags() -> dict[str, str]:
+    with _jieba().get_dict_file() as file:
+        return {word: tag for word, _, tag in (line.decode().split() for line in file)}
+
+
 @cache
 def _jieba() -> Any:
     """Our own instance, so that words added to the shared one cannot change a run."""

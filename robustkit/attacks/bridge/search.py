@@ -36,6 +36,7 @@ from robustkit.text.languages import CHINESE, ENGLISH
 T = TypeVar("T")
 
 _KIND = "textattack"
+_TYPOS_ALONE = ("deepwordbug", "pruthi", "bad-characters")
 _LANGUAGES = {"chinese": CHINESE, "french": "fr", "spanish": "es"}
 _TRIALS = {ENGLISH: "A good film with a simple story", CHINESE: "这是一部好看的电影"}
 
@@ -79,9 +80,12 @@ class _WithinLimits(Constraint):  # type: ignore[misc]
 class TextAttackSearch(Search):
     recipe: str
 
+    own_edits = True
+
     def __post_init__(self) -> None:
         if self.recipe not in ATTACK_RECIPE_NAMES:
             raise unknown("TextAttack recipe", self.recipe, ATTACK_RECIPE_NAMES)
+        self.swaps = frozenset() if self.recipe in _TYPOS_ALONE else frozenset({_KIND})
 
     def prepare(self, resources: Resources) -> None:
         language = _LANGUAGES.get(self.recipe, ENGLISH)

@@ -1,9 +1,10 @@
 """Charmer's search (Abad Rocamora et al., 2024)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from robustkit.attacks.findings import Scored, best_of
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored, best_of
+from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import heaviest_first
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
@@ -14,12 +15,18 @@ from robustkit.text import Edit, Variant, Word, graphemes
 class Charmer(Search):
     """Each round probes characters and gaps with a space, tries every typo at the `sites` that
     respond most, and keeps the best. Only the `words` that matter most are probed, and the next
-    ones if those gain nothing. A word may take several typos."""
+    ones if those gain nothing. A word may take several typos.
 
-    typos: EveryTypo
+    Without `typos`, as on a threat, all of those words' candidates are tried.
+    """
+
+    typos: EveryTypo | None
     words: int
     sites: int
     rounds: int
+
+    def on_threat(self, name: str) -> Search:
+        return replace(self, typos=None)
 
     def run(self, referee: Referee) -> Steps[None]:
         current = referee.start
@@ -36,30 +43,31 @@ class Charmer(Search):
                 return
 
     def _try(self, referee: Referee, current: Variant, words: list[Word]) -> Steps[list[Scored]]:
+        if (typos := self.typos) is None:
+            offered = (edit for edits in referee.candidates.values() for edit in edits)
+            return (yield from referee.score(current.edit(e) for e in offered if e[:4] in words))
         now = {edit.span: edit.new for edit in current.edits}
         spelled = {word: now.get(word[:3], word.text) for word in words}
 
         def typed(word: Word, new: str) -> Variant:
-            return current.edit(Edit.of(word, new, self.typos.kind))
+            return current.edit(Edit.of(word, new, typos.kind))
 
         sites: list[tuple[Word, Site]] = []
         values: list[float] = []
         for word in words:
             units = graphemes(spelled[word])
             # A space at a word's edge changes no token, so it would tell nothing.
-            inner = [
-                s for s in self.typos.sites(spelled[word]) if s.removed or 0 < s.at < len(units)
-            ]
+            inner = [s for s in typos.sites(spelled[word]) if s.removed or 0 < s.at < len(units)]
             probes = [typed(word, splice(units, *site, " ")) for site in inner]
             values += yield from referee.probe(probes)
             sites += [(word, site) for site in inner]
-            if " " in self.typos.alphabet:  # then the probes are typos too, and already paid for
+            if " " in typos.alphabet:  # then the probes are typos too, and already paid for
                 yield from referee.score(probes)
         results = []
         for index in heaviest_first(dict(enumerate(values)))[: self.sites]:
             word, site = sites[index]
             results += yield from referee.score(
-                typed(word, new) for new in self.typos.at(spelled[word], site)
+                typed(word, new) for new in typos.at(spelled[word], site)
             )
         return results
 

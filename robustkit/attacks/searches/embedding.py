@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from robustkit.attacks.findings import Scored
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored
+from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.projection import Choice, Tables

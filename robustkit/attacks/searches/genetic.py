@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from robustkit.attacks.findings import Scored, best_of
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored, best_of, parts_of
+from robustkit.attacks.referee import Referee, parts_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import log_probability
 from robustkit.text import Fields, Variant

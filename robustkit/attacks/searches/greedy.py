@@ -1,9 +1,10 @@
 """Greedy search with word ranking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from robustkit.attacks.findings import Scored, best_of
 from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, Scored, best_of, parts_of
+from robustkit.attacks.referee import Referee, parts_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
 from robustkit.attacks.similarity import Similar
@@ -28,6 +29,9 @@ class Greedy(Search):
     @property
     def needs(self) -> frozenset[Ability]:
         return self.ranking.needs
+
+    def on_threat(self, name: str) -> Search:
+        return replace(self, closest=None)
 
     def run(self, referee: Referee) -> Steps[None]:
         current = referee.start

@@ -25,7 +25,7 @@ class HardLabel(Search):
         return frozenset({Ability.LABELS})
 
     def run(self, referee: Referee) -> Steps[None]:
-        flip = yield from first_flip(referee, (_draw(referee) for _ in range(self.draws)))
+        flip = yield from first_flip(referee, (random_variant(referee) for _ in range(self.draws)))
         while flip is not None and (flip := (yield from restore(referee, flip))).size > 1:
             flip = yield from first_flip(referee, self._trades(referee, flip))
 
@@ -39,7 +39,8 @@ class HardLabel(Search):
         return trades
 
 
-def _draw(referee: Referee) -> Variant:
+def random_variant(referee: Referee) -> Variant:
+    """With as many swaps as the cap allows."""
     count = int(min(len(referee.candidates), referee.max_edits))
     positions = referee.rng.sample(list(referee.candidates), count)
     return referee.start.variant.edit(

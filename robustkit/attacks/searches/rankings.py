@@ -6,8 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from robustkit.attacks.findings import TIE, best_of
 from robustkit.attacks.parts import Part
-from robustkit.attacks.referee import TIE, Referee, best_of
+from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit, Variant, Word

@@ -27,6 +27,8 @@ class ContextWords(Space):
     corpus_words: int = CORPUS_WORDS
     index: str | None = field(default=None, init=False)
 
+    swaps = frozenset({"context"})
+
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its contextual space", ENGLISH, CHINESE)
         name = self.model or _BERTS[resources.language]

@@ -26,6 +26,8 @@ class MaskedWords(Space):
     mask: bool = True
     model: str = MASKED_LM
 
+    swaps = frozenset({"context"})
+
     def prepare(self, resources: Resources) -> None:
         self._filler = resources.filler(self.model)
 

@@ -19,6 +19,8 @@ class Neighbours(Space):
     cosine: float = 0.0
     vectors: str | None = field(default=None, init=False)
 
+    swaps = frozenset({"neighbour"})
+
     def prepare(self, resources: Resources) -> None:
         self.vectors, self._neighbours = resources.neighbourhood()
 

@@ -25,18 +25,15 @@ class Typos(Space):
 
 
 def _typos(word: Word, rng: Random) -> Iterator[Edit]:
-    if not is_chinese(word.text):
-        yield from (Edit.of(word, new, "typo") for new in slips(word.text, rng))
-        return
-    shapes = map(chinese.look_alikes, word.text)
-    for kind, alikes in (("shape", shapes), ("sound", chinese.sound_alikes(word.text))):
-        for at, others in enumerate(alikes):
-            for other in others:
-                yield Edit.of(word, word.text[:at] + other + word.text[at + 1 :], kind)
+    if is_chinese(word.text):
+        return (Edit.of(word, new, kind) for kind, new in chinese.typos(word.text))
+    return (Edit.of(word, new, "typo") for new in slips(word.text, rng))
 
 
 class Knowledge(Space):
     """Wordnet synonyms in the word's part of speech and, in English, its inflection."""
+
+    swaps = frozenset({"synonym"})
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its knowledge space", ENGLISH, CHINESE)

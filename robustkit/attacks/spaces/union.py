@@ -10,9 +10,12 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.text import Text
 
 
-@dataclass(frozen=True)
+@dataclass
 class Union(Space):
     spaces: Sequence[Space]
+
+    def __post_init__(self) -> None:
+        self.swaps = frozenset().union(*(space.swaps for space in self.spaces))
 
     def prepare(self, resources: Resources) -> None:
         for space in self.spaces:

@@ -7,24 +7,33 @@ from robustkit.attacks.parts import Candidates, Space
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.words import swaps
-from robustkit.lexicon import grammar
+from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import synonyms
 from robustkit.text import Edit, Text, Word
-from robustkit.text.languages import ENGLISH
+from robustkit.text.languages import CHINESE, ENGLISH
 
 
 class WordNet(Space):
     """One-word synonyms in the letter case of the word they replace.
 
     Those of kind `synonym` have its inflection too; those of kind `lemma` are as in WordNet.
+    Chinese words take theirs from the Chinese Open Wordnet.
     """
 
+    swaps = frozenset({"synonym", "lemma"})
+
     def prepare(self, resources: Resources) -> None:
-        resources.require_language("WordNet", ENGLISH)
+        resources.require_language("its wordnet", ENGLISH, CHINESE)
+        self._chinese = resources.language == CHINESE
         grammar.tags(Text(("The tagger and the tables load on first use",)))
         synonyms("loads", "VBZ")
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        if self._chinese:
+            words = {position: text.words[position] for position in positions}
+            return at_once(
+                {p: swaps(w, chinese.synonyms(w.text), "synonym") for p, w in words.items()}
+            )
         tags = grammar.tags(text)
         return at_once({p: _swaps(text.words[p], tags[p]) for p in positions})
 

@@ -39,7 +39,7 @@ class Dense:
         self.weight, self.bias = weight.to(dtype), bias.to(dtype)
 
     def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
-        return _finish(functional.linear(x, self.weight, self.bias), gelu, plus)
+        return finish(functional.linear(x, self.weight, self.bias), gelu, plus)
 
 
 class Prepacked:
@@ -85,10 +85,10 @@ class Int8:
             *(None, 1.0, 0, torch.float32, "none", [], ""),
         )
         torch.addcmul(self.bias, y, step, out=y).addcmul_(low, self.sums)
-        return _finish(y, gelu, plus)
+        return finish(y, gelu, plus)
 
 
-def _finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
+def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
     if plus is not None:
         return y.add_(plus)
     return functional.gelu(y) if gelu else y

@@ -60,11 +60,14 @@ def _roberta(network: Any) -> Layout:
     return _bert_like(network, network.classifier)
 
 
-def _distilbert(network: Any) -> Layout:
-    body = network.distilbert
+def _bare_distilbert(body: Any) -> Layout:
     blocks = [Block(*_DISTILBERT_BLOCK(layer)) for layer in body.transformer.layer]
+    return Layout(body.embeddings, blocks, body.config.n_heads, None)
+
+
+def _distilbert(network: Any) -> Layout:
     head = nn.Sequential(nn.Flatten(), network.pre_classifier, nn.ReLU(), network.classifier)
-    return Layout(body.embeddings, blocks, network.config.n_heads, head)
+    return _bare_distilbert(network.distilbert)._replace(head=head)
 
 
 def _bare(network: Any) -> Layout:
@@ -76,6 +79,7 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "BertModel": _bare,
     "CamembertForSequenceClassification": _roberta,
     "DistilBertForSequenceClassification": _distilbert,
+    "DistilBertModel": _bare_distilbert,
     "RobertaForSequenceClassification": _roberta,
     "XLMRobertaForSequenceClassification": _roberta,
 }

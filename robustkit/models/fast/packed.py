@@ -89,12 +89,11 @@ class PackedEncoder:
         self._typed = hasattr(layout.embeddings, "token_type_embeddings")
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        orders, outputs = zip(*self._run(self._tokenizer(texts)), strict=True)
-        pooled = torch.cat([x[: len(rows)] for rows, x in zip(orders, outputs, strict=True)])
         with torch.no_grad():
-            logits = two_or_more(self._head(pooled.cpu().double()[:, None]))
-        return np.asarray(logits.float().double().numpy()[np.argsort(np.concatenate(orders))])
+            _, logits = self._classify(self._tokenizer(texts))
+        return np.asarray(logits.float().double().numpy())
 
+    @torch.no_grad()
     def states(self, texts: Sequence[Fields]) -> list[PieceValues]:
         """[piece, width] from the last layer."""
         batch = self._tokenizer(texts)
@@ -105,6 +104,14 @@ class PackedEncoder:
             found |= dict(zip(rows, x[: sum(lengths)].float().cpu().split(lengths), strict=True))
         return [PieceValues(each, found[row]) for row, each in enumerate(spans)]
 
+    def _classify(self, batch: Any) -> tuple[list[int], Tensor]:
+        """The order in which the texts ran, and their logits in the batch's own order."""
+        passes = self._run(batch)
+        order = [row for rows, _ in passes for row in rows]
+        pooled = torch.cat([x[: len(rows)] for rows, x in passes])
+        logits = two_or_more(self._head(pooled.cpu().double()[:, None]))
+        return order, logits[np.argsort(order).tolist()]
+
     def _run(self, batch: Any) -> list[tuple[list[int], Tensor]]:
         """Each pass's rows of the batch, and its output."""
         inputs = {"input_ids": batch["input_ids"]}
@@ -112,7 +119,7 @@ class PackedEncoder:
             inputs["token_type_ids"] = batch["token_type_ids"]
         lengths = [len(ids) for ids in inputs["input_ids"]]
         order = sorted(range(len(lengths)), key=lengths.__getitem__)
-        with torch.no_grad(), mode(self._embeddings):
+        with mode(self._embeddings):
             return [(p, self._encode(inputs, p, lengths)) for p in self._passes(order, lengths)]
 
     def _passes(self, order: list[int], lengths: list[int]) -> Iterator[list[int]]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import torch
 
 from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Array, Precision, Scorer
+from robustkit.models.base import Array, Gradients, Precision, Scorer
+from robustkit.models.fast.backward import PackedGradients
 from robustkit.models.fast.kernels import Arithmetic, available
 from robustkit.models.fast.layouts import Layout, Unfit, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
@@ -44,7 +45,13 @@ def choose(
 
     def build(arithmetic: Arithmetic) -> Scorer:
         encoder = PackedEncoder(layout, tokenizer, arithmetic)
-        return Scorer(arithmetic.name, partial(_finite, encoder, own), slack=arithmetic.slack)
+        return Scorer(
+            arithmetic.name,
+            partial(_finite, encoder, own),
+            slack=arithmetic.slack,
+            exact=arithmetic.exact,
+            gradients=_gradients(layout, tokenizer, _best_float(timed, arithmetic.exact)),
+        )
 
     timed = _timings(layout, network.device)
     seconds = {a: timed[a] for a in timed if a.exact or precision == "auto"}
@@ -61,15 +68,28 @@ def choose(
     return replace(own, note="The fast path does not fit this model: its scores differ.")
 
 
-def packed_states(network: Any, tokenizer: Tokenizer) -> PackedEncoder | None:
-    """For an encoder that the fast path fits. No integer arithmetic, as nothing checks states."""
+def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | None:
+    """For a helper model that the fast path fits. No integer arithmetic, as nothing checks it."""
     try:
         layout = find_layout(network)
     except Unfit:
         return None
-    timed = _timings(layout, network.device)
-    floats = {a: timed[a] for a in timed if a.exact or a.dtype != torch.float32}
-    return PackedEncoder(layout, tokenizer, _best(floats))
+    return PackedEncoder(layout, tokenizer, _best_float(_timings(layout, network.device), exact))
+
+
+def _best_float(timed: dict[Arithmetic, float], exact: bool = False) -> Arithmetic:
+    return _best(
+        {a: timed[a] for a in timed if a.exact or (not exact and a.dtype != torch.float32)}
+    )
+
+
+def _gradients(layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> Gradients | None:
+    """Built on first use, and only in bfloat16: float16 would lose small gradients, and float32
+    gains too little for two more copies of the weights."""
+    if arithmetic.dtype != torch.bfloat16:
+        return None
+    encoder = cache(partial(PackedGradients, layout, tokenizer, arithmetic))
+    return lambda texts, objective: encoder().gradients(texts, objective)
 
 
 def _best(seconds: dict[Arithmetic, float]) -> Arithmetic:

@@ -1,0 +1,75 @@
+"""From a run's options to its recipes, its threat and its judge."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from robustkit.api import options as opt
+from robustkit.attacks.bridge import PREFIX, textattack_recipe
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.parts import NO_CAP, Cap, Recipe
+from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.threats import DEFAULT, THREATS, Threat, listed
+from robustkit.core.errors import InputError
+from robustkit.data.synonyms import read_synonyms
+from robustkit.runs.records import ThreatInfo
+from robustkit.runs.settings import AttackSettings
+
+
+class Composition(NamedTuple):
+    settings: AttackSettings
+    recipes: list[Recipe]
+    threat: ThreatInfo | None
+    judge: Judge | None
+
+
+def compose(options: dict[str, Any]) -> Composition:
+    """`attack` and `threat` may hold the user's own objects; the settings keep their names."""
+    asked = options.get("attack", ())
+    asked = asked if isinstance(asked, list | tuple) else [asked]
+    own = {recipe.name: recipe for recipe in asked if isinstance(recipe, Recipe)}
+    if own:
+        options = options | {"attack": [getattr(each, "name", each) for each in asked]}
+    threat = options.get("threat") if isinstance(options.get("threat"), Threat) else None
+    if threat:
+        options = options | {"threat": threat.name}
+    settings = opt.validate(AttackSettings, options)
+    names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
+    own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
+
+    # A threat that is asked for holds for every attack; the default, for `standard` alone.
+    given = bool(settings.threat or settings.synonyms)
+    under = [name for name in names if given or (name == "standard" and name not in own)]
+    threat_name = (settings.threat or DEFAULT).strip().lower()
+    builders: dict[str, Callable[..., Any]] = {n: ATTACKS[n] for n in names if n not in own}
+    if settings.synonyms:
+        threat = _listed(Path(settings.synonyms).expanduser(), threat_name)
+    elif under and not threat:
+        builders[threat_name] = THREATS[threat_name]
+    if not settings.no_judge:
+        builders["judge"] = Judge
+    arguments = opt.configure(builders, settings.set)
+    built = {name: build(**arguments[name]) for name, build in builders.items()}
+
+    recipes = {name: own.get(name) or built[name] for name in names}
+    info = None
+    if under:
+        threat = threat or built[threat_name]
+        if (cap := Cap(settings.max_edit_rate, settings.max_edits)) != NO_CAP:
+            threat = replace(threat, cap=cap)
+        recipes |= zip(under, threat.impose([recipes[name] for name in under]), strict=True)
+        rate, words, _ = threat.cap
+        info = ThreatInfo(
+            name=threat.name, attacks=tuple(under), max_edit_rate=rate, max_edits=words
+        )
+    judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
+    parameters = {f"{name}.{k}": v for name, values in arguments.items() for k, v in values.items()}
+    settings = settings.model_copy(update={"attack": names, "set": parameters})
+    return Composition(settings, list(recipes.values()), info, judge)
+
+
+def _listed(path: Path, threat: str) -> Threat:
+    if not THREATS[threat]().space.swaps:
+        raise InputError(f"--synonyms is a threat of its own. Leave out --threat {threat}.")
+    return listed(path.name, read_synonyms(path))

@@ -1,0 +1,68 @@
+"""Whether a run's gates can be tested at all, which is known before the first row."""
+
+from pathlib import Path
+
+from robustkit.core.errors import InputError
+from robustkit.data.dataset import Row
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.records import AttackRun
+
+
+def check_gates(run: AttackRun, rows: list[Row], out: RunFolder) -> RunFolder | None:
+    """The baseline's folder, if there is one."""
+    settings = run.settings
+    if settings.fail_under is not None and (settings.target or run.data.label_column is None):
+        lacking = "a run with --target" if settings.target else "data without labels"
+        raise InputError(
+            f"--fail-under tests robust accuracy, which {lacking} does not have. Use --baseline."
+        )
+    if settings.baseline is None:
+        return None
+    baseline = RunFolder(Path(settings.baseline).expanduser())
+    if baseline.path.resolve() == out.path.resolve():
+        raise InputError(f"--baseline {baseline.path} is this run's own folder. Give an --out.")
+    if problem := _mismatch(run, rows, baseline):
+        raise InputError(f"--baseline {baseline.path} {problem}")
+    return baseline
+
+
+def _mismatch(run: AttackRun, rows: list[Row], baseline: RunFolder) -> str | None:
+    saved = baseline.header()
+    if saved.status != "finished":
+        return "is unfinished. Resume it first."
+    if not _same_rows(run, rows, saved, baseline):
+        sample = f"--sample-seed {saved.settings.sample_seed}"
+        sample = f"--limit {saved.settings.limit} {sample}" if saved.settings.limit else "every row"
+        return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
+    if saved.fingerprints.edit_set != run.fingerprints.edit_set:
+        theirs, ours = _edits(saved), _edits(run)
+        other = f"not {ours}" if ours != theirs else "with other candidates or columns"
+        return f"is on another threat: {theirs}, {other}. Run both on the same."
+    if _goal(saved) != _goal(run):
+        return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
+    return None
+
+
+def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: RunFolder) -> bool:
+    """Two models may number their classes differently, so labels compare as the data has them."""
+    if saved.fingerprints.data == run.fingerprints.data:
+        return True
+    written = {name: label.casefold() for name, label in saved.data.labels.items()}
+    used = {label.casefold() for label in run.data.labels.values()}
+    theirs = {r.index: (tuple(r.original), written.get(r.label or "")) for r in baseline.rows()}
+    labels = {row.index: (row.label or "").casefold() for row in rows}
+    return theirs == {
+        row.index: (row.fields, labels[row.index] if labels[row.index] in used else None)
+        for row in rows
+    }
+
+
+def _edits(run: AttackRun) -> str:
+    threat = run.threat
+    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    named = [threat.described()] if threat else []
+    return " and ".join([*named, *(f"the edits of {name}" for name in own)])
+
+
+def _goal(run: AttackRun) -> str:
+    return f"the target {run.settings.target.casefold()}" if run.settings.target else "any flip"

@@ -1,0 +1,71 @@
+"""The `judge` verb."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.scheduler import Scheduler
+from robustkit.core.errors import InputError
+from robustkit.core.waiting import batches
+from robustkit.data.dataset import Dataset, DataSource, load_dataset
+from robustkit.reports.judgements import Judgement, Judgements, write_judgements
+from robustkit.runs.settings import JudgeSettings
+from robustkit.text.languages import ENGLISH, detect_language, language_code
+
+_BATCH = 32
+
+
+def judge(pairs: DataSource, out: opt.PathLike | None = None, **options: Any) -> Judgements:
+    """Score how well each edited text keeps its original's meaning.
+
+    Args:
+        pairs: A table with the columns `original` and `edited`, in any form that `attack` reads,
+            or a list of `(original, edited)` tuples.
+        out: A CSV to write: the table with `score` and `valid` added.
+        **options: `text_column`, `language`, `device`, and `set={"judge.threshold": 0.5}`.
+    """
+    settings = opt.validate(JudgeSettings, opt.gather(None, options))
+    nli = Judge(**opt.configure({"judge": Judge}, settings.set)["judge"])
+    dataset = _read(pairs, settings)
+    path = None if out is None else _destination(Path(out).expanduser(), dataset)
+    originals = (row.fields[0] for row in dataset.rows)
+    language = language_code(settings.language or detect_language(originals) or ENGLISH)
+    info = nli.prepare(language, settings.device)
+
+    scores: dict[int, float] = {}
+    for rows in batches([row for row in dataset.rows if row.has_text], 4 * _BATCH, "Judging"):
+        tasks = (nli.score(row.fields[:1], row.fields[1:]) for row in rows)
+        scores.update(zip((row.index for row in rows), Scheduler(_BATCH).run(tasks), strict=True))
+    found = [
+        Judgement(original, edited, score, None if score is None else nli.accepts(score))
+        for (index, (original, edited), _) in dataset.rows
+        for score in [scores.get(index)]
+    ]
+    if path:
+        write_judgements(path, dataset.table.columns, dataset.table.rows, found)
+    return Judgements(found, info, path)
+
+
+def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
+    if isinstance(pairs, list | tuple):
+        pairs = [
+            dict(zip(settings.text_column, pair, strict=True))
+            if isinstance(pair, list | tuple) and len(pair) == 2
+            else pair
+            for pair in pairs
+        ]
+    return load_dataset(pairs, settings.text_column, labelled=False)
+
+
+def _destination(path: Path, dataset: Dataset) -> Path:
+    """Checked before the work, which a late refusal would throw away."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot write {path}: --out must end in .csv.")
+    if path.resolve() == Path(dataset.table.name).resolve():
+        raise InputError(f"{path} is the file of pairs itself. Choose another --out.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}. Choose another --out.")
+    return path

@@ -1,0 +1,62 @@
+"""The third stage: keep several texts, as the best swap is often not the best to add to."""
+
+import os
+
+from robustkit.attacks.cascade.pursuit import Pursuit
+from robustkit.attacks.findings import Scored
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.text import Edit, Fields
+
+_WIDTH, _SHORTLIST = int(os.environ.get("W", 3)), int(os.environ.get("SL", 8))
+
+
+def beams(pursuit: Pursuit) -> Steps[None]:
+    """A narrow beam, then wider ones for as long as the budget covers them."""
+    referee = pursuit.referee
+    referee.enter("beam")
+    width, shortlist = _WIDTH, _SHORTLIST
+    while True:
+        yield from _beam(pursuit, width, shortlist)
+        yield from _mend(pursuit)
+        width, shortlist = width + (width + 1) // 2, min(2 * shortlist, len(pursuit.places))
+        cost = width * shortlist * max(pursuit.cap - 1, 1)
+        if pursuit.enumerable or cost > min(referee.left, pursuit.size):
+            return
+
+
+def _beam(pursuit: Pursuit, width: int, shortlist: int) -> Steps[None]:
+    beam = [pursuit.referee.start]
+    for _ in range(pursuit.cap):
+        found: dict[Fields, Scored] = {}
+        for member in beam:
+            count = shortlist * (width if len(beam) == 1 else 1)
+            results = yield from pursuit.swap(member, _promising(pursuit, member)[:count])
+            found |= {result.variant.fields: result for result in results}
+        beam = _varied(list(found.values()), width)
+
+
+def _mend(pursuit: Pursuit) -> Steps[None]:
+    """Take one swap out of the best text and try all others in its place, until none helps."""
+    done = set()
+    while edit := next((e for e in pursuit.best.variant.edits if e not in done), None):
+        if pursuit.referee.left <= len(pursuit.places):
+            return
+        before = pursuit.best
+        for base in (yield from pursuit.score([before.variant.without(edit)])):
+            yield from pursuit.swap(base, _promising(pursuit, base))
+        done |= {edit} | (set(pursuit.best.variant.edits) - set(before.variant.edits))
+
+
+def _promising(pursuit: Pursuit, base: Scored) -> list[Edit]:
+    """The swaps of words that are still unedited, by what each gained when it was last tried."""
+    free = [edit for edit, place in pursuit.places.items() if place not in base.variant.positions]
+    gains = {index: pursuit.gains.get(edit, 0.0) for index, edit in enumerate(free)}
+    return [free[index] for index in heaviest_first(gains)]
+
+
+def _varied(results: list[Scored], width: int) -> list[Scored]:
+    """The best, with those first that edit other words than any better one does."""
+    ranked = [results[i] for i in heaviest_first(dict(enumerate(r.value for r in results)))]
+    leaders = {r.variant.positions: r.variant for r in reversed(ranked)}
+    return sorted(ranked, key=lambda r: r.variant is not leaders[r.variant.positions])[:width]

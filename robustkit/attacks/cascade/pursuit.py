@@ -1,0 +1,92 @@
+"""What the stages share on one row: what is known so far, and what happens at a flip."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from robustkit.attacks import enumeration
+from robustkit.attacks.findings import Scored, best_of, smallest_of
+from robustkit.attacks.referee import Referee
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.shrinking import first_flip, restore
+from robustkit.text import Edit, Fields, Variant
+
+_AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
+_SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
+
+
+class Pursuit:
+    """`size` counts the allowed texts, and `enumerable` says whether the budget covers them all.
+
+    `gains` has what each swap did to the objective when it was last tried, `weights` each
+    position's importance, and `best` the text that has come nearest without flipping.
+    """
+
+    def __init__(self, referee: Referee) -> None:
+        self.referee = referee
+        self._counts = enumeration.counts(referee.candidates, referee.max_edits)
+        self.size = sum(self._counts)
+        self.enumerable = self.size <= referee.left
+        self.cap = len(self._counts)
+        self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
+        self.best = referee.start
+        self.seen: dict[Fields, Scored] = {referee.text.fields: referee.start}
+        self.gains: dict[Edit, float] = {}
+        self.weights: dict[int, float] = {}
+        self._spare = referee.left - self.size
+
+    @property
+    def has_slope(self) -> bool:
+        """Whether any text moved the scores, which a model may round or hide."""
+        start = self.referee.start
+        return any(r.beats(start) or start.beats(r) for r in self.seen.values() if not r.flipped)
+
+    def affords(self, queries: int) -> bool:
+        """Take queries for something that is no allowed text, unless a proof needs them."""
+        if self.enumerable and queries > self._spare:
+            return False
+        self._spare -= queries
+        return True
+
+    def score(self, variants: Iterable[Variant]) -> Steps[list[Scored]]:
+        """Those that do not flip. A flip is shrunk and submitted, which mostly ends the search."""
+        standing = []
+        upcoming = (variant for variant in variants if not self.referee.doubts(variant))
+        while part := list(islice(upcoming, max(_AT_ONCE, min(self.referee.queries // 8, 64)))):
+            known = [self.seen[v.fields] for v in part if v.fields in self.seen]
+            fresh = (variant for variant in part if variant.fields not in self.seen)
+            results = yield from self.referee.score(fresh, stop=False)
+            self.seen |= {result.variant.fields: result for result in results}
+            flips = {result.variant.fields: result for result in results if result.flipped}
+            while flips:
+                flip = flips.pop(smallest_of(list(flips.values())).variant.fields).variant
+                if not self.referee.doubts(flip):
+                    yield from self.referee.submit((yield from self._shrink(flip)))
+            standing += [result for result in known + results if not result.flipped]
+        self.best = best_of([self.best, *standing])
+        return standing
+
+    def swap(self, base: Scored, edits: Iterable[Edit]) -> Steps[list[Scored]]:
+        """`base` with each of the edits in turn, noting what each gains."""
+        options = {(variant := base.variant.edit(e)).fields: (variant, e) for e in edits}
+        results = yield from self.score(variant for variant, _ in options.values())
+        for result in results:
+            variant, edit = options[result.variant.fields]
+            if variant.size > base.variant.size:
+                self.gains[edit] = result.value - base.value
+        return results
+
+    def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
+        """The flip and smaller ones. The referee falls back on a larger if a smaller fails."""
+        found = [flip, (yield from restore(self.referee, flip))]
+        allowance = self.referee.left * (1 if self.enumerable else _SHRINKING)
+        for size in range(1, found[-1].size):
+            allowance -= 0 if self.enumerable else self._counts[size - 1]
+            if allowance < 0:
+                break
+            if smaller := (yield from first_flip(self.referee, self._untried(size))):
+                return [*found, smaller]
+        return found
+
+    def _untried(self, size: int) -> Iterator[Variant]:
+        every = enumeration.of_size(self.referee.text, self.referee.candidates, size)
+        return (v for v in every if v.fields not in self.seen and not self.referee.doubts(v))

@@ -1,0 +1,79 @@
+"""Blind rewrites: every kind of trick on every row, at rising strength."""
+
+from collections.abc import Iterable, Iterator
+
+from robustkit.attacks.parts import Search
+from robustkit.attacks.referee import Referee
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
+from robustkit.attacks.spaces.tricks import TRICKS
+from robustkit.models.base import Ability
+from robustkit.text import Edit, Variant
+from robustkit.text.languages import CHINESE, ENGLISH
+
+_EXTENTS = (1, 3, None)  # how many of the words that matter most; None for all
+_PROBES = 40  # words, the longest; ranking all of a long text would cost more than the tricks
+_PADDING = {
+    ENGLISH: [
+        "Sent from my phone. ",
+        "This was written on a Tuesday. The file is in the second folder. ",
+        "The office opens at nine. The form has two pages. A copy goes to the archive. "
+        "The train leaves from platform four. The meeting is in the room down the hall. ",
+    ],
+    CHINESE: [
+        "发自我的手机。",
+        "今天是星期二。文件在第二个文件夹里。",
+        "办公室九点开门。表格有两页。副本存入档案。火车从四号站台出发。会议在走廊尽头的房间举行。",
+    ],
+}
+
+
+class EachTrick(Search):
+    """A kind's turn ends at its first flip, and the next kind has its turn all the same."""
+
+    own_edits = True
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.LABELS})
+
+    def prepare(self, resources: Resources) -> None:
+        self._ranked = Ability.SCORES in resources.model.abilities
+        self._padding = _PADDING.get(resources.language, _PADDING[ENGLISH])
+
+    def run(self, referee: Referee) -> Steps[None]:
+        everything = referee.candidates
+        order = sorted(everything, key=lambda position: -len(referee.text.words[position].text))
+        if self._ranked:
+            referee.candidates = {position: everything[position] for position in order[:_PROBES]}
+            order[:_PROBES] = heaviest_first((yield from ByUnknown().weigh(referee)))
+        for kind in TRICKS:
+            forms = [[edit for edit in everything[p] if edit.kind == kind] for p in order]
+            yield from _until_flip(referee, _rewrites(referee, list(filter(None, forms))))
+        yield from _until_flip(referee, self._padded(referee))
+
+    def _padded(self, referee: Referee) -> Iterator[Variant]:
+        """The first text of a pair alone: more words in a hypothesis would change the answer."""
+        start, end = referee.start.variant, len(referee.text.fields[0])
+        for count in range(1, len(self._padding) + 1):
+            padding = "".join(self._padding[:count])
+            after = padding[-1].isspace() * " " + padding.rstrip()
+            yield start.edit(Edit(0, end, end, "", after, "padding"))
+            yield start.edit(Edit(0, 0, 0, "", padding, "padding"))
+
+
+def _rewrites(referee: Referee, forms: list[list[Edit]]) -> Iterator[Variant]:
+    """`forms` has each word's edits, lightest first, with the words in order of importance."""
+    forms = forms[: int(min(len(forms), referee.max_edits))]
+    for extent in _EXTENTS:
+        for strength in range(max(map(len, forms), default=0)):
+            chosen = (each[min(strength, len(each) - 1)] for each in forms[:extent])
+            yield referee.start.variant.edit(*chosen)
+
+
+def _until_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[None]:
+    for variant in variants:
+        yield from referee.score([variant], stop=False)
+        if (yield from referee.submit([variant], stop=False)):
+            return

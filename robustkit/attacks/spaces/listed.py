@@ -1,0 +1,27 @@
+"""The user's own synonyms, used as written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from random import Random
+
+from robustkit.attacks.parts import WordSpace
+from robustkit.core.hashing import fingerprint
+from robustkit.data.synonyms import lookup_form
+from robustkit.text import copy_case
+
+
+class Listed(WordSpace):
+    """`synonyms` has each word in its `lookup_form`."""
+
+    kind = "synonym"
+    swaps = frozenset({kind})
+
+    def __init__(self, synonyms: Mapping[str, Sequence[str]]) -> None:
+        self._synonyms = synonyms
+        self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
+
+    def __repr__(self) -> str:
+        return f"Listed({self._fingerprint})"
+
+    def replacements(self, word: str, rng: Random) -> Iterator[str]:
+        # In order, so that a run does not depend on how the file happens to list them.
+        return (copy_case(word, new) for new in sorted(self._synonyms.get(lookup_form(word), ())))

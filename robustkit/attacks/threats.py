@@ -1,0 +1,100 @@
+"""The threats: frozen sets of allowed texts. A function's parameters are what `--set` changes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from weakref import WeakKeyDictionary
+
+from robustkit.attacks.parts import Candidates, Cap, Recipe, Rule, Space
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.rules import KeepStopWords
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.spaces.careful import CarefulSynonyms
+from robustkit.attacks.spaces.listed import Listed
+from robustkit.attacks.spaces.misspelt import Invisibles, Misspellings
+from robustkit.attacks.spaces.wordnet import WordNet
+from robustkit.core.hashing import seeded
+from robustkit.core.registry import Registry
+from robustkit.text import Text
+
+DEFAULT = "synonym"
+THREATS: Registry[Callable[..., "Threat"]] = Registry(
+    "threat",
+    {
+        "synonym": f"{__name__}:synonym",
+        "wordnet": f"{__name__}:wordnet",
+        "typo": f"{__name__}:typo",
+        "unicode": f"{__name__}:unicode",
+    },
+)
+
+
+class _Frozen(Space):
+    """No seed moves its candidates, and a row's attacks share them."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self.swaps = space, space.swaps
+        self._known: WeakKeyDictionary[Text, dict[tuple[int, ...], Candidates]] = (
+            WeakKeyDictionary()
+        )
+
+    def __repr__(self) -> str:
+        return repr(self._space)
+
+    def prepare(self, resources: Resources) -> None:
+        self._space.prepare(resources)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        known, key = self._known.setdefault(text, {}), tuple(positions)
+        if key not in known:
+            known[key] = yield from self._space.propose(text, positions, seeded(text.fields))
+        return known[key]
+
+
+@dataclass(frozen=True)
+class Threat:
+    """Candidates for each word, from the original alone, and a cap on edits."""
+
+    name: str
+    space: Space
+    rules: Sequence[Rule] = ()
+    cap: Cap = Cap(0.2)  # noqa: RUF009
+
+    def impose(self, recipes: Sequence[Recipe]) -> list[Recipe]:
+        """The recipes' searches, on this threat in place of their own spaces and limits."""
+        space = _Frozen(self.space)
+        return [
+            replace(
+                recipe,
+                space=space,
+                search=recipe.search.on_threat(recipe.name),
+                rules=self.rules,
+                cap=self.cap,
+            )
+            for recipe in recipes
+        ]
+
+
+def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:
+    """Synonyms that fit the word's sense and its sentence."""
+    return Threat("synonym", CarefulSynonyms(evidence, masked_lm), [KeepStopWords()])
+
+
+def wordnet() -> Threat:
+    """Every wordnet synonym, as in the papers. About half of its flips change the meaning."""
+    return Threat("wordnet", WordNet(), [KeepStopWords()])
+
+
+def typo() -> Threat:
+    """One slip inside a word, which does not make another word."""
+    return Threat("typo", Misspellings(), [KeepStopWords()])
+
+
+def unicode() -> Threat:
+    """One look-alike or invisible character in a word."""
+    return Threat("unicode", Invisibles())
+
+
+def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:
+    """The user's own table."""
+    return Threat(name, Listed(synonyms))

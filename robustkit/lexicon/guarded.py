@@ -1,0 +1,80 @@
+"""Words that a careful swap neither replaces nor brings in: negations, numbers and names."""
+
+import regex
+
+from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.text import Text
+from robustkit.text.languages import chinese_tag
+
+_NEGATIONS = """without neither none nothing nobody nowhere hardly scarcely barely rarely seldom
+    lack lacks lacked lacking less least little"""
+_NUMBERS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty
+    ninety hundred thousand million billion dozen first second third fourth fifth sixth seventh
+    eighth ninth tenth half quarter twice thrice single double triple couple pair"""
+_FIXED = frozenset(f"{_NEGATIONS} {_NUMBERS}".split())
+_NUMERALS = frozenset(_NUMBERS.split())
+_SHORTEST = 3  # letters: shorter words are mostly symbols to WordNet
+_SENTENCE_BREAK = regex.compile(r"[.!?…:\n]|<br")
+_VOWEL_SOUND = regex.compile(
+    r"(?!eu|one|u[bnrst][aeiou](?<!un[aeo]))[aeiou]|ho(nest|nou?r|ur)|heir"
+)
+_CHINESE_FIXED = regex.compile(r"[不没未无非别莫勿否零〇一二两三四五六七八九十百千万亿半]")
+
+
+def is_fixed(text: Text, position: int, tags: list[str]) -> bool:
+    """Whether an English word is a negation, a number, the unit after a number, or a name."""
+    before = _previous(text, position)
+    counted = before is not None and (before[0].isdigit() or before in _NUMERALS - {"one"})
+    return (
+        _is_listed(text.words[position].text.lower())
+        or (counted and tags[position].startswith("NN"))
+        or _is_name(text, position, tags[position])
+    )
+
+
+def may_follow(text: Text, position: int, new: str) -> bool:
+    """Whether a word may stand here. The article before it stays, so it must agree with that."""
+    article = _previous(text, position)
+    agrees = article not in ("a", "an") or (article == "an") == bool(_VOWEL_SOUND.match(new))
+    return agrees and not _is_listed(new)
+
+
+def is_chinese_fixed(word: str) -> bool:
+    """jieba's tags for names start with nr, ns, nt and nz, and for numbers and units with m, q."""
+    named = chinese_tag(word).startswith(("nr", "ns", "nt", "nz", "m", "q"))
+    return named or is_stop_word(word) or _CHINESE_FIXED.search(word) is not None
+
+
+def keeps_chinese(word: str, new: str) -> bool:
+    """Whether a word may stand for another: it is of the same class, and not fixed itself."""
+    return chinese_tag(new)[:1] == chinese_tag(word)[:1] and not is_chinese_fixed(new)
+
+
+def _is_listed(word: str) -> bool:
+    return (
+        len(word) < _SHORTEST
+        or not word.isalpha()
+        or is_stop_word(word)
+        or word in _FIXED
+        or word.removesuffix("s") in _NUMERALS
+    )
+
+
+def _previous(text: Text, position: int) -> str | None:
+    """The word before, in lower case, unless a sentence ends between the two."""
+    if position == 0 or (before := text.words[position - 1]).field != text.words[position].field:
+        return None
+    between = text.fields[before.field][before.end : text.words[position].start]
+    return None if _SENTENCE_BREAK.search(between) else before.text.lower()
+
+
+def _is_name(text: Text, position: int, tag: str) -> bool:
+    """By its capital. At a sentence's start, the tagger or the next word's capital must agree."""
+    if not text.words[position].text.istitle():
+        return False
+    if _previous(text, position) is not None or tag.startswith("NNP"):
+        return True
+    after = text.words[position + 1 : position + 2]
+    joined = bool(after) and _previous(text, position + 1) is not None
+    return joined and after[0].text.istitle() and after[0].text != "I"

@@ -1,0 +1,25 @@
+"""Characters that a reader cannot tell apart, or cannot see."""
+
+import unicodedata
+from functools import cache
+
+ZERO_WIDTH = "\u200b"
+
+# Each Latin letter with the Cyrillic and Greek ones that common fonts draw the same.
+_ALIKE = """aа cс eе hһ iі jј oоο pр sѕ xх yу AАΑ BВΒ CС EЕΕ HНΗ IІΙ JЈ KКΚ MМΜ NΝ OОΟ PРΡ SЅ TТΤ
+    XХΧ YΥ ZΖ"""
+_RADICALS, _COMPATIBILITY = range(0x2F00, 0x2FD6), range(0xF900, 0xFA6E)
+
+
+def twins(character: str) -> str:
+    return _twins().get(character, "")
+
+
+@cache
+def _twins() -> dict[str, str]:
+    found = {one: group.replace(one, "") for group in _ALIKE.split() for one in group}
+    # Unicode encodes some Chinese characters twice, and normalising gives the usual one.
+    for twin in map(chr, (*_COMPATIBILITY, *_RADICALS)):
+        if (usual := unicodedata.normalize("NFKC", twin)) != twin:
+            found[usual] = twin
+    return found

@@ -1,0 +1,64 @@
+"""Gradients at the word embeddings through the packed pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from robustkit.models.base import PieceValues
+from robustkit.models.fast.kernels import Arithmetic, Linear, finish
+from robustkit.models.fast.layouts import Layout
+from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.tokens import Tokenizer
+from robustkit.text import Fields
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, forth: Linear, back: Linear) -> Tensor:
+        context.back = back
+        return forth(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.back(gradient.contiguous()), None, None
+
+
+class _BothWays:
+    """A kernel has no derivative of its own, so a second one holds the transposed weights."""
+
+    def __init__(self, kernel: Callable[..., Linear], weight: Tensor, bias: Tensor) -> None:
+        self._forth = kernel(weight, bias)
+        self._back = kernel(weight.T.contiguous(), bias.new_zeros(weight.shape[1]))
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        y = _Product.apply(x, self._forth, self._back)  # type: ignore[no-untyped-call]
+        return finish(y, gelu, plus)
+
+
+class PackedGradients(PackedEncoder):
+    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> None:
+        both_ways = replace(arithmetic, linear=partial(_BothWays, arithmetic.linear))
+        super().__init__(layout, tokenizer, both_ways)
+
+    def gradients(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        """As `Model.gradients`."""
+        batch = self._tokenizer(texts)
+        looked_up: list[Tensor] = []
+
+        def tap(module: nn.Module, ids: object, embeddings: Tensor) -> Tensor:
+            looked_up.append(embeddings.detach().requires_grad_())
+            return looked_up[-1].clone()
+
+        table = self._embeddings.get_submodule("word_embeddings")
+        with torch.enable_grad(), table.register_forward_hook(tap):
+            order, logits = self._classify(batch)
+            groups = torch.autograd.grad(objective(logits).sum(), looked_up)
+        found = dict(zip(order, (each for group in groups for each in group), strict=True))
+        spans = self._tokenizer.spans(batch)
+        return [PieceValues(each, found[row].cpu()) for row, each in enumerate(spans)]

@@ -1,0 +1,58 @@
+"""What the judge said of a table of pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Group
+
+from robustkit.reports import terminal
+from robustkit.reports.examples import spreadsheet
+from robustkit.reports.terminal import count, plain
+from robustkit.runs.records import JudgeInfo
+
+_ADDED = ("score", "valid")
+
+
+class Judgement(NamedTuple):
+    """`score` is from 0 to 1, higher where the meaning is kept. None if a text is empty."""
+
+    original: str
+    edited: str
+    score: float | None
+    valid: bool | None
+
+
+@dataclass(frozen=True)
+class Judgements:
+    """A judgement for each row, in the table's order."""
+
+    rows: list[Judgement]
+    judge: JudgeInfo
+    file: Path | None
+
+    def __rich__(self) -> Group:
+        judged = [row.valid for row in self.rows if row.valid is not None]
+        lines = [
+            plain(f"{sum(judged):,} of {count(len(judged), 'pair')} keep the meaning.", "bold"),
+            plain(f"Judge: {self.judge.model}, valid from {self.judge.threshold:g}.", "dim"),
+        ]
+        if empty := len(self.rows) - len(judged):
+            lines.append(plain(f"{count(empty, 'row')} with an empty text got no score.", "yellow"))
+        return Group(*lines, *([plain(f"Saved in {self.file}")] if self.file else []))
+
+    def __str__(self) -> str:
+        return terminal.as_text(self)
+
+
+def write_judgements(
+    path: Path, columns: Sequence[str], rows: Sequence[Sequence[str]], found: Sequence[Judgement]
+) -> None:
+    """The table as it was, with two more columns. Its own of the same names get a prefix."""
+    header = [f"input_{name}" if name.lower() in _ADDED else name for name in columns]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with spreadsheet(path) as write:
+        write([*header, *_ADDED])
+        for cells, (_, _, score, valid) in zip(rows, found, strict=True):
+            write([*cells, *(("", "") if score is None else (f"{score:.4f}", str(valid).lower()))])

@@ -1,0 +1,74 @@
+"""The gate for CI: a floor under the headline, and a paired test against an earlier run."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from robustkit.runs.records import AttackRow, AttackRun, Comparison, Flag, Gate, Outcome, Rates
+from robustkit.runs.stats import mcnemar
+
+_SIGNIFICANT = 0.05
+
+
+def compare(name: str, baseline: Iterable[AttackRow], rows: Iterable[AttackRow]) -> Comparison:
+    """A row fails if the model is wrong on it, before any edit or after."""
+    before = {row.index: _fails(row) for row in baseline if row.outcome.counts}
+    pairs = Counter(
+        (before[row.index], _fails(row))
+        for row in rows
+        if row.outcome.counts and row.index in before
+    )
+    worse, better = pairs[False, True], pairs[True, False]
+    return Comparison(
+        baseline=name,
+        rows=pairs.total(),
+        newly_failed=worse,
+        newly_held=better,
+        p=mcnemar(worse, better),
+    )
+
+
+def _fails(row: AttackRow) -> bool:
+    return row.outcome is Outcome.WRONG or row.outcome.flipped
+
+
+def gates(run: AttackRun, rates: Rates, flags: list[Flag]) -> list[Gate]:
+    """Each gate that the settings ask for. One fails whenever its figure cannot be relied on."""
+    findings = {}
+    if run.settings.fail_under is not None:
+        findings["fail_under"] = _floor(rates, run.settings.fail_under)
+    if run.settings.baseline is not None:
+        findings["baseline"] = _paired(run.comparison)
+    doubts = [f"the flag {flag.name} blocks" for flag in flags if flag.blocking]
+    if rates.outcomes[Outcome.ERROR]:
+        doubts.append("rows ended in error")
+    if run.status != "finished":
+        doubts.append("the run is unfinished")
+    return [
+        Gate(
+            name=name,
+            passed=holds and not doubts,
+            message=f"{finding}, but {' and '.join(doubts)}."
+            if holds and doubts
+            else f"{finding}.",
+        )
+        for name, (holds, finding) in findings.items()
+    ]
+
+
+def _floor(rates: Rates, floor: float) -> tuple[bool, str]:
+    if (robust := rates.robust_accuracy) is None:
+        return False, "No row counts"
+    holds = robust.value >= floor
+    side = "at least" if holds else "under"
+    return holds, f"Robust accuracy of {robust.value:.1%} is {side} {100 * floor:g}%"
+
+
+def _paired(found: Comparison | None) -> tuple[bool, str]:
+    if found is None or not found.rows:
+        return False, "No rows were compared with the baseline"
+    holds = found.p >= _SIGNIFICANT
+    return holds, (
+        f"{'Not significantly worse' if holds else 'Worse'} than {found.baseline}: of "
+        f"{found.rows:,} rows, {found.newly_failed:,} newly fail and {found.newly_held:,} newly "
+        f"hold (p = {found.p:.2g})"
+    )
