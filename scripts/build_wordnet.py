@@ -7,7 +7,9 @@ A line is `lemma`, part of speech (n, v, a, r) and senses, separated by tabs. `|
 senses, commonest first, and `,` the words of a sense, head word first. Phrases are left out.
 The table of antonyms has the words of all opposed senses in place of the senses, and the table of
 counts how often each sense was tagged in WordNet's concordances, up to the last that ever was.
-The examples are the sentences that WordNet quotes in its glosses, one a line.
+The table of similar adjectives has, for each sense, the words of the senses "similar to" it.
+The examples are the sentences that WordNet quotes in its glosses, one a line, and the rude words
+those with a sense that it marks as obscene or insulting.
 """
 
 import argparse
@@ -20,6 +22,7 @@ from pathlib import Path
 from scripts.tables import TABLES, write
 
 PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
+RUDE_USAGES = {"07124340", "06718862", "06717170"}  # obscenity, ethnic slur, disparagement
 
 
 def records(path: Path) -> Iterator[list[str]]:
@@ -46,13 +49,39 @@ def senses(source: Path) -> Iterator[str]:
                 yield f"{lemma}\t{pos}\t{'|'.join(','.join(group) for group in groups)}\n"
 
 
+def similar(source: Path) -> Iterator[str]:
+    words = synsets(source / "data.adj")
+    near = {
+        offset: [word for target in pointers(rest, "&") for word in words[target]]
+        for offset, *rest in records(source / "data.adj")
+    }
+    for lemma, _, count, *rest in records(source / "index.adj"):
+        groups = [near[offset] for offset in rest[-int(count) :]]
+        if lemma.isalpha() and any(groups):
+            yield f"{lemma}\t{'|'.join(','.join(group) for group in groups)}\n"
+
+
+def rude(source: Path) -> Iterator[str]:
+    found: set[str] = set()
+    for suffix in PARTS_OF_SPEECH.values():
+        words = synsets(source / f"data.{suffix}")
+        for offset, *rest in records(source / f"data.{suffix}"):
+            if RUDE_USAGES.intersection(pointers(rest, ";u")):
+                found.update(map(str.lower, words[offset]))
+    return (f"{word}\n" for word in sorted(found))
+
+
+def pointers(fields: list[str], symbol: str) -> Iterator[str]:
+    """The synsets that a line of data points to with this symbol."""
+    return (after for mark, after in pairwise(fields[: fields.index("|")]) if mark == symbol)
+
+
 def antonyms(source: Path) -> Iterator[str]:
     for pos, suffix in PARTS_OF_SPEECH.items():
         words = synsets(source / f"data.{suffix}")
         opposed: defaultdict[str, set[str]] = defaultdict(set)
         for offset, _, _, _, *rest in records(source / f"data.{suffix}"):
-            pointers = rest[: rest.index("|")]
-            for target in (after for symbol, after in pairwise(pointers) if symbol == "!"):
+            for target in pointers(rest, "!"):
                 for word in words[offset]:
                     opposed[word.lower()].update(map(str.lower, words.get(target, ())))
         for word, others in sorted(opposed.items()):
@@ -85,6 +114,8 @@ def main() -> None:
     source = parser.parse_args().source
     write("wordnet.tsv.gz", senses(source))
     write("antonyms.tsv.gz", antonyms(source))
+    write("similar.tsv.gz", similar(source))
+    write("rude.txt.gz", rude(source))
     write("sense_counts.tsv.gz", counts(source))
     write("examples.txt.gz", examples(source))
     lines = (source / "data.adv").read_text(encoding="utf-8").splitlines()

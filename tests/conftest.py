@@ -28,11 +28,13 @@ def _scratch_directory(tmp_path, monkeypatch):
 
 @pytest.fixture
 def attack(tmp_path):
-    """`robustkit.attack`, quietly, into a new folder each time."""
+    """`robustkit.attack`, quietly, into a new folder each time. Unless a test says otherwise, by
+    `pwws` and without the judge, which need no helper model."""
     folders = (tmp_path / f"run{number}" for number in itertools.count())
 
     def run(model, data=None, **options):
-        return robustkit.attack(model, data, **{"out": next(folders), "progress": False} | options)
+        usual = {"out": next(folders), "progress": False, "attack": "pwws", "no_judge": True}
+        return robustkit.attack(model, data, **usual | options)
 
     return run
 

@@ -71,9 +71,11 @@ def test_semattack_edits_chinese_and_adds_no_space(attack, space, kinds):
     assert robustkit.verify(result, victim).passed
 
 
-@pytest.mark.parametrize("name", [name for name in ATTACKS if name != "semattack"])
+@pytest.mark.parametrize(
+    "name", sorted({*ATTACKS} - {"standard", "semattack", "pwws", "transforms"})
+)
 def test_an_english_attack_refuses_chinese(attack, name):
-    with pytest.raises(InputError, match=f"{name} needs English .* Use --attack semattack"):
+    with pytest.raises(InputError, match=f"{name} needs English .* work in Chinese"):
         attack(tiny(), REVIEWS, attack=name)
 
 

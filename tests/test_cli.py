@@ -8,7 +8,8 @@ import transformers
 
 import robustkit
 from robustkit.attacks.recipes import ATTACKS
-from tests.toys import SENTENCES, Keywords, recipe, save, tiny
+from robustkit.attacks.threats import THREATS
+from tests.toys import LIGHT, SENTENCES, Keywords, recipe, save, tiny
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +17,7 @@ def _reviews():
     Path("data.csv").write_text("review,sentiment\nA good film,Positive\nA dull film,negative\n")
 
 
+@pytest.mark.checkpoint
 def test_a_checkpoint_folder_and_a_csv_need_no_glue(cli, checkpoint):
     printed = cli("attack", checkpoint, "data.csv").stdout
     (folder,) = Path("runs").iterdir()
@@ -25,14 +27,24 @@ def test_a_checkpoint_folder_and_a_csv_need_no_glue(cli, checkpoint):
 
 
 def test_one_sentence_or_one_pair(cli, victim_file, checkpoint):
-    assert "A [good → " in cli("attack", victim_file, "--text", "A good film").stdout
-    cli("attack", checkpoint, "--text", "A warm film", "--text", "It is cheap", "--out", "pair")
+    assert "A [good → " in cli("attack", victim_file, "--text", "A good film", *LIGHT).stdout
+    cli(
+        "attack",
+        checkpoint,
+        "--text",
+        "A warm film",
+        "--text",
+        "It is cheap",
+        "--out",
+        "pair",
+        *LIGHT,
+    )
     assert next(robustkit.load("pair").rows()).original == ["A warm film", "It is cheap"]
 
 
 def test_json_is_alone_on_stdout(cli, victim_file):
     labels = "--labels=negative,positive"
-    result = cli("attack", victim_file, "data.csv", labels, "--json", "--out", "run")
+    result = cli("attack", victim_file, "data.csv", labels, "--json", "--out", "run", *LIGHT)
     assert json.loads(result.stdout) == json.loads(Path("run/summary.json").read_text())
     assert "noise from the model" in result.stderr
 
@@ -62,12 +74,20 @@ def test_flags_override_the_config(cli, victim_file):
         ("data.csv --attack pws", "Did you mean 'pwws'"),
         ("data.csv --budget 0", "--budget cannot be '0'"),
         ("data.csv --max-edit-rate 20", "--max-edit-rate cannot be '20'"),
-        ("data.csv --precision half", "'auto' or 'full'"),
-        ("data.csv --set pwws.shortlst=1", "Did you mean 'pwws.shortlist'"),
-        ("data.csv --set pwws.shortlist=many", "cannot be 'many'"),
+        ("data.csv --precision half", "Choose from: auto, full"),
+        ("data.csv --attack pwws --set pwws.shortlst=1", "Did you mean 'pwws.shortlist'"),
+        ("data.csv --attack pwws --set pwws.shortlist=many", "cannot be 'many'"),
         ("data.csv --set pwws.shortlist", "NAME.KEY=VALUE"),
+        ("data.csv --threat typos", "Did you mean 'typo'"),
+        ("data.csv --threat typo --attack transforms", "brings its own edits"),
+        ("data.csv --threat typo --synonyms s.json", "Leave out --threat typo"),
+        ("data.csv --synonyms absent.json", "no file absent.json"),
+        ("data.csv --set judge.threshold=2", "cannot be '2'"),
+        ("data.csv --fail-under 80", "--fail-under cannot be '80'"),
+        ("data.csv --threat typo --fail-under 0.5 --target positive", "--target does not have"),
+        ("data.csv --threat typo --baseline absent", "absent is not a run folder"),
         ("data.csv --config data.csv", "as TOML"),
-        ("data.csv --out data.csv", "Choose another --out"),
+        ("data.csv --threat typo --out data.csv", "Choose another --out"),
     ],
 )
 def test_bad_input_exits_2_with_one_message_and_writes_nothing(cli, checkpoint, arguments, message):
@@ -89,14 +109,14 @@ def test_exit_codes_tell_errors_from_interruptions(cli, error, code):
         f"    if 'A [UNK] film' in texts: raise {error}\n"
         "    return [[0.2, 0.8]] * len(texts)\n"
     )
-    printed = cli("attack", "m.py:f", "--text", "A good film", exits=code).stdout
+    printed = cli("attack", "m.py:f", "--text", "A good film", *LIGHT, exits=code).stdout
     assert ("ValueError: odd" if code == 3 else "Unfinished") in printed
 
 
 def test_the_summary_fits_a_screen_with_three_examples(cli, checkpoint, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     Path("rows.txt").write_text("\n".join(SENTENCES))
-    printed = cli("attack", checkpoint, "rows.txt", "--out", "run").stdout
+    printed = cli("attack", checkpoint, "rows.txt", "--out", "run", *LIGHT).stdout
     assert printed.count("  Row ") == 3
     assert len(printed.splitlines()) <= 24
 
@@ -131,8 +151,9 @@ def test_python_names_a_misspelt_option(attack):
 
 
 def test_list_shows_every_attack(cli):
-    listed = json.loads(cli("list", "--json").stdout)["attacks"]
-    assert [entry["name"] for entry in listed] == list(ATTACKS)
+    listed = json.loads(cli("list", "--json").stdout)
+    assert [entry["name"] for entry in listed["attacks"]] == [*ATTACKS, "textattack:RECIPE"]
+    assert [entry["name"] for entry in listed["threats"]] == list(THREATS)
     assert "max_distance=30" in cli("list").stdout
 
 

@@ -14,7 +14,7 @@ from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
 from robustkit.models import Ability, Model
 from robustkit.models.base import Scorer
 from robustkit.text import Edit
-from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, tiny
+from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, repeats, tiny
 
 
 @dataclass
@@ -110,7 +110,8 @@ def test_the_budget_is_kept_and_every_query_is_counted(attack, budget):
     text = " ".join(f"w{n}" for n in range(60))
     row = only(attack(model, [(text, 1)], attack=recipe(Suffix()), budget=budget))
     assert row.outcome == "out_of_budget"
-    assert row.queries == len(model.seen) == len(set(model.seen)) == budget
+    assert row.queries == len(set(model.seen)) == budget
+    assert repeats(model) == {text}
 
 
 def test_a_budget_that_just_suffices_is_not_called_spent(attack):
@@ -203,6 +204,11 @@ def test_every_row_gets_an_outcome(attack):
     assert result.summary.robust_accuracy.total == 3
 
 
+def originals_and_flips(result):
+    """What a function is asked again, to see whether it answers at random."""
+    return {text for row in result.rows() for text in row.original + (row.adversarial or [])}
+
+
 def test_several_attacks_count_a_row_at_its_worst_and_share_queries(attack):
     model = Keywords({"aa": 1, "bb": 1})
     attacks = [
@@ -212,7 +218,7 @@ def test_several_attacks_count_a_row_at_its_worst_and_share_queries(attack):
     result = attack(model, [("aa", 1), ("bb", 1), ("aa bb", 1)], attack=attacks)
     assert [row.attack for row in result.rows()] == ["first", "second", "second"]
     assert [each.success_rate.count for each in result.summary.by_attack.values()] == [1, 3]
-    assert len(model.seen) == len(set(model.seen))
+    assert repeats(model) == originals_and_flips(result)
     assert [row.queries for row in result.rows()] == [3, 3, 5]
 
 
@@ -255,8 +261,9 @@ def test_a_search_that_needs_more_than_the_model_offers_never_starts(attack):
 
 def test_rows_share_batches_and_no_text_is_scored_twice(attack):
     model = Keywords({"good": 1})
-    attack(model, [f"good film number {n % 150}" for n in range(200)], attack="deepwordbug")
-    assert len(model.seen) == len(set(model.seen))
+    rows = [f"good film number {n % 150}" for n in range(200)]
+    result = attack(model, rows, attack="deepwordbug")
+    assert repeats(model) <= originals_and_flips(result)
     assert len(model.seen) / len(model.calls) > 16
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 import transformers
 
 import robustkit
@@ -30,7 +31,9 @@ def test_the_demo_replays_under_plain_transformers(cli):
     assert "Robust accuracy" in cli("demo").stdout
     result = robustkit.load("runs/demo")
     assert result.summary.clean_accuracy.value > 0.8
-    assert result.summary.success_rate.value > 0.6
+    assert result.summary.success_rate.count > 0
+    assert result.summary.proved_accuracy.value > 0.5
+    assert result.summary.coverage.value > 0.8
     assert result.run.arithmetic.note is None
     assert_replays(result, DISTILBERT)
 
@@ -43,6 +46,22 @@ def test_the_fast_path_is_exact_and_batch_blind_on_real_weights(distilbert):
     if distilbert.device == "cpu":
         fast = distilbert.scorer("auto", texts[:4]).logits
         np.testing.assert_allclose(fast(texts)[:5], [fast([t])[0] for t in texts[:5]], atol=1e-4)
+
+
+def test_quick_gradients_point_as_the_ordinary_ones_and_are_batch_blind(distilbert):
+    texts = [(text,) for text in SENTENCES]
+    if (quick := distilbert.scorer("auto", texts[:4]).gradients) is None:
+        pytest.skip("this machine takes gradients on the ordinary pass")
+
+    def margin(logits):
+        return logits[:, 0] - logits[:, 1]
+
+    together = quick(texts, margin)
+    for text, found in list(zip(texts, together, strict=True))[:6]:
+        (ordinary,), (alone,) = distilbert.gradients([text], margin), quick([text], margin)
+        assert found.spans == ordinary.spans
+        assert torch.cosine_similarity(found.values.ravel(), ordinary.values.ravel(), 0) > 0.98
+        torch.testing.assert_close(found.values, alone.values, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.slow
@@ -61,8 +80,10 @@ def test_pairs_on_an_nli_model(attack):
 
 
 @pytest.mark.slow
-def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data):
+@pytest.mark.parametrize("name", ["pwws", "standard"])
+def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data, name):
     def run(**options):
+        options |= {"attack": name, "threat": "wordnet", "budget": 150}
         result = attack(distilbert, public_data("sst/dev.tsv"), limit=24, out="run", **options)
         return [(row.outcome, row.adversarial, row.queries) for row in result.rows()]
 

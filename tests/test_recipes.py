@@ -32,6 +32,7 @@ from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, save, tiny
 
 ROWS = [*SENTENCES[:5], " ".join(SENTENCES[5:7])]
 CAPS = {
+    "standard": Cap(0.2),
     "semattack": Cap(0.4),
     "geometry": Cap(0.4),
     "bert-attack": Cap(0.4),
@@ -46,7 +47,8 @@ def options_for(name, helpers):
     parameters = inspect.signature(ATTACKS[name]).parameters
     given = {f"{name}.{key}": value for key, value in helpers.items() if key in parameters}
     vectors = helpers["vectors"] if name in WITH_VECTORS else None
-    return {"attack": name, "set": given, "vectors": vectors, "precision": "full"}
+    threat = "wordnet" if name == "standard" else None
+    return {"attack": name, "threat": threat, "set": given, "vectors": vectors, "precision": "full"}
 
 
 @pytest.mark.parametrize("name", list(ATTACKS))
@@ -62,7 +64,9 @@ def test_every_recipe_keeps_its_limits_and_its_flips_replay(attack, helpers, nam
         assert attempt.queries == row.queries <= 400
         assert edited.size <= CAPS.get(name, Cap()).limit(row.words)
         assert Levenshtein.distance(row.original[0], edited.fields[0]) <= DISTANCES.get(name, 999)
-        assert name == "charmer" or not any(is_stop_word(edit.old) for edit in attempt.edits)
+        assert name in ("charmer", "transforms") or not any(
+            is_stop_word(edit.old) for edit in attempt.edits
+        )
         if name == "a2t":
             assert all(part_of_speech(e.old) == part_of_speech(e.new) for e in attempt.edits)
 
@@ -184,7 +188,7 @@ def test_label_free_geometry_raises_the_contrastive_loss_in_whole_batches(helper
 def test_deleting_a_word_leaves_no_double_space(attack):
     model = Keywords({}, bias=1)
     attack(model, ["aa bb cc"], attack=recipe({"bb": ["x"]}, Greedy(ByDeletion())))
-    assert model.seen[1] == "aa cc"
+    assert set(model.seen) == {"aa bb cc", "aa cc", "aa x cc"}
 
 
 def test_genetic_search_finds_a_pair_that_no_single_swap_hints_at(attack):
@@ -212,7 +216,7 @@ def test_hard_label_ends_with_just_the_words_that_matter(attack):
 
 def test_charmer_puts_several_typos_in_a_word_if_it_must(attack):
     def model(texts):
-        return [[2, 1.5 + text.count("z")] for text in texts]
+        return [[2, 1.5 + text.count("z") + text.count(" ") - 2] for text in texts]
 
     row = only(attack(model, ["a fuzzy film"], attack="charmer"))
     assert [(edit.old, edit.new) for edit in row.edits] == [("fuzzy", "fuy")]

@@ -37,7 +37,7 @@ class Failing(Keywords):
 
 
 def run(model=None, data=ROWS, out="run", **options):
-    options = {"attack": "deepwordbug", "progress": False} | options
+    options = {"attack": "deepwordbug", "progress": False, "no_judge": True} | options
     return robustkit.attack(model or Failing(), data, out=out, **options)
 
 
@@ -68,7 +68,9 @@ def test_a_finished_run_is_not_attacked_again():
     run()
     model = Failing()
     run(model)
-    assert len(model.seen) <= 48  # the trial call, and saved rows that are scored again
+    assert (
+        len(model.seen) <= 96
+    )  # the trial, its three redraws, and saved rows that are scored again
 
 
 def test_rows_in_error_are_tried_again():
@@ -157,17 +159,17 @@ def die_after_some_rows(self, row):
         os.kill(os.getpid(), signal.SIGKILL)
 
 Recorder.append = die_after_some_rows
-robustkit.attack(sys.argv[1], "rows.txt", out="run")
+robustkit.attack(sys.argv[1], "rows.txt", out="run", threat="typo", no_judge=True)
 """
 
 
 def test_a_killed_run_resumes_to_the_same_rows(checkpoint):
     Path("rows.txt").write_text("\n".join(SENTENCES))
-    whole = run(checkpoint, "rows.txt", "whole", attack="pwws")
+    whole = run(checkpoint, "rows.txt", "whole", attack="standard", threat="typo")
     assert subprocess.run([sys.executable, "-c", KILLED, checkpoint, "7"]).returncode == -9
     assert robustkit.load("run").summary.rows == 7
 
-    resumed = run(checkpoint, "rows.txt", attack="pwws")
+    resumed = run(checkpoint, "rows.txt", attack="standard", threat="typo")
     assert resumed.run.arithmetic == whole.run.arithmetic
     assert [(r.outcome, r.adversarial, r.queries) for r in resumed.rows()] == [
         (r.outcome, r.adversarial, r.queries) for r in whole.rows()

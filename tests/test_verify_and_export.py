@@ -7,7 +7,7 @@ import pytest
 import robustkit
 from robustkit import InputError
 from robustkit.data.dataset import load_dataset
-from tests.toys import SENTENCES, Keywords, recipe, save, tiny
+from tests.toys import LIGHT, SENTENCES, Keywords, recipe, save, tiny
 
 AWKWARD = ['good, "quoted"\r\n[[brackets]]\u2028', "=SUM(A1) good", " @good", "good é"]
 
@@ -32,7 +32,7 @@ def test_successes_replay_from_another_directory(cli, monkeypatch):
 
 
 def test_a_record_that_was_tampered_with_fails(cli, victim_file):
-    cli("attack", victim_file, "--text", "good film", "--out", "run")
+    cli("attack", victim_file, "--text", "good film", "--out", "run", *LIGHT)
     line = json.loads(Path("run/results.jsonl").read_text())
     Path("run/results.jsonl").write_text(json.dumps(line | {"adversarial": ["other"]}) + "\n")
     assert "edits do not give the saved text" in cli("verify", "run", exits=1).stdout
@@ -88,7 +88,7 @@ def test_pairs_export_as_pairs(attack):
 
 def test_export_never_overwrites_its_sources(cli, victim_file):
     Path("data.csv").write_text("text\ngood film\n")
-    cli("attack", victim_file, "data.csv", "--out", "run")
+    cli("attack", victim_file, "data.csv", "--out", "run", *LIGHT)
     for target in ("data.csv", "run/results.jsonl", "examples.xlsx"):
         assert target in cli("export", "run", "--out", target, exits=2).stderr
     assert Path("data.csv").read_text() == "text\ngood film\n"

@@ -1,6 +1,7 @@
 """Models whose answers can be worked out by hand, and tiny networks built from configs."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import torch
@@ -15,6 +16,7 @@ from robustkit.data.samples import REVIEWS
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"
+LIGHT = ("--attack=pwws", "--no-judge")  # needs no helper model
 SENTENCES = [row.fields[0] for row in load_dataset(REVIEWS).rows]
 
 
@@ -117,6 +119,11 @@ def save(pair, folder):
     for part in pair:
         part.save_pretrained(folder)
     return str(folder)
+
+
+def repeats(model):
+    """The texts that a `Keywords` was sent more than once."""
+    return {text for text, count in Counter(model.seen).items() if count > 1}
 
 
 def only(result):

@@ -11,7 +11,7 @@ from robustkit.api.results import AttackResult, Interrupted
 from robustkit.api.resuming import default_folder, take_over
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
-from robustkit.attacks.victim import Victim
+from robustkit.attacks.victim import TurnedOutRandom, Victim
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import DataSource, Row
 from robustkit.reports.progress import Progress, announce
@@ -62,8 +62,7 @@ def attack(
         try:
             with folder.recording(plan.run, fresh) as recorder:
                 if todo:
-                    with Progress(len(plan.rows), len(done), shown=progress) as bar:
-                        _run(plan, todo, recorder, bar)
+                    _complete(plan, todo, recorder, progress)
                 if baseline:
                     plan.run.comparison = compare(
                         str(baseline.path), baseline.rows(), folder.rows()
@@ -82,6 +81,17 @@ def _source(data: DataSource | None, text: str | Sequence[str] | None) -> DataSo
     if len(fields) not in (1, 2) or not all(field.strip() for field in fields):
         raise InputError("--text takes one text, or the two of a pair, and none may be empty.")
     return [dict(zip(("text", "text_pair"), fields, strict=False))]
+
+
+def _complete(plan: Plan, todo: list[Row], recorder: Recorder, progress: bool) -> None:
+    try:
+        with Progress(len(plan.rows), len(plan.rows) - len(todo), shown=progress) as bar:
+            _run(plan, todo, recorder, bar)
+    except TurnedOutRandom:
+        announce("The model answers at random, so the rows start again, by draws.", shown=progress)
+        recorder.discard()
+        plan.run.model.random = True
+        _complete(plan, plan.rows, recorder, progress)
 
 
 def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None:

@@ -33,6 +33,9 @@ def take_over(folder: RunFolder, plan: Plan) -> set[int]:
     """Check that the folder holds this very run, adopt its history, and name the rows done."""
     saved = folder.header()
     changes = differences(saved, plan.run)
+    if plan.run.model.random and not saved.model.random:
+        changes = changes or ["the model answers at random now"]
+    plan.run.model.random = saved.model.random  # the trial may miss what a run has noticed
     unreadable_weights = plan.run.fingerprints.model is None
     if not changes and unreadable_weights and not _scores_as_before(plan, folder.rows()):
         changes = ["the model scores the saved rows differently now"]

@@ -143,7 +143,7 @@ class Referee:
 
     def enter(self, stage: str) -> None:
         """Put a stage of the search on record, unless an earlier one found a flip."""
-        if not self._found.flip():
+        if not self._found.flip() and stage not in self._stages:
             self._stages.append(stage)
 
     def probe(self, variants: Sequence[Variant]) -> Steps[list[float]]:

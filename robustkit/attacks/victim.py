@@ -11,7 +11,7 @@ import numpy as np
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.models import noise
-from robustkit.models.base import Array, Gradients, Model, PieceValues, Scorer
+from robustkit.models.base import Ability, Array, Gradients, Model, PieceValues, Scorer
 from robustkit.models.tokens import similar_lengths
 from robustkit.text import Fields
 
@@ -23,10 +23,14 @@ GRADIENT_COST = 3
 
 _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
-_SEARCH_DRAWS, _ROUND_DRAWS = 4, 16
+_SEARCH_DRAWS, _ROUND_DRAWS, _RECHECKS = 4, 16, 3
 _SURE = 0.72  # of 96 draws, which a fair coin reaches four times in a million
 
 Scores = Service[Fields, Array]
+
+
+class TurnedOutRandom(BaseException):
+    """The model changed its answer. Not an Exception, as it ends every row and not just one."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,8 @@ class Victim:
     """Three ways to score a text, which may be one: `search` may be off by `slack`, `precise` is
     in full precision, and `exact` is the ordinary forward pass.
 
-    If the model is `random`, `exact` gives a round of fresh draws, [draw, class].
+    If the model is `random`, `exact` gives a round of fresh draws, [draw, class]. `again` does
+    so for a black box that seemed steady, since noise may show only near the boundary.
     """
 
     search: Scores
@@ -44,6 +49,7 @@ class Victim:
     slack: float = 0.0
     random: bool = False
     unknown_token: str = Model.unknown_token
+    again: Scores | None = None
 
     @classmethod
     def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
@@ -55,7 +61,12 @@ class Victim:
             made = cache(full)
             precise = Service(lambda texts: made().logits(texts))
         gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
-        return cls(search, precise, exact, gradients, scorer.slack, False, model.unknown_token)
+        again = None
+        if Ability.GRADIENTS not in model.abilities:
+            again = Service(partial(noise.draws, model, _RECHECKS), remember=False)
+        return cls(
+            search, precise, exact, gradients, scorer.slack, False, model.unknown_token, again
+        )
 
     @classmethod
     def of_random(cls, model: Model) -> "Victim":
@@ -140,7 +151,12 @@ class Account:
                 self._drawn[text] = yield from self._redraw(text, goal)
             return self._drawn[text]
         (outputs,) = yield from self._ask(self.victim.exact, [text])
-        return outputs, goal is not None and bool(goal.reached(outputs[None])[0])
+        holds = goal is not None and bool(goal.reached(outputs[None])[0])
+        if holds and self.victim.again:
+            (later,) = yield from self.victim.again.ask([text])
+            if noise.differ(np.vstack([outputs, later])):
+                raise TurnedOutRandom
+        return outputs, holds
 
     def _redraw(self, text: Fields, goal: Goal | None) -> Steps[tuple[Array, bool]]:
         """Fresh draws, since the search chose this text for its lucky ones. They stop early once

@@ -21,9 +21,10 @@ class Reading(NamedTuple):
     form: str | None
 
 
-def tags(text: Text) -> list[str]:
-    """A tag for each word. Words in capitals are tagged as their lower-case forms."""
-    tokens = [w.text.lower() if w.text.isupper() and w.text != "I" else w.text for w in text.words]
+def tags(text: Text, lower: bool = False) -> list[str]:
+    """A tag for each word. Words in capitals, or with `lower` all, are tagged in lower case."""
+    words = (word.text for word in text.words)
+    tokens = [w.lower() if (lower or w.isupper()) and w != "I" else w for w in words]
     return [tag for _, tag in parser.find_tags(tokens)]
 
 
@@ -31,6 +32,11 @@ def tags(text: Text) -> list[str]:
 def part_of_speech(word: str) -> str:
     """A word's commonest class, as the first two letters of its tag: NN, VB, JJ, RB and so on."""
     return str(parser.find_tags([word.lower()])[0][1][:2])
+
+
+def is_proper(word: str) -> bool:
+    """Whether the tagger takes a word, as it is written, for a name."""
+    return bool(parser.find_tags([word])[0][1].startswith("NNP"))
 
 
 def is_word(string: str) -> bool:

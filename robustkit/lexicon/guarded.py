@@ -2,6 +2,7 @@
 
 import regex
 
+from robustkit.lexicon.grammar import is_proper
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text import Text
 from robustkit.text.languages import chinese_tag
@@ -16,14 +17,15 @@ _FIXED = frozenset(f"{_NEGATIONS} {_NUMBERS}".split())
 _NUMERALS = frozenset(_NUMBERS.split())
 _SHORTEST = 3  # letters: shorter words are mostly symbols to WordNet
 _SENTENCE_BREAK = regex.compile(r"[.!?…:\n]|<br")
-_VOWEL_SOUND = regex.compile(
-    r"(?!eu|one|u[bnrst][aeiou](?<!un[aeo]))[aeiou]|ho(nest|nou?r|ur)|heir"
-)
+_VOWEL_SOUND = regex.compile(r"(?!eu|one|u[brst][aeiou]|uni[^dmn])[aeiou]|ho(nest|nou?r|ur)|heir")
 _CHINESE_FIXED = regex.compile(r"[不没未无非别莫勿否零〇一二两三四五六七八九十百千万亿半]")
 
 
 def is_fixed(text: Text, position: int, tags: list[str]) -> bool:
-    """Whether an English word is a negation, a number, the unit after a number, or a name."""
+    """Whether an English word is a negation, a number, the unit after a number, or a name.
+
+    `tags` are those of the words in lower case.
+    """
     before = _previous(text, position)
     counted = before is not None and (before[0].isdigit() or before in _NUMERALS - {"one"})
     return (
@@ -71,9 +73,9 @@ def _previous(text: Text, position: int) -> str | None:
 
 def _is_name(text: Text, position: int, tag: str) -> bool:
     """By its capital. At a sentence's start, the tagger or the next word's capital must agree."""
-    if not text.words[position].text.istitle():
+    if not (word := text.words[position].text).istitle():
         return False
-    if _previous(text, position) is not None or tag.startswith("NNP"):
+    if _previous(text, position) is not None or (tag.startswith("NN") and is_proper(word)):
         return True
     after = text.words[position + 1 : position + 2]
     joined = bool(after) and _previous(text, position + 1) is not None

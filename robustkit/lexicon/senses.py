@@ -1,12 +1,15 @@
 """Synonyms through a sense that is common for both words."""
 
-from collections import Counter
+from collections import defaultdict
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
 from robustkit.lexicon import wordnet
 from robustkit.lexicon.grammar import PARTS_OF_SPEECH, inflect, readings
+
+_RUDE_STEMS = ("shit", "fuck", "crap", "piss", "bitch", "damn")  # WordNet marks few derived forms
+_SIMILAR = 0.5  # what a similar sense counts for. The commonest senses of good have no synonym
 
 
 class Synonym(NamedTuple):
@@ -27,23 +30,31 @@ def weighted_synonyms(word: str, tag: str) -> tuple[Synonym, ...]:
     found = {}
     for lemma, pos, form in tagged:
         for other, forward in _shares(lemma, pos).items():
-            if (new := inflect(other, form)) and new != word:
-                found[new] = Synonym(new, forward, _shares(other, pos)[lemma])
+            if _is_plain(other) and (new := inflect(other, form)) and new != word:
+                found[new] = Synonym(new, forward, _shares(other, pos).get(lemma, 0.0))
     return tuple(found.values())
 
 
+def _is_plain(lemma: str) -> bool:
+    """Neither rude, which changes many a label, nor a comparative that WordNet has as a lemma."""
+    compared = any(reading.form in ("JJR", "JJS") for reading in readings(lemma, ""))
+    return not compared and lemma not in wordnet.rude_words() and not lemma.startswith(_RUDE_STEMS)
+
+
 @lru_cache(maxsize=16_384)
-def _shares(lemma: str, pos: str) -> Counter[str]:
+def _shares(lemma: str, pos: str) -> defaultdict[str, float]:
     """For each synonym, the share of the lemma's uses whose sense it has too.
 
     A sense that was never tagged still counts a little, and the less the later WordNet lists it.
     """
     senses = wordnet.senses(lemma, pos)
-    counts = zip_longest(senses, wordnet.sense_counts(lemma, pos)[: len(senses)], fillvalue=0)
-    weights = [count + 1 / rank for rank, (_, count) in enumerate(counts, 1)]
-    shares: Counter[str] = Counter()
-    for sense, weight in zip(senses, weights, strict=True):
-        if lemma in sense:  # else it is written with a capital there, as a name
-            others = (other for other in sense if other.islower() and other.isalpha())
-            shares.update(dict.fromkeys(others, weight / sum(weights)))
+    similar = wordnet.similar(lemma) if pos == "a" else []
+    counts = wordnet.sense_counts(lemma, pos)
+    weights = [sum(counts[n : n + 1]) + 1 / (n + 1) for n in range(len(senses or similar))]
+    shares: defaultdict[str, float] = defaultdict(float)
+    for weight, same, near in zip_longest(weights, senses, similar):
+        if same is None or lemma in same:  # else it is written with a capital there, as a name
+            credit = dict.fromkeys(near or (), _SIMILAR) | dict.fromkeys(same or (), 1.0)
+            for other in (other for other in credit if other.islower() and other.isalpha()):
+                shares[other] += credit[other] * weight / sum(weights)
     return shares

@@ -1,6 +1,7 @@
 """WordNet 3.0's synonyms, sense counts, antonyms and example sentences."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from robustkit.lexicon.tables import lines, table
 
@@ -20,6 +21,12 @@ def senses(lemma: str, pos: str) -> list[list[str]]:
     return [sense.split(",") for sense in entry.split("|")] if entry else []
 
 
+def similar(adjective: str) -> list[list[str]]:
+    """For each sense, the words of the senses that WordNet calls similar to it."""
+    entry = table("similar.tsv.gz").get(adjective)
+    return [sense.split(",") for sense in entry.split("|")] if entry else []
+
+
 def sense_counts(lemma: str, pos: str) -> list[int]:
     """How often each sense was tagged in WordNet's concordances. Rarer senses are left off."""
     entry = table("sense_counts.tsv.gz").get(f"{lemma}\t{pos}")
@@ -30,6 +37,11 @@ def antonyms(lemma: str, pos: str) -> list[str]:
     """The words of every sense that is opposed to one of the lemma's."""
     entry = table(_ANTONYMS).get(f"{lemma}\t{pos}")
     return entry.split(",") if entry else []
+
+
+@cache
+def rude_words() -> frozenset[str]:
+    return frozenset(lines("rude.txt.gz"))
 
 
 def examples() -> list[str]:

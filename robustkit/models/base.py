@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
 
-_REDRAWS = 64  # answers in all: noise may show in few of them, as where only labels come back
-
 
 class Ability(StrEnum):
     """What a method may need of a model."""
@@ -85,7 +83,8 @@ class Model:
 
     def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         """Which texts to classify how often, to learn whether the answers are random."""
-        return samples, max(2, _REDRAWS // len(samples))
+        # Noise shows in nearly every score, but seldom in a label.
+        return samples, 3 if Ability.SCORES in self.abilities else 8
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         """[text, class], from the ordinary forward pass. The largest is the prediction.

@@ -16,8 +16,12 @@ _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to ca
 def is_random(model: Model, samples: Sequence[Fields]) -> bool:
     """Whether asking again about the same texts gives other answers."""
     texts, count = model.redraws(samples)
-    found = draws(model, count, texts)
-    return bool(np.ptp(found - found[:, :1], axis=2).max() > _SAME)
+    return differ(draws(model, count, texts))
+
+
+def differ(drawn: Array) -> bool:
+    """Whether the draws of any text do, in [..., draw, class]."""
+    return bool(np.ptp(drawn - drawn[..., :1, :], axis=-1).max() > _SAME)
 
 
 def draws(model: Model, count: int, texts: Sequence[Fields]) -> Array:

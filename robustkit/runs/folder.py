@@ -154,6 +154,10 @@ class Recorder:
         if time.monotonic() - self._saved > _SAVE_EVERY:
             self.save("running")
 
+    def discard(self) -> None:
+        """Drop the rows so far."""
+        (self._folder.path / RESULTS).unlink(missing_ok=True)
+
     def stamp(self) -> AttackRun:
         self._saved = time.monotonic()
         self._run.seconds = round(self._saved - self._zero, 3)

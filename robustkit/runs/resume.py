@@ -11,7 +11,6 @@ def identity(run: AttackRun) -> dict[str, object]:
         **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
         "the model": run.fingerprints.model or run.model.source or run.model.name,
         "the model's classes": run.model.classes,
-        "whether the model is random": run.model.random,
         "the data": run.fingerprints.data,
         "the language": run.language,
         "the edit set": run.fingerprints.edit_set,

@@ -1,14 +1,12 @@
 """The third stage: keep several texts, as the best swap is often not the best to add to."""
 
-import os
-
 from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.findings import Scored
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import heaviest_first
 from robustkit.text import Edit, Fields
 
-_WIDTH, _SHORTLIST = int(os.environ.get("W", 3)), int(os.environ.get("SL", 8))
+_WIDTH, _SHORTLIST = 3, 8
 
 
 def beams(pursuit: Pursuit) -> Steps[None]:

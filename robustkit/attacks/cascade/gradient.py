@@ -1,6 +1,5 @@
 """The first stage: score only the swaps that the gradient favours."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,87 +8,79 @@ import numpy as np
 from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.findings import Scored, best_of
 from robustkit.attacks.scheduler import Service, Steps
-from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.searches.rankings import heaviest_first, scaled
 from robustkit.attacks.victim import GRADIENT_COST
 from robustkit.models.base import Array
 from robustkit.text import Edit, Variant
 
-_SWAPS = int(os.environ.get("SWAPS", 8))  # scored in a round
-_PER_WORD = int(os.environ.get("PER", 3))
-_EXTRA_ROUNDS = int(os.environ.get("EXTRA", 2))  # past the cap, to mend early choices
-_MIX = float(os.environ.get("MIX", 0))
+_SWAPS, _PER_WORD = 6, 2  # scored in a round
+_EXTRA_ROUNDS = 4  # past the cap, to mend early choices
+_PATIENCE = 3  # rounds without a gain
+_REACH = 0.1  # credit for a long move at a sensitive word, whose effect the first order misses
 
 
 def follow_gradient(pursuit: Pursuit, embed: Service[tuple[str, ...], Array]) -> Steps[None]:
-    """Each round ranks all swaps by their first-order gain at the best text so far, scores the
-    first few, and then those that helped, together."""
-    referee = pursuit.referee
-    if not pursuit.affords(GRADIENT_COST):
-        return
-    referee.enter("gradient")
-    offers = referee.candidates
+    """Rank all swaps by their first-order gain at the best text so far, and score the first few."""
+    referee, offers = pursuit.referee, pursuit.referee.candidates
     tables = yield from embed.ask([(e[0].old, *(edit.new for edit in e)) for e in offers.values()])
     moves = {p: table[1:] - table[0] for p, table in zip(offers, tables, strict=True)}
-    current = None
+    useless: set[Edit] = set()
     for _ in range(pursuit.cap + _EXTRA_ROUNDS):
-        if current is not pursuit.best:
-            if current and not pursuit.affords(GRADIENT_COST):
-                return
-            current = pursuit.best
-            by_word = yield from referee.gradient(current.variant)
-            pulls = {p: by_word[p].sum(axis=0) for p in offers}
-            if not any(pull.any() for pull in pulls.values()):
-                return
-            pursuit.weights = pursuit.weights or _scaled(
-                {p: float(np.abs(by_word[p]).sum()) for p in offers}
-            )
-            gains = {
-                edit: float(gain)
-                for p, edits in offers.items()
-                for edit, gain in zip(
-                    edits,
-                    moves[p] @ pulls[p]
-                    + _MIX * np.linalg.norm(moves[p], axis=1) * np.linalg.norm(pulls[p]),
-                    strict=True,
-                )
-            }
-        yield from _round(pursuit, current, gains)
+        if not pursuit.affords(GRADIENT_COST):
+            return
+        referee.enter("gradient")
+        current = pursuit.best
+        by_word = yield from referee.gradient(current.variant)
+        weights = {position: float(np.abs(by_word[position]).sum()) for position in offers}
+        if not any(weights.values()):
+            return
+        pursuit.weights = pursuit.weights or scaled(weights)
+        gains = {
+            edit: gain
+            for position, edits in offers.items()
+            for edit, gain in zip(edits, _gains(moves[position], by_word[position]), strict=True)
+        }
+        for _ in range(_PATIENCE):
+            chosen = dict(_favoured(pursuit, current.variant, gains, useless))
+            useless |= yield from _round(pursuit, current, chosen)
+            if pursuit.best is not current:
+                break
+        else:
+            return
 
 
-def _round(pursuit: Pursuit, current: Scored, gains: dict[Edit, float]) -> Steps[None]:
-    chosen = dict(_favoured(pursuit, current.variant, gains))
-    results = yield from pursuit.score(chosen)
-    helped = [result for result in results if result.beats(current)]
-    together = best_of([current, *helped]).variant
-    leaps = []
-    for index in heaviest_first({index: result.value for index, result in enumerate(helped)}):
-        edit = chosen[helped[index].variant]
-        if pursuit.places[edit] not in together.positions and together.size < pursuit.cap:
-            leaps.append(together := together.edit(edit))
-    yield from pursuit.score(leaps)
+def _gains(moves: Array, pieces: Array) -> list[float]:
+    """A word's embedding is the mean of its pieces', so their gradients add."""
+    pull = pieces.sum(axis=0)
+    return list(moves @ pull + _REACH * np.linalg.norm(moves, axis=1) * np.linalg.norm(pull))
 
 
 def _favoured(
-    pursuit: Pursuit, current: Variant, gains: dict[Edit, float]
+    pursuit: Pursuit, current: Variant, gains: dict[Edit, float], useless: set[Edit]
 ) -> Iterator[tuple[Variant, Edit]]:
     """New texts one swap away. At the cap, a swap elsewhere takes the place of the weakest."""
     made = {pursuit.places[edit]: edit for edit in current.edits}
     weakest = min(current.edits, key=gains.__getitem__) if current.size == pursuit.cap else None
-    replaced = {edit: made.get(pursuit.places[edit], weakest) for edit in gains}
-    edits = list(gains)
-    net = {i: gains[e] - (gains[old] if (old := replaced[e]) else 0) for i, e in enumerate(edits)}
+    options = [(e, made.get(pursuit.places[e], weakest)) for e in gains if e not in useless]
+    net = (gains[edit] - (gains[old] if old else 0) for edit, old in options)
     taken: Counter[int] = Counter()
-    for edit in (edits[index] for index in heaviest_first(_scaled(net))):
+    for edit, old in (options[index] for index in heaviest_first(scaled(dict(enumerate(net))))):
         if taken.total() == _SWAPS:
             return
         if taken[pursuit.places[edit]] < _PER_WORD:
-            variant = (current.without(old) if (old := replaced[edit]) else current).edit(edit)
+            variant = (current.without(old) if old else current).edit(edit)
             if variant.fields not in pursuit.seen and not pursuit.referee.doubts(variant):
                 taken[pursuit.places[edit]] += 1
                 yield variant, edit
 
 
-def _scaled(values: dict[int, float]) -> dict[int, float]:
-    """To at most 1, so that ties do not depend on the gradient's scale."""
-    largest = max(map(abs, values.values())) or 1.0
-    return {key: value / largest for key, value in values.items()}
+def _round(pursuit: Pursuit, current: Scored, chosen: dict[Variant, Edit]) -> Steps[set[Edit]]:
+    """Score the chosen texts, then the swaps that helped together. Returns those that did not."""
+    helped = [result for result in (yield from pursuit.score(chosen)) if result.beats(current)]
+    together, leaps = best_of([current, *helped]).variant, []
+    for index in heaviest_first(dict(enumerate(result.value for result in helped))):
+        edit = chosen[helped[index].variant]
+        if pursuit.places[edit] not in together.positions and together.size < pursuit.cap:
+            leaps.append(together := together.edit(edit))
+    yield from pursuit.score(leaps)
+    return set(chosen.values()) - {chosen[result.variant] for result in helped}

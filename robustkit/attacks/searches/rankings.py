@@ -31,6 +31,12 @@ def heaviest_first(weights: dict[int, float]) -> list[int]:
     return sorted(tiers, key=lambda position: (tiers[position], position))
 
 
+def scaled(weights: dict[int, float]) -> dict[int, float]:
+    """To at most 1, so that ties do not depend on a gradient's scale."""
+    largest = max(map(abs, weights.values()), default=0.0) or 1.0
+    return {position: weight / largest for position, weight in weights.items()}
+
+
 class ByUnknown(Ranking):
     """By the objective when the word is replaced with the model's unknown token."""
 
@@ -66,8 +72,7 @@ class ByGradient(Ranking):
     def weigh(self, referee: Referee, at: Variant | None = None) -> Steps[dict[int, float]]:
         by_word = yield from referee.gradient(at or referee.start.variant)
         norms = {p: self._norm(by_word[p]) if len(by_word[p]) else 0.0 for p in referee.candidates}
-        largest = max(norms.values(), default=0.0) or 1.0  # so that ties do not depend on the scale
-        return {position: norm / largest for position, norm in norms.items()}
+        return scaled(norms)
 
     def _norm(self, pieces: Array) -> float:
         return float(np.abs(pieces.mean(axis=0) if self.mean else pieces).sum())

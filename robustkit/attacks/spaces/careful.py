@@ -61,7 +61,7 @@ class CarefulSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        tags = [""] * len(text.words) if self._chinese else grammar.tags(text)
+        tags = [""] * len(text.words) if self._chinese else grammar.tags(text, lower=True)
         weights = self._weights
         scores = self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
         asked = [_gap(text, position, each) for position, each in scores.items()]

@@ -21,6 +21,7 @@ class WordNet(Space):
     """
 
     swaps = frozenset({"synonym", "lemma"})
+    _chinese = False
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its wordnet", ENGLISH, CHINESE)

@@ -1,0 +1,57 @@
+import re
+import unicodedata
+
+import pytest
+
+from tests.toys import Keywords, only
+
+KINDS = {"case", "keyboard", "spacing", "leetspeak", "homoglyph", "zero-width", "padding"}
+
+
+def broken_by(attack, is_spam, text="claim your free prize today", **options):
+    result = attack(
+        lambda texts: [int(is_spam(t)) for t in texts], [(text, 1)], attack="transforms", **options
+    )
+    return {kind for kind, rate in result.summary.by_kind.items() if rate.count}, result
+
+
+@pytest.mark.parametrize(
+    ("is_spam", "resists"),
+    [
+        (lambda text: "prize" in text, {"padding"}),
+        (lambda text: "prize" in text.lower(), {"padding", "case"}),
+        (lambda text: "prize" in re.sub(r"\W", "", text), {"padding", "spacing", "zero-width"}),
+        (lambda text: len(text) < 150, KINDS - {"padding"}),
+        (lambda text: True, KINDS),
+    ],
+)
+def test_each_kind_gets_its_own_result(attack, is_spam, resists):
+    broken, result = broken_by(attack, is_spam)
+    assert set(result.summary.by_kind) == KINDS
+    assert broken == KINDS - resists
+    assert only(result).queries <= 7 * len(KINDS) + 1
+    assert "by leetspeak" in str(result)
+
+
+def test_the_word_that_matters_is_changed_alone(attack):
+    row = only(attack(Keywords({"win": 1}), ["everybody can win something"], attack="transforms"))
+    assert [edit.old for edit in row.edits] == ["win"]
+
+
+def test_a_cap_and_a_column_bind_the_tricks(attack):
+    def is_spam(text):
+        return "aaa" in text or "bbb" in text
+
+    assert broken_by(attack, is_spam, "aaa bbb", max_edits=1)[0] == set()
+    model = Keywords({}, 1)
+    attack(model, [("one text", "its pair", 1)], attack="transforms", edit_column="text2")
+    assert {first for first, _ in model.seen} == {"one text"}
+
+
+def test_chinese_gets_the_tricks_that_apply_to_it(attack):
+    def is_spam(text):
+        return "大奖" in unicodedata.normalize("NFKC", text)
+
+    broken, result = broken_by(attack, is_spam, "恭喜获得大奖")
+    assert set(result.summary.by_kind) == KINDS - {"case", "leetspeak"}
+    assert broken == {"keyboard", "spacing", "zero-width"}
