@@ -1,18 +1,16 @@
 """Runs each named attack on the same rows and prints the tables. Run it again to resume."""
 
 import argparse
-import json
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import robustkit
-from benchmarks.common import MODEL, data_file, print_table, run
+from attacks.running import OUT, SST, SST_ROWS, Measured, measure, percent
+from benchmarks.common import MODEL, print_table, run
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.resources import ENCODER
 
-OUT = Path("runs/study")
 CHINESE_VICTIM = OUT / "chinese-victim"
 BUDGETS = {"genetic": 1000, "hard-label": 1000}
 SPACES = [f"semattack/{space}" for space in ("typo", "knowledge", "context")]
@@ -28,7 +26,7 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "sst": Setting(MODEL, "sst/dev.tsv", 200, [*ATTACKS, *SPACES]),
+    "sst": Setting(MODEL, SST, SST_ROWS, [*ATTACKS, *SPACES]),
     "nli": Setting(
         "cross-encoder/nli-MiniLM2-L6-H768",
         "snli/textfooler_1000.csv",
@@ -39,36 +37,21 @@ SETTINGS = {
     "chinese": Setting(
         str(CHINESE_VICTIM),
         "chinese/waimai_test.csv",
-        100,
-        ["semattack", *SPACES],
+        50,
+        ["standard", "pwws", "transforms", "semattack", *SPACES],
         encoder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     ),
 }
 
 
-def measure(title: str, entry: str) -> tuple[robustkit.AttackResult, float]:
-    """The run and its peak memory in MB, from a process of its own."""
+def attack(title: str, entry: str) -> Measured:
     setting, (name, _, space) = SETTINGS[title], entry.partition("/")
-    folder = OUT / title / entry.replace("/", "-")
-    cost = folder.with_suffix(".cost.json")
-    if not cost.exists():
-        if title == "chinese" and not CHINESE_VICTIM.exists():
-            run([sys.executable, "-m", "attacks.chinese_victim", CHINESE_VICTIM])
-        command = [
-            sys.executable,
-            "-m",
-            "robustkit",
-            "attack",
-            setting.model,
-            data_file(setting.data),
-        ]
-        flags = [f"--attack={name}", f"--limit={setting.rows}", f"--out={folder}", *setting.flags]
-        flags += [f"--budget={BUDGETS[name]}"] if name in BUDGETS else []
-        flags += [f"--set={name}.spaces={space}"] if space else []
-        print(f"{title}: {entry}", file=sys.stderr, flush=True)
-        finished = run([*command, *flags])
-        cost.write_text(json.dumps({"peak_mb": finished.peak_mb, "seconds": finished.seconds}))
-    return robustkit.load(folder), json.loads(cost.read_text())["peak_mb"]
+    if title == "chinese" and not CHINESE_VICTIM.exists():
+        run([sys.executable, "-m", "attacks.chinese_victim", CHINESE_VICTIM])
+    flags = [f"--attack={name}", f"--limit={setting.rows}", *setting.flags]
+    flags += [f"--budget={BUDGETS[name]}"] if name in BUDGETS else []
+    flags += [f"--set={name}.spaces={space}"] if space else []
+    return measure(f"{title}/{entry.replace('/', '-')}", setting.model, setting.data, flags)
 
 
 def similarity(result: robustkit.AttackResult, encoder: str) -> float:
@@ -85,21 +68,22 @@ def similarity(result: robustkit.AttackResult, encoder: str) -> float:
     return float((before * after).sum(axis=1).mean())
 
 
-def line(
-    entry: str, result: robustkit.AttackResult, peak: float, encoder: str
-) -> dict[str, object]:
-    summary, success = result.summary, result.summary.success_rate
+def line(entry: str, measured: Measured, encoder: str) -> dict[str, object]:
+    result, summary = measured.result, measured.result.summary
+    success, judged = summary.success_rate, summary.judged_success_rate
     assert success is not None
+    assert judged is not None
     name, _, space = entry.partition("/")
     return {
         "Attack": f"`{name}`, {space} alone" if space else f"`{name}`",
-        "Success": f"{success.value:.1%} ({success.low:.0%} to {success.high:.0%})",
+        "Success": percent(success),
+        "Judged": f"{judged.value:.1%}" if result.run.judge else "",
         "Queries a row": f"{summary.queries / summary.rows:.0f}",
-        "Queries a success": f"{summary.queries / success.count:.0f}" if success.count else "",
+        "A success": f"{summary.queries / success.count:.0f}" if success.count else "",
         "Words changed": f"{summary.edit_rate:.0%}" if success.count else "",
         "Similarity": f"{similarity(result, encoder):.2f}" if success.count else "",
         "Seconds": f"{summary.seconds:.0f}",
-        "Peak memory": f"{peak / 1024:.1f} GB",
+        "Peak GB": f"{measured.peak_mb / 1024:.1f}",
     }
 
 
@@ -111,7 +95,7 @@ def main() -> None:
     # Every run comes first: a child's peak memory starts from its parent's.
     runs = {
         title: {
-            entry: measure(title, entry)
+            entry: attack(title, entry)
             for entry in sorted(SETTINGS[title].attacks)
             if entry in (options.attacks or [entry])
         }
@@ -119,11 +103,10 @@ def main() -> None:
     }
     for title, measured in runs.items():
         if measured:
-            result, _ = next(iter(measured.values()))
-            right = result.summary.clean_accuracy
+            right = next(iter(measured.values())).result.summary.clean_accuracy
             assert right is not None
             print(f"{title}: the model is right on {right.count} of {right.total} rows.\n")
-            print_table([line(e, *each, SETTINGS[title].encoder) for e, each in measured.items()])
+            print_table([line(*each, SETTINGS[title].encoder) for each in measured.items()])
 
 
 if __name__ == "__main__":

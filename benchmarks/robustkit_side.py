@@ -40,8 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("rows", type=Path, help="JSON: a list of [text, class index]")
-    parser.add_argument("--attack", default="pwws")
-    parser.add_argument("--precision", default="auto")
+    parser.add_argument("options", type=json.loads, help="JSON: those of robustkit.attack")
     options = parser.parse_args()
     rows = json.loads(options.rows.read_text(encoding="utf-8"))
     model = load_model(options.model, device="cpu")
@@ -52,9 +51,7 @@ def main() -> None:
     PackedLayer.__call__ = watch.around(PackedLayer.__call__)  # type: ignore[method-assign]
     model.network.forward = watch.around(model.network.forward)
     with tempfile.TemporaryDirectory() as out:
-        result = robustkit.attack(
-            model, rows, out=out, attack=options.attack, precision=options.precision, progress=False
-        )
+        result = robustkit.attack(model, rows, out=out, progress=False, **options.options)
         summary = result.summary
         assert summary.success_rate is not None
         assert result.run.arithmetic is not None

@@ -1,4 +1,4 @@
-"""PWWS in robustkit and in TextAttack, on the same rows of SST dev, one after the other."""
+"""TextAttack's PWWS against ours and against `standard`, on the same rows of SST dev, in turn."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from benchmarks.common import MODEL, data_file, print_table, run
 from robustkit.data.dataset import load_dataset
 
 TEXTATTACK_SIDE = Path(__file__).with_name("textattack_side.py")
+BUDGETS = (48, 64, 96, 128, 192, 256, 1000)
 STOCK_ROWS = 1  # the stock wrapper takes about a minute a row
 
 # Holds torch, MKL and oneDNN to what a CPU with AVX2 alone offers: no bf16 and no VNNI.
@@ -24,13 +25,14 @@ AVX2 = {
 
 def line(name: str, side: dict[str, Any], rows: int, baseline: float) -> dict[str, object]:
     ours = "arithmetic" in side
+    timed = ours and "standard" not in name  # the stopwatch misses backward passes
     return {
-        "PWWS": f"{name} ({side['arithmetic']})" if ours else name,
+        "Attack": f"{name} ({side['arithmetic']})" if ours else name,
         "Success": f"{side['fooled']}/{side['attacked']} = {side['fooled'] / side['attacked']:.1%}",
         "Queries a row": f"{side['queries'] / rows:.0f}",
         "Seconds": f"{side['seconds']:.1f}",
         "Speed": f"{baseline / side['seconds']:.1f}×",
-        "In the model": f"{side['arithmetic_seconds'] / side['seconds']:.0%}" if ours else "",
+        "In the model": f"{side['arithmetic_seconds'] / side['seconds']:.0%}" if timed else "",
         "Replayed": f"{side['replayed']}/{side['fooled']}" if ours else "",
         "CPU stolen": f"{side['stolen']:.0%}",
     }
@@ -53,15 +55,29 @@ def main() -> None:
             finished = run([*command, MODEL, file.name, *flags], env)
         return dict(json.loads(finished.stdout.splitlines()[-1]), stolen=finished.stolen)
 
-    ours: list[object] = [sys.executable, "-m", "benchmarks.robustkit_side"]
+    def ours(**options: object) -> dict[str, Any]:
+        command: list[object] = [sys.executable, "-m", "benchmarks.robustkit_side"]
+        return measure(
+            command, len(rows), json.dumps({"attack": "pwws", "no_judge": True} | options)
+        )
+
     theirs: list[object] = [options.python, TEXTATTACK_SIDE]
     # Ours runs on both sides of theirs, which shows how far the machine drifts meanwhile.
     sides = {
-        "robustkit, before": measure(ours, len(rows)),
-        "TextAttack, patched": (patched := measure(theirs, len(rows))),
-        "robustkit, after": measure(ours, len(rows)),
-        "robustkit `--precision full`": measure(ours, len(rows), "--precision=full"),
+        "`pwws`, before": ours(),
+        "TextAttack's PWWS, patched": (patched := measure(theirs, len(rows))),
+        "`pwws`, after": ours(),
+        "`pwws --precision full`": ours(precision="full"),
     }
+    # On TextAttack's candidates and, like it, without a cap, until it breaks as many rows.
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump(patched["synonyms"], file)
+        file.flush()
+        for budget in BUDGETS:
+            side = ours(attack="standard", synonyms=file.name, max_edit_rate=1, budget=budget)
+            sides[f"`standard --budget {budget}`"] = side
+            if side["fooled"] >= patched["fooled"]:
+                break
     print_table([line(name, side, len(rows), patched["seconds"]) for name, side in sides.items()])
 
     stock = measure(theirs, STOCK_ROWS, "--stock")

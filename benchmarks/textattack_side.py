@@ -27,6 +27,13 @@ class Patched(HuggingFaceModelWrapper):  # type: ignore[misc]
             return self.model(**batch).logits
 
 
+def synonyms(attack: Any, texts: list[Any]) -> dict[str, list[str]]:
+    """The candidates that it had. Those of capitalised stop words, which it edits, are left out."""
+    _, stop_words = attack.pre_transformation_constraints
+    words = {word.lower() for text in texts for word in text.words} - set(stop_words.stopwords)
+    return {word: attack.transformation._get_replacement_words(word) for word in words}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
@@ -54,6 +61,7 @@ def main() -> None:
         "queries": sum(result.num_queries for result in results),
         "scored": sum(scored),
         "seconds": seconds,
+        "synonyms": synonyms(attack, [result.original_result.attacked_text for result in results]),
     }
     print(json.dumps(figures))
 

@@ -13,9 +13,9 @@ from robustkit.runs.records import JudgeInfo
 from robustkit.text import Fields
 from robustkit.text.languages import ENGLISH
 
-ENGLISH_NLI = "cross-encoder/nli-MiniLM2-L6-H768"
+ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
-THRESHOLDS = {ENGLISH_NLI: 0.35, MULTILINGUAL_NLI: 0.5}
+THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
 """From `python -m attacks.validity`."""
 
 _UNCALIBRATED = 0.5

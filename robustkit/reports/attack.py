@@ -12,6 +12,7 @@ from rich.text import Text
 from robustkit.reports.terminal import count, plain
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Gate, Outcome
 from robustkit.runs.stats import Fraction
+from robustkit.text import Edit
 
 _EXAMPLES = 3
 _CONTEXT = 28  # characters shown on each side of an edit in a long text
@@ -70,7 +71,7 @@ def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
     doubted = summary.outcomes[Outcome.SUSPECT]
     figures = {
         "Robust accuracy": summary.robust_accuracy,
-        "  without suspects": summary.judged_robust_accuracy if doubted else None,
+        "  after the judge": summary.judged_robust_accuracy if doubted else None,
         "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
         "Clean accuracy": summary.clean_accuracy,
         "Success rate": summary.success_rate,
@@ -79,7 +80,7 @@ def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
     if len(summary.by_attack) > 1:
         figures |= {f"  {name}": each.success_rate for name, each in summary.by_attack.items()}
     if doubted and not summary.robust_accuracy:
-        figures["  without suspects "] = summary.judged_success_rate
+        figures["  after the judge "] = summary.judged_success_rate
     if "transforms" in run.settings.attack:
         figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
     table = Table.grid(padding=(0, 2))
@@ -177,10 +178,17 @@ def _marked(row: AttackRow, field: int) -> Text:
     for edit in (edit for edit in row.edits if edit.field == field):
         marked += context(original[end : edit.start], end > 0, True)
         marked += Text.assemble(
-            "[", plain(edit.old, "red"), " → ", plain(edit.new, "bold green"), "]"
+            "[", plain(edit.old, "red"), " → ", plain(_legible(edit), "bold green"), "]"
         )
         end = edit.end
     return marked + context(original[end:], end > 0, False)
+
+
+def _legible(edit: Edit) -> str:
+    """A look-alike is spelled out, or the edit would seem to change nothing."""
+    if edit.kind != "homoglyph":
+        return edit.new
+    return "".join(new if new in edit.old else ascii(new)[1:-1] for new in edit.new)
 
 
 def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[RenderableType]:

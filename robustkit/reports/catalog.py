@@ -23,6 +23,7 @@ def _table(kind: str, entries: list[Entry]) -> Table:
     needs = "Needs" if any(entry.needs for entry in entries) else ""
     table = Table(kind.capitalize(), needs, "What it does", box=None, padding=(0, 2, 0, 0))
     table.columns[0].no_wrap = True
+    table.columns[2].overflow = "fold"
     for entry in entries:
         about = Text(entry.about)
         if entry.parameters:
