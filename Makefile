@@ -34,6 +34,7 @@ bench-memory: $(READY)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)
+	$(if $(ARGS),,for part in searches proofs careful validity; do $(BIN)/python -m attacks.$$part || exit; done)
 
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml

@@ -1,0 +1,1 @@
+"""Studies of the attacks. `README.md` here has the method and the figures."""

@@ -1,0 +1,26 @@
+"""The default attack on all of SST dev: its coverage, the judge's first verdicts, flips to read."""
+
+from attacks.running import SST, measure, percent
+from benchmarks.common import MODEL
+from robustkit.core.hashing import seeded
+from robustkit.runs.stats import wilson
+
+READ = 100
+
+
+def main() -> None:
+    result = measure("careful", MODEL, SST, []).result
+    flips = list(result.successes())
+    for row in sorted(seeded(0).sample(flips, min(READ, len(flips))), key=lambda row: row.index):
+        (text,) = row.original
+        for edit in reversed(row.edits):
+            text = f"{text[: edit.start]}[{edit.old} → {edit.new}]{text[edit.end :]}"
+        print(row.index, row.label, row.outcome, text)
+    at_first = wilson(sum(not row.attempts[0].doubted for row in flips), len(flips))
+    print(f"\nRows with a candidate: {percent(result.summary.coverage)}")
+    print(f"First flips that the judge accepts: {percent(at_first)} of {len(flips)}")
+    print(result)
+
+
+if __name__ == "__main__":
+    main()
