@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 
 import robustkit
-from attacks.running import SST, SST_ROWS, measure, percent
+from attacks.running import SST, measure, percent
 from benchmarks.common import MODEL, print_table
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.runs.stats import wilson
 
+ROWS = 100
 BUDGETS = (25, 50, 100)
 FULL = 1000
 PLOT = Path(__file__).with_name("searches.png")
@@ -27,7 +28,7 @@ def baselines() -> list[list[str]]:
 
 
 def attack(name: str, budget: int, threat: str) -> robustkit.AttackResult:
-    flags = [f"--attack={name}", f"--threat={threat}", f"--budget={budget}", f"--limit={SST_ROWS}"]
+    flags = [f"--attack={name}", f"--threat={threat}", f"--budget={budget}", f"--limit={ROWS}"]
     return measure(f"{threat}/{name}-{budget}", MODEL, SST, [*flags, "--no-judge"]).result
 
 
@@ -47,7 +48,7 @@ def plot(ladder: Runs, others: Runs, threat: str) -> None:
     from matplotlib.ticker import NullFormatter, ScalarFormatter
 
     figure = Figure(figsize=(10, 4.6), layout="constrained")
-    figure.suptitle(f"Searches on the {threat} threat: DistilBERT, {SST_ROWS} rows of SST dev")
+    figure.suptitle(f"Searches on the {threat} threat: DistilBERT, {ROWS} rows of SST dev")
     panels = figure.subplots(1, 2, sharey=True)
     for cost, (panel, label) in enumerate(zip(panels, ("Queries a row", "Seconds"), strict=True)):
         points = [point(result) for result in ladder.values()]

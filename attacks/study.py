@@ -30,14 +30,14 @@ SETTINGS = {
     "nli": Setting(
         "cross-encoder/nli-MiniLM2-L6-H768",
         "snli/textfooler_1000.csv",
-        50,
+        30,
         list(ATTACKS),
         ["--labels=2,0,1", "--edit-column=hypothesis"],
     ),
     "chinese": Setting(
         str(CHINESE_VICTIM),
         "chinese/waimai_test.csv",
-        50,
+        40,
         ["standard", "pwws", "transforms", "semattack", *SPACES],
         encoder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     ),
