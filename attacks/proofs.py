@@ -16,7 +16,7 @@ from robustkit.attacks.threats import synonym
 from robustkit.models import Model
 from robustkit.text import Edit, Text
 
-BUDGET = 1000
+BUDGET, ROWS = 1000, 100
 
 
 def allowed(original: str, offers: list[list[Edit]], cap: int) -> list[str] | None:
@@ -34,7 +34,7 @@ def allowed(original: str, offers: list[list[Edit]], cap: int) -> list[str] | No
 
 
 def main() -> None:
-    rows = [row for row in attack("sst", "standard").result.rows() if row.attempts]
+    rows = [row for row in attack("sst", "standard").result.rows() if row.attempts][:ROWS]
     threat = synonym()
     threat.space.prepare(Resources(Model()))
     (rule,) = threat.rules

@@ -52,7 +52,8 @@ class Pursuit:
         standing = []
         upcoming = (variant for variant in variants if not self.referee.doubts(variant))
         while part := list(islice(upcoming, max(_AT_ONCE, min(self.referee.queries // 8, 64)))):
-            known = [self.seen[v.fields] for v in part if v.fields in self.seen]
+            # Two sets of edits may spell one text, so a result is given back with the edits asked.
+            known = [self.seen[v.fields]._replace(variant=v) for v in part if v.fields in self.seen]
             fresh = (variant for variant in part if variant.fields not in self.seen)
             results = yield from self.referee.score(fresh, stop=False)
             self.seen |= {result.variant.fields: result for result in results}
