@@ -17,7 +17,11 @@ def main() -> None:
     # SST has under 10,000 rows; MR's training and test files hold the corpus that it came from.
     sentences = data_file("mr/train.csv").read_text(encoding="utf-8")
     sentences += data_file("mr/test.csv").read_text(encoding="utf-8").partition("\n")[2]
-    flags = [f"--attack={options.attack}", "--no-judge", *([f"--budget={options.budget}"] * bool(options.budget))]
+    flags = [
+        f"--attack={options.attack}",
+        "--no-judge",
+        *([f"--budget={options.budget}"] * bool(options.budget)),
+    ]
 
     table = []
     for rows in options.rows:
