@@ -14,7 +14,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.attacks import textattack_wrapper
 from robustkit.models import Ability, load_model
-from tests.toys import SENTENCES, Keywords, tiny
+from tests.toys import SENTENCES, Keywords, repeats, tiny
 
 
 def test_without_the_extra_its_name_is_given(cli, victim_file, monkeypatch):
@@ -55,7 +55,9 @@ def test_its_recipe_runs_under_our_referee(textattack, attack):
     ]
     assert fooled.adversarial == [f"The  film is {fooled.edits[0].new}, isn't it?"]
     assert (survived.outcome, fooled.attack) == ("survived", "textattack:deepwordbug")
-    assert result.summary.queries == len(set(model.seen)) == len(model.seen)
+    assert result.summary.queries == len(set(model.seen))
+    # Originals and flips are asked again, to notice a random model.
+    assert repeats(model) == {data[0][0], data[1][0], *fooled.adversarial}
     assert robustkit.verify(result, model).passed
 
 

@@ -34,7 +34,7 @@ def asked(monkeypatch):
 
         def agreement(self, batch):
             pairs.extend(batch)
-            return [0.1 if "awful" in edited else 0.9 for _, edited in batch]
+            return [0.01 if "awful" in edited else 0.9 for _, edited in batch]
 
     monkeypatch.setattr(entailment, "Entailment", Stub)
     return pairs
@@ -49,7 +49,7 @@ def run(attack, table, name="standard", text="good film", **options):
 def test_a_doubted_flip_is_suspect_and_both_rates_are_given(attack, asked):
     result = run(attack, {"good": ["awful"]})
     row, summary = only(result), result.summary
-    assert (row.outcome, row.adversarial, row.judge_score) == ("suspect", ["awful film"], 0.1)
+    assert (row.outcome, row.adversarial, row.judge_score) == ("suspect", ["awful film"], 0.01)
     assert (summary.robust_accuracy.value, summary.judged_robust_accuracy.value) == (0, 1)
     assert (summary.success_rate.value, summary.judged_success_rate.value) == (1, 0)
     assert "doubts" in str(result)
@@ -133,7 +133,7 @@ def test_the_command_adds_two_columns_and_keeps_the_rest(cli, asked):
     with Path("new/out.csv").open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file)) == [
             ["id", "Original", "EDITED", "input_score", "score", "valid"],
-            ["1", "'=good", "'=awful", "x", "0.1000", "false"],
+            ["1", "'=good", "'=awful", "x", "0.0100", "false"],
             ["2", "same", "same", "", "1.0000", "true"],
             ["3", "a", "", "", "", ""],
         ]

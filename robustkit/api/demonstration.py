@@ -11,5 +11,5 @@ MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def demo(*, out: PathLike | None = None, fresh: bool = False) -> AttackResult:
-    """Attack DistilBERT on a few bundled film reviews. The first call downloads it (270 MB)."""
+    """Attack DistilBERT on a few bundled film reviews. The first call downloads 820 MB."""
     return attack(MODEL, REVIEWS, out=out or Path("runs/demo"), fresh=fresh)
