@@ -87,7 +87,7 @@ def test_the_judge_can_be_switched_off_or_moved(attack, asked):
     off = run(attack, {"good": ["awful"]}, no_judge=True)
     assert (only(off).outcome, only(off).judge_score, asked) == ("fooled", None, [])
     assert "nothing checked" in re.sub(r"\s+", " ", str(off))
-    assert only(run(attack, {"good": ["awful"]}, set="judge.threshold=0.05")).outcome == "fooled"
+    assert only(run(attack, {"good": ["awful"]}, set="judge.threshold=0.005")).outcome == "fooled"
 
 
 def test_the_score_is_the_worse_direction_by_the_models_own_labels():

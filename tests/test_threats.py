@@ -174,6 +174,7 @@ def test_an_empty_table_is_flagged_not_called_robust(attack):
     [
         ("s.json", '\ufeff{"Good": ["fine"], "big": ["1,000 fold"], "good": ["so so", "fine"]}'),
         ("s.tsv", "good\tfine\tso so\nbig\t1,000 fold"),
+        ("s.csv", 'Synonyms,Word,Notes\n"fine, so so",good,ok; seen\n"1,000 fold",big,\n'),
         ("s.TSV.gz", "\ufeffgood\tfine, so so\t\r\n\t\t\r\nbig \t1,000 fold\t\r\n"),
         ("s.txt", '# mine\ngood\tfine\ngood\t"so so"\nbig\t1,000 fold\n'),
         ("s.tsv", "My list\t\n\nWord\tSynonyms\ngood\tfine,so so\nbig\t1,000 fold\n"),

@@ -13,7 +13,8 @@ from robustkit.core.files import reading
 _Entry = tuple[str, list[str]]
 
 _COMMA = re.compile(r"(?<!\d),|,(?!\d)")  # the one in 1,000 parts nothing
-_HEADER = re.compile(r"(word|term|lemma|original|source)s? (synonym|replace|candidate|target)")
+_WORDS = re.compile("(word|term|lemma|original|source)s?", re.IGNORECASE)
+_SYNONYMS = re.compile("synonym|replace|candidate|target", re.IGNORECASE)
 
 
 def lookup_form(word: str) -> str:
@@ -61,24 +62,36 @@ def _line_of(key: str, content: str) -> int:
 
 
 def _lines(path: Path, content: str) -> Iterator[_Entry]:
-    """Tabs part the cells; in a `.csv` without any, semicolons or commas. Commas part a list."""
-    delimiter = "\t"
-    if ".csv" in path.name.lower():
-        delimiter = next((mark for mark in "\t;" if mark in content), ",")
+    """Tabs part the cells; in a `.csv`, the mark that most lines have. Commas part a list."""
+    lines = ["" if line.startswith("#") else line for line in content.splitlines()]
+    marks = "\t;," if ".csv" in path.name.lower() else "\t"
+    delimiter = max(marks, key=lambda mark: sum(mark in line for line in lines))
     rows = {
         number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
-        for number, line in enumerate(content.splitlines(), 1)
-        if line.strip(f" \t{delimiter}") and not line.startswith("#")
+        for number, line in enumerate(lines, 1)
+        if line.strip(f" \t{delimiter}")
     }
-    header = next((n for n, cells in rows.items() if _HEADER.match(" ".join(cells).lower())), 0)
-    header = header if all(sum(map(bool, c)) == 1 for n, c in rows.items() if n < header) else 0
-    for number, (word, *cells) in rows.items():
+    header, place, others = _header(rows)
+    for number, cells in rows.items():
         if number <= header:
             continue
-        if not word or not cells:
+        if len(cells) < max(2, place + 1) or not cells[place]:
             mark = "a tab" if delimiter == "\t" else repr(delimiter)
             raise InputError(
                 f"{path}, line {number}: expected a word, {mark} and its synonyms, but found "
-                f"{delimiter.join([word, *cells])[:40]!r}."
+                f"{delimiter.join(cells)[:40]!r}."
             )
-        yield word, [other for cell in cells for other in _COMMA.split(cell) if other.strip()]
+        lists = (cell for column, cell in enumerate(cells) if column not in others)
+        yield cells[place], [each for cell in lists for each in _COMMA.split(cell) if each.strip()]
+
+
+def _header(rows: dict[int, list[str]]) -> tuple[int, int, set[int]]:
+    """Its line or 0, the column of the words, and all columns that hold no synonyms."""
+    for number, cells in rows.items():
+        words = [column for column, cell in enumerate(cells) if _WORDS.fullmatch(cell)]
+        if words and any(map(_SYNONYMS.match, cells)):
+            named = {column for column, cell in enumerate(cells) if cell}
+            return number, words[0], {c for c in named if not _SYNONYMS.match(cells[c])}
+        if sum(map(bool, cells)) > 1:  # only titles stand above a header
+            break
+    return 0, 0, {0}
