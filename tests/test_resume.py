@@ -64,6 +64,17 @@ def test_a_file_cut_at_any_byte_resumes(cut):
     assert lines(run().folder) == whole
 
 
+def test_the_bar_of_a_resumed_run_counts_the_saved_flips(monkeypatch, capsys):
+    whole = run()
+    flips = len(list(whole.successes()))
+    Path("run/results.jsonl").write_bytes(lines("run")[:-40])
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    run(progress=True)
+    assert flips > 1
+    assert f"rows, {flips} flipped" in capsys.readouterr().err
+
+
 def test_a_finished_run_is_not_attacked_again():
     run()
     model = Failing()

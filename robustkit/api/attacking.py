@@ -17,7 +17,7 @@ from robustkit.data.dataset import DataSource, Row
 from robustkit.reports.progress import Progress, announce
 from robustkit.runs.folder import Recorder, RunFolder
 from robustkit.runs.gates import compare
-from robustkit.runs.records import Arithmetic
+from robustkit.runs.records import Arithmetic, Outcome
 
 
 def attack(
@@ -57,12 +57,10 @@ def attack(
     folder = RunFolder(default_folder(plan.run) if out is None else Path(out).expanduser())
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
-        done = take_over(folder, plan) if folder.holds_run and not fresh else set()
-        todo = [row for row in plan.rows if row.index not in done]
+        done = take_over(folder, plan) if folder.holds_run and not fresh else {}
         try:
             with folder.recording(plan.run, fresh) as recorder:
-                if todo:
-                    _complete(plan, todo, recorder, progress)
+                _complete(plan, done, recorder, progress)
                 if baseline:
                     plan.run.comparison = compare(
                         str(baseline.path), baseline.rows(), folder.rows()
@@ -83,15 +81,18 @@ def _source(data: DataSource | None, text: str | Sequence[str] | None) -> DataSo
     return [dict(zip(("text", "text_pair"), fields, strict=False))]
 
 
-def _complete(plan: Plan, todo: list[Row], recorder: Recorder, progress: bool) -> None:
+def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress: bool) -> None:
+    todo = [row for row in plan.rows if row.index not in done]
+    if not todo:
+        return
     try:
-        with Progress(len(plan.rows), len(plan.rows) - len(todo), shown=progress) as bar:
+        with Progress(len(plan.rows), done.values(), shown=progress) as bar:
             _run(plan, todo, recorder, bar)
     except TurnedOutRandom:
         announce("The model answers at random, so the rows start again, by draws.", shown=progress)
         recorder.discard()
         plan.run.model.random = True
-        _complete(plan, plan.rows, recorder, progress)
+        _complete(plan, {}, recorder, progress)
 
 
 def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None:

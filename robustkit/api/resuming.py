@@ -29,8 +29,8 @@ def default_folder(run: AttackRun) -> Path:
     return Path("runs") / "_".join([*slugs, fingerprint(identity(run))[:6]])
 
 
-def take_over(folder: RunFolder, plan: Plan) -> set[int]:
-    """Check that the folder holds this very run, adopt its history, and name the rows done."""
+def take_over(folder: RunFolder, plan: Plan) -> dict[int, Outcome]:
+    """Check that the folder holds this very run, adopt its history, and give the rows done."""
     saved = folder.header()
     changes = differences(saved, plan.run)
     if plan.run.model.random and not saved.model.random:
@@ -46,7 +46,7 @@ def take_over(folder: RunFolder, plan: Plan) -> set[int]:
         )
     plan.run.started, plan.run.seconds = saved.started, saved.seconds
     plan.run.arithmetic = saved.arithmetic
-    return {row.index for row in folder.rows() if row.outcome is not Outcome.ERROR}
+    return {row.index: row.outcome for row in folder.rows() if row.outcome is not Outcome.ERROR}
 
 
 def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:

@@ -1,12 +1,13 @@
 """Progress on stderr: a bar on a terminal, and a line now and then in a log."""
 
 import time
+from collections.abc import Collection
 from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
 
-from robustkit.runs.records import AttackRow
+from robustkit.runs.records import AttackRow, Outcome
 
 _LOG_EVERY = 20.0  # seconds
 
@@ -19,7 +20,7 @@ def announce(message: str, shown: bool) -> None:
 
 
 class Progress:
-    def __init__(self, total: int, done: int, shown: bool) -> None:
+    def __init__(self, total: int, done: Collection[Outcome], shown: bool) -> None:
         self._console = Console(stderr=True, quiet=not shown, highlight=False)
         self._live = self._console.is_terminal or self._console.is_jupyter
         self._bar = bars.Progress(
@@ -36,8 +37,11 @@ class Progress:
             speed_estimate_period=600,
             disable=not (shown and self._live),
         )
-        self._task = self._bar.add_task("", total=total, completed=done, flipped=0)
-        self._total, self._done, self._flipped = total, done, 0
+        self._total, self._done = total, len(done)
+        self._flipped = sum(outcome.flipped for outcome in done)
+        self._task = self._bar.add_task(
+            "", total=total, completed=self._done, flipped=self._flipped
+        )
         self._logged = time.monotonic()
 
     def __enter__(self) -> Self:
