@@ -2,14 +2,19 @@
 
 from attacks.running import SST, measure, percent
 from benchmarks.common import MODEL
+from robustkit import AttackResult
 from robustkit.core.hashing import seeded
 from robustkit.runs.stats import wilson
 
 READ = 100
 
 
+def default_run() -> AttackResult:
+    return measure("careful", MODEL, SST, []).result
+
+
 def main() -> None:
-    result = measure("careful", MODEL, SST, []).result
+    result = default_run()
     flips = list(result.successes())
     for row in sorted(seeded(0).sample(flips, min(READ, len(flips))), key=lambda row: row.index):
         (text,) = row.original

@@ -8,7 +8,7 @@ from typing import Any
 
 import transformers
 
-from attacks.study import attack
+from attacks.careful import default_run
 from benchmarks.common import MODEL
 from robustkit.attacks import Resources
 from robustkit.attacks.scheduler import Scheduler
@@ -34,7 +34,7 @@ def allowed(original: str, offers: list[list[Edit]], cap: int) -> list[str] | No
 
 
 def main() -> None:
-    rows = [row for row in attack("sst", "standard").result.rows() if row.attempts][:ROWS]
+    rows = [row for row in default_run().rows() if row.attempts][:ROWS]
     threat = synonym()
     threat.space.prepare(Resources(Model()))
     (rule,) = threat.rules
