@@ -3,7 +3,6 @@
 from attacks.running import SST, measure, percent
 from benchmarks.common import MODEL
 from robustkit import AttackResult
-from robustkit.core.hashing import seeded
 from robustkit.runs.stats import wilson
 
 READ = 100
@@ -16,7 +15,9 @@ def default_run() -> AttackResult:
 def main() -> None:
     result = default_run()
     flips = list(result.successes())
-    for row in sorted(seeded(0).sample(flips, min(READ, len(flips))), key=lambda row: row.index):
+    # SST dev gives too few flips to read, and SST test set the filter's weights.
+    more = measure("careful-train", MODEL, "sst/train.tsv", ["--limit=300"]).result.successes()
+    for row in [*flips, *more][:READ]:
         (text,) = row.original
         for edit in reversed(row.edits):
             text = f"{text[: edit.start]}[{edit.old} → {edit.new}]{text[edit.end :]}"
