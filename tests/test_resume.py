@@ -8,6 +8,7 @@ import pytest
 import robustkit
 from robustkit import InputError
 from robustkit.runs.folder import RunFolder
+from robustkit.runs.summary import ATTACK
 from tests.toys import SENTENCES, Keywords, save, tiny
 
 ROWS = [(f"good film {n}" if n % 3 else f"good good story {n}", 1) for n in range(90)]
@@ -133,7 +134,7 @@ def test_a_folder_of_other_files_is_never_used(name):
 
 
 def test_two_writers_cannot_share_a_folder():
-    with RunFolder(Path("run")).claim(), pytest.raises(InputError, match="Another process"):
+    with RunFolder(Path("run"), ATTACK).claim(), pytest.raises(InputError, match="Another process"):
         run()
 
 

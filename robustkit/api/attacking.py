@@ -1,23 +1,23 @@
 """The `attack` verb."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.gating import check_gates
-from robustkit.api.planning import Plan, batch_size, plan_attack
+from robustkit.api.inputs import batch_size, data_source, run_folder
+from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.results import AttackResult, Interrupted
-from robustkit.api.resuming import default_folder, take_over
+from robustkit.api.resuming import take_over
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.victim import TurnedOutRandom, Victim
-from robustkit.core.errors import InputError
+from robustkit.core.progress import Progress, announce
 from robustkit.data.dataset import DataSource, Row
-from robustkit.reports.progress import Progress, announce
-from robustkit.runs.folder import Recorder, RunFolder
+from robustkit.runs.folder import Recorder
 from robustkit.runs.gates import compare
-from robustkit.runs.records import Arithmetic, Outcome
+from robustkit.runs.records import Arithmetic, AttackRow, Outcome
+from robustkit.runs.summary import ATTACK, AttackFolder
 
 
 def attack(
@@ -53,8 +53,8 @@ def attack(
     options = opt.gather(config, options | {"out": out})
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
-    plan = plan_attack(model, _source(data, text), options)
-    folder = RunFolder(default_folder(plan.run) if out is None else Path(out).expanduser())
+    plan = plan_attack(model, data_source(data, text), options)
+    folder = AttackFolder(run_folder(out, plan.run), ATTACK)
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
         done = take_over(folder, plan) if folder.holds_run and not fresh else {}
@@ -70,24 +70,14 @@ def attack(
     return AttackResult(folder.path)
 
 
-def _source(data: DataSource | None, text: str | Sequence[str] | None) -> DataSource:
-    if text is None and data is not None:
-        return data
-    if text is None or data is not None:
-        raise InputError('Give either DATA or --text "one sentence".')
-    fields = [text] if isinstance(text, str) else list(text)
-    if len(fields) not in (1, 2) or not all(field.strip() for field in fields):
-        raise InputError("--text takes one text, or the two of a pair, and none may be empty.")
-    return [dict(zip(("text", "text_pair"), fields, strict=False))]
-
-
 def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress: bool) -> None:
     todo = [row for row in plan.rows if row.index not in done]
     if not todo:
         return
+    flipped = sum(outcome.flipped for outcome in done.values())
     try:
-        with Progress(len(plan.rows), done.values(), shown=progress) as bar:
-            _run(plan, todo, recorder, bar)
+        with Progress(len(plan.rows), len(done), "rows", shown=progress) as bar:
+            _run(plan, todo, recorder, bar, flipped)
     except TurnedOutRandom:
         announce("The model answers at random, so the rows start again, by draws.", shown=progress)
         recorder.discard()
@@ -95,7 +85,7 @@ def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress
         _complete(plan, {}, recorder, progress)
 
 
-def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None:
+def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress, flipped: int) -> None:
     settings = plan.run.settings
     victim = _choose_victim(plan)
     recorder.save("running")
@@ -110,8 +100,14 @@ def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress) -> None
         plan.run.language,
         plan.judge,
     )
+
+    def count(row: AttackRow) -> None:
+        nonlocal flipped
+        flipped += row.outcome.flipped
+        bar.advance(note=f"{flipped:,} flipped")
+
     scheduler = Scheduler(batch_size(settings, plan.model), on_batch=bar.pulse)
-    for line in scheduler.run(map(engine.attack, rows), on_finish=bar.add):
+    for line in scheduler.run(map(engine.attack, rows), on_finish=count):
         recorder.append(line)
 
 

@@ -1,12 +1,13 @@
 """What `robustkit list` shows."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from robustkit.attacks.bridge import PREFIX
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.threats import THREATS
 from robustkit.models import Ability
+from robustkit.probes.registry import PROBES
 from robustkit.reports.catalog import Entry
 
 
@@ -14,19 +15,16 @@ def catalog() -> dict[str, list[Entry]]:
     """The methods of each kind, with what they need of a model and what `--set` can change."""
     about = "One of TextAttack's own recipes, under our referee. Needs robustkit[textattack]."
     bridge = Entry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
+    attacks = [_entry(name, ATTACKS[name], ATTACKS[name]().search.needs) for name in ATTACKS]
     threats = [_entry(name, THREATS[name], []) for name in THREATS]
-    return {"attacks": [*map(_attack, ATTACKS), bridge], "threats": threats}
+    probes = [_entry(name, PROBES[name], PROBES[name]().needs) for name in PROBES]
+    return {"attacks": [*attacks, bridge], "threats": threats, "probes": probes}
 
 
-def _attack(name: str) -> Entry:
-    needs = ATTACKS[name]().search.needs
-    return _entry(name, ATTACKS[name], [ability.value for ability in Ability if ability in needs])
-
-
-def _entry(name: str, build: Callable[..., object], needs: list[str]) -> Entry:
+def _entry(name: str, build: Callable[..., object], needs: Collection[Ability]) -> Entry:
     return Entry(
         name=name,
         about=(inspect.getdoc(build) or "").splitlines()[0],
-        needs=needs,
+        needs=[ability.value for ability in Ability if ability in needs],
         parameters={key: p.default for key, p in inspect.signature(build).parameters.items()},
     )

@@ -64,8 +64,7 @@ def compose(options: dict[str, Any]) -> Composition:
             name=threat.name, attacks=tuple(under), max_edit_rate=rate, max_edits=words
         )
     judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
-    parameters = {f"{name}.{k}": v for name, values in arguments.items() for k, v in values.items()}
-    settings = settings.model_copy(update={"attack": names, "set": parameters})
+    settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
     return Composition(settings, list(recipes.values()), info, judge)
 
 

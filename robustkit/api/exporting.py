@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from robustkit.api.options import PathLike
-from robustkit.api.results import AttackResult, load
+from robustkit.api.results import AttackResult, load_attack
 from robustkit.core.errors import InputError
 from robustkit.reports.examples import WRITERS
 from robustkit.runs.folder import RESULTS
@@ -14,7 +14,7 @@ def export(run: PathLike | AttackResult, out: PathLike) -> int:
 
     `.jsonl` is exact. In `.csv`, a cell that a spreadsheet would run gets a leading `'`.
     """
-    result, path = load(run), Path(out).expanduser()
+    result, path = load_attack(run), Path(out).expanduser()
     write = WRITERS.get(path.suffix.lower())
     if write is None:
         raise InputError(f"Cannot export to {path}: --out must end in {' or '.join(WRITERS)}.")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import Row
-from robustkit.runs.folder import RunFolder
 from robustkit.runs.records import AttackRun
+from robustkit.runs.summary import ATTACK, AttackFolder
 
 
-def check_gates(run: AttackRun, rows: list[Row], out: RunFolder) -> RunFolder | None:
+def check_gates(run: AttackRun, rows: list[Row], out: AttackFolder) -> AttackFolder | None:
     """The baseline's folder, if there is one."""
     settings = run.settings
     if settings.fail_under is not None and (settings.target or run.data.label_column is None):
@@ -18,7 +18,7 @@ def check_gates(run: AttackRun, rows: list[Row], out: RunFolder) -> RunFolder | 
         )
     if settings.baseline is None:
         return None
-    baseline = RunFolder(Path(settings.baseline).expanduser())
+    baseline = AttackFolder(Path(settings.baseline).expanduser(), ATTACK)
     if baseline.path.resolve() == out.path.resolve():
         raise InputError(f"--baseline {baseline.path} is this run's own folder. Give an --out.")
     if problem := _mismatch(run, rows, baseline):
@@ -26,7 +26,7 @@ def check_gates(run: AttackRun, rows: list[Row], out: RunFolder) -> RunFolder | 
     return baseline
 
 
-def _mismatch(run: AttackRun, rows: list[Row], baseline: RunFolder) -> str | None:
+def _mismatch(run: AttackRun, rows: list[Row], baseline: AttackFolder) -> str | None:
     saved = baseline.header()
     if saved.status != "finished":
         return "is unfinished. Resume it first."
@@ -43,7 +43,7 @@ def _mismatch(run: AttackRun, rows: list[Row], baseline: RunFolder) -> str | Non
     return None
 
 
-def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: RunFolder) -> bool:
+def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: AttackFolder) -> bool:
     """Two models may number their classes differently, so labels compare as the data has them."""
     if saved.fingerprints.data == run.fingerprints.data:
         return True

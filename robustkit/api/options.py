@@ -61,6 +61,11 @@ def configure(
     return arguments
 
 
+def flatten(arguments: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """What `configure` gave, as a run records it."""
+    return {f"{name}.{key}": v for name, values in arguments.items() for key, v in values.items()}
+
+
 def _rejected(option: str, error: ValidationError) -> InputError:
     problem = error.errors()[0]
     if problem["type"] == "literal_error":

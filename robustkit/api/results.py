@@ -3,36 +3,66 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic
 
+from pydantic import ConfigDict
 from rich.console import Group
 
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
+from robustkit.probes.base import Findings, Probe, RowProbe
+from robustkit.probes.registry import PROBES
 from robustkit.reports import terminal
 from robustkit.reports.attack import attack_summary
-from robustkit.runs.folder import RunFolder
+from robustkit.reports.probe import probe_summary
+from robustkit.reports.training import training_summary
+from robustkit.runs.base import L, R, S, Schema
+from robustkit.runs.folder import SUMMARY, RunFolder, read_kind
+from robustkit.runs.probing import PLOT, ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
+from robustkit.runs.summary import ATTACK
+from robustkit.runs.training import TRAIN, Epoch, TrainRun, TrainSummary
 
 if TYPE_CHECKING:
     import pandas
 
 
-class AttackResult:
-    """An attack's run folder, finished or not. Printing it gives the terminal's summary."""
+class Result(Generic[R, L, S]):
+    """A run folder, finished or not. Printing it gives the terminal's summary."""
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, schema: Schema[R, L, S]) -> None:
         self.folder = Path(folder).expanduser()
-        self._files = RunFolder(self.folder.resolve())
-        self.run: AttackRun = RunFolder(self.folder).header()
+        self._files = RunFolder(self.folder.resolve(), schema)
+        self.run: R = RunFolder(self.folder, schema).header()
 
     @cached_property
-    def summary(self) -> AttackSummary:
+    def summary(self) -> S:
         return self._files.summary()
 
-    def rows(self) -> Iterator[AttackRow]:
-        """The saved rows, read one at a time."""
+    def rows(self) -> Iterator[L]:
+        """The saved lines, read one at a time."""
         return self._files.rows()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each line, with a column such as `dev.accuracy` for each nested field."""
+        return _pandas().json_normalize([row.model_dump(mode="json") for row in self.rows()])
+
+    def __rich__(self) -> Group:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return terminal.as_text(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        return terminal.as_html(self)
+
+
+class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, ATTACK)
 
     def successes(self) -> Iterator[AttackRow]:
         """The rows that were flipped."""
@@ -40,12 +70,8 @@ class AttackResult:
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A line for each row. `original` and `adversarial` are strings, or lists for pairs."""
-        try:
-            import pandas
-        except ImportError:
-            raise InputError("to_pandas needs pandas: pip install pandas") from None
         lines = [row.model_dump(mode="json") for row in self.rows()]
-        frame = pandas.DataFrame(lines, columns=list(AttackRow.model_fields))
+        frame = _pandas().DataFrame(lines, columns=list(AttackRow.model_fields))
         if len(self.run.data.text_columns) == 1:
             for column in ("original", "adversarial"):
                 frame[column] = [line[column] and line[column][0] for line in lines]
@@ -54,24 +80,78 @@ class AttackResult:
     def __rich__(self) -> Group:
         return attack_summary(self.run, self.summary, self.rows(), self.folder)
 
-    def __str__(self) -> str:
-        return terminal.as_text(self)
 
-    def __repr__(self) -> str:
-        return f"AttackResult({str(self.folder)!r})"
+class TrainResult(Result[TrainRun, Epoch, TrainSummary]):
+    """Its folder is the checkpoint, so it may be given wherever a model is."""
 
-    def _repr_html_(self) -> str:
-        return terminal.as_html(self)
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, TRAIN)
+
+    def __fspath__(self) -> str:
+        return str(self._files.path)
+
+    def __rich__(self) -> Group:
+        return training_summary(self.run, self.summary, self.rows(), self.folder)
+
+
+class _AnyRow(ProbeRow):
+    model_config = ConfigDict(extra="allow")
+
+
+class _UsersOwn(RowProbe[_AnyRow]):
+    """Stands in for a probe that was given as an object, whose code is not at hand."""
+
+    line = _AnyRow
+
+    def conclude(self, run: ProbeRun, lines: list[_AnyRow]) -> Findings:
+        return Findings({}, f"The run was killed, and only {run.kind} itself can conclude it.")
+
+
+class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
+    def __init__(self, folder: PathLike) -> None:
+        kind = read_kind(Path(folder).expanduser())
+        probe: Probe[Any] = PROBES[kind]() if kind in PROBES else _UsersOwn()
+        super().__init__(folder, Schema(kind, ProbeRun, probe.line, probe.summarize))
+
+    @cached_property
+    def summary(self) -> ProbeSummary:
+        """As it was saved, or drawn from the lines where a kill left none."""
+        saved = (self._files.path / SUMMARY).exists()
+        return self._files.read(SUMMARY, ProbeSummary) if saved else self._files.summary()
+
+    @property
+    def plot(self) -> Path | None:
+        """The picture that a finished probe saved."""
+        return self.folder / PLOT if (self._files.path / PLOT).exists() else None
+
+    def __rich__(self) -> Group:
+        return probe_summary(self.run, self.summary, self.rows(), self.folder, self.plot)
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a run. `result` holds the rows so far, which are a random sample."""
+    """Ctrl-C stopped a run. `result` holds the work so far; its rows are a random sample."""
 
-    def __init__(self, result: AttackResult) -> None:
-        super().__init__(f"The rows so far are in {result.folder}. The same call resumes.")
+    def __init__(self, result: Result[Any, Any, Any]) -> None:
+        super().__init__(f"The work so far is in {result.folder}. The same call resumes.")
         self.result = result
 
 
-def load(folder: PathLike | AttackResult) -> AttackResult:
-    """Open a run folder. No model is loaded."""
+def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
+    """Open a run folder, as an `AttackResult`, a `TrainResult` or a `ProbeResult`. No model is
+    loaded."""
+    if isinstance(folder, Result):
+        return folder
+    kinds = {ATTACK.kind: AttackResult, TRAIN.kind: TrainResult}
+    return kinds.get(read_kind(Path(folder).expanduser()), ProbeResult)(folder)
+
+
+def load_attack(folder: PathLike | AttackResult) -> AttackResult:
     return folder if isinstance(folder, AttackResult) else AttackResult(folder)
+
+
+def _pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise InputError("to_pandas needs pandas: pip install pandas") from None
+    return pandas

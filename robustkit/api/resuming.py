@@ -1,35 +1,23 @@
 """Going on with the run that a folder already holds."""
 
-import re
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from robustkit.api.planning import Plan
-from robustkit.core.errors import InputError
-from robustkit.core.hashing import fingerprint
 from robustkit.models.base import softmax
 from robustkit.models.noise import VERDICT_DRAWS, pooled
-from robustkit.runs.folder import RunFolder
-from robustkit.runs.records import AttackRow, AttackRun, Outcome
-from robustkit.runs.resume import differences, identity
+from robustkit.runs.records import AttackRow, Outcome
+from robustkit.runs.resume import adopt, differences
+from robustkit.runs.summary import AttackFolder
 
 _RESCORED_ROWS = 16
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 _SAME_DRAWS = 0.5  # by which a random model may now favour another class: five standard errors
 
 
-def default_folder(run: AttackRun) -> Path:
-    """A name that the same command arrives at again, and no other does."""
-    data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
-    parts = ("+".join(run.settings.attack), Path(run.model.name).name, data)
-    slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
-    return Path("runs") / "_".join([*slugs, fingerprint(identity(run))[:6]])
-
-
-def take_over(folder: RunFolder, plan: Plan) -> dict[int, Outcome]:
+def take_over(folder: AttackFolder, plan: Plan) -> dict[int, Outcome]:
     """Check that the folder holds this very run, adopt its history, and give the rows done."""
     saved = folder.header()
     changes = differences(saved, plan.run)
@@ -39,12 +27,7 @@ def take_over(folder: RunFolder, plan: Plan) -> dict[int, Outcome]:
     unreadable_weights = plan.run.fingerprints.model is None
     if not changes and unreadable_weights and not _scores_as_before(plan, folder.rows()):
         changes = ["the model scores the saved rows differently now"]
-    if changes:
-        raise InputError(
-            f"{folder.path} holds another run: {'; '.join(changes)}. Choose another --out, or add "
-            "--fresh to discard that run."
-        )
-    plan.run.started, plan.run.seconds = saved.started, saved.seconds
+    adopt(folder.path, saved, plan.run, changes)
     plan.run.arithmetic = saved.arithmetic
     return {row.index: row.outcome for row in folder.rows() if row.outcome is not Outcome.ERROR}
 

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.api.planning import batch_size, model_source, open_model
-from robustkit.api.results import AttackResult, load
+from robustkit.api.inputs import batch_size, model_source, open_model
+from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.data.labels import match_label
@@ -33,7 +33,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     With another `model`, measure transfer instead: of the successes whose original that model gets
     right, the share that fool it too. `options` are the model's, such as `labels` and `device`.
     """
-    result = load(run)
+    result = load_attack(run)
     saved = result.run
     victim, settings = _open(saved, model, opt.gather(None, options))
     weights = victim.fingerprint()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from robustkit.cli import attack, catalog, demo, export, judge, verify
+from robustkit.cli import attack, catalog, demo, explain, export, judge, probe, train, verify
 from robustkit.cli.output import guarded
 from robustkit.core.version import __version__
 
@@ -14,6 +14,9 @@ app.command("attack")(guarded(attack.command))
 app.command("verify")(guarded(verify.command))
 app.command("export")(guarded(export.command))
 app.command("judge")(guarded(judge.command))
+app.command("explain")(guarded(explain.command))
+app.command("probe")(guarded(probe.command))
+app.command("train")(guarded(train.command))
 app.command("list")(guarded(catalog.command))
 
 
@@ -29,7 +32,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Find out how easily a text classifier is fooled."""
+    """Find out how easily a text classifier is fooled, and whether its attention explains it."""
 
 
 def main() -> None:

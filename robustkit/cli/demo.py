@@ -1,9 +1,8 @@
 """`robustkit demo`."""
 
 import robustkit
-from robustkit.cli.attack import reply
 from robustkit.cli.options import AsJson, Fresh, Out
-from robustkit.cli.output import Reply
+from robustkit.cli.output import Reply, reply
 
 
 def command(out: Out = None, fresh: Fresh = False, as_json: AsJson = False) -> Reply:

@@ -18,6 +18,21 @@ def _option(panel: str, flag: str, metavar: str | None, about: str) -> Any:
 
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
+]
+RowsOrRun = Annotated[
+    str | None,
+    typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines; or an attack's run."),
+]
+Train = Annotated[
+    str | None,
+    _option("Training", "--train", "FILE", "Labelled rows. Default: those that trained MODEL."),
+]
+Dev = Annotated[
+    str | None,
+    _option("Training", "--dev", "FILE", "Chooses the best epoch. Default: a tenth is held out."),
+]
 Text = Annotated[
     list[str] | None,
     _option("Data", "--text", "TEXT", "One text in place of DATA; twice for a pair."),

@@ -25,6 +25,20 @@ class Reply(NamedTuple):
     exit_code: int = 0
 
 
+def reply(run: Callable[[], Any], as_json: bool) -> Reply:
+    """A run's summary, even after Ctrl-C."""
+    from robustkit.api.results import Interrupted
+
+    try:
+        result = run()
+        broke = any(line.broke for line in result.rows())
+        missed = not getattr(result.summary, "passed", True)
+        exit_code = RobustkitError.exit_code if broke else int(missed)
+    except Interrupted as stop:
+        result, exit_code = stop.result, INTERRUPTED
+    return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)
+
+
 def guarded(command: Callable[..., Reply]) -> Callable[..., None]:
     """Print a command's reply, or its failure as one message. `ROBUSTKIT_DEBUG=1` shows where."""
 

@@ -16,9 +16,13 @@ from robustkit.core.files import drafting
 Arrays = dict[str, NDArray[Any]]
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("ROBUSTKIT_CACHE") or user_cache_path("robustkit"))
+
+
 def cached(name: str, build: Callable[[], Arrays]) -> Arrays:
     """The arrays saved as `name`, which are built first if they are missing or damaged."""
-    path = Path(os.environ.get("ROBUSTKIT_CACHE") or user_cache_path("robustkit")) / f"{name}.npz"
+    path = cache_folder() / f"{name}.npz"
     if path.exists():
         try:
             with path.open("rb") as file, np.load(file) as saved:

@@ -1,5 +1,6 @@
 """Matching labels as users write them to a model's classes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
@@ -7,6 +8,7 @@ from robustkit.data.dataset import Dataset
 from robustkit.data.tables import fold
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label
+_FEW = 20  # classes; more, with under two rows each, are texts, scores or ids
 
 
 def _whole(label: str) -> int | None:
@@ -51,6 +53,23 @@ def match_labels(data: Dataset, classes: Sequence[str]) -> dict[str, int | None]
             "outputs in order with --labels A,B."
         )
     return matched
+
+
+def find_classes(data: Dataset) -> list[str]:
+    """The classes that the data's labels spell, in order: by number, or else by name."""
+    written = Counter(r.label for r in data.rows if r.label and _whole(r.label) != _UNLABELLED)
+    numbers = [number for label in written if (number := _whole(label)) is not None]
+    if len(numbers) == len(written):
+        classes = [str(number) for number in sorted(set(numbers))]
+    else:
+        commonest = {fold(label): label for label, _ in reversed(written.most_common())}
+        classes = [commonest[name] for name in sorted(commonest)]
+    if len(classes) > max(written.total() / 2, _FEW):
+        raise InputError(
+            f"Column {data.label_column!r} of {data.table.name} has {len(classes):,} different "
+            f"labels in {written.total():,} rows. Name the column of classes with --label-column."
+        )
+    return classes
 
 
 def describe_classes(classes: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Word vectors and their nearest neighbours."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -52,6 +52,15 @@ def read_vectors(path: Path) -> Vectors:
     if not rows:
         raise InputError(f"{path} holds no vectors. Each line must be a word and its numbers.")
     return Vectors(list(rows), np.stack(list(rows.values())), path.name)
+
+
+def look_up(path: Path, words: Container[str]) -> dict[str, Matrix]:
+    """The vectors of some lower-case words, at their own length."""
+    found: dict[str, Matrix] = {}
+    for word, vector in _entries(path):
+        if word.lower() in words:
+            found.setdefault(word.lower(), vector)
+    return found
 
 
 def _entries(path: Path) -> Iterator[tuple[str, Matrix]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
+Pooling = Literal["first", "last", "mean"]
 
 
 class Ability(StrEnum):
@@ -39,6 +40,28 @@ class PieceValues(NamedTuple):
     values: Tensor
 
 
+class Focus(NamedTuple):
+    """The last layer's attention from the positions that the head reads, for a padded batch."""
+
+    spans: list[list[Span | None]]
+    weights: Tensor
+    """[text, head, reader, piece]. Zero for padding, on either side."""
+    logits: Callable[[Tensor], Tensor]
+    """Other weights [text, draw, head, reader, piece] to [text, draw, class], with gradients."""
+
+
+class Embedded(NamedTuple):
+    """A padded batch at the word embeddings."""
+
+    spans: list[list[Span | None]]
+    vectors: Tensor
+    """[text, piece, width]."""
+    blank: Tensor
+    """The same, with `Model.blank` in place of every piece but the special tokens."""
+    logits: Callable[[Tensor], Tensor]
+    """Other vectors [draw, text, piece, width] to [draw, text, class], with gradients."""
+
+
 Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[PieceValues]]
 
 
@@ -55,6 +78,8 @@ class Scorer:
     """Whether it is in full precision, so that a proof may rest on it."""
     gradients: Gradients | None = None
     """A quicker `Model.gradients`, which needs no padding."""
+    from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
+    """A quicker `Embedded.logits` in full precision, given the padded batch."""
 
 
 class Model:
@@ -70,6 +95,10 @@ class Model:
     shortfall: str = ""
     """Why abilities are missing and how to get them, for the message of `require`."""
     unknown_token: str = "[UNK]"
+    blank: str = "zeros"
+    """What stands for an absent piece at the embeddings."""
+    additive: bool = False
+    """Whether one layer of attention pools the states, as in Jain & Wallace's models."""
     device: str = "cpu"
     arithmetic: str = "the model's own"
 
@@ -111,6 +140,10 @@ class Model:
         """
         raise self._refusal({Ability.GRADIENTS}, "Taking gradients")
 
+    def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
+        """Its `logits` run on the `scorer`'s arithmetic, if that can start from embeddings."""
+        raise self._refusal({Ability.GRADIENTS}, "Reading embeddings")
+
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
         """[word, width]: the mean embedding of each word's pieces, as it stands inside a text."""
         raise self._refusal({Ability.GRADIENTS}, "Reading word embeddings")
@@ -126,6 +159,17 @@ class Model:
     def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
         """[layer, head, attending piece, attended piece]. Each row sums to 1."""
         raise self._refusal({Ability.ATTENTION}, "Reading attention")
+
+    def pooling(self) -> Pooling:
+        """Which positions of the last layer the head reads."""
+        raise self._refusal({Ability.ATTENTION}, "Reading attention")
+
+    def focus(self, texts: Sequence[Fields]) -> Focus:
+        raise self._refusal({Ability.ATTENTION}, "Imposing attention")
+
+    def holding_attention(self) -> AbstractContextManager[None]:
+        """For an `additive` model, a block in which no gradient passes through attention."""
+        raise InputError(f"{self.name} has no single layer of attention to hold fixed.")
 
     def training(self) -> AbstractContextManager[nn.Module]:
         """The network, with dropout on until the block ends."""

@@ -11,6 +11,8 @@ import transformers
 from huggingface_hub.utils.tqdm import enable_progress_bars
 
 from robustkit.core.errors import InputError, describe, listing
+from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.additive.network import AdditiveForSequenceClassification
 from robustkit.models.networks import find_device
 from robustkit.models.transformer import TransformerModel
 
@@ -36,13 +38,18 @@ def load_classifier(
             f"Its classification head would be random: the checkpoint has no {listing(missing, 4)}."
             " Give a checkpoint that was fine-tuned for sequence classification."
         )
-    return TransformerModel(
+    return adapt(
         network.to(place), tokenizer, name, labels=labels, max_length=max_length, headless=headless
     )
 
 
+def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> TransformerModel:
+    additive = isinstance(network, AdditiveForSequenceClassification)
+    return (AdditiveModel if additive else TransformerModel)(network, tokenizer, name, **options)
+
+
 def load_pretrained(
-    name: str, kind: Any, trust_remote_code: bool = False
+    name: str, kind: Any, trust_remote_code: bool = False, **config: Any
 ) -> tuple[Any, Any, list[str]]:
     """The network of an auto class, its tokenizer, and the weights that the checkpoint lacks."""
     path = Path(name).expanduser()
@@ -61,6 +68,7 @@ def load_pretrained(
                 dtype=torch.float32,
                 output_loading_info=True,
                 trust_remote_code=trust_remote_code,
+                **config,
             )
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 source, trust_remote_code=trust_remote_code

@@ -117,8 +117,8 @@ def _adapt_network(
     max_length: int | None,
     device: str | None,
 ) -> Model:
+    from robustkit.models.checkpoints import adapt
     from robustkit.models.networks import find_device
-    from robustkit.models.transformer import TransformerModel
 
     if device is not None and (place := find_device(device)) != network.device:
         network = copy.deepcopy(network).to(place)  # the caller's own stays where it is
@@ -126,9 +126,7 @@ def _adapt_network(
     if not any("ForSequenceClassification" in kind.__name__ for kind in type(network).__mro__):
         headless = "Load it with AutoModelForSequenceClassification, or wrap it in a function."
     name = name or f"<{type(network).__name__}>"
-    return TransformerModel(
-        network, tokenizer, name, labels=labels, max_length=max_length, headless=headless
-    )
+    return adapt(network, tokenizer, name, labels=labels, max_length=max_length, headless=headless)
 
 
 def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model:

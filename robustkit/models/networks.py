@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from robustkit.core.errors import InputError, describe
+from robustkit.core.hashing import fingerprint
 
 
 @contextmanager
@@ -22,9 +24,41 @@ def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
             module.training = not training
 
 
+@contextmanager
+def eager(network: Any) -> Iterator[None]:
+    """The fused attention kernels never form the weights."""
+    before = network.config._attn_implementation
+    network.config._attn_implementation = "eager"
+    try:
+        yield
+    finally:
+        network.config._attn_implementation = before
+
+
+@contextmanager
+def reading(network: nn.Module, table: nn.Module, vectors: Tensor) -> Iterator[None]:
+    """For one pass without dropout, the network takes `vectors` for what `table` looks up."""
+    unread = [vectors]
+
+    def exchange(module: nn.Module, ids: object, own: Tensor) -> Tensor:
+        # Some networks add to their embeddings in place, and some look others up later.
+        return unread.pop().clone() if unread else own
+
+    with mode(network), torch.enable_grad(), table.register_forward_hook(exchange):
+        yield
+
+
+@contextmanager
+def seeded_torch(*parts: object) -> Iterator[None]:
+    """torch's generators follow from `parts` for a block, and are then as they were."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(int(fingerprint(*parts), 16))
+        yield
+
+
 def two_or_more(logits: Tensor) -> Tensor:
     """A head with one logit scores class 1 against a class 0 that stays at zero."""
-    return torch.cat([torch.zeros_like(logits), logits], dim=1) if logits.shape[1] == 1 else logits
+    return nn.functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
 
 
 def find_device(name: str | None) -> torch.device:

@@ -43,23 +43,8 @@ class Tokenizer:
         spaced = [word if is_chinese(word) else f" {word}" for word in words]
         return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
 
-    def spans(self, batch: Any) -> list[list[Span | None]]:
-        """Where each piece of each text lies. Special tokens are None; padding is left out."""
-        if not batch.is_fast:
-            raise InputError(
-                "This needs a tokenizer that reports offsets. Save the checkpoint with a "
-                "tokenizer.json."
-            )
-        return [
-            [
-                None if field is None else (field, *offsets)
-                for field, offsets, real in zip(
-                    pieces.sequence_ids, pieces.offsets, pieces.attention_mask, strict=True
-                )
-                if real
-            ]
-            for pieces in batch.encodings
-        ]
+    def token_spans(self, texts: Sequence[Fields]) -> list[list[Span | None]]:
+        return piece_spans(self(texts))
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         """How many code points of each field survive truncation."""
@@ -68,7 +53,7 @@ class Tokenizer:
         cut = len(batch["input_ids"][0]) == self.max_length
         if not (cut and batch.is_fast and self.raw.truncation_side == "right"):
             return whole
-        ends = {span[0]: span[2] for span in self.spans(batch)[0] if span}
+        ends = {span[0]: span[2] for span in piece_spans(batch)[0] if span}
         return tuple(ends.get(field, 0) for field in range(len(text)))
 
     def fingerprint(self) -> str:
@@ -78,6 +63,25 @@ class Tokenizer:
         else:
             state = [self.raw.get_vocab()]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+
+def piece_spans(batch: Any) -> list[list[Span | None]]:
+    """Where each piece of each text lies. Special tokens are None; padding is left out."""
+    if not batch.is_fast:
+        raise InputError(
+            "This needs a tokenizer that reports offsets. Save the checkpoint with a "
+            "tokenizer.json."
+        )
+    return [
+        [
+            None if field is None else (field, *offsets)
+            for field, offsets, real in zip(
+                pieces.sequence_ids, pieces.offsets, pieces.attention_mask, strict=True
+            )
+            if real
+        ]
+        for pieces in batch.encodings
+    ]
 
 
 def similar_lengths(

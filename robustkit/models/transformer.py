@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,22 @@ from robustkit.models import fast
 from robustkit.models.base import (
     Ability,
     Array,
+    Embedded,
+    Focus,
     Model,
     PieceValues,
+    Pooling,
     Precision,
     Scorer,
     name_classes,
 )
-from robustkit.models.networks import mode, two_or_more
-from robustkit.models.tokens import Tokenizer, similar_lengths
+from robustkit.models.networks import eager, mode, reading, two_or_more
+from robustkit.models.steering import LastLayer, Unsteerable
+from robustkit.models.tokens import Tokenizer, piece_spans, similar_lengths
 from robustkit.text import Fields
 
 _CLOSE_CALL = 1e-4
+_SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
 _WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRAINING})
 
 
@@ -49,6 +55,8 @@ class TransformerModel(Model):
         self.device = str(network.device)
         self.arithmetic = str(network.dtype).removeprefix("torch.")
         self.unknown_token = tokenizer.unk_token or self.unknown_token
+        self.blank = tokenizer.pad_token or self.blank
+        self._pooling: Pooling | None = None
         self.shortfall = headless or _not_single_label(network.config) or ""
         self.abilities = _WITHOUT_HEAD if self.shortfall else frozenset(Ability)
         if not self.shortfall:
@@ -61,7 +69,7 @@ class TransformerModel(Model):
         self.require({Ability.SCORES}, "Classifying")
         rows: dict[int, Array] = {}
         for group in self._groups(texts):
-            batch = self.tokenizer.padded([texts[row] for row in group], self.device)
+            batch = self.inputs([texts[row] for row in group])
             with mode(self.network), torch.no_grad():
                 rows.update(zip(group, self._outputs(batch).cpu().double().numpy(), strict=True))
         scores = np.stack([rows[row] for row in range(len(texts))])
@@ -78,31 +86,33 @@ class TransformerModel(Model):
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
     ) -> list[PieceValues]:
         self.require({Ability.GRADIENTS}, "Taking gradients")
-        batch = self.tokenizer.padded(texts, self.device)
-        looked_up: list[Tensor] = []
-
-        def tap(module: nn.Module, ids: object, embeddings: Tensor) -> Tensor:
-            looked_up.append(embeddings.detach().requires_grad_())
-            return looked_up[-1].clone()  # some networks add to their embeddings in place
-
-        table = self.network.get_input_embeddings()
-        with mode(self.network), torch.enable_grad(), table.register_forward_hook(tap):
-            value = objective(self._outputs(batch)).sum()
-            (gradient,) = torch.autograd.grad(value, looked_up[0])
+        batch = self.inputs(texts)
+        vectors = self._look_up(batch["input_ids"]).requires_grad_()
+        with self._reading(vectors):
+            (gradient,) = torch.autograd.grad(objective(self._outputs(batch)).sum(), vectors)
         return self._per_text(batch, lambda row, n: gradient[row, :n])
+
+    def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
+        self.require({Ability.GRADIENTS}, "Reading embeddings")
+        batch = self.inputs(texts)
+        spans, vectors = piece_spans(batch), self._look_up(batch["input_ids"])
+        blank = vectors.clone()
+        for row, each in enumerate(spans):
+            blank[row, [i for i, span in enumerate(each) if span]] = self._blank_vector()
+        quick = scorer.from_embeddings if scorer else None
+        return Embedded(spans, vectors, blank, partial(quick or self._from_embeddings, batch))
 
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
         pieces = self.tokenizer.pieces(words)
         ids = torch.tensor([i for each in pieces for i in each], dtype=torch.long)
-        with torch.no_grad():
-            rows = self.network.get_input_embeddings()(ids.to(self.device)).float().cpu()
+        rows = self._look_up(ids).float().cpu()
         counts = torch.tensor([len(each) for each in pieces])
         return torch.segment_reduce(rows, "mean", lengths=counts, initial=0).numpy()
 
     def head(self) -> Array:
         self.require({Ability.GRADIENTS}, "Reading the head")
         layers = [module for module in self.network.modules() if isinstance(module, nn.Linear)]
-        if not layers or layers[-1].out_features != self.network.config.num_labels:
+        if not layers or max(layers[-1].out_features, 2) != len(self.classes):
             raise InputError(f"{self.name} does not end in a linear layer over its classes.")
         return np.asarray(two_or_more(layers[-1].weight.detach().T).T.cpu().double().numpy())
 
@@ -111,14 +121,35 @@ class TransformerModel(Model):
         return self._per_text(batch, lambda row, n: layers[row, :, :n])
 
     def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
-        # The fused attention kernels never form the weights.
-        before = self.network.config._attn_implementation
-        self.network.config._attn_implementation = "eager"
-        try:
+        with eager(self.network):
             batch, layers = self._inspect(texts, "attentions")
-        finally:
-            self.network.config._attn_implementation = before
         return self._per_text(batch, lambda row, n: layers[row, :, :, :n, :n])
+
+    def pooling(self) -> Pooling:
+        """Found from where the logits have a gradient, as no config says it for all."""
+        if self._pooling is None:
+            batch = self.inputs([("a b c",)])
+            with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
+                output = self.network(**batch, output_hidden_states=True)
+                if not output.get("hidden_states"):
+                    raise InputError(f"Cannot tell which positions the head of {self.name} reads.")
+                (slope,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
+            read = slope[0].any(dim=1)
+            self._pooling = "mean" if read.sum() > 1 else "last" if read[-1] else "first"
+        return self._pooling
+
+    def focus(self, texts: Sequence[Fields]) -> Focus:
+        self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
+        batch = self.inputs(texts)
+        try:
+            last = LastLayer(self.network, batch, self.pooling())
+            with torch.no_grad():
+                again = last.logits(last.weights[:, None])[:, 0]
+            if not torch.allclose(again, last.original, rtol=_SAME_PASS, atol=_SAME_PASS):
+                raise Unsteerable("its own weights, imposed, change its output")
+        except Unsteerable as reason:
+            raise InputError(f"Cannot impose attention on {self.name}: {reason}.") from None
+        return Focus(piece_spans(batch), last.weights, last.logits)
 
     @contextmanager
     def training(self) -> Iterator[nn.Module]:
@@ -141,6 +172,27 @@ class TransformerModel(Model):
         own = Scorer(self.arithmetic, self.logits)
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
 
+    def inputs(self, texts: Sequence[Fields]) -> Any:
+        """The network's arguments for a batch."""
+        return self.tokenizer.padded(texts, self.device)
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        with torch.no_grad():
+            vectors: Tensor = self.network.get_input_embeddings()(ids.to(self.device))
+        return vectors
+
+    def _blank_vector(self) -> Tensor | float:
+        index = self.tokenizer.raw.pad_token_id
+        return 0.0 if index is None else self._look_up(torch.tensor(index))
+
+    def _from_embeddings(self, batch: Any, vectors: Tensor) -> Tensor:
+        repeated = {name: torch.cat([x] * len(vectors)) for name, x in batch.items()}
+        with self._reading(vectors.flatten(0, 1)):
+            return self._outputs(repeated).view(*vectors.shape[:2], -1)
+
+    def _reading(self, vectors: Tensor) -> AbstractContextManager[None]:
+        return reading(self.network, self.network.get_input_embeddings(), vectors)
+
     def _outputs(self, batch: Any) -> Tensor:
         return two_or_more(self.network(**batch).logits)
 
@@ -156,7 +208,7 @@ class TransformerModel(Model):
 
     def _inspect(self, texts: Sequence[Fields], what: str) -> tuple[Any, Tensor]:
         """The batch, and one of the network's outputs as [text, layer, ...]."""
-        batch = self.tokenizer.padded(texts, self.device)
+        batch = self.inputs(texts)
         with mode(self.network), torch.no_grad():
             output = self.network(**batch, **{f"output_{what}": True})
         layers = output.get(what) or output.get(f"encoder_{what}")
@@ -165,7 +217,7 @@ class TransformerModel(Model):
         return batch, torch.stack(layers, dim=1)
 
     def _per_text(self, batch: Any, values: Callable[[int, int], Tensor]) -> list[PieceValues]:
-        spans = self.tokenizer.spans(batch)
+        spans = piece_spans(batch)
         return [PieceValues(s, values(row, len(s)).cpu()) for row, s in enumerate(spans)]
 
 

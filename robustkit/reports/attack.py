@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from robustkit.reports.layout import indented, rows_of, stacked, unfinished
 from robustkit.reports.terminal import count, plain
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Gate, Outcome
 from robustkit.runs.stats import Fraction
@@ -31,10 +31,7 @@ def attack_summary(
         _footer(run, summary, folder),
         [_gate(gate) for gate in summary.gates],
     ]
-    lines: list[RenderableType] = []
-    for block in filter(None, blocks):
-        lines += [Text(), *block] if lines else block
-    return Group(*lines)
+    return stacked(blocks)
 
 
 def _pick(rows: Iterable[AttackRow]) -> tuple[list[AttackRow], dict[Outcome, AttackRow]]:
@@ -58,13 +55,9 @@ def _pick(rows: Iterable[AttackRow]) -> tuple[list[AttackRow], dict[Outcome, Att
 def _title(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
     goal = f", aiming at {run.settings.target}," if run.settings.target else ""
     title = plain(f"{' + '.join(run.settings.attack)}{goal} against {run.model.name}", "bold")
-    rows = count(run.data.rows, "row")
-    if summary.rows != run.data.rows:
-        rows = f"{summary.rows:,} of {rows}"
-    source = f" of {Path(run.data.name).name}" if run.data.source else ""
     cost = f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
     threat = [plain(f"Threat: {run.threat.described()}", "dim")] if run.threat else []
-    return [title, *threat, plain(f"{rows}{source}, {cost}", "dim")]
+    return [title, *threat, plain(f"{rows_of(run.data, summary.rows)}, {cost}", "dim")]
 
 
 def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
@@ -89,7 +82,7 @@ def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
     for name, figure in figures.items():
         if figure:
             table.add_row(plain(name), *cells(figure), style="bold" if name == headline else None)
-    return Padding(table, (0, 2), expand=False)
+    return indented(table)
 
 
 def cells(figure: Fraction) -> tuple[str, str, str]:
@@ -99,7 +92,7 @@ def cells(figure: Fraction) -> tuple[str, str, str]:
 
 def _outcomes(summary: AttackSummary) -> RenderableType:
     seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in summary.outcomes.items() if n]
-    return Padding(Text(f"Rows: {', '.join(seen) or 'none yet'}"), (0, 2), expand=False)
+    return indented(Text(f"Rows: {', '.join(seen) or 'none yet'}"))
 
 
 def _meaning(run: AttackRun, summary: AttackSummary) -> str:
@@ -161,7 +154,7 @@ def _example(row: AttackRow) -> RenderableType:
     flip = f"{row.prediction_before} → {row.prediction_after}"
     doubt = ", suspect" if row.outcome is Outcome.SUSPECT else ""
     head = plain(f"Row {row.index}, {flip}{doubt}: ", "cyan")
-    return Padding(Text.assemble(head, text), (0, 2), expand=False)
+    return indented(Text.assemble(head, text))
 
 
 def _marked(row: AttackRow, field: int) -> Text:
@@ -202,8 +195,7 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         named = "; ".join(f"{role}: {name}" for role, name in helpers.items())
         lines.append(plain(f"{named[0].upper()}{named[1:]}.", "dim"))
     if summary.status != "finished":
-        left = f"{summary.rows:,} of {count(run.data.sampled, 'row')} done"
-        lines.append(plain(f"Unfinished: {left}. The same command resumes.", "bold yellow"))
+        lines.append(unfinished(summary.rows, run.data.sampled, "row"))
     elif summary.outcomes[Outcome.ERROR]:
         lines.append(plain("The same command tries the rows in error again.", "yellow"))
     return [*lines, plain(f"Saved in {folder}")]

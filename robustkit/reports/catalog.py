@@ -34,4 +34,4 @@ def _table(kind: str, entries: list[Entry]) -> Table:
 
 
 def _shown(value: Any) -> str:
-    return ",".join(value) if isinstance(value, tuple) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

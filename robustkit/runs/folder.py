@@ -5,49 +5,67 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.files import PARTIAL, replacing
-from robustkit.runs.records import FORMAT, AttackRow, AttackRun, AttackSummary, Outcome, Status
-from robustkit.runs.summary import summarize
+from robustkit.runs.base import FORMAT, L, Line, R, Run, S, Schema, Status
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
 _OURS = {LOCK, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
 _SAVE_EVERY = 2.0  # seconds between updates of the time spent
 
+M = TypeVar("M", bound=BaseModel)
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+
+def read_kind(path: Path) -> str:
+    """What kind of run a folder holds."""
+    if not (path / HEADER).exists():
+        raise InputError(f"{path} is not a run folder: it has no {HEADER}.")
+    try:
+        saved = json.loads((path / HEADER).read_bytes())
+        if saved["format"] > FORMAT:
+            raise InputError(
+                f"{path} has format {saved['format']}, and this robustkit reads up to "
+                f"{FORMAT}. Upgrade robustkit."
+            )
+        return str(saved["kind"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path / HEADER, error) from None
+
+
+class RunFolder(Generic[R, L, S]):
+    def __init__(self, path: Path, schema: Schema[R, L, S]) -> None:
+        self.path, self.schema = path, schema
 
     @property
     def holds_run(self) -> bool:
         return (self.path / HEADER).exists()
 
-    def header(self) -> AttackRun:
-        if not self.holds_run:
-            raise InputError(f"{self.path} is not a run folder: it has no {HEADER}.")
-        try:
-            saved = json.loads((self.path / HEADER).read_bytes())
-            if saved["format"] > FORMAT:
-                raise InputError(
-                    f"{self.path} has format {saved['format']}, and this robustkit reads up to "
-                    f"{FORMAT}. Upgrade robustkit."
-                )
-            return AttackRun.model_validate(saved)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(HEADER, error) from None
+    def header(self) -> R:
+        if (kind := read_kind(self.path)) != self.schema.kind:
+            raise InputError(
+                f"{self.path} holds a run of {kind}, not of {self.schema.kind}. "
+                "Give another folder."
+            )
+        return self.read(HEADER, self.schema.run)
 
-    def rows(self) -> Iterator[AttackRow]:
+    def read(self, name: str, record: type[M]) -> M:
+        try:
+            return record.model_validate_json((self.path / name).read_bytes())
+        except (OSError, ValueError) as error:
+            raise _damaged(self.path / name, error) from None
+
+    def rows(self) -> Iterator[L]:
         """The saved rows, one at a time."""
         return (row for _, row in self._placed_rows())
 
-    def summary(self) -> AttackSummary:
+    def summary(self) -> S:
         """Drawn from the rows, so that a killed run has one too."""
-        return summarize(self.header(), self.rows())
+        return self.schema.summarize(self.header(), self.rows())
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -74,7 +92,7 @@ class RunFolder:
             lock.release()
 
     @contextmanager
-    def recording(self, run: AttackRun, fresh: bool) -> Iterator["Recorder"]:
+    def recording(self, run: R, fresh: bool) -> Iterator["Recorder"]:
         """Append rows. However the block ends, the folder gets its status and a summary."""
         (self.path / SUMMARY).unlink(missing_ok=True)
         if fresh:
@@ -92,14 +110,15 @@ class RunFolder:
             raise
         finally:
             run.status = status
-            self.write(SUMMARY, summarize(recorder.stamp(), self.rows()))
+            recorder.stamp()
+            self.write(SUMMARY, self.schema.summarize(run, self.rows()))
             self.write(HEADER, run)
 
     def write(self, name: str, record: BaseModel) -> None:
         with replacing(self.path / name) as file:
             file.write(record.model_dump_json(indent=2) + "\n")
 
-    def _placed_rows(self) -> Iterator[tuple[int, AttackRow]]:
+    def _placed_rows(self) -> Iterator[tuple[int, L]]:
         """Each row with its offset in the file. A last line that a kill cut short is no row."""
         if not (self.path / RESULTS).exists():
             return
@@ -107,10 +126,10 @@ class RunFolder:
         with (self.path / RESULTS).open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    yield offset, AttackRow.model_validate_json(line)
+                    yield offset, self.schema.line.model_validate_json(line)
                 except ValidationError as error:
                     if line.strip() and line.endswith(b"\n"):
-                        raise self._damaged(f"{RESULTS}, line {number},", error) from None
+                        raise _damaged(f"{self.path / RESULTS}, line {number},", error) from None
                 offset += len(line)
 
     def _tidy(self, retry_errors: bool) -> None:
@@ -118,7 +137,7 @@ class RunFolder:
         offsets = {
             row.index: offset
             for offset, row in self._placed_rows()
-            if not (retry_errors and row.outcome is Outcome.ERROR)
+            if not (retry_errors and row.broke)
         }
         with replacing(self.path / RESULTS) as new, (self.path / RESULTS).open("a+b") as old:
             for index in sorted(offsets):
@@ -132,23 +151,24 @@ class RunFolder:
                 "Choose a new or empty folder for --out."
             )
 
-    def _damaged(self, part: str, error: Exception) -> InputError:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else describe(error)
-        return InputError(
-            f"{self.path / part} is damaged, or not robustkit's ({cause}). Restore it, or run "
-            "again with another --out."
-        )
+
+def _damaged(part: object, error: Exception) -> InputError:
+    cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else describe(error)
+    return InputError(
+        f"{part} is damaged, or not robustkit's ({cause}). Restore it, or run again with "
+        "another --out."
+    )
 
 
 class Recorder:
     """Appends rows, and keeps the header's time current in case of a kill."""
 
-    def __init__(self, folder: RunFolder, run: AttackRun) -> None:
+    def __init__(self, folder: RunFolder[Any, Any, Any], run: Run) -> None:
         self._folder, self._run = folder, run
         self._saved = time.monotonic()
         self._zero = self._saved - run.seconds
 
-    def append(self, row: AttackRow) -> None:
+    def append(self, row: Line) -> None:
         with (self._folder.path / RESULTS).open("ab") as file:
             file.write(row.model_dump_json().encode() + b"\n")
         if time.monotonic() - self._saved > _SAVE_EVERY:
@@ -158,7 +178,7 @@ class Recorder:
         """Drop the rows so far."""
         (self._folder.path / RESULTS).unlink(missing_ok=True)
 
-    def stamp(self) -> AttackRun:
+    def stamp(self) -> Run:
         self._saved = time.monotonic()
         self._run.seconds = round(self._saved - self._zero, 3)
         return self._run

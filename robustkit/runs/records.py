@@ -1,23 +1,16 @@
-"""The schemas of a run folder's three files. `docs/run-format.md` describes each field."""
+"""The schemas of an attack's three files. `docs/run-format.md` describes each field."""
 
-from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import PlainSerializer
 
 from robustkit import text
+from robustkit.runs.base import Fingerprints, Line, Record, Run, Status
 from robustkit.runs.settings import AttackSettings
 from robustkit.runs.stats import Fraction
 
-FORMAT = 1
-
-Status = Literal["running", "interrupted", "failed", "finished"]
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
 
 
 class Outcome(StrEnum):
@@ -43,9 +36,7 @@ class Outcome(StrEnum):
         return self in (Outcome.FOOLED, Outcome.SUSPECT)
 
 
-class Fingerprints(Record):
-    model: str | None
-    data: str
+class AttackFingerprints(Fingerprints):
     edit_set: str
 
 
@@ -54,14 +45,6 @@ class Arithmetic(Record):
     verdicts: str
     device: str
     note: str | None = None
-
-
-class ModelInfo(Record):
-    name: str
-    source: str | None
-    """What loads the model from any directory; None for an object given in Python."""
-    classes: tuple[str, ...]
-    random: bool = False
 
 
 class ThreatInfo(Record):
@@ -91,38 +74,28 @@ class Comparison(Record):
     p: float
 
 
-class DataInfo(Record):
-    name: str
-    source: str | None
-    rows: int
-    sampled: int
-    columns: tuple[str, ...]
-    text_columns: tuple[str, ...]
-    label_column: str | None
-    labels: dict[str, str]
-    """How the data writes each class that it has."""
-
-
-class AttackRun(Record):
-    """`run.json`."""
-
-    format: int = FORMAT
+class AttackRun(Run):
     kind: Literal["attack"] = "attack"
-    status: Status = "running"
-    started: datetime
-    seconds: float = 0.0
-    model: ModelInfo
-    data: DataInfo
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
     threat: ThreatInfo | None = None
     judge: JudgeInfo | None = None
     resources: dict[str, str] = {}
-    versions: dict[str, str]
     arithmetic: Arithmetic | None = None
-    fingerprints: Fingerprints
+    fingerprints: AttackFingerprints
     comparison: Comparison | None = None
+
+    @property
+    def title(self) -> str:
+        return "+".join(self.settings.attack)
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {
+            "the language": self.language,
+            "the recipe": self.recipes,
+            "the judge": self.judge and self.judge.model_dump(),
+        }
 
 
 class Attempt(Record):
@@ -139,10 +112,7 @@ class Attempt(Record):
     stages: list[str] = []
 
 
-class AttackRow(Record):
-    """A line of `results.jsonl`."""
-
-    index: int
+class AttackRow(Line):
     hash: str
     label: str | None
     outcome: Outcome
@@ -162,6 +132,10 @@ class AttackRow(Record):
     judge_score: float | None = None
     queries: int = 0
     attempts: list[Attempt] = []
+
+    @property
+    def broke(self) -> bool:
+        return self.outcome is Outcome.ERROR
 
 
 class Flag(Record):

@@ -1,27 +1,24 @@
-"""Whether a run may go on in a folder that already holds one."""
+"""Which folder a run belongs in, and whether it may go on in one that already holds a run."""
 
-from robustkit.runs.records import AttackRun
-from robustkit.runs.settings import FREE_ON_RESUME
+import re
+from pathlib import Path
 
-
-def identity(run: AttackRun) -> dict[str, object]:
-    """All that decides a run's outcomes, by the name that a message gives it."""
-    settings = run.settings.model_dump(mode="json", exclude=set(FREE_ON_RESUME))
-    return {
-        **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
-        "the model": run.fingerprints.model or run.model.source or run.model.name,
-        "the model's classes": run.model.classes,
-        "the data": run.fingerprints.data,
-        "the language": run.language,
-        "the edit set": run.fingerprints.edit_set,
-        "the recipe": run.recipes,
-        "the judge": run.judge and run.judge.model_dump(),
-    }
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.runs.base import Run
 
 
-def differences(saved: AttackRun, wanted: AttackRun) -> list[str]:
+def folder_name(run: Run) -> str:
+    """A name that the same command arrives at again, and no other does."""
+    data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
+    parts = (run.title, Path(run.model.name).name, data)
+    slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
+    return "_".join([*slugs, fingerprint(run.identity())[:6]])
+
+
+def differences(saved: Run, wanted: Run) -> list[str]:
     """What differs, in words. A changed option explains the fingerprints that follow from it."""
-    before, now = identity(saved), identity(wanted)
+    before, now = saved.identity(), wanted.identity()
     changed = [name for name in now if before[name] != now[name]]
     options = [
         f"{name} was {_shown(before[name])}, now {_shown(now[name])}"
@@ -31,7 +28,17 @@ def differences(saved: AttackRun, wanted: AttackRun) -> list[str]:
     return options or [f"{name} changed" for name in changed]
 
 
+def adopt(folder: Path, saved: Run, wanted: Run, changes: list[str]) -> None:
+    """Give `wanted` the history of the run that the folder holds, unless there are `changes`."""
+    if changes:
+        raise InputError(
+            f"{folder} holds another run: {'; '.join(changes)}. Choose another --out, or add "
+            "--fresh to discard that run."
+        )
+    wanted.started, wanted.seconds = saved.started, saved.seconds
+
+
 def _shown(value: object) -> str:
     if value is None or value is False or value in ([], {}):
         return "not given"
-    return ",".join(value) if isinstance(value, list) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

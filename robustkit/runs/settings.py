@@ -29,6 +29,9 @@ def _share(value: Any) -> Any:
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
 """0.8, or 80%."""
 
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
 
 def option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
     return Field(default, title=metavar, description=description, **limits)
@@ -121,6 +124,31 @@ class JudgeSettings(Settings):
     language: str | None = option(None, "CODE", "Picks the NLI model. Default: by the script.")
     device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
     set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
+
+
+ARCHITECTURES = ("bilstm", "cnn", "average")
+"""What MODEL may be where something is trained."""
+
+_VECTORS = (
+    "Starts the embeddings of bilstm, cnn and average: a text file of word vectors, a "
+    "checkpoint, or random. Default: from MiniLM's word pieces."
+)
+
+
+class TrainSettings(RunSettings, ModelSettings, DataSettings):
+    group = "Training"
+
+    epochs: int | None = option(
+        None, "N", "Default: 3 for a transformer, 8 for bilstm, cnn and average.", ge=1
+    )
+    vectors: FilePath | None = option(None, "FILE", _VECTORS)
+
+
+class ProbeSettings(RunSettings, ModelSettings, DataSettings):
+    group = "Training"
+
+    epochs: int | None = option(None, "N", "For each model but the adversaries. Default: 8.", ge=1)
+    vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
 FREE_ON_RESUME = frozenset({"device", "batch_size", "trust_remote_code", "fail_under", "baseline"})

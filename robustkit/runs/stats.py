@@ -1,7 +1,8 @@
-"""Fractions that carry their denominator and their uncertainty."""
+"""Figures that carry their denominator and their uncertainty."""
 
 import math
-from statistics import NormalDist
+from collections.abc import Iterable
+from statistics import NormalDist, fmean, stdev
 
 from pydantic import BaseModel
 
@@ -34,3 +35,48 @@ def mcnemar(worse: int, better: int) -> float:
     from scipy.stats import binom
 
     return float(binom.sf(worse - 1, worse + better, 0.5))
+
+
+class Estimate(BaseModel, frozen=True, allow_inf_nan=False):
+    """A figure over `count` rows, with its 95% interval. One row gives no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
+    count: int
+    sd: float | None = None
+    """Among the rows, where the figure is their mean."""
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".3f"
+        interval = "" if self.low is None else f" ({self.low:{spec}} to {self.high:{spec}})"
+        return f"{self.value:{spec}}{interval}"
+
+    def above(self, level: float) -> bool:
+        """Whether the whole interval is."""
+        return self.low is not None and self.low > level
+
+    def below(self, level: float) -> bool:
+        return self.high is not None and self.high < level
+
+
+def mean(
+    values: Iterable[float | None], least: float = -math.inf, most: float = math.inf
+) -> Estimate | None:
+    """Of the values that are defined, with Student's interval cut to the possible range."""
+    from scipy.special import stdtrit
+
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return Estimate(value=known[0], low=None, high=None, count=1) if known else None
+    centre, sd, count = fmean(known), stdev(known), len(known)
+    half = float(stdtrit(count - 1, 0.975)) * sd / math.sqrt(count)
+    low, high = max(centre - half, least), min(centre + half, most)
+    return Estimate(value=centre, low=low, high=high, count=count, sd=sd)
+
+
+def share(cases: Iterable[bool | None]) -> Estimate | None:
+    """Of the cases that are defined, with Wilson's interval."""
+    known = [case for case in cases if case is not None]
+    rate = wilson(sum(known), len(known))
+    return rate and Estimate(value=rate.value, low=rate.low, high=rate.high, count=rate.total)

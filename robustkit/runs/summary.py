@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from robustkit.runs.base import Schema
 from robustkit.runs.flags import CHECKS
+from robustkit.runs.folder import RunFolder
 from robustkit.runs.gates import gates
 from robustkit.runs.records import (
     AttackFigures,
@@ -76,3 +78,7 @@ def _every_outcome(count: Count) -> dict[Outcome, int]:
 def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
     """Ties go by name, so that the order of the rows leaves no trace."""
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+
+ATTACK = Schema("attack", AttackRun, AttackRow, summarize)
+AttackFolder = RunFolder[AttackRun, AttackRow, AttackSummary]

@@ -1,6 +1,6 @@
 """Gradients at the word embeddings through the packed pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from robustkit.models.base import PieceValues
 from robustkit.models.fast.kernels import Arithmetic, Linear, finish
 from robustkit.models.fast.layouts import Layout
-from robustkit.models.fast.packed import PackedEncoder
-from robustkit.models.tokens import Tokenizer
+from robustkit.models.fast.packed import Group, PackedEncoder
+from robustkit.models.networks import reading
+from robustkit.models.tokens import Tokenizer, piece_spans
 from robustkit.text import Fields
 
 
@@ -60,5 +61,18 @@ class PackedGradients(PackedEncoder):
             order, logits = self._classify(batch)
             groups = torch.autograd.grad(objective(logits).sum(), looked_up)
         found = dict(zip(order, (each for group in groups for each in group), strict=True))
-        spans = self._tokenizer.spans(batch)
+        spans = piece_spans(batch)
         return [PieceValues(each, found[row].cpu()) for row, each in enumerate(spans)]
+
+    def from_embeddings(self, batch: Mapping[str, Tensor], vectors: Tensor) -> Tensor:
+        """As `Embedded.logits`."""
+        draws, texts = vectors.shape[:2]
+        names = ("input_ids", "token_type_ids") if self._typed else ("input_ids",)
+        inputs = {name: batch[name].repeat(draws, 1) for name in names if name in batch}
+        table = self._embeddings.get_submodule("word_embeddings")
+        with reading(self._embeddings, table, vectors.flatten(0, 1)):
+            by_text = self._embeddings(**inputs).view_as(vectors).unbind(1)
+            lengths = batch["attention_mask"].sum(dim=1).tolist()
+            x = torch.cat([x[:, :n].flatten(0, 1) for x, n in zip(by_text, lengths, strict=True)])
+            pooled = self._through(x, [Group(draws, n) for n in lengths])[: draws * texts]
+            return self._decide(pooled).view(texts, draws, -1).transpose(0, 1).to(vectors.device)

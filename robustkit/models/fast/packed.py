@@ -14,7 +14,7 @@ from robustkit.models.base import Array, PieceValues
 from robustkit.models.fast.kernels import Arithmetic, Linear
 from robustkit.models.fast.layouts import Block, Layout
 from robustkit.models.networks import mode, two_or_more
-from robustkit.models.tokens import Tokenizer
+from robustkit.models.tokens import Tokenizer, piece_spans
 from robustkit.text import Fields
 
 _CPU_TOKENS = 1024  # a pass of this size stays in cache; larger ones are no faster
@@ -97,7 +97,7 @@ class PackedEncoder:
     def states(self, texts: Sequence[Fields]) -> list[PieceValues]:
         """[piece, width] from the last layer."""
         batch = self._tokenizer(texts)
-        spans = self._tokenizer.spans(batch)
+        spans = piece_spans(batch)
         found: dict[int, Tensor] = {}
         for rows, x in self._run(batch):
             lengths = [len(spans[row]) for row in rows]
@@ -109,8 +109,10 @@ class PackedEncoder:
         passes = self._run(batch)
         order = [row for rows, _ in passes for row in rows]
         pooled = torch.cat([x[: len(rows)] for rows, x in passes])
-        logits = two_or_more(self._head(pooled.cpu().double()[:, None]))
-        return order, logits[np.argsort(order).tolist()]
+        return order, self._decide(pooled)[np.argsort(order).tolist()]
+
+    def _decide(self, pooled: Tensor) -> Tensor:
+        return two_or_more(self._head(pooled.cpu().double()[:, None]))
 
     def _run(self, batch: Any) -> list[tuple[list[int], Tensor]]:
         """Each pass's rows of the batch, and its output."""
@@ -141,7 +143,10 @@ class PackedEncoder:
             }
             embedded.append(self._embeddings(**tensors).flatten(0, 1))
             groups.append(Group(len(rows), length))
-        x = _fill(torch.cat(embedded).to(self._dtype))
+        return self._through(torch.cat(embedded), groups)
+
+    def _through(self, embedded: Tensor, groups: Sequence[Group]) -> Tensor:
+        x = _fill(embedded.to(self._dtype))
         for layer in self._layers:
             x = layer(x, groups)
         return x

@@ -45,12 +45,14 @@ def choose(
 
     def build(arithmetic: Arithmetic) -> Scorer:
         encoder = PackedEncoder(layout, tokenizer, arithmetic)
+        both_ways = cache(partial(PackedGradients, layout, tokenizer, _best_float(timed, True)))
         return Scorer(
             arithmetic.name,
             partial(_finite, encoder, own),
             slack=arithmetic.slack,
             exact=arithmetic.exact,
             gradients=_gradients(layout, tokenizer, _best_float(timed, arithmetic.exact)),
+            from_embeddings=lambda batch, vectors: both_ways().from_embeddings(batch, vectors),
         )
 
     timed = _timings(layout, network.device)

@@ -1,13 +1,10 @@
 """Progress on stderr: a bar on a terminal, and a line now and then in a log."""
 
 import time
-from collections.abc import Collection
 from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
-
-from robustkit.runs.records import AttackRow, Outcome
 
 _LOG_EVERY = 20.0  # seconds
 
@@ -19,15 +16,22 @@ def announce(message: str, shown: bool) -> None:
         console.print(message, style="dim")
 
 
+def tell(message: str, shown: bool) -> None:
+    """A line for a log too."""
+    Console(stderr=True, quiet=not shown).print(message, markup=False, highlight=False)
+
+
 class Progress:
-    def __init__(self, total: int, done: Collection[Outcome], shown: bool) -> None:
-        self._console = Console(stderr=True, quiet=not shown, highlight=False)
+    """Counts `unit`s, of which `done` were done by an earlier start."""
+
+    def __init__(self, total: int, done: int, unit: str, shown: bool) -> None:
+        self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
         self._live = self._console.is_terminal or self._console.is_jupyter
         self._bar = bars.Progress(
             bars.SpinnerColumn(),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
-            bars.TextColumn("rows, {task.fields[flipped]:,} flipped"),
+            bars.TextColumn("{task.description}", markup=False),
             bars.TimeElapsedColumn(),
             bars.TextColumn("left"),
             bars.TimeRemainingColumn(),
@@ -37,16 +41,13 @@ class Progress:
             speed_estimate_period=600,
             disable=not (shown and self._live),
         )
-        self._total, self._done = total, len(done)
-        self._flipped = sum(outcome.flipped for outcome in done)
-        self._task = self._bar.add_task(
-            "", total=total, completed=self._done, flipped=self._flipped
-        )
+        self._total, self._done, self._unit = total, done, unit
+        self._task = self._bar.add_task(unit, total=total, completed=done)
         self._logged = time.monotonic()
 
     def __enter__(self) -> Self:
         if self._done:
-            self._console.print(f"Resuming after {self._done:,} of {self._total:,} rows.")
+            self.say(f"Resuming after {self._done:,} of {self._total:,} {self._unit}.")
         self._bar.__enter__()
         return self
 
@@ -54,13 +55,18 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def add(self, row: AttackRow) -> None:
-        self._done += 1
-        self._flipped += row.outcome.flipped
-        self._bar.update(self._task, completed=self._done, flipped=self._flipped)
+    def advance(self, count: int = 1, note: str = "") -> None:
+        self._done += count
+        described = f"{self._unit}, {note}" if note else self._unit
+        self._bar.update(self._task, completed=self._done, description=described)
+        self.pulse()
 
     def pulse(self) -> None:
-        """Called as work goes on, whether or not a row has finished."""
+        """Called as work goes on, whether or not anything has finished."""
         if not self._live and time.monotonic() - self._logged > _LOG_EVERY:
-            self._logged = time.monotonic()
-            self._console.print(f"{self._done:,} of {self._total:,} rows")
+            self.say(f"{self._done:,} of {self._total:,} {self._unit}")
+
+    def say(self, line: str) -> None:
+        """A line that stays, above the bar."""
+        self._logged = time.monotonic()
+        self._console.print(line)

@@ -1,0 +1,157 @@
+"""Everything about a probe of a given model that is checked before anything is written."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from robustkit.api.inputs import (
+    batch_size,
+    data_info,
+    model_source,
+    open_model,
+    trial_texts,
+    versions,
+)
+from robustkit.api.results import AttackResult, load_attack
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.core.progress import Progress
+from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.data.labels import match_label, match_labels
+from robustkit.models import Ability, Model
+from robustkit.models.noise import is_random
+from robustkit.probes.base import RowProbe
+from robustkit.probes.cases import Subject
+from robustkit.probes.running import Task, measure_rows
+from robustkit.runs.base import DataInfo, Line, ModelInfo
+from robustkit.runs.probing import ProbeFingerprints, ProbeRow, ProbeRun
+from robustkit.runs.settings import ARCHITECTURES, ProbeSettings
+from robustkit.text import Text, Variant
+
+_RESCORED_ROWS = 16
+_SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
+
+
+@dataclass
+class Job:
+    run: ProbeRun
+    lines: Callable[[set[int]], Iterator[Line]]
+    """Those still to come, given the indices that are done."""
+    recheck: Callable[[Iterable[Any]], list[str]] = lambda saved: []
+    """What the saved lines show to have changed, where no fingerprint can."""
+
+
+def plan_rows(
+    probe: RowProbe[Any], source: Any, data: Any, settings: ProbeSettings, shown: bool
+) -> Job:
+    if isinstance(source, str) and source.lower() in ARCHITECTURES and not Path(source).exists():
+        raise InputError(
+            f"{probe.name} needs a trained model. Make one with: robustkit train {source} DATA "
+            "--out DIR."
+        )
+    attack = _attack_run(probe, data)
+    flips = list(attack.successes()) if attack else []
+    if attack and not flips:
+        raise InputError(f"{attack.folder} holds no flip, so there is nothing to compare.")
+    dataset = _flips(flips) if attack else _dataset(data, settings)
+    rows = dataset.sample(settings.limit, settings.sample_seed)
+    samples = trial_texts(dataset, rows)
+    model = open_model(source, settings)
+    model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
+    _require(probe, model)
+    if is_random(model, samples):
+        raise InputError(f"{model.name} answers at random, so its scores cannot be explained.")
+
+    def label(written: str | None) -> str | None:
+        index = match_label(written or "", model.classes)
+        return (written or None) if index is None else model.classes[index]
+
+    tasks = [Task(row.index, row.fields, label(row.label)) for row in rows]
+    if attack:
+        tasks = [
+            task._replace(
+                index=flips[task.index].index,
+                edited=Variant(Text(task.fields), tuple(flips[task.index].edits)),
+            )
+            for task in tasks
+        ]
+        info = _attack_info(attack, len(flips), len(tasks))
+    else:
+        info = data_info(
+            data, dataset, len(rows), match_labels(dataset, model.classes), model.classes
+        )
+    subject = Subject(model, samples, settings.seed, batch_size(settings, model))
+    run = ProbeRun(
+        kind=probe.name,
+        model=ModelInfo(name=model.name, source=model_source(source), classes=model.classes),
+        data=info,
+        settings=settings,
+        lines=len(tasks),
+        attack=info.source if attack else None,
+        notes=probe.notes(subject),
+        versions=versions(),
+        fingerprints=ProbeFingerprints(
+            model=model.fingerprint(),
+            data=fingerprint([(*task[:3], task.edited and task.edited.edits) for task in tasks]),
+        ),
+    )
+
+    def lines(done: set[int]) -> Iterator[ProbeRow]:
+        if left := [task for task in tasks if task.index not in done]:
+            with Progress(len(tasks), len(done), "rows", shown) as bar:
+                for line in measure_rows(probe, subject, left):
+                    yield line
+                    bar.advance()
+
+    return Job(run, lines, lambda saved: [] if run.fingerprints.model else _rescore(model, saved))
+
+
+def _dataset(data: Any, settings: ProbeSettings) -> Dataset:
+    return load_dataset(data, settings.text_column, settings.label_column)
+
+
+def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
+    is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
+    if not (is_folder or isinstance(data, AttackResult)):
+        return None
+    if not probe.follows_attacks:
+        raise InputError(
+            f"{probe.name} takes a file as DATA. Only explain and agreement take an attack's run "
+            "folder; `robustkit export` turns one into a file."
+        )
+    return load_attack(data)
+
+
+def _flips(flips: list[Any]) -> Dataset:
+    return load_dataset([(*row.original, row.label) for row in flips])
+
+
+def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
+    folder = attack.folder.resolve()
+    changes = {"name": str(folder), "source": str(folder), "rows": flips, "sampled": sampled}
+    return attack.run.data.model_copy(update=changes)
+
+
+def _require(probe: RowProbe[Any], model: Model) -> None:
+    try:
+        model.require(probe.needs, by=probe.name)
+    except InputError as error:
+        if probe.name in ("explain", "faithfulness") and Ability.SCORES in model.abilities:
+            hint = f"--set {probe.name}.methods=leave-one-out needs only scores."
+            raise InputError(f"{error} {hint}") from None
+        raise
+    if Ability.ATTENTION in probe.needs:
+        model.pooling()
+
+
+def _rescore(model: Model, saved: Iterable[ProbeRow]) -> list[str]:
+    rows = list(islice((row for row in saved if row.prediction), _RESCORED_ROWS))
+    now = model.probabilities([tuple(row.original) for row in rows]) if rows else []
+    same = all(
+        abs(scores[model.classes.index(row.prediction or "")] - row.probability) <= _SAME_SCORE
+        for row, scores in zip(rows, now, strict=True)
+    )
+    return [] if same else ["the model scores the saved rows differently now"]

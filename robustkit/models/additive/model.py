@@ -1,0 +1,71 @@
+"""The adapter, which differs from a transformer's in how attention is read and imposed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer
+from robustkit.models.networks import mode
+from robustkit.models.tokens import piece_spans
+from robustkit.models.transformer import TransformerModel
+from robustkit.text import Fields
+
+Supplied = Mapping[str, Mapping[Fields, Tensor]]
+"""A network's `guide` or `states`, for each text that it will read, token by token."""
+
+
+class AdditiveModel(TransformerModel):
+    additive = True
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: Any,
+        name: str,
+        supplied: Supplied | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(network, tokenizer, name, **options)
+        self.supplied = supplied or {}
+        self.abilities -= {Ability.HIDDEN_STATES}
+        config = network.config
+        if not supplied and (config.encoder == "frozen" or config.attention == "guided"):
+            self.abilities = frozenset()
+            self.shortfall = "A probe trained it on another model's states or attention."
+
+    def inputs(self, texts: Sequence[Fields]) -> Any:
+        batch = super().inputs(texts)
+        for name, values in self.supplied.items():
+            each = [values[text] for text in texts]
+            batch[name] = pad_sequence(each, batch_first=True).to(self.device)
+        return batch
+
+    def pooling(self) -> Pooling:
+        return "first"  # every row of its square of attention is the same
+
+    def focus(self, texts: Sequence[Fields]) -> Focus:
+        batch = self.inputs(texts)
+        with mode(self.network), torch.no_grad():
+            states, weights = self.network.attend(**batch)
+        return Focus(
+            piece_spans(batch),
+            weights[:, None, None],
+            lambda imposed: self.network.decide(imposed[:, :, 0, 0], states),
+        )
+
+    @contextmanager
+    def holding_attention(self) -> Iterator[None]:
+        self.network.hold_attention = True
+        try:
+            yield
+        finally:
+            self.network.hold_attention = False
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        return Scorer(self.arithmetic, self.logits)

@@ -1,0 +1,60 @@
+"""Distances between outputs, between attention distributions and between rankings.
+
+The first three take arrays or tensors, and reduce the last axis.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robustkit.models.base import Array
+
+MOST_JSD = math.log(2)
+
+_TINY = 1e-10
+_BITS = 18  # of float32's 24, so that rounding in the forward pass breaks no tie
+
+
+def tvd(p: Any, q: Any) -> Any:
+    return abs(p - q).sum(-1) / 2
+
+
+def kl(a: Any, b: Any) -> Any:
+    ratio = (a + _TINY) / (b + _TINY)
+    return (a * (np.log(ratio) if isinstance(ratio, np.ndarray) else ratio.log())).sum(-1)
+
+
+def jsd(a: Any, b: Any) -> Any:
+    middle = (a + b) / 2
+    return ((kl(a, middle) + kl(b, middle)) / 2).clip(0, MOST_JSD)
+
+
+class Correlation(NamedTuple):
+    tau: float | None
+    p: float | None
+
+
+def kendall(a: Array, b: Array) -> Correlation:
+    """Tau-b and its two-sided p. Undefined where either side ranks nothing."""
+    from scipy.stats import kendalltau
+
+    if is_constant(a) or is_constant(b):
+        return Correlation(None, None)
+    tau, p = kendalltau(_rounded(a), _rounded(b))
+    return Correlation(float(tau), float(p))
+
+
+def is_constant(scores: Array) -> bool:
+    """True of a single score too."""
+    return len(np.unique(_rounded(scores))) < 2
+
+
+def shares(scores: Array) -> Array:
+    """Sizes that sum to 1, or zeros."""
+    return np.asarray(abs(scores) / (abs(scores).sum() or 1))
+
+
+def _rounded(scores: Array) -> Array:
+    fraction, exponent = np.frexp(scores)
+    return np.asarray(np.ldexp(np.round(fraction * 2**_BITS), exponent - _BITS))

@@ -1,0 +1,79 @@
+"""Wiegreffe & Pinter (2019), test 3: do the weights help a model that sees no context?"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from robustkit.core.errors import InputError
+from robustkit.probes.base import Findings
+from robustkit.probes.trials import Plan, Study, Trial, f1_of, measured
+from robustkit.runs.probing import Figures, Intervals, ProbeRun
+from robustkit.runs.settings import Amount, Count, split_names
+
+if TYPE_CHECKING:
+    from robustkit.probes.lab import Lab, Pupil
+
+Extra = Literal["shuffled", "gradient"]
+_GUIDES = ("uniform", "trained", "base", "adversary")
+
+
+@dataclass(frozen=True)
+class GuidedMlp(Study):
+    """Trains a model without context under each of several guides' attention."""
+
+    strength: Amount = 2e-3
+    epochs: Count = 80
+    patience: Count = 10
+    also: Annotated[tuple[Extra, ...], BeforeValidator(split_names)] = ("shuffled",)
+
+    name = "guided-mlp"
+
+    def plan(self, lab: "Lab") -> Plan:
+        own = ["model"] if lab.frozen and lab.frozen.classes else []
+        if "gradient" in self.also and lab.frozen and not own:
+            raise InputError(
+                f"The gradient guide needs a classifier, and {lab.frozen.name} is none."
+            )
+        guides = (*_GUIDES, *own, *self.also)
+        return {guide: measured(lab, partial(self._guided, lab, guide)) for guide in guides}
+
+    def _guided(self, lab: "Lab", guide: str) -> "Pupil":
+        from robustkit.probes import guides
+        from robustkit.probes.imitation import adversary
+
+        name = f"the MLP with the {guide} guide"
+        match guide:
+            case "uniform" | "trained":
+                return lab.mlp(name, "learned" if guide == "trained" else guide)
+            case "base":
+                weights = guides.attention_of(lab, lab.base)
+            case "adversary":
+                rival = adversary(lab, self.strength, self.epochs, self.patience)
+                weights = guides.attention_of(lab, rival)
+            case "shuffled":
+                weights = guides.shuffled(lab)
+            case _:
+                weights = guides.explained(lab, "attention" if guide == "model" else guide)
+        return lab.mlp(name, weights)
+
+    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+        by_guide = {trial.name: trial for trial in lines}
+        uniform, base, rival = (by_guide[name] for name in ("uniform", "base", "adversary"))
+        figures: Figures = {
+            trial.name: {"f1": f1_of(run, trial)}
+            | ({} if trial is uniform else {"over_uniform": f1_of(run, trial, uniform)})
+            for trial in lines
+        }
+        gain, gap = f1_of(run, base, uniform), f1_of(run, base, rival)
+        figures["base less adversary"] = {"f1": gap}
+        helps = "better" if gain.above(0) else "worse" if gain.below(0) else "not clearly better"
+        keeps = "a worse" if gap.above(0) else "a better" if gap.below(0) else "not clearly a worse"
+        verdict = (
+            f"The base's attention guides {helps} than uniform weights, by {gain:+.3f} of F1, and "
+            f"the adversary's is {keeps} guide than the base's, by {gap:+.3f}. A good guide holds "
+            "something about the task, maybe the label itself; it need not be how the base decides."
+        )
+        scores = {trial.name: figures[trial.name]["f1"] for trial in lines}
+        return Findings(figures, verdict, plot=[Intervals("MLP by guide", "F1", scores, "uniform")])

@@ -1,0 +1,35 @@
+"""What the two probes that move a given model's attention report in common."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from robustkit.probes.base import by_prediction
+from robustkit.probes.cases import Subject
+from robustkit.runs.probing import ProbeRow
+
+
+class MovedRow(ProbeRow):
+    peak: float | None = None
+    """The largest weight on a word."""
+    outside: float | None = None
+
+
+Row = TypeVar("Row", bound=MovedRow)
+
+
+def against_peak(
+    rows: Iterable[Row], value: Callable[[Row], float | None]
+) -> dict[str, list[tuple[float, float]]]:
+    return {
+        name: [(row.peak or 0, found) for row in group if (found := value(row)) is not None]
+        for name, group in by_prediction(rows).items()
+    }
+
+
+def what_moves(subject: Subject) -> list[str]:
+    if subject.model.additive:
+        return []
+    return [
+        "Only the last layer's attention from the pooled position is replaced. Residual paths and "
+        "earlier layers go round it, so a small change is weak evidence."
+    ]

@@ -1,0 +1,108 @@
+"""Drawing a probe's panels. Series differ in line or marker as well as in colour."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from robustkit.core.files import drafting
+from robustkit.reports.terminal import plain
+from robustkit.runs.probing import Curve, Histogram, Intervals, Panel, Violins
+
+# Okabe & Ito's, which stay apart under colour blindness.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_LINES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
+_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
+
+
+def save_plot(panels: Sequence[Panel], path: Path) -> None:
+    columns, rows = min(len(panels), _ACROSS), -(-len(panels) // _ACROSS)
+    with mpl.rc_context(_STYLE), warnings.catch_warnings(), drafting(path) as draft:
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a class name in another script
+        figure = Figure((1 + 4.4 * columns, 4 * rows), dpi=130, layout="constrained")
+        for number, panel in enumerate(panels, 1):
+            axes = figure.add_subplot(rows, columns, number, title=_label(panel.title))
+            match panel:
+                case Histogram():
+                    _histogram(axes, panel)
+                case Violins():
+                    _violins(axes, panel)
+                case Intervals():
+                    _intervals(axes, panel)
+                case Curve():
+                    _curve(axes, panel)
+        figure.savefig(draft, format="png")
+
+
+def _label(name: str) -> str:
+    return plain(name[:50]).plain
+
+
+def _histogram(axes: Axes, panel: Histogram) -> None:
+    drawn = []
+    for values, colour, line in zip(panel.values.values(), cycle(_COLOURS), cycle(_LINES)):
+        counts, edges = np.histogram(np.clip(values, *panel.span), _BINS, panel.span)
+        heights = counts / max(len(values), 1)
+        axes.stairs(heights, edges, fill=True, color=colour, alpha=0.15)
+        drawn.append(axes.stairs(heights, edges, color=colour, linestyle=line, linewidth=1.5))
+    axes.legend(drawn, map(_label, panel.values), frameon=False)
+    axes.set(xlabel=panel.axis, ylabel="Share of the class's rows")
+
+
+def _violins(axes: Axes, panel: Violins) -> None:
+    height, keys = 0.9 / max(len(panel.rows), 1), []
+    styles = zip(panel.rows.values(), cycle(_COLOURS), cycle(_HATCHES))
+    for number, (rows, colour, hatch) in enumerate(styles):
+        keys.append(Patch(facecolor=colour, edgecolor="black", hatch=hatch, alpha=0.6))
+        for band in range(_PEAK_BINS):
+            values = [v for peak, v in rows if min(int(peak * _PEAK_BINS), _PEAK_BINS - 1) == band]
+            at = band - 0.45 + (number + 0.5) * height
+            if len(set(values)) > 2:
+                drawn = axes.violinplot(
+                    values, [at], orientation="horizontal", widths=height, showextrema=False
+                )
+                mpl.artist.setp(
+                    drawn["bodies"], facecolor=colour, edgecolor="black", hatch=hatch, alpha=0.6
+                )
+            if values:
+                axes.plot(np.median(values), at, "|", color="black", markersize=9)
+                place = axes.get_yaxis_transform()
+                axes.text(1.01, at, f"{len(values):,}", transform=place, va="center", size=8)
+    bands = [f"{b / _PEAK_BINS:.2f} to {(b + 1) / _PEAK_BINS:.2f}" for b in range(_PEAK_BINS)]
+    axes.set_yticks(range(_PEAK_BINS), bands)
+    axes.set(xlim=panel.span, ylim=(-0.6, _PEAK_BINS), ylabel="Largest attention weight")
+    axes.set_xlabel(f"{panel.axis}; rows at the right")
+    axes.legend(keys, map(_label, panel.rows), frameon=False, ncols=4, loc="upper center")
+
+
+def _intervals(axes: Axes, panel: Intervals) -> None:
+    for row, (name, found) in enumerate(panel.estimates.items()):
+        if found is not None:
+            axes.plot([found.low, found.high], [row, row], color=_COLOURS[0])
+            axes.plot(found.value, row, "o", color=_COLOURS[0])
+            above = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(f"{found.value:.3f}", (found.value, row), size=8, **above)
+            if name == panel.baseline:
+                axes.axvline(found.value, color="grey", linestyle=":", zorder=0)
+    axes.set_yticks(range(len(panel.estimates)), map(_label, panel.estimates))
+    axes.set(xlabel=f"{panel.axis}, with 95% intervals", ylim=(len(panel.estimates) - 0.5, -0.7))
+
+
+def _curve(axes: Axes, panel: Curve) -> None:
+    x, y = np.reshape(list(panel.line.values()), (-1, 2)).T
+    axes.plot(x, y, "o-", color=_COLOURS[0], label=panel.name)
+    for (name, point), lift in zip(panel.line.items(), cycle((7, -13))):
+        axes.annotate(name, point, (0, lift), textcoords="offset points", ha="center", size=8)
+    for (name, points), colour, marker in zip(
+        panel.markers.items(), _COLOURS[1:], "^sP", strict=False
+    ):
+        axes.scatter(*np.reshape(points, (-1, 2)).T, color=colour, marker=marker, label=name)
+    axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], xlim=(0, None), ylim=(0, None))
+    axes.legend(frameon=False, fontsize=8)

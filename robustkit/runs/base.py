@@ -1,0 +1,99 @@
+"""What the records of every kind of run share. `docs/run-format.md` describes each field."""
+
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from robustkit.runs.settings import FREE_ON_RESUME, Settings
+
+FORMAT = 1
+
+Status = Literal["running", "interrupted", "failed", "finished"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class ModelInfo(Record):
+    name: str
+    source: str | None
+    """What loads the model from any directory; None for an object given in Python."""
+    classes: tuple[str, ...]
+    random: bool = False
+
+
+class DataInfo(Record):
+    name: str
+    source: str | None
+    rows: int
+    sampled: int
+    columns: tuple[str, ...]
+    text_columns: tuple[str, ...]
+    label_column: str | None
+    labels: dict[str, str]
+    """How the data writes each class that it has."""
+
+
+class Fingerprints(Record):
+    model: str | None
+    data: str
+
+
+class Run(Record):
+    """`run.json`."""
+
+    free: ClassVar[frozenset[str]] = FREE_ON_RESUME
+
+    format: int = FORMAT
+    kind: str
+    status: Status = "running"
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    seconds: float = 0.0
+    model: ModelInfo
+    data: DataInfo
+    settings: Settings
+    versions: dict[str, str]
+    fingerprints: Fingerprints
+
+    @property
+    def title(self) -> str:
+        return self.kind
+
+    def identity(self) -> dict[str, object]:
+        """All that decides the run's results, by the name that a message gives it."""
+        settings = self.settings.model_dump(mode="json", exclude=set(self.free))
+        prints = self.fingerprints.model_dump(exclude={"model"})
+        return {
+            **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
+            "the model": self.fingerprints.model or self.model.source or self.model.name,
+            "the model's classes": self.model.classes,
+            **{f"the {name.replace('_', ' ')}": value for name, value in prints.items()},
+        }
+
+
+class Line(Record):
+    """A line of `results.jsonl`."""
+
+    index: int
+
+    @property
+    def broke(self) -> bool:
+        """Whether it ended in error, so that resuming tries it again."""
+        return False
+
+
+R = TypeVar("R", bound=Run)
+L = TypeVar("L", bound=Line)
+S = TypeVar("S", bound=Record)
+
+
+class Schema(NamedTuple, Generic[R, L, S]):
+    """One kind of run: the types of its files, and how its summary follows from its lines."""
+
+    kind: str
+    run: type[R]
+    line: type[L]
+    summarize: Callable[[R, Iterable[L]], S]

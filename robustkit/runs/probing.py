@@ -1,0 +1,138 @@
+"""The records of `explain` and of every probe. A probe adds its own fields to its lines."""
+
+from typing import Any, Literal, NamedTuple
+
+from robustkit.runs.base import Fingerprints, Line, Record, Run, Status
+from robustkit.runs.settings import ProbeSettings
+from robustkit.runs.stats import Estimate
+
+PLOT = "plot.png"
+
+Figures = dict[str, dict[str, Estimate | None]]
+"""A table: what was measured, then the measure. None where no row defines it."""
+
+
+class ProbeFingerprints(Fingerprints):
+    training: str | None = None
+    """The rows, vocabulary, vectors and schedule of a probe that trains."""
+
+
+class ProbeRun(Run):
+    """Its `kind` is the probe's name."""
+
+    settings: ProbeSettings
+    parameters: dict[str, Any] = {}
+    lines: int
+    """How many the finished run has."""
+    attack: str | None = None
+    """The run folder that was given as DATA."""
+    notes: list[str] = []
+    fingerprints: ProbeFingerprints
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {"the probe": (self.kind, self.parameters)}
+
+
+class ProbeRow(Line):
+    """A row of the data. Unless it was `measured`, what a probe adds is empty."""
+
+    outcome: Literal["measured", "skipped", "error"] = "measured"
+    reason: str | None = None
+    label: str | None = None
+    original: list[str]
+    prediction: str | None = None
+    probability: float | None = None
+    truncated: bool = False
+
+    @property
+    def broke(self) -> bool:
+        return self.outcome == "error"
+
+
+class WordSpan(Record):
+    field: int
+    start: int
+    end: int
+    text: str
+
+
+class Explanation(Record):
+    words: list[WordSpan] = []
+    scores: dict[str, list[float | None]] = {}
+    """By method, a number for each word; None for a word that the length limit cuts off."""
+    outside: dict[str, float] = {}
+    """The share of attention on special tokens and punctuation, which `scores` leave out."""
+    convergence_error: float | None = None
+    """Of integrated gradients: how far their sum is from the change that they should add up to."""
+    converged: bool | None = None
+
+
+class Edited(Explanation):
+    """The explanation of an attack's adversarial text."""
+
+    text: list[str]
+    prediction: str
+    probability: float
+
+
+class Shift(Record):
+    """How one method's explanation differs between an original and its adversarial text."""
+
+    tau: float | None
+    tvd: float | None
+    shuffled_tvd: float | None
+    edited_before: float | None
+    edited_after: float | None
+
+
+class ExplainRow(Explanation, ProbeRow):
+    adversarial: Edited | None = None
+    shift: dict[str, Shift] = {}
+
+
+class ProbeSummary(Record):
+    kind: str
+    status: Status
+    seconds: float
+    rows: int
+    counts: dict[str, int]
+    """Rows that were skipped, in error, truncated, undefined and the like."""
+    figures: Figures
+    by_class: dict[str, Figures]
+    verdict: str
+
+
+class Histogram(NamedTuple):
+    title: str
+    axis: str
+    span: tuple[float, float]
+    values: dict[str, list[float]]
+
+
+class Violins(NamedTuple):
+    """For each class, rows as (the largest attention weight, the value)."""
+
+    title: str
+    axis: str
+    span: tuple[float, float]
+    rows: dict[str, list[tuple[float, float]]]
+
+
+class Intervals(NamedTuple):
+    title: str
+    axis: str
+    estimates: dict[str, Estimate | None]
+    baseline: str | None = None
+
+
+class Curve(NamedTuple):
+    """A line through named points, and markers of other kinds beside it."""
+
+    title: str
+    axes: tuple[str, str]
+    name: str
+    line: dict[str, tuple[float, float]]
+    markers: dict[str, list[tuple[float, float]]]
+
+
+Panel = Histogram | Violins | Intervals | Curve

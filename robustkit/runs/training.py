@@ -1,0 +1,116 @@
+"""The records of a training run, whose checkpoint lies beside them."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from robustkit.runs.base import DataInfo, Fingerprints, Line, Record, Run, Schema, Status
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.settings import FREE_ON_RESUME, Amount, Count, TrainSettings
+from robustkit.runs.stats import Fraction, wilson
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What `--set train.KEY` changes. The defaults are those for fine-tuning a transformer."""
+
+    epochs: Count = 3
+    batch_size: Count = 32
+    optimizer: Literal["adamw", "amsgrad"] = "adamw"
+    learning_rate: Annotated[Amount, Field(gt=0)] = 5e-5
+    weight_decay: Amount = 0.01
+    warmup: Annotated[Amount, Field(lt=1)] = 0.1
+    """The share of steps over which the rate rises."""
+    decline: bool = True
+    """Whether the rate then falls to zero."""
+    clip: Amount = 1.0
+    """The largest norm of the gradient; 0 for no limit."""
+    select: Literal["accuracy", "f1", "auc", "loss"] = "accuracy"
+    keep_first: bool = True
+    """Whether the first epoch may be the best."""
+    patience: Count | None = None
+    """Stop after so many epochs without a gain."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What `--set vocabulary.KEY` changes."""
+
+    min_texts: Count = 1
+    """A word in fewer of the training texts is unknown to the model."""
+
+
+class TrainFingerprints(Fingerprints):
+    dev_data: str
+    teacher: str | None = None
+    """Whatever a probe's model learns from beside the labels."""
+
+
+class TrainRun(Run):
+    free: ClassVar[frozenset[str]] = FREE_ON_RESUME - {"batch_size"}
+
+    kind: Literal["train"] = "train"
+    settings: TrainSettings
+    dev: DataInfo | None
+    """None where the dev rows were held out of the data."""
+    train_rows: int
+    dev_rows: int
+    schedule: Schedule
+    vectors: str | None = None
+    """`--vectors`, in a form that works from any directory."""
+    arithmetic: str = "float32"
+    notes: list[str] = []
+    files: list[str] = []
+    """Those of the checkpoint."""
+    fingerprints: TrainFingerprints
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {"the schedule": asdict(self.schedule)}
+
+
+class Metrics(Record):
+    """`f1` is the second class's where there are two, else the mean over classes, as is `auc`."""
+
+    loss: float
+    accuracy: float
+    f1: float
+    auc: float
+
+
+class Epoch(Line):
+    loss: float
+    dev: Metrics
+    best: bool
+    """Whether it was the best so far, and so was saved."""
+
+
+class TrainSummary(Record):
+    kind: Literal["train"] = "train"
+    status: Status
+    seconds: float
+    epochs: int
+    best_epoch: int | None
+    """Counted from 1."""
+    dev: Metrics | None
+    dev_accuracy: Fraction | None
+
+
+def summarize(run: TrainRun, lines: Iterable[Epoch]) -> TrainSummary:
+    epochs = {line.index: line for line in lines}  # a kill may repeat one
+    best = next((epochs[i] for i in sorted(epochs, reverse=True) if epochs[i].best), None)
+    return TrainSummary(
+        status=run.status,
+        seconds=run.seconds,
+        epochs=len(epochs),
+        best_epoch=best.index + 1 if best else None,
+        dev=best.dev if best else None,
+        dev_accuracy=wilson(round(best.dev.accuracy * run.dev_rows), run.dev_rows)
+        if best
+        else None,
+    )
+
+
+TRAIN = Schema("train", TrainRun, Epoch, summarize)
+TrainFolder = RunFolder[TrainRun, Epoch, TrainSummary]

@@ -1,0 +1,1 @@
+"""The one training loop, and the lessons that it teaches."""
