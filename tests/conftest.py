@@ -40,6 +40,30 @@ def attack(tmp_path):
 
 
 @pytest.fixture
+def probe(tmp_path):
+    """`robustkit.probe`, quietly, into a new folder each time. `own` are its parameters."""
+    folders = (tmp_path / f"probe{number}" for number in itertools.count())
+
+    def run(name, model, data=None, own=None, **options):
+        usual = {"out": next(folders), "progress": False} | ({"set": {name: own}} if own else {})
+        return robustkit.probe(name, model, data, **usual | options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def bilstm(tmp_path_factory):
+    """The folder of a small model that has learned `toys.reviews`."""
+    folder = tmp_path_factory.mktemp("bilstm")
+    rows = "".join(f"{text},{label}\n" for text, label in toys.reviews(160))
+    (folder / "train.csv").write_text(f"text,label\n{rows}")
+    options = {"vectors": "random", "epochs": 3, "progress": False}
+    return str(
+        robustkit.train("bilstm", folder / "train.csv", out=folder / "model", **options).folder
+    )
+
+
+@pytest.fixture
 def cli():
     def run(*arguments, exits=0):
         result = CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)

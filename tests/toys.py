@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from random import Random
 
 import torch
 import transformers
@@ -129,3 +130,16 @@ def repeats(model):
 def only(result):
     (row,) = result.rows()
     return row
+
+
+def reviews(count, seed=0):
+    """(text, label) rows that one word decides, among others that say nothing."""
+    rng = Random(seed)
+    filler = ["the", "film", "a", "story", "is", "and", "cast", "of", "it", "plot"]
+    signs = {"negative": ["bad", "dull", "awful"], "positive": ["good", "warm", "fine"]}
+    rows = []
+    for row in range(count):
+        label = sorted(signs)[row % 2]
+        words = [*rng.choices(filler, k=rng.randint(3, 7)), rng.choice(signs[label])]
+        rows.append((" ".join(rng.sample(words, len(words))), label))
+    return rows

@@ -149,7 +149,9 @@ def _require(probe: RowProbe[Any], model: Model) -> None:
 
 def _rescore(model: Model, saved: Iterable[ProbeRow]) -> list[str]:
     rows = list(islice((row for row in saved if row.prediction), _RESCORED_ROWS))
-    now = model.probabilities([tuple(row.original) for row in rows]) if rows else []
+    if not rows:
+        return []
+    now = model.probabilities([tuple(row.original) for row in rows])
     same = all(
         abs(scores[model.classes.index(row.prediction or "")] - row.probability) <= _SAME_SCORE
         for row, scores in zip(rows, now, strict=True)

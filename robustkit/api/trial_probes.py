@@ -55,6 +55,8 @@ def plan_trials(
     flags = {"epochs": settings.epochs} | arguments["train"]
     header.schedule = students.changed(own, **flags)
     if given and additive:
+        if arguments["vocabulary"]:
+            raise InputError(f"{given.name} has its vocabulary. Leave out --set vocabulary.")
         header.vectors = settings.vectors or (origin.vectors if origin else None)
         blueprint = students.blueprint(given.network.config.encoder, given.tokenizer.raw, header)
     else:

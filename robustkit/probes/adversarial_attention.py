@@ -11,7 +11,7 @@ from robustkit.models.base import Array
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.cases import Case, Subject
 from robustkit.probes.distances import MOST_JSD, jsd
-from robustkit.probes.moving import MovedRow, against_peak, what_moves
+from robustkit.probes.moving import MovedRow, against_peak, outside_figures, what_moves
 from robustkit.runs.probing import Figures, Histogram, ProbeRun, Violins
 from robustkit.runs.settings import Count, Share
 from robustkit.runs.stats import mean
@@ -112,7 +112,7 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
                 f"{figures['uniform']['jsd']} away. These weights were fitted to each row alone, "
                 "so they do not show that a model could learn them: trained-adversary tests that."
             )
-        figures["attention"] = {"outside": mean((row.outside for row in lines), 0, 1)}
+        figures |= outside_figures(lines)
         rows, span = against_peak(lines, lambda row: row.jsd), (0, MOST_JSD)
         values = {name: [value for _, value in each] for name, each in rows.items()}
         axis = "Largest JSD that keeps the output"

@@ -36,6 +36,8 @@ class Explain(RowProbe[ExplainRow]):
                 f"Integrated gradients take {self.steps} steps from a text of "
                 f"{subject.model.blank}."
             )
+        if subject.model.additive and "rollout" in self.methods:
+            notes.append("With one layer of attention, rollout is attention.")
         return notes
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from robustkit.probes.base import Findings
 from robustkit.probes.trials import Plan, Study, Trial, f1_of, measured
 from robustkit.runs.probing import Figures, Intervals, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
+from robustkit.runs.stats import Estimate
 
 if TYPE_CHECKING:
     from robustkit.probes.lab import Lab, Pupil
@@ -61,19 +62,19 @@ class GuidedMlp(Study):
     def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
         by_guide = {trial.name: trial for trial in lines}
         uniform, base, rival = (by_guide[name] for name in ("uniform", "base", "adversary"))
-        figures: Figures = {
-            trial.name: {"f1": f1_of(run, trial)}
-            | ({} if trial is uniform else {"over_uniform": f1_of(run, trial, uniform)})
-            for trial in lines
-        }
+        figures: Figures = {trial.name: {"f1": f1_of(run, trial)} for trial in lines}
+        for trial in lines[1:]:
+            figures[trial.name]["over_uniform"] = f1_of(run, trial, uniform)
         gain, gap = f1_of(run, base, uniform), f1_of(run, base, rival)
         figures["base less adversary"] = {"f1": gap}
-        helps = "better" if gain.above(0) else "worse" if gain.below(0) else "not clearly better"
-        keeps = "a worse" if gap.above(0) else "a better" if gap.below(0) else "not clearly a worse"
         verdict = (
-            f"The base's attention guides {helps} than uniform weights, by {gain:+.3f} of F1, and "
-            f"the adversary's is {keeps} guide than the base's, by {gap:+.3f}. A good guide holds "
+            f"As a guide, the base's attention is {_than(gain)} uniform weights, and {_than(gap)} "
+            f"the adversary's: F1 differs by {gain:+.3f} and {gap:+.3f}. A good guide holds "
             "something about the task, maybe the label itself; it need not be how the base decides."
         )
         scores = {trial.name: figures[trial.name]["f1"] for trial in lines}
         return Findings(figures, verdict, plot=[Intervals("MLP by guide", "F1", scores, "uniform")])
+
+
+def _than(gain: Estimate) -> str:
+    return "better than" if gain.above(0) else "worse than" if gain.below(0) else "level with"

@@ -107,7 +107,8 @@ def _attend(subject: Subject, found: Sequence[Explained], methods: Sequence[str]
             square = layers[-1] if method == "attention" else rollout(layers)
             on_words = square[readers].mean(axis=0) @ grid
             each.scores[method] = shares(on_words)
-            each.outside[method] = max(1 - float(on_words.sum()), 0)
+            if not model.additive:  # which attends to words alone
+                each.outside[method] = max(1 - float(on_words.sum()), 0)
 
 
 def _leave_out(subject: Subject, found: Sequence[Explained], target: Target) -> None:

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from robustkit.probes.base import by_prediction
 from robustkit.probes.cases import Subject
-from robustkit.runs.probing import ProbeRow
+from robustkit.runs.probing import Figures, ProbeRow
+from robustkit.runs.stats import mean
 
 
 class MovedRow(ProbeRow):
@@ -24,6 +25,12 @@ def against_peak(
         name: [(row.peak or 0, found) for row in group if (found := value(row)) is not None]
         for name, group in by_prediction(rows).items()
     }
+
+
+def outside_figures(rows: Iterable[MovedRow]) -> Figures:
+    """Nothing for a model that attends to words alone."""
+    found = mean((row.outside for row in rows), 0, 1)
+    return {"attention": {"outside": found}} if found and found.value else {}
 
 
 def what_moves(subject: Subject) -> list[str]:

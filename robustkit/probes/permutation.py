@@ -9,7 +9,7 @@ import numpy as np
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.cases import Case, Subject
 from robustkit.probes.distances import is_constant
-from robustkit.probes.moving import MovedRow, against_peak, what_moves
+from robustkit.probes.moving import MovedRow, against_peak, outside_figures, what_moves
 from robustkit.runs.probing import Figures, ProbeRun, Violins
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import mean, share
@@ -68,7 +68,7 @@ class Permutation(RowProbe[PermutationRow]):
                 f"shuffle moves it by under {_UNNOTICED}. A small change shows that other weights "
                 "would do for these states, not that the model could have learned them."
             )
-        figures["attention"] = {"outside": mean((row.outside for row in lines), 0, 1)}
+        figures |= outside_figures(lines)
         changes = against_peak(lines, lambda row: row.change)
         plot = [Violins("Shuffled attention", "Median change of the output (TVD)", (0, 1), changes)]
         counts = {"undefined": sum(row.change is None for row in lines)}

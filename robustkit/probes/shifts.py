@@ -41,26 +41,26 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
         sources = old.case.text.positions(*variant.origin(word.field, word.start, word.end))
         places = [columns[position] for position in sources if position in columns] or [-1]
         grid[row, places] = 1 / len(places)
-    edited = np.array([position in variant.positions for position in columns] + [True])
+    count = len(columns)
+    edited = [column for position, column in columns.items() if position in variant.positions]
+    shuffles = [[*rng.sample(range(count), count), -1] for _ in range(_SHUFFLES)]
+
+    def shift(before: Array, after: Array) -> Shift:
+        """The last entry of each is for inserted words."""
+        if is_constant(before[:-1]) or not after.any():
+            return Shift()
+        return Shift(
+            tvd=tvd(before, after),
+            shuffled_tvd=tvd(before, after[shuffles]).mean(),
+            tau=kendall(before[:-1], after[:-1]).tau,
+            edited_before=before[edited].sum(),
+            edited_after=after[[*edited, -1]].sum(),
+        )
+
     return {
-        method: _shift(np.append(shares(scores), 0), shares(new.scores[method]) @ grid, edited, rng)
+        method: shift(np.append(shares(scores), 0), shares(new.scores[method]) @ grid)
         for method, scores in old.scores.items()
     }
-
-
-def _shift(before: Array, after: Array, edited: Array, rng: Random) -> Shift:
-    """The last entry of each is for inserted words."""
-    if is_constant(before[:-1]) or not after.any():
-        return Shift(**dict.fromkeys(Shift.model_fields))
-    words = range(len(before) - 1)
-    shuffled = after[[[*rng.sample(words, len(words)), -1] for _ in range(_SHUFFLES)]]
-    return Shift(
-        tau=kendall(before[:-1], after[:-1]).tau,
-        tvd=tvd(before, after),
-        shuffled_tvd=tvd(before, shuffled).mean(),
-        edited_before=before[edited].sum(),
-        edited_after=after[edited].sum(),
-    )
 
 
 def shift_figures(rows: Sequence[dict[str, Shift]]) -> Figures:

@@ -58,7 +58,7 @@ class TrainedAdversary(Study):
         figures = trials.table(run, shown) | {_RERUNS: trials.moved(floor)}
         figures[_ALONE].pop("f1")  # it keeps the base's answers by construction
         views = {"All rows": {trial.name: trials.moved(trial) for trial in lines[1:]}}
-        views |= trials.moved_by_class(run, lines)
+        views |= {f"Class {c}": each for c, each in trials.moved_by_class(run, lines).items()}
         plot = [_curve(title, table) for title, table in views.items()]
         by_class = trials.moved_by_class(run, [*shown, floor])
         return Findings(figures, _verdict(figures), by_class, plot=plot)

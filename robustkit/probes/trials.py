@@ -94,7 +94,7 @@ def compare(lab: "Lab", pupil: "Pupil") -> dict[str, Any]:
 
 def f1_of(run: ProbeRun, trial: Trial, less: Trial | None = None) -> Estimate:
     classes = len(run.model.classes)
-    return f1_estimate(trial.labels, trial.predicted, classes, less and less.predicted)
+    return f1_estimate(trial.labels, trial.predicted, classes, less.predicted if less else None)
 
 
 def table(run: ProbeRun, trials: list[Trial]) -> Figures:

@@ -28,13 +28,13 @@ class Uniform(Study):
         ]
         figures["base less uniform"] = {"f1": cost}
         meaning = (
-            "the task gains from attention, though that does not make it an explanation"
+            "The task gains from attention, though that does not make it an explanation"
             if cost.above(0)
-            else "the task does as well without attention, which makes it a poor place to ask "
-            "whether attention explains"
+            else "No gain from attention shows, so this task says little on whether it explains"
         )
         verdict = (
-            f"Uniform attention costs {cost} of the base's F1 of {f1_of(run, base).value:.3f}: "
-            f"{meaning}. The interval covers the choice of test rows, not of the seed."
+            f"F1 is {f1_of(run, base).value:.3f} with learned attention and "
+            f"{f1_of(run, uniform).value:.3f} with uniform, a difference of {cost:+.3f} over test "
+            f"rows, for this one seed. {meaning}."
         )
         return Findings(figures, verdict, moved_by_class(run, lines), plot=plot)

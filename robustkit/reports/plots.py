@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -18,7 +19,7 @@ from robustkit.runs.probing import Curve, Histogram, Intervals, Panel, Violins
 # Okabe & Ito's, which stay apart under colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _LINES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
 
 
@@ -85,9 +86,14 @@ def _violins(axes: Axes, panel: Violins) -> None:
 def _intervals(axes: Axes, panel: Intervals) -> None:
     for row, (name, found) in enumerate(panel.estimates.items()):
         if found is not None:
-            axes.plot([found.low, found.high], [row, row], color=_COLOURS[0])
+            if found.low is not None and found.high is not None:
+                axes.hlines(row, found.low, found.high, color=_COLOURS[0])
             axes.plot(found.value, row, "o", color=_COLOURS[0])
-            above = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+            above: dict[str, Any] = {
+                "xytext": (0, 6),
+                "textcoords": "offset points",
+                "ha": "center",
+            }
             axes.annotate(f"{found.value:.3f}", (found.value, row), size=8, **above)
             if name == panel.baseline:
                 axes.axvline(found.value, color="grey", linestyle=":", zorder=0)
@@ -104,5 +110,6 @@ def _curve(axes: Axes, panel: Curve) -> None:
         panel.markers.items(), _COLOURS[1:], "^sP", strict=False
     ):
         axes.scatter(*np.reshape(points, (-1, 2)).T, color=colour, marker=marker, label=name)
-    axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], xlim=(0, None), ylim=(0, None))
+    axes.margins(0.1)
+    axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=(0, None))
     axes.legend(frameon=False, fontsize=8)

@@ -13,7 +13,7 @@ from robustkit.runs.base import Line
 from robustkit.runs.probing import ExplainRow, Figures, ProbeRow, ProbeRun, ProbeSummary
 
 _HEAT_MAPS = 3
-_WITH_INTERVALS = 3  # columns; more would not fit
+_WITH_INTERVALS = 3  # columns; in a wider table only the first has room for one
 _HEADINGS = {
     "convergence_error": "Convergence error",
     "edited_after": "and after",
@@ -95,7 +95,7 @@ def _table(figures: Figures, corner: str = "", headings: bool = True) -> Rendera
             return "none" if column in figures[name] else ""
         return (
             f"{found}"
-            if columns.index(column) < 2 or len(columns) <= _WITH_INTERVALS
+            if column == columns[0] or len(columns) <= _WITH_INTERVALS
             else f"{found.value:.3f}"
         )
 

@@ -78,11 +78,11 @@ class Edited(Explanation):
 class Shift(Record):
     """How one method's explanation differs between an original and its adversarial text."""
 
-    tau: float | None
-    tvd: float | None
-    shuffled_tvd: float | None
-    edited_before: float | None
-    edited_after: float | None
+    tvd: float | None = None
+    shuffled_tvd: float | None = None
+    tau: float | None = None
+    edited_before: float | None = None
+    edited_after: float | None = None
 
 
 class ExplainRow(Explanation, ProbeRow):

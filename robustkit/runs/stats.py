@@ -79,4 +79,6 @@ def share(cases: Iterable[bool | None]) -> Estimate | None:
     """Of the cases that are defined, with Wilson's interval."""
     known = [case for case in cases if case is not None]
     rate = wilson(sum(known), len(known))
-    return rate and Estimate(value=rate.value, low=rate.low, high=rate.high, count=rate.total)
+    if rate is None:
+        return None
+    return Estimate(value=rate.value, low=rate.low, high=rate.high, count=rate.total)

@@ -133,8 +133,9 @@ def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
     return schedule.learning_rate * ((steps - step) / (steps - rising) if schedule.decline else 1)
 
 
-def _merit(dev: Metrics, schedule: Schedule) -> float:
-    return -dev.loss if schedule.select == "loss" else float(getattr(dev, schedule.select))
+def _merit(dev: Metrics, schedule: Schedule) -> tuple[float, float]:
+    """The loss breaks ties."""
+    return (0 if schedule.select == "loss" else getattr(dev, schedule.select)), -dev.loss
 
 
 def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

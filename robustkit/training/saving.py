@@ -25,7 +25,7 @@ class Place(BaseModel):
     step: int = 0
     loss: float = 0.0
     """Summed over this epoch's examples so far."""
-    best: float | None = None
+    best: tuple[float, float] | None = None
     since_best: int = 0
 
 
