@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
 
-.PHONY: demo test test-full test-textattack lint bench bench-memory study
+.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes study study-probes
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -18,7 +18,7 @@ test-full: lint test-textattack
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
 	.bench/env/bin/pytest -q tests/test_bridge.py tests/test_transformers.py tests/test_fast_path.py \
-		tests/test_semattack.py
+		tests/test_semattack.py tests/test_steering.py tests/test_explain.py tests/test_training.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -31,6 +31,12 @@ bench: $(READY) .bench/env/.installed .bench/nltk_data
 
 bench-memory: $(READY)
 	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+bench-probes: $(READY)
+	$(BIN)/python -m benchmarks.explaining $(ARGS)
+
+study-probes: $(READY)
+	$(BIN)/python -m probes.study $(ARGS)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)

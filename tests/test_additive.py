@@ -92,5 +92,5 @@ def test_vectors_from_a_file_keep_their_size_and_missing_words_start_at_zero():
 def test_vectors_from_a_checkpoint_are_centred_and_say_so(checkpoint):
     vectors, note = start_vectors(build_tokenizer(TEXTS, 1), checkpoint)
     assert vectors[4:].mean(dim=0).abs().max() < 1e-5
-    assert vectors[4:].std().item() == pytest.approx(0.25, abs=0.01)
+    assert vectors[4:].std().item() == pytest.approx(0.5, abs=0.01)
     assert checkpoint in note

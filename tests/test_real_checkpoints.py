@@ -5,6 +5,7 @@ import transformers
 
 import robustkit
 from robustkit.models import load_model
+from robustkit.runs.f1 import f1
 from tests.toys import DISTILBERT, NLI, SENTENCES
 
 pytestmark = pytest.mark.checkpoint
@@ -91,3 +92,34 @@ def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data, 
     saved = robustkit.load("run").folder / "results.jsonl"
     saved.write_bytes(saved.read_bytes()[:5000])
     assert run(batch_size=7) == whole
+
+
+def test_explain_finds_the_word_that_decides(distilbert, probe):
+    (row,) = probe("explain", distilbert, ["The film is wonderful ."], {"steps": 24}).rows()
+    assert row.converged
+    for method in ("integrated-gradients", "leave-one-out"):
+        assert row.words[np.argmax(row.scores[method])].text == "wonderful"
+    assert sum(row.scores["attention"]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        DISTILBERT,
+        pytest.param(NLI, marks=pytest.mark.slow),  # a RoBERTa
+        pytest.param("cross-encoder/ms-marco-MiniLM-L6-v2", marks=pytest.mark.slow),  # a BERT
+    ],
+)
+def test_a_real_models_own_attention_imposed_changes_no_output(name):
+    model, texts = load_model(name), [(text,) for text in SENTENCES[:8]]
+    focus = model.focus(texts)
+    again = focus.logits(focus.weights[:, None])[:, 0].detach().cpu()
+    np.testing.assert_allclose(again, model.logits(texts), atol=1e-5, rtol=0)
+
+
+@pytest.mark.slow
+def test_the_bilstm_reaches_the_papers_range_on_sst(public_data, probe):
+    train, dev, test = (public_data(f"sst/{part}.tsv") for part in ("train", "dev", "test"))
+    model = robustkit.train("bilstm", train, dev=dev, epochs=2, progress=False)
+    rows = list(probe("permutation", model, test, {"shuffles": 1}).rows())
+    assert f1([int(r.label) for r in rows], [int(r.prediction) for r in rows], 2) >= 0.78

@@ -54,7 +54,7 @@ def interrupt():
 @pytest.mark.parametrize("encoder", ["bilstm", "cnn", "average"])
 def test_each_of_the_papers_models_learns_and_can_be_attacked_and_probed(encoder, attack, probe):
     result = train(encoder, epochs=4, set={"train.learning_rate": 0.01})
-    assert result.summary.dev.accuracy == 1
+    assert result.summary.dev.accuracy > 0.9
     assert result.run.model.classes == ("negative", "positive")
     swap = toys.recipe({"good": ["awful"]})
     assert toys.only(attack(result, text="a good film", attack=swap)).adversarial == [

@@ -24,7 +24,7 @@ _SPECIAL = {"pad_token": "[PAD]", "unk_token": "[UNK]", "bos_token": "[BOS]", "e
 # The papers' \w+, with Chinese characters and emoji each on their own.
 _TOKEN = r"\p{Han}|[^\W\p{Han}]+|\p{So}"
 _RANDOM_WIDTH = 300
-_SPREAD = 0.25  # Under Adam, weight decay wipes out smaller vectors before their word comes up.
+_SPREAD = 0.5  # of 0.06, 0.25, 0.5 and 1, the smallest with the best AUC on SST dev
 
 
 def build_tokenizer(texts: Iterable[Fields], min_texts: int) -> Any:
