@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from robustkit.runs import records
+from robustkit.probes.registry import PROBES
+from robustkit.runs import probing, records, training
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
@@ -21,9 +22,12 @@ def test_example(code):
     exec(code, {"__name__": "example"})
 
 
-@pytest.mark.parametrize(
-    "record", [records.AttackRun, records.AttackRow, records.Attempt, records.AttackSummary]
-)
+RECORDS = [records.AttackRun, records.AttackRow, records.Attempt, records.AttackSummary]
+RECORDS += [training.TrainRun, training.Epoch, training.Metrics, training.TrainSummary]
+RECORDS += [probing.ProbeRun, probing.ProbeSummary, *(PROBES[name].line for name in PROBES)]
+
+
+@pytest.mark.parametrize("record", RECORDS)
 def test_every_field_is_documented(record):
     page = (DOCS / "run-format.md").read_text("utf-8")
     assert [name for name in record.model_fields if f"`{name}`" not in page] == []

@@ -58,7 +58,7 @@ def test_uniform_trains_one_model_on_the_rows_that_trained_the_base(probe, bilst
     assert uniform.tvd[:-1] == pytest.approx(abs(ours - theirs)[:, 1], abs=1e-5)
     figures = {name: row["f1"].value for name, row in result.summary.figures.items()}
     assert figures["base less uniform"] == pytest.approx(figures["base"] - figures["uniform"])
-    assert result.summary.rows == 21
+    assert (result.summary.rows, result.summary.counts) == (21, {"undefined": 1})
     assert result.plot.exists()
 
 
@@ -167,6 +167,11 @@ def test_a_transformer_stays_frozen_and_its_own_attention_is_a_guide(probe, chec
 def test_a_bare_encoder_takes_its_classes_from_the_data(probe, trained):
     encoder = toys.tiny(kind=transformers.AutoModel)
     assert probe("uniform", encoder, TEST, **SMALL).run.model.classes == ("negative", "positive")
+
+
+def test_a_folder_named_after_an_architecture_is_the_trained_model(probe, bilstm, trained):
+    shutil.copytree(bilstm, "bilstm")
+    assert by_name(probe("uniform", "bilstm", TEST))["base"].folder is None
 
 
 def test_bad_input_is_refused_before_any_training(probe, bilstm, trained):

@@ -19,6 +19,10 @@ from robustkit.runs.resume import folder_name
 from robustkit.runs.settings import ModelSettings
 from robustkit.text import Fields
 
+RESCORED_ROWS = 16
+"""A function's weights cannot be fingerprinted, so resuming scores so many saved rows again."""
+SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
+
 _TRIAL_TEXTS = 16
 _LIBRARIES: tuple[str, ...] = ("numpy", "torch", "transformers")
 
@@ -43,6 +47,12 @@ def trial_texts(dataset: Dataset, rows: Sequence[Row]) -> list[Fields]:
             "of the sample. Name the text's column with --text-column."
         )
     return samples
+
+
+def architecture(source: Any) -> str | None:
+    """Which of the papers' models MODEL names, if any."""
+    named = isinstance(source, str) and source.lower() in ("bilstm", "cnn", "average")
+    return source.lower() if named else None
 
 
 def open_model(source: Any, settings: ModelSettings) -> Model:

@@ -7,6 +7,7 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.inputs import data_source, run_folder
+from robustkit.api.job import Job
 from robustkit.api.results import Interrupted, ProbeResult
 from robustkit.api.row_probes import plan_rows
 from robustkit.core.errors import InputError
@@ -16,7 +17,7 @@ from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.registry import PROBES
 from robustkit.probes.trials import Study
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.probing import PLOT
+from robustkit.runs.probing import PLOT, ProbeRun, ProbeSummary
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.training import Schedule, Vocabulary
@@ -67,28 +68,12 @@ def probe(
     job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
 
     folder = RunFolder(run_folder(out, job.run), method.schema())
-    with folder.claim():
-        done: set[int] = set()
-        if folder.holds_run and not fresh:
-            saved = folder.header()
-            adopt(
-                folder.path,
-                saved,
-                job.run,
-                differences(saved, job.run) or job.recheck(folder.rows()),
-            )
-            done = {line.index for line in folder.rows() if not line.broke}
-        (folder.path / PLOT).unlink(missing_ok=True)
-        try:
-            with folder.recording(job.run, fresh) as recorder:
-                for line in job.lines(done):
-                    recorder.append(line)
-        except KeyboardInterrupt:
-            raise Interrupted(ProbeResult(folder.path)) from None
-        if panels := method.findings(job.run, list(folder.rows())).plot:
-            from robustkit.reports.plots import save_plot
-
-            save_plot(panels, folder.path / PLOT)
+    try:
+        _record(method, job, folder, fresh)
+    except KeyboardInterrupt:
+        if not folder.holds_run:
+            raise
+        raise Interrupted(ProbeResult(folder.path)) from None
     return ProbeResult(folder.path)
 
 
@@ -112,3 +97,23 @@ def _configure(
     shared = {"train": Schedule, "vocabulary": Vocabulary} if issubclass(kind, Study) else {}
     arguments = opt.configure({kind.name: kind, **shared}, settings.set)
     return kind(**arguments[kind.name]), arguments
+
+
+def _record(
+    method: Probe[Any], job: Job, folder: RunFolder[ProbeRun, Any, ProbeSummary], fresh: bool
+) -> None:
+    with folder.claim():
+        done: set[int] = set()
+        if folder.holds_run and not fresh:
+            saved = folder.header()
+            changes = differences(saved, job.run) or job.recheck(folder.rows())
+            adopt(folder.path, saved, job.run, changes)
+            done = {line.index for line in folder.rows() if not line.broke}
+        (folder.path / PLOT).unlink(missing_ok=True)
+        with folder.recording(job.run, fresh) as recorder:
+            for line in job.lines(done):
+                recorder.append(line)
+        if panels := method.findings(job.run, list(folder.rows())).plot:
+            from robustkit.reports.plots import save_plot
+
+            save_plot(panels, folder.path / PLOT)

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from robustkit.api.inputs import RESCORED_ROWS, SAME_SCORE
 from robustkit.api.planning import Plan
 from robustkit.models.base import softmax
 from robustkit.models.noise import VERDICT_DRAWS, pooled
@@ -12,8 +13,6 @@ from robustkit.runs.records import AttackRow, Outcome
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.summary import AttackFolder
 
-_RESCORED_ROWS = 16
-_SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 _SAME_DRAWS = 0.5  # by which a random model may now favour another class: five standard errors
 
 
@@ -34,7 +33,7 @@ def take_over(folder: AttackFolder, plan: Plan) -> dict[int, Outcome]:
 
 def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
     saved = {}
-    for row in islice((row for row in rows if row.outcome.counts), _RESCORED_ROWS):
+    for row in islice((row for row in rows if row.outcome.counts), RESCORED_ROWS):
         saved[tuple(row.original)] = (row.prediction_before, row.scores_before)
         if row.adversarial:
             saved[tuple(row.adversarial)] = (row.prediction_after, row.scores_after)
@@ -47,7 +46,7 @@ def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
         )
     return not saved or all(
         model.classes[logits.argmax()] == prediction
-        and (scores is None or np.allclose(softmax(logits), scores, rtol=0, atol=_SAME_SCORE))
+        and (scores is None or np.allclose(softmax(logits), scores, rtol=0, atol=SAME_SCORE))
         for logits, (prediction, scores) in zip(
             model.logits(list(saved)), saved.values(), strict=True
         )

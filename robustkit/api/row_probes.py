@@ -1,13 +1,14 @@
 """Everything about a probe of a given model that is checked before anything is written."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import (
+    RESCORED_ROWS,
+    SAME_SCORE,
     batch_size,
     data_info,
     model_source,
@@ -15,6 +16,7 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
+from robustkit.api.job import Job, untrained
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -26,28 +28,16 @@ from robustkit.models.noise import is_random
 from robustkit.probes.base import RowProbe
 from robustkit.probes.cases import Subject
 from robustkit.probes.running import Task, measure_rows
-from robustkit.runs.base import DataInfo, Line, ModelInfo
+from robustkit.runs.base import DataInfo, ModelInfo
 from robustkit.runs.probing import ProbeFingerprints, ProbeRow, ProbeRun
-from robustkit.runs.settings import ARCHITECTURES, ProbeSettings
+from robustkit.runs.settings import ProbeSettings
 from robustkit.text import Text, Variant
-
-_RESCORED_ROWS = 16
-_SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
-
-
-@dataclass
-class Job:
-    run: ProbeRun
-    lines: Callable[[set[int]], Iterator[Line]]
-    """Those still to come, given the indices that are done."""
-    recheck: Callable[[Iterable[Any]], list[str]] = lambda saved: []
-    """What the saved lines show to have changed, where no fingerprint can."""
 
 
 def plan_rows(
     probe: RowProbe[Any], source: Any, data: Any, settings: ProbeSettings, shown: bool
 ) -> Job:
-    if isinstance(source, str) and source.lower() in ARCHITECTURES and not Path(source).exists():
+    if untrained(source):
         raise InputError(
             f"{probe.name} needs a trained model. Make one with: robustkit train {source} DATA "
             "--out DIR."
@@ -148,12 +138,12 @@ def _require(probe: RowProbe[Any], model: Model) -> None:
 
 
 def _rescore(model: Model, saved: Iterable[ProbeRow]) -> list[str]:
-    rows = list(islice((row for row in saved if row.prediction), _RESCORED_ROWS))
+    rows = list(islice((row for row in saved if row.prediction), RESCORED_ROWS))
     if not rows:
         return []
     now = model.probabilities([tuple(row.original) for row in rows])
     same = all(
-        abs(scores[model.classes.index(row.prediction or "")] - row.probability) <= _SAME_SCORE
+        abs(scores[model.classes.index(row.prediction or "")] - row.probability) <= SAME_SCORE
         for row, scores in zip(rows, now, strict=True)
     )
     return [] if same else ["the model scores the saved rows differently now"]

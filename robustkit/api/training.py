@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
-from robustkit.api.inputs import model_source, open_model, run_folder
+from robustkit.api.inputs import architecture, model_source, open_model, run_folder
 from robustkit.api.results import Interrupted, TrainResult
 from robustkit.api.studying import Sources, study
 from robustkit.core.errors import InputError
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.runs.base import ModelInfo
-from robustkit.runs.settings import ARCHITECTURES, TrainSettings
+from robustkit.runs.settings import TrainSettings
 from robustkit.runs.training import TRAIN, Schedule, TrainFolder, Vocabulary
 
 
@@ -40,7 +40,7 @@ def train(
     options = opt.gather(config, options | {"out": out})
     out, in_config = options.pop("out", None), options.pop("dev", None)
     settings = opt.validate(TrainSettings, options)
-    papers = isinstance(model, str) and model.lower() in ARCHITECTURES
+    papers = architecture(model)
     methods: dict[str, Any] = {"train": Schedule} | ({"vocabulary": Vocabulary} if papers else {})
     arguments = opt.configure(methods, settings.set)
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
@@ -56,7 +56,7 @@ def train(
     if papers:
         material, run = study(sources, settings, ())
         vocabulary = Vocabulary(**arguments["vocabulary"])
-        student: Any = students.draft(model.lower(), material, vocabulary, run).build(settings.seed)
+        student: Any = students.draft(papers, material, vocabulary, run).build(settings.seed)
     else:
         with seeded_torch("loading", settings.seed):  # for weights that the checkpoint lacks
             student = students.trainable(open_model(model, settings), model)
@@ -79,7 +79,7 @@ def train(
 
 
 def _refuse_slips(
-    model: Any, out: opt.PathLike | None, papers: bool, settings: TrainSettings
+    model: Any, out: opt.PathLike | None, papers: str | None, settings: TrainSettings
 ) -> None:
     if settings.vectors and not papers:
         raise InputError("--vectors is for bilstm, cnn and average. Leave it out.")

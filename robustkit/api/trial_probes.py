@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import data_info, model_source, open_model, versions
-from robustkit.api.row_probes import Job
+from robustkit.api.job import Job, untrained
 from robustkit.api.studying import Sources, examples_of, labelled, study
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -17,10 +17,10 @@ from robustkit.probes.trials import Study
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import HEADER
 from robustkit.runs.probing import ProbeFingerprints, ProbeRun
-from robustkit.runs.settings import ARCHITECTURES, ProbeSettings, TrainSettings
+from robustkit.runs.settings import ProbeSettings, TrainSettings
 from robustkit.runs.training import TRAIN, TrainFolder, TrainRun, Vocabulary
 from robustkit.training import students
-from robustkit.training.material import Example
+from robustkit.training.material import Example, Material
 
 _FROZEN = (
     "The transformer stays frozen. The base is a layer of attention trained on its last states, "
@@ -38,9 +38,7 @@ def plan_trials(
     arguments: dict[str, dict[str, Any]],
     shown: bool,
 ) -> Job:
-    encoder = (
-        source.lower() if isinstance(source, str) and source.lower() in ARCHITECTURES else None
-    )
+    encoder = untrained(source)
     origin = None if encoder else _origin(source)
     sources, training = _sources(probe, train, dev, settings, origin)
     dataset = labelled(data, settings)
@@ -50,27 +48,14 @@ def plan_trials(
         raise InputError(
             f"{origin.data.source} has changed since {source} was trained on it. Give --train FILE."
         )
-    additive = given is not None and given.additive
-    own = origin.schedule if origin and additive else students.PAPERS
-    flags = {"epochs": settings.epochs} | arguments["train"]
-    header.schedule = students.changed(own, **flags)
-    if given and additive:
-        if arguments["vocabulary"]:
-            raise InputError(f"{given.name} has its vocabulary. Leave out --set vocabulary.")
-        header.vectors = settings.vectors or (origin.vectors if origin else None)
-        blueprint = students.blueprint(given.network.config.encoder, given.tokenizer.raw, header)
-    else:
-        vocabulary = Vocabulary(**arguments["vocabulary"])
-        blueprint = students.draft(encoder or "frozen", material, vocabulary, header)
-    # The lab's models are found again by their headers, so those keep only what decides them.
-    header.settings = TrainSettings(seed=training.seed, max_length=settings.max_length)
+    blueprint = _blueprint(given or encoder, origin, material, header, arguments)
 
     rows = sorted(dataset.sample(settings.limit, settings.sample_seed))
     matched, notes = match_labels(dataset, material.classes), list(header.notes)
     test = examples_of(dataset, rows, matched, material.classes, notes)
     if shared := len({each.fields for each in material.train} & {e.fields for e in test.values()}):
         notes.append(f"F1 flatters: {shared:,} of the texts of DATA are among the training rows.")
-    if given and not additive:
+    if given and not given.additive:
         notes.append(_FROZEN)
         blueprint = replace(blueprint, max_length=None)
         test = {index: _cut(given, each) for index, each in test.items()}
@@ -99,14 +84,35 @@ def plan_trials(
     return Job(run, lambda done: probe.lines(lab, done))
 
 
+def _blueprint(
+    model: TransformerModel | str | None,
+    origin: TrainRun | None,
+    material: Material,
+    header: TrainRun,
+    arguments: dict[str, dict[str, Any]],
+) -> students.Blueprint:
+    """Fresh models are made and trained as an additive MODEL was. Completes `header`."""
+    settings, schedule = header.settings, students.PAPERS
+    if isinstance(model, TransformerModel) and model.additive:
+        if arguments["vocabulary"]:
+            raise InputError(f"{model.name} has its vocabulary. Leave out --set vocabulary.")
+        schedule = origin.schedule if origin else schedule
+        header.vectors = settings.vectors or (origin.vectors if origin else None)
+        blueprint = students.blueprint(model.network.config.encoder, model.tokenizer.raw, header)
+    else:
+        encoder = model if isinstance(model, str) else "frozen"
+        blueprint = students.draft(encoder, material, Vocabulary(**arguments["vocabulary"]), header)
+    header.schedule = students.changed(schedule, **{"epochs": settings.epochs} | arguments["train"])
+    # The lab's models are found again by their headers, so those keep only what decides them.
+    header.settings = TrainSettings(seed=settings.seed, max_length=settings.max_length)
+    return blueprint
+
+
 def _origin(source: Any) -> TrainRun | None:
     """The run that trained the model, where it lies beside the weights."""
     path = Path(model_source(source) or "")
-    return (
-        TrainFolder(path, TRAIN).header()
-        if path.is_absolute() and (path / HEADER).exists()
-        else None
-    )
+    trained = path.is_absolute() and (path / HEADER).exists()
+    return TrainFolder(path, TRAIN).header() if trained else None
 
 
 def _sources(

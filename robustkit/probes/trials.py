@@ -57,7 +57,8 @@ class Study(Probe[Trial]):
         if len(lines) < run.lines:
             verdict = f"There is no verdict until all {run.lines} models are trained."
             return Findings(table(run, lines), verdict)
-        return super().findings(run, lines)
+        undefined = lines[0].flat_jsd.count(None)
+        return super().findings(run, lines)._replace(counts={"undefined": undefined})
 
     def rows(self, lines: list[Trial]) -> int:
         return len(lines[0].rows) if lines else 0

@@ -126,9 +126,6 @@ class JudgeSettings(Settings):
     set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
 
 
-ARCHITECTURES = ("bilstm", "cnn", "average")
-"""What MODEL may be where something is trained."""
-
 _VECTORS = (
     "Starts the embeddings of bilstm, cnn and average: a text file of word vectors, a "
     "checkpoint, or random. Default: from MiniLM's word pieces."
