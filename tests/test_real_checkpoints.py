@@ -108,10 +108,13 @@ def test_explain_finds_the_word_that_decides(distilbert, probe):
         DISTILBERT,
         pytest.param(NLI, marks=pytest.mark.slow),  # a RoBERTa
         pytest.param("cross-encoder/ms-marco-MiniLM-L6-v2", marks=pytest.mark.slow),  # a BERT
+        pytest.param("answerdotai/ModernBERT-base", marks=pytest.mark.slow),  # under a new head
     ],
 )
 def test_a_real_models_own_attention_imposed_changes_no_output(name):
-    model, texts = load_model(name), [(text,) for text in SENTENCES[:8]]
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    model = load_model((network, transformers.AutoTokenizer.from_pretrained(name)))
+    texts = [(text,) for text in SENTENCES[:8]]
     focus = model.focus(texts)
     again = focus.logits(focus.weights[:, None])[:, 0].detach().cpu()
     np.testing.assert_allclose(again, model.logits(texts), atol=1e-5, rtol=0)

@@ -229,6 +229,8 @@ def test_held_out_rows_have_every_class_and_no_training_text():
         ("average", {"rows": ["a", "b"]}, "needs labels"),
         ("average", {"rows": ROWS[:2], "dev": None}, "too few texts"),
         ("average", {"rows": [(t, t) for t, _ in ROWS]}, "different labels in 96 rows"),
+        ("average", {"rows": [*ROWS, ("a", "postive")]}, "row 96: the label 'postive' is on no"),
+        ("average", {"rows": [("a", 0), ("b", 1), ("c", "n/a")] * 3}, "'n/a' is no number"),
         ("average", {"dev": [("a", "neutral")]}, "neutral"),
         ("average", {"dev": [("a", "b", "negative")]}, "holds pairs"),
         ("average", {"set": {"train.learning_rate": 0}}, "greater than 0"),

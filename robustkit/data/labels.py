@@ -69,7 +69,25 @@ def find_classes(data: Dataset) -> list[str]:
             f"Column {data.label_column!r} of {data.table.name} has {len(classes):,} different "
             f"labels in {written.total():,} rows. Name the column of classes with --label-column."
         )
+    _refuse_strays(data, written)
     return classes
+
+
+def _refuse_strays(data: Dataset, written: Counter[str]) -> None:
+    """A typo, a total or an `n/a` would otherwise become a class."""
+    sizes: Counter[int | str] = Counter()
+    keys = {label: fold(label) if (n := _whole(label)) is None else n for label in written}
+    for label, rows in written.items():
+        sizes[keys[label]] += rows
+    for row in (row for row in data.rows if row.label in keys):
+        key, (usual, most) = keys[row.label or ""], sizes.most_common(1)[0]
+        alone = sizes[key] == 1 < most
+        if alone or (isinstance(usual, int) and isinstance(key, str)):
+            raise InputError(
+                f"{data.table.name}, {data.table.where(row.index)}: the label {row.label!r:.40} "
+                f"{'is on no other row' if alone else 'is no number, as most others are'}. Correct "
+                "or remove the row, or name every class with --labels A,B."
+            )
 
 
 def describe_classes(classes: Sequence[str]) -> str:
