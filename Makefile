@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
 
-.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes study study-probes
+.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes study study-probes study-negation
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -18,7 +18,8 @@ test-full: lint test-textattack
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
 	.bench/env/bin/pytest -q tests/test_bridge.py tests/test_transformers.py tests/test_fast_path.py \
-		tests/test_semattack.py tests/test_steering.py tests/test_explain.py tests/test_training.py
+		tests/test_semattack.py tests/test_steering.py tests/test_explain.py tests/test_training.py \
+		tests/test_heads.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -37,6 +38,9 @@ bench-probes: $(READY)
 
 study-probes: $(READY)
 	$(BIN)/python -m probes.study $(ARGS)
+
+study-negation: $(READY)
+	$(BIN)/python -m probes.negation $(ARGS)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)

@@ -9,8 +9,8 @@ from typing import Any
 import robustkit
 from benchmarks.common import print_table
 from probes.setting import Setting
+from probes.tables import beside, figures_of
 from robustkit.runs.f1 import f1_estimate
-from robustkit.runs.stats import Estimate
 
 OUT = Path("runs/study/attention")
 ENCODERS = ("bilstm", "average")
@@ -54,10 +54,10 @@ class Study:
                 print_table(_sweep(result, published))
             case "uniform" | "guided-mlp" | "seed-variance":
                 result = self.trials(name, **({"epochs": epochs} if name == "guided-mlp" else {}))
-                print_table(_figures(result, published))
+                print_table(figures_of(result, published))
             case _:
                 result = self.probe(name)
-                print_table(_figures(result, published))
+                print_table(figures_of(result, published))
         print(result.summary.verdict, end="\n\n", flush=True)
 
     def _agreement(self, encoder: str, published: list[float]) -> dict[str, object]:
@@ -66,22 +66,8 @@ class Study:
         classes, rows = result.run.model.classes, list(result.rows())
         answers = ([classes.index(getattr(r, f)) for r in rows] for f in ("label", "prediction"))
         ours["F1"] = f1_estimate(next(answers), next(answers), len(classes))
-        cells = zip(ours, map(_beside, ours.values(), published), strict=True)
+        cells = zip(ours, map(beside, ours.values(), published), strict=True)
         return {"Encoder": f"`{encoder}`", **dict(cells)}
-
-
-def _beside(ours: Estimate | None, theirs: float | None) -> str:
-    return ("" if ours is None else f"{ours}") + ("" if theirs is None else f" [{theirs:.3f}]")
-
-
-def _figures(result: robustkit.ProbeResult, f1: dict[str, float]) -> list[dict[str, object]]:
-    figures = {name: row for name, row in result.summary.figures.items() if "outside" not in row}
-    columns = dict.fromkeys(column for row in figures.values() for column in row)
-    return [
-        {result.run.kind: name}
-        | {c: _beside(row.get(c), f1.get(name) if c == "f1" else None) for c in columns}
-        for name, row in figures.items()
-    ]
 
 
 def _sweep(result: robustkit.ProbeResult, published: dict[str, Any]) -> list[dict[str, object]]:
@@ -95,7 +81,7 @@ def _sweep(result: robustkit.ProbeResult, published: dict[str, Any]) -> list[dic
             ("f1", "tvd", "jsd"), (1, THEIR_SCALE, 1), figures, strict=True
         ):
             ours = f"{found.value * scale:.3f}" if (found := row.get(column)) else ""
-            lines[-1][column.upper()] = ours + _beside(None, paper)
+            lines[-1][column.upper()] = ours + beside(None, paper)
     return lines
 
 

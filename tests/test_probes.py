@@ -226,11 +226,11 @@ def test_a_row_that_raises_costs_no_other_and_is_tried_again(cli):
     [
         (["agrement", "MODEL"], "Did you mean 'agreement'"),
         (["agreement", "bilstm"], "needs a trained model"),
-        (["agreement", "MODEL", "--epochs=2"], "trains nothing"),
+        (["agreement", "MODEL", "--epochs=2"], "does not use --epochs"),
         (["agreement", "MODEL", "--set=agreement.methods=attention"], "at least 2"),
         (["explain", "MODEL", "--set=explain.methods=atention"], "Did you mean 'attention'"),
         (["permutation", "MODEL", "--set=permutation.shuffles=0"], "greater than or equal to 1"),
-        (["uniform", "bilstm"], "--train FILE"),
+        (["uniform", "bilstm", "--train=rows.csv"], "does not use --text"),
     ],
 )
 def test_slips_are_named(arguments, message, cli, bilstm):

@@ -18,6 +18,7 @@ from robustkit.models.additive.vocabulary import build_tokenizer
 from robustkit.probes import lab
 from robustkit.probes.frozen import frozen_states
 from robustkit.probes.imitation import Imitation
+from robustkit.training import shelf
 from robustkit.training.material import Example, Material
 from tests import toys
 from tests.test_additive import TEXTS, untrained
@@ -30,13 +31,13 @@ SMALL = {"train": TRAIN, "vectors": "random", "epochs": 2}
 def trained(monkeypatch, tmp_path):
     """The runs that were trained, into a cache of this test's own."""
     monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path / "cache"))
-    runs, teach = [], lab.teach
+    runs, teach = [], shelf.teach
 
     def noting(lesson, run, *others, **options):
         teach(lesson, run, *others, **options)
         runs.append(run)
 
-    monkeypatch.setattr(lab, "teach", noting)
+    monkeypatch.setattr(shelf, "teach", noting)
     return runs
 
 
@@ -175,6 +176,8 @@ def test_a_folder_named_after_an_architecture_is_the_trained_model(probe, bilstm
 
 
 def test_bad_input_is_refused_before_any_training(probe, bilstm, trained):
+    with pytest.raises(InputError, match="--train FILE"):
+        probe("uniform", "bilstm", TEST)
     with pytest.raises(InputError, match="needs labels"):
         probe("uniform", bilstm, ["a film"])
     with pytest.raises(InputError, match="uniform needs attention, training"):

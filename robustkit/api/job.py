@@ -3,11 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustkit.api.inputs import architecture
 from robustkit.runs.base import Line
 from robustkit.runs.probing import ProbeRun
+from robustkit.runs.settings import ProbeSettings
+
+
+class Request(NamedTuple):
+    """What `probe` was asked."""
+
+    model: Any
+    data: Any
+    settings: ProbeSettings
+    given: dict[str, Any]
+    """Of the files and models that only some probes take, those that were given."""
+    arguments: dict[str, dict[str, Any]]
+    """From `--set`, by method."""
+    shown: bool
 
 
 @dataclass

@@ -3,17 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
+from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
+from robustkit.api.head_probes import plan_finetune, plan_heads
 from robustkit.api.inputs import data_source, run_folder
-from robustkit.api.job import Job
+from robustkit.api.job import Job, Request
 from robustkit.api.results import Interrupted, ProbeResult
 from robustkit.api.row_probes import plan_rows
 from robustkit.core.errors import InputError
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.probes.base import Probe, RowProbe
+from robustkit.probes.heads.finetune import NegationFinetune
+from robustkit.probes.heads.relation import Heads
 from robustkit.probes.registry import PROBES
 from robustkit.probes.trials import Study
 from robustkit.runs.folder import RunFolder
@@ -31,6 +35,8 @@ def probe(
     text: str | Sequence[str] | None = None,
     train: DataSource | None = None,
     dev: DataSource | None = None,
+    tuned: Any = None,
+    control: Any = None,
     out: opt.PathLike | None = None,
     fresh: bool = False,
     config: opt.PathLike | None = None,
@@ -42,28 +48,30 @@ def probe(
     Args:
         name: One of the probes that `robustkit list` shows, or a `robustkit.probes.RowProbe`.
         model: As for `attack`. The probes that train also take `"bilstm"`, `"cnn"` or `"average"`.
-        data: The rows to measure on, as for `attack`. `agreement` also takes an attack's run.
+        data: The rows to measure on, as for `attack`. `agreement` also takes an attack's run,
+            and the probes of heads take a corpus or a list of them.
         train: For the probes that train. The default is what `robustkit.train` gave the model.
         dev: The rows that choose each model's best epoch.
+        tuned: For the probes of heads: a model that was fine-tuned from `model`, or a list.
+        control: For `negation-finetune`: such models from another task.
         **options: The command line's, such as `limit=200` or `set={"permutation.shuffles": 20}`.
     """
-    options = opt.gather(config, options | {"out": out, "train": train, "dev": dev})
-    out, train, dev = (options.pop(key, None) for key in ("out", "train", "dev"))
+    files = {"train": train, "dev": dev, "tuned": tuned, "control": control}
+    options = opt.gather(config, options | files | {"out": out})
+    out, given = (
+        options.pop("out", None),
+        {key: options.pop(key) for key in files if key in options},
+    )
     settings = opt.validate(ProbeSettings, options)
     method, arguments = _configure(name, settings)
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
-    data = data_source(data, text)
+    particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
+    for flag, value in particular.items():
+        if value is not None and flag not in method.takes:
+            raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
     announce("Reading the data and loading the model…", shown=progress)
-    if isinstance(method, Study):
-        from robustkit.api.trial_probes import plan_trials
-
-        job = plan_trials(method, model, data, train, dev, settings, arguments, progress)
-    else:
-        assert isinstance(method, RowProbe)
-        given = {"train": train, "dev": dev, "epochs": settings.epochs, "vectors": settings.vectors}
-        for flag in (flag for flag, value in given.items() if value is not None):
-            raise InputError(f"{method.name} trains nothing. Leave out --{flag}.")
-        job = plan_rows(method, model, data, settings, progress)
+    job = _plan(method, Request(model, data, settings, given, arguments, progress), text)
+    job.run.unit = method.unit
     job.run.parameters = asdict(method) if is_dataclass(method) else {}
     job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
 
@@ -94,9 +102,28 @@ def _configure(
     if os.sep in name:
         raise InputError(f"Name the probe first, as in: robustkit probe agreement {name} DATA.")
     kind = PROBES[name]
-    shared = {"train": Schedule, "vocabulary": Vocabulary} if issubclass(kind, Study) else {}
+    parts = {"train": (Schedule, "epochs"), "vocabulary": (Vocabulary, "vectors")}
+    shared = {part: own for part, (own, flag) in parts.items() if flag in kind.takes}
     arguments = opt.configure({kind.name: kind, **shared}, settings.set)
     return kind(**arguments[kind.name]), arguments
+
+
+def _plan(method: Probe[Any], request: Request, text: str | Sequence[str] | None) -> Job:
+    if isinstance(method, Heads):
+        return plan_heads(method, request)
+    if isinstance(method, NegationFinetune):
+        return plan_finetune(method, request)
+    if isinstance(request.data, list) and any(isinstance(each, Path) for each in request.data):
+        raise InputError(f"{method.name} takes one file as DATA.")
+    if request.data is None and "text" not in method.takes:
+        raise InputError(f"{method.name} needs DATA: the labelled rows to test on.")
+    request = request._replace(data=data_source(request.data, text))
+    if isinstance(method, RowProbe):
+        return plan_rows(method, request)
+    from robustkit.api.trial_probes import plan_trials
+
+    assert isinstance(method, Study)
+    return plan_trials(method, request)
 
 
 def _record(
@@ -113,7 +140,7 @@ def _record(
         with folder.recording(job.run, fresh) as recorder:
             for line in job.lines(done):
                 recorder.append(line)
-        if panels := method.findings(job.run, list(folder.rows())).plot:
+        if panels := method.findings(job.run, folder.rows()).plot:
             from robustkit.reports.plots import save_plot
 
             save_plot(panels, folder.path / PLOT)

@@ -111,13 +111,14 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
     def __init__(self, folder: PathLike) -> None:
         kind = read_kind(Path(folder).expanduser())
         probe: Probe[Any] = PROBES[kind]() if kind in PROBES else _UsersOwn()
+        self._summary = probe.summary
         super().__init__(folder, Schema(kind, ProbeRun, probe.line, probe.summarize))
 
     @cached_property
     def summary(self) -> ProbeSummary:
         """As it was saved, or drawn from the lines where a kill left none."""
         saved = (self._files.path / SUMMARY).exists()
-        return self._files.read(SUMMARY, ProbeSummary) if saved else self._files.summary()
+        return self._files.read(SUMMARY, self._summary) if saved else self._files.summary()
 
     @property
     def plot(self) -> Path | None:

@@ -16,7 +16,7 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.api.job import Job, untrained
+from robustkit.api.job import Job, Request, untrained
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -34,9 +34,8 @@ from robustkit.runs.settings import ProbeSettings
 from robustkit.text import Text, Variant
 
 
-def plan_rows(
-    probe: RowProbe[Any], source: Any, data: Any, settings: ProbeSettings, shown: bool
-) -> Job:
+def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
+    source, data, settings = request.model, request.data, request.settings
     if untrained(source):
         raise InputError(
             f"{probe.name} needs a trained model. Make one with: robustkit train {source} DATA "
@@ -91,7 +90,7 @@ def plan_rows(
 
     def lines(done: set[int]) -> Iterator[ProbeRow]:
         if left := [task for task in tasks if task.index not in done]:
-            with Progress(len(tasks), len(done), "rows", shown) as bar:
+            with Progress(len(tasks), len(done), "rows", request.shown) as bar:
                 for line in measure_rows(probe, subject, left):
                     yield line
                     bar.advance()

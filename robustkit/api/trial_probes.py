@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import data_info, model_source, open_model, versions
-from robustkit.api.job import Job, untrained
+from robustkit.api.job import Job, Request, untrained
 from robustkit.api.studying import Sources, examples_of, labelled, study
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -28,16 +28,9 @@ _FROZEN = (
 )
 
 
-def plan_trials(
-    probe: Study,
-    source: Any,
-    data: DataSource,
-    train: DataSource | None,
-    dev: DataSource | None,
-    settings: ProbeSettings,
-    arguments: dict[str, dict[str, Any]],
-    shown: bool,
-) -> Job:
+def plan_trials(probe: Study, request: Request) -> Job:
+    source, data, settings = request.model, request.data, request.settings
+    train, dev = request.given.get("train"), request.given.get("dev")
     encoder = untrained(source)
     origin = None if encoder else _origin(source)
     sources, training = _sources(probe, train, dev, settings, origin)
@@ -48,7 +41,7 @@ def plan_trials(
         raise InputError(
             f"{origin.data.source} has changed since {source} was trained on it. Give --train FILE."
         )
-    blueprint = _blueprint(given or encoder, origin, material, header, arguments)
+    blueprint = _blueprint(given or encoder, origin, material, header, request.arguments)
 
     rows = sorted(dataset.sample(settings.limit, settings.sample_seed))
     matched, notes = match_labels(dataset, material.classes), list(header.notes)
@@ -61,7 +54,7 @@ def plan_trials(
         test = {index: _cut(given, each) for index, each in test.items()}
         for part in (material.train, material.dev):
             part[:] = [_cut(given, each) for each in part]
-    lab = Lab(given, blueprint, material, header, test, shown)
+    lab = Lab(given, blueprint, material, header, test, request.shown)
     start = blueprint.vectors.sum(dim=1).round(decimals=3).tolist()
     run = ProbeRun(
         kind=probe.name,

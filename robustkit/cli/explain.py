@@ -1,9 +1,11 @@
 """`robustkit explain`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 import robustkit
-from robustkit.cli.options import AsJson, Config, Fresh, ModelArgument, Out, RowsOrRun, Text, taking
+from robustkit.cli.options import AsJson, Config, Fresh, ModelArgument, Out, Text, taking
 from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import ProbeSettings
 
@@ -11,7 +13,9 @@ from robustkit.runs.settings import ProbeSettings
 @taking(ProbeSettings, without={"epochs", "vectors"})
 def command(
     model: ModelArgument,
-    data: RowsOrRun = None,
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="A file of rows, or an attack's run.")
+    ] = None,
     *,
     text: Text = None,
     out: Out = None,

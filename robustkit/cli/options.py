@@ -21,9 +21,13 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder."
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
 ]
-RowsOrRun = Annotated[
+Tuned = Annotated[
     str | None,
-    typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines; or an attack's run."),
+    _option("Heads", "--tuned", "DIR[,DIR]", "Fine-tuned from MODEL: report how heads changed."),
+]
+Control = Annotated[
+    str | None,
+    _option("Heads", "--control", "DIR[,DIR]", "For negation-finetune: tuned on another task."),
 ]
 Train = Annotated[
     str | None,

@@ -1,5 +1,6 @@
 """`robustkit probe`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,13 +9,14 @@ import robustkit
 from robustkit.cli.options import (
     AsJson,
     Config,
+    Control,
     Dev,
     Fresh,
     ModelArgument,
     Out,
-    RowsOrRun,
     Text,
     Train,
+    Tuned,
     taking,
 )
 from robustkit.cli.output import Reply, reply
@@ -25,11 +27,16 @@ from robustkit.runs.settings import ProbeSettings
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="`robustkit list` shows the probes.")],
     model: ModelArgument,
-    data: RowsOrRun = None,
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="DATA...", help="Rows, an attack's run, or for heads some corpora."),
+    ] = None,
     *,
     text: Text = None,
     train: Train = None,
     dev: Dev = None,
+    tuned: Tuned = None,
+    control: Control = None,
     out: Out = None,
     fresh: Fresh = False,
     config: Config = None,
@@ -38,4 +45,6 @@ def command(
 ) -> Reply:
     """Test whether a model's attention explains it. The same command resumes."""
     options |= {"text": text, "train": train, "dev": dev, "out": out, "fresh": fresh}
-    return reply(lambda: robustkit.probe(name, model, data, config=config, **options), as_json)
+    options |= {"tuned": tuned, "control": control, "config": config}
+    source = data[0] if data and len(data) == 1 else data or None
+    return reply(lambda: robustkit.probe(name, model, source, **options), as_json)

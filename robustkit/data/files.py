@@ -1,7 +1,7 @@
 """Reading a data file by its extension."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +44,20 @@ def _read_plain(path: Path, headers: Collection[str]) -> Table:
     return Table(str(path), ["text"], [[line] for line in lines.values()], list(lines))
 
 
-def _read_json_lines(path: Path) -> Table:
-    records: dict[int, Mapping[Any, Any]] = {}
+def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value."""
     for number, line in _numbered_lines(path).items():
         try:
-            record = json.loads(line)
+            yield number, json.loads(line)
         except json.JSONDecodeError as error:
             raise InputError(
                 f"{path}, line {number}: not JSON ({error.msg}). Each line must be a whole object."
             ) from None
+
+
+def _read_json_lines(path: Path) -> Table:
+    records: dict[int, Mapping[Any, Any]] = {}
+    for number, record in json_lines(path):
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object such as {{"text": ...}}.')
         if any(as_string(value).strip() for value in record.values()):

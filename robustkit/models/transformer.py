@@ -172,6 +172,16 @@ class TransformerModel(Model):
         own = Scorer(self.arithmetic, self.logits)
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
 
+    def body(self) -> "TransformerModel":
+        """The encoder without its head. Weights are shared."""
+        return TransformerModel(
+            self.network.base_model,
+            self.tokenizer.raw,
+            self.name,
+            max_length=self.tokenizer.max_length,
+            headless="It is an encoder.",
+        )
+
     def inputs(self, texts: Sequence[Fields]) -> Any:
         """The network's arguments for a batch."""
         return self.tokenizer.padded(texts, self.device)

@@ -21,6 +21,10 @@ class Findings(NamedTuple):
     by_class: dict[str, Figures] = {}
     counts: dict[str, int] = {}
     plot: Sequence[Panel] = ()
+    rows: int = 0
+    """How many of the data's rows the lines stand for, if not one each."""
+    more: dict[str, Any] = {}
+    """The fields that a probe's own kind of summary adds."""
 
 
 class Probe(Generic[L]):
@@ -28,6 +32,11 @@ class Probe(Generic[L]):
 
     name: ClassVar[str]
     line: ClassVar[type[Line]]
+    summary: ClassVar[type[ProbeSummary]] = ProbeSummary
+    unit: ClassVar[str] = "row"
+    """What a line stands for."""
+    takes: ClassVar[frozenset[str]] = frozenset({"text"})
+    """The options that it uses, of those that not every probe does."""
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -37,26 +46,24 @@ class Probe(Generic[L]):
         """From the record alone, which holds the parameters. There is at least one line."""
         raise NotImplementedError
 
-    def findings(self, run: ProbeRun, lines: list[L]) -> Findings:
-        return self.conclude(run, lines) if lines else Findings({}, "Nothing was measured.")
+    def findings(self, run: ProbeRun, lines: Iterable[L]) -> Findings:
+        saved = list(lines)
+        found = self.conclude(run, saved) if saved else Findings({}, "Nothing was measured.")
+        return found._replace(rows=found.rows or len(saved))
 
     def summarize(self, run: ProbeRun, lines: Iterable[L]) -> ProbeSummary:
-        saved = list(lines)
-        found = self.findings(run, saved)
-        return ProbeSummary(
+        found = self.findings(run, lines)
+        return self.summary(
             kind=run.kind,
             status=run.status,
             seconds=run.seconds,
-            rows=self.rows(saved),
+            rows=found.rows,
             counts=found.counts,
             figures=found.figures,
             by_class=found.by_class,
             verdict=found.verdict,
+            **found.more,
         )
-
-    def rows(self, lines: list[L]) -> int:
-        """How many of the data's rows the lines stand for."""
-        return len(lines)
 
     def schema(self) -> Schema[ProbeRun, Any, ProbeSummary]:
         return Schema(self.name, ProbeRun, self.line, self.summarize)
@@ -77,12 +84,13 @@ class RowProbe(Probe[Row]):
         """The fields that each case's line adds. The cases are a batch of similar length."""
         raise NotImplementedError
 
-    def findings(self, run: ProbeRun, lines: list[Row]) -> Findings:
+    def findings(self, run: ProbeRun, lines: Iterable[Row]) -> Findings:
+        lines = list(lines)
         found = super().findings(run, [row for row in lines if row.outcome == "measured"])
         outcomes = Counter(row.outcome for row in lines)
         counts = {"skipped": outcomes["skipped"], "error": outcomes["error"]}
         counts["truncated"] = sum(row.truncated for row in lines)
-        return found._replace(counts=counts | found.counts)
+        return found._replace(counts=counts | found.counts, rows=len(lines))
 
 
 def by_prediction(rows: Iterable[Row]) -> dict[str, list[Row]]:

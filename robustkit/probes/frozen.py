@@ -23,13 +23,7 @@ def frozen_states(
     model: TransformerModel, tokenizer: Any, texts: Sequence[Fields]
 ) -> dict[Fields, Tensor]:
     """[token, width] for each text: the mean over a token's pieces, and zero for special tokens."""
-    body = TransformerModel(
-        model.network.base_model,
-        model.tokenizer.raw,
-        model.name,
-        max_length=model.tokenizer.max_length,
-        headless="It is an encoder.",
-    )
+    body = model.body()
     states, weights = last_layer(body, exact=True), body.fingerprint()
     found: dict[Fields, Tensor] = {}
     for part in batches(texts, _PART, "Reading the frozen encoder's states"):

@@ -9,24 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load_model
 from torch import Tensor
 
-from robustkit.core.cache import cache_folder
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import tell
 from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.base import Array
 from robustkit.models.tokens import similar_lengths
 from robustkit.models.transformer import TransformerModel
 from robustkit.probes.frozen import frozen_states
 from robustkit.runs.base import ModelInfo
-from robustkit.runs.resume import folder_name
-from robustkit.runs.training import TRAIN, Schedule, TrainFolder, TrainRun
+from robustkit.runs.training import Schedule, TrainRun
 from robustkit.text import Fields
 from robustkit.training.lessons import PASS_CHARACTERS, Balanced, Lesson
-from robustkit.training.loop import teach
 from robustkit.training.material import Example, Material
+from robustkit.training.shelf import teach_once
 from robustkit.training.students import Blueprint
 
 
@@ -140,14 +136,7 @@ class Lab:
         run.fingerprints.model = fingerprint(model.fingerprint(), config.attention)
         frozen = self._frozen_print if config.encoder == "frozen" else None
         run.fingerprints.teacher = fingerprint(teacher, frozen) if teacher or frozen else None
-        folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
-        if folder.holds_run and folder.header().status == "finished":
-            tell(f"Reusing {name}.", self.shown)
-        else:
-            tell(f"Training {name}.", self.shown)
-            teach(lesson(model, self.material), run, folder, fresh=False, shown=self.shown)
-        load_model(model.network, folder.path / "model.safetensors", device=model.device)
-        return Pupil(model, folder.path)
+        return Pupil(model, teach_once(name, lesson(model, self.material), run, self.shown).path)
 
     @cached_property
     def _frozen_print(self) -> str | None:

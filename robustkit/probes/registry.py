@@ -17,5 +17,8 @@ PROBES: Registry[type[Probe[Any]]] = Registry(
         "seed-variance": "robustkit.probes.seed_variance:SeedVariance",
         "guided-mlp": "robustkit.probes.guided_mlp:GuidedMlp",
         "trained-adversary": "robustkit.probes.trained_adversary:TrainedAdversary",
+        "heads": "robustkit.probes.heads.relation:Heads",
+        "negation": "robustkit.probes.heads.relation:Negation",
+        "negation-finetune": "robustkit.probes.heads.finetune:NegationFinetune",
     },
 )

@@ -1,6 +1,6 @@
 """What the probes that train share: a line for each model, measured against the base."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,8 @@ class Study(Probe[Trial]):
     """Trains models and compares them with the base."""
 
     line = Trial
+    unit = "model"
+    takes = frozenset({"train", "dev", "epochs", "vectors"})
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -53,15 +55,13 @@ class Study(Probe[Trial]):
             if index not in done:
                 yield Trial(index=index, name=name, **measure())
 
-    def findings(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+    def findings(self, run: ProbeRun, lines: Iterable[Trial]) -> Findings:
+        lines = list(lines)
         if len(lines) < run.lines:
             verdict = f"There is no verdict until all {run.lines} models are trained."
-            return Findings(table(run, lines), verdict)
-        undefined = lines[0].flat_jsd.count(None)
-        return super().findings(run, lines)._replace(counts={"undefined": undefined})
-
-    def rows(self, lines: list[Trial]) -> int:
-        return len(lines[0].rows) if lines else 0
+            return Findings(table(run, lines), verdict, rows=len(lines[0].rows) if lines else 0)
+        counts = {"undefined": lines[0].flat_jsd.count(None)}
+        return self.conclude(run, lines)._replace(counts=counts, rows=len(lines[0].rows))
 
 
 def measured(lab: "Lab", train: Callable[[], "Pupil"]) -> Callable[[], dict[str, Any]]:

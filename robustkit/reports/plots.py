@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 
 from robustkit.core.files import drafting
 from robustkit.reports.terminal import plain
-from robustkit.runs.probing import Curve, Histogram, Intervals, Panel, Violins
+from robustkit.runs.probing import Curve, HeadMap, Histogram, Intervals, Panel, Violins, WordBars
 
 # Okabe & Ito's, which stay apart under colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -39,6 +39,10 @@ def save_plot(panels: Sequence[Panel], path: Path) -> None:
                     _intervals(axes, panel)
                 case Curve():
                     _curve(axes, panel)
+                case HeadMap():
+                    _head_map(axes, panel)
+                case WordBars():
+                    _word_bars(axes, panel)
         figure.savefig(draft, format="png")
 
 
@@ -113,3 +117,39 @@ def _curve(axes: Axes, panel: Curve) -> None:
     axes.margins(0.1)
     axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=(0, None))
     axes.legend(frameon=False, fontsize=8)
+
+
+def _head_map(axes: Axes, panel: HeadMap) -> None:
+    """The numbers are in points, and stand in the cells where there is room."""
+    values = 100 * np.array(panel.values)
+    (layers, heads), most = values.shape, max(abs(values).max(), 1e-6)
+    scale: dict[str, Any] = (
+        {"cmap": "RdBu", "vmin": -most} if panel.signed else {"cmap": "Blues", "vmin": 0}
+    )
+    drawn = axes.imshow(values, vmax=most, aspect="auto", **scale)
+    axes.figure.colorbar(drawn, label=f"{panel.axis}, in points")
+    for (layer, head), value in np.ndenumerate(values):
+        colour = "white" if abs(value) > 0.6 * most else "black"
+        place: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "size": min(8, 110 / max(layers, heads)),
+        }
+        axes.text(head, layer, f"{round(value)}", color=colour, **place)
+    axes.set_xticks(range(heads), map(str, range(1, heads + 1)), size=8)
+    axes.set_yticks(range(layers), map(str, range(1, layers + 1)), size=8)
+    axes.set(xlabel="Head", ylabel="Layer")
+
+
+def _word_bars(axes: Axes, panel: WordBars) -> None:
+    roles = {word: role for role, words in panel.roles.items() for word in words}
+    names = [f"{w} ({roles[i]})" if i in roles else w for i, w in enumerate(panel.words)]
+    for strongest, label in ((True, "the word's largest weight"), (False, "another is larger")):
+        rows = [row for row, own in enumerate(panel.strongest) if own == strongest]
+        fill = _COLOURS[0] if strongest else "white"
+        widths = [panel.weights[row] for row in rows]
+        if rows:
+            axes.barh(rows, widths, color=fill, edgecolor=_COLOURS[0], label=label)
+    axes.set_yticks(range(len(names)), map(_label, names), size=min(10, 200 / len(names)))
+    axes.set(xlabel=panel.axis, xlim=(0, None), ylim=(len(names) + 1, -1))
+    axes.legend(frameon=False, fontsize=7, ncols=2, loc="lower center")

@@ -13,7 +13,7 @@ from robustkit.runs.base import Line
 from robustkit.runs.probing import ExplainRow, Figures, ProbeRow, ProbeRun, ProbeSummary
 
 _HEAT_MAPS = 3
-_WITH_INTERVALS = 3  # columns; in a wider table only the first has room for one
+_WIDTH, _CELL = 100, 24  # in a table that would be wider, only the first column has intervals
 _HEADINGS = {
     "convergence_error": "Convergence error",
     "edited_after": "and after",
@@ -21,6 +21,7 @@ _HEADINGS = {
     "f1": "F1",
     "jsd": "JSD of attention",
     "outside": "Share on special tokens and punctuation",
+    "p": "Rank-sum p",
     "shuffled_tvd": "TVD if shuffled",
     "significant": "Share with p ≤ 0.05",
     "tvd": "TVD",
@@ -29,6 +30,7 @@ _HEADINGS = {
 _COUNTS = {
     "skipped": "without a word, skipped",
     "error": "ended in error; the same command tries again",
+    "too long": "past the length limit, left out",
     "truncated": "cut by the length limit; the words past it have no score",
     "undefined": "with one word or constant scores, left out where a figure is undefined",
     "unconverged": "where integrated gradients did not converge; raise --set explain.steps",
@@ -46,15 +48,17 @@ def probe_summary(
             failure = failure or plain(f"Row {line.index}: {line.reason:.200}", "red")
         if isinstance(line, ExplainRow) and line.scores and len(examples) < _HEAT_MAPS:
             examples.append(line)
-    rows = rows_of(run.data, summary.rows, "flip" if run.attack else "row")
+    corpora = not run.data.text_columns
+    noun = "flip" if run.attack else "sentence" if corpora else "row"
+    rows = rows_of(run.data, summary.rows, noun) + f" of {run.data.name}" * corpora
     warnings = [
-        plain(f"{count(number, 'row')} {_COUNTS.get(name, name)}.", "yellow")
+        plain(f"{count(number, noun)} {_COUNTS.get(name, name)}.", "yellow")
         for name, number in summary.counts.items()
         if number
     ]
     footer = [plain(note, "dim") for note in run.notes]
     if summary.status != "finished":
-        footer.append(unfinished(done, run.lines, "model" if run.fingerprints.training else "row"))
+        footer.append(unfinished(done, run.lines, run.unit))
     footer.append(plain(f"Saved in {folder}{f', with {plot.name}' if plot else ''}"))
     return stacked(
         [
@@ -89,15 +93,17 @@ def _tables(figures: Figures) -> Iterator[RenderableType]:
 
 def _table(figures: Figures, corner: str = "", headings: bool = True) -> RenderableType:
     columns = list(dict.fromkeys(column for row in figures.values() for column in row))
+    wide = [
+        c
+        for c in columns
+        if any((e := row.get(c)) and e.low is not None for row in figures.values())
+    ]
+    roomy = max(map(len, [corner, *figures])) + _CELL * len(wide) <= _WIDTH
 
     def cell(name: str, column: str) -> str:
         if (found := figures[name].get(column)) is None:
             return "none" if column in figures[name] else ""
-        return (
-            f"{found}"
-            if column == columns[0] or len(columns) <= _WITH_INTERVALS
-            else f"{found.value:.3f}"
-        )
+        return f"{found}" if column == columns[0] or roomy else f"{found.value:.3f}"
 
     header = [corner, *(_heading(column) if headings else column for column in columns)]
     return grid(header, ([name, *(cell(name, c) for c in columns)] for name in figures))

@@ -30,10 +30,10 @@ class DataInfo(Record):
     source: str | None
     rows: int
     sampled: int
-    columns: tuple[str, ...]
-    text_columns: tuple[str, ...]
-    label_column: str | None
-    labels: dict[str, str]
+    columns: tuple[str, ...] = ()
+    text_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    labels: dict[str, str] = {}
     """How the data writes each class that it has."""
 
 

@@ -15,6 +15,8 @@ Figures = dict[str, dict[str, Estimate | None]]
 class ProbeFingerprints(Fingerprints):
     training: str | None = None
     """The rows, vocabulary, vectors and schedule of a probe that trains."""
+    others: str | None = None
+    """The checkpoints that MODEL is compared with."""
 
 
 class ProbeRun(Run):
@@ -24,6 +26,8 @@ class ProbeRun(Run):
     parameters: dict[str, Any] = {}
     lines: int
     """How many the finished run has."""
+    unit: str = "row"
+    """What a line stands for."""
     attack: str | None = None
     """The run folder that was given as DATA."""
     notes: list[str] = []
@@ -135,4 +139,24 @@ class Curve(NamedTuple):
     markers: dict[str, list[tuple[float, float]]]
 
 
-Panel = Histogram | Violins | Intervals | Curve
+class HeadMap(NamedTuple):
+    title: str
+    axis: str
+    values: list[list[float]]
+    """[layer][head]."""
+    signed: bool = False
+
+
+class WordBars(NamedTuple):
+    """A sentence's words, each with a weight and perhaps a role."""
+
+    title: str
+    axis: str
+    words: list[str]
+    weights: list[float]
+    roles: dict[str, list[int]]
+    strongest: list[bool]
+    """Whether the weight is the word's largest."""
+
+
+Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars

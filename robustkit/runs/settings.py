@@ -144,7 +144,7 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
 class ProbeSettings(RunSettings, ModelSettings, DataSettings):
     group = "Training"
 
-    epochs: int | None = option(None, "N", "For each model but the adversaries. Default: 8.", ge=1)
+    epochs: int | None = option(None, "N", "For each model but an adversary. Default: 8.", ge=1)
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 

@@ -1,7 +1,7 @@
 """Figures that carry their denominator and their uncertainty."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean, stdev
 
 from pydantic import BaseModel
@@ -64,15 +64,32 @@ def mean(
     values: Iterable[float | None], least: float = -math.inf, most: float = math.inf
 ) -> Estimate | None:
     """Of the values that are defined, with Student's interval cut to the possible range."""
-    from scipy.special import stdtrit
-
     known = [value for value in values if value is not None]
     if len(known) < 2:
         return Estimate(value=known[0], low=None, high=None, count=1) if known else None
     centre, sd, count = fmean(known), stdev(known), len(known)
-    half = float(stdtrit(count - 1, 0.975)) * sd / math.sqrt(count)
-    low, high = max(centre - half, least), min(centre + half, most)
+    low, high = _student(centre, sd / math.sqrt(count), count, least, most)
     return Estimate(value=centre, low=low, high=high, count=count, sd=sd)
+
+
+def jackknife(
+    value: float, partial: Sequence[float], count: int, least: float, most: float
+) -> Estimate:
+    """A figure over `count` rows, given its values without each group of them in turn."""
+    if (groups := len(partial)) < 2:
+        return Estimate(value=value, low=None, high=None, count=count)
+    error = stdev(partial) * (groups - 1) / math.sqrt(groups)
+    low, high = _student(value, error, groups, least, most)
+    return Estimate(value=value, low=low, high=high, count=count)
+
+
+def _student(
+    centre: float, error: float, count: int, least: float, most: float
+) -> tuple[float, float]:
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(count - 1, 0.975)) * error
+    return max(centre - half, least), min(centre + half, most)
 
 
 def share(cases: Iterable[bool | None]) -> Estimate | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
@@ -47,14 +48,7 @@ class Lesson:
 
     def assess(self) -> Metrics:
         labels = np.array([each.label for each in self.material.dev])
-        scores = probabilities(self.model, [each.fields for each in self.material.dev])
-        predicted = scores.argmax(axis=1)
-        return Metrics(
-            loss=-np.log(scores[np.arange(len(labels)), labels] + 1e-300).mean(),
-            accuracy=(predicted == labels).mean(),
-            f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
-            auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),
-        )
+        return metrics(labels, probabilities(self.model, [e.fields for e in self.material.dev]))
 
 
 class Balanced(Lesson):
@@ -68,6 +62,17 @@ class Balanced(Lesson):
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         loss = super().loss(network, batch)
         return loss * loss.new_tensor(self._weights[[each.label for each in batch]])
+
+
+def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
+    """From probabilities [example, class]. At least two classes must be among the labels."""
+    predicted = scores.argmax(axis=1)
+    return Metrics(
+        loss=-np.log(scores[np.arange(len(labels)), labels] + 1e-300).mean(),
+        accuracy=(predicted == labels).mean(),
+        f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
+        auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),
+    )
 
 
 def probabilities(model: TransformerModel, texts: Sequence[Fields]) -> Array:

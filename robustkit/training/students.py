@@ -107,16 +107,23 @@ def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> Tra
         tokenizer.pad_token = tokenizer.eos_token
     if getattr(network.config, "pad_token_id", None) is None:
         network.config.pad_token_id = tokenizer.pad_token_id
-    if network.config.num_labels > 1 or not model.classes:
-        network.config.update(_named(classes))
     if not model.classes:
-        with seeded_torch("weights", seed):
-            fresh = transformers.AutoModelForSequenceClassification.from_config(network.config)
-        fresh.base_model.load_state_dict(network.base_model.state_dict(), strict=False)
-        network = fresh.to(model.device).eval()
+        network = regrafted(network, transformers.AutoModelForSequenceClassification, classes, seed)
+    elif network.config.num_labels > 1:
+        network.config.update(_named(classes))
     return adapt(
         network, tokenizer, model.name, labels=classes, max_length=model.tokenizer.max_length
     )
+
+
+def regrafted(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any:
+    """A copy of the network's body, under a new head of that auto class."""
+    config = copy.deepcopy(network.config)
+    config.update(_named(outputs))
+    with seeded_torch("weights", seed):
+        fresh = kind.from_config(config)
+    fresh.base_model.load_state_dict(network.base_model.state_dict(), strict=False)
+    return fresh.to(network.device).eval()
 
 
 def changed(schedule: Schedule, **changes: Any) -> Schedule:

@@ -3,3 +3,4 @@
 from pathlib import Path
 
 REVIEWS = Path(__file__).with_name("reviews.csv")
+NEGATIONS = Path(__file__).with_name("negations.jsonl")

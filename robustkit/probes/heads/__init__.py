@@ -1,0 +1,1 @@
+"""Which heads point from related words to their anchor (Zhao & Bethard 2020)."""

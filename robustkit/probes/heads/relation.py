@@ -1,0 +1,209 @@
+"""`heads` and `negation`: every head as a finder of related words, beside simple rules."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from robustkit.data.corpora.frames import Sentence
+from robustkit.models import Ability
+from robustkit.models.base import Array
+from robustkit.probes.base import Findings, Probe
+from robustkit.probes.distances import kendall
+from robustkit.probes.heads import pointing
+from robustkit.probes.heads.tally import MEASURES, Figure, Tally, best_head, head_name
+from robustkit.runs.heads import Example, HeadsSummary, SentenceRow
+from robustkit.runs.probing import Figures, HeadMap, Panel, ProbeRun, WordBars
+from robustkit.runs.stats import Estimate
+
+if TYPE_CHECKING:
+    from robustkit.models.transformer import TransformerModel
+
+_SORTED_TOGETHER = 512  # sentences
+
+
+class Item(NamedTuple):
+    index: int  # type: ignore[assignment]
+    corpus: str
+    sentence: Sentence
+
+
+def measure_sentences(
+    model: "TransformerModel",
+    items: Sequence[Item],
+    tuned: "TransformerModel | None" = None,
+    shown: int | None = None,
+) -> Iterator[SentenceRow]:
+    """`shown` is the index of the sentence whose attention is kept, for the plot."""
+    for start in range(0, len(items), _SORTED_TOGETHER):
+        part = items[start : start + _SORTED_TOGETHER]
+        sentences = [item.sentence for item in part]
+        after = {
+            row: pointing.count(sentences[row], attention.argmax(axis=-1))
+            for row, attention in (pointing.word_attention(tuned, sentences) if tuned else ())
+            if attention is not None
+        }
+        for row, attention in pointing.word_attention(model, sentences):
+            index, corpus, sentence = part[row]
+            line = SentenceRow(
+                index=index,
+                corpus=corpus,
+                where=sentence.where,
+                frames=len(sentence.frames),
+                related=sum(len(frame.related) for frame in sentence.frames),
+            )
+            if attention is None or (tuned and row not in after):
+                line.truncated = True
+            else:
+                line.heads = pointing.count(sentence, attention.argmax(axis=-1))
+                line.tuned, line.baselines = after.get(row), pointing.baselines(sentence)
+                line.example = pointing.example(sentence, attention) if index == shown else None
+            yield line
+
+
+class Pooled:
+    """A run's lines, read once."""
+
+    def __init__(self, lines: Iterable[SentenceRow]) -> None:
+        found: dict[str, Tally] = {}
+        starts: dict[str, int] = {}
+        self.example: Example | None = None
+        self.truncated, self.first_truncated = 0, ""
+        for line in lines:
+            if line.truncated:
+                self.truncated += 1
+                self.first_truncated = self.first_truncated or f"{line.corpus}, {line.where}"
+                continue
+            found.setdefault(line.corpus, Tally(line.corpus)).add(line)
+            starts[line.corpus] = line.index
+            self.example = self.example or line.example
+        self.tallies = [found[name] for name in sorted(found, key=starts.__getitem__)]
+
+
+@dataclass(frozen=True)
+class Heads(Probe[SentenceRow]):
+    """Scores every head at pointing from related words to their anchor, for any relation."""
+
+    name = "heads"
+    line = SentenceRow
+    summary = HeadsSummary
+    takes = frozenset({"tuned"})
+    unit = "sentence"
+    related: ClassVar[str] = "related"
+    anchor: ClassVar[str] = "anchor"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.ATTENTION})
+
+    def findings(self, run: ProbeRun, lines: Iterable[SentenceRow]) -> Findings:
+        pooled = Pooled(lines)
+        tallies, counts = pooled.tallies, {"too long": pooled.truncated}
+        rows = pooled.truncated + sum(each.sentences for each in tallies)
+        cut = f" The first sentence too long is {pooled.first_truncated}." * bool(pooled.truncated)
+        if not tallies:
+            return Findings({}, f"Nothing was measured.{cut}", counts=counts, rows=rows)
+        best = best_head(tallies[0].scores()["heads"][0])
+        figures: Figures = {}
+        for tally in tallies:
+            prefix = f"{tally.name}: " * (len(tallies) > 1)
+            figures |= {prefix + name: row for name, row in self._table(tally, best).items()}
+        for a, b in combinations(tallies, 2):
+            figures[f"{a.name}/{b.name}"] = {
+                "tau": _tau(a.scores()["heads"][0], b.scores()["heads"][0])
+            }
+        return Findings(
+            figures,
+            self._verdict(tallies[0], best) + cut,
+            counts=counts,
+            plot=self._plot(pooled, best),
+            rows=rows,
+            more={"corpora": [each.record() for each in tallies]},
+        )
+
+    def _table(self, tally: Tally, first_best: tuple[int, int]) -> Figures:
+        """A later corpus also scores the first one's best head, which it did not choose."""
+        scores = tally.scores()
+        best, offset = best_head(scores["heads"][0]), int(scores["baselines"][0, 0, 1:].argmax())
+        parts: dict[str, tuple[str, Any]] = {
+            f"head {head_name(first_best)}": ("heads", first_best),
+            f"best head {head_name(best)}": ("heads", best),
+            "average head": ("heads", ...),
+            f"all {self.related}": ("baselines", (0, 0)),
+            f"best offset {pointing.OFFSETS[offset]:+d}": ("baselines", (0, offset + 1)),
+            "average offset": ("baselines", (0, slice(1, None))),
+        }
+        if best == first_best:
+            del parts[f"head {head_name(best)}"]
+        picks = {name: _pick(*part) for name, part in parts.items()}
+        if "tuned" in scores:
+            after = best_head(scores["tuned"][0])
+            picks[f"tuned, best head {head_name(after)}"] = _pick("tuned", after)
+            picks[f"change of head {head_name(first_best)}"] = _change(first_best)
+            picks["change of the average head"] = _change(...)
+        return {
+            name: {
+                m: tally.estimate(pick, i, -name.startswith("change"))
+                for i, m in enumerate(MEASURES)
+            }
+            for name, pick in picks.items()
+        }
+
+    def _verdict(self, tally: Tally, best: tuple[int, int]) -> str:
+        own, rule = _pick("heads", best), _pick("baselines", (0, 0))
+        if "tuned" in tally.scores():
+            one, every = (tally.estimate(_change(at), least=-1) for at in (best, ...))
+            return (
+                f"From this model to the tuned one, the F1 of head {head_name(best)} changes by "
+                f"{one:+.3f} and the average head's by {every:+.3f}. That is one pair of "
+                "checkpoints: another seed, or any other fine-tuning, may move the heads as much."
+            )
+        gain = tally.estimate(lambda s, i: own(s, i) - rule(s, i), least=-1)
+        than = "above" if gain.above(0) else "below" if gain.below(0) else "level with"
+        return (
+            f"Head {head_name(best)} points at the {self.anchor} with an F1 of "
+            f"{tally.estimate(own)}, {than} the {rule(tally.scores(), 0):.3f} of "
+            f"calling all words {self.related}. It was picked on these same sentences, and a head "
+            "that tracks a relation need not be how the model uses it."
+        )
+
+    def _plot(self, pooled: Pooled, best: tuple[int, int]) -> list[Panel]:
+        panels: list[Panel] = []
+        for tally in pooled.tallies:
+            f1 = {part: scores[0] for part, scores in tally.scores().items()}
+            panels.append(HeadMap(tally.name, "F1", f1["heads"].tolist()))
+            if "tuned" in f1:
+                change = (f1["tuned"] - f1["heads"]).tolist()
+                panels.append(HeadMap(f"{tally.name}, tuned", "Change of F1", change, signed=True))
+        if shown := pooled.example:
+            roles = {self.related: shown.related, self.anchor: shown.anchor}
+            pointed = [word in shown.anchor for word in shown.pointing[best[0]][best[1]]]
+            weights, axis = shown.attention[best[0]][best[1]], f"Attention on the {self.anchor}"
+            panels.append(
+                WordBars(f"Head {head_name(best)}", axis, shown.words, weights, roles, pointed)
+            )
+        return panels
+
+
+@dataclass(frozen=True)
+class Negation(Heads):
+    """Scores every head at pointing from a negation's scope to its cue."""
+
+    name = "negation"
+    related, anchor = "in scope", "cue"
+
+
+def _pick(part: str, heads: Any) -> Figure:
+    return lambda scores, measure: float(np.mean(scores[part][measure][heads]))
+
+
+def _change(heads: Any) -> Figure:
+    return lambda scores, i: _pick("tuned", heads)(scores, i) - _pick("heads", heads)(scores, i)
+
+
+def _tau(a: Array, b: Array) -> Estimate | None:
+    """Over all of a model's heads, which are no sample, so it has no interval."""
+    tau = kendall(a.ravel(), b.ravel()).tau
+    return None if tau is None else Estimate(value=tau, low=None, high=None, count=a.size)

@@ -1,0 +1,111 @@
+"""Zhao & Bethard's two tasks: mark each piece as in scope or not, or as its type's coin says."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import seeded
+from robustkit.data.corpora.frames import Frame, Sentence
+from robustkit.models.networks import mode
+from robustkit.models.tokens import piece_spans, similar_lengths
+from robustkit.models.transformer import TransformerModel
+from robustkit.probes.heads.pointing import spell
+from robustkit.runs.training import Metrics
+from robustkit.text import Fields
+from robustkit.training.lessons import PASS_CHARACTERS, Lesson, metrics
+from robustkit.training.material import Example, Material
+
+_TEST, _DEV = 200 / 862, 0.1  # the paper's share of test frames; of the rest
+_UNSCORED = -1
+
+
+class Split(NamedTuple):
+    train: list[Sentence]
+    dev: list[Sentence]
+    test: list[Sentence]
+
+
+def split(sentences: Sequence[Sentence], seed: int) -> Split:
+    """By sentence, so that no frame's neighbour is on the other side."""
+    mixed = seeded("split", seed).sample(sentences, len(sentences))
+    test = round(_TEST * len(mixed))
+    dev = test + round(_DEV * (len(mixed) - test))
+    if not 0 < test < dev:
+        raise InputError(f"{len(mixed)} sentences are too few to train on and to test with.")
+    return Split(mixed[dev:], mixed[test:dev], mixed[:test])
+
+
+class _Tagged(NamedTuple):
+    fields: Fields
+    ids: list[int]
+    tags: list[int]
+
+
+class Tagging(Lesson):
+    """An example's `label` is the index of its tags. The control task gives each type of piece a
+    fixed label, at the rate of the scope, and is scored on the types that training has."""
+
+    def __init__(self, model: TransformerModel, parts: Split, control: bool, seed: int) -> None:
+        train, dev, test = (
+            [_tag(model, each.words, frame) for each in part for frame in each.frames]
+            for part in parts
+        )
+        tagged = [*train, *dev, *test]
+        self._tags = [each.tags for each in tagged]
+        if control:
+            known = {
+                i for each in train for i, t in zip(each.ids, each.tags, strict=True) if t >= 0
+            }
+            rate = np.mean([tag for each in train for tag in each.tags if tag >= 0])
+            coins = {i: int(seeded("control", seed, i).random() < rate) for i in known}
+            self._tags = [[coins.get(i, _UNSCORED) for i in each.ids] for each in tagged]
+        examples = [Example(each.fields, index) for index, each in enumerate(tagged)]
+        start, end = len(train), len(train) + len(dev)
+        super().__init__(model, Material(("out", "in"), examples[:start], examples[start:end]))
+        self.test = examples[end:]
+
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        """[piece], over the whole batch."""
+        logits, tags = self._read(network, batch)
+        return nn.functional.binary_cross_entropy_with_logits(
+            logits, tags.float(), reduction="none"
+        )
+
+    def assess(self) -> Metrics:
+        return self.score(self.material.dev)
+
+    @torch.no_grad()
+    def score(self, examples: Sequence[Example]) -> Metrics:
+        with mode(network := self.model.network):
+            groups = similar_lengths([each.fields for each in examples], PASS_CHARACTERS)
+            parts = [self._read(network, [examples[row] for row in group]) for group in groups]
+        logits, tags = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+        if len(tags.unique()) < 2:
+            raise InputError("The held-out sentences have pieces of one label alone. Give more.")
+        return metrics(tags.numpy(), torch.stack([-logits, logits], 1).double().sigmoid().numpy())
+
+    def _read(self, network: nn.Module, batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        logits = network(**self.model.inputs([each.fields for each in batch])).logits[..., 0]
+        each = [torch.tensor(self._tags[example.label]) for example in batch]
+        tags = pad_sequence(each, batch_first=True, padding_value=_UNSCORED).to(logits.device)
+        return logits[tags >= 0].float(), tags[tags >= 0]
+
+
+def _tag(model: TransformerModel, words: Sequence[str], frame: Frame) -> _Tagged:
+    """The cue stands in braces, which like the special tokens are not scored."""
+    marked: list[tuple[str, int]] = []
+    for i, word in enumerate(words):
+        cue = i in frame.anchor
+        marked += [("{", _UNSCORED)] * (cue and i - 1 not in frame.anchor)
+        marked.append((word, int(i in frame.related)))
+        marked += [("}", _UNSCORED)] * (cue and i + 1 not in frame.anchor)
+    spelled = spell(model, [word for word, _ in marked])
+    batch = model.tokenizer([spelled.fields])
+    owners = spelled.owners(piece_spans(batch)[0])
+    tags = [marked[owner][1] if owner >= 0 else _UNSCORED for owner in owners]
+    return _Tagged(spelled.fields, batch["input_ids"][0], tags)

@@ -1,0 +1,68 @@
+"""The records of the probes of single heads. Layers and heads count from 1."""
+
+from typing import Literal
+
+from robustkit.runs.base import Line, Record
+from robustkit.runs.probing import ProbeSummary
+
+
+class Counts(Record):
+    """[layer][head]: the words that point at an anchor, and those of them that are related."""
+
+    predicted: list[list[int]]
+    correct: list[list[int]]
+
+
+class Example(Record):
+    words: list[str]
+    anchor: list[int]
+    related: list[int]
+    attention: list[list[list[float]]]
+    """[layer][head][word]: each word's weight on the anchor."""
+    pointing: list[list[list[int]]]
+    """[layer][head][word]: the word that it attends to most."""
+
+
+class SentenceRow(Line):
+    """Counts are summed over its frames. A sentence past the length limit has none."""
+
+    corpus: str
+    where: str
+    frames: int
+    related: int
+    truncated: bool = False
+    heads: Counts | None = None
+    tuned: Counts | None = None
+    baselines: Counts | None = None
+    example: Example | None = None
+
+
+class HeadScore(Record):
+    layer: int
+    head: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class CorpusScores(Record):
+    name: str
+    sentences: int
+    frames: int
+    heads: list[HeadScore]
+    tuned: list[HeadScore] | None = None
+
+
+class HeadsSummary(ProbeSummary):
+    corpora: list[CorpusScores] = []
+
+
+class TunedModel(Line):
+    """The heads of the pretrained model, or of one that was fine-tuned from it."""
+
+    task: Literal["pretrained", "scope", "control"]
+    name: str
+    best_epoch: int | None = None
+    test: dict[str, float] = {}
+    corpora: list[CorpusScores]
+    too_long: int = 0
