@@ -21,7 +21,13 @@ from robustkit.models.checkpoints import load_classifier
 from robustkit.probes.cases import Case, Subject
 
 DATA = "sst/dev.tsv"
-COMMANDS = {"agreement": 200, "permutation": 200, "adversarial-attention": 32, "faithfulness": 32}
+COMMANDS = {
+    "agreement": (MODEL, DATA, 200),
+    "permutation": (MODEL, DATA, 200),
+    "adversarial-attention": (MODEL, DATA, 16),
+    "faithfulness": (MODEL, DATA, 16),
+    "negation": ("google-bert/bert-base-uncased", "negation/data_story.json", 757),
+}
 
 
 class RowByRow:
@@ -108,8 +114,9 @@ def against_captum(name: str, rows: int, scratch: Path) -> list[dict[str, object
     return lines
 
 
-def command(name: str, rows: int, scratch: Path) -> dict[str, object]:
-    start = [sys.executable, "-m", "robustkit", "probe", name, MODEL, data_file(DATA)]
+def command(name: str, scratch: Path) -> dict[str, object]:
+    model, data, rows = COMMANDS[name]
+    start = [sys.executable, "-m", "robustkit", "probe", name, model, data_file(data)]
     finished = run([*start, f"--limit={rows}", f"--out={scratch / name}"])
     cost = {"Seconds": f"{finished.seconds:.0f}", "Peak GB": f"{finished.peak_mb / 1024:.1f}"}
     return {"Probe": f"`{name}`", "Rows": rows, **cost}
@@ -117,18 +124,23 @@ def command(name: str, rows: int, scratch: Path) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=40, help="for the comparison with Captum")
+    parser.add_argument("--rows", type=int, default=20, help="for the comparison with Captum")
     parser.add_argument("--probes", nargs="*", choices=COMMANDS, default=list(COMMANDS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if options.probes:  # first, as a child's peak memory starts from its parent's
-            print_table([command(name, COMMANDS[name], scratch) for name in options.probes])
+            print_table([command(name, scratch) for name in options.probes])
         small = robustkit.train(
-            "bilstm", data_file("sst/train.tsv"), epochs=1, out=scratch / "bilstm", progress=False
+            "bilstm",
+            data_file("sst/train.tsv"),
+            limit=2000,
+            epochs=1,
+            out=scratch / "bilstm",
+            progress=False,
         )
-        models = (MODEL, str(small.folder))
-        print_table([line for m in models for line in against_captum(m, options.rows, scratch)])
+        rows = {MODEL: options.rows, str(small.folder): 5 * options.rows}
+        print_table([line for m in rows for line in against_captum(m, rows[m], scratch)])
 
 
 if __name__ == "__main__":

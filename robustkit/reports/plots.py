@@ -122,7 +122,7 @@ def _curve(axes: Axes, panel: Curve) -> None:
 def _head_map(axes: Axes, panel: HeadMap) -> None:
     """The numbers are in points, and stand in the cells where there is room."""
     values = 100 * np.array(panel.values)
-    (layers, heads), most = values.shape, max(abs(values).max(), 1e-6)
+    (layers, heads), most = values.shape, max(abs(values).max(), 100 * panel.most, 1e-6)
     scale: dict[str, Any] = (
         {"cmap": "RdBu", "vmin": -most} if panel.signed else {"cmap": "Blues", "vmin": 0}
     )

@@ -145,6 +145,8 @@ class HeadMap(NamedTuple):
     values: list[list[float]]
     """[layer][head]."""
     signed: bool = False
+    most: float = 0
+    """The least that the scale must reach, so that maps can share one."""
 
 
 class WordBars(NamedTuple):

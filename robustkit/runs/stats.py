@@ -72,6 +72,11 @@ def mean(
     return Estimate(value=centre, low=low, high=high, count=count, sd=sd)
 
 
+def exact(value: float | None) -> Estimate | None:
+    """A figure that rests on no sample, and so has no interval."""
+    return mean([value])
+
+
 def jackknife(
     value: float, partial: Sequence[float], count: int, least: float, most: float
 ) -> Estimate:

@@ -14,7 +14,7 @@ from robustkit.probes.heads.tally import best_head, f1_grid, head_name
 from robustkit.runs.heads import TunedModel
 from robustkit.runs.probing import Figures, HeadMap, Intervals, Panel, ProbeRun
 from robustkit.runs.settings import Count
-from robustkit.runs.stats import Estimate, mean
+from robustkit.runs.stats import exact, mean
 
 TASKS = ("scope", "control")
 
@@ -48,11 +48,11 @@ class NegationFinetune(Probe[TunedModel]):
             _RICHER: lambda model: kendall(f1.ravel(), (_grid(model) - f1).ravel()).tau,
         }
         figures: Figures = {
-            f"best head {head_name(best)}": {"pretrained": _exact(f1[best])},
-            "average head": {"pretrained": _exact(f1.mean())},
+            f"best head {head_name(best)}": {"pretrained": exact(f1[best])},
+            "average head": {"pretrained": exact(f1.mean())},
         }
         if len(before.corpora) > 1:
-            figures["tau across corpora"] = {"pretrained": _exact(start := _across(before))}
+            figures["tau across corpora"] = {"pretrained": exact(start := _across(before))}
             measures["change of tau across corpora"] = lambda model: (
                 None if start is None or (tau := _across(model)) is None else tau - start
             )
@@ -60,7 +60,7 @@ class NegationFinetune(Probe[TunedModel]):
             values = {task: [measure(model) for model in own] for task, own in by_task.items()}
             figures[name] = {task: mean(each, -1, 1) for task, each in values.items()}
             if len(values) == len(TASKS):
-                figures[name]["p"] = _exact(rank_sum(*values.values()))
+                figures[name]["p"] = exact(rank_sum(*values.values()))
         if any(model.test for model in others):
             for name, key in (("own task's F1", "f1"), ("own task's accuracy", "accuracy")):
                 figures[name] = {t: mean((m.test[key] for m in by_task[t]), 0, 1) for t in by_task}
@@ -90,10 +90,6 @@ def _across(model: TunedModel) -> float | None:
     return kendall(_grid(model).ravel(), _grid(model, 1).ravel()).tau
 
 
-def _exact(value: float | None) -> Estimate | None:
-    return None if value is None else mean([value])
-
-
 def _verdict(figures: Figures, named: str) -> str:
     def told(name: str) -> str:
         row = figures[name]
@@ -120,9 +116,11 @@ def _verdict(figures: Figures, named: str) -> str:
 
 
 def _plot(gains: dict[str, Array]) -> list[Panel]:
+    means = {task: each.mean(axis=0) for task, each in gains.items()}
+    most = max(abs(each).max() for each in means.values())
     maps = [
-        HeadMap(f"After the {task} task", "Mean change of F1", each.mean(axis=0).tolist(), True)
-        for task, each in gains.items()
+        HeadMap(f"After the {task} task", "Mean change of F1", each.tolist(), True, most)
+        for task, each in means.items()
     ]
     layers = enumerate(gains["scope"].mean(axis=2).T.tolist(), 1)
     by_layer = {f"layer {number}": mean(runs) for number, runs in layers}

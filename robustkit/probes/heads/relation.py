@@ -9,14 +9,13 @@ import numpy as np
 
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models import Ability
-from robustkit.models.base import Array
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import kendall
 from robustkit.probes.heads import pointing
 from robustkit.probes.heads.tally import MEASURES, Figure, Tally, best_head, head_name
 from robustkit.runs.heads import Example, HeadsSummary, SentenceRow
 from robustkit.runs.probing import Figures, HeadMap, Panel, ProbeRun, WordBars
-from robustkit.runs.stats import Estimate
+from robustkit.runs.stats import exact
 
 if TYPE_CHECKING:
     from robustkit.models.transformer import TransformerModel
@@ -111,9 +110,8 @@ class Heads(Probe[SentenceRow]):
             prefix = f"{tally.name}: " * (len(tallies) > 1)
             figures |= {prefix + name: row for name, row in self._table(tally, best).items()}
         for a, b in combinations(tallies, 2):
-            figures[f"{a.name}/{b.name}"] = {
-                "tau": _tau(a.scores()["heads"][0], b.scores()["heads"][0])
-            }
+            tau = kendall(*(each.scores()["heads"][0].ravel() for each in (a, b))).tau
+            figures[f"{a.name}/{b.name}"] = {"tau": exact(tau)}
         return Findings(
             figures,
             self._verdict(tallies[0], best) + cut,
@@ -201,9 +199,3 @@ def _pick(part: str, heads: Any) -> Figure:
 
 def _change(heads: Any) -> Figure:
     return lambda scores, i: _pick("tuned", heads)(scores, i) - _pick("heads", heads)(scores, i)
-
-
-def _tau(a: Array, b: Array) -> Estimate | None:
-    """Over all of a model's heads, which are no sample, so it has no interval."""
-    tau = kendall(a.ravel(), b.ravel()).tau
-    return None if tau is None else Estimate(value=tau, low=None, high=None, count=a.size)
