@@ -58,7 +58,7 @@ def test_other_weights_give_what_a_whole_pass_with_them_gives(case):
     found = focus.logits(flat)[:, 0]
     model.network.config._attn_implementation = "eager"
     with Flatten():
-        expected = model.network(**model.inputs(TEXTS[1:2])).logits
+        expected = model.network(**model.inputs(TEXTS[1:2]), output_attentions=True).logits
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
     assert not torch.equal(found, focus.logits(focus.weights[:, None])[:, 0])
 

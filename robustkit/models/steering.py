@@ -59,7 +59,7 @@ class LastLayer:
             return states
 
         with self._entering(note), torch.no_grad(), _Mixing() as mixing:
-            self.original = two_or_more(network(**batch).logits)
+            self.original = self._run(batch)
         if not mixing.factors:
             raise Unsteerable("it forms no attention weights")
         mask = batch["attention_mask"]
@@ -82,7 +82,11 @@ class LastLayer:
         inputs = {name: x.repeat_interleave(draws, 0) for name, x in self._inputs.items()}
         states = self._states.repeat_interleave(draws, 0)
         with self._alone(), self._entering(lambda _: states), _Mixing(mixed):
-            return two_or_more(self._network(**inputs).logits).view(texts, draws, -1)
+            return self._run(inputs).view(texts, draws, -1)
+
+    def _run(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        # In transformers 4, a fused layer forms its weights only when they are asked for.
+        return two_or_more(self._network(**inputs, output_attentions=True).logits)
 
     @contextmanager
     def _entering(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
