@@ -95,7 +95,7 @@ def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data, 
 
 
 def test_explain_finds_the_word_that_decides(distilbert, probe):
-    (row,) = probe("explain", distilbert, ["The film is wonderful ."], {"steps": 24}).rows()
+    (row,) = probe("explain", distilbert, ["The film is wonderful ."]).rows()
     assert row.converged
     for method in ("integrated-gradients", "leave-one-out"):
         assert row.words[np.argmax(row.scores[method])].text == "wonderful"

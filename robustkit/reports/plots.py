@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -108,8 +108,12 @@ def _intervals(axes: Axes, panel: Intervals) -> None:
 def _curve(axes: Axes, panel: Curve) -> None:
     x, y = np.reshape(list(panel.line.values()), (-1, 2)).T
     axes.plot(x, y, "o-", color=_COLOURS[0], label=panel.name)
-    for (name, point), lift in zip(panel.line.items(), cycle((7, -13))):
-        axes.annotate(name, point, (0, lift), textcoords="offset points", ha="center", size=8)
+    leader: Any = {"arrowstyle": "-", "color": "grey", "linewidth": 0.5}
+    # Points crowd where JSD nears its limit, so their names hang at different depths.
+    drops = [*islice(cycle((18, 34, 50)), max(len(panel.line) - 1, 0)), -12]
+    for (name, point), drop in zip(panel.line.items(), drops, strict=False):
+        place: Any = {"xytext": (0, -drop), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(name, point, size=8, arrowprops=leader, **place)
     for (name, points), colour, marker in zip(
         panel.markers.items(), _COLOURS[1:], "^sP", strict=False
     ):
