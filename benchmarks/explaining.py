@@ -124,7 +124,7 @@ def command(name: str, scratch: Path) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=20, help="for the comparison with Captum")
+    parser.add_argument("--rows", type=int, default=8, help="for the comparison with Captum")
     parser.add_argument("--probes", nargs="*", choices=COMMANDS, default=list(COMMANDS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
