@@ -63,7 +63,7 @@ def test_the_story_takes_positions_from_the_order_of_its_keys():
 
 
 def test_lines_with_the_same_words_are_one_sentence():
-    other = LINE.replace("[0]", "[1]").replace('"related": [1]', '"related": []')
+    other = LINE.replace("[0]", "[1.0]").replace('"related": [1]', '"related": []')
     assert read("a.jsonl", f"{LINE}\n\n{other}\n") == [("not so", ((0,), (1,)), ((1,), ()))]
     assert read("a.json", f"[{LINE}]") == [("not so", ((0,), (1,)))]
 

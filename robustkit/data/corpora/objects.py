@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, StrictInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
@@ -15,10 +15,17 @@ from robustkit.data.files import json_lines
 M = TypeVar("M", bound=BaseModel)
 
 
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+_Position = Annotated[StrictInt, BeforeValidator(_whole)]  # 2.0 is 2, but true is not 1
+
+
 class _Relation(BaseModel):
     words: list[str]
-    anchor: set[StrictInt]
-    related: set[StrictInt]
+    anchor: set[_Position]
+    related: set[_Position]
 
 
 class _Negation(BaseModel):
