@@ -49,10 +49,10 @@ class GuidedMlp(Study):
             case "uniform" | "trained":
                 return lab.mlp(name, "learned" if guide == "trained" else guide)
             case "base":
-                weights = guides.attention_of(lab, lab.base)
+                weights = guides.attention_of(lab.base_readings)
             case "adversary":
                 rival = adversary(lab, self.strength, self.epochs, self.patience)
-                weights = guides.attention_of(lab, rival)
+                weights = guides.attention_of(rival.read(lab.texts))
             case "shuffled":
                 weights = guides.shuffled(lab)
             case _:

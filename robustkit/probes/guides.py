@@ -8,7 +8,7 @@ from robustkit.core.hashing import seeded
 from robustkit.core.waiting import batches
 from robustkit.probes.cases import Subject
 from robustkit.probes.distances import shares
-from robustkit.probes.lab import Lab, Pupil
+from robustkit.probes.lab import Lab, Reading
 from robustkit.probes.methods import explain
 from robustkit.probes.running import passes
 from robustkit.text import Fields
@@ -16,8 +16,8 @@ from robustkit.text import Fields
 Guide = dict[Fields, Tensor]
 
 
-def attention_of(lab: Lab, pupil: Pupil) -> Guide:
-    return {text: each.weights for text, each in pupil.read(lab.texts).items()}
+def attention_of(readings: dict[Fields, Reading]) -> Guide:
+    return {text: each.weights for text, each in readings.items()}
 
 
 def shuffled(lab: Lab) -> Guide:
