@@ -124,13 +124,15 @@ def command(name: str, scratch: Path) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=8, help="for the comparison with Captum")
+    parser.add_argument("--rows", type=int, default=8, help="to compare with Captum; 0 for none")
     parser.add_argument("--probes", nargs="*", choices=COMMANDS, default=list(COMMANDS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if options.probes:  # first, as a child's peak memory starts from its parent's
             print_table([command(name, scratch) for name in options.probes])
+        if not options.rows:
+            return
         small = robustkit.train(
             "bilstm",
             data_file("sst/train.tsv"),

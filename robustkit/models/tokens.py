@@ -11,6 +11,7 @@ from robustkit.text import Fields, Span
 from robustkit.text.languages import is_chinese
 
 _PASS_COST = 300  # in characters of padding
+_AT_ONCE = 1000  # texts to tokenize
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
 
 
@@ -42,6 +43,11 @@ class Tokenizer:
         """Each word's ids inside a text: after a space, unless it is Chinese."""
         spaced = [word if is_chinese(word) else f" {word}" for word in words]
         return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
+
+    def lengths(self, texts: Sequence[Fields]) -> list[int]:
+        """In tokens, for any number of texts."""
+        parts = (texts[start : start + _AT_ONCE] for start in range(0, len(texts), _AT_ONCE))
+        return [len(ids) for part in parts for ids in self(part)["input_ids"]]
 
     def token_spans(self, texts: Sequence[Fields]) -> list[list[Span | None]]:
         return piece_spans(self(texts))
@@ -89,12 +95,18 @@ def similar_lengths(
 ) -> list[list[int]]:
     """The texts' indices, split where padding would cost a CPU more than another pass does, or
     where a group would pass `most` characters."""
-    lengths = [sum(map(len, text)) for text in texts]
+    return grouped([sum(map(len, text)) for text in texts], _PASS_COST, most, padded)
+
+
+def grouped(
+    lengths: Sequence[int], waste: int, most: float, padded: bool = True
+) -> list[list[int]]:
+    """Indices by length, in groups that hold at most `waste` of padding and `most` in all."""
     groups: list[list[int]] = []
-    for row in sorted(range(len(texts)), key=lengths.__getitem__):
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
         last = [lengths[other] for other in groups[-1]] if groups else []
         size = lengths[row] * len(last) if padded else sum(last)
-        if not last or size - sum(last) > _PASS_COST or size + lengths[row] > most:
+        if not last or size - sum(last) > waste or size + lengths[row] > most:
             groups.append([])
         groups[-1].append(row)
     return groups

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
@@ -160,11 +161,10 @@ class TransformerModel(Model):
         return self.tokenizer.visible(text)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for name, weights in sorted(self.network.state_dict().items()):
-            digest.update(name.encode())
-            digest.update(weights.cpu().reshape(-1).view(torch.uint8).numpy().data)
-        return fingerprint(digest.hexdigest(), self.tokenizer.fingerprint())
+        weights = self.network.state_dict()
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            digests = dict(zip(weights, pool.map(_digest, weights.values()), strict=True))
+        return fingerprint(digests, self.tokenizer.fingerprint())
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
@@ -229,6 +229,10 @@ class TransformerModel(Model):
     def _per_text(self, batch: Any, values: Callable[[int, int], Tensor]) -> list[PieceValues]:
         spans = piece_spans(batch)
         return [PieceValues(s, values(row, len(s)).cpu()) for row, s in enumerate(spans)]
+
+
+def _digest(weights: Tensor) -> str:
+    return hashlib.sha256(weights.cpu().reshape(-1).view(torch.uint8).numpy().data).hexdigest()
 
 
 def _classes(config: Any) -> list[str]:

@@ -64,9 +64,10 @@ class _Loop:
         with Progress(schedule.epochs * steps, done, "steps", shown) as bar:
             while place.epoch < schedule.epochs and place.since_best != schedule.patience:
                 examples = self.lesson.examples(place.epoch)
-                batches = _batches(examples, schedule.batch_size, seeded(self.seed, place.epoch))
+                lengths = self.lesson.model.tokenizer.lengths([each.fields for each in examples])
+                batches = _batches(lengths, schedule.batch_size, seeded(self.seed, place.epoch))
                 for batch in batches[place.step :]:
-                    self._step(batch, len(batches))
+                    self._step([examples[row] for row in batch], len(batches))
                     bar.advance(note=f"epoch {place.epoch + 1}")
                 bar.say(self._end_epoch(len(examples)))
 
@@ -155,12 +156,11 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     return kind(groups, schedule.learning_rate, amsgrad=papers, fused=True)
 
 
-def _batches(examples: Sequence[Example], size: int, rng: Random) -> list[list[Example]]:
+def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:
     """In random order, each of texts of similar length, so that little is spent on padding."""
-    mixed = rng.sample(examples, len(examples))
+    mixed = rng.sample(range(len(lengths)), len(lengths))
     batches = []
     for start in range(0, len(mixed), size * _SORTED_TOGETHER):
-        part = mixed[start : start + size * _SORTED_TOGETHER]
-        part.sort(key=lambda example: sum(map(len, example.fields)))
+        part = sorted(mixed[start : start + size * _SORTED_TOGETHER], key=lengths.__getitem__)
         batches += [part[at : at + size] for at in range(0, len(part), size)]
     return rng.sample(batches, len(batches))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models.base import Array
-from robustkit.models.tokens import similar_lengths
+from robustkit.models.tokens import grouped
 from robustkit.runs.heads import Counts, Example
 from robustkit.text import Fields, Span
 
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 OFFSETS = (-3, -2, -1, 1, 2, 3)
 
-_CHARACTERS = 2000  # in a batch, whose attention is held whole
+_TOKENS = 1024  # in a batch, whose attention is held whole
+_PADDING = 40  # tokens, which cost as much as another pass
 
 
 class Spelled(NamedTuple):
@@ -59,8 +60,9 @@ def word_attention(
     spelled = [spell(model, sentence.words) for sentence in sentences]
     short = [row for row, each in enumerate(spelled) if fits(model, each)]
     yield from ((row, None) for row in set(range(len(sentences))).difference(short))
-    most = _CHARACTERS if model.tokenizer.raw.pad_token else 0
-    for group in similar_lengths([spelled[row].fields for row in short], most):
+    most = _TOKENS if model.tokenizer.raw.pad_token else 0
+    lengths = model.tokenizer.lengths([spelled[row].fields for row in short])
+    for group in grouped(lengths, _PADDING, most):
         rows = [short[i] for i in group]
         maps = model.attention([spelled[row].fields for row in rows])
         for row, (pieces, weights) in zip(rows, maps, strict=True):

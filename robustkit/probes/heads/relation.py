@@ -20,7 +20,7 @@ from robustkit.runs.stats import exact
 if TYPE_CHECKING:
     from robustkit.models.transformer import TransformerModel
 
-_SORTED_TOGETHER = 512  # sentences
+_SORTED_TOGETHER = 1024  # sentences
 
 
 class Item(NamedTuple):
