@@ -13,25 +13,38 @@ from robustkit.core.version import __version__
 
 if TYPE_CHECKING:
     from robustkit.api.attacking import attack
+    from robustkit.api.certifying import certify
     from robustkit.api.demonstration import demo
     from robustkit.api.exporting import export
+    from robustkit.api.hardening import harden
     from robustkit.api.judging import judge
     from robustkit.api.probing import explain, probe
-    from robustkit.api.results import AttackResult, ProbeResult, TrainResult, load
+    from robustkit.api.results import (
+        AttackResult,
+        CertifyResult,
+        HardenResult,
+        ProbeResult,
+        TrainResult,
+        load,
+    )
     from robustkit.api.training import train
     from robustkit.api.verifying import verify
 
 __all__ = [
     "AttackResult",
+    "CertifyResult",
+    "HardenResult",
     "InputError",
     "ProbeResult",
     "RobustkitError",
     "TrainResult",
     "__version__",
     "attack",
+    "certify",
     "demo",
     "explain",
     "export",
+    "harden",
     "judge",
     "load",
     "probe",
@@ -43,12 +56,16 @@ __getattr__ = exports(
     __name__,
     {
         "AttackResult": "api.results",
+        "CertifyResult": "api.results",
+        "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
         "attack": "api.attacking",
+        "certify": "api.certifying",
         "demo": "api.demonstration",
         "explain": "api.probing",
         "export": "api.exporting",
+        "harden": "api.hardening",
         "judge": "api.judging",
         "load": "api.results",
         "probe": "api.probing",

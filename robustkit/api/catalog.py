@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from robustkit.attacks.bridge import PREFIX
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.threats import THREATS
+from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
 from robustkit.probes.registry import PROBES
 from robustkit.reports.catalog import Entry
@@ -18,7 +19,9 @@ def catalog() -> dict[str, list[Entry]]:
     attacks = [_entry(name, ATTACKS[name], ATTACKS[name]().search.needs) for name in ATTACKS]
     threats = [_entry(name, THREATS[name], []) for name in THREATS]
     probes = [_entry(name, PROBES[name], PROBES[name]().needs) for name in PROBES]
-    return {"attacks": [*attacks, bridge], "threats": threats, "probes": probes}
+    defenses = [_entry(name, DEFENSES[name], DEFENSES[name].needs) for name in DEFENSES]
+    attacks.append(bridge)
+    return {"attacks": attacks, "threats": threats, "probes": probes, "defenses": defenses}
 
 
 def _entry(name: str, build: Callable[..., object], needs: Collection[Ability]) -> Entry:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from robustkit.attacks.parts import Recipe
 from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
 from robustkit.core.errors import InputError, listing
-from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.data.dataset import Dataset, DataSource, load_dataset
 from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
-from robustkit.runs.settings import AttackSettings
+from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text.languages import CHINESE, ENGLISH, detect_language, language_code, language_name
 
 _DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move the language
@@ -24,19 +24,23 @@ class Supplies(NamedTuple):
     corpus: Corpus
 
 
-def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None) -> Supplies:
+def find_language(settings: DataSettings, dataset: Dataset, field: int | None = None) -> str:
     rows = dataset.sample(_DETECTED_ON, seed=0)
     strings = (s for row in rows for i, s in enumerate(row.fields) if field in (None, i))
-    language = language_code(settings.language or detect_language(strings) or ENGLISH)
+    return language_code(settings.language or detect_language(strings) or ENGLISH)
+
+
+def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None) -> Supplies:
+    language = find_language(settings, dataset, field)
     vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
     name = "the data"
     if settings.unlabeled:
-        name, dataset = Path(settings.unlabeled).name, _unlabeled(settings.unlabeled, settings)
+        name, dataset = Path(settings.unlabeled).name, read_unlabeled(settings.unlabeled, settings)
     texts = dict.fromkeys(string for row in dataset.sample(None, seed=0) for string in row.fields)
     return Supplies(language, vectors, Corpus(name, list(texts)))
 
 
-def _unlabeled(path: str, settings: AttackSettings) -> Dataset:
+def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
     """By the data's own column names, if the file has them."""
     try:
         return load_dataset(path, settings.text_column)
@@ -52,7 +56,7 @@ def equip(
         try:
             recipe.prepare(resources)
         except WrongLanguage as need:
-            raise _refusal(recipe, need, supplies.language, settings) from None
+            raise wrong_language(recipe.name, need, supplies.language, settings) from None
     files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
     for flag, (path, role) in files.items():
         if path and role not in resources.used:
@@ -60,8 +64,8 @@ def equip(
     return resources
 
 
-def _refusal(
-    recipe: Recipe, need: WrongLanguage, language: str, settings: AttackSettings
+def wrong_language(
+    name: str, need: WrongLanguage, language: str, settings: DataSettings
 ) -> InputError:
     source = "--language gives" if settings.language else "the data is in"
     way_out = (
@@ -69,4 +73,4 @@ def _refusal(
         if language == CHINESE
         else "--threat unicode and --synonyms FILE work in any language."
     )
-    return InputError(f"{recipe.name} {need}, and {source} {language_name(language)}. {way_out}")
+    return InputError(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

@@ -1,6 +1,6 @@
 """A run as Python sees it: a view of its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
@@ -14,10 +14,14 @@ from robustkit.probes.base import Findings, Probe, RowProbe
 from robustkit.probes.registry import PROBES
 from robustkit.reports import terminal
 from robustkit.reports.attack import attack_summary
+from robustkit.reports.certificates import certificate_summary
+from robustkit.reports.hardening import hardening_summary
 from robustkit.reports.probe import probe_summary
 from robustkit.reports.training import training_summary
 from robustkit.runs.base import L, R, S, Schema
+from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import SUMMARY, RunFolder, read_kind
+from robustkit.runs.hardening import HARDEN, HardenRun, HardenSummary
 from robustkit.runs.probing import PLOT, ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.summary import ATTACK
@@ -81,17 +85,35 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
         return attack_summary(self.run, self.summary, self.rows(), self.folder)
 
 
-class TrainResult(Result[TrainRun, Epoch, TrainSummary]):
+class _Checkpoint(Result[R, Epoch, S]):
     """Its folder is the checkpoint, so it may be given wherever a model is."""
-
-    def __init__(self, folder: PathLike) -> None:
-        super().__init__(folder, TRAIN)
 
     def __fspath__(self) -> str:
         return str(self._files.path)
 
+
+class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, TRAIN)
+
     def __rich__(self) -> Group:
         return training_summary(self.run, self.summary, self.rows(), self.folder)
+
+
+class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, HARDEN)
+
+    def __rich__(self) -> Group:
+        return hardening_summary(self.run, self.summary, self.rows(), self.folder)
+
+
+class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, CERTIFY)
+
+    def __rich__(self) -> Group:
+        return certificate_summary(self.run, self.summary, self.rows(), self.folder)
 
 
 class _AnyRow(ProbeRow):
@@ -138,11 +160,15 @@ class Interrupted(KeyboardInterrupt):
 
 
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
-    """Open a run folder, as an `AttackResult`, a `TrainResult` or a `ProbeResult`. No model is
-    loaded."""
+    """Open a run folder, as the result that its verb returned. No model is loaded."""
     if isinstance(folder, Result):
         return folder
-    kinds = {ATTACK.kind: AttackResult, TRAIN.kind: TrainResult}
+    kinds: dict[str, Callable[[PathLike], Any]] = {
+        ATTACK.kind: AttackResult,
+        TRAIN.kind: TrainResult,
+        HARDEN.kind: HardenResult,
+        CERTIFY.kind: CertifyResult,
+    }
     return kinds.get(read_kind(Path(folder).expanduser()), ProbeResult)(folder)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from robustkit.api.inputs import RESCORED_ROWS, SAME_SCORE
 from robustkit.api.planning import Plan
 from robustkit.models.base import softmax
-from robustkit.models.noise import VERDICT_DRAWS, pooled
+from robustkit.models.noise import sampler_for
 from robustkit.runs.records import AttackRow, Outcome
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.summary import AttackFolder
@@ -39,7 +39,7 @@ def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
             saved[tuple(row.adversarial)] = (row.prediction_after, row.scores_after)
     model = plan.model
     if saved and plan.run.model.random:
-        now = softmax(pooled(model, VERDICT_DRAWS, list(saved)))
+        now = softmax(sampler_for(model).verdict(list(saved)))
         return all(
             each.max() - each[model.classes.index(prediction or "")] <= _SAME_DRAWS
             for each, (prediction, _) in zip(now, saved.values(), strict=True)

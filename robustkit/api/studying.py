@@ -24,8 +24,11 @@ class Sources(NamedTuple):
     dev: Dataset | None
 
     @classmethod
-    def read(cls, data: DataSource, dev: DataSource | None, settings: TrainSettings) -> "Sources":
-        train = labelled(data, settings)
+    def read(
+        cls, data: DataSource, dev: DataSource | None, settings: TrainSettings, labels: bool = True
+    ) -> "Sources":
+        """Without `labels` the data may lack them, unless there are dev rows to classify."""
+        train = labelled(data, settings, labels or dev is not None)
         held = None if dev is None else labelled(dev, settings)
         if held and len(held.text_columns) != len(train.text_columns):
             raise InputError(
@@ -40,15 +43,25 @@ def study(
 ) -> tuple[Material, TrainRun]:
     """The examples, and a header that lacks only its model and schedule. Without `classes`, they
     are those of the data."""
-    names = tuple(classes or settings.labels or find_classes(sources.train))
     notes: list[str] = []
     rows = sorted(sources.train.sample(settings.limit, settings.sample_seed))
-    matched = match_labels(sources.train, names)
-    train = list(examples_of(sources.train, rows, matched, names, notes).values())
+    names: tuple[str, ...] = ()
+    matched: dict[str, int | None] = {}
+    dev: list[Example] = []
     dev_info = None
-    if sources.dev is None or sources.dev_data is None:
-        train, dev = hold_out(train, settings.sample_seed)
+    if sources.train.label_column is None:
+        train = [Example(row.fields, 0) for row in rows if row.has_text]
+        notes.append(
+            f"No column of {sources.train.table.name} is known as the label, so only the encoder "
+            "is pretrained. To fine-tune too, give --label-column."
+        )
     else:
+        names = tuple(classes or settings.labels or find_classes(sources.train))
+        matched = match_labels(sources.train, names)
+        train = list(examples_of(sources.train, rows, matched, names, notes).values())
+        if sources.dev is None:
+            train, dev = hold_out(train, settings.sample_seed)
+    if sources.dev is not None and sources.dev_data is not None:
         in_dev = match_labels(sources.dev, names)
         dev = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
         dev_info = data_info(sources.dev_data, sources.dev, len(sources.dev.rows), in_dev, names)
@@ -71,9 +84,9 @@ def study(
     return Material(names, train, dev), run
 
 
-def labelled(data: DataSource, settings: DataSettings) -> Dataset:
+def labelled(data: DataSource, settings: DataSettings, required: bool = True) -> Dataset:
     dataset = load_dataset(data, settings.text_column, settings.label_column)
-    if dataset.label_column is None:
+    if required and dataset.label_column is None:
         raise InputError(
             f"This needs labels, and no column of {dataset.table.name} is known as the label: "
             f"it has {listing(dataset.table.columns)}. Name one with --label-column."

@@ -1,7 +1,6 @@
 """The `verify` verb."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.data.labels import match_label
 from robustkit.models import Ability, Model
-from robustkit.models.noise import VERDICT_DRAWS, is_random, pooled
+from robustkit.models.noise import is_random, sampler_for
 from robustkit.runs.records import AttackRow, AttackRun, Mismatch, Verification
 from robustkit.runs.settings import ModelSettings
 from robustkit.runs.stats import wilson
@@ -49,7 +48,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         victim.require({Ability.LABELS}, by="verify")
         names = _run_names(saved, victim)
         random = is_random(victim, samples) or (replaying and saved.model.random)
-        logits = partial(pooled, victim, VERDICT_DRAWS) if random else victim.logits
+        logits = sampler_for(victim).verdict if random else victim.logits
         predict: Service[Fields, str] = Service(
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )

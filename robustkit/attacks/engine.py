@@ -93,7 +93,7 @@ class Engine:
         goal = untargeted(label, count) if self.target is None else targeted(self.target, count)
         edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
         # In another script a threat reaches a stray word at most, which proves nothing.
-        provable = not self.victim.random and is_written_in(self.language, edited)
+        provable = not self.victim.sampler and is_written_in(self.language, edited)
         visible = self.model.visible(text.fields)
         return Case(text, goal, account, self.limits, visible, self.judge, provable)
 

@@ -44,6 +44,12 @@ class Predict(Goal):
         return np.asarray(self.wanted[(outputs + slack * self.wanted).argmax(axis=1)])
 
 
+class Press(Predict):
+    """The same objective without an end, so that a search spends its budget on the worst text."""
+
+    reached = Goal.reached
+
+
 class Contrast(Goal):
     """Raise the InfoNCE loss of a text's vector: away from `positive`, toward the `negatives`.
 

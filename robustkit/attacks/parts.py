@@ -42,6 +42,10 @@ class Space(Part, ABC):
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         """Edits for the words at `positions`, from the original alone."""
 
+    def widened(self) -> Space:
+        """A space with at least these edits that costs less, for training. By default itself."""
+        return self
+
 
 class WordSpace(Space):
     """A space that looks at one word at a time."""

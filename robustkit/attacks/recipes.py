@@ -16,7 +16,7 @@ from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, Same
 from robustkit.attacks.searches.charmer import Charmer
 from robustkit.attacks.searches.embedding import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.genetic import Genetic
-from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry
+from robustkit.attacks.searches.geometry import Geometry
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.hard_label import HardLabel
 from robustkit.attacks.searches.rankings import (
@@ -126,16 +126,6 @@ def geometry(
         else MaskedWords(candidates, False, masked_lm)
     )
     return Recipe("geometry", words, Geometry(visits=Cap(0.4, 50)), [KeepStopWords()])
-
-
-def label_free_geometry(
-    rounds: int = 10, candidates: int = 25, masked_lm: str = MASKED_LM
-) -> Recipe:
-    """The Geometry Attack on a contrastive loss, for `perturb` (Meng et al., 2022)."""
-    words = MaskedWords(candidates, mask=False, model=masked_lm)
-    return Recipe(
-        "label-free geometry", words, LabelFreeGeometry(rounds), [KeepStopWords()], Cap(0.2)
-    )
 
 
 def textfooler(

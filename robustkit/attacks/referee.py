@@ -178,8 +178,9 @@ class Referee:
 
     def conduct(self) -> Steps[Verdict]:
         """Run the recipe's search and say how it ended."""
-        clean = yield from self._case.account.open(self.text.fields)
-        (self.start,) = self._grade([Variant(self.text)], [clean])
+        yield from self._case.account.open(self.text.fields)
+        clean = yield from self._case.account.score([self.text.fields])
+        (self.start,) = self._grade([Variant(self.text)], clean)
         if (space := self._recipe.space) is not None:
             self._offer((yield from space.propose(self.text, sorted(self._editable), self.rng)))
         if self.candidates or space is None:

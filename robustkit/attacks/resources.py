@@ -131,14 +131,16 @@ class Resources:
         return self._once("fit", name, load)
 
     def neighbourhood(self) -> Neighbourhood:
-        """The user's word vectors, or else a substitute for the counter-fitted ones."""
-
         def load() -> Neighbourhood:
-            vectors = self.vectors or self._substitute()
+            vectors = self.word_vectors()
             self.note(VECTORS, vectors.source)
             return Neighbourhood(vectors.fingerprint(), Service(vectors.neighbours, remember=False))
 
         return self._once("neighbourhood", "", load)
+
+    def word_vectors(self) -> Vectors:
+        """The user's, or else a substitute for the counter-fitted ones."""
+        return self.vectors or self._substitute()
 
     def _substitute(self) -> Vectors:
         def build() -> Arrays:

@@ -23,8 +23,7 @@ GRADIENT_COST = 3
 
 _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
-_SEARCH_DRAWS, _ROUND_DRAWS, _RECHECKS = 4, 16, 3
-_SURE = 0.72  # of 96 draws, which a fair coin reaches four times in a million
+_RECHECKS = 3
 
 Scores = Service[Fields, Array]
 
@@ -38,8 +37,8 @@ class Victim:
     """Three ways to score a text, which may be one: `search` may be off by `slack`, `precise` is
     in full precision, and `exact` is the ordinary forward pass.
 
-    If the model is `random`, `exact` gives a round of fresh draws, [draw, class]. `again` does
-    so for a black box that seemed steady, since noise may show only near the boundary.
+    A random model has a `sampler`, and its `exact` gives a round of fresh draws, [draw, class].
+    `again` does so for a black box that seemed steady, since noise may show only near the boundary.
     """
 
     search: Scores
@@ -47,7 +46,7 @@ class Victim:
     exact: Scores
     gradients: Service[tuple[Fields, Goal], PieceValues]
     slack: float = 0.0
-    random: bool = False
+    sampler: noise.Sampler | None = None
     unknown_token: str = Model.unknown_token
     again: Scores | None = None
 
@@ -63,17 +62,25 @@ class Victim:
         gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
         again = None
         if Ability.GRADIENTS not in model.abilities:
-            again = Service(partial(noise.draws, model, _RECHECKS), remember=False)
+            again = Service(partial(noise.Sampler(model).draws, count=_RECHECKS), remember=False)
         return cls(
-            search, precise, exact, gradients, scorer.slack, False, model.unknown_token, again
+            search, precise, exact, gradients, scorer.slack, None, model.unknown_token, again
         )
 
     @classmethod
     def of_random(cls, model: Model) -> "Victim":
-        search = Service(partial(noise.pooled, model, _SEARCH_DRAWS), remember=False)
-        exact = Service(partial(noise.draws, model, _ROUND_DRAWS), remember=False)
+        sampler = noise.sampler_for(model)
+        search = Service(sampler.search, remember=False)
+        exact = Service(partial(sampler.draws, count=sampler.round), remember=False)
         gradients = Service(partial(_gradients, model, None), remember=False)
-        return cls(search, search, exact, gradients, 0.0, True, model.unknown_token)
+        return cls(search, search, exact, gradients, 0.0, sampler, model.unknown_token)
+
+    @classmethod
+    def of_student(cls, model: Model, scorer: Scorer) -> "Victim":
+        """For training, where no verdict is kept and so one arithmetic serves for all."""
+        scores: Scores = Service(scorer.logits)
+        gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
+        return cls(scores, scores, scores, gradients, unknown_token=model.unknown_token)
 
     def error(self, precise: bool) -> float:
         return min(self.slack, _PRECISE_SLACK) if precise else self.slack
@@ -129,8 +136,9 @@ class Account:
         """The original's exact outputs, which are the row's first query."""
         outputs, _ = yield from self.confirm(original)
         self._asked.add(original)
-        for service in (self.victim.search, self.victim.precise):
-            self._scores[service][original] = outputs
+        if not (self.victim.sampler and self.victim.sampler.steady):
+            for service in (self.victim.search, self.victim.precise):
+                self._scores[service][original] = outputs
         return outputs
 
     def score(self, texts: Sequence[Fields], precise: bool = False) -> Steps[list[Array]]:
@@ -146,9 +154,9 @@ class Account:
 
     def confirm(self, text: Fields, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
         """The exact outputs, and whether they meet the goal."""
-        if self.victim.random:
+        if self.victim.sampler:
             if text not in self._drawn:
-                self._drawn[text] = yield from self._redraw(text, goal)
+                self._drawn[text] = yield from self._redraw(self.victim.sampler, text, goal)
             return self._drawn[text]
         (outputs,) = yield from self._ask(self.victim.exact, [text])
         holds = goal is not None and bool(goal.reached(outputs[None])[0])
@@ -158,16 +166,20 @@ class Account:
                 raise TurnedOutRandom
         return outputs, holds
 
-    def _redraw(self, text: Fields, goal: Goal | None) -> Steps[tuple[Array, bool]]:
-        """Fresh draws, since the search chose this text for its lucky ones. They stop early once
-        too few meet the goal."""
+    def _redraw(
+        self, sampler: noise.Sampler, text: Fields, goal: Goal | None
+    ) -> Steps[tuple[Array, bool]]:
+        """Fresh draws, since the search chose this text for its lucky ones."""
         rounds: list[Array] = []
-        holds = True
-        while holds and len(rounds) * _ROUND_DRAWS < noise.VERDICT_DRAWS:
+        while True:
             rounds += yield from self.victim.exact.ask([text])
-            holds = goal is None or bool(goal.reached(np.concatenate(rounds)).mean() >= _SURE)
-        outputs = noise.pool(np.concatenate(rounds))
-        return outputs, holds and goal is not None and bool(goal.reached(outputs[None])[0])
+            drawn = np.concatenate(rounds)
+            outputs = sampler.pool(drawn)
+            met = goal.reached(drawn) if goal else drawn.argmax(axis=1) == outputs.argmax()
+            if sampler.is_sure(met):
+                return outputs, goal is not None and bool(goal.reached(outputs[None])[0])
+            if len(drawn) >= sampler.most or (goal and met.mean() < sampler.floor):
+                return outputs, False
 
     def _ask(self, service: Scores, texts: Sequence[Fields]) -> Steps[list[Array]]:
         known = self._scores[service]

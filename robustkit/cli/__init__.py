@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from robustkit.cli import attack, catalog, demo, explain, export, judge, probe, train, verify
+from robustkit.cli import (
+    attack,
+    catalog,
+    certify,
+    demo,
+    explain,
+    export,
+    harden,
+    judge,
+    probe,
+    train,
+    verify,
+)
 from robustkit.cli.output import guarded
 from robustkit.core.version import __version__
 
@@ -17,6 +29,8 @@ app.command("judge")(guarded(judge.command))
 app.command("explain")(guarded(explain.command))
 app.command("probe")(guarded(probe.command))
 app.command("train")(guarded(train.command))
+app.command("harden")(guarded(harden.command))
+app.command("certify")(guarded(certify.command))
 app.command("list")(guarded(catalog.command))
 
 
@@ -32,7 +46,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Find out how easily a text classifier is fooled, and whether its attention explains it."""
+    """Find out how easily a text classifier is fooled, harden it, and test its attention."""
 
 
 def main() -> None:

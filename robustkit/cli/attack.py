@@ -1,11 +1,9 @@
 """`robustkit attack`."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import robustkit
-from robustkit.cli.options import AsJson, Config, Fresh, ModelArgument, Out, Text, taking
+from robustkit.cli.options import AsJson, Config, Data, Fresh, ModelArgument, Out, Text, taking
 from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import AttackSettings
 
@@ -13,9 +11,7 @@ from robustkit.runs.settings import AttackSettings
 @taking(AttackSettings)
 def command(
     model: ModelArgument,
-    data: Annotated[
-        str | None, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
-    ] = None,
+    data: Data = None,
     *,
     text: Text = None,
     out: Out = None,

@@ -21,6 +21,15 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder."
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
 ]
+Student = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A hub name, a folder, bilstm, cnn or average.")
+]
+Data = Annotated[
+    str | None, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
+]
+Checkpoint = Annotated[
+    Path | None, _option("Run", "--out", "DIR", "Receives the checkpoint. Default: in ./runs.")
+]
 Tuned = Annotated[
     str | None,
     _option("Heads", "--tuned", "DIR[,DIR]", "Fine-tuned from MODEL: report how heads changed."),

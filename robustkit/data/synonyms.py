@@ -3,22 +3,18 @@
 import csv
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
+from robustkit.text.words import lookup_form
 
 _Entry = tuple[str, list[str]]
 
 _COMMA = re.compile(r"(?<!\d),|,(?!\d)")  # the one in 1,000 parts nothing
 _WORDS = re.compile("(word|term|lemma|original|source)s?", re.IGNORECASE)
 _SYNONYMS = re.compile("synonym|replace|candidate|target", re.IGNORECASE)
-
-
-def lookup_form(word: str) -> str:
-    return unicodedata.normalize("NFC", word).strip().lower().replace("’", "'")
 
 
 def read_synonyms(path: Path) -> dict[str, list[str]]:

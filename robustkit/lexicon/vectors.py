@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
+from robustkit.core.waiting import batches
 
 Matrix = NDArray[np.float32]
 
@@ -42,6 +43,15 @@ class Vectors:
             nearest = sorted(np.argpartition(-row, count - 1)[:count], key=lambda i: (-row[i], i))
             found[word] = [(self.words[i], float(row[i])) for i in nearest if self.words[i] != word]
         return [found.get(word, []) for word in words]
+
+    def pairs(self, least: float) -> Iterator[tuple[str, str, float]]:
+        """Every two words whose cosine is over `least`, once."""
+        for rows in batches(range(len(self.words)), 512, "Finding synonyms"):
+            first = rows[0]
+            cosines = self.matrix[first : rows[-1] + 1] @ self.matrix[first:].T
+            for i, j in np.argwhere(cosines > least).tolist():
+                if i < j:
+                    yield self.words[first + i], self.words[first + j], float(cosines[i, j])
 
 
 def read_vectors(path: Path) -> Vectors:

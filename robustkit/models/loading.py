@@ -13,6 +13,7 @@ from robustkit.core.errors import InputError, describe, unknown
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
+from robustkit.models.smoothing.model import Smoothed
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
 
@@ -37,14 +38,17 @@ def load_model(
         name = os.fspath(source)
         if split_reference(name) is None:
             from robustkit.models.checkpoints import load_classifier
+            from robustkit.models.smoothing.files import load_noise
 
-            return load_classifier(
+            model = load_classifier(
                 name,
                 labels=labels,
                 max_length=max_length,
                 device=device,
                 trust_remote_code=trust_remote_code,
             )
+            noise = load_noise(model.network.config, name)
+            return Smoothed(model, noise) if noise else model
         source = import_reference(name)
     if pair := _network_and_tokenizer(source):
         return _adapt_network(*pair, name, labels, max_length, device)

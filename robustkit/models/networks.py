@@ -1,7 +1,7 @@
 """Small things that every pass through a torch network needs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -49,9 +49,22 @@ def reading(network: nn.Module, table: nn.Module, vectors: Tensor) -> Iterator[N
 
 
 @contextmanager
+def shifted(table: nn.Module, shift: Tensor) -> Iterator[None]:
+    """For one pass, `shift` is added to what `table` looks up first."""
+    unread = [shift]
+    with table.register_forward_hook(lambda _, ids, own: own + unread.pop() if unread else own):
+        yield
+
+
+def forked_torch() -> AbstractContextManager[None]:
+    """After the block, torch's generators are as they were."""
+    return torch.random.fork_rng(range(torch.cuda.device_count()))
+
+
+@contextmanager
 def seeded_torch(*parts: object) -> Iterator[None]:
     """torch's generators follow from `parts` for a block, and are then as they were."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    with forked_torch():
         torch.manual_seed(int(fingerprint(*parts), 16))
         yield
 

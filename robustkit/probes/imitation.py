@@ -16,7 +16,7 @@ from robustkit.probes.distances import kl, tvd
 from robustkit.probes.lab import Lab, Pupil, Reading
 from robustkit.runs.training import Metrics
 from robustkit.text import Fields
-from robustkit.training.lessons import PASS_CHARACTERS, Lesson
+from robustkit.training.lessons import PASS_CHARACTERS, assess, Lesson
 from robustkit.training.material import Example, Material
 
 
@@ -53,7 +53,7 @@ class Imitation(Lesson):
         dev = self.material.dev
         groups = similar_lengths([each.fields for each in dev], PASS_CHARACTERS)
         losses = [self.loss(self.model.network, [dev[row] for row in group]) for group in groups]
-        return super().assess().model_copy(update={"loss": float(torch.cat(losses).mean())})
+        return assess(self.model, dev).model_copy(update={"loss": float(torch.cat(losses).mean())})
 
 
 def adversary(lab: Lab, strength: float, epochs: int, patience: int) -> Pupil:

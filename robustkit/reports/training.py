@@ -17,33 +17,39 @@ _HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
 def training_summary(
     run: TrainRun, summary: TrainSummary, epochs: Iterable[Epoch], folder: Path
 ) -> Group:
-    dev = rows_of(run.dev, run.dev_rows) if run.dev else f"{count(run.dev_rows, 'row')} held out"
-    title = [
-        plain(f"Training {run.model.name} for {', '.join(run.model.classes)}", "bold"),
-        plain(f"{rows_of(run.data, run.train_rows)}; dev: {dev}; {run.seconds:,.1f} s", "dim"),
-    ]
-    lines = {
-        epoch.index: [
-            str(epoch.index + 1),
-            *(f"{value:.3f}" for value in (epoch.loss, *epoch.dev.model_dump().values())),
-            "kept" * (epoch.index + 1 == summary.best_epoch),
-        ]
-        for epoch in epochs
-    }
+    classes = f" for {', '.join(run.model.classes)}" * bool(run.dev_rows)
+    title = [plain(f"Training {run.model.name}{classes}", "bold"), plain(rows_and_time(run), "dim")]
     finding: list[RenderableType] = []
     footer = [plain(note, "dim") for note in run.notes]
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if summary.dev_accuracy:
         value, rows, interval = cells(summary.dev_accuracy)
-        finding.append(
-            plain(
-                f"Epoch {summary.best_epoch} has the best dev {run.schedule.select}, and is right "
-                f"on {value} of the dev rows ({rows}, {interval}). Those rows chose it, so measure "
-                "on others."
-            )
-        )
+        right = f"is right on {value} of the dev rows ({rows}, {interval})."
+        best = f"has the best dev {run.schedule.select}, and {right} Those rows chose it, so"
+        about = right if run.schedule.select == "last" else f"{best} measure on others."
+        finding.append(plain(f"Epoch {summary.best_epoch} {about}"))
         footer.append(
             plain(f"Saved in {folder}. Next: robustkit attack {shlex.quote(str(folder))} DATA")
         )
-    return stacked([title, [grid(_HEADER, lines.values())] if lines else [], finding, footer])
+    return stacked([title, epoch_table(epochs, summary), finding, footer])
+
+
+def rows_and_time(run: TrainRun) -> str:
+    dev = rows_of(run.dev, run.dev_rows) if run.dev else f"{count(run.dev_rows, 'row')} held out"
+    dev = f"dev: {dev}; " * bool(run.dev_rows)
+    return f"{rows_of(run.data, run.train_rows)}; {dev}{run.seconds:,.1f} s"
+
+
+def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[RenderableType]:
+    lines = {
+        epoch.index: [
+            str(epoch.index + 1),
+            f"{epoch.loss:.3f}",
+            *(f"{value:.3f}" for _, value in epoch.dev or ()),
+            "kept" * (epoch.index + 1 == summary.best_epoch),
+        ]
+        for epoch in epochs
+    }
+    header = _HEADER if summary.dev else (*_HEADER[:2], "")
+    return [grid(header, lines.values())] if lines else []

@@ -1,34 +1,22 @@
 """The gate for CI: a floor under the headline, and a paired test against an earlier run."""
 
-from collections import Counter
 from collections.abc import Iterable
 
+from robustkit.runs.paired import pair
 from robustkit.runs.records import AttackRow, AttackRun, Comparison, Flag, Gate, Outcome, Rates
-from robustkit.runs.stats import mcnemar
-
-_SIGNIFICANT = 0.05
+from robustkit.runs.stats import SIGNIFICANT, mcnemar
 
 
 def compare(name: str, baseline: Iterable[AttackRow], rows: Iterable[AttackRow]) -> Comparison:
     """A row fails if the model is wrong on it, before any edit or after."""
-    before = {row.index: _fails(row) for row in baseline if row.outcome.counts}
-    pairs = Counter(
-        (before[row.index], _fails(row))
-        for row in rows
-        if row.outcome.counts and row.index in before
-    )
-    worse, better = pairs[False, True], pairs[True, False]
+    found = pair(baseline, rows)
     return Comparison(
         baseline=name,
-        rows=pairs.total(),
-        newly_failed=worse,
-        newly_held=better,
-        p=mcnemar(worse, better),
+        rows=found.rows,
+        newly_failed=found.broken,
+        newly_held=found.fixed,
+        p=mcnemar(found.broken, found.fixed),
     )
-
-
-def _fails(row: AttackRow) -> bool:
-    return row.outcome is Outcome.WRONG or row.outcome.flipped
 
 
 def gates(run: AttackRun, rates: Rates, flags: list[Flag]) -> list[Gate]:
@@ -66,7 +54,7 @@ def _floor(rates: Rates, floor: float) -> tuple[bool, str]:
 def _paired(found: Comparison | None) -> tuple[bool, str]:
     if found is None or not found.rows:
         return False, "No rows were compared with the baseline"
-    holds = found.p >= _SIGNIFICANT
+    holds = found.p >= SIGNIFICANT
     return holds, (
         f"{'Not significantly worse' if holds else 'Worse'} than {found.baseline}: of "
         f"{found.rows:,} rows, {found.newly_failed:,} newly fail and {found.newly_held:,} newly "

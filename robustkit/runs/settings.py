@@ -87,24 +87,29 @@ class GateSettings(Settings):
     )
 
 
-class AttackSettings(GateSettings, RunSettings, ModelSettings, DataSettings):
+class ThreatSettings(Settings):
+    group = "Threat"
+
+    threat: str | None = option(
+        None, "NAME", "synonym, wordnet, typo or unicode. Default: synonym; a recipe has its own."
+    )
+    synonyms: FilePath | None = option(None, "FILE", "Your own threat: JSON or TSV of synonyms.")
+    max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
+    max_edit_rate: Share | None = option(
+        None, "R", "Share of words that may change, rounded down. A threat's is 0.2.", gt=0
+    )
+
+
+class AttackSettings(ThreatSettings, GateSettings, RunSettings, ModelSettings, DataSettings):
     group = "Attack"
 
     attack: Names = option(
         ("standard",), "NAME[,NAME]", "With several, each row counts at its worst.", min_length=1
     )
-    threat: str | None = option(
-        None, "NAME", "synonym, wordnet, typo or unicode. Default: synonym; a recipe has its own."
-    )
-    synonyms: FilePath | None = option(None, "FILE", "Your own threat: JSON or TSV of synonyms.")
     no_judge: bool = option(False, None, "Do not check that word swaps keep the meaning.")
     target: str | None = option(None, "LABEL", "Count only a flip to this label.")
     budget: int | None = option(
         None, "N", "Queries that an attack may spend on a row. standard: 1,000.", ge=1
-    )
-    max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
-    max_edit_rate: Share | None = option(
-        None, "R", "Share of words that may change, rounded down. A threat's is 0.2.", gt=0
     )
     vectors: FilePath | None = option(
         None, "FILE", "Word vectors as text, such as the counter-fitted ones."
@@ -139,6 +144,21 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
         None, "N", "Default: 3 for a transformer, 8 for bilstm, cnn and average.", ge=1
     )
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
+
+
+class HardenSettings(ThreatSettings, TrainSettings):
+    group = "Defense"
+
+    defense: Names = option(
+        ("adversarial",), "NAME[,NAME]", "`robustkit list` shows them.", min_length=1
+    )
+    unlabeled: FilePath | None = option(
+        None, "FILE", "Texts for moco and in-batch. Default: those of DATA."
+    )
+
+
+class CertifySettings(RunSettings, ModelSettings, DataSettings):
+    pass
 
 
 class ProbeSettings(RunSettings, ModelSettings, DataSettings):

@@ -6,6 +6,8 @@ from statistics import NormalDist, fmean, stdev
 
 from pydantic import BaseModel
 
+SIGNIFICANT = 0.05
+
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -35,6 +37,13 @@ def mcnemar(worse: int, better: int) -> float:
     from scipy.stats import binom
 
     return float(binom.sf(worse - 1, worse + better, 0.5))
+
+
+def clopper_pearson(count: int, total: int, alpha: float) -> float:
+    """The exact lower bound on a share, which is too high with a chance of at most `alpha`."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(count, total - count + 1, alpha)) if count else 0.0
 
 
 class Estimate(BaseModel, frozen=True, allow_inf_nan=False):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -27,7 +27,7 @@ class Schedule:
     """Whether the rate then falls to zero."""
     clip: Amount = 1.0
     """The largest norm of the gradient; 0 for no limit."""
-    select: Literal["accuracy", "f1", "auc", "loss"] = "accuracy"
+    select: Literal["accuracy", "f1", "auc", "loss", "last"] = "accuracy"
     keep_first: bool = True
     """Whether the first epoch may be the best."""
     patience: Count | None = None
@@ -50,8 +50,10 @@ class TrainFingerprints(Fingerprints):
 
 class TrainRun(Run):
     free: ClassVar[frozenset[str]] = FREE_ON_RESUME - {"batch_size"}
+    children: ClassVar[tuple[str, ...]] = ()
+    """The folders of the runs that may lie inside this one."""
 
-    kind: Literal["train"] = "train"
+    kind: str = "train"
     settings: TrainSettings
     dev: DataInfo | None
     """None where the dev rows were held out of the data."""
@@ -69,6 +71,10 @@ class TrainRun(Run):
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the schedule": asdict(self.schedule)}
 
+    def inherit(self, saved: Self) -> None:
+        """Take over what an earlier start of this run has made."""
+        self.files = saved.files
+
 
 class Metrics(Record):
     """`f1` is the second class's where there are two, else the mean over classes, as is `auc`."""
@@ -81,13 +87,14 @@ class Metrics(Record):
 
 class Epoch(Line):
     loss: float
-    dev: Metrics
+    dev: Metrics | None
+    """None in pretraining, which has no labels."""
     best: bool
     """Whether it was the best so far, and so was saved."""
 
 
 class TrainSummary(Record):
-    kind: Literal["train"] = "train"
+    kind: str = "train"
     status: Status
     seconds: float
     epochs: int
@@ -107,7 +114,7 @@ def summarize(run: TrainRun, lines: Iterable[Epoch]) -> TrainSummary:
         best_epoch=best.index + 1 if best else None,
         dev=best.dev if best else None,
         dev_accuracy=wilson(round(best.dev.accuracy * run.dev_rows), run.dev_rows)
-        if best
+        if best and best.dev
         else None,
     )
 

@@ -1,5 +1,6 @@
 """Words as views of the original strings. Nothing here builds a text from its words."""
 
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -73,6 +74,10 @@ def _word_spans(string: str) -> Iterator[tuple[int, int]]:
 def graphemes(string: str) -> list[str]:
     """The characters of a string as a reader sees them."""
     return list(string) if string.isascii() else _GRAPHEME.findall(string)
+
+
+def lookup_form(word: str) -> str:
+    return unicodedata.normalize("NFC", word).strip().lower().replace("’", "'")
 
 
 def copy_case(model: str, word: str) -> str:

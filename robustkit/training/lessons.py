@@ -1,6 +1,8 @@
 """What the loop teaches. Probes and defenses override a lesson's data, its loss or its step."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
-from robustkit.models.base import Array, softmax
+from robustkit.models.base import Array, Model, softmax
 from robustkit.models.networks import two_or_more
 from robustkit.models.tokens import similar_lengths
 from robustkit.models.transformer import TransformerModel
@@ -16,9 +18,12 @@ from robustkit.runs.f1 import f1
 from robustkit.runs.training import Metrics
 from robustkit.text import Fields
 from robustkit.training.material import Example, Material
+from robustkit.training.saving import save_checkpoint
 
 PASS_CHARACTERS = 6000
 """What one pass without gradients reads at most."""
+
+Backward = Callable[[Tensor], None]
 
 
 class Lesson:
@@ -26,29 +31,46 @@ class Lesson:
 
     def __init__(self, model: TransformerModel, material: Material) -> None:
         self.model, self.material = model, material
+        self.network: nn.Module = model.network
+        """All that is trained, and that a resumed run needs."""
+        self.size = len(material.train)
+        """Examples in an epoch."""
 
     def examples(self, epoch: int) -> Sequence[Example]:
         """An epoch's data, which must be the same whenever that epoch is resumed."""
         return self.material.train
 
-    def step(
-        self, network: nn.Module, batch: Sequence[Example], backward: Callable[[Tensor], None]
-    ) -> float:
+    def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
         """Leave the batch's gradient on the weights, and give its loss for each example."""
         loss = self.loss(network, batch)
-        # The papers' models sum over the batch, which sets the strength of their weight decay.
-        backward(loss.sum() if self.model.additive else loss.mean())
+        backward(self.total(loss))
         return float(loss.detach().mean())
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         """[example]."""
-        logits = two_or_more(network(**self.model.inputs([each.fields for each in batch])).logits)
-        labels = torch.tensor([each.label for each in batch], device=logits.device)
-        return nn.functional.cross_entropy(logits.float(), labels, reduction="none")
+        return self.errors(self.logits(network, self.inputs(batch)), batch)
 
-    def assess(self) -> Metrics:
-        labels = np.array([each.label for each in self.material.dev])
-        return metrics(labels, probabilities(self.model, [e.fields for e in self.material.dev]))
+    def inputs(self, batch: Sequence[Example]) -> Any:
+        return self.model.inputs([each.fields for each in batch])
+
+    def logits(self, network: nn.Module, inputs: Any) -> Tensor:
+        return two_or_more(network(**inputs).logits).float()
+
+    def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
+        """[example]."""
+        labels = torch.tensor([each.label for each in batch], device=logits.device)
+        return nn.functional.cross_entropy(logits, labels, reduction="none")
+
+    def total(self, loss: Tensor) -> Tensor:
+        """The papers' models sum over the batch, which sets the strength of their weight decay."""
+        return loss.sum() if self.model.additive else loss.mean()
+
+    def assess(self) -> Metrics | None:
+        """None where nothing can be measured, so that the last epoch is kept."""
+        return assess(self.model, self.material.dev)
+
+    def save(self, folder: Path) -> list[str]:
+        return save_checkpoint(self.model, folder)
 
 
 class Balanced(Lesson):
@@ -56,12 +78,17 @@ class Balanced(Lesson):
 
     def __init__(self, model: TransformerModel, material: Material) -> None:
         super().__init__(model, material)
-        counts = np.bincount([each.label for each in material.train])
+        counts = np.bincount([each.label for each in material.train], minlength=len(model.classes))
         self._weights = counts[counts > 0][0] / np.maximum(counts, 1)
 
-    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
-        loss = super().loss(network, batch)
+    def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
+        loss = super().errors(logits, batch)
         return loss * loss.new_tensor(self._weights[[each.label for each in batch]])
+
+
+def assess(model: Model, examples: Sequence[Example]) -> Metrics:
+    labels = np.array([each.label for each in examples])
+    return metrics(labels, probabilities(model, [each.fields for each in examples]))
 
 
 def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
@@ -75,7 +102,7 @@ def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
     )
 
 
-def probabilities(model: TransformerModel, texts: Sequence[Fields]) -> Array:
+def probabilities(model: Model, texts: Sequence[Fields]) -> Array:
     """[text, class], for any number of texts."""
     scores = np.empty((len(texts), len(model.classes)))
     for group in similar_lengths(texts, PASS_CHARACTERS):

@@ -2,10 +2,13 @@
 resumed run repeats an uninterrupted one."""
 
 import math
+import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -14,13 +17,13 @@ from torch import Tensor, nn
 from robustkit.core.errors import RobustkitError
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import Progress
-from robustkit.models.networks import seeded_torch
-from robustkit.runs.folder import Recorder
+from robustkit.models.networks import mode, seeded_torch
+from robustkit.runs.folder import HEADER, Recorder, RunFolder
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.training import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.lessons import Lesson
 from robustkit.training.material import Example
-from robustkit.training.saving import STATE, restore_state, save_checkpoint, save_state
+from robustkit.training.saving import STATE, restore_state, save_state
 
 _SAVE_EVERY = 60.0  # seconds
 _SORTED_TOGETHER = 50  # batches
@@ -29,37 +32,59 @@ _SORTED_TOGETHER = 50  # batches
 def teach(lesson: Lesson, run: TrainRun, folder: TrainFolder, fresh: bool, shown: bool) -> None:
     """Train into the folder, or go on there. The lesson's model is left at its last step; the
     folder holds the best."""
+    with opened(run, folder, fresh) as recorder:
+        if recorder:
+            run_epochs(lesson, run, folder.path, recorder, shown)
+
+
+@contextmanager
+def opened(
+    run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool
+) -> Iterator[Recorder | None]:
+    """Hold the folder for a run, which may go on from an earlier start. None if it is finished."""
     with folder.claim():
         if folder.holds_run:
             saved = folder.header()
             if fresh:
-                for name in (*saved.files, STATE):
-                    (folder.path / Path(name).name).unlink(missing_ok=True)
+                _clear(folder.path, saved)
             else:
                 adopt(folder.path, saved, run, differences(saved, run))
-                run.files = saved.files
+                run.inherit(saved)
                 if saved.status == "finished":
+                    yield None
                     return
-        with folder.recording(run, fresh) as recorder, lesson.model.training() as network:
-            _Loop(lesson, run, folder.path, recorder, network).run(shown)
+        with folder.recording(run, fresh) as recorder:
+            yield recorder
         (folder.path / STATE).unlink(missing_ok=True)
 
 
+def _clear(path: Path, saved: TrainRun) -> None:
+    for name in (*saved.files, STATE):
+        (path / Path(name).name).unlink(missing_ok=True)
+    for name in saved.children:
+        if (path / name / HEADER).exists():
+            shutil.rmtree(path / name)
+
+
+def run_epochs(lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder, shown: bool) -> None:
+    """Those that are still to do, in a folder that is `opened`."""
+    with mode(lesson.network, training=True):
+        _Loop(lesson, run, path, recorder).run(shown)
+
+
 class _Loop:
-    def __init__(
-        self, lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder, network: nn.Module
-    ) -> None:
+    def __init__(self, lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder) -> None:
         self.lesson, self.record, self.path, self.recorder = lesson, run, path, recorder
         self.schedule, self.seed = run.schedule, run.settings.seed
-        optimizer = _optimizer(network, self.schedule)
-        self.place = restore_state(path, network, optimizer)
+        optimizer = _optimizer(lesson.network, self.schedule)
+        self.place = restore_state(path, lesson.network, optimizer)
         self.accelerator = Accelerator(device_placement=False)
-        self.network, self.optimizer = self.accelerator.prepare(network, optimizer)
+        self.network, self.optimizer = self.accelerator.prepare(lesson.network, optimizer)
         self._saved = time.monotonic()
 
     def run(self, shown: bool) -> None:
         place, schedule = self.place, self.schedule
-        steps = math.ceil(len(self.lesson.material.train) / schedule.batch_size)
+        steps = math.ceil(self.lesson.size / schedule.batch_size)
         done = place.epoch * steps + place.step
         with Progress(schedule.epochs * steps, done, "steps", shown) as bar:
             while place.epoch < schedule.epochs and place.since_best != schedule.patience:
@@ -78,14 +103,16 @@ class _Loop:
             group["lr"] = rate
         with seeded_torch(self.seed, place.epoch, place.step), self._autocast(True):
             loss = self.lesson.step(self.network, batch, self._backward)
-        if not math.isfinite(loss):
+        norm = self.accelerator.clip_grad_norm_(
+            self.network.parameters(), schedule.clip or math.inf
+        )
+        if not math.isfinite(loss + float(norm)):
+            what = f"loss is {loss}" if not math.isfinite(loss) else f"gradient is {float(norm)}"
             kept = "The best checkpoint so far is kept. " if self.record.files else ""
             raise RobustkitError(
-                f"The loss is {loss} at step {place.step + 1} of epoch {place.epoch + 1}. {kept}"
+                f"The {what} at step {place.step + 1} of epoch {place.epoch + 1}. {kept}"
                 "Try a lower --set train.learning_rate."
             )
-        if schedule.clip:
-            self.accelerator.clip_grad_norm_(self.network.parameters(), schedule.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()
         place.step, place.loss = place.step + 1, place.loss + loss * len(batch)
@@ -105,24 +132,25 @@ class _Loop:
         """The state is saved last: a kill before that only repeats work."""
         place, schedule = self.place, self.schedule
         dev = self.lesson.assess()
-        merit = _merit(dev, schedule)
+        merit = _merit(dev, schedule.select, place.epoch)
         best = place.best is None or merit > place.best
         if best:
-            self.record.files = save_checkpoint(self.lesson.model, self.path)
+            self.record.files = self.lesson.save(self.path)
             place.best = merit if place.epoch or schedule.keep_first else None
         loss = place.loss / examples
         self.recorder.append(Epoch(index=place.epoch, loss=loss, dev=dev, best=best))
         place.since_best = 0 if best else place.since_best + 1
         place.epoch, place.step, place.loss = place.epoch + 1, 0, 0.0
         self._save()
+        shown = "accuracy" if schedule.select == "last" else schedule.select
+        measured = f", dev {shown} {getattr(dev, shown):.4f}" if dev else ""
         return (
-            f"Epoch {place.epoch} of {schedule.epochs}: loss {loss:.4f}, "
-            f"dev {schedule.select} {getattr(dev, schedule.select):.4f}{', saved' * best}"
+            f"Epoch {place.epoch} of {schedule.epochs}: loss {loss:.4f}{measured}{', saved' * best}"
         )
 
     def _save(self) -> None:
         self.recorder.save("running")
-        save_state(self.path, self.lesson.model.network, self.optimizer, self.place)
+        save_state(self.path, self.lesson.network, self.optimizer, self.place)
         self._saved = time.monotonic()
 
 
@@ -134,9 +162,11 @@ def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
     return schedule.learning_rate * ((steps - step) / (steps - rising) if schedule.decline else 1)
 
 
-def _merit(dev: Metrics, schedule: Schedule) -> tuple[float, float]:
+def _merit(dev: Metrics | None, select: str, epoch: int) -> tuple[float, float]:
     """The loss breaks ties."""
-    return (0 if schedule.select == "loss" else getattr(dev, schedule.select)), -dev.loss
+    if dev is None or select == "last":
+        return epoch, 0
+    return (0 if select == "loss" else getattr(dev, select)), -dev.loss
 
 
 def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
@@ -147,7 +177,8 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     spared: list[Tensor] = []
     for name, weight in network.named_parameters():
         exempt = name.startswith("attention.") if papers else weight.ndim < 2
-        (spared if exempt else decayed).append(weight)
+        if weight.requires_grad:
+            (spared if exempt else decayed).append(weight)
     groups = [
         {"params": decayed, "weight_decay": schedule.weight_decay},
         {"params": spared, "weight_decay": 0.0},

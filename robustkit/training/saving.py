@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from robustkit.core.errors import InputError, describe
 from robustkit.core.files import PARTIAL, drafting
 from robustkit.models.checkpoints import quiet
+from robustkit.models.smoothing.files import save_noise
+from robustkit.models.smoothing.noises import Noise
 from robustkit.models.transformer import TransformerModel
 
 STATE = "resume.safetensors"
@@ -29,7 +31,7 @@ class Place(BaseModel):
     since_best: int = 0
 
 
-def save_checkpoint(model: TransformerModel, folder: Path) -> list[str]:
+def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None = None) -> list[str]:
     """As `save_pretrained` does, and gives the files' names. Only the weights ever change, and
     `config.json` comes last, so the folder is a whole checkpoint or none."""
     draft = folder / _DRAFT
@@ -38,6 +40,8 @@ def save_checkpoint(model: TransformerModel, folder: Path) -> list[str]:
         tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.no_truncation()
     try:
+        draft.mkdir(exist_ok=True)
+        save_noise(noise, model.network.config, draft)
         with quiet():
             model.network.save_pretrained(draft, max_shard_size="1000GB")
             tokenizer.save_pretrained(draft)

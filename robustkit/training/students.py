@@ -16,7 +16,7 @@ from robustkit.models import Ability, Model
 from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.additive.network import AdditiveConfig, AdditiveForSequenceClassification
 from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
-from robustkit.models.checkpoints import adapt
+from robustkit.models.checkpoints import adapt, load_pretrained
 from robustkit.models.networks import find_device, seeded_torch
 from robustkit.models.transformer import TransformerModel
 from robustkit.runs.training import Schedule, TrainRun, Vocabulary
@@ -124,6 +124,12 @@ def regrafted(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any
         fresh = kind.from_config(config)
     fresh.base_model.load_state_dict(network.base_model.state_dict(), strict=False)
     return fresh.to(network.device).eval()
+
+
+def take_body(model: TransformerModel, folder: Path) -> None:
+    """Give the model the weights of a saved encoder. Its head stays."""
+    body = model.network.base_model
+    body.load_state_dict(load_pretrained(str(folder), type(body))[0].state_dict(), strict=False)
 
 
 def changed(schedule: Schedule, **changes: Any) -> Schedule:

@@ -13,6 +13,7 @@ from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import ByGradient, heaviest_first
 from robustkit.models.base import Ability, Array
+from robustkit.text import Edit
 
 _NEEDS = frozenset({Ability.SCORES, Ability.GRADIENTS})
 
@@ -51,14 +52,18 @@ class Geometry(Search):
         order = heaviest_first((yield from ByGradient().weigh(referee)))
         for position in order[: int(self.visits.limit(len(referee.text.words)))]:
             direction = deepfool(current.outputs, self._head, referee.goal.wanted)
-            current = yield from _furthest(referee, current, position, direction)
+            current = yield from _furthest(
+                referee, current, referee.candidates[position], direction
+            )
 
 
 @dataclass(frozen=True)
 class LabelFreeGeometry(Search):
-    """The same for an objective without a boundary: each round follows its gradient afresh."""
+    """The same for an objective without a boundary: each round follows its gradient afresh.
+    Of a word with more `candidates`, so many are drawn."""
 
     rounds: int
+    candidates: int
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -73,12 +78,16 @@ class LabelFreeGeometry(Search):
             position = heaviest_first({position: weights[position] for position in left})[0]
             left.remove(position)
             (direction,) = referee.goal.gradient(current.outputs[None])
-            current = yield from _furthest(referee, current, position, direction)
+            edits = referee.candidates[position]
+            edits = referee.rng.sample(edits, min(len(edits), self.candidates))
+            current = yield from _furthest(referee, current, edits, direction)
 
 
-def _furthest(referee: Referee, current: Scored, position: int, direction: Array) -> Steps[Scored]:
+def _furthest(
+    referee: Referee, current: Scored, edits: list[Edit], direction: Array
+) -> Steps[Scored]:
     """The swap with the largest projection on the direction, if that is positive."""
-    results = yield from referee.score(map(current.variant.edit, referee.candidates[position]))
+    results = yield from referee.score(map(current.variant.edit, edits))
     direction = direction / max(float(np.linalg.norm(direction)), 1e-300)
     options = [current, *results]  # staying put projects to 0, and wins a tie
     projections = (float((option.outputs - current.outputs) @ direction) for option in options)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from robustkit.attacks.parts import Candidates, Space
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.words import swaps
 from robustkit.lexicon import chinese, grammar, guarded
 from robustkit.lexicon.senses import Synonym, weighted_synonyms
@@ -61,9 +61,7 @@ class CarefulSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        tags = [""] * len(text.words) if self._chinese else grammar.tags(text, lower=True)
-        weights = self._weights
-        scores = self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
+        weights, scores = self._weights, self._possible(text, positions)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (own, *others) in zip(
             scores.values(), (yield from self._fit.likelihoods.ask(asked)), strict=True
@@ -77,10 +75,14 @@ class CarefulSynonyms(Space):
         ):
             for word, cosine in zip(list(each), cosines, strict=True):
                 each[word] += weights.cosine * min(cosine, _NEAREST)
-        return {
-            position: swaps(text.words[position], each, "synonym")
-            for position, each in self._hopeful(scores, 0.0).items()
-        }
+        return _swaps(text, self._hopeful(scores, 0.0))
+
+    def widened(self) -> Space:
+        return _FromTables(self.evidence, self.model)
+
+    def _possible(self, text: Text, positions: Sequence[int]) -> dict[int, dict[str, float]]:
+        tags = [""] * len(text.words) if self._chinese else grammar.tags(text, lower=True)
+        return self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
 
     def _priors(self, text: Text, position: int, tags: list[str]) -> dict[str, float]:
         """What the tables alone say of each synonym."""
@@ -113,6 +115,17 @@ class CarefulSynonyms(Space):
         least = self.evidence - self._weights.cosine * cosine
         kept = {p: {w: s for w, s in each.items() if s >= least} for p, each in scores.items()}
         return {position: each for position, each in kept.items() if each}
+
+
+class _FromTables(CarefulSynonyms):
+    """Every synonym that some sentence would let pass. The masked LM costs more than training."""
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        return at_once(_swaps(text, self._possible(text, positions)))
+
+
+def _swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:
+    return {p: swaps(text.words[p], each, "synonym") for p, each in scores.items()}
 
 
 def _gap(text: Text, position: int, others: dict[str, float]) -> tuple[str, str, tuple[str, ...]]:

@@ -5,8 +5,8 @@ from random import Random
 
 from robustkit.attacks.parts import WordSpace
 from robustkit.core.hashing import fingerprint
-from robustkit.data.synonyms import lookup_form
 from robustkit.text import copy_case
+from robustkit.text.words import lookup_form
 
 
 class Listed(WordSpace):
@@ -16,7 +16,7 @@ class Listed(WordSpace):
     swaps = frozenset({kind})
 
     def __init__(self, synonyms: Mapping[str, Sequence[str]]) -> None:
-        self._synonyms = synonyms
+        self.synonyms = synonyms
         self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
 
     def __repr__(self) -> str:
@@ -24,4 +24,4 @@ class Listed(WordSpace):
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         # In order, so that a run does not depend on how the file happens to list them.
-        return (copy_case(word, new) for new in sorted(self._synonyms.get(lookup_form(word), ())))
+        return (copy_case(word, new) for new in sorted(self.synonyms.get(lookup_form(word), ())))

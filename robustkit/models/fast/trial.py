@@ -33,15 +33,18 @@ def choose(
     precision: Precision,
     samples: Sequence[Fields],
     prefer: str | None,
+    head: torch.nn.Module | None = None,
 ) -> Scorer:
     """The fastest arithmetic that agrees with `own`, the ordinary forward pass, on `samples`.
 
     `prefer` skips the trial, so that a resumed run goes on in the arithmetic it began with.
+    `head` stands in for the network's own, on the last layer's first position.
     """
     try:
         layout = find_layout(network)
     except Unfit as reason:
         return replace(own, note=f"The fast path does not fit this model: {reason}.")
+    layout = layout._replace(head=head or layout.head)
 
     def build(arithmetic: Arithmetic) -> Scorer:
         encoder = PackedEncoder(layout, tokenizer, arithmetic)

@@ -1,0 +1,72 @@
+"""More examples: random texts that the threat allows, or the flips of an attack run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robustkit.attacks.draws import Draws
+from robustkit.core.errors import InputError, listing
+from robustkit.data.labels import match_label
+from robustkit.defenses.base import Data, Kit
+from robustkit.runs.records import Outcome
+from robustkit.runs.settings import Count, FilePath
+from robustkit.runs.summary import ATTACK, AttackFolder
+from robustkit.training.material import Example
+
+
+@dataclass
+class Augment(Data):
+    """Adds random draws from the --threat, new in each epoch, or the flips of an attack's run."""
+
+    name = "augment"
+
+    copies: Count = 1
+    run: FilePath | None = None
+
+    def prepare(self, kit: Kit) -> None:
+        self._kit = kit
+        if self.run:
+            self._flips = _flips(Path(self.run).expanduser(), kit)
+        else:
+            self._draws = Draws(kit.training_threat, kit.resources)
+            kit.sources.append(self._draws.edit_set)
+
+    def more(self, epoch: int) -> Sequence[Example]:
+        if self.run:
+            return self._flips * self.copies
+        train, seed = self._kit.material.train, (self._kit.seed, epoch)
+        drawn = self._draws.of([each.fields for each in train], self.copies, seed)
+        return [
+            Example(text, each.label)
+            for each, texts in zip(train, drawn, strict=True)
+            for text in texts
+        ]
+
+
+def _flips(folder: Path, kit: Kit) -> list[Example]:
+    """Suspect ones may have changed their label, and those of dev rows would flatter."""
+    run, classes = AttackFolder(folder, ATTACK), kit.material.classes
+    saved = run.header()
+    if saved.data.label_column is None:
+        raise InputError(f"{folder} was run without labels. Attack labelled rows.")
+    dev = {each.fields for each in kit.material.dev}
+    fooled = [row for row in run.rows() if row.outcome is Outcome.FOOLED]
+    examples = []
+    for row in fooled:
+        name = row.label or ""
+        label = match_label(name, classes)
+        label = match_label(saved.data.labels.get(name, name), classes) if label is None else label
+        if label is None:
+            raise InputError(f"{folder} has the label {name!r}, and the model {listing(classes)}.")
+        if len(row.original) != len(kit.material.train[0].fields):
+            raise InputError(f"One of {folder} and DATA holds pairs, and the other single texts.")
+        if tuple(row.original) not in dev:
+            examples.append(Example(tuple(row.adversarial or ()), label))
+    if not examples:
+        raise InputError(f"{folder} holds no accepted flip outside the dev rows. Attack DATA.")
+    kit.notes.append(
+        f"Flips added from {folder}: {len(examples):,}. Left out as dev rows: "
+        f"{len(fooled) - len(examples):,}."
+    )
+    kit.sources.append(examples)
+    return examples

@@ -1,0 +1,104 @@
+"""What the two kinds of contrastive adversarial pretraining share (Meng et al., 2022)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from robustkit.attacks.goals import Contrast
+from robustkit.attacks.parts import Recipe
+from robustkit.attacks.resources import MASKED_LM
+from robustkit.attacks.rules import KeepStopWords
+from robustkit.attacks.searches.geometry import LabelFreeGeometry
+from robustkit.attacks.spaces.masked import MaskedWords
+from robustkit.attacks.threats import Threat
+from robustkit.core.errors import InputError
+from robustkit.defenses.base import Kit, Pretraining
+from robustkit.models.base import Ability
+from robustkit.models.networks import seeded_torch
+from robustkit.models.projection import Projected, Projector
+from robustkit.runs.settings import Count
+from robustkit.runs.training import Schedule
+from robustkit.text import Fields
+from robustkit.training.lessons import Lesson
+from robustkit.training.material import Example, Material
+from robustkit.training.saving import save_checkpoint
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_FEWEST = 4  # texts
+
+
+@dataclass
+class Contrastive(Pretraining):
+    needs = frozenset({Ability.TRAINING, Ability.HIDDEN_STATES})
+
+    epochs: Count = 1
+    learning_rate: Positive = 5e-5
+    temperature: Positive = 0.07
+    width: Count = 128
+    rounds: Count = 3
+    """Of the attack, each of which may swap one word."""
+    candidates: Count = 4
+    """Tried in a round."""
+    space: Literal["threat", "masked"] = "threat"
+    masked_lm: str = MASKED_LM
+
+    def prepare(self, kit: Kit) -> None:
+        self.texts = list(dict.fromkeys(kit.unlabeled))
+        if len(self.texts) < _FEWEST:
+            raise InputError(f"{self.name} tells texts apart, and needs {_FEWEST} different ones.")
+        with seeded_torch("projection", kit.seed):
+            projector = Projector(kit.model.network.base_model, kit.model.pooling(), self.width)
+        self.model = Projected(kit.model, projector)
+        masked = MaskedWords(self.candidates, mask=False, model=self.masked_lm)
+        threat = kit.training_threat
+        if self.space == "masked":
+            threat = Threat("masked", masked, [KeepStopWords()], threat.cap)
+        search = LabelFreeGeometry(self.rounds, self.candidates)
+        self.sparring = kit.sparring(Recipe(self.name, None, search), threat, self.model)
+
+    def schedule(self, usual: Schedule) -> Schedule:
+        return replace(
+            usual,
+            epochs=self.epochs,
+            learning_rate=self.learning_rate,
+            select="last",
+            patience=None,
+        )
+
+
+class ContrastiveLesson(Lesson):
+    """An example's `label` is its text's number."""
+
+    def __init__(self, defense: Contrastive) -> None:
+        examples = [Example(text, number) for number, text in enumerate(defense.texts)]
+        super().__init__(defense.model, Material((), examples, []))
+        self.network = defense.model.projector
+        self._defense = defense
+
+    def attacked(
+        self, batch: Sequence[Example], keys: Tensor, negatives: Sequence[Tensor]
+    ) -> list[Fields]:
+        """Each text, pushed away from its key and toward its negatives. All have length 1."""
+        goals = [
+            Contrast(key.cpu().numpy(), others.cpu().numpy(), self._defense.temperature)
+            for key, others in zip(keys.detach(), negatives, strict=True)
+        ]
+        texts = [each.fields for each in batch]
+        found = self._defense.sparring.perturb(texts, goals, torch.initial_seed())
+        return [variant.fields for variant in found]
+
+    def vectors(self, network: nn.Module, texts: Sequence[Fields]) -> Tensor:
+        """Of length 1. The authors' MoCo leaves them unscaled, so its logits reach 1,800."""
+        return nn.functional.normalize(network(**self.model.inputs(texts)))
+
+    def assess(self) -> None:
+        return None
+
+    def save(self, folder: Path) -> list[str]:
+        return save_checkpoint(self.model.body(), folder)

@@ -1,0 +1,40 @@
+"""Contrastive adversarial pretraining within a batch (Chen et al., 2020)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson, Positive
+from robustkit.training.lessons import Lesson
+from robustkit.training.material import Example
+
+
+@dataclass
+class InBatch(Contrastive):
+    """As moco, with the batch's other texts in place of the queue."""
+
+    name = "in-batch"
+
+    temperature: Positive = 0.5
+
+    def lesson(self) -> Lesson:
+        return _Lesson(self)
+
+
+def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
+    """[2 * text]: each vector must find its partner among all the others. Both sides learn."""
+    vectors = torch.cat([clean, attacked])
+    logits = (vectors @ vectors.T).float().fill_diagonal_(-torch.inf) / temperature
+    partners = torch.arange(len(vectors), device=vectors.device).roll(len(clean))
+    return nn.functional.cross_entropy(logits, partners, reduction="none")
+
+
+class _Lesson(ContrastiveLesson):
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        clean = self.vectors(network, [each.fields for each in batch])
+        keys = clean.detach()
+        others = [torch.cat([keys[:row], keys[row + 1 :]]) for row in range(len(batch))]
+        attacked = self.vectors(network, self.attacked(batch, keys, others))
+        return nt_xent(clean, attacked, self._defense.temperature)

@@ -1,0 +1,97 @@
+"""Contrastive adversarial pretraining against a queue of past keys (He et al., 2020)."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson
+from robustkit.models.networks import mode
+from robustkit.runs.settings import Count
+from robustkit.training.lessons import Lesson
+from robustkit.training.material import Example
+
+_EMPTY = -1
+
+
+@dataclass
+class MoCo(Contrastive):
+    """Pretrains without labels: each text must find its attacked copy among a queue of others."""
+
+    name = "moco"
+
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
+    """The paper's 0.999 lags by a thousand steps, more than a small corpus has."""
+    queue: Count = 65_536
+    """At most half of the texts, so that few meet an old key of their own."""
+
+    def lesson(self) -> Lesson:
+        return _Lesson(self)
+
+
+class Momentum(nn.Module):
+    """The query encoder, the key encoder that trails it, and the queue, newest last."""
+
+    keys: Tensor
+    owners: Tensor
+
+    def __init__(self, query: nn.Module, size: int, width: int) -> None:
+        super().__init__()
+        self.query, self.key = query, copy.deepcopy(query).requires_grad_(False)
+        device = next(query.parameters()).device
+        self.register_buffer("keys", torch.zeros(size, width, device=device))
+        self.register_buffer("owners", torch.full((size,), _EMPTY, device=device))
+
+    def forward(self, **inputs: Tensor) -> Tensor:
+        vectors: Tensor = self.query(**inputs)
+        return vectors
+
+    @torch.no_grad()
+    def follow(self, momentum: float) -> None:
+        for key, query in zip(self.key.parameters(), self.query.parameters(), strict=True):
+            key.lerp_(query, 1 - momentum)
+
+    def negatives(self, owners: Tensor) -> Tensor:
+        """[text, slot]: whether the slot is filled, and by another text."""
+        return (self.owners != _EMPTY) & (self.owners != owners[:, None])
+
+    def enqueue(self, keys: Tensor, owners: Tensor) -> None:
+        self.keys = torch.cat([self.keys, keys])[len(keys) :]
+        self.owners = torch.cat([self.owners, owners])[len(keys) :]
+
+
+def info_nce(
+    queries: Tensor, keys: Tensor, queue: Tensor, counted: Tensor, temperature: float
+) -> Tensor:
+    """[text]. `counted` is [text, slot]."""
+    others = (queries @ queue.T).float().masked_fill(~counted, -torch.inf)
+    logits = torch.column_stack([(queries * keys).sum(dim=1), others]) / temperature
+    return -logits.log_softmax(dim=1)[:, 0]
+
+
+class _Lesson(ContrastiveLesson):
+    network: Momentum
+
+    def __init__(self, defense: MoCo) -> None:
+        super().__init__(defense)
+        self._moco = defense
+        size = min(defense.queue, len(defense.texts) // 2)
+        self.network = Momentum(defense.model.projector, size, defense.width)
+
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        """The keys are made once, before the attack, where the authors make them again after."""
+        state = self.network
+        state.follow(self._moco.momentum)
+        with torch.no_grad(), mode(state.key):
+            keys = self.vectors(state.key, [each.fields for each in batch])
+        owners = torch.tensor([each.label for each in batch], device=keys.device)
+        counted = state.negatives(owners)
+        shared = state.keys[counted.all(dim=0)].cpu()
+        queries = self.vectors(network, self.attacked(batch, keys, [shared] * len(batch)))
+        loss = info_nce(queries, keys, state.keys, counted, self._moco.temperature)
+        state.enqueue(keys, owners)
+        return loss

@@ -1,0 +1,69 @@
+"""Smoothing by random synonyms (Ye et al., 2020)."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from robustkit.attacks.spaces.listed import Listed
+from robustkit.core.errors import InputError
+from robustkit.defenses.base import Kit, Smoothing
+from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.vectors import read_vectors
+from robustkit.models.smoothing.noises import Swapping
+from robustkit.runs.settings import Count, FilePath
+from robustkit.text import Text
+from robustkit.text.words import lookup_form
+
+_Link = tuple[str, str, float]
+
+
+@dataclass
+class Safer(Smoothing):
+    """Votes over copies with every word redrawn among its synonyms. Certifies swaps of those."""
+
+    name = "safer"
+
+    cosine: Annotated[float, Field(gt=0, lt=1)] = 0.8
+    """Between the vectors of synonyms, where --synonyms does not list them."""
+    vectors: FilePath | None = None
+    size: Annotated[int, Field(ge=2)] = 100
+    draws: Count = 100
+
+    def prepare(self, kit: Kit) -> None:
+        links: Iterable[_Link]
+        if isinstance(space := kit.threat.space, Listed):
+            source = kit.threat.name
+            links = ((w, lookup_form(s), 1.0) for w, each in space.synonyms.items() for s in each)
+        else:
+            own = read_vectors(Path(self.vectors).expanduser()) if self.vectors else None
+            vectors = replace(kit.resources, vectors=own).word_vectors()
+            source = f"{vectors.source}, at a cosine over {self.cosine}"
+            links = _without_stop_words(vectors.pairs(self.cosine))
+        synonyms = _graph(links)
+        if not synonyms:
+            raise InputError(f"safer finds no one-word synonyms in {source}.")
+        self.noise = Swapping(synonyms=synonyms, source=source, size=self.size, draws=self.draws)
+        kit.sources.append(synonyms)
+
+
+def _without_stop_words(pairs: Iterable[_Link]) -> Iterator[_Link]:
+    for word, other, cosine in pairs:
+        if not (is_stop_word(word) or is_stop_word(other)):
+            yield word, other, round(max(1 - cosine, 1e-4), 4)
+
+
+def _graph(links: Iterable[_Link]) -> dict[str, dict[str, float]]:
+    """Both ways, and of whole words alone, since a certificate counts words by their place."""
+    graph: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for word, other, distance in links:
+        if word != other and _is_one_word(word) and _is_one_word(other):
+            graph[word][other] = graph[other][word] = distance
+    return {word: dict(sorted(graph[word].items())) for word in sorted(graph)}
+
+
+def _is_one_word(string: str) -> bool:
+    return [word.text for word in Text((string,)).words] == [string]

@@ -1,0 +1,1 @@
+"""Classifiers that answer by a vote over noised copies of a text."""

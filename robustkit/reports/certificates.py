@@ -1,0 +1,46 @@
+"""A run of `certify` on one screen."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Group
+
+from robustkit.reports.attack import cells
+from robustkit.reports.layout import grid, indented, rows_of, stacked, unfinished
+from robustkit.reports.terminal import count, plain
+from robustkit.runs.certifying import CertifyRow, CertifyRun, CertifySummary
+
+_RADII = 8
+
+
+def certificate_summary(
+    run: CertifyRun, summary: CertifySummary, rows: Iterable[CertifyRow], folder: Path
+) -> Group:
+    cost = f"{count(run.draws, 'copy', 'copies')} each, {summary.seconds:,.1f} s"
+    title = [
+        plain(f"Certificates for {run.model.name}, smoothed by {run.noise['kind']}", "bold"),
+        plain(f"{rows_of(run.data, summary.rows)}, {cost}", "dim"),
+    ]
+    rates = summary.certified_accuracy
+    shown = [n for n in range(len(rates)) if n < _RADII or n == len(rates) - 1]
+    seen = ", ".join(f"{n:,} {outcome}" for outcome, n in summary.outcomes.items() if n)
+    table = grid(["Words", "Certified", "", ""], ([str(n), *cells(rates[n])] for n in shown))
+    footer = [plain(f"Saved in {folder}")]
+    if summary.status != "finished":
+        footer.insert(0, unfinished(summary.rows, run.data.sampled, "row"))
+    if failed := next((row for row in rows if row.broke), None):
+        footer.insert(0, plain(f"Row {failed.index} ended in error: {failed.reason:.200}", "red"))
+    figures = [table, indented(plain(f"Rows: {seen or 'none yet'}"))]
+    return stacked([title, figures, [plain(meaning(run))], footer])
+
+
+def meaning(run: CertifyRun) -> str:
+    edits = "replaced by any others"
+    if run.noise["kind"] == "safer":
+        edits = f"swapped for their synonyms in {run.noise['source']}"
+    answer = "right" if run.data.label_column else "the same"
+    return (
+        f"On a certified row, the majority of copies stays {answer} when that many words are "
+        f"{edits}. Each row's certificate holds with {100 * (1 - run.alpha):g}% confidence. Added "
+        "and deleted words are not covered, and a row that abstains counts as not certified."
+    )

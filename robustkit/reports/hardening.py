@@ -1,0 +1,81 @@
+"""What `harden` did and gained, on one screen."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+
+from robustkit.reports.layout import grid, stacked, unfinished
+from robustkit.reports.terminal import count, plain
+from robustkit.reports.training import epoch_table, rows_and_time
+from robustkit.runs.hardening import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
+from robustkit.runs.paired import Paired
+from robustkit.runs.records import Outcome
+from robustkit.runs.stats import SIGNIFICANT, Fraction
+from robustkit.runs.training import Epoch
+
+
+def hardening_summary(
+    run: HardenRun, summary: HardenSummary, epochs: Iterable[Epoch], folder: Path
+) -> Group:
+    title = [
+        plain(f"Hardening {run.model.name} with {' and '.join(run.defenses)}", "bold"),
+        plain(rows_and_time(run), "dim"),
+    ]
+    footer = [plain(note, "yellow") for note in run.notes]
+    if summary.status != "finished":
+        footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
+    if summary.best_epoch:
+        footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
+    found = summary.evaluation
+    results = [[_table(found)], [plain(verdict(found)), *_doubts(found)]] if found else []
+    return stacked([title, epoch_table(epochs, summary), *results, footer])
+
+
+def next_step(run: HardenRun, folder: Path) -> str:
+    verb = "attack" if run.model.classes else "train"
+    verb = "certify" if "smoothing.json" in run.files else verb
+    return f"robustkit {verb} {shlex.quote(str(folder))} DATA"
+
+
+def _table(found: BeforeAndAfter) -> RenderableType:
+    def share(rate: Fraction | None) -> str:
+        return f"{rate.value:.1%} ({rate.low:.0%} to {rate.high:.0%})" if rate else ""
+
+    def change(paired: Paired | None) -> str:
+        moved = paired and paired.difference
+        return f"{100 * moved.value:+.1f} points, p = {paired.p:.2g}" if paired and moved else ""
+
+    sides = [side for side in (found.before, found.after) if side]
+    return grid(
+        ["", "Before", "After", "Change"] if found.before else ["", "On dev", ""],
+        [
+            ["Robust accuracy", *(share(s.robust_accuracy) for s in sides), change(found.robust)],
+            ["Clean accuracy", *(share(s.clean_accuracy) for s in sides), change(found.clean)],
+        ],
+    )
+
+
+def verdict(found: BeforeAndAfter) -> str:
+    threat = found.threat.described() if found.threat else "its threat"
+    if not (found.before and (robust := found.robust) and (clean := found.clean)):
+        return f"Attacked by standard on {threat}. There was no other model to compare with."
+    finding = "These rows do not show that the model became harder or easier to fool"
+    if robust.p < SIGNIFICANT:
+        finding = f"The model is {'harder' if robust.fixed > robust.broken else 'easier'} to fool"
+    cost = " Clean accuracy fell." * (clean.p < SIGNIFICANT and clean.broken > clean.fixed)
+    return (
+        f"{finding}: of {count(robust.rows, 'dev row')}, {robust.fixed:,} newly hold and "
+        f"{robust.broken:,} newly fail.{cost} Before is {found.before.model}. Each was attacked "
+        f"afresh by standard on {threat}; other kinds of edit may differ."
+    )
+
+
+def _doubts(found: BeforeAndAfter) -> Iterable[RenderableType]:
+    for name, side in ((BEFORE, found.before), (AFTER, found.after)):
+        for flag in side.flags if side else ():
+            if flag.blocking:
+                yield plain(f"Unreliable {name} ({flag.name}): {flag.message}", "bold red")
+        if side and (errors := side.outcomes[Outcome.ERROR]):
+            yield plain(f"The attack {name} ended in error on {count(errors, 'row')}.", "red")

@@ -1,0 +1,84 @@
+"""The records of `harden`: a training run's, with the defenses and what they gained."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from robustkit.runs import training
+from robustkit.runs.base import Record, Schema
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.paired import Paired
+from robustkit.runs.records import Flag, Outcome, ThreatInfo
+from robustkit.runs.settings import Count, HardenSettings
+from robustkit.runs.stats import Fraction
+from robustkit.runs.training import Epoch, TrainRun, TrainSummary
+
+PRETRAINING, PLAIN, BEFORE, AFTER = "pretraining", "plain", "before", "after"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `--set evaluation.KEY` changes: the attack on the dev rows."""
+
+    rows: Count = 200
+    budget: Count | None = None
+
+
+class Standing(Record):
+    """One model under attack."""
+
+    model: str
+    clean_accuracy: Fraction | None
+    robust_accuracy: Fraction | None
+    outcomes: dict[Outcome, int]
+    flags: list[Flag]
+
+
+class BeforeAndAfter(Record):
+    """`before` and the pairs are None where nothing was there to compare with."""
+
+    threat: ThreatInfo | None
+    before: Standing | None
+    after: Standing
+    clean: Paired | None
+    robust: Paired | None
+
+
+class HardenRun(TrainRun):
+    children: ClassVar[tuple[str, ...]] = (PRETRAINING, PLAIN, BEFORE, AFTER)
+
+    kind: str = "harden"
+    settings: HardenSettings
+    defenses: dict[str, dict[str, Any]] = {}
+    training_seconds: float | None = None
+    evaluation: BeforeAndAfter | None = None
+
+    @property
+    def title(self) -> str:
+        return ",".join(self.defenses)
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {"the defense": self.defenses}
+
+    def inherit(self, saved: Self) -> None:
+        super().inherit(saved)
+        self.training_seconds = saved.training_seconds
+
+
+class HardenSummary(TrainSummary):
+    kind: str = "harden"
+    training_seconds: float | None
+    """With pretraining and without the evaluation."""
+    evaluation: BeforeAndAfter | None
+
+
+def summarize(run: HardenRun, lines: Iterable[Epoch]) -> HardenSummary:
+    return HardenSummary(
+        **training.summarize(run, lines).model_dump(exclude={"kind"}),
+        training_seconds=run.training_seconds,
+        evaluation=run.evaluation,
+    )
+
+
+HARDEN = Schema("harden", HardenRun, Epoch, summarize)
+HardenFolder = RunFolder[HardenRun, Epoch, HardenSummary]
