@@ -5,9 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
@@ -25,6 +26,12 @@ def data_file(name: str) -> Path:
     if not path.is_file():
         sys.exit(f"There is no {path}. Set ROBUSTKIT_DATA to the folder that holds {name}.")
     return path
+
+
+def read_config(name: str, study: Path) -> dict[str, Any]:
+    """A file, or the name of one among the study's `configs`."""
+    path = Path(name) if Path(name).is_file() else study / f"configs/{name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8"))
 
 
 def run(command: Sequence[object], env: Mapping[str, str] | None = None) -> Finished:

@@ -1,13 +1,12 @@
 """A study's config, and its data as the papers prepare it."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from benchmarks.common import data_file
+from benchmarks.common import data_file, read_config
 from robustkit.data.dataset import load_dataset
 
 
@@ -28,11 +27,7 @@ class Setting(BaseModel, extra="forbid"):
 
     @classmethod
     def read(cls, name: str) -> "Setting":
-        """A file, or the name of one in `configs`."""
-        path = (
-            Path(name) if Path(name).is_file() else Path(__file__).parent / f"configs/{name}.toml"
-        )
-        return cls(**tomllib.loads(path.read_text(encoding="utf-8")))
+        return cls(**read_config(name, Path(__file__).parent))
 
     def rows(self, file: str) -> list[tuple[str, str]]:
         """In lower case and without punctuation, so that a word here is a token of the papers."""

@@ -13,14 +13,17 @@ from robustkit.core.version import __version__
 
 if TYPE_CHECKING:
     from robustkit.api.attacking import attack
+    from robustkit.api.auditing import audit
     from robustkit.api.certifying import certify
     from robustkit.api.demonstration import demo
     from robustkit.api.exporting import export
     from robustkit.api.hardening import harden
     from robustkit.api.judging import judge
     from robustkit.api.probing import explain, probe
+    from robustkit.api.reporting import report
     from robustkit.api.results import (
         AttackResult,
+        AuditResult,
         CertifyResult,
         HardenResult,
         ProbeResult,
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AttackResult",
+    "AuditResult",
     "CertifyResult",
     "HardenResult",
     "InputError",
@@ -40,6 +44,7 @@ __all__ = [
     "TrainResult",
     "__version__",
     "attack",
+    "audit",
     "certify",
     "demo",
     "explain",
@@ -48,6 +53,7 @@ __all__ = [
     "judge",
     "load",
     "probe",
+    "report",
     "train",
     "verify",
 ]
@@ -56,11 +62,13 @@ __getattr__ = exports(
     __name__,
     {
         "AttackResult": "api.results",
+        "AuditResult": "api.results",
         "CertifyResult": "api.results",
         "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
         "attack": "api.attacking",
+        "audit": "api.auditing",
         "certify": "api.certifying",
         "demo": "api.demonstration",
         "explain": "api.probing",
@@ -69,6 +77,7 @@ __getattr__ = exports(
         "judge": "api.judging",
         "load": "api.results",
         "probe": "api.probing",
+        "report": "api.reporting",
         "train": "api.training",
         "verify": "api.verifying",
     },

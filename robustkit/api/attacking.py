@@ -1,6 +1,7 @@
 """The `attack` verb."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
@@ -54,7 +55,11 @@ def attack(
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, data_source(data, text), options)
-    folder = AttackFolder(run_folder(out, plan.run), ATTACK)
+    return carry_out(plan, run_folder(out, plan.run), fresh, progress)
+
+
+def carry_out(plan: Plan, path: Path, fresh: bool, progress: bool) -> AttackResult:
+    folder = AttackFolder(path, ATTACK)
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
         done = take_over(folder, plan) if folder.holds_run and not fresh else {}

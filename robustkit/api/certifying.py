@@ -7,7 +7,7 @@ from robustkit.api import options as opt
 from robustkit.api.inputs import (
     data_info,
     data_source,
-    model_source,
+    model_info,
     open_model,
     run_folder,
     trial_texts,
@@ -20,7 +20,7 @@ from robustkit.data.dataset import DataSource, Row, fingerprint_rows, load_datas
 from robustkit.data.labels import match_labels
 from robustkit.defenses.certificates import Certifier
 from robustkit.models.smoothing.model import Smoothed
-from robustkit.runs.base import Fingerprints, ModelInfo
+from robustkit.runs.base import Fingerprints
 from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.resume import adopt, differences
@@ -62,7 +62,7 @@ def certify(
     names = smoothed.classes
     classes = match_labels(dataset, names)
     run = CertifyRun(
-        model=ModelInfo(name=smoothed.name, source=model_source(model), classes=names, random=True),
+        model=model_info(model, smoothed, random=True),
         data=data_info(source, dataset, len(rows), classes, names),
         settings=settings.model_copy(update={"set": opt.flatten(arguments)}),
         noise=smoothed.noise.model_dump(exclude={"synonyms"}),

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from robustkit.api.attacking import attack
+from robustkit.api.auditing import audit
 from robustkit.api.options import PathLike
-from robustkit.api.results import AttackResult
+from robustkit.api.results import AuditResult
 from robustkit.data.samples import REVIEWS
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_PARTS = "synonym,typo,explain,agreement"
 
 
-def demo(*, out: PathLike | None = None, fresh: bool = False) -> AttackResult:
-    """Attack DistilBERT on a few bundled film reviews. The first call downloads 820 MB."""
-    return attack(MODEL, REVIEWS, out=out or Path("runs/demo"), fresh=fresh)
+def demo(*, out: PathLike | None = None, fresh: bool = False) -> AuditResult:
+    """Attack and explain DistilBERT on a few bundled film reviews, and write a report. The first
+    call downloads 820 MB."""
+    return audit(MODEL, REVIEWS, parts=_PARTS, out=out or Path("runs/demo"), fresh=fresh)

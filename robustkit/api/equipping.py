@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from robustkit.attacks.parts import Recipe
 from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import InputError, Unfit, listing
 from robustkit.data.dataset import Dataset, DataSource, load_dataset
 from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
@@ -64,13 +64,11 @@ def equip(
     return resources
 
 
-def wrong_language(
-    name: str, need: WrongLanguage, language: str, settings: DataSettings
-) -> InputError:
+def wrong_language(name: str, need: WrongLanguage, language: str, settings: DataSettings) -> Unfit:
     source = "--language gives" if settings.language else "the data is in"
     way_out = (
         "standard, semattack, pwws and transforms work in Chinese."
         if language == CHINESE
         else "--threat unicode and --synonyms FILE work in any language."
     )
-    return InputError(f"{name} {need}, and {source} {language_name(language)}. {way_out}")
+    return Unfit(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

@@ -1,14 +1,18 @@
 """Whether a run's gates can be tested at all, which is known before the first row."""
 
 from pathlib import Path
+from typing import Any
 
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import Row
-from robustkit.runs.records import AttackRun
-from robustkit.runs.summary import ATTACK, AttackFolder
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.records import AttackRow, AttackRun
+from robustkit.runs.summary import AttackFolder
 
 
-def check_gates(run: AttackRun, rows: list[Row], out: AttackFolder) -> AttackFolder | None:
+def check_gates(
+    run: AttackRun, rows: list[Row], out: RunFolder[Any, AttackRow, Any]
+) -> AttackFolder | None:
     """The baseline's folder, if there is one."""
     settings = run.settings
     if settings.fail_under is not None and (settings.target or run.data.label_column is None):
@@ -18,7 +22,7 @@ def check_gates(run: AttackRun, rows: list[Row], out: AttackFolder) -> AttackFol
         )
     if settings.baseline is None:
         return None
-    baseline = AttackFolder(Path(settings.baseline).expanduser(), ATTACK)
+    baseline = AttackFolder(Path(settings.baseline).expanduser(), out.schema)
     if baseline.path.resolve() == out.path.resolve():
         raise InputError(f"--baseline {baseline.path} is this run's own folder. Give an --out.")
     if problem := _mismatch(run, rows, baseline):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
@@ -14,9 +14,12 @@ from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row
 from robustkit.models import Model, load_model
 from robustkit.models.loading import absolute_name
-from robustkit.runs.base import DataInfo, Run
+from robustkit.runs.base import DataInfo, ModelInfo, Run
+from robustkit.runs.folder import RunFolder, read_kind
+from robustkit.runs.hardening import HARDEN
 from robustkit.runs.resume import folder_name
 from robustkit.runs.settings import ModelSettings
+from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
 
 RESCORED_ROWS = 16
@@ -55,7 +58,16 @@ def architecture(source: Any) -> str | None:
     return source.lower() if named else None
 
 
+class Opened(NamedTuple):
+    """MODEL, loaded once for several runs with the same settings."""
+
+    model: Model
+    source: str | None
+
+
 def open_model(source: Any, settings: ModelSettings) -> Model:
+    if isinstance(source, Opened):
+        return source.model
     return load_model(
         source,
         labels=settings.labels,
@@ -73,7 +85,29 @@ def run_folder(out: PathLike | None, run: Run) -> Path:
     return Path("runs") / folder_name(run) if out is None else Path(out).expanduser()
 
 
+def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
+    place = model_source(source)
+    return ModelInfo(
+        name=model.name,
+        source=place,
+        classes=model.classes,
+        random=random,
+        training=_training(Path(place)) if place else None,
+    )
+
+
+def _training(folder: Path) -> str | None:
+    try:
+        schema: Any = {TRAIN.kind: TRAIN, HARDEN.kind: HARDEN}.get(read_kind(folder))
+        run = RunFolder(folder, schema).header() if schema else None
+    except InputError:  # robustkit did not train it
+        return None
+    return run.setting() if run and run.status == "finished" else None
+
+
 def model_source(source: Any) -> str | None:
+    if isinstance(source, Opened):
+        return source.source
     return absolute_name(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
 
 

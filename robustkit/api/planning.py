@@ -5,7 +5,7 @@ from typing import Any
 
 from robustkit.api.composing import compose
 from robustkit.api.equipping import equip, read_supplies
-from robustkit.api.inputs import data_info, model_source, open_model, trial_texts, versions
+from robustkit.api.inputs import data_info, model_info, open_model, trial_texts, versions
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.referee import Limits
@@ -15,7 +15,6 @@ from robustkit.data.dataset import DataSource, Row, fingerprint_rows, load_datas
 from robustkit.data.labels import match_label, match_labels
 from robustkit.models import Model
 from robustkit.models.noise import is_random
-from robustkit.runs.base import ModelInfo
 from robustkit.runs.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.text import Fields
 
@@ -54,12 +53,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
-        model=ModelInfo(
-            name=model.name,
-            source=model_source(source),
-            classes=model.classes,
-            random=is_random(model, samples),
-        ),
+        model=model_info(source, model, is_random(model, samples)),
         data=data_info(data, dataset, len(rows), classes, model.classes),
         language=supplies.language,
         settings=settings,

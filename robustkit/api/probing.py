@@ -71,6 +71,7 @@ def probe(
             raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
     announce("Reading the data and loading the model…", shown=progress)
     job = _plan(method, Request(model, data, settings, given, arguments, progress), text)
+    job.run.given = _paths(given | {"data": data})
     job.run.unit = method.unit
     job.run.parameters = asdict(method) if is_dataclass(method) else {}
     job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
@@ -92,6 +93,17 @@ def explain(model: Any, data: Any = None, **options: Any) -> ProbeResult:
     The arguments are `probe`'s. `set={"explain.methods": "attention,gradient"}` picks methods.
     """
     return probe("explain", model, data, **options)
+
+
+def _paths(given: dict[str, Any]) -> dict[str, list[str]]:
+    lists = {key: each if isinstance(each, list) else [each] for key, each in given.items()}
+    return {
+        key: [os.fspath(path) for path in paths]
+        for key, paths in lists.items()
+        if paths
+        and all(isinstance(path, str | os.PathLike) for path in paths)
+        and (key != "data" or all(map(os.path.exists, paths)))  # and not a list of texts
+    }
 
 
 def _configure(

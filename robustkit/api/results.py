@@ -3,25 +3,32 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from pydantic import ConfigDict
 from rich.console import Group
 
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
-from robustkit.probes.base import Findings, Probe, RowProbe
+from robustkit.probes.base import Findings, RowProbe
 from robustkit.probes.registry import PROBES
 from robustkit.reports import terminal
 from robustkit.reports.attack import attack_summary
+from robustkit.reports.audit import audit_summary
 from robustkit.reports.certificates import certificate_summary
 from robustkit.reports.hardening import hardening_summary
+from robustkit.reports.pages.attack import attack_page, audit_page
+from robustkit.reports.pages.blocks import Page
+from robustkit.reports.pages.probe import probe_page
+from robustkit.reports.pages.training import certificate_page, training_page
 from robustkit.reports.probe import probe_summary
 from robustkit.reports.training import training_summary
+from robustkit.runs.auditing import AUDIT, REPORT, AuditRun, AuditSummary, Part
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun, CertifySummary
-from robustkit.runs.folder import SUMMARY, RunFolder, read_kind
-from robustkit.runs.hardening import HARDEN, HardenRun, HardenSummary
+from robustkit.runs.comparing import Entry, difference
+from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_kind
+from robustkit.runs.hardening import AFTER, BEFORE, HARDEN, HardenRun, HardenSummary
 from robustkit.runs.probing import PLOT, ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.summary import ATTACK
@@ -54,6 +61,13 @@ class Result(Generic[R, L, S]):
     def __rich__(self) -> Group:
         raise NotImplementedError
 
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def _parts(self) -> "dict[str, Any]":
+        """The runs inside this one that a report shows."""
+        return {}
+
     def __str__(self) -> str:
         return terminal.as_text(self)
 
@@ -61,12 +75,16 @@ class Result(Generic[R, L, S]):
         return f"{type(self).__name__}({str(self.folder)!r})"
 
     def _repr_html_(self) -> str:
-        return terminal.as_html(self)
+        from robustkit.reports.formats.html import framed
+
+        return framed(self._page(), str(self))
 
 
 class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
+    _schema: ClassVar[Schema[Any, AttackRow, Any]] = ATTACK
+
     def __init__(self, folder: PathLike) -> None:
-        super().__init__(folder, ATTACK)
+        super().__init__(folder, self._schema)
 
     def successes(self) -> Iterator[AttackRow]:
         """The rows that were flipped."""
@@ -82,7 +100,56 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
         return frame
 
     def __rich__(self) -> Group:
-        return attack_summary(self.run, self.summary, self.rows(), self.folder)
+        return attack_summary(self.run, self.summary, self.rows, self.folder)
+
+    @cached_property
+    def _entry(self) -> Entry:
+        return Entry(str(self.folder), self.run, self.summary, list(self.rows()))
+
+    def _page(self) -> Page:
+        return attack_page(self.run, self.summary, self._entry.lines, self.folder)
+
+
+class AuditResult(AttackResult):
+    """Its rows and its summary count each row at its worst over the attacks."""
+
+    _schema = AUDIT
+    run: AuditRun
+    summary: AuditSummary
+
+    @cached_property
+    def parts(self) -> "dict[str, AttackResult | ProbeResult]":
+        """Those that have begun, by name."""
+        begun = (p for p in self.run.parts if p.status == "finished" or self._holds(p))
+        return {part.name: load(self.folder / part.name) for part in begun}
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def _holds(self, part: Part) -> bool:
+        return part.status == "waiting" and (self.folder / part.name / HEADER).exists()
+
+    def _parts(self) -> dict[str, Any]:
+        return self.parts
+
+    def _verdicts(self) -> dict[str, str]:
+        """`explain` gives scores, and finds nothing."""
+        probes = {n: part for n, part in self.parts.items() if isinstance(part, ProbeResult)}
+        return {name: part.summary.verdict for name, part in probes.items() if name != "explain"}
+
+    def __rich__(self) -> Group:
+        return audit_summary(self.run, self.summary, self.rows, self._verdicts(), self.folder)
+
+    def _page(self) -> Page:
+        attacks = {
+            n: part.summary for n, part in self.parts.items() if isinstance(part, AttackResult)
+        }
+        pages = {name: part._page() for name, part in self.parts.items()}
+        rows = self._entry.lines
+        return audit_page(
+            self.run, self.summary, rows, self.folder, attacks, self._verdicts(), pages
+        )
 
 
 class _Checkpoint(Result[R, Epoch, S]):
@@ -99,6 +166,9 @@ class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
     def __rich__(self) -> Group:
         return training_summary(self.run, self.summary, self.rows(), self.folder)
 
+    def _page(self) -> Page:
+        return training_page(self.run, self.summary, list(self.rows()), self.folder)
+
 
 class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
     def __init__(self, folder: PathLike) -> None:
@@ -107,6 +177,17 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
     def __rich__(self) -> Group:
         return hardening_summary(self.run, self.summary, self.rows(), self.folder)
 
+    def _parts(self) -> dict[str, Any]:
+        found = self.run.evaluation
+        names = (name for name in (BEFORE, AFTER) if found and getattr(found, name))
+        return {name: AttackResult(self.folder / name) for name in names}
+
+    def _page(self) -> Page:
+        parts = self._parts()
+        changed = difference(*(part._entry for part in parts.values())) if len(parts) > 1 else None
+        pages = [part._page().folded(name.capitalize()) for name, part in parts.items()]
+        return training_page(self.run, self.summary, list(self.rows()), self.folder, changed, pages)
+
 
 class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
     def __init__(self, folder: PathLike) -> None:
@@ -114,6 +195,9 @@ class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
 
     def __rich__(self) -> Group:
         return certificate_summary(self.run, self.summary, self.rows(), self.folder)
+
+    def _page(self) -> Page:
+        return certificate_page(self.run, self.summary)
 
 
 class _AnyRow(ProbeRow):
@@ -132,15 +216,14 @@ class _UsersOwn(RowProbe[_AnyRow]):
 class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
     def __init__(self, folder: PathLike) -> None:
         kind = read_kind(Path(folder).expanduser())
-        probe: Probe[Any] = PROBES[kind]() if kind in PROBES else _UsersOwn()
-        self._summary = probe.summary
+        self._probe = probe = PROBES[kind]() if kind in PROBES else _UsersOwn()
         super().__init__(folder, Schema(kind, ProbeRun, probe.line, probe.summarize))
 
     @cached_property
     def summary(self) -> ProbeSummary:
         """As it was saved, or drawn from the lines where a kill left none."""
         saved = (self._files.path / SUMMARY).exists()
-        return self._files.read(SUMMARY, self._summary) if saved else self._files.summary()
+        return self._files.read(SUMMARY, self._probe.summary) if saved else self._files.summary()
 
     @property
     def plot(self) -> Path | None:
@@ -149,6 +232,10 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
 
     def __rich__(self) -> Group:
         return probe_summary(self.run, self.summary, self.rows(), self.folder, self.plot)
+
+    def _page(self) -> Page:
+        lines = list(self.rows())
+        return probe_page(self.run, self.summary, lines, self._probe.findings(self.run, lines).plot)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -165,6 +252,7 @@ def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
         return folder
     kinds: dict[str, Callable[[PathLike], Any]] = {
         ATTACK.kind: AttackResult,
+        AUDIT.kind: AuditResult,
         TRAIN.kind: TrainResult,
         HARDEN.kind: HardenResult,
         CERTIFY.kind: CertifyResult,
@@ -173,7 +261,11 @@ def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
 
 
 def load_attack(folder: PathLike | AttackResult) -> AttackResult:
-    return folder if isinstance(folder, AttackResult) else AttackResult(folder)
+    """An attack's run, or an audit's."""
+    if isinstance(folder, AttackResult):
+        return folder
+    is_audit = read_kind(Path(folder).expanduser()) == AUDIT.kind
+    return AuditResult(folder) if is_audit else AttackResult(folder)
 
 
 def _pandas() -> Any:

@@ -11,14 +11,14 @@ from robustkit.api.inputs import (
     SAME_SCORE,
     batch_size,
     data_info,
-    model_source,
+    model_info,
     open_model,
     trial_texts,
     versions,
 )
 from robustkit.api.job import Job, Request, untrained
 from robustkit.api.results import AttackResult, load_attack
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, Unfit
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, load_dataset
@@ -28,7 +28,7 @@ from robustkit.models.noise import is_random
 from robustkit.probes.base import RowProbe
 from robustkit.probes.cases import Subject
 from robustkit.probes.running import Task, measure_rows
-from robustkit.runs.base import DataInfo, ModelInfo
+from robustkit.runs.base import DataInfo
 from robustkit.runs.probing import ProbeFingerprints, ProbeRow, ProbeRun
 from robustkit.runs.settings import ProbeSettings
 from robustkit.text import Text, Variant
@@ -52,7 +52,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
     _require(probe, model)
     if is_random(model, samples):
-        raise InputError(f"{model.name} answers at random, so its scores cannot be explained.")
+        raise Unfit(f"{model.name} answers at random, so its scores cannot be explained.")
 
     def label(written: str | None) -> str | None:
         index = match_label(written or "", model.classes)
@@ -75,7 +75,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     run = ProbeRun(
         kind=probe.name,
-        model=ModelInfo(name=model.name, source=model_source(source), classes=model.classes),
+        model=model_info(source, model),
         data=info,
         settings=settings,
         lines=len(tasks),
@@ -127,10 +127,10 @@ def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
 def _require(probe: RowProbe[Any], model: Model) -> None:
     try:
         model.require(probe.needs, by=probe.name)
-    except InputError as error:
+    except Unfit as error:
         if probe.name in ("explain", "faithfulness") and Ability.SCORES in model.abilities:
             hint = f"--set {probe.name}.methods=leave-one-out needs only scores."
-            raise InputError(f"{error} {hint}") from None
+            raise Unfit(f"{error} {hint}") from None
         raise
     if Ability.ATTENTION in probe.needs:
         model.pooling()

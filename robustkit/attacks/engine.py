@@ -14,18 +14,9 @@ from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Array, Model, softmax
 from robustkit.runs.records import AttackRow, Outcome
+from robustkit.runs.worst import worst
 from robustkit.text import Text
 from robustkit.text.languages import is_written_in
-
-_UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
-_WORST_FIRST = (
-    Outcome.FOOLED,
-    Outcome.SUSPECT,
-    Outcome.PROVED,
-    *_UNFINISHED,
-    Outcome.NO_CANDIDATES,
-)
-_LEAST_SURE = (*_UNFINISHED, Outcome.PROVED, Outcome.NO_CANDIDATES)
 
 
 @dataclass(frozen=True)
@@ -98,15 +89,9 @@ class Engine:
         return Case(text, goal, account, self.limits, visible, self.judge, provable)
 
     def _record(self, line: AttackRow, verdicts: list[Verdict]) -> None:
-        """The row counts at its worst: flipped by any attack, with the fewest edits found."""
         line.attempts = [verdict.attempt for verdict in verdicts]
-        winner, best = min(
-            verdicts, key=lambda v: (_WORST_FIRST.index(v.attempt.result), v.attempt.words_changed)
-        )
-        line.outcome = winner.result
-        # One attack's proof says nothing of another's edit set, which may be unexplored.
-        if line.outcome is Outcome.PROVED and not self._one_edit_set:
-            line.outcome = min((a.result for a in line.attempts), key=_LEAST_SURE.index)
+        place, line.outcome = worst(line.attempts, self._one_edit_set)
+        winner, best = verdicts[place]
         if line.outcome.flipped:
             line.attack, line.edits = winner.attack, winner.edits
             line.adversarial, line.words_changed = list(best.variant.fields), winner.words_changed

@@ -6,6 +6,7 @@ import typer
 
 from robustkit.cli import (
     attack,
+    audit,
     catalog,
     certify,
     demo,
@@ -14,6 +15,7 @@ from robustkit.cli import (
     harden,
     judge,
     probe,
+    report,
     train,
     verify,
 )
@@ -22,7 +24,9 @@ from robustkit.core.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("demo")(guarded(demo.command))
+app.command("audit")(guarded(audit.command))
 app.command("attack")(guarded(attack.command))
+app.command("report")(guarded(report.command))
 app.command("verify")(guarded(verify.command))
 app.command("export")(guarded(export.command))
 app.command("judge")(guarded(judge.command))

@@ -6,5 +6,5 @@ from robustkit.cli.output import Reply, reply
 
 
 def command(out: Out = None, fresh: Fresh = False, as_json: AsJson = False) -> Reply:
-    """Attack DistilBERT on a few bundled film reviews, into ./runs/demo."""
+    """Attack and explain DistilBERT on bundled reviews; writes ./runs/demo/report.html."""
     return reply(lambda: robustkit.demo(out=out, fresh=fresh), as_json)

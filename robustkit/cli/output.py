@@ -31,7 +31,8 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
 
     try:
         result = run()
-        broke = any(line.broke for line in result.rows())
+        runs = (result, *getattr(result, "parts", {}).values())
+        broke = any(line.broke for each in runs for line in each.rows())
         missed = not getattr(result.summary, "passed", True)
         exit_code = RobustkitError.exit_code if broke else int(missed)
     except Interrupted as stop:

@@ -16,6 +16,10 @@ class InputError(RobustkitError):
     exit_code = 2
 
 
+class Unfit(InputError):
+    """A method does not suit the model or the language, where another may."""
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Join values with commas, and count those past the first `most`."""
     names = [str(value) for value in values]

@@ -1,6 +1,9 @@
 """Progress on stderr: a bar on a terminal, and a line now and then in a log."""
 
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Self
 
 from rich import progress as bars
@@ -19,6 +22,48 @@ def announce(message: str, shown: bool) -> None:
 def tell(message: str, shown: bool) -> None:
     """A line for a log too."""
     Console(stderr=True, quiet=not shown).print(message, markup=False, highlight=False)
+
+
+class Journey:
+    """Several pieces of work in turn, with weights. Their progress tells the time left in all."""
+
+    def __init__(self, weights: Mapping[str, float], shown: bool) -> None:
+        self._weights, self._shown = dict(weights), shown
+        self._names, self._started = list(weights), time.monotonic()
+        self._walked, self._leg, self._share = 0.0, 0.0, 0.0
+
+    @contextmanager
+    def leg(self, name: str) -> Iterator[None]:
+        self._leg, self._share = self._weights[name], 0.0
+        place = f"Part {self._names.index(name) + 1} of {len(self._names)}: {name}"
+        tell(f"{place}{self.time_left()}", self._shown)
+        token = _JOURNEY.set(self)
+        try:
+            yield
+        finally:
+            _JOURNEY.reset(token)
+        self._walked += self._leg * self._share
+        del self._weights[name]
+
+    def move(self, share: float, walked: bool = True) -> None:
+        """Count a share of the present leg as done. What an earlier start did took no time."""
+        if walked:
+            self._share += share
+        else:
+            self._weights[next(iter(self._weights))] -= share * self._leg
+
+    def time_left(self) -> str:
+        done = self._leg * self._share
+        if not (walked := self._walked + done):
+            return ""
+        seconds = (time.monotonic() - self._started) * (sum(self._weights.values()) - done) / walked
+        left = (
+            f"{seconds / 60:,.0f} min" if seconds > 90 else f"{max(round(seconds, -1), 10):.0f} s"
+        )
+        return f"; about {left} left in all"
+
+
+_JOURNEY: ContextVar[Journey | None] = ContextVar("journey", default=None)
 
 
 class Progress:
@@ -44,6 +89,9 @@ class Progress:
         self._total, self._done, self._unit = total, done, unit
         self._task = self._bar.add_task(unit, total=total, completed=done)
         self._logged = time.monotonic()
+        self._journey = _JOURNEY.get()
+        if self._journey:
+            self._journey.move(done / max(total, 1), walked=False)
 
     def __enter__(self) -> Self:
         if self._done:
@@ -58,13 +106,18 @@ class Progress:
     def advance(self, count: int = 1, note: str = "") -> None:
         self._done += count
         described = f"{self._unit}, {note}" if note else self._unit
-        self._bar.update(self._task, completed=self._done, description=described)
+        if self._journey:
+            self._journey.move(count / max(self._total, 1))
+        self._bar.update(self._task, completed=self._done, description=described + self._in_all())
         self.pulse()
 
     def pulse(self) -> None:
         """Called as work goes on, whether or not anything has finished."""
         if not self._live and time.monotonic() - self._logged > _LOG_EVERY:
-            self.say(f"{self._done:,} of {self._total:,} {self._unit}")
+            self.say(f"{self._done:,} of {self._total:,} {self._unit}{self._in_all()}")
+
+    def _in_all(self) -> str:
+        return self._journey.time_left() if self._journey else ""
 
     def say(self, line: str) -> None:
         """A line that stays, above the bar."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import InputError, Unfit, listing
 from robustkit.text import Fields, Span
 
 if TYPE_CHECKING:
@@ -189,11 +189,11 @@ class Model:
         """The quickest arithmetic that `precision` allows, or `prefer` if it runs here."""
         return Scorer(self.arithmetic, self.logits, "The fast path is for checkpoints alone.")
 
-    def _refusal(self, missing: set[Ability], by: str) -> InputError:
+    def _refusal(self, missing: set[Ability], by: str) -> Unfit:
         def named(abilities: Iterable[Ability]) -> str:
             return listing(ability for ability in Ability if ability in abilities) or "nothing"
 
-        return InputError(
+        return Unfit(
             f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
             f"{self.shortfall}".strip()
         )

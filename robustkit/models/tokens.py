@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, Unfit
 from robustkit.text import Fields, Span
 from robustkit.text.languages import is_chinese
 
@@ -74,7 +74,7 @@ class Tokenizer:
 def piece_spans(batch: Any) -> list[list[Span | None]]:
     """Where each piece of each text lies. Special tokens are None; padding is left out."""
     if not batch.is_fast:
-        raise InputError(
+        raise Unfit(
             "This needs a tokenizer that reports offsets. Save the checkpoint with a "
             "tokenizer.json."
         )

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError, RobustkitError
+from robustkit.core.errors import InputError, RobustkitError, Unfit
 from robustkit.core.hashing import fingerprint
 from robustkit.models import fast
 from robustkit.models.base import (
@@ -133,7 +133,7 @@ class TransformerModel(Model):
             with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
                 output = self.network(**batch, output_hidden_states=True)
                 if not output.get("hidden_states"):
-                    raise InputError(f"Cannot tell which positions the head of {self.name} reads.")
+                    raise Unfit(f"Cannot tell which positions the head of {self.name} reads.")
                 (slope,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
             read = slope[0].any(dim=1)
             self._pooling = "mean" if read.sum() > 1 else "last" if read[-1] else "first"
@@ -149,7 +149,7 @@ class TransformerModel(Model):
             if not torch.allclose(again, last.original, rtol=_SAME_PASS, atol=_SAME_PASS):
                 raise Unsteerable("its own weights, imposed, change its output")
         except Unsteerable as reason:
-            raise InputError(f"Cannot impose attention on {self.name}: {reason}.") from None
+            raise Unfit(f"Cannot impose attention on {self.name}: {reason}.") from None
         return Focus(piece_spans(batch), last.weights, last.logits)
 
     @contextmanager
@@ -223,7 +223,7 @@ class TransformerModel(Model):
             output = self.network(**batch, **{f"output_{what}": True})
         layers = output.get(what) or output.get(f"encoder_{what}")
         if not layers or any(layer is None for layer in layers):
-            raise InputError(f"{self.name} does not report its {what.replace('_', ' ')}.")
+            raise Unfit(f"{self.name} does not report its {what.replace('_', ' ')}.")
         return batch, torch.stack(layers, dim=1)
 
     def _per_text(self, batch: Any, values: Callable[[int, int], Tensor]) -> list[PieceValues]:

@@ -16,7 +16,7 @@ from robustkit.probes.distances import kl, tvd
 from robustkit.probes.lab import Lab, Pupil, Reading
 from robustkit.runs.training import Metrics
 from robustkit.text import Fields
-from robustkit.training.lessons import PASS_CHARACTERS, assess, Lesson
+from robustkit.training.lessons import PASS_CHARACTERS, Lesson, assess
 from robustkit.training.material import Example, Material
 
 

@@ -16,11 +16,7 @@ _RADII = 8
 def certificate_summary(
     run: CertifyRun, summary: CertifySummary, rows: Iterable[CertifyRow], folder: Path
 ) -> Group:
-    cost = f"{count(run.draws, 'copy', 'copies')} each, {summary.seconds:,.1f} s"
-    title = [
-        plain(f"Certificates for {run.model.name}, smoothed by {run.noise['kind']}", "bold"),
-        plain(f"{rows_of(run.data, summary.rows)}, {cost}", "dim"),
-    ]
+    head = [plain(title(run), "bold"), plain(sample(run, summary), "dim")]
     rates = summary.certified_accuracy
     shown = [n for n in range(len(rates)) if n < _RADII or n == len(rates) - 1]
     seen = ", ".join(f"{n:,} {outcome}" for outcome, n in summary.outcomes.items() if n)
@@ -31,7 +27,16 @@ def certificate_summary(
     if failed := next((row for row in rows if row.broke), None):
         footer.insert(0, plain(f"Row {failed.index} ended in error: {failed.reason:.200}", "red"))
     figures = [table, indented(plain(f"Rows: {seen or 'none yet'}"))]
-    return stacked([title, figures, [plain(meaning(run))], footer])
+    return stacked([head, figures, [plain(meaning(run))], footer])
+
+
+def title(run: CertifyRun) -> str:
+    return f"Certificates for {run.model.name}, smoothed by {run.noise['kind']}"
+
+
+def sample(run: CertifyRun, summary: CertifySummary) -> str:
+    copies = count(run.draws, "copy", "copies")
+    return f"{rows_of(run.data, summary.rows)}, {copies} each, {summary.seconds:,.1f} s"
 
 
 def meaning(run: CertifyRun) -> str:

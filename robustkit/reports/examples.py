@@ -52,6 +52,8 @@ def spreadsheet(path: Path) -> Iterator[Callable[[Iterable[Any]], None]]:
 
 def _cell(value: Any) -> str:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if value is None or isinstance(value, float):
+        return "" if value is None else repr(value)
     cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
     runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if runs and not cell.removeprefix("-").isdecimal() else cell

@@ -1,14 +1,14 @@
 """What `harden` did and gained, on one screen."""
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from rich.console import Group, RenderableType
 
-from robustkit.reports.layout import grid, stacked, unfinished
+from robustkit.reports.layout import grid, noticed, stacked, unfinished
 from robustkit.reports.terminal import count, plain
-from robustkit.reports.training import epoch_table, rows_and_time
+from robustkit.reports.training import epoch_table, next_step, rows_and_time
+from robustkit.reports.wording import Notice
 from robustkit.runs.hardening import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
 from robustkit.runs.paired import Paired
 from robustkit.runs.records import Outcome
@@ -19,33 +19,31 @@ from robustkit.runs.training import Epoch
 def hardening_summary(
     run: HardenRun, summary: HardenSummary, epochs: Iterable[Epoch], folder: Path
 ) -> Group:
-    title = [
-        plain(f"Hardening {run.model.name} with {' and '.join(run.defenses)}", "bold"),
-        plain(rows_and_time(run), "dim"),
-    ]
+    head = [plain(title(run), "bold"), plain(rows_and_time(run), "dim")]
     footer = [plain(note, "yellow") for note in run.notes]
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if summary.best_epoch:
         footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
     found = summary.evaluation
-    results = [[_table(found)], [plain(verdict(found)), *_doubts(found)]] if found else []
-    return stacked([title, epoch_table(epochs, summary), *results, footer])
+    results: list[list[RenderableType]] = (
+        [[_table(found)], [plain(verdict(found)), *map(noticed, doubts(found))]] if found else []
+    )
+    return stacked([head, epoch_table(epochs, summary), *results, footer])
 
 
-def next_step(run: HardenRun, folder: Path) -> str:
-    verb = "attack" if run.model.classes else "train"
-    verb = "certify" if "smoothing.json" in run.files else verb
-    return f"robustkit {verb} {shlex.quote(str(folder))} DATA"
+def title(run: HardenRun) -> str:
+    return f"Hardening {run.model.name} with {' and '.join(run.defenses)}"
+
+
+def change(paired: Paired | None) -> str:
+    moved = paired and paired.difference
+    return f"{100 * moved.value:+.1f} points, p = {paired.p:.2g}" if paired and moved else ""
 
 
 def _table(found: BeforeAndAfter) -> RenderableType:
     def share(rate: Fraction | None) -> str:
         return f"{rate.value:.1%} ({rate.low:.0%} to {rate.high:.0%})" if rate else ""
-
-    def change(paired: Paired | None) -> str:
-        moved = paired and paired.difference
-        return f"{100 * moved.value:+.1f} points, p = {paired.p:.2g}" if paired and moved else ""
 
     sides = [side for side in (found.before, found.after) if side]
     return grid(
@@ -72,10 +70,10 @@ def verdict(found: BeforeAndAfter) -> str:
     )
 
 
-def _doubts(found: BeforeAndAfter) -> Iterable[RenderableType]:
+def doubts(found: BeforeAndAfter) -> Iterable[Notice]:
     for name, side in ((BEFORE, found.before), (AFTER, found.after)):
         for flag in side.flags if side else ():
             if flag.blocking:
-                yield plain(f"Unreliable {name} ({flag.name}): {flag.message}", "bold red")
+                yield Notice("bad", f"Unreliable {name} ({flag.name})", flag.message)
         if side and (errors := side.outcomes[Outcome.ERROR]):
-            yield plain(f"The attack {name} ended in error on {count(errors, 'row')}.", "red")
+            yield Notice("bad", "", f"The attack {name} ended in error on {count(errors, 'row')}.")

@@ -1,6 +1,6 @@
 """Word scores as a heat map on a terminal. Each map names its top words, to read without colour."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -10,7 +10,7 @@ from robustkit.reports.layout import indented
 from robustkit.reports.terminal import plain
 from robustkit.runs.probing import ExplainRow, Explanation, WordSpan
 
-_UNSIGNED = ("attention", "rollout")
+UNSIGNED = ("attention", "rollout")
 _WEIGHT, _FOR, _AGAINST = (175, 130, 215), (90, 160, 230), (245, 150, 60)
 _FAINT = 0.1  # of the largest score: no colour under it
 _TOP = 3
@@ -33,13 +33,31 @@ def legend() -> Text:
 
 
 def heat_map(row: ExplainRow) -> list[RenderableType]:
+    parts = ((plain(head, "cyan"), _methods(text, found)) for head, text, found in explained(row))
+    return [each for part in parts for each in part]
+
+
+def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation]]:
+    """The row's text under a caption, and its adversarial text if it has one."""
     label = f", labelled {row.label}" if row.label not in (None, row.prediction) else ""
-    head = f"Row {row.index}: {row.prediction} ({row.probability:.1%}){label}"
-    maps = [plain(head, "cyan"), _methods(row.original, row)]
+    yield f"Row {row.index}: {row.prediction} ({row.probability:.1%}){label}", row.original, row
     if after := row.adversarial:
-        head = f"After the attack: {after.prediction} ({after.probability:.1%})"
-        maps += [plain(head, "cyan"), _methods(after.text, after)]
-    return maps
+        yield f"After the attack: {after.prediction} ({after.probability:.1%})", after.text, after
+
+
+def scored(found: Explanation, method: str) -> list[tuple[WordSpan, float]]:
+    """The words that the model reads."""
+    pairs = zip(found.words, found.scores[method], strict=True)
+    return [(word, score) for word, score in pairs if score is not None]
+
+
+def top_words(found: Explanation, method: str) -> str:
+    top = sorted(scored(found, method), key=lambda each: -abs(each[1]))[:_TOP]
+    sign = "+" * (method not in UNSIGNED)
+    named = ", ".join(f"{word.text} {score:{sign}.2g}" for word, score in top)
+    if method == "integrated-gradients" and not found.converged:
+        named += f"; not converged, off by {found.convergence_error:.2g}"
+    return named
 
 
 def _methods(fields: Sequence[str], found: Explanation) -> RenderableType:
@@ -47,12 +65,8 @@ def _methods(fields: Sequence[str], found: Explanation) -> RenderableType:
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for method, scores in found.scores.items():
-        signed = method not in _UNSIGNED
-        known = [(w, s) for w, s in zip(found.words, scores, strict=True) if s is not None]
-        top = sorted(known, key=lambda each: -abs(each[1]))[:_TOP]
-        named = ", ".join(f"{word.text} {score:{'+' * signed}.2g}" for word, score in top)
-        if method == "integrated-gradients" and not found.converged:
-            named += f"; not converged, off by {found.convergence_error:.2g}"
+        signed = method not in UNSIGNED
+        known, named = scored(found, method), top_words(found, method)
         text = _marked(
             fields, known[:_MOST_WORDS], signed, len(known) == len(scores) <= _MOST_WORDS
         )
@@ -65,13 +79,13 @@ def _methods(fields: Sequence[str], found: Explanation) -> RenderableType:
 
 
 def _marked(
-    fields: Sequence[str], scored: Sequence[tuple[WordSpan, float]], signed: bool, whole: bool
+    fields: Sequence[str], known: Sequence[tuple[WordSpan, float]], signed: bool, whole: bool
 ) -> Text:
-    largest = max(abs(score) for _, score in scored) or 1
+    largest = max(abs(score) for _, score in known) or 1
     parts = []
     for field, string in enumerate(fields):
         text, end = Text(), 0
-        for word, score in (each for each in scored if each[0].field == field):
+        for word, score in (each for each in known if each[0].field == field):
             colour = _WEIGHT if not signed else _FOR if score > 0 else _AGAINST
             text += plain(string[end : word.start])
             text += plain(word.text, _shade(colour, abs(score) / largest))

@@ -9,7 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from robustkit.reports.terminal import count, plain
+from robustkit.reports.wording import Notice
 from robustkit.runs.base import DataInfo
+
+_STYLES = {"bad": "bold red", "warning": "yellow", "good": "bold green", "plain": ""}
 
 
 def stacked(blocks: Iterable[Sequence[RenderableType]]) -> Group:
@@ -18,6 +21,10 @@ def stacked(blocks: Iterable[Sequence[RenderableType]]) -> Group:
     for block in filter(None, blocks):
         lines += [Text(), *block] if lines else block
     return Group(*lines)
+
+
+def noticed(notice: Notice) -> Text:
+    return plain(": ".join(filter(None, notice[1:])), _STYLES[notice.level])
 
 
 def indented(content: RenderableType) -> RenderableType:

@@ -1,7 +1,10 @@
-"""Drawing a probe's panels. Series differ in line or marker as well as in colour."""
+"""Drawing panels. Series differ in line or marker as well as in colour."""
 
+import io
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -11,43 +14,81 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from robustkit.core.files import drafting
-from robustkit.reports.terminal import plain
-from robustkit.runs.probing import Curve, HeadMap, Histogram, Intervals, Panel, Violins, WordBars
+from robustkit.reports.terminal import spelled
+from robustkit.runs.probing import (
+    Curve,
+    HeadMap,
+    Histogram,
+    Intervals,
+    Lines,
+    Panel,
+    Violins,
+    WordBars,
+)
 
 # Okabe & Ito's, which stay apart under colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _LINES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_INK = "#010101"
+_INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+_ON_A_PAGE = {"svg.fonttype": "none", **dict.fromkeys(_INKED, _INK)}
 _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
 
 
 def save_plot(panels: Sequence[Panel], path: Path) -> None:
     columns, rows = min(len(panels), _ACROSS), -(-len(panels) // _ACROSS)
-    with mpl.rc_context(_STYLE), warnings.catch_warnings(), drafting(path) as draft:
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a class name in another script
+    with _styled({}), drafting(path) as draft:
         figure = Figure((1 + 4.4 * columns, 4 * rows), dpi=130, layout="constrained")
         for number, panel in enumerate(panels, 1):
-            axes = figure.add_subplot(rows, columns, number, title=_label(panel.title))
-            match panel:
-                case Histogram():
-                    _histogram(axes, panel)
-                case Violins():
-                    _violins(axes, panel)
-                case Intervals():
-                    _intervals(axes, panel)
-                case Curve():
-                    _curve(axes, panel)
-                case HeadMap():
-                    _head_map(axes, panel)
-                case WordBars():
-                    _word_bars(axes, panel)
+            _draw(figure.add_subplot(rows, columns, number, title=_label(panel.title)), panel)
         figure.savefig(draft, format="png")
 
 
+def as_svg(panel: Panel) -> str:
+    """An element for a page, in the page's ink and font, and without its title."""
+    drawn = io.StringIO()
+    with _styled(_ON_A_PAGE | {"svg.hashsalt": repr(panel)[:2000]}):
+        size = (4.6, 2.9) if isinstance(panel, Lines) else (5, 4)
+        figure = Figure(size, layout="constrained")
+        _draw(figure.add_subplot(), panel)
+        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(drawn, format="svg", transparent=True, metadata=unsigned)
+    svg = "<svg" + drawn.getvalue().partition("<svg")[2]
+    svg = re.sub(r"<style.*?</style>", "", svg, flags=re.S)
+    return re.sub(r' style="[^"]*"(?=[^<>]*>)', lambda m: m[0].replace(_INK, "currentColor"), svg)
+
+
+@contextmanager
+def _styled(more: dict[str, Any]) -> Iterator[None]:
+    with mpl.rc_context(_STYLE | more), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a class name in another script
+        yield
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    match panel:
+        case Histogram():
+            _histogram(axes, panel)
+        case Violins():
+            _violins(axes, panel)
+        case Intervals():
+            _intervals(axes, panel)
+        case Curve():
+            _curve(axes, panel)
+        case HeadMap():
+            _head_map(axes, panel)
+        case WordBars():
+            _word_bars(axes, panel)
+        case Lines():
+            _lines(axes, panel)
+
+
 def _label(name: str) -> str:
-    return plain(name[:50]).plain
+    return spelled(name[:50])
 
 
 def _histogram(axes: Axes, panel: Histogram) -> None:
@@ -65,7 +106,7 @@ def _violins(axes: Axes, panel: Violins) -> None:
     height, keys = 0.9 / max(len(panel.rows), 1), []
     styles = zip(panel.rows.values(), cycle(_COLOURS), cycle(_HATCHES))
     for number, (rows, colour, hatch) in enumerate(styles):
-        keys.append(Patch(facecolor=colour, edgecolor="black", hatch=hatch, alpha=0.6))
+        keys.append(Patch(facecolor=colour, edgecolor=_INK, hatch=hatch, alpha=0.6))
         for band in range(_PEAK_BINS):
             values = [v for peak, v in rows if min(int(peak * _PEAK_BINS), _PEAK_BINS - 1) == band]
             at = band - 0.45 + (number + 0.5) * height
@@ -74,10 +115,10 @@ def _violins(axes: Axes, panel: Violins) -> None:
                     values, [at], orientation="horizontal", widths=height, showextrema=False
                 )
                 mpl.artist.setp(
-                    drawn["bodies"], facecolor=colour, edgecolor="black", hatch=hatch, alpha=0.6
+                    drawn["bodies"], facecolor=colour, edgecolor=_INK, hatch=hatch, alpha=0.6
                 )
             if values:
-                axes.plot(np.median(values), at, "|", color="black", markersize=9)
+                axes.plot(np.median(values), at, "|", color=_INK, markersize=9)
                 place = axes.get_yaxis_transform()
                 axes.text(1.01, at, f"{len(values):,}", transform=place, va="center", size=8)
     bands = [f"{b / _PEAK_BINS:.2f} to {(b + 1) / _PEAK_BINS:.2f}" for b in range(_PEAK_BINS)]
@@ -150,10 +191,31 @@ def _word_bars(axes: Axes, panel: WordBars) -> None:
     names = [f"{w} ({roles[i]})" if i in roles else w for i, w in enumerate(panel.words)]
     for strongest, label in ((True, "the word's largest weight"), (False, "another is larger")):
         rows = [row for row, own in enumerate(panel.strongest) if own == strongest]
-        fill = _COLOURS[0] if strongest else "white"
+        fill = _COLOURS[0] if strongest else "none"
         widths = [panel.weights[row] for row in rows]
         if rows:
             axes.barh(rows, widths, color=fill, edgecolor=_COLOURS[0], label=label)
     axes.set_yticks(range(len(names)), map(_label, names), size=min(10, 200 / len(names)))
     axes.set(xlabel=panel.axis, xlim=(0, None), ylim=(len(names) + 1, -1))
     axes.legend(frameon=False, fontsize=7, ncols=2, loc="lower center")
+
+
+def _lines(axes: Axes, panel: Lines) -> None:
+    drawn = []
+    for (x, y, band), colour, line in zip(panel.series.values(), cycle(_COLOURS), cycle(_LINES)):
+        style = "steps-post" if panel.shares else "default"
+        drawn += axes.plot(x, y, color=colour, linestyle=line, marker="o", ms=4, drawstyle=style)
+        if band:
+            low, high = zip(*band, strict=True)
+            axes.fill_between(x, low, high, step="post", color=colour, alpha=0.2, linewidth=0)
+    axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=(0, 1.03 if panel.shares else None))
+    if panel.logarithmic:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if panel.shares:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(drawn) > 1:
+        axes.legend(drawn, map(_label, panel.series), frameon=False)

@@ -48,14 +48,7 @@ def probe_summary(
             failure = failure or plain(f"Row {line.index}: {line.reason:.200}", "red")
         if isinstance(line, ExplainRow) and line.scores and len(examples) < _HEAT_MAPS:
             examples.append(line)
-    corpora = not run.data.text_columns
-    noun = "flip" if run.attack else "sentence" if corpora else "row"
-    rows = rows_of(run.data, summary.rows, noun) + f" of {run.data.name}" * corpora
-    warnings = [
-        plain(f"{count(number, noun)} {_COUNTS.get(name, name)}.", "yellow")
-        for name, number in summary.counts.items()
-        if number
-    ]
+    warnings = [plain(line, "yellow") for line in set_aside(run, summary)]
     footer = [plain(note, "dim") for note in run.notes]
     if summary.status != "finished":
         footer.append(unfinished(done, run.lines, run.unit))
@@ -64,11 +57,11 @@ def probe_summary(
         [
             [
                 plain(f"{run.kind} on {run.model.name}", "bold"),
-                plain(f"{rows}, {summary.seconds:,.1f} s. Intervals are 95%.", "dim"),
+                plain(sample(run, summary), "dim"),
             ],
             *map(heat_map, examples),
             [legend()] if examples else [],
-            *([table] for table in _tables(summary.figures)),
+            *([_table(table)] for table in tables(summary.figures)),
             _classes(summary.by_class),
             [plain(summary.verdict, "bold"), *warnings, *filter(None, [failure])],
             footer,
@@ -76,7 +69,22 @@ def probe_summary(
     )
 
 
-def _tables(figures: Figures) -> Iterator[RenderableType]:
+def sample(run: ProbeRun, summary: ProbeSummary) -> str:
+    rows = rows_of(run.data, summary.rows, _noun(run))
+    rows += f" of {run.data.name}" * (not run.data.text_columns)
+    return f"{rows}, {summary.seconds:,.1f} s. Intervals are 95%."
+
+
+def set_aside(run: ProbeRun, summary: ProbeSummary) -> list[str]:
+    counts = summary.counts.items()
+    return [f"{count(n, _noun(run))} {_COUNTS.get(name, name)}." for name, n in counts if n]
+
+
+def _noun(run: ProbeRun) -> str:
+    return "flip" if run.attack else "row" if run.data.text_columns else "sentence"
+
+
+def tables(figures: Figures) -> Iterator[Figures]:
     """Neighbouring rows with a measure in common share a table."""
     number, seen = 0, set[str]()
 
@@ -88,7 +96,7 @@ def _tables(figures: Figures) -> Iterator[RenderableType]:
         return number
 
     for _, names in groupby(figures, table_of):
-        yield _table({name: figures[name] for name in names})
+        yield {name: figures[name] for name in names}
 
 
 def _table(figures: Figures, corner: str = "", headings: bool = True) -> RenderableType:
@@ -105,11 +113,11 @@ def _table(figures: Figures, corner: str = "", headings: bool = True) -> Rendera
             return "none" if column in figures[name] else ""
         return f"{found}" if column == columns[0] or roomy else f"{found.value:.3f}"
 
-    header = [corner, *(_heading(column) if headings else column for column in columns)]
+    header = [corner, *(heading(column) if headings else column for column in columns)]
     return grid(header, ([name, *(cell(name, c) for c in columns)] for name in figures))
 
 
-def _heading(column: str) -> str:
+def heading(column: str) -> str:
     return _HEADINGS.get(column, column.replace("_", " ").capitalize())
 
 
@@ -121,4 +129,4 @@ def _classes(by_class: dict[str, Figures]) -> list[RenderableType]:
     measures = next(iter(first.values()))
     measure = "jsd" if "jsd" in measures else next(iter(measures))
     turned = {row: {c: each[row].get(measure) for c, each in by_class.items()} for row in first}
-    return [_table(turned, f"{_heading(measure)} by class", headings=False)]
+    return [_table(turned, f"{heading(measure)} by class", headings=False)]

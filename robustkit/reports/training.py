@@ -1,7 +1,7 @@
 """A training run's summary on one screen."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -17,22 +17,34 @@ _HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
 def training_summary(
     run: TrainRun, summary: TrainSummary, epochs: Iterable[Epoch], folder: Path
 ) -> Group:
-    classes = f" for {', '.join(run.model.classes)}" * bool(run.dev_rows)
-    title = [plain(f"Training {run.model.name}{classes}", "bold"), plain(rows_and_time(run), "dim")]
-    finding: list[RenderableType] = []
+    head = [plain(title(run), "bold"), plain(rows_and_time(run), "dim")]
     footer = [plain(note, "dim") for note in run.notes]
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
-    if summary.dev_accuracy:
-        value, rows, interval = cells(summary.dev_accuracy)
-        right = f"is right on {value} of the dev rows ({rows}, {interval})."
-        best = f"has the best dev {run.schedule.select}, and {right} Those rows chose it, so"
-        about = right if run.schedule.select == "last" else f"{best} measure on others."
-        finding.append(plain(f"Epoch {summary.best_epoch} {about}"))
-        footer.append(
-            plain(f"Saved in {folder}. Next: robustkit attack {shlex.quote(str(folder))} DATA")
-        )
-    return stacked([title, epoch_table(epochs, summary), finding, footer])
+    if found := finding(run, summary):
+        footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
+    return stacked([head, epoch_table(epochs, summary), [plain(found)] if found else [], footer])
+
+
+def title(run: TrainRun) -> str:
+    classes = f" for {', '.join(run.model.classes)}" * bool(run.dev_rows)
+    return f"Training {run.model.name}{classes}"
+
+
+def finding(run: TrainRun, summary: TrainSummary) -> str:
+    if not summary.dev_accuracy:
+        return ""
+    value, rows, interval = cells(summary.dev_accuracy)
+    right = f"is right on {value} of the dev rows ({rows}, {interval})."
+    best = f"has the best dev {run.schedule.select}, and {right} Those rows chose it, so"
+    about = right if run.schedule.select == "last" else f"{best} measure on others."
+    return f"Epoch {summary.best_epoch} {about}"
+
+
+def next_step(run: TrainRun, folder: Path) -> str:
+    verb = "attack" if run.model.classes else "train"
+    verb = "certify" if "smoothing.json" in run.files else verb
+    return f"robustkit {verb} {shlex.quote(str(folder))} DATA"
 
 
 def rows_and_time(run: TrainRun) -> str:
@@ -42,6 +54,13 @@ def rows_and_time(run: TrainRun) -> str:
 
 
 def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[RenderableType]:
+    header, lines = epoch_cells(epochs, summary)
+    return [grid(header, lines)] if lines else []
+
+
+def epoch_cells(
+    epochs: Iterable[Epoch], summary: TrainSummary
+) -> tuple[Sequence[str], list[list[str]]]:
     lines = {
         epoch.index: [
             str(epoch.index + 1),
@@ -52,4 +71,4 @@ def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[Renderab
         for epoch in epochs
     }
     header = _HEADER if summary.dev else (*_HEADER[:2], "")
-    return [grid(header, lines.values())] if lines else []
+    return header, list(lines.values())

@@ -23,6 +23,8 @@ class ModelInfo(Record):
     """What loads the model from any directory; None for an object given in Python."""
     classes: tuple[str, ...]
     random: bool = False
+    training: str | None = None
+    """Stands for how robustkit trained it, but for the seed."""
 
 
 class DataInfo(Record):
@@ -61,6 +63,11 @@ class Run(Record):
     @property
     def title(self) -> str:
         return self.kind
+
+    @property
+    def lines_due(self) -> int | None:
+        """How many lines it has when finished, if that is known beforehand."""
+        return self.data.sampled
 
     def identity(self) -> dict[str, object]:
         """All that decides the run's results, by the name that a message gives it."""

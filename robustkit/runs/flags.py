@@ -1,14 +1,16 @@
 """Signs that a run's number means less than it seems to. Each check reads only the counts."""
 
 from collections.abc import Callable
+from typing import Any
 
 from robustkit.runs.records import AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
 from robustkit.runs.tally import Tally
-from robustkit.text.languages import language_name
+from robustkit.text.languages import ENGLISH, language_name
 
 _NOTABLE = 0.1  # a share of rows that is worth a flag
 _BLOCKING = 0.5  # and one at which the number cannot be relied on
+_USUAL_BUDGET = 1000
 _MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
 
 
@@ -24,14 +26,16 @@ def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
     order = [classes[label] for label in linear_sum_assignment(counts, maximize=True)[1]]
     best = wilson(sum(tally.confusion[pair] for pair in zip(order, classes, strict=True)), total)
     now = wilson(tally.overall.attacked, total)
+    labels = [run.data.labels.get(name, name) for name in order]
     if best is None or now is None or best.low <= now.high:
         return None
     return Flag(
         name="label_mismatch",
         message=f"Accuracy is {now.value:.0%}, and would be {best.value:.0%} with the classes in "
         "another order. If the data has its own, name the model's outputs as it does: --labels "
-        f"{','.join(run.data.labels.get(name, name) for name in order)}",
+        f"{','.join(labels)}",
         blocking=True,
+        remedy={"labels": labels},
     )
 
 
@@ -42,6 +46,7 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
         tally.overall.attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
         "Try another --threat or attack.",
+        remedy={"threat": "typo" if run.language == ENGLISH else "unicode", "synonyms": None},
     )
 
 
@@ -63,6 +68,7 @@ def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
         tally.overall.attacked,
         "attacked rows ran out of queries and count as unbroken. Raise --budget.",
+        remedy={"budget": 5 * (run.settings.budget or _USUAL_BUDGET)},
     )
 
 
@@ -105,16 +111,23 @@ def gradient_masking(run: AttackRun, tally: Tally) -> Flag | None:
         name="gradient_masking",
         message=f"{sign}, so attacks by gradient alone overstate this model's robustness. {advice}",
         blocking=not covered,
+        remedy={} if covered else {"attack": ["standard"]},
     )
 
 
 def _share_flag(
-    name: str, count: int, total: int, message: str, blocks_at: float | None = _BLOCKING
+    name: str,
+    count: int,
+    total: int,
+    message: str,
+    blocks_at: float | None = _BLOCKING,
+    remedy: dict[str, Any] | None = None,
 ) -> Flag | None:
     if count <= _NOTABLE * total:
         return None
     blocking = blocks_at is not None and count >= blocks_at * total
-    return Flag(name=name, message=f"{count:,} of {total:,} {message}", blocking=blocking)
+    message = f"{count:,} of {total:,} {message}"
+    return Flag(name=name, message=message, blocking=blocking, remedy=remedy or {})
 
 
 CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (

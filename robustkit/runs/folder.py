@@ -21,6 +21,11 @@ _SAVE_EVERY = 2.0  # seconds between updates of the time spent
 M = TypeVar("M", bound=BaseModel)
 
 
+class _Summary(BaseModel):
+    kind: str
+    status: Status
+
+
 def read_kind(path: Path) -> str:
     """What kind of run a folder holds."""
     if not (path / HEADER).exists():
@@ -66,6 +71,16 @@ class RunFolder(Generic[R, L, S]):
     def summary(self) -> S:
         """Drawn from the rows, so that a killed run has one too."""
         return self.schema.summarize(self.header(), self.rows())
+
+    def check(self) -> None:
+        """Refuse a finished run that lacks lines or its summary."""
+        run, lines = self.header(), len({row.index for row in self.rows()})
+        if run.status != "finished":
+            return
+        self.read(SUMMARY, _Summary)
+        if run.lines_due not in (None, lines):
+            lacking = InputError(f"it has {lines:,} of {run.lines_due:,} lines")
+            raise _damaged(self.path / RESULTS, lacking)
 
     @contextmanager
     def claim(self) -> Iterator[None]:

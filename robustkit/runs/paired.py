@@ -33,12 +33,17 @@ def pair(
     second: Iterable[AttackRow],
     passes: Callable[[AttackRow], bool] = holds,
 ) -> Paired:
+    """Rows of one sample, by their index."""
     before = {row.index: passes(row) for row in first if row.outcome.counts}
-    changes = Counter(
-        passes(row) - before[row.index]
+    return paired(
+        (before[row.index], passes(row))
         for row in second
         if row.outcome.counts and row.index in before
     )
+
+
+def paired(passed: Iterable[tuple[bool, bool]]) -> Paired:
+    changes = Counter(after - before for before, after in passed)
     fixed, broken = changes[1], changes[-1]
     return Paired(
         rows=changes.total(),

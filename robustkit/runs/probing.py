@@ -31,7 +31,13 @@ class ProbeRun(Run):
     attack: str | None = None
     """The run folder that was given as DATA."""
     notes: list[str] = []
+    given: dict[str, list[str]] = {}
+    """The files and folders that were given as `data`, `train`, `dev`, `tuned` and `control`."""
     fingerprints: ProbeFingerprints
+
+    @property
+    def lines_due(self) -> int:
+        return self.lines
 
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the probe": (self.kind, self.parameters)}
@@ -161,4 +167,20 @@ class WordBars(NamedTuple):
     """Whether the weight is the word's largest."""
 
 
-Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars
+class Series(NamedTuple):
+    x: list[float]
+    y: list[float]
+    band: list[tuple[float, float]] = []
+
+
+class Lines(NamedTuple):
+    """Over whole numbers. `shares` fall in steps, and are drawn as percentages."""
+
+    title: str
+    axes: tuple[str, str]
+    series: dict[str, Series]
+    shares: bool = False
+    logarithmic: bool = False
+
+
+Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars | Lines

@@ -1,7 +1,7 @@
 """The schemas of an attack's three files. `docs/run-format.md` describes each field."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import PlainSerializer
 
@@ -75,7 +75,7 @@ class Comparison(Record):
 
 
 class AttackRun(Run):
-    kind: Literal["attack"] = "attack"
+    kind: str = "attack"
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
@@ -142,6 +142,8 @@ class Flag(Record):
     name: str
     message: str
     blocking: bool
+    remedy: dict[str, Any] = {}
+    """The options with which to run again."""
 
 
 class Gate(Record):
@@ -162,6 +164,16 @@ class Rates(Record):
     judged_robust_accuracy: Fraction | None
     judged_success_rate: Fraction | None
 
+    @property
+    def headline(self) -> str:
+        """The name of the rate that stands for the run."""
+        return "robust_accuracy" if self.robust_accuracy else "success_rate"
+
+    @property
+    def headline_rate(self) -> Fraction | None:
+        rate: Fraction | None = getattr(self, self.headline)
+        return rate
+
 
 class AttackFigures(Record):
     """One attack's own results, as if it had run alone."""
@@ -177,10 +189,17 @@ class WordCount(Record):
     flips: int
 
 
+class Step(Record):
+    """The headline, had only the flips within so many edits or queries counted."""
+
+    within: int
+    rate: Fraction
+
+
 class AttackSummary(Rates):
     """`summary.json`."""
 
-    kind: Literal["attack"] = "attack"
+    kind: str = "attack"
     status: Status
     queries: int
     seconds: float
@@ -188,6 +207,8 @@ class AttackSummary(Rates):
     by_class: dict[str, Rates]
     by_attack: dict[str, AttackFigures]
     by_kind: dict[str, Fraction]
+    by_edits: list[Step]
+    by_queries: list[Step]
     coverage: Fraction | None
     top_words: list[WordCount]
     flags: list[Flag]

@@ -120,6 +120,19 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, ModelSettings, D
     edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
 
 
+class AuditSettings(AttackSettings):
+    group = "Audit"
+
+    parts: Names = option(
+        (),
+        "NAME[,NAME]",
+        "Only these: synonym, typo, transforms, or a probe. Default: all that fit.",
+    )
+
+
+NOT_FOR_AUDITS = ("attack", "threat", "vectors", "unlabeled")
+
+
 class JudgeSettings(Settings):
     group = "Judge"
 

@@ -1,7 +1,9 @@
 """An attack's summary, from its header and its rows alone."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from robustkit.runs.base import Schema
 from robustkit.runs.flags import CHECKS
@@ -14,6 +16,7 @@ from robustkit.runs.records import (
     AttackSummary,
     Outcome,
     Rates,
+    Step,
     WordCount,
 )
 from robustkit.runs.stats import wilson
@@ -37,6 +40,8 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         by_class={name: _rates(run, tally.by_class[name]) for name in run.model.classes},
         by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
         by_kind={kind: f for kind, n in _commonest(tally.kinds) if (f := wilson(n, attacked))},
+        by_edits=_curve(rates, tally.fewest_edits, chain(range(10), _round_numbers(10))),
+        by_queries=_curve(rates, tally.fewest_queries, _round_numbers(1)),
         coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
         flags=flags,
@@ -60,6 +65,25 @@ def _rates(run: AttackRun, count: Count) -> Rates:
         judged_robust_accuracy=wilson(count.attacked - fooled, untargeted),
         judged_success_rate=wilson(fooled, count.attacked),
     )
+
+
+def _curve(rates: Rates, costs: Counter[int], limits: Iterable[int]) -> list[Step]:
+    """Up to the first limit that covers every flip."""
+    steps: list[Step] = []
+    if (last := rates.headline_rate) is None:
+        return steps
+    for limit in limits:
+        later = sum(rows for cost, rows in costs.items() if cost > limit)
+        count = last.count + (-later if rates.headline == "success_rate" else later)
+        if rate := wilson(count, last.total):
+            steps.append(Step(within=limit, rate=rate))
+        if not later:
+            break
+    return steps
+
+
+def _round_numbers(first: int) -> Iterator[int]:
+    return (first * digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
 
 
 def _figures(count: Count) -> AttackFigures:

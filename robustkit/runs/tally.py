@@ -47,6 +47,9 @@ class Tally:
     kinds: Counter[str] = field(default_factory=Counter)
     words: Counter[str] = field(default_factory=Counter)
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
+    fewest_edits: Counter[int] = field(default_factory=Counter)
+    fewest_queries: Counter[int] = field(default_factory=Counter)
+    """Flipped rows, by the least that any of their attacks took."""
     truncated: int = 0
     flat_gradients: int = 0
     flips_after_gradient: Counter[bool] = field(default_factory=Counter)
@@ -66,6 +69,9 @@ class Tally:
         self.flat_gradients += row.flat_gradient
         if row.attempts and not row.outcome.flipped:
             self.foreign += not is_written_in(self.language, row.original)
+        if flips := [attempt for attempt in row.attempts if attempt.result.flipped]:
+            self.fewest_edits[min(attempt.words_changed for attempt in flips)] += 1
+            self.fewest_queries[min(attempt.queries for attempt in flips)] += 1
         for attempt in row.attempts:
             self.by_attack[attempt.attack].add(
                 attempt.result, attempt.queries, attempt.words_changed, row.words

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from robustkit.core.hashing import fingerprint
 from robustkit.runs.base import DataInfo, Fingerprints, Line, Record, Run, Schema, Status
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import FREE_ON_RESUME, Amount, Count, TrainSettings
@@ -67,6 +68,15 @@ class TrainRun(Run):
     files: list[str] = []
     """Those of the checkpoint."""
     fingerprints: TrainFingerprints
+
+    @property
+    def lines_due(self) -> int | None:
+        return None if self.schedule.patience else self.schedule.epochs
+
+    def setting(self) -> str:
+        """What the seeds of one training share. A new head's weights follow from the seed."""
+        shared = {k: v for k, v in self.identity().items() if k not in ("--seed", "the model")}
+        return fingerprint(shared, self.model.source or self.model.name)
 
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the schedule": asdict(self.schedule)}

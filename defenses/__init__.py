@@ -1,0 +1,1 @@
+"""The study of the defenses. Run it from the repository's root."""

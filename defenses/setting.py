@@ -1,0 +1,40 @@
+"""A study's config."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from benchmarks.common import read_config
+
+
+class Setting(BaseModel, extra="forbid"):
+    title: str
+    model: str
+    train: str
+    dev: str
+    test: str
+    training: dict[str, Any] = {}
+    """Options of `harden`."""
+    set: dict[str, dict[str, Any]] = {}
+    """Parameters. Each run takes those of `train` and of its own defenses."""
+    seeds: dict[str, int]
+    """How many runs each `--defense` gets. The first is what the others are compared with."""
+    attacks: dict[str, dict[str, Any]]
+    """Options of `attack`. The first attack is the headline."""
+    smoothed_rows: int
+    """A smoothed model costs some twenty times as much to attack."""
+    agreement_rows: int = 0
+
+    @classmethod
+    def read(cls, name: str) -> "Setting":
+        return cls(**read_config(name, Path(__file__).parent))
+
+    def parameters(self, defense: str) -> dict[str, Any]:
+        owners = {"train", *defense.split(",")}
+        return {
+            f"{owner}.{key}": value
+            for owner, values in self.set.items()
+            for key, value in values.items()
+            if owner in owners
+        }

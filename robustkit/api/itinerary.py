@@ -1,0 +1,65 @@
+"""The parts of an audit, and what each is given of its options."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from robustkit.core.errors import unknown
+from robustkit.runs.settings import AttackSettings, AuditSettings, GateSettings, ProbeSettings
+
+
+class Stop(NamedTuple):
+    """`seconds` is for a row on DistilBERT and two cores; only their ratios matter. A costly
+    probe takes the first `most` rows of the sample."""
+
+    kind: Literal["attack", "probe"]
+    seconds: float
+    options: dict[str, Any] = {}
+    most: int | None = None
+
+
+STOPS = {
+    "synonym": Stop("attack", 0.5, {"threat": "synonym"}),
+    "typo": Stop("attack", 0.4, {"threat": "typo"}),
+    "transforms": Stop("attack", 0.4, {"attack": "transforms"}),
+    "explain": Stop("probe", 1.0, most=12),
+    "agreement": Stop("probe", 0.2, most=200),
+    "faithfulness": Stop("probe", 1.3, most=30),
+    "permutation": Stop("probe", 0.1, most=200),
+    "adversarial-attention": Stop("probe", 0.8, most=30),
+    "negation": Stop("probe", 0.1, most=20),
+}
+TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
+
+
+def chosen(settings: AuditSettings) -> list[str]:
+    """In the usual order, with the attacks first."""
+    asked = [name.lower() for name in settings.parts]
+    for name in asked:
+        if name not in STOPS:
+            raise unknown("part", name, STOPS)
+    names = [name for name in STOPS if name in asked or not asked]
+    owners = {owner for name in names for owner in _owners(name, settings)}
+    for path in settings.set:
+        if path.rpartition(".")[0] not in owners:
+            raise unknown("owner of a --set key,", path.rpartition(".")[0], sorted(owners))
+    return names
+
+
+def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
+    stop, owners = STOPS[name], _owners(name, settings)
+    kind = AttackSettings if stop.kind == "attack" else ProbeSettings
+    fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
+    options = settings.model_dump(include=fields, exclude_defaults=True) | stop.options
+    options["set"] = {k: v for k, v in settings.set.items() if k.rpartition(".")[0] in owners}
+    if name != "synonym":
+        options.pop("synonyms", None)
+    if name == "negation":  # on the bundled sentences
+        return {
+            key: options[key] for key in options.keys() - {"limit", "text_column", "label_column"}
+        }
+    limits = [limit for limit in (settings.limit, stop.most) if limit]
+    return options | {"limit": min(limits, default=None)}
+
+
+def _owners(name: str, settings: AuditSettings) -> Iterable[str]:
+    return [name, "judge"] if name == "synonym" and not settings.no_judge else [name]

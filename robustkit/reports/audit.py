@@ -1,0 +1,31 @@
+"""An audit on a terminal: the worst case of its attacks, and each probe's first sentence."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+
+from robustkit.reports import wording
+from robustkit.reports.attack import attack_summary
+from robustkit.reports.layout import grid, noticed
+from robustkit.reports.terminal import plain
+from robustkit.runs.auditing import REPORT, AuditRun, AuditSummary
+from robustkit.runs.records import AttackRow
+
+
+def audit_summary(
+    run: AuditRun,
+    summary: AuditSummary,
+    rows: Callable[[], Iterable[AttackRow]],
+    verdicts: Mapping[str, str],
+    folder: Path,
+) -> Group:
+    found = [
+        (name, f"{verdict.partition('. ')[0].rstrip('.')}.") for name, verdict in verdicts.items()
+    ]
+    more: list[list[RenderableType]] = [
+        [grid(["Probe", "Finding"], found)] if found else [],
+        [noticed(notice) for notice in wording.left_out(run)],
+        [plain(f"Report: {folder / REPORT}", "bold")],
+    ]
+    return attack_summary(run, summary, rows, folder, more)

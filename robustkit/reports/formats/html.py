@@ -1,0 +1,173 @@
+"""A page as one HTML file that requests nothing. The template escapes every string."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from itertools import count
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from robustkit.reports import heat, marking
+from robustkit.reports.pages.blocks import Examples, HeatMaps, Page, walk
+from robustkit.reports.terminal import HIDDEN, spelled
+from robustkit.runs.probing import ExplainRow, Explanation, Panel
+from robustkit.runs.records import AttackRow
+
+ROOM = 7_000_000
+"""Bytes for all of a page's examples and heat maps."""
+
+_WHOLE = 400  # characters: a longer text is shown around its edits
+_MOST_MAPS, _MOST_WORDS = 200, 300
+_TAGS = {"same": Markup("{}"), "old": Markup("<del>{}</del>"), "new": Markup("<ins>{}</ins>")}
+_SHADES = 6
+
+
+class Shown(NamedTuple):
+    """Items as HTML, and the values that each of their filters may take."""
+
+    items: list[Markup]
+    filters: dict[str, list[str]] = {}
+
+
+def as_html(page: Page, room: int = ROOM) -> str:
+    lists = [block for block in walk(page.blocks) if isinstance(block, Examples | HeatMaps)]
+    shown, script = {}, _asset("page.js")
+    for left, block in zip(count(len(lists), -1), sorted(lists, key=lambda each: len(each.rows))):
+        fill = _examples if isinstance(block, Examples) else _heat_maps
+        shown[id(block)] = found = fill(block.rows, room // left)  # type: ignore[arg-type]
+        room -= sum(len(item.encode()) for item in found.items)
+    return _template().render(
+        page=page,
+        shown=lambda block: shown[id(block)],
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def framed(page: Page, text: str) -> str:
+    """For a notebook, whose styles the frame keeps out. `text` stands in where frames are cut."""
+    frame = Markup(
+        '<iframe title="{}" sandbox="allow-scripts" style="width:100%;height:40em;border:0" '
+        'srcdoc="{}"></iframe><details><summary>As text</summary><pre>{}</pre></details>'
+    )
+    return str(frame.format(page.title, as_html(page, ROOM // 20), text))
+
+
+def visible(text: object) -> Markup:
+    """Escaped, with each character that would hide or steer others as its code point."""
+    marked = HIDDEN.sub(lambda found: f"<kbd>U+{ord(found[0]):04X}</kbd>", str(escape(text)))
+    return Markup(marked)
+
+
+def _examples(rows: Sequence[AttackRow], room: int) -> Shown:
+    items = _within(map(_example, rows), room)
+    facets = [_facets(row) for row in rows[: len(items)]]
+    values = {name: sorted({v for each in facets for v in each[name]}) for name in _facets(rows[0])}
+    return Shown(items, {name: found for name, found in values.items() if len(found) > 1})
+
+
+def _facets(row: AttackRow) -> dict[str, list[str]]:
+    return {
+        "class": [row.label or ""],
+        "outcome": [row.outcome],
+        "attack": [row.attack] if row.attack else [],
+        "edit": sorted({edit.kind for edit in row.edits}),
+    }
+
+
+def _example(row: AttackRow) -> Markup:
+    texts = (
+        Markup("").join(_TAGS[role].format(visible(text)) for role, text in pieces if text)
+        for pieces in (marking.pieces(row, field, _WHOLE) for field in range(len(row.original)))
+    )
+    facets = _facets(row)
+    tags = " ".join(_key(name, value) for name, values in facets.items() for value in values)
+    about = " · ".join([marking.caption(row), *dict.fromkeys(facets["attack"] + facets["edit"])])
+    body = Markup("").join(Markup('<p dir="auto">{}</p>').format(text) for text in texts)
+    return Markup('<li data-tags="{}"><small>{}</small>{}</li>').format(tags, visible(about), body)
+
+
+@cache
+def _key(name: str, value: str) -> str:
+    """What a filter looks for, short and free of users' text."""
+    return hashlib.sha256(f"{name} {value}".encode()).hexdigest()[:6]
+
+
+def _heat_maps(rows: Sequence[ExplainRow], room: int) -> Shown:
+    def item(row: ExplainRow) -> Markup:
+        maps = (
+            Markup("<small>{}</small><dl>{}</dl>").format(visible(head), _methods(text, found))
+            for head, text, found in heat.explained(row)
+        )
+        return Markup("<li>{}</li>").format(Markup("").join(maps))
+
+    return Shown(_within(map(item, rows[:_MOST_MAPS]), room))
+
+
+def _methods(fields: Sequence[str], found: Explanation) -> Markup:
+    form = Markup('<div><dt>{}</dt><dd dir="auto">{}</dd><dd><small>{}</small></dd></div>')
+    return Markup("").join(
+        form.format(
+            visible(method),
+            Markup("").join(_shaded(fields, found, method)),
+            visible(heat.top_words(found, method)),
+        )
+        for method in found.scores
+    )
+
+
+def _shaded(fields: Sequence[str], found: Explanation, method: str) -> Iterator[Markup]:
+    known = heat.scored(found, method)[:_MOST_WORDS]
+    largest, field, end = max(abs(score) for _, score in known) or 1, 0, 0
+    for word, score in known:
+        if word.field != field:
+            yield visible(f"{fields[field][end:]} | ")
+            field, end = word.field, 0
+        hue = "weight" if method in heat.UNSIGNED else "for" if score > 0 else "against"
+        shade = round(_SHADES * abs(score) / largest)
+        yield visible(fields[field][end : word.start])
+        yield Markup('<span class="{}" title="{:.3g}">{}</span>').format(
+            f"{hue} s{shade}" if shade else "", score, visible(word.text)
+        )
+        end = word.end
+    unshown = len(found.words) - len(known)
+    yield visible(f" … and {unshown:,} more words" if unshown else fields[field][end:])
+
+
+def _within(items: Iterable[Markup], room: int) -> list[Markup]:
+    kept: list[Markup] = []
+    for item in items:
+        room -= len(item.encode())
+        if room < 0 and kept:
+            break
+        kept.append(item)
+    return kept
+
+
+def _chart(panel: Panel) -> Markup:
+    from robustkit.reports.plots import as_svg
+
+    return Markup(as_svg(panel))
+
+
+def _kind(value: Any) -> str:
+    return type(value).__name__
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"visible": visible, "chart": _chart, "kind": _kind, "spelled": spelled}
+    environment.globals["key"] = _key
+    return environment.from_string(_asset("page.html"))
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")

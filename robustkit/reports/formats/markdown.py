@@ -1,0 +1,124 @@
+"""A page as a comment for a pull request: no charts, few examples, and nobody is mentioned."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from robustkit.reports import heat, marking
+from robustkit.reports.pages.blocks import (
+    Block,
+    Cell,
+    Charts,
+    Command,
+    Examples,
+    Headline,
+    HeatMaps,
+    Page,
+    Paragraph,
+    Section,
+    Table,
+)
+from robustkit.reports.terminal import spelled
+from robustkit.reports.wording import Notice
+from robustkit.runs.records import AttackRow
+from robustkit.runs.stats import Estimate, Fraction
+
+_EXAMPLES = 5
+_LONGEST = 60_000  # characters; GitHub takes 65,536
+# Markup, and what a forge turns into a link, a mention or an emoji. A backslash stops only markup.
+_ACTIVE = re.compile(r"[\\`*_\[\]<>#@~&$]|://|www\.|:[\w+-]+:|GH-\d", re.I)
+_OPENS_A_BLOCK = re.compile(r"[-+=|]+|\d+[.)]")
+_MARKS = {"same": "{}", "old": "[{} → ", "new": "{}]"}
+
+
+def as_markdown(page: Page) -> str:
+    """Where it would be too long for a comment, the folded parts are left out."""
+    for folded in (True, False):
+        parts = [f"## {text(page.title)}", text(page.about), *_blocks(page.blocks, 3, folded)]
+        if len(written := "\n\n".join(parts) + "\n") <= _LONGEST:
+            break
+    return written
+
+
+def text(string: str) -> str:
+    """Each word that could be more than text becomes a code span."""
+    words = spelled(string).strip(" ").split(" ")
+    return " ".join(
+        _code(word) if _ACTIVE.search(word) or (not at and _OPENS_A_BLOCK.fullmatch(word)) else word
+        for at, word in enumerate(words)
+    )
+
+
+def _code(string: str) -> str:
+    fence = _fence(string, 1)
+    space = " " * ("`" in string)
+    return f"{fence}{space}{spelled(string)}{space}{fence}"
+
+
+def _fence(string: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", string))])
+
+
+def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Headline(name, rate, meaning, beside):
+                yield from [f"**{name}: {_cell(rate)}**"] if rate else []
+                yield text(meaning)
+                others = [f"- {name}: {_cell(rate)}" for name, rate in beside.items() if rate]
+                yield from ["\n".join(others)] if others else []
+            case Paragraph():
+                yield text(block.text)
+            case Notice():
+                yield f"> **{text(block.title or 'Note')}:** {text(block.text)}"
+            case Table():
+                yield from _table(block)
+            case Charts():
+                yield from (part for table in block.numbers for part in _table(table))
+            case Command(why, line):
+                yield f"{text(why)}\n\n{_fence(line, 3)}sh\n{line}\n{_fence(line, 3)}"
+            case Examples(rows):
+                yield "\n".join(map(_example, rows[:_EXAMPLES]))
+                yield from [f"And {len(rows) - _EXAMPLES:,} more."] * (len(rows) > _EXAMPLES)
+            case HeatMaps(rows):
+                for head, fields, found in (e for r in rows[:_EXAMPLES] for e in heat.explained(r)):
+                    yield f"{text(head)}: {_code(' | '.join(fields)[: 3 * marking.SHORT])}"
+                    tops = [(method, heat.top_words(found, method)) for method in found.scores]
+                    yield from _table(Table(["Method", "Top words"], tops))
+            case Section(title, inner, False):
+                yield f"{'#' * min(level, 6)} {text(title)}"
+                yield from _blocks(inner, level + 1, folded)
+            case Section(title, inner, True) if folded:
+                yield f"<details><summary>\n\n{text(title)}\n\n</summary>"
+                yield from _blocks(inner, level + 1, folded)
+                yield "</details>"
+            case Section():
+                yield f"{text(block.title)}: too long for a comment. The HTML report has it."
+
+
+def _table(table: Table) -> Iterator[str]:
+    if table.caption:
+        yield f"**{text(table.caption)}**"
+    header = table.header or [""] * len(table.rows[0])
+    lines = [[_cell(value).replace("|", "\\|") for value in row] for row in (header, *table.rows)]
+    lines.insert(1, ["---"] * len(header))
+    yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: Cell) -> str:
+    match value:
+        case Fraction():
+            rows = f"{value.count:,} of {value.total:,}"
+            return f"{value.value:.1%} ({value.low:.1%} to {value.high:.1%}, {rows})"
+        case Estimate():
+            return f"{value}"
+        case int():
+            return f"{value:,}"
+    return text(value or "")
+
+
+def _example(row: AttackRow) -> str:
+    fields = (
+        "".join(_MARKS[role].format(piece) for role, piece in marking.pieces(row, field))
+        for field in range(len(row.original))
+    )
+    return f"- {text(marking.caption(row))}: {_code(' | '.join(fields))}"

@@ -1,0 +1,59 @@
+"""What to do after an attack: mend what makes its number unsure, and then mend the model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from robustkit.reports.pages.blocks import Command
+from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
+from robustkit.runs.records import AttackRun, AttackSummary, Outcome
+from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings
+
+_WIDE = 0.15  # an interval, from end to end
+_ENOUGH_ROWS = 1000
+_OF_THE_MODEL = {*DataSettings.model_fields, *ModelSettings.model_fields} - {"limit", "batch_size"}
+
+
+def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
+    if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
+        why = "Finish the run." if summary.status != "finished" else "Try the rows in error again."
+        yield Command(why, again(run, out=folder))
+        return
+    for flag in summary.flags:
+        if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
+            yield Command(f"Clear the flag {flag.name} first.", again(run, **flag.remedy))
+            return
+    yield _mend(run, summary, folder)
+    rate, rows = summary.headline_rate, min(run.data.rows, _ENOUGH_ROWS)
+    if rate and rate.high - rate.low > _WIDE and rows >= 2 * run.data.sampled:
+        yield Command("Narrow the interval with more rows.", again(run, limit=rows, baseline=None))
+
+
+def _mend(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
+    options = {name: value for name, value in chosen(run).items() if name in _OF_THE_MODEL}
+    if not (summary.success_rate and summary.success_rate.count):
+        if run.kind == "audit":
+            wider = command(
+                ["attack", model_of(run), data_of(run)], options | {"threat": "unicode"}
+            )
+            return Command("Nothing flipped. Try edits that the audit does not make.", wider)
+        audit = command(["audit", model_of(run), data_of(run)], options)
+        return Command("Nothing flipped. Try other kinds of edit.", audit)
+    if run.fingerprints.model is None or run.data.label_column is None:
+        export = command(["export", str(folder)], {"out": "examples.jsonl"})
+        return Command("Take the examples into your own training.", export)
+    options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
+    if run.kind == "audit" and (threat := _weakest_threat(summary)):
+        options["threat"] = threat
+    harden = command(
+        ["harden", model_of(run), "TRAIN"], options | {"dev": data_of(run), "out": "hardened"}
+    )
+    return Command("Harden the model, and measure the gain. TRAIN is your training data.", harden)
+
+
+def _weakest_threat(summary: AttackSummary) -> str | None:
+    rates = {
+        name: figures.success_rate.value
+        for name, figures in summary.by_attack.items()
+        if figures.success_rate and name != "transforms"
+    }
+    return max(rates, key=rates.__getitem__, default=None)

@@ -1,0 +1,164 @@
+"""An attack's page, and an audit's, which adds its parts."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from robustkit.reports import marking, wording
+from robustkit.reports.layout import rows_of
+from robustkit.reports.pages import commands
+from robustkit.reports.pages.advice import next_steps
+from robustkit.reports.pages.blocks import (
+    Block,
+    Charts,
+    Examples,
+    Headline,
+    Page,
+    Paragraph,
+    Table,
+    partial,
+    section,
+)
+from robustkit.runs.auditing import AuditRun
+from robustkit.runs.probing import Lines, Series
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
+
+_OUTCOMES = {
+    Outcome.SKIPPED: "Not attacked, and left out of every rate",
+    Outcome.ERROR: "The attack or the model failed; left out of every rate",
+    Outcome.WRONG: "Misclassified before any edit",
+    Outcome.FOOLED: "An edit flipped the answer",
+    Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
+    Outcome.NO_CANDIDATES: "Nothing could be edited",
+    Outcome.PROVED: "Every allowed text was tried, and none flips",
+    Outcome.OUT_OF_BUDGET: "The queries ran out without a flip",
+    Outcome.SURVIVED: "The search ended without a flip",
+}
+
+
+def attack_page(
+    run: AttackRun,
+    summary: AttackSummary,
+    rows: Sequence[AttackRow],
+    folder: Path,
+    *,
+    after_flags: Sequence[Block] = (),
+    before_settings: Sequence[Block] = (),
+) -> Page:
+    about = [f"Threat: {run.threat.described()}"] if run.threat else []
+    about += [rows_of(run.data, summary.rows), wording.cost(summary)]
+    outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
+    words = [(each.word, each.flips) for each in summary.top_words]
+    blocks: list[Block] = [
+        *partial(summary.status, summary.rows, run.data.sampled, "row"),
+        _headline(run, summary),
+        *wording.gates(summary),
+        *wording.notices(run, summary, rows),
+        *after_flags,
+        *section("Rows by outcome", Table(["Outcome", "Rows", "Meaning"], outcomes)),
+        *section("What a flip takes", _curves(summary)),
+        *section("Where it breaks", *_breakdowns(summary)),
+        *section("Words that break the model most", Table(["Word", "Flips"], words[:10])),
+        *section("Next step", *next_steps(run, summary, folder)),
+        *section("Examples", Examples(marking.most_telling(rows, len(rows)))),
+        *before_settings,
+        *commands.settings(run, *commands.notes(list(wording.method(run)))),
+    ]
+    return Page(wording.title(run), " · ".join(about), blocks)
+
+
+def audit_page(
+    run: AuditRun,
+    summary: AttackSummary,
+    rows: Sequence[AttackRow],
+    folder: Path,
+    attacks: Mapping[str, AttackSummary],
+    verdicts: Mapping[str, str],
+    pages: Mapping[str, Page],
+) -> Page:
+    """`attacks`, `verdicts` and `pages` are those of its parts, by name."""
+    rates = [(name, each.headline_rate) for name, each in attacks.items()]
+    by_threat = Table(["Kind of attack", wording.RATES[summary.headline]], rates)
+    cuts = [f"{p.name}: {p.note}" for p in run.parts if p.note and p.status != "left out"]
+    worst = Paragraph("The headline counts each row at its worst over these.", quiet=True)
+    return attack_page(
+        run,
+        summary,
+        rows,
+        folder,
+        after_flags=[
+            *wording.left_out(run),
+            *section("Each attack alone", by_threat, worst if rates else None),
+        ],
+        before_settings=[
+            *section(
+                "Does attention explain it?",
+                Table(["Probe", "Finding"], list(verdicts.items())),
+                *commands.notes(cuts),
+            ),
+            *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
+        ],
+    )
+
+
+def _headline(run: AttackRun, summary: AttackSummary) -> Headline:
+    beside = {name: getattr(summary, key) for key, name in wording.RATES.items()}
+    if summary.outcomes[Outcome.SUSPECT]:
+        beside["After the judge"] = getattr(summary, f"judged_{summary.headline}")
+    if summary.outcomes[Outcome.PROVED]:
+        beside["Proved robust"] = summary.proved_accuracy
+    name = wording.RATES[summary.headline]
+    return Headline(name, beside.pop(name), wording.meaning(run, summary), beside)
+
+
+def _curves(summary: AttackSummary) -> Charts | None:
+    if not (summary.success_rate and summary.success_rate.count):
+        return None
+    name = wording.RATES[summary.headline]
+    curves = {"Words changed": summary.by_edits, "Queries on a row": summary.by_queries}
+    return Charts(
+        [
+            Lines(
+                f"{name} against {axis.lower()}",
+                (f"{axis}, at most", name),
+                {name: _series(steps)},
+                shares=True,
+                logarithmic=steps is summary.by_queries,
+            )
+            for axis, steps in curves.items()
+        ],
+        [
+            Table([axis, name], [[s.within, s.rate] for s in steps])
+            for axis, steps in curves.items()
+        ],
+    )
+
+
+def _series(steps: Sequence[Step]) -> Series:
+    bands = [(step.rate.low, step.rate.high) for step in steps]
+    return Series([step.within for step in steps], [step.rate.value for step in steps], bands)
+
+
+def _breakdowns(summary: AttackSummary) -> list[Table]:
+    keys = [key for key in wording.RATES if getattr(summary, key)]
+    classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
+    return [
+        Table(
+            ["Class", "Rows", *(wording.RATES[key] for key in keys)],
+            [[name, rates.rows, *(getattr(rates, key) for key in keys)] for name, rates in classes],
+            "By class",
+        ),
+        Table(
+            ["Attack", "Success rate", "Queries", "Words changed"],
+            [
+                [
+                    name,
+                    a.success_rate,
+                    a.queries,
+                    "" if a.edit_rate is None else f"{a.edit_rate:.1%}",
+                ]
+                for name, a in summary.by_attack.items()
+            ],
+            "By attack",
+        ),
+        Table(["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"),
+    ]

@@ -1,0 +1,89 @@
+"""What a page is made of. Every string is plain text, which a format escapes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from robustkit.reports.wording import Notice
+from robustkit.runs.probing import ExplainRow, Panel
+from robustkit.runs.records import AttackRow
+from robustkit.runs.stats import Estimate, Fraction
+
+Cell = str | int | Fraction | Estimate | None
+
+
+class Headline(NamedTuple):
+    name: str
+    rate: Fraction | None
+    meaning: str
+    beside: dict[str, Fraction | None] = {}
+
+
+class Paragraph(NamedTuple):
+    text: str
+    quiet: bool = False
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+class Charts(NamedTuple):
+    panels: Sequence[Panel]
+    numbers: Sequence[Table] = ()
+
+
+class Command(NamedTuple):
+    why: str
+    line: str
+
+
+class Examples(NamedTuple):
+    """In the order in which to show them. A format shows as many as it has room for."""
+
+    rows: Sequence[AttackRow]
+
+
+class HeatMaps(NamedTuple):
+    rows: Sequence[ExplainRow]
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+
+
+Block = Headline | Paragraph | Notice | Table | Charts | Command | Examples | HeatMaps | Section
+
+
+class Page(NamedTuple):
+    title: str
+    about: str
+    blocks: Sequence[Block]
+
+    def folded(self, title: str = "") -> Section:
+        """As a part of another page."""
+        blocks = [Paragraph(self.about, quiet=True), *self.blocks]
+        return Section(title or self.title, blocks, folded=True)
+
+
+def section(title: str, *blocks: Block | None, folded: bool = False) -> list[Section]:
+    """Nothing, if it would be empty."""
+    kept = [block for block in blocks if block is not None and getattr(block, "rows", True)]
+    return [Section(title, kept, folded)] if kept else []
+
+
+def partial(status: str, done: int, due: int, noun: str) -> list[Notice]:
+    if status == "finished":
+        return []
+    text = (
+        f"The run is unfinished, with {done:,} of {due:,} {noun}s done. The same command resumes."
+    )
+    return [Notice("bad", "Partial", text)]
+
+
+def walk(blocks: Sequence[Block]) -> list[Block]:
+    inner = (walk(block.blocks) for block in blocks if isinstance(block, Section))
+    return [*blocks, *(block for part in inner for block in part)]

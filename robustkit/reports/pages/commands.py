@@ -1,0 +1,96 @@
+"""Command lines that can be pasted into a shell, from a run's record."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, Table, section
+from robustkit.reports.terminal import HIDDEN, spelled
+from robustkit.runs.base import Run
+from robustkit.runs.probing import ProbeRun
+from robustkit.runs.training import TrainRun
+
+
+def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
+    """Positional words that begin with a dash go behind `./`."""
+    placed = (f"./{word}" if word.startswith("-") else word for word in words)
+    return " ".join(map(_quoted, ["robustkit", *placed, *_flags(options)]))
+
+
+def again(run: Run, **changes: Any) -> str:
+    """The command that made the run, with `changes` to its options."""
+    options = chosen(run)
+    verb, data = [run.kind], [data_of(run)]
+    if isinstance(run, ProbeRun):
+        verb = ["probe", run.kind] if run.kind != "explain" else verb
+        options |= {name: files for name, files in run.given.items() if name != "data"}
+        data = run.given.get("data", data if run.data.text_columns else [])
+    if isinstance(run, TrainRun) and run.dev:
+        options["dev"] = run.dev.name if run.dev.source else "DEV"
+    return command([*verb, model_of(run), *data], options | changes)
+
+
+def chosen(run: Run) -> dict[str, Any]:
+    """The options that are not at their default. An audit chooses its own attacks."""
+    exclude = {"attack"} if run.kind == "audit" else set()
+    return run.settings.model_dump(mode="json", exclude_defaults=True, exclude=exclude)
+
+
+def model_of(run: Run) -> str:
+    return "MODEL" if run.model.name.startswith("<") and not run.model.source else run.model.name
+
+
+def data_of(run: Run) -> str:
+    return run.data.name if run.data.source else "DATA"
+
+
+def settings(run: Run, *more: Block) -> list[Section]:
+    versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
+    prints = ", ".join(
+        f"{name.replace('_', ' ')} {each}" for name, each in run.fingerprints if each
+    )
+    rows = [
+        ["Model", run.model.name],
+        ["Classes", ", ".join(run.model.classes)],
+        ["Data", run.data.name],
+        *([f"--{name.replace('_', '-')}", _shown(value)] for name, value in run.settings),
+        ["Started", f"{run.started:%Y-%m-%d %H:%M} UTC"],
+        ["Versions", versions],
+        ["Fingerprints", prints],
+    ]
+    line, why = again(run), "This command reproduces the run."
+    if stand_ins := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
+        why += f" Put in {' and '.join(stand_ins)}, which came from no file."
+    table = Table([], [row for row in rows if row[1]])
+    return section("Settings", Command(why, line), *more, table)
+
+
+def notes(lines: Sequence[str]) -> list[Paragraph]:
+    return [Paragraph(line, quiet=True) for line in lines]
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name == "set":
+            for key, each in value.items():
+                yield from (flag, f"{key}={_shown(each) or each}") if each is not None else ()
+        elif value is True:
+            yield flag
+        elif shown := _shown(value):
+            yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={each}" for key, each in value.items())
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "" if value is None or value is False else str(value)
+
+
+def _quoted(word: str) -> str:
+    """What cannot be seen is written in the shell's own escapes, so that it survives a copy."""
+    if not HIDDEN.search(word):
+        return shlex.quote(word)
+    return "$'" + spelled(word.replace("\\", "\\\\").replace("'", "\\'")) + "'"

@@ -1,0 +1,142 @@
+"""Several runs on one page."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean, stdev
+
+from robustkit.reports import wording
+from robustkit.reports.layout import rows_of
+from robustkit.reports.pages import blocks
+from robustkit.reports.pages.blocks import Block, Examples, Page, Paragraph, Section, Table, section
+from robustkit.reports.terminal import count
+from robustkit.reports.wording import Notice
+from robustkit.runs.comparing import Cell, Difference, Entry, Unlike, contrasts, tabulate
+from robustkit.runs.stats import SIGNIFICANT
+
+
+def comparison_page(entries: Sequence[Entry], pages: Mapping[str, Page]) -> Page:
+    """`entries` are the attacks among the runs, and `pages` has every run's own."""
+    cells = tabulate(entries)
+    found = list(contrasts(cells))
+    differences = [each for each in found if isinstance(each, Difference)]
+    unlike = [each for each in found if isinstance(each, Unlike)]
+    changed = (
+        Section(f"{each.first.name} → {each.second.name}", rows, folded=True)
+        for each in differences
+        if (rows := changed_rows(each))
+    )
+    content: list[Block] = [
+        *_doubts(entries),
+        *(section("Models by attacks", _table(cells), _LEGEND) if cells else ()),
+        *(_not_comparable(each) for each in unlike),
+        *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
+        *section("Rows that changed", *changed),
+        *section("Each run in full", *(page.folded(name) for name, page in pages.items())),
+    ]
+    return Page(f"Comparison of {count(len(pages), 'run')}", "Intervals are 95%.", content)
+
+
+_LEGEND = Paragraph(
+    "Robust accuracy, unless a heading says otherwise. Seeds of one setting are given as their "
+    "mean ± standard deviation.",
+    quiet=True,
+)
+_PAIRING = Paragraph(
+    "On the rows that count in both runs. A row holds if the model is right before and after the "
+    "attack; p is from the exact McNemar test.",
+    quiet=True,
+)
+
+
+def changed_rows(difference: Difference) -> list[Section]:
+    return [
+        *section(f"Newly broken: {len(difference.broken):,}", Examples(difference.broken)),
+        *section(f"Fixed: {len(difference.fixed):,}", Examples(difference.fixed)),
+    ]
+
+
+def _doubts(entries: Sequence[Entry]) -> Iterator[Notice]:
+    for entry in entries:
+        summary = entry.summary
+        for notice in blocks.partial(summary.status, summary.rows, entry.run.data.sampled, "row"):
+            yield notice._replace(title=f"Partial ({entry.name})")
+        for flag in (flag for flag in summary.flags if flag.blocking):
+            yield Notice("bad", f"Unreliable ({entry.name})", flag.message)
+
+
+def _table(cells: Sequence[Cell]) -> Table:
+    lines = {cell.line: cell for cell in reversed(cells)}
+    columns = {cell.column: cell.entries[0] for cell in reversed(cells)}
+    placed = {(cell.line, cell.column): cell for cell in cells}
+    samples = [frozenset(lines[line].entries[0].rows) for line in sorted(lines)]
+    names = _apart([(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)])
+    rows = [
+        (
+            name + " (other rows: not comparable)" * (sample != samples[0]),
+            _figure(lines[line], "clean_accuracy"),
+            *(_figure(placed.get((line, column)), "headline_rate") for column in sorted(columns)),
+        )
+        for line, (name, sample) in enumerate(zip(names, samples, strict=True))
+    ]
+    headings = _apart([(_attack(columns[column]), columns[column]) for column in sorted(columns)])
+    return Table(["Model", "Clean accuracy", *headings], rows)
+
+
+def _model(cell: Cell) -> str:
+    names = list(dict.fromkeys(entry.run.model.name for entry in cell.entries))
+    return names[0] + f" and {count(len(names) - 1, 'other seed')}" * (len(names) > 1)
+
+
+def _attack(entry: Entry) -> str:
+    run, headline = entry.run, entry.summary.headline
+    name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
+    name += f" on {run.threat.name}" if run.threat else ""
+    return name + f" ({wording.RATES[headline].lower()})" * (headline != "robust_accuracy")
+
+
+def _apart(named: Sequence[tuple[str, Entry]]) -> list[str]:
+    """Names that would be the same gain their run's."""
+    seen = Counter(name for name, _ in named)
+    return [name + f" in {entry.name}" * (seen[name] > 1) for name, entry in named]
+
+
+def _figure(cell: Cell | None, key: str) -> blocks.Cell:
+    rates = [
+        rate for entry in (cell.entries if cell else ()) if (rate := getattr(entry.summary, key))
+    ]
+    if len(rates) < 2:
+        return rates[0] if rates else None
+    values = [100 * rate.value for rate in rates]
+    return f"{fmean(values):.1f}% ± {stdev(values):.1f} ({len(values)} runs)"
+
+
+def _not_comparable(unlike: Unlike) -> Notice:
+    def described(entry: Entry) -> str:
+        threat = entry.run.threat.described() if entry.run.threat else "its own edits"
+        return f"{entry.name} ({threat}; {rows_of(entry.run.data, entry.summary.rows)})"
+
+    text = (
+        f"{described(unlike.second)} and {described(unlike.first)} are on different {unlike.what}."
+    )
+    return Notice("warning", "Not comparable", text)
+
+
+def _paired(differences: Sequence[Difference]) -> Table:
+    def line(each: Difference) -> tuple[blocks.Cell, ...]:
+        found = each.found
+        assert found.difference is not None
+        side = "better" if found.fixed > found.broken else "worse"
+        verdict = side if found.p < SIGNIFICANT else "no clear difference"
+        moved = f"{found.difference:+.1%}".replace("%", "")
+        names = each.first.name, each.second.name
+        return (
+            *names,
+            found.rows,
+            found.fixed,
+            found.broken,
+            moved,
+            f"{verdict} (p = {found.p:.2g})",
+        )
+
+    header = ["From", "To", "Shared rows", "Fixed", "Newly broken", "Change in points", "Verdict"]
+    return Table(header, list(map(line, differences)))

@@ -1,0 +1,43 @@
+"""Any probe's page."""
+
+from collections.abc import Iterator, Sequence
+
+from robustkit.reports import probe
+from robustkit.reports.pages import commands
+from robustkit.reports.pages.blocks import (
+    Block,
+    Charts,
+    HeatMaps,
+    Page,
+    Paragraph,
+    Table,
+    partial,
+    section,
+)
+from robustkit.reports.wording import Notice
+from robustkit.runs.base import Line
+from robustkit.runs.probing import ExplainRow, Figures, Panel, ProbeRun, ProbeSummary
+
+
+def probe_page(
+    run: ProbeRun, summary: ProbeSummary, lines: Sequence[Line], panels: Sequence[Panel]
+) -> Page:
+    explained = [line for line in lines if isinstance(line, ExplainRow) and line.scores]
+    by_class = (t for name, each in summary.by_class.items() for t in _tables(each, name))
+    blocks: list[Block] = [
+        *partial(summary.status, len(lines), run.lines, run.unit),
+        Paragraph(summary.verdict),
+        *(Notice("warning", "", line) for line in probe.set_aside(run, summary)),
+        *section("Word scores", HeatMaps(explained)),
+        *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
+        *section("By predicted class", *by_class, folded=True),
+        *commands.settings(run, *commands.notes(run.notes)),
+    ]
+    return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
+
+
+def _tables(figures: Figures, caption: str = "") -> Iterator[Table]:
+    for table in probe.tables(figures):
+        columns = list(dict.fromkeys(column for row in table.values() for column in row))
+        rows = [(name, *map(row.get, columns)) for name, row in table.items()]
+        yield Table(["", *map(probe.heading, columns)], rows, caption)

@@ -1,0 +1,115 @@
+"""The pages of `train`, `harden` and `certify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from robustkit.reports import certificates, hardening, training
+from robustkit.reports.pages import commands
+from robustkit.reports.pages.blocks import (
+    Block,
+    Charts,
+    Command,
+    Headline,
+    Page,
+    Paragraph,
+    Table,
+    partial,
+    section,
+)
+from robustkit.reports.pages.comparison import changed_rows
+from robustkit.reports.wording import Notice
+from robustkit.runs.certifying import CertifyRun, CertifySummary
+from robustkit.runs.comparing import Difference
+from robustkit.runs.hardening import BeforeAndAfter, HardenRun, HardenSummary
+from robustkit.runs.probing import Lines, Series
+from robustkit.runs.training import Epoch, TrainRun, TrainSummary
+
+
+def training_page(
+    run: TrainRun,
+    summary: TrainSummary,
+    epochs: Sequence[Epoch],
+    folder: Path,
+    difference: Difference | None = None,
+    attacks: Sequence[Block] = (),
+) -> Page:
+    """`difference` and `attacks` are from the attacks before and after hardening."""
+    head: list[Block] = []
+    if isinstance(summary, HardenSummary) and summary.evaluation:
+        head = _before_and_after(summary.evaluation)
+    elif summary.dev_accuracy:
+        head = [Headline("Dev accuracy", summary.dev_accuracy, training.finding(run, summary))]
+    step = Command("Measure it on rows that it has not seen.", training.next_step(run, folder))
+    blocks: list[Block] = [
+        *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
+        *head,
+        *(Notice("warning", "", note) for note in run.notes),
+        *section("Training", _curves(epochs), Table(*training.epoch_cells(epochs, summary))),
+        *section("Next step", step if summary.best_epoch else None),
+        *(changed_rows(difference) if difference else ()),
+        *section("Each attack in full", *attacks),
+        *commands.settings(run),
+    ]
+    title = hardening.title(run) if isinstance(run, HardenRun) else training.title(run)
+    return Page(title, training.rows_and_time(run), blocks)
+
+
+def _before_and_after(found: BeforeAndAfter) -> list[Block]:
+    before, after = found.before, found.after
+    beside = {"Before hardening": before.robust_accuracy if before else None}
+    beside["Clean accuracy"] = after.clean_accuracy
+    headline = Headline("Robust accuracy", after.robust_accuracy, hardening.verdict(found), beside)
+    if before is None:
+        return [headline, *hardening.doubts(found)]
+    rows = [
+        (
+            "Robust accuracy",
+            before.robust_accuracy,
+            after.robust_accuracy,
+            hardening.change(found.robust),
+        ),
+        (
+            "Clean accuracy",
+            before.clean_accuracy,
+            after.clean_accuracy,
+            hardening.change(found.clean),
+        ),
+    ]
+    table = Table(["", "Before", "After", "Change"], rows)
+    return [headline, *hardening.doubts(found), *section("Before and after", table)]
+
+
+def _curves(epochs: Sequence[Epoch]) -> Charts | None:
+    if not epochs:
+        return None
+    numbers: list[float] = [epoch.index + 1 for epoch in epochs]
+    losses = {"training": Series(numbers, [epoch.loss for epoch in epochs])}
+    panels = [Lines("Loss", ("Epoch", "Loss"), losses)]
+    if dev := [epoch.dev for epoch in epochs if epoch.dev]:
+        losses["dev"] = Series(numbers, [each.loss for each in dev])
+        accuracy = {"dev": Series(numbers, [each.accuracy for each in dev])}
+        panels.append(Lines("Clean accuracy on dev", ("Epoch", "Accuracy"), accuracy))
+    return Charts(panels)
+
+
+def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
+    rates, name = summary.certified_accuracy, "Certified accuracy"
+    bands = [(rate.low, rate.high) for rate in rates]
+    curve = Series(list(range(len(rates))), [rate.value for rate in rates], bands)
+    chart = Lines(f"{name} against words changed", ("Words changed", name), {name: curve}, True)
+    beside = {"Without edits": rates[0] if rates else None, "Abstains": summary.abstention_rate}
+    outcomes = [(outcome, rows) for outcome, rows in summary.outcomes.items() if rows]
+    blocks: list[Block] = [
+        *partial(summary.status, summary.rows, run.data.sampled, "row"),
+        Headline(f"{name} at one word", rates[1], certificates.meaning(run), beside)
+        if rates
+        else Paragraph("No row counts."),
+        *section("Rows by outcome", Table(["Outcome", "Rows"], outcomes)),
+        *section(
+            "By radius",
+            Charts([chart]) if rates else None,
+            Table(["Words changed", name], list(enumerate(rates))),
+        ),
+        *commands.settings(run),
+    ]
+    return Page(certificates.title(run), certificates.sample(run, summary), blocks)

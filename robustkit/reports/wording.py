@@ -1,0 +1,118 @@
+"""What an attack's figures say, in the words that the terminal and the pages share."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from robustkit.reports.terminal import count
+from robustkit.runs.auditing import AuditRun
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
+
+RATES = {
+    "robust_accuracy": "Robust accuracy",
+    "clean_accuracy": "Clean accuracy",
+    "success_rate": "Success rate",
+}
+
+
+class Notice(NamedTuple):
+    level: Literal["bad", "warning", "good", "plain"]
+    title: str
+    text: str
+
+
+def title(run: AttackRun) -> str:
+    if isinstance(run, AuditRun):
+        return f"Audit of {run.model.name}"
+    goal = f", aiming at {run.settings.target}," if run.settings.target else ""
+    return f"{' + '.join(run.settings.attack)}{goal} against {run.model.name}"
+
+
+def cost(summary: AttackSummary) -> str:
+    return f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
+
+
+def meaning(run: AttackRun, summary: AttackSummary) -> str:
+    success, robust = summary.success_rate, summary.robust_accuracy
+    if success is None:
+        why = "the model is wrong on all" if summary.clean_accuracy else "none could be used"
+        return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
+    if robust:
+        finding = f"The model is still right on {robust.value:.0%} of the rows after the attack."
+    elif run.settings.target:
+        finding = f"Edits moved {success.value:.0%} of the attacked rows to {run.settings.target}."
+    else:
+        finding = f"Edits changed the model's answer on {success.value:.0%} of the rows."
+    outcomes = summary.outcomes
+    if proved := outcomes[Outcome.PROVED]:
+        finding += f" On {count(proved, 'row')}, every allowed text was tried."
+    if outcomes[Outcome.SURVIVED] or outcomes[Outcome.OUT_OF_BUDGET]:
+        finding += " A stronger attack may break more."
+    else:
+        finding += " Other kinds of edit may break more."
+    if summary.edit_rate is not None:
+        finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
+        finding += _validity(run, outcomes[Outcome.SUSPECT])
+    return finding
+
+
+def _validity(run: AttackRun, suspects: int) -> str:
+    if run.judge is None:
+        return "; nothing checked that it kept the meaning." if run.settings.no_judge else "."
+    if suspects:
+        return f"; the judge doubts that the meaning is kept on {count(suspects, 'suspect row')}."
+    return "; the judge accepts every flipped row."
+
+
+def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
+    for flag in summary.flags:
+        if flag.blocking:
+            yield Notice("bad", f"Unreliable ({flag.name})", flag.message)
+        else:
+            yield Notice("warning", f"Note ({flag.name})", flag.message)
+    first: dict[Outcome, AttackRow] = {}
+    for row in (row for row in rows if not row.outcome.counts):
+        first.setdefault(row.outcome, row)
+    for outcome, row in first.items():
+        skipped, number = outcome is Outcome.SKIPPED, count(summary.outcomes[outcome], "row")
+        what = "skipped" if skipped else "ended in error"
+        text = f"{number} {what} and left out of every rate. Row {row.index}: {row.reason:.200}"
+        yield Notice("warning" if skipped else "bad", "", text)
+    if run.data.label_column is None:
+        unused = [c for c in run.data.columns if c and c not in run.data.text_columns]
+        hint = f" If one of {', '.join(unused[:6])} is, give --label-column." if unused else ""
+        yield Notice(
+            "warning", "", f"No column is the label, so the model's own answer stands in.{hint}"
+        )
+    for part in run.parts if isinstance(run, AuditRun) else ():
+        if part.errors and part.kind == "probe":
+            yield Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
+
+
+def left_out(run: AuditRun) -> Iterator[Notice]:
+    reasons: dict[str, list[str]] = {}
+    for part in run.parts:
+        if part.status == "left out":
+            reasons.setdefault((part.note or "").removeprefix(f"{part.name} "), []).append(
+                part.name
+            )
+    for reason, names in reasons.items():
+        yield Notice("plain", f"Left out ({', '.join(names)})", reason)
+
+
+def gates(summary: AttackSummary) -> Iterator[Notice]:
+    for gate in summary.gates:
+        if gate.passed:
+            yield Notice("good", "Gate passed", gate.message)
+        else:
+            yield Notice("bad", "Gate failed", gate.message)
+
+
+def method(run: AttackRun) -> Iterator[str]:
+    if (used := run.arithmetic) is not None:
+        how = f"Searched in {used.search}, decided in {used.verdicts}, on {used.device}."
+        if used.search == used.verdicts:
+            how = "Ran on the model's own forward pass."
+        yield f"{how} {used.note or ''}".strip()
+    if helpers := run.resources | ({"judge": run.judge.model} if run.judge else {}):
+        named = "; ".join(f"{role}: {name}" for role, name in helpers.items())
+        yield f"{named[0].upper()}{named[1:]}."

@@ -1,0 +1,84 @@
+"""The records of `audit`: an attack's, with each row at its worst, above a folder for each part."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from robustkit.runs import summary
+from robustkit.runs.base import Record, Schema
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.gates import gates
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
+from robustkit.runs.settings import AuditSettings
+from robustkit.runs.worst import worst
+
+REPORT = "report.html"
+
+
+class Part(Record):
+    """Its folder has its name."""
+
+    name: str
+    kind: Literal["attack", "probe"]
+    status: Literal["waiting", "finished", "left out"] = "waiting"
+    note: str | None = None
+    """Why it was left out, or how it was cut down."""
+    errors: int = 0
+    flags: list[Flag] = []
+
+
+class AuditRun(AttackRun):
+    kind: str = "audit"
+    settings: AuditSettings
+    parts: list[Part]
+
+    @property
+    def title(self) -> str:
+        return self.kind
+
+
+class AuditSummary(AttackSummary):
+    kind: str = "audit"
+    parts: list[Part]
+
+
+def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:
+    """From finished runs on one sample, whose attempts take the run's name."""
+    for rows in zip(*runs.values(), strict=True):
+        for name, row in zip(runs, rows, strict=True):
+            row.attack = row.attack and name
+            for attempt in row.attempts:
+                attempt.attack = name
+        yield _merged(rows)
+
+
+def _merged(rows: Sequence[AttackRow]) -> AttackRow:
+    """An error stands unless another attack flipped the row, which settles it."""
+    attacked = [row for row in rows if row.attempts]
+    broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
+    if not attacked or (broken and not any(row.outcome.flipped for row in rows)):
+        return broken or rows[0]
+    attempts = [row.attempts[0] for row in attacked]
+    place, outcome = worst(attempts, one_edit_set=False)
+    queries = sum(row.queries for row in rows)
+    return attacked[place].model_copy(
+        update={"outcome": outcome, "attempts": attempts, "queries": queries}
+    )
+
+
+def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
+    """The flags are those of the parts, since one attack's blind spot hides in the worst case."""
+    found = summary.summarize(run, rows)
+    raised: dict[str, tuple[Flag, list[str]]] = {}
+    for part in run.parts:
+        for flag in part.flags:
+            raised.setdefault(flag.message, (flag, []))[1].append(part.name)
+    flags = [
+        flag.model_copy(update={"message": f"Under {', '.join(parts)}: {flag.message}"})
+        for flag, parts in raised.values()
+    ]
+    own = {"kind": run.kind, "flags": flags, "gates": gates(run, found, flags), "parts": run.parts}
+    return AuditSummary.model_validate(dict(found) | own)
+
+
+AUDIT = Schema("audit", AuditRun, AttackRow, summarize)
+AuditFolder = RunFolder[AuditRun, AttackRow, AuditSummary]
