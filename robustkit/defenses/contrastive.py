@@ -19,6 +19,7 @@ from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError
 from robustkit.defenses.base import Kit, Pretraining
 from robustkit.models.base import Ability
+from robustkit.models.fast.learning import thrifty
 from robustkit.models.networks import seeded_torch
 from robustkit.models.projection import Projected, Projector
 from robustkit.runs.settings import Count
@@ -95,7 +96,8 @@ class ContrastiveLesson(Lesson):
 
     def vectors(self, network: nn.Module, texts: Sequence[Fields]) -> Tensor:
         """Of length 1. The authors' MoCo leaves them unscaled, so its logits reach 1,800."""
-        return nn.functional.normalize(network(**self.model.inputs(texts)))
+        with thrifty(self.model.network):
+            return nn.functional.normalize(network(**self.model.inputs(texts)))
 
     def assess(self) -> None:
         return None

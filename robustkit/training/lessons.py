@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from robustkit.models.base import Array, Model, softmax
+from robustkit.models.fast.learning import thrifty
 from robustkit.models.networks import two_or_more
 from robustkit.models.tokens import similar_lengths
 from robustkit.models.transformer import TransformerModel
@@ -54,7 +55,8 @@ class Lesson:
         return self.model.inputs([each.fields for each in batch])
 
     def logits(self, network: nn.Module, inputs: Any) -> Tensor:
-        return two_or_more(network(**inputs).logits).float()
+        with thrifty(self.model.network):
+            return two_or_more(network(**inputs).logits).float()
 
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
         """[example]."""

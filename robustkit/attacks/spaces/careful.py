@@ -41,6 +41,10 @@ _WEIGHTS = {
 }
 _NEAREST = 0.97  # a cosine that two different words seldom pass
 
+_REMEMBERED = 2000  # texts
+_WEIGHED: dict[object, dict[int, dict[str, float]]] = {}
+"""Weighing costs about as much as the attack, and is the same for every victim in the process."""
+
 
 @dataclass
 class CarefulSynonyms(Space):
@@ -61,6 +65,15 @@ class CarefulSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        key = (repr(self), text.fields, tuple(positions))
+        if key not in _WEIGHED:
+            weighed = yield from self._weigh(text, positions)
+            if len(_WEIGHED) >= _REMEMBERED:
+                del _WEIGHED[next(iter(_WEIGHED))]
+            _WEIGHED[key] = weighed
+        return _swaps(text, _WEIGHED[key])
+
+    def _weigh(self, text: Text, positions: Sequence[int]) -> Steps[dict[int, dict[str, float]]]:
         weights, scores = self._weights, self._possible(text, positions)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (own, *others) in zip(
@@ -75,7 +88,7 @@ class CarefulSynonyms(Space):
         ):
             for word, cosine in zip(list(each), cosines, strict=True):
                 each[word] += weights.cosine * min(cosine, _NEAREST)
-        return _swaps(text, self._hopeful(scores, 0.0))
+        return self._hopeful(scores, 0.0)
 
     def widened(self) -> Space:
         return _FromTables(self.evidence, self.model)

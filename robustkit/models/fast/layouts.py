@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 
-class Unfit(Exception):
+class NoLayout(Exception):
     """The fast path would not compute what this network computes. The message says why."""
 
 
@@ -45,9 +45,9 @@ _DISTILBERT_BLOCK = attrgetter(
 def _bert_like(network: Any, head: nn.Module | None) -> Layout:
     body, config = network.base_model, network.config
     if getattr(config, "position_embedding_type", "absolute") != "absolute":
-        raise Unfit("it has relative positions")
+        raise NoLayout("it has relative positions")
     if getattr(config, "is_decoder", False):
-        raise Unfit("it is a decoder")
+        raise NoLayout("it is a decoder")
     blocks = [Block(*_BERT_BLOCK(layer)) for layer in body.encoder.layer]
     return Layout(body.embeddings, blocks, config.num_attention_heads, head)
 
@@ -86,19 +86,19 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
 
 
 def find_layout(network: Any) -> Layout:
-    """The network's parts, or `Unfit` where anything in it departs from the stock architecture."""
+    """The network's parts, or `NoLayout` where anything in it departs from the stock architecture."""
     kind, config = type(network), network.config
     if kind.__name__ not in _LAYOUTS or not kind.__module__.startswith("transformers.models."):
-        raise Unfit(f"it has no layout for {kind.__name__}")
+        raise NoLayout(f"it has no layout for {kind.__name__}")
     if network.dtype != torch.float32:
-        raise Unfit(f"its weights are {network.dtype}")
+        raise NoLayout(f"its weights are {network.dtype}")
     if (getattr(config, "hidden_act", None) or config.activation) != "gelu":
-        raise Unfit("its activation is not GELU")
+        raise NoLayout("its activation is not GELU")
     if any(_has_hooks(module) for module in network.modules()):
-        raise Unfit("it has hooks")
+        raise NoLayout("it has hooks")
     layout = _LAYOUTS[kind.__name__](network)
     if any(type(part) not in (nn.Linear, nn.LayerNorm) for b in layout.blocks for part in b):
-        raise Unfit("it has adapted or quantised layers")
+        raise NoLayout("it has adapted or quantised layers")
     return layout
 
 

@@ -16,7 +16,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Array, Gradients, Precision, Scorer
 from robustkit.models.fast.backward import PackedGradients
 from robustkit.models.fast.kernels import Arithmetic, available
-from robustkit.models.fast.layouts import Layout, Unfit, find_layout
+from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.tokens import Tokenizer
 from robustkit.text import Fields
@@ -42,7 +42,7 @@ def choose(
     """
     try:
         layout = find_layout(network)
-    except Unfit as reason:
+    except NoLayout as reason:
         return replace(own, note=f"The fast path does not fit this model: {reason}.")
     layout = layout._replace(head=head or layout.head)
 
@@ -77,7 +77,7 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
     """For a helper model that the fast path fits. No integer arithmetic, as nothing checks it."""
     try:
         layout = find_layout(network)
-    except Unfit:
+    except NoLayout:
         return None
     return PackedEncoder(layout, tokenizer, _best_float(_timings(layout, network.device), exact))
 

@@ -1,0 +1,62 @@
+"""A training pass through the network's own modules, less the work that changes no gradient."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from robustkit.models.fast.layouts import NoLayout, find_layout
+
+_LEVELS = 2**16
+
+
+@contextmanager
+def thrifty(network: Any) -> Iterator[None]:
+    """The last feed-forward layer runs only where the head reads, and a CPU drops out cheaply."""
+    with ExitStack() as stack:
+        with suppress(NoLayout):
+            if (layout := find_layout(network)).head is not None:
+                norm = layout.blocks[-1].mix_norm
+                stack.enter_context(norm.register_forward_hook(lambda _, given, x: x[:, :1]))
+        if network.device.type == "cpu":
+            stack.enter_context(_CheapDropout())
+        yield
+
+
+def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """torch draws 64 bits for each number, an eighth of a step's time. Sixteen are enough."""
+    if not training or not p:
+        return x
+    dropped = min(round(p * _LEVELS), _LEVELS - 1)
+    bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - _LEVELS // 2
+    return x * kept.view(torch.uint8).to(x.dtype) * (_LEVELS / (_LEVELS - dropped))
+
+
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, scale: float | None
+) -> Tensor:
+    """With dropout, torch's own takes the same steps on a CPU."""
+    scores = (query @ key.mT).float() * (scale or query.shape[-1] ** -0.5)
+    if mask is not None:
+        lowest = torch.finfo(scores.dtype).min
+        scores = scores + (torch.where(mask, 0.0, lowest) if mask.dtype == torch.bool else mask)
+    return dropout(scores.softmax(dim=-1).to(value.dtype), p) @ value
+
+
+class _CheapDropout(TorchFunctionMode):
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        named = kwargs or {}
+        if function is functional.dropout:
+            return dropout(*args, **named)
+        if function is functional.scaled_dot_product_attention and len(args) == 3:
+            usual = not (named.get("is_causal") or named.get("enable_gqa"))
+            if usual and (p := named.get("dropout_p")):
+                return _attention(*args, named.get("attn_mask"), p, named.get("scale"))  # type: ignore[call-arg]
+        return function(*args, **named)
