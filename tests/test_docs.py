@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from robustkit.probes.registry import PROBES
-from robustkit.runs import probing, records, training
+from robustkit.runs import auditing, certifying, hardening, probing, records, training
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
@@ -22,8 +24,19 @@ def test_example(code):
     exec(code, {"__name__": "example"})
 
 
+@pytest.mark.slow
+@pytest.mark.checkpoint
+def test_the_notebook_runs_and_its_results_show_themselves():
+    cells = NotebookClient(nbformat.read(DOCS / "tour.ipynb", 4)).execute().cells
+    shown = [out.get("data", {}).get("text/html", "") for c in cells for out in c.get("outputs", ())]
+    assert sum(page.startswith("<iframe") for page in shown) == 2
+
+
 RECORDS = [records.AttackRun, records.AttackRow, records.Attempt, records.AttackSummary]
 RECORDS += [training.TrainRun, training.Epoch, training.Metrics, training.TrainSummary]
+RECORDS += [hardening.HardenRun, hardening.HardenSummary, hardening.BeforeAndAfter]
+RECORDS += [certifying.CertifyRun, certifying.CertifyRow, certifying.CertifySummary]
+RECORDS += [auditing.AuditRun, auditing.Part]
 RECORDS += [probing.ProbeRun, probing.ProbeSummary, *(PROBES[name].line for name in PROBES)]
 
 

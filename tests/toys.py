@@ -143,3 +143,18 @@ def reviews(count, seed=0):
         words = [*rng.choices(filler, k=rng.randint(3, 7)), rng.choice(signs[label])]
         rows.append((" ".join(rng.sample(words, len(words))), label))
     return rows
+
+
+HOSTILE = (
+    "<b>x</b> <!-- & <s> </template></script><img src=//a.test/x> **b** [l](http://a.test) `c` | "
+    "@team #1 ~~d~~ \x1b[31m \u202egnp \u200b {{ 1 + 1 }} $\\alpha$ =1+1\n# h"
+)
+
+
+def hostile_run(attack):
+    """Markup, escapes and formulas in the texts, the labels and the model's name."""
+    model, labels = Keywords({"good": 1}), ["=no <i>", f"@yes {HOSTILE}"]
+    model.__name__ = HOSTILE
+    rows = [(f"{HOSTILE} good", 1), (f"good {'long' * 200}", 1), ("שלום bad", 0), ("", 0)]
+    swaps = recipe({"good": ["<u>ok\u200bay</u>"], "bad": ["good"]}, name="=<toy>")
+    return attack(model, rows, attack=swaps, labels=labels, out="=1+1")

@@ -53,13 +53,13 @@ def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRo
 
 def _merged(rows: Sequence[AttackRow]) -> AttackRow:
     """An error stands unless another attack flipped the row, which settles it."""
+    queries = sum(row.queries for row in rows)
     attacked = [row for row in rows if row.attempts]
     broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
     if not attacked or (broken and not any(row.outcome.flipped for row in rows)):
-        return broken or rows[0]
+        return (broken or rows[0]).model_copy(update={"queries": queries})
     attempts = [row.attempts[0] for row in attacked]
     place, outcome = worst(attempts, one_edit_set=False)
-    queries = sum(row.queries for row in rows)
     return attacked[place].model_copy(
         update={"outcome": outcome, "attempts": attempts, "queries": queries}
     )

@@ -1,0 +1,125 @@
+"""`audit`: its worst case, what it leaves out, resuming and the gate."""
+
+from pathlib import Path
+
+import pytest
+
+import robustkit
+from robustkit import InputError
+from robustkit.core import progress
+from tests import toys
+
+ROWS = [("a good film", 1), ("so superb", 1), ("a dull film", 0), ("dull", 1), ("", 0)]
+
+
+class Blunt(toys.Keywords):
+    """Any word that starts with `su` is as good as `superb`, so only heavier edits move it."""
+
+    def margin(self, text):
+        return super().margin(text) + 2 * ("so s" in text)
+
+
+@pytest.fixture
+def audit():
+    Path("table.json").write_text('{"good": ["okay"], "superb": ["splendid"], "dull": ["drab"]}')
+
+    def run(model, data=ROWS, **options):
+        usual = {"synonyms": "table.json", "no_judge": True, "progress": False, "out": "audit"}
+        return robustkit.audit(model, data, **usual | options)
+
+    return run
+
+
+def test_each_row_counts_at_its_worst(audit):
+    result = audit(Blunt({"good": 1}), iter(ROWS))
+    rates = {n: result.parts[n].summary.robust_accuracy.count for n in result.run.settings.attack}
+    assert rates == {"synonym": 2, "typo": 2, "transforms": 1}
+    assert [row.outcome for row in result.rows()] == ["fooled", "fooled", "survived", "wrong", "skipped"]
+    assert [row.attack for row in result.successes()] == ["synonym", "transforms"]
+    assert result.summary.robust_accuracy.count == 1
+    assert result.summary.queries == sum(result.parts[name].summary.queries for name in rates)
+    assert robustkit.export("audit", "examples.jsonl") == 2
+    assert robustkit.verify("audit", Blunt({"good": 1})).passed
+
+
+def test_it_says_what_it_left_out_and_why(audit):
+    result = audit(toys.Keywords({"good": 1}))
+    notes = {part.name: part.note for part in result.summary.parts}
+    assert list(result.parts) == ["synonym", "typo", "transforms", "explain", "faithfulness"]
+    assert "needs attention" in notes["permutation"]
+    assert "leave-one-out alone" in notes["explain"]
+    for output in (" ".join(str(result).split()), result.report.read_text()):
+        assert "needs attention" in output
+        assert "These train models" in output
+
+
+def test_another_language_loses_only_the_attacks_that_need_english(audit):
+    result = audit(lambda texts: [1] * len(texts), ["очень хороший фильм"], synonyms=None, labels="a,b")
+    assert "transforms" in result.parts
+    assert result.summary.parts[0].status == "left out"
+
+
+def test_a_helper_that_fails_to_load_stops_the_audit(audit):
+    with pytest.raises(InputError, match="no folder"):
+        audit(toys.Keywords({}), no_judge=False, set={"judge.model": "./absent"})
+    assert not Path("audit").exists()
+
+
+def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
+    class Stopped(toys.Keywords):
+        armed = True
+
+        def margin(self, text):
+            if self.armed and "GOOD" in text:
+                raise KeyboardInterrupt
+            return super().margin(text)
+
+    model = Stopped({"good": 1})
+    with pytest.raises(KeyboardInterrupt) as stop:
+        audit(model, fail_under=0)
+    assert "Partial" in stop.value.result.report.read_text()
+    assert not stop.value.result.summary.passed
+    model.armed, model.calls = False, []
+    resumed = audit(model)
+    assert "a drab film" not in model.seen
+    assert list(resumed.rows()) == list(audit(model, out="whole").rows())
+    assert "Partial" not in resumed.report.read_text()
+    with pytest.raises(InputError, match="--seed was 0, now 1"):
+        audit(model, seed=1)
+    assert audit(model, seed=1, fresh=True, parts="typo").parts.keys() == {"typo"}
+    assert not Path("audit/synonym").exists()
+
+
+def test_the_gate_sets_the_exit_code(cli, victim_file):
+    Path("rows.csv").write_text("text,label\n" + "".join(f"good film {n},1\n" for n in range(6)))
+    Path("sturdy.py").write_text("def predict(texts):\n    return [[0.1, 0.9]] * len(texts)\n")
+    common = ["rows.csv", "--parts=typo,transforms"]
+    assert "Gate passed" in cli("audit", "sturdy.py:predict", *common, "--fail-under=1", "--out=a").stdout
+    assert "Part 2 of 2" in cli("audit", victim_file, *common, "--fail-under=0.5", exits=1).stderr
+    assert "6 newly fail" in cli("audit", victim_file, *common, "--baseline=a", exits=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"parts": "typos"}, "Did you mean 'typo'"),
+        ({"parts": "explain"}, "names no attack"),
+        ({"attack": "pwws"}, "chooses its own attacks"),
+        ({"set": {"pwws.x": 1}}, "Unknown owner"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(audit, options, message):
+    with pytest.raises(InputError, match=message):
+        audit(toys.Keywords({}), **options)
+
+
+def test_the_time_left_follows_the_pace_so_far(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    journey = progress.Journey({"a": 2, "b": 9}, shown=False)
+    with journey.leg("a"), progress.Progress(10, 5, "rows", False) as bar:
+        assert journey.time_left() == ""
+        now[0] = 60
+        bar.advance(5)
+    with journey.leg("b"):
+        assert journey.time_left() == "; about 9 min left in all"
