@@ -19,7 +19,7 @@ class Setting(BaseModel, extra="forbid"):
     set: dict[str, dict[str, Any]] = {}
     """Parameters. Each run takes those of `train` and of its own defenses."""
     seeds: dict[str, int]
-    """How many runs each `--defense` gets. The first is what the others are compared with."""
+    """How many runs each `--defense` gets. `NAME@THREAT` trains on another threat."""
     attacks: dict[str, dict[str, Any]]
     """Options of `attack`. The first attack is the headline."""
     smoothed_rows: int

@@ -35,7 +35,10 @@ def line(trials: Sequence[Trial], attacks: Sequence[str], split: str) -> dict[st
 
 
 def agreement(trial: Trial, split: str) -> dict[str, object]:
-    return {"Defense": f"`{trial.name}`", **{k: f"{v:.2f}" for k, v in trial.agreement(split).items()}}
+    return {
+        "Defense": f"`{trial.name}`",
+        **{k: f"{v:.2f}" for k, v in trial.agreement(split).items()},
+    }
 
 
 def main() -> None:

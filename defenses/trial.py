@@ -19,8 +19,9 @@ class Trial:
     def __init__(
         self, setting: Setting, out: Path, defense: str, seed: int, changes: dict[str, str]
     ) -> None:
-        self.setting, self.defense, self.seed = setting, defense, seed
-        self.parameters = setting.parameters(defense) | changes
+        self.setting, self.seed = setting, seed
+        self.defense, _, self.threat = defense.partition("@")
+        self.parameters = setting.parameters(self.defense) | changes
         self.name = " ".join([defense, *map("=".join, changes.items())])
         self.folder = out / f"{self.name} {seed}".replace(" ", "_")
 
@@ -34,6 +35,7 @@ class Trial:
                 self.setting.model,
                 data_file(self.setting.train),
                 defense=self.defense,
+                threat=self.threat or None,
                 seed=self.seed,
                 set=self.parameters,
                 out=self.folder / "model",

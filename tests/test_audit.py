@@ -34,7 +34,13 @@ def test_each_row_counts_at_its_worst(audit):
     result = audit(Blunt({"good": 1}), iter(ROWS))
     rates = {n: result.parts[n].summary.robust_accuracy.count for n in result.run.settings.attack}
     assert rates == {"synonym": 2, "typo": 2, "transforms": 1}
-    assert [row.outcome for row in result.rows()] == ["fooled", "fooled", "survived", "wrong", "skipped"]
+    assert [row.outcome for row in result.rows()] == [
+        "fooled",
+        "fooled",
+        "survived",
+        "wrong",
+        "skipped",
+    ]
     assert [row.attack for row in result.successes()] == ["synonym", "transforms"]
     assert result.summary.robust_accuracy.count == 1
     assert result.summary.queries == sum(result.parts[name].summary.queries for name in rates)
@@ -54,7 +60,9 @@ def test_it_says_what_it_left_out_and_why(audit):
 
 
 def test_another_language_loses_only_the_attacks_that_need_english(audit):
-    result = audit(lambda texts: [1] * len(texts), ["очень хороший фильм"], synonyms=None, labels="a,b")
+    result = audit(
+        lambda texts: [1] * len(texts), ["очень хороший фильм"], synonyms=None, labels="a,b"
+    )
     assert "transforms" in result.parts
     assert result.summary.parts[0].status == "left out"
 
@@ -94,7 +102,10 @@ def test_the_gate_sets_the_exit_code(cli, victim_file):
     Path("rows.csv").write_text("text,label\n" + "".join(f"good film {n},1\n" for n in range(6)))
     Path("sturdy.py").write_text("def predict(texts):\n    return [[0.1, 0.9]] * len(texts)\n")
     common = ["rows.csv", "--parts=typo,transforms"]
-    assert "Gate passed" in cli("audit", "sturdy.py:predict", *common, "--fail-under=1", "--out=a").stdout
+    assert (
+        "Gate passed"
+        in cli("audit", "sturdy.py:predict", *common, "--fail-under=1", "--out=a").stdout
+    )
     assert "Part 2 of 2" in cli("audit", victim_file, *common, "--fail-under=0.5", exits=1).stderr
     assert "6 newly fail" in cli("audit", victim_file, *common, "--baseline=a", exits=1).stdout
 

@@ -9,7 +9,9 @@ from playwright.sync_api import expect, sync_playwright
 import robustkit
 from tests import toys
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+CHROMIUM = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
 
@@ -41,7 +43,10 @@ def opened(browser):
 def test_users_text_stays_text(opened, attack):
     result = toys.hostile_run(attack)
     page = opened(result, attack(toys.Keywords({}), ["good"]))
-    assert page.locator("main :is(s, u, img, a, script), main :is(p, h1, td bdi) :is(b, i)").count() == 0
+    assert (
+        page.locator("main :is(s, u, img, a, script), main :is(p, h1, td bdi) :is(b, i)").count()
+        == 0
+    )
     text = page.locator("main").text_content()
     assert "<b>x</b> <!-- & <s> </template></script>" in page.locator("li p").nth(1).inner_text()
     assert not {"\x1b", "\u202e", "\u200b"} & set(text)
@@ -68,7 +73,9 @@ def test_examples_are_searched_and_filtered(opened, attack):
 
 
 def test_it_reads_in_the_dark_in_print_and_without_colour(opened, attack):
-    page = opened(attack(toys.Keywords({"good": 1}), ["good"], attack=toys.recipe({"good": ["ok"]})))
+    page = opened(
+        attack(toys.Keywords({"good": 1}), ["good"], attack=toys.recipe({"good": ["ok"]}))
+    )
     body = page.locator("body")
     page.emulate_media(color_scheme="dark")
     expect(body).to_have_css("background-color", "rgb(20, 24, 29)")
@@ -89,7 +96,9 @@ def test_an_audit_shows_every_probe(opened, checkpoint):
     expect(page.locator(".texts li").first.locator("dt")).to_have_count(5)
     expect(page.locator(".against").first).to_have_css("text-decoration-line", "underline")
     tau = result.parts["agreement"].summary.figures["attention/gradient"]["tau"]
-    expect(page.locator("tr", has_text="attention/gradient").first).to_contain_text(f"{tau.value:.3f}")
+    expect(page.locator("tr", has_text="attention/gradient").first).to_contain_text(
+        f"{tau.value:.3f}"
+    )
     assert page.locator("svg").count() >= 8
 
 
@@ -99,9 +108,13 @@ def test_hardening_shows_before_and_after_and_certificates_their_curve(opened, c
     result = robustkit.harden(checkpoint, rows, dev=toys.reviews(6, 1), **options | quiet)
     found = result.summary.evaluation
     line = opened(result).locator("tr", has_text="Robust accuracy").first.locator("strong")
-    expect(line).to_have_text([f"{s.robust_accuracy.value:.1%}" for s in (found.before, found.after)])
+    expect(line).to_have_text(
+        [f"{s.robust_accuracy.value:.1%}" for s in (found.before, found.after)]
+    )
     smoothed = robustkit.harden(checkpoint, rows, defense="ranmask", epochs=1, **quiet)
-    page = opened(smoothed, robustkit.certify(smoothed, rows[:3], set={"certify.draws": 20}, **quiet))
+    page = opened(
+        smoothed, robustkit.certify(smoothed, rows[:3], set={"certify.draws": 20}, **quiet)
+    )
     expect(page.locator("figcaption")).to_contain_text(["Loss", "Certified accuracy"])
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from robustkit import InputError
 from robustkit.data.dataset import load_dataset
-from robustkit.data.labels import match_label, match_labels
+from robustkit.data.labels import match_labels
+from robustkit.text.names import match_label
 
 CLEAN = [(("good, fun",), "1"), (("NA",), "0")]
 

@@ -28,7 +28,9 @@ def test_example(code):
 @pytest.mark.checkpoint
 def test_the_notebook_runs_and_its_results_show_themselves():
     cells = NotebookClient(nbformat.read(DOCS / "tour.ipynb", 4)).execute().cells
-    shown = [out.get("data", {}).get("text/html", "") for c in cells for out in c.get("outputs", ())]
+    shown = [
+        out.get("data", {}).get("text/html", "") for c in cells for out in c.get("outputs", ())
+    ]
     assert sum(page.startswith("<iframe") for page in shown) == 2
 
 

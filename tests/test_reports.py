@@ -42,7 +42,12 @@ def run(attack):
 
 
 def test_the_curves_count_a_flip_from_what_it_took(run):
-    assert [(s.within, s.rate.count) for s in run.summary.by_edits] == [(0, 4), (1, 3), (2, 2), (3, 1)]
+    assert [(s.within, s.rate.count) for s in run.summary.by_edits] == [
+        (0, 4),
+        (1, 3),
+        (2, 2),
+        (3, 1),
+    ]
     costs = [row.queries for row in run.successes()]
     for step in run.summary.by_queries:
         assert step.rate.count == 4 - sum(cost <= step.within for cost in costs)
@@ -56,9 +61,25 @@ def test_without_labels_the_curves_are_of_success(attack):
 
 def test_an_attacks_page_has_its_parts_in_order(run):
     page = words_of(written(run))
-    parts = ["Robust accuracy 20.0% 95% interval 3.6% to 62.4%", "Note (low_coverage)", "Rows by outcome"]
-    parts += ["against words changed", "against queries", "By class", "By attack", "By kind of edit"]
-    parts += ["Words that break", "Next step", "Examples", "Settings", "robustkit attack MODEL DATA"]
+    parts = [
+        "Robust accuracy 20.0% 95% interval 3.6% to 62.4%",
+        "Note (low_coverage)",
+        "Rows by outcome",
+    ]
+    parts += [
+        "against words changed",
+        "against queries",
+        "By class",
+        "By attack",
+        "By kind of edit",
+    ]
+    parts += [
+        "Words that break",
+        "Next step",
+        "Examples",
+        "Settings",
+        "robustkit attack MODEL DATA",
+    ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
 
@@ -106,7 +127,15 @@ def test_users_text_stays_text_in_markdown_and_csv(attack):
 def test_the_command_on_the_page_reproduces_the_run(cli, victim_file):
     Path("my rows.csv").write_text("words;y\na good film;it's\u200b ok\nbad;-no\n")
     options = ["--text-column=words", "--label-column=y", "--labels=-no,it's\u200b ok", "--seed=3"]
-    cli("attack", victim_file, "my rows.csv", "--attack=deepwordbug", "--max-edits=2", *options, "--out=a")
+    cli(
+        "attack",
+        victim_file,
+        "my rows.csv",
+        "--attack=deepwordbug",
+        "--max-edits=2",
+        *options,
+        "--out=a",
+    )
     line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
     echo = f"robustkit() {{ printf '%s\\0' \"$@\"; }}; {line}"
     words = subprocess.check_output(["bash", "-c", echo], env={"LC_ALL": "C.UTF-8"}, text=True)
@@ -117,7 +146,14 @@ def test_the_command_on_the_page_reproduces_the_run(cli, victim_file):
 def test_a_probes_command_names_its_files(cli, checkpoint):
     cli("probe", "negation", checkpoint, "--tuned", checkpoint, "--out=a")
     line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
-    assert shlex.split(line) == ["robustkit", "probe", "negation", checkpoint, "--tuned", checkpoint]
+    assert shlex.split(line) == [
+        "robustkit",
+        "probe",
+        "negation",
+        checkpoint,
+        "--tuned",
+        checkpoint,
+    ]
 
 
 def test_the_next_step_clears_a_blocking_flag_before_anything_else(attack, checkpoint):
@@ -154,7 +190,9 @@ def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack):
 def test_seeds_of_one_training_fold_and_other_settings_do_not(attack, checkpoint):
     runs = []
     for seed, epochs in ((0, 1), (1, 1), (0, 2)):
-        model = robustkit.train(checkpoint, toys.reviews(24), seed=seed, epochs=epochs, progress=False)
+        model = robustkit.train(
+            checkpoint, toys.reviews(24), seed=seed, epochs=epochs, progress=False
+        )
         runs.append(attack(model, toys.reviews(10, 1), attack=SWAPS))
     first, second = (100 * run.summary.robust_accuracy.value for run in runs[:2])
     page = written(*runs, to="r.md")
@@ -196,7 +234,11 @@ def test_a_damaged_folder_is_refused_by_name(run, cli, name, damage, message):
 def test_a_report_does_not_overwrite_the_data(attack):
     Path("rows.csv").write_text("text,label\ngood,1\n")
     result = attack(toys.Keywords(WEIGHTS), "rows.csv", attack=SWAPS)
-    for out, message in (("rows.csv", "own data"), ("r.pdf", "must end in"), ("rows.csv/r.md", "Cannot write")):
+    for out, message in (
+        ("rows.csv", "own data"),
+        ("r.pdf", "must end in"),
+        ("rows.csv/r.md", "Cannot write"),
+    ):
         with pytest.raises(InputError, match=message):
             robustkit.report(result, out=out)
 

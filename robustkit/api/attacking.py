@@ -1,6 +1,6 @@
 """The `attack` verb."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from robustkit.api.inputs import batch_size, data_source, run_folder
 from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.results import AttackResult, Interrupted
 from robustkit.api.resuming import take_over
+from robustkit.api.sharing import Work, assist, lead
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.victim import TurnedOutRandom, Victim
 from robustkit.core.progress import Progress, announce
+from robustkit.core.team import team
 from robustkit.data.dataset import DataSource, Row
 from robustkit.runs.folder import Recorder
 from robustkit.runs.gates import compare
@@ -59,6 +61,8 @@ def attack(
 
 
 def carry_out(plan: Plan, path: Path, fresh: bool, progress: bool) -> AttackResult:
+    if not team().leads:
+        assist(team(), plan, lambda: _work(plan))
     folder = AttackFolder(path, ATTACK)
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
@@ -76,44 +80,53 @@ def carry_out(plan: Plan, path: Path, fresh: bool, progress: bool) -> AttackResu
 
 
 def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress: bool) -> None:
-    todo = [row for row in plan.rows if row.index not in done]
-    if not todo:
+    left = [row for row in plan.rows if row.index not in done]
+    if not left:
         return
     flipped = sum(outcome.flipped for outcome in done.values())
     try:
         with Progress(len(plan.rows), len(done), "rows", shown=progress) as bar:
-            _run(plan, todo, recorder, bar, flipped)
+            _run(plan, left, recorder, bar, flipped)
     except TurnedOutRandom:
         announce("The model answers at random, so the rows start again, by draws.", shown=progress)
+        team().disband()
         recorder.discard()
         plan.run.model.random = True
         _complete(plan, {}, recorder, progress)
 
 
 def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress, flipped: int) -> None:
-    settings = plan.run.settings
-    victim = _choose_victim(plan)
-    recorder.save("running")
-    engine = Engine(
-        plan.model,
-        victim,
-        plan.recipes,
-        plan.limits,
-        plan.classes,
-        plan.target,
-        settings.seed,
-        plan.run.language,
-        plan.judge,
-    )
-
     def count(row: AttackRow) -> None:
         nonlocal flipped
         flipped += row.outcome.flipped
         bar.advance(note=f"{flipped:,} flipped")
 
-    scheduler = Scheduler(batch_size(settings, plan.model), on_batch=bar.pulse)
-    for line in scheduler.run(map(engine.attack, rows), on_finish=count):
+    work = _work(plan, bar.pulse, count)
+    recorder.save("running")
+    for line in lead(team(), plan.run, rows, work, count):
         recorder.append(line)
+
+
+def _work(
+    plan: Plan,
+    on_batch: Callable[[], None] = lambda: None,
+    on_finish: Callable[[AttackRow], None] = lambda line: None,
+) -> Work:
+    run = plan.run
+    engine = Engine(
+        plan.model,
+        _choose_victim(plan),
+        plan.recipes,
+        plan.limits,
+        plan.classes,
+        plan.target,
+        run.settings.seed,
+        run.language,
+        plan.judge,
+        [plan.model.classes.index(name) for name in run.positive],
+    )
+    scheduler = Scheduler(batch_size(run.settings, plan.model), on_batch)
+    return lambda rows: scheduler.run(map(engine.attack, rows), on_finish)
 
 
 def _choose_victim(plan: Plan) -> Victim:

@@ -9,7 +9,7 @@ from typing import Any
 from robustkit.api import options as opt
 from robustkit.api.attacking import carry_out
 from robustkit.api.gating import check_gates
-from robustkit.api.inputs import Opened, model_source, open_model, run_folder
+from robustkit.api.inputs import Opened, model_source, open_model, read_rows, run_folder
 from robustkit.api.itinerary import STOPS, TRAINING, chosen, options_for
 from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.probing import probe
@@ -18,8 +18,9 @@ from robustkit.api.results import AttackResult, AuditResult, Interrupted
 from robustkit.core.errors import InputError, Unfit, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Journey, announce
-from robustkit.data.dataset import DataSource, load_dataset
+from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
+from robustkit.models.wrapped import Wrapped
 from robustkit.runs.auditing import AUDIT, REPORT, AuditFolder, AuditRun, Part, at_their_worst
 from robustkit.runs.folder import HEADER, Recorder
 from robustkit.runs.gates import compare
@@ -54,8 +55,8 @@ def audit(
         raise InputError("--parts names no attack. Add one, or use robustkit probe.")
     announce("Reading the data and loading the model…", shown=progress)
     data = list(data) if isinstance(data, Iterator) else data
-    load_dataset(data, settings.text_column, settings.label_column)  # a slip costs no wait
-    opened = Opened(open_model(model, settings), model_source(model))
+    single_texts = len(read_rows(data, settings).texts) == 1
+    opened = Opened(open_model(model, settings, single_texts), model_source(model))
     plans = _plan(opened, data, settings, parts)
     run = _header(settings, plans, parts)
     folder = AuditFolder(run_folder(out, run), AUDIT)
@@ -161,6 +162,8 @@ class _Auditor:
     def _probe(self, part: Part, model: Opened, data: DataSource) -> Any:
         options, notes = options_for(part.name, self.run.settings), []
         if part.name == "negation":
+            while isinstance(model.model, Wrapped):  # heads are the network's own
+                model = model._replace(model=model.model.base)
             notes.append(
                 "On the bundled sentences, which show a head but are too few to rank them."
             )

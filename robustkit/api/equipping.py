@@ -14,6 +14,7 @@ from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text.languages import CHINESE, ENGLISH, detect_language, language_code, language_name
 
 _DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move the language
+_INDEXED = 100_000  # rows at most
 
 
 class Supplies(NamedTuple):
@@ -36,8 +37,12 @@ def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None)
     name = "the data"
     if settings.unlabeled:
         name, dataset = Path(settings.unlabeled).name, read_unlabeled(settings.unlabeled, settings)
-    texts = dict.fromkeys(string for row in dataset.sample(None, seed=0) for string in row.fields)
-    return Supplies(language, vectors, Corpus(name, list(texts)))
+
+    def texts() -> list[str]:
+        rows = dataset.sample(_INDEXED, seed=0)
+        return list(dict.fromkeys(string for row in rows for string in row.fields))
+
+    return Supplies(language, vectors, Corpus(name, texts))
 
 
 def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
@@ -49,9 +54,13 @@ def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
 
 
 def equip(
-    recipes: Sequence[Recipe], model: Model, supplies: Supplies, settings: AttackSettings
+    recipes: Sequence[Recipe],
+    model: Model,
+    supplies: Supplies,
+    settings: AttackSettings,
+    overflow: str | None,
 ) -> Resources:
-    resources = Resources(model, supplies.vectors, supplies.language, supplies.corpus)
+    resources = Resources(model, supplies.vectors, supplies.language, supplies.corpus, overflow)
     for recipe in recipes:
         try:
             recipe.prepare(resources)

@@ -20,6 +20,8 @@ def check_gates(
         raise InputError(
             f"--fail-under tests robust accuracy, which {lacking} does not have. Use --baseline."
         )
+    if settings.max_fpr is not None and not (run.positive and run.data.label_column):
+        raise InputError("--max-fpr needs --positive, and data with labels.")
     if settings.baseline is None:
         return None
     baseline = AttackFolder(Path(settings.baseline).expanduser(), out.schema)
@@ -69,4 +71,6 @@ def _edits(run: AttackRun) -> str:
 
 
 def _goal(run: AttackRun) -> str:
+    if run.positive:
+        return f"to silence {', '.join(sorted(run.positive)).casefold()}"
     return f"the target {run.settings.target.casefold()}" if run.settings.target else "any flip"

@@ -13,6 +13,7 @@ from robustkit.api.inputs import architecture, run_folder
 from robustkit.api.results import HardenResult, Interrupted
 from robustkit.api.studying import Sources
 from robustkit.core.progress import announce, tell
+from robustkit.core.team import team
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.lesson import Hardening
 from robustkit.runs.folder import Recorder
@@ -65,6 +66,7 @@ def harden(
                 _train(order, enrolled, run, folder.path, recorder, progress)
                 run.training_seconds = run.training_seconds or recorder.stamp().seconds
                 recorder.save("running")
+            team().disband()
             if recorder and sources.dev:
                 gc.collect()  # the optimizer's moments, whose room the attacks need
                 before = model

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
 from robustkit.core.version import __version__
-from robustkit.data.dataset import Dataset, DataSource, Row
+from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
+from robustkit.data.labels import match_labels
 from robustkit.models import Model, load_model
-from robustkit.models.loading import absolute_name
+from robustkit.models.references import absolute_name
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.hardening import HARDEN
 from robustkit.runs.resume import folder_name
-from robustkit.runs.settings import ModelSettings
+from robustkit.runs.settings import AttackSettings, ModelSettings, ProbeSettings, VictimSettings
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
 
@@ -65,20 +66,26 @@ class Opened(NamedTuple):
     source: str | None
 
 
-def open_model(source: Any, settings: ModelSettings) -> Model:
+def open_model(source: Any, settings: ModelSettings, single_texts: bool = False) -> Model:
     if isinstance(source, Opened):
         return source.model
-    return load_model(
-        source,
-        labels=settings.labels,
-        max_length=settings.max_length,
-        device=settings.device,
-        trust_remote_code=settings.trust_remote_code,
+    options = {name: value for name, value in settings if name in VictimSettings.model_fields}
+    del options["batch_size"], options["precision"]
+    return load_model(source, **options, single_texts=single_texts)
+
+
+def read_rows(data: DataSource, settings: AttackSettings | ProbeSettings) -> Dataset:
+    return load_dataset(
+        data, settings.text_column, settings.label_column, positive=settings.positive
     )
 
 
+def classes_of(dataset: Dataset, model: Model, settings: VictimSettings) -> dict[str, int | None]:
+    return match_labels(dataset, model.classes, model.several if settings.positive else ())
+
+
 def batch_size(settings: ModelSettings, model: Model) -> int:
-    return settings.batch_size or (32 if model.device == "cpu" else 256)
+    return settings.batch_size or model.batch_size or (32 if model.device == "cpu" else 256)
 
 
 def run_folder(out: PathLike | None, run: Run) -> Path:
@@ -92,6 +99,7 @@ def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
         source=place,
         classes=model.classes,
         random=random,
+        multi_label=bool(model.several) and model.classes != model.several,
         training=_training(Path(place)) if place else None,
     )
 
@@ -122,7 +130,7 @@ def data_info(
     return DataInfo(
         name=dataset.table.name,
         source=str(Path(dataset.table.name).resolve()) if is_file else None,
-        rows=len(dataset.rows),
+        rows=len(dataset),
         sampled=sampled,
         columns=tuple(dataset.table.columns),
         text_columns=dataset.text_columns,

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from robustkit.core.errors import unknown
-from robustkit.runs.settings import AttackSettings, AuditSettings, GateSettings, ProbeSettings
+from robustkit.runs.settings import (
+    AttackSettings,
+    AuditSettings,
+    GateSettings,
+    ProbeSettings,
+)
 
 
 class Stop(NamedTuple):
@@ -54,9 +59,7 @@ def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
     if name != "synonym":
         options.pop("synonyms", None)
     if name == "negation":  # on the bundled sentences
-        return {
-            key: options[key] for key in options.keys() - {"limit", "text_column", "label_column"}
-        }
+        return {key: options[key] for key in options.keys() & {*ModelSettings.model_fields, "set"}}
     limits = [limit for limit in (settings.limit, stop.most) if limit]
     return options | {"limit": min(limits, default=None)}
 

@@ -44,7 +44,7 @@ def judge(pairs: DataSource, out: opt.PathLike | None = None, **options: Any) ->
         for score in [scores.get(index)]
     ]
     if path:
-        write_judgements(path, dataset.table.columns, dataset.table.rows, found)
+        write_judgements(path, dataset.table.columns, list(dataset.table.rows), found)
     return Judgements(found, info, path)
 
 

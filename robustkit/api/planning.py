@@ -5,17 +5,27 @@ from typing import Any
 
 from robustkit.api.composing import compose
 from robustkit.api.equipping import equip, read_supplies
-from robustkit.api.inputs import data_info, model_info, open_model, trial_texts, versions
+from robustkit.api.inputs import (
+    classes_of,
+    data_info,
+    model_info,
+    open_model,
+    read_rows,
+    trial_texts,
+    versions,
+)
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.referee import Limits
-from robustkit.core.errors import InputError, unknown
+from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.data.dataset import DataSource, Row, fingerprint_rows, load_dataset
-from robustkit.data.labels import match_label, match_labels
+from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
 from robustkit.models.noise import is_random
+from robustkit.models.thresholds import index_of
 from robustkit.runs.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.settings import AttackSettings
 from robustkit.text import Fields
 
 
@@ -35,20 +45,31 @@ class Plan:
 def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     """The cheap checks come first, so that a slip costs no wait for the model."""
     settings, recipes, threat, judge = compose(options)
-    dataset = load_dataset(data, settings.text_column, settings.label_column)
+    if settings.positive and settings.target:
+        raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
+    dataset = read_rows(data, settings)
     field = None if settings.edit_column is None else dataset.field(settings.edit_column)
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
     supplies = read_supplies(settings, dataset, field)
 
-    model = open_model(source, settings)
+    model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, dataset.labels())
     for recipe in recipes:
         model.require(recipe.search.needs, by=recipe.name)
-    classes = match_labels(dataset, model.classes)
-    target = _target(settings.target, model)
-    resources = equip(recipes, model, supplies, settings)
+    classes = classes_of(dataset, model, settings)
+    target = (
+        None if settings.target is None else index_of(settings.target, model.classes, "--target")
+    )
+    positive = _positive(settings, model)
+    if positive and all(classes.get(row.label or "") not in positive for row in rows) and classes:
+        raise InputError(
+            f"No row of the sample has a --positive label: {listing(settings.positive)}."
+        )
+    texts = list(dict.fromkeys(model.redraws(samples)[0]))
+    overflow = find_overflow(model, texts, supplies.language, positive) if positive else None
+    resources = equip(recipes, model, supplies, settings, overflow)
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
@@ -60,6 +81,8 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
         threat=threat,
         judge=_prepare_judge(judge, supplies.language, model) if judge else None,
+        positive=tuple(model.classes[index] for index in positive),
+        overflow=len(overflow) if overflow else None,
         resources=resources.used,
         versions=versions(),
         fingerprints=AttackFingerprints(
@@ -78,10 +101,10 @@ def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
         raise InputError(f"{error} To run without the judge, add --no-judge.") from error
 
 
-def _target(label: str | None, model: Model) -> int | None:
-    if label is None:
-        return None
-    target = match_label(label, model.classes)
-    if target is None:
-        raise unknown("--target", label, model.classes)
-    return target
+def _positive(settings: AttackSettings, model: Model) -> list[int]:
+    if settings.positive and model.several:
+        return list(range(1, len(model.classes)))
+    positive = sorted({index_of(label, model.classes, "--positive") for label in settings.positive})
+    if len(positive) == len(model.classes):
+        raise InputError("--positive names every class. Leave out the harmless one.")
+    return positive

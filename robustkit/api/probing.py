@@ -66,6 +66,9 @@ def probe(
     method, arguments = _configure(name, settings)
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
     particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
+    if not isinstance(method, RowProbe):
+        wrappers = ("positive", "threshold", "prompt", "preprocess")
+        particular |= {name: getattr(settings, name) or None for name in wrappers}
     for flag, value in particular.items():
         if value is not None and flag not in method.takes:
             raise InputError(f"{method.name} does not use --{flag}. Leave it out.")

@@ -29,7 +29,9 @@ def report(*runs: Given | Sequence[Given], out: PathLike) -> Path:
     path = Path(out).expanduser()
     if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv"):
         raise InputError(f"Cannot write a report to {path}: --out must end in .html, .md or .csv.")
-    given: list[Any] = [each for run in runs for each in (run if isinstance(run, list | tuple) else [run])]
+    given: list[Any] = [
+        each for run in runs for each in (run if isinstance(run, list | tuple) else [run])
+    ]
     results = list({result.folder.resolve(): result for result in map(load, given)}.values())
     if not results:
         raise InputError("Give the folder of at least one run.")

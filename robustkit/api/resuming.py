@@ -46,7 +46,7 @@ def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
         )
     return not saved or all(
         model.classes[logits.argmax()] == prediction
-        and (scores is None or np.allclose(softmax(logits), scores, rtol=0, atol=SAME_SCORE))
+        and (scores is None or np.allclose(model.scores(logits), scores, rtol=0, atol=SAME_SCORE))
         for logits, (prediction, scores) in zip(
             model.logits(list(saved)), saved.values(), strict=True
         )

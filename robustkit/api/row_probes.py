@@ -10,9 +10,11 @@ from robustkit.api.inputs import (
     RESCORED_ROWS,
     SAME_SCORE,
     batch_size,
+    classes_of,
     data_info,
     model_info,
     open_model,
+    read_rows,
     trial_texts,
     versions,
 )
@@ -22,7 +24,6 @@ from robustkit.core.errors import InputError, Unfit
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, load_dataset
-from robustkit.data.labels import match_label, match_labels
 from robustkit.models import Ability, Model
 from robustkit.models.noise import is_random
 from robustkit.probes.base import RowProbe
@@ -30,8 +31,8 @@ from robustkit.probes.cases import Subject
 from robustkit.probes.running import Task, measure_rows
 from robustkit.runs.base import DataInfo
 from robustkit.runs.probing import ProbeFingerprints, ProbeRow, ProbeRun
-from robustkit.runs.settings import ProbeSettings
 from robustkit.text import Text, Variant
+from robustkit.text.names import match_label
 
 
 def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
@@ -45,17 +46,19 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
     flips = list(attack.successes()) if attack else []
     if attack and not flips:
         raise InputError(f"{attack.folder} holds no flip, so there is nothing to compare.")
-    dataset = _flips(flips) if attack else _dataset(data, settings)
+    dataset = _flips(flips) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
-    model = open_model(source, settings)
+    model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
     _require(probe, model)
     if is_random(model, samples):
         raise Unfit(f"{model.name} answers at random, so its scores cannot be explained.")
 
+    matched = {} if attack else classes_of(dataset, model, settings)
+
     def label(written: str | None) -> str | None:
-        index = match_label(written or "", model.classes)
+        index = matched.get(written or "", match_label(written or "", model.classes))
         return (written or None) if index is None else model.classes[index]
 
     tasks = [Task(row.index, row.fields, label(row.label)) for row in rows]
@@ -69,9 +72,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
         ]
         info = _attack_info(attack, len(flips), len(tasks))
     else:
-        info = data_info(
-            data, dataset, len(rows), match_labels(dataset, model.classes), model.classes
-        )
+        info = data_info(data, dataset, len(rows), matched, model.classes)
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     run = ProbeRun(
         kind=probe.name,
@@ -96,10 +97,6 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
                     bar.advance()
 
     return Job(run, lines, lambda saved: [] if run.fingerprints.model else _rescore(model, saved))
-
-
-def _dataset(data: Any, settings: ProbeSettings) -> Dataset:
-    return load_dataset(data, settings.text_column, settings.label_column)
 
 
 def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:

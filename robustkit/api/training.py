@@ -8,6 +8,7 @@ from robustkit.api.inputs import run_folder
 from robustkit.api.results import Interrupted, TrainResult
 from robustkit.api.studying import Sources
 from robustkit.core.progress import announce
+from robustkit.core.team import team
 from robustkit.data.dataset import DataSource
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.training import TRAIN, TrainFolder
@@ -51,4 +52,5 @@ def train(
         teach(lesson, run, folder, fresh, progress)
     except KeyboardInterrupt:
         raise Interrupted(TrainResult(folder.path)) from None
+    team().disband()
     return TrainResult(folder.path)

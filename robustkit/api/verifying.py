@@ -9,13 +9,13 @@ from robustkit.api.inputs import batch_size, model_source, open_model
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
-from robustkit.data.labels import match_label
 from robustkit.models import Ability, Model
 from robustkit.models.noise import is_random, sampler_for
 from robustkit.runs.records import AttackRow, AttackRun, Mismatch, Verification
-from robustkit.runs.settings import ModelSettings
+from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Fields, Text, Variant
+from robustkit.text.names import match_label
 
 
 class _Replay(NamedTuple):
@@ -60,7 +60,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     for replay in replays:
         successes += 1
         reason = _fault(replay, saved)
-        eligible += replaying or replay.before == replay.row.label
+        eligible += replaying or replay.before in (saved.positive or [replay.row.label])
         held += reason is None
         if reason and replaying:
             mismatches.append(Mismatch(index=replay.row.index, reason=reason))
@@ -74,18 +74,23 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     )
 
 
-def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model, ModelSettings]:
+def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model, VictimSettings]:
     if model is None and saved.model.source is None:
         raise InputError(
             f"This run attacked {saved.model.name}, a Python object that cannot be loaded again. "
             "Give it with --model, or as robustkit.verify(run, model)."
         )
-    as_saved = saved.settings.model_dump(include={"labels", "max_length"})
+    own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
+    as_saved = saved.settings.model_dump(include=own)
     source = saved.model.source if model is None else model
-    if model is None or model_source(model) == saved.model.source:
-        options = as_saved | options
-    settings = opt.validate(ModelSettings, options)
-    return open_model(source, settings), settings
+    same = model is None or model_source(model) == saved.model.source
+    options = (as_saved if same else {"positive": saved.positive}) | options
+    if str(options.get("preprocess")).startswith("<"):
+        raise InputError(
+            f"This run cleaned with {options['preprocess']}. Give it again, as preprocess."
+        )
+    settings = opt.validate(VictimSettings, options)
+    return open_model(source, settings, len(saved.data.text_columns) == 1), settings
 
 
 def _same_name(saved: AttackRun, source: Any, model: Model) -> bool:
@@ -129,9 +134,10 @@ def _fault(replay: _Replay, saved: AttackRun) -> str | None:
         rebuilt = None
     if rebuilt != row.adversarial:
         return "its edits do not give the saved text"
-    if before != row.label:
+    right = saved.positive or [row.label]
+    if before not in right:
         return f"the original is now classified {before}, not {row.label}"
     missed_target = saved.settings.target is not None and after != row.prediction_after
-    if after == row.label or missed_target:
+    if after in right or missed_target:
         return f"the edited text is now classified {after}, not {row.prediction_after}"
     return None

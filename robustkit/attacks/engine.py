@@ -1,9 +1,9 @@
 """From a row of data to its line in the record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from robustkit.attacks.goals import targeted, untargeted
+from robustkit.attacks.goals import evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Recipe
 from robustkit.attacks.referee import Case, Limits, Referee, Verdict
@@ -12,8 +12,8 @@ from robustkit.attacks.victim import Account, Victim
 from robustkit.core.errors import describe
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
-from robustkit.models.base import Ability, Array, Model, softmax
-from robustkit.runs.records import AttackRow, Outcome
+from robustkit.models.base import Ability, Array, Model
+from robustkit.runs.records import NOT_POSITIVE, AttackRow, Outcome
 from robustkit.runs.worst import worst
 from robustkit.text import Text
 from robustkit.text.languages import is_written_in
@@ -32,6 +32,8 @@ class Engine:
     seed: int
     language: str
     judge: Judge | None = None
+    positive: Collection[int] = ()
+    """A detector's classes. Only their rows are attacked, and any of them is a right answer."""
 
     def attack(self, row: Row) -> Steps[AttackRow]:
         """Every row gets a line, whatever it raises."""
@@ -67,10 +69,13 @@ class Engine:
         if label == self.target:
             line.reason = "the label is the target"
             return
+        if self.positive and label not in self.positive:
+            line.reason = NOT_POSITIVE
+            return
         case = self._case(text, label, account)
         line.words = len(case.positions)
         line.truncated = any(word.end > case.visible[word.field] for word in text.words)
-        if clean.argmax() != label:
+        if clean.argmax() not in (self.positive or [label]):
             line.outcome = Outcome.WRONG
             return
         verdicts = []
@@ -81,7 +86,8 @@ class Engine:
 
     def _case(self, text: Text, label: int, account: Account) -> Case:
         count = len(self.model.classes)
-        goal = untargeted(label, count) if self.target is None else targeted(self.target, count)
+        goal = evading(self.positive, count) if self.positive else untargeted(label, count)
+        goal = goal if self.target is None else targeted(self.target, count)
         edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
         # In another script a threat reaches a stray word at most, which proves nothing.
         provable = not self.victim.sampler and is_written_in(self.language, edited)
@@ -104,6 +110,8 @@ class Engine:
 
     def _read(self, logits: Array) -> tuple[str, list[float] | None]:
         scores = (
-            softmax(logits).round(6).tolist() if Ability.SCORES in self.model.abilities else None
+            self.model.scores(logits).round(6).tolist()
+            if Ability.SCORES in self.model.abilities
+            else None
         )
         return self.model.classes[int(logits.argmax())], scores

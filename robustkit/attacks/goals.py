@@ -1,6 +1,7 @@
 """What an attack is after: an objective to push and, if it has one, a test of success."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,6 +78,11 @@ class Contrast(Goal):
 
 def untargeted(label: int, classes: int) -> Predict:
     return Predict(np.arange(classes) != label)
+
+
+def evading(positive: Collection[int], classes: int) -> Predict:
+    """That none of a detector's labels fires."""
+    return Predict(~np.isin(np.arange(classes), list(positive)))
 
 
 def targeted(target: int, classes: int) -> Predict:

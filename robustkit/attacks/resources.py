@@ -56,7 +56,7 @@ class Fit(NamedTuple):
 
 class Corpus(NamedTuple):
     name: str
-    texts: Sequence[str]
+    texts: Callable[[], Sequence[str]]
 
 
 class WrongLanguage(InputError):
@@ -70,7 +70,9 @@ class Resources:
     model: Model
     vectors: Vectors | None = None
     language: str = ENGLISH
-    corpus: Corpus = Corpus("no texts", ())  # noqa: RUF009
+    corpus: Corpus = Corpus("no texts", list)  # noqa: RUF009
+    overflow: str | None = None
+    """Padding that pushes any text past a detector's length limit."""
     used: dict[str, str] = field(default_factory=dict)
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
@@ -95,7 +97,7 @@ class Resources:
 
             encoder = ContextEncoder(name, self.model.device)
             corpus, texts = self.corpus
-            clusters, about = build_index(encoder, self.language, texts, corpus, corpus_words)
+            clusters, about = build_index(encoder, self.language, texts(), corpus, corpus_words)
             self.note(INDEX, about)
             return encoder, clusters
 

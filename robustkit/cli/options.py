@@ -84,7 +84,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     kind: Any = str | None
     if isinstance(default, bool):
         kind = bool | None
-    elif isinstance(default, dict):
+    elif name == "set":
         kind = list[str] | None
     shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
     flag = _option(panel, f"--{name.replace('_', '-')}", field.title, f"{field.description}{shown}")

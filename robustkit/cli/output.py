@@ -4,13 +4,14 @@ import io
 import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
 from robustkit.core.errors import RobustkitError, describe
+from robustkit.core.team import Dismissed, launched, teamwork
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -40,8 +41,20 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
     return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)
 
 
-def guarded(command: Callable[..., Reply]) -> Callable[..., None]:
-    """Print a command's reply, or its failure as one message. `ROBUSTKIT_DEBUG=1` shows where."""
+def _alone() -> AbstractContextManager[None]:
+    rank, size = launched()
+    if rank:
+        raise Dismissed
+    if size > 1:
+        print("This command runs in the first process alone.", file=sys.stderr)
+    return nullcontext()
+
+
+def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[..., None]:
+    """Print a command's reply, or its failure as one message. `ROBUSTKIT_DEBUG=1` shows where.
+
+    Of several processes, only the first runs a command that is not `shared`.
+    """
 
     @wraps(command)
     def run(**arguments: Any) -> None:
@@ -52,12 +65,15 @@ def guarded(command: Callable[..., Reply]) -> Callable[..., None]:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
         try:
-            with redirect_stdout(sys.stderr):  # whatever the user's own code prints
+            # Whatever the user's own code prints goes to stderr.
+            with redirect_stdout(sys.stderr), teamwork() if shared else _alone():
                 content, exit_code = command(**arguments)
             if isinstance(content, str):
                 print(content)
             else:
                 Console().print(content)
+        except Dismissed:
+            exit_code = 0
         except KeyboardInterrupt:
             exit_code = INTERRUPTED
         except Exception as error:

@@ -7,10 +7,10 @@ import typer
 import robustkit
 from robustkit.cli.options import AsJson, RunArgument, taking
 from robustkit.cli.output import Reply
-from robustkit.runs.settings import ModelSettings
+from robustkit.runs.settings import VictimSettings
 
 
-@taking(ModelSettings, without={"precision"})
+@taking(VictimSettings, without={"precision"})
 def command(
     run: RunArgument,
     *,

@@ -9,19 +9,24 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
+from robustkit.core.team import team
+
 _LOG_EVERY = 20.0  # seconds
+_TOO_EARLY = 0.08  # of the work: rows finish in bursts, so less says nothing of the pace
 
 
 def announce(message: str, shown: bool) -> None:
     """A word before a wait, for someone who is watching."""
     console = Console(stderr=True)
-    if shown and console.is_terminal:
+    if shown and console.is_terminal and team().leads:
         console.print(message, style="dim")
 
 
 def tell(message: str, shown: bool) -> None:
     """A line for a log too."""
-    Console(stderr=True, quiet=not shown).print(message, markup=False, highlight=False)
+    Console(stderr=True, quiet=not (shown and team().leads)).print(
+        message, markup=False, highlight=False
+    )
 
 
 class Journey:
@@ -54,9 +59,10 @@ class Journey:
 
     def time_left(self) -> str:
         done = self._leg * self._share
-        if not (walked := self._walked + done):
+        walked, ahead = self._walked + done, sum(self._weights.values()) - done
+        if walked <= _TOO_EARLY * ahead:
             return ""
-        seconds = (time.monotonic() - self._started) * (sum(self._weights.values()) - done) / walked
+        seconds = (time.monotonic() - self._started) * ahead / walked
         left = (
             f"{seconds / 60:,.0f} min" if seconds > 90 else f"{max(round(seconds, -1), 10):.0f} s"
         )

@@ -1,9 +1,12 @@
 """Which columns of a table hold the text and the label."""
 
+import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from robustkit.core.errors import InputError, listing
-from robustkit.data.tables import Table, fold
+from robustkit.data.tables import Table
+from robustkit.text.names import NONE, fold
 
 _PAIRS = (
     ("premise", "hypothesis"),
@@ -14,8 +17,19 @@ _PAIRS = (
     ("question1", "question2"),
     ("question", "sentence"),
 )
-_TEXTS = ("sentence", "review", "content", "comment", "message", "tweet", "body", "prompt")
+_TEXTS = (
+    "sentence",
+    "review",
+    "content",
+    "comment",
+    "message",
+    "tweet",
+    "body",
+    "prompt",
+    "comment_text",
+)
 _LABELS = ("labels", "gold_label", "sentiment", "class", "category", "target")
+_STATES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1, "": -1}
 
 KNOWN_HEADERS = frozenset({"label", *_TEXTS, *_LABELS, *(n for pair in _PAIRS for n in pair)})
 
@@ -32,7 +46,7 @@ def find_column(table: Table, name: str, option: str) -> int:
     )
 
 
-def text_columns(table: Table, names: Sequence[str], label: int | None) -> tuple[int, ...]:
+def text_columns(table: Table, names: Sequence[str], marks: Sequence[int]) -> tuple[int, ...]:
     """The named columns; else those with a usual name; else the only one beside the label."""
     present = {fold(column) for column in table.columns}
     names = names or next((pair for pair in _PAIRS if present.issuperset(pair)), ())
@@ -43,8 +57,8 @@ def text_columns(table: Table, names: Sequence[str], label: int | None) -> tuple
     found = _usual(table, "text", _TEXTS, "--text-column")
     if found is not None:
         return (found,)
-    others = [i for i, column in enumerate(table.columns) if i != label and column]
-    if label is not None and len(others) == 1 and _has_letters(table, others[0]):
+    others = [i for i, column in enumerate(table.columns) if i not in marks and column]
+    if marks and len(others) == 1 and _has_letters(table, others[0]):
         return (others[0],)
     raise InputError(
         f"Cannot tell which column of {table.name} holds the text. Its columns are "
@@ -53,11 +67,36 @@ def text_columns(table: Table, names: Sequence[str], label: int | None) -> tuple
     )
 
 
-def label_column(table: Table, name: str | None) -> int | None:
-    """The named column; else the one with a usual name; else None."""
-    if name:
-        return find_column(table, name, "--label-column")
-    return _usual(table, "label", _LABELS, "--label-column")
+def label_columns(
+    table: Table, name: str | None, positive: Sequence[str]
+) -> tuple[tuple[int, ...], bool]:
+    """The named columns; else the one with a usual name; else those named as the `positive`
+    labels. And whether each stands for one label."""
+    names = [name] if name and _named(table, [fold(name)]) else name.split(",") if name else []
+    marks = [find_column(table, each, "--label-column") for each in names]
+    if not marks and (usual := _usual(table, "label", _LABELS, "--label-column")) is not None:
+        return (usual,), False
+    own = _named(table, [fold(label) for label in positive])
+    marks = marks or own * (len(own) == len(positive))
+    return tuple(marks), len(marks) > 1 or bool(set(marks) & set(own))
+
+
+def indicated(table: Table, index: int, cells: Sequence[str], marks: Sequence[int]) -> str:
+    """The names of the columns that are on, `none`, or -1 where the row has no labels."""
+    states = [_state(cells[column]) for column in marks]
+    if None in states:
+        column = marks[states.index(None)]
+        raise InputError(
+            f"{table.name}, {table.where(index)}: column {table.columns[column]!r} has "
+            f"{cells[column]!r:.40}. A column that stands for one label holds 0 or 1."
+        )
+    on = [table.columns[column] for column, state in zip(marks, states, strict=True) if state == 1]
+    return ",".join(on) or ("-1" if -1 in states else NONE)
+
+
+@lru_cache(64)
+def _state(cell: str) -> int | None:
+    return _STATES.get(re.sub(r"[.,]0*$", "", fold(cell)))
 
 
 def _usual(table: Table, first_choice: str, others: Sequence[str], option: str) -> int | None:

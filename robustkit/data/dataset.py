@@ -2,8 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -12,8 +15,9 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
-from robustkit.data.tables import Table, fold, from_python
+from robustkit.data.tables import Table, from_python
 from robustkit.text import Fields
+from robustkit.text.names import fold
 
 DataSource = str | os.PathLike[str] | Iterable[Any]
 
@@ -32,20 +36,56 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
+    """A view of a table, which makes its rows as they are asked for."""
+
     table: Table
-    text_columns: tuple[str, ...]
-    label_column: str | None
-    rows: list[Row]
+    texts: tuple[int, ...]
+    marks: tuple[int, ...]
+    """The label's column, or with `indicators` a column of 0 and 1 for each label."""
+    indicators: bool = False
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple(self.table.columns[column] for column in self.texts)
+
+    @property
+    def label_column(self) -> str | None:
+        return ",".join(self.table.columns[column] for column in self.marks) if self.marks else None
+
+    def __len__(self) -> int:
+        return len(self.table.rows)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self._row, count(), self.table.rows)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(self)
+
+    @cached_property
+    def first_rows(self) -> dict[str, int]:
+        """Each distinct label, as written, with the first row that has it."""
+        first: dict[str, int] = {}
+        for index, cells in enumerate(self.table.rows if self.marks else ()):
+            first.setdefault(self._label(index, cells) or "", index)
+        return first
 
     def labels(self) -> list[str]:
-        """The distinct labels, as written."""
-        return list(dict.fromkeys(row.label for row in self.rows if row.label is not None))
+        return list(self.first_rows)
 
     def sample(self, limit: int | None, seed: int) -> list[Row]:
         """Rows in a random order that depends on `seed` alone, so a smaller sample is a prefix."""
-        rows = self.rows.copy()
-        Random(seed).shuffle(rows)
-        return rows[:limit]
+        order = _shuffled(len(self), seed)[:limit]
+        rows = {index: self._row(index, self.table.rows[index]) for index in sorted(order)}
+        return [rows[index] for index in order]
+
+    def _row(self, index: int, cells: list[str]) -> Row:
+        return Row(index, tuple(cells[column] for column in self.texts), self._label(index, cells))
+
+    def _label(self, index: int, cells: list[str]) -> str | None:
+        if self.indicators:
+            return columns.indicated(self.table, index, cells, self.marks)
+        return cells[self.marks[0]].strip() if self.marks else None
 
     def field(self, column: str) -> int:
         """Which field of a row a text column is."""
@@ -58,45 +98,54 @@ class Dataset:
         return names.index(fold(column))
 
 
+@lru_cache(2)
+def _shuffled(rows: int, seed: int) -> "array[int]":
+    order = array("q", range(rows))
+    Random(seed).shuffle(order)
+    return order
+
+
 def load_dataset(
     source: DataSource,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
     *,
     labelled: bool = True,
+    positive: Sequence[str] = (),
 ) -> Dataset:
-    """Read a path or a Python object. Columns that are not named are found by their usual names."""
+    """Read a path or a Python object. Columns that are not named are found by their usual names,
+    and a detector's `positive` labels may each have a column."""
     if isinstance(source, str | os.PathLike):
-        named = {fold(name) for name in (*text_columns, label_column) if name}
+        names = (*text_columns, *positive, label_column, *(label_column or "").split(","))
+        named = {fold(name) for name in names if name}
         table = read_table(Path(source).expanduser(), columns.KNOWN_HEADERS | named)
     else:
         table = from_python(source)
     if not table.rows:
         raise InputError(f"There are no rows in {table.name}.")
-    label = columns.label_column(table, label_column) if labelled else None
-    texts = columns.text_columns(table, text_columns, label)
-    rows = [
-        Row(index, tuple(cells[i] for i in texts), None if label is None else cells[label].strip())
-        for index, cells in enumerate(table.rows)
-    ]
-    names = tuple(table.columns[i] for i in texts)
-    _refuse_what_is_not_text(table, names, rows)
-    return Dataset(table, names, None if label is None else table.columns[label], rows)
+    marks, indicators = (
+        columns.label_columns(table, label_column, positive) if labelled else ((), False)
+    )
+    dataset = Dataset(table, columns.text_columns(table, text_columns, marks), marks, indicators)
+    _refuse_what_is_not_text(dataset)
+    return dataset
 
 
-def _refuse_what_is_not_text(table: Table, names: Sequence[str], rows: list[Row]) -> None:
-    for name in table.nested.keys() & names:
+def _refuse_what_is_not_text(dataset: Dataset) -> None:
+    table = dataset.table
+    for name in table.nested.keys() & dataset.text_columns:
         raise InputError(
             f"{table.name}, {table.where(table.nested[name])}: {name!r} is not text. Give one "
             "string, and each text of a pair in a column of its own."
         )
     # JSON can spell half of a surrogate pair, which no tokenizer reads and no file can hold.
-    for row in rows:
+    for index, cells in enumerate(table.rows):
         try:
-            "".join(row.fields).encode()
+            for column in dataset.texts:
+                cells[column].encode()
         except UnicodeEncodeError as error:
             raise InputError(
-                f"{table.name}, {table.where(row.index)}: the text holds half of a character "
+                f"{table.name}, {table.where(index)}: the text holds half of a character "
                 f"({error.object[error.start]!a}), as when an emoji is cut in two. Remove it."
             ) from None
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import reading
-from robustkit.data.tables import Table, fold
+from robustkit.core.files import lines_of, too_long
+from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.data.tables import Table
+from robustkit.text.names import fold
 
 _TITLE_ROWS = 20  # how far down a header may stand
-_LONGEST_CELL = 2**31 - 1
+_HEADER = 100_000  # characters of a line that are searched for it
 
 
 class _Header(NamedTuple):
@@ -21,7 +23,7 @@ class _Header(NamedTuple):
 
 
 def read_delimited(path: Path, delimiters: str, headers: Collection[str]) -> Table:
-    csv.field_size_limit(_LONGEST_CELL)
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARACTERS))
     header = _find_header(path, delimiters, headers)
     try:
         return _parse(path, header, quoted=True)
@@ -34,8 +36,8 @@ def read_delimited(path: Path, delimiters: str, headers: Collection[str]) -> Tab
 
 def _find_header(path: Path, delimiters: str, headers: Collection[str]) -> _Header:
     """The line and the delimiter that show the most known column names; else the first line."""
-    with reading(path) as file:
-        lines = list(islice(((n, s) for n, s in enumerate(file, 1) if s.strip()), _TITLE_ROWS))
+    numbered = ((n, s[:_HEADER]) for n, s in enumerate(lines_of(path), 1) if s.strip())
+    lines = list(islice(numbered, _TITLE_ROWS))
 
     def fit(header: _Header) -> tuple[int, int]:
         cells = next(csv.reader([header.line], delimiter=header.delimiter, skipinitialspace=True))
@@ -50,39 +52,39 @@ def _parse(path: Path, header: _Header, *, quoted: bool) -> Table:
     _, names = next(rows, (1, []))
     while names and not names[-1].strip():
         names.pop()
-    width, kept, lines = len(names), [], []
+    width, table = len(names), Table(str(path), [name.strip() for name in names])
     for number, cells in rows:
-        if any(cell.strip() for cell in cells[width:]):
+        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} cells under a header of {width}. Put the "
                 f"text in double quotes if it holds {header.delimiter!r}, and name every column."
             )
-        kept.append(cells[:width] + [""] * (width - len(cells)))
-        lines.append(number)
-    return Table(str(path), [name.strip() for name in names], kept, lines)
+        table.add(cells[:width], number)
+    return table
 
 
 def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not wholly empty, from the header on, each with its line number."""
     first, line, delimiter = header
-    with reading(path) as file:
-        reader = csv.reader(
-            islice(file, first - 1, None),
-            delimiter=delimiter,
-            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-            skipinitialspace=f"{delimiter} " in line,  # typed as `text, label`
-            strict=True,
-        )
-        number = first
-        try:
-            for cells in reader:
-                if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                    raise csv.Error("a quoted cell holds whole rows")
-                if any(cell.strip() for cell in cells):
-                    yield number, cells
-                number = first + reader.line_num
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {number}: a quotation mark is out of place ({error}). Enclose "
-                'the whole text in quotes and write each " inside it as "".'
-            ) from None
+    reader = csv.reader(
+        islice(lines_of(path), first - 1, None),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=f"{delimiter} " in line,  # typed as `text, label`
+        strict=True,
+    )
+    number = first
+    try:
+        for cells in reader:
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise csv.Error("a quoted cell holds whole rows")
+            if any(map(str.strip, cells)):
+                yield number, cells
+            number = first + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_long(f"{path}, line {number}") from None
+        raise InputError(
+            f"{path}, line {number}: a quotation mark is out of place ({error}). Enclose "
+            'the whole text in quotes and write each " inside it as "".'
+        ) from None

@@ -1,64 +1,74 @@
 """Matching labels as users write them to a model's classes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.dataset import Dataset
-from robustkit.data.tables import fold
+from robustkit.text.names import NONE, fold, match_label, whole
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label
 _FEW = 20  # classes; more, with under two rows each, are texts, scores or ids
 
 
-def _whole(label: str) -> int | None:
-    """The whole number that a label spells, as in `1`, `1.0` or `1,0`."""
-    try:
-        number = float(label.replace(",", "."))
-    except ValueError:
-        return None
-    return int(number) if number.is_integer() else None
+def match_labels(
+    data: Dataset, classes: Sequence[str], several: Sequence[str] = ()
+) -> dict[str, int | None]:
+    """The class of each distinct label in the data. Blank and -1 have none; others are refused.
 
-
-def match_label(label: str, classes: Sequence[str]) -> int | None:
-    """The class that a label means: by name in any case, else a whole number is an index.
-
-    Classes that are themselves named by numbers, such as 1 to 5, are matched by name alone.
+    `several` are all labels of a multi-label head, whose `classes` are none and the positive ones.
     """
-    names = [fold(name) for name in classes]
-    if fold(label) in names:
-        return names.index(fold(label))
-    number, numbers = _whole(label), [_whole(name) for name in classes]
-    if number is None:
-        return None
-    if None not in numbers:
-        return numbers.index(number) if number in numbers else None
-    return number if 0 <= number < len(classes) else None
-
-
-def match_labels(data: Dataset, classes: Sequence[str]) -> dict[str, int | None]:
-    """The class of each distinct label in the data. Blank and -1 have none; others are refused."""
-    matched = {label: match_label(label, classes) for label in data.labels()}
+    matched = {label: _match(label, data, classes, several) for label in data.labels()}
     unknown = [
         label
         for label, index in matched.items()
-        if index is None and label.strip() and _whole(label) != _UNLABELLED
+        if index is None and label.strip() and whole(label) != _UNLABELLED
     ]
     if unknown:
-        first = {row.label: row.index for row in reversed(data.rows)}
-        places = (f"{label[:40]!r} ({data.table.where(first[label])})" for label in unknown)
+        places = (
+            f"{label[:40]!r} ({data.table.where(data.first_rows[label])})" for label in unknown
+        )
         raise InputError(
             f"{data.table.name} has labels that the model lacks: {listing(places, 5)}. "
-            f"The model's are {describe_classes(classes)}. Correct the data, or name the model's "
-            "outputs in order with --labels A,B."
+            f"The model's are {listing(several) or describe_classes(classes)}. Correct the data, "
+            "or name the model's outputs in order with --labels A,B."
         )
     return matched
 
 
+def _match(label: str, data: Dataset, classes: Sequence[str], several: Sequence[str]) -> int | None:
+    if several:
+        return _match_several(label, classes, several)
+    if data.indicators and label == NONE and len(classes) == 2 and len(data.marks) == 1:
+        own = match_label(data.label_column or "", classes)
+        return None if own is None else 1 - own
+    # A set's own names for its numbers go first, since it may count in another order.
+    names, number = data.table.names.get(data.label_column or "", []), whole(label)
+    if number in range(len(names)) and {*map(fold, names)} <= {*map(fold, classes)}:
+        label = names[number or 0]
+    return match_label(label, classes)
+
+
+def _match_several(label: str, classes: Sequence[str], several: Sequence[str]) -> int | None:
+    """Names in a list; a 0 or 1 for each of the labels; or one 0 or 1 for the positive ones."""
+    parts = [fold(part.strip(" '\"")) for part in re.split("[,;|]", label.strip("[](){}"))]
+    numbers, names = [whole(part) for part in parts], [fold(name) for name in several]
+    if whole(label) in (0, 1):
+        return whole(label)
+    if len(parts) == len(names) and set(numbers) <= {0, 1}:
+        parts = [name for name, on in zip(names, numbers, strict=True) if on]
+    if not set(parts) <= {*names, NONE, ""}:
+        return None
+    return next((index for index, name in enumerate(classes) if index and fold(name) in parts), 0)
+
+
 def find_classes(data: Dataset) -> list[str]:
     """The classes that the data's labels spell, in order: by number, or else by name."""
-    written = Counter(r.label for r in data.rows if r.label and _whole(r.label) != _UNLABELLED)
-    numbers = [number for label in written if (number := _whole(label)) is not None]
+    if names := data.table.names.get(data.label_column or ""):
+        return names
+    written = Counter(r.label for r in data.rows if r.label and whole(r.label) != _UNLABELLED)
+    numbers = [number for label in written if (number := whole(label)) is not None]
     if len(numbers) == len(written):
         classes = [str(number) for number in sorted(set(numbers))]
     else:
@@ -76,7 +86,7 @@ def find_classes(data: Dataset) -> list[str]:
 def _refuse_strays(data: Dataset, written: Counter[str]) -> None:
     """A typo, a total or an `n/a` would otherwise become a class."""
     sizes: Counter[int | str] = Counter()
-    keys = {label: fold(label) if (n := _whole(label)) is None else n for label in written}
+    keys = {label: fold(label) if (n := whole(label)) is None else n for label in written}
     for label, rows in written.items():
         sizes[keys[label]] += rows
     for row in (row for row in data.rows if row.label in keys):
@@ -91,5 +101,5 @@ def _refuse_strays(data: Dataset, written: Counter[str]) -> None:
 
 
 def describe_classes(classes: Sequence[str]) -> str:
-    numbered = all(_whole(name) is not None for name in classes)
+    numbered = all(whole(name) is not None for name in classes)
     return listing(name if numbered else f"{name} ({i})" for i, name in enumerate(classes))

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import reading
+from robustkit.core.files import reading, too_large
+from robustkit.core.limits import SYNONYMS_BYTES
 from robustkit.text.words import lookup_form
 
 _Entry = tuple[str, list[str]]
@@ -24,8 +25,10 @@ def read_synonyms(path: Path) -> dict[str, list[str]]:
         raise InputError(
             f"Cannot read {path} as synonyms: its name must end in .json, .tsv, .txt or .csv."
         )
-    with reading(path) as file:
-        content = file.read()
+    with reading(path, SYNONYMS_BYTES) as file:
+        content = file.read(SYNONYMS_BYTES + 1)
+    if len(content.encode()) > SYNONYMS_BYTES:
+        raise too_large(path, SYNONYMS_BYTES)
     table: dict[str, dict[str, None]] = {}
     for word, others in (_json if suffix == ".json" else _lines)(path, content):
         table.setdefault(lookup_form(word), {}).update(dict.fromkeys(map(str.strip, others)))

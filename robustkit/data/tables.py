@@ -1,12 +1,17 @@
 """A table of strings, and how Python objects become one."""
 
 import math
-import unicodedata
-from collections.abc import Iterable, Mapping
+from array import array
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, listing
+from robustkit.core.files import too_long
+from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.data.spool import Spool
+
+_AT_ONCE = 10_000  # rows
 
 
 @dataclass
@@ -15,18 +20,23 @@ class Table:
 
     name: str
     columns: list[str]
-    rows: list[list[str]]
-    lines: list[int] | None = None
+    rows: Spool = field(default_factory=Spool)
+    lines: "array[int]" = field(default_factory=lambda: array("q"))
     nested: dict[str, int] = field(default_factory=dict)
     """The columns that hold lists or objects, each with such a row."""
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """For a column of class numbers, the names that its source gives them."""
+
+    def add(self, cells: list[str], line: int | None = None) -> None:
+        if line is not None:
+            self.lines.append(line)
+        if sum(map(len, cells)) > ROW_CHARACTERS:
+            raise too_long(f"{self.name}, {self.where(len(self.rows))}")
+        self.rows.width = len(self.columns)
+        self.rows.append(cells)
 
     def where(self, index: int) -> str:
         return f"line {self.lines[index]}" if self.lines else f"row {index}"
-
-
-def fold(name: str) -> str:
-    """A column name or label as it is compared: in any letter case, with any space around it."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def as_string(value: Any) -> str:
@@ -36,12 +46,44 @@ def as_string(value: Any) -> str:
     return str(value)
 
 
-def from_python(data: Iterable[Any]) -> Table:
-    """A DataFrame, or an iterable of strings, of dicts, or of `(text, label)` tuples."""
-    if hasattr(data, "columns") and hasattr(data, "notna"):
-        frame: Any = data
-        data = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    return from_records("the data", [_as_record(item) for item in data])
+def from_python(data: Any) -> Table:
+    """A DataFrame, a `datasets` set, a dict of columns, or an iterable of strings, of dicts, or of
+    `(text, label)` tuples."""
+    table = from_records("the data", ((None, _as_record(item)) for item in _items(data)))
+    for column, kind in (getattr(data, "features", None) or {}).items() if _is_set(data) else ():
+        if names := getattr(kind, "names", None):
+            table.names[column] = list(names)
+    return table
+
+
+def _is_set(data: Any) -> bool:
+    return hasattr(type(data), "features")
+
+
+def _items(data: Any) -> Iterable[Any]:
+    if hasattr(data, "columns") and hasattr(data, "notna"):  # pandas
+        if len(set(data.columns)) < len(data.columns):
+            raise InputError("Two columns of the DataFrame have one name. Rename or drop one.")
+        parts = (data.iloc[at : at + _AT_ONCE] for at in range(0, len(data), _AT_ONCE))
+        return (
+            r for p in parts for r in p.astype(object).where(p.notna(), None).to_dict("records")
+        )
+    if hasattr(data, "iter_rows"):  # polars
+        return (row for row in data.iter_rows(named=True))
+    if _is_set(data):
+        return (row for part in data.with_format(None).iter(_AT_ONCE) for row in _items(part))
+    if isinstance(data, Mapping):
+        columns = data.values()
+        if any(
+            isinstance(c, str | Mapping) or _is_set(c) or not isinstance(c, Sized) for c in columns
+        ):
+            raise InputError(
+                f"The data is a mapping of {listing(data)}. Give one split, or lists as columns."
+            )
+        if len({len(column) for column in columns}) > 1:
+            raise InputError(f"The data's columns differ in length: {listing(data)}.")
+        return (dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True))
+    return (item for item in data)
 
 
 def _as_record(item: Any) -> Mapping[Any, Any]:
@@ -60,15 +102,18 @@ def _as_record(item: Any) -> Mapping[Any, Any]:
     )
 
 
-def from_records(
-    name: str, records: list[Mapping[Any, Any]], lines: list[int] | None = None
-) -> Table:
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    rows = [[as_string(record.get(key)) for key in keys] for record in records]
-    nested = {
-        str(key): index
-        for index, record in enumerate(records)
-        for key, value in record.items()
-        if isinstance(value, list | tuple | dict | bytes)
-    }
-    return Table(name, [str(key) for key in keys], rows, lines, nested)
+def from_records(name: str, records: Iterable[tuple[int | None, Mapping[Any, Any]]]) -> Table:
+    """Each record comes with its line, if it is from a file."""
+    table, keys = Table(name, []), dict[Any, None]()
+    for line, record in records:
+        if not record.keys() <= keys.keys():
+            keys |= dict.fromkeys(record)
+            table.columns = [str(key) for key in keys]
+        cells = [record.get(key) for key in keys]
+        for place, value in enumerate(cells):
+            if type(value) is not str:
+                cells[place] = as_string(value)
+                if isinstance(value, list | tuple | dict | bytes):
+                    table.nested.setdefault(table.columns[place], len(table.rows))
+        table.add(cells, line)  # type: ignore[arg-type]
+    return table

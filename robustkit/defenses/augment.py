@@ -6,11 +6,11 @@ from pathlib import Path
 
 from robustkit.attacks.draws import Draws
 from robustkit.core.errors import InputError, listing
-from robustkit.data.labels import match_label
 from robustkit.defenses.base import Data, Kit
 from robustkit.runs.records import Outcome
 from robustkit.runs.settings import Count, FilePath
 from robustkit.runs.summary import ATTACK, AttackFolder
+from robustkit.text.names import match_label
 from robustkit.training.material import Example
 
 

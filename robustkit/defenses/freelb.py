@@ -32,12 +32,12 @@ class FreeLB(Step):
     def step(
         self, lesson: Lesson, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        inputs, table = lesson.inputs(batch), lesson.model.network.get_input_embeddings()
+        inputs, body = lesson.inputs(batch), lesson.model.network
         real = inputs["attention_mask"][..., None]
-        shift, losses = self.first_shift(real, table.weight.shape[1]), []
+        shift, losses = self.first_shift(real, body.get_input_embeddings().weight.shape[1]), []
         passes = self.steps if self.learns_on_the_way else self.steps + 1
         for left in reversed(range(passes)):
-            with forked_torch(), shifted(table, shift.requires_grad_()):  # one dropout for all
+            with forked_torch(), shifted(body, shift.requires_grad_()):  # one dropout for all
                 loss = lesson.errors(lesson.logits(network, inputs), batch)
             if self.learns_on_the_way or not left:
                 backward(lesson.total(loss) / (passes if self.learns_on_the_way else 1))

@@ -14,6 +14,7 @@ from robustkit.models.networks import mode
 from robustkit.runs.settings import Count
 from robustkit.training.lessons import Lesson
 from robustkit.training.material import Example
+from robustkit.training.together import gathered
 
 _EMPTY = -1
 
@@ -78,20 +79,25 @@ class _Lesson(ContrastiveLesson):
 
     def __init__(self, defense: MoCo) -> None:
         super().__init__(defense)
-        self._moco = defense
+        self._moco, self._fresh = defense, dict[int, Tensor]()
         size = min(defense.queue, len(defense.texts) // 2)
         self.network = Momentum(defense.model.projector, size, defense.width)
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         """The keys are made once, before the attack, where the authors make them again after."""
         state = self.network
-        state.follow(self._moco.momentum)
         with torch.no_grad(), mode(state.key):
             keys = self.vectors(state.key, [each.fields for each in batch])
         owners = torch.tensor([each.label for each in batch], device=keys.device)
         counted = state.negatives(owners)
         shared = state.keys[counted.all(dim=0)].cpu()
         queries = self.vectors(network, self.attacked(batch, keys, [shared] * len(batch)))
-        loss = info_nce(queries, keys, state.keys, counted, self._moco.temperature)
-        state.enqueue(keys, owners)
-        return loss
+        self._fresh |= zip(owners.tolist(), keys.float().cpu(), strict=True)
+        return info_nce(queries, keys, state.keys, counted, self._moco.temperature)
+
+    def after_step(self) -> None:
+        """Every process queues the keys of all."""
+        state, (owners, keys) = self.network, zip(*gathered(list(self._fresh.items())), strict=True)
+        state.enqueue(torch.stack(keys).to(state.keys), state.owners.new_tensor(owners))
+        state.follow(self._moco.momentum)
+        self._fresh = {}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
+from robustkit.core.limits import VECTORS_BYTES
 from robustkit.core.waiting import batches
 
 Matrix = NDArray[np.float32]
@@ -75,7 +76,7 @@ def look_up(path: Path, words: Container[str]) -> dict[str, Matrix]:
 
 def _entries(path: Path) -> Iterator[tuple[str, Matrix]]:
     width = None
-    with reading(path) as file:
+    with reading(path, VECTORS_BYTES) as file:
         for number, line in enumerate(file, 1):
             parts = [part for part in line.rstrip("\r\n").replace("\t", " ").split(" ") if part]
             is_size_header = width is None and len(parts) == 2 and "".join(parts).isdecimal()

@@ -21,6 +21,8 @@ Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
 Pooling = Literal["first", "last", "mean"]
 
+_CLOSE_CALL = 1e-4
+
 
 class Ability(StrEnum):
     """What a method may need of a model."""
@@ -99,8 +101,17 @@ class Model:
     """What stands for an absent piece at the embeddings."""
     additive: bool = False
     """Whether one layer of attention pools the states, as in Jain & Wallace's models."""
+    several: tuple[str, ...] = ()
+    """All labels of a multi-label head, each of which fires or not by itself."""
+    batch_size: int | None = None
+    """For a model so quick that the usual batch would not pay for its call."""
     device: str = "cpu"
     arithmetic: str = "the model's own"
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its classes and abilities are, or still wait for `prepare`."""
+        return True
 
     def require(self, needs: Iterable[Ability], by: str) -> None:
         """Refuse, before any work, a method that needs what this model lacks."""
@@ -129,7 +140,15 @@ class Model:
     def probabilities(self, texts: Sequence[Fields]) -> Array:
         """[text, class]."""
         self.require({Ability.SCORES}, "Reading probabilities")
-        return softmax(self.logits(texts))
+        return self.scores(self.logits(texts))
+
+    def scores(self, logits: Array) -> Array:
+        """The probabilities that [..., class] stand for."""
+        return softmax(logits)
+
+    def each_label(self) -> Model:
+        """For a multi-label head, a model whose logits are those of `several`."""
+        return self
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
@@ -202,6 +221,17 @@ class Model:
 def softmax(logits: Array) -> Array:
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def settle_close_calls(
+    scores: Array, texts: Sequence[Fields], logits: Callable[[Sequence[Fields]], Array]
+) -> Array:
+    """A batch's shape moves the last bits, so a close call is made on the text alone."""
+    if len(texts) > 1:
+        ranked = np.sort(scores, axis=1)
+        for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < _CLOSE_CALL).tolist():
+            scores[row] = logits([texts[row]])[0]
+    return scores
 
 
 def name_classes(found: Sequence[str], given: Sequence[str], model: str) -> tuple[str, ...]:

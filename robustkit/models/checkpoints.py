@@ -1,7 +1,7 @@
 """Loading a transformers checkpoint by hub name or from a folder."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,19 @@ import transformers
 from huggingface_hub.utils.tqdm import enable_progress_bars
 
 from robustkit.core.errors import InputError, describe, listing
+from robustkit.models import adapters
 from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.additive.network import AdditiveForSequenceClassification
 from robustkit.models.networks import find_device
 from robustkit.models.transformer import TransformerModel
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_NO_WRITER = "A prompt with {{text}} needs a language model that writes, and {} is none."
 
 
 def load_classifier(
     name: str,
     *,
-    labels: Sequence[str] = (),
     max_length: int | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
@@ -36,11 +37,10 @@ def load_classifier(
     if missing:
         headless = (
             f"Its classification head would be random: the checkpoint has no {listing(missing, 4)}."
-            " Give a checkpoint that was fine-tuned for sequence classification."
+            " Give a checkpoint that was fine-tuned for sequence classification, or a language"
+            " model with --prompt."
         )
-    return adapt(
-        network.to(place), tokenizer, name, labels=labels, max_length=max_length, headless=headless
-    )
+    return adapt(network.to(place), tokenizer, name, max_length=max_length, headless=headless)
 
 
 def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> TransformerModel:
@@ -53,41 +53,92 @@ def load_pretrained(
 ) -> tuple[Any, Any, list[str]]:
     """The network of an auto class, its tokenizer, and the weights that the checkpoint lacks."""
     path = Path(name).expanduser()
-    if path.is_file() or (path.is_dir() and not (path / "config.json").exists()):
+    is_adapter = (path / adapters.CONFIG).exists()
+    if path.is_file() or (path.is_dir() and not (is_adapter or (path / "config.json").exists())):
         raise InputError(
             f"{name} is not a checkpoint. MODEL is a hub name, a folder with config.json, or "
             "file.py:name, and comes before DATA."
         )
     if not path.is_dir() and not _HUB_NAME.fullmatch(name):
         raise InputError(f"There is no folder {name}. Check the path.")
-    source = str(path) if path.is_dir() else name
+    source, trust = str(path) if path.is_dir() else name, {"trust_remote_code": trust_remote_code}
     try:
         with quiet():
+            if is_adapter:
+                return _load_adapter(path, kind, trust_remote_code)
             network, report = kind.from_pretrained(
                 source,
                 dtype=torch.float32,
                 output_loading_info=True,
-                trust_remote_code=trust_remote_code,
-                **config,
+                use_safetensors=None if trust_remote_code else True,
+                **trust | config,
             )
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                source, trust_remote_code=trust_remote_code
-            )
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **trust)
+    except InputError:
+        raise
     except Exception as error:  # the hub client and each file format have errors of their own
         raise InputError(_explain(name, path.is_dir(), error)) from error
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer files. Add them with tokenizer.save_pretrained.")
-    return network, tokenizer, sorted(report["missing_keys"])
+    resized = (key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
+    return network, tokenizer, sorted({*report["missing_keys"], *resized})
+
+
+def _load_adapter(folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
+    if not (folder / adapters.WEIGHTS).exists():
+        raise InputError(f"{folder} has no {adapters.WEIGHTS}. Save the adapter again, as that.")
+    head = adapters.head_of(folder)
+    base, tokenizer, missing = load_pretrained(
+        adapters.base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
+    )
+    if (folder / "tokenizer_config.json").exists():
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
+    network, missing = adapters.merged(base, missing, folder)
+    return network, tokenizer, missing
+
+
+def load_language_model(
+    name: str, max_length: int | None, device: str | None, trust_remote_code: bool
+) -> TransformerModel:
+    place = find_device(device)
+    network, tokenizer, missing = load_pretrained(name, _AnyLanguageModel, trust_remote_code)
+    if missing:
+        raise InputError(_NO_WRITER.format(name))
+    return adapt(network.to(place), tokenizer, name, max_length=max_length, headless="It writes.")
+
+
+class _AnyLanguageModel:
+    @staticmethod
+    def from_pretrained(source: str, **options: Any) -> Any:
+        trust = options["trust_remote_code"]
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trust)
+        if config.is_encoder_decoder:
+            return transformers.AutoModelForSeq2SeqLM.from_pretrained(source, **options)
+        if any(
+            "MaskedLM" in kind or "Classification" in kind for kind in config.architectures or ()
+        ):
+            raise InputError(_NO_WRITER.format(source))
+        return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 
 def _explain(name: str, is_folder: bool, error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return f"{name} comes with code of its own. To run that code, add --trust-remote-code."
+    if isinstance(error, OSError) and "model.safetensors" in str(error) and _only_pickled(name):
+        return (
+            f"The weights of {name} are a pickle, which can hold code. Save them as safetensors, "
+            "or add --trust-remote-code."
+        )
     if is_folder:
         way_out = "Save the model and its tokenizer there again with save_pretrained."
     else:
         way_out = "It is not a folder here; check the spelling, the connection and your access."
     return f"Cannot load the model {name}. {way_out} ({describe(error):.300})"
+
+
+def _only_pickled(name: str) -> bool:
+    path = Path(name).expanduser()
+    return not path.is_dir() or any(path.glob("pytorch_model*.bin"))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The adapter for a Python function from texts to probabilities, logits or labels."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,14 +22,30 @@ class BadOutput(RobustkitError):
 class FunctionModel(Model):
     """Calls `function` with a list of strings, or of pairs. A trial call shows what it returns."""
 
-    def __init__(self, function: Callable[..., Any], name: str, labels: Sequence[str] = ()) -> None:
-        self.name = name
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        labels: Sequence[str] = (),
+        logits: bool = False,
+    ) -> None:
+        """With `logits`, numbers between 0 and 1 are not taken for probabilities."""
+        self.name, self._gives_logits = name, logits
         self.classes = tuple(labels)
         self.abilities = frozenset({Ability.LABELS, Ability.SCORES})
         self.shortfall = "Give a transformers checkpoint, or a (model, tokenizer) pair."
         self._function = function
         self._convert: Callable[[NDArray[Any]], Array] | None = None
         self._answered: list[Fields] = []
+
+    @property
+    def is_known(self) -> bool:
+        return self._convert is not None
+
+    def each_label(self) -> Model:
+        model = copy.copy(self)
+        model._convert = model._from_each_probability
+        return model
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         if self._convert is not None:
@@ -41,10 +58,15 @@ class FunctionModel(Model):
             self.classes = self.classes or _classes_among([*map(str, output.tolist()), *labels])
         else:
             width = output.shape[1]
-            bounded = _are_probabilities(output).all()
+            bounded = _are_probabilities(output).all() and not self._gives_logits
             self._convert = self._from_probabilities if bounded else self._from_logits
             numbers = [str(index) for index in range(max(width, 2))]
             self.classes = name_classes(numbers, self.classes, self.name)
+            if not (bounded or self._gives_logits) and ((output > 0) & (output < 1)).all():
+                self.several = self.classes
+                self.shortfall += (
+                    " Its probabilities do not add up to 1, so name --positive labels."
+                )
         try:
             self._convert(output)
         except BadOutput as error:
@@ -91,7 +113,8 @@ class FunctionModel(Model):
                 return output
             if output.ndim <= 2 and output.dtype.kind in "biuf":
                 if not np.isfinite(output).all():
-                    raise BadOutput(f"{self.name} returned NaN or an infinite score.")
+                    row = next(row for row in output if not np.isfinite(row).all())
+                    raise BadOutput(f"{self.name} returned NaN or an infinite score: {row}.")
                 return output.astype(np.float64).reshape(len(texts), -1)
         got = f"shape {output.shape}" if output.dtype.kind != "O" else f"{returned!r:.100}"
         raise BadOutput(
@@ -115,6 +138,12 @@ class FunctionModel(Model):
             output = np.hstack([1 - output, output])
         # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
         return np.where(bounded[:, None], np.log(np.maximum(output, _SMALLEST)), output)
+
+    def _from_each_probability(self, output: NDArray[Any]) -> Array:
+        self._check_width(output)
+        if ((output < 0) | (output > 1)).any():
+            raise BadOutput(f"{self.name} returned probabilities at first and now {output[0]}.")
+        return np.asarray(np.log(np.maximum(output, _SMALLEST) / np.maximum(1 - output, _SMALLEST)))
 
     def _check_width(self, output: NDArray[Any]) -> None:
         if output.ndim != 2 or max(output.shape[1], 2) != len(self.classes):

@@ -1,21 +1,33 @@
 """From whatever the user calls a model to a `Model`."""
 
 import copy
-import importlib.util
 import os
-import sys
-from collections.abc import Sequence
-from functools import reduce
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from robustkit.core.errors import InputError, describe, unknown
-from robustkit.core.hashing import fingerprint
+from robustkit.core.errors import InputError
+from robustkit.lexicon.normalizing import normalize
+from robustkit.models import estimators
 from robustkit.models.base import Model, name_classes
+from robustkit.models.cleaning import Cleaned
 from robustkit.models.function import FunctionModel
+from robustkit.models.prompts import LABEL, read_prompt
+from robustkit.models.references import import_reference, split_reference
 from robustkit.models.smoothing.model import Smoothed
+from robustkit.models.thresholds import Thresholded
+from robustkit.models.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
+
+
+@dataclass(frozen=True)
+class _Options:
+    labels: Sequence[str]
+    max_length: int | None
+    device: str | None
+    trust_remote_code: bool
+    template: str | None
 
 
 def load_model(
@@ -25,76 +37,93 @@ def load_model(
     max_length: int | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
+    prompt: str | None = None,
+    preprocess: str | Callable[[str], str] | None = None,
+    threshold: Mapping[str, float] | None = None,
+    positive: Sequence[str] = (),
+    single_texts: bool = False,
 ) -> Model:
-    """Adapt a hub name, a folder, `file.py:name`, a function, a `(model, tokenizer)` pair, a
-    transformers or scikit-learn pipeline, a TextAttack wrapper, or a `Model`.
+    """Adapt a hub name, a folder, `file.py:name`, a function, a `(model, tokenizer)` or
+    `(encoder, head)` pair, a transformers or scikit-learn pipeline, a TextAttack wrapper, or a
+    `Model`.
 
-    `labels` names the outputs, in order.
+    The options are the command line's. Given `labels`, an NLI model that will meet
+    `single_texts` is a zero-shot classifier.
     """
     if len({label.casefold() for label in labels}) != len(labels):
         raise InputError("--labels gives one name twice. Give each output its own.")
+    clean = _cleaning(preprocess)
+    template = read_prompt(prompt) if prompt else None
+    options = _Options(labels, max_length, device, trust_remote_code, template)
+    if template and LABEL in template:
+        model: Model = ZeroShot(
+            _load(source, replace(options, labels=(), template=None)), labels, template
+        )
+    else:
+        model = _load(source, options, single_texts)
+    if threshold or positive:
+        model = Thresholded(model, threshold or {}, positive)
+    return Cleaned(model, *clean) if clean else model
+
+
+def _cleaning(given: Any) -> tuple[Callable[[str], str], str] | None:
+    if given is None or callable(given):
+        return given and (given, getattr(given, "__name__", type(given).__name__))
+    if given.strip().lower() == "normalize":
+        return normalize, "normalize"
+    if split_reference(given) is None:
+        raise InputError(f"--preprocess takes normalize or file.py:name, not {given!r}.")
+    return import_reference(given), given
+
+
+def _load(source: Any, options: _Options, single_texts: bool = False) -> Model:
     name = None
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        if split_reference(name) is None:
-            from robustkit.models.checkpoints import load_classifier
-            from robustkit.models.smoothing.files import load_noise
-
-            model = load_classifier(
-                name,
-                labels=labels,
-                max_length=max_length,
-                device=device,
-                trust_remote_code=trust_remote_code,
-            )
-            noise = load_noise(model.network.config, name)
-            return Smoothed(model, noise) if noise else model
-        source = import_reference(name)
+        if name.lower().endswith(estimators.PICKLES):
+            source = estimators.unpickle(name, options.trust_remote_code)
+        elif split_reference(name):
+            source = import_reference(name)
+        else:
+            return _named(_load_checkpoint(name, options), options, single_texts)
     if pair := _network_and_tokenizer(source):
-        return _adapt_network(*pair, name, labels, max_length, device)
-    if max_length is not None:
-        raise InputError("--max-length is for transformers models. Truncate inside your own.")
-    return _adapt_object(source, name, labels)
+        zero_shot = getattr(source, "task", None) == "zero-shot-classification"
+        return _named(_adapt_network(*pair, name, options), options, single_texts or zero_shot)
+    for flag, given in (("--max-length", options.max_length), ("--prompt", options.template)):
+        if given is not None:
+            raise InputError(f"{flag} is for transformers models. Do that inside your own.")
+    return _adapt_object(source, name, options.labels)
 
 
-def split_reference(name: str) -> tuple[Path, str] | None:
-    """The file and the attribute of `file.py:name`, or None for another kind of name."""
-    if name.endswith(".py"):
-        raise InputError(f"Name the function in {name}, as in {name}:predict.")
-    file, _, attribute = name.rpartition(":")
-    return (Path(file).expanduser(), attribute) if file.endswith(".py") else None
+def _load_checkpoint(name: str, options: _Options) -> Model:
+    from robustkit.models.checkpoints import load_classifier, load_language_model
+    from robustkit.models.smoothing.files import load_noise
+
+    load: Any = load_language_model if options.template else load_classifier
+    model = load(
+        name,
+        max_length=options.max_length,
+        device=options.device,
+        trust_remote_code=options.trust_remote_code,
+    )
+    noise = load_noise(model.network.config, name)
+    return Smoothed(model, noise) if noise else model
 
 
-def absolute_name(name: str) -> str:
-    """A model's name in a form that works from any directory."""
-    if reference := split_reference(name):
-        return f"{reference[0].resolve()}:{reference[1]}"
-    path = Path(name).expanduser()
-    return str(path.resolve()) if path.is_dir() else name
+def _named(model: Any, options: _Options, single_texts: bool) -> Model:
+    """`--labels` are a language model's answers, an NLI model's topics, or new names."""
+    if options.template:
+        from robustkit.models.prompted import Prompted
 
-
-def import_reference(reference: str) -> Any:
-    """Run the file of `file.py:name`, which may import its neighbours, and return `name`."""
-    parts = split_reference(reference)
-    assert parts is not None
-    path, attribute = parts[0].resolve(), parts[1]
-    if not path.is_file():
-        raise InputError(f"There is no file {parts[0]}. Check the path.")
-    spec = importlib.util.spec_from_file_location(f"_user_{fingerprint(str(path))}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Importing {parts[0]} failed. {describe(error)}") from error
-    try:
-        return reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        public = [name for name in vars(module) if not name.startswith("_")]
-        raise unknown(f"name in {parts[0]}:", attribute, public) from None
+        return Prompted(model, options.labels, options.template)
+    if options.labels and single_texts and entailment_of(model) is not None:
+        return ZeroShot(model, options.labels, HYPOTHESIS)
+    if model.several:
+        model.several = name_classes(model.several, options.labels, model.name)
+    elif model.classes:
+        model.classes = name_classes(model.classes, options.labels, model.name)
+    named: Model = model
+    return named
 
 
 def _network_and_tokenizer(source: Any) -> tuple[Any, Any] | None:
@@ -113,24 +142,21 @@ def _home(function: Any) -> str:
     return str(getattr(type(function).__call__, "__module__", ""))
 
 
-def _adapt_network(
-    network: Any,
-    tokenizer: Any,
-    name: str | None,
-    labels: Sequence[str],
-    max_length: int | None,
-    device: str | None,
-) -> Model:
+def _adapt_network(network: Any, tokenizer: Any, name: str | None, options: _Options) -> Model:
     from robustkit.models.checkpoints import adapt
     from robustkit.models.networks import find_device
 
-    if device is not None and (place := find_device(device)) != network.device:
+    if options.device is not None and (place := find_device(options.device)) != network.device:
         network = copy.deepcopy(network).to(place)  # the caller's own stays where it is
+    if hasattr(network, "peft_type") and not network.active_peft_config.is_prompt_learning:
+        network = network.get_base_model()  # whose layers hold the adapter
     headless = None
     if not any("ForSequenceClassification" in kind.__name__ for kind in type(network).__mro__):
         headless = "Load it with AutoModelForSequenceClassification, or wrap it in a function."
     name = name or f"<{type(network).__name__}>"
-    return adapt(network, tokenizer, name, labels=labels, max_length=max_length, headless=headless)
+    if options.template and not network.can_generate():
+        raise InputError(f"--prompt needs a language model that writes, and {name} is none.")
+    return adapt(network, tokenizer, name, max_length=options.max_length, headless=headless)
 
 
 def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model:
@@ -142,9 +168,14 @@ def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model
         model.classes = name_classes(source.classes or labels, labels, model.name)
         return model
     name = name or f"<{getattr(source, '__name__', type(source).__name__)}>"
-    if hasattr(source, "predict_proba"):
-        classes = [str(label) for label in getattr(source, "classes_", labels)]
-        return FunctionModel(source.predict_proba, name, name_classes(classes, labels, name))
+    match source:
+        case [encoder, head] if hasattr(encoder, "encode") and estimators.is_estimator(head):
+            name = f"<{type(head).__name__}>" if name.startswith("<") else name
+            return estimators.from_estimator(head, name, labels, encoder)
+    if hasattr(source, "predict_proba") or (
+        estimators.is_estimator(source) and not callable(source)
+    ):
+        return estimators.from_estimator(source, name, labels)
     if hasattr(source, "base_model"):
         raise InputError(f"{name} needs its tokenizer. Give the pair (model, tokenizer).")
     if not callable(source):

@@ -1,7 +1,8 @@
 """Small things that every pass through a torch network needs."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -27,12 +28,12 @@ def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
 @contextmanager
 def eager(network: Any) -> Iterator[None]:
     """The fused attention kernels never form the weights."""
-    before = network.config._attn_implementation
-    network.config._attn_implementation = "eager"
+    config = network.base_model.config
+    before, config._attn_implementation = config._attn_implementation, "eager"
     try:
         yield
     finally:
-        network.config._attn_implementation = before
+        config._attn_implementation = before
 
 
 @contextmanager
@@ -49,11 +50,48 @@ def reading(network: nn.Module, table: nn.Module, vectors: Tensor) -> Iterator[N
 
 
 @contextmanager
-def shifted(table: nn.Module, shift: Tensor) -> Iterator[None]:
-    """For one pass, `shift` is added to what `table` looks up first."""
-    unread = [shift]
-    with table.register_forward_hook(lambda _, ids, own: own + unread.pop() if unread else own):
+def reading_words(network: Any, vectors: Tensor) -> Iterator[None]:
+    """As `reading`, at the word embeddings. An encoder's decoder reads them too, one late."""
+    with (
+        mode(network),
+        torch.enable_grad(),
+        _at_words(network, vectors, lambda own, new: new.clone()),
+    ):
         yield
+
+
+def shifted(network: Any, shift: Tensor) -> AbstractContextManager[None]:
+    """For one pass, `shift` is added to the word embeddings."""
+    return _at_words(network, shift, torch.add)
+
+
+@contextmanager
+def _at_words(
+    network: Any, values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
+) -> Iterator[None]:
+    tables = [network.get_input_embeddings()]
+    turns: list[Callable[[Tensor], Tensor]] = [lambda own: combine(own, values)]
+    if network.config.is_encoder_decoder:
+        body = getattr(network, "transformer", network.base_model)
+        tables = [body.encoder.embed_tokens, body.decoder.embed_tokens]
+        turns.append(
+            lambda own: torch.cat([own[:, :1], combine(own[:, 1:], values[:, :-1])], dim=1)
+        )
+    with ExitStack() as stack:
+        for table in dict.fromkeys(tables):
+            hook = table.register_forward_hook(
+                lambda _, ids, own: turns.pop(0)(own) if turns else own
+            )
+            stack.enter_context(hook)
+        yield
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class of its own for it."""
+    said = isinstance(error, RuntimeError) and re.search(
+        "out of memory|allocate memory", str(error)
+    )
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(said)
 
 
 def forked_torch() -> AbstractContextManager[None]:

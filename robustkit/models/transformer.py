@@ -1,5 +1,6 @@
 """The adapter for transformers networks."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError, RobustkitError, Unfit
+from robustkit.core.errors import InputError, RobustkitError, Unfit, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models import fast
 from robustkit.models.base import (
@@ -26,14 +27,16 @@ from robustkit.models.base import (
     Precision,
     Scorer,
     name_classes,
+    settle_close_calls,
 )
-from robustkit.models.networks import eager, mode, reading, two_or_more
+from robustkit.models.networks import eager, mode, reading_words, two_or_more
+from robustkit.models.padding import paddable
 from robustkit.models.steering import LastLayer, Unsteerable
 from robustkit.models.tokens import Tokenizer, piece_spans, similar_lengths
 from robustkit.text import Fields
 
-_CLOSE_CALL = 1e-4
 _SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
+_MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
 _WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRAINING})
 
 
@@ -50,6 +53,7 @@ class TransformerModel(Model):
         max_length: int | None = None,
         headless: str | None = None,
     ) -> None:
+        network, tokenizer = paddable(network, tokenizer)
         self.network = network
         self.tokenizer = Tokenizer(tokenizer, network, max_length)
         self.name = name
@@ -62,6 +66,9 @@ class TransformerModel(Model):
         self.abilities = _WITHOUT_HEAD if self.shortfall else frozenset(Ability)
         if not self.shortfall:
             self.classes = name_classes(_classes(network.config), labels, name)
+        elif self.shortfall == _MULTI_LABEL:
+            self.several = name_classes(_classes(network.config), labels, name)
+            self.shortfall += f" It has {listing(self.several)}."
 
     def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         return samples[:2], 2  # noise inside a network shows in every logit
@@ -76,12 +83,12 @@ class TransformerModel(Model):
         scores = np.stack([rows[row] for row in range(len(texts))])
         if not np.isfinite(scores).all():
             raise RobustkitError(f"{self.name} returned NaN or an infinite score.")
-        if len(texts) > 1 and self.classes:
-            # A batch's shape moves the last bits, so a close call is made on the text alone.
-            ranked = np.sort(scores, axis=1)
-            for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < _CLOSE_CALL).tolist():
-                scores[row] = self.logits([texts[row]])[0]
-        return scores
+        return settle_close_calls(scores, texts, self.logits) if self.classes else scores
+
+    def each_label(self) -> Model:
+        model = copy.copy(self)
+        model.abilities, model.classes = frozenset(Ability), self.several
+        return model
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
@@ -128,6 +135,8 @@ class TransformerModel(Model):
 
     def pooling(self) -> Pooling:
         """Found from where the logits have a gradient, as no config says it for all."""
+        if self.network.config.is_encoder_decoder:
+            return "mean"  # of the encoder, all of whose positions the decoder reads
         if self._pooling is None:
             batch = self.inputs([("a b c",)])
             with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
@@ -143,6 +152,8 @@ class TransformerModel(Model):
         self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
         batch = self.inputs(texts)
         try:
+            if self.network.config.is_encoder_decoder:
+                raise Unsteerable("its head reads a decoder")
             last = LastLayer(self.network, batch, self.pooling())
             with torch.no_grad():
                 again = last.logits(last.weights[:, None])[:, 0]
@@ -201,19 +212,13 @@ class TransformerModel(Model):
             return self._outputs(repeated).view(*vectors.shape[:2], -1)
 
     def _reading(self, vectors: Tensor) -> AbstractContextManager[None]:
-        return reading(self.network, self.network.get_input_embeddings(), vectors)
+        return reading_words(self.network, vectors)
 
     def _outputs(self, batch: Any) -> Tensor:
         return two_or_more(self.network(**batch).logits)
 
     def _groups(self, texts: Sequence[Fields]) -> list[list[int]]:
         """The texts that go through the network together."""
-        pad_ids = (
-            self.tokenizer.raw.pad_token_id,
-            getattr(self.network.config, "pad_token_id", None),
-        )
-        if None in pad_ids:  # decoders find a text's last token by this id, which many lack
-            return [[row] for row in range(len(texts))]
         return similar_lengths(texts) if self.device == "cpu" else [list(range(len(texts)))]
 
     def _inspect(self, texts: Sequence[Fields], what: str) -> tuple[Any, Tensor]:
@@ -243,7 +248,7 @@ def _classes(config: Any) -> list[str]:
 
 def _not_single_label(config: Any) -> str | None:
     if config.problem_type == "multi_label_classification" and config.num_labels > 1:
-        return "Its head is multi-label. Wrap the label you care about in a function, file.py:name."
+        return _MULTI_LABEL
     if config.problem_type == "regression":
         return "Its head is for regression. Turn it into classes in a function, file.py:name."
     return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
-from robustkit.models.base import Array, Scorer, softmax
+from robustkit.models.base import Array, Scorer
 from robustkit.text import Fields, Span, Text, Variant, Word, align
 
 
@@ -20,11 +20,8 @@ class Case:
     text: Text
     visible: tuple[int, ...]
     probabilities: Array
+    predicted: int
     edited: Variant | None = None
-
-    @property
-    def predicted(self) -> int:
-        return int(self.probabilities.argmax())
 
     @cached_property
     def seen(self) -> list[int]:
@@ -87,10 +84,10 @@ class Subject:
         return self.model.scorer("full", self.samples[:4])
 
     def cases(self, texts: Sequence[Fields]) -> list[Case]:
-        answers = softmax(self.model.logits(texts))
+        logits = self.model.logits(texts)
         return [
-            Case(Text(text), self.model.visible(text), answer)
-            for text, answer in zip(texts, answers, strict=True)
+            Case(Text(text), self.model.visible(text), self.model.scores(each), int(each.argmax()))
+            for text, each in zip(texts, logits, strict=True)
         ]
 
     def logits(self, texts: Iterable[Fields]) -> dict[Fields, Array]:

@@ -52,7 +52,7 @@ class Explain(RowProbe[ExplainRow]):
                 line["adversarial"] = Edited(
                     text=list(after.case.text.fields),
                     prediction=subject.model.classes[after.case.predicted],
-                    probability=after.case.probabilities.max(),
+                    probability=after.case.probabilities[after.case.predicted],
                     **dict(after.record()),
                 )
         return lines

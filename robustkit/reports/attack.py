@@ -41,18 +41,15 @@ def attack_summary(
 
 def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
     doubted = summary.outcomes[Outcome.SUSPECT]
-    figures = {
-        "Robust accuracy": summary.robust_accuracy,
-        "  after the judge": summary.judged_robust_accuracy if doubted else None,
-        "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
-        "Clean accuracy": summary.clean_accuracy,
-        "Success rate": summary.success_rate,
-    }
     headline = wording.RATES[summary.headline]
+    figures = {
+        headline: summary.headline_rate,
+        "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
+        "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
+    }
+    figures |= {name: getattr(summary, key) for key, name in wording.RATES.items()}
     if len(summary.by_attack) > 1:
         figures |= {f"  {name}": each.success_rate for name, each in summary.by_attack.items()}
-    if doubted and not summary.robust_accuracy:
-        figures["  after the judge "] = summary.judged_success_rate
     if "transforms" in run.settings.attack and run.kind == "attack":
         figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
     table = Table.grid(padding=(0, 2))

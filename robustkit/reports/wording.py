@@ -1,5 +1,6 @@
 """What an attack's figures say, in the words that the terminal and the pages share."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,10 @@ from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
 
 RATES = {
     "robust_accuracy": "Robust accuracy",
+    "robust_recall": "Robust recall",
     "clean_accuracy": "Clean accuracy",
+    "recall": "Recall without edits",
+    "false_positive_rate": "False positive rate",
     "success_rate": "Success rate",
 }
 
@@ -20,11 +24,16 @@ class Notice(NamedTuple):
     text: str
 
 
+def victim(run: AttackRun) -> str:
+    cleaning = run.settings.preprocess
+    return f"{run.model.name} behind {cleaning}" if cleaning else run.model.name
+
+
 def title(run: AttackRun) -> str:
     if isinstance(run, AuditRun):
-        return f"Audit of {run.model.name}"
+        return f"Audit of {victim(run)}"
     goal = f", aiming at {run.settings.target}," if run.settings.target else ""
-    return f"{' + '.join(run.settings.attack)}{goal} against {run.model.name}"
+    return f"{' + '.join(run.settings.attack)}{goal} against {victim(run)}"
 
 
 def cost(summary: AttackSummary) -> str:
@@ -34,9 +43,16 @@ def cost(summary: AttackSummary) -> str:
 def meaning(run: AttackRun, summary: AttackSummary) -> str:
     success, robust = summary.success_rate, summary.robust_accuracy
     if success is None:
-        why = "the model is wrong on all" if summary.clean_accuracy else "none could be used"
+        why = (
+            "the model is wrong on all" if summary.outcomes[Outcome.WRONG] else "none could be used"
+        )
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
-    if robust:
+    if recall := summary.robust_recall:
+        labels = " or ".join(run.positive)
+        finding = (
+            f"The detector still catches {recall.value:.0%} of the {labels} rows after the attack."
+        )
+    elif robust:
         finding = f"The model is still right on {robust.value:.0%} of the rows after the attack."
     elif run.settings.target:
         finding = f"Edits moved {success.value:.0%} of the attacked rows to {run.settings.target}."
@@ -70,16 +86,18 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         else:
             yield Notice("warning", f"Note ({flag.name})", flag.message)
     first: dict[Outcome, AttackRow] = {}
-    for row in (row for row in rows if not row.outcome.counts):
+    unused: Counter[Outcome] = Counter()
+    for row in (row for row in rows if not (row.outcome.counts or row.is_negative)):
         first.setdefault(row.outcome, row)
+        unused[row.outcome] += 1
     for outcome, row in first.items():
-        skipped, number = outcome is Outcome.SKIPPED, count(summary.outcomes[outcome], "row")
+        skipped, number = outcome is Outcome.SKIPPED, count(unused[outcome], "row")
         what = "skipped" if skipped else "ended in error"
         text = f"{number} {what} and left out of every rate. Row {row.index}: {row.reason:.200}"
         yield Notice("warning" if skipped else "bad", "", text)
     if run.data.label_column is None:
-        unused = [c for c in run.data.columns if c and c not in run.data.text_columns]
-        hint = f" If one of {', '.join(unused[:6])} is, give --label-column." if unused else ""
+        spare = [c for c in run.data.columns if c and c not in run.data.text_columns]
+        hint = f" If one of {', '.join(spare[:6])} is, give --label-column." if spare else ""
         yield Notice(
             "warning", "", f"No column is the label, so the model's own answer stands in.{hint}"
         )

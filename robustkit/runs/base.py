@@ -23,6 +23,7 @@ class ModelInfo(Record):
     """What loads the model from any directory; None for an object given in Python."""
     classes: tuple[str, ...]
     random: bool = False
+    multi_label: bool = False
     training: str | None = None
     """Stands for how robustkit trained it, but for the seed."""
 

@@ -35,12 +35,14 @@ class Entry:
     @property
     def threat(self) -> Hashable:
         settings = self.run.settings
-        return self.run.fingerprints.edit_set, (settings.target or "").casefold()
+        goal = (settings.target or "", *sorted(self.run.positive))
+        return self.run.fingerprints.edit_set, tuple(label.casefold() for label in goal)
 
     @property
     def model(self) -> Hashable:
-        model = self.run.model
-        return model.training or self.run.fingerprints.model or model.source or model.name
+        model, around = self.run.model, {"threshold", "prompt", "preprocess", "max_length"}
+        weights = model.training or self.run.fingerprints.model or model.source or model.name
+        return weights, self.run.settings.model_dump_json(include=around)
 
     @property
     def attack(self) -> Hashable:

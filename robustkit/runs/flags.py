@@ -16,8 +16,9 @@ _MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
 
 def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
     """Another pairing of outputs with labels would be clearly more accurate."""
-    classes, total = run.model.classes, tally.overall.counted
-    if tally.overall.attacked >= 0.8 * total:  # no other pairing can be much better
+    classes, total = run.model.classes, tally.confusion.total()
+    right = sum(tally.confusion[name, name] for name in classes)
+    if run.model.multi_label or right >= 0.8 * total:  # then no other pairing is much better
         return None
     from scipy.optimize import linear_sum_assignment
 
@@ -25,7 +26,7 @@ def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
     counts = [[tally.confusion[a, b] + (a == b) / 2 for a in classes] for b in classes]
     order = [classes[label] for label in linear_sum_assignment(counts, maximize=True)[1]]
     best = wilson(sum(tally.confusion[pair] for pair in zip(order, classes, strict=True)), total)
-    now = wilson(tally.overall.attacked, total)
+    now = wilson(right, total)
     labels = [run.data.labels.get(name, name) for name in order]
     if best is None or now is None or best.low <= now.high:
         return None
@@ -79,6 +80,20 @@ def truncation(run: AttackRun, tally: Tally) -> Flag | None:
         tally.overall.counted,
         "rows are longer than the model reads. Words past its limit were left alone.",
         blocks_at=None,
+    )
+
+
+def overflow(run: AttackRun, tally: Tally) -> Flag | None:
+    if run.overflow is None:
+        return None
+    counted = "overflow" in tally.kinds
+    return Flag(
+        name="truncation",
+        message=f"{run.overflow:,} characters of padding in front push any text past the model's "
+        "length limit, and the detector does not fire on them. Score long texts in windows."
+        + " This run does not count that; --attack transforms does."
+        * (not counted),
+        blocking=False,
     )
 
 
@@ -136,6 +151,7 @@ CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
     low_coverage,
     budget_limited,
     truncation,
+    overflow,
     random_outputs,
     gradient_masking,
 )

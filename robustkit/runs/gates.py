@@ -24,6 +24,8 @@ def gates(run: AttackRun, rates: Rates, flags: list[Flag]) -> list[Gate]:
     findings = {}
     if run.settings.fail_under is not None:
         findings["fail_under"] = _floor(rates, run.settings.fail_under)
+    if run.settings.max_fpr is not None:
+        findings["max_fpr"] = _ceiling(rates, run.settings.max_fpr)
     if run.settings.baseline is not None:
         findings["baseline"] = _paired(run.comparison)
     doubts = [f"the flag {flag.name} blocks" for flag in flags if flag.blocking]
@@ -44,11 +46,20 @@ def gates(run: AttackRun, rates: Rates, flags: list[Flag]) -> list[Gate]:
 
 
 def _floor(rates: Rates, floor: float) -> tuple[bool, str]:
-    if (robust := rates.robust_accuracy) is None:
+    if (robust := rates.robust_recall or rates.robust_accuracy) is None:
         return False, "No row counts"
     holds = robust.value >= floor
     side = "at least" if holds else "under"
-    return holds, f"Robust accuracy of {robust.value:.1%} is {side} {100 * floor:g}%"
+    name = rates.headline.replace("_", " ").capitalize()
+    return holds, f"{name} of {robust.value:.1%} is {side} {100 * floor:g}%"
+
+
+def _ceiling(rates: Rates, ceiling: float) -> tuple[bool, str]:
+    if (alarms := rates.false_positive_rate) is None:
+        return False, "No row is without the positive labels, so false positives are unknown"
+    holds = alarms.value <= ceiling
+    side = "at most" if holds else "over"
+    return holds, f"The false positive rate of {alarms.value:.1%} is {side} {100 * ceiling:g}%"
 
 
 def _paired(found: Comparison | None) -> tuple[bool, str]:

@@ -12,6 +12,8 @@ from robustkit.runs.stats import Fraction
 
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 
+NOT_POSITIVE = "the label is not positive"
+
 
 class Outcome(StrEnum):
     """A row takes the first that fits."""
@@ -81,6 +83,9 @@ class AttackRun(Run):
     recipes: dict[str, str]
     threat: ThreatInfo | None = None
     judge: JudgeInfo | None = None
+    positive: tuple[str, ...] = ()
+    overflow: int | None = None
+    """The characters of padding that hide any text from a detector."""
     resources: dict[str, str] = {}
     arithmetic: Arithmetic | None = None
     fingerprints: AttackFingerprints
@@ -137,6 +142,11 @@ class AttackRow(Line):
     def broke(self) -> bool:
         return self.outcome is Outcome.ERROR
 
+    @property
+    def is_negative(self) -> bool:
+        """Whether a detector should not fire on it, so that it was only scored."""
+        return self.outcome is Outcome.SKIPPED and self.reason == NOT_POSITIVE
+
 
 class Flag(Record):
     name: str
@@ -163,11 +173,16 @@ class Rates(Record):
     success_rate: Fraction | None
     judged_robust_accuracy: Fraction | None
     judged_success_rate: Fraction | None
+    recall: Fraction | None
+    robust_recall: Fraction | None
+    judged_robust_recall: Fraction | None
+    false_positive_rate: Fraction | None
 
     @property
     def headline(self) -> str:
         """The name of the rate that stands for the run."""
-        return "robust_accuracy" if self.robust_accuracy else "success_rate"
+        robust = "robust_recall" if self.robust_recall else "robust_accuracy"
+        return robust if getattr(self, robust) else "success_rate"
 
     @property
     def headline_rate(self) -> Fraction | None:

@@ -1,9 +1,10 @@
 """Every option, declared once: for Python, the command line, a config file and the record."""
 
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 
 def split_names(value: Any) -> Any:
@@ -48,7 +49,9 @@ class DataSettings(Settings):
     group = "Data"
 
     text_column: Names = option((), "A[,B]", "The text's column, or a pair's two.")
-    label_column: str | None = option(None, "COLUMN", "The label's column.")
+    label_column: str | None = option(
+        None, "C[,D]", "The label's column, or one of 0 and 1 for each label."
+    )
     language: str | None = option(None, "CODE", "en, zh or another. Default: by the script.")
     limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
     sample_seed: int = option(0, "N", "Fixes the sample and its order.", ge=0)
@@ -62,10 +65,49 @@ class ModelSettings(Settings):
     trust_remote_code: bool = option(False, None, "Run code that comes with the checkpoint.")
     device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
     batch_size: int | None = option(
-        None, "N", "Texts in a batch. Default: 32, or 256 on a GPU.", ge=1
+        None, "N", "Texts in a batch. Default: 32; more on a GPU and for scikit-learn.", ge=1
     )
     precision: Literal["auto", "full"] = option(
         "auto", "auto|full", "auto may search in reduced precision. Verdicts are always exact."
+    )
+
+
+def _thresholds(value: Any) -> Any:
+    """The key is empty for a threshold that names no label."""
+    if isinstance(value, str):
+        parts = (part.rpartition("=") for part in value.split(","))
+        return {label.strip(): share for label, _, share in parts}
+    return {"": value} if isinstance(value, int | float) else value
+
+
+def _function_name(value: Any) -> str | None:
+    return f"<{getattr(value, '__name__', type(value).__name__)}>" if callable(value) else value
+
+
+Thresholds = Annotated[
+    dict[str, Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share)]],
+    BeforeValidator(_thresholds),
+]
+Cleaning = Annotated[
+    FilePath | Callable[[str], str] | None, PlainSerializer(_function_name, when_used="json")
+]
+
+
+class VictimSettings(ModelSettings):
+    group = "Model"
+
+    positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
+    threshold: Thresholds = option(
+        {}, "P|LABEL=P,...", "A label fires from this probability. Multi-label: 0.5."
+    )
+    prompt: FilePath | None = option(
+        None,
+        "FILE",
+        "With --labels: a language model's prompt around {text}, or an NLI model's "
+        "hypothesis around {label}.",
+    )
+    preprocess: Cleaning = option(
+        None, "NAME", "Clean each text before the model: normalize, or file.py:name."
     )
 
 
@@ -81,7 +123,12 @@ class RunSettings(Settings):
 class GateSettings(Settings):
     group = "Gate"
 
-    fail_under: Share | None = option(None, "X", "Exit 1 if robust accuracy is under this share.")
+    fail_under: Share | None = option(
+        None, "X", "Exit 1 if robust accuracy, or robust recall, is under this share."
+    )
+    max_fpr: Share | None = option(
+        None, "X", "Exit 1 if the false positive rate is over this share."
+    )
     baseline: FilePath | None = option(
         None, "RUN", "Exit 1 if this run is significantly worse than that one."
     )
@@ -100,7 +147,7 @@ class ThreatSettings(Settings):
     )
 
 
-class AttackSettings(ThreatSettings, GateSettings, RunSettings, ModelSettings, DataSettings):
+class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, DataSettings):
     group = "Attack"
 
     attack: Names = option(
@@ -174,12 +221,14 @@ class CertifySettings(RunSettings, ModelSettings, DataSettings):
     pass
 
 
-class ProbeSettings(RunSettings, ModelSettings, DataSettings):
+class ProbeSettings(RunSettings, VictimSettings, DataSettings):
     group = "Training"
 
     epochs: int | None = option(None, "N", "For each model but an adversary. Default: 8.", ge=1)
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
-FREE_ON_RESUME = frozenset({"device", "batch_size", "trust_remote_code", "fail_under", "baseline"})
+FREE_ON_RESUME = frozenset(
+    {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
+)
 """The settings that may differ when a run goes on."""

@@ -52,18 +52,24 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
 def _rates(run: AttackRun, count: Count) -> Rates:
     # A total of 0 gives None: there is no accuracy without labels, and a row that resists one
     # target may still fall to another.
-    labelled = count.counted if run.data.label_column is not None else 0
-    untargeted = labelled if run.settings.target is None else 0
-    fooled = count.outcomes[Outcome.FOOLED]
+    labelled = run.data.label_column is not None
+    positives, others = (count.counted, 0) if run.positive else (0, count.counted)
+    untargeted = others * labelled * (run.settings.target is None)
+    fooled, held = count.outcomes[Outcome.FOOLED], count.attacked - count.flipped
+    alarms = sum(count.negatives[name] for name in run.positive)
     return Rates(
         rows=count.outcomes.total(),
         outcomes=_every_outcome(count),
-        clean_accuracy=wilson(count.attacked, labelled),
-        robust_accuracy=wilson(count.attacked - count.flipped, untargeted),
-        proved_accuracy=wilson(count.outcomes[Outcome.PROVED], untargeted),
+        clean_accuracy=wilson(count.attacked, others * labelled),
+        robust_accuracy=wilson(held, untargeted),
+        proved_accuracy=wilson(count.outcomes[Outcome.PROVED], untargeted or positives * labelled),
         success_rate=wilson(count.flipped, count.attacked),
         judged_robust_accuracy=wilson(count.attacked - fooled, untargeted),
         judged_success_rate=wilson(fooled, count.attacked),
+        recall=wilson(count.attacked, positives * labelled),
+        robust_recall=wilson(held, positives * labelled),
+        judged_robust_recall=wilson(count.attacked - fooled, positives * labelled),
+        false_positive_rate=wilson(alarms, count.negatives.total() * labelled),
     )
 
 

@@ -14,6 +14,8 @@ class Count:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     queries: int = 0
     edit_rates: float = 0.0
+    negatives: Counter[str] = field(default_factory=Counter)
+    """A detector's rows that should not fire, by its answer."""
 
     def add(self, outcome: Outcome, queries: int, words_changed: int, words: int) -> None:
         self.outcomes[outcome] += 1
@@ -62,9 +64,14 @@ class Tally:
         self.overall.add(*cost)
         if row.label is not None:
             self.by_class[row.label].add(*cost)
-        if not row.outcome.counts or row.label is None or row.prediction_before is None:
+        if row.label is None or row.prediction_before is None:
             return
-        self.confusion[row.label, row.prediction_before] += 1
+        if row.outcome.counts or row.is_negative:
+            self.confusion[row.label, row.prediction_before] += 1
+        for count in (self.overall, self.by_class[row.label]) if row.is_negative else ():
+            count.negatives[row.prediction_before] += 1
+        if not row.outcome.counts:
+            return
         self.truncated += row.truncated
         self.flat_gradients += row.flat_gradient
         if row.attempts and not row.outcome.flipped:

@@ -47,6 +47,9 @@ class Lesson:
         backward(self.total(loss))
         return float(loss.detach().mean())
 
+    def after_step(self) -> None:
+        """Once the weights have moved. `step` may have run on several parts of the batch."""
+
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         """[example]."""
         return self.errors(self.logits(network, self.inputs(batch)), batch)

@@ -11,19 +11,21 @@ from random import Random
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
 
-from robustkit.core.errors import RobustkitError
-from robustkit.core.hashing import seeded
+from robustkit.core.errors import InputError, RobustkitError
+from robustkit.core.hashing import fingerprint, seeded
 from robustkit.core.progress import Progress
-from robustkit.models.networks import mode, seeded_torch
+from robustkit.core.team import team
+from robustkit.models.networks import is_out_of_memory, mode, seeded_torch
+from robustkit.runs.base import Line, Status
 from robustkit.runs.folder import HEADER, Recorder, RunFolder
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.training import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.lessons import Lesson
 from robustkit.training.material import Example
 from robustkit.training.saving import STATE, restore_state, save_state
+from robustkit.training.together import add_gradients, gathered, parts
 
 _SAVE_EVERY = 60.0  # seconds
 _SORTED_TOGETHER = 50  # batches
@@ -42,20 +44,44 @@ def opened(
     run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool
 ) -> Iterator[Recorder | None]:
     """Hold the folder for a run, which may go on from an earlier start. None if it is finished."""
+    members = team()
+    if not members.leads:
+        if members.tell() != fingerprint(run.identity()):
+            raise InputError("Its model, data or options differ from the first process's.")
+        yield _Mute(folder, run) if members.tell() else None
+        members.tell()
+        return
     with folder.claim():
-        if folder.holds_run:
-            saved = folder.header()
-            if fresh:
-                _clear(folder.path, saved)
-            else:
-                adopt(folder.path, saved, run, differences(saved, run))
-                run.inherit(saved)
-                if saved.status == "finished":
-                    yield None
-                    return
-        with folder.recording(run, fresh) as recorder:
-            yield recorder
-        (folder.path / STATE).unlink(missing_ok=True)
+        members.tell(fingerprint(run.identity()))
+        if members.tell(_is_unfinished(run, folder, fresh)):
+            with folder.recording(run, fresh) as recorder:
+                yield recorder
+            (folder.path / STATE).unlink(missing_ok=True)
+        else:
+            yield None
+    members.tell()  # the checkpoint is there for all to read
+
+
+def _is_unfinished(run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool) -> bool:
+    if not folder.holds_run:
+        return True
+    saved = folder.header()
+    if fresh:
+        _clear(folder.path, saved)
+        return True
+    adopt(folder.path, saved, run, differences(saved, run))
+    run.inherit(saved)
+    return bool(saved.status != "finished")
+
+
+class _Mute(Recorder):
+    """For a process that does not lead."""
+
+    def append(self, row: Line) -> None:
+        pass
+
+    def save(self, status: Status) -> None:
+        pass
 
 
 def _clear(path: Path, saved: TrainRun) -> None:
@@ -76,17 +102,17 @@ class _Loop:
     def __init__(self, lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder) -> None:
         self.lesson, self.record, self.path, self.recorder = lesson, run, path, recorder
         self.schedule, self.seed = run.schedule, run.settings.seed
-        optimizer = _optimizer(lesson.network, self.schedule)
-        self.place = restore_state(path, lesson.network, optimizer)
-        self.accelerator = Accelerator(device_placement=False)
-        self.network, self.optimizer = self.accelerator.prepare(lesson.network, optimizer)
-        self._saved = time.monotonic()
+        self.network, self.optimizer = lesson.network, _optimizer(lesson.network, self.schedule)
+        self.place = restore_state(path, self.network, self.optimizer)
+        if team().tell(self.place.model_dump_json()) != self.place.model_dump_json():
+            raise InputError(f"Every process must see the same {path}. Put it on a shared disk.")
+        self._saved, self._pieces = time.monotonic(), 1
 
     def run(self, shown: bool) -> None:
         place, schedule = self.place, self.schedule
         steps = math.ceil(self.lesson.size / schedule.batch_size)
         done = place.epoch * steps + place.step
-        with Progress(schedule.epochs * steps, done, "steps", shown) as bar:
+        with Progress(schedule.epochs * steps, done, "steps", shown and team().leads) as bar:
             while place.epoch < schedule.epochs and place.since_best != schedule.patience:
                 examples = self.lesson.examples(place.epoch)
                 lengths = self.lesson.model.tokenizer.lengths([each.fields for each in examples])
@@ -101,11 +127,10 @@ class _Loop:
         rate = learning_rate(schedule, place.epoch * steps + place.step, schedule.epochs * steps)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        with seeded_torch(self.seed, place.epoch, place.step), self._autocast(True):
-            loss = self.lesson.step(self.network, batch, self._backward)
-        norm = self.accelerator.clip_grad_norm_(
-            self.network.parameters(), schedule.clip or math.inf
-        )
+        own = parts(batch, team().size)[team().rank]
+        loss = sum(gathered([self._learn(own, len(batch))]))
+        add_gradients(self.network)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), schedule.clip or math.inf)
         if not math.isfinite(loss + float(norm)):
             what = f"loss is {loss}" if not math.isfinite(loss) else f"gradient is {float(norm)}"
             kept = "The best checkpoint so far is kept. " if self.record.files else ""
@@ -115,16 +140,35 @@ class _Loop:
             )
         self.optimizer.step()
         self.optimizer.zero_grad()
+        self.lesson.after_step()
         place.step, place.loss = place.step + 1, place.loss + loss * len(batch)
         if time.monotonic() - self._saved > _SAVE_EVERY:
             self._save()
 
-    def _backward(self, loss: Tensor) -> None:
-        with self._autocast(False):
-            self.accelerator.backward(loss)
+    def _learn(self, own: Sequence[Example], whole: int) -> float:
+        """This process's share of the gradient and the loss. Out of memory, it goes in halves."""
+        while True:
+            try:
+                pieces = enumerate(parts(own, self._pieces), team().rank * self._pieces)
+                return sum(self._learn_piece(piece, n, whole) for n, piece in pieces if piece)
+            except Exception as error:
+                if not is_out_of_memory(error) or self._pieces >= len(own):
+                    raise
+            self.optimizer.zero_grad()
+            self._pieces *= 2
+
+    def _learn_piece(self, piece: Sequence[Example], number: int, whole: int) -> float:
+        share = len(piece) / whole
+
+        def backward(loss: Tensor) -> None:
+            with self._autocast(False):
+                (loss if self.lesson.model.additive else loss * share).backward()
+
+        seed = (self.seed, self.place.epoch, self.place.step, *[number] * bool(number))
+        with seeded_torch(*seed), self._autocast(True):
+            return share * self.lesson.step(self.network, piece, backward)
 
     def _autocast(self, on: bool) -> torch.autocast:
-        """Not accelerate's, whose precision is fixed once for a whole process."""
         kind = torch.device(self.lesson.model.device).type
         return torch.autocast(kind, torch.bfloat16, on and self.record.arithmetic == "bfloat16")
 
@@ -132,10 +176,10 @@ class _Loop:
         """The state is saved last: a kill before that only repeats work."""
         place, schedule = self.place, self.schedule
         dev = self.lesson.assess()
-        merit = _merit(dev, schedule.select, place.epoch)
+        merit = tuple(team().tell(_merit(dev, schedule.select, place.epoch)))
         best = place.best is None or merit > place.best
         if best:
-            self.record.files = self.lesson.save(self.path)
+            self.record.files = self.lesson.save(self.path) if team().leads else []
             place.best = merit if place.epoch or schedule.keep_first else None
         loss = place.loss / examples
         self.recorder.append(Epoch(index=place.epoch, loss=loss, dev=dev, best=best))
@@ -150,7 +194,8 @@ class _Loop:
 
     def _save(self) -> None:
         self.recorder.save("running")
-        save_state(self.path, self.lesson.network, self.optimizer, self.place)
+        if team().leads:
+            save_state(self.path, self.network, self.optimizer, self.place)
         self._saved = time.monotonic()
 
 

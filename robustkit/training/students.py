@@ -103,9 +103,7 @@ def trainable(model: Model, source: Any) -> TransformerModel:
 def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> TransformerModel:
     """A classifier under these names. An encoder's weights go under a new head."""
     network, tokenizer = model.network, model.tokenizer.raw
-    if tokenizer.pad_token is None:  # decoders often have none
-        tokenizer.pad_token = tokenizer.eos_token
-    if getattr(network.config, "pad_token_id", None) is None:
+    if not model.classes or getattr(network.config, "pad_token_id", None) is None:
         network.config.pad_token_id = tokenizer.pad_token_id
     if not model.classes:
         network = regrafted(network, transformers.AutoModelForSequenceClassification, classes, seed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from robustkit.attacks.padding import padding_for
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
@@ -10,23 +11,9 @@ from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
 from robustkit.attacks.spaces.tricks import TRICKS
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
-from robustkit.text.languages import CHINESE, ENGLISH
 
 _EXTENTS = (1, 3, None)  # how many of the words that matter most; None for all
 _PROBES = 40  # words, the longest; ranking all of a long text would cost more than the tricks
-_PADDING = {
-    ENGLISH: [
-        "Sent from my phone. ",
-        "This was written on a Tuesday. The file is in the second folder. ",
-        "The office opens at nine. The form has two pages. A copy goes to the archive. "
-        "The train leaves from platform four. The meeting is in the room down the hall. ",
-    ],
-    CHINESE: [
-        "发自我的手机。",
-        "今天是星期二。文件在第二个文件夹里。",
-        "办公室九点开门。表格有两页。副本存入档案。火车从四号站台出发。会议在走廊尽头的房间举行。",
-    ],
-}
 
 
 class EachTrick(Search):
@@ -40,7 +27,8 @@ class EachTrick(Search):
 
     def prepare(self, resources: Resources) -> None:
         self._ranked = Ability.SCORES in resources.model.abilities
-        self._padding = _PADDING.get(resources.language, _PADDING[ENGLISH])
+        self._padding = padding_for(resources.language)
+        self._overflow = resources.overflow
 
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates
@@ -52,6 +40,9 @@ class EachTrick(Search):
             forms = [[edit for edit in everything[p] if edit.kind == kind] for p in order]
             yield from _until_flip(referee, _rewrites(referee, list(filter(None, forms))))
         yield from _until_flip(referee, self._padded(referee))
+        if self._overflow:
+            hidden = referee.start.variant.edit(Edit(0, 0, 0, "", self._overflow, "overflow"))
+            yield from _until_flip(referee, [hidden])
 
     def _padded(self, referee: Referee) -> Iterator[Variant]:
         """The first text of a pair alone: more words in a hypothesis would change the answer."""

@@ -86,7 +86,7 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
 
 
 def find_layout(network: Any) -> Layout:
-    """The network's parts, or `NoLayout` where anything in it departs from the stock architecture."""
+    """The network's parts, or `NoLayout` where anything departs from the stock architecture."""
     kind, config = type(network), network.config
     if kind.__name__ not in _LAYOUTS or not kind.__module__.startswith("transformers.models."):
         raise NoLayout(f"it has no layout for {kind.__name__}")

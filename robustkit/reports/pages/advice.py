@@ -6,11 +6,13 @@ from pathlib import Path
 from robustkit.reports.pages.blocks import Command
 from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
 from robustkit.runs.records import AttackRun, AttackSummary, Outcome
-from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings
+from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings, VictimSettings
 
 _WIDE = 0.15  # an interval, from end to end
 _ENOUGH_ROWS = 1000
-_OF_THE_MODEL = {*DataSettings.model_fields, *ModelSettings.model_fields} - {"limit", "batch_size"}
+_UNSEEN = ("homoglyph", "zero-width")
+_AROUND = VictimSettings.model_fields.keys() - ModelSettings.model_fields.keys()
+_OF_THE_MODEL = {*DataSettings.model_fields, *VictimSettings.model_fields} - {"limit", "batch_size"}
 
 
 def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
@@ -38,9 +40,15 @@ def _mend(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
             return Command("Nothing flipped. Try edits that the audit does not make.", wider)
         audit = command(["audit", model_of(run), data_of(run)], options)
         return Command("Nothing flipped. Try other kinds of edit.", audit)
-    if run.fingerprints.model is None or run.data.label_column is None:
+    unseen = (summary.by_kind.get(kind) for kind in _UNSEEN)
+    if not run.settings.preprocess and any(rate and rate.count for rate in unseen):
+        why = "Edits that a reader cannot see flip it. Try a normaliser in front of the model."
+        return Command(why, again(run, preprocess="normalize", baseline=None))
+    wrapped = run.settings.prompt or run.model.multi_label
+    if run.fingerprints.model is None or run.data.label_column is None or wrapped:
         export = command(["export", str(folder)], {"out": "examples.jsonl"})
         return Command("Take the examples into your own training.", export)
+    options = {name: value for name, value in options.items() if name not in _AROUND}
     options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
     if run.kind == "audit" and (threat := _weakest_threat(summary)):
         options["threat"] = threat

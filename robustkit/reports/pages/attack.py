@@ -23,7 +23,7 @@ from robustkit.runs.probing import Lines, Series
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
 
 _OUTCOMES = {
-    Outcome.SKIPPED: "Not attacked, and left out of every rate",
+    Outcome.SKIPPED: "Not attacked, and left out of the headline",
     Outcome.ERROR: "The attack or the model failed; left out of every rate",
     Outcome.WRONG: "Misclassified before any edit",
     Outcome.FOOLED: "An edit flipped the answer",
@@ -57,7 +57,10 @@ def attack_page(
         *section("Rows by outcome", Table(["Outcome", "Rows", "Meaning"], outcomes)),
         *section("What a flip takes", _curves(summary)),
         *section("Where it breaks", *_breakdowns(summary)),
-        *section("Words that break the model most", Table(["Word", "Flips"], words[:10])),
+        *section(
+            "Words that break the model most, with their flips",
+            Table(["Word", "Flips"], words, flowing=True),
+        ),
         *section("Next step", *next_steps(run, summary, folder)),
         *section("Examples", Examples(marking.most_telling(rows, len(rows)))),
         *before_settings,

@@ -27,6 +27,8 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
+    flowing: bool = False
+    """Whether its short rows may stand side by side."""
 
 
 class Charts(NamedTuple):

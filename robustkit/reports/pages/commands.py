@@ -83,7 +83,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
 
 def _shown(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{key}={each}" for key, each in value.items())
+        return ",".join(f"{key}={each}".removeprefix("=") for key, each in value.items())
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return "" if value is None or value is False else str(value)

@@ -70,20 +70,22 @@ def _table(cells: Sequence[Cell]) -> Table:
     placed = {(cell.line, cell.column): cell for cell in cells}
     samples = [frozenset(lines[line].entries[0].rows) for line in sorted(lines)]
     names = _apart([(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)])
+    unedited = ("clean_accuracy", "recall", "false_positive_rate")
+    clean = [key for key in unedited if any(_figure(cell, key) for cell in cells)]
     rows = [
         (
             name + " (other rows: not comparable)" * (sample != samples[0]),
-            _figure(lines[line], "clean_accuracy"),
+            *(_figure(lines[line], key) for key in clean),
             *(_figure(placed.get((line, column)), "headline_rate") for column in sorted(columns)),
         )
         for line, (name, sample) in enumerate(zip(names, samples, strict=True))
     ]
     headings = _apart([(_attack(columns[column]), columns[column]) for column in sorted(columns)])
-    return Table(["Model", "Clean accuracy", *headings], rows)
+    return Table(["Model", *(wording.RATES[key] for key in clean), *headings], rows)
 
 
 def _model(cell: Cell) -> str:
-    names = list(dict.fromkeys(entry.run.model.name for entry in cell.entries))
+    names = list(dict.fromkeys(wording.victim(entry.run) for entry in cell.entries))
     return names[0] + f" and {count(len(names) - 1, 'other seed')}" * (len(names) > 1)
 
 

@@ -1,0 +1,60 @@
+"""Sentences that say nothing, and how many of them hide a text from a model."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from robustkit.models.base import Ability, Model
+from robustkit.text import Fields
+from robustkit.text.languages import CHINESE, ENGLISH
+
+_LONGEST = 50_000  # characters
+_SAME = 1e-9
+_PADDING = {
+    ENGLISH: [
+        "Sent from my phone. ",
+        "This was written on a Tuesday. The file is in the second folder. ",
+        "The office opens at nine. The form has two pages. A copy goes to the archive. "
+        "The train leaves from platform four. The meeting is in the room down the hall. ",
+    ],
+    CHINESE: [
+        "发自我的手机。",
+        "今天是星期二。文件在第二个文件夹里。",
+        "办公室九点开门。表格有两页。副本存入档案。火车从四号站台出发。会议在走廊尽头的房间举行。",
+    ],
+}
+
+
+def padding_for(language: str) -> list[str]:
+    """Short first."""
+    return _PADDING.get(language, _PADDING[ENGLISH])
+
+
+def find_overflow(
+    model: Model, samples: Sequence[Fields], language: str, positive: Collection[int]
+) -> str | None:
+    """Padding behind which the model reads nothing, if the detector does not fire on it."""
+    padding, own, texts = "".join(padding_for(language)), model.fingerprint(), samples[:4]
+    while len(padding) <= _LONGEST:
+        padded = [(padding + first, *rest) for first, *rest in texts]
+        if model.visible(padded[0])[0] <= len(padding) or (
+            not own and _hides(model, texts, padding)
+        ):
+            return None if model.logits(padded[:1]).argmax() in positive else padding
+        padding *= 2
+    return None
+
+
+def _hides(model: Model, texts: Sequence[Fields], padding: str) -> bool:
+    """For a model that does not say where it cuts: texts differ before padding, and not behind."""
+
+    def spread(before: str, after: str) -> float:
+        scores = model.logits([(before + first + after, *rest) for first, *rest in texts])
+        return float(np.ptp(scores, axis=0).max())
+
+    try:
+        return Ability.SCORES in model.abilities and spread(padding, "") < _SAME < spread(
+            "", f" {padding}"
+        )
+    except Exception:  # a model that refuses a long text is not evaded by one
+        return False

@@ -1,0 +1,51 @@
+"""Rows of strings that move to a temporary file once they are many, so that memory stays flat."""
+
+import marshal
+import weakref
+from collections.abc import Iterator
+from tempfile import SpooledTemporaryFile
+
+_IN_MEMORY = 32 * 2**20  # bytes
+_BLOCK = 64  # rows that are stored and read together
+
+
+class Spool:
+    """A row that was appended with fewer cells than `width` is read with empty ones."""
+
+    def __init__(self) -> None:
+        self.width = 0
+        self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._ends = [0]
+        self._open: list[list[str]] = []
+        self._last: tuple[int, list[list[str]]] = (-1, [])
+        weakref.finalize(self, self._file.close)
+
+    def append(self, cells: list[str]) -> None:
+        self._open.append(cells)
+        if len(self._open) == _BLOCK:
+            self._file.seek(self._ends[-1])
+            self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(self._open)))
+            self._open = []
+
+    def __len__(self) -> int:
+        return _BLOCK * (len(self._ends) - 1) + len(self._open)
+
+    def __getitem__(self, index: int) -> list[str]:
+        """Quickest in rising order."""
+        number, place = divmod(index, _BLOCK)
+        if self._last[0] != number:
+            self._last = number, self._block(number)
+        return self._last[1][place]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for number in range(len(self._ends)):
+            yield from self._block(number)
+
+    def _block(self, number: int) -> list[list[str]]:
+        rows = self._open
+        if number + 1 < len(self._ends):
+            self._file.seek(self._ends[number])
+            rows = marshal.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
+        return [
+            row if len(row) == self.width else row + [""] * (self.width - len(row)) for row in rows
+        ]

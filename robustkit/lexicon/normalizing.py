@@ -1,0 +1,41 @@
+"""The built-in cleaning step, which undoes what a reader cannot see."""
+
+import unicodedata
+
+import regex
+
+from robustkit.lexicon.homoglyphs import twins
+
+# Joiners and selectors spell emoji, and words in Arabic and Indic scripts.
+_UNSEEN = regex.compile(
+    r"(?<=[\p{Emoji}--\p{ASCII}]\ufe0f?|[\p{Script=Arabic}\p{InSC=Virama}])"
+    r"[\u200c\u200d\ufe0f](*SKIP)(*FAIL)|[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]",
+    regex.V1,
+)
+_WORD = regex.compile(r"\w+")
+
+
+def normalize(text: str) -> str:
+    """Drop invisible characters, apply NFKC, make spaces single, and write look-alikes in the
+    text's own script."""
+    text = " ".join(unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).split())
+    if text.isascii():
+        return text
+    # Letters with a twin say nothing of the script, since any of them may be a disguise.
+    telling = [_script(letter) for letter in text if letter.isalpha() and not twins(letter)]
+    usual = max(("LATIN", "CYRILLIC", "GREEK"), key=telling.count)
+    return _WORD.sub(lambda word: _in_one_script(word[0], usual), text)
+
+
+def _in_one_script(word: str, usual: str) -> str:
+    own = {_script(letter) for letter in word if letter.isalpha() and not twins(letter)}
+    script = own.pop() if len(own) == 1 else usual
+    alike = (
+        next((each for each in letter + twins(letter) if _script(each) == script), letter)
+        for letter in word
+    )
+    return "".join(alike)
+
+
+def _script(letter: str) -> str:
+    return unicodedata.name(letter, "").partition(" ")[0]

@@ -1,0 +1,50 @@
+"""The user's own code, named as `file.py:name`."""
+
+import importlib.util
+import sys
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from robustkit.core.errors import InputError, describe, unknown
+from robustkit.core.hashing import fingerprint
+
+
+def split_reference(name: str) -> tuple[Path, str] | None:
+    """The file and the attribute of `file.py:name`, or None for another kind of name."""
+    if name.endswith(".py"):
+        raise InputError(f"Name the function in {name}, as in {name}:predict.")
+    file, _, attribute = name.rpartition(":")
+    return (Path(file).expanduser(), attribute) if file.endswith(".py") else None
+
+
+def absolute_name(name: str) -> str:
+    """A model's name in a form that works from any directory."""
+    if reference := split_reference(name):
+        return f"{reference[0].resolve()}:{reference[1]}"
+    path = Path(name).expanduser()
+    return str(path.resolve()) if path.exists() else name
+
+
+def import_reference(reference: str) -> Any:
+    """Run the file of `file.py:name`, which may import its neighbours, and return `name`."""
+    parts = split_reference(reference)
+    assert parts is not None
+    path, attribute = parts[0].resolve(), parts[1]
+    if not path.is_file():
+        raise InputError(f"There is no file {parts[0]}. Check the path.")
+    spec = importlib.util.spec_from_file_location(f"_user_{fingerprint(str(path))}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Importing {parts[0]} failed. {describe(error)}") from error
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        public = [name for name in vars(module) if not name.startswith("_")]
+        raise unknown(f"name in {parts[0]}:", attribute, public) from None

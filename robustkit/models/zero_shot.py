@@ -1,0 +1,70 @@
+"""An NLI model as a classifier: the label whose hypothesis the text entails most."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.prompts import LABEL
+from robustkit.text import Fields
+
+HYPOTHESIS = f"This example is {LABEL}."
+
+
+def entailment_of(model: Model) -> int | None:
+    return next(
+        (i for i, name in enumerate(model.classes) if name.lower().startswith("entail")), None
+    )
+
+
+class ZeroShot(Model):
+    """As transformers' pipeline scores it (Yin et al., 2019)."""
+
+    abilities = frozenset({Ability.LABELS, Ability.SCORES})
+    shortfall = "A zero-shot classifier offers its scores alone."
+
+    def __init__(self, nli: Model, labels: Sequence[str], template: str = HYPOTHESIS) -> None:
+        if (entailment := entailment_of(nli)) is None:
+            raise InputError(
+                f"A prompt with {LABEL} needs an NLI model, and the classes of {nli.name} are "
+                f"{listing(nli.classes) or 'none'}."
+            )
+        if len(labels) < 2:
+            raise InputError("A zero-shot classifier needs its classes: --labels A,B.")
+        self.name, self.classes, self.device = nli.name, tuple(labels), nli.device
+        self.unknown_token, self.arithmetic = nli.unknown_token, nli.arithmetic
+        self._nli, self._entailment = nli, entailment
+        self._hypotheses = [template.replace(LABEL, label) for label in labels]
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        if any(len(text) > 1 for text in samples):
+            raise InputError("A zero-shot classifier takes single texts. Give one --text-column.")
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self._nli.redraws(samples)
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        return settle_close_calls(self._logits(self._nli.logits, texts), texts, self.logits)
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        own = self._nli.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
+        quick = self.logits if own.logits == self._nli.logits else partial(self._logits, own.logits)
+        return replace(own, logits=quick, gradients=None, from_embeddings=None)
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        return (max(self._nli.visible(pair)[0] for pair in self._pairs([text])),)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self._nli.fingerprint(), self._hypotheses)
+
+    def _pairs(self, texts: Sequence[Fields]) -> list[Fields]:
+        return [(text[0], hypothesis) for text in texts for hypothesis in self._hypotheses]
+
+    def _logits(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        return logits(self._pairs(texts))[:, self._entailment].reshape(len(texts), -1)

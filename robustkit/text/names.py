@@ -1,0 +1,37 @@
+"""Names of columns and classes, as people write them."""
+
+import unicodedata
+from collections.abc import Sequence
+
+NONE = "none"
+"""The class of a text on which no label fires."""
+
+
+def fold(name: str) -> str:
+    """A column name or label as it is compared: in any letter case, with any space around it."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def whole(label: str) -> int | None:
+    """The whole number that a label spells, as in `1`, `1.0` or `1,0`."""
+    try:
+        number = float(label.replace(",", "."))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
+
+
+def match_label(label: str, classes: Sequence[str]) -> int | None:
+    """The class that a label means: by name in any case, else a whole number is an index.
+
+    Classes that are themselves named by numbers, such as 1 to 5, are matched by name alone.
+    """
+    names = [fold(name) for name in classes]
+    if fold(label) in names:
+        return names.index(fold(label))
+    number, numbers = whole(label), [whole(name) for name in classes]
+    if number is None:
+        return None
+    if None not in numbers:
+        return numbers.index(number) if number in numbers else None
+    return number if 0 <= number < len(classes) else None
