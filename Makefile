@@ -4,7 +4,8 @@ BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
 
-.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes study study-probes study-negation
+.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes bench-scale \
+	bench-hardening study study-probes study-negation study-defenses
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -19,7 +20,8 @@ test-full: lint test-textattack
 test-textattack: .bench/env/.installed
 	.bench/env/bin/pytest -q tests/test_bridge.py tests/test_transformers.py tests/test_fast_path.py \
 		tests/test_semattack.py tests/test_steering.py tests/test_explain.py tests/test_training.py \
-		tests/test_heads.py
+		tests/test_heads.py tests/test_defenses.py tests/test_architectures.py tests/test_detectors.py \
+		tests/test_victims.py -m "not slow or not checkpoint"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,6 +37,15 @@ bench-memory: $(READY)
 
 bench-probes: $(READY)
 	$(BIN)/python -m benchmarks.explaining $(ARGS)
+
+bench-scale: $(READY)
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-hardening: $(READY)
+	$(BIN)/python -m benchmarks.hardening $(ARGS)
+
+study-defenses: $(READY)
+	$(BIN)/python -m defenses.study $(ARGS)
 
 study-probes: $(READY)
 	$(BIN)/python -m probes.study $(ARGS)

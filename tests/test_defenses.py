@@ -136,6 +136,7 @@ def test_mocos_attack_raises_its_loss_and_only_the_query_learns(architecture, sp
     lesson, half = moco.lesson(), len(batch) // 2
     state, key = lesson.network, copy.deepcopy(lesson.network.key.state_dict())
     lesson.step(state.train(), batch[:half], torch.Tensor.backward)
+    lesson.after_step()
     assert state.owners.tolist() == list(range(half))
     assert all(weight.grad is None for weight in state.key.parameters())
     assert state.query.head[1].weight.grad is not None

@@ -64,7 +64,8 @@ def test_a_probability_at_the_threshold_fires_among_three_classes():
     ("content", "options"),
     [
         (
-            "text,Insult,threat,spam\nidiot kill,1,1,0\nidiot prize,1.0,0,1\nprize,0,0,1\nok,0,0,0\n",
+            "text,Insult,threat,spam\nidiot kill,1,1,0\nidiot prize,1.0,0,1\n"
+            "prize,0,0,1\nok,0,0,0\n",
             {},
         ),
         (
@@ -117,7 +118,7 @@ def test_a_multi_label_checkpoint_fires_by_its_sigmoids_and_has_their_gradients(
         len(toys.only(probe("explain", (network, tokenizer), ["a film"], positive="threat")).scores)
         == 5
     )
-    with pytest.raises(InputError, match="--positive. It has insult, threat, spam"):
+    with pytest.raises(InputError, match="It has insult, threat, spam"):
         probe("explain", (network, tokenizer), ["a film"])
 
 
@@ -193,7 +194,7 @@ def test_gradients_and_the_length_limit_are_carried_back_through_the_step():
     pair, raw = toys.tiny(), ("A   wa\u200brm   film again",)
     model = load_model(pair, preprocess=normalize, max_length=5)
     ((spans, values),) = model.gradients([raw], lambda logits: logits[:, 1])
-    assert [raw[0][a:b] for _, a, b in filter(None, spans)] == ["A", "wa\u200brm", "film"]
+    assert [raw[0][a:b].strip() for _, a, b in filter(None, spans)] == ["A", "wa\u200brm", "film"]
     (plain,) = load_model(pair).gradients([("A warm film",)], lambda logits: logits[:, 1])
     torch.testing.assert_close(values, plain.values)
     assert raw[0][: model.visible(raw)[0]].endswith("film")

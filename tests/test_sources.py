@@ -31,7 +31,7 @@ def test_every_kind_of_table_gives_the_same_rows():
         made.with_format("numpy"),
     ):
         assert load_dataset(source).rows == ROWS
-    with pytest.raises(InputError, match="train, test. Give one split"):
+    with pytest.raises(InputError, match="a mapping of train, test"):
         load_dataset(datasets.DatasetDict(train=made, test=made))
     Path("cut.parquet").write_bytes(Path("rows.parquet").read_bytes()[:50])
     with pytest.raises(InputError, match="as Parquet"):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from sklearn.ensemble import VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -22,13 +22,16 @@ ROWS = toys.reviews(40)
 TEXTS = [("A warm film",), (toys.SENTENCES[1],), ("{text} (dull)",)]
 SWAPS = toys.recipe({"good": ["bad"], "bad": ["good"]})
 NLI = {"id2label": {0: "contradiction", 1: "ENTAILMENT", 2: "neutral"}}
+NLI["label2id"] = {name: index for index, name in NLI["id2label"].items()}
 
 
 def fitted(head):
     return make_pipeline(CountVectorizer(), head).fit(*zip(*ROWS, strict=True))
 
 
-@pytest.mark.parametrize("head", [LogisticRegression(), LinearSVC(C=0.001), NearestCentroid()])
+@pytest.mark.parametrize(
+    "head", [LogisticRegression(), LinearSVC(C=0.001), VotingClassifier([("a", LinearSVC())])]
+)
 def test_a_scikit_learn_pipeline_answers_as_it_predicts(head, attack):
     pipeline = fitted(head)
     result = attack(pipeline, ROWS, attack=SWAPS)

@@ -8,6 +8,7 @@ from robustkit.runs.settings import (
     AttackSettings,
     AuditSettings,
     GateSettings,
+    ModelSettings,
     ProbeSettings,
 )
 

@@ -1,6 +1,7 @@
 """A language model as a classifier: the label that it is likeliest to write after a prompt."""
 
 import copy
+import inspect
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -42,6 +43,8 @@ class Prompted(Model):
         self.unknown_token, self.arithmetic = inner.unknown_token, inner.arithmetic
         self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
         self._template = template.rstrip(" ")
+        takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
+        self._cache_name = "cache" if "cache" in takes else "past_key_values"
         self._fields = len(_PLACES.findall(template))
         self._answers = [self._answer(label) for label in labels]
         if len(set(self._answers)) < len(labels) or not all(self._answers):
@@ -129,7 +132,7 @@ class Prompted(Model):
         head = self._network.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, given: (given[0][rows, wanted],)):
             mask = torch.nn.functional.pad(real, (len(prefix), 0), value=1)
-            output = self._network(ids, attention_mask=mask, past_key_values=cache)
+            output = self._network(ids, attention_mask=mask, **{self._cache_name: cache})
         scores: Tensor = output.logits.float().log_softmax(dim=-1)
         return scores
 
@@ -148,7 +151,7 @@ class Prompted(Model):
         if not (prefix := _shared(both)):
             return (), None
         output = self._network.base_model(self._padded([prefix])[0], use_cache=True)
-        cache = output.get("past_key_values")
+        cache = output.get("cache", output.get("past_key_values"))
         return prefix, cache if hasattr(cache, "batch_repeat_interleave") else None
 
     def _padded(self, rows: Sequence[Ids]) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,109 @@
+"""Large inputs and whole commands: a report, a quick victim, a million rows, audit and demo."""
+
+import argparse
+import csv
+import itertools
+import json
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.common import MODEL, Finished, data_file, print_table, run
+from robustkit.data.dataset import load_dataset
+
+Line = dict[str, object]
+
+_VICTIM = """
+import csv
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+with open({train!r}, encoding="utf-8") as file:
+    rows = list(csv.reader(file, delimiter="\\t", quoting=csv.QUOTE_NONE))[1:]
+model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(*zip(*rows))
+"""
+
+
+def line(what: str, done: Finished, note: str = "") -> Line:
+    cost = {"Seconds": f"{done.seconds:.1f}", "Peak GB": f"{done.peak_mb / 1024:.2f}"}
+    return {"Command": what, **cost, "": note}
+
+
+def command(*arguments: object) -> Finished:
+    return run([sys.executable, "-m", "robustkit", *arguments])
+
+
+def sentences(scratch: Path, rows: int) -> Path:
+    """SST's training rows over and over, each with a number of its own."""
+    path, source = scratch / f"{rows}.csv", load_dataset(data_file("sst/train.tsv")).rows
+    with path.open("w", encoding="utf-8", newline="") as file:
+        numbered = zip(range(rows), itertools.cycle(source))
+        csv.writer(file).writerow(["text", "label"])
+        csv.writer(file).writerows((f"{row.fields[0]} {n}", row.label) for n, row in numbered)
+    return path
+
+
+def pipeline(scratch: Path) -> str:
+    code = _VICTIM.format(train=str(data_file("sst/train.tsv").resolve()))
+    (scratch / "victim.py").write_text(code, encoding="utf-8")
+    return f"{scratch / 'victim.py'}:model"
+
+
+def quick_victim(scratch: Path) -> Iterator[Line]:
+    for flag in ("--threat=typo", "--attack=pwws"):
+        given = [pipeline(scratch), data_file("sst/dev.tsv"), flag, "--no-judge", "--fresh"]
+        done = command("attack", *given, "--json", f"--out={scratch / 'quick'}")
+        found = json.loads(done.stdout)
+        rate = f"{found['queries'] / found['seconds']:,.0f} texts a second"
+        yield line(f"`attack {flag}`, 872 rows", done, rate)
+
+
+def large_files(scratch: Path) -> Iterator[Line]:
+    for rows in (100_000, 1_000_000):
+        given = [pipeline(scratch), sentences(scratch, rows), "--threat=typo", "--limit=100"]
+        yield line(f"`attack --limit 100` of {rows:,} rows", command("attack", *given, f"--out={scratch / str(rows)}"))
+
+
+def long_report(scratch: Path) -> Iterator[Line]:
+    from playwright.sync_api import sync_playwright
+
+    for rows in (1_000, 10_000):
+        given = [pipeline(scratch), sentences(scratch, rows), "--attack=deepwordbug", "--fresh"]
+        yield line(f"`attack` on all of {rows:,} rows", command("attack", *given, f"--out={scratch / 'long'}"))
+    page = scratch / "report.html"
+    done = command("report", scratch / "long", f"--out={page}")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        tab.goto(page.as_uri())
+        tab.get_by_label("Search").wait_for()
+        opens = time.perf_counter() - started
+    yield line("`report` on that", done, f"{page.stat().st_size / 1e6:.1f} MB, opens in {opens:.1f} s")
+
+
+def demo(scratch: Path) -> Iterator[Line]:
+    yield line("`demo`", command("demo", f"--out={scratch / 'demo'}"))
+
+
+def audit(scratch: Path) -> Iterator[Line]:
+    done = command("audit", MODEL, data_file("sst/dev.tsv"), f"--out={scratch / 'audit'}")
+    parts = sorted((scratch / "audit").glob("*/run.json"))
+    seconds = (f"{p.parent.name} {json.loads(p.read_bytes())['seconds']:.0f}" for p in parts)
+    yield line("`audit`, 100 rows", done, ", ".join(seconds))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (quick_victim, large_files, long_report, demo, audit)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    with tempfile.TemporaryDirectory() as folder:
+        chosen = (parts[name](Path(folder)) for name in parser.parse_args().parts)
+        print_table([each for part in chosen for each in part])
+
+
+if __name__ == "__main__":
+    main()
