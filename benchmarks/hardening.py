@@ -23,7 +23,14 @@ def main() -> None:
         plain = None
         for defense in options.defenses:
             with tempfile.TemporaryDirectory() as out:
-                command = [sys.executable, "-m", "robustkit", "harden", model, data_file("sst/train.tsv")]
+                command = [
+                    sys.executable,
+                    "-m",
+                    "robustkit",
+                    "harden",
+                    model,
+                    data_file("sst/train.tsv"),
+                ]
                 flags = [f"--defense={defense}", f"--limit={options.rows}", "--epochs=1"]
                 peak = run([*command, *flags, f"--out={out}"]).peak_mb / 1024
                 seconds = robustkit.load(out).summary.training_seconds

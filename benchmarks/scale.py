@@ -65,7 +65,10 @@ def quick_victim(scratch: Path) -> Iterator[Line]:
 def large_files(scratch: Path) -> Iterator[Line]:
     for rows in (100_000, 1_000_000):
         given = [pipeline(scratch), sentences(scratch, rows), "--threat=typo", "--limit=100"]
-        yield line(f"`attack --limit 100` of {rows:,} rows", command("attack", *given, f"--out={scratch / str(rows)}"))
+        yield line(
+            f"`attack --limit 100` of {rows:,} rows",
+            command("attack", *given, f"--out={scratch / str(rows)}"),
+        )
 
 
 def long_report(scratch: Path) -> Iterator[Line]:
@@ -73,7 +76,10 @@ def long_report(scratch: Path) -> Iterator[Line]:
 
     for rows in (1_000, 10_000):
         given = [pipeline(scratch), sentences(scratch, rows), "--attack=deepwordbug", "--fresh"]
-        yield line(f"`attack` on all of {rows:,} rows", command("attack", *given, f"--out={scratch / 'long'}"))
+        yield line(
+            f"`attack` on all of {rows:,} rows",
+            command("attack", *given, f"--out={scratch / 'long'}"),
+        )
     page = scratch / "report.html"
     done = command("report", scratch / "long", f"--out={page}")
     with sync_playwright() as playwright:
@@ -82,7 +88,9 @@ def long_report(scratch: Path) -> Iterator[Line]:
         tab.goto(page.as_uri())
         tab.get_by_label("Search").wait_for()
         opens = time.perf_counter() - started
-    yield line("`report` on that", done, f"{page.stat().st_size / 1e6:.1f} MB, opens in {opens:.1f} s")
+    yield line(
+        "`report` on that", done, f"{page.stat().st_size / 1e6:.1f} MB, opens in {opens:.1f} s"
+    )
 
 
 def demo(scratch: Path) -> Iterator[Line]:

@@ -67,7 +67,7 @@ def bilstm(tmp_path_factory):
 def cli():
     def run(*arguments, exits=0):
         result = CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
-        assert result.exit_code == exits, result.output
+        assert result.exit_code in (exits if isinstance(exits, tuple) else [exits]), result.output
         return result
 
     return run

@@ -12,7 +12,9 @@ from robustkit.runs import auditing, certifying, hardening, probing, records, tr
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
-    pytest.param(code, id=f"{page.stem}-{number}")
+    pytest.param(
+        code, id=f"{page.stem}-{number}", marks=[pytest.mark.checkpoint] * ("all-MiniLM" in code)
+    )
     for page in sorted(DOCS.glob("*.md"))
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
 ]

@@ -30,13 +30,15 @@ def assert_replays(result, name):
 
 def test_the_demo_replays_under_plain_transformers(cli):
     assert "Robust accuracy" in cli("demo").stdout
-    result = robustkit.load("runs/demo")
+    demo = robustkit.load("runs/demo")
+    assert "Word scores" in demo.report.read_text()
+    assert_replays(demo, DISTILBERT)
+    result = demo.parts["synonym"]
     assert result.summary.clean_accuracy.value > 0.8
     assert result.summary.success_rate.count > 0
     assert result.summary.proved_accuracy.value > 0.5
     assert result.summary.coverage.value > 0.8
     assert result.run.arithmetic.note is None
-    assert_replays(result, DISTILBERT)
 
 
 def test_the_fast_path_is_exact_and_batch_blind_on_real_weights(distilbert):

@@ -5,28 +5,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import transformers
 from rapidfuzz.distance import Levenshtein
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks import Cap, Resources, Search
+from robustkit.attacks import Cap, Recipe, Resources, Search
 from robustkit.attacks.goals import Contrast, targeted, untargeted
-from robustkit.attacks.perturb import perturb
-from robustkit.attacks.recipes import ATTACKS, label_free_geometry
+from robustkit.attacks.perturb import Sparring
+from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.attacks.searches.genetic import Genetic
-from robustkit.attacks.searches.geometry import Geometry, deepfool
+from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry, deepfool
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.hard_label import HardLabel
 from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
 from robustkit.attacks.similarity import Similar
+from robustkit.attacks.spaces.masked import MaskedWords
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.models import load_model
 from robustkit.models.helpers import Blanks, MaskedLanguageModel
-from robustkit.models.projection import Projected
+from robustkit.models.projection import Projected, Projector
 from robustkit.text import Edit, Text, Variant
 from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, save, tiny
 
@@ -160,19 +160,20 @@ def test_a_goals_gradient_matches_finite_differences(goal):
 
 
 def test_label_free_geometry_raises_the_contrastive_loss_in_whole_batches(helpers):
-    network, tokenizer = tiny(kind=transformers.AutoModel)
-    head = torch.nn.Sequential(torch.nn.Linear(32, 16), torch.nn.Tanh())
-    model = Projected(load_model((network.train(), tokenizer)), head)
+    network, tokenizer = tiny()
+    projector = Projector(network.train().base_model, "first", 16)
+    model = Projected(load_model((network, tokenizer)), projector)
     texts = [(text,) for text in SENTENCES]
     keys = model.logits(texts)
     keys /= np.linalg.norm(keys, axis=1, keepdims=True)
     goals = [Contrast(key, np.delete(keys, row, axis=0), 0.07) for row, key in enumerate(keys)]
-    attack = label_free_geometry(masked_lm=helpers["masked_lm"])
+    space = MaskedWords(20, mask=False, model=helpers["masked_lm"])
+    attack = Recipe("label-free", space, LabelFreeGeometry(10, 20), cap=Cap(0.2))
     attack.prepare(Resources(model))
-    sizes = []
-    head.register_forward_hook(lambda module, x, y: sizes.append(len(y)))
+    sparring, sizes = Sparring(model, attack, texts, "full"), []
+    projector.head.register_forward_hook(lambda module, x, y: sizes.append(len(y)))
 
-    variants = perturb(model, attack, texts, goals)
+    variants = sparring.perturb(texts, goals, seed=0)
     assert np.mean(sizes) > 10
     assert network.training
     assert all(variant.size <= Cap(0.2).limit(len(variant.text.words)) for variant in variants)
