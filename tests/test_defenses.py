@@ -17,6 +17,7 @@ from robustkit.defenses.freelb import PGD, FreeLB, FreeLBPlusPlus
 from robustkit.defenses.in_batch import nt_xent
 from robustkit.defenses.moco import MoCo, Momentum, info_nce
 from robustkit.models import load_model
+from robustkit.models.fast import learning
 from robustkit.models.networks import seeded_torch
 from robustkit.text import Text
 from robustkit.training.lessons import Lesson
@@ -126,6 +127,28 @@ def test_the_key_encoder_trails_and_the_queue_drops_its_oldest():
     assert counted.tolist() == [[False, False, True], [False, True, True]]
     state.enqueue(torch.tensor([[3.0], [4.0]]), torch.tensor([9, 7]))
     assert (state.keys.flatten().tolist(), state.owners.tolist()) == ([2, 3, 4], [8, 9, 7])
+
+
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
+def test_the_thrifty_pass_has_the_gradient_of_the_plain_one(architecture):
+    network, tokenizer = toys.tiny(architecture)
+    batch = tokenizer(toys.SENTENCES[:3], padding=True, return_tensors="pt")
+    expected = torch.autograd.grad(network(**batch).logits.sum(), list(network.parameters()))
+    with learning.thrifty(network):
+        found = torch.autograd.grad(network(**batch).logits.sum(), list(network.parameters()))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_cheap_dropout_drops_its_share_and_attends_as_torch_does():
+    torch.manual_seed(0)
+    kept = learning.dropout(torch.ones(100_001), 0.1)
+    assert (kept == 0).float().mean() == pytest.approx(0.1, abs=0.003)
+    assert kept.mean() == pytest.approx(1, abs=0.004)
+    given, mask = torch.randn(3, 2, 4, 5, 8), torch.tensor([True] * 4 + [False]).expand(5, 5)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    with learning.thrifty(toys.tiny()[0]):
+        found = attend(*given, attn_mask=mask, dropout_p=1e-9)
+    torch.testing.assert_close(found, attend(*given, attn_mask=mask))
 
 
 @pytest.mark.parametrize(("architecture", "space"), [("bert", "masked"), ("gpt2", "threat")])

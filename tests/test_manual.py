@@ -1,4 +1,4 @@
-"""Every command of the manual runs, page by page, on small stand-ins for the files that it names."""
+"""Every command of the manual runs, page by page, on small stand-ins for its files."""
 
 import json
 import re

@@ -60,8 +60,9 @@ def test_each_of_the_papers_models_learns_and_can_be_attacked_and_probed(encoder
     assert toys.only(attack(result, text="a good film", attack=swap)).adversarial == [
         "a awful film"
     ]
-    (row,) = probe("explain", result, text="a good film").rows()
-    assert max(row.scores["leave-one-out"]) == row.scores["leave-one-out"][1]
+    rows = probe("explain", result, ["a good film", "a awful film"]).rows()
+    both = [a + b for a, b in zip(*(row.scores["leave-one-out"] for row in rows), strict=True)]
+    assert max(both) == both[1] > 0
 
 
 @pytest.mark.parametrize("name", ["geometry", "a2t"])

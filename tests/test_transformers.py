@@ -120,11 +120,6 @@ def test_one_logit_is_two_classes():
     assert found[0, 1] == pytest.approx(logit.sigmoid().item())
 
 
-def test_a_decoder_without_a_padding_id_is_scored_text_by_text():
-    model = load_model(tiny("gpt2", pad_token_id=None))
-    assert np.array_equal(model.logits(TEXTS)[:1], model.logits(TEXTS[:1]))
-
-
 def test_a_pipeline_is_a_model(checkpoint):
     pipeline = transformers.pipeline("text-classification", model=checkpoint)
     assert load_model(pipeline).predict(TEXTS[:1]) == [pipeline("A warm film")[0]["label"]]

@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 import robustkit
 from robustkit import InputError
+from robustkit.attacks import Threat
 from robustkit.models import load_model
 from tests import toys
 
@@ -34,7 +35,7 @@ def fitted(head):
 )
 def test_a_scikit_learn_pipeline_answers_as_it_predicts(head, attack):
     pipeline = fitted(head)
-    result = attack(pipeline, ROWS, attack=SWAPS)
+    result = attack(pipeline, ROWS, attack="standard", threat=Threat("swaps", SWAPS.space))
     assert [r.prediction_before for r in result.rows()] == list(
         pipeline.predict([t for t, _ in ROWS])
     )

@@ -99,6 +99,11 @@ class Findings:
         outputs, holds = yield from self._account.confirm(variant.fields, self._goal)
         exact = Scored(variant, float(self._goal.objective(outputs[None])[0]), holds, outputs)
         if not holds:
+            sampler = self._account.victim.sampler
+            if (
+                sampler and sampler.steady
+            ):  # a vote is on another scale than what the search follows
+                exact = self.tried[variant.fields]._replace(flipped=False)
             self._refuted[variant.fields] = self.tried[variant.fields] = exact
             return False
         swaps = tuple(edit for edit in variant.edits if edit.kind in self._swaps)

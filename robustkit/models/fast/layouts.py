@@ -103,6 +103,7 @@ def find_layout(network: Any) -> Layout:
 
 
 def _has_hooks(module: nn.Module) -> bool:
-    """transformers leaves hooks of its own, which only collect outputs."""
+    """transformers leaves hooks of its own, which only collect outputs, and ours are at the words."""
+    known = ("transformers.", "robustkit.models.networks")
     hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    return any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks)
+    return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)
