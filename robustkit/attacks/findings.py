@@ -69,7 +69,7 @@ class Findings:
 
     def doubts(self, variant: Variant) -> bool:
         """Whether it has every swap of a flip that the judge doubted."""
-        return any(doubt.issubset(variant.edits) for doubt in self._doubts)
+        return bool(self._doubts) and any(doubt.issubset(variant.edits) for doubt in self._doubts)
 
     def settle(self, variants: Iterable[Variant]) -> Steps[bool]:
         """Decide the likely flips among the variants, smallest first, until one is accepted."""

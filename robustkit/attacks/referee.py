@@ -215,12 +215,13 @@ class Referee:
         return edit.new != edit.old and all(rule.permits(edit) for rule in self._recipe.rules)
 
     def _within_limits(self, variant: Variant) -> bool:
+        field = self._case.limits.field
         return (
             variant.text is self.text
             and variant.fields != self.text.fields
             and variant.size <= self.max_edits
             and variant.positions <= self._editable
-            and all(self._case.limits.field in (None, edit.field) for edit in variant.edits)
+            and (field is None or all(edit.field == field for edit in variant.edits))
         )
 
     def _look(self, variants: Sequence[Variant]) -> Steps[list[Scored]]:
@@ -231,8 +232,9 @@ class Referee:
 
     def _spend(self, texts: list[Fields]) -> Steps[list[Array]]:
         """Outputs for as many of the texts, from the first, as the budget covers."""
+        most = self._budget - GRADIENT_COST * len(self._gradients)
         for count, text in enumerate(texts):
-            if text not in self._asked and self.left <= 0:
+            if len(self._asked) >= most and text not in self._asked:
                 self._out_of_budget, texts = True, texts[:count]
                 break
             self._asked.add(text)

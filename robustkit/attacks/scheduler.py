@@ -29,7 +29,9 @@ Steps = Generator[Request, list[Any], T]
 def characters(item: Any) -> int:
     """The length of a string, or of all the strings in a tuple."""
     if isinstance(item, tuple):
-        return sum(map(characters, item))
+        return (
+            len(item[0]) if len(item) == 1 and type(item[0]) is str else sum(map(characters, item))
+        )
     return len(item) if isinstance(item, str) else 0
 
 

@@ -1,10 +1,25 @@
 """Edits on spans of an original, and the texts that they make."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from robustkit.text.words import Fields, Text, Word
+
+T = TypeVar("T")
+
+
+class _once(Generic[T]):
+    """A `cached_property` without its lock, which in Python 3.11 costs more than a variant."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, kind: Any = None) -> T:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value = owner.__dict__[self._compute.__name__] = self._compute(owner)
+        return value
 
 
 class Edit(NamedTuple):
@@ -36,26 +51,27 @@ class Variant:
 
     def edit(self, *edits: Edit) -> "Variant":
         """This variant with more edits. One on a span that is already edited replaces that edit."""
-        by_span = {edit.span: edit for edit in (*self.edits, *edits)}
-        kept = (edit for edit in by_span.values() if edit.new != edit.old)
-        return Variant(self.text, tuple(sorted(kept)))
+        by_span = {edit[:3]: edit for edit in self.edits + edits}
+        return Variant(self.text, tuple(sorted([e for e in by_span.values() if e.new != e.old])))
 
     def without(self, edit: Edit) -> "Variant":
         return Variant(self.text, tuple(kept for kept in self.edits if kept != edit))
 
-    @cached_property
+    @_once
     def fields(self) -> Fields:
         """The edited strings. Every character outside the edits is the original's."""
-        fields = list(self.text.fields)
-        after = (len(fields), 0)
+        originals = self.text.fields
+        fields, last_field, last_start = list(originals), len(originals), 0
         for edit in reversed(self.edits):
-            field, start, end = edit.span
-            if (field, end) > after or not 0 <= start <= end <= len(self.text.fields[field]):
+            field, start, end, old, new, _ = edit
+            in_order = field < last_field or (field == last_field and end <= last_start)
+            if not (in_order and 0 <= start <= end <= len(originals[field])):
                 raise ValueError(f"{edit} overlaps another edit or lies outside the text")
-            if self.text.fields[field][start:end] != edit.old:
+            if originals[field][start:end] != old:
                 raise ValueError(f"{edit} does not match the original text")
-            fields[field] = fields[field][:start] + edit.new + fields[field][end:]
-            after = (field, start)
+            string = fields[field]
+            fields[field] = f"{string[:start]}{new}{string[end:]}"
+            last_field, last_start = field, start
         return tuple(fields)
 
     def origin(self, field: int, start: int, end: int) -> tuple[int, int, int]:
@@ -69,13 +85,17 @@ class Variant:
             shift += len(edit.new) - len(edit.old)
         return field, start - shift, end - shift
 
-    @cached_property
+    @_once
     def positions(self) -> frozenset[int]:
         """The original words that the edits touch."""
-        return frozenset(p for edit in self.edits for p in self.text.positions(*edit.span))
+        places = self.text.places
+        try:
+            return frozenset([places[edit[:3]] for edit in self.edits])
+        except KeyError:  # an edit that is not of one whole word
+            return frozenset(p for edit in self.edits for p in self.text.positions(*edit.span))
 
-    @property
+    @_once
     def size(self) -> int:
         """How many words of the original changed. An edit between words counts as one."""
-        between = sum(not self.text.positions(*edit.span) for edit in self.edits)
-        return len(self.positions) + between
+        others = [edit for edit in self.edits if edit[:3] not in self.text.places]
+        return len(self.positions) + sum(not self.text.positions(*edit.span) for edit in others)

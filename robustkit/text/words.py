@@ -57,6 +57,11 @@ class Text:
         first = bisect_right(self.words, (field, start), key=lambda word: (word.field, word.end))
         return range(first, bisect_left(self.words, (field, end)))
 
+    @cached_property
+    def places(self) -> dict[tuple[int, int, int], int]:
+        """Each word's position, by its span."""
+        return {word[:3]: position for position, word in enumerate(self.words)}
+
 
 def _word_spans(string: str) -> Iterator[tuple[int, int]]:
     for match in _WORD.finditer(string):

@@ -1,6 +1,7 @@
 """Changes of one character that leave a word readable as itself, and so are valid by rule."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from random import Random
 
 from robustkit.attacks.parts import Candidates, Space, WordSpace
@@ -29,7 +30,12 @@ class Misspellings(WordSpace):
         if is_chinese(word):
             typos = (new for _, new in chinese.typos(word) if len(word) > 1)
             return (typo for typo in typos if not chinese_frequency(typo))
-        return (typo for typo in inner_slips(word) if not grammar.is_word(typo.lower()))
+        return iter(_non_words(word))
+
+
+@lru_cache(20_000)
+def _non_words(word: str) -> tuple[str, ...]:
+    return tuple(typo for typo in inner_slips(word) if not grammar.is_word(typo.lower()))
 
 
 def inner_slips(word: str) -> Iterator[str]:

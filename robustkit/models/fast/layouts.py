@@ -103,7 +103,7 @@ def find_layout(network: Any) -> Layout:
 
 
 def _has_hooks(module: nn.Module) -> bool:
-    """transformers leaves hooks of its own, which only collect outputs, and ours are at the words."""
+    """Those of transformers only collect outputs, and our own are at the word embeddings."""
     known = ("transformers.", "robustkit.models.networks")
     hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
     return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)
