@@ -103,10 +103,10 @@ def test_two_processes_harden_to_the_weights_of_one(cli, steady):
         "--precision=full",
         "--batch-size=8",
         "--set=freelb.start=0",
-        "--limit=27",
+        "--limit=25",
         "--dev=rows.csv",
     ]
-    command += ["--set=evaluation.rows=2", "--set=moco.epochs=2"]
+    command += ["--set=evaluation.rows=2", "--set=moco.candidates=999"]
     cli(*command, "--out=one")
     done = launch(*command, "--out=two")
     assert done.returncode == 0, done.stderr
