@@ -200,6 +200,15 @@ def test_seeds_of_one_training_fold_and_other_settings_do_not(attack, checkpoint
     assert page.count("and 1 other seed") == 1
 
 
+def test_two_runs_of_a_function_under_one_name_and_seed_are_compared_and_not_folded(run, attack):
+    changed, reseeded = (
+        attack(toys.Keywords(WEIGHTS | {"okay": 1}), ROWS, attack=SWAPS, seed=seed)
+        for seed in (0, 1)
+    )
+    assert "Paired differences" in written(run, changed, to="r.md")
+    assert "(2 runs)" in written(changed, reseeded, to="r.md")
+
+
 def test_a_killed_run_is_marked_partial_in_every_format(run):
     header = json.loads((run.folder / "run.json").read_text())
     (run.folder / "run.json").write_text(json.dumps(header | {"status": "running"}))

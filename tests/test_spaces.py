@@ -8,7 +8,8 @@ from robustkit.attacks.spaces.characters import RandomTypos
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.lexicon import wordnet
 from robustkit.lexicon.stopwords import is_stop_word
-from robustkit.text import Text, graphemes
+from robustkit.text import Text
+from robustkit.text.words import graphemes
 
 
 def proposals(space, string, kind=None):

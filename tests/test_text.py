@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robustkit.text import Edit, Text, Variant, align, copy_case, graphemes
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.diff import diff
+from robustkit.text.pieces import align
+from robustkit.text.words import copy_case, graphemes
 
 FAMILY = "👨‍👩‍👧"
 

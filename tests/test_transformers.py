@@ -9,7 +9,8 @@ import transformers
 
 from robustkit import InputError
 from robustkit.models import Ability, load_model
-from robustkit.text import Text, align
+from robustkit.text import Text
+from robustkit.text.pieces import align
 from tests.toys import SENTENCES, save, tiny
 
 TEXTS = [("A warm film",), (SENTENCES[1],)]

@@ -2,7 +2,6 @@
 
 from robustkit.attacks.bridge import textattack_wrapper
 from robustkit.attacks.findings import Scored, best_of
-from robustkit.attacks.goals import Goal
 from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
 from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
@@ -11,7 +10,6 @@ from robustkit.attacks.threats import Threat
 
 __all__ = [
     "Cap",
-    "Goal",
     "Recipe",
     "Referee",
     "Resources",

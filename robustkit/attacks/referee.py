@@ -19,7 +19,8 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.victim import GRADIENT_COST, Account
 from robustkit.models.base import Array
 from robustkit.runs.records import Attempt, Outcome
-from robustkit.text import Edit, Fields, Text, Variant, align
+from robustkit.text import Edit, Fields, Text, Variant
+from robustkit.text.pieces import align
 
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
 

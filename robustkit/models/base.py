@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, Unfit, listing
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
+from robustkit.text.pieces import Span
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -15,7 +15,8 @@ from robustkit.models.checkpoints import load_pretrained, quiet
 from robustkit.models.fast import pack
 from robustkit.models.tokens import Tokenizer, similar_lengths
 from robustkit.models.transformer import TransformerModel
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
+from robustkit.text.pieces import Span
 
 
 class SentenceEncoder:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from robustkit.core.errors import InputError, Unfit
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
 from robustkit.text.languages import is_chinese
+from robustkit.text.pieces import Span
 
 _PASS_COST = 300  # in characters of padding
 _AT_ONCE = 1000  # texts to tokenize

@@ -23,7 +23,8 @@ from robustkit.models.base import (
     Precision,
     Scorer,
 )
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
+from robustkit.text.pieces import Span
 
 if TYPE_CHECKING:
     from torch import Tensor

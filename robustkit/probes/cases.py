@@ -10,7 +10,8 @@ import numpy as np
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
 from robustkit.models.base import Array, Scorer
-from robustkit.text import Fields, Span, Text, Variant, Word, align
+from robustkit.text import Fields, Text, Variant, Word
+from robustkit.text.pieces import Span, align
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from robustkit.core.waiting import batches
 from robustkit.models.helpers import last_layer
 from robustkit.models.tokens import piece_spans
 from robustkit.models.transformer import TransformerModel
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
+from robustkit.text.pieces import Span
 
 _PART = 512  # texts in one file of the cache, which is the most that a kill loses
 _BATCH = 16

@@ -49,9 +49,7 @@ def meaning(run: AttackRun, summary: AttackSummary) -> str:
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
     if recall := summary.robust_recall:
         labels = " or ".join(run.positive)
-        finding = (
-            f"The detector still catches {recall.value:.0%} of the {labels} rows after the attack."
-        )
+        finding = f"The detector catches {recall.value:.0%} of the {labels} rows after the attack."
     elif robust:
         finding = f"The model is still right on {robust.value:.0%} of the rows after the attack."
     elif run.settings.target:

@@ -81,12 +81,17 @@ class Unlike(NamedTuple):
 
 
 def tabulate(entries: Iterable[Entry]) -> list[Cell]:
-    """A model has a line for each set of rows, so that no line mixes samples."""
+    """A model has a line for each set of rows, so that no line mixes samples. A run that repeats
+    another's seeds has its own line too: a function may have changed behind its name."""
+    repeats: Counter[Hashable] = Counter()
     lines: dict[Hashable, int] = {}
     columns: dict[Hashable, int] = {}
     cells: dict[tuple[int, int], Cell] = {}
     for entry in entries:
-        line = lines.setdefault((entry.model, frozenset(entry.rows)), len(lines))
+        setting = entry.model, frozenset(entry.rows)
+        seeds = setting, entry.attack, entry.run.fingerprints.model, entry.run.settings.seed
+        repeats[seeds] += 1
+        line = lines.setdefault((setting, repeats[seeds]), len(lines))
         place = line, columns.setdefault(entry.attack, len(columns))
         cells.setdefault(place, Cell(*place)).entries.append(entry)
     return list(cells.values())

@@ -7,7 +7,8 @@ import numpy as np
 from textattack.models.wrappers import ModelWrapper
 
 from robustkit.models.base import Array, Model, softmax
-from robustkit.text import Fields, Text, align
+from robustkit.text import Fields, Text
+from robustkit.text.pieces import align
 
 
 def as_fields(given: str | Sequence[str]) -> Fields:

@@ -8,7 +8,8 @@ from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import heaviest_first
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
-from robustkit.text import Edit, Variant, Word, graphemes
+from robustkit.text import Edit, Variant, Word
+from robustkit.text.words import graphemes
 
 
 @dataclass(frozen=True)

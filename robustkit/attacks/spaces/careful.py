@@ -15,8 +15,9 @@ from robustkit.attacks.spaces.words import swaps
 from robustkit.lexicon import chinese, grammar, guarded
 from robustkit.lexicon.senses import Synonym, weighted_synonyms
 from robustkit.lexicon.synonyms import are_antonyms
-from robustkit.text import Text, copy_case
+from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
+from robustkit.text.words import copy_case
 
 _CONTEXT = 12  # words that the masked LM reads on each side
 _REACH = 150  # and characters at most, whatever stands between the words

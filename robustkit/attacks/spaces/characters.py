@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from robustkit.attacks.parts import WordSpace
 from robustkit.attacks.resources import Resources
-from robustkit.text import graphemes
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER
+from robustkit.text.words import graphemes
 
 # Cyrillic, Greek, Armenian and other letters that pass for Latin ones, and l for its digit.
 _LOOK_ALIKES = dict(

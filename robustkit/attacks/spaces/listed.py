@@ -5,8 +5,7 @@ from random import Random
 
 from robustkit.attacks.parts import WordSpace
 from robustkit.core.hashing import fingerprint
-from robustkit.text import copy_case
-from robustkit.text.words import lookup_form
+from robustkit.text.words import copy_case, lookup_form
 
 
 class Listed(WordSpace):

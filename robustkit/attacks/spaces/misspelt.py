@@ -10,8 +10,9 @@ from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.characters import neighbouring_keys, splice
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
-from robustkit.text import Edit, Text, Word, graphemes
+from robustkit.text import Edit, Text, Word
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese
+from robustkit.text.words import graphemes
 
 _SHORTEST = 3
 

@@ -8,8 +8,9 @@ from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.characters import neighbouring_keys
 from robustkit.lexicon import chinese
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
-from robustkit.text import Edit, Text, Word, graphemes
+from robustkit.text import Edit, Text, Word
 from robustkit.text.languages import is_chinese
+from robustkit.text.words import graphemes
 
 _LEET = str.maketrans("aeiostAEIOST", "431057431057")
 

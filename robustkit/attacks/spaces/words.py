@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from robustkit.text import Edit, Word, copy_case
+from robustkit.text import Edit, Word
 from robustkit.text.languages import is_chinese
+from robustkit.text.words import copy_case
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from robustkit.models.base import Array
-from robustkit.text import Edit, Text, Variant, copy_case
-from robustkit.text.words import lookup_form
+from robustkit.text import Edit, Text, Variant
+from robustkit.text.words import copy_case, lookup_form
 
 
 class _Noise(BaseModel):

@@ -17,7 +17,8 @@ from robustkit.data.corpora.frames import Sentence
 from robustkit.models.base import Array
 from robustkit.models.tokens import grouped
 from robustkit.runs.heads import Counts, Example
-from robustkit.text import Fields, Span
+from robustkit.text import Fields
+from robustkit.text.pieces import Span
 
 if TYPE_CHECKING:
     from robustkit.models.transformer import TransformerModel

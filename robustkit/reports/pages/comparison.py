@@ -93,6 +93,7 @@ def _attack(entry: Entry) -> str:
     run, headline = entry.run, entry.summary.headline
     name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
     name += f" on {run.threat.name}" if run.threat else ""
+    name += f", budget {run.settings.budget:,}" if run.settings.budget else ""
     return name + f" ({wording.RATES[headline].lower()})" * (headline != "robust_accuracy")
 
 
@@ -114,7 +115,9 @@ def _figure(cell: Cell | None, key: str) -> blocks.Cell:
 
 def _not_comparable(unlike: Unlike) -> Notice:
     def described(entry: Entry) -> str:
-        threat = entry.run.threat.described() if entry.run.threat else "its own edits"
+        threat = (
+            entry.run.threat.described() if entry.run.threat else f"the edits of {entry.run.title}"
+        )
         return f"{entry.name} ({threat}; {rows_of(entry.run.data, entry.summary.rows)})"
 
     text = (

@@ -30,7 +30,7 @@ def probe_page(
         *(Notice("warning", "", line) for line in probe.set_aside(run, summary)),
         *section("Word scores", HeatMaps(explained)),
         *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
-        *section("By predicted class", *by_class, folded=True),
+        *section("By class", *by_class, folded=True),
         *commands.settings(run, *commands.notes(run.notes)),
     ]
     return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
