@@ -12,8 +12,9 @@ class Setting(BaseModel, extra="forbid"):
     title: str
     model: str
     train: str
-    dev: str
     test: str
+    dev: str | None = None
+    """For --tune."""
     training: dict[str, Any] = {}
     """Options of `harden`."""
     set: dict[str, dict[str, Any]] = {}
@@ -22,7 +23,7 @@ class Setting(BaseModel, extra="forbid"):
     """How many runs each `--defense` gets. `NAME@THREAT` trains on another threat."""
     attacks: dict[str, dict[str, Any]]
     """Options of `attack`. The first attack is the headline."""
-    smoothed_rows: int
+    smoothed_rows: int = 1000
     """A smoothed model costs some twenty times as much to attack."""
     agreement_rows: int = 0
 

@@ -55,6 +55,8 @@ def main() -> None:
     )
     options = parser.parse_args()
     setting, tuning = Setting.read(options.config), options.tune is not None
+    if tuning and not setting.dev:
+        parser.error("--tune needs a `dev` file in the config.")
     changes = dict(change.split("=", 1) for change in options.tune or ())
     split, out = "dev" if tuning else "test", OUT / Path(options.config).stem
     attacks = list(setting.attacks)[: 1 if tuning else None]

@@ -9,10 +9,14 @@ from typing import Any
 import robustkit
 from benchmarks.common import data_file
 from defenses.setting import Setting
+from robustkit.api.studying import examples_of, labelled
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.data.labels import match_labels
 from robustkit.models.loading import load_model
 from robustkit.models.smoothing.model import Smoothed
+from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
+from robustkit.training.lessons import assess
 
 
 class Trial:
@@ -62,11 +66,6 @@ class Trial:
         """On every row, since a sample's interval would hide the losses that matter."""
         saved = self.folder / f"{split}-clean.json"
         if not saved.exists():
-            from robustkit.api.studying import examples_of, labelled
-            from robustkit.data.labels import match_labels
-            from robustkit.runs.settings import DataSettings
-            from robustkit.training.lessons import assess
-
             model = load_model(self.folder / "model")
             data = labelled(data_file(getattr(self.setting, split)), DataSettings())
             rows = data.sample(10 * self.setting.smoothed_rows, 0)

@@ -69,7 +69,7 @@ def test_a_probability_at_the_threshold_fires_among_three_classes():
             {},
         ),
         (
-            "text;insult;threat\nidiot kill;TRUE;TRUE\nidiot prize;1;0\nprize;0;0\nok;no;no\n",
+            "text;insult;threat\nidiot kill;TRUE;1\nidiot prize;1E+00;0,0\nprize;0;0\nok;no;no\n",
             {"label_column": "insult,threat"},
         ),
         (

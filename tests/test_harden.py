@@ -10,11 +10,17 @@ import transformers
 from safetensors.torch import load_file
 
 import robustkit
+from defenses.setting import Setting
 from robustkit import InputError, RobustkitError
+from robustkit.api.options import configure
 from robustkit.api.results import Interrupted
 from robustkit.attacks import Threat
+from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses import Step
+from robustkit.defenses.lineup import line_up
 from robustkit.defenses.registry import DEFENSES
+from robustkit.runs.settings import AttackSettings
+from robustkit.runs.training import Schedule
 from robustkit.training import loop
 from tests import toys
 
@@ -159,3 +165,15 @@ def test_bad_input_is_refused_before_anything_is_written(rows, options, message,
 def test_the_source_checkpoint_is_never_overwritten(checkpoint):
     with pytest.raises(InputError, match="holds the checkpoint to start from"):
         harden(checkpoint, out=checkpoint)
+
+
+@pytest.mark.parametrize("config", ["sst", "contrastive", "textdefender"])
+def test_the_studys_configs_name_real_defenses_and_options(config):
+    setting = Setting.read(config)
+    for name in setting.seeds:
+        defense = name.partition("@")[0]
+        kinds = {part: DEFENSES[part] for part in defense.split(",")}
+        given = configure(kinds | {"train": Schedule}, setting.parameters(defense))
+        assert line_up([kind(**given[part]) for part, kind in kinds.items()]).defenses
+    for options in setting.attacks.values():
+        assert set(AttackSettings(**options).attack) <= set(ATTACKS)

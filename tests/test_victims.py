@@ -17,6 +17,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.attacks import Threat
 from robustkit.models import load_model
+from robustkit.models.prompts import read_prompt
 from tests import toys
 
 ROWS = toys.reviews(40)
@@ -97,6 +98,12 @@ def test_a_prompted_model_scores_whole_labels_as_a_plain_pass_does(family, templ
 
     found = load_model((network, tokenizer), prompt=template, labels=labels).logits(TEXTS)
     np.testing.assert_allclose(found, [[chance(t, x) for x in labels] for (t,) in TEXTS], atol=1e-3)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_prompt_file_keeps_its_blank_lines_whatever_ends_them(end):
+    Path("prompt.txt").write_text("{text}\nassistant\n\n", newline=end)
+    assert read_prompt("prompt.txt") == "{text}\nassistant\n"
 
 
 def test_the_prefix_is_read_once_and_only_the_text_is_edited_or_cut(attack):

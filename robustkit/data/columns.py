@@ -1,12 +1,11 @@
 """Which columns of a table hold the text and the label."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.tables import Table
-from robustkit.text.names import NONE, fold
+from robustkit.text.names import NONE, fold, whole
 
 _PAIRS = (
     ("premise", "hypothesis"),
@@ -96,7 +95,8 @@ def indicated(table: Table, index: int, cells: Sequence[str], marks: Sequence[in
 
 @lru_cache(64)
 def _state(cell: str) -> int | None:
-    return _STATES.get(re.sub(r"[.,]0*$", "", fold(cell)))
+    number = whole(cell)
+    return _STATES.get(fold(cell) if number is None else str(number))
 
 
 def _usual(table: Table, first_choice: str, others: Sequence[str], option: str) -> int | None:

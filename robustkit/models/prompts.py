@@ -1,5 +1,6 @@
 """What `--prompt` holds."""
 
+import io
 from pathlib import Path
 
 from robustkit.core.errors import InputError
@@ -13,7 +14,7 @@ def read_prompt(given: str) -> str:
     template = given
     if TEXTS[0] not in given and LABEL not in given:
         with reading(Path(given).expanduser()) as file:
-            template = file.read().replace("\r\n", "\n").removesuffix("\n")
+            template = io.StringIO(file.read(), newline=None).read().removesuffix("\n")
     if template.count(TEXTS[0]) + template.count(LABEL) != 1 or template.count(TEXTS[1]) > 1:
         raise InputError(
             f"--prompt {given:.80} must hold {TEXTS[0]} once, where the text goes; or for an NLI "
