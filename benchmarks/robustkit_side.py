@@ -3,31 +3,13 @@
 import argparse
 import json
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import transformers
 
 import robustkit
+from benchmarks.throughput import Meter
 from robustkit.models import load_model
-from robustkit.models.fast.packed import PackedLayer
-from robustkit.models.transformer import TransformerModel
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds = 0.0
-
-    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            started = time.perf_counter()
-            result = function(*args, **kwargs)
-            self.seconds += time.perf_counter() - started
-            return result
-
-        return timed
 
 
 def count_replays(model: str, result: robustkit.AttackResult) -> int:
@@ -44,12 +26,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = json.loads(options.rows.read_text(encoding="utf-8"))
     model = load_model(options.model, device="cpu")
-    assert isinstance(model, TransformerModel)
-
-    # Arithmetic is the time inside the packed layers and the ordinary forward pass.
-    watch = Stopwatch()
-    PackedLayer.__call__ = watch.around(PackedLayer.__call__)  # type: ignore[method-assign]
-    model.network.forward = watch.around(model.network.forward)
+    meter = Meter()
     with tempfile.TemporaryDirectory() as out:
         result = robustkit.attack(model, rows, out=out, progress=False, **options.options)
         summary = result.summary
@@ -61,7 +38,7 @@ def main() -> None:
             "queries": summary.queries,
             "seconds": summary.seconds,
             "arithmetic": result.run.arithmetic.search,
-            "arithmetic_seconds": watch.seconds,
+            "least_seconds": meter.least_seconds(),
             "replayed": count_replays(options.model, result),
         }
     print(json.dumps(figures))

@@ -23,16 +23,15 @@ AVX2 = {
 }
 
 
-def line(name: str, side: dict[str, Any], rows: int, baseline: float) -> dict[str, object]:
+def line(name: str, side: dict[str, Any], rows: int, baseline: float = 0) -> dict[str, object]:
     ours = "arithmetic" in side
-    timed = ours and "standard" not in name  # the stopwatch misses backward passes
     return {
         "Attack": f"{name} ({side['arithmetic']})" if ours else name,
         "Success": f"{side['fooled']}/{side['attacked']} = {side['fooled'] / side['attacked']:.1%}",
         "Queries a row": f"{side['queries'] / rows:.0f}",
         "Seconds": f"{side['seconds']:.1f}",
-        "Speed": f"{baseline / side['seconds']:.1f}×",
-        "In the model": f"{side['arithmetic_seconds'] / side['seconds']:.0%}" if timed else "",
+        "Speed": f"{baseline / side['seconds']:.1f}×" if baseline else "",
+        "Of peak": f"{side['least_seconds'] / side['seconds']:.0%}" if ours else "",
         "Replayed": f"{side['replayed']}/{side['fooled']}" if ours else "",
         "CPU stolen": f"{side['stolen']:.0%}",
     }
@@ -79,6 +78,10 @@ def main() -> None:
             if side["fooled"] >= patched["fooled"]:
                 break
     print_table([line(name, side, len(rows), patched["seconds"]) for name, side in sides.items()])
+    threats = {
+        f"`standard --threat {t}`": ours(attack="standard", threat=t) for t in ("typo", "synonym")
+    }
+    print_table([line(name, side, len(rows)) for name, side in threats.items()])
 
     stock = measure(theirs, STOCK_ROWS, "--stock")
     print(

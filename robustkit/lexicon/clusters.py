@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ def choose_passages(strings: Iterable[str], most_words: int, least: int = 1) -> 
     return chosen
 
 
+@lru_cache(1 << 16)
 def _is_content(word: str) -> bool:
     """A capital may mark a name, which should not stand in for a word."""
     return word.isalpha() and word == word.lower() and not is_stop_word(word)

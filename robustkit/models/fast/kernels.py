@@ -80,18 +80,24 @@ class Int8:
         step = (x.amax(dim=1, keepdim=True) - low).clamp_min_(1e-12) / 255
         # Each of these steps is vectorised; addcmul and a direct cast are four times slower.
         rounded = (x * (1 / step)).add_(0.5 - low / step).to(torch.int16).to(torch.uint8)
-        y = torch.ops.onednn.qlinear_pointwise.default(
+        y = self.product(rounded)
+        torch.addcmul(self.bias, y, step, out=y).addcmul_(low, self.sums)
+        return finish(y, gelu, plus)
+
+    def product(self, rounded: Tensor) -> Tensor:
+        y: Tensor = torch.ops.onednn.qlinear_pointwise.default(
             *(rounded, 1.0, 0, self.weight, self.scales, self.zeros),
             *(None, 1.0, 0, torch.float32, "none", [], ""),
         )
-        torch.addcmul(self.bias, y, step, out=y).addcmul_(low, self.sums)
-        return finish(y, gelu, plus)
+        return y
 
 
 def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
     if plus is not None:
         return y.add_(plus)
-    return functional.gelu(y) if gelu else y
+    if not gelu:
+        return y
+    return functional.gelu(y) if y.requires_grad else torch.ops.aten.gelu_.default(y)
 
 
 def available(device: torch.device) -> list[Arithmetic]:
