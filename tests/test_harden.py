@@ -177,3 +177,15 @@ def test_the_studys_configs_name_real_defenses_and_options(config):
         assert line_up([kind(**given[part]) for part, kind in kinds.items()]).defenses
     for options in setting.attacks.values():
         assert set(AttackSettings(**options).attack) <= set(ATTACKS)
+
+
+@pytest.mark.parametrize("verb", [robustkit.train, robustkit.harden])
+def test_a_model_that_gives_one_answer_is_not_passed_off_as_robust(verb, checkpoint):
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(checkpoint)
+    network.classifier.bias.data[0] = 50
+    model = (network, transformers.AutoTokenizer.from_pretrained(checkpoint))
+    options = {"defense": "freelb"} if verb is robustkit.harden else {}
+    result = verb(model, ROWS, out="model", epochs=1, progress=False, **options)
+    robustkit.report("model", out="report.md")
+    assert "learnt nothing" in str(result)
+    assert "learnt nothing" in Path("report.md").read_text()

@@ -23,7 +23,7 @@ class Adversarial(Step):
     name = "adversarial"
 
     attack: str = "standard"
-    budget: NonNegativeInt = 12
+    budget: NonNegativeInt = 8
     """Queries for each text; 0 for the attack's own."""
     stop_at_flip: bool = False
     weight: Annotated[float, Field(ge=0, le=1)] = 0.5

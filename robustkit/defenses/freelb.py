@@ -22,11 +22,11 @@ class FreeLB(Step):
     learns_on_the_way: ClassVar[bool] = True
 
     steps: Count = 3
-    rate: Amount = 0.2
+    rate: Amount = 0.05
     """How far a step moves a text's embeddings, all together."""
-    start: Amount = 0.1
+    start: Amount = 0.05
     """The size of the random first shift."""
-    radius: Amount = 0.6
+    radius: Amount = 0.3
     """The largest shift; 0 for no limit."""
 
     def step(
@@ -66,7 +66,7 @@ class FreeLBPlusPlus(FreeLB):
     name = "freelb++"
 
     steps: Count = 10
-    rate: Amount = 0.1
+    rate: Amount = 0.02
     radius: Amount = 0.0
 
 

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from robustkit.reports.layout import grid, noticed, stacked, unfinished
 from robustkit.reports.terminal import count, plain
-from robustkit.reports.training import epoch_table, next_step, rows_and_time
+from robustkit.reports.training import collapse, epoch_table, next_step, rows_and_time
 from robustkit.reports.wording import Notice
 from robustkit.runs.hardening import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
 from robustkit.runs.paired import Paired
@@ -29,7 +29,8 @@ def hardening_summary(
     results: list[list[RenderableType]] = (
         [[_table(found)], [plain(verdict(found)), *map(noticed, doubts(found))]] if found else []
     )
-    return stacked([head, epoch_table(epochs, summary), *results, footer])
+    alarms = [noticed(each) for each in collapse(summary)]
+    return stacked([head, epoch_table(epochs, summary), *results, alarms, footer])
 
 
 def title(run: HardenRun) -> str:

@@ -7,8 +7,9 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.reports.attack import cells
-from robustkit.reports.layout import grid, rows_of, stacked, unfinished
+from robustkit.reports.layout import grid, noticed, rows_of, stacked, unfinished
 from robustkit.reports.terminal import count, plain
+from robustkit.reports.wording import Notice
 from robustkit.runs.training import Epoch, TrainRun, TrainSummary
 
 _HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
@@ -23,7 +24,18 @@ def training_summary(
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if found := finding(run, summary):
         footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
-    return stacked([head, epoch_table(epochs, summary), [plain(found)] if found else [], footer])
+    results: list[RenderableType] = [plain(found), *map(noticed, collapse(summary))]
+    return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
+
+
+def collapse(summary: TrainSummary) -> list[Notice]:
+    message = (
+        "The model gives every dev row the same answer, so no attack can move it. Train for "
+        "longer, or on more rows; with a defense, weaken it."
+    )
+    return [Notice("bad", "It learnt nothing", message)] * bool(
+        summary.dev and summary.dev.constant
+    )
 
 
 def title(run: TrainRun) -> str:
@@ -65,7 +77,7 @@ def epoch_cells(
         epoch.index: [
             str(epoch.index + 1),
             f"{epoch.loss:.3f}",
-            *(f"{value:.3f}" for _, value in epoch.dev or ()),
+            *(f"{value:.3f}" for name, value in epoch.dev or () if name != "constant"),
             "kept" * (epoch.index + 1 == summary.best_epoch),
         ]
         for epoch in epochs

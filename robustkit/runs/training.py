@@ -93,6 +93,8 @@ class Metrics(Record):
     accuracy: float
     f1: float
     auc: float
+    constant: bool = False
+    """Whether every row got the same answer."""
 
 
 class Epoch(Line):

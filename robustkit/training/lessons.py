@@ -104,6 +104,7 @@ def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
         accuracy=(predicted == labels).mean(),
         f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
         auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),
+        constant=len(np.unique(predicted)) == 1,
     )
 
 

@@ -43,6 +43,7 @@ def training_page(
     blocks: list[Block] = [
         *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
         *head,
+        *training.collapse(summary),
         *(Notice("warning", "", note) for note in run.notes),
         *section("Training", _curves(epochs), Table(*training.epoch_cells(epochs, summary))),
         *section("Next step", step if summary.best_epoch else None),
