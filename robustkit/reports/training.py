@@ -33,9 +33,8 @@ def collapse(summary: TrainSummary) -> list[Notice]:
         "The model gives every dev row the same answer, so no attack can move it. Train for "
         "longer, or on more rows; with a defense, weaken it."
     )
-    return [Notice("bad", "It learnt nothing", message)] * bool(
-        summary.dev and summary.dev.constant
-    )
+    constant = summary.dev and summary.dev.constant
+    return [Notice("bad", "It learnt nothing", message)] if constant else []
 
 
 def title(run: TrainRun) -> str:
