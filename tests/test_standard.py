@@ -111,6 +111,10 @@ def test_a_budget_that_just_covers_the_set_gives_a_proof(standard, model):
     enough, short = (only(standard(model, [TEXT], max_edits=2, budget=size + n)) for n in (1, 0))
     assert (enough.outcome, enough.queries) == ("proved", size + 1)
     assert short.outcome in ("survived", "out_of_budget")
+    quick = only(
+        standard(model, [TEXT], max_edits=2, budget=size + 1, set={"standard.prove": False})
+    )
+    assert (quick.outcome, quick.queries) == ("survived", size + 1)
 
 
 def test_the_beam_finds_what_greedy_search_walks_past(standard, attack):

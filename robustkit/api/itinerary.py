@@ -24,14 +24,14 @@ class Stop(NamedTuple):
 
 
 STOPS = {
-    "synonym": Stop("attack", 0.5, {"threat": "synonym"}),
-    "typo": Stop("attack", 0.4, {"threat": "typo"}),
-    "transforms": Stop("attack", 0.4, {"attack": "transforms"}),
-    "explain": Stop("probe", 1.0, most=12),
-    "agreement": Stop("probe", 0.2, most=200),
-    "faithfulness": Stop("probe", 1.3, most=30),
+    "synonym": Stop("attack", 1.1, {"threat": "synonym"}),
+    "typo": Stop("attack", 0.7, {"threat": "typo"}),
+    "transforms": Stop("attack", 0.5, {"attack": "transforms"}),
+    "explain": Stop("probe", 1.8, most=8),
+    "agreement": Stop("probe", 0.3, most=200),
+    "faithfulness": Stop("probe", 2.2, most=12),
     "permutation": Stop("probe", 0.1, most=200),
-    "adversarial-attention": Stop("probe", 0.8, most=30),
+    "adversarial-attention": Stop("probe", 1.4, most=12),
     "negation": Stop("probe", 0.1, most=20),
 }
 TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
@@ -57,6 +57,8 @@ def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
     fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
     options = settings.model_dump(include=fields, exclude_defaults=True) | stop.options
     options["set"] = {k: v for k, v in settings.set.items() if k.rpartition(".")[0] in owners}
+    if "threat" in stop.options and "transforms" in chosen(settings):
+        options["set"]["standard.prove"] = False  # no row is proved against `transforms`
     if name != "synonym":
         options.pop("synonyms", None)
     if name == "negation":  # on the bundled sentences

@@ -69,9 +69,9 @@ Spaces = Annotated[
 ]
 
 
-def standard() -> Recipe:
+def standard(prove: bool = True) -> Recipe:
     """Gradient, greedy, beam and enumeration in turn, on one --threat. The default."""
-    return Recipe("standard", None, Cascade(), budget=1000)
+    return Recipe("standard", None, Cascade(prove), budget=1000)
 
 
 def transforms() -> Recipe:

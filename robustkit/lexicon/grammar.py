@@ -60,6 +60,7 @@ def readings(word: str, tag: str) -> list[Reading]:
     return found
 
 
+@lru_cache(maxsize=1 << 16)
 def inflect(lemma: str, form: str | None) -> str | None:
     """A lemma in a given form, or None where it has none in one word, as `beautiful` has no JJR."""
     if form is None:

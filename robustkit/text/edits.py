@@ -97,5 +97,8 @@ class Variant:
     @_once
     def size(self) -> int:
         """How many words of the original changed. An edit between words counts as one."""
-        others = [edit for edit in self.edits if edit[:3] not in self.text.places]
+        places = self.text.places
+        others = [edit for edit in self.edits if edit[:3] not in places]
+        if not others:
+            return len(self.positions)
         return len(self.positions) + sum(not self.text.positions(*edit.span) for edit in others)

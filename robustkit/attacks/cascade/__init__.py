@@ -17,6 +17,9 @@ _FEW = 16  # texts: a set so small costs less to try than to rank
 class Cascade(Search):
     """It uses whatever the model offers, down to labels alone."""
 
+    def __init__(self, prove: bool = True) -> None:
+        self._prove = prove
+
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.LABELS})
@@ -28,7 +31,7 @@ class Cascade(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         pursuit = Pursuit(referee)
-        if pursuit.enumerable:
+        if pursuit.enumerable and self._prove:
             referee.aim_for_proof()
         if pursuit.size > _FEW or not pursuit.enumerable:
             if self._embed:
