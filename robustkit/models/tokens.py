@@ -1,6 +1,7 @@
 """Texts as a transformers tokenizer splits them, under one length limit."""
 
 import hashlib
+import inspect
 import json
 import math
 from collections.abc import Sequence
@@ -29,10 +30,14 @@ class Tokenizer:
                 f"not {max_length}."
             )
         self.max_length: int | None = max_length or (limit if limit < _NO_LIMIT else None)
+        # In transformers 4, a generic tokenizer gives segments that DistilBERT and BART refuse.
+        takes = inspect.getfullargspec(network.forward)
+        typed = takes.varkw or "token_type_ids" in takes.args
+        self._options = {} if typed else {"return_token_type_ids": False}
 
     def __call__(self, texts: Sequence[Fields], **options: Any) -> Any:
         columns = [list(column) for column in zip(*texts, strict=True)]
-        truncation = self.max_length is not None
+        truncation, options = self.max_length is not None, self._options | options
         return self.raw(*columns, truncation=truncation, max_length=self.max_length, **options)
 
     def padded(self, texts: Sequence[Fields], device: str) -> Any:
