@@ -1,6 +1,8 @@
 """The `attack` verb."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -103,8 +105,20 @@ def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress, flipped
 
     work = _work(plan, bar.pulse, count)
     recorder.save("running")
-    for line in lead(team(), plan.run, rows, work, count):
-        recorder.append(line)
+    with _seldom_collecting():
+        for line in lead(team(), plan.run, rows, work, count):
+            recorder.append(line)
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A search keeps many small objects and few cycles, which Python would scan again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, 3, 3)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _work(
