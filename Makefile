@@ -60,8 +60,8 @@ study: $(READY)
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q $(TORCH)
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile $(TORCH) uv
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e ".[dev]"
 	touch $@
 
 # TextAttack holds transformers under 5, so it gets an environment of its own. uv resolves it in
