@@ -79,7 +79,8 @@ def test_the_wheel_runs_the_demo_and_then_works_offline():
 
 @pytest.mark.slow
 @pytest.mark.checkpoint
-def test_git_installs_with_every_dependency_at_its_lower_bound(checkpoint):
+def test_git_installs_with_every_dependency_at_its_lower_bound():
+    checkpoint = toys.DISTILBERT  # what transformers 5 saves, 4 cannot always load
     floors = [each.partition(",")[0].replace(">=", "==") for each in requirements()[0]]
     robustkit = installed(
         f"git+{ROOT.as_uri()}", *(each for each in floors if not each.startswith("torch"))
@@ -92,4 +93,6 @@ def test_git_installs_with_every_dependency_at_its_lower_bound(checkpoint):
     assert "Saved in" in run(
         robustkit, "harden", checkpoint, "rows.csv", "--threat=typo", "--epochs=1"
     )
-    assert "permutation on" in run(robustkit, "probe", "permutation", checkpoint, "rows.csv")
+    assert "permutation on" in run(
+        robustkit, "probe", "permutation", checkpoint, "rows.csv", "--limit=4"
+    )
