@@ -1,44 +1,14 @@
 """Trains each defense, attacks it afresh and prints the tables. Run it again to resume."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 
 from benchmarks.common import print_table
+from defenses import tables
 from defenses.setting import Setting
 from defenses.trial import Trial
 
 OUT = Path("runs/study/defenses")
-
-
-def spread(values: Sequence[float], form: str = ".1f") -> str:
-    """The mean over seeds, and their standard deviation."""
-    if not values:
-        return ""
-    return f"{fmean(values):{form}}" + (f" ± {stdev(values):{form}}" if len(values) > 1 else "")
-
-
-def line(trials: Sequence[Trial], attacks: Sequence[str], split: str) -> dict[str, object]:
-    costs = [trial.train() for trial in trials]
-    cells: dict[str, object] = {
-        "Defense": f"`{trials[0].name}`",
-        "Seeds": len(trials),
-        "CPU-seconds": spread(costs, ".0f"),
-        "Clean": spread([100 * trial.clean(split) for trial in trials]),
-    }
-    for name in attacks:
-        results = filter(None, (trial.attack(name, split) for trial in trials))
-        rates = filter(None, (result.summary.robust_accuracy for result in results))
-        cells[name] = spread([100 * rate.value for rate in rates])
-    return cells
-
-
-def agreement(trial: Trial, split: str) -> dict[str, object]:
-    return {
-        "Defense": f"`{trial.name}`",
-        **{k: f"{v:.2f}" for k, v in trial.agreement(split).items()},
-    }
 
 
 def main() -> None:
@@ -60,19 +30,24 @@ def main() -> None:
     changes = dict(change.split("=", 1) for change in options.tune or ())
     split, out = "dev" if tuning else "test", OUT / Path(options.config).stem
     attacks = list(setting.attacks)[: 1 if tuning else None]
-    trials = [
-        [
+    trials = {
+        defense: [
             Trial(setting, out, defense, seed, changes)
             for seed in options.seeds or range(1 if tuning else setting.seeds.get(defense, 1))
         ]
         for defense in options.defenses or setting.seeds
-    ]
+    }
     chosen = attacks if options.attacks is None else options.attacks
     print(f"## {setting.title}: accuracy on {split}, in percent\n")
-    print_table([line(seeds, chosen, split) for seeds in trials])
+    print_table([tables.accuracy(seeds, chosen, split) for seeds in trials.values()])
+    defended = [seeds for name, seeds in trials.items() if name != "none"]
+    if defended and "none" in trials:
+        print("## The gain over `none`, in points\n")
+        print_table([tables.gains(seeds, trials["none"], chosen, split) for seeds in defended])
     if setting.agreement_rows and not tuning and options.attacks is None:
-        taus = [row for seeds in trials if len(row := agreement(seeds[0], split)) > 1]
-        if taus:
+        lines = (tables.agreement(seeds[0], split) for seeds in trials.values())
+        if taus := [line for line in lines if len(line) > 1]:
+            print("## Kendall's tau, for the first seed\n")
             print_table(taus)
 
 

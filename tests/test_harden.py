@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 import robustkit
 from defenses.setting import Setting
+from defenses.tables import gain
 from robustkit import InputError, RobustkitError
 from robustkit.api.options import configure
 from robustkit.api.results import Interrupted
@@ -177,6 +178,13 @@ def test_the_studys_configs_name_real_defenses_and_options(config):
         assert line_up([kind(**given[part]) for part, kind in kinds.items()]).defenses
     for options in setting.attacks.values():
         assert set(AttackSettings(**options).attack) <= set(ATTACKS)
+
+
+def test_the_studys_gain_counts_a_row_once_however_many_seeds_attacked_it():
+    plain = [{0: True, 1: False, 2: False, 3: True}, {0: True, 1: True, 2: False, 3: True}]
+    points = gain(plain, [{0: True, 1: True, 2: True}])
+    assert (points.value, points.sd, points.count) == (50, 50, 3)  # of 0, 50 and 100
+    assert gain(plain, []) is None
 
 
 @pytest.mark.parametrize("verb", [robustkit.train, robustkit.harden])

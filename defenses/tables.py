@@ -1,0 +1,71 @@
+"""The study's tables. A defense is the list of its trials, one for each seed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean, stdev
+
+from defenses.trial import Trial
+from robustkit.runs.paired import holds
+from robustkit.runs.stats import Estimate, mean
+
+Line = dict[str, object]
+
+
+def accuracy(trials: Sequence[Trial], attacks: Sequence[str], split: str) -> Line:
+    cells: Line = {
+        "Defense": f"`{trials[0].name}`",
+        "Seeds": len(trials),
+        "CPU-seconds": _spread([trial.train() for trial in trials], ".0f"),
+        "Clean": _spread([100 * trial.clean(split) for trial in trials]),
+    }
+    for name in attacks:
+        cells[name] = _spread([100 * fmean(run.values()) for run in _held(trials, name, split)])
+    return cells
+
+
+def gains(
+    trials: Sequence[Trial], plain: Sequence[Trial], attacks: Sequence[str], split: str
+) -> Line:
+    cost = fmean(trial.train() for trial in trials) / fmean(trial.train() for trial in plain)
+    cells: Line = {"Defense": f"`{trials[0].name}`", "Cost": f"{cost:.1f}×"}
+    for name in attacks:
+        points = gain(_held(plain, name, split), _held(trials, name, split))
+        cells[name] = f"{points:+.1f}" if points else ""
+    return cells
+
+
+def agreement(trial: Trial, split: str) -> Line:
+    taus = {pair: f"{tau:.2f}" for pair, tau in trial.agreement(split).items()}
+    return {"Defense": f"`{trial.name}`", **taus}
+
+
+def gain(
+    before: Iterable[Mapping[int, bool]], after: Iterable[Mapping[int, bool]]
+) -> Estimate | None:
+    """In points, on the rows that both sides attacked. A row counts once, at the share of the
+    seeds under which it held, since the seeds' outcomes on it are not independent."""
+    first, second = _shares(before), _shares(after)
+    return mean((100 * (second[row] - first[row]) for row in second if row in first), -100, 100)
+
+
+def _shares(runs: Iterable[Mapping[int, bool]]) -> dict[int, float]:
+    outcomes = defaultdict[int, list[bool]](list)
+    for run in runs:
+        for row, held in run.items():
+            outcomes[row].append(held)
+    return {row: fmean(each) for row, each in outcomes.items()}
+
+
+def _held(trials: Sequence[Trial], attack: str, split: str) -> list[dict[int, bool]]:
+    """For each seed, whether each row held."""
+    results = filter(None, (trial.attack(attack, split) for trial in trials))
+    return [
+        {row.index: holds(row) for row in result.rows() if row.outcome.counts} for result in results
+    ]
+
+
+def _spread(values: Sequence[float], form: str = ".1f") -> str:
+    """The mean over seeds, and their standard deviation."""
+    if not values:
+        return ""
+    return f"{fmean(values):{form}}" + (f" ± {stdev(values):{form}}" if len(values) > 1 else "")
