@@ -68,6 +68,7 @@ def test_adversarial_training_mends_what_plain_training_leaves_open():
     assert found.robust.p == pytest.approx(2 * 0.5**found.robust.fixed)
     assert found.robust.difference.value == pytest.approx(found.robust.fixed / 40)
     assert "harder to fool" in str(result)
+    assert "--threat" not in str(result)  # no flag can name this one
     assert robustkit.verify("model/before").passed
 
 
@@ -83,6 +84,9 @@ def test_before_is_the_given_model_and_shared_rows_are_named(checkpoint, cli):
     cli("harden", checkpoint, "train.csv", "--defense=freelb", *flags, exits=2)
     cli("harden", checkpoint, "train.csv", "--defense=freelb", *flags, "--fresh")
     assert not Path("model/pretraining").exists()
+    assert "attack model DATA --synonyms swaps.json" in " ".join(
+        str(robustkit.load("model")).split()
+    )
 
 
 def test_without_labels_the_pretrained_encoder_is_saved(checkpoint):

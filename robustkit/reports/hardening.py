@@ -37,9 +37,10 @@ def title(run: HardenRun) -> str:
     return f"Hardening {run.model.name} with {' and '.join(run.defenses)}"
 
 
-def change(paired: Paired | None) -> str:
+def change(paired: Paired | None) -> tuple[str, str]:
+    """The cells under "Points" and "p"."""
     moved = paired and paired.difference
-    return f"{100 * moved.value:+.1f} points, p = {paired.p:.2g}" if paired and moved else ""
+    return (f"{100 * moved.value:+.1f}", f"{paired.p:.2g}") if paired and moved else ("", "")
 
 
 def _table(found: BeforeAndAfter) -> RenderableType:
@@ -48,10 +49,10 @@ def _table(found: BeforeAndAfter) -> RenderableType:
 
     sides = [side for side in (found.before, found.after) if side]
     return grid(
-        ["", "Before", "After", "Change"] if found.before else ["", "On dev", ""],
+        ["", "Before", "After", "Points", "p"] if found.before else ["", "On dev", "", ""],
         [
-            ["Robust accuracy", *(share(s.robust_accuracy) for s in sides), change(found.robust)],
-            ["Clean accuracy", *(share(s.clean_accuracy) for s in sides), change(found.clean)],
+            ["Robust accuracy", *(share(s.robust_accuracy) for s in sides), *change(found.robust)],
+            ["Clean accuracy", *(share(s.clean_accuracy) for s in sides), *change(found.clean)],
         ],
     )
 

@@ -1,6 +1,5 @@
 """A training run's summary on one screen."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,8 +7,10 @@ from rich.console import Group, RenderableType
 
 from robustkit.reports.attack import cells
 from robustkit.reports.layout import grid, noticed, rows_of, stacked, unfinished
+from robustkit.reports.pages.commands import chosen, command
 from robustkit.reports.terminal import count, plain
 from robustkit.reports.wording import Notice
+from robustkit.runs.settings import ThreatSettings
 from robustkit.runs.training import Epoch, TrainRun, TrainSummary
 
 _HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
@@ -55,7 +56,8 @@ def finding(run: TrainRun, summary: TrainSummary) -> str:
 def next_step(run: TrainRun, folder: Path) -> str:
     verb = "attack" if run.model.classes else "train"
     verb = "certify" if "smoothing.json" in run.files else verb
-    return f"robustkit {verb} {shlex.quote(str(folder))} DATA"
+    threat = {key: each for key, each in chosen(run).items() if key in ThreatSettings.model_fields}
+    return command([verb, str(folder), "DATA"], threat if verb == "attack" else {})
 
 
 def rows_and_time(run: TrainRun) -> str:

@@ -67,16 +67,16 @@ def _before_and_after(found: BeforeAndAfter) -> list[Block]:
             "Robust accuracy",
             before.robust_accuracy,
             after.robust_accuracy,
-            hardening.change(found.robust),
+            *hardening.change(found.robust),
         ),
         (
             "Clean accuracy",
             before.clean_accuracy,
             after.clean_accuracy,
-            hardening.change(found.clean),
+            *hardening.change(found.clean),
         ),
     ]
-    table = Table(["", "Before", "After", "Change"], rows)
+    table = Table(["", "Before", "After", "Points", "p"], rows)
     return [headline, *hardening.doubts(found), *section("Before and after", table)]
 
 
