@@ -48,6 +48,22 @@ def test_each_row_counts_at_its_worst(audit):
     assert robustkit.verify("audit", Blunt({"good": 1})).passed
 
 
+def test_the_terminal_and_the_page_give_each_attack_as_they_do_the_headline(audit):
+    result = audit(Blunt({"good": 1}))
+    said, page = " ".join(str(result).split()), result.report.read_text()
+    assert "under typo alone 50.0% 2 of 4" in said
+    assert "under transforms alone 25.0% 1 of 4" in said
+    assert "By attack" in page
+    assert "By kind of edit" in page
+    for output in (said, page):
+        assert "typo, at most 20% of words; transforms, on any number of words" in output
+        assert "faithfulness: By leave-one-out alone" in output
+
+
+def test_a_flag_of_attack_leads_to_parts(cli, victim_file):
+    assert "use --parts" in cli("audit", victim_file, "rows.csv", "--threat=typo", exits=2).stderr
+
+
 def test_it_says_what_it_left_out_and_why(audit):
     result = audit(toys.Keywords({"good": 1}))
     notes = {part.name: part.note for part in result.summary.parts}

@@ -83,6 +83,22 @@ def test_typos_are_valid_by_rule(attack, asked):
     assert asked == [("good film", "fine film")]
 
 
+@pytest.mark.parametrize(
+    ("texts", "said"),
+    [
+        (["good"], "the judge accepts every flipped row."),
+        (["film"], "no flip was judged"),
+        (["good", "film"], "accepts 1 flip by word swaps, and did not read 1 flip by other edits."),
+        (["a warm", "film"], "is kept on 1 suspect row, and did not read 1 flip by other edits."),
+    ],
+)
+def test_the_summary_credits_the_judge_with_only_the_flips_that_it_read(attack, asked, texts, said):
+    space = Union([RandomTypos(), Listed({"good": ["poor"], "warm": ["awful"]})])
+    model = Keywords({"good": 1, "warm": 1, "film": 1, "a": 1, "poor": -1, "awful": -2})
+    result = attack(model, texts, attack=Recipe("mix", space, Greedy(ByUnknown())), no_judge=False)
+    assert said in " ".join(str(result).split())
+
+
 def test_the_judge_can_be_switched_off_or_moved(attack, asked):
     off = run(attack, {"good": ["awful"]}, no_judge=True)
     assert (only(off).outcome, only(off).judge_score, asked) == ("fooled", None, [])

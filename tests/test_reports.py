@@ -70,8 +70,6 @@ def test_an_attacks_page_has_its_parts_in_order(run):
         "against words changed",
         "against queries",
         "By class",
-        "By attack",
-        "By kind of edit",
     ]
     parts += [
         "Words that break",
@@ -82,6 +80,8 @@ def test_an_attacks_page_has_its_parts_in_order(run):
     ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
+    assert "By attack" not in page
+    assert "good 3 warm 2 Next step" in page  # and not `fine`, with its one flip
 
 
 @pytest.mark.parametrize("name", ["report.html", "report.md"])
@@ -143,6 +143,14 @@ def test_the_command_on_the_page_reproduces_the_run(cli, victim_file):
     assert robustkit.load("a").run.identity() == robustkit.load("b").run.identity()
 
 
+@pytest.mark.parametrize("verb", [["explain"], ["attack", "--attack=deepwordbug"]])
+def test_the_command_of_a_typed_text_gives_that_text(cli, checkpoint, verb):
+    cli(*verb, checkpoint, "--text=-it's good, really", "--text", "a film", "--out=a")
+    line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
+    cli(*shlex.split(line)[1:], "--out=b")
+    assert robustkit.load("a").run.identity() == robustkit.load("b").run.identity()
+
+
 def test_a_probes_command_names_its_files(cli, checkpoint):
     cli("probe", "negation", checkpoint, "--tuned", checkpoint, "--out=a")
     line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
@@ -167,7 +175,7 @@ def test_the_next_step_clears_a_blocking_flag_before_anything_else(attack, check
     assert f"robustkit harden {checkpoint} TRAIN --threat typo" in step(flipped)
 
 
-def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack):
+def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack, cli):
     def attacked(name, weights, rows=ROWS, recipe=SWAPS):
         model = toys.Keywords(weights)
         model.__name__ = name
@@ -183,6 +191,10 @@ def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack):
     assert "`<few>` (other rows: not comparable)" in page
     assert re.findall(r"Not comparable.*different (\w+)", page) == ["rows", "threats"]
     assert re.search(r"Newly broken: 1\n\n- Row 1, labelled 0, classified 1: `dull`", page)
+    said = " ".join(cli("report", *runs[:3], "--out=r.html").stdout.split())
+    assert said.startswith("From old-toy to new-toy: Of 5 shared rows, 3 newly hold and 1 newly")
+    assert "no clear difference (p = 0.62)" in said
+    assert "Not comparable: few-toy" in said
     paired = {r["figure"]: r["value"] for r in figures(*runs[:2]) if r["against"]}
     assert (paired["paired.fixed"], paired["paired.difference"]) == ("3", "0.4")
 

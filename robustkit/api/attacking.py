@@ -16,7 +16,7 @@ from robustkit.api.sharing import Work, assist, lead
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.victim import TurnedOutRandom, Victim
-from robustkit.core.progress import Progress, announce
+from robustkit.core.progress import Progress, announce, tell
 from robustkit.core.team import team
 from robustkit.data.dataset import DataSource, Row
 from robustkit.runs.folder import Recorder
@@ -84,6 +84,7 @@ def carry_out(plan: Plan, path: Path, fresh: bool, progress: bool) -> AttackResu
 def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress: bool) -> None:
     left = [row for row in plan.rows if row.index not in done]
     if not left:
+        tell("Every row was done before. --fresh attacks them again.", progress)
         return
     flipped = sum(outcome.flipped for outcome in done.values())
     try:

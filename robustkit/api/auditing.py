@@ -164,9 +164,6 @@ class _Auditor:
         if part.name == "negation":
             while isinstance(model.model, Wrapped):  # heads are the network's own
                 model = model._replace(model=model.model.base)
-            notes.append(
-                "On the bundled sentences, which show a head but are too few to rank them."
-            )
         elif self._rows(part) < self.run.data.sampled:
             notes.append(f"On the first {self._rows(part)} rows of the sample.")
         if (

@@ -58,8 +58,9 @@ def compose(options: dict[str, Any]) -> Composition:
 
 
 def named_threat(options: dict[str, Any]) -> dict[str, Any]:
+    """The user's own goes on record in brackets, as a function does, since no flag names it."""
     threat = options.get("threat")
-    return options | {"threat": threat.name} if isinstance(threat, Threat) else options
+    return options | {"threat": f"<{threat.name}>"} if isinstance(threat, Threat) else options
 
 
 def threat_builder(settings: ThreatSettings, given: Any) -> tuple[str, Callable[..., Threat]]:

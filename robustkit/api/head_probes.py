@@ -108,7 +108,7 @@ def _read(probe: Probe[Any], request: Request) -> tuple[list[Corpus], list[Item]
         raise InputError(f"{probe.name} needs DATA: a corpus, or JSON Lines of words and anchors.")
     if data is None:
         data = NEGATIONS
-        notes.append("These few bundled sentences only show the method. Give a corpus as DATA.")
+        notes.append("These few bundled sentences only show the method. Give the probe a corpus.")
     many = isinstance(data, list | tuple) and all(isinstance(d, str | os.PathLike) for d in data)
     corpora = [read_corpus(each) for each in (data if many and data else [data])]
     names = _names(corpora)

@@ -14,6 +14,7 @@ from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.markdown import as_markdown
 from robustkit.reports.pages.blocks import Page
 from robustkit.reports.pages.comparison import comparison_page
+from robustkit.reports.wording import Notice
 
 Given = PathLike | Result[Any, Any, Any]
 
@@ -26,6 +27,13 @@ def report(*runs: Given | Sequence[Given], out: PathLike) -> Path:
     `out` ends in `.html` for one file that works offline, `.md` for a pull request, or `.csv`
     for every figure of the summaries. Returns its path.
     """
+    return write_report(runs, out)[0]
+
+
+def write_report(
+    runs: Sequence[Given | Sequence[Given]], out: PathLike
+) -> tuple[Path, list[Notice]]:
+    """Also gives what a comparison's page says of the runs, for a terminal."""
     path = Path(out).expanduser()
     if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv"):
         raise InputError(f"Cannot write a report to {path}: --out must end in .html, .md or .csv.")
@@ -45,12 +53,12 @@ def report(*runs: Given | Sequence[Given], out: PathLike) -> Path:
     with writing(path, nested):
         if suffix == ".csv":
             write_figures(path, ((str(r.folder), r.run, r.summary) for r in nested), entries)
-            return path
+            return path, []
         pages = {str(result.folder): result._page() for result in results}
         page = comparison_page(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
         with replacing(path) as file:
             file.write(_PAGES[suffix](page))
-    return path
+    return path, [block for block in page.blocks if isinstance(block, Notice) and len(pages) > 1]
 
 
 def _with_parts(result: Result[Any, Any, Any]) -> Iterator[Result[Any, Any, Any]]:

@@ -23,7 +23,7 @@ from robustkit.reports.pages.probe import probe_page
 from robustkit.reports.pages.training import certificate_page, training_page
 from robustkit.reports.probe import probe_summary
 from robustkit.reports.training import training_summary
-from robustkit.runs.auditing import AUDIT, REPORT, AuditRun, AuditSummary, Part
+from robustkit.runs.auditing import AUDIT, REPORT, AuditRun, AuditSummary, Part, Parts
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.comparing import Entry, difference
@@ -133,23 +133,20 @@ class AuditResult(AttackResult):
     def _parts(self) -> dict[str, Any]:
         return self.parts
 
-    def _verdicts(self) -> dict[str, str]:
-        """`explain` gives scores, and finds nothing."""
-        probes = {n: part for n, part in self.parts.items() if isinstance(part, ProbeResult)}
-        return {name: part.summary.verdict for name, part in probes.items() if name != "explain"}
+    def _records(self) -> Parts:
+        parts = self.parts.items()
+        return Parts(
+            {name: (p.run, p.summary) for name, p in parts if isinstance(p, AttackResult)},
+            {name: (p.run, p.summary) for name, p in parts if isinstance(p, ProbeResult)},
+        )
 
     def __rich__(self) -> Group:
-        return audit_summary(self.run, self.summary, self.rows, self._verdicts(), self.folder)
+        return audit_summary(self.run, self.summary, self.rows, self._records(), self.folder)
 
     def _page(self) -> Page:
-        attacks = {
-            n: part.summary for n, part in self.parts.items() if isinstance(part, AttackResult)
-        }
         pages = {name: part._page() for name, part in self.parts.items()}
         rows = self._entry.lines
-        return audit_page(
-            self.run, self.summary, rows, self.folder, attacks, self._verdicts(), pages
-        )
+        return audit_page(self.run, self.summary, rows, self.folder, self._records(), pages)
 
 
 class _Checkpoint(Result[R, Epoch, S]):

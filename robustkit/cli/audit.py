@@ -10,10 +10,12 @@ from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 
-@taking(AuditSettings, without=NOT_FOR_AUDITS)
+@taking(AuditSettings, hidden=NOT_FOR_AUDITS)
 def command(
     model: ModelArgument,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="As for attack.")],
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
+    ],
     *,
     out: Out = None,
     fresh: Fresh = False,

@@ -13,8 +13,8 @@ from robustkit.runs.settings import Settings
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _option(panel: str, flag: str, metavar: str | None, about: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=about, rich_help_panel=panel)
+def _option(panel: str, flag: str, metavar: str | None, about: str, hidden: bool = False) -> Any:
+    return typer.Option(flag, metavar=metavar, help=about, rich_help_panel=panel, hidden=hidden)
 
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
@@ -56,15 +56,20 @@ Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a
 AsJson = Annotated[bool, _option("Run", "--json", None, "Print the result as JSON, alone.")]
 
 
-def taking(kind: type[Settings], without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command's `**options` one flag for each of the settings' fields."""
+def taking(
+    kind: type[Settings], without: Collection[str] = (), hidden: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Give a command's `**options` one flag for each of the settings' fields.
+
+    Those that are `hidden` are taken only for the verb to say why it refuses them.
+    """
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         groups = [base for base in kind.__mro__ if "group" in vars(base)]
         flags = [
-            _flag(name, kind.model_fields[name], vars(base)["group"])
+            _flag(name, kind.model_fields[name], vars(base)["group"], name in hidden)
             for base in groups
             for name in inspect.get_annotations(base)
             if name not in without
@@ -78,7 +83,7 @@ def taking(kind: type[Settings], without: Collection[str] = ()) -> Callable[[Com
     return decorate
 
 
-def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+def _flag(name: str, field: FieldInfo, panel: str, hidden: bool) -> inspect.Parameter:
     """Values stay strings, and None where not given: the settings check and convert them."""
     default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
     kind: Any = str | None
@@ -87,7 +92,9 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     elif name == "set":
         kind = list[str] | None
     shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-    flag = _option(panel, f"--{name.replace('_', '-')}", field.title, f"{field.description}{shown}")
+    flag = _option(
+        panel, f"--{name.replace('_', '-')}", field.title, f"{field.description}{shown}", hidden
+    )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
     )

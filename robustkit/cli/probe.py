@@ -29,7 +29,7 @@ def command(
     model: ModelArgument,
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DATA...", help="Rows, an attack's run, or for heads some corpora."),
+        typer.Argument(metavar="DATA", help="Rows, an attack's run, or for heads some corpora."),
     ] = None,
     *,
     text: Text = None,

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import robustkit
 from robustkit.cli.output import Reply
 
 
@@ -19,6 +18,9 @@ def command(
     ],
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
+    from robustkit.api.reporting import write_report
+    from robustkit.reports.layout import noticed, stacked
     from robustkit.reports.terminal import plain
 
-    return Reply(plain(f"Wrote {robustkit.report(*runs, out=out)}"))
+    path, notices = write_report(runs, out)
+    return Reply(stacked([[noticed(each) for each in notices], [plain(f"Wrote {path}")]]))

@@ -106,9 +106,7 @@ def _verdict(rows: list[AgreementRow], figures: Figures) -> str:
     pair = _TESTED if _TESTED in defined else next(iter(defined))
     tau, (first, second) = defined[pair], pair.split("/")
     chance = "above" if tau.above(0) else "below" if tau.below(0) else "not clearly above"
-    finding = (
-        f"Words are ranked alike by {first} and {second} at tau {tau:.2f}, {chance} chance (0)"
-    )
+    finding = f"The rankings by {first} and {second} have a tau of {tau:.2f}, {chance} chance (0)"
     both = ((row.tau.get(_TESTED), row.tau.get(_REFERENCE)) for row in rows)
     if gap := mean(a - b for a, b in both if a is not None and b is not None):
         than = "below" if gap.below(0) else "above" if gap.above(0) else "not clearly apart from"

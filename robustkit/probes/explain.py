@@ -72,7 +72,7 @@ class Explain(RowProbe[ExplainRow]):
             )
         verdict = (
             "Scores say what each method points at, not what the model relies on: "
-            "`robustkit probe faithfulness` tests that."
+            "the faithfulness probe tests that."
         )
         if run.attack:
             figures |= shifts.shift_figures([row.shift for row in lines])

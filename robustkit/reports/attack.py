@@ -1,6 +1,6 @@
 """An attack's summary on one screen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -9,6 +9,7 @@ from rich.text import Text
 
 from robustkit.reports import marking, wording
 from robustkit.reports.layout import indented, noticed, rows_of, stacked, unfinished
+from robustkit.reports.pages.commands import command
 from robustkit.reports.terminal import plain
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.stats import Fraction
@@ -23,14 +24,18 @@ def attack_summary(
     rows: Callable[[], Iterable[AttackRow]],
     folder: Path,
     more: Iterable[list[RenderableType]] = (),
+    parts: Mapping[str, tuple[AttackRun, AttackSummary]] = {},
 ) -> Group:
-    threat = [plain(f"Threat: {run.threat.described()}", "dim")] if run.threat else []
+    """`more` and `parts`, its attacks by name, are an audit's."""
+    runs = [each for each, _ in parts.values()] or [run]
+    threat = [plain(line, "dim") for line in wording.threats(*runs)]
+    alone = {name: each.headline_rate for name, (_, each) in parts.items()}
     sample = plain(f"{rows_of(run.data, summary.rows)}, {wording.cost(summary)}", "dim")
     notices = map(noticed, wording.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(wording.title(run), "bold"), *threat, sample],
-        [_figures(run, summary), _outcomes(summary)],
-        [plain(wording.meaning(run, summary)), *notices],
+        [_figures(run, summary, alone), _outcomes(summary)],
+        [plain(wording.meaning(run, summary, rows())), *notices],
         [_example(row) for row in marking.most_telling(rows(), _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
@@ -39,7 +44,9 @@ def attack_summary(
     return stacked(blocks)
 
 
-def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
+def _figures(
+    run: AttackRun, summary: AttackSummary, alone: Mapping[str, Fraction | None]
+) -> RenderableType:
     doubted = summary.outcomes[Outcome.SUSPECT]
     headline = wording.RATES[summary.headline]
     figures = {
@@ -47,9 +54,11 @@ def _figures(run: AttackRun, summary: AttackSummary) -> RenderableType:
         "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
         "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
     }
+    if len(alone) > 1:
+        figures |= {f"  under {name} alone": rate for name, rate in alone.items()}
     figures |= {name: getattr(summary, key) for key, name in wording.RATES.items()}
-    if len(summary.by_attack) > 1:
-        figures |= {f"  {name}": each.success_rate for name, each in summary.by_attack.items()}
+    if len(summary.by_attack) > 1 and not alone:
+        figures |= {f"  of {name}": each.success_rate for name, each in summary.by_attack.items()}
     if "transforms" in run.settings.attack and run.kind == "attack":
         figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
     table = Table.grid(padding=(0, 2))
@@ -91,4 +100,7 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         lines.append(unfinished(summary.rows, run.data.sampled, "row"))
     elif summary.outcomes[Outcome.ERROR]:
         lines.append(plain("The same command tries the rows in error again.", "yellow"))
-    return [*lines, plain(f"Saved in {folder}")]
+    lines.append(plain(f"Saved in {folder}"))
+    if run.kind == "attack":
+        lines.append(plain(f"Next: {command(['report', str(folder)], {'out': 'report.html'})}"))
+    return lines

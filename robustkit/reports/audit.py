@@ -1,6 +1,6 @@
 """An audit on a terminal: the worst case of its attacks, and each probe's first sentence."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rich.console import Group, RenderableType
@@ -9,7 +9,7 @@ from robustkit.reports import wording
 from robustkit.reports.attack import attack_summary
 from robustkit.reports.layout import grid, noticed
 from robustkit.reports.terminal import plain
-from robustkit.runs.auditing import REPORT, AuditRun, AuditSummary
+from robustkit.runs.auditing import REPORT, AuditRun, AuditSummary, Parts
 from robustkit.runs.records import AttackRow
 
 
@@ -17,15 +17,17 @@ def audit_summary(
     run: AuditRun,
     summary: AuditSummary,
     rows: Callable[[], Iterable[AttackRow]],
-    verdicts: Mapping[str, str],
+    parts: Parts,
     folder: Path,
 ) -> Group:
     found = [
-        (name, f"{verdict.partition('. ')[0].rstrip('.')}.") for name, verdict in verdicts.items()
+        (name, f"{verdict.partition('. ')[0].rstrip('.')}.")
+        for name, verdict in parts.verdicts.items()
     ]
     more: list[list[RenderableType]] = [
         [grid(["Probe", "Finding"], found)] if found else [],
+        [plain(note, "dim") for note in wording.on_probes(run, parts)],
         [noticed(notice) for notice in wording.left_out(run)],
         [plain(f"Report: {folder / REPORT}", "bold")],
     ]
-    return attack_summary(run, summary, rows, folder, more)
+    return attack_summary(run, summary, rows, folder, more, parts.attacks)

@@ -40,7 +40,8 @@ def heat_map(row: ExplainRow) -> list[RenderableType]:
 def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation]]:
     """The row's text under a caption, and its adversarial text if it has one."""
     label = f", labelled {row.label}" if row.label not in (None, row.prediction) else ""
-    yield f"Row {row.index}: {row.prediction} ({row.probability:.1%}){label}", row.original, row
+    caption = f"Row {row.index}: predicted {row.prediction} ({row.probability:.1%}){label}"
+    yield caption, row.original, row
     if after := row.adversarial:
         yield f"After the attack: {after.prediction} ({after.probability:.1%})", after.text, after
 

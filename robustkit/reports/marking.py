@@ -57,4 +57,4 @@ def caption(row: AttackRow) -> str:
     if not row.outcome.flipped:
         return f"Row {row.index}, labelled {row.label}, classified {row.prediction_before}"
     doubt = ", suspect" if row.outcome is Outcome.SUSPECT else ""
-    return f"Row {row.index}, {row.prediction_before} → {row.prediction_after}{doubt}"
+    return f"Row {row.index}, predicted {row.prediction_before} → {row.prediction_after}{doubt}"

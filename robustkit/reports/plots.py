@@ -98,7 +98,8 @@ def _histogram(axes: Axes, panel: Histogram) -> None:
         heights = counts / max(len(values), 1)
         axes.stairs(heights, edges, fill=True, color=colour, alpha=0.15)
         drawn.append(axes.stairs(heights, edges, color=colour, linestyle=line, linewidth=1.5))
-    axes.legend(drawn, map(_label, panel.values), frameon=False)
+    axes.legend(drawn, map(_label, panel.values), frameon=False, title="Predicted class")
+    axes.locator_params("x", nbins=5)
     axes.set(xlabel=panel.axis, ylabel="Share of the class's rows")
 
 
@@ -202,9 +203,10 @@ def _word_bars(axes: Axes, panel: WordBars) -> None:
 
 def _lines(axes: Axes, panel: Lines) -> None:
     drawn = []
+    dots: dict[str, Any] = {"marker": "o", "ms": 4, "clip_on": False}
     for (x, y, band), colour, line in zip(panel.series.values(), cycle(_COLOURS), cycle(_LINES)):
         style = "steps-post" if panel.shares else "default"
-        drawn += axes.plot(x, y, color=colour, linestyle=line, marker="o", ms=4, drawstyle=style)
+        drawn += axes.plot(x, y, color=colour, linestyle=line, drawstyle=style, **dots)
         if band:
             low, high = zip(*band, strict=True)
             axes.fill_between(x, low, high, step="post", color=colour, alpha=0.2, linewidth=0)

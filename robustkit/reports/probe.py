@@ -72,7 +72,9 @@ def probe_summary(
 def sample(run: ProbeRun, summary: ProbeSummary) -> str:
     rows = rows_of(run.data, summary.rows, _noun(run))
     rows += f" of {run.data.name}" * (not run.data.text_columns)
-    return f"{rows}, {summary.seconds:,.1f} s. Intervals are 95%."
+    estimates = (each for row in summary.figures.values() for each in row.values())
+    intervals = any(each and each.low is not None for each in estimates)
+    return f"{rows}, {summary.seconds:,.1f} s." + " Intervals are 95%." * intervals
 
 
 def set_aside(run: ProbeRun, summary: ProbeSummary) -> list[str]:

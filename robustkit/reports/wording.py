@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from robustkit.reports.terminal import count
-from robustkit.runs.auditing import AuditRun
+from robustkit.runs.auditing import AuditRun, Parts
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
 
 RATES = {
@@ -15,6 +15,12 @@ RATES = {
     "recall": "Recall without edits",
     "false_positive_rate": "False positive rate",
     "success_rate": "Success rate",
+}
+_MEASURES = {
+    "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
+    "permutation": "TVD is the probability that moves between classes.",
+    "adversarial-attention": "JSD is the distance between two sets of weights.",
+    "negation": "A cue is a word that negates, and its scope is what it negates.",
 }
 
 
@@ -36,11 +42,20 @@ def title(run: AttackRun) -> str:
     return f"{' + '.join(run.settings.attack)}{goal} against {victim(run)}"
 
 
+def threats(*runs: AttackRun) -> list[str]:
+    """A line on what the attacks may edit, if their records say."""
+    known = [run.threat.described() for run in runs if run.threat]
+    known += ["transforms, on any number of words"] * any(
+        "transforms" in run.settings.attack for run in runs
+    )
+    return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
+
+
 def cost(summary: AttackSummary) -> str:
     return f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
 
 
-def meaning(run: AttackRun, summary: AttackSummary) -> str:
+def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> str:
     success, robust = summary.success_rate, summary.robust_accuracy
     if success is None:
         why = (
@@ -49,32 +64,40 @@ def meaning(run: AttackRun, summary: AttackSummary) -> str:
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
     if recall := summary.robust_recall:
         labels = " or ".join(run.positive)
-        finding = f"The detector catches {recall.value:.0%} of the {labels} rows after the attack."
+        finding = f"The detector catches {recall.value:.1%} of the {labels} rows after the attack."
     elif robust:
-        finding = f"The model is still right on {robust.value:.0%} of the rows after the attack."
+        finding = f"The model is still right on {robust.value:.1%} of the rows after the attack."
     elif run.settings.target:
-        finding = f"Edits moved {success.value:.0%} of the attacked rows to {run.settings.target}."
+        finding = f"Edits moved {success.value:.1%} of the attacked rows to {run.settings.target}."
     else:
-        finding = f"Edits changed the model's answer on {success.value:.0%} of the rows."
+        finding = f"Edits changed the model's answer on {success.value:.1%} of the rows."
     outcomes = summary.outcomes
     if proved := outcomes[Outcome.PROVED]:
         finding += f" On {count(proved, 'row')}, every allowed text was tried."
     if outcomes[Outcome.SURVIVED] or outcomes[Outcome.OUT_OF_BUDGET]:
         finding += " A stronger attack may break more."
-    else:
+    elif success.count < success.total:
         finding += " Other kinds of edit may break more."
     if summary.edit_rate is not None:
         finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
-        finding += _validity(run, outcomes[Outcome.SUSPECT])
+        finding += _validity(run, rows)
     return finding
 
 
-def _validity(run: AttackRun, suspects: int) -> str:
-    if run.judge is None:
-        return "; nothing checked that it kept the meaning." if run.settings.no_judge else "."
-    if suspects:
-        return f"; the judge doubts that the meaning is kept on {count(suspects, 'suspect row')}."
-    return "; the judge accepts every flipped row."
+def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
+    flips = (row for row in rows if row.outcome.flipped)
+    seen = Counter(None if row.judge_score is None else row.outcome for row in flips)
+    if run.settings.no_judge:
+        return "; nothing checked that it kept the meaning."
+    if seen[None] == seen.total():
+        return "; no flip was judged, as the judge reads only word swaps."
+    finding = "accepts every flipped row"
+    if suspects := seen[Outcome.SUSPECT]:
+        finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
+    elif seen[None]:
+        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} by word swaps"
+    unread = f", and did not read {count(seen[None], 'flip')} by other edits" * bool(seen[None])
+    return f"; the judge {finding}{unread}."
 
 
 def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
@@ -113,6 +136,17 @@ def left_out(run: AuditRun) -> Iterator[Notice]:
             )
     for reason, names in reasons.items():
         yield Notice("plain", f"Left out ({', '.join(names)})", reason)
+
+
+def on_probes(run: AuditRun, parts: Parts) -> list[str]:
+    """What it takes to read the findings of an audit's probes."""
+    about: dict[str, list[str]] = {}
+    for part in (part for part in run.parts if part.name in parts.verdicts):
+        for note in filter(None, [part.note, *parts.probes[part.name][0].notes]):
+            about.setdefault(note, []).append(part.name)
+    measures = " ".join(text for name, text in _MEASURES.items() if name in parts.probes)
+    notes = [f"{', '.join(names)}: {note}" for note, names in about.items()]
+    return [measures, *notes] if measures else notes
 
 
 def gates(summary: AttackSummary) -> Iterator[Notice]:

@@ -1,12 +1,13 @@
 """The records of `audit`: an attack's, with each row at its worst, above a folder for each part."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from robustkit.runs import summary
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.gates import gates
+from robustkit.runs.probing import ProbeRun, ProbeSummary
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.settings import AuditSettings
 from robustkit.runs.worst import worst
@@ -39,6 +40,18 @@ class AuditRun(AttackRun):
 class AuditSummary(AttackSummary):
     kind: str = "audit"
     parts: list[Part]
+
+
+class Parts(NamedTuple):
+    """The records of the parts that have begun, by name."""
+
+    attacks: dict[str, tuple[AttackRun, AttackSummary]]
+    probes: dict[str, tuple[ProbeRun, ProbeSummary]]
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """`explain` gives scores, and finds nothing."""
+        return {name: each.verdict for name, (_, each) in self.probes.items() if name != "explain"}
 
 
 def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:

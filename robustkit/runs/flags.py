@@ -46,7 +46,7 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
         tally.overall.attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
-        "Try another --threat or attack.",
+        "robustkit attack with another --threat may reach them.",
         remedy={"threat": "typo" if run.language == ENGLISH else "unicode", "synonyms": None},
     )
 

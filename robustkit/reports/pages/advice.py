@@ -24,6 +24,13 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
             yield Command(f"Clear the flag {flag.name} first.", again(run, **flag.remedy))
             return
+    unseen = (summary.by_kind.get(kind) for kind in _UNSEEN)
+    if not run.settings.preprocess and any(rate and rate.count for rate in unseen):
+        why = (
+            "Edits that a reader cannot see flip it. A normaliser in front of the model undoes "
+            "those kinds; the headline moves only where no other kind flips the row."
+        )
+        yield Command(why, again(run, preprocess="normalize", baseline=None))
     yield _mend(run, summary, folder)
     rate, rows = summary.headline_rate, min(run.data.rows, _ENOUGH_ROWS)
     if rate and rate.high - rate.low > _WIDE and rows >= 2 * run.data.sampled:
@@ -40,10 +47,6 @@ def _mend(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
             return Command("Nothing flipped. Try edits that the audit does not make.", wider)
         audit = command(["audit", model_of(run), data_of(run)], options)
         return Command("Nothing flipped. Try other kinds of edit.", audit)
-    unseen = (summary.by_kind.get(kind) for kind in _UNSEEN)
-    if not run.settings.preprocess and any(rate and rate.count for rate in unseen):
-        why = "Edits that a reader cannot see flip it. Try a normaliser in front of the model."
-        return Command(why, again(run, preprocess="normalize", baseline=None))
     wrapped = run.settings.prompt or run.model.multi_label
     if run.fingerprints.model is None or run.data.label_column is None or wrapped:
         export = command(["export", str(folder)], {"out": "examples.jsonl"})

@@ -18,7 +18,7 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
-from robustkit.runs.auditing import AuditRun
+from robustkit.runs.auditing import AuditRun, Parts
 from robustkit.runs.probing import Lines, Series
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
 
@@ -41,16 +41,17 @@ def attack_page(
     rows: Sequence[AttackRow],
     folder: Path,
     *,
+    attacks: Sequence[AttackRun] = (),
     after_flags: Sequence[Block] = (),
     before_settings: Sequence[Block] = (),
 ) -> Page:
-    about = [f"Threat: {run.threat.described()}"] if run.threat else []
+    about = wording.threats(*attacks or [run])
     about += [rows_of(run.data, summary.rows), wording.cost(summary)]
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
-    words = [(each.word, each.flips) for each in summary.top_words]
+    words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
     blocks: list[Block] = [
         *partial(summary.status, summary.rows, run.data.sampled, "row"),
-        _headline(run, summary),
+        _headline(run, summary, rows),
         *wording.gates(summary),
         *wording.notices(run, summary, rows),
         *after_flags,
@@ -64,7 +65,7 @@ def attack_page(
         *section("Next step", *next_steps(run, summary, folder)),
         *section("Examples", Examples(marking.most_telling(rows, len(rows)))),
         *before_settings,
-        *commands.settings(run, *commands.notes(list(wording.method(run)))),
+        *commands.settings(run, *commands.notes(list(wording.method(run))), lines=rows),
     ]
     return Page(wording.title(run), " · ".join(about), blocks)
 
@@ -74,20 +75,19 @@ def audit_page(
     summary: AttackSummary,
     rows: Sequence[AttackRow],
     folder: Path,
-    attacks: Mapping[str, AttackSummary],
-    verdicts: Mapping[str, str],
+    parts: Parts,
     pages: Mapping[str, Page],
 ) -> Page:
-    """`attacks`, `verdicts` and `pages` are those of its parts, by name."""
-    rates = [(name, each.headline_rate) for name, each in attacks.items()]
+    """`pages` are those of its parts, by name."""
+    rates = [(name, each.headline_rate) for name, (_, each) in parts.attacks.items()]
     by_threat = Table(["Kind of attack", wording.RATES[summary.headline]], rates)
-    cuts = [f"{p.name}: {p.note}" for p in run.parts if p.note and p.status != "left out"]
     worst = Paragraph("The headline counts each row at its worst over these.", quiet=True)
     return attack_page(
         run,
         summary,
         rows,
         folder,
+        attacks=[each for each, _ in parts.attacks.values()],
         after_flags=[
             *wording.left_out(run),
             *section("Each attack alone", by_threat, worst if rates else None),
@@ -95,22 +95,22 @@ def audit_page(
         before_settings=[
             *section(
                 "Does attention explain it?",
-                Table(["Probe", "Finding"], list(verdicts.items())),
-                *commands.notes(cuts),
+                Table(["Probe", "Finding"], list(parts.verdicts.items())),
+                *commands.notes(wording.on_probes(run, parts)),
             ),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
         ],
     )
 
 
-def _headline(run: AttackRun, summary: AttackSummary) -> Headline:
+def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> Headline:
     beside = {name: getattr(summary, key) for key, name in wording.RATES.items()}
     if summary.outcomes[Outcome.SUSPECT]:
         beside["After the judge"] = getattr(summary, f"judged_{summary.headline}")
     if summary.outcomes[Outcome.PROVED]:
         beside["Proved robust"] = summary.proved_accuracy
     name = wording.RATES[summary.headline]
-    return Headline(name, beside.pop(name), wording.meaning(run, summary), beside)
+    return Headline(name, beside.pop(name), wording.meaning(run, summary, rows), beside)
 
 
 def _curves(summary: AttackSummary) -> Charts | None:
@@ -142,9 +142,10 @@ def _series(steps: Sequence[Step]) -> Series:
 
 
 def _breakdowns(summary: AttackSummary) -> list[Table]:
+    """A table of one attack, or of one kind, would only repeat the headline."""
     keys = [key for key in wording.RATES if getattr(summary, key)]
     classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
-    return [
+    by_class, *others = [
         Table(
             ["Class", "Rows", *(wording.RATES[key] for key in keys)],
             [[name, rates.rows, *(getattr(rates, key) for key in keys)] for name, rates in classes],
@@ -165,3 +166,4 @@ def _breakdowns(summary: AttackSummary) -> list[Table]:
         ),
         Table(["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"),
     ]
+    return [by_class, *(table for table in others if len(table.rows) > 1)]

@@ -6,8 +6,9 @@ from typing import Any
 
 from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, Table, section
 from robustkit.reports.terminal import HIDDEN, spelled
-from robustkit.runs.base import Run
+from robustkit.runs.base import Line, Run
 from robustkit.runs.probing import ProbeRun
+from robustkit.runs.settings import NOT_FOR_AUDITS
 from robustkit.runs.training import TrainRun
 
 
@@ -25,15 +26,21 @@ def again(run: Run, **changes: Any) -> str:
         verb = ["probe", run.kind] if run.kind != "explain" else verb
         options |= {name: files for name, files in run.given.items() if name != "data"}
         data = run.given.get("data", data if run.data.text_columns else [])
+    if changes.get("text"):
+        data = []
     if isinstance(run, TrainRun) and run.dev:
         options["dev"] = run.dev.name if run.dev.source else "DEV"
     return command([*verb, model_of(run), *data], options | changes)
 
 
 def chosen(run: Run) -> dict[str, Any]:
-    """The options that are not at their default. An audit chooses its own attacks."""
-    exclude = {"attack"} if run.kind == "audit" else set()
-    return run.settings.model_dump(mode="json", exclude_defaults=True, exclude=exclude)
+    """The options that are not at their default."""
+    return run.settings.model_dump(mode="json", exclude_defaults=True, exclude=_unset(run))
+
+
+def _unset(run: Run) -> set[str]:
+    """An audit chooses its own attacks."""
+    return set(NOT_FOR_AUDITS if run.kind == "audit" else ())
 
 
 def model_of(run: Run) -> str:
@@ -44,7 +51,11 @@ def data_of(run: Run) -> str:
     return run.data.name if run.data.source else "DATA"
 
 
-def settings(run: Run, *more: Block) -> list[Section]:
+def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section]:
+    """One text that came from no file is read from the `lines`, and given as --text."""
+    typed = lines and run.data.rows == 1 and not (run.data.source or run.data.label_column)
+    text = getattr(lines[0], "original", None) if typed else None
+    options = {name: value for name, value in run.settings if name not in _unset(run)}
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     prints = ", ".join(
         f"{name.replace('_', ' ')} {each}" for name, each in run.fingerprints if each
@@ -52,13 +63,13 @@ def settings(run: Run, *more: Block) -> list[Section]:
     rows = [
         ["Model", run.model.name],
         ["Classes", ", ".join(run.model.classes)],
-        ["Data", run.data.name],
-        *([f"--{name.replace('_', '-')}", _shown(value)] for name, value in run.settings),
+        ["Data", "" if text else run.data.name],
+        *([f"--{name.replace('_', '-')}", _shown(value)] for name, value in options.items()),
         ["Started", f"{run.started:%Y-%m-%d %H:%M} UTC"],
         ["Versions", versions],
         ["Fingerprints", prints],
     ]
-    line, why = again(run), "This command reproduces the run."
+    line, why = again(run, text=text), "This command reproduces the run."
     if stand_ins := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
         why += f" Put in {' and '.join(stand_ins)}, which came from no file."
     table = Table([], [row for row in rows if row[1]])
@@ -77,8 +88,9 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
                 yield from (flag, f"{key}={_shown(each) or each}") if each is not None else ()
         elif value is True:
             yield flag
-        elif shown := _shown(value):
-            yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
+        else:
+            for shown in filter(None, value if name == "text" and value else [_shown(value)]):
+                yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
 
 
 def _shown(value: Any) -> str:

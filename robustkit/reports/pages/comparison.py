@@ -11,6 +11,7 @@ from robustkit.reports.pages.blocks import Block, Examples, Page, Paragraph, Sec
 from robustkit.reports.terminal import count
 from robustkit.reports.wording import Notice
 from robustkit.runs.comparing import Cell, Difference, Entry, Unlike, contrasts, tabulate
+from robustkit.runs.paired import Paired
 from robustkit.runs.stats import SIGNIFICANT
 
 
@@ -25,9 +26,11 @@ def comparison_page(entries: Sequence[Entry], pages: Mapping[str, Page]) -> Page
         for each in differences
         if (rows := changed_rows(each))
     )
+    seeds = any(len(cell.entries) > 1 for cell in cells)
     content: list[Block] = [
+        *(_verdict(d) for d in differences if {d.first.name, d.second.name} <= pages.keys()),
         *_doubts(entries),
-        *(section("Models by attacks", _table(cells), _LEGEND) if cells else ()),
+        *(section("Models by attacks", _table(cells), _SEEDS if seeds else None) if cells else ()),
         *(_not_comparable(each) for each in unlike),
         *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
         *section("Rows that changed", *changed),
@@ -36,11 +39,7 @@ def comparison_page(entries: Sequence[Entry], pages: Mapping[str, Page]) -> Page
     return Page(f"Comparison of {count(len(pages), 'run')}", "Intervals are 95%.", content)
 
 
-_LEGEND = Paragraph(
-    "Robust accuracy, unless a heading says otherwise. Seeds of one setting are given as their "
-    "mean ± standard deviation.",
-    quiet=True,
-)
+_SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
 _PAIRING = Paragraph(
     "On the rows that count in both runs. A row holds if the model is right before and after the "
     "attack; p is from the exact McNemar test.",
@@ -53,6 +52,25 @@ def changed_rows(difference: Difference) -> list[Section]:
         *section(f"Newly broken: {len(difference.broken):,}", Examples(difference.broken)),
         *section(f"Fixed: {len(difference.fixed):,}", Examples(difference.fixed)),
     ]
+
+
+def _verdict(each: Difference) -> Notice:
+    found = each.found
+    text = (
+        f"Of {count(found.rows, 'shared row')}, {found.fixed:,} newly hold and {found.broken:,} "
+        f"newly fail, a change in points of {_points(found)}: {_side(found)}."
+    )
+    return Notice("plain", f"From {each.first.name} to {each.second.name}", text)
+
+
+def _points(found: Paired) -> str:
+    assert found.difference is not None
+    return f"{found.difference:+.1%}".replace("%", "")
+
+
+def _side(found: Paired) -> str:
+    side = "better" if found.fixed > found.broken else "worse"
+    return f"{side if found.p < SIGNIFICANT else 'no clear difference'} (p = {found.p:.2g})"
 
 
 def _doubts(entries: Sequence[Entry]) -> Iterator[Notice]:
@@ -94,7 +112,7 @@ def _attack(entry: Entry) -> str:
     name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
     name += f" on {run.threat.name}" if run.threat else ""
     name += f", budget {run.settings.budget:,}" if run.settings.budget else ""
-    return name + f" ({wording.RATES[headline].lower()})" * (headline != "robust_accuracy")
+    return f"{wording.RATES[headline]}: {name}"
 
 
 def _apart(named: Sequence[tuple[str, Entry]]) -> list[str]:
@@ -128,20 +146,8 @@ def _not_comparable(unlike: Unlike) -> Notice:
 
 def _paired(differences: Sequence[Difference]) -> Table:
     def line(each: Difference) -> tuple[blocks.Cell, ...]:
-        found = each.found
-        assert found.difference is not None
-        side = "better" if found.fixed > found.broken else "worse"
-        verdict = side if found.p < SIGNIFICANT else "no clear difference"
-        moved = f"{found.difference:+.1%}".replace("%", "")
-        names = each.first.name, each.second.name
-        return (
-            *names,
-            found.rows,
-            found.fixed,
-            found.broken,
-            moved,
-            f"{verdict} (p = {found.p:.2g})",
-        )
+        found, names = each.found, (each.first.name, each.second.name)
+        return *names, found.rows, found.fixed, found.broken, _points(found), _side(found)
 
     header = ["From", "To", "Shared rows", "Fixed", "Newly broken", "Change in points", "Verdict"]
     return Table(header, list(map(line, differences)))

@@ -31,7 +31,7 @@ def probe_page(
         *section("Word scores", HeatMaps(explained)),
         *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
         *section("By class", *by_class, folded=True),
-        *commands.settings(run, *commands.notes(run.notes)),
+        *commands.settings(run, *commands.notes(run.notes), lines=lines),
     ]
     return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
 

@@ -58,7 +58,7 @@ def training_page(
 def _before_and_after(found: BeforeAndAfter) -> list[Block]:
     before, after = found.before, found.after
     beside = {"Before hardening": before.robust_accuracy if before else None}
-    beside["Clean accuracy"] = after.clean_accuracy
+    beside["Clean accuracy after"] = after.clean_accuracy
     headline = Headline("Robust accuracy", after.robust_accuracy, hardening.verdict(found), beside)
     if before is None:
         return [headline, *hardening.doubts(found)]
