@@ -77,6 +77,9 @@ class PGD(FreeLB):
     name = "pgd"
     learns_on_the_way = False
 
+    rate: Amount = 0.02
+    """Under FreeLB's, at which a model that meets only the last shift learns nothing."""
+
 
 def _norms(values: Tensor) -> Tensor:
     """Each text's own. The authors' floor of 1e-8 would stall the ascent on a sure text."""
