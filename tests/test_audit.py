@@ -60,6 +60,11 @@ def test_the_terminal_and_the_page_give_each_attack_as_they_do_the_headline(audi
         assert "faithfulness: By leave-one-out alone" in output
 
 
+def test_a_cap_on_transforms_is_named(audit):
+    result = audit(Blunt({"good": 1}), parts="transforms", max_edits=2)
+    assert "Threat: transforms, at most 2 words\n" in str(result)
+
+
 def test_a_flag_of_attack_leads_to_parts(cli, victim_file):
     assert "use --parts" in cli("audit", victim_file, "rows.csv", "--threat=typo", exits=2).stderr
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from robustkit.reports.terminal import count
 from robustkit.runs.auditing import AuditRun, Parts
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, ThreatInfo
 
 RATES = {
     "robust_accuracy": "Robust accuracy",
@@ -45,9 +45,10 @@ def title(run: AttackRun) -> str:
 def threats(*runs: AttackRun) -> list[str]:
     """A line on what the attacks may edit, if their records say."""
     known = [run.threat.described() for run in runs if run.threat]
-    known += ["transforms, on any number of words"] * any(
-        "transforms" in run.settings.attack for run in runs
-    )
+    for settings in (run.settings for run in runs if "transforms" in run.settings.attack):
+        rate, words = settings.max_edit_rate, settings.max_edits
+        tricks = ThreatInfo(name="transforms", attacks=(), max_edit_rate=rate, max_edits=words)
+        known.append(tricks.described() + ", on any number of words" * (not (rate or words)))
     return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
 
 
