@@ -1,11 +1,9 @@
 """`robustkit audit`."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import robustkit
-from robustkit.cli.options import AsJson, Config, Fresh, ModelArgument, Out, taking
+from robustkit.cli.options import AsJson, Config, Fresh, ModelArgument, Out, RequiredData, taking
 from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
@@ -13,9 +11,7 @@ from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 @taking(AuditSettings, hidden=NOT_FOR_AUDITS)
 def command(
     model: ModelArgument,
-    data: Annotated[
-        str, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
-    ],
+    data: RequiredData,
     *,
     out: Out = None,
     fresh: Fresh = False,

@@ -24,9 +24,9 @@ ModelArgument = Annotated[
 Student = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder, bilstm, cnn or average.")
 ]
-Data = Annotated[
-    str | None, typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
-]
+_DATA = typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
+Data = Annotated[str | None, _DATA]
+RequiredData = Annotated[str, _DATA]
 Checkpoint = Annotated[
     Path | None, _option("Run", "--out", "DIR", "Receives the checkpoint. Default: in ./runs.")
 ]

@@ -72,8 +72,7 @@ def probe_summary(
 def sample(run: ProbeRun, summary: ProbeSummary) -> str:
     rows = rows_of(run.data, summary.rows, _noun(run))
     rows += f" of {run.data.name}" * (not run.data.text_columns)
-    estimates = (each for row in summary.figures.values() for each in row.values())
-    intervals = any(each and each.low is not None for each in estimates)
+    intervals = bool(_with_intervals(summary.figures))
     return f"{rows}, {summary.seconds:,.1f} s." + " Intervals are 95%." * intervals
 
 
@@ -101,13 +100,14 @@ def tables(figures: Figures) -> Iterator[Figures]:
         yield {name: figures[name] for name in names}
 
 
+def _with_intervals(figures: Figures) -> set[str]:
+    """The columns that have any."""
+    return {c for row in figures.values() for c, e in row.items() if e and e.low is not None}
+
+
 def _table(figures: Figures, corner: str = "", headings: bool = True) -> RenderableType:
     columns = list(dict.fromkeys(column for row in figures.values() for column in row))
-    wide = [
-        c
-        for c in columns
-        if any((e := row.get(c)) and e.low is not None for row in figures.values())
-    ]
+    wide = _with_intervals(figures)
     roomy = max(map(len, [corner, *figures])) + _CELL * len(wide) <= _WIDTH
 
     def cell(name: str, column: str) -> str:
