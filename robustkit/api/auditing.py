@@ -71,9 +71,9 @@ def audit(
                     run.comparison = compare(str(baseline.path), baseline.rows(), folder.rows())
         except KeyboardInterrupt:
             with suppress(KeyboardInterrupt):
-                report(folder.path, out=folder.path / REPORT)
+                report(folder.path, out=folder.path / REPORT, overwrite=True)
             raise Interrupted(AuditResult(folder.path)) from None
-        report(folder.path, out=folder.path / REPORT)
+        report(folder.path, out=folder.path / REPORT, overwrite=True)
     return AuditResult(folder.path)
 
 

@@ -104,7 +104,7 @@ def _line(
         return line.model_copy(update={"reason": "no label" if row.has_text else "no text"})
     try:
         found = certifier.certify(model, row.fields, seed)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return line.model_copy(update={"outcome": "error", "reason": describe(error)})
     outcome = "certified" if label in (None, found["prediction"]) else "wrong"
     found["outcome"] = "abstained" if found["radius"] is None else outcome

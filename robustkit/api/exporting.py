@@ -1,38 +1,46 @@
 """The `export` verb."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from robustkit.api.options import PathLike
 from robustkit.api.results import AttackResult, Result, load_attack
 from robustkit.core.errors import InputError
+from robustkit.core.outputs import OutputFile
 from robustkit.reports.examples import WRITERS
 from robustkit.runs.folder import RESULTS
+from robustkit.runs.records import Outcome
+from robustkit.runs.training import TrainRun
 
 
-def export(run: PathLike | AttackResult, out: PathLike) -> int:
+def export(
+    run: PathLike | AttackResult,
+    out: PathLike,
+    *,
+    include_suspect: bool = False,
+    overwrite: bool = False,
+) -> int:
     """Write a run's adversarial examples with their true labels, and return how many there are.
 
-    `.jsonl` is exact. In `.csv`, a cell that a spreadsheet would run gets a leading `'`.
+    Args:
+        run: An attack's or an audit's folder.
+        out: `.jsonl` is exact. In `.csv`, a cell that a spreadsheet would run gets a leading `'`.
+        include_suspect: Also write the flips that the judge doubts, whose label may be wrong.
+        overwrite: Replace `out` even if `export` did not write it.
     """
     result, path = load_attack(run), Path(out).expanduser()
     write = WRITERS.get(path.suffix.lower())
     if write is None:
         raise InputError(f"Cannot export to {path}: --out must end in {' or '.join(WRITERS)}.")
-    with writing(path, [result]):
-        return write(path, result.successes(), len(result.run.data.text_columns))
+    rows = (row for row in result.successes() if include_suspect or row.outcome is Outcome.FOOLED)
+    with OutputFile(path, "export", overwrite, source_files([result])).writing() as draft:
+        return write(draft, rows, len(result.run.data.text_columns))
 
 
-@contextmanager
-def writing(path: Path, results: Iterable[Result[Any, Any, Any]]) -> Iterator[None]:
-    """A block that writes a file about some runs, but not over what they rest on."""
-    sources = (each for r in results for each in (r.run.data.source, r.folder / RESULTS) if each)
-    if path.resolve() in {Path(source).resolve() for source in sources}:
-        raise InputError(f"{path} is the run's own data or record. Choose another --out.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path} ({error.strerror}). Choose another --out.") from None
+def source_files(results: Iterable[Result[Any, Any, Any]]) -> Iterator[str | Path]:
+    """The data that the runs were made from, and their records."""
+    for result in results:
+        run = result.run
+        dev = run.dev.source if isinstance(run, TrainRun) and run.dev else None
+        yield from filter(None, (run.data.source, dev, result.folder / RESULTS))

@@ -1,6 +1,5 @@
 """The `judge` verb."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from robustkit.api import options as opt
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.errors import InputError
+from robustkit.core.outputs import OutputFile
 from robustkit.core.waiting import batches
 from robustkit.data.dataset import Dataset, DataSource, load_dataset
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements
@@ -17,19 +17,20 @@ from robustkit.text.languages import ENGLISH, detect_language, language_code
 _BATCH = 32
 
 
-def judge(pairs: DataSource, out: opt.PathLike | None = None, **options: Any) -> Judgements:
+def judge(pairs: DataSource, out: opt.PathLike | None = None, *, overwrite: bool = False, **options: Any) -> Judgements:
     """Score how well each edited text keeps its original's meaning.
 
     Args:
         pairs: A table with the columns `original` and `edited`, in any form that `attack` reads,
             or a list of `(original, edited)` tuples.
         out: A CSV to write: the table with `score` and `valid` added.
+        overwrite: Replace `out` even if `judge` did not write it.
         **options: `text_column`, `language`, `device`, and `set={"judge.threshold": 0.5}`.
     """
     settings = opt.validate(JudgeSettings, opt.gather(None, options))
     nli = Judge(**opt.configure({"judge": Judge}, settings.set)["judge"])
     dataset = _read(pairs, settings)
-    path = None if out is None else _destination(Path(out).expanduser(), dataset)
+    output = None if out is None else _destination(Path(out).expanduser(), dataset, overwrite)
     originals = (row.fields[0] for row in dataset.rows)
     language = language_code(settings.language or detect_language(originals) or ENGLISH)
     info = nli.prepare(language, settings.device)
@@ -43,9 +44,10 @@ def judge(pairs: DataSource, out: opt.PathLike | None = None, **options: Any) ->
         for (index, (original, edited), _) in dataset.rows
         for score in [scores.get(index)]
     ]
-    if path:
-        write_judgements(path, dataset.table.columns, list(dataset.table.rows), found)
-    return Judgements(found, info, path)
+    if output:
+        with output.writing() as draft:
+            write_judgements(draft, dataset.table.columns, list(dataset.table.rows), found)
+    return Judgements(found, info, output.path if output else None)
 
 
 def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
@@ -59,13 +61,10 @@ def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
     return load_dataset(pairs, settings.text_column, labelled=False)
 
 
-def _destination(path: Path, dataset: Dataset) -> Path:
+def _destination(path: Path, dataset: Dataset, overwrite: bool) -> OutputFile:
     """Checked before the work, which a late refusal would throw away."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"Cannot write {path}: --out must end in .csv.")
     if path.resolve() == Path(dataset.table.name).resolve():
         raise InputError(f"{path} is the file of pairs itself. Choose another --out.")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}. Choose another --out.")
-    return path
+    return OutputFile(path, "judge", overwrite)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robustkit.api.exporting import writing
+from robustkit.api.exporting import source_files
 from robustkit.api.options import PathLike
 from robustkit.api.results import AttackResult, Result, load
 from robustkit.core.errors import InputError
 from robustkit.core.files import replacing
+from robustkit.core.outputs import OutputFile
 from robustkit.reports.formats.figures import write_figures
 from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.markdown import as_markdown
@@ -21,17 +22,18 @@ Given = PathLike | Result[Any, Any, Any]
 _PAGES: dict[str, Callable[[Page], str]] = {".html": as_html, ".htm": as_html, ".md": as_markdown}
 
 
-def report(*runs: Given | Sequence[Given], out: PathLike) -> Path:
+def report(*runs: Given | Sequence[Given], out: PathLike, overwrite: bool = False) -> Path:
     """Write a report on a run, or a comparison of several, from their folders alone.
 
     `out` ends in `.html` for one file that works offline, `.md` for a pull request, or `.csv`
-    for every figure of the summaries. Returns its path.
+    for every figure of the summaries. Returns its path. A file that `report` did not write is
+    replaced only with `overwrite`.
     """
-    return write_report(runs, out)[0]
+    return write_report(runs, out, overwrite)[0]
 
 
 def write_report(
-    runs: Sequence[Given | Sequence[Given]], out: PathLike
+    runs: Sequence[Given | Sequence[Given]], out: PathLike, overwrite: bool
 ) -> tuple[Path, list[Notice]]:
     """Also gives what a comparison's page says of the runs, for a terminal."""
     path = Path(out).expanduser()
@@ -50,13 +52,13 @@ def write_report(
         result._files.check()
     attacks = (result for result in nested if isinstance(result, AttackResult))
     entries = [result._entry for result in attacks] if len(results) > 1 else []
-    with writing(path, nested):
+    with OutputFile(path, "report", overwrite, source_files(nested)).writing() as draft:
         if suffix == ".csv":
-            write_figures(path, ((str(r.folder), r.run, r.summary) for r in nested), entries)
+            write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
             return path, []
         pages = {str(result.folder): result._page() for result in results}
         page = comparison_page(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
-        with replacing(path) as file:
+        with replacing(draft) as file:
             file.write(_PAGES[suffix](page))
     return path, [block for block in page.blocks if isinstance(block, Notice) and len(pages) > 1]
 

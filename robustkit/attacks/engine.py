@@ -9,7 +9,7 @@ from robustkit.attacks.parts import Recipe
 from robustkit.attacks.referee import Case, Limits, Referee, Verdict
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.victim import Account, Victim
-from robustkit.core.errors import describe
+from robustkit.core.errors import describe, exit_attempt
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Array, Model
@@ -55,6 +55,8 @@ class Engine:
                 yield from self._fill(line, Text(row.fields), label, account)
             except Exception as error:
                 line.outcome, line.reason = Outcome.ERROR, describe(error)
+            except SystemExit as error:
+                line.outcome, line.reason = Outcome.ERROR, describe(exit_attempt(error))
         line.queries, line.flat_gradient = account.queries, account.flat_gradient
         return line
 

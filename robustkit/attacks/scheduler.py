@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, S
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from robustkit.core.errors import call_user_code
+
 Item = TypeVar("Item", bound=Hashable)
 Answer = TypeVar("Answer")
 T = TypeVar("T")
@@ -139,7 +141,7 @@ class Scheduler:
 def _isolating(service: Service[Any, Any], batch: list[Any]) -> list[Any]:
     """Halve a batch that raises until the item to blame is alone, or until it fits in memory."""
     try:
-        return list(service.run(batch))
+        return call_user_code(lambda: list(service.run(batch)))
     except Exception as error:
         if len(batch) == 1:
             return [_Failure(error.with_traceback(None))]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import robustkit
-from robustkit.cli.options import taking
+from robustkit.cli.options import Overwrite, taking
 from robustkit.cli.output import Reply
 from robustkit.runs.settings import JudgeSettings
 
@@ -18,7 +18,8 @@ def command(
     ],
     *,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table, with score and valid.")],
+    overwrite: Overwrite = False,
     **options: Any,
 ) -> Reply:
     """Score how well each edited text keeps its original's meaning."""
-    return Reply(robustkit.judge(pairs, out, **options))
+    return Reply(robustkit.judge(pairs, out, overwrite=overwrite, **options))

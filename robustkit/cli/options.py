@@ -53,6 +53,9 @@ Text = Annotated[
 Out = Annotated[Path | None, _option("Run", "--out", "DIR", "The run folder. Default: in ./runs.")]
 Fresh = Annotated[bool, _option("Run", "--fresh", None, "Discard the run that the folder holds.")]
 Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a TOML file.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that this command did not write.")
+]
 AsJson = Annotated[bool, _option("Run", "--json", None, "Print the result as JSON, alone.")]
 
 

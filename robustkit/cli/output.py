@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
-from robustkit.core.errors import RobustkitError, describe
+from robustkit.core.errors import RobustkitError, describe, exit_attempt
 from robustkit.core.team import Dismissed, launched, teamwork
 
 if TYPE_CHECKING:
@@ -76,9 +76,11 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
             exit_code = 0
         except KeyboardInterrupt:
             exit_code = INTERRUPTED
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit):  # of the user's code: its 0 would pass a gate
+                error = exit_attempt(error).with_traceback(error.__traceback__)
             if os.environ.get("ROBUSTKIT_DEBUG"):
-                raise
+                raise error
             if not isinstance(error, RobustkitError):
                 error = RobustkitError(f"{describe(error)} (ROBUSTKIT_DEBUG=1 shows where.)")
             message = plain("").append("Error: ", "bold red") + plain(describe(error))

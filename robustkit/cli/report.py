@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from robustkit.cli.options import Overwrite
 from robustkit.cli.output import Reply
 
 
@@ -16,11 +17,12 @@ def command(
             metavar="FILE", help=".html to read, .md for a pull request, .csv for figures."
         ),
     ],
+    overwrite: Overwrite = False,
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
     from robustkit.api.reporting import write_report
     from robustkit.reports.layout import noticed, stacked
     from robustkit.reports.terminal import plain
 
-    path, notices = write_report(runs, out)
+    path, notices = write_report(runs, out, overwrite)
     return Reply(stacked([[noticed(each) for each in notices], [plain(f"Wrote {path}")]]))

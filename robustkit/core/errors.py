@@ -1,7 +1,12 @@
 """The errors that robustkit raises on purpose, and the wording they share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+from robustkit.core.secrets import masked
+
+T = TypeVar("T")
 
 
 class RobustkitError(Exception):
@@ -35,9 +40,21 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listing(choices, 30)}.")
 
 
+def call_user_code(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function that may try to end the process, which must not pass for a clean exit."""
+    try:
+        return function(*arguments)
+    except SystemExit as error:
+        raise exit_attempt(error) from None
+
+
+def exit_attempt(error: SystemExit) -> RobustkitError:
+    return RobustkitError(f"The model or a part of the run called sys.exit({error.code!r}).")
+
+
 def describe(error: BaseException) -> str:
-    """An exception on one line, with its type unless it is one of ours."""
-    message = " ".join(str(error).split())
+    """An exception on one line and without secrets, with its type unless it is one of ours."""
+    message = masked(" ".join(str(error).split()))
     if isinstance(error, RobustkitError):
         return message
     return f"{type(error).__name__}: {message}" if message else type(error).__name__

@@ -2,12 +2,19 @@
 
 import hashlib
 import json
+from pathlib import Path
 from random import Random
 
 
 def fingerprint(*parts: object) -> str:
     """Sixteen hex digits that stand for JSON-like values, the same in every process."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def checksum(path: Path) -> str:
+    """Sixteen hex digits that stand for a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def seeded(*parts: object) -> Random:

@@ -15,7 +15,8 @@ _FEW = 20  # classes; more, with under two rows each, are texts, scores or ids
 def match_labels(
     data: Dataset, classes: Sequence[str], several: Sequence[str] = ()
 ) -> dict[str, int | None]:
-    """The class of each distinct label in the data. Blank and -1 have none; others are refused.
+    """The class of each distinct label in the data. A blank has none, and nor has a -1 that cannot
+    be one of the model's classes. Other labels are refused.
 
     `several` are all labels of a multi-label head, whose `classes` are none and the positive ones.
     """
@@ -34,7 +35,40 @@ def match_labels(
             f"The model's are {listing(several) or describe_classes(classes)}. Correct the data, "
             "or name the model's outputs in order with --labels A,B."
         )
+    unmatched = any(index is None and label.strip() for label, index in matched.items())
+    if unmatched and not several and 0 < len(scale := _scale_with_minus_one(data)) <= len(classes):
+        if len(scale) < len(classes):
+            scale = list(range(_UNLABELLED, len(classes) - 1))
+        raise _may_be_a_class(
+            data,
+            f"If it is one, name the model's outputs in order as the data does: {_option(scale)}. "
+            "If it marks rows without a label, leave those cells empty.",
+        )
     return matched
+
+
+def _scale_with_minus_one(data: Dataset) -> list[int]:
+    """The data's labels in order, if they are numbers among which -1 may be a class."""
+    if data.table.names.get(data.label_column or ""):  # the set lists its classes itself
+        return []
+    if _UNLABELLED not in map(whole, data.labels()):
+        return []
+    rows = Counter(whole(row.label) for row in data if row.label)
+    scale = sorted(number for number in rows if number is not None)
+    stray = rows[_UNLABELLED] == 1 < max(rows.values())
+    far_off = min((number for number in scale if number != _UNLABELLED), default=0) > 1
+    return [] if None in rows or stray or far_off else scale
+
+
+def _may_be_a_class(data: Dataset, way_out: str) -> InputError:
+    first = next(row for label, row in data.first_rows.items() if whole(label) == _UNLABELLED)
+    return InputError(
+        f"{data.table.name}, {data.table.where(first)}: the label -1 may be a class. {way_out}"
+    )
+
+
+def _option(scale: Sequence[int]) -> str:
+    return f"--labels={','.join(map(str, scale))}"
 
 
 def _match(label: str, data: Dataset, classes: Sequence[str], several: Sequence[str]) -> int | None:
@@ -67,6 +101,13 @@ def find_classes(data: Dataset) -> list[str]:
     """The classes that the data's labels spell, in order: by number, or else by name."""
     if names := data.table.names.get(data.label_column or ""):
         return names
+    if scale := _scale_with_minus_one(data):
+        others = [number for number in scale if number != _UNLABELLED]
+        unlabelled = f"give {_option(others)}" if len(others) > 1 else "leave those cells empty"
+        raise _may_be_a_class(
+            data,
+            f"If it is one, give {_option(scale)}. If it marks rows without a label, {unlabelled}.",
+        )
     written = Counter(r.label for r in data.rows if r.label and whole(r.label) != _UNLABELLED)
     numbers = [number for label in written if (number := whole(label)) is not None]
     if len(numbers) == len(written):

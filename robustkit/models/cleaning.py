@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from robustkit.core.errors import InputError, RobustkitError, describe
+from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalizing import normalize
 from robustkit.models.base import Model
@@ -62,7 +62,7 @@ class Cleaned(Wrapped):
 
     def _cleaned(self, string: str) -> str:
         try:
-            cleaned = self._clean(string)
+            cleaned = call_user_code(self._clean, string)
         except Exception as error:
             raise RobustkitError(
                 f"--preprocess {self._called} failed. {describe(error)}."

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, RobustkitError, describe, listing
+from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe, listing
 from robustkit.models.base import Ability, Array, Model, name_classes
 from robustkit.text import Fields
+from robustkit.text.names import whole
 
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
 _SMALLEST = 1e-300  # stands in for a probability of 0, whose logarithm is not finite
@@ -100,7 +101,8 @@ class FunctionModel(Model):
 
     def _call(self, texts: Sequence[Fields]) -> NDArray[Any]:
         """Scores [text, column] or labels [text]."""
-        returned = self._function([text[0] if len(text) == 1 else text for text in texts])
+        batch = [text[0] if len(text) == 1 else text for text in texts]
+        returned = call_user_code(self._function, batch)
         if hasattr(returned, "detach"):
             returned = returned.detach().cpu()
             returned = returned.double() if returned.is_floating_point() else returned
@@ -153,7 +155,9 @@ class FunctionModel(Model):
             )
 
     def _from_labels(self, output: NDArray[Any]) -> Array:
-        index = {str(i): i for i in range(len(self.classes))}
+        # Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index.
+        numbered = all(whole(name) is not None for name in self.classes)
+        index = {} if numbered else {str(i): i for i in range(len(self.classes))}
         index |= {name.casefold(): i for i, name in enumerate(self.classes)}
         answers = [str(label).casefold() for label in output.tolist()]
         if strays := sorted(set(answers) - set(index)):

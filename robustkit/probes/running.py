@@ -66,7 +66,7 @@ def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]) -> l
         ]
     except InputError:
         raise  # the model's fault, which no other row would escape
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if len(tasks) == 1:
             return [_line(probe, tasks[0], outcome="error", reason=describe(error))]
     half = len(tasks) // 2

@@ -51,7 +51,6 @@ def write_judgements(
 ) -> None:
     """The table as it was, with two more columns. Its own of the same names get a prefix."""
     header = [f"input_{name}" if name.lower() in _ADDED else name for name in columns]
-    path.parent.mkdir(parents=True, exist_ok=True)
     with spreadsheet(path) as write:
         write([*header, *_ADDED])
         for cells, (_, _, score, valid) in zip(rows, found, strict=True):

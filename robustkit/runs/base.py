@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from robustkit.core.secrets import masked
 from robustkit.runs.settings import FREE_ON_RESUME, Settings
 
 FORMAT = 1
 
 Status = Literal["running", "interrupted", "failed", "finished"]
+
+
+Reason = Annotated[str, AfterValidator(masked)]
+"""Why a row was skipped or ended in error. Format 1 may hold secrets here, so reading masks too."""
 
 
 class Record(BaseModel):

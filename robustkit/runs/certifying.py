@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import median_low
 from typing import Any, Literal, get_args
 
-from robustkit.runs.base import Line, Record, Run, Schema, Status
+from robustkit.runs.base import Line, Reason, Record, Run, Schema, Status
 from robustkit.runs.settings import CertifySettings
 from robustkit.runs.stats import Fraction, wilson
 
@@ -23,7 +23,7 @@ class CertifyRun(Run):
 class CertifyRow(Line):
     label: str | None
     outcome: Verdict
-    reason: str | None = None
+    reason: Reason | None = None
     original: list[str]
     words: int = 0
     prediction: str | None = None

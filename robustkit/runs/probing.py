@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from robustkit.runs.base import Fingerprints, Line, Record, Run, Status
+from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.stats import Estimate
 
@@ -47,7 +47,7 @@ class ProbeRow(Line):
     """A row of the data. Unless it was `measured`, what a probe adds is empty."""
 
     outcome: Literal["measured", "skipped", "error"] = "measured"
-    reason: str | None = None
+    reason: Reason | None = None
     label: str | None = None
     original: list[str]
     prediction: str | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainSerializer
 
 from robustkit import text
-from robustkit.runs.base import Fingerprints, Line, Record, Run, Status
+from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import AttackSettings
 from robustkit.runs.stats import Fraction
 
@@ -121,7 +121,7 @@ class AttackRow(Line):
     hash: str
     label: str | None
     outcome: Outcome
-    reason: str | None = None
+    reason: Reason | None = None
     original: list[str]
     adversarial: list[str] | None = None
     edits: list[Edit] = []
