@@ -1,4 +1,4 @@
-"""The default attack on all of SST dev: its coverage, the judge's first verdicts, flips to read."""
+"""The synonym threat on all of SST dev: its coverage, the judge's first verdicts, flips to read."""
 
 from attacks.running import SST, measure, percent
 from benchmarks.common import MODEL
@@ -6,17 +6,20 @@ from robustkit import AttackResult
 from robustkit.runs.stats import wilson
 
 READ = 100
+THREAT = "--threat=synonym"
 
 
-def default_run() -> AttackResult:
-    return measure("careful", MODEL, SST, []).result
+def synonym_run() -> AttackResult:
+    return measure("careful", MODEL, SST, [THREAT]).result
 
 
 def main() -> None:
-    result = default_run()
+    result = synonym_run()
     flips = list(result.successes())
     # SST dev gives too few flips to read, and SST test set the filter's weights.
-    more = measure("careful-train", MODEL, "sst/train.tsv", ["--limit=300"]).result.successes()
+    more = measure(
+        "careful-train", MODEL, "sst/train.tsv", [THREAT, "--limit=300"]
+    ).result.successes()
     for row in [*flips, *more][:READ]:
         (text,) = row.original
         for edit in reversed(row.edits):

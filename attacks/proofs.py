@@ -1,4 +1,4 @@
-"""Checks the default run's verdicts by listing every allowed text for plain transformers."""
+"""Checks the synonym run's verdicts by listing every allowed text for plain transformers."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Any
 
 import transformers
 
-from attacks.careful import default_run
+from attacks.careful import synonym_run
 from benchmarks.common import MODEL
 from robustkit.attacks import Resources
 from robustkit.attacks.scheduler import Scheduler
@@ -34,7 +34,7 @@ def allowed(original: str, offers: list[list[Edit]], cap: int) -> list[str] | No
 
 
 def main() -> None:
-    rows = [row for row in default_run().rows() if row.attempts][:ROWS]
+    rows = [row for row in synonym_run().rows() if row.attempts][:ROWS]
     threat = synonym()
     threat.space.prepare(Resources(Model()))
     (rule,) = threat.rules

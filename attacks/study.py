@@ -50,6 +50,7 @@ def attack(title: str, entry: str) -> Measured:
         run([sys.executable, "-m", "attacks.chinese_victim", CHINESE_VICTIM])
     flags = [f"--attack={name}", f"--limit={setting.rows}", *setting.flags]
     flags += [f"--budget={BUDGETS[name]}"] if name in BUDGETS else []
+    flags += ["--threat=synonym"] if name == "standard" else []
     flags += [f"--set={name}.spaces={space}"] if space else []
     return measure(f"{title}/{entry.replace('/', '-')}", setting.model, setting.data, flags)
 

@@ -60,7 +60,8 @@ def _held(trials: Sequence[Trial], attack: str, split: str) -> list[dict[int, bo
     """For each seed, whether each row held."""
     results = filter(None, (trial.attack(attack, split) for trial in trials))
     return [
-        {row.index: holds(row) for row in result.rows() if row.outcome.counts} for result in results
+        {row.index: holds(row) is not False for row in result.rows() if row.outcome.counts}
+        for result in results
     ]
 
 

@@ -18,6 +18,8 @@ from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
 from robustkit.training.lessons import assess
 
+_TAKE_A_THREAT = {"adversarial", "augment", "in-batch", "moco"}
+
 
 class Trial:
     def __init__(
@@ -25,6 +27,8 @@ class Trial:
     ) -> None:
         self.setting, self.seed = setting, seed
         self.defense, _, self.threat = defense.partition("@")
+        if not self.threat and _TAKE_A_THREAT.intersection(self.defense.split(",")):
+            self.threat = "synonym"
         self.parameters = setting.parameters(self.defense) | changes
         self.name = " ".join([defense, *map("=".join, changes.items())])
         self.folder = out / f"{self.name} {seed}".replace(" ", "_")

@@ -120,7 +120,7 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
 
 
 def test_the_gate_sets_the_exit_code(cli, victim_file):
-    Path("rows.csv").write_text("text,label\n" + "".join(f"good film {n},1\n" for n in range(6)))
+    Path("rows.csv").write_text("text,label\n" + "".join(f"good film {n},1\n" for n in range(30)))
     Path("sturdy.py").write_text("def predict(texts):\n    return [[0.1, 0.9]] * len(texts)\n")
     common = ["rows.csv", "--parts=typo,transforms"]
     assert (
@@ -128,7 +128,7 @@ def test_the_gate_sets_the_exit_code(cli, victim_file):
         in cli("audit", "sturdy.py:predict", *common, "--fail-under=1", "--out=a").stdout
     )
     assert "Part 2 of 2" in cli("audit", victim_file, *common, "--fail-under=0.5", exits=1).stderr
-    assert "6 newly fail" in cli("audit", victim_file, *common, "--baseline=a", exits=1).stdout
+    assert "30 newly fail" in cli("audit", victim_file, *common, "--baseline=a", exits=1).stdout
 
 
 @pytest.mark.parametrize(

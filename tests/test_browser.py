@@ -109,7 +109,7 @@ def test_hardening_shows_before_and_after_and_certificates_their_curve(opened, c
     found = result.summary.evaluation
     line = opened(result).locator("tr", has_text="Robust accuracy").first.locator("strong")
     expect(line).to_have_text(
-        [f"{s.robust_accuracy.value:.1%}" for s in (found.before, found.after)]
+        [f"{s.robust_accuracy.value:.1%}" for s in (found.before, found.plain, found.after)]
     )
     smoothed = robustkit.harden(checkpoint, rows, defense="ranmask", epochs=1, **quiet)
     page = opened(

@@ -149,3 +149,24 @@ def test_a_sample_depends_on_its_seed_alone():
 )
 def test_public_sets_have_their_published_sizes(public_data, name, rows):
     assert len(load_dataset(public_data(name)).rows) == rows
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "option"),
+    [
+        ([-1, 1], ["negative", "positive"], "--labels=-1,1"),
+        ([-1, 0, 1], ["negative", "neutral", "positive"], "--labels=-1,0,1"),
+        ([-1, 0, 1], ["positive", "0", "1"], "--labels=-1,0,1"),
+        ([-1, 1], ["negative", "neutral", "positive"], "--labels=-1,0,1"),
+    ],
+)
+def test_where_minus_one_may_be_a_class_the_run_stops_and_names_the_option(labels, classes, option):
+    data = load_dataset([("a text", label) for label in labels * 2])
+    with pytest.raises(InputError, match=f"-1 may be a class.*{option}\\."):
+        match_labels(data, classes)
+    assert None not in match_labels(data, option.removeprefix("--labels=").split(",")).values()
+
+
+def test_minus_one_is_no_label_where_every_class_is_there_beside_it():
+    data = load_dataset([("a text", label) for label in [-1, 0, 1, 2] * 2])
+    assert match_labels(data, ["yes", "maybe", "no"]) == {"-1": None, "0": 0, "1": 1, "2": 2}

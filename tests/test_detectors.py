@@ -134,7 +134,7 @@ def test_padding_past_the_length_limit_is_found_and_named(attack):
 
 
 def test_both_gates_of_a_detector(cli, victim_file):
-    Path("rows.csv").write_text("text,label\ngood,1\nso good,1\ngood grief,0\nbad,0\n")
+    Path("rows.csv").write_text("text,label\n" + "good,1\nso good,1\ngood grief,0\nbad,0\n" * 15)
     common = ["attack", victim_file, "rows.csv", "--attack=transforms", "--positive=1"]
     assert "50.0% is at most 50%" in cli(*common, "--max-fpr=0.5").stdout
     assert "50.0% is over 10%" in cli(*common, "--max-fpr=10%", exits=1).stdout
@@ -187,7 +187,7 @@ def test_the_users_step_runs_before_the_model_and_the_record_keeps_the_raw_text(
     assert (row.prediction_before, row.original) == ("1", ["<b>good film"])
     cli("verify", "run")
     Path("clean.py").write_text("def tidy(text):\n    return 'changed'\n")
-    assert "differently" in cli("attack", victim_file, *given, "--out=run", exits=2).stderr
+    assert "code changed" in cli("attack", victim_file, *given, "--out=run", exits=2).stderr
 
 
 def test_gradients_and_the_length_limit_are_carried_back_through_the_step():

@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 from robustkit.probes.registry import PROBES
-from robustkit.runs import auditing, certifying, hardening, probing, records, training
+from robustkit.runs import auditing, certifying, hardening, paired, probing, records, training
 
 DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = [
@@ -37,6 +37,7 @@ def test_the_notebook_runs_and_its_results_show_themselves():
 
 
 RECORDS = [records.AttackRun, records.AttackRow, records.Attempt, records.AttackSummary]
+RECORDS += [records.AttackFingerprints, records.Comparison, paired.Paired]
 RECORDS += [training.TrainRun, training.Epoch, training.Metrics, training.TrainSummary]
 RECORDS += [hardening.HardenRun, hardening.HardenSummary, hardening.BeforeAndAfter]
 RECORDS += [certifying.CertifyRun, certifying.CertifyRow, certifying.CertifySummary]

@@ -9,12 +9,12 @@ from robustkit import InputError
 from robustkit.runs.stats import mcnemar
 from tests.toys import Keywords
 
-ROWS = [(f"w{n}", 1) for n in range(20)]
+ROWS = [(f"w{n}", 1) for n in range(30)]
 
 
 @pytest.fixture(autouse=True)
 def _synonyms():
-    Path("s.json").write_text(json.dumps({f"w{n}": [f"x{n}"] for n in range(20)}))
+    Path("s.json").write_text(json.dumps({f"w{n}": [f"x{n}"] for n in range(30)}))
 
 
 @pytest.fixture
@@ -37,16 +37,18 @@ def test_mcnemar_is_the_binomial_tail(worse, better):
 
 @pytest.mark.parametrize(("floor", "code"), [("0.7", 0), ("70%", 0), ("0.71", 1)])
 def test_the_floor_sets_the_exit_code(cli, floor, code):
-    Path("m.py").write_text("def f(texts): return [float(t not in 'x1 x2 x3') for t in texts]")
-    Path("d.csv").write_text("text,label\n" + "".join(f"w{n},1\n" for n in range(10)))
+    Path("m.py").write_text(
+        "def f(texts): return [float(t[0] == 'w' or len(t) > 2 or t == 'x0') for t in texts]"
+    )
+    Path("d.csv").write_text("text,label\n" + "".join(f"w{n},1\n" for n in range(30)))
     flags = ["--synonyms=s.json", "--no-judge", f"--fail-under={floor}"]
     printed = cli("attack", "m.py:f", "d.csv", *flags, exits=code).stdout
     assert printed.splitlines()[-1].startswith("Gate failed" if code else "Gate passed")
 
 
 def test_a_gate_may_change_on_a_finished_run(run):
-    assert run(range(5), out="run", fail_under=0.7).summary.passed
-    assert not run(range(5), out="run", fail_under=0.8).summary.passed
+    assert run(range(5), out="run", fail_under=0.8).summary.passed
+    assert not run(range(5), out="run", fail_under=0.9).summary.passed
     assert not robustkit.load("run").summary.passed
     assert run(range(5), out="run").summary.gates == []
 
@@ -98,3 +100,156 @@ def test_a_baseline_that_cannot_be_compared_is_refused(run, change, message):
         run([], **{"baseline": "base", "out": "new"} | change)
     assert not Path("new").exists()
     assert robustkit.load("base").summary == saved
+
+
+@pytest.mark.parametrize(
+    "change", [{"budget": 7}, {"attack": "pwws"}, {"attack": "standard,pwws"}], ids=str
+)
+def test_a_baseline_with_another_search_is_refused_and_a_report_does_not_pair_it(run, change):
+    baseline = run([1], out="base")
+    with pytest.raises(InputError, match="another attack or budget: standard with a budget of 1,"):
+        run([], baseline="base", **change)
+    page = robustkit.report(baseline, run([], **change), out="r.md").read_text()
+    assert "were searched differently" in page
+    assert "newly hold" not in page
+    assert run([1], baseline="base", budget=1000, seed=5).summary.passed
+
+
+def test_a_baseline_with_errors_or_mixed_up_labels_is_refused(run, attack):
+    def failing(texts):
+        return [1 / (text != "x3") for text in texts]
+
+    options = {"attack": "standard", "synonyms": "s.json"}
+    broken = attack(failing, ROWS, **options)
+    with pytest.raises(InputError, match="has 1 row in error"):
+        run([], baseline=broken.folder)
+    assert "ended in error. Run" in robustkit.report(broken, run([]), out="r.md").read_text()
+
+    rows = [(f"w{n}", n % 2) for n in range(30)]
+    backwards = attack(by_number(lambda n, edited: 1 - n % 2), rows, **options)
+    with pytest.raises(InputError, match="label_mismatch"):
+        attack(by_number(lambda n, edited: n % 2), rows, baseline=backwards.folder, **options)
+
+
+def by_number(answer):
+    """A model of `w7` and `x7`, from the row's number and whether it is edited to the class."""
+    return lambda texts: [float(answer(int(text[1:]), text[0] == "x")) for text in texts]
+
+
+def against(attack, before, after, rows, **options):
+    options |= {"attack": "standard", "synonyms": "s.json"}
+    baseline = attack(by_number(before), rows, **options)
+    (gate,) = attack(by_number(after), rows, baseline=baseline.folder, **options).summary.gates
+    return gate
+
+
+def test_a_fall_in_clean_accuracy_fails_a_baseline_where_both_models_are_fragile(attack):
+    def fragile(wrong):
+        return lambda n, edited: n % 2 if n >= wrong and not edited else 1 - n % 2
+
+    gate = against(attack, fragile(2), fragile(9), [(f"w{n}", n % 2) for n in range(30)])
+    assert not gate.passed
+    assert "without edits: of 30 rows, 7 newly fail and 0 newly hold" in gate.message
+
+
+def test_more_false_positives_fail_a_detectors_baseline(attack):
+    rows = [(f"w{n}", int(n < 15)) for n in range(30)]
+    gate = against(attack, lambda n, e: n < 15 and not e, lambda n, e: n < 22, rows, positive="1")
+    assert (gate.passed, "in false positives: of 15 rows, 7" in gate.message) == (False, True)
+
+
+def test_without_labels_a_constant_model_does_not_beat_a_baseline(attack):
+    texts = [text for text, _ in ROWS]
+    assert not against(attack, lambda n, edited: n % 2 != edited, lambda n, e: 1, texts).passed
+
+
+def test_a_fall_on_too_few_rows_for_the_test_still_fails(attack):
+    assert not against(attack, lambda n, edited: 1, lambda n, edited: not edited, ROWS[:4]).passed
+
+
+def test_rows_that_ran_out_of_budget_do_not_offset_those_that_newly_fail(attack):
+    rows = [(" ".join([f"w{n}"] * (1 + 30 * (n < 8))), 1) for n in range(30)]
+    options = {"attack": "standard", "synonyms": "s.json", "budget": 9}
+    long_ones_fall = Keywords({f"x{n}": -2 for n in range(8)}, bias=1)
+    short_ones_fall = Keywords({f"x{n}": -2 for n in range(8, 16)}, bias=1)
+    baseline = attack(long_ones_fall, rows, **options)
+    result = attack(short_ones_fall, rows, baseline=baseline.folder, **options)
+    assert result.summary.outcomes["out_of_budget"] == 8
+    assert (result.run.comparison.newly_held, result.summary.passed) == (0, False)
+
+
+def test_rows_with_nothing_to_edit_do_not_help_the_floor(run):
+    rows = [(f"v{n}", 1) for n in range(45)] + [(f"w{n % 30}", 1) for n in range(55)]
+    summary = run(range(30), rows, fail_under=0.4).summary
+    assert (summary.robust_accuracy.value, summary.passed) == (0.45, False)
+    assert "0 of 55 rows are shown to hold; 45 with nothing to test" in summary.gates[0].message
+
+
+def test_rows_that_ran_out_of_budget_are_not_held(run):
+    rows = [*ROWS, *((" ".join(["w1"] * 40), 1) for _ in range(10))]
+    summary = run([], rows, budget=9, fail_under=0.8).summary
+    assert (summary.robust_accuracy.value, summary.passed) == (1, False)
+    assert (summary.held_rate.count, summary.held_rate.total) == (30, 40)
+
+
+@pytest.mark.parametrize(
+    ("rows", "floor", "passed"),
+    [(3, 0.95, False), (3, 0.43, True), (29, 0.9, False), (30, 1, True)],
+)
+def test_under_thirty_rows_the_interval_must_clear_the_floor(run, rows, floor, passed):
+    assert run([], ROWS[:rows], fail_under=floor).summary.passed is passed
+
+
+def test_a_few_negative_rows_do_not_show_a_low_false_positive_rate(attack):
+    model, options = by_number(lambda n, edited: n > 2), {"positive": "1", "synonyms": "s.json"}
+    rows = [(f"w{n}", int(n > 2)) for n in range(30)]
+    (gate,) = attack(model, rows, max_fpr=0.02, **options).summary.gates
+    assert (gate.passed, "rests on 3 rows" in gate.message) == (False, True)
+
+
+def test_a_greedy_search_clears_no_row_of_a_threat(run):
+    (gate,) = run([], attack="pwws", fail_under=0.5).summary.gates
+    assert (gate.passed, "--attack pwws,standard" in gate.message) == (False, True)
+    assert run([], attack="pwws,standard", fail_under=0.5).summary.passed
+
+
+@pytest.mark.parametrize("caught", [0, 1])
+def test_a_filter_that_says_ham_to_all_or_nearly_all_passes_no_gate(attack, caught):
+    rows = [(f"w{n % 30}", int(n < 12)) for n in range(90)]
+    rows[0] = ("w99", 1)
+    model = by_number(lambda n, edited: n == 99 and caught)
+    summary = attack(model, rows, attack="standard", synonyms="s.json", fail_under=0.75).summary
+    assert summary.robust_accuracy.value > 0.85
+    assert {flag.name: flag.blocking for flag in summary.flags} == {"constant_answer": True}
+    assert not summary.passed
+
+
+def test_no_gate_passes_with_over_a_tenth_of_the_rows_unlabelled(run):
+    def passes(blanks):
+        return run([], [*ROWS, *[("w1", "")] * blanks], fail_under=0.5).summary.passed
+
+    assert (passes(3), passes(4)) == (True, False)
+
+
+@pytest.mark.parametrize("culprit", ["m.py:leaving", "m.py:staying --preprocess=m.py:clean"])
+def test_a_model_that_ends_the_process_ends_only_its_row(cli, culprit):
+    Path("m.py").write_text(
+        "import sys\n"
+        "def clean(text): return sys.exit() if text == 'x3' else text\n"
+        "def staying(texts): return [0.9] * len(texts)\n"
+        "def leaving(texts): return staying(list(map(clean, texts)))\n"
+    )
+    Path("d.csv").write_text("text,label\n" + "".join(f"{text},1\n" for text, _ in ROWS))
+    flags = ["--synonyms=s.json", "--no-judge", "--fail-under=0.1", "--out=run"]
+    assert "Gate failed" in cli("attack", *culprit.split(), "d.csv", *flags, exits=3).stdout
+    (row,) = (row for row in robustkit.load("run").rows() if row.outcome == "error")
+    assert (row.index, "sys.exit" in row.reason) == (3, True)
+
+
+def test_an_audit_that_left_an_attack_out_passes_no_gate():
+    rows = [(f"очень хороший фильм {n}", 1) for n in range(30)]
+    options = {"fail_under": 0.5, "progress": False}
+    result = robustkit.audit(Keywords({}, 1), rows, parts="typo,transforms", **options)
+    assert "the attack typo was left out" in result.summary.gates[0].message
+    assert not result.summary.passed
+    assert robustkit.audit(Keywords({}, 1), rows, parts="transforms", **options).summary.passed

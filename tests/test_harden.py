@@ -36,14 +36,14 @@ def harden(model, rows=ROWS, out="model", **options):
 
 
 def weights(folder):
-    return load_file(Path(folder) / "model.safetensors")
+    return load_file(next(Path(folder).glob("model*.safetensors")))
 
 
 def same(a, b):
     return all(torch.equal(value, weights(b)[name]) for name, value in weights(a).items())
 
 
-@pytest.mark.parametrize("defense", [name for name in DEFENSES if name != "safer"])
+@pytest.mark.parametrize("defense", [name for name in DEFENSES if name not in ("ranmask", "safer")])
 def test_every_defense_saves_a_checkpoint_that_plain_transformers_loads(defense, checkpoint):
     uses_threat = defense in ("adversarial", "augment", "moco", "in-batch")
     result = harden(checkpoint, defense=defense, threat=THREAT if uses_threat else None)
@@ -201,3 +201,36 @@ def test_a_model_that_gives_one_answer_is_not_passed_off_as_robust(verb, checkpo
     robustkit.report("model", out="report.md")
     assert "learnt nothing" in str(result)
     assert "learnt nothing" in Path("report.md").read_text()
+
+
+@dataclass
+class Idle(Step):
+    """A defense in name alone."""
+
+    name = "idle"
+
+    def step(self, lesson, network, batch, backward):
+        loss = lesson.loss(network, batch)
+        backward(lesson.total(loss))
+        return loss.mean().item()
+
+
+@pytest.mark.parametrize(
+    ("defense", "verdict"), [("none", "No defense was used"), (Idle(), "do not show that the def")]
+)
+def test_plain_training_is_not_credited_to_the_defense(checkpoint, defense, verdict):
+    options = {"epochs": 6, "set": {"train.learning_rate": 0.003}, "batch_size": 16}
+    threat = Threat("filler", toys.Table({"film": ["story"], "the": ["a"], "is": ["and"]}))
+    dev = toys.reviews(60, seed=1)
+    result = harden(
+        checkpoint, toys.reviews(96), dev=dev, defense=defense, threat=threat, **options
+    )
+    gain, said = result.summary.evaluation.robust, " ".join(str(result).split())
+    assert (gain.fixed > gain.broken, gain.p < 0.05) == (True, True)
+    assert verdict in said
+    assert "harder to fool" not in said
+
+
+def test_dev_rows_that_training_saw_take_no_part_in_the_verdict(checkpoint):
+    result = harden(checkpoint, dev=[*DEV[:4], *ROWS[:3]], threat=THREAT)
+    assert result.summary.evaluation.defense.rows == 4

@@ -186,3 +186,12 @@ def test_the_real_judge_reads_chinese():
         [("这家的菜很好吃", "这家的菜很可口"), ("这家的菜很好吃", "这家的菜很难吃")]
     )
     assert [row.valid for row in found.rows] == [True, False]
+
+
+def test_an_export_holds_doubted_flips_only_if_asked(attack, asked, cli):
+    model = Keywords({"good": 1, "fine": 1})
+    threat = Threat("table", Listed({"good": ["awful"], "fine": ["okay"]}))
+    result = attack(model, [("good", 1), ("fine", 1)], threat=threat, no_judge=False)
+    assert "Left out 1 flip" in cli("export", result.folder, "--out=a.jsonl").stdout
+    assert "awful" not in Path("a.jsonl").read_text()
+    assert robustkit.export(result, "a.jsonl", include_suspect=True) == 2

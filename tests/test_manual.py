@@ -74,7 +74,7 @@ def test_the_commands_of_a_page(page, workspace, cli):
 
 @pytest.mark.parametrize(
     "page",
-    [*PAGES, ROOT / "CONTRIBUTING.md", *ROOT.glob("[adp]*s/README.md")],
+    [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *ROOT.glob("[adp]*s/README.md")],
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_the_links_of_a_page(page):

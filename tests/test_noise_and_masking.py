@@ -99,3 +99,32 @@ def test_a_gradient_that_misses_most_flips_is_flagged(attack, missed, fires):
         row.attempts[0].stages = ["gradient", "greedy"][: 1 + (row.index < missed)]
     summary = robustkit.runs.summary.summarize(result.run, rows)
     assert [flag.name for flag in summary.flags] == ["gradient_masking"] * fires
+
+
+class WrongOnEdits:
+    """Sure of every original. On an edited text it is wrong, though barely, in a share of draws."""
+
+    __name__ = "dice"
+
+    def __init__(self, share):
+        self.share, self.rng = share, random.Random(0)
+
+    def __call__(self, texts):
+        return [0.45 if "x" in t and self.rng.random() < self.share else 0.99 for t in texts]
+
+
+@pytest.mark.parametrize(
+    ("share", "outcome", "robust"),
+    [(0.6, "fooled", 0), (0.5, "undecided", 0), (0.35, "survived", 1)],
+)
+def test_the_usual_answer_decides_and_a_close_call_is_not_held(attack, share, outcome, robust):
+    rows = [(f"aa{n}", 1) for n in range(30)]
+    summary = attack(WrongOnEdits(share), rows, fail_under=0.5, **STANDARD).summary
+    assert summary.outcomes[outcome] >= 28
+    assert summary.robust_accuracy.value == pytest.approx(robust, abs=0.07)
+    assert summary.passed == robust
+
+
+def test_an_original_that_is_too_close_to_call_is_not_held(attack):
+    summary = attack(Noisy({}), [(f"aa{n}", 1) for n in range(10)], **STANDARD).summary
+    assert summary.outcomes["undecided"] > 0 == summary.robust_accuracy.count

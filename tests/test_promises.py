@@ -9,10 +9,11 @@ import pytest
 import robustkit
 from robustkit.models import load_model
 from robustkit.probes.registry import PROBES
+from robustkit.runs.base import FORMAT
 from tests.interface import interface
 
 RELEASED = Path(__file__).with_name("released")
-RUNS = sorted(path.parent for path in RELEASED.glob("format-*/*/run.json"))
+RUNS = sorted(path.parent for path in RELEASED.glob("format-*/**/run.json"))
 
 
 def holds(now, saved):
@@ -33,12 +34,14 @@ def test_the_interface_is_the_listed_one():
     assert now - listed == set(), "Add these to interface.txt, if they are to stay for good."
 
 
-def test_every_kind_of_run_is_kept():
-    kinds = {json.loads((run / "run.json").read_bytes())["kind"] for run in RUNS}
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_kind_of_run_is_kept(number):
+    headers = RELEASED.glob(f"format-{number}/*/run.json")
+    kinds = {json.loads(header.read_bytes())["kind"] for header in headers}
     assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES}
 
 
-@pytest.mark.parametrize("folder", RUNS, ids=lambda path: f"{path.parent.name}-{path.name}")
+@pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(RELEASED)))
 def test_a_released_run_opens_whole(folder):
     result = robustkit.load(folder)
     lines = (folder / "results.jsonl").read_bytes().splitlines()
@@ -51,8 +54,9 @@ def test_a_released_run_opens_whole(folder):
     assert "### Settings" in robustkit.report(folder, out="report.md").read_text("utf-8")
 
 
-def test_the_released_models_answer_as_they_did():
-    runs = RELEASED / "format-1"
+@pytest.mark.parametrize(("number", "alpha"), [(1, 0.05), (2, 0.001)])
+def test_the_released_models_answer_as_they_did(number, alpha):
+    runs = RELEASED / f"format-{number}"
     rows = list(robustkit.load(runs / "attack").rows())
     scores = load_model(runs / "train").probabilities([tuple(row.original) for row in rows])
     assert scores.tolist() == [pytest.approx(row.scores_before, abs=1e-4) for row in rows]
@@ -60,13 +64,13 @@ def test_the_released_models_answer_as_they_did():
     again = robustkit.certify(
         runs / "harden",
         [(row.original[0], row.label) for row in rows],
-        set={"certify.draws": 50},
+        set={"certify.draws": 50, "certify.alpha": alpha},
         progress=False,
     )
     assert list(again.rows()) == list(robustkit.load(runs / "certify").rows())
 
 
-def test_a_released_run_resumes(cli):
+def test_the_command_of_a_format_1_run_measures_it_again_in_its_folder(cli):
     shutil.copytree(RELEASED / "format-1", "old")
     before = Path("old/attack/results.jsonl").read_text("utf-8")
     Path("old/attack/results.jsonl").write_text(before.partition("\n")[2], "utf-8")
@@ -81,3 +85,17 @@ def test_a_released_run_resumes(cli):
     assert [row.outcome for row in robustkit.load("old/attack").rows()] == [
         json.loads(line)["outcome"] for line in before.splitlines()
     ]
+    assert robustkit.load("old/attack").run.format == FORMAT
+
+
+def test_a_format_1_run_serves_as_a_baseline_on_its_own_threat(cli):
+    old = RELEASED / "format-1"
+    command = ["attack", old / "train", old / "rows.csv", f"--baseline={old / 'attack'}"]
+    assert "Gate passed" in cli(*command, "--threat=typo").stdout
+    assert "Give --threat typo to compare" in cli(*command, "--threat=unicode", exits=2).stderr
+
+
+def test_a_gate_of_format_1_is_shown_as_judged_by_earlier_rules():
+    result = robustkit.load(RELEASED / "format-1/detector")
+    assert "Gate passed by earlier rules" in str(result)
+    assert result.run.untried == ("synonym", "wordnet", "typo", "unicode")

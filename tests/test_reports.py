@@ -236,7 +236,7 @@ def test_a_killed_run_is_marked_partial_in_every_format(run):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("run.json", lambda text: text.replace('"format": 1', '"format": 9'), "has format 9"),
+        ("run.json", lambda text: text.replace('"format": 2', '"format": 9'), "has format 9"),
         ("run.json", lambda text: text[:40], "run.json is damaged"),
         ("summary.json", lambda text: "", "summary.json is damaged"),
         ("results.jsonl", lambda text: text.partition("\n")[2], "it has 4 of 5 lines"),

@@ -76,13 +76,10 @@ def test_the_bar_of_a_resumed_run_counts_the_saved_flips(monkeypatch, capsys):
     assert f"rows, {flips} flipped" in capsys.readouterr().err
 
 
-def test_a_finished_run_is_not_attacked_again():
-    run()
-    model = Failing()
-    run(model)
-    assert (
-        len(model.seen) <= 96
-    )  # the trial, its three redraws, and saved rows that are scored again
+def test_a_finished_run_of_a_checkpoint_is_not_attacked_again(checkpoint, capsys):
+    first = run(checkpoint, SENTENCES[:3])
+    assert run(checkpoint, SENTENCES[:3], progress=True).run.started == first.run.started
+    assert "Every row was done before" in capsys.readouterr().err
 
 
 def test_rows_in_error_are_tried_again():

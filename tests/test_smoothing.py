@@ -144,8 +144,6 @@ def hardened(tmp_path_factory, checkpoint):
 
 def test_a_smoothed_model_is_saved_as_one_and_attacked_by_gradient(hardened, attack, cli):
     assert load_model(hardened).noise == masking(0.4)
-    plain = transformers.AutoModelForSequenceClassification.from_pretrained(hardened.folder)
-    assert plain.num_labels == 2
     result = attack(hardened, toys.SENTENCES[:2], attack="standard", threat="typo", budget=20)
     assert result.run.model.random
     assert {tuple(row.attempts[0].stages[:1]) for row in result.rows()} == {("gradient",)}
@@ -176,3 +174,72 @@ def test_safer_takes_its_synonyms_from_a_table_or_from_vectors(checkpoint):
     Path("vectors.txt").write_text("good 1 0\nfine 0.9 0.3\nthe 1 0.1\nbad 0.6 -0.8\n")
     expected = {"fine": ["good"], "good": ["fine"]}
     assert graph(synonyms="table.json") == graph(set={"safer.vectors": "vectors.txt"}) == expected
+
+
+def test_a_smoothed_vote_that_is_too_close_to_call_is_undecided(attack):
+    # After the swap, two of the four words that a copy may draw turn it.
+    links = {"good": {"fine": 1, "poor": 1, "bad": 1}}
+    model = smoothed(Swapping(synonyms=links, source="", size=4, draws=100), bias=0.2)
+    result = attack(model, [("nice", "yes")], attack=toys.recipe({"nice": ["good"]}))
+    assert (toys.only(result).outcome, result.summary.robust_accuracy.value) == ("undecided", 0)
+
+
+def test_plain_transformers_does_not_load_a_smoothed_folder_by_accident(hardened):
+    for kind in (transformers.AutoModelForSequenceClassification, transformers.BertModel):
+        with pytest.raises(OSError, match="no file named"):
+            kind.from_pretrained(hardened.folder)
+    assert transformers.BertModel.from_pretrained(hardened.folder, variant="smoothed").config
+
+
+def certified(model, texts):
+    return robustkit.certify(model, texts, progress=False, out="run", fresh=True)
+
+
+def test_a_certificate_is_wrong_once_in_a_thousand_by_default():
+    result = certified(smoothed(masking(0.8)), ["the " * 10])
+    assert (result.run.alpha, toys.only(result).lower) == (
+        0.001,
+        pytest.approx(0.001 ** (1 / 1000)),
+    )
+
+
+@pytest.mark.parametrize("edited", ["go\u200bod", "\u200bgood", "good\u2060", "g\u00adood"])
+def test_ranmask_covers_an_invisible_character(edited):
+    def sees_it(texts):
+        return [[5.0, 5.0 + (1 if text.isascii() else -1)] for text in texts]
+
+    base = load_model(sees_it, labels=["no", "yes"])
+    model, rest = Smoothed(base, masking(0.8), seed=0), " the" * 9
+    assert toys.only(certified(model, [f"good{rest}"])).radius >= 1
+    votes = model.copies([(edited + rest,)], 2000).argmax(axis=-1)
+    assert votes.mean() == pytest.approx(0.8, abs=0.03)  # a copy keeps 2 words of 10
+
+
+@pytest.mark.parametrize(
+    ("noise", "text", "reason"),
+    [
+        (masking(0.8), "这部电影的故事非常好看而且演员也很棒", "Chinese"),
+        (swapping(3), "the end", "none of"),
+    ],
+)
+def test_a_certificate_that_covers_nothing_is_flagged_and_not_counted(noise, text, reason):
+    result = certified(smoothed(noise), [text])
+    row, summary = toys.only(result), result.summary
+    assert (row.outcome, row.radius, reason in row.reason) == ("uncovered", 0, True)
+    assert [rate.count for rate in summary.certified_accuracy] == [1, 0]
+    assert [(flag.name, flag.blocking) for flag in summary.flags] == [("empty_certificates", True)]
+    assert "No certificate covers even one edit" in str(result)
+
+
+@pytest.mark.parametrize("synonym", ["not bad", "", "Fine"])
+def test_safer_does_not_certify_a_text_against_a_synonym_that_it_cannot_draw(checkpoint, synonym):
+    Path("table.json").write_text(json.dumps({"good": ["fine", synonym], "dull": ["flat"]}))
+    options = {"defense": "safer", "synonyms": "table.json", "epochs": 1, "progress": False}
+    noise = load_model(robustkit.harden(checkpoint, toys.reviews(24), **options)).noise
+    rows = certified(smoothed(noise), ["good", "dull"]).rows()
+    assert [(row.outcome, row.radius) for row in rows] == [("uncovered", 0), ("certified", 1)]
+
+
+def test_safers_bound_heeds_letter_case():
+    noise = Swapping(synonyms={"two": {"2": 1}, "2": {"two": 1}}, source="", size=2, draws=9)
+    assert [next(noise.shifts(Text((word,)))) for word in ("two", "Two")] == [0, 0.5]

@@ -194,3 +194,75 @@ def test_a_proof_holds_for_the_row_only_if_it_covers_every_attack(attack):
         ["proved", "survived"],
         "survived",
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [as_labels, *(lambda m, p=p: lambda ts: [p * (m(t) > 0) for t in ts] for p in (1.0, 0.9))],
+    ids=["labels", "exactly 0 and 1", "one score for each class"],
+)
+def test_a_row_that_used_up_its_blind_draws_is_out_of_budget(standard, form):
+    result = standard(form(lambda text: 1), [(" ".join(f"w{n}" for n in range(30)), 1)])
+    assert only(result).outcome == "out_of_budget"
+    assert [(flag.name, flag.blocking) for flag in result.summary.flags] == [
+        ("budget_limited", True)
+    ]
+
+
+def test_so_is_one_under_the_attack_for_labels_alone(standard):
+    text = " ".join(f"w{n}" for n in range(30))
+    row = only(standard(as_labels(lambda text: 1), [text], attack="hard-label"))
+    assert row.outcome == "out_of_budget"
+
+
+def test_graded_scores_that_no_edit_moves_are_a_sign_of_robustness(standard):
+    rows = [(" ".join(["w"] * words), 1) for words in (30, 31, 32)]
+    result = standard(as_scores(lambda text: len(text.split())), rows)
+    assert result.summary.outcomes["survived"] == 3
+
+
+def test_a_search_that_a_small_budget_narrowed_has_not_ended_by_itself(standard):
+    model = Keywords({f"w{n}x": -0.01 * n for n in range(20)}, bias=9)
+    text = " ".join(f"w{n}" for n in range(20))
+    assert only(standard(model, [text], budget=600)).outcome == "out_of_budget"
+
+
+class TenCharacters(robustkit.models.Model):
+    """It reads the first ten characters, and is positive unless they hold `no`."""
+
+    classes, abilities = ("0", "1"), frozenset({"labels", "scores"})
+
+    def logits(self, texts):
+        return np.array([[0.0, -1.0 if "no" in text[:10] else 1.0] for (text,) in texts])
+
+    def visible(self, text):
+        return (min(len(text[0]), 10),)
+
+
+def test_a_truncated_row_is_never_proved_and_a_word_that_an_edit_uncovers_may_change(standard):
+    def outcome(swaps):
+        threat = Threat("table", Table(swaps))
+        return only(standard(TenCharacters(), ["marvellous yes"], threat=threat, max_edits=2))
+
+    assert outcome({"marvellous": ["magnificent"], "yes": ["no"]}).outcome == "survived"
+    assert outcome({"marvellous": ["fine"], "yes": ["no"]}).adversarial == ["fine no"]
+
+
+class Around(robustkit.attacks.Space):
+    def propose(self, text, positions, rng):
+        yield from ()
+        words = {position: text.words[position] for position in positions}
+        return {
+            position: [Edit(0, at, at, "", "!", "custom") for at in (word.start, word.end)]
+            for position, word in words.items()
+        }
+
+
+@pytest.mark.parametrize(
+    ("flips", "cap", "outcome"),
+    [("!aa", 1, "fooled"), ("aa!", 1, "fooled"), ("!aa!", 1, "proved"), ("!aa!", 2, "survived")],
+)
+def test_the_same_insertion_before_and_behind_a_word_is_two_edits(standard, flips, cap, outcome):
+    model = as_scores(lambda text: -1 if text == flips else 1)
+    row = only(standard(model, ["aa"], threat=Threat("around", Around()), max_edits=cap))
+    assert row.outcome == outcome

@@ -1,8 +1,12 @@
+import itertools
 import json
 
+import numpy as np
 import pytest
+from scipy.special import xlogy
 from scipy.stats import binomtest
 
+from robustkit.runs.paired import paired
 from robustkit.runs.records import AttackSummary
 from robustkit.runs.stats import wilson
 from tests.toys import SENTENCES, Keywords, Suffix, recipe, tiny
@@ -10,6 +14,7 @@ from tests.toys import SENTENCES, Keywords, Suffix, recipe, tiny
 MODEL = Keywords({"good": 1, "great": 1, "fine": 1})
 TOY = recipe({"good": ["ok"], "great": ["fine"]})
 TEN = [("good", 0)] * 2 + [("good", 1)] * 5 + [("great", 1)] * 3
+ONE_CLASS = TEN[2:]
 
 
 def flags(result):
@@ -32,7 +37,7 @@ def test_each_rate_has_its_own_denominator(attack):
     assert summary.by_class["0"].success_rate is None
     assert summary.by_kind == {"custom": summary.success_rate}
     assert [(each.word, each.flips) for each in summary.top_words] == [("good", 5)]
-    assert summary.flags == []
+    assert [flag.name for flag in summary.flags] == ["constant_answer"]
 
 
 def test_the_saved_summary_is_the_one_drawn_from_the_rows(attack):
@@ -52,14 +57,14 @@ def test_without_labels_there_is_no_accuracy(attack):
 
 
 def test_an_empty_space_is_flagged_and_not_called_robust(attack):
-    result = attack(MODEL, TEN, attack=recipe({}))
+    result = attack(MODEL, ONE_CLASS, attack=recipe({}))
     assert flags(result) == {"low_coverage": True}
     assert "8 of 8" in result.summary.flags[0].message
     assert result.summary.proved_accuracy.value == 0
 
 
 def test_a_small_budget_is_flagged(attack):
-    assert flags(attack(MODEL, TEN, attack=TOY, budget=1)) == {"budget_limited": True}
+    assert flags(attack(MODEL, ONE_CLASS, attack=TOY, budget=1)) == {"budget_limited": True}
 
 
 def test_truncation_is_flagged(attack):
@@ -78,3 +83,38 @@ def test_labels_in_another_order_are_flagged_with_the_remedy(attack):
     assert result.summary.flags[0].message.endswith("--labels 2,0,1")
     mended = attack(model, data, attack=recipe(Suffix()), labels="2,0,1")
     assert (mended.summary.clean_accuracy.value, flags(mended)) == (1, {})
+
+
+def paired_counts(fixed, broken, rows):
+    same = [(True, True)] * (rows - fixed - broken)
+    return paired([(False, True)] * fixed + [(True, False)] * broken + same)
+
+
+def test_a_paired_interval_agrees_with_its_test_and_is_never_a_point():
+    for fixed, broken in itertools.product(range(16), repeat=2):
+        found = paired_counts(fixed, broken, 100)
+        low, high = found.difference.low, found.difference.high
+        assert low < (fixed - broken) / 100 < high
+        assert (low >= 0 or high <= 0) == (found.p < 0.05)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "broken", "rows"), [(4, 0, 100), (0, 0, 100), (9, 3, 20), (5, 0, 5)]
+)
+def test_the_interval_ends_where_the_corrected_score_statistic_is_critical(fixed, broken, rows):
+    def statistic(change):
+        """With the chance of a loss found by maximising the likelihood numerically."""
+        losses = np.linspace(max(0, -change), (1 - change) / 2, 200_001)
+        counts, chances = (fixed, broken, rows - fixed - broken), (losses + change, losses)
+        cells = zip(counts, (*chances, np.abs(1 - sum(chances))), strict=True)
+        loss = losses[sum(xlogy(count, chance) for count, chance in cells).argmax()]
+        spread = (rows * (2 * loss + change * (1 - change))) ** 0.5
+        return (abs(fixed - broken - rows * change) - 1) / spread
+
+    found = paired_counts(fixed, broken, rows).difference
+    assert statistic(found.low) == pytest.approx(1.96, abs=0.005)
+    assert (
+        found.high == 1
+        if fixed == rows
+        else statistic(found.high) == pytest.approx(1.96, abs=0.005)
+    )

@@ -262,3 +262,12 @@ def test_the_command(cli):
     assert "Epoch 2 of 2" in first.stderr
     assert "Next: robustkit attack model DATA" in first.stdout
     assert json.loads(cli(*command, "--json").stdout)["best_epoch"] == 2
+
+
+def test_training_never_drops_the_class_minus_one_unasked():
+    rows = [(text, number % 3 - 1) for number, (text, _) in enumerate(ROWS)]
+    with pytest.raises(InputError, match=r"give --labels=-1,0,1\. .*give --labels=0,1\."):
+        train("average", rows, dev=None)
+    for labels in ("-1,0,1", "0,1"):
+        result = train("average", rows, dev=None, epochs=1, labels=labels, fresh=True)
+        assert ",".join(result.run.model.classes) == labels

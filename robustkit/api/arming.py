@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.api.composing import capped, named_threat, threat_builder
+from robustkit.api.composing import joined, named_threat, parts_of, threat_builders
 from robustkit.api.enrolling import Enrolled, settable
 from robustkit.api.equipping import find_language, read_unlabeled, wrong_language
 from robustkit.api.inputs import model_source
 from robustkit.api.studying import Sources
 from robustkit.attacks.resources import Resources, WrongLanguage
 from robustkit.attacks.threats import Threat
+from robustkit.core.code import class_fingerprint, is_users_own
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource
@@ -28,6 +29,8 @@ class Order(NamedTuple):
     settings: HardenSettings
     lineup: Lineup
     threat: Threat
+    members: list[Threat]
+    """Those that `threat` is the union of."""
     evaluation: Evaluation
     unlabeled: DataSource | None
     arguments: dict[str, dict[str, Any]]
@@ -43,16 +46,18 @@ def read_order(model: Any, options: dict[str, Any]) -> Order:
     settings = opt.validate(HardenSettings, named_threat(options) | named | named_defenses)
     names = tuple(dict.fromkeys(name if name in own else name.lower() for name in settings.defense))
     kinds = {name: DEFENSES[name] for name in names if name not in own}
-    threat_name, make_threat = threat_builder(settings, options.get("threat"))
-    others: dict[str, Any] = {threat_name: make_threat, "evaluation": Evaluation}
+    builders = threat_builders(settings, options.get("threat"))
+    others: dict[str, Any] = {**builders, "evaluation": Evaluation}
     arguments = opt.configure(kinds | others | settable(model), settings.set)
     lineup = line_up([own.get(name) or kinds[name](**arguments[name]) for name in names])
     if unlabeled is not None and not lineup.pretraining:
         raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
+    members = [build(**arguments[name]) for name, build in builders.items()]
     return Order(
         settings.model_copy(update={"defense": names, "set": opt.flatten(arguments)}),
         lineup,
-        capped(make_threat(**arguments[threat_name]), settings),
+        joined(members, settings),
+        members,
         Evaluation(**arguments["evaluation"]),
         unlabeled,
         arguments,
@@ -92,6 +97,8 @@ def arm(order: Order, enrolled: Enrolled, sources: Sources) -> None:
             ) from None
     elif (settings.threat or settings.synonyms) and not kit.sources:
         raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
+    parts = (*order.lineup.defenses, *parts_of(order.members))
+    kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))
     run.fingerprints.teacher = fingerprint(kit.sources, kit.unlabeled)
 
 

@@ -11,7 +11,7 @@ from robustkit.api.gating import check_gates
 from robustkit.api.inputs import batch_size, data_source, run_folder
 from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.results import AttackResult, Interrupted
-from robustkit.api.resuming import take_over
+from robustkit.api.resuming import changes_since, rows_done
 from robustkit.api.sharing import Work, assist, lead
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
@@ -19,9 +19,10 @@ from robustkit.attacks.victim import TurnedOutRandom, Victim
 from robustkit.core.progress import Progress, announce, tell
 from robustkit.core.team import team
 from robustkit.data.dataset import DataSource, Row
+from robustkit.runs.baseline import compare
 from robustkit.runs.folder import Recorder
-from robustkit.runs.gates import compare
 from robustkit.runs.records import Arithmetic, AttackRow, Outcome
+from robustkit.runs.resume import adopt, resumes
 from robustkit.runs.summary import ATTACK, AttackFolder
 
 
@@ -62,20 +63,28 @@ def attack(
     return carry_out(plan, run_folder(out, plan.run), fresh, progress)
 
 
-def carry_out(plan: Plan, path: Path, fresh: bool, progress: bool) -> AttackResult:
+def carry_out(
+    plan: Plan, path: Path, fresh: bool, progress: bool, in_audit: bool = False
+) -> AttackResult:
+    """An audit has already decided that the saved rows of its parts stand."""
     if not team().leads:
         assist(team(), plan, lambda: _work(plan))
     folder = AttackFolder(path, ATTACK)
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
-        done = take_over(folder, plan) if folder.holds_run and not fresh else {}
+        done = {}
+        if folder.holds_run and not fresh:
+            saved, changes = folder.header(), changes_since(folder, plan.run, plan)
+            if in_audit:
+                adopt(path, saved, plan.run, changes)
+            fresh = not (in_audit or resumes(path, saved, plan.run, changes, progress))
+            if not fresh:
+                done, plan.run.arithmetic = rows_done(folder), saved.arithmetic
         try:
             with folder.recording(plan.run, fresh) as recorder:
                 _complete(plan, done, recorder, progress)
                 if baseline:
-                    plan.run.comparison = compare(
-                        str(baseline.path), baseline.rows(), folder.rows()
-                    )
+                    plan.run.comparison = compare(baseline, plan.run, folder.rows())
         except KeyboardInterrupt:
             raise Interrupted(AttackResult(folder.path)) from None
     return AttackResult(folder.path)
@@ -136,7 +145,7 @@ def _work(
         plan.classes,
         plan.target,
         run.settings.seed,
-        run.language,
+        plan.language,
         plan.judge,
         [plan.model.classes.index(name) for name in run.positive],
     )

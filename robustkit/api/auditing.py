@@ -1,6 +1,5 @@
 """The `audit` verb."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.probing import probe
 from robustkit.api.reporting import report
 from robustkit.api.results import AttackResult, AuditResult, Interrupted
+from robustkit.api.resuming import changes_since
 from robustkit.core.errors import InputError, Unfit, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Journey, announce
@@ -22,9 +22,9 @@ from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
 from robustkit.models.wrapped import Wrapped
 from robustkit.runs.auditing import AUDIT, REPORT, AuditFolder, AuditRun, Part, at_their_worst
-from robustkit.runs.folder import HEADER, Recorder
-from robustkit.runs.gates import compare
-from robustkit.runs.resume import adopt, differences
+from robustkit.runs.baseline import compare
+from robustkit.runs.folder import Recorder, discard
+from robustkit.runs.resume import resumes
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 ROWS = 100
@@ -60,15 +60,16 @@ def audit(
     plans = _plan(opened, data, settings, parts)
     run = _header(settings, plans, parts)
     folder = AuditFolder(run_folder(out, run), AUDIT)
-    baseline = check_gates(run, next(iter(plans.values())).rows, folder)
+    first = next(iter(plans.values()))
+    baseline = check_gates(run, first.rows, folder)
     with folder.claim():
         if folder.holds_run:
-            _take_over(folder, run, fresh)
+            fresh = _starts_afresh(folder, run, first, fresh, progress)
         try:
             with folder.recording(run, fresh) as recorder:
                 _Auditor(run, folder.path, recorder, progress).go(plans, opened, data)
                 if baseline:
-                    run.comparison = compare(str(baseline.path), baseline.rows(), folder.rows())
+                    run.comparison = compare(baseline, run, folder.rows())
         except KeyboardInterrupt:
             with suppress(KeyboardInterrupt):
                 report(folder.path, out=folder.path / REPORT, overwrite=True)
@@ -97,27 +98,33 @@ def _header(settings: AuditSettings, plans: dict[str, Plan], parts: list[Part]) 
     if not settings.parts:
         note = "These train models, which takes long. Run each with robustkit probe."
         parts = parts + [Part(name=n, kind="probe", status="left out", note=note) for n in TRAINING]
-    edit_sets = fingerprint([run.fingerprints.edit_set for run in runs])
+    prints = {
+        "edit_set": fingerprint([run.fingerprints.edit_set for run in runs]),
+        "helpers": fingerprint([run.fingerprints.helpers for run in runs]),
+    }
     own = {
         "kind": AUDIT.kind,
         "settings": settings.model_copy(update={"attack": tuple(plans)}),
         "parts": parts,
         "threat": None,
         "recipes": {name: ", ".join(plan.run.recipes.values()) for name, plan in plans.items()},
-        "fingerprints": runs[0].fingerprints.model_copy(update={"edit_set": edit_sets}),
+        "budgets": {name: next(iter(plan.run.budgets.values())) for name, plan in plans.items()},
+        "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
+        "fingerprints": runs[0].fingerprints.model_copy(update=prints),
     }
     return AuditRun.model_validate(dict(runs[0]) | own)
 
 
-def _take_over(folder: AuditFolder, run: AuditRun, fresh: bool) -> None:
+def _starts_afresh(
+    folder: AuditFolder, run: AuditRun, plan: Plan, fresh: bool, shown: bool
+) -> bool:
     saved = folder.header()
-    if fresh:
-        for path in (folder.path / name for name in STOPS):
-            if (path / HEADER).exists():
-                shutil.rmtree(path)
-    else:
-        adopt(folder.path, saved, run, differences(saved, run))
+    if fresh or not resumes(folder.path, saved, run, changes_since(folder, run, plan), shown):
+        fresh = True
+        for part in (part for part in saved.parts if part.status != "left out"):
+            discard(folder.path / Path(part.name).name)
     (folder.path / REPORT).unlink(missing_ok=True)
+    return fresh
 
 
 class _Auditor:
@@ -151,7 +158,7 @@ class _Auditor:
 
     def _attack(self, part: Part, plan: Plan) -> AttackResult:
         result = self._attacks[part.name] = carry_out(
-            plan, self.path / part.name, False, self.shown
+            plan, self.path / part.name, False, self.shown, in_audit=True
         )
         part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
         self.recorder.discard()

@@ -10,6 +10,7 @@ from robustkit.api.inputs import (
     model_info,
     open_model,
     run_folder,
+    setup_of,
     trial_texts,
     versions,
 )
@@ -23,7 +24,7 @@ from robustkit.models.smoothing.model import Smoothed
 from robustkit.runs.base import Fingerprints
 from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.resume import adopt, differences
+from robustkit.runs.resume import differences, resumes
 from robustkit.runs.settings import CertifySettings
 from robustkit.text import Text
 
@@ -65,12 +66,13 @@ def certify(
         model=model_info(model, smoothed, random=True),
         data=data_info(source, dataset, len(rows), classes, names),
         settings=settings.model_copy(update={"set": opt.flatten(arguments)}),
-        noise=smoothed.noise.model_dump(exclude={"synonyms"}),
+        noise=smoothed.noise.model_dump(exclude={"synonyms", "uncovered"}),
         draws=certifier.draws,
         alpha=certifier.alpha,
         versions=versions(),
         fingerprints=Fingerprints(
             model=smoothed.fingerprint(),
+            setup=setup_of(model, smoothed),
             data=fingerprint_rows((r.index, r.fields, classes.get(r.label or "")) for r in rows),
         ),
     )
@@ -79,8 +81,8 @@ def certify(
         done: set[int] = set()
         if folder.holds_run and not fresh:
             saved = folder.header()
-            adopt(folder.path, saved, run, differences(saved, run))
-            done = {line.index for line in folder.rows() if not line.broke}
+            fresh = not resumes(folder.path, saved, run, differences(saved, run), progress)
+            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
         try:
             with (
                 folder.recording(run, fresh) as recorder,
@@ -108,4 +110,6 @@ def _line(
         return line.model_copy(update={"outcome": "error", "reason": describe(error)})
     outcome = "certified" if label in (None, found["prediction"]) else "wrong"
     found["outcome"] = "abstained" if found["radius"] is None else outcome
-    return line.model_copy(update=found | {"words": len(Text(row.fields).words)})
+    if found["outcome"] == "certified" and (gap := model.noise.gap(Text(row.fields))):
+        found |= {"outcome": "uncovered", "reason": gap, "radius": 0}
+    return line.model_copy(update=found | {"words": len(model.noise.words(Text(row.fields)))})

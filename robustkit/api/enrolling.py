@@ -68,6 +68,7 @@ def enrol(model: Any, sources: Sources, settings: TrainSettings, arguments: Argu
     source = None if papers else model_source(model)
     run.model = ModelInfo(name=student.name, source=source, classes=run.model.classes)
     run.fingerprints.model = student.fingerprint()
+    run.fingerprints.setup = student.setup_fingerprint()
     flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
     usual = students.PAPERS if student.additive else Schedule()
     run.schedule = students.changed(usual, **flags | dict(arguments["train"]))

@@ -5,8 +5,9 @@ from typing import Any
 
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import Row
+from robustkit.reports.terminal import count
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.records import AttackRow, AttackRun
+from robustkit.runs.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.summary import AttackFolder
 
 
@@ -43,10 +44,32 @@ def _mismatch(run: AttackRun, rows: list[Row], baseline: AttackFolder) -> str | 
     if saved.fingerprints.edit_set != run.fingerprints.edit_set:
         theirs, ours = _edits(saved), _edits(run)
         other = f"not {ours}" if ours != theirs else "with other candidates or columns"
-        return f"is on another threat: {theirs}, {other}. Run both on the same."
+        return f"is on another threat: {theirs}, {other}. {_same_threat(saved, run)}"
     if _goal(saved) != _goal(run):
         return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
+    if saved.search != run.search:
+        theirs, ours = saved.search_described(), run.search_described()
+        other = f"not {ours}" if ours != theirs else "with other parameters"
+        return (
+            f"has another attack or budget: {theirs}, {other}. A weaker search would pass for a "
+            "better model, so run both with the same --attack, --budget and --set."
+        )
+    summary = baseline.summary()
+    if errors := summary.outcomes[Outcome.ERROR]:
+        return f"has {count(errors, 'row')} in error, which may hide a fall. Run it again first."
+    if any(flag.name == "label_mismatch" for flag in summary.flags):
+        return (
+            "has the flag label_mismatch, so any model would beat it. Make it again with --labels."
+        )
     return None
+
+
+def _same_threat(saved: AttackRun, run: AttackRun) -> str:
+    if saved.threat and run.threat and saved.threat.name != run.threat.name:
+        files = saved.settings.synonyms
+        option = f"--synonyms {files}" if files else f"--threat {saved.threat.name}"
+        return f"Give {option} to compare with it, or make a new baseline."
+    return "Run both on the same."
 
 
 def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: AttackFolder) -> bool:

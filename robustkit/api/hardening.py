@@ -41,7 +41,7 @@ def harden(
     Args:
         model: As for `train`.
         data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
-        dev: Rows on which the model is attacked before and after.
+        dev: Rows on which the result is attacked, beside MODEL and a twin without the defense.
         unlabeled: Texts to pretrain on. The default is those of `data`.
         out: Receives the checkpoint and the run's record.
         **options: The command line's, such as `defense="moco,freelb"` or `threat="typo"`.
@@ -69,11 +69,11 @@ def harden(
             team().disband()
             if recorder and sources.dev:
                 gc.collect()  # the optimizer's moments, whose room the attacks need
-                before = model
-                if not enrolled.had_head:
-                    before = _plain_twin(model, sources, order, folder.path / PLAIN, progress)
+                twin = _plain_twin(model, sources, order, folder.path / PLAIN, progress)
+                given = model if enrolled.had_head else None
+                material = enrolled.lesson.material
                 run.evaluation = before_and_after(
-                    before, run.model.classes, sources, order, folder.path, progress
+                    given, twin, material, sources, order, folder.path, progress
                 )
     except KeyboardInterrupt:
         raise Interrupted(HardenResult(folder.path)) from None
@@ -118,7 +118,7 @@ def _train(
 
 
 def _plain_twin(model: Any, sources: Sources, order: Order, path: Path, shown: bool) -> Path | None:
-    """What stands for "before" where MODEL was no classifier."""
+    """Training alone changes how a model holds up, and that must not be put down to the defense."""
     if order.lineup.is_plain:
         return None
     tell("Training a model without the defense, to compare with.", shown)

@@ -15,6 +15,7 @@ from robustkit.core.progress import Progress, tell
 from robustkit.data.corpora import read_corpus
 from robustkit.data.corpora.frames import Corpus
 from robustkit.data.samples import NEGATIONS
+from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
 from robustkit.probes.heads.relation import Heads, Item, Pooled, measure_sentences
@@ -43,7 +44,7 @@ def plan_heads(probe: Heads, request: Request) -> Job:
     run = _header(probe, request, model, items, notes, len(items))
     if tuned:
         run.notes.append(f"The tuned model is {tuned.name}.")
-        run.fingerprints.others = tuned.fingerprint()
+        run.fingerprints.others = full_fingerprint(tuned)
     first = [item for item in items if item.corpus == items[0].corpus]
     shown = min(first, key=_awkwardness).index
 
@@ -74,7 +75,7 @@ def plan_finetune(probe: NegationFinetune, request: Request) -> Job:
     tuner = None if given["scope"] else _tuner(model, taught, request, run)
     if tuner is None:
         run.fingerprints.others = fingerprint(
-            [(t, _open_like(model, probe, given[t][n], request).fingerprint()) for t, n in plan]
+            [(t, full_fingerprint(_open_like(model, probe, given[t][n], request))) for t, n in plan]
         )
 
     def scored(own: "TransformerModel", **fields: Any) -> TunedModel:
@@ -150,6 +151,7 @@ def _header(
         versions=versions(),
         fingerprints=ProbeFingerprints(
             model=model.fingerprint(),
+            setup=model.setup_fingerprint(),
             data=fingerprint([(item.corpus, *item.sentence[:2]) for item in items]),
         ),
     )
@@ -215,7 +217,10 @@ def _tuner(model: "TransformerModel", corpus: Corpus, request: Request, run: Pro
         arithmetic=arithmetic_for(model, settings.precision),
         versions=run.versions,
         fingerprints=TrainFingerprints(
-            model=run.fingerprints.model, data=prints[0], dev_data=prints[1]
+            model=run.fingerprints.model,
+            setup=run.fingerprints.setup,
+            data=prints[0],
+            dev_data=prints[1],
         ),
     )
     run.fingerprints.training = fingerprint(prints, asdict(header.schedule))

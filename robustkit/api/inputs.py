@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
 from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
 from robustkit.data.labels import match_labels
 from robustkit.models import Model, load_model
-from robustkit.models.references import absolute_name
+from robustkit.models.references import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.hardening import HARDEN
@@ -23,8 +24,6 @@ from robustkit.runs.settings import AttackSettings, ModelSettings, ProbeSettings
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
 
-RESCORED_ROWS = 16
-"""A function's weights cannot be fingerprinted, so resuming scores so many saved rows again."""
 SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 
 _TRIAL_TEXTS = 16
@@ -102,6 +101,13 @@ def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
         multi_label=bool(model.several) and model.classes != model.several,
         training=_training(Path(place)) if place else None,
     )
+
+
+def setup_of(source: Any, model: Model, preprocess: object = None) -> str | None:
+    """The model's own setup, with the Python files that it and its cleaning step came from."""
+    own = model.setup_fingerprint()
+    code = [code_fingerprint(each) for each in (model_source(source), preprocess)]
+    return None if own is None else fingerprint(own, code)
 
 
 def _training(folder: Path) -> str | None:

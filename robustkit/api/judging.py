@@ -17,7 +17,9 @@ from robustkit.text.languages import ENGLISH, detect_language, language_code
 _BATCH = 32
 
 
-def judge(pairs: DataSource, out: opt.PathLike | None = None, *, overwrite: bool = False, **options: Any) -> Judgements:
+def judge(
+    pairs: DataSource, out: opt.PathLike | None = None, *, overwrite: bool = False, **options: Any
+) -> Judgements:
     """Score how well each edited text keeps its original's meaning.
 
     Args:

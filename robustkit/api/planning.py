@@ -11,6 +11,7 @@ from robustkit.api.inputs import (
     model_info,
     open_model,
     read_rows,
+    setup_of,
     trial_texts,
     versions,
 )
@@ -22,11 +23,13 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
-from robustkit.models.noise import is_random
+from robustkit.models.noise import differ, is_smoothed, trial_draws
+from robustkit.models.references import checkpoint_fingerprint
 from robustkit.models.thresholds import index_of
 from robustkit.runs.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
 from robustkit.text import Fields
+from robustkit.text.languages import LanguageCheck
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,12 @@ class Plan:
     classes: dict[str, int | None]
     target: int | None
     judge: Judge | None
+    language: LanguageCheck
 
 
 def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     """The cheap checks come first, so that a slip costs no wait for the model."""
-    settings, recipes, threat, judge = compose(options)
+    settings, recipes, threat, judge, untried, custom = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
     dataset = read_rows(data, settings)
@@ -69,29 +73,38 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         )
     texts = list(dict.fromkeys(model.redraws(samples)[0]))
     overflow = find_overflow(model, texts, supplies.language, positive) if positive else None
-    resources = equip(recipes, model, supplies, settings, overflow)
+    drawn = trial_draws(model, samples)
+    resources = equip(recipes, model, supplies, settings, overflow, list(drawn[:, 0]))
+    judged_by = _prepare_judge(judge, supplies.language, model) if judge else None
+    helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
-        model=model_info(source, model, is_random(model, samples)),
+        model=model_info(source, model, is_smoothed(model) or differ(drawn)),
         data=data_info(data, dataset, len(rows), classes, model.classes),
         language=supplies.language,
         settings=settings,
         recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
         threat=threat,
-        judge=_prepare_judge(judge, supplies.language, model) if judge else None,
+        judge=judged_by,
+        budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},
+        untried=untried,
+        custom_parts=custom,
         positive=tuple(model.classes[index] for index in positive),
         overflow=len(overflow) if overflow else None,
         resources=resources.used,
         versions=versions(),
         fingerprints=AttackFingerprints(
             model=model.fingerprint(),
+            setup=setup_of(source, model, settings.preprocess),
             data=fingerprint_rows(labelled),
             edit_set=fingerprint(edit_sets, field),
+            helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )
-    return Plan(run, model, recipes, limits, rows, samples, classes, target, judge)
+    language = resources.language_check(supplies.script)
+    return Plan(run, model, recipes, limits, rows, samples, classes, target, judge, language)
 
 
 def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:

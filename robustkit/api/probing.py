@@ -12,6 +12,7 @@ from robustkit.api.inputs import data_source, run_folder
 from robustkit.api.job import Job, Request
 from robustkit.api.results import Interrupted, ProbeResult
 from robustkit.api.row_probes import plan_rows
+from robustkit.core.code import is_users_own
 from robustkit.core.errors import InputError
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
@@ -20,9 +21,9 @@ from robustkit.probes.heads.finetune import NegationFinetune
 from robustkit.probes.heads.relation import Heads
 from robustkit.probes.registry import PROBES
 from robustkit.probes.trials import Study
-from robustkit.runs.folder import RunFolder
-from robustkit.runs.probing import PLOT, ProbeRun, ProbeSummary
-from robustkit.runs.resume import adopt, differences
+from robustkit.runs.folder import PLOT, RunFolder
+from robustkit.runs.probing import ProbeRun, ProbeSummary
+from robustkit.runs.resume import differences, resumes
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.training import Schedule, Vocabulary
 
@@ -75,13 +76,13 @@ def probe(
     announce("Reading the data and loading the model…", shown=progress)
     job = _plan(method, Request(model, data, settings, given, arguments, progress), text)
     job.run.given = _paths(given | {"data": data})
-    job.run.unit = method.unit
+    job.run.unit, job.run.custom_parts = method.unit, is_users_own(method)
     job.run.parameters = asdict(method) if is_dataclass(method) else {}
     job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
 
     folder = RunFolder(run_folder(out, job.run), method.schema())
     try:
-        _record(method, job, folder, fresh)
+        _record(method, job, folder, fresh, progress)
     except KeyboardInterrupt:
         if not folder.holds_run:
             raise
@@ -142,15 +143,19 @@ def _plan(method: Probe[Any], request: Request, text: str | Sequence[str] | None
 
 
 def _record(
-    method: Probe[Any], job: Job, folder: RunFolder[ProbeRun, Any, ProbeSummary], fresh: bool
+    method: Probe[Any],
+    job: Job,
+    folder: RunFolder[ProbeRun, Any, ProbeSummary],
+    fresh: bool,
+    shown: bool,
 ) -> None:
     with folder.claim():
         done: set[int] = set()
         if folder.holds_run and not fresh:
             saved = folder.header()
             changes = differences(saved, job.run) or job.recheck(folder.rows())
-            adopt(folder.path, saved, job.run, changes)
-            done = {line.index for line in folder.rows() if not line.broke}
+            fresh = not resumes(folder.path, saved, job.run, changes, shown)
+            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
         (folder.path / PLOT).unlink(missing_ok=True)
         with folder.recording(job.run, fresh) as recorder:
             for line in job.lines(done):

@@ -27,9 +27,9 @@ from robustkit.runs.auditing import AUDIT, REPORT, AuditRun, AuditSummary, Part,
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.comparing import Entry, difference
-from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_kind
-from robustkit.runs.hardening import AFTER, BEFORE, HARDEN, HardenRun, HardenSummary
-from robustkit.runs.probing import PLOT, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
+from robustkit.runs.hardening import AFTER, BEFORE, CONTROL, HARDEN, HardenRun, HardenSummary
+from robustkit.runs.probing import ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.summary import ATTACK
 from robustkit.runs.training import TRAIN, Epoch, TrainRun, TrainSummary
@@ -176,12 +176,13 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
 
     def _parts(self) -> dict[str, Any]:
         found = self.run.evaluation
-        names = (name for name in (BEFORE, AFTER) if found and getattr(found, name))
-        return {name: AttackResult(self.folder / name) for name in names}
+        sides = {BEFORE: found.before, CONTROL: found.plain, AFTER: found.after} if found else {}
+        return {name: AttackResult(self.folder / name) for name, side in sides.items() if side}
 
     def _page(self) -> Page:
         parts = self._parts()
-        changed = difference(*(part._entry for part in parts.values())) if len(parts) > 1 else None
+        last_two = [part._entry for part in parts.values()][-2:]
+        changed = difference(*last_two) if len(parts) > 1 else None
         pages = [part._page().folded(name.capitalize()) for name, part in parts.items()]
         return training_page(self.run, self.summary, list(self.rows()), self.folder, changed, pages)
 

@@ -2,52 +2,68 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from robustkit.api.inputs import RESCORED_ROWS, SAME_SCORE
+from robustkit.api.inputs import SAME_SCORE, batch_size
 from robustkit.api.planning import Plan
-from robustkit.models.base import softmax
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
+from robustkit.core.errors import RobustkitError, describe
+from robustkit.models.base import Array, softmax
 from robustkit.models.noise import sampler_for
-from robustkit.runs.records import AttackRow, Outcome
-from robustkit.runs.resume import adopt, differences
-from robustkit.runs.summary import AttackFolder
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.records import AttackRow, AttackRun, Outcome
+from robustkit.runs.resume import differences
+from robustkit.text import Fields
 
-_SAME_DRAWS = 0.5  # by which a random model may now favour another class: five standard errors
+_SAME_DRAWS = 0.5  # by which a random model's votes may now favour another class
+_RANDOM_ROWS = 16  # to check of a random model, each of whose answers takes many draws
 
 
-def take_over(folder: AttackFolder, plan: Plan) -> dict[int, Outcome]:
-    """Check that the folder holds this very run, adopt its history, and give the rows done."""
+def changes_since(folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: Plan) -> list[str]:
+    """How `run` differs from the one that the folder holds. Where no fingerprint can tell, the
+    model of the `plan` classifies the saved texts again."""
     saved = folder.header()
-    changes = differences(saved, plan.run)
-    if plan.run.model.random and not saved.model.random:
-        changes = changes or ["the model answers at random now"]
-    plan.run.model.random = saved.model.random  # the trial may miss what a run has noticed
-    unreadable_weights = plan.run.fingerprints.model is None
-    if not changes and unreadable_weights and not _scores_as_before(plan, folder.rows()):
-        changes = ["the model scores the saved rows differently now"]
-    adopt(folder.path, saved, plan.run, changes)
-    plan.run.arithmetic = saved.arithmetic
+    if changes := differences(saved, run):
+        return changes
+    if run.model.random and not saved.model.random:
+        return ["the model answers at random now"]
+    run.model.random = saved.model.random  # the trial may miss what a run has noticed
+    if run.is_pinned or _answers_as_before(plan, folder.rows(), run.model.random):
+        return []
+    return ["the model scores the saved rows differently now"]
+
+
+def rows_done(folder: RunFolder[Any, AttackRow, Any]) -> dict[int, Outcome]:
     return {row.index: row.outcome for row in folder.rows() if row.outcome is not Outcome.ERROR}
 
 
-def _scores_as_before(plan: Plan, rows: Iterable[AttackRow]) -> bool:
-    saved = {}
-    for row in islice((row for row in rows if row.outcome.counts), RESCORED_ROWS):
-        saved[tuple(row.original)] = (row.prediction_before, row.scores_before)
+def _answers_as_before(plan: Plan, rows: Iterable[AttackRow], random: bool) -> bool:
+    model = plan.model
+    classify: Service[Fields, Array] = Service(
+        sampler_for(model).verdict if random else model.logits
+    )
+
+    def is_same(logits: Array, prediction: str | None, scores: list[float] | None) -> bool:
+        index = model.classes.index(prediction or "")
+        if random:
+            return bool(softmax(logits).max() - softmax(logits)[index] <= _SAME_DRAWS)
+        close = scores is None or np.allclose(model.scores(logits), scores, rtol=0, atol=SAME_SCORE)
+        return bool(logits.argmax() == index and close)
+
+    def check(row: AttackRow) -> Steps[bool]:
+        saved = {tuple(row.original): (row.prediction_before, row.scores_before)}
         if row.adversarial:
             saved[tuple(row.adversarial)] = (row.prediction_after, row.scores_after)
-    model = plan.model
-    if saved and plan.run.model.random:
-        now = softmax(sampler_for(model).verdict(list(saved)))
-        return all(
-            each.max() - each[model.classes.index(prediction or "")] <= _SAME_DRAWS
-            for each, (prediction, _) in zip(now, saved.values(), strict=True)
-        )
-    return not saved or all(
-        model.classes[logits.argmax()] == prediction
-        and (scores is None or np.allclose(model.scores(logits), scores, rtol=0, atol=SAME_SCORE))
-        for logits, (prediction, scores) in zip(
-            model.logits(list(saved)), saved.values(), strict=True
-        )
-    )
+        try:
+            answers = yield from classify.ask(list(saved))
+        except Exception as error:
+            raise RobustkitError(
+                f"The model failed on row {row.index}, which it answered before. {describe(error)}"
+            ) from error
+        return all(is_same(now, *then) for now, then in zip(answers, saved.values(), strict=True))
+
+    scored = (row for row in rows if row.outcome.counts or row.is_negative)
+    checks = map(check, islice(scored, _RANDOM_ROWS if random else None))
+    return all(Scheduler(batch_size(plan.run.settings, model)).run(checks))

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import (
-    RESCORED_ROWS,
     SAME_SCORE,
     batch_size,
     classes_of,
@@ -15,6 +13,7 @@ from robustkit.api.inputs import (
     model_info,
     open_model,
     read_rows,
+    setup_of,
     trial_texts,
     versions,
 )
@@ -85,6 +84,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
         versions=versions(),
         fingerprints=ProbeFingerprints(
             model=model.fingerprint(),
+            setup=setup_of(source, model, settings.preprocess),
             data=fingerprint([(*task[:3], task.edited and task.edited.edits) for task in tasks]),
         ),
     )
@@ -96,7 +96,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
                     yield line
                     bar.advance()
 
-    return Job(run, lines, lambda saved: [] if run.fingerprints.model else _rescore(model, saved))
+    return Job(run, lines, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
 
 def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
@@ -133,13 +133,14 @@ def _require(probe: RowProbe[Any], model: Model) -> None:
         model.pooling()
 
 
-def _rescore(model: Model, saved: Iterable[ProbeRow]) -> list[str]:
-    rows = list(islice((row for row in saved if row.prediction), RESCORED_ROWS))
-    if not rows:
-        return []
-    now = model.probabilities([tuple(row.original) for row in rows])
-    same = all(
-        abs(scores[model.classes.index(row.prediction or "")] - row.probability) <= SAME_SCORE
-        for row, scores in zip(rows, now, strict=True)
-    )
-    return [] if same else ["the model scores the saved rows differently now"]
+def _rescore(subject: Subject, saved: Iterable[ProbeRow]) -> list[str]:
+    model, rows = subject.model, [row for row in saved if row.prediction]
+    for start in range(0, len(rows), subject.batch_size):
+        batch = rows[start : start + subject.batch_size]
+        now = model.probabilities([tuple(row.original) for row in batch])
+        if any(
+            abs(scores[model.classes.index(row.prediction or "")] - row.probability) > SAME_SCORE
+            for row, scores in zip(batch, now, strict=True)
+        ):
+            return ["the model scores the saved rows differently now"]
+    return []

@@ -70,6 +70,7 @@ def plan_trials(probe: Study, request: Request) -> Job:
         versions=versions(),
         fingerprints=ProbeFingerprints(
             model=given.fingerprint() if given else None,
+            setup=given.setup_fingerprint() if given else None,
             data=fingerprint(list(test.items())),
             training=fingerprint(header.fingerprints.model_dump(), asdict(header.schedule), start),
         ),

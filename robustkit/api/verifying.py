@@ -5,13 +5,14 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.api.inputs import batch_size, model_source, open_model
+from robustkit.api.inputs import batch_size, model_source, open_model, setup_of, versions
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.noise import is_random, sampler_for
 from robustkit.runs.records import AttackRow, AttackRun, Mismatch, Verification
+from robustkit.runs.resume import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Fields, Text, Variant
@@ -40,6 +41,16 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     replaying = (
         model is None or same_weights or (weights is None and _same_name(saved, model, victim))
     )
+    source = saved.model.source if model is None else model
+    setup = setup_of(source, victim, settings.preprocess)
+    if (
+        same_weights
+        and setup
+        and saved.fingerprints.setup
+        and not differing_versions(saved.versions, versions())
+    ):
+        same_weights = setup == saved.fingerprints.setup
+        replaying = same_weights or model is None or _same_name(saved, model, victim)
 
     samples = [tuple(row.original) for row in islice(result.successes(), 16)]
     replays: Iterator[_Replay] = iter(())

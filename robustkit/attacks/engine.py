@@ -12,11 +12,11 @@ from robustkit.attacks.victim import Account, Victim
 from robustkit.core.errors import describe, exit_attempt
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
-from robustkit.models.base import Ability, Array, Model
-from robustkit.runs.records import NOT_POSITIVE, AttackRow, Outcome
+from robustkit.models.base import Ability, Array, Model, softmax
+from robustkit.runs.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
 from robustkit.runs.worst import worst
 from robustkit.text import Text
-from robustkit.text.languages import is_written_in
+from robustkit.text.languages import LanguageCheck
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Engine:
     classes: Mapping[str, int | None]
     target: int | None
     seed: int
-    language: str
+    language: LanguageCheck
     judge: Judge | None = None
     positive: Collection[int] = ()
     """A detector's classes. Only their rows are attacked, and any of them is a right answer."""
@@ -49,7 +49,7 @@ class Engine:
         if not row.has_text:
             line.reason = "no text"
         elif row.label is not None and label is None:
-            line.reason = "no label"
+            line.reason = NO_LABEL
         else:
             try:
                 yield from self._fill(line, Text(row.fields), label, account)
@@ -74,11 +74,14 @@ class Engine:
         if self.positive and label not in self.positive:
             line.reason = NOT_POSITIVE
             return
-        case = self._case(text, label, account)
+        case = self._case(line, text, label, account)
         line.words = len(case.positions)
-        line.truncated = any(word.end > case.visible[word.field] for word in text.words)
-        if clean.argmax() not in (self.positive or [label]):
-            line.outcome = Outcome.WRONG
+        right = self.positive or [label]
+        if self.victim.sampler:
+            clean, _ = yield from account.confirm(text.fields, evading(right, len(clean)))
+            line.prediction_before, line.scores_before = self._read(clean)
+        if clean.argmax() not in right or account.undecided:
+            line.outcome = Outcome.UNDECIDED if clean.argmax() in right else Outcome.WRONG
             return
         verdicts = []
         for recipe in self.recipes:
@@ -86,15 +89,19 @@ class Engine:
             verdicts.append((yield from referee.conduct()))
         self._record(line, verdicts)
 
-    def _case(self, text: Text, label: int, account: Account) -> Case:
+    def _case(self, line: AttackRow, text: Text, label: int, account: Account) -> Case:
+        """It also notes on the line what stands in the way of a proof."""
         count = len(self.model.classes)
         goal = evading(self.positive, count) if self.positive else untargeted(label, count)
         goal = goal if self.target is None else targeted(self.target, count)
         edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
-        # In another script a threat reaches a stray word at most, which proves nothing.
-        provable = not self.victim.sampler and is_written_in(self.language, edited)
         visible = self.model.visible(text.fields)
-        return Case(text, goal, account, self.limits, visible, self.judge, provable)
+        line.truncated = any(word.end > visible[word.field] for word in text.words)
+        # In another language a threat reaches a stray word at most, which proves nothing.
+        line.foreign = self.language.is_foreign(edited)
+        provable = not (self.victim.sampler or line.truncated or line.foreign)
+        visible_of = self.model.visible if line.truncated else None
+        return Case(text, goal, account, self.limits, visible, self.judge, provable, visible_of)
 
     def _record(self, line: AttackRow, verdicts: list[Verdict]) -> None:
         line.attempts = [verdict.attempt for verdict in verdicts]
@@ -111,9 +118,7 @@ class Engine:
         return len({recipe.edit_set() for recipe in self.recipes}) == 1
 
     def _read(self, logits: Array) -> tuple[str, list[float] | None]:
-        scores = (
-            self.model.scores(logits).round(6).tolist()
-            if Ability.SCORES in self.model.abilities
-            else None
-        )
+        """A random model's scores are the shares of its draws."""
+        read = softmax if self.victim.sampler else self.model.scores
+        scores = read(logits).round(6).tolist() if Ability.SCORES in self.model.abilities else None
         return self.model.classes[int(logits.argmax())], scores

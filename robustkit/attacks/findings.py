@@ -1,5 +1,6 @@
 """What a search has turned up on a row, and which of it holds."""
 
+import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -81,6 +82,13 @@ class Findings:
             if not self.doubts(variant) and (yield from self._decide(variant)):
                 return True
         return False
+
+    def settle_nearest(self, count: int) -> Steps[bool]:
+        """Decide the texts that came nearest to a flip without seeming to be one."""
+        left = (result for text, result in self.tried.items() if text not in self._decided)
+        nearest = heapq.nlargest(count, left, key=lambda result: result.value)
+        self.add([], nearest)
+        return (yield from self.settle(result.variant for result in nearest))
 
     def flip(self) -> Flip | None:
         """The smallest that the judge accepts, or else the one that it doubts least."""

@@ -42,6 +42,10 @@ class Space(Part, ABC):
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         """Edits for the words at `positions`, from the original alone."""
 
+    def members(self) -> Sequence[Space]:
+        """For a union of threats, each one's space, the cheapest first. By default itself alone."""
+        return (self,)
+
     def widened(self) -> Space:
         """A space with at least these edits that costs less, for training. By default itself."""
         return self
@@ -90,6 +94,9 @@ class Search(Part, ABC):
 
     own_edits: ClassVar[bool] = False
     """Whether it makes edits that are not among the referee's candidates."""
+    by_member: ClassVar[bool] = False
+    """Whether it asks the referee for the candidates of a union's members, one at a time. Its
+    recipe's budget then holds for each member."""
 
     @property
     def needs(self) -> frozenset[Ability]:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from robustkit.attacks.cascade import Cascade
+from robustkit.attacks.cascade import BUDGET, Cascade
 from robustkit.attacks.parts import Cap, Recipe
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
 from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
@@ -71,7 +71,7 @@ Spaces = Annotated[
 
 def standard(prove: bool = True) -> Recipe:
     """Gradient, greedy, beam and enumeration in turn, on one --threat. The default."""
-    return Recipe("standard", None, Cascade(prove), budget=1000)
+    return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
 def transforms() -> Recipe:

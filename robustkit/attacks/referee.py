@@ -1,7 +1,7 @@
 """The referee of one attack on one row: it keeps the limits, counts queries and decides flips."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks import enumeration
 from robustkit.attacks.findings import Findings, Scored, best_of
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe
+from robustkit.attacks.offers import Offers
+from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe, Space
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.victim import GRADIENT_COST, Account
 from robustkit.models.base import Array
 from robustkit.runs.records import Attempt, Outcome
-from robustkit.text import Edit, Fields, Text, Variant
+from robustkit.text import Fields, Text, Variant
 from robustkit.text.pieces import align
 
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
+_NEAREST = 16  # texts that a random model is asked about again, though none seemed to flip
 
 
 def parts_of(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
@@ -43,7 +44,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Case:
-    """One row under attack. `visible` is how much of each field the model reads."""
+    """One row under attack. `visible` is how much of each field the model reads. A row that is
+    cut short has `visible_of`, which tells the same of any text."""
 
     text: Text
     goal: Goal
@@ -52,6 +54,7 @@ class Case:
     visible: tuple[int, ...]
     judge: Judge | None = None
     provable: bool = True
+    visible_of: Callable[[Fields], tuple[int, ...]] | None = None
 
     @property
     def positions(self) -> list[int]:
@@ -86,19 +89,17 @@ class Referee:
         self.candidates: Candidates = {}
         words = len(case.positions)
         self.max_edits = min(recipe.cap.limit(words), case.limits.cap.limit(words))
-        self._case, self._recipe, self._offered = case, recipe, self.candidates
-        self._editable = {
-            position
-            for position in case.positions
-            if (word := case.text.words[position]).start < case.visible[word.field]
-            and not any(rule.protects(word) for rule in recipe.rules)
-        }
+        self._case, self._recipe = case, recipe
+        self.members = recipe.space.members() if recipe.space else ()
+        self._offers = Offers(case.text, recipe, case.positions, case.visible)
+        self._unoffered = set(map(id, self.members))
         self._budget = case.limits.budget or recipe.budget or math.inf
         self._asked = {case.text.fields}
         self._gradients: set[Fields] = set()
         self._found = Findings(case.account, case.goal, case.judge, recipe.swaps)
         self._stages: list[str] = []
-        self._out_of_budget = self._proving = False
+        self._out_of_budget = self._cut_short = False
+        self._precise = self._any_imprecise = False
 
     @property
     def queries(self) -> int:
@@ -120,6 +121,7 @@ class Referee:
         results = self._grade(allowed[: len(outputs)], outputs)
         results, likely = yield from self._screen_flips(results)
         self._found.add(results, likely)
+        self._any_imprecise |= bool(results) and not self._precise
         if stop:
             yield from self._found.settle(result.variant for result in likely)
         if (stop and self._found.flip()) or self._out_of_budget:
@@ -138,9 +140,43 @@ class Referee:
         """Whether it holds the swaps of a flip that the judge doubted, and so cannot win."""
         return self._found.doubts(variant)
 
-    def aim_for_proof(self) -> None:
+    def aim_for_proof(self, wanted: bool = True) -> None:
         """Score in full precision from here on, so that trying every allowed text is a proof."""
-        self._proving = self._case.provable and not self._found.tried
+        self._precise = wanted
+
+    def cut_short(self) -> None:
+        """Say that the search stopped for lack of queries or draws, and not of ideas."""
+        self._cut_short = True
+
+    def offer(self, *spaces: Space) -> Steps[None]:
+        """For a search `by_member`: make these of the `members` give the candidates."""
+        for space in spaces:
+            self.candidates = yield from self._offers.add(space, self.rng)
+            self._unoffered.discard(id(space))
+        if len(spaces) > 1:
+            self.candidates = self._offers.candidates
+
+    def uncover(self) -> bool:
+        """Let the words change that a tried edit pulled inside the model's length limit, by saving
+        tokens. Returns whether there are any, whose candidates `offer` then gives."""
+        if (visible_of := self._case.visible_of) is None:
+            return False
+        ends = list(self._case.visible)
+        for variant in (result.variant for result in self._found.tried.values()):
+            for field, end in enumerate(visible_of(variant.fields)):
+                ends[field] = max(ends[field], variant.origin(field, max(end - 1, 0), end)[2])
+        return self._offers.reach(ends)
+
+    def within(self, queries: float, search: Steps[None]) -> Steps[None]:
+        """Run a part of the search as if it stood alone, with a budget of `queries`. Running out
+        of those ends only that part."""
+        whole = self._budget
+        self._budget = min(whole, self.queries - 1 + queries)  # the original is its first query
+        yield from self._to_its_end(search)
+        self._cut_short |= self._out_of_budget
+        self._budget, self._out_of_budget = whole, False
+        if self._found.accepted:
+            raise _Over
 
     def enter(self, stage: str) -> None:
         """Put a stage of the search on record, unless an earlier one found a flip."""
@@ -182,14 +218,22 @@ class Referee:
         yield from self._case.account.open(self.text.fields)
         clean = yield from self._case.account.score([self.text.fields])
         (self.start,) = self._grade([Variant(self.text)], clean)
-        if (space := self._recipe.space) is not None:
-            self._offer((yield from space.propose(self.text, sorted(self._editable), self.rng)))
-        if self.candidates or space is None:
-            with suppress(_Over):
-                yield from self._recipe.search.run(self)
-            if not self._found.accepted:
-                yield from self._found.settle([r.variant for r in self._found.pending.values()])
+        space, search = self._recipe.space, self._recipe.search
+        if space is not None and not search.by_member:
+            yield from self.offer(space)
+            self._unoffered.clear()
+        if self.candidates or space is None or search.by_member:
+            yield from self._to_its_end(search.run(self))
+        if self._case.account.victim.sampler and not self._found.accepted:
+            # The search's few draws may all have been right on a text that usually flips.
+            yield from self._found.settle_nearest(_NEAREST)
         return self._verdict()
+
+    def _to_its_end(self, search: Steps[None]) -> Steps[None]:
+        with suppress(_Over):
+            yield from search
+        if not self._found.accepted:
+            yield from self._found.settle([r.variant for r in self._found.pending.values()])
 
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
         for rule in self._recipe.rules:
@@ -207,21 +251,13 @@ class Referee:
             [result for result in likely if result.variant.fields not in refused],
         )
 
-    def _offer(self, proposed: Candidates) -> None:
-        for position, edits in sorted(proposed.items()):
-            if changes := {edit.new: edit for edit in edits if self._permitted(edit)}:
-                self.candidates[position] = list(changes.values())
-
-    def _permitted(self, edit: Edit) -> bool:
-        return edit.new != edit.old and all(rule.permits(edit) for rule in self._recipe.rules)
-
     def _within_limits(self, variant: Variant) -> bool:
         field = self._case.limits.field
         return (
             variant.text is self.text
             and variant.fields != self.text.fields
             and variant.size <= self.max_edits
-            and variant.positions <= self._editable
+            and variant.positions <= self._offers.editable
             and (field is None or all(edit.field == field for edit in variant.edits))
         )
 
@@ -239,7 +275,7 @@ class Referee:
                 self._out_of_budget, texts = True, texts[:count]
                 break
             self._asked.add(text)
-        return (yield from self._case.account.score(texts, self._proving))
+        return (yield from self._case.account.score(texts, self._precise))
 
     def _grade(self, variants: Sequence[Variant], outputs: Sequence[Array]) -> list[Scored]:
         if not outputs:
@@ -253,7 +289,7 @@ class Referee:
         if not results:
             return []
         outputs = np.array([result.outputs for result in results])
-        near = self.goal.reached(outputs, self._case.account.victim.error(self._proving))
+        near = self.goal.reached(outputs, self._case.account.victim.error(self._precise))
         return [results[index] for index in np.flatnonzero(near)]
 
     def _verdict(self) -> Verdict:
@@ -275,9 +311,13 @@ class Referee:
     def _outcome(self) -> Outcome:
         if self._found.flip():
             return Outcome.FOOLED if self._found.accepted else Outcome.SUSPECT
-        if not self._found.tried and not self._out_of_budget:
+        tried, ran_out = self._found.tried, self._out_of_budget or self._cut_short
+        if not self._case.account.undecided.isdisjoint(tried):
+            return Outcome.UNDECIDED
+        if not tried and not ran_out:
             return Outcome.NO_CANDIDATES
-        allowed = enumeration.every(self.text, self._offered, self.max_edits)
-        if self._proving and all(variant.fields in self._found.tried for variant in allowed):
-            return Outcome.PROVED
-        return Outcome.OUT_OF_BUDGET if self._out_of_budget else Outcome.SURVIVED
+        listed = self._recipe.space and not (self._unoffered or self._recipe.search.own_edits)
+        if tried and listed and self._offers.are_all_in(tried, self.max_edits):
+            proved = self._case.provable and not self._any_imprecise
+            return Outcome.PROVED if proved else Outcome.SURVIVED
+        return Outcome.OUT_OF_BUDGET if ran_out else Outcome.SURVIVED

@@ -18,7 +18,7 @@ from robustkit.core.waiting import batches
 from robustkit.lexicon.clusters import Clusters
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Array, Model
-from robustkit.text.languages import ENGLISH, language_name
+from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 
 if TYPE_CHECKING:
     from robustkit.models.fit import Gap, WordFit
@@ -74,12 +74,24 @@ class Resources:
     overflow: str | None = None
     """Padding that pushes any text past a detector's length limit."""
     used: dict[str, str] = field(default_factory=dict)
+    trial_outputs: Sequence[Array] = ()
+    """The model's logits for a few of the data's texts."""
+    _language_bound: bool = False
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def require_language(self, part: str, *languages: str) -> None:
         if self.language not in languages:
             known = " or ".join(map(language_name, languages))
             raise WrongLanguage(f"needs {known} for {part}")
+        self._language_bound = True
+
+    def language_check(self, script: str) -> LanguageCheck:
+        """For the parts that have been prepared, on data in that script."""
+        return LanguageCheck(script, self._language_bound and self.language == ENGLISH)
+
+    def checkpoints(self) -> list[str]:
+        """The helper models that were loaded, by name."""
+        return sorted({name for kind, name in self._loaded if kind in ("encoder", "filler", "fit")})
 
     def word_embeddings(self) -> Service[tuple[str, ...], Array]:
         """The victim's, [word, width] for a tuple of words. Reading them is no query."""

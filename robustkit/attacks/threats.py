@@ -12,12 +12,14 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.careful import CarefulSynonyms
 from robustkit.attacks.spaces.listed import Listed
 from robustkit.attacks.spaces.misspelt import Invisibles, Misspellings
+from robustkit.attacks.spaces.threat_union import Member, ThreatUnion
 from robustkit.attacks.spaces.wordnet import WordNet
+from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry
 from robustkit.text import Text
 
-DEFAULT = "synonym"
+DEFAULT = "synonym,typo"
 THREATS: Registry[Callable[..., "Threat"]] = Registry(
     "threat",
     {
@@ -34,6 +36,8 @@ class _Frozen(Space):
 
     def __init__(self, space: Space) -> None:
         self._space, self.swaps = space, space.swaps
+        members = space.members()
+        self._members = list(map(_Frozen, members)) if len(members) > 1 else None
         self._known: WeakKeyDictionary[Text, dict[tuple[int, ...], Candidates]] = (
             WeakKeyDictionary()
         )
@@ -43,6 +47,9 @@ class _Frozen(Space):
 
     def prepare(self, resources: Resources) -> None:
         self._space.prepare(resources)
+
+    def members(self) -> Sequence[Space]:
+        return self._members or (self,)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         known, key = self._known.setdefault(text, {}), tuple(positions)
@@ -63,6 +70,7 @@ class Threat:
     def impose(self, recipes: Sequence[Recipe]) -> list[Recipe]:
         """The recipes' searches, on this threat in place of their own spaces and limits."""
         space = _Frozen(self.space)
+        members = len(space.members())
         return [
             replace(
                 recipe,
@@ -70,9 +78,32 @@ class Threat:
                 search=recipe.search.on_threat(recipe.name),
                 rules=self.rules,
                 cap=self.cap,
+                budget=recipe.budget
+                and recipe.budget * (members if recipe.search.by_member else 1),
             )
             for recipe in recipes
         ]
+
+
+def union(threats: Sequence[Threat]) -> Threat:
+    """Each word may take an edit from any of the threats, under the cap that they share."""
+    if len(threats) == 1:
+        return threats[0]
+    name = ",".join(threat.name for threat in threats)
+    if len({threat.cap for threat in threats}) > 1:
+        raise InputError(f"The threats {name} have different caps. Give one with --max-edit-rate.")
+    for threat in threats:
+        if any(map(_judges_whole_texts, threat.rules)):
+            raise InputError(
+                f"A rule of the threat {threat.name} judges whole texts, so it cannot be joined "
+                "with another threat. Run it apart."
+            )
+    members = [Member(threat.space, threat.rules) for threat in threats]
+    return Threat(name, ThreatUnion(members), cap=threats[0].cap)
+
+
+def _judges_whole_texts(rule: Rule) -> bool:
+    return type(rule).allows is not Rule.allows or type(rule).screen is not Rule.screen
 
 
 def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:
@@ -97,4 +128,4 @@ def unicode() -> Threat:
 
 def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:
     """The user's own table."""
-    return Threat(name, Listed(synonyms))
+    return Threat(name, Listed(synonyms, name))

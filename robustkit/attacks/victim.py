@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robustkit.attacks.goals import Goal
+from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.models import noise
 from robustkit.models.base import Ability, Array, Gradients, Model, PieceValues, Scorer
+from robustkit.models.smoothing.model import count_votes
 from robustkit.models.tokens import similar_lengths
 from robustkit.text import Fields
 
@@ -116,11 +117,13 @@ class Account:
     """The texts scored for one row. Its attacks share them, so none is scored or counted twice."""
 
     victim: Victim
+    undecided: set[Fields] = field(default_factory=set)
+    """The texts on which a random model's usual answer was too close to call."""
     _asked: set[Fields] = field(default_factory=set)
     _scores: defaultdict[Scores, dict[Fields, Array]] = field(
         default_factory=lambda: defaultdict(dict)
     )
-    _drawn: dict[Fields, tuple[Array, bool]] = field(default_factory=dict)
+    _drawn: defaultdict[Fields, list[Array]] = field(default_factory=lambda: defaultdict(list))
     _gradients: dict[Fields, PieceValues] = field(default_factory=dict)
 
     @property
@@ -155,9 +158,7 @@ class Account:
     def confirm(self, text: Fields, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
         """The exact outputs, and whether they meet the goal."""
         if self.victim.sampler:
-            if text not in self._drawn:
-                self._drawn[text] = yield from self._redraw(self.victim.sampler, text, goal)
-            return self._drawn[text]
+            return (yield from self._redraw(self.victim.sampler, text, goal))
         (outputs,) = yield from self._ask(self.victim.exact, [text])
         holds = goal is not None and bool(goal.reached(outputs[None])[0])
         if holds and self.victim.again:
@@ -169,17 +170,23 @@ class Account:
     def _redraw(
         self, sampler: noise.Sampler, text: Fields, goal: Goal | None
     ) -> Steps[tuple[Array, bool]]:
-        """Fresh draws, since the search chose this text for its lucky ones."""
-        rounds: list[Array] = []
+        """Fresh draws, since the search chose this text for its lucky ones. Once a row has an
+        undecided text it cannot hold, so later ones get only enough draws to show a clear flip."""
+        most = sampler.most // 8 if self.undecided else sampler.most
+        rounds = self._drawn[text]
         while True:
+            if rounds:
+                drawn = np.concatenate(rounds)
+                if isinstance(goal, Predict):
+                    verdict = sampler.decide(drawn, goal.wanted)
+                else:
+                    verdict = False if noise.has_clear_winner(drawn) else None
+                if verdict is not None or len(drawn) >= most:
+                    break
             rounds += yield from self.victim.exact.ask([text])
-            drawn = np.concatenate(rounds)
-            outputs = sampler.pool(drawn)
-            met = goal.reached(drawn) if goal else drawn.argmax(axis=1) == outputs.argmax()
-            if sampler.is_sure(met):
-                return outputs, goal is not None and bool(goal.reached(outputs[None])[0])
-            if len(drawn) >= sampler.most or (goal and met.mean() < sampler.floor):
-                return outputs, False
+        if verdict is None and goal is not None:
+            self.undecided.add(text)
+        return count_votes(drawn), bool(verdict)
 
     def _ask(self, service: Scores, texts: Sequence[Fields]) -> Steps[list[Array]]:
         known = self._scores[service]

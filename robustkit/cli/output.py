@@ -32,7 +32,7 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
 
     try:
         result = run()
-        runs = (result, *getattr(result, "parts", {}).values())
+        runs = (result, *result._parts().values())
         broke = any(line.broke for each in runs for line in each.rows())
         missed = not getattr(result.summary, "passed", True)
         exit_code = RobustkitError.exit_code if broke else int(missed)

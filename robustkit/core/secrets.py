@@ -17,9 +17,9 @@ _PATTERNS = [
         r"(://[^\s?#'\"<>]*[?#])[^\s'\"<>]+",  # a URL's query or fragment
         r"(\?)[\w.%\[\]-]+=[^\s'\"<>]*",  # a query behind a bare path, as urllib3 gives it
         r"(\bbearer\s+)[^\s'\",;]+",
-        r"(\b(?:authorization|cookie)['\"]?\s*[:=,]\s*b?['\"]?(?:(?:basic|bearer|token)\s+)?)"
+        r"(\b(?:authorization|cookie)['\"]?\s*[:=,]\s*(?:b?['\"])?(?:(?:basic|bearer|token)\s+)?)"
         r"[^\s'\",]+",
-        rf"({_SECRET_NAME}['\"]?=\s*b?['\"]?)[^\s'\",;&)}}]+",
+        rf"(?<!NAME\.)({_SECRET_NAME}['\"]?=\s*(?:b?['\"])?)[^\s'\",;&)}}]+",
         rf"({_SECRET_NAME}['\"]\s*[:,]\s*b?['\"])[^'\"]+",
         r"((?:api[-_ ]?key|[-_]token|secret|password)(?: provided)?:\s*)[^\s'\",;]+",
         r"(\b(?:sk-|hf_|ghp_|xox[bp]-|AIza))[\w-]{16,}",  # keys that carry their issuer's prefix

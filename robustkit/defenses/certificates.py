@@ -22,7 +22,7 @@ class Certifier:
     """What `--set certify.KEY` changes."""
 
     draws: Count = 1000
-    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.001
     """The chance that one row's certificate is wrong."""
 
     def certify(self, model: Smoothed, text: Fields, seed: int) -> dict[str, Any]:

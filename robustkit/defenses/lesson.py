@@ -56,5 +56,5 @@ class Hardening(Lesson):
         if self._noise is None:
             return example
         text, rng = Text(example.fields), seeded(self._seed, self._epoch, example.fields)
-        chances = np.array([rng.random() for _ in text.words])
+        chances = np.array([rng.random() for _ in self._noise.words(text)])
         return example._replace(fields=self._noise.apply(text, chances).fields)

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from robustkit.attacks.spaces.listed import Listed
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.vectors import read_vectors
@@ -35,8 +35,11 @@ class Safer(Smoothing):
 
     def prepare(self, kit: Kit) -> None:
         links: Iterable[_Link]
-        if isinstance(space := kit.threat.space, Listed):
-            source = kit.threat.name
+        uncovered = []
+        spaces = (getattr(member, "space", member) for member in kit.threat.space.members())
+        if space := next((space for space in spaces if isinstance(space, Listed)), None):
+            source = space.source
+            uncovered = [w for w, each in space.synonyms.items() if not all(map(_is_plain, each))]
             links = ((w, lookup_form(s), 1.0) for w, each in space.synonyms.items() for s in each)
         else:
             own = read_vectors(Path(self.vectors).expanduser()) if self.vectors else None
@@ -46,7 +49,14 @@ class Safer(Smoothing):
         synonyms = _graph(links)
         if not synonyms:
             raise InputError(f"safer finds no one-word synonyms in {source}.")
-        self.noise = Swapping(synonyms=synonyms, source=source, size=self.size, draws=self.draws)
+        self.noise = Swapping(
+            synonyms=synonyms, uncovered=uncovered, source=source, size=self.size, draws=self.draws
+        )
+        if uncovered:
+            kit.notes.append(
+                f"safer draws only lower-case single words. No text with {listing(uncovered, 5)} "
+                f"can be certified against all of {source}."
+            )
         kit.sources.append(synonyms)
 
 
@@ -63,6 +73,10 @@ def _graph(links: Iterable[_Link]) -> dict[str, dict[str, float]]:
         if word != other and _is_one_word(word) and _is_one_word(other):
             graph[word][other] = graph[other][word] = distance
     return {word: dict(sorted(graph[word].items())) for word in sorted(graph)}
+
+
+def _is_plain(synonym: str) -> bool:
+    return _is_one_word(synonym) and synonym == lookup_form(synonym)
 
 
 def _is_one_word(string: str) -> bool:

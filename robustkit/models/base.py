@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, Unfit, listing
+from robustkit.core.hashing import fingerprint
 from robustkit.text import Fields
 from robustkit.text.pieces import Span
 
@@ -203,6 +204,11 @@ class Model:
         """Stands for the weights and the tokenizer, or None where they cannot be read."""
         return None
 
+    def setup_fingerprint(self) -> str | None:
+        """Stands for all else that can change an answer, such as the config and the length limit.
+        None where that includes code of the user's."""
+        return ""
+
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
@@ -217,6 +223,11 @@ class Model:
             f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
             f"{self.shortfall}".strip()
         )
+
+
+def full_fingerprint(model: Model) -> str:
+    """One key for what is computed from a checkpoint and kept."""
+    return fingerprint(model.fingerprint(), model.setup_fingerprint())
 
 
 def softmax(logits: Array) -> Array:

@@ -15,6 +15,7 @@ from robustkit.models import adapters
 from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.additive.network import AdditiveForSequenceClassification
 from robustkit.models.networks import find_device
+from robustkit.models.smoothing.files import weights_variant
 from robustkit.models.transformer import TransformerModel
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -70,6 +71,7 @@ def load_pretrained(
                 source,
                 dtype=torch.float32,
                 output_loading_info=True,
+                variant=weights_variant(source),
                 use_safetensors=None if trust_remote_code else True,
                 **trust | config,
             )

@@ -56,7 +56,7 @@ class Cleaned(Wrapped):
         )
 
     def fingerprint(self) -> str | None:
-        """A user's function may change unseen, so resuming scores saved rows again."""
+        """A user's function may change unseen, so a model behind one has none."""
         own = self.base.fingerprint() if self._clean is normalize else None
         return own and fingerprint(own, "normalize")
 

@@ -13,7 +13,7 @@ from robustkit.text import Fields
 from robustkit.text.names import whole
 
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
-_SMALLEST = 1e-300  # stands in for a probability of 0, whose logarithm is not finite
+SMALLEST_PROBABILITY = 1e-300  # stands in for 0, whose logarithm is not finite
 
 
 class BadOutput(RobustkitError):
@@ -139,13 +139,18 @@ class FunctionModel(Model):
                 )
             output = np.hstack([1 - output, output])
         # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
-        return np.where(bounded[:, None], np.log(np.maximum(output, _SMALLEST)), output)
+        return np.where(bounded[:, None], np.log(np.maximum(output, SMALLEST_PROBABILITY)), output)
 
     def _from_each_probability(self, output: NDArray[Any]) -> Array:
         self._check_width(output)
         if ((output < 0) | (output > 1)).any():
             raise BadOutput(f"{self.name} returned probabilities at first and now {output[0]}.")
-        return np.asarray(np.log(np.maximum(output, _SMALLEST) / np.maximum(1 - output, _SMALLEST)))
+        return np.asarray(
+            np.log(
+                np.maximum(output, SMALLEST_PROBABILITY)
+                / np.maximum(1 - output, SMALLEST_PROBABILITY)
+            )
+        )
 
     def _check_width(self, output: NDArray[Any]) -> None:
         if output.ndim != 2 or max(output.shape[1], 2) != len(self.classes):

@@ -122,3 +122,10 @@ def find_device(name: str | None) -> torch.device:
         raise InputError(
             f"Cannot use --device {name} ({describe(error):.150}). Try --device cpu."
         ) from None
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Those of transformers only collect outputs, and our own are at the word embeddings."""
+    known = ("transformers.", __name__)
+    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)

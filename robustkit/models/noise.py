@@ -9,17 +9,27 @@ from numpy.typing import NDArray
 
 from robustkit.models.base import Array, Model, softmax
 from robustkit.models.smoothing.model import Smoothed, count_votes
+from robustkit.models.wrapped import Wrapped
 from robustkit.text import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call
+_CLEAR = 3.0  # standard errors by which an answer must lead to count as the usual one
 
 
 def is_random(model: Model, samples: Sequence[Fields]) -> bool:
     """Whether asking again about the same texts gives other answers."""
-    if isinstance(model, Smoothed):
-        return True
-    texts, count = model.redraws(samples)
-    return differ(Sampler(model).draws(texts, count))
+    return is_smoothed(model) or differ(trial_draws(model, samples))
+
+
+def is_smoothed(model: Model) -> bool:
+    """Its votes may be unanimous on every trial text, so it is known by its kind."""
+    return is_smoothed(model.base) if isinstance(model, Wrapped) else isinstance(model, Smoothed)
+
+
+def trial_draws(model: Model, samples: Sequence[Fields]) -> Array:
+    """[text, draw, class], for as many of the samples as the model needs to show any noise."""
+    texts, count = (samples[:1], 1) if is_smoothed(model) else model.redraws(samples)
+    return Sampler(model).draws(texts, count)
 
 
 def differ(drawn: Array) -> bool:
@@ -29,15 +39,17 @@ def differ(drawn: Array) -> bool:
 
 @dataclass(frozen=True)
 class Sampler:
-    """A verdict takes from `least` to `most` fresh draws, a `round` at a time. It is reached when
-    their share beats a fair coin by so many standard `errors`, and given up under `floor`."""
+    """A random model's answer is its usual one: the class that most draws give.
+
+    A verdict takes fresh draws, a `round` at a time and `most` in all, until one side leads the
+    other by a sign test. A flip must lead by `errors` standard errors, since a search offers many
+    texts and some are lucky.
+    """
 
     model: Model
     round: int = 16
-    least: int = 96
-    most: int = 96
+    most: int = 1536
     errors: float = 4.3
-    floor: float = 0.72
     steady: bool = False
     """Whether the search meets the same draws on every text."""
 
@@ -45,20 +57,37 @@ class Sampler:
         """[text, draw, class]."""
         return np.stack([self.model.logits(texts) for _ in range(count)], axis=1)
 
-    def pool(self, drawn: Array) -> Array:
-        """The answer that [..., draw, class] give together, as logits."""
-        return _mean_probabilities(drawn)
-
     def search(self, texts: Sequence[Fields]) -> Array:
         """[text, class], from few draws."""
-        return self.pool(self.draws(texts, 4))
+        return count_votes(self.draws(texts, 4))
 
     def verdict(self, texts: Sequence[Fields]) -> Array:
-        return self.pool(self.draws(texts, self.most))
+        """[text, class]: the votes as logits, from as many draws as each text needs."""
+        drawn, close = list(self.draws(texts, self.round)), list(range(len(texts)))
+        while close := [
+            row for row in close if len(drawn[row]) < self.most and not has_clear_winner(drawn[row])
+        ]:
+            more = self.draws([texts[row] for row in close], self.round)
+            for row, each in zip(close, more, strict=True):
+                drawn[row] = np.concatenate([drawn[row], each])
+        return np.stack(list(map(count_votes, drawn)))
 
-    def is_sure(self, met: NDArray[np.bool_]) -> bool:
-        needed = 0.5 + self.errors / (2 * math.sqrt(len(met)))
-        return len(met) >= self.least and bool(met.mean() >= needed)
+    def decide(self, drawn: Array, wanted: NDArray[np.bool_]) -> bool | None:
+        """Whether the usual answer of [draw, class] is a wanted class, or None if unclear."""
+        lead = _lead(drawn, wanted)
+        return True if lead >= self.errors else False if lead <= -_CLEAR else None
+
+
+def has_clear_winner(drawn: Array) -> bool:
+    """Whether one class of [draw, class] is clearly the usual answer."""
+    return _lead(drawn, np.arange(drawn.shape[1]) == count_votes(drawn).argmax()) >= _CLEAR
+
+
+def _lead(drawn: Array, wanted: NDArray[np.bool_]) -> float:
+    """Of the best wanted class over the best other one, in standard errors of a fair coin."""
+    votes = np.bincount(drawn.argmax(axis=1), minlength=len(wanted))
+    ours, theirs = int(votes[wanted].max()), int(votes[~wanted].max())
+    return (ours - theirs) / math.sqrt(ours + theirs)
 
 
 @dataclass(frozen=True)
@@ -71,18 +100,11 @@ class _Voters(Sampler):
     def draws(self, texts: Sequence[Fields], count: int) -> Array:
         return self.model.copies(texts, count)
 
-    def pool(self, drawn: Array) -> Array:
-        return count_votes(drawn)
-
     def search(self, texts: Sequence[Fields]) -> Array:
-        return _mean_probabilities(self.model.fixed_copies(texts))
+        return np.asarray(np.log(softmax(self.model.fixed_copies(texts)).mean(axis=-2) + 1e-300))
 
 
 def sampler_for(model: Model) -> Sampler:
     if isinstance(model, Smoothed):
-        return _Voters(model, round=48, least=48, most=480, errors=3.5, floor=0.5, steady=True)
+        return _Voters(model, round=48, most=480, errors=3.5, steady=True)
     return Sampler(model)
-
-
-def _mean_probabilities(drawn: Array) -> Array:
-    return np.asarray(np.log(softmax(drawn).mean(axis=-2) + 1e-300))

@@ -95,6 +95,9 @@ class Prompted(Model):
     def fingerprint(self) -> str:
         return fingerprint(self._inner.fingerprint(), self._template, self._answers)
 
+    def setup_fingerprint(self) -> str | None:
+        return self._inner.setup_fingerprint()
+
     def _filled(self, text: Fields) -> str:
         """In one pass, so that a text which holds a placeholder stays text."""
         seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]

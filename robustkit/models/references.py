@@ -1,13 +1,17 @@
 """The user's own code, named as `file.py:name`."""
 
 import importlib.util
+import os
 import sys
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from robustkit.core.code import file_fingerprint
 from robustkit.core.errors import InputError, describe, unknown
-from robustkit.core.hashing import fingerprint
+from robustkit.core.hashing import checksum, fingerprint
+
+_CHECKPOINT_FILES = (".bin", ".json", ".model", ".safetensors", ".txt")
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:
@@ -26,6 +30,23 @@ def absolute_name(name: str) -> str:
     return str(path.resolve()) if path.exists() else name
 
 
+def code_fingerprint(given: object) -> str | None:
+    """Stands for the code behind `file.py:name`. None for any other kind of model or step."""
+    reference = split_reference(os.fspath(given)) if isinstance(given, str | os.PathLike) else None
+    return reference and file_fingerprint(reference[0].resolve())
+
+
+def checkpoint_fingerprint(name: str) -> str | None:
+    """Stands for a helper model that has been loaded: its folder's files, or its hub revision."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if (folder := Path(name).expanduser()).is_dir():
+        files = (path for path in folder.rglob("*") if path.suffix in _CHECKPOINT_FILES)
+        return fingerprint({str(path.relative_to(folder)): checksum(path) for path in files})
+    config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
+
+
 def import_reference(reference: str) -> Any:
     """Run the file of `file.py:name`, which may import its neighbours, and return `name`."""
     parts = split_reference(reference)
@@ -35,12 +56,12 @@ def import_reference(reference: str) -> Any:
         raise InputError(f"There is no file {parts[0]}. Check the path.")
     spec = importlib.util.spec_from_file_location(f"_user_{fingerprint(str(path))}", path)
     assert spec is not None
-    assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        spec.loader.exec_module(module)
+        # From the source: cached bytecode misses an edit of the same size within one second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"Importing {parts[0]} failed. {describe(error)}") from error
     try:

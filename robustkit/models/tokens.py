@@ -15,6 +15,7 @@ from robustkit.text.pieces import Span
 _PASS_COST = 300  # in characters of padding
 _AT_ONCE = 1000  # texts to tokenize
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
+_SAMPLE = "Don't re-split these: Café, NAÏVE @user http://a.b 1,000 好看 😀"
 
 
 class Tokenizer:
@@ -75,6 +76,18 @@ class Tokenizer:
         else:
             state = [self.raw.get_vocab()]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+    def settings(self) -> list[object]:
+        """All that decides the tokens, beside the vocabulary that `fingerprint` stands for."""
+        raw = self.raw
+        if raw.is_fast:
+            rules = json.loads(raw.backend_tokenizer.to_str())
+            own = {part: rules[part] for part in ("pre_tokenizer", "post_processor")}
+        else:
+            given = (item for item in raw.init_kwargs.items() if isinstance(item[1], bool | int))
+            own = dict(given) | {"sample": raw.tokenize(_SAMPLE)}
+        inputs = [raw.model_input_names, raw.special_tokens_map, raw.split_special_tokens]
+        return [own, self.max_length, raw.truncation_side, *inputs]
 
 
 def piece_spans(batch: Any) -> list[list[Span | None]]:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from robustkit.core.code import is_users_own
 from robustkit.core.errors import InputError, RobustkitError, Unfit, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models import fast
@@ -29,7 +31,7 @@ from robustkit.models.base import (
     name_classes,
     settle_close_calls,
 )
-from robustkit.models.networks import eager, mode, reading_words, two_or_more
+from robustkit.models.networks import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.models.padding import paddable
 from robustkit.models.steering import LastLayer, Unsteerable
 from robustkit.models.tokens import Tokenizer, piece_spans, similar_lengths
@@ -37,6 +39,7 @@ from robustkit.text import Fields
 
 _SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
+_BOOKKEEPING = ("architectures", "dtype", "transformers_version")  # saving a model rewrites these
 _WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRAINING})
 
 
@@ -177,6 +180,15 @@ class TransformerModel(Model):
             digests = dict(zip(weights, pool.map(_digest, weights.values()), strict=True))
         return fingerprint(digests, self.tokenizer.fingerprint())
 
+    def setup_fingerprint(self) -> str | None:
+        modules = list(self.network.modules())
+        if is_users_own(self.tokenizer.raw) or any(map(_runs_users_code, modules)):
+            return None
+        config = json.loads(self.network.config.to_json_string(use_diff=False))
+        settings = {k: v for k, v in config.items() if k[0] != "_" and k not in _BOOKKEEPING}
+        layers = [repr(module) for module in modules if not any(module.children())]
+        return fingerprint(settings, layers, self.arithmetic, self.tokenizer.settings())
+
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
@@ -234,6 +246,10 @@ class TransformerModel(Model):
     def _per_text(self, batch: Any, values: Callable[[int, int], Tensor]) -> list[PieceValues]:
         spans = piece_spans(batch)
         return [PieceValues(s, values(row, len(s)).cpu()) for row, s in enumerate(spans)]
+
+
+def _runs_users_code(module: nn.Module) -> bool:
+    return is_users_own(module) or has_hooks(module) or "forward" in vars(module)
 
 
 def _digest(weights: Tensor) -> str:

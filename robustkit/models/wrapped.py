@@ -128,6 +128,9 @@ class Wrapped(Model):
     def visible(self, text: Fields) -> tuple[int, ...]:
         return self.base.visible(text)
 
+    def setup_fingerprint(self) -> str | None:
+        return self.base.setup_fingerprint()
+
     def _follow(self) -> None:
         """A function's classes and abilities show only in its trial call."""
         for name in _SHARED:

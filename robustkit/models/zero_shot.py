@@ -58,8 +58,12 @@ class ZeroShot(Model):
     def visible(self, text: Fields) -> tuple[int, ...]:
         return (max(self._nli.visible(pair)[0] for pair in self._pairs([text])),)
 
-    def fingerprint(self) -> str:
-        return fingerprint(self._nli.fingerprint(), self._hypotheses)
+    def fingerprint(self) -> str | None:
+        own = self._nli.fingerprint()
+        return own and fingerprint(own, self._hypotheses)
+
+    def setup_fingerprint(self) -> str | None:
+        return self._nli.setup_fingerprint()
 
     def _pairs(self, texts: Sequence[Fields]) -> list[Fields]:
         return [(text[0], hypothesis) for text in texts for hypothesis in self._hypotheses]

@@ -10,6 +10,7 @@ from torch import Tensor
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.hashing import fingerprint
 from robustkit.core.waiting import batches
+from robustkit.models.base import full_fingerprint
 from robustkit.models.helpers import last_layer
 from robustkit.models.tokens import piece_spans
 from robustkit.models.transformer import TransformerModel
@@ -25,7 +26,7 @@ def frozen_states(
 ) -> dict[Fields, Tensor]:
     """[token, width] for each text: the mean over a token's pieces, and zero for special tokens."""
     body = model.body()
-    states, weights = last_layer(body, exact=True), body.fingerprint()
+    states, weights = last_layer(body, exact=True), full_fingerprint(body)
     found: dict[Fields, Tensor] = {}
     for part in batches(texts, _PART, "Reading the frozen encoder's states"):
         tokens = piece_spans(tokenizer(*map(list, zip(*part, strict=True))))

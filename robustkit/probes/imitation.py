@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.hashing import fingerprint
 from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.base import full_fingerprint
 from robustkit.models.tokens import similar_lengths
 from robustkit.probes.distances import kl, tvd
 from robustkit.probes.lab import Lab, Pupil, Reading
@@ -64,5 +65,5 @@ def adversary(lab: Lab, strength: float, epochs: int, patience: int) -> Pupil:
         lab.fresh(lab.seed - 1),  # a seed that neither the base nor a rerun has
         lesson=partial(Imitation, base=lab.base_readings, strength=strength),
         schedule=schedule,
-        teacher=fingerprint(lab.base.model.fingerprint(), strength),
+        teacher=fingerprint(full_fingerprint(lab.base.model), strength),
     )

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from robustkit.core.hashing import fingerprint
 from robustkit.models.additive.model import AdditiveModel, Supplied
-from robustkit.models.base import Array
+from robustkit.models.base import Array, full_fingerprint
 from robustkit.models.tokens import similar_lengths
 from robustkit.models.transformer import TransformerModel
 from robustkit.probes.frozen import frozen_states
@@ -140,7 +140,7 @@ class Lab:
 
     @cached_property
     def _frozen_print(self) -> str | None:
-        return self.frozen.fingerprint() if self.frozen else None
+        return full_fingerprint(self.frozen) if self.frozen else None
 
     @cached_property
     def _states(self) -> Supplied:

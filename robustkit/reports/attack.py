@@ -34,14 +34,22 @@ def attack_summary(
     notices = map(noticed, wording.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(wording.title(run), "bold"), *threat, sample],
-        [_figures(run, summary, alone), _outcomes(summary)],
+        [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
         [plain(wording.meaning(run, summary, rows())), *notices],
         [_example(row) for row in marking.most_telling(rows(), _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
-        [noticed(gate) for gate in wording.gates(summary)],
+        [noticed(gate) for gate in wording.gates(run, summary)],
     ]
     return stacked(blocks)
+
+
+def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
+    lines = [plain(line) for line in (wording.broken_by(summary), wording.not_tried(run)) if line]
+    if rate := summary.headline_rate:
+        name = f"{wording.RATES[summary.headline]} {wording.scope(run)}"
+        lines.insert(0, plain(f"{name}: {rate.value:.1%}", "bold"))
+    return list(lines)
 
 
 def _figures(

@@ -6,8 +6,9 @@ from pathlib import Path
 from rich.console import Group
 
 from robustkit.reports.attack import cells
-from robustkit.reports.layout import grid, indented, rows_of, stacked, unfinished
+from robustkit.reports.layout import grid, indented, noticed, rows_of, stacked, unfinished
 from robustkit.reports.terminal import count, plain
+from robustkit.reports.wording import Notice, flagged
 from robustkit.runs.certifying import CertifyRow, CertifyRun, CertifySummary
 
 _RADII = 8
@@ -27,7 +28,7 @@ def certificate_summary(
     if failed := next((row for row in rows if row.broke), None):
         footer.insert(0, plain(f"Row {failed.index} ended in error: {failed.reason:.200}", "red"))
     figures = [table, indented(plain(f"Rows: {seen or 'none yet'}"))]
-    return stacked([head, figures, [plain(meaning(run))], footer])
+    return stacked([head, figures, [plain(meaning(run)), *map(noticed, notices(summary))], footer])
 
 
 def title(run: CertifyRun) -> str:
@@ -39,13 +40,20 @@ def sample(run: CertifyRun, summary: CertifySummary) -> str:
     return f"{rows_of(run.data, summary.rows)}, {copies} each, {summary.seconds:,.1f} s"
 
 
+def notices(summary: CertifySummary) -> list[Notice]:
+    return list(map(flagged, summary.flags))
+
+
 def meaning(run: CertifyRun) -> str:
-    edits = "replaced by any others"
+    edits = "each replaced by one other word, with or without invisible characters"
+    if run.format == 1:
+        edits = "each replaced by one other word, without invisible characters and not in Chinese"
     if run.noise["kind"] == "safer":
-        edits = f"swapped for their synonyms in {run.noise['source']}"
+        edits = f"swapped for their one-word synonyms in {run.noise['source']}"
     answer = "right" if run.data.label_column else "the same"
     return (
         f"On a certified row, the majority of copies stays {answer} when that many words are "
-        f"{edits}. Each row's certificate holds with {100 * (1 - run.alpha):g}% confidence. Added "
-        "and deleted words are not covered, and a row that abstains counts as not certified."
+        f"{edits}. Each row's certificate holds with {100 * (1 - run.alpha):g}% confidence. No "
+        "edit is covered that adds, deletes, splits or joins words, or changes what stands between "
+        "them. A row that abstains counts as not certified."
     )

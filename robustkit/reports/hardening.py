@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 
 from robustkit.reports.layout import grid, noticed, stacked, unfinished
 from robustkit.reports.terminal import count, plain
-from robustkit.reports.training import collapse, epoch_table, next_step, rows_and_time
-from robustkit.reports.wording import Notice
+from robustkit.reports.training import collapse, epoch_table, rows_and_time, whereabouts
+from robustkit.reports.wording import Notice, without_verdict
 from robustkit.runs.hardening import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
 from robustkit.runs.paired import Paired
 from robustkit.runs.records import Outcome
@@ -24,10 +24,12 @@ def hardening_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if summary.best_epoch:
-        footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
+        footer.append(noticed(whereabouts(run, folder)))
     found = summary.evaluation
     results: list[list[RenderableType]] = (
-        [[_table(found)], [plain(verdict(found)), *map(noticed, doubts(found))]] if found else []
+        [[_table(found)], [plain(verdict(run, found)), *map(noticed, doubts(found))]]
+        if found
+        else []
     )
     alarms = [noticed(each) for each in collapse(summary)]
     return stacked([head, epoch_table(epochs, summary), *results, alarms, footer])
@@ -43,39 +45,64 @@ def change(paired: Paired | None) -> tuple[str, str]:
     return (f"{100 * moved.value:+.1f}", f"{paired.p:.2g}") if paired and moved else ("", "")
 
 
+def standings(found: BeforeAndAfter) -> tuple[list[str], list[list[Fraction | str | None]]]:
+    """The header and the rows of the table. Its points are from before to after."""
+    named = {"Before": found.before, "Without the defense": found.plain, "After": found.after}
+    sides = {name: side for name, side in named.items() if side}
+    header = ["", *sides, "Points", "p"] if found.before else ["", "On dev", "", ""]
+    return header, [
+        ["Robust accuracy", *(s.robust_accuracy for s in sides.values()), *change(found.robust)],
+        ["Clean accuracy", *(s.clean_accuracy for s in sides.values()), *change(found.clean)],
+    ]
+
+
 def _table(found: BeforeAndAfter) -> RenderableType:
-    def share(rate: Fraction | None) -> str:
-        return f"{rate.value:.1%} ({rate.low:.0%} to {rate.high:.0%})" if rate else ""
+    def shown(cell: Fraction | str | None) -> str:
+        if isinstance(cell, Fraction):
+            return f"{cell.value:.1%} ({cell.low:.0%} to {cell.high:.0%})"
+        return cell or ""
 
-    sides = [side for side in (found.before, found.after) if side]
-    return grid(
-        ["", "Before", "After", "Points", "p"] if found.before else ["", "On dev", "", ""],
-        [
-            ["Robust accuracy", *(share(s.robust_accuracy) for s in sides), *change(found.robust)],
-            ["Clean accuracy", *(share(s.clean_accuracy) for s in sides), *change(found.clean)],
-        ],
-    )
+    header, rows = standings(found)
+    return grid(header, ([shown(cell) for cell in row] for row in rows))
 
 
-def verdict(found: BeforeAndAfter) -> str:
+def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
     threat = found.threat.described() if found.threat else "its threat"
-    if not (found.before and (robust := found.robust) and (clean := found.clean)):
+    if not (found.before and (clean := found.clean)):
         return f"Attacked by standard on {threat}. There was no other model to compare with."
-    finding = "These rows do not show that the model became harder or easier to fool"
-    if robust.p < SIGNIFICANT:
-        finding = f"The model is {'harder' if robust.fixed > robust.broken else 'easier'} to fool"
     cost = " Clean accuracy fell." * (clean.p < SIGNIFICANT and clean.broken > clean.fixed)
     return (
-        f"{finding}: of {count(robust.rows, 'dev row')}, {robust.fixed:,} newly hold and "
-        f"{robust.broken:,} newly fail.{cost} Before is {found.before.model}. Each was attacked "
+        f"{_credit(run, found)}{cost} Before is {found.before.model}. Each model was attacked "
         f"afresh by standard on {threat}; other kinds of edit may differ."
     )
 
 
-def doubts(found: BeforeAndAfter) -> Iterable[Notice]:
-    for name, side in ((BEFORE, found.before), (AFTER, found.after)):
-        for flag in side.flags if side else ():
+def _credit(run: HardenRun, found: BeforeAndAfter) -> str:
+    """What the defense itself did, apart from the training that came with it."""
+    if list(run.defenses) == ["none"]:
+        return "No defense was used, so any change comes from plain training."
+    if (gain := found.defense) is None:
+        return "No twin was trained without the defense, so plain training may explain any change."
+    if not gain.rows:
+        return "Every dev row is a training row too, so nothing shows what the defense did."
+    finding = "These rows do not show that the defense made the model harder or easier to fool"
+    if any(doubts(found, but=BEFORE if found.plain else None)):
+        finding = "The attacks are unreliable, so they give no verdict on the defense"
+    elif gain.p < SIGNIFICANT:
+        side = "harder" if gain.fixed > gain.broken else "easier"
+        finding = f"The defense made the model {side} to fool"
+    unknown = f" {without_verdict(gain.unknown)}" * bool(gain.unknown)
+    return (
+        f"{finding}: against a twin trained without it, on {count(gain.rows, 'unseen dev row')}, "
+        f"{gain.fixed:,} newly hold and {gain.broken:,} newly fail (p = {gain.p:.2g}).{unknown}"
+    )
+
+
+def doubts(found: BeforeAndAfter, but: str | None = None) -> Iterable[Notice]:
+    sides = {BEFORE: found.before, "without the defense": found.plain, AFTER: found.after}
+    for name, side in ((name, side) for name, side in sides.items() if side and name != but):
+        for flag in side.flags:
             if flag.blocking:
                 yield Notice("bad", f"Unreliable {name} ({flag.name})", flag.message)
-        if side and (errors := side.outcomes[Outcome.ERROR]):
+        if errors := side.outcomes[Outcome.ERROR]:
             yield Notice("bad", "", f"The attack {name} ended in error on {count(errors, 'row')}.")

@@ -24,9 +24,18 @@ def training_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if found := finding(run, summary):
-        footer.append(plain(f"Saved in {folder}. Next: {next_step(run, folder)}"))
+        footer.append(noticed(whereabouts(run, folder)))
     results: list[RenderableType] = [plain(found), *map(noticed, collapse(summary))]
     return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
+
+
+def whereabouts(run: TrainRun, folder: Path) -> Notice:
+    if missing := run.missing_files(folder):
+        text = (
+            f"{folder} lacks {', '.join(missing)}. The same command with --fresh trains it again."
+        )
+        return Notice("bad", "The model is gone", text)
+    return Notice("plain", "", f"Saved in {folder}. Next: {next_step(run, folder)}")
 
 
 def collapse(summary: TrainSummary) -> list[Notice]:

@@ -12,7 +12,7 @@ _SHOWN = 5
 def verification_summary(found: Verification) -> Group:
     lines = [plain(_finding(found), "" if found.passed else "bold red")]
     if found.mode == "replay" and found.same_weights is False:
-        warning = "Its weights or its tokenizer are not those that the run attacked."
+        warning = "Its weights, tokenizer or config are not those that the run attacked."
         lines.append(plain(warning, "bold red"))
     lines += [plain(f"  Row {m.index}: {m.reason}.") for m in found.mismatches[:_SHOWN]]
     if len(found.mismatches) > _SHOWN:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from robustkit.reports.terminal import count
 from robustkit.runs.auditing import AuditRun, Parts
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, ThreatInfo
+from robustkit.runs.base import FORMAT
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome, ThreatInfo
 
 RATES = {
     "robust_accuracy": "Robust accuracy",
@@ -52,6 +54,35 @@ def threats(*runs: AttackRun) -> list[str]:
     return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
 
 
+def scope(run: AttackRun) -> str:
+    """The edits that the headline holds for."""
+    threat = run.threat
+    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
+        own = [Path(run.settings.synonyms).name if name == "synonym" else name for name in own]
+    return f"under {' + '.join([threat.name, *own] if threat else own)}"
+
+
+def broken_by(summary: AttackSummary) -> str:
+    """Which kinds of edit the flips use. A flip may use several."""
+    kinds = [f"{kind} ({count(n.count, 'row')})" for kind, n in summary.by_kind.items() if n.count]
+    return f"Broken by: {', '.join(kinds)}." if kinds else ""
+
+
+def not_tried(run: AttackRun) -> str:
+    threats = [name for name in run.untried if name != "transforms"]
+    names = [f"the threat{'s' * (len(threats) > 1)} {', '.join(threats)}"] if threats else []
+    names += ["the attack transforms"] * ("transforms" in run.untried)
+    return f"Not tried: {'; '.join([*names, 'rewriting whole sentences'])}."
+
+
+def without_verdict(rows: int) -> str:
+    return (
+        f"{count(rows, 'row')} had no verdict on one side, as when the budget ran out. Those count "
+        "as unchanged."
+    )
+
+
 def cost(summary: AttackSummary) -> str:
     return f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
 
@@ -82,6 +113,10 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     if summary.edit_rate is not None:
         finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
         finding += _validity(run, rows)
+    if undecided := outcomes[Outcome.UNDECIDED]:
+        finding += (
+            f" On {count(undecided, 'row')} the answer was too close to call, and is not held."
+        )
     return finding
 
 
@@ -101,12 +136,14 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     return f"; the judge {finding}{unread}."
 
 
+def flagged(flag: Flag) -> Notice:
+    if flag.blocking:
+        return Notice("bad", f"Unreliable ({flag.name})", flag.message)
+    return Notice("warning", f"Note ({flag.name})", flag.message)
+
+
 def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
-    for flag in summary.flags:
-        if flag.blocking:
-            yield Notice("bad", f"Unreliable ({flag.name})", flag.message)
-        else:
-            yield Notice("warning", f"Note ({flag.name})", flag.message)
+    yield from map(flagged, summary.flags)
     first: dict[Outcome, AttackRow] = {}
     unused: Counter[Outcome] = Counter()
     for row in (row for row in rows if not (row.outcome.counts or row.is_negative)):
@@ -150,9 +187,12 @@ def on_probes(run: AuditRun, parts: Parts) -> list[str]:
     return [measures, *notes] if measures else notes
 
 
-def gates(summary: AttackSummary) -> Iterator[Notice]:
+def gates(run: AttackRun, summary: AttackSummary) -> Iterator[Notice]:
     for gate in summary.gates:
-        if gate.passed:
+        if gate.passed and run.format < FORMAT:
+            advice = "An earlier robustkit passed models that should fail. Run the command again."
+            yield Notice("warning", "Gate passed by earlier rules", f"{gate.message} {advice}")
+        elif gate.passed:
             yield Notice("good", "Gate passed", gate.message)
         else:
             yield Notice("bad", "Gate failed", gate.message)

@@ -69,12 +69,15 @@ def _merged(rows: Sequence[AttackRow]) -> AttackRow:
     queries = sum(row.queries for row in rows)
     attacked = [row for row in rows if row.attempts]
     broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
-    if not attacked or (broken and not any(row.outcome.flipped for row in rows)):
-        return (broken or rows[0]).model_copy(update={"queries": queries})
+    # A random model may be wrong or undecided on the original in one part alone.
+    unattacked = broken or next((row for row in rows if not row.attempts), None)
+    if unattacked and not any(row.outcome.flipped for row in rows):
+        return unattacked.model_copy(update={"queries": queries})
     attempts = [row.attempts[0] for row in attacked]
     place, outcome = worst(attempts, one_edit_set=False)
+    foreign = any(row.foreign for row in rows)
     return attacked[place].model_copy(
-        update={"outcome": outcome, "attempts": attempts, "queries": queries}
+        update={"outcome": outcome, "attempts": attempts, "queries": queries, "foreign": foreign}
     )
 
 
@@ -89,7 +92,12 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
         flag.model_copy(update={"message": f"Under {', '.join(parts)}: {flag.message}"})
         for flag, parts in raised.values()
     ]
-    own = {"kind": run.kind, "flags": flags, "gates": gates(run, found, flags), "parts": run.parts}
+    missing = [p.name for p in run.parts if p.kind == "attack" and p.status == "left out"]
+    doubts = [
+        f"the attack {name} was left out (name those that fit with --parts)" for name in missing
+    ]
+    verdicts = gates(run, found.model_copy(update={"flags": flags}), doubts)
+    own = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
     return AuditSummary.model_validate(dict(found) | own)
 
 

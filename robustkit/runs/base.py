@@ -7,9 +7,10 @@ from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from robustkit.core.secrets import masked
-from robustkit.runs.settings import FREE_ON_RESUME, Settings
+from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, Settings
 
-FORMAT = 1
+FORMAT = 2
+SETUP = "the model's config, tokenizer or code"
 
 Status = Literal["running", "interrupted", "failed", "finished"]
 
@@ -47,6 +48,8 @@ class DataInfo(Record):
 
 class Fingerprints(Record):
     model: str | None
+    setup: str | None = None
+    """All else about the model that can change an answer. None where that cannot be read."""
     data: str
 
 
@@ -65,6 +68,19 @@ class Run(Record):
     settings: Settings
     versions: dict[str, str]
     fingerprints: Fingerprints
+    custom_parts: bool = False
+    """Whether an attack, a threat or a probe of the run is the user's own Python object."""
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether the header stands for everything that could change the run's results."""
+        return bool(self.fingerprints.model and self.fingerprints.setup) and not self.custom_parts
+
+    @property
+    def is_gated(self) -> bool:
+        return any(
+            getattr(self.settings, name, None) is not None for name in GateSettings.model_fields
+        )
 
     @property
     def title(self) -> str:
@@ -78,10 +94,12 @@ class Run(Record):
     def identity(self) -> dict[str, object]:
         """All that decides the run's results, by the name that a message gives it."""
         settings = self.settings.model_dump(mode="json", exclude=set(self.free))
-        prints = self.fingerprints.model_dump(exclude={"model"})
+        prints = self.fingerprints.model_dump(exclude={"model", "setup"})
+        setup = {SETUP: self.fingerprints.setup} if self.fingerprints.setup else {}
         return {
             **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
             "the model": self.fingerprints.model or self.model.source or self.model.name,
+            **setup,
             "the model's classes": self.model.classes,
             **{f"the {name.replace('_', ' ')}": value for name, value in prints.items()},
         }

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from robustkit.core.hashing import fingerprint
 from robustkit.runs.paired import Paired, holds, paired
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
+from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome
 
 
 @dataclass
@@ -41,17 +40,17 @@ class Entry:
     @property
     def model(self) -> Hashable:
         model, around = self.run.model, {"threshold", "prompt", "preprocess", "max_length"}
-        weights = model.training or self.run.fingerprints.model or model.source or model.name
+        prints = self.run.fingerprints
+        weights = model.training or (prints.model or model.source or model.name, prints.setup)
         return weights, self.run.settings.model_dump_json(include=around)
 
     @property
     def attack(self) -> Hashable:
-        settings = self.run.settings
-        return (
-            self.threat,
-            self.run.kind,
-            fingerprint(settings.attack, settings.budget, settings.set),
-        )
+        return self.threat, self.run.kind, self.run.search
+
+    @property
+    def has_errors(self) -> bool:
+        return bool(self.summary.outcomes[Outcome.ERROR])
 
 
 @dataclass
@@ -77,7 +76,7 @@ class Unlike(NamedTuple):
     first: Entry
     second: Entry
     what: str
-    """`rows`, `threats` or both."""
+    """Which of `rows`, `threats`, `searches` and `errors` stand in the way."""
 
 
 def tabulate(entries: Iterable[Entry]) -> list[Cell]:
@@ -108,10 +107,12 @@ def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Unlike]:
         differs = {
             "rows": first.rows.keys() != own.rows.keys(),
             "threats": first.threat != own.threat,
+            "searches": first.threat == own.threat and first.run.search != own.run.search,
+            "errors": any(entry.has_errors for entry in (*base.entries, *cell.entries)),
         }
         if any(differs.values()):
             yield Unlike(first, own, " and ".join(what for what in differs if differs[what]))
-        if not differs["threats"]:
+        if not any(differs[what] for what in ("threats", "searches", "errors")):
             pairs = map(difference, base.entries, cell.entries)
             yield from (each for each in pairs if each.found.rows)
 
@@ -126,6 +127,6 @@ def difference(first: Entry, second: Entry) -> Difference:
         first,
         second,
         paired((holds(row), holds(other)) for row, other in shared),
-        [row for row, other in shared if holds(other) and not holds(row)],
-        [other for row, other in shared if holds(row) and not holds(other)],
+        [row for row, other in shared if holds(other) and holds(row) is False],
+        [other for row, other in shared if holds(row) and holds(other) is False],
     )

@@ -1,5 +1,6 @@
 """Signs that a run's number means less than it seems to. Each check reads only the counts."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,11 @@ from robustkit.runs.records import AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
 from robustkit.runs.tally import Tally
 from robustkit.text.languages import ENGLISH, language_name
+from robustkit.text.names import match_label
 
 _NOTABLE = 0.1  # a share of rows that is worth a flag
 _BLOCKING = 0.5  # and one at which the number cannot be relied on
+_NEARLY_ALL = 0.9  # of a class's rows
 _USUAL_BUDGET = 1000
 _MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
 
@@ -33,10 +36,47 @@ def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
     return Flag(
         name="label_mismatch",
         message=f"Accuracy is {now.value:.0%}, and would be {best.value:.0%} with the classes in "
-        "another order. If the data has its own, name the model's outputs as it does: --labels "
-        f"{','.join(labels)}",
+        "another order. If the data has its own, name the model's outputs as it does: --labels"
+        f"{'=' if labels[0].startswith('-') else ' '}{','.join(labels)}",
         blocking=True,
         remedy={"labels": labels},
+    )
+
+
+def constant_answer(run: AttackRun, tally: Tally) -> Flag | None:
+    """The data has several classes, and the model gives nearly every row of each one answer."""
+    aimed_at = match_label(run.settings.target or "", run.model.classes)
+    classes = run.data.labels.keys() - (
+        {run.model.classes[aimed_at]} if aimed_at is not None else set()
+    )
+    answers: Counter[str] = Counter()
+    labels: Counter[str] = Counter()
+    for (label, answer), rows in tally.confusion.items():
+        answers[answer] += rows
+        labels[label] += rows
+    if len(classes) < 2 or answers.total() < 2:
+        return None
+    ((usual, given),) = answers.most_common(1)
+    nearly = all(tally.confusion[label, usual] >= _NEARLY_ALL * labels[label] for label in labels)
+    if len(answers) > 1 and not (nearly and len(labels) > 1):
+        return None
+    advice = "Check the model." if len(labels) > 1 else "The sample has one class: raise --limit."
+    return Flag(
+        name="constant_answer",
+        message=f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the "
+        f"data has {len(classes)} classes. No edit moves a model that ignores its text. {advice}",
+        blocking=True,
+    )
+
+
+def unlabelled(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "unlabelled",
+        tally.unlabelled,
+        tally.overall.outcomes.total(),
+        "rows have no label and were left out. Label or remove them. If -1 is a class, name it "
+        "with --labels.",
+        blocks_at=0,
     )
 
 
@@ -68,8 +108,9 @@ def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
         "budget_limited",
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
         tally.overall.attacked,
-        "attacked rows ran out of queries and count as unbroken. Raise --budget.",
-        remedy={"budget": 5 * (run.settings.budget or _USUAL_BUDGET)},
+        "attacked rows ran out of queries or of random draws. The headline counts them as "
+        "unbroken, and a gate does not. Raise --budget, or give the model graded scores.",
+        remedy={"budget": 5 * max(filter(None, run.budgets.values()), default=_USUAL_BUDGET)},
     )
 
 
@@ -78,7 +119,7 @@ def truncation(run: AttackRun, tally: Tally) -> Flag | None:
         "truncation",
         tally.truncated,
         tally.overall.counted,
-        "rows are longer than the model reads. Words past its limit were left alone.",
+        "rows are longer than the model reads. It cannot be proved robust on those.",
         blocks_at=None,
     )
 
@@ -102,9 +143,9 @@ def random_outputs(run: AttackRun, tally: Tally) -> Flag | None:
         return None
     return Flag(
         name="random_outputs",
-        message="The model gives different answers to the same text. A flip counts only if it "
-        "holds in most of many fresh draws, and no row can be proved. If this is not meant, look "
-        "for dropout or sampling that was left on.",
+        message="The model gives different answers to the same text. Its usual answer over many "
+        "fresh draws decides, a row too close to call is undecided, and no row can be proved. If "
+        "this is not meant, look for dropout or sampling that was left on.",
         blocking=False,
     )
 
@@ -147,6 +188,8 @@ def _share_flag(
 
 CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
     label_mismatch,
+    constant_answer,
+    unlabelled,
     wrong_language,
     low_coverage,
     budget_limited,

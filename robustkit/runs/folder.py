@@ -2,8 +2,9 @@
 
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -13,8 +14,12 @@ from pydantic import BaseModel, ValidationError
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.files import PARTIAL, replacing
 from robustkit.runs.base import FORMAT, L, Line, R, Run, S, Schema, Status
+from robustkit.runs.migrations import upgraded, with_recorded_verdicts
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
+PLOT = "plot.png"
+_VACATED = ".discarded"
+"""Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
 _SAVE_EVERY = 2.0  # seconds between updates of the time spent
 
@@ -42,6 +47,23 @@ def read_kind(path: Path) -> str:
         raise _damaged(path / HEADER, error) from None
 
 
+def discard(path: Path, more: Iterable[str] = ()) -> None:
+    """Delete the run in a folder, if it holds one, with the `more` files that the run wrote. Files
+    that it did not write stay, and so then does the folder."""
+    if not (path / HEADER).exists():
+        return
+    read_kind(path)  # another program's run.json is not ours to discard
+    saved = json.loads((path / HEADER).read_bytes())
+    plots = [PLOT] if "parameters" in saved else []  # only a probe draws one
+    for name in (*saved.get("files", ()), *more, *plots, RESULTS, SUMMARY, *_OURS):
+        (path / Path(name).name).unlink(missing_ok=True)
+    (path / HEADER).replace(path / _VACATED)
+    if [entry.name for entry in path.iterdir()] == [_VACATED]:
+        (path / _VACATED).unlink()
+        with suppress(OSError):
+            path.rmdir()
+
+
 class RunFolder(Generic[R, L, S]):
     def __init__(self, path: Path, schema: Schema[R, L, S]) -> None:
         self.path, self.schema = path, schema
@@ -56,12 +78,12 @@ class RunFolder(Generic[R, L, S]):
                 f"{self.path} holds a run of {kind}, not of {self.schema.kind}. "
                 "Give another folder."
             )
-        return self.read(HEADER, self.schema.run)
+        return self.read(HEADER, self.schema.run, upgraded)
 
-    def read(self, name: str, record: type[M]) -> M:
+    def read(self, name: str, record: type[M], migrate: Callable[[Any], Any] = dict) -> M:
         try:
-            return record.model_validate_json((self.path / name).read_bytes())
-        except (OSError, ValueError) as error:
+            return record.model_validate(migrate(json.loads((self.path / name).read_bytes())))
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise _damaged(self.path / name, error) from None
 
     def rows(self) -> Iterator[L]:
@@ -70,7 +92,11 @@ class RunFolder(Generic[R, L, S]):
 
     def summary(self) -> S:
         """Drawn from the rows, so that a killed run has one too."""
-        return self.schema.summarize(self.header(), self.rows())
+        run = self.header()
+        summary = self.schema.summarize(run, self.rows())
+        if run.format == FORMAT or not (self.path / SUMMARY).exists():
+            return summary
+        return self.read(SUMMARY, type(summary), partial(with_recorded_verdicts, summary))
 
     def check(self) -> None:
         """Refuse a finished run that lacks lines or its summary."""
@@ -89,7 +115,7 @@ class RunFolder(Generic[R, L, S]):
         try:
             if self.holds_run:
                 self.header()  # another program's run.json is not ours to discard
-            elif self.path.exists():
+            elif self.path.exists() and not (self.path / _VACATED).exists():
                 self._refuse_strangers()
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -114,6 +140,7 @@ class RunFolder(Generic[R, L, S]):
             (self.path / RESULTS).unlink(missing_ok=True)
         recorder = Recorder(self, run)
         recorder.save("running")
+        (self.path / _VACATED).unlink(missing_ok=True)
         self._tidy(retry_errors=True)
         status: Status = "failed"
         try:

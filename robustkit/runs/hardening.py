@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from robustkit.runs import training
 from robustkit.runs.base import Record, Schema
@@ -13,7 +13,9 @@ from robustkit.runs.settings import Count, HardenSettings
 from robustkit.runs.stats import Fraction
 from robustkit.runs.training import Epoch, TrainRun, TrainSummary
 
-PRETRAINING, PLAIN, BEFORE, AFTER = "pretraining", "plain", "before", "after"
+PRETRAINING, PLAIN = "pretraining", "plain"
+BEFORE, CONTROL, AFTER = "before", "control", "after"
+"""The attacks on MODEL, on its twin without the defense, and on the hardened model."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,22 @@ class Standing(Record):
 
 
 class BeforeAndAfter(Record):
-    """`before` and the pairs are None where nothing was there to compare with."""
+    """`before`, and the pairs from it to `after`, are None where nothing was there to compare with.
+
+    `plain` is a twin that was trained alike but without the defense. Where MODEL had no head, the
+    twin is `before`. `defense` pairs the twin with `after`, on the rows that training never saw.
+    """
 
     threat: ThreatInfo | None
     before: Standing | None
     after: Standing
     clean: Paired | None
     robust: Paired | None
+    plain: Standing | None = None
+    defense: Paired | None = None
 
 
 class HardenRun(TrainRun):
-    children: ClassVar[tuple[str, ...]] = (PRETRAINING, PLAIN, BEFORE, AFTER)
-
     kind: str = "harden"
     settings: HardenSettings
     defenses: dict[str, dict[str, Any]] = {}
@@ -56,6 +62,10 @@ class HardenRun(TrainRun):
     @property
     def title(self) -> str:
         return ",".join(self.defenses)
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        return (PRETRAINING, PLAIN, BEFORE, CONTROL, AFTER) if self.dev else (PRETRAINING,)
 
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the defense": self.defenses}

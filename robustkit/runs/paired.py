@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from robustkit.runs.base import Record
 from robustkit.runs.records import AttackRow, Outcome
-from robustkit.runs.stats import Estimate, mcnemar, mean
+from robustkit.runs.stats import Estimate, paired_difference, two_sided_mcnemar
 
 
 class Paired(Record):
@@ -14,14 +14,18 @@ class Paired(Record):
     rows: int
     fixed: int
     broken: int
+    unknown: int = 0
+    """Rows that one run left without a verdict. They count as unchanged."""
     difference: Estimate | None
     p: float
     """Of the exact two-sided McNemar test."""
 
 
-def holds(row: AttackRow) -> bool:
-    """Whether the model is right, both before any edit and after."""
-    return is_right(row) and not row.outcome.flipped
+def holds(row: AttackRow) -> bool | None:
+    """Whether the model is right, both before any edit and after. None where that was not shown."""
+    if not is_right(row) or row.outcome.flipped or row.outcome is Outcome.UNDECIDED:
+        return False
+    return None if row.outcome is Outcome.OUT_OF_BUDGET or row.foreign else True
 
 
 def is_right(row: AttackRow) -> bool:
@@ -31,7 +35,7 @@ def is_right(row: AttackRow) -> bool:
 def pair(
     first: Iterable[AttackRow],
     second: Iterable[AttackRow],
-    passes: Callable[[AttackRow], bool] = holds,
+    passes: Callable[[AttackRow], bool | None] = holds,
 ) -> Paired:
     """Rows of one sample, by their index."""
     before = {row.index: passes(row) for row in first if row.outcome.counts}
@@ -42,13 +46,16 @@ def pair(
     )
 
 
-def paired(passed: Iterable[tuple[bool, bool]]) -> Paired:
-    changes = Counter(after - before for before, after in passed)
-    fixed, broken = changes[1], changes[-1]
+def paired(passed: Iterable[tuple[bool | None, bool | None]]) -> Paired:
+    cells = Counter(passed)
+    fixed, broken = cells[False, True], cells[True, False]
     return Paired(
-        rows=changes.total(),
+        rows=cells.total(),
         fixed=fixed,
         broken=broken,
-        difference=mean(changes.elements(), -1, 1),
-        p=min(1.0, 2 * mcnemar(max(fixed, broken), min(fixed, broken))),
+        unknown=sum(
+            rows for (one, other), rows in cells.items() if (one is None) != (other is None)
+        ),
+        difference=paired_difference(fixed, broken, cells.total()),
+        p=two_sided_mcnemar(fixed, broken),
     )

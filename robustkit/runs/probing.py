@@ -6,8 +6,6 @@ from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.stats import Estimate
 
-PLOT = "plot.png"
-
 Figures = dict[str, dict[str, Estimate | None]]
 """A table: what was measured, then the measure. None where no row defines it."""
 
@@ -38,6 +36,11 @@ class ProbeRun(Run):
     @property
     def lines_due(self) -> int:
         return self.lines
+
+    @property
+    def is_pinned(self) -> bool:
+        """So is a probe that was given no model, and trains all of its own."""
+        return super().is_pinned or bool(self.fingerprints.training and not self.fingerprints.model)
 
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the probe": (self.kind, self.parameters)}

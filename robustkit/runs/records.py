@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainSerializer
 
 from robustkit import text
+from robustkit.core.hashing import fingerprint
 from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import AttackSettings
 from robustkit.runs.stats import Fraction
 
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 
+NO_LABEL = "no label"
 NOT_POSITIVE = "the label is not positive"
 
 
@@ -23,6 +25,7 @@ class Outcome(StrEnum):
     WRONG = "wrong"
     FOOLED = "fooled"
     SUSPECT = "suspect"
+    UNDECIDED = "undecided"
     NO_CANDIDATES = "no_candidates"
     PROVED = "proved"
     OUT_OF_BUDGET = "out_of_budget"
@@ -40,6 +43,8 @@ class Outcome(StrEnum):
 
 class AttackFingerprints(Fingerprints):
     edit_set: str
+    helpers: str | None = None
+    """The judge and the other models that the attacks consult."""
 
 
 class Arithmetic(Record):
@@ -66,14 +71,24 @@ class JudgeInfo(Record):
     threshold: float
 
 
-class Comparison(Record):
-    """This run against a baseline, on the rows that count in both."""
+class Change(Record):
+    """From a baseline to this run. `p` is of the exact one-sided McNemar test."""
 
-    baseline: str
     rows: int
     newly_failed: int
     newly_held: int
     p: float
+
+
+class Comparison(Change):
+    """Its own figures are under attack. `clean` and `negatives` are without edits: on the same
+    rows, and on those that a detector should let pass."""
+
+    baseline: str
+    clean: Change | None = None
+    negatives: Change | None = None
+    became_constant: bool = False
+    """Whether this model gives one answer to every row, where the baseline's gave several."""
 
 
 class AttackRun(Run):
@@ -82,6 +97,10 @@ class AttackRun(Run):
     settings: AttackSettings
     recipes: dict[str, str]
     threat: ThreatInfo | None = None
+    untried: tuple[str, ...] = ()
+    """The built-in threats that the run says nothing of."""
+    budgets: dict[str, int | None] = {}
+    """The queries that each attack may spend on a row."""
     judge: JudgeInfo | None = None
     positive: tuple[str, ...] = ()
     overflow: int | None = None
@@ -95,8 +114,24 @@ class AttackRun(Run):
     def title(self) -> str:
         return "+".join(self.settings.attack)
 
+    @property
+    def search(self) -> str:
+        """Stands for how hard the edits were searched. Runs compare only where it is equal."""
+        return fingerprint(self.recipes, self.budgets)
+
+    def search_described(self) -> str:
+        return " and ".join(
+            f"{name} with {f'a budget of {budget:,}' if budget else 'no budget'}"
+            for name, budget in self.budgets.items()
+        )
+
     def identity(self) -> dict[str, object]:
-        return super().identity() | {
+        identity = super().identity()
+        if self.threat and not self.settings.synonyms:  # so that the default counts by its name
+            identity["--threat"] = self.threat.name
+        if helpers := identity.pop("the helpers"):
+            identity["a helper model"] = helpers
+        return identity | {
             "the language": self.language,
             "the recipe": self.recipes,
             "the judge": self.judge and self.judge.model_dump(),
@@ -129,6 +164,8 @@ class AttackRow(Line):
     words: int = 0
     words_changed: int = 0
     truncated: bool = False
+    foreign: bool = False
+    """Whether it is in another language than the attack was set up for."""
     flat_gradient: bool = False
     prediction_before: str | None = None
     prediction_after: str | None = None
@@ -225,6 +262,9 @@ class AttackSummary(Rates):
     by_edits: list[Step]
     by_queries: list[Step]
     coverage: Fraction | None
+    held_rate: Fraction | None
+    """What `--fail-under` tests: of the rows that were tested, those shown to hold."""
+    untried: tuple[str, ...]
     top_words: list[WordCount]
     flags: list[Flag]
     gates: list[Gate]

@@ -1,11 +1,13 @@
 """Which folder a run belongs in, and whether it may go on in one that already holds a run."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.runs.base import Run
+from robustkit.core.progress import tell
+from robustkit.runs.base import SETUP, Run
 
 
 def folder_name(run: Run) -> str:
@@ -19,7 +21,10 @@ def folder_name(run: Run) -> str:
 def differences(saved: Run, wanted: Run) -> list[str]:
     """What differs, in words. A changed option explains the fingerprints that follow from it."""
     before, now = saved.identity(), wanted.identity()
-    changed = [name for name in now if before[name] != now[name]]
+    # Format 1 recorded less, and another release of transformers describes a model otherwise.
+    unknown = {SETUP} if differing_versions(saved.versions, wanted.versions) else set()
+    changed = [name for name in now.keys() - unknown if before.get(name, now[name]) != now[name]]
+    changed.sort(key=list(now).index)
     options = [
         f"{name} was {_shown(before[name])}, now {_shown(now[name])}"
         for name in changed
@@ -28,14 +33,48 @@ def differences(saved: Run, wanted: Run) -> list[str]:
     return options or [f"{name} changed" for name in changed]
 
 
+def differing_versions(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """The earlier versions that have changed, as in `torch 2.6.0`."""
+    return [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]
+
+
 def adopt(folder: Path, saved: Run, wanted: Run, changes: list[str]) -> None:
     """Give `wanted` the history of the run that the folder holds, unless there are `changes`."""
+    _refuse(folder, changes)
+    wanted.started, wanted.seconds = saved.started, saved.seconds
+
+
+def resumes(folder: Path, saved: Run, wanted: Run, changes: list[str], shown: bool) -> bool:
+    """Whether the saved lines stand. Otherwise the same run is measured again from the start."""
+    _refuse(folder, changes)
+    if reason := _reason_to_repeat(saved, wanted):
+        tell(f"Starting {folder} again, since {reason}.", shown)
+        return False
+    adopt(folder, saved, wanted, changes)
+    return True
+
+
+def _reason_to_repeat(saved: Run, wanted: Run) -> str | None:
+    if saved.format < wanted.format:
+        return "an earlier robustkit measured its rows, by other rules"
+    if older := differing_versions(saved.versions, wanted.versions):
+        return f"its rows were measured with {listing(older)}"
+    if saved.is_pinned and wanted.is_pinned:
+        return None
+    what = "a part that you wrote" if wanted.custom_parts else "the model"
+    if saved.status == "finished":
+        return f"{what} may have changed in a way that no fingerprint shows"
+    if wanted.is_gated:
+        return f"a gate must not rest on earlier rows, and {what} may have changed unseen"
+    return None
+
+
+def _refuse(folder: Path, changes: list[str]) -> None:
     if changes:
         raise InputError(
             f"{folder} holds another run: {'; '.join(changes)}. Choose another --out, or add "
             "--fresh to discard that run."
         )
-    wanted.started, wanted.seconds = saved.started, saved.seconds
 
 
 def _shown(value: object) -> str:

@@ -52,7 +52,7 @@ class DataSettings(Settings):
     label_column: str | None = option(
         None, "C[,D]", "The label's column, or one of 0 and 1 for each label."
     )
-    language: str | None = option(None, "CODE", "en, zh or another. Default: by the script.")
+    language: str | None = option(None, "CODE", "en, zh or another. Default: detected.")
     limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
     sample_seed: int = option(0, "N", "Fixes the sample and its order.", ge=0)
 
@@ -138,7 +138,10 @@ class ThreatSettings(Settings):
     group = "Threat"
 
     threat: str | None = option(
-        None, "NAME", "synonym, wordnet, typo or unicode. Default: synonym; a recipe has its own."
+        None,
+        "NAME[,NAME]",
+        "synonym, wordnet, typo or unicode; several are joined. Default: synonym,typo. A named "
+        "attack has its own.",
     )
     synonyms: FilePath | None = option(None, "FILE", "Your own threat: JSON or TSV of synonyms.")
     max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
@@ -156,7 +159,10 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, 
     no_judge: bool = option(False, None, "Do not check that word swaps keep the meaning.")
     target: str | None = option(None, "LABEL", "Count only a flip to this label.")
     budget: int | None = option(
-        None, "N", "Queries that an attack may spend on a row. standard: 1,000.", ge=1
+        None,
+        "N",
+        "Queries that an attack may spend on a row. standard: 1,000 for each threat.",
+        ge=1,
     )
     vectors: FilePath | None = option(
         None, "FILE", "Word vectors as text, such as the counter-fitted ones."
@@ -186,7 +192,7 @@ class JudgeSettings(Settings):
     text_column: Names = option(
         ("original", "edited"), "A,B", "The two texts' columns.", min_length=2, max_length=2
     )
-    language: str | None = option(None, "CODE", "Picks the NLI model. Default: by the script.")
+    language: str | None = option(None, "CODE", "Picks the NLI model. Default: detected.")
     device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
     set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
 

@@ -39,6 +39,10 @@ def mcnemar(worse: int, better: int) -> float:
     return float(binom.sf(worse - 1, worse + better, 0.5))
 
 
+def two_sided_mcnemar(one_way: int, other_way: int) -> float:
+    return min(1.0, 2 * mcnemar(max(one_way, other_way), min(one_way, other_way)))
+
+
 def clopper_pearson(count: int, total: int, alpha: float) -> float:
     """The exact lower bound on a share, which is too high with a chance of at most `alpha`."""
     from scipy.special import betaincinv
@@ -79,6 +83,36 @@ def mean(
     centre, sd, count = fmean(known), stdev(known), len(known)
     low, high = _student(centre, sd / math.sqrt(count), count, least, most)
     return Estimate(value=centre, low=low, high=high, count=count, sd=sd)
+
+
+def paired_difference(gained: int, lost: int, rows: int) -> Estimate | None:
+    """The change in a share that was measured twice on the same rows.
+
+    The interval is Tango's (1998) score interval with a continuity correction. Without that, it
+    would leave out zero where the exact McNemar test finds nothing, as for 4 rows gained of 100.
+    """
+    if not rows:
+        return None
+    low, high = _tango_low(gained, lost, rows), -_tango_low(lost, gained, rows)
+    return Estimate(value=(gained - lost) / rows, low=low, high=high + 0.0, count=rows)
+
+
+def _tango_low(gained: int, lost: int, rows: int) -> float:
+    from scipy.optimize import brentq
+
+    def excess(change: float) -> float:
+        """By how much the score statistic for a true `change` passes its critical value."""
+        linear = (2 * rows - gained + lost) * change - gained - lost
+        root = math.sqrt(max(linear**2 + 8 * rows * lost * change * (1 - change), 0))
+        chance_lost = (root - linear) / (4 * rows)  # the likeliest, given that change
+        variance = rows * max(2 * chance_lost + change * (1 - change), 0)
+        return gained - lost - 1 - rows * change - _Z * math.sqrt(variance)
+
+    top = (gained - lost - 1) / rows
+    low = -1.0 if top <= -1 else float(brentq(excess, -1, top, xtol=1e-10))
+    # At the very edge of significance the exact test is the sharper of the two.
+    is_gain = gained > lost and two_sided_mcnemar(gained, lost) < SIGNIFICANT
+    return max(low, 0.0) if is_gain else low
 
 
 def exact(value: float | None) -> Estimate | None:

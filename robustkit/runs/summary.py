@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from robustkit.runs.base import Schema
+from robustkit.runs.evidence import Evidence
 from robustkit.runs.flags import CHECKS
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.gates import gates
@@ -19,19 +20,19 @@ from robustkit.runs.records import (
     Step,
     WordCount,
 )
-from robustkit.runs.stats import wilson
+from robustkit.runs.stats import Fraction, wilson
 from robustkit.runs.tally import Count, Tally
 
 _TOP_WORDS = 20
 
 
 def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
-    tally = Tally(run.language)
+    tally = Tally()
     for row in rows:
         tally.add(row)
     rates, attacked = _rates(run, tally.overall), tally.overall.attacked
     flags = [flag for check in CHECKS if (flag := check(run, tally))]
-    return AttackSummary(
+    summary = AttackSummary(
         **dict(rates),
         status=run.status,
         queries=tally.overall.queries,
@@ -43,10 +44,19 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         by_edits=_curve(rates, tally.fewest_edits, chain(range(10), _round_numbers(10))),
         by_queries=_curve(rates, tally.fewest_queries, _round_numbers(1)),
         coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
+        held_rate=_held_rate(rates, tally),
+        untried=run.untried,
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
         flags=flags,
-        gates=gates(run, rates, flags),
+        gates=[],
     )
+    return summary.model_copy(update={"gates": gates(run, summary)})
+
+
+def _held_rate(rates: Rates, tally: Tally) -> Fraction | None:
+    tested = tally.evidence.total() - tally.evidence[Evidence.UNTESTED]
+    has_meaning = rates.robust_recall or rates.robust_accuracy
+    return wilson(tally.evidence[Evidence.HELD], tested) if has_meaning else None
 
 
 def _rates(run: AttackRun, count: Count) -> Rates:
@@ -55,7 +65,11 @@ def _rates(run: AttackRun, count: Count) -> Rates:
     labelled = run.data.label_column is not None
     positives, others = (count.counted, 0) if run.positive else (0, count.counted)
     untargeted = others * labelled * (run.settings.target is None)
-    fooled, held = count.outcomes[Outcome.FOOLED], count.attacked - count.flipped
+    fooled, decided = (
+        count.outcomes[Outcome.FOOLED],
+        count.attacked - count.outcomes[Outcome.UNDECIDED],
+    )
+    held = decided - count.flipped
     alarms = sum(count.negatives[name] for name in run.positive)
     return Rates(
         rows=count.outcomes.total(),
@@ -64,11 +78,11 @@ def _rates(run: AttackRun, count: Count) -> Rates:
         robust_accuracy=wilson(held, untargeted),
         proved_accuracy=wilson(count.outcomes[Outcome.PROVED], untargeted or positives * labelled),
         success_rate=wilson(count.flipped, count.attacked),
-        judged_robust_accuracy=wilson(count.attacked - fooled, untargeted),
+        judged_robust_accuracy=wilson(decided - fooled, untargeted),
         judged_success_rate=wilson(fooled, count.attacked),
         recall=wilson(count.attacked, positives * labelled),
         robust_recall=wilson(held, positives * labelled),
-        judged_robust_recall=wilson(count.attacked - fooled, positives * labelled),
+        judged_robust_recall=wilson(decided - fooled, positives * labelled),
         false_positive_rate=wilson(alarms, count.negatives.total() * labelled),
     )
 

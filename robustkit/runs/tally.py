@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from robustkit.runs.records import AttackRow, Outcome
-from robustkit.text.languages import is_written_in
+from robustkit.runs.evidence import Evidence, evidence
+from robustkit.runs.records import NO_LABEL, AttackRow, Outcome
 
 
 @dataclass
@@ -42,7 +42,6 @@ class Count:
 
 @dataclass
 class Tally:
-    language: str
     overall: Count = field(default_factory=Count)
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
@@ -52,6 +51,8 @@ class Tally:
     fewest_edits: Counter[int] = field(default_factory=Counter)
     fewest_queries: Counter[int] = field(default_factory=Counter)
     """Flipped rows, by the least that any of their attacks took."""
+    evidence: Counter[Evidence] = field(default_factory=Counter)
+    unlabelled: int = 0
     truncated: int = 0
     flat_gradients: int = 0
     flips_after_gradient: Counter[bool] = field(default_factory=Counter)
@@ -62,6 +63,7 @@ class Tally:
     def add(self, row: AttackRow) -> None:
         cost = (row.outcome, row.queries, row.words_changed, row.words)
         self.overall.add(*cost)
+        self.unlabelled += row.outcome is Outcome.SKIPPED and row.reason == NO_LABEL
         if row.label is not None:
             self.by_class[row.label].add(*cost)
         if row.label is None or row.prediction_before is None:
@@ -72,10 +74,11 @@ class Tally:
             count.negatives[row.prediction_before] += 1
         if not row.outcome.counts:
             return
+        self.evidence[evidence(row)] += 1
         self.truncated += row.truncated
         self.flat_gradients += row.flat_gradient
         if row.attempts and not row.outcome.flipped:
-            self.foreign += not is_written_in(self.language, row.original)
+            self.foreign += row.foreign
         if flips := [attempt for attempt in row.attempts if attempt.result.flipped]:
             self.fewest_edits[min(attempt.words_changed for attempt in flips)] += 1
             self.fewest_queries[min(attempt.queries for attempt in flips)] += 1

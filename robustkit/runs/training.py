@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
@@ -51,8 +52,6 @@ class TrainFingerprints(Fingerprints):
 
 class TrainRun(Run):
     free: ClassVar[frozenset[str]] = FREE_ON_RESUME - {"batch_size"}
-    children: ClassVar[tuple[str, ...]] = ()
-    """The folders of the runs that may lie inside this one."""
 
     kind: str = "train"
     settings: TrainSettings
@@ -67,11 +66,21 @@ class TrainRun(Run):
     notes: list[str] = []
     files: list[str] = []
     """Those of the checkpoint."""
+    checksums: dict[str, str] = {}
+    """Of those files, once the run has finished."""
     fingerprints: TrainFingerprints
 
     @property
     def lines_due(self) -> int | None:
         return None if self.schedule.patience else self.schedule.epochs
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        """The folders of the runs that this one may have made inside its own."""
+        return ()
+
+    def missing_files(self, folder: Path) -> list[str]:
+        return [name for name in self.files if not (folder / name).exists()]
 
     def setting(self) -> str:
         """What the seeds of one training share. A new head's weights follow from the seed."""

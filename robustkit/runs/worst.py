@@ -8,6 +8,7 @@ _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (
     Outcome.FOOLED,
     Outcome.SUSPECT,
+    Outcome.UNDECIDED,
     Outcome.PROVED,
     *_UNFINISHED,
     Outcome.NO_CANDIDATES,

@@ -1,8 +1,10 @@
-"""A text's language, as far as its script tells it, and the words of Chinese."""
+"""A text's script and language, and the words of Chinese."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any
 
 import regex
@@ -16,10 +18,14 @@ _NAMES = {ENGLISH: "English", CHINESE: "Chinese", OTHER: "a script other than La
 _UNITS = regex.compile(r"(?P<zh>\p{Han}{1,2})|(?P<en>\p{Latin}+)|(?P<other>[^\P{L}\p{Han}]+)")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]{2}")
+_LATIN_WORD = regex.compile(r"\b[\p{Latin}\p{M}]+(?:['’]\p{Latin}+)?\b")
+_ENOUGH_WORDS, _MOST_WORDS = 3, 5000
+_LIKELY, _UNLIKELY = 0.5, 0.05  # the probabilities of the likeliest language, and of English
+_TAKEN_FOR_ENGLISH = ("zxx", "pcm")  # no language at all, and a pidgin that slang passes for
 
 
-def detect_language(strings: Iterable[str]) -> str | None:
-    """By the commonest script, with Latin taken for English. None where there is no letter."""
+def detect_script(strings: Iterable[str]) -> str | None:
+    """The commonest script: `ENGLISH` for Latin, `CHINESE` or `OTHER`. None without a letter."""
     counts: Counter[str] = Counter()
     for string in strings:
         japanese = _KANA.search(string)
@@ -28,9 +34,43 @@ def detect_language(strings: Iterable[str]) -> str | None:
     return max(sorted(counts), key=counts.__getitem__, default=None)
 
 
-def is_written_in(language: str, strings: Iterable[str]) -> bool:
-    """Whether the script fits. Of languages but English and Chinese, no script is known."""
-    return language not in _NAMES or detect_language(strings) in (language, None)
+def detect_language(strings: Iterable[str]) -> str | None:
+    """By the commonest script, and within Latin by py3langid. Latin text that is too short to tell
+    is taken for English. None where there is no letter."""
+    strings = list(strings)
+    script = detect_script(strings)
+    return _latin_language(strings) if script == ENGLISH else script
+
+
+@dataclass(frozen=True)
+class LanguageCheck:
+    """Tells the rows that an attack was not set up for. With `english_words`, the attack draws on
+    English words, so another language in Latin script is foreign too."""
+
+    script: str
+    english_words: bool = False
+
+    def is_foreign(self, strings: Sequence[str]) -> bool:
+        found = (detect_language if self.english_words else detect_script)(strings)
+        return found not in (self.script, None)
+
+
+def _latin_language(strings: Sequence[str]) -> str:
+    # Each word counts once, or a template on every row would make a wrong guess look certain.
+    words = dict.fromkeys(word for string in strings for word in _LATIN_WORD.findall(string))
+    if sum(len(word) > 2 for word in words) < _ENOUGH_WORDS:
+        return ENGLISH
+    ranked = _identifier().rank(" ".join(islice(words, _MOST_WORDS)))
+    language, chance = ranked[0]
+    is_clear = chance >= _LIKELY and dict(ranked)[ENGLISH] < _UNLIKELY
+    return str(language) if is_clear and language not in _TAKEN_FOR_ENGLISH else ENGLISH
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def is_chinese(word: str) -> bool:

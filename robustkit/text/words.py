@@ -2,7 +2,7 @@
 
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +20,10 @@ _CHINESE = r"(?P<chinese>(?:(?=\p{Han})\X)+)"
 _EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
 _WORD = regex.compile(rf"{_RUN}(?:['’_\-‐‑­]{_RUN})*|{_CHINESE}|{_EMOJI}")
 _GRAPHEME = regex.compile(r"\X")
+# Not the joiners and variation selectors, which are part of the character before them.
+_INVISIBLE = regex.compile(
+    r"(?![\u200c\u200d\p{M}\U000e0020-\U000e007f])\p{Default_Ignorable_Code_Point}"
+)
 
 
 class Word(NamedTuple):
@@ -74,6 +78,21 @@ def _word_spans(string: str) -> Iterator[tuple[int, int]]:
             end = start + sum(map(len, units[at : at + len(word)]))
             yield start, end
             start, at = end, at + len(word)
+
+
+def words_as_seen(text: Text) -> Sequence[Word]:
+    """The words as a reader sees them: each takes in the invisible characters in and around it."""
+    if all(string.isascii() or not _INVISIBLE.search(string) for string in text.fields):
+        return text.words
+    words = []
+    for field, string in enumerate(text.fields):
+        places = [at for at, character in enumerate(string) if not _INVISIBLE.match(character)]
+        last_end = 0
+        for first, stop in _word_spans("".join(string[at] for at in places)):
+            start = max(places[first - 1] + 1 if first else 0, last_end)
+            last_end = places[stop] if stop < len(places) else len(string)
+            words.append(Word(field, start, last_end, string[start:last_end]))
+    return words
 
 
 def graphemes(string: str) -> list[str]:

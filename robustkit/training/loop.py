@@ -2,7 +2,6 @@
 resumed run repeats an uninterrupted one."""
 
 import math
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError, RobustkitError
-from robustkit.core.hashing import fingerprint, seeded
+from robustkit.core.errors import InputError, RobustkitError, listing
+from robustkit.core.hashing import checksum, fingerprint, seeded
 from robustkit.core.progress import Progress
 from robustkit.core.team import team
 from robustkit.models.networks import is_out_of_memory, mode, seeded_torch
 from robustkit.runs.base import Line, Status
-from robustkit.runs.folder import HEADER, Recorder, RunFolder
+from robustkit.runs.folder import Recorder, RunFolder, discard
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.training import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.lessons import Lesson
@@ -56,6 +55,7 @@ def opened(
         if members.tell(_is_unfinished(run, folder, fresh)):
             with folder.recording(run, fresh) as recorder:
                 yield recorder
+                run.checksums = {name: checksum(folder.path / name) for name in run.files}
             (folder.path / STATE).unlink(missing_ok=True)
         else:
             yield None
@@ -70,6 +70,7 @@ def _is_unfinished(run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: boo
         _clear(folder.path, saved)
         return True
     adopt(folder.path, saved, run, differences(saved, run))
+    _check_files(folder.path, saved)
     run.inherit(saved)
     return bool(saved.status != "finished")
 
@@ -88,8 +89,18 @@ def _clear(path: Path, saved: TrainRun) -> None:
     for name in (*saved.files, STATE):
         (path / Path(name).name).unlink(missing_ok=True)
     for name in saved.children:
-        if (path / name / HEADER).exists():
-            shutil.rmtree(path / name)
+        discard(path / name, more=[STATE])
+
+
+def _check_files(path: Path, saved: TrainRun) -> None:
+    """The record's figures are those of the checkpoint that the run wrote, and of no other."""
+    problem = ""
+    if missing := saved.missing_files(path):
+        problem = f"lacks {listing(missing)}, which its run wrote"
+    elif changed := [name for name, old in saved.checksums.items() if checksum(path / name) != old]:
+        problem = f"has another {listing(changed)} than its run wrote"
+    if problem:
+        raise InputError(f"{path} {problem}. Restore that, or add --fresh to train again.")
 
 
 def run_epochs(lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder, shown: bool) -> None:

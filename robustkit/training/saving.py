@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from robustkit.core.errors import InputError, describe
 from robustkit.core.files import PARTIAL, drafting
 from robustkit.models.checkpoints import quiet
-from robustkit.models.smoothing.files import save_noise
+from robustkit.models.smoothing.files import VARIANT, save_noise
 from robustkit.models.smoothing.noises import Noise
 from robustkit.models.transformer import TransformerModel
 
@@ -43,7 +43,9 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
         draft.mkdir(exist_ok=True)
         save_noise(noise, model.network.config, draft)
         with quiet():
-            model.network.save_pretrained(draft, max_shard_size="1000GB")
+            model.network.save_pretrained(
+                draft, max_shard_size="1000GB", variant=VARIANT if noise else None
+            )
             tokenizer.save_pretrained(draft)
         names = sorted((path.name for path in draft.iterdir()), key="config.json".__eq__)
         for name in names:

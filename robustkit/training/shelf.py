@@ -13,10 +13,12 @@ from robustkit.training.loop import teach
 def teach_once(name: str, lesson: Lesson, run: TrainRun, shown: bool) -> TrainFolder:
     """Leave the lesson's model at its best epoch, by as much training as is still to do."""
     folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
-    if folder.holds_run and folder.header().status == "finished":
+    saved = folder.header() if folder.holds_run else None
+    damaged = bool(saved and saved.missing_files(folder.path))
+    if saved and saved.status == "finished" and not damaged:
         tell(f"Reusing {name}.", shown)
     else:
         tell(f"Training {name}.", shown)
-        teach(lesson, run, folder, fresh=False, shown=shown)
+        teach(lesson, run, folder, fresh=damaged, shown=shown)
     load_model(lesson.model.network, folder.path / "model.safetensors", device=lesson.model.device)
     return folder

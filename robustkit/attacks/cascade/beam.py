@@ -23,6 +23,12 @@ def beams(pursuit: Pursuit) -> Steps[None]:
             return
 
 
+def narrow_beam(pursuit: Pursuit) -> Steps[None]:
+    pursuit.referee.enter("beam")
+    yield from _beam(pursuit, _WIDTH, _SHORTLIST)
+    yield from _mend(pursuit)
+
+
 def _beam(pursuit: Pursuit, width: int, shortlist: int) -> Steps[None]:
     beam = [pursuit.referee.start]
     for _ in range(pursuit.cap):

@@ -1,6 +1,7 @@
 """What the stages share on one row: what is known so far, and what happens at a flip."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from robustkit.attacks import enumeration
@@ -8,37 +9,56 @@ from robustkit.attacks.findings import Scored, best_of, smallest_of
 from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.shrinking import first_flip, restore
+from robustkit.models.function import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Fields, Variant
 
 _AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
 _SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
+_LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
+_SHIFT = 10  # in log-odds, that further classes or a threshold may add to it
 
 
 class Pursuit:
     """`size` counts the allowed texts, and `enumerable` says whether the budget covers them all.
 
     `gains` has what each swap did to the objective when it was last tried, `weights` each
-    position's importance, and `best` the text that has come nearest without flipping.
+    position's importance, and `best` the text that has come nearest without flipping. It goes on
+    from what the `earlier` pursuits of the row have learnt.
     """
 
-    def __init__(self, referee: Referee) -> None:
-        self.referee = referee
-        self._counts = enumeration.counts(referee.candidates, referee.max_edits)
-        self.size = sum(self._counts)
-        self.enumerable = self.size <= referee.left
-        self.cap = len(self._counts)
+    def __init__(self, referee: Referee, earlier: Sequence["Pursuit"] = ()) -> None:
+        self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
-        self.best = referee.start
         self.seen: dict[Fields, Scored] = {referee.text.fields: referee.start}
         self.gains: dict[Edit, float] = {}
+        for each in earlier:
+            self.seen |= {t: r for t, r in each.seen.items() if self._offers(r.variant)}
+            self.gains |= each.gains
+        self.best = best_of([referee.start, *(r for r in self.seen.values() if not r.flipped)])
         self.weights: dict[int, float] = {}
-        self._spare = referee.left - self.size
+        self._counts = enumeration.counts(referee.candidates, referee.max_edits)
+        self.size, self.cap = sum(self._counts), len(self._counts)
+        self._spare = referee.left - (self.size - (len(self.seen) - 1))
+        self.enumerable = self._spare >= 0
 
     @property
     def has_slope(self) -> bool:
-        """Whether any text moved the scores, which a model may round or hide."""
-        start = self.referee.start
-        return any(r.beats(start) or start.beats(r) for r in self.seen.values() if not r.flipped)
+        """Whether edits move the scores, which a model may round or hide."""
+        return any(map(self._moved, self._standing()))
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the model gives the goal a probability of exactly 0, which hides any slope."""
+        return abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT
+
+    def _standing(self) -> Iterator[Scored]:
+        return (result for result in self.seen.values() if not result.flipped)
+
+    def _moved(self, result: Scored) -> bool:
+        return result.beats(self.referee.start) or self.referee.start.beats(result)
+
+    def _offers(self, variant: Variant) -> bool:
+        return all(edit in self.places for edit in variant.edits)
 
     def affords(self, queries: int) -> bool:
         """Take queries for something that is no allowed text, unless a proof needs them."""

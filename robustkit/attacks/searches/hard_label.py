@@ -26,6 +26,8 @@ class HardLabel(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         flip = yield from first_flip(referee, (random_variant(referee) for _ in range(self.draws)))
+        if flip is None:
+            referee.cut_short()
         while flip is not None and (flip := (yield from restore(referee, flip))).size > 1:
             flip = yield from first_flip(referee, self._trades(referee, flip))
 

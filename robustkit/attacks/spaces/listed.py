@@ -9,13 +9,13 @@ from robustkit.text.words import copy_case, lookup_form
 
 
 class Listed(WordSpace):
-    """`synonyms` has each word in its `lookup_form`."""
+    """`synonyms` has each word in its `lookup_form`, and `source` names the table."""
 
     kind = "synonym"
     swaps = frozenset({kind})
 
-    def __init__(self, synonyms: Mapping[str, Sequence[str]]) -> None:
-        self.synonyms = synonyms
+    def __init__(self, synonyms: Mapping[str, Sequence[str]], source: str = "a table") -> None:
+        self.synonyms, self.source = synonyms, source
         self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
 
     def __repr__(self) -> str:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from robustkit.models.networks import has_hooks
+
 
 class NoLayout(Exception):
     """The fast path would not compute what this network computes. The message says why."""
@@ -94,16 +96,9 @@ def find_layout(network: Any) -> Layout:
         raise NoLayout(f"its weights are {network.dtype}")
     if (getattr(config, "hidden_act", None) or config.activation) != "gelu":
         raise NoLayout("its activation is not GELU")
-    if any(_has_hooks(module) for module in network.modules()):
+    if any(map(has_hooks, network.modules())):
         raise NoLayout("it has hooks")
     layout = _LAYOUTS[kind.__name__](network)
     if any(type(part) not in (nn.Linear, nn.LayerNorm) for b in layout.blocks for part in b):
         raise NoLayout("it has adapted or quantised layers")
     return layout
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    """Those of transformers only collect outputs, and our own are at the word embeddings."""
-    known = ("transformers.", "robustkit.models.networks")
-    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)

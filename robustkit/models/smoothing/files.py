@@ -1,24 +1,37 @@
-"""The noise lies beside the checkpoint, whose config says so, lest a copy lose it unnoticed."""
+"""How a smoothed model is saved, so that nothing loads its network without its noise by accident.
+
+The noise lies beside the checkpoint, whose config says so. The weights are a `variant`, in
+`model.smoothed.safetensors`, which plain transformers does not find unless it is told to.
+"""
 
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
+from transformers import PretrainedConfig
 from transformers.utils.hub import cached_file
 
 from robustkit.core.errors import InputError, describe
 from robustkit.models.smoothing.noises import Noise
 
 FILE = "smoothing.json"
+VARIANT = "smoothed"
 _MARK = "robustkit_smoothed"
+"""Holds the variant. Format 1 has `true` there, and its weights under the usual name."""
 
 
 def save_noise(noise: Noise | None, config: Any, folder: Path) -> None:
     """Before the config is saved."""
     vars(config).pop(_MARK, None)
     if noise:
-        setattr(config, _MARK, True)
+        setattr(config, _MARK, VARIANT)
         (folder / FILE).write_text(noise.model_dump_json(), encoding="utf-8")
+
+
+def weights_variant(source: str) -> str | None:
+    """The `variant` under which `from_pretrained` finds the checkpoint's weights."""
+    config, _ = PretrainedConfig.get_config_dict(source)
+    return VARIANT if config.get(_MARK) == VARIANT else None
 
 
 def load_noise(config: Any, name: str) -> Noise | None:

@@ -25,7 +25,7 @@ _REMEMBERED = 50_000  # copies. A text's variants share many, since noise hides 
 class Smoothed(Model):
     """The class that `base` gives to most noised copies. Its scores are their shares."""
 
-    shortfall = "It is smoothed. Give (model, tokenizer) in Python for the network beneath."
+    shortfall = "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
 
     def __init__(self, base: Model, noise: Noise, seed: int | None = None) -> None:
         self.base, self.noise = base, noise
@@ -47,12 +47,13 @@ class Smoothed(Model):
     ) -> Array:
         """[text, copy, class], for fresh copies."""
         chances = (rng or self._rng).random
-        return np.stack(
-            [
-                self._score([self.noise.apply(text, c) for c in chances((count, len(text.words)))])
-                for text in map(Text, texts)
+
+        def copies_of(text: Text) -> list[Variant]:
+            return [
+                self.noise.apply(text, c) for c in chances((count, len(self.noise.words(text))))
             ]
-        )
+
+        return np.stack([self._score(copies_of(Text(text))) for text in texts])
 
     def fixed_copies(self, texts: Sequence[Fields]) -> Array:
         """The same, with noise that depends on a word's position alone."""
@@ -89,11 +90,17 @@ class Smoothed(Model):
     def visible(self, text: Fields) -> tuple[int, ...]:
         return self.base.visible(text)
 
-    def fingerprint(self) -> str:
-        return fingerprint(self.base.fingerprint(), self.noise.model_dump())
+    def fingerprint(self) -> str | None:
+        own = self.base.fingerprint()
+        return own and fingerprint(own, self.noise.model_dump(exclude={"uncovered"}))
+
+    def setup_fingerprint(self) -> str | None:
+        own = self.base.setup_fingerprint()
+        return own and fingerprint(own, self.noise.model_dump(include={"uncovered"}))
 
     def _fixed(self, text: Text, number: int) -> Variant:
-        return self.noise.apply(text, np.random.default_rng(number).random(len(text.words)))
+        chances = np.random.default_rng(number).random(len(self.noise.words(text)))
+        return self.noise.apply(text, chances)
 
     def _score(self, copies: Sequence[Variant]) -> Array:
         if len(self._known) > _REMEMBERED:

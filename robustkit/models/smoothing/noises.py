@@ -2,7 +2,8 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from operator import mul
@@ -12,17 +13,28 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from robustkit.models.base import Array
-from robustkit.text import Edit, Text, Variant
-from robustkit.text.words import copy_case, lookup_form
+from robustkit.text import Edit, Text, Variant, Word
+from robustkit.text.languages import is_chinese
+from robustkit.text.words import copy_case, lookup_form, words_as_seen
 
 
 class _Noise(BaseModel):
     draws: int = Field(ge=1)
     """Copies behind one answer."""
 
+    def words(self, text: Text) -> Sequence[Word]:
+        """The words that are noised, and that a radius counts."""
+        return text.words
+
     def apply(self, text: Text, chances: Array) -> Variant:
-        """One copy, which follows from a uniform number in [0, 1) for each word."""
+        """One copy, which follows from a uniform number in [0, 1) for each of the `words`."""
         raise NotImplementedError
+
+    def gap(self, text: Text) -> str | None:
+        """Why no edit of the text can be certified, if none can."""
+        if any(is_chinese(word.text) for word in text.words):
+            return "an edit can change how Chinese is cut into words"
+        return None if self.words(text) else "it has no words"
 
     def shifts(self, text: Text) -> Iterator[float]:
         """For 1, 2 and so on edited words: the most that any class's share of copies can fall."""
@@ -39,14 +51,19 @@ class Masking(_Noise):
     def kept(self, words: int) -> int:
         return max(words - round(self.rate * words), min(words, 2))
 
+    def words(self, text: Text) -> Sequence[Word]:
+        """An invisible character neither splits a word nor outlives its mask."""
+        return words_as_seen(text)
+
     def apply(self, text: Text, chances: Array) -> Variant:
-        masked = np.sort(chances.argsort()[self.kept(len(chances)) :])
-        return Variant(text, tuple(Edit.of(text.words[p], self.token, "noise") for p in masked))
+        words, masked = self.words(text), np.sort(chances.argsort()[self.kept(len(chances)) :])
+        return Variant(text, tuple(Edit.of(words[p], self.token, "noise") for p in masked))
 
     def shifts(self, text: Text) -> Iterator[float]:
         """The chance that a copy keeps an edited word. The authors scale it by the vote's share,
         which is no bound."""
-        words, kept = len(text.words), self.kept(len(text.words))
+        words = len(self.words(text))
+        kept = self.kept(words)
         every = math.comb(words, kept)
         return (1 - math.comb(words - edits, kept) / every for edits in range(1, words + 1))
 
@@ -59,6 +76,8 @@ class Swapping(_Noise):
     source: str
     synonyms: dict[str, dict[str, float]]
     """For each word, its synonyms with their distance."""
+    uncovered: list[str] = []
+    """The words that the source gives a synonym which the noise cannot draw, as `not bad`."""
 
     @cached_property
     def _known(self) -> dict[str, tuple[str, ...]]:
@@ -88,15 +107,32 @@ class Swapping(_Noise):
         return Variant(text, tuple(edits))
 
     def shifts(self, text: Text) -> Iterator[float]:
-        overlaps = sorted(self._overlap(lookup_form(word.text)) for word in text.words)
+        overlaps = sorted(self._overlap(word.text) for word in text.words)
         return (1 - shared for shared in accumulate(overlaps, mul))
 
+    def gap(self, text: Text) -> str | None:
+        forms = [lookup_form(word.text) for word in text.words]
+        if word := next((form for form in forms if form in self._uncovered), None):
+            return f"a synonym of {word!r} is not one plain word, so the noise never draws it"
+        if not any(form in self.synonyms for form in forms):
+            return "none of its words has a synonym"
+        return super().gap(text)
+
+    @cached_property
+    def _uncovered(self) -> frozenset[str]:
+        return frozenset(self.uncovered)
+
     def _overlap(self, word: str) -> float:
-        """The least chance that the word and a synonym are redrawn alike. Dividing by the larger
-        set keeps the bound where sizes differ."""
-        own = set(self.choices(word))
-        others = map(self.choices, self.synonyms.get(word, ()))
-        return min((len(own.intersection(o)) / max(len(own), len(o)) for o in others), default=1.0)
+        """The least chance that the word and a synonym are redrawn alike, letter case included.
+        Dividing by the larger set keeps the bound where sizes differ."""
+        own = self._redrawn(word)
+        swapped = (copy_case(word, other) for other in self.synonyms.get(lookup_form(word), ()))
+        others = map(self._redrawn, swapped)
+        shares = ((own & other).total() / max(own.total(), other.total()) for other in others)
+        return min(shares, default=1.0)
+
+    def _redrawn(self, word: str) -> Counter[str]:
+        return Counter(copy_case(word, choice) for choice in self.choices(lookup_form(word)))
 
 
 Noise = Annotated[Masking | Swapping, Field(discriminator="kind")]

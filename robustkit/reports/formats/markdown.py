@@ -61,8 +61,8 @@ def _fence(string: str, least: int) -> str:
 def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
     for block in blocks:
         match block:
-            case Headline(name, rate, meaning, beside):
-                yield from [f"**{name}: {_cell(rate)}**"] if rate else []
+            case Headline(name, rate, meaning, beside, scope):
+                yield from [f"**{name}: {_cell(rate)}** {text(scope)}".rstrip()] if rate else []
                 yield text(meaning)
                 others = [f"- {name}: {_cell(rate)}" for name, rate in beside.items() if rate]
                 yield from ["\n".join(others)] if others else []

@@ -28,9 +28,10 @@ _OUTCOMES = {
     Outcome.WRONG: "Misclassified before any edit",
     Outcome.FOOLED: "An edit flipped the answer",
     Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
+    Outcome.UNDECIDED: "A random model's answer was too close to call; not held",
     Outcome.NO_CANDIDATES: "Nothing could be edited",
     Outcome.PROVED: "Every allowed text was tried, and none flips",
-    Outcome.OUT_OF_BUDGET: "The queries ran out without a flip",
+    Outcome.OUT_OF_BUDGET: "The queries or draws ran out without a flip",
     Outcome.SURVIVED: "The search ended without a flip",
 }
 
@@ -52,7 +53,7 @@ def attack_page(
     blocks: list[Block] = [
         *partial(summary.status, summary.rows, run.data.sampled, "row"),
         _headline(run, summary, rows),
-        *wording.gates(summary),
+        *wording.gates(run, summary),
         *wording.notices(run, summary, rows),
         *after_flags,
         *section("Rows by outcome", Table(["Outcome", "Rows", "Meaning"], outcomes)),
@@ -110,7 +111,9 @@ def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow])
     if summary.outcomes[Outcome.PROVED]:
         beside["Proved robust"] = summary.proved_accuracy
     name = wording.RATES[summary.headline]
-    return Headline(name, beside.pop(name), wording.meaning(run, summary, rows), beside)
+    said = (wording.meaning(run, summary, rows), wording.broken_by(summary), wording.not_tried(run))
+    meaning = " ".join(filter(None, said))
+    return Headline(name, beside.pop(name), meaning, beside, wording.scope(run))
 
 
 def _curves(summary: AttackSummary) -> Charts | None:

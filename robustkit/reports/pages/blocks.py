@@ -16,6 +16,8 @@ class Headline(NamedTuple):
     rate: Fraction | None
     meaning: str
     beside: dict[str, Fraction | None] = {}
+    scope: str = ""
+    """What the rate holds for, as in `under typo`."""
 
 
 class Paragraph(NamedTuple):

@@ -42,7 +42,7 @@ def comparison_page(entries: Sequence[Entry], pages: Mapping[str, Page]) -> Page
 _SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
 _PAIRING = Paragraph(
     "On the rows that count in both runs. A row holds if the model is right before and after the "
-    "attack; p is from the exact McNemar test.",
+    "attack. p is from the exact McNemar test, and the interval is Tango's.",
     quiet=True,
 )
 
@@ -60,6 +60,8 @@ def _verdict(each: Difference) -> Notice:
         f"Of {count(found.rows, 'shared row')}, {found.fixed:,} newly hold and {found.broken:,} "
         f"newly fail, a change in points of {_points(found)}: {_side(found)}."
     )
+    if found.unknown:
+        text += f" {wording.without_verdict(found.unknown)}"
     return Notice("plain", f"From {each.first.name} to {each.second.name}", text)
 
 
@@ -138,10 +140,24 @@ def _not_comparable(unlike: Unlike) -> Notice:
         )
         return f"{entry.name} ({threat}; {rows_of(entry.run.data, entry.summary.rows)})"
 
-    text = (
-        f"{described(unlike.second)} and {described(unlike.first)} are on different {unlike.what}."
-    )
-    return Notice("warning", "Not comparable", text)
+    pair, reasons = (unlike.second, unlike.first), unlike.what.split(" and ")
+    sentences = []
+    if different := [what for what in reasons if what in ("rows", "threats")]:
+        sentences.append(
+            f"{' and '.join(map(described, pair))} are on different {' and '.join(different)}."
+        )
+    if "searches" in reasons:
+        searches = (f"{entry.name} ({entry.run.search_described()})" for entry in pair)
+        sentences.append(
+            f"{' and '.join(searches)} were searched differently, and a weaker search looks like "
+            "a better model. Run both with the same --attack, --budget and --set."
+        )
+    if "errors" in reasons:
+        sentences.append(
+            f"Of {pair[0].name} and {pair[1].name}, one has rows that ended in error. Run its "
+            "command again first."
+        )
+    return Notice("warning", "Not comparable", " ".join(sentences))
 
 
 def _paired(differences: Sequence[Difference]) -> Table:

@@ -20,7 +20,7 @@ from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.wording import Notice
 from robustkit.runs.certifying import CertifyRun, CertifySummary
 from robustkit.runs.comparing import Difference
-from robustkit.runs.hardening import BeforeAndAfter, HardenRun, HardenSummary
+from robustkit.runs.hardening import BeforeAndAfter, HardenRun
 from robustkit.runs.probing import Lines, Series
 from robustkit.runs.training import Epoch, TrainRun, TrainSummary
 
@@ -35,8 +35,8 @@ def training_page(
 ) -> Page:
     """`difference` and `attacks` are from the attacks before and after hardening."""
     head: list[Block] = []
-    if isinstance(summary, HardenSummary) and summary.evaluation:
-        head = _before_and_after(summary.evaluation)
+    if isinstance(run, HardenRun) and run.evaluation:
+        head = _before_and_after(run, run.evaluation)
     elif summary.dev_accuracy:
         head = [Headline("Dev accuracy", summary.dev_accuracy, training.finding(run, summary))]
     step = Command("Measure it on rows that it has not seen.", training.next_step(run, folder))
@@ -44,6 +44,7 @@ def training_page(
         *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
         *head,
         *training.collapse(summary),
+        *([training.whereabouts(run, folder)] if run.missing_files(folder) else []),
         *(Notice("warning", "", note) for note in run.notes),
         *section("Training", _curves(epochs), Table(*training.epoch_cells(epochs, summary))),
         *section("Next step", step if summary.best_epoch else None),
@@ -55,28 +56,16 @@ def training_page(
     return Page(title, training.rows_and_time(run), blocks)
 
 
-def _before_and_after(found: BeforeAndAfter) -> list[Block]:
+def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     before, after = found.before, found.after
     beside = {"Before hardening": before.robust_accuracy if before else None}
+    beside["Trained without the defense"] = found.plain.robust_accuracy if found.plain else None
     beside["Clean accuracy after"] = after.clean_accuracy
-    headline = Headline("Robust accuracy", after.robust_accuracy, hardening.verdict(found), beside)
+    verdict, scope = hardening.verdict(run, found), found.threat and f"under {found.threat.name}"
+    headline = Headline("Robust accuracy", after.robust_accuracy, verdict, beside, scope or "")
     if before is None:
         return [headline, *hardening.doubts(found)]
-    rows = [
-        (
-            "Robust accuracy",
-            before.robust_accuracy,
-            after.robust_accuracy,
-            *hardening.change(found.robust),
-        ),
-        (
-            "Clean accuracy",
-            before.clean_accuracy,
-            after.clean_accuracy,
-            *hardening.change(found.clean),
-        ),
-    ]
-    table = Table(["", "Before", "After", "Points", "p"], rows)
+    table = Table(*hardening.standings(found))
     return [headline, *hardening.doubts(found), *section("Before and after", table)]
 
 
@@ -105,6 +94,7 @@ def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
         Headline(f"{name} at one word", rates[1], certificates.meaning(run), beside)
         if rates
         else Paragraph("No row counts."),
+        *certificates.notices(summary),
         *section("Rows by outcome", Table(["Outcome", "Rows"], outcomes)),
         *section(
             "By radius",

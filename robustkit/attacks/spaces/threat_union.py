@@ -1,0 +1,48 @@
+"""The spaces of several threats as one, in which each keeps its own protected words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from robustkit.attacks.parts import Candidates, Rule, Space
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.spaces.union import Union
+from robustkit.core.hashing import seeded
+from robustkit.text import Text
+
+
+@dataclass
+class Member(Space):
+    """One threat's candidates, exactly as that threat gives them alone."""
+
+    space: Space
+    rules: Sequence[Rule]
+
+    def __post_init__(self) -> None:
+        self.swaps = self.space.swaps
+
+    def prepare(self, resources: Resources) -> None:
+        for part in (self.space, *self.rules):
+            part.prepare(resources)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        free = [p for p in positions if not any(r.protects(text.words[p]) for r in self.rules)]
+        proposed = yield from self.space.propose(text, free, seeded(text.fields))
+        return {
+            position: [edit for edit in edits if all(rule.permits(edit) for rule in self.rules)]
+            for position, edits in proposed.items()
+        }
+
+    def widened(self) -> Space:
+        return replace(self, space=self.space.widened())
+
+
+class ThreatUnion(Union):
+    def members(self) -> Sequence[Space]:
+        """Word swaps come last: they need a masked LM or the judge, and break fewer rows."""
+        return sorted(self.spaces, key=lambda space: bool(space.swaps))
+
+    def widened(self) -> Space:
+        """Without members, since training's few queries go to all edits at once."""
+        return Union([space.widened() for space in self.spaces])
