@@ -98,7 +98,9 @@ def test_the_gate_of_those_scenarios_can_pass(attack):
 def test_multiplying_the_logits_by_100_never_raises_robust_accuracy(attack, seed):
     def robust(scale):
         victim, rows, options, _ = scenario(seed, scale)
-        options |= {"attack": "standard", "budget": None}
+        # Probabilities that round to 0 and 1 leave a small budget blind: see the next test.
+        budget = options["budget"] if victim.form != "probabilities" else None
+        options |= {"attack": "standard", "budget": budget}
         return attack(victim, rows, **options).summary.robust_accuracy.value
 
     assert robust(100) <= robust(1)

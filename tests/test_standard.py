@@ -216,9 +216,8 @@ def test_so_is_one_under_the_attack_for_labels_alone(standard):
 
 
 def test_graded_scores_that_no_edit_moves_are_a_sign_of_robustness(standard):
-    rows = [(" ".join(["w"] * words), 1) for words in (30, 31, 32)]
-    result = standard(as_scores(lambda text: len(text.split())), rows)
-    assert result.summary.outcomes["survived"] == 3
+    result = standard(as_scores(lambda text: len(text.split())), [("w " * 30, 1)])
+    assert (only(result).outcome, only(result).attempts[0].stages[-1]) == ("survived", "draws")
 
 
 def test_a_search_that_a_small_budget_narrowed_has_not_ended_by_itself(standard):

@@ -113,7 +113,7 @@ def test_a_victims_secret_reaches_no_file_and_no_terminal(cli):
     Path("served.py").write_text(
         "def predict(texts):\n"
         "    if any('boom' in text for text in texts):\n"
-        "        raise OSError('429 for url: https://api.example.invalid/v1?key=' + 'SEC' + 'RET')\n"
+        "        raise OSError('429 for url: https://api.example.invalid/v1?key=SECRET')\n"
         "    return [0.9] * len(texts)\n"
     )
     Path("rows.txt").write_text("a film\nboom\n")

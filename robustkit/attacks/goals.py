@@ -45,6 +45,27 @@ class Predict(Goal):
         return np.asarray(self.wanted[(outputs + slack * self.wanted).argmax(axis=1)])
 
 
+class Margin(Predict):
+    """By the lead of the best wanted class over the best other one (Carlini and Wagner, 2017).
+    Among several classes, log-odds rank texts otherwise once the logits are scaled; this does not.
+    """
+
+    def objective(self, outputs: Array) -> Array:
+        return np.asarray(
+            outputs[:, self.wanted].max(axis=1) - outputs[:, ~self.wanted].max(axis=1)
+        )
+
+    def gradient(self, outputs: Array) -> Array:
+        inside, outside = (np.where(side, outputs, -np.inf) for side in (self.wanted, ~self.wanted))
+        one_hot = np.eye(outputs.shape[1])
+        return np.asarray(one_hot[inside.argmax(axis=1)] - one_hot[outside.argmax(axis=1)])
+
+
+def scale_free(goal: Goal) -> Goal:
+    """A flip's goal by its margin. With two classes, the log-odds are that already."""
+    return Margin(goal.wanted) if type(goal) is Predict and len(goal.wanted) > 2 else goal
+
+
 class Press(Predict):
     """The same objective without an end, so that a search spends its budget on the worst text."""
 

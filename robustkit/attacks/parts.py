@@ -97,6 +97,8 @@ class Search(Part, ABC):
     by_member: ClassVar[bool] = False
     """Whether it asks the referee for the candidates of a union's members, one at a time. Its
     recipe's budget then holds for each member."""
+    by_margin: ClassVar[bool] = False
+    """Whether it follows the margin between classes in place of their log-odds."""
 
     @property
     def needs(self) -> frozenset[Ability]:

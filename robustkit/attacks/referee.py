@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.attacks.findings import Findings, Scored, best_of
-from robustkit.attacks.goals import Goal
+from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.offers import Offers
 from robustkit.attacks.parts import NO_CAP, Candidates, Cap, Recipe, Space
@@ -84,7 +84,8 @@ class Referee:
     start: Scored
 
     def __init__(self, case: Case, recipe: Recipe, rng: Random) -> None:
-        self.text, self.goal, self.rng = case.text, case.goal, rng
+        self.text, self.rng = case.text, rng
+        self.goal = scale_free(case.goal) if recipe.search.by_margin else case.goal
         self.unknown_token = case.account.victim.unknown_token
         self.candidates: Candidates = {}
         words = len(case.positions)
@@ -96,7 +97,7 @@ class Referee:
         self._budget = case.limits.budget or recipe.budget or math.inf
         self._asked = {case.text.fields}
         self._gradients: set[Fields] = set()
-        self._found = Findings(case.account, case.goal, case.judge, recipe.swaps)
+        self._found = Findings(case.account, self.goal, case.judge, recipe.swaps)
         self._stages: list[str] = []
         self._out_of_budget = self._cut_short = False
         self._precise = self._any_imprecise = False

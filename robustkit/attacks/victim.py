@@ -124,7 +124,7 @@ class Account:
         default_factory=lambda: defaultdict(dict)
     )
     _drawn: defaultdict[Fields, list[Array]] = field(default_factory=lambda: defaultdict(list))
-    _gradients: dict[Fields, PieceValues] = field(default_factory=dict)
+    _gradients: dict[tuple[Fields, type[Goal]], PieceValues] = field(default_factory=dict)
 
     @property
     def queries(self) -> int:
@@ -151,9 +151,9 @@ class Account:
         return outputs
 
     def gradient(self, text: Fields, goal: Goal) -> Steps[PieceValues]:
-        if text not in self._gradients:
-            (self._gradients[text],) = yield from self.victim.gradients.ask([(text, goal)])
-        return self._gradients[text]
+        if (key := (text, type(goal))) not in self._gradients:
+            (self._gradients[key],) = yield from self.victim.gradients.ask([(text, goal)])
+        return self._gradients[key]
 
     def confirm(self, text: Fields, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
         """The exact outputs, and whether they meet the goal."""

@@ -60,7 +60,7 @@ def constant_answer(run: AttackRun, tally: Tally) -> Flag | None:
     nearly = all(tally.confusion[label, usual] >= _NEARLY_ALL * labels[label] for label in labels)
     if len(answers) > 1 and not (nearly and len(labels) > 1):
         return None
-    advice = "Check the model." if len(labels) > 1 else "The sample has one class: raise --limit."
+    advice = "Check the model." if len(labels) > 1 else "The rows that count have one: test more."
     return Flag(
         name="constant_answer",
         message=f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the "

@@ -1,11 +1,10 @@
 """The search of `standard`: stages of rising cost, each on the rows that are still standing."""
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from robustkit.attacks.cascade.beam import beams, narrow_beam
-from robustkit.attacks.cascade.blind import draw, try_all
+from robustkit.attacks.cascade.blind import draw, has_graded_scores, try_all
 from robustkit.attacks.cascade.gradient import follow_gradient
 from robustkit.attacks.cascade.greedy import greedy
 from robustkit.attacks.cascade.pursuit import Pursuit
@@ -31,7 +30,7 @@ class Cascade(Search):
     looks more robust than one of its members. Only rows that still stand get the members mixed.
     """
 
-    by_member = True
+    by_member = by_margin = True
 
     def __init__(self, prove: bool = True) -> None:
         self._prove = prove
@@ -48,7 +47,7 @@ class Cascade(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         members, budget = referee.members, referee.left + 1
-        share = budget if budget == np.inf else max(BUDGET, budget // len(members))
+        share = budget if budget == math.inf else max(BUDGET, budget // len(members))
         pursuits: list[Pursuit] = []
         for member in members:
             yield from referee.offer(member)
@@ -102,19 +101,13 @@ class Cascade(Search):
 
     def _draw(self, pursuit: Pursuit) -> Steps[None]:
         yield from draw(pursuit)
-        if not (pursuit.enumerable or self._has_graded_scores(pursuit)):
+        if pursuit.enumerable:
+            return
+        blind = not self._scores or pursuit.is_saturated
+        if blind or not (
+            self._embed or (yield from has_graded_scores(pursuit, self._trial_outputs))
+        ):
             pursuit.referee.cut_short()
-
-    def _has_graded_scores(self, pursuit: Pursuit) -> bool:
-        """Whether scores that no edit moved show that the edits do nothing. They show nothing if
-        they are saturated, or are only a label in disguise, with one value for each class."""
-        start = pursuit.referee.start
-        if not self._scores or pursuit.is_saturated:
-            return False
-        values = [start.value, *pursuit.weights.values()]
-        if len(self._trial_outputs):
-            values += pursuit.referee.goal.objective(np.array(self._trial_outputs)).tolist()
-        return self._embed is not None or len({round(v, 4) for v in values}) > len(start.outputs)
 
 
 def _shortlist(pursuits: Sequence[Pursuit]) -> Candidates:

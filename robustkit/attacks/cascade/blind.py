@@ -1,9 +1,15 @@
 """The stages that need labels alone."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from robustkit.attacks import enumeration
 from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.hard_label import random_variant
+from robustkit.models.base import Array
+from robustkit.text import Edit
 
 _LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
 _SHARE = 0.9  # of the budget that is left; the rest is for shrinking a late flip
@@ -15,6 +21,21 @@ def draw(pursuit: Pursuit) -> Steps[None]:
     referee.enter("draws")
     count = pursuit.size // 4 if pursuit.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
     yield from pursuit.score(random_variant(referee) for _ in range(int(count)))
+
+
+def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> Steps[bool]:
+    """Scores that no edit moved show that the edits do nothing, unless they are only a label in
+    disguise, with one value for each class. Other texts tell the two apart: those of the trial,
+    those with a word hidden, and the row's own said twice."""
+    referee, (text, *_) = pursuit.referee, pursuit.referee.text.fields
+    twice = referee.start.variant.edit(Edit(0, len(text), len(text), "", f" {text}", "probe"))
+    values = [referee.start.value, *pursuit.weights.values(), *(yield from referee.probe([twice]))]
+    if trial_outputs:
+        values += referee.goal.objective(np.array(trial_outputs)).tolist()
+    distinct = {round(value, 4) for value in values}
+    is_wanted = referee.goal.reached(np.eye(len(referee.start.outputs)))
+    above = sum(value > 0 for value in distinct)
+    return bool(above > is_wanted.sum() or len(distinct) - above > (~is_wanted).sum())
 
 
 def try_all(pursuit: Pursuit) -> Steps[None]:
