@@ -93,6 +93,16 @@ def long_report(scratch: Path) -> Iterator[Line]:
     )
 
 
+def default_threat(scratch: Path) -> Iterator[Line]:
+    """The default beside each of its members alone."""
+    for threat in ("synonym,typo", "synonym", "typo"):
+        given = [MODEL, data_file("sst/dev.tsv"), "--limit=200", f"--threat={threat}", "--json"]
+        done = command("attack", *given, f"--out={scratch / threat}")
+        found = json.loads(done.stdout)
+        note = f"{found['robust_accuracy']['value']:.1%} robust, {found['queries']:,} queries"
+        yield line(f"`attack --threat {threat}`, 200 rows", done, note)
+
+
 def demo(scratch: Path) -> Iterator[Line]:
     yield line("`demo`", command("demo", f"--out={scratch / 'demo'}"))
 
@@ -105,7 +115,8 @@ def audit(scratch: Path) -> Iterator[Line]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (quick_victim, large_files, long_report, demo, audit)}
+    every = (quick_victim, large_files, long_report, default_threat, demo, audit)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     with tempfile.TemporaryDirectory() as folder:
