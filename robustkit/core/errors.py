@@ -1,5 +1,6 @@
 """The errors that robustkit raises on purpose, and the wording they share."""
 
+import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import TypeVar
@@ -50,6 +51,16 @@ def call_user_code(function: Callable[..., T], *arguments: object) -> T:
 
 def exit_attempt(error: SystemExit) -> RobustkitError:
     return RobustkitError(f"The model or a part of the run called sys.exit({error.code!r}).")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch says so in a RuntimeError, on every device."""
+    said = isinstance(error, RuntimeError) and re.search(
+        "out of memory|allocate memory", str(error)
+    )
+    return (
+        bool(said) or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    )
 
 
 def describe(error: BaseException) -> str:

@@ -42,6 +42,8 @@ def load_model(
     threshold: Mapping[str, float] | None = None,
     positive: Sequence[str] = (),
     single_texts: bool = False,
+    outputs: str | None = None,
+    chat_template: bool = False,
 ) -> Model:
     """Adapt a hub name, a folder, `file.py:name`, a function, a `(model, tokenizer)` or
     `(encoder, head)` pair, a transformers or scikit-learn pipeline, a TextAttack wrapper, or a

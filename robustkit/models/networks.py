@@ -1,6 +1,5 @@
 """Small things that every pass through a torch network needs."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
@@ -84,14 +83,6 @@ def _at_words(
             )
             stack.enter_context(hook)
         yield
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has a class of its own for it."""
-    said = isinstance(error, RuntimeError) and re.search(
-        "out of memory|allocate memory", str(error)
-    )
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(said)
 
 
 def forked_torch() -> AbstractContextManager[None]:

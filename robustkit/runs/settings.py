@@ -106,6 +106,14 @@ class VictimSettings(ModelSettings):
         "With --labels: a language model's prompt around {text}, or an NLI model's "
         "hypothesis around {label}.",
     )
+    chat_template: bool = option(
+        False, None, "Put --prompt into the model's own chat template, as the user's turn."
+    )
+    outputs: Literal["logits", "probabilities", "multilabel", "labels"] | None = option(
+        None,
+        "logits|probabilities|multilabel|labels",
+        "What a function returns. Default: told from a trial call, where that is clear.",
+    )
     preprocess: Cleaning = option(
         None, "NAME", "Clean each text before the model: normalize, or file.py:name."
     )

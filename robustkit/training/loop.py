@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError, RobustkitError, listing
+from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
 from robustkit.core.hashing import checksum, fingerprint, seeded
 from robustkit.core.progress import Progress
 from robustkit.core.team import team
-from robustkit.models.networks import is_out_of_memory, mode, seeded_torch
+from robustkit.models.networks import mode, seeded_torch
 from robustkit.runs.base import Line, Status
 from robustkit.runs.folder import Recorder, RunFolder, discard
 from robustkit.runs.resume import adopt, differences
