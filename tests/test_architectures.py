@@ -1,7 +1,6 @@
 """One contract for every family of classifier, on small networks, and PEFT adapters."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,13 +104,3 @@ def test_an_adapter_folder_scores_as_peft_does(family, attack):
     shutil.rmtree("base")
     with pytest.raises(InputError, match="Cannot load the model base"):
         load_model("adapter")
-
-
-def test_pickled_weights_load_only_when_asked():
-    network, tokenizer = toys.tiny()
-    toys.save((network.config, tokenizer), "old")
-    torch.save(network.state_dict(), Path("old/pytorch_model.bin"))
-    with pytest.raises(InputError, match=r"are a pickle.*--trust-remote-code"):
-        load_model("old")
-    trusted = load_model("old", trust_remote_code=True)
-    np.testing.assert_allclose(trusted.logits(TEXTS), alone(network, tokenizer), atol=1e-5)

@@ -11,7 +11,7 @@ from robustkit.attacks import Cap, Rule, Search
 from robustkit.attacks.goals import targeted, untargeted
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
-from robustkit.models import Ability, Model
+from robustkit.models import Ability, Model, load_model
 from robustkit.models.base import Scorer
 from robustkit.text import Edit
 from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, repeats, tiny
@@ -264,16 +264,18 @@ def test_rows_share_batches_and_no_text_is_scored_twice(attack):
     rows = [f"good film number {n % 150}" for n in range(200)]
     result = attack(model, rows, attack="deepwordbug")
     assert repeats(model) <= originals_and_flips(result)
-    assert len(model.seen) / len(model.calls) > 16
+    shared = [call for call in model.calls if len(call) > 1]
+    assert sum(map(len, shared)) / len(shared) > 16
+    assert {call[0] for call in model.calls if len(call) == 1} <= originals_and_flips(result)
 
 
 def test_padding_follows_the_batch(attack):
     network, tokenizer = tiny()
-    widths = []
+    model, widths = load_model((network, tokenizer)), []
     network.bert.embeddings.word_embeddings.register_forward_hook(
         lambda module, ids, output: widths.append(output.shape[1])
     )
-    attack((network, tokenizer), ["a warm film", "the plot"], attack=recipe(Suffix()))
+    attack(model, ["a warm film", "the plot"], attack=recipe(Suffix()))
     assert max(widths) <= 8
 
 

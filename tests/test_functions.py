@@ -14,8 +14,13 @@ P = np.array([0.25, 0.5625, 0.875])
 ODDS = np.log(P / (1 - P))
 
 
-def returning(value, **options):
-    model = load_model(lambda texts: value, **options)
+def returning(value, broken=False, **options):
+    """A function that gives `value` for all of TEXTS, and a row of it for one."""
+
+    def function(texts):
+        return value if len(texts) > 1 or broken else value[len(texts[0]) - 1 : len(texts[0])]
+
+    model = load_model(function, **options)
     model.prepare(TEXTS)
     return model
 
@@ -50,7 +55,40 @@ def test_every_form_of_scores_gives_the_same_probabilities(value):
 )
 def test_a_broken_contract_is_explained(value, message):
     with pytest.raises(InputError, match=message):
-        returning(value)
+        returning(value, broken=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "readings"),
+    [
+        ([[1.0, 1.0], [0.0, 0.0], [0.0, 1.0]], {}, "multilabel or --outputs logits"),
+        ([[1, 0], [0, 1], [0, 1]], {"positive": ["1"]}, "multilabel or --outputs probabilities"),
+        ([2.0, 0.0, 1.0], {}, "labels or --outputs logits"),
+    ],
+)
+def test_an_ambiguous_trial_asks_what_the_outputs_are(value, options, readings):
+    with pytest.raises(InputError, match=f"two ways. Say which with --outputs {readings}"):
+        returning(value, **options)
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "expected"),
+    [
+        ([[1, 1], [0, 0], [0, 1]], {"outputs": "multilabel", "positive": ["1"]}, "1 none 1"),
+        ([[0.2, 0.3], [0.4, 0.1], [0.0, 1.0]], {"outputs": "logits"}, "1 0 1"),
+        ([2.0, 0.0, 1.0], {"outputs": "labels"}, "2 0 1"),
+        ([2.0, -1.0, 1.0], {"outputs": "logits"}, "1 0 1"),
+        ([0.2, 0.9, 0.1], {"outputs": "logits"}, "1 1 1"),
+        ([0.2, 0.9, 0.1], {"outputs": "probabilities"}, "0 1 0"),
+    ],
+)
+def test_outputs_settles_it(value, options, expected):
+    assert returning(value, **options).predict(TEXTS) == expected.split()
+
+
+def test_declared_probabilities_must_be_probabilities():
+    with pytest.raises(InputError, match="which are no probabilities"):
+        returning([[0.2, 0.3]] * 3, outputs="probabilities")
 
 
 def test_logits_that_first_looked_like_probabilities():

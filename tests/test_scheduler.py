@@ -1,6 +1,6 @@
 import pytest
 
-from robustkit.attacks import scheduler
+from robustkit.attacks import retrying, scheduler
 from robustkit.attacks.scheduler import Scheduler, Service
 
 
@@ -70,3 +70,48 @@ def test_a_batch_that_is_too_large_is_halved():
     assert list(Scheduler(8).run([Service(small_batches_only).ask(list("abcde"))])) == [
         list("abcde")
     ]
+
+
+def failing(fails, error=ConnectionError):
+    """A service that raises when `fails(number of the call, items)` holds."""
+    sizes = []
+
+    def run(items):
+        sizes.append(len(items))
+        if fails(len(sizes), items):
+            raise error
+        return items
+
+    return sizes, Service(run)
+
+
+def test_a_batch_that_fails_once_is_tried_once_more():
+    sizes, service = failing(lambda call, items: call == 1)
+    items = [str(number) for number in range(32)]
+    assert list(Scheduler(32).run([service.ask(items)])) == [items]
+    assert sizes == [32, 32]
+
+
+def test_a_model_that_is_down_is_waited_for_and_not_flooded(monkeypatch):
+    waits = []
+    monkeypatch.setattr(retrying.time, "sleep", waits.append)
+    sizes, service = failing(lambda call, items: call > 1 and len(waits) < 3)
+    items = [str(number) for number in range(64)]
+    assert list(Scheduler(32).run([service.ask(items)])) == [items]
+    assert waits == [0.5, 1, 2]
+    assert sizes == [32, 32, 32, 1, 1, 1, 1, 32]
+
+
+def test_a_failure_is_not_remembered():
+    _, service = failing(lambda call, items: call <= 2)
+    shared = Scheduler(8)
+    with pytest.raises(ConnectionError):
+        list(shared.run([service.ask(["a"])]))
+    assert list(shared.run([service.ask(["a"])])) == [["a"]]
+
+
+def test_a_batch_size_that_ran_out_of_memory_is_not_tried_again():
+    sizes, service = failing(lambda call, items: len(items) > 8, MemoryError)
+    items = [str(number) for number in range(96)]
+    assert list(Scheduler(32).run([service.ask(items)])) == [items]
+    assert sizes == [32, 16, *[8] * 12]

@@ -8,10 +8,10 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.gating import check_gates
-from robustkit.api.inputs import batch_size, data_source, run_folder
+from robustkit.api.inputs import batch_size, data_source
 from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.results import AttackResult, Interrupted
-from robustkit.api.resuming import changes_since, rows_done
+from robustkit.api.resuming import changes_since, own_folder, rows_done
 from robustkit.api.sharing import Work, assist, lead
 from robustkit.attacks.engine import Engine
 from robustkit.attacks.scheduler import Scheduler
@@ -60,7 +60,7 @@ def attack(
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, data_source(data, text), options)
-    return carry_out(plan, run_folder(out, plan.run), fresh, progress)
+    return carry_out(plan, own_folder(out, plan.run, plan, ATTACK), fresh, progress)
 
 
 def carry_out(

@@ -8,13 +8,13 @@ from typing import Any
 from robustkit.api import options as opt
 from robustkit.api.attacking import carry_out
 from robustkit.api.gating import check_gates
-from robustkit.api.inputs import Opened, model_source, open_model, read_rows, run_folder
+from robustkit.api.inputs import Opened, model_source, open_model, read_rows
 from robustkit.api.itinerary import STOPS, TRAINING, chosen, options_for
 from robustkit.api.planning import Plan, plan_attack
 from robustkit.api.probing import probe
 from robustkit.api.reporting import report
 from robustkit.api.results import AttackResult, AuditResult, Interrupted
-from robustkit.api.resuming import changes_since
+from robustkit.api.resuming import changes_since, own_folder
 from robustkit.core.errors import InputError, Unfit, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Journey, announce
@@ -59,8 +59,8 @@ def audit(
     opened = Opened(open_model(model, settings, single_texts), model_source(model))
     plans = _plan(opened, data, settings, parts)
     run = _header(settings, plans, parts)
-    folder = AuditFolder(run_folder(out, run), AUDIT)
     first = next(iter(plans.values()))
+    folder = AuditFolder(own_folder(out, run, first, AUDIT), AUDIT)
     baseline = check_gates(run, first.rows, folder)
     with folder.claim():
         if folder.holds_run:

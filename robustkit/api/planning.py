@@ -23,8 +23,8 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
-from robustkit.models.noise import differ, is_smoothed, trial_draws
-from robustkit.models.references import checkpoint_fingerprint
+from robustkit.models.hub import checkpoint_fingerprint
+from robustkit.models.noise import try_out
 from robustkit.models.thresholds import index_of
 from robustkit.runs.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
@@ -73,15 +73,15 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         )
     texts = list(dict.fromkeys(model.redraws(samples)[0]))
     overflow = find_overflow(model, texts, supplies.language, positive) if positive else None
-    drawn = trial_draws(model, samples)
-    resources = equip(recipes, model, supplies, settings, overflow, list(drawn[:, 0]))
+    trial = try_out(model, samples)
+    resources = equip(recipes, model, supplies, settings, overflow, list(trial.outputs))
     judged_by = _prepare_judge(judge, supplies.language, model) if judge else None
     helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
-        model=model_info(source, model, is_smoothed(model) or differ(drawn)),
+        model=model_info(source, model, trial.is_random),
         data=data_info(data, dataset, len(rows), classes, model.classes),
         language=supplies.language,
         settings=settings,

@@ -23,7 +23,7 @@ from robustkit.probes.registry import PROBES
 from robustkit.probes.trials import Study
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.probing import ProbeRun, ProbeSummary
-from robustkit.runs.resume import differences, resumes
+from robustkit.runs.resume import differences, first_free, resumes
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.training import Schedule, Vocabulary
 
@@ -80,7 +80,12 @@ def probe(
     job.run.parameters = asdict(method) if is_dataclass(method) else {}
     job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
 
-    folder = RunFolder(run_folder(out, job.run), method.schema())
+    def holds_another(path: Path) -> bool:
+        earlier = RunFolder(path, method.schema())
+        return earlier.holds_run and bool(job.recheck(earlier.rows()))
+
+    path = run_folder(out, job.run)
+    folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
     try:
         _record(method, job, folder, fresh, progress)
     except KeyboardInterrupt:

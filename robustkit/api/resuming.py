@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from robustkit.api.inputs import SAME_SCORE, batch_size
+from robustkit.api.inputs import SAME_SCORE, batch_size, run_folder
+from robustkit.api.options import PathLike
 from robustkit.api.planning import Plan
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import RobustkitError, describe
@@ -14,7 +16,7 @@ from robustkit.models.base import Array, softmax
 from robustkit.models.noise import sampler_for
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.records import AttackRow, AttackRun, Outcome
-from robustkit.runs.resume import differences
+from robustkit.runs.resume import differences, first_free
 from robustkit.text import Fields
 
 _SAME_DRAWS = 0.5  # by which a random model's votes may now favour another class
@@ -33,6 +35,17 @@ def changes_since(folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: 
     if run.is_pinned or _answers_as_before(plan, folder.rows(), run.model.random):
         return []
     return ["the model scores the saved rows differently now"]
+
+
+def own_folder(out: PathLike | None, run: AttackRun, plan: Plan, schema: Any) -> Path:
+    """`out`, or else the default folder that is this model's own."""
+
+    def holds_another(path: Path) -> bool:
+        folder = RunFolder(path, schema)
+        return folder.holds_run and bool(changes_since(folder, run.model_copy(deep=True), plan))
+
+    path = run_folder(out, run)
+    return path if out is not None or run.is_pinned else first_free(path, holds_another)
 
 
 def rows_done(folder: RunFolder[Any, AttackRow, Any]) -> dict[int, Outcome]:

@@ -92,7 +92,7 @@ def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model,
             "Give it with --model, or as robustkit.verify(run, model)."
         )
     own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
-    as_saved = saved.settings.model_dump(include=own)
+    as_saved = saved.settings.model_dump(include=own | {"outputs", "chat_template"})
     source = saved.model.source if model is None else model
     same = model is None or model_source(model) == saved.model.source
     options = (as_saved if same else {"positive": saved.positive}) | options

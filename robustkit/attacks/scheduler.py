@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, S
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.core.errors import call_user_code
+from robustkit.attacks.retrying import Caller, Failure
 
 Item = TypeVar("Item", bound=Hashable)
 Answer = TypeVar("Answer")
@@ -17,6 +17,7 @@ _AHEAD = 8  # windows of rows that may finish while an earlier row holds up thei
 _PATIENCE = 6  # rounds that a small batch may wait to grow
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
 _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
+_REMEMBERED_CHARACTERS = 20_000_000
 
 
 class Request(NamedTuple):
@@ -55,15 +56,25 @@ def at_once(value: T) -> Steps[T]:
     return value
 
 
-class _Failure(NamedTuple):
-    error: Exception
+@dataclass
+class _Memory:
+    """A service's latest answers, bounded in number and in the length of their texts."""
+
+    answers: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
+    size: int = 0
+
+    def add(self, item: Any, answer: Any) -> None:
+        self.answers[item] = answer
+        self.size += characters(item)
+        while len(self.answers) > _REMEMBERED or self.size > _REMEMBERED_CHARACTERS:
+            self.size -= characters(self.answers.popitem(last=False)[0])
 
 
 @dataclass
 class Scheduler:
     batch_size: int
     on_batch: Callable[[], None] = lambda: None
-    _memory: dict[Service[Any, Any], OrderedDict[Any, Any]] = field(default_factory=dict)
+    _callers: dict[Service[Any, Any], tuple[Caller, _Memory]] = field(default_factory=dict)
 
     def run(
         self, tasks: Iterable[Steps[T]], on_finish: Callable[[T], None] = lambda result: None
@@ -79,7 +90,7 @@ class Scheduler:
         due = 0
 
         def advance(turn: int, task: Steps[T], answers: list[Any] | None) -> None:
-            failure = next((a for a in answers or () if isinstance(a, _Failure)), None)
+            failure = next((a for a in answers or () if isinstance(a, Failure)), None)
             try:
                 request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
                 waiting[turn] = (task, request)
@@ -124,26 +135,17 @@ class Scheduler:
         return pool
 
     def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
-        memory = self._memory.setdefault(service, OrderedDict())
-        answers = {item: memory[item] for item in items if item in memory}
+        if service not in self._callers:
+            self._callers[service] = Caller(service.run, self.batch_size), _Memory()
+        caller, memory = self._callers[service]
+        answers = {item: memory.answers[item] for item in items if item in memory.answers}
         fresh = sorted((i for i in dict.fromkeys(items) if i not in answers), key=characters)
-        for start in range(0, len(fresh), self.batch_size):
-            batch = fresh[start : start + self.batch_size]
-            answers.update(zip(batch, _isolating(service, batch), strict=True))
+        start = 0
+        while batch := fresh[start : start + caller.batch_size]:
+            answers.update(zip(batch, caller.call(batch), strict=True))
+            start += len(batch)
             self.on_batch()
-        if service.remember:
-            memory.update((item, answers[item]) for item in fresh)
-            while len(memory) > _REMEMBERED:
-                memory.popitem(last=False)
+        for item in fresh if service.remember else ():
+            if not isinstance(answers[item], Failure):  # which may pass
+                memory.add(item, answers[item])
         return answers
-
-
-def _isolating(service: Service[Any, Any], batch: list[Any]) -> list[Any]:
-    """Halve a batch that raises until the item to blame is alone, or until it fits in memory."""
-    try:
-        return call_user_code(lambda: list(service.run(batch)))
-    except Exception as error:
-        if len(batch) == 1:
-            return [_Failure(error.with_traceback(None))]
-    middle = len(batch) // 2
-    return _isolating(service, batch[:middle]) + _isolating(service, batch[middle:])

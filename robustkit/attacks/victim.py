@@ -10,7 +10,9 @@ import numpy as np
 
 from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.scheduler import Service, Steps
+from robustkit.core.errors import RobustkitError
 from robustkit.models import noise
+from robustkit.models.agreement import agree, disagreement
 from robustkit.models.base import Ability, Array, Gradients, Model, PieceValues, Scorer
 from robustkit.models.smoothing.model import count_votes
 from robustkit.models.tokens import similar_lengths
@@ -25,6 +27,7 @@ GRADIENT_COST = 3
 _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
 _RECHECKS = 3
+_REDRAWS = 32  # that tell a random model from a misread one
 
 Scores = Service[Fields, Array]
 
@@ -40,6 +43,7 @@ class Victim:
 
     A random model has a `sampler`, and its `exact` gives a round of fresh draws, [draw, class].
     `again` does so for a black box that seemed steady, since noise may show only near the boundary.
+    `own` puts a flip, with the logits that were found for it, to the user's own object.
     """
 
     search: Scores
@@ -50,6 +54,7 @@ class Victim:
     sampler: noise.Sampler | None = None
     unknown_token: str = Model.unknown_token
     again: Scores | None = None
+    own: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
 
     @classmethod
     def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
@@ -64,8 +69,9 @@ class Victim:
         again = None
         if Ability.GRADIENTS not in model.abilities:
             again = Service(partial(noise.Sampler(model).draws, count=_RECHECKS), remember=False)
+        own = Service(partial(_own_answers, model), remember=False)
         return cls(
-            search, precise, exact, gradients, scorer.slack, None, model.unknown_token, again
+            search, precise, exact, gradients, scorer.slack, None, model.unknown_token, again, own
         )
 
     @classmethod
@@ -85,6 +91,19 @@ class Victim:
 
     def error(self, precise: bool) -> float:
         return min(self.slack, _PRECISE_SLACK) if precise else self.slack
+
+
+def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]) -> list[Array]:
+    """Where the model's own answer is far from the one that was read, no verdict on the row can
+    be trusted, so it ends in error."""
+    answers = []
+    for text, found in flips:
+        answers.append(theirs := model.own_answer(text))
+        if not agree(ours := np.array(found), theirs, model.tolerance):
+            if noise.differ(np.stack([theirs, *(model.own_answer(text) for _ in range(_REDRAWS))])):
+                raise TurnedOutRandom
+            raise RobustkitError(disagreement(model, text, ours, theirs))
+    return answers
 
 
 def _gradients(
@@ -165,6 +184,9 @@ class Account:
             (later,) = yield from self.victim.again.ask([text])
             if noise.differ(np.vstack([outputs, later])):
                 raise TurnedOutRandom
+        if holds and goal and self.victim.own:
+            (outputs,) = yield from self.victim.own.ask([(text, tuple(outputs.tolist()))])
+            holds = bool(goal.reached(outputs[None])[0])
         return outputs, holds
 
     def _redraw(

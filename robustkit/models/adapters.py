@@ -1,46 +1,56 @@
 """A PEFT adapter folder, merged into its base model."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 
 from robustkit.core.errors import InputError
 
-CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+CONFIG, WEIGHTS, PICKLED = "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"
 _HEADS = (".classifier.weight", ".score.weight", ".out_proj.weight")
 
 
 def base_of(folder: Path) -> str:
-    base = json.loads((folder / CONFIG).read_bytes()).get("base_model_name_or_path")
-    if not base:
+    config = json.loads((folder / CONFIG).read_bytes())
+    if not (base := config.get("base_model_name_or_path")):
         raise InputError(f"{folder / CONFIG} names no base model. Set base_model_name_or_path.")
-    return str(base)
+    revision = config.get("revision")
+    return f"{base}@{revision}" if revision and not Path(base).is_dir() else str(base)
 
 
-def head_of(folder: Path) -> dict[str, Any]:
+def shapes_in(name: str, folder: Path) -> dict[str, list[int]]:
+    """Of each weight that the adapter holds."""
+    if (folder / WEIGHTS).exists():
+        with safe_open(folder / WEIGHTS, "pt") as saved:
+            return {key: saved.get_slice(key).get_shape() for key in saved.keys()}  # noqa: SIM118
+    if not (folder / PICKLED).exists():
+        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter again, as that.")
+    weights = torch.load(folder / PICKLED, map_location="cpu", weights_only=True)
+    return {key: list(value.shape) for key, value in weights.items()}
+
+
+def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
     """What the base's config lacks. PEFT saves no class names, unless a config lies beside it."""
     if (folder / "config.json").exists():
         saved = json.loads((folder / "config.json").read_bytes())
         head = {key: saved[key] for key in ("problem_type", "pad_token_id") if key in saved}
         if names := saved.get("id2label"):
             return head | {"id2label": {int(index): name for index, name in names.items()}}
-    with safe_open(folder / WEIGHTS, "pt") as weights:
-        heads = [key for key in weights.keys() if key.endswith(_HEADS)]  # noqa: SIM118
-        return {"num_labels": weights.get_slice(heads[-1]).get_shape()[0]} if heads else {}
+    heads = sorted(key for key in shapes if key.endswith(_HEADS))
+    return {"num_labels": shapes[heads[-1]][0]} if heads else {}
 
 
-def merged(base: Any, missing: list[str], folder: Path) -> tuple[Any, list[str]]:
-    """A plain network, which the fast path may fit, and the weights that are still random."""
+def merged(base: Any, name: str, folder: Path) -> Any:
+    """A plain network, which the fast path may fit."""
     try:
         from peft import PeftModel
     except ImportError:
-        raise InputError(f"{folder} is a PEFT adapter: pip install 'robustkit[peft]'") from None
+        raise InputError(f"{name} is a PEFT adapter: pip install 'robustkit[peft]'") from None
     adapted = PeftModel.from_pretrained(base, folder)
     if adapted.active_peft_config.is_prompt_learning:
-        raise InputError(f"{folder} holds learned prompts. Wrap the model in a function.")
-    with safe_open(folder / WEIGHTS, "pt") as weights:
-        saved = weights.keys()
-    lacking = [name for name in missing if not any(key.endswith(name) for key in saved)]
-    return adapted.merge_and_unload().requires_grad_().eval(), lacking
+        raise InputError(f"{name} holds learned prompts. Wrap the model in a function.")
+    return adapted.merge_and_unload().requires_grad_().eval()

@@ -23,7 +23,9 @@ Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
 Pooling = Literal["first", "last", "mean"]
 
-_CLOSE_CALL = 1e-4
+ROUNDING = 1e-4
+"""How far float32 may move a gap between logits with a batch's shape, for logits of size 1."""
+_LARGE_LOGIT = 1000
 
 
 class Ability(StrEnum):
@@ -109,6 +111,10 @@ class Model:
     """For a model so quick that the usual batch would not pay for its call."""
     device: str = "cpu"
     arithmetic: str = "the model's own"
+    tolerance: float = ROUNDING
+    """How far a batch may move a gap between logits, as a share of their size."""
+    pads_right: bool = True
+    """Whether texts of several lengths may share a batch in `embedded` and `focus`."""
 
     @property
     def is_known(self) -> bool:
@@ -135,6 +141,11 @@ class Model:
         """
         raise self._refusal({Ability.LABELS}, "Classifying")
 
+    def own_answer(self, text: Fields) -> Array:
+        """[class]: as `logits`, but from the user's own object, called on this text alone. An
+        adapter that looks inside the object overrides this, so that its reading can be checked."""
+        return np.asarray(self.logits([text])[0])
+
     def predict(self, texts: Sequence[Fields]) -> list[str]:
         """The name of each text's class."""
         return [self.classes[index] for index in self.logits(texts).argmax(axis=1)]
@@ -150,6 +161,10 @@ class Model:
 
     def each_label(self) -> Model:
         """For a multi-label head, a model whose logits are those of `several`."""
+        return self
+
+    def by_scores(self) -> Model:
+        """The model without a decision rule of its own, for `--threshold` to take its place."""
         return self
 
     def gradients(
@@ -235,14 +250,13 @@ def softmax(logits: Array) -> Array:
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-def settle_close_calls(
-    scores: Array, texts: Sequence[Fields], logits: Callable[[Sequence[Fields]], Array]
-) -> Array:
+def settle_close_calls(scores: Array, texts: Sequence[Fields], model: Model) -> Array:
     """A batch's shape moves the last bits, so a close call is made on the text alone."""
     if len(texts) > 1:
         ranked = np.sort(scores, axis=1)
-        for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < _CLOSE_CALL).tolist():
-            scores[row] = logits([texts[row]])[0]
+        near = model.tolerance * np.abs(scores).max(axis=1).clip(1, _LARGE_LOGIT)
+        for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < near).tolist():
+            scores[row] = model.logits([texts[row]])[0]
     return scores
 
 

@@ -1,9 +1,9 @@
 """Loading a transformers checkpoint by hub name or from a folder."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -11,14 +11,14 @@ import transformers
 from huggingface_hub.utils.tqdm import enable_progress_bars
 
 from robustkit.core.errors import InputError, describe, listing
-from robustkit.models import adapters
+from robustkit.models import adapters, hub
 from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.additive.network import AdditiveForSequenceClassification
+from robustkit.models.batching import try_out_network
 from robustkit.models.networks import find_device
 from robustkit.models.smoothing.files import weights_variant
 from robustkit.models.transformer import TransformerModel
 
-_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _NO_WRITER = "A prompt with {{text}} needs a language model that writes, and {} is none."
 
 
@@ -28,11 +28,12 @@ def load_classifier(
     max_length: int | None = None,
     device: str | None = None,
     trust_remote_code: bool = False,
+    folder: Path | None = None,
 ) -> TransformerModel:
     """A checkpoint in float32. One whose head would be random loads without labels or scores."""
     place = find_device(device)
     network, tokenizer, missing = load_pretrained(
-        name, transformers.AutoModelForSequenceClassification, trust_remote_code
+        name, transformers.AutoModelForSequenceClassification, trust_remote_code, folder=folder
     )
     headless = None
     if missing:
@@ -45,65 +46,71 @@ def load_classifier(
 
 
 def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> TransformerModel:
-    additive = isinstance(network, AdditiveForSequenceClassification)
-    return (AdditiveModel if additive else TransformerModel)(network, tokenizer, name, **options)
+    if isinstance(network, AdditiveForSequenceClassification):
+        return AdditiveModel(network, tokenizer, name, **options)
+    model = TransformerModel(network, tokenizer, name, **options)
+    if model.classes or model.several:
+        try_out_network(model)
+    return model
 
 
 def load_pretrained(
-    name: str, kind: Any, trust_remote_code: bool = False, **config: Any
+    name: str,
+    kind: Any,
+    trust_remote_code: bool = False,
+    *,
+    folder: Path | None = None,
+    **config: Any,
 ) -> tuple[Any, Any, list[str]]:
-    """The network of an auto class, its tokenizer, and the weights that the checkpoint lacks."""
-    path = Path(name).expanduser()
-    is_adapter = (path / adapters.CONFIG).exists()
-    if path.is_file() or (path.is_dir() and not (is_adapter or (path / "config.json").exists())):
-        raise InputError(
-            f"{name} is not a checkpoint. MODEL is a hub name, a folder with config.json, or "
-            "file.py:name, and comes before DATA."
-        )
-    if not path.is_dir() and not _HUB_NAME.fullmatch(name):
-        raise InputError(f"There is no folder {name}. Check the path.")
-    source, trust = str(path) if path.is_dir() else name, {"trust_remote_code": trust_remote_code}
+    """The network of an auto class, its tokenizer, and the weights that the checkpoint lacks.
+    `folder` is where it has been fetched to, if it has."""
+    folder = folder or hub.fetch(name)
+    is_adapter = (folder / adapters.CONFIG).exists()
+    if not (is_adapter or (folder / "config.json").exists()):
+        raise hub.not_a_checkpoint(name)
+    hub.check_weights(name, folder, trust_remote_code)
+    trust = {"trust_remote_code": trust_remote_code}
     try:
         with quiet():
             if is_adapter:
-                return _load_adapter(path, kind, trust_remote_code)
+                return _load_adapter(name, folder, kind, trust_remote_code)
             network, report = kind.from_pretrained(
-                source,
+                str(folder),
                 dtype=torch.float32,
                 output_loading_info=True,
-                variant=weights_variant(source),
-                use_safetensors=None if trust_remote_code else True,
+                variant=weights_variant(folder),
                 **trust | config,
             )
-            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **trust)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **trust)
     except InputError:
         raise
-    except Exception as error:  # the hub client and each file format have errors of their own
-        raise InputError(_explain(name, path.is_dir(), error)) from error
+    except Exception as error:  # each file format has errors of its own
+        raise InputError(_explain(name, error)) from error
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer files. Add them with tokenizer.save_pretrained.")
     resized = (key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
     return network, tokenizer, sorted({*report["missing_keys"], *resized})
 
 
-def _load_adapter(folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
-    if not (folder / adapters.WEIGHTS).exists():
-        raise InputError(f"{folder} has no {adapters.WEIGHTS}. Save the adapter again, as that.")
-    head = adapters.head_of(folder)
+def _load_adapter(name: str, folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
+    shapes = adapters.shapes_in(name, folder)
+    head = adapters.head_of(folder, shapes)
     base, tokenizer, missing = load_pretrained(
         adapters.base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
     )
     if (folder / "tokenizer_config.json").exists():
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
-    network, missing = adapters.merged(base, missing, folder)
-    return network, tokenizer, missing
+    lacking = [weight for weight in missing if not any(key.endswith(weight) for key in shapes)]
+    return adapters.merged(base, name, folder), tokenizer, lacking
 
 
 def load_language_model(
-    name: str, max_length: int | None, device: str | None, trust_remote_code: bool
+    name: str, max_length: int | None, device: str | None, trust_remote_code: bool, folder: Path
 ) -> TransformerModel:
     place = find_device(device)
-    network, tokenizer, missing = load_pretrained(name, _AnyLanguageModel, trust_remote_code)
+    network, tokenizer, missing = load_pretrained(
+        name, _AnyLanguageModel, trust_remote_code, folder=folder
+    )
     if missing:
         raise InputError(_NO_WRITER.format(name))
     return adapt(network.to(place), tokenizer, name, max_length=max_length, headless="It writes.")
@@ -123,24 +130,17 @@ class _AnyLanguageModel:
         return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 
-def _explain(name: str, is_folder: bool, error: Exception) -> str:
+def _explain(name: str, error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return f"{name} comes with code of its own. To run that code, add --trust-remote-code."
-    if isinstance(error, OSError) and "model.safetensors" in str(error) and _only_pickled(name):
-        return (
-            f"The weights of {name} are a pickle, which can hold code. Save them as safetensors, "
-            "or add --trust-remote-code."
-        )
-    if is_folder:
-        way_out = "Save the model and its tokenizer there again with save_pretrained."
-    else:
-        way_out = "It is not a folder here; check the spelling, the connection and your access."
-    return f"Cannot load the model {name}. {way_out} ({describe(error):.300})"
-
-
-def _only_pickled(name: str) -> bool:
-    path = Path(name).expanduser()
-    return not path.is_dir() or any(path.glob("pytorch_model*.bin"))
+    if isinstance(error, UnpicklingError):
+        return f"The weights of {name} are damaged, or hold code. Save them again as safetensors."
+    if isinstance(error, ImportError):
+        return f"{name} needs a package that is not installed. {describe(error):.300}"
+    if "Unrecognized configuration class" in str(error):
+        return f"transformers has no such head for the architecture of {name}. Give a function."
+    way_out = " Save the model and its tokenizer there again with save_pretrained."
+    return f"Cannot load the model {name}.{way_out * Path(name).is_dir()} ({describe(error):.300})"
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from robustkit.core.errors import InputError, RobustkitError, call_user_code, de
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalizing import normalize
 from robustkit.models.base import Model
-from robustkit.models.wrapped import Spans, Wrapped
+from robustkit.models.tokens import Spans
+from robustkit.models.wrapped import Wrapped
 from robustkit.text import Fields, Text, Variant
 from robustkit.text.diff import diff
 

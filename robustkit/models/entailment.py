@@ -8,13 +8,14 @@ from robustkit.core.errors import InputError, listing
 from robustkit.models.base import softmax
 from robustkit.models.checkpoints import load_classifier
 from robustkit.models.fast import pack
+from robustkit.models.hub import pinned
 
 _CREDIT = {"entailment": 1.0, "neutral": 0.5, "contradiction": 0.0, "not_entailment": 0.0}
 
 
 class Entailment:
     def __init__(self, name: str, device: str | None) -> None:
-        model = load_classifier(name, device=device)
+        model = load_classifier(pinned(name), device=device)
         classes = [label.lower() for label in model.classes]
         if "entailment" not in classes or not _CREDIT.keys() >= set(classes):
             raise InputError(

@@ -1,42 +1,243 @@
 """Objects in scikit-learn's style, alone or as the head of a sentence encoder."""
 
-from collections.abc import Sequence
+import copy
+import re
+from collections.abc import Callable, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, describe
-from robustkit.models.base import name_classes
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.core.errors import InputError, call_user_code, describe, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, name_classes, softmax
+from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
 from robustkit.models.function import FunctionModel
+from robustkit.text import Fields
+from robustkit.text.names import match_label
 
 PICKLES = (".joblib", ".pkl", ".pickle")
 
-_METHODS = ("predict_proba", "decision_function", "predict")
+Encode = Callable[[list[Any]], Any]
+
+_SCORING = ("predict_proba", "decision_function")
 _QUICK_BATCH = 1024  # a call to a pipeline costs as much as a hundred short texts
+_LEAST_LEAD = 1e-9
+_INNER = ("best_estimator_", "final_estimator_", "estimator_", "_final_estimator")
 
 
 def is_estimator(source: Any) -> bool:
-    return any(hasattr(source, method) for method in _METHODS)
+    return any(hasattr(source, method) for method in (*_SCORING, "predict"))
 
 
 def from_estimator(
-    head: Any, name: str, labels: Sequence[str], encoder: Any = None
-) -> FunctionModel:
-    """By the most telling method that it has."""
-    method = next(method for method in _METHODS if hasattr(head, method))
+    head: Any,
+    name: str,
+    labels: Sequence[str],
+    encode: Encode | None = None,
+    outputs: str | None = None,
+    detector: bool = False,
+) -> BlackBox:
+    """An object with one method alone is read as a function. With `outputs`, so is `predict`."""
+    scoring = next((method for method in _SCORING if hasattr(head, method)), None)
+    if hasattr(head, "predict") and (scoring or hasattr(head, "classes_")) and not outputs:
+        return EstimatorModel(head, name, labels, scoring, encode, detector)
+    method = "predict" if hasattr(head, "predict") and outputs == "labels" else scoring or "predict"
     own = [str(label) for label in getattr(head, "classes_", ())]
+    return FunctionModel(
+        lambda texts: getattr(head, method)(encode(texts) if encode else texts),
+        name,
+        name_classes(own or labels, labels, name),
+        outputs or ("logits" if method == "decision_function" else None),
+        detector,
+    )
 
-    def answer(texts: list[Any]) -> Any:
-        features = texts if encoder is None else encoder.encode(texts, show_progress_bar=False)
-        found = getattr(head, method)(features)
-        if method == "predict" and own:  # by place, since --labels may have renamed them
-            return [model.classes[own.index(str(label))] for label in found]
-        return found
 
-    classes = name_classes(own or labels, labels, name)
-    model = FunctionModel(answer, name, classes, logits=method == "decision_function")
-    if encoder is None and type(head).__module__.startswith("sklearn."):
-        model.batch_size = _QUICK_BATCH
-    return model
+class EstimatorModel(BlackBox):
+    """`predict` gives the answer, whatever threshold, vote or calibration lies behind it. The
+    scores only guide the search.
+
+    The predicted class leads by the softplus of its lead in the scores. That is always positive
+    and keeps the order of texts, and `scores` undoes it to give the estimator's own probabilities.
+    """
+
+    def __init__(
+        self,
+        head: Any,
+        name: str,
+        labels: Sequence[str],
+        scoring: str | None,
+        encode: Encode | None,
+        detector: bool,
+    ) -> None:
+        self.name, self._given, self._detector = name, labels, detector
+        self._head, self._scoring, self._encode = head, scoring, encode
+        self._decides = True
+        self._values: list[Any] = []
+        """What `predict` returns for each class; with several labels, a list for each label."""
+        own: Any = getattr(head, "classes_", ())
+        if len(own) and not np.ndim(own[0]):  # so that they are known before the trial
+            self.classes = name_classes(list(map(str, own)), labels, name)
+        if scoring is None:
+            self.abilities = frozenset({Ability.LABELS})
+            self.shortfall = "It has neither predict_proba nor decision_function."
+        if encode is None and type(head).__module__.startswith("sklearn."):
+            self.batch_size = _QUICK_BATCH
+
+    def by_scores(self) -> Model:
+        model = copy.copy(self)
+        model._decides = self._scoring is None
+        return model
+
+    def own_answer(self, text: Fields) -> Array:
+        return np.asarray(self._logits(self._head, self._features([text]), 1)[0])
+
+    def scores(self, logits: Array) -> Array:
+        if not (self._decides and self._scoring):
+            return softmax(logits)
+        top = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
+        second = np.where(top, -np.inf, logits).max(axis=-1, keepdims=True)
+        lead = np.maximum(logits.max(axis=-1, keepdims=True) - second, _LEAST_LEAD)
+        return softmax(np.where(top, second + lead + np.log(-np.expm1(-lead)), logits))
+
+    def setup_fingerprint(self) -> str:
+        """Its parameters, without what it has learnt: enough to give two pipelines two folders."""
+        parameters = self._head.get_params() if hasattr(self._head, "get_params") else {}
+        plain = {k: v for k, v in parameters.items() if isinstance(v, bool | int | float | str)}
+        steps = re.findall(r"\w+(?=\()", repr(self._head))
+        return fingerprint(plain, sorted(set(steps)))
+
+    def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
+        answered, predicted = self._trial(self._predict, texts)
+        own = getattr(self._head, "classes_", getattr(self._head, "labels", None))
+        if predicted.dtype.kind == "f" and (predicted != predicted.round()).any() and own is None:
+            self._decides = False  # its `predict` returns scores, as that of Keras does
+        if self._decides and predicted.size > len(predicted):
+            self._learn_labels(predicted, own)
+        else:
+            own = own[0] if own is not None and np.ndim(own[0]) else own  # one output of several
+            self._values = [] if own is None else as_array(own).tolist()
+            count = len(self._values) or max(self._raw(self._features(answered)).shape[-1], 2)
+            found = list(map(str, self._values or range(count)))
+            self.classes = name_classes(found, self._given, self.name)
+        return answered, self._batch(answered)
+
+    def _learn_labels(self, predicted: NDArray[Any], own: Any) -> None:
+        lists = (
+            [as_array(each).tolist() for each in own if np.ndim(each)] if own is not None else []
+        )
+        if not {*predicted.ravel().tolist(), *(x for each in lists for x in each)} <= {0, 1}:
+            raise InputError(
+                f"{self.name} predicts several outputs that are not each 0 or 1. Give a function "
+                "that returns one of them."
+            )
+        self._values = lists
+        named = own is not None and not lists and len(own) == predicted.shape[1]
+        found = list(map(str, own if named else range(predicted.shape[1])))
+        self.classes = self.several = name_classes(found, self._given, self.name)
+        if not self._detector:
+            raise InputError(
+                f"{self.name} is multi-label. Name the labels that must fire with --positive. It "
+                f"has {listing(self.several)}, which --labels renames."
+            )
+
+    def _batch(self, texts: Sequence[Fields]) -> Array:
+        """A stock pipeline transforms the texts once, for both of its answers."""
+        head, features = self._head, self._features(texts)
+        if (type(head).__module__, type(head).__name__) == ("sklearn.pipeline", "Pipeline"):
+            *steps, head = (step for _, step in head.steps)
+            for step in (step for step in steps if step not in (None, "passthrough")):
+                features = call_user_code(step.transform, features)
+        return self._logits(head, features, len(texts))
+
+    def _features(self, texts: Sequence[Fields]) -> Any:
+        return call_user_code(self._encode, as_inputs(texts)) if self._encode else as_inputs(texts)
+
+    def _predict(self, texts: Sequence[Fields]) -> NDArray[Any]:
+        return as_array(self._head.predict(self._features(texts)))
+
+    def _raw(self, features: Any, head: Any = None) -> Array:
+        """[text, column]. A list of an array for each label becomes each one's chance of 1."""
+        found = call_user_code(
+            getattr(self._head if head is None else head, self._scoring or ""), features
+        )
+        if isinstance(found, list) and np.ndim(found[0]) == 2:
+            values = self._values if self.several else []
+            ones = (each @ (np.array(own) == 1) for each, own in zip(found, values, strict=False))
+            found = np.column_stack(list(ones)) if self.several else found[0]
+        scores = as_array(found).astype(np.float64)
+        if not np.isfinite(scores).all() and self._scoring == "predict_proba":
+            raise BadOutput(f"{self.name} returned NaN or an infinite score.")
+        return np.asarray(np.nan_to_num(scores.reshape(len(scores), -1), posinf=1e6, neginf=-1e6))
+
+    def _logits(self, head: Any, features: Any, count: int) -> Array:
+        scores = np.zeros((count, len(self.classes)))
+        if self._scoring:
+            scores = self._as_logits(self._raw(features, head))
+        if not self._decides:
+            return scores
+        predicted = as_array(call_user_code(head.predict, features))
+        if self.several:
+            sign = np.where(predicted == 1, 1.0, -1.0)
+            return sign * _lead(sign * scores) if self._scoring else sign
+        top = np.eye(len(self.classes), dtype=bool)[self._indices(predicted)]
+        if self._scoring is None:
+            return top.astype(np.float64)
+        second = np.where(top, -np.inf, scores).max(axis=1, keepdims=True)
+        return np.where(top, second + _lead(scores - second), scores)
+
+    def _as_logits(self, raw: Array) -> Array:
+        classes, is_chance = len(self.classes), self._scoring == "predict_proba"
+        if self.several and raw.shape[1] == classes:
+            return log_odds(raw) if is_chance else raw
+        if raw.shape[1] == 1 and classes == 2:
+            return log(np.hstack([1 - raw, raw])) if is_chance else np.hstack([0 * raw, raw])
+        pairs = list(combinations(range(classes), 2))
+        if not is_chance and raw.shape[1] == len(pairs) and (classes > 3 or _is_ovo(self._head)):
+            # One against one: a pair's score speaks for its first class and against its second.
+            one_hot = np.eye(classes)
+            votes: Array = np.array([one_hot[first] - one_hot[second] for first, second in pairs])
+            return raw @ votes
+        if raw.shape[1] != classes:
+            raise BadOutput(
+                f"The {self._scoring} of {self.name} has {raw.shape[1]} columns for {classes} "
+                "classes."
+            )
+        return log(raw) if is_chance else raw
+
+    def _indices(self, predicted: NDArray[Any]) -> list[int]:
+        own = {value: index for index, value in enumerate(self._values)}
+        indices = []
+        for label in predicted.ravel().tolist():
+            index = own.get(label)
+            if index is None and not self._has_numbers():
+                index = match_label(
+                    str(int(label) if isinstance(label, bool) else label), self.classes
+                )
+            if index is None:
+                raise BadOutput(
+                    f"{self.name} predicted {label!r:.40}, but its known classes are "
+                    f"{listing(self.classes)}. Name its columns of scores with --labels A,B."
+                )
+            indices.append(index)
+        return indices
+
+    def _has_numbers(self) -> bool:
+        return any(not isinstance(value, str) for value in self._values)
+
+
+def _lead(gap: Array) -> Array:
+    return np.asarray(np.maximum(np.logaddexp(0, gap), _LEAST_LEAD))
+
+
+def _is_ovo(head: Any) -> bool:
+    """Whether the estimator at the core scores pairs of classes. Three classes have three pairs,
+    so the shape does not tell."""
+    if inner := [getattr(head, name) for name in _INNER if hasattr(head, name)]:
+        return _is_ovo(inner[0])
+    return getattr(head, "decision_function_shape", None) == "ovo"
 
 
 def unpickle(name: str, trusted: bool) -> Any:

@@ -1,170 +1,157 @@
 """The adapter for a Python function from texts to probabilities, logits or labels."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe, listing
-from robustkit.models.base import Ability, Array, Model, name_classes
+from robustkit.core.errors import call_user_code, listing
+from robustkit.models.base import Ability, Array, name_classes
+from robustkit.models.black_box import (
+    SMALLEST_PROBABILITY,
+    BadOutput,
+    BlackBox,
+    as_array,
+    as_inputs,
+    log,
+    log_odds,
+)
 from robustkit.text import Fields
 from robustkit.text.names import whole
 
+__all__ = ["SMALLEST_PROBABILITY", "FunctionModel"]
+
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
-SMALLEST_PROBABILITY = 1e-300  # stands in for 0, whose logarithm is not finite
 
 
-class BadOutput(RobustkitError):
-    """A function returned something that is not one answer for each text."""
+class FunctionModel(BlackBox):
+    """Calls `function` with a list of strings, or of pairs.
 
-
-class FunctionModel(Model):
-    """Calls `function` with a list of strings, or of pairs. A trial call shows what it returns."""
+    `outputs` says what it returns, as `--outputs` does. Without that a trial call tells, and one
+    that could be read in two ways is refused. Only a `detector` may have several labels.
+    """
 
     def __init__(
         self,
         function: Callable[..., Any],
         name: str,
         labels: Sequence[str] = (),
-        logits: bool = False,
+        outputs: str | None = None,
+        detector: bool = False,
     ) -> None:
-        """With `logits`, numbers between 0 and 1 are not taken for probabilities."""
-        self.name, self._gives_logits = name, logits
-        self.classes = tuple(labels)
-        self.abilities = frozenset({Ability.LABELS, Ability.SCORES})
-        self.shortfall = "Give a transformers checkpoint, or a (model, tokenizer) pair."
-        self._function = function
-        self._convert: Callable[[NDArray[Any]], Array] | None = None
-        self._answered: list[Fields] = []
+        self.name, self.classes = name, tuple(labels)
+        self._function, self._detector = function, detector
+        self._outputs, self._declared = outputs, outputs is not None
 
-    @property
-    def is_known(self) -> bool:
-        return self._convert is not None
-
-    def each_label(self) -> Model:
-        model = copy.copy(self)
-        model._convert = model._from_each_probability
-        return model
-
-    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        if self._convert is not None:
-            return
-        self._answered, output = self._trial(list(dict.fromkeys(samples)))
-        if output.ndim == 1:
-            self._convert = self._from_labels
+    def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
+        answered, output = self._trial(self._call, texts)
+        self._outputs = self._outputs or self._tell_outputs(output)
+        if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
             self.shortfall = "It returns labels: return probabilities or logits instead."
-            self.classes = self.classes or _classes_among([*map(str, output.tolist()), *labels])
+            self.classes = self.classes or _classes_among([*self._answers(output), *labels])
         else:
-            width = output.shape[1]
-            bounded = _are_probabilities(output).all() and not self._gives_logits
-            self._convert = self._from_probabilities if bounded else self._from_logits
-            numbers = [str(index) for index in range(max(width, 2))]
-            self.classes = name_classes(numbers, self.classes, self.name)
-            if not (bounded or self._gives_logits) and ((output > 0) & (output < 1)).all():
-                self.several = self.classes
-                self.shortfall += (
-                    " Its probabilities do not add up to 1, so name --positive labels."
+            width = self._scores(output).shape[1]
+            count = width if self._outputs == "multilabel" else max(width, 2)
+            self.classes = name_classes([str(n) for n in range(count)], self.classes, self.name)
+        if self._outputs == "multilabel":
+            if not self._detector:
+                other = "" if self._declared else " If they are logits, give --outputs logits."
+                raise BadOutput(
+                    f"{self.name} returns a probability for each label, and they do not add up to "
+                    f"1. Name the labels that must fire with --positive.{other}"
                 )
-        try:
-            self._convert(output)
-        except BadOutput as error:
-            raise InputError(str(error)) from None
+            self.several = self.classes
+        return answered, self._read(output)
 
-    def logits(self, texts: Sequence[Fields]) -> Array:
-        self.prepare(texts)
-        assert self._convert is not None
-        return self._convert(self._call(texts))
+    def _tell_outputs(self, output: NDArray[Any]) -> str:
+        if output.ndim == 1 and output.dtype.kind in "biuU":
+            return "labels"
+        scores = self._scores(output)
+        bounded, exact = (scores >= 0) & (scores <= 1), (scores == 0) | (scores == 1)
+        if output.ndim == 1 and not bounded.all() and (scores == scores.round()).all():
+            raise self._unclear("whole numbers", output, "labels", "logits")
+        if not bounded.all():
+            return "logits"
+        if not _are_probabilities(scores).all():
+            if exact.any():
+                raise self._unclear("exact 0s or 1s", output, "multilabel", "logits")
+            return "multilabel"
+        if self._detector and exact.all() and scores.shape[1] > 1:
+            raise self._unclear("only 0s and 1s", output, "multilabel", "probabilities")
+        return "probabilities"
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return super().redraws(self._answered)
+    def _unclear(self, what: str, output: NDArray[Any], *readings: str) -> BadOutput:
+        return BadOutput(
+            f"{self.name} returns {what}, such as {output[:3].tolist()!r:.80}, which can be read "
+            f"in two ways. Say which with {' or '.join(f'--outputs {each}' for each in readings)}."
+        )
 
-    def _trial(self, texts: list[Fields]) -> tuple[list[Fields], NDArray[Any]]:
-        """The texts that the function answers, and its answers. One bad row must not stop a run."""
-        try:
-            return texts, self._call(texts)
-        except Exception as error:
-            failure = error
-        answers = {}
-        for text in texts if len(texts) > 1 else ():
-            try:
-                answers[text] = self._call([text])
-            except Exception:
-                continue
-        if len({answer.shape for answer in answers.values()}) != 1 or len(answers) == len(texts):
-            raise InputError(
-                f"A trial call of {self.name} on {len(texts)} texts failed. {describe(failure)}"
-            ) from failure
-        return list(answers), np.concatenate(list(answers.values()))
+    def _batch(self, texts: Sequence[Fields]) -> Array:
+        return self._read(self._call(texts))
 
     def _call(self, texts: Sequence[Fields]) -> NDArray[Any]:
-        """Scores [text, column] or labels [text]."""
-        batch = [text[0] if len(text) == 1 else text for text in texts]
-        returned = call_user_code(self._function, batch)
-        if hasattr(returned, "detach"):
-            returned = returned.detach().cpu()
-            returned = returned.double() if returned.is_floating_point() else returned
-        try:
-            output = np.array(returned.tolist() if hasattr(returned, "tolist") else returned)
-        except (ValueError, TypeError, RuntimeError):
-            output = np.array(None)
-        if output.shape[:1] == (len(texts),) and output.size:
-            if output.ndim == 1 and output.dtype.kind in "biuU":
-                return output
-            if output.ndim <= 2 and output.dtype.kind in "biuf":
-                if not np.isfinite(output).all():
-                    row = next(row for row in output if not np.isfinite(row).all())
-                    raise BadOutput(f"{self.name} returned NaN or an infinite score: {row}.")
-                return output.astype(np.float64).reshape(len(texts), -1)
+        """Scores [text] or [text, column], or labels [text]."""
+        returned = call_user_code(self._function, as_inputs(texts))
+        output = as_array(returned)
+        kinds = "biufU" if output.ndim == 1 else "biuf" if output.ndim == 2 else ""
+        if output.shape[:1] == (len(texts),) and output.size and output.dtype.kind in kinds:
+            if output.dtype.kind == "f" and not np.isfinite(output).all():
+                row = next(row for row in output if not np.isfinite(row).all())
+                raise BadOutput(f"{self.name} returned NaN or an infinite score: {row}.")
+            return output
         got = f"shape {output.shape}" if output.dtype.kind != "O" else f"{returned!r:.100}"
         raise BadOutput(
             f"{self.name} returned {got} for {len(texts)} texts. Expected scores of shape "
             f"({len(texts)}, classes), or {len(texts)} labels."
         )
 
-    def _from_logits(self, output: NDArray[Any]) -> Array:
-        self._check_width(output)
-        return np.hstack([np.zeros_like(output), output]) if output.shape[1] == 1 else output
-
-    def _from_probabilities(self, output: NDArray[Any]) -> Array:
-        self._check_width(output)
-        bounded = _are_probabilities(output)
-        if output.shape[1] == 1:
-            if not bounded.all():
-                raise BadOutput(
-                    f"{self.name} returned probabilities at first and now {output[~bounded][0, 0]}."
-                    " Return a column for each class."
-                )
-            output = np.hstack([1 - output, output])
-        # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
-        return np.where(bounded[:, None], np.log(np.maximum(output, SMALLEST_PROBABILITY)), output)
-
-    def _from_each_probability(self, output: NDArray[Any]) -> Array:
-        self._check_width(output)
-        if ((output < 0) | (output > 1)).any():
-            raise BadOutput(f"{self.name} returned probabilities at first and now {output[0]}.")
-        return np.asarray(
-            np.log(
-                np.maximum(output, SMALLEST_PROBABILITY)
-                / np.maximum(1 - output, SMALLEST_PROBABILITY)
-            )
-        )
-
-    def _check_width(self, output: NDArray[Any]) -> None:
-        if output.ndim != 2 or max(output.shape[1], 2) != len(self.classes):
+    def _read(self, output: NDArray[Any]) -> Array:
+        if self._outputs == "labels":
+            return self._from_labels(output)
+        scores = self._scores(output)
+        if (scores.shape[1] if self.several else max(scores.shape[1], 2)) != len(self.classes):
             raise BadOutput(
                 f"{self.name} returned shape {output.shape}. Expected scores of shape "
                 f"({len(output)}, {len(self.classes)}), as in its first call."
             )
+        if self._outputs == "logits":
+            return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
+        bounded = np.asarray(((scores >= 0) & (scores <= 1)).all(axis=1))
+        fits = bounded if self.several else _are_probabilities(scores)
+        # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
+        logits = ~bounded & (not (self._declared or self.several) and scores.shape[1] > 1)
+        if not (fits | logits).all():
+            raise BadOutput(
+                f"{self.name} returned {scores[~(fits | logits)][0].tolist()}, which are no "
+                "probabilities. Say what it returns with --outputs."
+            )
+        if self.several:
+            return log_odds(scores)
+        scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
+        return np.where(logits[:, None], scores, log(scores))
+
+    def _scores(self, output: NDArray[Any]) -> Array:
+        if output.dtype.kind == "U":
+            raise BadOutput(f"{self.name} returned {output[0]!r:.80} where scores were expected.")
+        return output.astype(np.float64).reshape(len(output), -1)
+
+    def _answers(self, output: NDArray[Any]) -> list[str]:
+        if output.size != len(output):
+            raise BadOutput(
+                f"{self.name} returned shape {output.shape}, and not one label for each text. For "
+                "a 0 or 1 for each label, give --outputs multilabel."
+            )
+        labels = output.ravel().tolist()
+        return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels]
 
     def _from_labels(self, output: NDArray[Any]) -> Array:
         # Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index.
         numbered = all(whole(name) is not None for name in self.classes)
         index = {} if numbered else {str(i): i for i in range(len(self.classes))}
         index |= {name.casefold(): i for i, name in enumerate(self.classes)}
-        answers = [str(label).casefold() for label in output.tolist()]
+        answers = [label.casefold() for label in self._answers(output)]
         if strays := sorted(set(answers) - set(index)):
             raise BadOutput(
                 f"{self.name} returned {listing(strays, 3)}, but its known labels are "

@@ -8,11 +8,13 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, describe, listing
+from robustkit.core.errors import InputError, listing
 from robustkit.lexicon.clusters import Passage
 from robustkit.models.base import PieceValues
-from robustkit.models.checkpoints import load_pretrained, quiet
+from robustkit.models.checkpoints import load_pretrained
 from robustkit.models.fast import pack
+from robustkit.models.hub import fetch, pinned
+from robustkit.models.sentence_encoders import load_sentence_encoder
 from robustkit.models.tokens import Tokenizer, similar_lengths
 from robustkit.models.transformer import TransformerModel
 from robustkit.text import Fields
@@ -23,13 +25,7 @@ class SentenceEncoder:
     """A sentence-transformers model."""
 
     def __init__(self, name: str, device: str) -> None:
-        from sentence_transformers import SentenceTransformer
-
-        try:
-            with quiet():
-                self._model = SentenceTransformer(name, device=device)
-        except Exception as error:  # the hub client and each file format have errors of their own
-            raise InputError(f"Cannot load the encoder {name}. {describe(error):.300}") from error
+        self._model = load_sentence_encoder(name, fetch(pinned(name)), device)
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """[text, width], of length 1."""
@@ -41,7 +37,7 @@ class ContextEncoder:
     """A pretrained encoder's last layer, word by word."""
 
     def __init__(self, name: str, device: str) -> None:
-        network, raw, missing = load_pretrained(name, transformers.AutoModel)
+        network, raw, missing = load_pretrained(pinned(name), transformers.AutoModel)
         if missing := [weight for weight in missing if not weight.startswith("pooler.")]:
             raise InputError(f"{name} is not a pretrained encoder: it lacks {listing(missing, 3)}.")
         self.name = name
@@ -75,7 +71,7 @@ def word_means(
 
 
 def load_masked_lm(name: str, device: str) -> tuple[Any, Any]:
-    network, raw, missing = load_pretrained(name, transformers.AutoModelForMaskedLM)
+    network, raw, missing = load_pretrained(pinned(name), transformers.AutoModelForMaskedLM)
     if missing or raw.mask_token is None:
         raise InputError(f"{name} is not a masked language model: it lacks {listing(missing, 3)}.")
     return network.to(device), raw

@@ -4,11 +4,12 @@ import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from robustkit.core.errors import InputError
 from robustkit.lexicon.normalizing import normalize
-from robustkit.models import estimators
+from robustkit.models import estimators, hub
 from robustkit.models.base import Model, name_classes
 from robustkit.models.cleaning import Cleaned
 from robustkit.models.function import FunctionModel
@@ -19,6 +20,8 @@ from robustkit.models.thresholds import Thresholded
 from robustkit.models.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
+_PIPELINES = ("TextClassificationPipeline", "ZeroShotClassificationPipeline")
+_CHECKPOINT = object()
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class _Options:
     device: str | None
     trust_remote_code: bool
     template: str | None
+    chat_template: bool
+    outputs: str | None
+    detector: bool
 
 
 def load_model(
@@ -56,13 +62,28 @@ def load_model(
         raise InputError("--labels gives one name twice. Give each output its own.")
     clean = _cleaning(preprocess)
     template = read_prompt(prompt) if prompt else None
-    options = _Options(labels, max_length, device, trust_remote_code, template)
-    if template and LABEL in template:
-        model: Model = ZeroShot(
-            _load(source, replace(options, labels=(), template=None)), labels, template
-        )
+    options = _Options(
+        labels,
+        max_length,
+        device,
+        trust_remote_code,
+        template,
+        chat_template,
+        outputs,
+        bool(positive),
+    )
+    if chat_template and (not template or LABEL in template):
+        raise InputError("--chat-template needs a --prompt with {text}.")
+    name, source = _resolve(source, trust_remote_code)
+    if _is_classifying_pipeline(source):
+        model: Model = _adapt_pipeline(source, name, options, single_texts)
+    elif template and LABEL in template:
+        nli = _load(source, name, replace(options, labels=(), template=None))
+        model = ZeroShot(nli, labels, template)
     else:
-        model = _load(source, options, single_texts)
+        model = _load(source, name, options, single_texts)
+    if outputs and not isinstance(model, FunctionModel):
+        raise InputError(f"--outputs is for functions, and {model.name} is none. Leave it out.")
     if threshold or positive:
         model = Thresholded(model, threshold or {}, positive)
     return Cleaned(model, *clean) if clean else model
@@ -78,38 +99,76 @@ def _cleaning(given: Any) -> tuple[Callable[[str], str], str] | None:
     return import_reference(given), given
 
 
-def _load(source: Any, options: _Options, single_texts: bool = False) -> Model:
-    name = None
-    if isinstance(source, str | os.PathLike):
-        name = os.fspath(source)
-        if name.lower().endswith(estimators.PICKLES):
-            source = estimators.unpickle(name, options.trust_remote_code)
-        elif split_reference(name):
-            source = import_reference(name)
-        else:
-            return _named(_load_checkpoint(name, options), options, single_texts)
+def _resolve(source: Any, trusted: bool) -> tuple[str | None, Any]:
+    """The name that was given, if any, and the object behind it. A checkpoint stays a name."""
+    if not isinstance(source, str | os.PathLike):
+        return None, source
+    name = os.fspath(source)
+    if name.lower().endswith(estimators.PICKLES):
+        return name, estimators.unpickle(name, trusted)
+    return name, import_reference(name) if split_reference(name) else _CHECKPOINT
+
+
+def _load(source: Any, name: str | None, options: _Options, single_texts: bool = False) -> Model:
+    if source is _CHECKPOINT and name is not None:
+        return _load_checkpoint(name, options, single_texts)
     if pair := _network_and_tokenizer(source):
-        zero_shot = getattr(source, "task", None) == "zero-shot-classification"
-        return _named(_adapt_network(*pair, name, options), options, single_texts or zero_shot)
+        return _named(_adapt_network(*pair, name, options), options, single_texts)
+    _refuse_network_options(options)
+    return _adapt_object(source, name, options)
+
+
+def _refuse_network_options(options: _Options) -> None:
     for flag, given in (("--max-length", options.max_length), ("--prompt", options.template)):
         if given is not None:
             raise InputError(f"{flag} is for transformers models. Do that inside your own.")
-    return _adapt_object(source, name, options.labels)
 
 
-def _load_checkpoint(name: str, options: _Options) -> Model:
+def _load_checkpoint(name: str, options: _Options, single_texts: bool) -> Model:
+    folder, trusted = hub.fetch(name), options.trust_remote_code
+
     from robustkit.models.checkpoints import load_classifier, load_language_model
+    from robustkit.models.sentence_encoders import load_setfit
     from robustkit.models.smoothing.files import load_noise
 
+    if (folder / hub.SETFIT_HEAD).exists():
+        _refuse_network_options(options)
+        return load_setfit(name, folder, options.labels, options.device, trusted, options.detector)
     load: Any = load_language_model if options.template else load_classifier
     model = load(
         name,
         max_length=options.max_length,
         device=options.device,
-        trust_remote_code=options.trust_remote_code,
+        trust_remote_code=trusted,
+        folder=folder,
     )
-    noise = load_noise(model.network.config, name)
-    return Smoothed(model, noise) if noise else model
+    noise = load_noise(model.network.config, name, folder)
+    return _named(Smoothed(model, noise) if noise else model, options, single_texts)
+
+
+def _is_classifying_pipeline(source: Any) -> bool:
+    return not {kind.__name__ for kind in type(source).__mro__}.isdisjoint(_PIPELINES)
+
+
+def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_texts: bool) -> Model:
+    from robustkit.models import pipelines
+
+    if pipelines.is_stock(source):
+        own = pipelines.network_options(source, options.detector)
+        is_hypothesis = options.template is not None and LABEL in options.template
+        plain = replace(options, template=None) if is_hypothesis else options
+        model = _adapt_network(source.model, source.tokenizer, name, plain, **own)
+        if pipelines.is_zero_shot(source):
+            own_length = options.max_length is None
+            return pipelines.zero_shot(source, model, options.labels, options.template, own_length)
+        if model.pads_right or not pipelines.pads_a_lone_text(source):
+            pipelines.attach(source, model)
+            if is_hypothesis:
+                return ZeroShot(model, options.labels, options.template or HYPOTHESIS)
+            return _named(model, options, single_texts)
+    _refuse_network_options(options)
+    name = name or f"<{type(source).__name__}>"
+    return pipelines.as_black_box(source, name, options.labels, options.detector)
 
 
 def _named(model: Any, options: _Options, single_texts: bool) -> Model:
@@ -117,7 +176,7 @@ def _named(model: Any, options: _Options, single_texts: bool) -> Model:
     if options.template:
         from robustkit.models.prompted import Prompted
 
-        return Prompted(model, options.labels, options.template)
+        return Prompted(model, options.labels, options.template, options.chat_template)
     if options.labels and single_texts and entailment_of(model) is not None:
         return ZeroShot(model, options.labels, HYPOTHESIS)
     if model.several:
@@ -144,7 +203,9 @@ def _home(function: Any) -> str:
     return str(getattr(type(function).__call__, "__module__", ""))
 
 
-def _adapt_network(network: Any, tokenizer: Any, name: str | None, options: _Options) -> Model:
+def _adapt_network(
+    network: Any, tokenizer: Any, name: str | None, options: _Options, **own: Any
+) -> Any:
     from robustkit.models.checkpoints import adapt
     from robustkit.models.networks import find_device
 
@@ -158,10 +219,11 @@ def _adapt_network(network: Any, tokenizer: Any, name: str | None, options: _Opt
     name = name or f"<{type(network).__name__}>"
     if options.template and not network.can_generate():
         raise InputError(f"--prompt needs a language model that writes, and {name} is none.")
-    return adapt(network, tokenizer, name, max_length=options.max_length, headless=headless)
+    return adapt(network, tokenizer, name, max_length=options.max_length, headless=headless, **own)
 
 
-def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model:
+def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
+    labels, declared = options.labels, (options.outputs, options.detector)
     if isinstance(source, Model):
         if not labels and name is None:
             return source
@@ -173,11 +235,12 @@ def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model
     match source:
         case [encoder, head] if hasattr(encoder, "encode") and estimators.is_estimator(head):
             name = f"<{type(head).__name__}>" if name.startswith("<") else name
-            return estimators.from_estimator(head, name, labels, encoder)
+            encode = partial(encoder.encode, show_progress_bar=False)
+            return estimators.from_estimator(head, name, labels, encode, *declared)
     if hasattr(source, "predict_proba") or (
         estimators.is_estimator(source) and not callable(source)
     ):
-        return estimators.from_estimator(source, name, labels)
+        return estimators.from_estimator(source, name, labels, None, *declared)
     if hasattr(source, "base_model"):
         raise InputError(f"{name} needs its tokenizer. Give the pair (model, tokenizer).")
     if not callable(source):
@@ -185,4 +248,4 @@ def _adapt_object(source: Any, name: str | None, labels: Sequence[str]) -> Model
             f"Cannot use {name}, a {type(source).__name__}, as a model. Give a function from a "
             "list of texts to scores, a (model, tokenizer) pair or a pipeline."
         )
-    return FunctionModel(source, name, labels)
+    return FunctionModel(source, name, labels, *declared)

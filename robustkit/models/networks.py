@@ -69,7 +69,17 @@ def _at_words(
     network: Any, values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]
 ) -> Iterator[None]:
     tables = [network.get_input_embeddings()]
-    turns: list[Callable[[Tensor], Tensor]] = [lambda own: combine(own, values)]
+    length = values.shape[1]
+
+    def lined_up(own: Tensor) -> Tensor:
+        """XLNet puts positions before texts, and Longformer pads to a whole window by itself."""
+        if network.config.model_type == "xlnet":
+            return combine(own, values.transpose(0, 1))
+        if own.shape[1] > length:
+            return torch.cat([combine(own[:, :length], values), own[:, length:]], dim=1)
+        return combine(own, values)
+
+    turns: list[Callable[[Tensor], Tensor]] = [lined_up]
     if network.config.is_encoder_decoder:
         body = getattr(network, "transformer", network.base_model)
         tables = [body.encoder.embed_tokens, body.decoder.embed_tokens]

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robustkit.core.errors import InputError
+from robustkit.models.agreement import check_agreement
 from robustkit.models.base import Array, Model, softmax
 from robustkit.models.smoothing.model import Smoothed, count_votes
 from robustkit.models.wrapped import Wrapped
 from robustkit.text import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call
+_SECOND_LOOK = 32  # draws
 _CLEAR = 3.0  # standard errors by which an answer must lead to count as the usual one
 
 
 def is_random(model: Model, samples: Sequence[Fields]) -> bool:
     """Whether asking again about the same texts gives other answers."""
-    return is_smoothed(model) or differ(trial_draws(model, samples))
+    return try_out(model, samples).is_random
 
 
 def is_smoothed(model: Model) -> bool:
@@ -26,10 +30,26 @@ def is_smoothed(model: Model) -> bool:
     return is_smoothed(model.base) if isinstance(model, Wrapped) else isinstance(model, Smoothed)
 
 
-def trial_draws(model: Model, samples: Sequence[Fields]) -> Array:
-    """[text, draw, class], for as many of the samples as the model needs to show any noise."""
+class Trial(NamedTuple):
+    outputs: Array
+    """[text, class]."""
+    is_random: bool
+
+
+def try_out(model: Model, samples: Sequence[Fields]) -> Trial:
+    """Classify as many of the samples as the model needs to show any noise. A steady model must
+    also agree with its own answer for each text alone."""
     texts, count = (samples[:1], 1) if is_smoothed(model) else model.redraws(samples)
-    return Sampler(model).draws(texts, count)
+    drawn = Sampler(model).draws(texts, count)
+    random = is_smoothed(model) or differ(drawn)
+    if not random:
+        try:
+            check_agreement(model, texts)
+        except InputError:
+            # Noise in a label may show in one call of many, and then looks like a disagreement.
+            if not (random := differ(Sampler(model).draws(texts, _SECOND_LOOK))):
+                raise
+    return Trial(drawn[:, 0], random)
 
 
 def differ(drawn: Array) -> bool:

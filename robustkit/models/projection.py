@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from robustkit.models import fast
@@ -28,7 +27,8 @@ class Projector(nn.Module):
             case "first":
                 pooled = states[:, 0]
             case "last":
-                pooled = states[torch.arange(len(states)), real.sum(dim=(1, 2)) - 1]
+                last = real.cumsum(dim=1).argmax(dim=1, keepdim=True)  # whichever side is padded
+                pooled = states.take_along_dim(last, dim=1)[:, 0]
             case "mean":
                 pooled = (states * real).sum(dim=1) / real.sum(dim=1)
         vectors: Tensor = self.head(pooled).float()
@@ -41,8 +41,8 @@ class Projected(TransformerModel):
     def __init__(self, model: TransformerModel, projector: Projector) -> None:
         tokenizer = model.tokenizer
         super().__init__(model.network, tokenizer.raw, model.name, max_length=tokenizer.max_length)
-        self.projector = projector
-        self.classes, self.abilities = (), frozenset(Ability) - {Ability.LABELS}
+        self.projector, self.batching = projector, model.batching
+        self.classes, self.abilities = (), model.abilities - {Ability.LABELS}
         self.shortfall = "Its outputs are a projection, not classes."
 
     def scorer(

@@ -4,7 +4,7 @@ import copy
 import inspect
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
@@ -36,13 +36,21 @@ class Prompted(Model):
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     shortfall = "A prompted model offers its scores alone."
 
-    def __init__(self, inner: TransformerModel, labels: Sequence[str], template: str) -> None:
+    def __init__(
+        self, inner: TransformerModel, labels: Sequence[str], template: str, chat: bool = False
+    ) -> None:
+        """With `chat`, the prompt is the user's turn in the tokenizer's own chat template."""
         if len(labels) < 2:
             raise InputError("--prompt needs the words that the model may answer: --labels A,B.")
         self.name, self.classes, self.device = inner.name, tuple(labels), inner.device
         self.unknown_token, self.arithmetic = inner.unknown_token, inner.arithmetic
         self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
+        self.tolerance = inner.tolerance
+        template = self._in_chat_template(template) if chat else template
         self._template = template.rstrip(" ")
+        # A chat template writes its own special tokens, and a second BOS would change every score.
+        start = self._raw.bos_token
+        self._adds_special = not (chat or (start and template.lstrip().startswith(start)))
         takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
         self._cache_name = "cache" if "cache" in takes else "past_key_values"
         self._fields = len(_PLACES.findall(template))
@@ -71,7 +79,13 @@ class Prompted(Model):
         with mode(self._network):
             for group in grouped(list(map(len, prompts)), _WASTE, _PASS):
                 scores[group] = self._score([prompts[row] for row in group])
-        return settle_close_calls(scores, texts, self.logits)
+        return settle_close_calls(scores, texts, self)
+
+    @torch.no_grad()
+    def own_answer(self, text: Fields) -> Array:
+        """One plain pass, without the prefix's cache."""
+        with mode(self._network):
+            return np.asarray(self._score([self._ids(self._filled(text))], cached=False)[0])
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
@@ -79,18 +93,11 @@ class Prompted(Model):
         return Scorer(self.arithmetic, self.logits)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
-        def end(string: str) -> int:
-            if self._room is None or len(string.encode()) < self._room:
-                return len(string)
-            options = {
-                "add_special_tokens": False,
-                "return_offsets_mapping": True,
-                "verbose": False,
-            }
-            spans = self._raw(string, **options)["offset_mapping"]
-            return int(spans[self._room][0]) if len(spans) > self._room else len(string)
-
-        return tuple(map(end, text))
+        room, end_of = self._room, self._inner.tokenizer.end_of
+        return tuple(
+            len(string) if room is None or len(string.encode()) < room else end_of(string, room)
+            for string in text
+        )
 
     def fingerprint(self) -> str:
         return fingerprint(self._inner.fingerprint(), self._template, self._answers)
@@ -98,12 +105,19 @@ class Prompted(Model):
     def setup_fingerprint(self) -> str | None:
         return self._inner.setup_fingerprint()
 
+    def _in_chat_template(self, template: str) -> str:
+        if not self._raw.chat_template:
+            raise InputError(f"{self.name} has no chat template. Leave out --chat-template.")
+        turn = [{"role": "user", "content": template}]
+        return str(self._raw.apply_chat_template(turn, tokenize=False, add_generation_prompt=True))
+
     def _filled(self, text: Fields) -> str:
         """In one pass, so that a text which holds a placeholder stays text."""
         seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]
         return _PLACES.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
 
     def _ids(self, string: str, special: bool = True) -> Ids:
+        special = special and self._adds_special
         return tuple(self._raw(string, add_special_tokens=special, verbose=False)["input_ids"])
 
     def _answer(self, label: str) -> Ids:
@@ -114,16 +128,17 @@ class Prompted(Model):
         whole = self._ids(tail + " " * (tail == "a") + label, special=False)
         return whole[len(_shared([whole, self._ids(tail, special=False)])) :]
 
-    def _score(self, prompts: list[Ids]) -> Array:
+    def _score(self, prompts: list[Ids], cached: bool = True) -> Array:
         """Labels that differ only in their last token share a pass."""
-        following = self._decoded if self._network.config.is_encoder_decoder else self._continued
+        following: Any = partial(self._continued, cached=cached)
+        following = self._decoded if self._network.config.is_encoder_decoder else following
         stems = {stem: following(prompts, stem) for stem in {a[:-1] for a in self._answers}}
         scores = [stems[a[:-1]][:, range(len(a)), list(a)].sum(dim=1) for a in self._answers]
         return np.asarray(torch.stack(scores, dim=1).cpu().double().numpy())
 
-    def _continued(self, prompts: list[Ids], stem: Ids) -> Tensor:
+    def _continued(self, prompts: list[Ids], stem: Ids, cached: bool) -> Tensor:
         """[text, 1 + stem, vocabulary]: log-probabilities after each prompt and along the stem."""
-        prefix, cache = self._prefix
+        prefix, cache = self._prefix if cached else ((), None)
         if cache is None or any(p[: len(prefix)] != prefix or p == prefix for p in prompts):
             prefix, cache = (), None  # a text's first piece merged with the prompt's last
         else:

@@ -9,9 +9,7 @@ from typing import Any
 
 from robustkit.core.code import file_fingerprint
 from robustkit.core.errors import InputError, describe, unknown
-from robustkit.core.hashing import checksum, fingerprint
-
-_CHECKPOINT_FILES = (".bin", ".json", ".model", ".safetensors", ".txt")
+from robustkit.core.hashing import fingerprint
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:
@@ -34,17 +32,6 @@ def code_fingerprint(given: object) -> str | None:
     """Stands for the code behind `file.py:name`. None for any other kind of model or step."""
     reference = split_reference(os.fspath(given)) if isinstance(given, str | os.PathLike) else None
     return reference and file_fingerprint(reference[0].resolve())
-
-
-def checkpoint_fingerprint(name: str) -> str | None:
-    """Stands for a helper model that has been loaded: its folder's files, or its hub revision."""
-    from huggingface_hub import try_to_load_from_cache
-
-    if (folder := Path(name).expanduser()).is_dir():
-        files = (path for path in folder.rglob("*") if path.suffix in _CHECKPOINT_FILES)
-        return fingerprint({str(path.relative_to(folder)): checksum(path) for path in files})
-    config = try_to_load_from_cache(name, "config.json")
-    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def import_reference(reference: str) -> Any:

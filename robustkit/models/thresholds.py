@@ -37,7 +37,8 @@ class Thresholded(Wrapped):
         self._follow()
 
     def _follow(self) -> None:
-        self.base = self._source.each_label() if self._source.several else self._source
+        source = self._source.by_scores() if self._given else self._source
+        self.base = source.each_label() if source.several else source
         super()._follow()
         if not self._source.is_known:
             self.classes = ()
@@ -79,15 +80,16 @@ class Thresholded(Wrapped):
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         found = super().logits(texts)
-        batched = self._marks and Ability.GRADIENTS in self.abilities
-        return settle_close_calls(found, texts, self.logits) if batched else found
+        return settle_close_calls(found, texts, self) if self._marks else found
 
     def scores(self, logits: Array) -> Array:
         """The model's own probabilities. `none` has what the likeliest label leaves."""
         if not self._marks:
             return self.base.scores(logits)
         places = list(range(1, len(self.classes)) if self.several else self._marks)
-        own = np.exp(-np.logaddexp(0, -logits[..., places] - list(self._marks.values())))
+        odds = logits[..., places] + list(self._marks.values())
+        read = self.base.scores if self.several else softmax  # each label against its absence
+        own = read(np.stack([np.zeros_like(odds), odds], axis=-1))[..., 1]
         left = 1 - (own.max if self.several else own.sum)(axis=-1, keepdims=True)
         free = logits.copy()
         free[..., places] = -np.inf

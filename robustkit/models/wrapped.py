@@ -23,14 +23,13 @@ from robustkit.models.base import (
     Precision,
     Scorer,
 )
+from robustkit.models.tokens import Spans
 from robustkit.text import Fields
-from robustkit.text.pieces import Span
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Values = TypeVar("Values", Array, "Tensor")
-Spans = list[Span | None]
 
 _SHARED = (
     "name",
@@ -43,6 +42,8 @@ _SHARED = (
     "batch_size",
     "device",
     "arithmetic",
+    "tolerance",
+    "pads_right",
 )
 
 
@@ -78,6 +79,9 @@ class Wrapped(Model):
         if not self.is_known:
             self.prepare(texts)
         return self._logits(self.base.logits, texts)
+
+    def own_answer(self, text: Fields) -> Array:
+        return self.after(self.base.own_answer(self.before([text])[0]))
 
     def scores(self, logits: Array) -> Array:
         return self.base.scores(logits)

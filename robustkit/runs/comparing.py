@@ -39,8 +39,8 @@ class Entry:
 
     @property
     def model(self) -> Hashable:
-        model, around = self.run.model, {"threshold", "prompt", "preprocess", "max_length"}
-        prints = self.run.fingerprints
+        model, prints = self.run.model, self.run.fingerprints
+        around = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
         weights = model.training or (prints.model or model.source or model.name, prints.setup)
         return weights, self.run.settings.model_dump_json(include=around)
 

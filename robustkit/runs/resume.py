@@ -1,7 +1,8 @@
 """Which folder a run belongs in, and whether it may go on in one that already holds a run."""
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from robustkit.core.errors import InputError, listing
@@ -16,6 +17,13 @@ def folder_name(run: Run) -> str:
     parts = (run.title, Path(run.model.name).name, data)
     slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
     return "_".join([*slugs, fingerprint(run.identity())[:6]])
+
+
+def first_free(folder: Path, holds_another: Callable[[Path], bool]) -> Path:
+    """A default folder, or the next with a number. Two models without a fingerprint may arrive
+    at one name, and each must get a folder of its own."""
+    numbered = (folder.with_name(f"{folder.name}-{number}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([folder], numbered) if not holds_another(path))
 
 
 def differences(saved: Run, wanted: Run) -> list[str]:

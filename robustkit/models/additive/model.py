@@ -32,6 +32,7 @@ class AdditiveModel(TransformerModel):
         super().__init__(network, tokenizer, name, **options)
         self.supplied = supplied or {}
         self.abilities -= {Ability.HIDDEN_STATES}
+        self._tested = set(Ability)
         config = network.config
         if not supplied and (config.encoder == "frozen" or config.attention == "guided"):
             self.abilities = frozenset()

@@ -14,6 +14,7 @@ from robustkit.core.errors import InputError
 from robustkit.lexicon.vectors import look_up
 from robustkit.models.additive.network import END, START
 from robustkit.models.checkpoints import load_pretrained
+from robustkit.models.hub import pinned
 from robustkit.models.transformer import TransformerModel
 from robustkit.text import Fields
 
@@ -77,7 +78,7 @@ def _from_file(path: Path, words: Sequence[str]) -> tuple[Tensor, str]:
 
 
 def _from_checkpoint(name: str, words: Sequence[str]) -> Tensor:
-    network, tokenizer, _ = load_pretrained(name, transformers.AutoModel)
+    network, tokenizer, _ = load_pretrained(pinned(name), transformers.AutoModel)
     encoder = TransformerModel(network, tokenizer, name, headless="It is an encoder.")
     matrix = torch.from_numpy(encoder.word_embeddings(words))
     matrix = matrix - matrix.mean(dim=0)

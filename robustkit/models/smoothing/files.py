@@ -4,12 +4,11 @@ The noise lies beside the checkpoint, whose config says so. The weights are a `v
 `model.smoothed.safetensors`, which plain transformers does not find unless it is told to.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
-from transformers import PretrainedConfig
-from transformers.utils.hub import cached_file
 
 from robustkit.core.errors import InputError, describe
 from robustkit.models.smoothing.noises import Noise
@@ -28,17 +27,17 @@ def save_noise(noise: Noise | None, config: Any, folder: Path) -> None:
         (folder / FILE).write_text(noise.model_dump_json(), encoding="utf-8")
 
 
-def weights_variant(source: str) -> str | None:
+def weights_variant(folder: Path) -> str | None:
     """The `variant` under which `from_pretrained` finds the checkpoint's weights."""
-    config, _ = PretrainedConfig.get_config_dict(source)
+    config = json.loads((folder / "config.json").read_bytes())
     return VARIANT if config.get(_MARK) == VARIANT else None
 
 
-def load_noise(config: Any, name: str) -> Noise | None:
+def load_noise(config: Any, name: str, folder: Path) -> Noise | None:
     if not getattr(config, _MARK, False):
         return None
     try:
-        saved = Path(cached_file(config.name_or_path, FILE)).read_bytes()
+        saved = (folder / FILE).read_bytes()
         noise: Noise = TypeAdapter(Noise).validate_json(saved)
     except (OSError, ValueError) as error:
         raise InputError(

@@ -1,0 +1,49 @@
+"""The rule for every adapter: its answer is what the user's object gives for that text alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robustkit.core.errors import InputError, call_user_code, describe
+from robustkit.models.base import Array, Model
+from robustkit.text import Fields
+
+_TRIED_ALONE = 4  # texts
+_LEEWAY = 20  # times a model's tolerance: far above rounding, far below another computation
+
+
+def distance(ours: Array, theirs: Array) -> float:
+    """The most that any gap between two of a text's logits differs, in [..., class]."""
+    return float(np.ptp(ours - theirs, axis=-1).max())
+
+
+def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
+    """Whether two readings of one text differ by no more than rounding can explain."""
+    return distance(ours, theirs) <= _LEEWAY * tolerance * max(float(np.abs(theirs).max()), 1)
+
+
+def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
+    def said(logits: Array) -> str:
+        return f"{model.classes[logits.argmax()]} ({model.scores(logits).max():.4f})"
+
+    return (
+        f"robustkit misreads {model.name}: it finds {said(ours)} for {' | '.join(text)!r:.80}, "
+        f"where the model itself answers {said(theirs)} to that text alone. Give it as a function "
+        "that classifies each text by itself."
+    )
+
+
+def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
+    """Refuse a steady model whose scores for a batch are not its own for each text alone."""
+    by_length = sorted(texts, key=lambda text: sum(map(len, text)))
+    tried = list(dict.fromkeys(by_length[: _TRIED_ALONE // 2] + by_length[-_TRIED_ALONE // 2 :]))
+    try:
+        batch = call_user_code(model.logits, tried)
+        alone = [call_user_code(model.own_answer, text) for text in tried]
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"A trial call of {model.name} failed. {describe(error):.300}") from error
+    for text, ours, theirs in zip(tried, batch, alone, strict=True):
+        if not agree(ours, theirs, model.tolerance):
+            raise InputError(disagreement(model, text, ours, theirs))

@@ -1,0 +1,144 @@
+"""What the adapters share that can only call the user's object: a trial, and safe batching."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
+from robustkit.models.agreement import distance
+from robustkit.models.base import (
+    ROUNDING,
+    Ability,
+    Array,
+    Model,
+    Precision,
+    Scorer,
+    settle_close_calls,
+)
+from robustkit.text import Fields
+
+T = TypeVar("T", bound=NDArray[Any])
+
+SMALLEST_PROBABILITY = 1e-300  # stands in for 0, whose logarithm is not finite
+
+_TRIED_ALONE = 8  # texts
+_HALF_PRECISION = 0.125  # in logits: the most that a batch may move a gap and still be used
+
+
+class BadOutput(RobustkitError):
+    """The model returned something that is not one answer for each text."""
+
+
+class BlackBox(Model):
+    """A subclass learns what its object returns in `_learn`, and reads a batch in `_batch`."""
+
+    abilities = frozenset({Ability.LABELS, Ability.SCORES})
+    shortfall = "Give a transformers checkpoint, or a (model, tokenizer) pair."
+    note = "The fast path is for checkpoints alone."
+
+    _answered: Sequence[Fields] = ()
+    _one_at_a_time = False
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self._answered)
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        if self._answered:
+            return
+        try:
+            answered, logits = self._learn(list(dict.fromkeys(samples)), labels)
+        except BadOutput as error:
+            raise InputError(str(error)) from None
+        self._answered = answered
+        if len(answered) > 1:
+            self._choose_batching(logits)
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        self.prepare(texts)
+        if self._one_at_a_time:
+            return np.stack([self.own_answer(text) for text in texts])
+        found = self._batch(texts)
+        return settle_close_calls(found, texts, self) if self.tolerance > ROUNDING else found
+
+    def own_answer(self, text: Fields) -> Array:
+        return np.asarray(self._batch([text])[0])
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return super().redraws(self._answered)
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        note = "Its scores depend on the batch, so it was called on one text at a time."
+        return Scorer(self.arithmetic, self.logits, note if self._one_at_a_time else self.note)
+
+    def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
+        """Set the classes and abilities. Returns the texts that were answered, and their logits."""
+        raise NotImplementedError
+
+    def _batch(self, texts: Sequence[Fields]) -> Array:
+        raise NotImplementedError
+
+    def _trial(
+        self, call: Callable[[Sequence[Fields]], T], texts: list[Fields]
+    ) -> tuple[list[Fields], T]:
+        """The texts that `call` answers, and its answers. One bad row must not stop a run."""
+        for _ in range(2):  # a failure may pass
+            try:
+                return texts, call_user_code(call, texts)
+            except Exception as error:
+                failure = error
+        answers = {}
+        for text in texts if len(texts) > 1 else ():
+            try:
+                answers[text] = call_user_code(call, [text])
+            except Exception:
+                continue
+        if len({answer.shape for answer in answers.values()}) != 1 or len(answers) == len(texts):
+            raise InputError(
+                f"A trial call of {self.name} on {len(texts)} texts failed. {describe(failure)}"
+            ) from failure
+        return list(answers), np.concatenate(list(answers.values()))  # type: ignore[return-value]
+
+    def _choose_batching(self, logits: Array) -> None:
+        """Batches are kept where they give each text the scores that it gets alone."""
+        texts = self._answered[:_TRIED_ALONE]
+        try:
+            alone = np.stack([call_user_code(self.own_answer, text) for text in texts])
+            moved = distance(logits[: len(texts)], alone)
+            if moved <= ROUNDING or distance(logits, self._batch(self._answered)) > moved / 4:
+                return  # or it answers at random, which repeated draws deal with
+        except Exception as error:
+            raise InputError(
+                f"A trial call of {self.name} on one text failed. {describe(error)}"
+            ) from error
+        self._one_at_a_time = moved > _HALF_PRECISION
+        self.tolerance = ROUNDING if self._one_at_a_time else 2 * moved
+
+
+def as_inputs(texts: Sequence[Fields]) -> list[str | Fields]:
+    """Strings, or pairs of them, as the user's object takes them."""
+    return [text[0] if len(text) == 1 else text for text in texts]
+
+
+def as_array(returned: Any) -> NDArray[Any]:
+    """Of a list, a tensor, a data frame or a sparse matrix. What is ragged gives objects."""
+    if hasattr(returned, "detach"):
+        returned = returned.detach().cpu()
+        returned = returned.double() if returned.is_floating_point() else returned
+    returned = returned.toarray() if hasattr(returned, "toarray") else returned
+    try:
+        return np.array(returned.tolist() if hasattr(returned, "tolist") else returned)
+    except (ValueError, TypeError, RuntimeError):
+        return np.array(None)
+
+
+def log(probabilities: Array) -> Array:
+    return np.asarray(np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)))
+
+
+def log_odds(probabilities: Array) -> Array:
+    return log(probabilities) - log(1 - probabilities)

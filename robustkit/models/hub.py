@@ -1,0 +1,129 @@
+"""From a checkpoint's name to a folder on this machine.
+
+A hub model is downloaded first and then loaded as a folder. Given the name itself, transformers
+would ask a conversion service to rewrite any repository that has no safetensors.
+"""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from robustkit.core.errors import InputError, describe, listing
+from robustkit.core.hashing import checksum, fingerprint
+
+SETFIT_HEAD = "model_head.pkl"
+
+PINNED = {
+    "cross-encoder/nli-deberta-v3-xsmall": "a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    "distilbert/distilbert-base-uncased": "12040accade4e8a0f71eabdb258fecc2e7e948be",
+    "google-bert/bert-base-chinese": "8f23c25b06e129b6c986331a13d8d025a92cf0ea",
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli": "8adb042d524ecd5c26d3e3ba0e3fbcf7e2d0864c",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+}
+"""The revisions of the default helper models, so that an update upstream cannot move a threat."""
+
+_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/[\w.-]+)?)(@(?P<revision>[\w./-]+))?")
+_MODULE = r"(\d+_\w+/)?"  # sentence-transformers keeps each of its modules in such a folder
+_SMALL = re.compile(
+    rf"{_MODULE}[^/]+\.(bpe|codes|jinja|json|model|py|spm|tiktoken|tokenizer|txt|vocab)"
+)
+_SAFE = re.compile(rf"{_MODULE}(adapter_)?model(\.smoothed|[^/]*-\d+-of-\d+)?\.safetensors")
+_PICKLED = re.compile(rf"{_MODULE}(adapter|pytorch)_model(-\d+-of-\d+)?\.bin")
+_OTHER_FORMATS = {".onnx": "ONNX", ".h5": "TensorFlow", ".msgpack": "Flax", ".gguf": "GGUF"}
+_WEIGHTS_ONLY_IS_SAFE = "2.10"
+
+
+def pinned(name: str) -> str:
+    """A helper model's name, with its revision if it is one of the defaults."""
+    return f"{name}@{PINNED[name]}" if name in PINNED and not Path(name).exists() else name
+
+
+def fetch(name: str) -> Path:
+    """The folder of a local checkpoint, or of a hub model as `name` or `name@revision`."""
+    if (path := Path(name).expanduser()).is_dir():
+        return path
+    if path.is_file():
+        raise not_a_checkpoint(name)
+    if not (parts := _NAME.fullmatch(name)):
+        raise InputError(f"There is no folder {name}. Check the path.")
+    from huggingface_hub import list_repo_files, snapshot_download
+
+    repository, revision = parts["repository"], parts["revision"]
+    try:
+        files = list_repo_files(repository, revision=revision)
+        refuse_other_formats(name, files)
+        wanted = _needed(files)
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+    except InputError:
+        raise
+    except Exception as error:  # the hub client has errors of its own for each cause
+        if folder := _downloaded(repository, revision):
+            return folder  # without a connection, as transformers does it
+        way_out = "It is not a folder here; check the spelling, the connection and your access."
+        if type(error).__name__ == "RevisionNotFoundError":
+            way_out = f"{repository} has no branch, tag or commit {revision}."
+        raise InputError(
+            f"Cannot load the model {name}. {way_out} ({describe(error):.300})"
+        ) from error
+
+
+def not_a_checkpoint(name: str) -> InputError:
+    return InputError(
+        f"{name} is not a checkpoint. MODEL is a hub name, a folder with config.json, or "
+        "file.py:name, and comes before DATA."
+    )
+
+
+def refuse_other_formats(name: str, files: Collection[str]) -> None:
+    """For a checkpoint whose only weights are for another framework."""
+    others = sorted(
+        {kind for end, kind in _OTHER_FORMATS.items() for f in files if f.endswith(end)}
+    )
+    if others and not any(_SAFE.fullmatch(file) or _PICKLED.fullmatch(file) for file in files):
+        raise InputError(
+            f"{name} has weights only for {listing(others)}. Give the PyTorch checkpoint that it "
+            "was made from, or run it in a function and give that, as file.py:name."
+        )
+
+
+def check_weights(name: str, folder: Path, trusted: bool) -> None:
+    """torch reads a `.bin` without running code in it, but before 2.10 that could be got round."""
+    import torch
+
+    files = [path.relative_to(folder).as_posix() for g in ("*", "*/*") for path in folder.glob(g)]
+    refuse_other_formats(name, files)
+    pickled = any(map(_PICKLED.fullmatch, _needed(files)))
+    if pickled and not trusted and torch.__version__ < _WEIGHTS_ONLY_IS_SAFE:
+        raise InputError(
+            f"The weights of {name} are a pickle, which only torch {_WEIGHTS_ONLY_IS_SAFE} or "
+            "later reads safely. Upgrade torch, save them as safetensors, or add "
+            "--trust-remote-code."
+        )
+
+
+def checkpoint_fingerprint(name: str) -> str | None:
+    """Stands for a helper model that has been loaded: its folder's files, or its hub revision."""
+    if (folder := Path(name).expanduser()).is_dir():
+        files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+        return fingerprint({file: checksum(folder / file) for file in _needed(files)})
+    parts = _NAME.fullmatch(pinned(name))
+    snapshot = parts and _downloaded(parts["repository"], parts["revision"])
+    return snapshot.name if snapshot else None
+
+
+def _needed(files: Collection[str]) -> list[str]:
+    """Configs and vocabularies, and in each folder one copy of the weights: safetensors first."""
+    safe = [file for file in files if _SAFE.fullmatch(file)]
+    covered = {Path(file).parent for file in safe}
+    pickled = [f for f in files if _PICKLED.fullmatch(f) and Path(f).parent not in covered]
+    return [*(f for f in files if _SMALL.fullmatch(f) or f == SETFIT_HEAD), *safe, *pickled]
+
+
+def _downloaded(repository: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    for file in ("config.json", "adapter_config.json"):
+        if isinstance(found := try_to_load_from_cache(repository, file, revision=revision), str):
+            return Path(found).parent
+    return None
