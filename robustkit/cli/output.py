@@ -1,5 +1,6 @@
 """What every command shares: results on stdout, errors on stderr, and the exit code."""
 
+import errno
 import io
 import os
 import sys
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from robustkit.core.errors import RobustkitError, describe, exit_attempt
+from robustkit.core.files import WriteError, writing_to
 from robustkit.core.team import Dismissed, launched, teamwork
 
 if TYPE_CHECKING:
@@ -50,6 +52,20 @@ def _alone() -> AbstractContextManager[None]:
     return nullcontext()
 
 
+def _print(content: "RenderableType") -> None:
+    from rich.console import Console
+
+    try:
+        with writing_to("the standard output"):
+            if isinstance(content, str):
+                print(content, flush=True)
+            else:
+                Console().print(content)
+    except WriteError:
+        sys.stdout = io.StringIO()  # or Python would try the write again as it exits
+        raise
+
+
 def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[..., None]:
     """Print a command's reply, or its failure as one message. `ROBUSTKIT_DEBUG=1` shows where.
 
@@ -68,10 +84,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
             # Whatever the user's own code prints goes to stderr.
             with redirect_stdout(sys.stderr), teamwork() if shared else _alone():
                 content, exit_code = command(**arguments)
-            if isinstance(content, str):
-                print(content)
-            else:
-                Console().print(content)
+            _print(content)
         except Dismissed:
             exit_code = 0
         except KeyboardInterrupt:
@@ -81,6 +94,9 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
                 error = exit_attempt(error).with_traceback(error.__traceback__)
             if os.environ.get("ROBUSTKIT_DEBUG"):
                 raise error
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                where = error.filename or "a library's file, such as a download"
+                error = WriteError(where, os.strerror(error.errno))
             if not isinstance(error, RobustkitError):
                 error = RobustkitError(f"{describe(error)} (ROBUSTKIT_DEBUG=1 shows where.)")
             message = plain("").append("Error: ", "bold red") + plain(describe(error))

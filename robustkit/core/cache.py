@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from robustkit.core.files import drafting
+from robustkit.core.files import WriteError, drafting, writing_to
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -31,10 +31,11 @@ def cached(name: str, build: Callable[[], Arrays]) -> Arrays:
             print(f"{path} is damaged, so it is built again.", file=sys.stderr)
     arrays = build()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        with writing_to(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
         with drafting(path) as draft, draft.open("wb") as out:
             np.savez(out, allow_pickle=False, **arrays)
-    except OSError as error:
+    except WriteError as error:
         way_out = "Set ROBUSTKIT_CACHE to a folder that you may write to."
-        print(f"Cannot keep {path} for later runs ({error.strerror}). {way_out}", file=sys.stderr)
+        print(f"Cannot keep {path} for later runs ({error.reason}). {way_out}", file=sys.stderr)
     return arrays

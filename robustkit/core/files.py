@@ -1,47 +1,93 @@
 """Reading users' files with plain errors, and writing ours so that a kill does no harm."""
 
+import codecs
 import gzip
+import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from robustkit.core.errors import InputError, describe
+from robustkit.core.errors import InputError, RobustkitError, describe
 from robustkit.core.limits import DECOMPRESSED_BYTES, ROW_CHARACTERS
 
 PARTIAL = ".partial"
 _BEST_RATIO = 1032  # that gzip can reach
 _LONGEST_LINE = 12 * ROW_CHARACTERS  # JSON may spell a character with twelve
+_AS_NUL = "robustkit.nul"
+codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
 
 
 @contextmanager
-def reading(path: Path, most: int = DECOMPRESSED_BYTES) -> Iterator[TextIO]:
-    """A UTF-8 file with its line ends as they are. Gzipped, it may hold `most` bytes."""
-    zipped = path.suffix.lower() == ".gz"
+def reading(
+    path: Path, most: int = DECOMPRESSED_BYTES, encoding: str | None = None
+) -> Iterator[TextIO]:
+    """A text file with its line ends as they are. Gzipped, it may hold `most` bytes.
+
+    `encoding` is given for the files that `--encoding` applies to. All others are UTF-8.
+    """
     try:
-        if zipped and _unpacks_past(most, path, path.stat().st_mtime_ns):
+        if _is_zipped(path) and _unpacks_past(most, path, path.stat().st_mtime_ns):
             raise too_large(path, most)
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with _open(path, encoding, "strict") as file:
+            # UTF-16 without a byte order mark is valid UTF-8, with a NUL after each letter.
+            if file.encoding == "utf-8-sig" and b"\0" in file.buffer.peek(1):
+                raise UnicodeError
             yield file
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except UnicodeError:
+        raise _undecodable(path, encoding) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {describe(error)}") from None
 
 
-def lines_of(path: Path) -> Iterator[str]:
+def _is_zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _open(path: Path, encoding: str | None, errors: str) -> "io.TextIOWrapper[Any]":
+    if codecs.lookup(encoding or "utf-8").name == "utf-8":
+        encoding = "utf-8-sig"
+    raw = gzip.open(path) if _is_zipped(path) else path.open("rb")  # noqa: SIM115
+    return io.TextIOWrapper(raw, encoding, errors, newline="")
+
+
+def _undecodable(path: Path, encoding: str | None) -> InputError:
+    number = 1
+    with suppress(UnicodeError, OSError, EOFError), _open(path, encoding, _AS_NUL) as file:
+        lines = iter(partial(file.readline, _LONGEST_LINE), "")
+        number = next((n for n, line in enumerate(lines, 1) if "\0" in line), 1)
+    way_out = "Save it again as UTF-8."
+    if encoding:
+        way_out = (
+            "Name the file's encoding with --encoding: cp1252 for Excel's CSV on Western Windows, "
+            "utf-16 for its Unicode text, or utf-16-le for that without a byte order mark."
+        )
+    return InputError(f"{path}, line {number}: not {encoding or 'UTF-8'} text. {way_out}")
+
+
+def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
     """One at a time, and none that is longer than a row may be."""
-    with reading(path) as file:
+    with reading(path, encoding=encoding) as file:
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), ""), 1):
             if len(line) > _LONGEST_LINE:
                 raise too_long(f"{path}, line {number}")
-            yield line
+            if "\0" in line:
+                raise UnicodeError
+            yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def text_of(path: Path, encoding: str) -> str:
+    with reading(path, encoding=encoding) as file:
+        if "\0" in (content := file.read()):
+            raise UnicodeError
+    return content.removeprefix("\ufeff")
 
 
 def too_long(where: str) -> InputError:
@@ -67,15 +113,47 @@ def _unpacks_past(most: int, path: Path, changed: int) -> bool:
         return any(size > most for size in accumulate(sizes))
 
 
+class WriteError(RobustkitError):
+    """A file could not be written, as on a full disk. `reason` is the system's."""
+
+    def __init__(self, path: object, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return (
+            f"Cannot write {self.path} ({self.reason}). What was saved before is kept. Make room "
+            "or allow writing there, then run the same command again."
+        )
+
+
+@contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    """Name `path` if the system refuses a write in the block."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(path, error.strerror or str(error)) from None
+    except WriteError as error:  # it names a draft, which users never see
+        raise WriteError(path, error.reason) from None
+    except Exception as error:
+        # safetensors and tokenizers write from Rust, and give the system's error only in words.
+        if code := re.search(r"(?:os error|Os \{ code:) (\d+)", str(error)):
+            raise WriteError(path, os.strerror(int(code[1]))) from None
+        raise
+
+
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A place to write a file, which takes the place of `path` if the block ends well."""
     draft = path.with_name(path.name + PARTIAL)
     try:
-        yield draft
-        draft.replace(path)
+        with writing_to(path):
+            yield draft
+            draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 @contextmanager

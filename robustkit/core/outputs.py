@@ -12,7 +12,7 @@ from pathlib import Path
 
 from robustkit.core.cache import cache_folder
 from robustkit.core.errors import InputError
-from robustkit.core.files import PARTIAL
+from robustkit.core.files import PARTIAL, writing_to
 from robustkit.core.hashing import checksum, fingerprint
 
 
@@ -38,7 +38,7 @@ class OutputFile:
     def writing(self) -> Iterator[Path]:
         """A place to write the file, which takes its real place if the block ends well."""
         path = self.path
-        try:
+        with writing_to(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as folder:
                 draft = Path(folder) / path.name
@@ -46,10 +46,6 @@ class OutputFile:
                 self._refuse_to_destroy()  # the work may have taken long
                 written = checksum(draft)
                 draft.replace(path)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {path} ({error.strerror}). Choose another --out."
-            ) from None
         with suppress(OSError):  # without a receipt, the next call asks for --overwrite
             self._receipt.parent.mkdir(parents=True, exist_ok=True)
             self._receipt.write_text(written)

@@ -3,10 +3,19 @@
 import marshal
 import weakref
 from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO
+
+from robustkit.core.files import writing_to
 
 _IN_MEMORY = 32 * 2**20  # bytes
 _BLOCK = 64  # rows that are stored and read together
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # after a full disk, closing tries the failed write again
+        file.close()
 
 
 class Spool:
@@ -18,13 +27,15 @@ class Spool:
         self._ends = [0]
         self._open: list[list[str]] = []
         self._last: tuple[int, list[list[str]]] = (-1, [])
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _close, self._file)
 
     def append(self, cells: list[str]) -> None:
         self._open.append(cells)
         if len(self._open) == _BLOCK:
-            self._file.seek(self._ends[-1])
-            self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(self._open)))
+            with writing_to(f"the rows' temporary file in {gettempdir()}, which TMPDIR sets"):
+                self._file.seek(self._ends[-1])
+                self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(self._open)))
+                self._file.flush()
             self._open = []
 
     def __len__(self) -> int:

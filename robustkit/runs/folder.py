@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
-from robustkit.core.files import PARTIAL, replacing
+from robustkit.core.files import PARTIAL, WriteError, replacing, writing_to
 from robustkit.runs.base import FORMAT, L, Line, R, Run, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
 
@@ -135,11 +135,8 @@ class RunFolder(Generic[R, L, S]):
     @contextmanager
     def recording(self, run: R, fresh: bool) -> Iterator["Recorder"]:
         """Append rows. However the block ends, the folder gets its status and a summary."""
-        (self.path / SUMMARY).unlink(missing_ok=True)
-        if fresh:
-            (self.path / RESULTS).unlink(missing_ok=True)
-        recorder = Recorder(self, run)
-        recorder.save("running")
+        recorder, run.status = Recorder(self, run), "running"
+        self.write(HEADER, run, outdated=(SUMMARY, RESULTS) if fresh else (SUMMARY,))
         (self.path / _VACATED).unlink(missing_ok=True)
         self._tidy(retry_errors=True)
         status: Status = "failed"
@@ -153,12 +150,18 @@ class RunFolder(Generic[R, L, S]):
         finally:
             run.status = status
             recorder.stamp()
-            self.write(SUMMARY, self.schema.summarize(run, self.rows()))
-            self.write(HEADER, run)
+            # On a full disk these fail too, which must not hide what ended the run.
+            with suppress(WriteError) if status == "failed" else nullcontext():
+                self.write(SUMMARY, self.schema.summarize(run, self.rows()))
+                self.write(HEADER, run)
 
-    def write(self, name: str, record: BaseModel) -> None:
+    def write(self, name: str, record: BaseModel, outdated: Iterable[str] = ()) -> None:
+        """The `outdated` files are deleted only once the disk has had room for the record."""
         with replacing(self.path / name) as file:
             file.write(record.model_dump_json(indent=2) + "\n")
+            file.flush()
+            for each in outdated:
+                (self.path / each).unlink(missing_ok=True)
 
     def _placed_rows(self) -> Iterator[tuple[int, L]]:
         """Each row with its offset in the file. A last line that a kill cut short is no row."""
@@ -211,7 +214,8 @@ class Recorder:
         self._zero = self._saved - run.seconds
 
     def append(self, row: Line) -> None:
-        with (self._folder.path / RESULTS).open("ab") as file:
+        path = self._folder.path / RESULTS
+        with writing_to(path), path.open("ab") as file:
             file.write(row.model_dump_json().encode() + b"\n")
         if time.monotonic() - self._saved > _SAVE_EVERY:
             self.save("running")

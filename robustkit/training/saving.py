@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from robustkit.core.errors import InputError, describe
-from robustkit.core.files import PARTIAL, drafting
+from robustkit.core.files import PARTIAL, drafting, writing_to
 from robustkit.models.checkpoints import quiet
 from robustkit.models.smoothing.files import VARIANT, save_noise
 from robustkit.models.smoothing.noises import Noise
@@ -40,17 +40,20 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
         tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.no_truncation()
     try:
-        draft.mkdir(exist_ok=True)
-        save_noise(noise, model.network.config, draft)
-        with quiet():
+        with writing_to(f"the checkpoint in {folder}"):
+            draft.mkdir(exist_ok=True)
+            save_noise(noise, model.network.config, draft)
+        with quiet(), writing_to(folder / f"model{f'.{VARIANT}' if noise else ''}.safetensors"):
             model.network.save_pretrained(
                 draft, max_shard_size="1000GB", variant=VARIANT if noise else None
             )
+        with quiet(), writing_to(f"the tokenizer's files in {folder}"):
             tokenizer.save_pretrained(draft)
         names = sorted((path.name for path in draft.iterdir()), key="config.json".__eq__)
         for name in names:
-            shutil.copymode(draft / names[-1], draft / name)  # safetensors writes privately
-            (draft / name).replace(folder / name)
+            with writing_to(folder / name):
+                shutil.copymode(draft / names[-1], draft / name)  # safetensors writes privately
+                (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return sorted(names)
