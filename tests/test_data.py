@@ -71,9 +71,9 @@ def test_pairs_are_found_by_name_or_given():
     [
         ("a.csv", "text,label\nfine,1\ngood, fun,1\n", "line 3: 3 cells"),
         ("a.csv", 'text,label\nfine,1\n"open,1\nbad,0\n', "line 3: a quotation mark"),
-        ("a.csv", "text,label\ncafé,1\n".encode("cp1252"), "not UTF-8"),
-        ("a.csv", "text,label\ncafé,1\n".encode("utf-16"), "not UTF-8"),
-        ("a.csv", "fine,1\nbad,0\n", "add a header row"),
+        ("a.csv", "text,label\ncafé,1\n".encode("cp1252"), "line 2: not UTF-8.*--encoding"),
+        ("a.csv", "text,label\ncafé,1\n".encode("utf-16"), "line 1: not UTF-8.*--encoding"),
+        ("a.csv", "fine,1\nbad,0\n", "--no-header --text-column 1 --label-column 2$"),
         ("a.csv", "id,label\n1,1\n", "which column"),
         ("a.csv", "review,comment,label\na,b,1\n", "several columns"),
         ("a.csv", "text,Text,label\na,b,1\n", "several columns"),
@@ -84,7 +84,8 @@ def test_pairs_are_found_by_name_or_given():
         ("a.jsonl", '["a"]\n', "line 1: expected an object"),
         ("a.jsonl", '{"text": ["a", "b"]}\n', "line 1: .* not text"),
         ("a.jsonl", '{"text": "\\ud83d"}\n', "line 1: .* half of a character"),
-        ("a.xlsx", "", r"must end in \.csv"),
+        ("a.docx", "", r"must end in \.csv"),
+        ("a.xlsx", "", "as an Excel workbook"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, message):

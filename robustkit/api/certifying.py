@@ -9,6 +9,7 @@ from robustkit.api.inputs import (
     data_source,
     model_info,
     open_model,
+    read_rows,
     run_folder,
     setup_of,
     trial_texts,
@@ -17,7 +18,7 @@ from robustkit.api.inputs import (
 from robustkit.api.results import CertifyResult, Interrupted
 from robustkit.core.errors import InputError, describe
 from robustkit.core.progress import Progress, announce
-from robustkit.data.dataset import DataSource, Row, fingerprint_rows, load_dataset
+from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.data.labels import match_labels
 from robustkit.defenses.certificates import Certifier
 from robustkit.models.smoothing.model import Smoothed
@@ -51,7 +52,7 @@ def certify(
     arguments = opt.configure({"certify": Certifier}, settings.set)
     certifier = Certifier(**arguments["certify"])
     announce("Reading the data and loading the model…", shown=progress)
-    dataset = load_dataset(source, settings.text_column, settings.label_column)
+    dataset = read_rows(source, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples, smoothed = trial_texts(dataset, rows), open_model(model, settings)
     if not isinstance(smoothed, Smoothed):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from robustkit.api.inputs import read_texts
 from robustkit.attacks.parts import Recipe
 from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
 from robustkit.core.errors import InputError, Unfit, listing
-from robustkit.data.dataset import Dataset, DataSource, load_dataset
+from robustkit.data.dataset import Dataset, DataSource
 from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
 from robustkit.models.base import Array
@@ -64,9 +65,9 @@ def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None)
 def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
     """By the data's own column names, if the file has them."""
     try:
-        return load_dataset(path, settings.text_column)
+        return read_texts(path, settings.text_column, settings)
     except InputError:
-        return load_dataset(path)
+        return read_texts(path, (), settings)
 
 
 def equip(

@@ -20,7 +20,7 @@ from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.hardening import HARDEN
 from robustkit.runs.resume import folder_name
-from robustkit.runs.settings import AttackSettings, ModelSettings, ProbeSettings, VictimSettings
+from robustkit.runs.settings import DataSettings, FileSettings, ModelSettings, VictimSettings
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
 
@@ -73,10 +73,19 @@ def open_model(source: Any, settings: ModelSettings, single_texts: bool = False)
     return load_model(source, **options, single_texts=single_texts)
 
 
-def read_rows(data: DataSource, settings: AttackSettings | ProbeSettings) -> Dataset:
-    return load_dataset(
-        data, settings.text_column, settings.label_column, positive=settings.positive
-    )
+def read_rows(data: DataSource, settings: DataSettings) -> Dataset:
+    positive = settings.positive if isinstance(settings, VictimSettings) else ()
+    columns = settings.text_column, settings.label_column
+    return load_dataset(data, *columns, positive=positive, **_file_options(settings))
+
+
+def read_texts(data: DataSource, columns: Sequence[str], settings: FileSettings) -> Dataset:
+    """Rows whose labels, if they have any, are not used."""
+    return load_dataset(data, columns, labelled=False, **_file_options(settings))
+
+
+def _file_options(settings: FileSettings) -> dict[str, Any]:
+    return settings.model_dump(include=set(FileSettings.model_fields))
 
 
 def classes_of(dataset: Dataset, model: Model, settings: VictimSettings) -> dict[str, int | None]:
@@ -132,10 +141,10 @@ def data_info(
     classes: Mapping[str, int | None],
     names: Sequence[str],
 ) -> DataInfo:
-    is_file = isinstance(source, str | os.PathLike)
+    place = dataset.table.name if isinstance(source, str | os.PathLike) else None
     return DataInfo(
         name=dataset.table.name,
-        source=str(Path(dataset.table.name).resolve()) if is_file else None,
+        source=str(Path(place).resolve()) if place and not dataset.table.on_hub else place,
         rows=len(dataset),
         sampled=sampled,
         columns=tuple(dataset.table.columns),

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
+from robustkit.api.inputs import read_texts
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.errors import InputError
 from robustkit.core.outputs import OutputFile
 from robustkit.core.waiting import batches
-from robustkit.data.dataset import Dataset, DataSource, load_dataset
+from robustkit.data.dataset import Dataset, DataSource
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements
 from robustkit.runs.settings import JudgeSettings
 from robustkit.text.languages import ENGLISH, detect_language, language_code
@@ -27,7 +28,8 @@ def judge(
             or a list of `(original, edited)` tuples.
         out: A CSV to write: the table with `score` and `valid` added.
         overwrite: Replace `out` even if `judge` did not write it.
-        **options: `text_column`, `language`, `device`, and `set={"judge.threshold": 0.5}`.
+        **options: `text_column`, `encoding`, `no_header`, `language`, `device`, and
+            `set={"judge.threshold": 0.5}`.
     """
     settings = opt.validate(JudgeSettings, opt.gather(None, options))
     nli = Judge(**opt.configure({"judge": Judge}, settings.set)["judge"])
@@ -49,7 +51,7 @@ def judge(
     if output:
         with output.writing() as draft:
             write_judgements(draft, dataset.table.columns, list(dataset.table.rows), found)
-    return Judgements(found, info, output.path if output else None)
+    return Judgements(found, info, output.path if output else None, dataset.text_columns)
 
 
 def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
@@ -60,7 +62,7 @@ def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
             else pair
             for pair in pairs
         ]
-    return load_dataset(pairs, settings.text_column, labelled=False)
+    return read_texts(pairs, settings.text_column, settings)
 
 
 def _destination(path: Path, dataset: Dataset, overwrite: bool) -> OutputFile:

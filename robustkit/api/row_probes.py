@@ -29,6 +29,7 @@ from robustkit.probes.base import RowProbe
 from robustkit.probes.cases import Subject
 from robustkit.probes.running import Task, measure_rows
 from robustkit.runs.base import DataInfo
+from robustkit.runs.folder import HEADER
 from robustkit.runs.probing import ProbeFingerprints, ProbeRow, ProbeRun
 from robustkit.text import Text, Variant
 from robustkit.text.names import match_label
@@ -100,8 +101,8 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
 
 
 def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
-    is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
-    if not (is_folder or isinstance(data, AttackResult)):
+    is_run = isinstance(data, str | os.PathLike) and (Path(data).expanduser() / HEADER).exists()
+    if not (is_run or isinstance(data, AttackResult)):
         return None
     if not probe.follows_attacks:
         raise InputError(

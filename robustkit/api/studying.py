@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robustkit.api.inputs import data_info, versions
+from robustkit.api.inputs import data_info, read_rows, versions
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
+from robustkit.data.dataset import Dataset, DataSource, Row
 from robustkit.data.labels import find_classes, match_labels
 from robustkit.reports.terminal import count
 from robustkit.runs.base import ModelInfo
@@ -85,7 +85,7 @@ def study(
 
 
 def labelled(data: DataSource, settings: DataSettings, required: bool = True) -> Dataset:
-    dataset = load_dataset(data, settings.text_column, settings.label_column)
+    dataset = read_rows(data, settings)
     if required and dataset.label_column is None:
         raise InputError(
             f"This needs labels, and no column of {dataset.table.name} is known as the label: "

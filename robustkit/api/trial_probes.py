@@ -17,7 +17,7 @@ from robustkit.probes.trials import Study
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import HEADER
 from robustkit.runs.probing import ProbeFingerprints, ProbeRun
-from robustkit.runs.settings import ProbeSettings, TrainSettings
+from robustkit.runs.settings import DataSettings, ProbeSettings, TrainSettings
 from robustkit.runs.training import TRAIN, TrainFolder, TrainRun, Vocabulary
 from robustkit.training import students
 from robustkit.training.material import Example, Material
@@ -122,9 +122,7 @@ def _sources(
         shared["seed"] += origin.settings.seed  # so that no rerun is the base again
     if train is None and origin and origin.data.source:
         train, dev = origin.data.source, dev or (origin.dev and origin.dev.source)
-        shared |= origin.settings.model_dump(
-            include={"text_column", "label_column", "limit", "sample_seed"}
-        )
+        shared |= origin.settings.model_dump(include=set(DataSettings.model_fields) - {"language"})
     if train is None:
         raise InputError(f"{probe.name} trains models. Give their rows with --train FILE.")
     training = TrainSettings(**shared)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import robustkit
-from robustkit.cli.options import AsJson, Checkpoint, Config, Fresh, Student, taking
+from robustkit.cli.options import AsJson, Checkpoint, Config, Fresh, LabelledData, Student, taking
 from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import HardenSettings
 
@@ -13,7 +13,7 @@ from robustkit.runs.settings import HardenSettings
 @taking(HardenSettings)
 def command(
     model: Student,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="CSV, TSV or JSON Lines, labelled.")],
+    data: LabelledData,
     *,
     out: Checkpoint = None,
     dev: Annotated[

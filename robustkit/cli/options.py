@@ -24,9 +24,11 @@ ModelArgument = Annotated[
 Student = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder, bilstm, cnn or average.")
 ]
-_DATA = typer.Argument(metavar="DATA", help="CSV, TSV, JSON Lines or plain lines.")
+SOURCES = "CSV, TSV, JSON, Excel, plain lines, a folder for each class or a hub name"
+_DATA = typer.Argument(metavar="DATA", help=f"{SOURCES}.")
 Data = Annotated[str | None, _DATA]
 RequiredData = Annotated[str, _DATA]
+LabelledData = Annotated[str, typer.Argument(metavar="DATA", help=f"{SOURCES}, with labels.")]
 Checkpoint = Annotated[
     Path | None, _option("Run", "--out", "DIR", "Receives the checkpoint. Default: in ./runs.")
 ]

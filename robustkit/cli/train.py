@@ -1,11 +1,18 @@
 """`robustkit train`."""
 
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import robustkit
-from robustkit.cli.options import AsJson, Checkpoint, Config, Dev, Fresh, Student, taking
+from robustkit.cli.options import (
+    AsJson,
+    Checkpoint,
+    Config,
+    Dev,
+    Fresh,
+    LabelledData,
+    Student,
+    taking,
+)
 from robustkit.cli.output import Reply, reply
 from robustkit.runs.settings import TrainSettings
 
@@ -13,7 +20,7 @@ from robustkit.runs.settings import TrainSettings
 @taking(TrainSettings)
 def command(
     model: Student,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="CSV, TSV or JSON Lines, labelled.")],
+    data: LabelledData,
     *,
     out: Checkpoint = None,
     dev: Dev = None,

@@ -19,8 +19,9 @@ from robustkit.core.limits import DECOMPRESSED_BYTES, ROW_CHARACTERS
 PARTIAL = ".partial"
 _BEST_RATIO = 1032  # that gzip can reach
 _LONGEST_LINE = 12 * ROW_CHARACTERS  # JSON may spell a character with twelve
-_AS_NUL = "robustkit.nul"
-codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
+# Stands for bytes that do not decode, when a file is read again to find their line.
+_MARKING, _MARK = "robustkit.mark", "\uffff"
+codecs.register_error(_MARKING, lambda error: (_MARK, getattr(error, "end", 0)))
 
 
 @contextmanager
@@ -59,16 +60,18 @@ def _open(path: Path, encoding: str | None, errors: str) -> "io.TextIOWrapper[An
 
 
 def _undecodable(path: Path, encoding: str | None) -> InputError:
-    number = 1
-    with suppress(UnicodeError, OSError, EOFError), _open(path, encoding, _AS_NUL) as file:
-        lines = iter(partial(file.readline, _LONGEST_LINE), "")
-        number = next((n for n, line in enumerate(lines, 1) if "\0" in line), 1)
+    number, line = 1, ""
+    with suppress(UnicodeError, OSError, EOFError), _open(path, encoding, _MARKING) as file:
+        lines = enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1)
+        number, line = next((each for each in lines if {"\0", _MARK} & {*each[1]}), (1, ""))
     way_out = "Save it again as UTF-8."
     if encoding:
         way_out = (
             "Name the file's encoding with --encoding: cp1252 for Excel's CSV on Western Windows, "
             "utf-16 for its Unicode text, or utf-16-le for that without a byte order mark."
         )
+    if "\0" in line and _MARK not in line:
+        way_out = f"It holds a NUL, as UTF-16 does; delete any stray one. {way_out}"
     return InputError(f"{path}, line {number}: not {encoding or 'UTF-8'} text. {way_out}")
 
 

@@ -15,6 +15,8 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
+from robustkit.data.header import Reading
+from robustkit.data.plain import WHOLE_LINE
 from robustkit.data.tables import Table, from_python
 from robustkit.text import Fields
 from robustkit.text.names import fold
@@ -112,21 +114,26 @@ def load_dataset(
     *,
     labelled: bool = True,
     positive: Sequence[str] = (),
+    encoding: str | None = None,
+    no_header: bool = False,
 ) -> Dataset:
     """Read a path or a Python object. Columns that are not named are found by their usual names,
-    and a detector's `positive` labels may each have a column."""
+    and a detector's `positive` labels may each have a column. `encoding` is for text files, and
+    `no_header` for those with rows of cells."""
     if isinstance(source, str | os.PathLike):
         names = (*text_columns, *positive, label_column, *(label_column or "").split(","))
         named = {fold(name) for name in names if name}
-        table = read_table(Path(source).expanduser(), columns.KNOWN_HEADERS | named)
+        reading = Reading(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
+        whole_lines = [*map(fold, text_columns)] == [WHOLE_LINE]
+        table = read_table(Path(source).expanduser(), reading, whole_lines)
     else:
         table = from_python(source)
     if not table.rows:
-        raise InputError(f"There are no rows in {table.name}.")
-    marks, indicators = (
-        columns.label_columns(table, label_column, positive) if labelled else ((), False)
-    )
-    dataset = Dataset(table, columns.text_columns(table, text_columns, marks), marks, indicators)
+        headless = table.header_line and table.columns and not reading.known(table.columns)
+        way_out = " If its only row is no header, add --no-header." if headless else ""
+        raise InputError(f"There are no rows in {table.name}.{way_out}")
+    chosen = columns.choose_columns(table, text_columns, label_column, labelled, positive)
+    dataset = Dataset(table, *chosen)
     _refuse_what_is_not_text(dataset)
     return dataset
 

@@ -1,7 +1,8 @@
 """CSV and TSV as people save them: under a title, with any usual delimiter, quoted or not."""
 
 import csv
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -9,68 +10,94 @@ from typing import NamedTuple
 from robustkit.core.errors import InputError
 from robustkit.core.files import lines_of, too_long
 from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.data.header import SAMPLE_ROWS, Line, Reading, find_header, from_rows
 from robustkit.data.tables import Table
-from robustkit.text.names import fold
 
-_TITLE_ROWS = 20  # how far down a header may stand
-_HEADER = 100_000  # characters of a line that are searched for it
+# Characters of a line that are searched, so that even all lines together fit one cell.
+_SEARCHED = 2 * ROW_CHARACTERS // SAMPLE_ROWS
+_RAREST_FIRST = "\t|;,"  # in running text
 
 
-class _Header(NamedTuple):
+class Start(NamedTuple):
+    """The line on which a table starts, with its cells."""
+
     number: int
-    line: str
+    cells: list[str]
     delimiter: str
+    padded: bool
+    """Whether it is typed as `text, label`."""
 
 
-def read_delimited(path: Path, delimiters: str, headers: Collection[str]) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARACTERS))
-    header = _find_header(path, delimiters, headers)
+def read_delimited(path: Path, start: Start, reading: Reading) -> Table:
+    too_wide = f"Put the text in double quotes if it holds {start.delimiter!r}"
+    too_wide += "." if reading.no_header else ", and name every column."
+
+    def parse(quoted: bool) -> Table:
+        rows = _rows(path, start, reading.encoding, quoted)
+        return from_rows(Table(str(path), []), rows, reading, too_wide)
+
     try:
-        return _parse(path, header, quoted=True)
+        return parse(quoted=True)
     except InputError:
-        if header.delimiter != "\t":
+        if start.delimiter != "\t":
             raise
     # Spreadsheets quote the cells of a TSV; corpora do not, and their quotation marks are text.
-    return _parse(path, header, quoted=False)
+    return parse(quoted=False)
 
 
-def _find_header(path: Path, delimiters: str, headers: Collection[str]) -> _Header:
-    """The line and the delimiter that show the most known column names; else the first line."""
-    numbered = ((n, s[:_HEADER]) for n, s in enumerate(lines_of(path), 1) if s.strip())
-    lines = list(islice(numbered, _TITLE_ROWS))
-
-    def fit(header: _Header) -> tuple[int, int]:
-        cells = next(csv.reader([header.line], delimiter=header.delimiter, skipinitialspace=True))
-        return len({fold(cell) for cell in cells}.intersection(headers)), len(cells)
-
-    splits = [max((_Header(*line, d) for d in delimiters), key=fit) for line in lines]
-    return max(splits, key=lambda header: fit(header)[0], default=_Header(1, "", ","))
+def first_lines(path: Path, encoding: str) -> list[str]:
+    return [line[:_SEARCHED] for line in islice(lines_of(path, encoding), SAMPLE_ROWS)]
 
 
-def _parse(path: Path, header: _Header, *, quoted: bool) -> Table:
-    rows = _rows(path, header, quoted)
-    _, names = next(rows, (1, []))
-    while names and not names[-1].strip():
-        names.pop()
-    width, table = len(names), Table(str(path), [name.strip() for name in names])
-    for number, cells in rows:
-        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
-            raise InputError(
-                f"{path}, line {number}: {len(cells)} cells under a header of {width}. Put the "
-                f"text in double quotes if it holds {header.delimiter!r}, and name every column."
-            )
-        table.add(cells[:width], number)
-    return table
+def split(lines: Sequence[str], delimiter: str) -> list[Line]:
+    """The rows of a file's first lines, read leniently. A TSV's quotation mark may be text, so
+    there it joins no lines."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARACTERS))
+    parts = [[line] for line in lines] if delimiter == "\t" else [lines]
+    rows, done = [], 0
+    for part in parts:
+        reader, number = csv.reader(part, delimiter=delimiter, skipinitialspace=True), done + 1
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                rows.append((number, cells))
+            number = done + reader.line_num + 1
+        done += len(part)
+    return rows
 
 
-def _rows(path: Path, header: _Header, quoted: bool) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not wholly empty, from the header on, each with its line number."""
-    first, line, delimiter = header
+def evenness(rows: Sequence[Line]) -> float:
+    """The share of rows that have the commonest number of cells, where that is more than one."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(widths.values(), default=0) / max(len(rows), 1)
+
+
+def find_start(lines: Sequence[str], delimiters: str, reading: Reading) -> Start:
+    """By the delimiter that shows the most known column names; else that splits most evenly."""
+
+    def fit(delimiter: str) -> tuple[tuple[int, bool, float, int], Start]:
+        rows = split(lines, delimiter)
+        if not rows:
+            return (0, False, 0, 0), Start(1, [], delimiter, False)
+        number, cells = rows[0 if reading.no_header else find_header(rows, reading)]
+        known = 0 if reading.no_header else reading.known(cells)
+        even = evenness(rows) if len(cells) > 1 else 0
+        rarity = -(_RAREST_FIRST if even else delimiters).index(delimiter)
+        start = Start(number, cells, delimiter, f"{delimiter} " in lines[number - 1])
+        return (known, len(cells) > 1, even, rarity), start
+
+    start = max(map(fit, delimiters), key=lambda each: each[0])[1]
+    # In a row of data, a space after a tab belongs to the text.
+    return start._replace(padded=False) if reading.no_header and start.delimiter == "\t" else start
+
+
+def _rows(path: Path, start: Start, encoding: str, quoted: bool) -> Iterator[Line]:
+    """The rows that are not wholly empty, from the start on."""
+    first, _, delimiter, padded = start
     reader = csv.reader(
-        islice(lines_of(path), first - 1, None),
+        islice(lines_of(path, encoding), first - 1, None),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=f"{delimiter} " in line,  # typed as `text, label`
+        skipinitialspace=padded,
         strict=True,
     )
     number = first

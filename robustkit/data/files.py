@@ -1,68 +1,121 @@
 """Reading a data file by its extension."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError, describe
-from robustkit.core.files import lines_of, too_large
+from robustkit.core.files import text_of, too_large
 from robustkit.core.limits import DECOMPRESSED_BYTES
-from robustkit.data.delimited import read_delimited
+from robustkit.data import plain
+from robustkit.data.delimited import find_start, first_lines, read_delimited
+from robustkit.data.folders import read_folder
+from robustkit.data.header import Reading
+from robustkit.data.hub import is_hub_name, read_hub
 from robustkit.data.tables import Table, as_string, from_records
-from robustkit.text.names import fold
+from robustkit.data.workbooks import read_workbook
 
 _DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|", ".tab": "\t,;|"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _PLAIN = {".txt", ".text", ""}
+_TABLES = {*_DELIMITERS, *_JSON_LINES, ".json", ".xlsx", ".parquet"}
+_WORKBOOK = re.compile(r"(.*\.xlsx)(?::(.+))?", re.IGNORECASE)
 _BATCH = 256  # rows
 
+_Record = tuple[int | None, Mapping[Any, Any]]
 
-def read_table(path: Path, headers: Collection[str]) -> Table:
-    """`headers` are the column names by which a header row is known."""
+
+def read_table(path: Path, reading: Reading, whole_lines: bool = False) -> Table:
+    """`whole_lines` takes each line of a plain file for a text, even if it looks like a table's."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.is_dir():
+        return read_folder(path, reading.encoding, _TABLES)
+    if book := _WORKBOOK.fullmatch(path.name):
+        return read_workbook(path.with_name(book[1]), book[2], reading)
     if suffix in _DELIMITERS:
-        return read_delimited(path, _DELIMITERS[suffix], headers)
-    if suffix in _JSON_LINES or suffix == ".parquet":
-        records = _objects(path) if suffix in _JSON_LINES else _parquet(path)
-        filled = (each for each in records if any(as_string(v).strip() for v in each[1].values()))
-        return from_records(str(path), filled)
+        return _read_delimited(path, _DELIMITERS[suffix], reading)
+    if suffix in _JSON_LINES:
+        return _from_objects(path, _objects(path, reading.encoding))
+    if suffix == ".json":
+        return _from_objects(path, _array(path, reading.encoding))
+    if suffix == ".parquet":
+        return _from_objects(path, _parquet(path))
+    if suffix not in (".txt", ".text") and is_hub_name(path):
+        return read_hub(path.as_posix())
     if suffix in _PLAIN:
-        return _read_plain(path, headers)
+        return _read_plain(path, reading, whole_lines)
     raise InputError(
-        f"Cannot read {path}: its name must end in .csv, .tsv, .jsonl (an object a line) or .txt "
-        "(a text a line), with or without .gz; or in .parquet."
+        f"Cannot read {path}: its name must end in .csv, .tsv, .json, .jsonl (an object a line) or "
+        ".txt (a text a line), with or without .gz; or in .xlsx or .parquet."
     )
 
 
-def _numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    return ((n, line.rstrip("\r\n")) for n, line in enumerate(lines_of(path), 1) if line.strip())
+def _read_delimited(path: Path, delimiters: str, reading: Reading) -> Table:
+    lines = first_lines(path, reading.encoding)
+    if lines and plain.is_fasttext(lines[0]):
+        return plain.read_fasttext(path, reading)
+    start = find_start(lines, delimiters, reading)
+    # One column without a name may be a label and a text with something else between them.
+    unnamed = len(start.cells) == 1 and not reading.known(start.cells)
+    table = plain.read_labelled_lines(path, reading) if unnamed else None
+    return table or read_delimited(path, start, reading)
 
 
-def _read_plain(path: Path, headers: Collection[str]) -> Table:
-    _, first = next(_numbered_lines(path), (0, ""))
-    # Spreadsheets save tab-separated tables as .txt.
-    if any(fold(cell) in headers for cell in first.split("\t")) and "\t" in first:
-        return read_delimited(path, "\t", headers)
-    return from_records(str(path), ((n, {"text": line}) for n, line in _numbered_lines(path)))
+def _read_plain(path: Path, reading: Reading, whole_lines: bool) -> Table:
+    lines = first_lines(path, reading.encoding)
+    if whole_lines and not plain.names_whole_line(lines):
+        return plain.read_lines(path, reading, plain.WHOLE_LINE)
+    filled = [line for line in lines if line.strip()]
+    if filled and all(re.match(r'\s*\{\s*"[^"]*"\s*:', line) for line in filled):
+        return _from_objects(path, _objects(path, reading.encoding))
+    return plain.read_plain(path, lines, reading)
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
+    filled = (each for each in records if any(as_string(v).strip() for v in each[1].values()))
+    return from_records(str(path), filled)
+
+
+def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """Each line's number and value."""
-    for number, line in _numbered_lines(path):
+    for number, line in plain.numbered_lines(path, encoding):
         try:
             yield number, json.loads(line)
         except json.JSONDecodeError as error:
             raise InputError(
-                f"{path}, line {number}: not JSON ({error.msg}). Each line must be a whole object."
+                f"{path}, line {number}: not JSON ({error.msg}). Each line must be a whole "
+                "object, unless the file is one array and its name ends in .json."
             ) from None
 
 
-def _objects(path: Path) -> Iterator[tuple[int, Mapping[Any, Any]]]:
-    for number, record in json_lines(path):
+def _objects(path: Path, encoding: str) -> Iterator[_Record]:
+    for number, record in json_lines(path, encoding):
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object such as {{"text": ...}}.')
         yield number, record
+
+
+def _array(path: Path, encoding: str) -> Iterator[_Record]:
+    """Of objects or of strings. `datasets` writes JSON Lines under this extension too."""
+    example = 'The file must be an array like [{"text": "A good film", "label": 1}].'
+    content = text_of(path, encoding)
+    try:
+        items = json.loads(content)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data" or not content.lstrip().startswith("{"):
+            raise InputError(
+                f"{path}, line {error.lineno}: not JSON ({error.msg}). {example}"
+            ) from None
+        yield from _objects(path, encoding)
+        return
+    if not isinstance(items, list):
+        raise InputError(f"{path}, line 1: not an array. {example}")
+    for index, item in enumerate(items):
+        if not isinstance(item, dict | str):
+            raise InputError(f"{path}, row {index}: neither an object nor a text. {example}")
+        yield None, {"text": item} if isinstance(item, str) else item
 
 
 def _parquet(path: Path) -> Iterator[tuple[None, Mapping[Any, Any]]]:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
+from robustkit.data.advice import ORDER, option
 from robustkit.data.dataset import Dataset
-from robustkit.text.names import NONE, fold, match_label, whole
+from robustkit.data.values import FEW_CLASSES, in_order
+from robustkit.text.names import NONE, fold, match_label, truth, whole
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label
-_FEW = 20  # classes; more, with under two rows each, are texts, scores or ids
 
 
 def match_labels(
@@ -30,10 +31,15 @@ def match_labels(
         places = (
             f"{label[:40]!r} ({data.table.where(data.first_rows[label])})" for label in unknown
         )
+        way_out = "Correct the data, or name the model's outputs in order with --labels A,B."
+        if not several and (names := _names_for_outputs(data, classes)):
+            way_out = (
+                f"{ORDER} If the data only writes the same classes otherwise, run again with: "
+                f"{option('--labels', names)}"
+            )
         raise InputError(
             f"{data.table.name} has labels that the model lacks: {listing(places, 5)}. "
-            f"The model's are {listing(several) or describe_classes(classes)}. Correct the data, "
-            "or name the model's outputs in order with --labels A,B."
+            f"The model's are {listing(several) or describe_classes(classes)}. {way_out}"
         )
     unmatched = any(index is None and label.strip() for label, index in matched.items())
     if unmatched and not several and 0 < len(scale := _scale_with_minus_one(data)) <= len(classes):
@@ -45,6 +51,18 @@ def match_labels(
             "If it marks rows without a label, leave those cells empty.",
         )
     return matched
+
+
+def _names_for_outputs(data: Dataset, classes: Sequence[str]) -> Sequence[str]:
+    """The data's labels as `--labels`, if they may be the model's classes under other names."""
+    written = [label for label in data.labels() if label and "," not in label]
+    names = in_order(written)
+    from_one = [str(number + 1) for number in range(len(classes))]
+    if set(names) - {str(_UNLABELLED)} <= set(from_one) and len(names) > 1:
+        return from_one
+    named = {fold(name) for name in classes if whole(name) is None}
+    typo = any(fold(name) in named for name in names)
+    return names if len(names) == len(classes) and not typo else ()
 
 
 def _scale_with_minus_one(data: Dataset) -> list[int]:
@@ -90,6 +108,8 @@ def _match_several(label: str, classes: Sequence[str], several: Sequence[str]) -
     numbers, names = [whole(part) for part in parts], [fold(name) for name in several]
     if whole(label) in (0, 1):
         return whole(label)
+    if truth(label) is not None and fold(label) not in names:
+        return truth(label)
     if len(parts) == len(names) and set(numbers) <= {0, 1}:
         parts = [name for name, on in zip(names, numbers, strict=True) if on]
     if not set(parts) <= {*names, NONE, ""}:
@@ -115,7 +135,8 @@ def find_classes(data: Dataset) -> list[str]:
     else:
         commonest = {fold(label): label for label, _ in reversed(written.most_common())}
         classes = [commonest[name] for name in sorted(commonest)]
-    if len(classes) > max(written.total() / 2, _FEW):
+    # Many classes with under two rows each are texts, scores or ids.
+    if len(classes) > max(written.total() / 2, FEW_CLASSES):
         raise InputError(
             f"Column {data.label_column!r} of {data.table.name} has {len(classes):,} different "
             f"labels in {written.total():,} rows. Name the column of classes with --label-column."

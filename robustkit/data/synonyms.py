@@ -32,6 +32,8 @@ def read_synonyms(path: Path) -> dict[str, list[str]]:
     table: dict[str, dict[str, None]] = {}
     for word, others in (_json if suffix == ".json" else _lines)(path, content):
         table.setdefault(lookup_form(word), {}).update(dict.fromkeys(map(str.strip, others)))
+    if not any(table.values()):
+        raise InputError(f"{path} lists no synonyms. Give a word and its synonyms on each line.")
     return {word: list(others) for word, others in table.items()}
 
 
@@ -61,9 +63,10 @@ def _line_of(key: str, content: str) -> int:
 
 
 def _lines(path: Path, content: str) -> Iterator[_Entry]:
-    """Tabs part the cells; in a `.csv`, the mark that most lines have. Commas part a list."""
+    """Tabs part the cells; in a `.csv` or a file without tabs, the mark that most lines have.
+    Commas part a list."""
     lines = ["" if line.startswith("#") else line for line in content.splitlines()]
-    marks = "\t;," if ".csv" in path.name.lower() else "\t"
+    marks = "\t;," if ".csv" in path.name.lower() or "\t" not in content else "\t"
     delimiter = max(marks, key=lambda mark: sum(mark in line for line in lines))
     rows = {
         number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
@@ -81,7 +84,8 @@ def _lines(path: Path, content: str) -> Iterator[_Entry]:
                 f"{delimiter.join(cells)[:40]!r}."
             )
         lists = (cell for column, cell in enumerate(cells) if column not in others)
-        yield cells[place], [each for cell in lists for each in _COMMA.split(cell) if each.strip()]
+        if found := [each for cell in lists for each in _COMMA.split(cell) if each.strip()]:
+            yield cells[place], found  # a title, or Excel's `sep=,` line, has none
 
 
 def _header(rows: dict[int, list[str]]) -> tuple[int, int, set[int]]:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,17 @@ class Table:
     """The columns that hold lists or objects, each with such a row."""
     names: dict[str, list[str]] = field(default_factory=dict)
     """For a column of class numbers, the names that its source gives them."""
+    header_line: int | None = None
+    """Where the row is that was taken for the header, if the names came from one."""
+    numbered: bool = False
+    """Whether the columns are named by number, for want of a header."""
+    unit: str = "line"
+    """What `lines` counts."""
+    files: list[str] = field(default_factory=list)
+    """Each row's own file, if it has one."""
+    on_hub: bool = False
+    hint: str = ""
+    """Another way to read the file, for a message that asks about its columns."""
 
     def add(self, cells: list[str], line: int | None = None) -> None:
         if line is not None:
@@ -36,7 +47,14 @@ class Table:
         self.rows.append(cells)
 
     def where(self, index: int) -> str:
-        return f"line {self.lines[index]}" if self.lines else f"row {index}"
+        if self.files:
+            return self.files[index]
+        return f"{self.unit} {self.lines[index]}" if self.lines else f"row {index}"
+
+    def values(self, column: int, with_header: bool = False) -> Iterator[str]:
+        if with_header:
+            yield self.columns[column]
+        yield from (cells[column] for cells in self.rows)
 
 
 def as_string(value: Any) -> str:
@@ -46,10 +64,10 @@ def as_string(value: Any) -> str:
     return str(value)
 
 
-def from_python(data: Any) -> Table:
+def from_python(data: Any, name: str = "the data") -> Table:
     """A DataFrame, a `datasets` set, a dict of columns, or an iterable of strings, of dicts, or of
     `(text, label)` tuples."""
-    table = from_records("the data", ((None, _as_record(item)) for item in _items(data)))
+    table = from_records(name, ((None, _as_record(item)) for item in _items(data)))
     for column, kind in (getattr(data, "features", None) or {}).items() if _is_set(data) else ():
         if names := getattr(kind, "names", None):
             table.names[column] = list(names)

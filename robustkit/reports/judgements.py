@@ -31,6 +31,8 @@ class Judgements:
     rows: list[Judgement]
     judge: JudgeInfo
     file: Path | None
+    columns: tuple[str, ...] = ()
+    """Those of the original and of the edited text."""
 
     def __rich__(self) -> Group:
         judged = [row.valid for row in self.rows if row.valid is not None]
@@ -38,6 +40,9 @@ class Judgements:
             plain(f"{sum(judged):,} of {count(len(judged), 'pair')} keep the meaning.", "bold"),
             plain(f"Judge: {self.judge.model}, valid from {self.judge.threshold:g}.", "dim"),
         ]
+        if self.columns:
+            original, edited = self.columns
+            lines.insert(1, plain(f"Columns used: {original}, {edited}.", "dim"))
         if empty := len(self.rows) - len(judged):
             lines.append(plain(f"{count(empty, 'row')} with an empty text got no score.", "yellow"))
         return Group(*lines, *([plain(f"Saved in {self.file}")] if self.file else []))

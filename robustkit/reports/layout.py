@@ -41,9 +41,14 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableType
 
 
 def rows_of(data: DataInfo, used: int, noun: str = "row") -> str:
-    """As in `200 of 872 rows of dev.tsv`."""
+    """As in `200 of 872 rows of dev.tsv (text: review, label: sentiment)`."""
     rows = count(data.rows, noun) if used == data.rows else f"{used:,} of {count(data.rows, noun)}"
-    return f"{rows} of {Path(data.name).name}" if data.source else rows
+    rows += f" of {Path(data.name).name}" if data.source else ""
+    bare = not (data.source or data.label_column) and data.columns == data.text_columns
+    if not data.text_columns or bare:  # bare texts have no columns to choose from
+        return rows
+    label = f"label: {data.label_column}" if data.label_column else "no label"
+    return f"{rows} (text: {' + '.join(data.text_columns)}, {label})"
 
 
 def unfinished(done: int, total: int, noun: str) -> Text:

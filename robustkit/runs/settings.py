@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 
 def split_names(value: Any) -> Any:
@@ -45,12 +45,29 @@ class Settings(BaseModel):
     """The heading that a class's own options stand under in `--help`."""
 
 
-class DataSettings(Settings):
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("it is no text encoding. Try cp1252, utf-16 or gb18030") from None
+    return name
+
+
+class FileSettings(Settings):
+    group = "Data"
+
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = option(
+        None, "NAME", "Of the files of rows, such as cp1252 or utf-16. Default: UTF-8."
+    )
+    no_header: bool = option(False, None, "The first row is data. Columns are named 1, 2, 3.")
+
+
+class DataSettings(FileSettings):
     group = "Data"
 
     text_column: Names = option((), "A[,B]", "The text's column, or a pair's two.")
     label_column: str | None = option(
-        None, "C[,D]", "The label's column, or one of 0 and 1 for each label."
+        None, "C[,D]", "The label's column, one of 0 and 1 for each label, or none."
     )
     language: str | None = option(None, "CODE", "en, zh or another. Default: detected.")
     limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
@@ -194,7 +211,7 @@ class AuditSettings(AttackSettings):
 NOT_FOR_AUDITS = ("attack", "threat", "vectors", "unlabeled")
 
 
-class JudgeSettings(Settings):
+class JudgeSettings(FileSettings):
     group = "Judge"
 
     text_column: Names = option(

@@ -1,0 +1,95 @@
+"""The options that would make a table readable, all in one message."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import islice
+
+from robustkit.core.errors import InputError, listing
+from robustkit.data.tables import Table
+from robustkit.data.values import FEW_CLASSES, classes_in, in_order, is_usual_label
+from robustkit.text.names import fold, match_label, whole
+
+ORDER = "The last option names the model's outputs in order: reorder it if the model's differs."
+
+_SAMPLE = 1000  # rows
+_SENTENCE = 4  # words, from which a cell reads as a text rather than as a column's name
+
+
+def option(flag: str, values: Sequence[str]) -> str:
+    """As it is typed in a shell."""
+    value = ",".join(values)
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def header_is_data(table: Table) -> bool:
+    """Whether the row that was taken for the header is like the rows under it."""
+    if table.header_line is None:
+        return False
+    for column, name in enumerate(table.columns):
+        classes = classes_in(table.values(column))
+        if fold(name) in map(fold, classes):
+            return True
+        first = list(islice(table.values(column), _SAMPLE))
+        if is_usual_label(name) and 2 * sum(map(is_usual_label, first)) > len(first):
+            return True
+    return False
+
+
+def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) -> InputError:
+    """`problem`, then what the table looks like and the options that say so. `texts` is how many
+    columns of text are needed."""
+    lengths = {column: _letters(table, column) for column in range(len(table.columns))}
+    longest = sorted(filter(lengths.get, lengths), key=lengths.__getitem__, reverse=True)[:texts]
+    if len(longest) < texts:
+        return InputError(
+            f"{problem} Name the text's column with --text-column. {table.hint}".strip()
+        )
+    headless = table.header_line is not None and (
+        header_is_data(table) or len(table.columns[longest[0]].split()) >= _SENTENCE
+    )
+    names = [str(column + 1) for column in lengths] if headless else table.columns
+    options = ["--no-header"] * (headless or table.numbered)
+    options.append(option("--text-column", [names[column] for column in sorted(longest)]))
+    said = [problem]
+    if headless:
+        said.append(f"The first row, {table.unit} {table.header_line}, looks like data.")
+    said += [table.hint] * bool(table.hint)
+    found = {
+        column: classes
+        for column in lengths
+        if labelled and column not in longest and names[column]
+        if (classes := classes_in(table.values(column, with_header=headless)))
+    }
+    found = {column: each for column, each in found.items() if len(each) > 1} or found
+    guess = f"the text is in {_columns([names[column] for column in sorted(longest)])}"
+    if len(found) == 1:
+        [(column, classes)] = found.items()
+        guess += f" and the label in {_columns([names[column]])}"
+        options.append(option("--label-column", [names[column]]))
+        if renamed := _labels_to_give(classes):
+            said.append(ORDER + " Leave it out if the model has these names.")
+            options.append(option("--labels", renamed))
+    elif found:
+        rivals = _columns([names[column] for column in found])
+        said.append(f"The label may be in any of {rivals}, so name one with --label-column.")
+    said.append(f"If {guess}, run again with: {' '.join(options)}")
+    return InputError(" ".join(said))
+
+
+def _labels_to_give(classes: Sequence[str]) -> Sequence[str]:
+    """None where any model with that many outputs understands them as they are."""
+    names = in_order(classes)
+    indices = [str(index) for index in range(len(names))]
+    if not 1 < len(names) <= FEW_CLASSES or whole(names[0]) == 0:
+        return ()
+    return names if any(match_label(name, indices) is None for name in names) else ()
+
+
+def _letters(table: Table, column: int) -> int:
+    cells = islice(table.values(column), _SAMPLE)
+    return sum(character.isalpha() for cell in cells for character in cell[:_SAMPLE])
+
+
+def _columns(names: Sequence[str]) -> str:
+    shown = (name if name.isdecimal() else repr(name[:40]) for name in names)
+    return f"column{'s' * (len(names) > 1)} {listing(shown)}"

@@ -1,0 +1,113 @@
+"""Text files whose name says nothing of their layout. No label may end up inside a text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from robustkit.core.files import lines_of
+from robustkit.data.delimited import evenness, find_start, read_delimited, split
+from robustkit.data.header import Line, Reading, from_rows
+from robustkit.data.tables import Table, from_records
+from robustkit.data.values import classes_in, is_usual_label
+from robustkit.text.names import fold
+
+WHOLE_LINE = "line"
+"""As `--text-column`, it says that each line is a text, whatever it looks like."""
+
+_FASTTEXT = re.compile(r"(?:^|\s)__label__(\S+)")
+_TREC = re.compile(r"[A-Z]+:[a-z]+")
+_PROSE = re.compile(r'(?=.*, )(?=.*,\S)[^"]*')
+_DELIMITERS = "\t,;|"
+_SEPARATORS = ("\t", "|||", ",", ";", "|", "::", " ", ":")
+_MOST = 0.8  # of the lines, which must agree on a layout
+_LINES, _ENDS = 20_000, 100  # how many lines are searched for labels, and characters at each end
+
+
+def numbered_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    lines = enumerate(lines_of(path, encoding), 1)
+    return ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
+
+
+def read_lines(path: Path, reading: Reading, column: str) -> Table:
+    lines = numbered_lines(path, reading.encoding)
+    return from_records(str(path), ((number, {column: line}) for number, line in lines))
+
+
+def read_plain(path: Path, lines: Sequence[str], reading: Reading) -> Table:
+    """A text on each line, unless the first `lines` are fastText's or a table's."""
+    if any(map(_FASTTEXT.search, lines)):
+        return read_fasttext(path, reading)
+    start = find_start(lines, _DELIMITERS, reading)
+    rows = [row for row in split(lines, start.delimiter) if row[0] >= start.number]
+    known = 0 if reading.no_header or len(start.cells) < 2 else reading.known(start.cells)
+    if known > 1 or (known and (start.delimiter == "\t" or evenness(rows) == 1 < len(rows))):
+        return read_delimited(path, start, reading)
+    table = None
+    is_table = _is_table(rows, start.delimiter)
+    # In `Well, fine,1` the first comma is the text's own, even if every line has one.
+    if not is_table or (start.delimiter == "," and _PROSE.fullmatch(lines[start.number - 1])):
+        table = read_labelled_lines(path, reading)
+    if table is None and is_table:
+        table = read_delimited(path, start, reading)
+    if table is None:
+        return read_lines(path, reading, "1" if reading.no_header else "text")
+    table.hint = f"If each whole line is one text, give {WHOLE_LINE!r} as the text's column."
+    return table
+
+
+def _is_table(rows: Sequence[Line], delimiter: str) -> bool:
+    """Every row has as many cells, and either tabs part them or a column holds labels."""
+    if evenness(rows) < 1:
+        return False
+    if delimiter == "\t" and sum(map(bool, rows[0][1])) > 1:
+        return True
+    body = [cells for _, cells in rows[1:] or rows]  # the first may be a header
+    return any(_are_labels(column, delimiter) for column in zip(*body, strict=True))
+
+
+def names_whole_line(lines: Sequence[str]) -> bool:
+    """Whether the file has a header with a column of its own by that name."""
+    return bool(lines) and WHOLE_LINE in map(fold, re.split(f"[{_DELIMITERS}]", lines[0]))
+
+
+def is_fasttext(line: str) -> bool:
+    return bool(re.match(r"__label__[^\s,;|]+ ", line))
+
+
+def read_fasttext(path: Path, reading: Reading) -> Table:
+    """Each word `__label__x` of a line is a label, wherever it stands."""
+    table = Table(str(path), ["1", "2"] if reading.no_header else ["label", "text"])
+    for number, line in numbered_lines(path, reading.encoding):
+        table.add([",".join(_FASTTEXT.findall(line)), _FASTTEXT.sub("", line).strip()], number)
+    return table
+
+
+def read_labelled_lines(path: Path, reading: Reading) -> Table | None:
+    """Two columns, if the lines start or end with a label. The text is not quoted, and may hold
+    the separator."""
+    lines = (line.strip() for _, line in islice(numbered_lines(path, reading.encoding), _LINES))
+    ends = [line if len(line) < 2 * _ENDS else line[:_ENDS] + line[-_ENDS:] for line in lines]
+    for separator in _SEPARATORS:
+        for side, cut in ((0, str.split), (1, str.rsplit)):
+            pairs = [cells for line in ends if len(cells := cut(line, separator, 1)) == 2]
+            labels = [cells[side] for cells in pairs]
+            if len(ends) > 1 and len(pairs) >= _MOST * len(ends) and _are_labels(labels, separator):
+                rows = (
+                    (number, [cell.strip() for cell in cut(line.strip(), separator, 1)])
+                    for number, line in numbered_lines(path, reading.encoding)
+                )
+                return from_rows(Table(str(path), []), rows, reading, "Give each line a label.")
+    return None
+
+
+def _are_labels(cells: Sequence[str], separator: str) -> bool:
+    """Sentences often start or end alike, so beside a space only a usual label counts. A header,
+    a title or a stray line among them does not hide the labels."""
+    usual = [cell for cell in cells if is_usual_label(cell) or _TREC.fullmatch(cell)]
+    if separator == " ":
+        return len(usual) >= _MOST * len(cells) and len(set(usual)) <= max(len(usual) / 2, 2)
+    if usual and len(usual) >= min(_MOST * len(cells), max(len(cells) - 1, 2)):
+        return True
+    classes = classes_in(cells[1:])
+    return len(classes) > (separator != "\t") and len(cells) > 2

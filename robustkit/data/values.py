@@ -1,0 +1,46 @@
+"""Telling from a column's values whether it may hold labels.
+
+The answers decide when to stop and ask, and what the message proposes. They never choose a column.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from robustkit.text.names import fold, whole
+
+FEW_CLASSES = 20
+_MOST_CLASSES = 1000
+_LONGEST, _MOST_WORDS = 60, 3  # of a label
+_USUAL = re.compile(
+    r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
+    r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
+)
+
+
+def is_usual_label(value: str) -> bool:
+    """Whether it is a small number, or a word that public data sets use as a label."""
+    return bool(_USUAL.fullmatch(fold(value)))
+
+
+def classes_in(values: Iterable[str]) -> list[str]:
+    """The distinct values, if they may be labels: short, and either usual or repeated."""
+    rows: Counter[str] = Counter()
+    for value in filter(None, map(str.strip, values)):
+        if value not in rows and (
+            len(value) > _LONGEST or len(value.split()) > _MOST_WORDS or len(rows) == _MOST_CLASSES
+        ):
+            return []
+        rows[value] += 1
+    repeated = 2 * len(rows) <= rows.total()
+    usual = len(rows) <= FEW_CLASSES and all(map(is_usual_label, rows))
+    return list(rows) if repeated or usual else []
+
+
+def in_order(labels: Iterable[str]) -> Sequence[str]:
+    """Each class once, as a model most often counts them: by number, or else by name."""
+    names = {fold(label): label for label in labels}
+    numbers = [number for label in names if (number := whole(label)) is not None]
+    if len(numbers) == len(names):
+        return [str(number) for number in sorted(set(numbers))]
+    return [names[name] for name in sorted(names)]
