@@ -49,13 +49,28 @@ def test_a_row_with_a_usual_column_name_is_not_the_header():
         ("A good film,1\nA dull film,0\ntext,label\nFine,1\n", {}),
         ("comment,Lovely work\nbug,It broke\ncomment,Fine work\nbug,It hangs\ncomment,Ok\n", {}),
         ("1,A good film\n0,A dull film\n1,Fine\n", {"label_column": "1"}),
+        ("3,A good film\n4,A dull film\n3,Fine\n", {"text_columns": ["3"]}),
         ("Good\nDull\nHello, review\nFine\nPoor\n", {}),
         ('Ticket,y\n"Steps:\ntext,label\nend",1\nPoor,0\n', {}),
     ],
 )
 def test_no_row_vanishes(content, options):
+    Path("a.csv").write_text(content)
     with pytest.raises(InputError):
-        read("a.csv", content, **options)
+        load_dataset("a.csv", **options)
+
+
+def test_a_header_may_name_a_label():
+    assert read(
+        "a.csv", "comment_text,toxic\nA good film,0\nA foul one,1\n", positive=["toxic"]
+    ) == [
+        (("A good film",), "none"),
+        (("A foul one",), "toxic"),
+    ]
+    assert follow("a.csv", "sms,spam\nHello,0\nWin now,1\n") == [
+        (("Hello",), "0"),
+        (("Win now",), "1"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -95,8 +110,8 @@ def test_a_label_is_never_part_of_the_text(name, line):
 
 
 def test_labels_of_the_users_own_are_noticed_too():
-    rows = [((f"Where is order {n}, please",), ("refund", "late_card")[n % 2]) for n in range(8)]
-    for line in ("{0},{1}", "{1}\t{0}"):
+    rows = [((f"Where is order {n}, please",), ("refund", "late_card")[n % 2]) for n in range(40)]
+    for line in ("{0},{1}", "{1}\t{0}", "{1} {0}", "{0} {1}"):
         assert follow("a.txt", "\n".join(line.format(t, label) for (t,), label in rows)) == rows
 
 
@@ -323,9 +338,6 @@ def test_synonyms_as_spreadsheets_save_them():
     for name, content in (("a.tsv", "word;synonyms\ngood;fine\n"), ("a.csv", "sep=,\ngood,fine\n")):
         Path(name).write_text(content)
         assert read_synonyms(Path(name)) == {"good": ["fine"]}
-    Path("a.tsv").write_text("word\tsynonyms\n")
-    with pytest.raises(InputError, match="lists no synonyms"):
-        read_synonyms(Path("a.tsv"))
 
 
 def test_an_unknown_encoding_is_refused(cli, victim_file):

@@ -30,7 +30,9 @@ def header_is_data(table: Table) -> bool:
         if fold(name) in map(fold, classes):
             return True
         first = list(islice(table.values(column), _SAMPLE))
-        if is_usual_label(name) and 2 * sum(map(is_usual_label, first)) > len(first):
+        # `spam` above zeros and ones is a name, and above `ham` it may be a label.
+        alike = [cell for cell in first if (whole(cell) is None) == (whole(name) is None)]
+        if is_usual_label(name) and 2 * sum(map(is_usual_label, alike)) > len(first):
             return True
     return False
 

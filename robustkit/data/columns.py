@@ -62,15 +62,22 @@ def choose_columns(
     try:
         marks, indicators = _label_columns(table, label, positive) if labelled else ((), False)
         found = _text_columns(table, texts, marks if labelled else _named(table, _ALL_LABELS))
-        given = {*KNOWN_HEADERS, *(fold(name) for name in (label or "").split(",") if name)}
-        sure = texts or len(given.intersection(map(fold, table.columns))) > 1
-        if not (sure or found == tuple(_named(table, ["text"]))) and header_is_data(table):
+        if not _names_its_text(table, found[0], bool(texts)) and header_is_data(table):
             raise _Unclear(f"Cannot tell whether {table.name} has a header.")
     except _Unclear as error:
         raise ask_for_columns(table, str(error), labelled, max(len(texts), 1)) from None
     if labelled and not label and not indicators:
         _refuse_rivals(table, found, marks)
     return Columns(found, marks, indicators)
+
+
+def _names_its_text(table: Table, column: int, named: bool) -> bool:
+    """Whether the first row is surely a header. In a file without one, a label such as `comment`
+    or `3` may pass for the text column's name."""
+    if len(KNOWN_HEADERS.intersection(map(fold, table.columns))) > 1:
+        return True
+    expected = named or fold(table.columns[column]) in KNOWN_HEADERS
+    return expected and not classes_in(table.values(column))
 
 
 def _find_column(table: Table, name: str, flag: str) -> int:

@@ -10,6 +10,7 @@ from robustkit.data.delimited import evenness, find_start, read_delimited, split
 from robustkit.data.header import Line, Reading, from_rows
 from robustkit.data.tables import Table, from_records
 from robustkit.data.values import classes_in, is_usual_label
+from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text.names import fold
 
 WHOLE_LINE = "line"
@@ -18,6 +19,8 @@ WHOLE_LINE = "line"
 _FASTTEXT = re.compile(r"(?:^|\s)__label__(\S+)")
 _TREC = re.compile(r"[A-Z]+:[a-z]+")
 _PROSE = re.compile(r'(?=.*, )(?=.*,\S)[^"]*')
+_NAME = re.compile(r"\w[\w/-]*|\w+_\S+")
+_ROWS_A_CLASS = 20  # from which any word beside a space may be a label
 _DELIMITERS = "\t,;|"
 _SEPARATORS = ("\t", "|||", ",", ";", "|", "::", " ", ":")
 _MOST = 0.8  # of the lines, which must agree on a layout
@@ -102,11 +105,15 @@ def read_labelled_lines(path: Path, reading: Reading) -> Table | None:
 
 
 def _are_labels(cells: Sequence[str], separator: str) -> bool:
-    """Sentences often start or end alike, so beside a space only a usual label counts. A header,
-    a title or a stray line among them does not hide the labels."""
+    """A header, a title or a stray line among them does not hide the labels. Sentences often
+    start or end alike, so beside a space it takes more to pass for a label."""
     usual = [cell for cell in cells if is_usual_label(cell) or _TREC.fullmatch(cell)]
     if separator == " ":
-        return len(usual) >= _MOST * len(cells) and len(set(usual)) <= max(len(usual) / 2, 2)
+        if len(usual) >= _MOST * len(cells):
+            return len(set(usual)) <= max(len(usual) / 2, 2)
+        words = classes_in(cells[1:])
+        bare = all(_NAME.fullmatch(word) and not is_stop_word(word) for word in words)
+        return bare and 1 < len(words) <= len(cells) / _ROWS_A_CLASS
     if usual and len(usual) >= min(_MOST * len(cells), max(len(cells) - 1, 2)):
         return True
     classes = classes_in(cells[1:])

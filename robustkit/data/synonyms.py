@@ -32,8 +32,6 @@ def read_synonyms(path: Path) -> dict[str, list[str]]:
     table: dict[str, dict[str, None]] = {}
     for word, others in (_json if suffix == ".json" else _lines)(path, content):
         table.setdefault(lookup_form(word), {}).update(dict.fromkeys(map(str.strip, others)))
-    if not any(table.values()):
-        raise InputError(f"{path} lists no synonyms. Give a word and its synonyms on each line.")
     return {word: list(others) for word, others in table.items()}
 
 
