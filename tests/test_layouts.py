@@ -110,7 +110,7 @@ def test_a_label_is_never_part_of_the_text(name, line):
 
 
 def test_labels_of_the_users_own_are_noticed_too():
-    rows = [((f"Where is order {n}, please",), ("refund", "late_card")[n % 2]) for n in range(40)]
+    rows = [((f"Order {n}, sent on day {n}",), ("refund", "late_card")[n % 2]) for n in range(40)]
     for line in ("{0},{1}", "{1}\t{0}", "{1} {0}", "{0} {1}"):
         assert follow("a.txt", "\n".join(line.format(t, label) for (t,), label in rows)) == rows
 
