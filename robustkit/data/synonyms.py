@@ -61,9 +61,10 @@ def _line_of(key: str, content: str) -> int:
 
 
 def _lines(path: Path, content: str) -> Iterator[_Entry]:
-    """Tabs part the cells; in a `.csv`, the mark that most lines have. Commas part a list."""
+    """Tabs part the cells; in a `.csv` or a file without tabs, the mark that most lines have.
+    Commas part a list."""
     lines = ["" if line.startswith("#") else line for line in content.splitlines()]
-    marks = "\t;," if ".csv" in path.name.lower() else "\t"
+    marks = "\t;," if ".csv" in path.name.lower() or "\t" not in content else "\t"
     delimiter = max(marks, key=lambda mark: sum(mark in line for line in lines))
     rows = {
         number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
@@ -81,7 +82,8 @@ def _lines(path: Path, content: str) -> Iterator[_Entry]:
                 f"{delimiter.join(cells)[:40]!r}."
             )
         lists = (cell for column, cell in enumerate(cells) if column not in others)
-        yield cells[place], [each for cell in lists for each in _COMMA.split(cell) if each.strip()]
+        if found := [each for cell in lists for each in _COMMA.split(cell) if each.strip()]:
+            yield cells[place], found  # a title, or Excel's `sep=,` line, has none
 
 
 def _header(rows: dict[int, list[str]]) -> tuple[int, int, set[int]]:
