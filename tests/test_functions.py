@@ -8,6 +8,7 @@ import torch
 
 from robustkit import InputError
 from robustkit.models import Ability, load_model
+from tests import toys
 
 TEXTS = [("a",), ("bb",), ("ccc",)]
 P = np.array([0.25, 0.5625, 0.875])
@@ -161,3 +162,22 @@ def test_what_cannot_be_loaded(victim_file, source, message):
     Path("broken.py").write_text("1 / 0\n")
     with pytest.raises(InputError, match=message):
         load_model(source)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_classes_from_one_meet_a_function_that_counts_from_either(attack, first):
+    rows = [("a" * length, length) for length in (1, 2, 3, 4)]
+
+    def by_length(texts):
+        return [min(len(text), 4) - 1 + first for text in texts]
+
+    if first == 0:
+        with pytest.raises(InputError, match=r"If not, give --labels 1,2,3,4\."):
+            attack(by_length, rows, attack="standard", threat="typo")
+    result = attack(by_length, rows, attack="standard", threat="typo", labels="1,2,3,4")
+    assert result.summary.clean_accuracy.value == 1
+
+
+def test_labels_that_only_reorder_a_models_own_names_are_refused():
+    with pytest.raises(InputError, match=r"would swap them.*--labels negative,positive"):
+        load_model(toys.tiny(), labels=["Positive", "Negative"])

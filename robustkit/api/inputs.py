@@ -8,6 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -24,7 +27,7 @@ from robustkit.runs.settings import DataSettings, FileSettings, ModelSettings, V
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
 
-SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
+_SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 
 _TRIAL_TEXTS = 16
 _LIBRARIES: tuple[str, ...] = ("numpy", "torch", "transformers")
@@ -159,3 +162,8 @@ def versions() -> dict[str, str]:
         name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
     }
     return {"robustkit": __version__, "python": platform.python_version(), **libraries}
+
+
+def same_scores(model: Model, now: ArrayLike, saved: ArrayLike) -> bool:
+    """Whether probabilities differ by no more than this model's rounding."""
+    return np.allclose(now, saved, rtol=0, atol=max(_SAME_SCORE, model.tolerance))

@@ -5,9 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from robustkit.api.inputs import SAME_SCORE, batch_size, run_folder
+from robustkit.api.inputs import batch_size, run_folder, same_scores
 from robustkit.api.options import PathLike
 from robustkit.api.planning import Plan
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
@@ -62,7 +60,7 @@ def _answers_as_before(plan: Plan, rows: Iterable[AttackRow], random: bool) -> b
         index = model.classes.index(prediction or "")
         if random:
             return bool(softmax(logits).max() - softmax(logits)[index] <= _SAME_DRAWS)
-        close = scores is None or np.allclose(model.scores(logits), scores, rtol=0, atol=SAME_SCORE)
+        close = scores is None or same_scores(model, model.scores(logits), scores)
         return bool(logits.argmax() == index and close)
 
     def check(row: AttackRow) -> Steps[bool]:

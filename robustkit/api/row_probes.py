@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import (
-    SAME_SCORE,
     batch_size,
     classes_of,
     data_info,
     model_info,
     open_model,
     read_rows,
+    same_scores,
     setup_of,
     trial_texts,
     versions,
@@ -139,8 +139,10 @@ def _rescore(subject: Subject, saved: Iterable[ProbeRow]) -> list[str]:
     for start in range(0, len(rows), subject.batch_size):
         batch = rows[start : start + subject.batch_size]
         now = model.probabilities([tuple(row.original) for row in batch])
-        if any(
-            abs(scores[model.classes.index(row.prediction or "")] - row.probability) > SAME_SCORE
+        if not all(
+            same_scores(
+                model, scores[model.classes.index(row.prediction or "")], row.probability or 0
+            )
             for row, scores in zip(batch, now, strict=True)
         ):
             return ["the model scores the saved rows differently now"]

@@ -267,4 +267,10 @@ def name_classes(found: Sequence[str], given: Sequence[str], model: str) -> tupl
             f"--labels gives {len(given)} names, but {model} has {len(found)} classes. "
             "Give one name for each, in the order of the model's outputs."
         )
+    own, new = ([name.casefold() for name in names] for names in (found, given))
+    if own != new and sorted(own) == sorted(new) and not all(map(str.isdecimal, own)):
+        raise InputError(
+            f"--labels gives the classes of {model} in another order than its own, which would "
+            f"swap them. Leave it out, or give --labels {','.join(found)}."
+        )
     return tuple(given or found)

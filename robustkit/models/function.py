@@ -50,7 +50,7 @@ class FunctionModel(BlackBox):
         if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
             self.shortfall = "It returns labels: return probabilities or logits instead."
-            self.classes = self.classes or _classes_among([*self._answers(output), *labels])
+            self._learn_classes(self._answers(output), labels)
         else:
             width = self._scores(output).shape[1]
             count = width if self._outputs == "multilabel" else max(width, 2)
@@ -64,6 +64,22 @@ class FunctionModel(BlackBox):
                 )
             self.several = self.classes
         return answered, self._read(output)
+
+    def _learn_classes(self, answers: list[str], labels: Sequence[str]) -> None:
+        """Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index.
+        Only an answer of 0 for classes that count from 1 shows that it is one."""
+        if not self.classes and _count_from_one(labels) and all(map(str.isdecimal, answers)):
+            names = sorted(labels, key=int)
+            if max(map(int, answers)) < len(names):
+                raise BadOutput(
+                    f"The data's classes are 1 to {len(names)}, and {self.name} returned "
+                    f"{listing(sorted(set(answers)))}. If the data has a class 0 too, give "
+                    f"--labels 0,{','.join(names)}. If not, give --labels {','.join(names)}."
+                )
+        self.classes = self.classes or _classes_among([*answers, *labels])
+        numbered = all(whole(name) is not None for name in self.classes)
+        self._by_index = not numbered or (_count_from_one(self.classes) and "0" in answers)
+        self._by_name = not (numbered and self._by_index)
 
     def _tell_outputs(self, output: NDArray[Any]) -> str:
         if output.ndim == 1 and output.dtype.kind in "biuU":
@@ -147,10 +163,8 @@ class FunctionModel(BlackBox):
         return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels]
 
     def _from_labels(self, output: NDArray[Any]) -> Array:
-        # Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index.
-        numbered = all(whole(name) is not None for name in self.classes)
-        index = {} if numbered else {str(i): i for i in range(len(self.classes))}
-        index |= {name.casefold(): i for i, name in enumerate(self.classes)}
+        index = {str(i): i for i in range(len(self.classes)) if self._by_index}
+        index |= {name.casefold(): i for i, name in enumerate(self.classes) if self._by_name}
         answers = [label.casefold() for label in self._answers(output)]
         if strays := sorted(set(answers) - set(index)):
             raise BadOutput(
@@ -164,6 +178,10 @@ def _are_probabilities(output: NDArray[Any]) -> NDArray[np.bool_]:
     bounded = ((output >= 0) & (output <= 1)).all(axis=1)
     sums_to_one = output.shape[1] == 1 or np.abs(output.sum(axis=1) - 1) <= _SUM_TOLERANCE
     return np.asarray(bounded & sums_to_one)
+
+
+def _count_from_one(names: Sequence[str]) -> bool:
+    return len(names) > 1 and set(names) == {str(n) for n in range(1, len(names) + 1)}
 
 
 def _classes_among(labels: list[str]) -> tuple[str, ...]:

@@ -228,7 +228,7 @@ class TransformerModel(Model):
         with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
             output = self.network(**batch, output_hidden_states=True)
             (slope,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
-        return slope[0].any(dim=1)
+        return torch.any(slope[0], dim=1)
 
     def focus(self, texts: Sequence[Fields]) -> Focus:
         self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
