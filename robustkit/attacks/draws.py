@@ -10,7 +10,7 @@ from robustkit.attacks.parts import Recipe, Search
 from robustkit.attacks.referee import Case, Limits, Referee
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Scheduler, Steps
-from robustkit.attacks.searches.hard_label import random_variant
+from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.attacks.threats import Threat
 from robustkit.attacks.victim import Account, Victim
 from robustkit.core.hashing import seeded
@@ -24,7 +24,7 @@ class _Drawing(Search):
     found: list[Fields] = field(default_factory=list)
 
     def run(self, referee: Referee) -> Steps[None]:
-        drawn = yield from referee.allowed(random_variant(referee) for _ in range(self.count))
+        drawn = yield from referee.allowed(random_variants(referee, self.count))
         self.found += [variant.fields for variant in drawn]
 
 

@@ -17,6 +17,7 @@ from robustkit.runs.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
 from robustkit.runs.worst import worst
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
+from robustkit.text.words import is_too_long
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,11 @@ class Engine:
         line.truncated = any(word.end > visible[word.field] for word in text.words)
         # In another language a threat reaches a stray word at most, which proves nothing.
         line.foreign = self.language.is_foreign(edited)
-        provable = not (self.victim.sampler or line.truncated or line.foreign)
+        line.long_words = sum(
+            word.start < visible[word.field] and self.limits.field in (None, word.field)
+            for word in filter(is_too_long, text.words)
+        )
+        provable = not (self.victim.sampler or line.truncated or line.foreign or line.long_words)
         visible_of = self.model.visible if line.truncated else None
         return Case(text, goal, account, self.limits, visible, self.judge, provable, visible_of)
 

@@ -9,7 +9,8 @@ from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.victim import Account
 from robustkit.models.base import Array
-from robustkit.text import Edit, Fields, Variant
+from robustkit.text import Edit, Variant
+from robustkit.text.keys import Key
 
 TIE = 1e-4
 """Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""
@@ -53,39 +54,38 @@ class Findings:
         self, account: Account, goal: Goal, judge: Judge | None, swaps: Collection[str]
     ) -> None:
         self._account, self._goal, self._judge, self._swaps = account, goal, judge, swaps
-        self.tried: dict[Fields, Scored] = {}
-        self.pending: dict[Fields, Scored] = {}
+        self.tried: dict[Key, Scored] = {}
+        self.pending: dict[Key, Scored] = {}
         """The likely flips that wait for a verdict."""
         self.accepted: list[Flip] = []
         self.doubted: list[Flip] = []
-        self._refuted: dict[Fields, Scored] = {}
+        self._refuted: dict[Key, Scored] = {}
         self._doubts: list[frozenset[Edit]] = []
-        self._decided: set[Fields] = set()
+        self._decided: set[Key] = set()
 
     def add(self, results: list[Scored], likely: list[Scored]) -> None:
-        self.tried |= {r.variant.fields: self._refuted.get(r.variant.fields, r) for r in results}
-        self.pending |= {
-            r.variant.fields: r for r in likely if r.variant.fields not in self._decided
-        }
+        self.tried |= {r.variant.key: self._refuted.get(r.variant.key, r) for r in results}
+        self.pending |= {r.variant.key: r for r in likely if r.variant.key not in self._decided}
 
     def doubts(self, variant: Variant) -> bool:
         """Whether it has every swap of a flip that the judge doubted."""
-        return bool(self._doubts) and any(doubt.issubset(variant.edits) for doubt in self._doubts)
+        edits = frozenset(variant.edits if self._doubts else ())
+        return any(doubt <= edits for doubt in self._doubts)
 
     def settle(self, variants: Iterable[Variant]) -> Steps[bool]:
         """Decide the likely flips among the variants, smallest first, until one is accepted."""
-        left = {v.fields: self.pending[v.fields] for v in variants if v.fields in self.pending}
+        left = {v.key: self.pending[v.key] for v in variants if v.key in self.pending}
         while left:
             variant = smallest_of(list(left.values())).variant
-            del left[variant.fields], self.pending[variant.fields]
-            self._decided.add(variant.fields)
+            del left[variant.key], self.pending[variant.key]
+            self._decided.add(variant.key)
             if not self.doubts(variant) and (yield from self._decide(variant)):
                 return True
         return False
 
     def settle_nearest(self, count: int) -> Steps[bool]:
         """Decide the texts that came nearest to a flip without seeming to be one."""
-        left = (result for text, result in self.tried.items() if text not in self._decided)
+        left = (result for key, result in self.tried.items() if key not in self._decided)
         nearest = heapq.nlargest(count, left, key=lambda result: result.value)
         self.add([], nearest)
         return (yield from self.settle(result.variant for result in nearest))
@@ -111,8 +111,8 @@ class Findings:
             if (
                 sampler and sampler.steady
             ):  # a vote is on another scale than what the search follows
-                exact = self.tried[variant.fields]._replace(flipped=False)
-            self._refuted[variant.fields] = self.tried[variant.fields] = exact
+                exact = self.tried[variant.key]._replace(flipped=False)
+            self._refuted[variant.key] = self.tried[variant.key] = exact
             return False
         swaps = tuple(edit for edit in variant.edits if edit.kind in self._swaps)
         score = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Annotated
 
 import regex
@@ -22,6 +23,8 @@ _UNCALIBRATED = 0.5
 _WHOLE = 300  # characters: a longer text is read by sentences, or one swap would drown in it
 _LONGEST = 330  # characters of a passage, so that two fit the model even in Chinese
 _MARGIN = 80  # characters kept on each side of the changes in a longer one
+_AT_ONCE = 64  # passages
+_BANDED = 10_000  # characters, above which an alignment starts in a band, or it would be quadratic
 _SENTENCE_END = regex.compile(r"(?<=[.!?…][\"'’”)]*\s|[。！？\n])")
 
 
@@ -42,9 +45,13 @@ class Judge:
         return JudgeInfo(model=self.model, threshold=self.threshold)
 
     def score(self, original: Fields, edited: Fields) -> Steps[float]:
-        """From 0 to 1, and higher where the meaning is kept: that of the worst changed passage."""
-        pairs = [pair for both in zip(original, edited, strict=True) for pair in passages(*both)]
-        return min((yield from self._agreement.ask(pairs)), default=1.0)
+        """From 0 to 1, and higher where the meaning is kept: that of the worst changed passage.
+        The reading of a long text ends once a passage is doubted, which settles the verdict."""
+        pairs = (pair for both in zip(original, edited, strict=True) for pair in passages(*both))
+        worst = 1.0
+        while self.accepts(worst) and (part := list(islice(pairs, _AT_ONCE))):
+            worst = min(worst, *(yield from self._agreement.ask(part)))
+        return worst
 
     def accepts(self, score: float) -> bool:
         assert self.threshold is not None
@@ -75,7 +82,7 @@ def _windows(old: str, new: str) -> Iterator[tuple[str, str]]:
     if max(len(old), len(new)) <= _LONGEST:
         yield old.strip(), new.strip()
         return
-    blocks = Levenshtein.opcodes(old, new)
+    blocks = Levenshtein.opcodes(old, new, score_hint=_LONGEST if len(old) > _BANDED else None)
     half = (len(old) + len(new)) // 2
     block = next(b for b in blocks if b.src_end + b.dest_end >= half)
     steps = (block.src_end > block.src_start) + (block.dest_end > block.dest_start)

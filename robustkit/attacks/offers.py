@@ -5,22 +5,35 @@ from itertools import combinations
 from random import Random
 
 from robustkit.attacks import enumeration
-from robustkit.attacks.parts import Candidates, Recipe, Space
+from robustkit.attacks.parts import Candidates, Recipe, Space, permitted
 from robustkit.attacks.scheduler import Steps
-from robustkit.text import Edit, Fields, Text
+from robustkit.text import Edit, Text
+from robustkit.text.keys import Key
+from robustkit.text.words import is_too_long
+
+_COSTLY_WORDS = 500  # that a helper model reads in a row, or more under a large budget
+_QUERIES_PER_WORD = 4
 
 
 class Offers:
-    """`editable` are the positions that may change, and `candidates` all edits offered so far."""
+    """`editable` are the positions that may change, and `candidates` all edits offered so far.
+    `is_partial` says that some words got no candidates, since the budget could not try them."""
 
     def __init__(
-        self, text: Text, recipe: Recipe, positions: Collection[int], visible: Sequence[int]
+        self,
+        text: Text,
+        recipe: Recipe,
+        positions: Collection[int],
+        visible: Sequence[int],
+        budget: float,
     ) -> None:
+        self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
         self._text, self._rules = text, recipe.rules
         self._unprotected = [
             position
             for position in positions
-            if not any(rule.protects(text.words[position]) for rule in recipe.rules)
+            if not is_too_long(text.words[position])
+            and not any(rule.protects(text.words[position]) for rule in recipe.rules)
         ]
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
@@ -35,31 +48,35 @@ class Offers:
 
     def add(self, space: Space, rng: Random) -> Steps[Candidates]:
         """Offer the edits of a space that the rules permit, and return them."""
-        proposed = yield from space.propose(self._text, sorted(self.editable), rng)
+        positions = sorted(self.editable)
+        if len(costly := space.costly(self._text, positions)) > self._costly_words:
+            count = int(self._costly_words)
+            spread = {costly[turn * len(costly) // count] for turn in range(count)}
+            positions, self.is_partial = sorted(self.editable - set(costly) | spread), True
+        proposed = yield from space.propose(self._text, positions, rng)
         added = {
             position: kept
             for position, edits in sorted(proposed.items())
-            if (kept := _distinct(filter(self._permitted, edits)))
+            if (kept := _distinct(permitted(edits, self._rules)))
         }
-        self.candidates = {
-            position: _distinct([*self.candidates.get(position, ()), *added.get(position, ())])
-            for position in sorted({*self.candidates, *added})
-        }
+        merged = self.candidates | {p: list(edits) for p, edits in added.items()}
+        for position in self.candidates.keys() & added.keys():
+            merged[position] = _distinct(self.candidates[position] + added[position])
+        self.candidates = dict(sorted(merged.items()))
         return added
 
-    def are_all_in(self, tried: Container[Fields], cap: float) -> bool:
+    def are_all_in(self, tried: Container[Key], cap: float) -> bool:
         """Whether every text that the candidates allow within the cap has been tried."""
-        if cap > 1 and any(map(_can_combine, self.candidates.values())):
-            return False  # the enumeration takes one edit at each word, and would miss such texts
-        return all(v.fields in tried for v in enumeration.every(self._text, self.candidates, cap))
-
-    def _permitted(self, edit: Edit) -> bool:
-        return edit.new != edit.old and all(rule.permits(edit) for rule in self._rules)
+        every = enumeration.every(self._text, self.candidates, cap)
+        if self.is_partial or not all(variant.key in tried for variant in every):
+            return False
+        # The enumeration takes one edit at each word, and would miss texts with two.
+        return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
 
 
 def _distinct(edits: Iterable[Edit]) -> list[Edit]:
     """By span and text: `not ` before a word and `not ` behind it are two edits."""
-    return list({(edit.span, edit.new): edit for edit in edits}.values())
+    return list({(edit[:3], edit.new): edit for edit in edits if edit.new != edit.old}.values())
 
 
 def _can_combine(edits: Sequence[Edit]) -> bool:

@@ -42,6 +42,11 @@ class Space(Part, ABC):
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         """Edits for the words at `positions`, from the original alone."""
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        """Those of the positions whose candidates take a pass of a helper model. In a long row,
+        only as many are proposed for as the budget could try. By default none."""
+        return ()
+
     def members(self) -> Sequence[Space]:
         """For a union of threats, each one's space, the cheapest first. By default itself alone."""
         return (self,)
@@ -87,6 +92,13 @@ class Rule(Part):
     def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
         """The variants that are allowed. A rule that asks a helper model overrides this."""
         return at_once([variant for variant in variants if self.allows(variant)])
+
+
+def permitted(edits: Iterable[Edit], rules: Iterable[Rule]) -> Iterable[Edit]:
+    """The edits that every rule permits."""
+    for rule in rules:
+        edits = filter(rule.permits, edits)
+    return edits
 
 
 class Search(Part, ABC):

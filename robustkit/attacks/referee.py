@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from random import Random
 from typing import NamedTuple
@@ -20,9 +21,11 @@ from robustkit.attacks.victim import GRADIENT_COST, Account
 from robustkit.models.base import Array
 from robustkit.runs.records import Attempt, Outcome
 from robustkit.text import Fields, Text, Variant
-from robustkit.text.pieces import align
+from robustkit.text.keys import Key, text_key
+from robustkit.text.pieces import pieces_by_word
 
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
+_REQUEST = 2_000_000  # characters that are spelled out and sent to the model at a time
 _NEAREST = 16  # texts that a random model is asked about again, though none seemed to flip
 
 
@@ -56,7 +59,7 @@ class Case:
     provable: bool = True
     visible_of: Callable[[Fields], tuple[int, ...]] | None = None
 
-    @property
+    @cached_property
     def positions(self) -> list[int]:
         """The words of the fields that may be edited, which caps and edit rates refer to."""
         field = self.limits.field
@@ -92,11 +95,12 @@ class Referee:
         self.max_edits = min(recipe.cap.limit(words), case.limits.cap.limit(words))
         self._case, self._recipe = case, recipe
         self.members = recipe.space.members() if recipe.space else ()
-        self._offers = Offers(case.text, recipe, case.positions, case.visible)
         self._unoffered = set(map(id, self.members))
         self._budget = case.limits.budget or recipe.budget or math.inf
-        self._asked = {case.text.fields}
-        self._gradients: set[Fields] = set()
+        self._offers = Offers(case.text, recipe, case.positions, case.visible, self._budget)
+        self._original = text_key(case.text.fields)
+        self._asked = {self._original}
+        self._gradients: set[Key] = set()
         self._found = Findings(case.account, self.goal, case.judge, recipe.swaps)
         self._stages: list[str] = []
         self._out_of_budget = self._cut_short = False
@@ -118,7 +122,7 @@ class Referee:
         it ends, the flip with the fewest edits is the one that is confirmed.
         """
         allowed = yield from self.allowed(variants)
-        outputs = yield from self._spend([variant.fields for variant in allowed])
+        outputs = yield from self._spend(allowed)
         results = self._grade(allowed[: len(outputs)], outputs)
         results, likely = yield from self._screen_flips(results)
         self._found.add(results, likely)
@@ -127,7 +131,7 @@ class Referee:
             yield from self._found.settle(result.variant for result in likely)
         if (stop and self._found.flip()) or self._out_of_budget:
             raise _Over
-        return [self._found.tried[result.variant.fields] for result in results]
+        return [self._found.tried[result.variant.key] for result in results]
 
     def submit(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[bool]:
         """Confirm and judge the scored variants that seem to flip, smallest first. The search ends
@@ -192,26 +196,28 @@ class Referee:
         """As `probe`, but the outputs, which are exact wherever they seem to flip. For a search
         that decides by itself when to stop."""
         results = yield from self._look(variants)
-        outputs = {result.variant.fields: result.outputs for result in results}
-        for result in self._likely(results):
-            text = result.variant.fields
-            outputs[text], _ = yield from self._case.account.confirm(text, self.goal)
-        return [outputs[variant.fields] for variant in variants]
+        outputs = {result.variant.key: result.outputs for result in results}
+        for near in (result.variant for result in self._likely(results)):
+            outputs[near.key], _ = yield from self._case.account.confirm(near.fields, self.goal)
+        return [outputs[variant.key] for variant in variants]
 
     def gradient(self, variant: Variant) -> Steps[list[Array]]:
         """For each word of the original, the objective's gradient at its pieces, [piece, width]."""
-        if variant.fields not in self._gradients and self.left < GRADIENT_COST:
+        if variant.key not in self._gradients and self.left < GRADIENT_COST:
             self._out_of_budget = True
             raise _Over
-        self._gradients.add(variant.fields)
+        self._gradients.add(variant.key)
         spans, values = yield from self._case.account.gradient(variant.fields, self.goal)
-        pieces = align(self.text, [span and variant.origin(*span) for span in spans])
+        pieces = pieces_by_word(self.text, [span and variant.origin(*span) for span in spans])
         rows = values.double().numpy()
-        return [rows[indices] for indices in pieces]
+        by_word = [rows[:0]] * len(self.text.words)
+        for position, indices in pieces.items():
+            by_word[position] = rows[indices]
+        return by_word
 
     def allowed(self, variants: Iterable[Variant]) -> Steps[list[Variant]]:
         """The distinct variants that keep every limit and rule, against the original. Free."""
-        kept = list({v.fields: v for v in variants if self._within_limits(v)}.values())
+        kept = list({v.key: v for v in variants if self._within_limits(v)}.values())
         return (yield from self._screen(kept, flips_only=False))
 
     def conduct(self) -> Steps[Verdict]:
@@ -246,37 +252,44 @@ class Referee:
         """The results less the likely flips that a rule refuses, and the other likely flips."""
         likely = self._likely(results)
         kept = yield from self._screen([result.variant for result in likely], flips_only=True)
-        refused = {result.variant.fields for result in likely} - {v.fields for v in kept}
+        refused = {result.variant.key for result in likely} - {v.key for v in kept}
         return (
-            [result for result in results if result.variant.fields not in refused],
-            [result for result in likely if result.variant.fields not in refused],
+            [result for result in results if result.variant.key not in refused],
+            [result for result in likely if result.variant.key not in refused],
         )
 
     def _within_limits(self, variant: Variant) -> bool:
         field = self._case.limits.field
         return (
             variant.text is self.text
-            and variant.fields != self.text.fields
+            and variant.key != self._original
             and variant.size <= self.max_edits
             and variant.positions <= self._offers.editable
             and (field is None or all(edit.field == field for edit in variant.edits))
         )
 
     def _look(self, variants: Sequence[Variant]) -> Steps[list[Scored]]:
-        outputs = yield from self._spend([variant.fields for variant in variants])
+        outputs = yield from self._spend(variants)
         if self._out_of_budget:
             raise _Over
         return self._grade(variants, outputs)
 
-    def _spend(self, texts: list[Fields]) -> Steps[list[Array]]:
-        """Outputs for as many of the texts, from the first, as the budget covers."""
+    def _spend(self, variants: Sequence[Variant]) -> Steps[list[Array]]:
+        """Outputs for as many of the variants, from the first, as the budget covers."""
         most = self._budget - GRADIENT_COST * len(self._gradients)
-        for count, text in enumerate(texts):
-            if len(self._asked) >= most and text not in self._asked:
-                self._out_of_budget, texts = True, texts[:count]
+        at_once = max(_REQUEST // (1 + sum(map(len, self.text.fields))), _AT_ONCE)
+        outputs: list[Array] = []
+        texts: list[Fields] = []
+        for variant in variants:
+            if len(self._asked) >= most and variant.key not in self._asked:
+                self._out_of_budget = True
                 break
-            self._asked.add(text)
-        return (yield from self._case.account.score(texts, self._precise))
+            self._asked.add(variant.key)
+            texts.append(variant.fields)
+            if len(texts) == at_once:
+                outputs += yield from self._case.account.score(texts, self._precise)
+                texts = []
+        return outputs + (yield from self._case.account.score(texts, self._precise))
 
     def _grade(self, variants: Sequence[Variant], outputs: Sequence[Array]) -> list[Scored]:
         if not outputs:
@@ -312,8 +325,9 @@ class Referee:
     def _outcome(self) -> Outcome:
         if self._found.flip():
             return Outcome.FOOLED if self._found.accepted else Outcome.SUSPECT
-        tried, ran_out = self._found.tried, self._out_of_budget or self._cut_short
-        if not self._case.account.undecided.isdisjoint(tried):
+        tried = self._found.tried
+        ran_out = self._out_of_budget or self._cut_short or self._offers.is_partial
+        if any(text_key(text) in tried for text in self._case.account.undecided):
             return Outcome.UNDECIDED
         if not tried and not ran_out:
             return Outcome.NO_CANDIDATES

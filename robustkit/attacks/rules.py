@@ -1,6 +1,7 @@
 """Rules that need no helper model."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
@@ -49,5 +50,6 @@ class MaxDistance(Rule):
     characters: int
 
     def allows(self, variant: Variant) -> bool:
-        distances = map(Levenshtein.distance, variant.text.fields, variant.fields)
-        return sum(distances) <= self.characters
+        # The cutoff keeps the cost linear in the text's length.
+        distance = partial(Levenshtein.distance, score_cutoff=self.characters)
+        return sum(map(distance, variant.text.fields, variant.fields)) <= self.characters

@@ -1,12 +1,13 @@
 """Sentence similarity, as a rule."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from robustkit.attacks.parts import Rule
 from robustkit.attacks.resources import ENCODER, Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.text import Edit, Variant
+from robustkit.text import Edit, Text, Variant
 
 
 @dataclass
@@ -57,15 +58,15 @@ def _whole(variant: Variant) -> Iterator[tuple[str, str]]:
 
 def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None:
     """The `window` words centred on an edit, shifted at the ends, before and after editing."""
-    words = variant.text.words_of(edit.field)
-    if len(words) < window:
+    words = variant.text.words
+    low, high = (bisect_left(words, (field,)) for field in (edit.field, edit.field + 1))
+    if high - low < window:
         return None
-    at = sum(word.end <= edit.start for word in words)
-    first = min(max(at - window // 2, 0), len(words) - window)
+    at = variant.text.positions(*edit.span).start
+    first = min(max(at - window // 2, low), high - window)
     start, end = words[first].start, words[first + window - 1].end
-    inside = (
-        e for e in variant.edits if e.field == edit.field and start <= e.start <= e.end <= end
-    )
-    original = variant.text.fields[edit.field]
-    edited = Variant(variant.text, tuple(inside)).fields[edit.field]
-    return original[start:end], edited[start : len(edited) - (len(original) - end)]
+    ends = (bisect_left(variant.edits, (edit.field, offset)) for offset in (start, end + 1))
+    near = variant.edits[slice(*ends)]
+    passage = Text((variant.text.fields[edit.field][start:end],))
+    inside = (Edit(0, e.start - start, e.end - start, *e[3:]) for e in near if e.end <= end)
+    return passage.fields[0], Variant(passage, tuple(inside)).fields[0]

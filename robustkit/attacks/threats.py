@@ -48,6 +48,9 @@ class _Frozen(Space):
     def prepare(self, resources: Resources) -> None:
         self._space.prepare(resources)
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return self._space.costly(text, positions)
+
     def members(self) -> Sequence[Space]:
         return self._members or (self,)
 

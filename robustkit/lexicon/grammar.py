@@ -12,6 +12,8 @@ UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
 PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 """WordNet's, by the first two letters of a tag."""
 
+_LOOKAHEAD = 50  # words, far more than any of the tagger's rules reads
+
 
 class Reading(NamedTuple):
     """One way to take a word: a lemma, its WordNet part of speech, and its inflection, if any."""
@@ -21,9 +23,10 @@ class Reading(NamedTuple):
     form: str | None
 
 
-def tags(text: Text, lower: bool = False) -> list[str]:
-    """A tag for each word. Words in capitals, or with `lower` all, are tagged in lower case."""
-    words = (word.text for word in text.words)
+def tags(text: Text, lower: bool = False, last: int | None = None) -> list[str]:
+    """A tag for each word, at least up to the position `last`. Words in capitals, or with `lower`
+    all, are tagged in lower case."""
+    words = (word.text for word in text.words[: None if last is None else last + _LOOKAHEAD])
     tokens = [w.lower() if (lower or w.isupper()) and w != "I" else w for w in words]
     return [tag for _, tag in parser.find_tags(tokens)]
 

@@ -13,7 +13,7 @@ class Evidence(Enum):
     OPEN = auto()
     """The search was cut short, or the model's answer was too close to call."""
     UNTESTED = auto()
-    """The attack had nothing to try."""
+    """The attack had nothing to try, or could not edit a part of what the model reads."""
 
 
 def evidence(row: AttackRow) -> Evidence:
@@ -22,5 +22,5 @@ def evidence(row: AttackRow) -> Evidence:
         return Evidence.FAILED
     if row.outcome in (Outcome.OUT_OF_BUDGET, Outcome.UNDECIDED):
         return Evidence.OPEN
-    untested = row.outcome is Outcome.NO_CANDIDATES or row.foreign
+    untested = row.outcome is Outcome.NO_CANDIDATES or row.foreign or row.long_words
     return Evidence.UNTESTED if untested else Evidence.HELD

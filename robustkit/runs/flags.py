@@ -9,6 +9,7 @@ from robustkit.runs.stats import wilson
 from robustkit.runs.tally import Tally
 from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
+from robustkit.text.words import LONGEST_WORD
 
 _NOTABLE = 0.1  # a share of rows that is worth a flag
 _BLOCKING = 0.5  # and one at which the number cannot be relied on
@@ -103,6 +104,18 @@ def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
+def long_words(run: AttackRun, tally: Tally) -> Flag | None:
+    if not tally.long_words:
+        return None
+    return Flag(
+        name="long_words",
+        message=f"{tally.long_words:,} of {tally.overall.attacked:,} attacked rows count as "
+        f"unbroken but have a word of over {LONGEST_WORD} characters, which no attack edits. They "
+        "cannot be proved, and no gate counts them as held. Split or remove such words.",
+        blocking=tally.long_words >= _BLOCKING * tally.overall.attacked,
+    )
+
+
 def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
     return _share_flag(
         "budget_limited",
@@ -192,6 +205,7 @@ CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
     unlabelled,
     wrong_language,
     low_coverage,
+    long_words,
     budget_limited,
     truncation,
     overflow,

@@ -166,6 +166,8 @@ class AttackRow(Line):
     truncated: bool = False
     foreign: bool = False
     """Whether it is in another language than the attack was set up for."""
+    long_words: int = 0
+    """The words that the model reads and that were left alone for their length."""
     flat_gradient: bool = False
     prediction_before: str | None = None
     prediction_after: str | None = None

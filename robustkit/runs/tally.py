@@ -59,6 +59,8 @@ class Tally:
     """Of the flips of a cascade that began with the gradient, whether a later stage found each."""
     foreign: int = 0
     """Rows that count as unbroken and are not in the run's language."""
+    long_words: int = 0
+    """Rows that count as unbroken and have a word that is too long to edit."""
 
     def add(self, row: AttackRow) -> None:
         cost = (row.outcome, row.queries, row.words_changed, row.words)
@@ -79,6 +81,7 @@ class Tally:
         self.flat_gradients += row.flat_gradient
         if row.attempts and not row.outcome.flipped:
             self.foreign += row.foreign
+            self.long_words += row.long_words > 0
         if flips := [attempt for attempt in row.attempts if attempt.result.flipped]:
             self.fewest_edits[min(attempt.words_changed for attempt in flips)] += 1
             self.fewest_queries[min(attempt.queries for attempt in flips)] += 1

@@ -1,12 +1,20 @@
 """Edits on spans of an original, and the texts that they make."""
 
+import weakref
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from robustkit.text.keys import Key, is_long, text_key
 from robustkit.text.words import Fields, Text, Word
 
 T = TypeVar("T")
+
+_SPAN = itemgetter(slice(3))
+_HELD = 64  # long variants that keep their strings: as many as a search scores at once
+_holding: deque["weakref.ref[Variant]"] = deque()
 
 
 class _once(Generic[T]):
@@ -55,24 +63,36 @@ class Variant:
         return Variant(self.text, tuple(sorted([e for e in by_span.values() if e.new != e.old])))
 
     def without(self, edit: Edit) -> "Variant":
-        return Variant(self.text, tuple(kept for kept in self.edits if kept != edit))
+        return Variant(self.text, tuple(filter(edit.__ne__, self.edits)))
 
     @_once
     def fields(self) -> Fields:
         """The edited strings. Every character outside the edits is the original's."""
         originals = self.text.fields
-        fields, last_field, last_start = list(originals), len(originals), 0
-        for edit in reversed(self.edits):
+        fields, current, at = list(originals), -1, 0
+        string, parts = "", []
+        for edit in self.edits:
             field, start, end, old, new, _ = edit
-            in_order = field < last_field or (field == last_field and end <= last_start)
-            if not (in_order and 0 <= start <= end <= len(originals[field])):
+            if current < field < len(originals):
+                if parts:
+                    fields[current] = "".join(parts) + string[at:]
+                current, string, at, parts = field, originals[field], 0, []
+            if field != current or not at <= start <= end <= len(string):
                 raise ValueError(f"{edit} overlaps another edit or lies outside the text")
-            if originals[field][start:end] != old:
+            if string[start:end] != old:
                 raise ValueError(f"{edit} does not match the original text")
-            string = fields[field]
-            fields[field] = f"{string[:start]}{new}{string[end:]}"
-            last_field, last_start = field, start
-        return tuple(fields)
+            parts += string[at:start], new
+            at = end
+        if parts:
+            fields[current] = "".join(parts) + string[at:]
+        if is_long(edited := tuple(fields)):
+            _hold(self)
+        return edited
+
+    @_once
+    def key(self) -> Key:
+        """Equal for variants that spell the same text, and small however long that is."""
+        return text_key(self.fields)
 
     def origin(self, field: int, start: int, end: int) -> tuple[int, int, int]:
         """Where a span of the edited text comes from in the original."""
@@ -88,17 +108,29 @@ class Variant:
     @_once
     def positions(self) -> frozenset[int]:
         """The original words that the edits touch."""
-        places = self.text.places
-        try:
-            return frozenset([places[edit[:3]] for edit in self.edits])
-        except KeyError:  # an edit that is not of one whole word
-            return frozenset(p for edit in self.edits for p in self.text.positions(*edit.span))
+        if (whole := self._whole_words) is not None:
+            return whole
+        return frozenset(p for edit in self.edits for p in self.text.positions(*edit.span))
 
     @_once
     def size(self) -> int:
         """How many words of the original changed. An edit between words counts as one."""
-        places = self.text.places
-        others = [edit for edit in self.edits if edit[:3] not in places]
-        if not others:
-            return len(self.positions)
-        return len(self.positions) + sum(not self.text.positions(*edit.span) for edit in others)
+        if (whole := self._whole_words) is not None:
+            return len(whole)
+        return len(self.positions) + sum(not self.text.positions(*e.span) for e in self.edits)
+
+    @_once
+    def _whole_words(self) -> frozenset[int] | None:
+        """The positions, if each edit is of one whole word."""
+        try:
+            return frozenset(map(self.text.places.__getitem__, map(_SPAN, self.edits)))
+        except KeyError:
+            return None
+
+
+def _hold(variant: Variant) -> None:
+    """Only the newest long variants keep what grows with the text. Older ones compute it again."""
+    _holding.append(weakref.ref(variant))
+    if len(_holding) > _HELD and (oldest := _holding.popleft()()):
+        for name in ("fields", "positions", "_whole_words"):
+            oldest.__dict__.pop(name, None)

@@ -20,6 +20,7 @@ _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]{2}")
 _LATIN_WORD = regex.compile(r"\b[\p{Latin}\p{M}]+(?:['’]\p{Latin}+)?\b")
 _ENOUGH_WORDS, _MOST_WORDS = 3, 5000
+_LONGEST_RUN = 1000  # Chinese characters: jieba's time on unknown words is quadratic in the run
 _LIKELY, _UNLIKELY = 0.5, 0.05  # the probabilities of the likeliest language, and of English
 _TAKEN_FOR_ENGLISH = ("zxx", "pcm")  # no language at all, and a pidgin that slang passes for
 
@@ -90,9 +91,14 @@ def language_name(code: str) -> str:
     return _NAMES.get(code, f"the language {code!r}")
 
 
-@lru_cache(maxsize=4096)
 def chinese_words(run: str) -> tuple[str, ...]:
     """A run of Chinese characters, cut into words that join to give it back."""
+    starts = range(0, len(run), _LONGEST_RUN)
+    return tuple(word for at in starts for word in _segment(run[at : at + _LONGEST_RUN]))
+
+
+@lru_cache(maxsize=4096)
+def _segment(run: str) -> tuple[str, ...]:
     return tuple(_jieba().cut(run))
 
 

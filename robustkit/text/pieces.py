@@ -13,8 +13,14 @@ def align(text: Text, pieces: Sequence[Span | None]) -> list[list[int]]:
 
     A word past the model's length limit has no pieces.
     """
-    by_word: list[list[int]] = [[] for _ in text.words]
+    found = pieces_by_word(text, pieces)
+    return [found.get(position, []) for position in range(len(text.words))]
+
+
+def pieces_by_word(text: Text, pieces: Sequence[Span | None]) -> dict[int, list[int]]:
+    """As `align`, by position, for the words that have pieces."""
+    by_word: dict[int, list[int]] = {}
     for index, span in enumerate(pieces):
         for position in text.positions(*span) if span else ():
-            by_word[position].append(index)
+            by_word.setdefault(position, []).append(index)
     return by_word

@@ -14,6 +14,10 @@ from robustkit.text.languages import chinese_words
 Fields = tuple[str, ...]
 """What a model reads: one string, or the two of a pair."""
 
+LONGEST_WORD = 100
+"""In code points, as in BERT's tokenizer. No attack edits a longer word: it is a blob of data, and
+the size of its typos grows with the square of its length."""
+
 # \X takes a whole grapheme, so no span ends inside a letter with its marks or a joined emoji.
 _RUN = r"(?:(?!\p{Han})(?=[\p{L}\p{N}])\X)+"
 _CHINESE = r"(?P<chinese>(?:(?=\p{Han})\X)+)"
@@ -54,7 +58,8 @@ class Text:
         )
 
     def words_of(self, field: int) -> list[Word]:
-        return [word for word in self.words if word.field == field]
+        first, end = (bisect_left(self.words, (each,)) for each in (field, field + 1))
+        return list(self.words[first:end])
 
     def positions(self, field: int, start: int, end: int) -> range:
         """The positions of the words that overlap a span."""
@@ -65,6 +70,10 @@ class Text:
     def places(self) -> dict[tuple[int, int, int], int]:
         """Each word's position, by its span."""
         return {word[:3]: position for position, word in enumerate(self.words)}
+
+
+def is_too_long(word: Word) -> bool:
+    return len(word.text) > LONGEST_WORD
 
 
 def _word_spans(string: str) -> Iterator[tuple[int, int]]:

@@ -117,6 +117,7 @@ def _shortlist(pursuits: Sequence[Pursuit]) -> Candidates:
         for position, edits in pursuit.candidates.items():
             gains = {index: pursuit.gains.get(edit, 0.0) for index, edit in enumerate(edits)}
             best = [edits[index] for index in heaviest_first(gains)[:_BEST_OF_EACH]]
-            best += [edit for edit in pursuit.best.variant.edits if edit in edits]
             chosen.setdefault(position, {}).update(dict.fromkeys(best))
+        for edit in pursuit.best.variant.edits:
+            chosen[pursuit.places[edit]][edit] = None
     return {position: list(chosen[position]) for position in sorted(chosen)}

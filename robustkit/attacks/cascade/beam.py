@@ -4,7 +4,8 @@ from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.findings import Scored
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import heaviest_first
-from robustkit.text import Edit, Fields
+from robustkit.text import Edit
+from robustkit.text.keys import Key
 
 _WIDTH, _SHORTLIST = 3, 8
 
@@ -32,11 +33,11 @@ def narrow_beam(pursuit: Pursuit) -> Steps[None]:
 def _beam(pursuit: Pursuit, width: int, shortlist: int) -> Steps[None]:
     beam = [pursuit.referee.start]
     for _ in range(pursuit.cap):
-        found: dict[Fields, Scored] = {}
+        found: dict[Key, Scored] = {}
         for member in beam:
             count = shortlist * (width if len(beam) == 1 else 1)
             results = yield from pursuit.swap(member, _promising(pursuit, member)[:count])
-            found |= {result.variant.fields: result for result in results}
+            found |= {result.variant.key: result for result in results}
         beam = _varied(list(found.values()), width)
 
 
@@ -54,7 +55,8 @@ def _mend(pursuit: Pursuit) -> Steps[None]:
 
 def _promising(pursuit: Pursuit, base: Scored) -> list[Edit]:
     """The swaps of words that are still unedited, by what each gained when it was last tried."""
-    free = [edit for edit, place in pursuit.places.items() if place not in base.variant.positions]
+    edited = base.variant.positions
+    free = [edit for edit, place in pursuit.places.items() if place not in edited]
     gains = {index: pursuit.gains.get(edit, 0.0) for index, edit in enumerate(free)}
     return [free[index] for index in heaviest_first(gains)]
 

@@ -7,7 +7,7 @@ import numpy as np
 from robustkit.attacks import enumeration
 from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.hard_label import random_variant
+from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.models.base import Array
 from robustkit.text import Edit
 
@@ -20,7 +20,7 @@ def draw(pursuit: Pursuit) -> Steps[None]:
     referee = pursuit.referee
     referee.enter("draws")
     count = pursuit.size // 4 if pursuit.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
-    yield from pursuit.score(random_variant(referee) for _ in range(int(count)))
+    yield from pursuit.score(random_variants(referee, int(count)))
 
 
 def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> Steps[bool]:

@@ -69,7 +69,7 @@ def _favoured(
             return
         if taken[pursuit.places[edit]] < _PER_WORD:
             variant = (current.without(old) if old else current).edit(edit)
-            if variant.fields not in pursuit.seen and not pursuit.referee.doubts(variant):
+            if variant.key not in pursuit.seen and not pursuit.referee.doubts(variant):
                 taken[pursuit.places[edit]] += 1
                 yield variant, edit
 

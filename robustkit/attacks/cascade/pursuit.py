@@ -10,7 +10,8 @@ from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.shrinking import first_flip, restore
 from robustkit.models.function import SMALLEST_PROBABILITY
-from robustkit.text import Edit, Fields, Variant
+from robustkit.text import Edit, Variant
+from robustkit.text.keys import Key
 
 _AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
 _SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
@@ -19,7 +20,8 @@ _SHIFT = 10  # in log-odds, that further classes or a threshold may add to it
 
 
 class Pursuit:
-    """`size` counts the allowed texts, and `enumerable` says whether the budget covers them all.
+    """`size` counts the allowed texts, up to a number that no budget reaches, and `enumerable` says
+    whether the budget covers them all.
 
     `gains` has what each swap did to the objective when it was last tried, `weights` each
     position's importance, and `best` the text that has come nearest without flipping. It goes on
@@ -29,7 +31,7 @@ class Pursuit:
     def __init__(self, referee: Referee, earlier: Sequence["Pursuit"] = ()) -> None:
         self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
-        self.seen: dict[Fields, Scored] = {referee.text.fields: referee.start}
+        self.seen: dict[Key, Scored] = {referee.start.variant.key: referee.start}
         self.gains: dict[Edit, float] = {}
         for each in earlier:
             self.seen |= {t: r for t, r in each.seen.items() if self._offers(r.variant)}
@@ -37,7 +39,8 @@ class Pursuit:
         self.best = best_of([referee.start, *(r for r in self.seen.values() if not r.flipped)])
         self.weights: dict[int, float] = {}
         self._counts = enumeration.counts(referee.candidates, referee.max_edits)
-        self.size, self.cap = sum(self._counts), len(self._counts)
+        self.size = sum(self._counts)
+        self.cap = int(min(referee.max_edits, len(referee.candidates)))
         self._spare = referee.left - (self.size - (len(self.seen) - 1))
         self.enumerable = self._spare >= 0
 
@@ -73,13 +76,13 @@ class Pursuit:
         upcoming = (variant for variant in variants if not self.referee.doubts(variant))
         while part := list(islice(upcoming, max(_AT_ONCE, min(self.referee.queries // 8, 64)))):
             # Two sets of edits may spell one text, so a result is given back with the edits asked.
-            known = [self.seen[v.fields]._replace(variant=v) for v in part if v.fields in self.seen]
-            fresh = (variant for variant in part if variant.fields not in self.seen)
+            known = [self.seen[v.key]._replace(variant=v) for v in part if v.key in self.seen]
+            fresh = (variant for variant in part if variant.key not in self.seen)
             results = yield from self.referee.score(fresh, stop=False)
-            self.seen |= {result.variant.fields: result for result in results}
-            flips = {result.variant.fields: result for result in results if result.flipped}
+            self.seen |= {result.variant.key: result for result in results}
+            flips = {result.variant.key: result for result in results if result.flipped}
             while flips:
-                flip = flips.pop(smallest_of(list(flips.values())).variant.fields).variant
+                flip = flips.pop(smallest_of(list(flips.values())).variant.key).variant
                 if not self.referee.doubts(flip):
                     yield from self.referee.submit((yield from self._shrink(flip)))
             standing += [result for result in known + results if not result.flipped]
@@ -88,10 +91,10 @@ class Pursuit:
 
     def swap(self, base: Scored, edits: Iterable[Edit]) -> Steps[list[Scored]]:
         """`base` with each of the edits in turn, noting what each gains."""
-        options = {(variant := base.variant.edit(e)).fields: (variant, e) for e in edits}
+        options = {(variant := base.variant.edit(e)).key: (variant, e) for e in edits}
         results = yield from self.score(variant for variant, _ in options.values())
         for result in results:
-            variant, edit = options[result.variant.fields]
+            variant, edit = options[result.variant.key]
             if variant.size > base.variant.size:
                 self.gains[edit] = result.value - base.value
         return results
@@ -110,4 +113,4 @@ class Pursuit:
 
     def _untried(self, size: int) -> Iterator[Variant]:
         every = enumeration.of_size(self.referee.text, self.referee.candidates, size)
-        return (v for v in every if v.fields not in self.seen and not self.referee.doubts(v))
+        return (v for v in every if v.key not in self.seen and not self.referee.doubts(v))

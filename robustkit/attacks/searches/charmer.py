@@ -35,7 +35,7 @@ class Charmer(Search):
             words = yield from _by_importance(referee, current.variant)
             for first in range(0, len(words), self.words):
                 results = yield from self._try(
-                    referee, current.variant, words[first:][: self.words]
+                    referee, current.variant, words[first : first + self.words]
                 )
                 if results and best_of(results).beats(current):
                     current = best_of(results)

@@ -113,7 +113,7 @@ def _play_off(
         return []
     rivals = [(w, c[w], tables.variant(c)) for w, c in tables.runners_up(choice, points)]
     results = yield from referee.score((variant for _, _, variant in rivals), stop=False)
-    better = {result.variant.fields for result in results if result.beats(held)}
+    better = {result.variant.key for result in results if result.beats(held)}
     for word, row, variant in rivals:
-        tables.strike(word, choice[word] if variant.fields in better else row)
+        tables.strike(word, choice[word] if variant.key in better else row)
     return results

@@ -8,7 +8,8 @@ from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee, parts_of
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import log_probability
-from robustkit.text import Fields, Variant
+from robustkit.text import Variant
+from robustkit.text.keys import Key
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
         room = free and variant.size < referee.max_edits
         edits = referee.candidates[referee.rng.choice(free)] if room else []
         options.append([variant.edit(edit) for edit in edits] or [variant])
-    scored: dict[Fields, Scored] = {}
+    scored: dict[Key, Scored] = {}
     for part in parts_of(variant for each in options for variant in each):
-        scored |= {result.variant.fields: result for result in (yield from referee.score(part))}
-    kept = ([scored[v.fields] for v in each if v.fields in scored] for each in options)
+        scored |= {result.variant.key: result for result in (yield from referee.score(part))}
+    kept = ([scored[v.key] for v in each if v.key in scored] for each in options)
     return [best_of(each) for each in kept if each]

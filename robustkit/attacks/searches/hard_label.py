@@ -1,6 +1,10 @@
 """Search on labels alone, after Maheshwary et al. (2021)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
 
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
@@ -8,6 +12,10 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.shrinking import first_flip, restore
 from robustkit.models.base import Ability
 from robustkit.text import Variant
+
+_MANY_EDITS = (
+    1000  # in one text; numpy samples more than that, as Python would take most of the time
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class HardLabel(Search):
         return frozenset({Ability.LABELS})
 
     def run(self, referee: Referee) -> Steps[None]:
-        flip = yield from first_flip(referee, (random_variant(referee) for _ in range(self.draws)))
+        flip = yield from first_flip(referee, random_variants(referee, self.draws))
         if flip is None:
             referee.cut_short()
         while flip is not None and (flip := (yield from restore(referee, flip))).size > 1:
@@ -41,10 +49,20 @@ class HardLabel(Search):
         return trades
 
 
-def random_variant(referee: Referee) -> Variant:
-    """With as many swaps as the cap allows."""
-    count = int(min(len(referee.candidates), referee.max_edits))
-    positions = referee.rng.sample(list(referee.candidates), count)
-    return referee.start.variant.edit(
-        *(referee.rng.choice(referee.candidates[p]) for p in positions)
-    )
+def random_variants(referee: Referee, count: int) -> Iterator[Variant]:
+    """Each with as many swaps as the cap allows."""
+    candidates, rng = referee.candidates, referee.rng
+    positions, size = list(candidates), int(min(len(candidates), referee.max_edits))
+    if size <= _MANY_EDITS:
+        for _ in range(count):
+            chosen = rng.sample(positions, size)
+            yield referee.start.variant.edit(*(rng.choice(candidates[p]) for p in chosen))
+        return
+    generator = np.random.default_rng(rng.getrandbits(64))
+    edits = np.fromiter(chain.from_iterable(candidates.values()), dtype=object)
+    lengths = np.array([len(each) for each in candidates.values()])
+    firsts = lengths.cumsum() - lengths
+    for _ in range(count):
+        words = np.sort(generator.choice(len(positions), size, replace=False, shuffle=False))
+        picked = edits[firsts[words] + generator.integers(lengths[words])]
+        yield Variant(referee.text, tuple(sorted(picked.tolist())))

@@ -16,6 +16,7 @@ from robustkit.lexicon import chinese, grammar, guarded
 from robustkit.lexicon.senses import Synonym, weighted_synonyms
 from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.text import Text
+from robustkit.text.keys import text_key
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import copy_case
 
@@ -66,7 +67,7 @@ class CarefulSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        key = (repr(self), text.fields, tuple(positions))
+        key = (repr(self), text_key(text.fields), tuple(positions))
         if key not in _WEIGHED:
             weighed = yield from self._weigh(text, positions)
             if len(_WEIGHED) >= _REMEMBERED:
@@ -91,11 +92,15 @@ class CarefulSynonyms(Space):
                 each[word] += weights.cosine * min(cosine, _NEAREST)
         return self._hopeful(scores, 0.0)
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return positions
+
     def widened(self) -> Space:
         return _FromTables(self.evidence, self.model)
 
     def _possible(self, text: Text, positions: Sequence[int]) -> dict[int, dict[str, float]]:
-        tags = [""] * len(text.words) if self._chinese else grammar.tags(text, lower=True)
+        last = max(positions, default=0)
+        tags = [] if self._chinese else grammar.tags(text, lower=True, last=last)
         return self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
 
     def _priors(self, text: Text, position: int, tags: list[str]) -> dict[str, float]:
@@ -137,6 +142,9 @@ class _FromTables(CarefulSynonyms):
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         return at_once(_swaps(text, self._possible(text, positions)))
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return ()
+
 
 def _swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:
     return {p: swaps(text.words[p], each, "synonym") for p, each in scores.items()}
@@ -144,10 +152,11 @@ def _swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:
 
 def _gap(text: Text, position: int, others: dict[str, float]) -> tuple[str, str, tuple[str, ...]]:
     field, start, end, word = text.words[position]
-    string, near = text.fields[field], text.words[max(position - _CONTEXT, 0) :]
-    earlier = [other for other in near[: min(position, _CONTEXT)] if other.field == field]
-    later = [other for other in text.words[position + 1 :][:_CONTEXT] if other.field == field]
+    string, near = text.fields[field], text.words[max(position - _CONTEXT, 0) : position]
+    earlier = [other for other in near if other.field == field]
+    after = text.words[position + 1 : position + 1 + _CONTEXT]
+    later = [other for other in after if other.field == field]
     first = earlier[0].start if len(earlier) == _CONTEXT else 0
     last = later[-1].end if len(later) == _CONTEXT else len(string)
     words = (word, *(copy_case(word, other) for other in others))
-    return string[first:start][-_REACH:], string[end:last][:_REACH], words
+    return string[max(first, start - _REACH) : start], string[end : min(last, end + _REACH)], words

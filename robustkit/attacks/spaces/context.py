@@ -50,6 +50,9 @@ class ContextWords(Space):
             for word, others in zip(words, found, strict=True)
         }
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return positions
+
     def _look_up(self, passages: Sequence[Passage]) -> Iterator[list[list[str]]]:
         vectors = np.concatenate(self._encoder.encode(passages))
         found = iter(self._clusters.near(vectors, self.neighbours, self.votes))

@@ -50,11 +50,15 @@ class MaskedWords(Space):
             for (position, _), words in zip(each, answer, strict=True)
         }
 
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return positions
+
     def _shown(self, text: Text, position: int) -> tuple[str, int]:
         """What the model reads for a word, and where the word stands in that."""
         field, start, end, word = text.words[position]
         string = text.fields[field]
-        if self.mask or not self._filler.model.is_one_piece(word):
-            string = string[:start] + self._filler.model.mask + string[end:]
         first = max(start // _CONTEXT - 1, 0) * _CONTEXT  # in steps, so that words share a window
-        return string[first : first + 3 * _CONTEXT], start - first
+        if self.mask or not self._filler.model.is_one_piece(word):
+            word = self._filler.model.mask
+        shown = string[first:start] + word + string[end : end + 3 * _CONTEXT]
+        return shown[: 3 * _CONTEXT], start - first

@@ -10,11 +10,12 @@ from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.characters import neighbouring_keys, splice
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
-from robustkit.text import Edit, Text, Word
+from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese
 from robustkit.text.words import graphemes
 
 _SHORTEST = 3
+_REMEMBERED = 20_000  # words
 
 
 class Misspellings(WordSpace):
@@ -34,7 +35,7 @@ class Misspellings(WordSpace):
         return iter(_non_words(word))
 
 
-@lru_cache(20_000)
+@lru_cache(_REMEMBERED)
 def _non_words(word: str) -> tuple[str, ...]:
     return tuple(typo for typo in inner_slips(word) if not grammar.is_word(typo.lower()))
 
@@ -58,13 +59,19 @@ class Invisibles(Space):
     """A character for its twin from another script, or a zero-width space between two."""
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        return at_once({position: list(_invisible(text.words[position])) for position in positions})
+        words = {position: text.words[position] for position in positions}
+        return at_once(
+            {p: [Edit.of(w, *each) for each in _invisible(w.text)] for p, w in words.items()}
+        )
 
 
-def _invisible(word: Word) -> Iterator[Edit]:
-    units = graphemes(word.text) if any(map(str.isalpha, word.text)) else []
+@lru_cache(_REMEMBERED)
+def _invisible(word: str) -> tuple[tuple[str, str], ...]:
+    """Each spelling, with its kind of edit."""
+    units = graphemes(word) if any(map(str.isalpha, word)) else []
+    found = []
     for at, unit in enumerate(units):
-        for twin in twins(unit):
-            yield Edit.of(word, splice(units, at, 1, twin), "homoglyph")
+        found += [(splice(units, at, 1, twin), "homoglyph") for twin in twins(unit)]
         if at:
-            yield Edit.of(word, splice(units, at, 0, ZERO_WIDTH), "zero-width")
+            found.append((splice(units, at, 0, ZERO_WIDTH), "zero-width"))
+    return tuple(found)

@@ -39,7 +39,7 @@ class Knowledge(Space):
         resources.require_language("its knowledge space", ENGLISH, CHINESE)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        tags = grammar.tags(text)
+        tags = grammar.tags(text, last=max(positions, default=0))
         return at_once({p: _synonyms(text.words[p], tags[p]) for p in positions})
 
 

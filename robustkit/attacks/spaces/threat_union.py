@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.parts import Candidates, Rule, Space
+from robustkit.attacks.parts import Candidates, Rule, Space, permitted
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.union import Union
@@ -27,12 +27,15 @@ class Member(Space):
             part.prepare(resources)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        free = [p for p in positions if not any(r.protects(text.words[p]) for r in self.rules)]
+        free = self._free(text, positions)
         proposed = yield from self.space.propose(text, free, seeded(text.fields))
-        return {
-            position: [edit for edit in edits if all(rule.permits(edit) for rule in self.rules)]
-            for position, edits in proposed.items()
-        }
+        return {p: list(permitted(edits, self.rules)) for p, edits in proposed.items()}
+
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return self._free(text, self.space.costly(text, positions))
+
+    def _free(self, text: Text, positions: Sequence[int]) -> list[int]:
+        return [p for p in positions if not any(r.protects(text.words[p]) for r in self.rules)]
 
     def widened(self) -> Space:
         return replace(self, space=self.space.widened())

@@ -35,7 +35,7 @@ class WordNet(Space):
             return at_once(
                 {p: swaps(w, chinese.synonyms(w.text), "synonym") for p, w in words.items()}
             )
-        tags = grammar.tags(text)
+        tags = grammar.tags(text, last=max(positions, default=0))
         return at_once({p: _swaps(text.words[p], tags[p]) for p in positions})
 
 
