@@ -1,4 +1,4 @@
-"""Large inputs and whole commands: a report, a quick victim, a million rows, audit and demo."""
+"""Large inputs and whole commands: a report, many rows, long rows, audit and demo."""
 
 import argparse
 import csv
@@ -10,12 +10,22 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.common import MODEL, Finished, data_file, print_table, run
+from robustkit.core.limits import ROW_CHARACTERS
 from robustkit.data.dataset import load_dataset
 
 Line = dict[str, object]
 
+_DEFAULT, _TRANSFORMS = "--threat=synonym,typo", "--attack=transforms"
+_BY_TABLES = ("--threat=typo", "--threat=unicode", "--threat=wordnet", _TRANSFORMS)
+_LONG_ROWS = (
+    *itertools.product(_BY_TABLES, ("scores", "labels")),
+    ("--threat=synonym", "scores"),
+    (_DEFAULT, "labels"),
+)
+_ATTACKED = "`{outcome}` after {queries:,} queries in {seconds:.1f} s"
 _VICTIM = """
 import csv
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -93,6 +103,35 @@ def long_report(scratch: Path) -> Iterator[Line]:
     )
 
 
+def long_rows(scratch: Path) -> Iterator[Line]:
+    """A row of 100,000 characters beside one of 10,000, where no edit flips the model."""
+    for search, victim in _LONG_ROWS:
+        done, (short, long) = rows_of(scratch, search, victim, 10_000, 100_000)
+        ratio = f"{long['seconds'] / short['seconds']:.1f} times the cost of 10,000 characters"
+        what = f"`attack {search}`, {victim}, 100,000 characters"
+        yield line(what, done, f"{_ATTACKED.format(**long)}, {ratio}")
+
+
+def longest_row(scratch: Path) -> Iterator[Line]:
+    """A row at the limit. Labels cost most, since each random text edits a fifth of the words."""
+    for search, victim in ((_DEFAULT, "scores"), (_DEFAULT, "labels"), (_TRANSFORMS, "scores")):
+        done, (row,) = rows_of(scratch, search, victim, ROW_CHARACTERS)
+        what = f"`attack {search}`, {victim}, {ROW_CHARACTERS:,} characters"
+        yield line(what, done, _ATTACKED.format(**row))
+
+
+def truncated_row(scratch: Path) -> Iterator[Line]:
+    """A model that reads 128 tokens, on a row that just fills them and on one far longer."""
+    done, (short, long) = rows_of(scratch, "--threat=typo", "distilbert", 1_000, 50_000)
+    note = f"{_ATTACKED.format(**long)}; 1,000 characters: {_ATTACKED.format(**short)}"
+    yield line("`attack --threat=typo --max-length 128`, 50,000 characters", done, note)
+
+
+def rows_of(scratch: Path, search: str, victim: str, *sizes: int) -> tuple[Finished, list[Any]]:
+    done = run([sys.executable, "-m", "benchmarks.long_row", scratch, search, victim, *sizes])
+    return done, json.loads(done.stdout)
+
+
 def default_threat(scratch: Path) -> Iterator[Line]:
     """The default beside each of its members alone."""
     for threat in ("synonym,typo", "synonym", "typo"):
@@ -115,7 +154,17 @@ def audit(scratch: Path) -> Iterator[Line]:
 
 
 def main() -> None:
-    every = (quick_victim, large_files, long_report, default_threat, demo, audit)
+    every = (
+        quick_victim,
+        large_files,
+        long_report,
+        long_rows,
+        longest_row,
+        truncated_row,
+        default_threat,
+        demo,
+        audit,
+    )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

@@ -37,6 +37,7 @@ class Offers:
         ]
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
+        self._taken: list[tuple[list[int], Candidates, Candidates]] = []
         self.reach(visible)
 
     def reach(self, visible: Sequence[int]) -> bool:
@@ -54,6 +55,9 @@ class Offers:
             spread = {costly[turn * len(costly) // count] for turn in range(count)}
             positions, self.is_partial = sorted(self.editable - set(costly) | spread), True
         proposed = yield from space.propose(self._text, positions, rng)
+        for asked, answer, added in self._taken:
+            if answer is proposed and asked == positions:  # a threat repeats its very answer
+                return added
         added = {
             position: kept
             for position, edits in sorted(proposed.items())
@@ -63,6 +67,7 @@ class Offers:
         for position in self.candidates.keys() & added.keys():
             merged[position] = _distinct(self.candidates[position] + added[position])
         self.candidates = dict(sorted(merged.items()))
+        self._taken.append((positions, proposed, added))
         return added
 
     def are_all_in(self, tried: Container[Key], cap: float) -> bool:

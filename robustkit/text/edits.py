@@ -69,8 +69,8 @@ class Variant:
     def fields(self) -> Fields:
         """The edited strings. Every character outside the edits is the original's."""
         originals = self.text.fields
-        fields, current, at = list(originals), -1, 0
-        string, parts = "", []
+        fields, current, string, at = list(originals), -1, "", 0
+        parts: list[str] = []
         for edit in self.edits:
             field, start, end, old, new, _ = edit
             if current < field < len(originals):

@@ -1,5 +1,7 @@
 """The third stage: keep several texts, as the best swap is often not the best to add to."""
 
+from itertools import islice
+
 from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.findings import Scored
 from robustkit.attacks.scheduler import Steps
@@ -36,7 +38,7 @@ def _beam(pursuit: Pursuit, width: int, shortlist: int) -> Steps[None]:
         found: dict[Key, Scored] = {}
         for member in beam:
             count = shortlist * (width if len(beam) == 1 else 1)
-            results = yield from pursuit.swap(member, _promising(pursuit, member)[:count])
+            results = yield from pursuit.swap(member, _promising(pursuit, member, count))
             found |= {result.variant.key: result for result in results}
         beam = _varied(list(found.values()), width)
 
@@ -49,16 +51,20 @@ def _mend(pursuit: Pursuit) -> Steps[None]:
             return
         before = pursuit.best
         for base in (yield from pursuit.score([before.variant.without(edit)])):
-            yield from pursuit.swap(base, _promising(pursuit, base))
+            yield from pursuit.swap(base, _promising(pursuit, base, len(pursuit.places)))
         done |= {edit} | (set(pursuit.best.variant.edits) - set(before.variant.edits))
 
 
-def _promising(pursuit: Pursuit, base: Scored) -> list[Edit]:
-    """The swaps of words that are still unedited, by what each gained when it was last tried."""
-    edited = base.variant.positions
-    free = [edit for edit, place in pursuit.places.items() if place not in edited]
-    gains = {index: pursuit.gains.get(edit, 0.0) for index, edit in enumerate(free)}
-    return [free[index] for index in heaviest_first(gains)]
+def _promising(pursuit: Pursuit, base: Scored, count: int) -> list[Edit]:
+    """The best swaps of words that are still unedited, by what each gained when it was last tried.
+    Untried swaps tie in reading order, so only the first of them need ranking."""
+    edited, places, gains = base.variant.positions, pursuit.places, pursuit.gains
+    untried = (edit for edit, p in places.items() if p not in edited and edit not in gains)
+    free = [edit for edit in gains if edit in places and places[edit] not in edited]
+    free += islice(untried, count)
+    free.sort(key=lambda edit: (places[edit], pursuit.candidates[places[edit]].index(edit)))
+    ranks = heaviest_first({index: gains.get(edit, 0.0) for index, edit in enumerate(free)})
+    return [free[index] for index in ranks[:count]]
 
 
 def _varied(results: list[Scored], width: int) -> list[Scored]:

@@ -12,6 +12,7 @@ from robustkit.models.base import Array
 from robustkit.text import Edit
 
 _LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
+_EDITS_PER_QUERY = 5000  # a text with more takes the place of several, which bounds a row's time
 _SHARE = 0.9  # of the budget that is left; the rest is for shrinking a late flip
 
 
@@ -19,7 +20,11 @@ def draw(pursuit: Pursuit) -> Steps[None]:
     """Random texts with as many swaps as the cap allows, which are the likeliest to flip."""
     referee = pursuit.referee
     referee.enter("draws")
+    count: float
     count = pursuit.size // 4 if pursuit.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
+    if pursuit.cap > _EDITS_PER_QUERY:
+        count *= _EDITS_PER_QUERY / pursuit.cap
+        referee.cut_short()
     yield from pursuit.score(random_variants(referee, int(count)))
 
 
