@@ -1,8 +1,11 @@
 PYTHON ?= python3
-TORCH ?= torch==2.13.0
 BIN := .venv/bin
 READY := .venv/.installed
 export ROBUSTKIT_DATA ?= ../shared/data
+
+# The script picks the torch that suits this machine. `make TORCH=torch==2.9.1` names another.
+install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && \
+	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes bench-scale \
 	bench-hardening study study-probes study-negation study-defenses
@@ -60,7 +63,7 @@ study: $(READY)
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile $(TORCH) uv
+	$(call install-torch,$(BIN),--no-compile)
 	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -e ".[dev]"
 	touch $@
 
@@ -68,7 +71,7 @@ $(READY): pyproject.toml
 # a minute, where pip backtracks for over ten.
 .bench/env/.installed: pyproject.toml
 	$(PYTHON) -m venv .bench/env
-	.bench/env/bin/pip install -q $(TORCH) uv
+	$(call install-torch,.bench/env/bin)
 	.bench/env/bin/uv pip install -q --python .bench/env/bin/python \
 		-e ".[textattack]" textattack==0.3.11 flair==0.15.1 pytest hypothesis
 	touch $@

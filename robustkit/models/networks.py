@@ -86,8 +86,12 @@ def _at_words(
 
 
 def forked_torch() -> AbstractContextManager[None]:
-    """After the block, torch's generators are as they were."""
-    return torch.random.fork_rng(range(torch.cuda.device_count()))
+    """After the block, torch's generators are as they were: the CPU's and the accelerator's."""
+    found = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+    if found is None:
+        return torch.random.fork_rng(devices=[])
+    devices = range(torch.get_device_module(found.type).device_count())
+    return torch.random.fork_rng(devices, device_type=found.type)
 
 
 @contextmanager

@@ -67,7 +67,8 @@ def _target(embedded: Embedded, cases: Sequence[Case], target: str, vectors: Ten
     own = torch.nn.functional.one_hot(classes, logits.shape[-1]).bool()
     odds = logits[:, own] - logits.masked_fill(own, -math.inf).logsumexp(dim=-1)
     values = odds if target == "log-odds" else -torch.sigmoid(-odds)  # the probability, less 1
-    return values.flatten().to(vectors)
+    # In two steps, or the backward pass would ask the device for float64, which MPS lacks.
+    return values.flatten().to(vectors.dtype).to(vectors.device)
 
 
 def _by_word(cases: Sequence[Case], embedded: Embedded, parts: Tensor) -> list[Array]:

@@ -17,6 +17,7 @@ from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.additive.network import AdditiveConfig, AdditiveForSequenceClassification
 from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
 from robustkit.models.checkpoints import adapt, load_pretrained
+from robustkit.models.fast.kernels import torch_reports
 from robustkit.models.networks import find_device, seeded_torch
 from robustkit.models.transformer import TransformerModel
 from robustkit.runs.training import Schedule, TrainRun, Vocabulary
@@ -143,7 +144,7 @@ def arithmetic_for(model: Model, precision: str) -> str:
     if kind == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = torch_reports(lambda: torch.cpu._is_avx512_bf16_supported())
     return "bfloat16" if native else "float32"
 
 

@@ -1,5 +1,7 @@
 """The network. Sizes are those of the authors' code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -29,6 +31,36 @@ class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]
         super().__init__(**{"pad_token_id": 0} | others)
 
 
+@contextmanager
+def _in_float32(training: bool) -> Iterator[None]:
+    """By default cuDNN rounds to TF32, and its LSTM has no backward pass outside training mode. So
+    it serves only in training, and there without TF32.
+
+    `cudnn.flags` would reset the caller's other flags, and raises once `fp32_precision` is set.
+    """
+    cudnn = torch.backends.cudnn
+    name: str
+    value: object
+    if not training:
+        name, value, before = "enabled", False, cudnn.enabled
+    elif hasattr(cudnn, "fp32_precision"):
+        name, value, before = "fp32_precision", "ieee", _own_precision()
+    else:  # before torch 2.9
+        name, value, before = "allow_tf32", False, cudnn.allow_tf32
+    setattr(cudnn, name, value)
+    try:
+        yield
+    finally:
+        setattr(cudnn, name, before)
+
+
+def _own_precision() -> Any:
+    """Reading cuDNN's setting gives the global one where it has none, and it must stay unset."""
+    backends: Any = torch.backends
+    found = backends.cudnn.fp32_precision
+    return "none" if found == backends.fp32_precision else found
+
+
 class BiLstm(nn.Module):
     """Each text is turned round by hand for the backward half. Packing would do the same, but
     keeps a CPU off its fused kernel."""
@@ -46,9 +78,7 @@ class BiLstm(nn.Module):
         def turn(x: Tensor) -> Tensor:
             return x.gather(1, turned[..., None].expand_as(x))
 
-        cudnn = torch.backends.cudnn
-        # cuDNN has no backward pass outside training mode.
-        with cudnn.flags(enabled=cudnn.enabled and self.training, allow_tf32=False):
+        with _in_float32(self.training):
             forth, back = self.forth(x)[0], self.back(turn(x))[0]
         return torch.cat([forth, turn(back)], dim=2)
 
@@ -64,7 +94,9 @@ class Cnn(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = (x * mask[..., None]).transpose(1, 2)
-        return torch.cat([each(x) for each in self.filters], dim=1).relu().transpose(1, 2)
+        with _in_float32(self.training):
+            features = [each(x) for each in self.filters]
+        return torch.cat(features, dim=1).relu().transpose(1, 2)
 
 
 class Average(nn.Module):

@@ -75,4 +75,5 @@ class PackedGradients(PackedEncoder):
             lengths = batch["attention_mask"].sum(dim=1).tolist()
             x = torch.cat([x[:, :n].flatten(0, 1) for x, n in zip(by_text, lengths, strict=True)])
             pooled = self._through(x, [Group(draws, n) for n in lengths])[: draws * texts]
-            return self._decide(pooled).view(texts, draws, -1).transpose(0, 1).to(vectors.device)
+            logits = self._decide(pooled).float()  # on the CPU, as MPS has no float64
+            return logits.view(texts, draws, -1).transpose(0, 1).to(vectors.device)

@@ -13,6 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+CHANGED_IN_TORCH = (AttributeError, RuntimeError, TypeError)
+"""What a private function raises in a build that lacks it, or in which it takes other arguments."""
+
 _TYPICAL_ROWS = 512  # oneDNN lays weights out for a number of rows, and then takes any
 
 
@@ -100,6 +103,14 @@ def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
     return functional.gelu(y) if y.requires_grad else torch.ops.aten.gelu_.default(y)
 
 
+def torch_reports(check: Callable[[], object]) -> bool:
+    """The answer of one of torch's private checks of the hardware, or False if it is gone."""
+    try:
+        return bool(check())
+    except CHANGED_IN_TORCH:
+        return False
+
+
 def available(device: torch.device) -> list[Arithmetic]:
     """What this device may be able to run, most accurate first."""
     single, half, brain = torch.float32, torch.float16, torch.bfloat16
@@ -112,9 +123,10 @@ def available(device: torch.device) -> list[Arithmetic]:
         Arithmetic("prepacked float32", single, partial(Prepacked, dtype=single), exact=True),
         plain,
     ]
-    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    if torch_reports(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         found.append(Arithmetic("prepacked bfloat16", brain, partial(Prepacked, dtype=brain), 0.1))
     # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
-    vnni = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_vnni_supported()
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    vnni = wide and torch_reports(lambda: torch.cpu._is_vnni_supported())
     int8 = partial(Int8, levels=127 if vnni else 63)
     return [*found, Arithmetic("prepacked int8", single, int8, 0.5)]

@@ -15,7 +15,7 @@ from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Array, Gradients, Precision, Scorer
 from robustkit.models.fast.backward import PackedGradients
-from robustkit.models.fast.kernels import Arithmetic, available
+from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Arithmetic, available
 from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.tokens import Tokenizer
@@ -143,7 +143,7 @@ def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmeti
 
     layers = {}
     for arithmetic in choices:
-        with suppress(AttributeError, RuntimeError):  # this build of torch lacks the kernel
+        with suppress(*CHANGED_IN_TORCH):
             layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
             one_pass(layer, arithmetic.dtype)
             layers[arithmetic] = layer
