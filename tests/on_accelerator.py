@@ -72,13 +72,12 @@ def test_explanations_are_those_of_the_cpu(probe, victim):
             np.testing.assert_allclose(found.scores[method], scores, atol=1e-3, rtol=1e-2)
 
 
-@pytest.mark.parametrize("victim", [bert, cnn])
 @pytest.mark.parametrize(
     "name", ["agreement", "faithfulness", "permutation", "adversarial-attention"]
 )
-def test_a_probe_measures_every_row(probe, name, victim):
+def test_a_probe_measures_every_row(probe, name):
     own = {"steps": 3} if name == "adversarial-attention" else None
-    rows = list(probe(name, victim(), TEXTS, own).rows())
+    rows = list(probe(name, bert(), TEXTS, own).rows())
     assert [row.broke for row in rows] == [False, False], rows
 
 

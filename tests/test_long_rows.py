@@ -78,6 +78,15 @@ def test_the_word_that_matters_is_found_among_more_than_the_budget(attack):
     assert row.queries < 300
 
 
+def test_a_flip_with_more_edits_than_queries_is_shrunk_to_the_one_it_needs(attack):
+    def model(texts):
+        return [int(" w2345 " in text) for text in texts]
+
+    row = only(attack(model, [(words(6000), 1)], **SUFFIX))
+    assert (row.outcome, [edit.old for edit in row.edits]) == ("fooled", ["w2345"])
+    assert row.queries < 100
+
+
 def test_random_texts_of_a_long_row_fill_the_cap(attack):
     model, text = Sizes(), words(6000)
     row = only(attack(model, [(text, 1)], budget=12, **SUFFIX))
