@@ -8,19 +8,9 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import call_user_code, listing
 from robustkit.models.base import Ability, Array, name_classes
-from robustkit.models.black_box import (
-    SMALLEST_PROBABILITY,
-    BadOutput,
-    BlackBox,
-    as_array,
-    as_inputs,
-    log,
-    log_odds,
-)
+from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
 from robustkit.text import Fields
 from robustkit.text.names import whole
-
-__all__ = ["SMALLEST_PROBABILITY", "FunctionModel"]
 
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
 

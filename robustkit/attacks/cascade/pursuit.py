@@ -9,7 +9,7 @@ from robustkit.attacks.findings import Scored, best_of, smallest_of
 from robustkit.attacks.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.shrinking import first_flip, restore
-from robustkit.models.function import SMALLEST_PROBABILITY
+from robustkit.models.black_box import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
 from robustkit.text.keys import Key
 

@@ -13,9 +13,7 @@ from robustkit.attacks.searches.shrinking import first_flip, restore
 from robustkit.models.base import Ability
 from robustkit.text import Variant
 
-_MANY_EDITS = (
-    1000  # in one text; numpy samples more than that, as Python would take most of the time
-)
+_MANY_EDITS = 1000  # in one text; above it numpy samples them, as Python would take too long
 
 
 @dataclass(frozen=True)
