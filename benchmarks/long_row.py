@@ -1,11 +1,13 @@
 """Attack long rows one at a time, and print what each cost. `scale.py` runs it as a child.
 
 Arguments: a scratch folder, an option such as `--threat=typo`, a victim, and each row's length.
+A short row goes first, and its peak of memory is what the libraries and helper models take.
 """
 
 import gc
 import itertools
 import json
+import resource
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
@@ -53,10 +55,10 @@ def main() -> None:
         gc.collect()  # or the last row's helper models would count toward the peak
         result = robustkit.attack(model, [text], **options)
         (row,) = result.rows()
-        costs.append(
-            {"outcome": row.outcome, "queries": row.queries, "seconds": result.run.seconds}
-        )
-    print(json.dumps(costs[1:]))
+        peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        cost = {"outcome": row.outcome, "queries": row.queries, "seconds": result.run.seconds}
+        costs.append(cost | {"peak_gb": peak_gb})
+    print(json.dumps(costs))
 
 
 if __name__ == "__main__":

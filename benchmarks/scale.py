@@ -106,23 +106,24 @@ def long_report(scratch: Path) -> Iterator[Line]:
 def long_rows(scratch: Path) -> Iterator[Line]:
     """A row of 100,000 characters beside one of 10,000, where no edit flips the model."""
     for search, victim in _LONG_ROWS:
-        done, (short, long) = rows_of(scratch, search, victim, 10_000, 100_000)
+        done, (first, short, long) = rows_of(scratch, search, victim, 10_000, 100_000)
         ratio = f"{long['seconds'] / short['seconds']:.1f} times the cost of 10,000 characters"
         what = f"`attack {search}`, {victim}, 100,000 characters"
-        yield line(what, done, f"{_ATTACKED.format(**long)}, {ratio}")
+        floor = f"{first['peak_gb']:.2f} GB on a short row"
+        yield line(what, done, f"{_ATTACKED.format(**long)}, {ratio}, {floor}")
 
 
 def longest_row(scratch: Path) -> Iterator[Line]:
     """A row at the limit. Labels cost most, since each random text edits a fifth of the words."""
     for search, victim in ((_DEFAULT, "scores"), (_DEFAULT, "labels"), (_TRANSFORMS, "scores")):
-        done, (row,) = rows_of(scratch, search, victim, ROW_CHARACTERS)
+        done, (_, row) = rows_of(scratch, search, victim, ROW_CHARACTERS)
         what = f"`attack {search}`, {victim}, {ROW_CHARACTERS:,} characters"
         yield line(what, done, _ATTACKED.format(**row))
 
 
 def truncated_row(scratch: Path) -> Iterator[Line]:
     """A model that reads 128 tokens, on a row that just fills them and on one far longer."""
-    done, (short, long) = rows_of(scratch, "--threat=typo", "distilbert", 1_000, 50_000)
+    done, (_, short, long) = rows_of(scratch, "--threat=typo", "distilbert", 1_000, 50_000)
     note = f"{_ATTACKED.format(**long)}; 1,000 characters: {_ATTACKED.format(**short)}"
     yield line("`attack --threat=typo --max-length 128`, 50,000 characters", done, note)
 

@@ -35,7 +35,7 @@ def downloads(monkeypatch):
         folder = source(repository, revision)
         return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
 
-    def download(repository, revision, allow_patterns):
+    def download(repository, revision, allow_patterns, tqdm_class):
         (folder := Path("cache", repository, revision or "main")).mkdir(parents=True, exist_ok=True)
         for file in allow_patterns:
             shutil.copy(source(repository, revision) / file, folder)

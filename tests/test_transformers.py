@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from robustkit import InputError
+from robustkit.attacks.resources import ENCODER
 from robustkit.models import Ability, load_model
 from robustkit.text import Text
 from robustkit.text.pieces import align
@@ -158,3 +159,11 @@ def test_a_damaged_checkpoint_says_what_to_do():
 def test_an_absent_device_is_refused(checkpoint, device):
     with pytest.raises(InputError, match="--device cpu"):
         load_model(checkpoint, device=device)
+
+
+@pytest.mark.checkpoint
+def test_a_hub_model_that_is_cached_loads_without_a_progress_bar(capfd):
+    load_model(ENCODER)
+    capfd.readouterr()
+    load_model(ENCODER)
+    assert capfd.readouterr().err == ""

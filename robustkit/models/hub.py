@@ -7,6 +7,7 @@ would ask a conversion service to rewrite any repository that has no safetensors
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.hashing import checksum, fingerprint
@@ -53,8 +54,11 @@ def fetch(name: str) -> Path:
     try:
         files = list_repo_files(repository, revision=revision)
         refuse_other_formats(name, files)
-        wanted = _needed(files)
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
+        wanted, cached = _needed(files), _downloaded(repository, revision)
+        bar = _hidden_bar() if cached and all((cached / file).exists() for file in wanted) else None
+        return Path(
+            snapshot_download(repository, revision=revision, allow_patterns=wanted, tqdm_class=bar)
+        )
     except InputError:
         raise
     except Exception as error:  # the hub client has errors of its own for each cause
@@ -118,6 +122,18 @@ def _needed(files: Collection[str]) -> list[str]:
     covered = {Path(file).parent for file in safe}
     pickled = [f for f in files if _PICKLED.fullmatch(f) and Path(f).parent not in covered]
     return [*(f for f in files if _SMALL.fullmatch(f) or f == SETFIT_HEAD), *safe, *pickled]
+
+
+def _hidden_bar() -> Any:
+    """The hub client draws its progress bar even where it has nothing to download."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Hidden(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            options["disable"] = True
+            super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
+
+    return Hidden
 
 
 def _downloaded(repository: str, revision: str | None) -> Path | None:
