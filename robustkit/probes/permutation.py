@@ -47,7 +47,8 @@ class Permutation(RowProbe[PermutationRow]):
         for case, order, pieces in zip(cases, orders, movable, strict=True):
             rng = np.random.default_rng(subject.rng(case).getrandbits(64))
             order[:, pieces] = rng.permuted(order[:, pieces], axis=1)
-        changes = handle.change_by_order(torch.from_numpy(orders)).quantile(0.5, dim=1).tolist()
+        shuffled = handle.change_by_order(torch.from_numpy(orders))
+        changes = shuffled.cpu().quantile(0.5, dim=1).tolist()  # torch 2.14 ranks in float64
         removed = handle.change(handle.fixed)[:, 0].tolist()
         lines = []
         for row, (peak, outside) in enumerate(zip(handle.peaks(), handle.outside(), strict=True)):
