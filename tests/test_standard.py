@@ -129,7 +129,7 @@ def test_the_beam_finds_what_greedy_search_walks_past(standard, attack):
     row = only(standard(as_scores(margin), [text], **options))
     assert only(greedy).outcome == "survived"
     assert [edit.new for edit in row.edits] == ["w3x", "w7y"]
-    assert row.attempts[0].stages == ["greedy", "beam"]
+    assert row.attempts[0].stages == ["greedy", "draws", "beam"]
 
 
 @pytest.mark.parametrize("form", [as_labels, lambda m: as_scores(lambda text: np.sign(m(text)))])
@@ -216,8 +216,33 @@ def test_so_is_one_under_the_attack_for_labels_alone(standard):
 
 
 def test_graded_scores_that_no_edit_moves_are_a_sign_of_robustness(standard):
-    result = standard(as_scores(lambda text: len(text.split())), [("w " * 30, 1)])
-    assert (only(result).outcome, only(result).attempts[0].stages[-1]) == ("survived", "draws")
+    rows = [("w " * words, 1) for words in range(30, 42)]
+    result = standard(as_scores(lambda text: len(text.split()) / 10), rows)
+    ends = {(row.outcome, row.attempts[0].stages[-1]) for row in result.rows()}
+    assert ends == {("survived", "draws")}
+
+
+@pytest.mark.parametrize(("needed", "outcome"), [(4, "fooled"), (7, "out_of_budget")])
+def test_scores_in_a_few_bands_are_searched_and_counted_as_labels_are(standard, needed, outcome):
+    """An edit of the first word drops a band. Only edits of the last ten words add up to a flip."""
+
+    def banded(text):
+        edited = [word[-1] not in "0123456789" for word in text.split()]
+        return -1 if sum(edited[-10:]) >= needed else 1 if edited[0] else 4
+
+    result = standard(as_scores(banded), [(" ".join(f"w{n}" for n in range(30)), 1)])
+    assert only(result).outcome == outcome
+
+
+def test_scores_that_lead_away_from_a_flip_do_not_hide_it(standard):
+    """Every edit makes the model surer, until six of them flip it."""
+
+    def misleading(text):
+        edits = text.count("x") + text.count("y")
+        return -1 if edits == 6 else 1 + edits + _noise(text) / 2
+
+    row = only(standard(as_scores(misleading), [(" ".join(f"w{n}" for n in range(30)), 1)]))
+    assert (row.outcome, row.attempts[0].stages) == ("fooled", ["greedy", "draws"])
 
 
 def test_a_search_that_a_small_budget_narrowed_has_not_ended_by_itself(standard):

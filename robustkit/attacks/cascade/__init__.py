@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from robustkit.attacks.cascade.beam import beams, narrow_beam
-from robustkit.attacks.cascade.blind import draw, has_graded_scores, try_all
+from robustkit.attacks.cascade.blind import draw, has_graded_scores, spot_check, try_all
 from robustkit.attacks.cascade.gradient import follow_gradient
 from robustkit.attacks.cascade.greedy import greedy
 from robustkit.attacks.cascade.pursuit import Pursuit
@@ -78,8 +78,10 @@ class Cascade(Search):
             if self._scores:
                 yield from greedy(pursuit)
             if pursuit.has_slope:
+                if not (self._embed or pursuit.enumerable):
+                    yield from spot_check(pursuit)
                 yield from beams(pursuit)
-            if pursuit.is_saturated or not pursuit.has_slope:
+            if not pursuit.has_slope or self._is_blind(pursuit):
                 yield from self._draw(pursuit)
         if pursuit.enumerable:
             yield from try_all(pursuit)
@@ -101,13 +103,14 @@ class Cascade(Search):
 
     def _draw(self, pursuit: Pursuit) -> Steps[None]:
         yield from draw(pursuit)
-        if pursuit.enumerable:
-            return
-        blind = not self._scores or pursuit.is_saturated
-        if blind or not (
-            self._embed or (yield from has_graded_scores(pursuit, self._trial_outputs))
-        ):
+        if not pursuit.enumerable and self._is_blind(pursuit):
             pursuit.referee.cut_short()
+
+    def _is_blind(self, pursuit: Pursuit) -> bool:
+        """Whether the scores may hide that an edit brings the text nearer to a flip."""
+        if not self._scores or pursuit.is_saturated:
+            return True
+        return not (self._embed or has_graded_scores(pursuit, self._trial_outputs))
 
 
 def _shortlist(pursuits: Sequence[Pursuit]) -> Candidates:

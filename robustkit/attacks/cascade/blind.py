@@ -9,10 +9,11 @@ from robustkit.attacks.cascade.pursuit import Pursuit
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.models.base import Array
-from robustkit.text import Edit
 
 _LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
 _EDITS_PER_QUERY = 5000  # a text with more takes the place of several, which bounds a row's time
+_SPOT_CHECK = 100  # texts
+_BANDS = 11  # as many values as scores in tenths have
 _SHARE = 0.9  # of the budget that is left; the rest is for shrinking a late flip
 
 
@@ -28,19 +29,21 @@ def draw(pursuit: Pursuit) -> Steps[None]:
     yield from pursuit.score(random_variants(referee, int(count)))
 
 
-def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> Steps[bool]:
-    """Scores that no edit moved show that the edits do nothing, unless they are only a label in
-    disguise, with one value for each class. Other texts tell the two apart: those of the trial,
-    those with a word hidden, and the row's own said twice."""
-    referee, (text, *_) = pursuit.referee, pursuit.referee.text.fields
-    twice = referee.start.variant.edit(Edit(0, len(text), len(text), "", f" {text}", "probe"))
-    values = [referee.start.value, *pursuit.weights.values(), *(yield from referee.probe([twice]))]
+def spot_check(pursuit: Pursuit) -> Steps[None]:
+    """A few random texts, since a black box's scores may move without leading to a flip."""
+    referee = pursuit.referee
+    referee.enter("draws")
+    if pursuit.cap <= _EDITS_PER_QUERY:
+        yield from pursuit.score(random_variants(referee, int(min(_SPOT_CHECK, referee.left / 4))))
+
+
+def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> bool:
+    """Scores in a few bands hide what most edits do, as labels would. The row's texts, those with
+    a word hidden, and the trial's together show how many values the model gives."""
+    values = [*(result.value for result in pursuit.seen.values()), *pursuit.weights.values()]
     if trial_outputs:
-        values += referee.goal.objective(np.array(trial_outputs)).tolist()
-    distinct = {round(value, 4) for value in values}
-    is_wanted = referee.goal.reached(np.eye(len(referee.start.outputs)))
-    above = sum(value > 0 for value in distinct)
-    return bool(above > is_wanted.sum() or len(distinct) - above > (~is_wanted).sum())
+        values += pursuit.referee.goal.objective(np.array(trial_outputs)).tolist()
+    return len({round(value, 4) for value in values}) > _BANDS
 
 
 def try_all(pursuit: Pursuit) -> Steps[None]:
