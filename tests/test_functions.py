@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import torch
 
@@ -12,6 +13,7 @@ from tests import toys
 
 TEXTS = [("a",), ("bb",), ("ccc",)]
 P = np.array([0.25, 0.5625, 0.875])
+TYPOS = {"attack": "standard", "threat": "typo"}
 ODDS = np.log(P / (1 - P))
 
 
@@ -85,6 +87,73 @@ def test_an_ambiguous_trial_asks_what_the_outputs_are(value, options, readings):
 )
 def test_outputs_settles_it(value, options, expected):
     assert returning(value, **options).predict(TEXTS) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("value", "options"),
+    [
+        (100 * P, {}),
+        (1 + 4 * P, {}),
+        (100 * np.stack([1 - P, P], axis=1), {}),
+        (7 * np.stack([P, P], axis=1), {"positive": ["1"]}),
+    ],
+)
+def test_scores_on_another_scale_are_not_taken_for_logits(value, options):
+    with pytest.raises(InputError, match=r"0 to 100, return them from 0 to 1.*--outputs logits"):
+        returning(value, **options)
+
+
+def by_score(p):
+    return dict(sorted({"spam": p, "ham": 1 - p}.items(), key=lambda each: -each[1]))
+
+
+@pytest.mark.parametrize("labels", [(), ("ham", "spam"), ("Spam", "Ham")])
+@pytest.mark.parametrize("form", [list, lambda rows: pandas.DataFrame(rows)[["spam", "ham"]]])
+def test_scores_that_come_with_names_are_matched_by_name(form, labels):
+    model = returning(form(list(map(by_score, P))), labels=labels)
+    spam = [name.lower() for name in model.classes].index("spam")
+    np.testing.assert_allclose(model.probabilities(TEXTS)[:, spam], P)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ([{"label": "a", "score": 0.9}] * 3, "Give the pipeline itself"),
+        ([[{"label": "a", "score": 0.9}]] * 3, "Give the pipeline itself"),
+        ([{"a": 0.5, "b": 0.5}] * 2 + [{"a": 0.5, "c": 0.5}], "a score for every class"),
+    ],
+)
+def test_named_scores_that_lack_a_class_are_refused(value, message):
+    with pytest.raises(InputError, match=message):
+        returning(value, broken=True)
+
+
+@pytest.mark.parametrize(
+    ("answers", "written", "labels"),
+    [
+        ((False, True), ("ham", "spam"), "ham,spam"),
+        ((False, True), (0, 1), None),
+        ((False, True), ("false", "true"), None),
+        (("ham", "spam"), (False, True), "ham,spam"),
+        ((-1, 1), ("ham", "spam"), "ham,spam"),
+        ((-1, 1), (0, 1), "0,1"),
+        ((-1, 1), (-1, 1), None),
+    ],
+)
+def test_two_answers_meet_two_labels_after_one_message_at_most(attack, answers, written, labels):
+    given = (
+        (lambda texts: [answers[len(text) > 1] for text in texts]),
+        [*zip(["a", "bb"], written, strict=True)] * 2,
+    )
+    if labels:
+        with pytest.raises(InputError, match=f"--labels ({labels}$|A,B, with the answer)"):
+            attack(*given, **TYPOS)
+    assert attack(*given, **TYPOS, labels=labels or ()).summary.clean_accuracy.value == 1
+
+
+def test_answers_that_are_none_of_the_datas_labels_are_refused(attack):
+    with pytest.raises(InputError, match="Return the labels as the data writes them"):
+        attack(lambda texts: ["POSITIVE"] * len(texts), [("a", "pos"), ("b", "neg")])
 
 
 def test_declared_probabilities_must_be_probabilities():

@@ -102,6 +102,7 @@ def test_a_plain_file_that_names_its_parts_is_read_by_them(name, header, line):
     [
         *("{1}\t{0}", "{0}\t{1}", '"{0}",{1}', "{0},{1}", "{1},{0}", "{1};{0}", "{0}|{1}"),
         *("{1} {0}", "{0} {1}", "{1} ||| {0}", "{1}: {0}", 'id{2},{1},"{0}"'),
+        *("10{2},{1},{0}", "10{2}:::{1}:::{0}", "10{2} {1} {0}", "{0}@{1}"),
     ],
 )
 def test_a_label_is_never_part_of_the_text(name, line):
@@ -115,6 +116,42 @@ def test_labels_of_the_users_own_are_noticed_too():
         assert follow("a.txt", "\n".join(line.format(t, label) for (t,), label in rows)) == rows
 
 
+@pytest.mark.parametrize("line", ["{1},{0}", "{1} {0}", "{0};{1}"])
+def test_intents_are_noticed_though_none_repeats(line):
+    labels = ["lost_card", "top_up", "pin_blocked", "exchange_rate"]
+    rows = [((f"Where is card {n}, please",), label) for n, label in enumerate(labels)]
+    assert follow("a.txt", "\n".join(line.format(t, label) for (t,), label in rows)) == rows
+
+
+def test_column_options_split_lines_that_did_not_look_labelled():
+    content = "tennis,Game, set and match\ngolf,A hole in one\nchess,Mate in two\n"
+    assert read("a.txt", content, "2", label_column="1", no_header=True) == [
+        (("Game, set and match",), "tennis"),
+        (("A hole in one",), "golf"),
+        (("Mate in two",), "chess"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "labels"),
+    [
+        ("[{1}] {0}", ("ham", "spam")),
+        ("{1}\t{0}", ("ham", "spam")),
+        ("__label__{1} {0}", (0, 1)),
+        ("{0} ({1})", ("negative", "positive")),
+        ("7 - {1} - {0}", ("Bad news", "Good news")),
+    ],
+)
+def test_labels_inside_the_texts_of_any_format_are_refused(attack, line, labels):
+    texts = [line.format(text, labels[int(label)]) for (text,), label in FILMS]
+    Path("a.json").write_text(json.dumps(texts))
+    given, names = (toys.Keywords({"good": 1}), "a.json"), ["Bad news", "Good news"]
+    with pytest.raises(InputError, match=r"with a label, as .* on row 0.*--label-column none"):
+        attack(*given, labels=names)
+    whole = attack(*given, labels=names, label_column="none")
+    assert [row.original for row in whole.rows()] == [[text] for text in texts]
+
+
 @pytest.mark.parametrize(
     "lines",
     [
@@ -125,6 +162,7 @@ def test_labels_of_the_users_own_are_noticed_too():
         ["No way", "Yes please", "A good film"],
         ["\tIndented", "\tAlso indented"],
         ["One\twith a tab", "Two", "Three"],
+        ["@user thanks a lot", "@user not again", "RT @user: so good", "Ask them @user"],
     ],
 )
 def test_sentences_stay_whole(lines):

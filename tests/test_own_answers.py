@@ -1,5 +1,7 @@
 """robustkit's answer for a text is what the user's own object answers for that text alone."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -123,6 +125,19 @@ def test_a_pipelines_options_are_honoured(attack, options):
             own = chances(classifier, *row.adversarial)
             np.testing.assert_allclose(row.scores_after, own, atol=1e-4)
     assert any(row.truncated for row in result.rows()) == (options.get("max_length") == 6)
+
+
+def test_a_row_that_a_pipeline_would_fail_on_is_not_cut_for_it(attack, probe):
+    classifier, rows = pipeline(), [*TEXTS[:2], "a warm film " * 200]
+    limit = classifier.model.config.max_position_embeddings
+    with pytest.raises(RuntimeError):
+        classifier(rows[2])
+    for verb in (lambda *given: attack(*given, **TYPOS), partial(probe, "agreement")):
+        with pytest.raises(InputError, match=f"row 2 is longer.*=True.*--max-length {limit}"):
+            verb(classifier, rows)
+    for source, options in ((classifier, {"max_length": limit}), (pipeline(truncation=True), {})):
+        result = attack(source, rows, **TYPOS, **options, fresh=True)
+        assert [row.truncated for row in result.rows()] == [False, False, True]
 
 
 def test_a_pipeline_with_code_of_its_own_is_called_as_it_is(attack):

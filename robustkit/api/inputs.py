@@ -12,20 +12,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustkit.api.options import PathLike
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
+from robustkit.data.labelled_texts import refuse_labels_in_texts
 from robustkit.data.labels import match_labels
+from robustkit.data.plain import WHOLE_LINE
 from robustkit.models import Model, load_model
 from robustkit.models.references import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.hardening import HARDEN
 from robustkit.runs.resume import folder_name
-from robustkit.runs.settings import DataSettings, FileSettings, ModelSettings, VictimSettings
+from robustkit.runs.settings import (
+    AttackSettings,
+    DataSettings,
+    FileSettings,
+    ModelSettings,
+    ProbeSettings,
+    VictimSettings,
+)
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
+from robustkit.text.names import fold
 
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 
@@ -53,6 +63,25 @@ def trial_texts(dataset: Dataset, rows: Sequence[Row]) -> list[Fields]:
             "of the sample. Name the text's column with --text-column."
         )
     return samples
+
+
+def refuse_rows_past_limit(model: Model, dataset: Dataset, rows: Sequence[Row]) -> None:
+    """A pipeline that does not truncate has no answer for such a row, or not the cut row's."""
+
+    def is_cut(text: Fields) -> bool:
+        try:
+            ends = zip(text, model.visible(text), strict=True)
+        except RobustkitError:  # of a cleaning step, which ends that row in error when it runs
+            return False
+        return any(field[end:].strip() for field, end in ends)
+
+    if model.uncut_limit and (row := next((row for row in rows if is_cut(row.fields)), None)):
+        raise InputError(
+            f"{dataset.table.name}, {dataset.table.where(row.index)} is longer than the "
+            f"{model.uncut_limit:,} tokens that {model.name} is made for, and the pipeline does "
+            "not truncate. Build it with truncation=True. If you pass that with each call, give "
+            f"--max-length {model.uncut_limit}."
+        )
 
 
 def architecture(source: Any) -> str | None:
@@ -91,7 +120,11 @@ def _file_options(settings: FileSettings) -> dict[str, Any]:
     return settings.model_dump(include=set(FileSettings.model_fields))
 
 
-def classes_of(dataset: Dataset, model: Model, settings: VictimSettings) -> dict[str, int | None]:
+def classes_of(
+    dataset: Dataset, model: Model, settings: AttackSettings | ProbeSettings
+) -> dict[str, int | None]:
+    if not settings.label_column and [*map(fold, settings.text_column)] != [WHOLE_LINE]:
+        refuse_labels_in_texts(dataset, [*model.classes, *model.several])
     return match_labels(dataset, model.classes, model.several if settings.positive else ())
 
 

@@ -11,6 +11,7 @@ from robustkit.api.inputs import (
     model_info,
     open_model,
     read_rows,
+    refuse_rows_past_limit,
     setup_of,
     trial_texts,
     versions,
@@ -60,6 +61,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
 
     model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, dataset.labels())
+    refuse_rows_past_limit(model, dataset, rows)
     for recipe in recipes:
         model.require(recipe.search.needs, by=recipe.name)
     classes = classes_of(dataset, model, settings)

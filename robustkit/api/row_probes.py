@@ -12,6 +12,7 @@ from robustkit.api.inputs import (
     model_info,
     open_model,
     read_rows,
+    refuse_rows_past_limit,
     same_scores,
     setup_of,
     trial_texts,
@@ -51,6 +52,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
     samples = trial_texts(dataset, rows)
     model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
+    refuse_rows_past_limit(model, dataset, rows)
     _require(probe, model)
     if is_random(model, samples):
         raise Unfit(f"{model.name} answers at random, so its scores cannot be explained.")

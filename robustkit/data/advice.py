@@ -6,8 +6,8 @@ from itertools import islice
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.tables import Table
-from robustkit.data.values import FEW_CLASSES, classes_in, in_order, is_usual_label
-from robustkit.text.names import fold, match_label, whole
+from robustkit.data.values import FEW_CLASSES, classes_in, is_usual_label
+from robustkit.text.names import fold, in_order, match_label, whole
 
 ORDER = "The last option names the model's outputs in order: reorder it if the model's differs."
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from robustkit.core.files import lines_of
 from robustkit.data.delimited import evenness, find_start, read_delimited, split
 from robustkit.data.header import Line, Reading, from_rows
 from robustkit.data.tables import Table, from_records
-from robustkit.data.values import classes_in, is_usual_label
+from robustkit.data.values import classes_in, is_intent, is_usual_label
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text.names import fold
 
@@ -20,9 +21,10 @@ _FASTTEXT = re.compile(r"(?:^|\s)__label__(\S+)")
 _TREC = re.compile(r"[A-Z]+:[a-z]+")
 _PROSE = re.compile(r'(?=.*, )(?=.*,\S)[^"]*')
 _NAME = re.compile(r"\w[\w/-]*|\w+_\S+")
+_ID = re.compile(r"[A-Za-z_#-]{0,8}\d+")
 _ROWS_A_CLASS = 20  # from which any word beside a space may be a label
 _DELIMITERS = "\t,;|"
-_SEPARATORS = ("\t", "|||", ",", ";", "|", "::", " ", ":")
+_SEPARATORS = ("\t", "|||", ":::", ",", ";", "|", "::", " ", ":", "@")
 _MOST = 0.8  # of the lines, which must agree on a layout
 _LINES, _ENDS = 20_000, 100  # how many lines are searched for labels, and characters at each end
 
@@ -53,6 +55,9 @@ def read_plain(path: Path, lines: Sequence[str], reading: Reading) -> Table:
         table = read_labelled_lines(path, reading)
     if table is None and is_table:
         table = read_delimited(path, start, reading)
+    if table is None and reading.no_header and reading.known(["2", "3"]):
+        is_even = evenness(rows) == 1
+        table = read_delimited(path, start, reading) if is_even else _split_anyway(path, reading)
     if table is None:
         return read_lines(path, reading, "1" if reading.no_header else "text")
     table.hint = f"If each whole line is one text, give {WHOLE_LINE!r} as the text's column."
@@ -86,28 +91,68 @@ def read_fasttext(path: Path, reading: Reading) -> Table:
     return table
 
 
+class _Layout(NamedTuple):
+    """How a line parts into `columns` cells. The text is not quoted, and may hold the separator."""
+
+    separator: str
+    label: int
+    columns: int = 2
+
+    def cells(self, line: str) -> list[str]:
+        cut = str.rsplit if self.label == self.columns - 1 else str.split
+        return [cell.strip() for cell in cut(line.strip(), self.separator, self.columns - 1)]
+
+    def labels(self, lines: Sequence[str]) -> list[str]:
+        """Empty unless most lines have this layout. Of three columns, the first is a row's id."""
+        rows = [cells for cells in map(self.cells, lines) if len(cells) == self.columns]
+        if self.columns > 2:
+            rows = [cells for cells in rows if _ID.fullmatch(cells[0])]
+        fits = len(lines) > 1 and len(rows) >= _MOST * len(lines)
+        return [cells[self.label] for cells in rows] if fits else []
+
+    def read(self, path: Path, reading: Reading) -> Table:
+        rows = ((n, self.cells(line)) for n, line in numbered_lines(path, reading.encoding))
+        way_out = "Give each line a label, and delete any title or comment above them."
+        return from_rows(Table(str(path), []), rows, reading, way_out)
+
+
+_LAYOUTS = [
+    layout
+    for separator in _SEPARATORS
+    for layout in (_Layout(separator, 1, columns=3), _Layout(separator, 0), _Layout(separator, 1))
+]
+
+
 def read_labelled_lines(path: Path, reading: Reading) -> Table | None:
-    """Two columns, if the lines start or end with a label. The text is not quoted, and may hold
-    the separator."""
-    lines = (line.strip() for _, line in islice(numbered_lines(path, reading.encoding), _LINES))
-    ends = [line if len(line) < 2 * _ENDS else line[:_ENDS] + line[-_ENDS:] for line in lines]
-    for separator in _SEPARATORS:
-        for side, cut in ((0, str.split), (1, str.rsplit)):
-            pairs = [cells for line in ends if len(cells := cut(line, separator, 1)) == 2]
-            labels = [cells[side] for cells in pairs]
-            if len(ends) > 1 and len(pairs) >= _MOST * len(ends) and _are_labels(labels, separator):
-                rows = (
-                    (number, [cell.strip() for cell in cut(line.strip(), separator, 1)])
-                    for number, line in numbered_lines(path, reading.encoding)
-                )
-                return from_rows(Table(str(path), []), rows, reading, "Give each line a label.")
+    """Columns, if the lines start or end with a label."""
+    ends = _line_ends(path, reading)
+    for layout in _LAYOUTS:
+        if (labels := layout.labels(ends)) and _are_labels(labels, layout.separator):
+            return layout.read(path, reading)
     return None
+
+
+def _split_anyway(path: Path, reading: Reading) -> Table | None:
+    """Where the options name a second column: by the layout that gives the fewest classes."""
+    ends = _line_ends(path, reading)
+    labels = {
+        layout: found for layout in _LAYOUTS if len(found := layout.labels(ends)) == len(ends)
+    }
+    layout = min(labels, key=lambda each: len(set(labels[each])), default=None)
+    return layout and layout.read(path, reading)
+
+
+def _line_ends(path: Path, reading: Reading) -> list[str]:
+    lines = (line.strip() for _, line in islice(numbered_lines(path, reading.encoding), _LINES))
+    return [line if len(line) < 2 * _ENDS else line[:_ENDS] + line[-_ENDS:] for line in lines]
 
 
 def _are_labels(cells: Sequence[str], separator: str) -> bool:
     """A header, a title or a stray line among them does not hide the labels. Sentences often
     start or end alike, so beside a space it takes more to pass for a label."""
     usual = [cell for cell in cells if is_usual_label(cell) or _TREC.fullmatch(cell)]
+    if sum(map(is_intent, cells)) >= _MOST * len(cells):
+        return True
     if separator == " ":
         if len(usual) >= _MOST * len(cells):
             return len(set(usual)) <= max(len(usual) / 2, 2)

@@ -5,9 +5,9 @@ The answers decide when to stop and ask, and what the message proposes. They nev
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from robustkit.text.names import fold, whole
+from robustkit.text.names import fold
 
 FEW_CLASSES = 20
 _MOST_CLASSES = 1000
@@ -16,11 +16,18 @@ _USUAL = re.compile(
     r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
     r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
 )
+_INTENT = re.compile(r"[A-Za-z]+(_[A-Za-z]+)+\??")
 
 
 def is_usual_label(value: str) -> bool:
     """Whether it is a small number, or a word that public data sets use as a label."""
     return bool(_USUAL.fullmatch(fold(value)))
+
+
+def is_intent(value: str) -> bool:
+    """Whether it is words joined by `_`, as `lost_card`. Sets with such labels have so many that a
+    small file repeats none."""
+    return bool(_INTENT.fullmatch(value))
 
 
 def classes_in(values: Iterable[str]) -> list[str]:
@@ -34,13 +41,5 @@ def classes_in(values: Iterable[str]) -> list[str]:
         rows[value] += 1
     repeated = 2 * len(rows) <= rows.total()
     usual = len(rows) <= FEW_CLASSES and all(map(is_usual_label, rows))
-    return list(rows) if repeated or usual else []
-
-
-def in_order(labels: Iterable[str]) -> Sequence[str]:
-    """Each class once, as a model most often counts them: by number, or else by name."""
-    names = {fold(label): label for label in labels}
-    numbers = [number for label in names if (number := whole(label)) is not None]
-    if len(numbers) == len(names):
-        return [str(number) for number in sorted(set(numbers))]
-    return [names[name] for name in sorted(names)]
+    intents = sum(count for value, count in rows.items() if is_intent(value))
+    return list(rows) if repeated or usual or 2 * intents > rows.total() else []

@@ -115,6 +115,8 @@ class Model:
     """How far a batch may move a gap between logits, as a share of their size."""
     pads_right: bool = True
     """Whether texts of several lengths may share a batch in `embedded` and `focus`."""
+    uncut_limit: int | None = None
+    """The network's length limit in tokens, where the user's own object does not truncate."""
 
     @property
     def is_known(self) -> bool:

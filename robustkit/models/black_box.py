@@ -98,8 +98,9 @@ class BlackBox(Model):
             except Exception:
                 continue
         if len({answer.shape for answer in answers.values()}) != 1 or len(answers) == len(texts):
+            kind = "pairs of texts" if len(texts[0]) > 1 else "texts"
             raise InputError(
-                f"A trial call of {self.name} on {len(texts)} texts failed. {describe(failure)}"
+                f"A trial call of {self.name} on {len(texts)} {kind} failed. {describe(failure)}"
             ) from failure
         return list(answers), np.concatenate(list(answers.values()))  # type: ignore[return-value]
 

@@ -1,6 +1,6 @@
 """The adapter for a Python function from texts to probabilities, logits or labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from robustkit.core.errors import call_user_code, listing
 from robustkit.models.base import Ability, Array, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
+from robustkit.models.returned_labels import find_classes, meanings
 from robustkit.text import Fields
-from robustkit.text.names import whole
+from robustkit.text.names import fold, in_order
 
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
 
@@ -33,6 +34,8 @@ class FunctionModel(BlackBox):
         self.name, self.classes = name, tuple(labels)
         self._function, self._detector = function, detector
         self._outputs, self._declared = outputs, outputs is not None
+        self._columns: Sequence[str] = ()
+        """The names of its scores, where it returns dicts or a data frame."""
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         answered, output = self._trial(self._call, texts)
@@ -40,11 +43,14 @@ class FunctionModel(BlackBox):
         if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
             self.shortfall = "It returns labels: return probabilities or logits instead."
-            self._learn_classes(self._answers(output), labels)
+            answers = self._answers(output)
+            self.classes = self.classes or find_classes(answers, labels, self.name)
+            self._meanings = meanings(self.classes, answers)
         else:
             width = self._scores(output).shape[1]
             count = width if self._outputs == "multilabel" else max(width, 2)
-            self.classes = name_classes([str(n) for n in range(count)], self.classes, self.name)
+            own = self._columns or [str(n) for n in range(count)]
+            self.classes = name_classes(own, self.classes, self.name)
         if self._outputs == "multilabel":
             if not self._detector:
                 other = "" if self._declared else " If they are logits, give --outputs logits."
@@ -55,22 +61,6 @@ class FunctionModel(BlackBox):
             self.several = self.classes
         return answered, self._read(output)
 
-    def _learn_classes(self, answers: list[str], labels: Sequence[str]) -> None:
-        """Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index.
-        Only an answer of 0 for classes that count from 1 shows that it is one."""
-        if not self.classes and _count_from_one(labels) and all(map(str.isdecimal, answers)):
-            names = sorted(labels, key=int)
-            if max(map(int, answers)) < len(names):
-                raise BadOutput(
-                    f"The data's classes are 1 to {len(names)}, and {self.name} returned "
-                    f"{listing(sorted(set(answers)))}. If the data has a class 0 too, give "
-                    f"--labels 0,{','.join(names)}. If not, give --labels {','.join(names)}."
-                )
-        self.classes = self.classes or _classes_among([*answers, *labels])
-        numbered = all(whole(name) is not None for name in self.classes)
-        self._by_index = not numbered or (_count_from_one(self.classes) and "0" in answers)
-        self._by_name = not (numbered and self._by_index)
-
     def _tell_outputs(self, output: NDArray[Any]) -> str:
         if output.ndim == 1 and output.dtype.kind in "biuU":
             return "labels"
@@ -79,6 +69,7 @@ class FunctionModel(BlackBox):
         if output.ndim == 1 and not bounded.all() and (scores == scores.round()).all():
             raise self._unclear("whole numbers", output, "labels", "logits")
         if not bounded.all():
+            self._refuse_other_scales(scores)
             return "logits"
         if not _are_probabilities(scores).all():
             if exact.any():
@@ -87,6 +78,17 @@ class FunctionModel(BlackBox):
         if self._detector and exact.all() and scores.shape[1] > 1:
             raise self._unclear("only 0s and 1s", output, "multilabel", "probabilities")
         return "probabilities"
+
+    def _refuse_other_scales(self, scores: Array) -> None:
+        """Percentages or stars would pass for logits, and a threshold would then mean another."""
+        percentages = np.allclose(scores.sum(axis=1), 100, rtol=_SUM_TOLERANCE)
+        by_threshold = scores.shape[1] == 1 or (self._detector and np.ptp(scores, axis=0).all())
+        if (scores >= 0).all() and (percentages or by_threshold):
+            raise BadOutput(
+                f"{self.name} returns scores up to {scores.max():.4g} and none below 0, which can "
+                "be read in two ways. If they are on a scale such as 0 to 100, return them from 0 "
+                "to 1. If they are logits, give --outputs logits."
+            )
 
     def _unclear(self, what: str, output: NDArray[Any], *readings: str) -> BadOutput:
         return BadOutput(
@@ -100,7 +102,7 @@ class FunctionModel(BlackBox):
     def _call(self, texts: Sequence[Fields]) -> NDArray[Any]:
         """Scores [text] or [text, column], or labels [text]."""
         returned = call_user_code(self._function, as_inputs(texts))
-        output = as_array(returned)
+        output = as_array(self._by_name(returned))
         kinds = "biufU" if output.ndim == 1 else "biuf" if output.ndim == 2 else ""
         if output.shape[:1] == (len(texts),) and output.size and output.dtype.kind in kinds:
             if output.dtype.kind == "f" and not np.isfinite(output).all():
@@ -112,6 +114,33 @@ class FunctionModel(BlackBox):
             f"{self.name} returned {got} for {len(texts)} texts. Expected scores of shape "
             f"({len(texts)}, classes), or {len(texts)} labels."
         )
+
+    def _by_name(self, returned: Any) -> Any:
+        """Scores that come with their classes' names are matched by name, never by place."""
+        is_frame = hasattr(returned, "iloc") and returned.ndim == 2
+        rows = returned.to_dict("records") if is_frame else returned
+        if not (isinstance(rows, list | tuple) and rows):
+            return returned
+        first = rows[0][0] if isinstance(rows[0], list) and rows[0] else rows[0]
+        if isinstance(first, Mapping) and {"label", "score"} <= first.keys():
+            raise BadOutput(
+                f"{self.name} returned {first!r:.80}, as a transformers pipeline does. Give the "
+                "pipeline itself as the model, or return a dict of each class's score."
+            )
+        if not all(isinstance(row, Mapping) and len(row) > 1 for row in rows):
+            return returned
+        named = [{fold(str(key)): score for key, score in row.items()} for row in rows]
+        if not self._columns:
+            given = named[0].keys() == set(map(fold, self.classes))
+            own = list(map(str, rows[0]))  # a dict may list its keys by score, a frame does not
+            self._columns = self.classes if given else own if is_frame else in_order(own)
+        keys = list(map(fold, self._columns))
+        if odd := next((row for row in named if row.keys() != set(keys)), None):
+            raise BadOutput(
+                f"{self.name} returned scores for {listing(odd)}, and before for "
+                f"{listing(self._columns)}. Return a score for every class."
+            )
+        return [[row[key] for key in keys] for row in named]
 
     def _read(self, output: NDArray[Any]) -> Array:
         if self._outputs == "labels":
@@ -153,31 +182,16 @@ class FunctionModel(BlackBox):
         return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in labels]
 
     def _from_labels(self, output: NDArray[Any]) -> Array:
-        index = {str(i): i for i in range(len(self.classes)) if self._by_index}
-        index |= {name.casefold(): i for i, name in enumerate(self.classes) if self._by_name}
         answers = [label.casefold() for label in self._answers(output)]
-        if strays := sorted(set(answers) - set(index)):
+        if strays := sorted(set(answers) - set(self._meanings)):
             raise BadOutput(
                 f"{self.name} returned {listing(strays, 3)}, but its known labels are "
                 f"{listing(self.classes)}. Name them all with --labels A,B."
             )
-        return np.eye(len(self.classes))[[index[answer] for answer in answers]]
+        return np.eye(len(self.classes))[[self._meanings[answer] for answer in answers]]
 
 
 def _are_probabilities(output: NDArray[Any]) -> NDArray[np.bool_]:
     bounded = ((output >= 0) & (output <= 1)).all(axis=1)
     sums_to_one = output.shape[1] == 1 or np.abs(output.sum(axis=1) - 1) <= _SUM_TOLERANCE
     return np.asarray(bounded & sums_to_one)
-
-
-def _count_from_one(names: Sequence[str]) -> bool:
-    return len(names) > 1 and set(names) == {str(n) for n in range(1, len(names) + 1)}
-
-
-def _classes_among(labels: list[str]) -> tuple[str, ...]:
-    """The classes of a function that returns labels: those it gave, and those of the data."""
-    if labels[0].isdecimal():
-        most = max(int(label) for label in labels if label.isdecimal())
-        return tuple(str(index) for index in range(max(most + 1, 2)))
-    named = (label for label in reversed(labels) if any(map(str.isalpha, label)))
-    return tuple(sorted({label.casefold(): label for label in named}.values()))

@@ -49,6 +49,7 @@ class Tokenizer:
         limit = min(usual, limit)
         self.max_length: int | None = max_length or (limit if limit < _NO_LIMIT else None)
         self.truncation = self.max_length is not None and ((cuts and strategy) or True)
+        self.cuts_unasked = self.max_length is not None and not (cuts or max_length)
         # In transformers 4, a generic tokenizer gives segments that DistilBERT and BART refuse.
         takes = inspect.getfullargspec(network.forward)
         typed = takes.varkw or "token_type_ids" in takes.args

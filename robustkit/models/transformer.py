@@ -78,6 +78,7 @@ class TransformerModel(Model):
         network, tokenizer = paddable(network, tokenizer)
         self.network = network
         self.tokenizer = Tokenizer(tokenizer, network, max_length, tokenizing)
+        self.uncut_limit = self.tokenizer.max_length if self.tokenizer.cuts_unasked else None
         self.name = name
         self.device = str(network.device)
         self.arithmetic = str(network.dtype).removeprefix("torch.")

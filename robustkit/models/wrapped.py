@@ -44,6 +44,7 @@ _SHARED = (
     "arithmetic",
     "tolerance",
     "pads_right",
+    "uncut_limit",
 )
 
 

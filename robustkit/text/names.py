@@ -1,7 +1,7 @@
 """Names of columns and classes, as people write them."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 NONE = "none"
 """The class of a text on which no label fires."""
@@ -45,3 +45,12 @@ def match_label(label: str, classes: Sequence[str]) -> int | None:
     if None not in numbers:
         return numbers.index(number) if number in numbers else None
     return number if 0 <= number < len(classes) else None
+
+
+def in_order(labels: Iterable[str]) -> Sequence[str]:
+    """Each class once, as a model most often counts them: by number, or else by name."""
+    names = {fold(label): label for label in labels}
+    numbers = [number for label in names if (number := whole(label)) is not None]
+    if len(numbers) == len(names):
+        return [str(number) for number in sorted(set(numbers))]
+    return [names[name] for name in sorted(names)]
