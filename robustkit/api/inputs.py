@@ -18,7 +18,7 @@ from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
 from robustkit.data.labelled_texts import refuse_labels_in_texts
 from robustkit.data.labels import match_labels
-from robustkit.data.plain import WHOLE_LINE
+from robustkit.data.plain import wants_whole_lines
 from robustkit.models import Model, load_model
 from robustkit.models.references import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
@@ -35,7 +35,6 @@ from robustkit.runs.settings import (
 )
 from robustkit.runs.training import TRAIN
 from robustkit.text import Fields
-from robustkit.text.names import fold
 
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 
@@ -123,7 +122,7 @@ def _file_options(settings: FileSettings) -> dict[str, Any]:
 def classes_of(
     dataset: Dataset, model: Model, settings: AttackSettings | ProbeSettings
 ) -> dict[str, int | None]:
-    if not settings.label_column and [*map(fold, settings.text_column)] != [WHOLE_LINE]:
+    if not (settings.label_column or wants_whole_lines(settings.text_column)):
         refuse_labels_in_texts(dataset, [*model.classes, *model.several])
     return match_labels(dataset, model.classes, model.several if settings.positive else ())
 

@@ -16,7 +16,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
 from robustkit.data.header import Reading
-from robustkit.data.plain import WHOLE_LINE
+from robustkit.data.plain import wants_whole_lines
 from robustkit.data.tables import Table, from_python
 from robustkit.text import Fields
 from robustkit.text.names import fold
@@ -124,8 +124,7 @@ def load_dataset(
         names = (*text_columns, *positive, label_column, *(label_column or "").split(","))
         named = {fold(name) for name in names if name}
         reading = Reading(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
-        whole_lines = [*map(fold, text_columns)] == [WHOLE_LINE]
-        table = read_table(Path(source).expanduser(), reading, whole_lines)
+        table = read_table(Path(source).expanduser(), reading, wants_whole_lines(text_columns))
     else:
         table = from_python(source)
     if not table.rows:

@@ -15,8 +15,10 @@ _MOST, _FEWEST = 0.8, 4  # the share of those rows that must have a label, and t
 
 def refuse_labels_in_texts(data: Dataset, classes: Sequence[str]) -> None:
     """Refuse unlabelled data whose texts start or end with a usual label or one of `classes`."""
+    if data.marks:
+        return
     rows = list(islice((row for row in data if row.has_text), _ROWS))
-    if data.marks or len(rows) < _FEWEST:
+    if len(rows) < _FEWEST:
         return
     own = {fold(name) for name in classes}
     word = "|".join([*map(re.escape, sorted(own, key=len, reverse=True)), r"\w+"])

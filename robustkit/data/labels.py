@@ -129,12 +129,7 @@ def find_classes(data: Dataset) -> list[str]:
             f"If it is one, give {_option(scale)}. If it marks rows without a label, {unlabelled}.",
         )
     written = Counter(r.label for r in data.rows if r.label and whole(r.label) != _UNLABELLED)
-    numbers = [number for label in written if (number := whole(label)) is not None]
-    if len(numbers) == len(written):
-        classes = [str(number) for number in sorted(set(numbers))]
-    else:
-        commonest = {fold(label): label for label, _ in reversed(written.most_common())}
-        classes = [commonest[name] for name in sorted(commonest)]
+    classes = list(in_order(label for label, _ in reversed(written.most_common())))
     # Many classes with under two rows each are texts, scores or ids.
     if len(classes) > max(written.total() / 2, FEW_CLASSES):
         raise InputError(

@@ -29,6 +29,10 @@ _MOST = 0.8  # of the lines, which must agree on a layout
 _LINES, _ENDS = 20_000, 100  # how many lines are searched for labels, and characters at each end
 
 
+def wants_whole_lines(text_columns: Sequence[str]) -> bool:
+    return [*map(fold, text_columns)] == [WHOLE_LINE]
+
+
 def numbered_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     lines = enumerate(lines_of(path, encoding), 1)
     return ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import call_user_code, listing
 from robustkit.models.base import Ability, Array, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
-from robustkit.models.returned_labels import find_classes, meanings
+from robustkit.models.returned_labels import infer_classes, meanings
 from robustkit.text import Fields
 from robustkit.text.names import fold, in_order
 
@@ -44,7 +44,7 @@ class FunctionModel(BlackBox):
             self.abilities = frozenset({Ability.LABELS})
             self.shortfall = "It returns labels: return probabilities or logits instead."
             answers = self._answers(output)
-            self.classes = self.classes or find_classes(answers, labels, self.name)
+            self.classes = self.classes or infer_classes(answers, labels, self.name)
             self._meanings = meanings(self.classes, answers)
         else:
             width = self._scores(output).shape[1]

@@ -7,7 +7,7 @@ from robustkit.models.black_box import BadOutput
 from robustkit.text.names import fold, truth, whole
 
 
-def find_classes(answers: Sequence[str], labels: Sequence[str], model: str) -> tuple[str, ...]:
+def infer_classes(answers: Sequence[str], labels: Sequence[str], model: str) -> tuple[str, ...]:
     """Without `--labels`: from the trial's `answers` and the data's `labels`."""
     if all(truth(answer) is not None for answer in answers):
         return "False", "True"

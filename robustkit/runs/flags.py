@@ -93,26 +93,24 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
 
 
 def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
-    if not tally.foreign:
-        return None
-    return Flag(
-        name="wrong_language",
-        message=f"{tally.foreign:,} of {tally.overall.attacked:,} attacked rows count as unbroken "
-        f"but are not in {language_name(run.language)}, which the attack was set up for. Attack "
-        "them apart, with their own --language.",
-        blocking=tally.foreign >= _NOTABLE * tally.overall.attacked,
+    return _untested_flag(
+        "wrong_language",
+        tally.foreign,
+        tally.overall.attacked,
+        f"are not in {language_name(run.language)}, which the attack was set up for. Attack them "
+        "apart, with their own --language.",
+        blocks_at=_NOTABLE,
     )
 
 
 def long_words(run: AttackRun, tally: Tally) -> Flag | None:
-    if not tally.long_words:
-        return None
-    return Flag(
-        name="long_words",
-        message=f"{tally.long_words:,} of {tally.overall.attacked:,} attacked rows count as "
-        f"unbroken but have a word of over {LONGEST_WORD} characters, which no attack edits. They "
-        "cannot be proved, and no gate counts them as held. Split or remove such words.",
-        blocking=tally.long_words >= _BLOCKING * tally.overall.attacked,
+    return _untested_flag(
+        "long_words",
+        tally.long_words,
+        tally.overall.attacked,
+        f"have a word of over {LONGEST_WORD} characters, which no attack edits. They cannot be "
+        "proved, and no gate counts them as held. Split or remove such words.",
+        blocks_at=_BLOCKING,
     )
 
 
@@ -182,6 +180,14 @@ def gradient_masking(run: AttackRun, tally: Tally) -> Flag | None:
         blocking=not covered,
         remedy={} if covered else {"attack": ["standard"]},
     )
+
+
+def _untested_flag(name: str, count: int, total: int, reason: str, blocks_at: float) -> Flag | None:
+    """Unlike `_share_flag`, it is raised for a single row."""
+    if not count:
+        return None
+    message = f"{count:,} of {total:,} attacked rows count as unbroken but {reason}"
+    return Flag(name=name, message=message, blocking=count >= blocks_at * total)
 
 
 def _share_flag(

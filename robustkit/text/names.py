@@ -48,7 +48,8 @@ def match_label(label: str, classes: Sequence[str]) -> int | None:
 
 
 def in_order(labels: Iterable[str]) -> Sequence[str]:
-    """Each class once, as a model most often counts them: by number, or else by name."""
+    """Each class once, as a model most often counts them: by number, or else by name. Of two
+    spellings of a name, the later is kept."""
     names = {fold(label): label for label in labels}
     numbers = [number for label in names if (number := whole(label)) is not None]
     if len(numbers) == len(names):
