@@ -119,5 +119,5 @@ def joined(members: Sequence[Threat], settings: ThreatSettings) -> Threat:
 
 
 def threat_info(threat: Threat, attacks: Sequence[str]) -> ThreatInfo:
-    rate, words, _ = threat.cap
+    rate, words = threat.cap.rate, threat.cap.words
     return ThreatInfo(name=threat.name, attacks=tuple(attacks), max_edit_rate=rate, max_edits=words)

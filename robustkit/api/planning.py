@@ -87,7 +87,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         data=data_info(data, dataset, len(rows), classes, model.classes),
         language=supplies.language,
         settings=settings,
-        recipes={recipe.name: f"{recipe.search} over {recipe.edit_set()}" for recipe in recipes},
+        recipes={recipe.name: recipe.identity() for recipe in recipes},
         threat=threat,
         judge=judged_by,
         budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},

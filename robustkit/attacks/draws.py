@@ -21,7 +21,9 @@ from robustkit.text import Fields, Text
 @dataclass
 class _Drawing(Search):
     count: int
-    found: list[Fields] = field(default_factory=list)
+    found: list[Fields] = field(default_factory=list, repr=False)
+
+    IDENTITY = "_Drawing(count={count})"
 
     def run(self, referee: Referee) -> Steps[None]:
         drawn = yield from referee.allowed(random_variants(referee, self.count))

@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
+from robustkit.attacks.identity import identity
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.core.errors import InputError
@@ -23,7 +24,7 @@ Candidates = dict[int, list[Edit]]
 
 
 class Part:
-    """Its `repr` goes into the run's fingerprints, so a part with parameters is a dataclass."""
+    """A run knows a built-in part by its `IDENTITY`, and any other by its `repr`."""
 
     swaps: frozenset[str] = frozenset()
     """The kinds of its edits that put one word for another. The judge reads those."""
@@ -130,12 +131,15 @@ class Search(Part, ABC):
         """Try variants through the referee, which ends the search at a flip or at the budget."""
 
 
-class Cap(NamedTuple):
+@dataclass(frozen=True)
+class Cap:
     """How many words may change: a share (rounded down, at least `least`), a count, or both."""
 
     rate: float | None = None
     words: int | None = None
     least: int = 1
+
+    IDENTITY = "Cap(rate={rate}, words={words}, least={least})"
 
     def limit(self, total: int) -> float:
         # 0.29 * 100 is 28.999999999999996.
@@ -173,5 +177,9 @@ class Recipe:
 
     def edit_set(self, cap: Cap = NO_CAP) -> str:
         """Describes the texts that the recipe allows, under a further cap."""
-        caps = sorted(map(repr, {self.cap, cap} - {NO_CAP}))
-        return ", ".join([repr(self.space or self.search), *map(repr, self.rules), *caps])
+        caps = sorted(map(identity, {self.cap, cap} - {NO_CAP}))
+        return ", ".join([*map(identity, [self.space or self.search, *self.rules]), *caps])
+
+    def identity(self) -> str:
+        """Describes the search and the texts that it may try."""
+        return f"{identity(self.search)} over {self.edit_set()}"

@@ -17,6 +17,8 @@ from robustkit.text.languages import ENGLISH
 class KeepStopWords(Rule):
     """Function words and negations stay, in any letter case."""
 
+    IDENTITY = "KeepStopWords()"
+
     def protects(self, word: Word) -> bool:
         return is_stop_word(word.text)
 
@@ -26,6 +28,8 @@ class SamePartOfSpeech(Rule):
     """A word is swapped within its class. With `loose`, nouns and verbs are one class."""
 
     loose: bool
+
+    IDENTITY = "SamePartOfSpeech(loose={loose})"
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its parts of speech", ENGLISH)
@@ -39,6 +43,8 @@ class SamePartOfSpeech(Rule):
 class NoAntonyms(Rule):
     """No word is swapped for one that WordNet opposes to it."""
 
+    IDENTITY = "NoAntonyms()"
+
     def permits(self, edit: Edit) -> bool:
         return not are_antonyms(edit.old.lower(), edit.new.lower())
 
@@ -48,6 +54,8 @@ class MaxDistance(Rule):
     """At most this Levenshtein distance from the original, in code points."""
 
     characters: int
+
+    IDENTITY = "MaxDistance(characters={characters})"
 
     def allows(self, variant: Variant) -> bool:
         # The cutoff keeps the cost linear in the text's length.

@@ -24,6 +24,11 @@ class Similar(Rule):
     encoder: str = ENCODER
     flips_only: bool = False
 
+    IDENTITY = (
+        "Similar(cosine={cosine}, window={window}, each_alone={each_alone}, encoder={encoder}, "
+        "flips_only={flips_only})"
+    )
+
     def prepare(self, resources: Resources) -> None:
         self._embed = resources.embeddings(self.encoder)
 

@@ -34,6 +34,8 @@ THREATS: Registry[Callable[..., "Threat"]] = Registry(
 class _Frozen(Space):
     """No seed moves its candidates, and a row's attacks share them."""
 
+    IDENTITY = "{_space}"
+
     def __init__(self, space: Space) -> None:
         self._space, self.swaps = space, space.swaps
         members = space.members()
@@ -41,9 +43,6 @@ class _Frozen(Space):
         self._known: WeakKeyDictionary[Text, dict[tuple[int, ...], Candidates]] = (
             WeakKeyDictionary()
         )
-
-    def __repr__(self) -> str:
-        return repr(self._space)
 
     def prepare(self, resources: Resources) -> None:
         self._space.prepare(resources)

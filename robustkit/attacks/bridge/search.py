@@ -81,6 +81,7 @@ class TextAttackSearch(Search):
     recipe: str
 
     own_edits = True
+    IDENTITY = "TextAttackSearch(recipe={recipe})"
 
     def __post_init__(self) -> None:
         if self.recipe not in ATTACK_RECIPE_NAMES:

@@ -31,6 +31,7 @@ class Cascade(Search):
     """
 
     by_member = by_margin = True
+    IDENTITY = "Cascade()"
 
     def __init__(self, prove: bool = True) -> None:
         self._prove = prove

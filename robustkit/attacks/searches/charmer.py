@@ -26,6 +26,8 @@ class Charmer(Search):
     sites: int
     rounds: int
 
+    IDENTITY = "Charmer(typos={typos}, words={words}, sites={sites}, rounds={rounds})"
+
     def on_threat(self, name: str) -> Search:
         return replace(self, typos=None)
 

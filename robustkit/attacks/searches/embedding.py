@@ -53,6 +53,11 @@ class EmbeddingDescent(Search):
     anchor: Anchor = "projected"
     early_stop: bool = True
 
+    IDENTITY = (
+        "EmbeddingDescent(steps={steps}, texts={texts}, rate={rate}, weight={weight}, "
+        "anchor={anchor}, early_stop={early_stop})"
+    )
+
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.SCORES, Ability.GRADIENTS})

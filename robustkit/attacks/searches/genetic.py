@@ -20,6 +20,10 @@ class Genetic(Search):
     generations: int
     temperature: float = 0.3
 
+    IDENTITY = (
+        "Genetic(population={population}, generations={generations}, temperature={temperature})"
+    )
+
     def run(self, referee: Referee) -> Steps[None]:
         members = yield from _mutate(referee, [referee.start.variant] * self.population)
         for _ in range(self.generations - 1):

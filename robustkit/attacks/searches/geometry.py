@@ -39,6 +39,8 @@ class Geometry(Search):
 
     visits: Cap
 
+    IDENTITY = "Geometry(visits={visits})"
+
     @property
     def needs(self) -> frozenset[Ability]:
         return _NEEDS
@@ -64,6 +66,8 @@ class LabelFreeGeometry(Search):
 
     rounds: int
     candidates: int
+
+    IDENTITY = "LabelFreeGeometry(rounds={rounds}, candidates={candidates})"
 
     @property
     def needs(self) -> frozenset[Ability]:

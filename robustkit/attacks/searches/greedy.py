@@ -26,6 +26,8 @@ class Greedy(Search):
     passes: tuple[int | None, ...] = (None,)
     closest: Similar | None = None
 
+    IDENTITY = "Greedy(ranking={ranking}, passes={passes}, closest={closest})"
+
     @property
     def needs(self) -> frozenset[Ability]:
         return self.ranking.needs

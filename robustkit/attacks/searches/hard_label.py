@@ -26,6 +26,8 @@ class HardLabel(Search):
     draws: int
     redraws: int
 
+    IDENTITY = "HardLabel(draws={draws}, redraws={redraws})"
+
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.LABELS})

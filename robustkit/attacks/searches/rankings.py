@@ -40,12 +40,16 @@ def scaled(weights: dict[int, float]) -> dict[int, float]:
 class ByUnknown(Ranking):
     """By the objective when the word is replaced with the model's unknown token."""
 
+    IDENTITY = "ByUnknown()"
+
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
         return _replacing(referee, referee.unknown_token)
 
 
 class ByDeletion(Ranking):
     """By the objective when the word is left out."""
+
+    IDENTITY = "ByDeletion()"
 
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
         return _replacing(referee, "")
@@ -69,6 +73,8 @@ class ByGradient(Ranking):
     mean: bool = False
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.SCORES, Ability.GRADIENTS})
 
+    IDENTITY = "ByGradient(mean={mean})"
+
     def weigh(self, referee: Referee, at: Variant | None = None) -> Steps[dict[int, float]]:
         by_word = yield from referee.gradient(at or referee.start.variant)
         norms = {p: self._norm(by_word[p]) if len(by_word[p]) else 0.0 for p in referee.candidates}
@@ -83,6 +89,8 @@ class ByWeightedSaliency(Ranking):
 
     Swaps are scored a word at a time, most salient first, so a row that one swap breaks ends early.
     """
+
+    IDENTITY = "ByWeightedSaliency()"
 
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
         saliency = yield from ByUnknown().weigh(referee)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from robustkit.attacks.parts import Search
 from robustkit.attacks.referee import Referee
@@ -11,11 +10,14 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True)
+class Stage:
     """A search on the edits of some kinds, or of all."""
 
     search: Search
     kinds: tuple[str, ...] | None = None
+
+    IDENTITY = "Stage(search={search}, kinds={kinds})"
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class InTurn(Search):
     """Each stage runs on the rows that those before it left standing."""
 
     stages: Sequence[Stage]
+
+    IDENTITY = "InTurn(stages={stages})"
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -34,7 +38,8 @@ class InTurn(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates
-        for search, kinds in self.stages:
+        for stage in self.stages:
+            search, kinds = stage.search, stage.kinds
             referee.candidates = {
                 position: kept
                 for position, edits in everything.items()

@@ -20,6 +20,7 @@ class EachTrick(Search):
     """A kind's turn ends at its first flip, and the next kind has its turn all the same."""
 
     own_edits = True
+    IDENTITY = "EachTrick()"
 
     @property
     def needs(self) -> frozenset[Ability]:

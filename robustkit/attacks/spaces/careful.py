@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple
 
+from robustkit.attacks.identity import identity
 from robustkit.attacks.parts import Candidates, Space
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.scheduler import Steps, at_once
@@ -25,7 +25,8 @@ _REACH = 150  # and characters at most, whatever stands between the words
 _RARE_SENSE = 0.08  # of a word's uses
 
 
-class _Weights(NamedTuple):
+@dataclass(frozen=True)
+class _Weights:
     """Of a logistic model of whether a swap is right. `docs/standard.md` says how it was fitted."""
 
     model: str
@@ -35,6 +36,11 @@ class _Weights(NamedTuple):
     cosine: float = 10.0
     fit: float = 0.27
     split: float = -1.0
+
+    IDENTITY = (
+        "_Weights(model={model}, bias={bias}, forward={forward}, backward={backward}, "
+        "cosine={cosine}, fit={fit}, split={split})"
+    )
 
 
 _WEIGHTS = {
@@ -58,6 +64,10 @@ class CarefulSynonyms(Space):
     fingerprint: str | None = field(default=None, init=False)
 
     swaps = frozenset({"synonym"})
+    IDENTITY = (
+        "CarefulSynonyms(evidence={evidence}, model={model}, weights={weights}, "
+        "fingerprint={fingerprint})"
+    )
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its synonyms", ENGLISH, CHINESE)
@@ -67,7 +77,7 @@ class CarefulSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        key = (repr(self), text_key(text.fields), tuple(positions))
+        key = (identity(self), text_key(text.fields), tuple(positions))
         if key not in _WEIGHED:
             weighed = yield from self._weigh(text, positions)
             if len(_WEIGHED) >= _REMEMBERED:
@@ -138,6 +148,11 @@ class CarefulSynonyms(Space):
 
 class _FromTables(CarefulSynonyms):
     """Every synonym that some sentence would let pass. The masked LM costs more than training."""
+
+    IDENTITY = (
+        "_FromTables(evidence={evidence}, model={model}, weights={weights}, "
+        "fingerprint={fingerprint})"
+    )
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         return at_once(_swaps(text, self._possible(text, positions)))

@@ -79,6 +79,8 @@ class LetterSpace(WordSpace):
 class RandomTypos(LetterSpace):
     """One each, at a random place: swap two neighbours, substitute, delete, insert."""
 
+    IDENTITY = "RandomTypos()"
+
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         if not (units := _letters(word, 2)):
             return
@@ -92,6 +94,8 @@ class RandomTypos(LetterSpace):
 
 class InnerTypos(LetterSpace):
     """One each, at random between the first letter and the last: a space, a deletion, a swap."""
+
+    IDENTITY = "InnerTypos()"
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         units = _letters(word, 2)
@@ -108,6 +112,7 @@ class LookAlikes(LetterSpace):
     """Each letter in turn as a character that looks like it."""
 
     kind = "homoglyph"
+    IDENTITY = "LookAlikes()"
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         units = _letters(word, 2)
@@ -121,6 +126,8 @@ class EveryTypo(LetterSpace):
     """Every deletion of a character, and every insertion or substitution from an alphabet."""
 
     alphabet: str
+
+    IDENTITY = "EveryTypo(alphabet={alphabet})"
 
     def sites(self, word: str) -> list[Site]:
         count = len(_letters(word, 1))

@@ -28,6 +28,10 @@ class ContextWords(Space):
     index: str | None = field(default=None, init=False)
 
     swaps = frozenset({"context"})
+    IDENTITY = (
+        "ContextWords(neighbours={neighbours}, votes={votes}, model={model}, "
+        "corpus_words={corpus_words}, index={index})"
+    )
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its contextual space", ENGLISH, CHINESE)

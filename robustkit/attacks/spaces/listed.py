@@ -13,13 +13,11 @@ class Listed(WordSpace):
 
     kind = "synonym"
     swaps = frozenset({kind})
+    IDENTITY = "Listed({_fingerprint!s})"
 
     def __init__(self, synonyms: Mapping[str, Sequence[str]], source: str = "a table") -> None:
         self.synonyms, self.source = synonyms, source
         self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
-
-    def __repr__(self) -> str:
-        return f"Listed({self._fingerprint})"
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         # In order, so that a run does not depend on how the file happens to list them.

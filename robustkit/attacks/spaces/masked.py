@@ -27,6 +27,7 @@ class MaskedWords(Space):
     model: str = MASKED_LM
 
     swaps = frozenset({"context"})
+    IDENTITY = "MaskedWords(count={count}, mask={mask}, model={model})"
 
     def prepare(self, resources: Resources) -> None:
         self._filler = resources.filler(self.model)

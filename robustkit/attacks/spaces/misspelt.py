@@ -23,6 +23,7 @@ class Misspellings(WordSpace):
     Chinese: a character of like sound or shape. The result must not be another word."""
 
     kind = "typo"
+    IDENTITY = "Misspellings()"
 
     def prepare(self, resources: Resources) -> None:
         if resources.language == OTHER:
@@ -57,6 +58,8 @@ def inner_slips(word: str) -> Iterator[str]:
 
 class Invisibles(Space):
     """A character for its twin from another script, or a zero-width space between two."""
+
+    IDENTITY = "Invisibles()"
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         words = {position: text.words[position] for position in positions}

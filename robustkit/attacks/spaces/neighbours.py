@@ -20,6 +20,7 @@ class Neighbours(Space):
     vectors: str | None = field(default=None, init=False)
 
     swaps = frozenset({"neighbour"})
+    IDENTITY = "Neighbours(count={count}, cosine={cosine}, vectors={vectors})"
 
     def prepare(self, resources: Resources) -> None:
         self.vectors, self._neighbours = resources.neighbourhood()

@@ -17,6 +17,8 @@ from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 class Typos(Space):
     """Slips of the keys in a word of letters; characters that sound or look alike in Chinese."""
 
+    IDENTITY = "Typos()"
+
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its typo space", ENGLISH, CHINESE)
 
@@ -34,6 +36,7 @@ class Knowledge(Space):
     """Wordnet synonyms in the word's part of speech and, in English, its inflection."""
 
     swaps = frozenset({"synonym"})
+    IDENTITY = "Knowledge()"
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its knowledge space", ENGLISH, CHINESE)

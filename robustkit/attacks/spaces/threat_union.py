@@ -19,6 +19,8 @@ class Member(Space):
     space: Space
     rules: Sequence[Rule]
 
+    IDENTITY = "Member(space={space}, rules={rules})"
+
     def __post_init__(self) -> None:
         self.swaps = self.space.swaps
 
@@ -42,6 +44,8 @@ class Member(Space):
 
 
 class ThreatUnion(Union):
+    IDENTITY = "ThreatUnion(spaces={spaces})"
+
     def members(self) -> Sequence[Space]:
         """Word swaps come last: they need a masked LM or the judge, and break fewer rows."""
         return sorted(self.spaces, key=lambda space: bool(space.swaps))

@@ -74,6 +74,8 @@ TRICKS: dict[str, Callable[[list[str], Random], list[str]]] = {
 class Tricks(Space):
     """A word's edits of one kind come lightest first. Numbers and emoji are left alone."""
 
+    IDENTITY = "Tricks()"
+
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         return at_once(
             {position: list(_edits(text.words[position], rng)) for position in positions}

@@ -14,6 +14,8 @@ from robustkit.text import Text
 class Union(Space):
     spaces: Sequence[Space]
 
+    IDENTITY = "Union(spaces={spaces})"
+
     def __post_init__(self) -> None:
         self.swaps = frozenset().union(*(space.swaps for space in self.spaces))
 

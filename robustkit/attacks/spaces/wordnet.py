@@ -22,6 +22,7 @@ class WordNet(Space):
 
     swaps = frozenset({"synonym", "lemma"})
     _chinese = False
+    IDENTITY = "WordNet()"
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its wordnet", ENGLISH, CHINESE)

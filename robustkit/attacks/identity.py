@@ -1,0 +1,34 @@
+"""The strings that stand for an attack's parts in run folders.
+
+Resuming and `--baseline` compare these strings, so they are stored data. Each built-in part spells
+its own in `IDENTITY`, and no class or attribute name enters it. A part may therefore be renamed,
+but its `IDENTITY` changes only when its edits or its search do.
+"""
+
+from string import Formatter
+from typing import Any
+
+
+def identity(value: object) -> str:
+    """The `IDENTITY` of the value's own class, with each `{attribute}` filled in.
+
+    An `IDENTITY` is not inherited, since a subclass behaves otherwise. A value without one, such
+    as a number or a part that a user wrote, stands as its `repr`.
+    """
+    if (template := vars(type(value)).get("IDENTITY")) is not None:
+        return _Template().format(template, value)
+    if type(value) is list:
+        return f"[{', '.join(map(identity, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(identity, value))}{',' * (len(value) == 1)})"
+    return repr(value)
+
+
+class _Template(Formatter):
+    """`{name}` is the identity of an attribute, and `{name!s}` is its plain text."""
+
+    def get_value(self, key: int | str, args: Any, kwargs: Any) -> Any:
+        return getattr(args[0], str(key))
+
+    def convert_field(self, value: Any, conversion: str | None) -> str:
+        return str(value) if conversion else identity(value)
