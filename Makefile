@@ -21,10 +21,10 @@ test-full: lint test-textattack
 
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
-	.bench/env/bin/pytest -q tests/test_bridge.py tests/test_transformers.py tests/test_fast_path.py \
-		tests/test_semattack.py tests/test_steering.py tests/test_explain.py tests/test_training.py \
-		tests/test_heads.py tests/test_defenses.py tests/test_architectures.py tests/test_detectors.py \
-		tests/test_victims.py -m "not slow or not checkpoint"
+	.bench/env/bin/pytest -q tests/attacks/test_textattack.py tests/models/test_transformers.py tests/models/test_fast_path.py \
+		tests/attacks/test_semattack.py tests/models/test_attention_override.py tests/probes/test_attribution.py tests/training/test_training.py \
+		tests/probes/test_heads.py tests/defenses/test_defenses.py tests/models/test_architectures.py tests/models/test_detectors.py \
+		tests/models/test_other_models.py -m "not slow or not checkpoint"
 
 lint: $(READY)
 	$(BIN)/ruff check .

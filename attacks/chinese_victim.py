@@ -8,7 +8,7 @@ import transformers
 
 from benchmarks.common import data_file
 from robustkit.data.dataset import load_dataset
-from robustkit.models.checkpoints import quiet
+from robustkit.models.hf.checkpoints import quiet
 
 BERT = "google-bert/bert-base-chinese"
 LAYERS, ROWS, BATCH, TOKENS, RATE = 4, 2000, 16, 48, 1e-4

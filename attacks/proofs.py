@@ -11,7 +11,7 @@ import transformers
 from attacks.careful import synonym_run
 from benchmarks.common import MODEL
 from robustkit.attacks import Resources
-from robustkit.attacks.scheduler import Scheduler
+from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.threats import synonym
 from robustkit.models import Model
 from robustkit.text import Edit, Text

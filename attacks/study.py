@@ -57,7 +57,7 @@ def attack(title: str, entry: str) -> Measured:
 
 def similarity(result: robustkit.AttackResult, encoder: str) -> float:
     """The mean cosine between the edited text of a flip and its original."""
-    from robustkit.models.helpers import SentenceEncoder
+    from robustkit.models.auxiliary.encoders import SentenceEncoder
 
     pairs = [
         pair

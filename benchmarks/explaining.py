@@ -17,8 +17,8 @@ import robustkit
 from benchmarks.common import MODEL, data_file, print_table, run
 from robustkit.data.dataset import load_dataset
 from robustkit.models.base import Array
-from robustkit.models.checkpoints import load_classifier
-from robustkit.probes.cases import Case, Subject
+from robustkit.models.hf.checkpoints import load_classifier
+from robustkit.probes.inputs import Case, Subject
 
 DATA = "sst/dev.tsv"
 COMMANDS = {

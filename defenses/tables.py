@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 
 from defenses.trial import Trial
-from robustkit.runs.paired import holds
+from robustkit.runs.attack.paired import holds
 from robustkit.runs.stats import Estimate, mean
 
 Line = dict[str, object]

@@ -9,14 +9,14 @@ from typing import Any
 import robustkit
 from benchmarks.common import data_file
 from defenses.setting import Setting
-from robustkit.api.studying import examples_of, labelled
+from robustkit.api.train.splits import examples_of, labelled
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.data.labels import match_labels
 from robustkit.models.loading import load_model
-from robustkit.models.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
-from robustkit.training.lessons import assess
+from robustkit.training.task import assess
 
 _TAKE_A_THREAT = {"adversarial", "augment", "in-batch", "moco"}
 

@@ -12,15 +12,15 @@ from robustkit.core.lazy import exports
 from robustkit.core.version import __version__
 
 if TYPE_CHECKING:
-    from robustkit.api.attacking import attack
-    from robustkit.api.auditing import audit
-    from robustkit.api.certifying import certify
-    from robustkit.api.demonstration import demo
-    from robustkit.api.exporting import export
-    from robustkit.api.hardening import harden
-    from robustkit.api.judging import judge
-    from robustkit.api.probing import explain, probe
-    from robustkit.api.reporting import report
+    from robustkit.api.attack.run import attack
+    from robustkit.api.audit import audit
+    from robustkit.api.certify import certify
+    from robustkit.api.demo import demo
+    from robustkit.api.export import export
+    from robustkit.api.harden.run import harden
+    from robustkit.api.judge import judge
+    from robustkit.api.probe.run import explain, probe
+    from robustkit.api.report import report
     from robustkit.api.results import (
         AttackResult,
         AuditResult,
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
         TrainResult,
         load,
     )
-    from robustkit.api.training import train
-    from robustkit.api.verifying import verify
+    from robustkit.api.train.run import train
+    from robustkit.api.verify import verify
 
 __all__ = [
     "AttackResult",
@@ -67,19 +67,19 @@ __getattr__ = exports(
         "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
-        "attack": "api.attacking",
-        "audit": "api.auditing",
-        "certify": "api.certifying",
-        "demo": "api.demonstration",
-        "explain": "api.probing",
-        "export": "api.exporting",
-        "harden": "api.hardening",
-        "judge": "api.judging",
+        "attack": "api.attack.run",
+        "audit": "api.audit",
+        "certify": "api.certify",
+        "demo": "api.demo",
+        "explain": "api.probe.run",
+        "export": "api.export",
+        "harden": "api.harden.run",
+        "judge": "api.judge",
         "load": "api.results",
-        "probe": "api.probing",
-        "report": "api.reporting",
-        "train": "api.training",
-        "verify": "api.verifying",
+        "probe": "api.probe.run",
+        "report": "api.report",
+        "train": "api.train.run",
+        "verify": "api.verify",
     },
 )
 

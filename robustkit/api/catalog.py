@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable, Collection
 
-from robustkit.attacks.bridge import PREFIX
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.textattack import PREFIX
 from robustkit.attacks.threats import THREATS
 from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
 from robustkit.probes.registry import PROBES
-from robustkit.reports.catalog import Entry
+from robustkit.reports.terminal.catalog import Entry
 
 
 def catalog() -> dict[str, list[Entry]]:

@@ -16,14 +16,14 @@ from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
-from robustkit.data.labelled_texts import refuse_labels_in_texts
+from robustkit.data.label_leaks import refuse_labels_in_texts
 from robustkit.data.labels import match_labels
-from robustkit.data.plain import wants_whole_lines
+from robustkit.data.text_files import wants_whole_lines
 from robustkit.models import Model, load_model
-from robustkit.models.references import absolute_name, code_fingerprint
+from robustkit.models.user_code import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
-from robustkit.runs.hardening import HARDEN
+from robustkit.runs.harden import HARDEN
 from robustkit.runs.resume import folder_name
 from robustkit.runs.settings import (
     AttackSettings,
@@ -33,7 +33,7 @@ from robustkit.runs.settings import (
     ProbeSettings,
     VictimSettings,
 )
-from robustkit.runs.training import TRAIN
+from robustkit.runs.train import TRAIN
 from robustkit.text import Fields
 
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision

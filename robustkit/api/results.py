@@ -12,27 +12,27 @@ from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
 from robustkit.probes.base import Findings, RowProbe
 from robustkit.probes.registry import PROBES
-from robustkit.reports import terminal
-from robustkit.reports.attack import attack_summary
-from robustkit.reports.audit import audit_summary
-from robustkit.reports.certificates import certificate_summary
-from robustkit.reports.hardening import hardening_summary
 from robustkit.reports.pages.attack import attack_page, audit_page
 from robustkit.reports.pages.blocks import Page
 from robustkit.reports.pages.probe import probe_page
-from robustkit.reports.pages.training import certificate_page, training_page
-from robustkit.reports.probe import probe_summary
-from robustkit.reports.training import training_summary
-from robustkit.runs.auditing import AUDIT, REPORT, AuditRun, AuditSummary, Part, Parts
+from robustkit.reports.pages.train import certificate_page, training_page
+from robustkit.reports.terminal import text
+from robustkit.reports.terminal.attack import attack_summary
+from robustkit.reports.terminal.audit import audit_summary
+from robustkit.reports.terminal.certify import certificate_summary
+from robustkit.reports.terminal.harden import hardening_summary
+from robustkit.reports.terminal.probe import probe_summary
+from robustkit.reports.terminal.train import training_summary
+from robustkit.runs.attack.compare import Entry, difference
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
+from robustkit.runs.attack.summary import ATTACK
+from robustkit.runs.audit import AUDIT, REPORT, AuditRun, AuditSummary, Part, Parts
 from robustkit.runs.base import L, R, S, Schema
-from robustkit.runs.certifying import CERTIFY, CertifyRow, CertifyRun, CertifySummary
-from robustkit.runs.comparing import Entry, difference
+from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
-from robustkit.runs.hardening import AFTER, BEFORE, CONTROL, HARDEN, HardenRun, HardenSummary
-from robustkit.runs.probing import ProbeRow, ProbeRun, ProbeSummary
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary
-from robustkit.runs.summary import ATTACK
-from robustkit.runs.training import TRAIN, Epoch, TrainRun, TrainSummary
+from robustkit.runs.harden import AFTER, BEFORE, CONTROL, HARDEN, HardenRun, HardenSummary
+from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
 if TYPE_CHECKING:
     import pandas
@@ -69,7 +69,7 @@ class Result(Generic[R, L, S]):
         return {}
 
     def __str__(self) -> str:
-        return terminal.as_text(self)
+        return text.as_text(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.folder)!r})"

@@ -1,11 +1,11 @@
 """The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
 
-from robustkit.attacks.bridge import textattack_wrapper
-from robustkit.attacks.findings import Scored, best_of
-from robustkit.attacks.parts import Cap, Recipe, Rule, Search, Space, WordSpace
-from robustkit.attacks.referee import Referee
+from robustkit.attacks.base import Cap, Recipe, Rule, Search, Space, WordSpace
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.textattack import textattack_wrapper
 from robustkit.attacks.threats import Threat
 
 __all__ = [

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import combinations, product
 
-from robustkit.attacks.parts import Candidates
+from robustkit.attacks.base import Candidates
 from robustkit.text import Text, Variant
 
 _COUNTLESS = 2**64  # texts, which no budget covers

@@ -9,8 +9,8 @@ import regex
 from pydantic import Field
 from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
-from robustkit.attacks.scheduler import Service, Steps
-from robustkit.runs.records import JudgeInfo
+from robustkit.attacks.engine.scheduler import Service, Steps
+from robustkit.runs.attack.records import JudgeInfo
 from robustkit.text import Fields
 from robustkit.text.languages import ENGLISH
 
@@ -36,7 +36,7 @@ class Judge:
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
 
     def prepare(self, language: str, device: str | None) -> JudgeInfo:
-        from robustkit.models.entailment import Entailment
+        from robustkit.models.auxiliary.nli import Entailment
 
         self.model = self.model or (ENGLISH_NLI if language == ENGLISH else MULTILINGUAL_NLI)
         if self.threshold is None:

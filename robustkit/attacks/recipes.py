@@ -9,12 +9,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from robustkit.attacks.cascade import BUDGET, Cascade
-from robustkit.attacks.parts import Cap, Recipe
+from robustkit.attacks.base import Cap, Recipe
+from robustkit.attacks.constraints import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
-from robustkit.attacks.rules import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
+from robustkit.attacks.searches.cascade import BUDGET, Cascade
 from robustkit.attacks.searches.charmer import Charmer
-from robustkit.attacks.searches.embedding import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.geometry import Geometry
 from robustkit.attacks.searches.greedy import Greedy
@@ -25,15 +24,16 @@ from robustkit.attacks.searches.rankings import (
     ByUnknown,
     ByWeightedSaliency,
 )
-from robustkit.attacks.searches.stages import InTurn, Stage
+from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
+from robustkit.attacks.searches.sequential import InTurn, Stage
 from robustkit.attacks.searches.transforms import EachTrick
 from robustkit.attacks.similarity import Similar
 from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
 from robustkit.attacks.spaces.context import ContextWords
-from robustkit.attacks.spaces.masked import MaskedWords
+from robustkit.attacks.spaces.masked_lm import MaskedWords
 from robustkit.attacks.spaces.neighbours import Neighbours
-from robustkit.attacks.spaces.semantic import Knowledge, Typos
-from robustkit.attacks.spaces.tricks import Tricks
+from robustkit.attacks.spaces.obfuscations import Tricks
+from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.union import Union
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.registry import Registry

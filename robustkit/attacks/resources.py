@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from robustkit.attacks.index import build_index
-from robustkit.attacks.scheduler import Service
+from robustkit.attacks.context_index import build_index
+from robustkit.attacks.engine.scheduler import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.waiting import batches
-from robustkit.lexicon.clusters import Clusters
+from robustkit.lexicon.context_vectors import Clusters
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Array, Model
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 
 if TYPE_CHECKING:
-    from robustkit.models.fit import Gap, WordFit
-    from robustkit.models.helpers import (
+    from robustkit.models.auxiliary.encoders import (
         Blanks,
         ContextEncoder,
         MaskedLanguageModel,
         SentenceEncoder,
     )
+    from robustkit.models.auxiliary.masked_lm import Gap, WordFit
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class Resources:
 
     def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, Clusters]:
         def load() -> tuple[ContextEncoder, Clusters]:
-            from robustkit.models.helpers import ContextEncoder
+            from robustkit.models.auxiliary.encoders import ContextEncoder
 
             encoder = ContextEncoder(name, self.model.device)
             corpus, texts = self.corpus
@@ -124,7 +124,7 @@ class Resources:
 
     def filler(self, name: str) -> Filler:
         def load() -> Filler:
-            from robustkit.models.helpers import MaskedLanguageModel
+            from robustkit.models.auxiliary.encoders import MaskedLanguageModel
 
             model = MaskedLanguageModel(name, self.model.device)
             return Filler(model, Service(model.fill, remember=False))
@@ -136,7 +136,7 @@ class Resources:
 
     def fit(self, name: str) -> Fit:
         def load() -> Fit:
-            from robustkit.models.fit import WordFit
+            from robustkit.models.auxiliary.masked_lm import WordFit
 
             model = WordFit(name, self.model.device)
             return Fit(model, Service(model.likelihoods, False), Service(model.cosines, False))
@@ -173,7 +173,7 @@ class Resources:
         return Vectors(saved["words"].tolist(), saved["matrix"].astype(np.float32), source)
 
     def _encoder(self, name: str) -> SentenceEncoder:
-        from robustkit.models.helpers import SentenceEncoder
+        from robustkit.models.auxiliary.encoders import SentenceEncoder
 
         return self._once("encoder", name, lambda: SentenceEncoder(name, self.model.device))
 

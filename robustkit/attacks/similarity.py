@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from robustkit.attacks.parts import Rule
+from robustkit.attacks.base import Rule
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import ENCODER, Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.text import Edit, Text, Variant
 
 

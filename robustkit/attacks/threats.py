@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.parts import Candidates, Cap, Recipe, Rule, Space
+from robustkit.attacks.base import Candidates, Cap, Recipe, Rule, Space
+from robustkit.attacks.constraints import KeepStopWords
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.rules import KeepStopWords
-from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.spaces.careful import CarefulSynonyms
 from robustkit.attacks.spaces.listed import Listed
-from robustkit.attacks.spaces.misspelt import Invisibles, Misspellings
+from robustkit.attacks.spaces.misspellings import Invisibles, Misspellings
+from robustkit.attacks.spaces.sense_filtered import CarefulSynonyms
 from robustkit.attacks.spaces.threat_union import Member, ThreatUnion
 from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.errors import InputError

@@ -9,7 +9,7 @@ from robustkit.cli.output import Reply
 def command(as_json: AsJson = False) -> Reply:
     """Show the methods, what each needs of a model, and what --set can change."""
     from robustkit.api.catalog import catalog
-    from robustkit.reports.catalog import catalog_tables
+    from robustkit.reports.terminal.catalog import catalog_tables
 
     found = catalog()
     if as_json:

@@ -22,7 +22,7 @@ def command(
 ) -> Reply:
     """Write a run's adversarial examples, with their true labels."""
     from robustkit.api.results import load_attack
-    from robustkit.reports.terminal import count, plain
+    from robustkit.reports.terminal.text import count, plain
 
     result = load_attack(run)
     written = robustkit.export(result, out, include_suspect=include_suspect, overwrite=overwrite)

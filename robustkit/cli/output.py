@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
+from robustkit.core.distributed import Dismissed, launched, teamwork
 from robustkit.core.errors import RobustkitError, describe, exit_attempt
 from robustkit.core.files import WriteError, writing_to
-from robustkit.core.team import Dismissed, launched, teamwork
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -76,7 +76,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
     def run(**arguments: Any) -> None:
         from rich.console import Console
 
-        from robustkit.reports.terminal import plain
+        from robustkit.reports.terminal.text import plain
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character

@@ -20,9 +20,9 @@ def command(
     overwrite: Overwrite = False,
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
-    from robustkit.api.reporting import write_report
-    from robustkit.reports.layout import noticed, stacked
-    from robustkit.reports.terminal import plain
+    from robustkit.api.report import write_report
+    from robustkit.reports.terminal.layout import noticed, stacked
+    from robustkit.reports.terminal.text import plain
 
     path, notices = write_report(runs, out, overwrite)
     return Reply(stacked([[noticed(each) for each in notices], [plain(f"Wrote {path}")]]))

@@ -21,7 +21,7 @@ def command(
     **options: Any,
 ) -> Reply:
     """Replay every saved success, or measure its transfer to another model."""
-    from robustkit.reports.verification import verification_summary
+    from robustkit.reports.terminal.verify import verification_summary
 
     found = robustkit.verify(run, model, **options)
     content = found.model_dump_json(indent=2) if as_json else verification_summary(found)

@@ -9,7 +9,7 @@ from typing import Self
 from rich import progress as bars
 from rich.console import Console
 
-from robustkit.core.team import team
+from robustkit.core.distributed import team
 
 _LOG_EVERY = 20.0  # seconds
 _TOO_EARLY = 0.08  # of the work: rows finish in bursts, so less says nothing of the pace

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 from robustkit.core.errors import InputError, listing
+from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.data.tables import Table
-from robustkit.data.values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.text.names import fold, in_order, match_label, whole
 
 ORDER = "The last option names the model's outputs in order: reorder it if the model's differs."

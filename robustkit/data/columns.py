@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.advice import ask_for_columns, header_is_data, option
+from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.data.tables import Table
-from robustkit.data.values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.text.names import NONE, fold, whole
 
 _PAIRS = (

@@ -16,8 +16,8 @@ from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
 from robustkit.data.header import Reading
-from robustkit.data.plain import wants_whole_lines
 from robustkit.data.tables import Table, from_python
+from robustkit.data.text_files import wants_whole_lines
 from robustkit.text import Fields
 from robustkit.text.names import fold
 

@@ -9,7 +9,7 @@ from typing import Any
 from robustkit.core.errors import InputError, describe
 from robustkit.core.files import text_of, too_large
 from robustkit.core.limits import DECOMPRESSED_BYTES
-from robustkit.data import plain
+from robustkit.data import text_files
 from robustkit.data.delimited import find_start, first_lines, read_delimited
 from robustkit.data.folders import read_folder
 from robustkit.data.header import Reading
@@ -54,23 +54,23 @@ def read_table(path: Path, reading: Reading, whole_lines: bool = False) -> Table
 
 def _read_delimited(path: Path, delimiters: str, reading: Reading) -> Table:
     lines = first_lines(path, reading.encoding)
-    if lines and plain.is_fasttext(lines[0]):
-        return plain.read_fasttext(path, reading)
+    if lines and text_files.is_fasttext(lines[0]):
+        return text_files.read_fasttext(path, reading)
     start = find_start(lines, delimiters, reading)
     # One column without a name may be a label and a text with something else between them.
     unnamed = len(start.cells) == 1 and not reading.known(start.cells)
-    table = plain.read_labelled_lines(path, reading) if unnamed else None
+    table = text_files.read_labelled_lines(path, reading) if unnamed else None
     return table or read_delimited(path, start, reading)
 
 
 def _read_plain(path: Path, reading: Reading, whole_lines: bool) -> Table:
     lines = first_lines(path, reading.encoding)
-    if whole_lines and not plain.names_whole_line(lines):
-        return plain.read_lines(path, reading, plain.WHOLE_LINE)
+    if whole_lines and not text_files.names_whole_line(lines):
+        return text_files.read_lines(path, reading, text_files.WHOLE_LINE)
     filled = [line for line in lines if line.strip()]
     if filled and all(re.match(r'\s*\{\s*"[^"]*"\s*:', line) for line in filled):
         return _from_objects(path, _objects(path, reading.encoding))
-    return plain.read_plain(path, lines, reading)
+    return text_files.read_plain(path, lines, reading)
 
 
 def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
@@ -80,7 +80,7 @@ def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
 
 def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """Each line's number and value."""
-    for number, line in plain.numbered_lines(path, encoding):
+    for number, line in text_files.numbered_lines(path, encoding):
         try:
             yield number, json.loads(line)
         except json.JSONDecodeError as error:

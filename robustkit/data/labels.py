@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from robustkit.core.errors import InputError, listing
 from robustkit.data.advice import ORDER, option
 from robustkit.data.dataset import Dataset
-from robustkit.data.values import FEW_CLASSES
+from robustkit.data.label_values import FEW_CLASSES
 from robustkit.text.names import NONE, fold, in_order, match_label, truth, whole
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label

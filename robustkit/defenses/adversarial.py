@@ -12,8 +12,8 @@ from robustkit.attacks.goals import Press, untargeted
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses.base import Kit, Step
 from robustkit.runs.settings import Amount
-from robustkit.training.lessons import Backward, Lesson
-from robustkit.training.material import Example
+from robustkit.training.splits import Example
+from robustkit.training.task import Backward, Lesson
 
 
 @dataclass

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robustkit.attacks.draws import Draws
+from robustkit.attacks.sampling import Draws
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Data, Kit
-from robustkit.runs.records import Outcome
+from robustkit.runs.attack.records import Outcome
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.settings import Count, FilePath
-from robustkit.runs.summary import ATTACK, AttackFolder
 from robustkit.text.names import match_label
-from robustkit.training.material import Example
+from robustkit.training.splits import Example
 
 
 @dataclass

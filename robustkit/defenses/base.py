@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from robustkit.attacks.parts import Recipe
+from robustkit.attacks.base import Recipe
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Precision
 from robustkit.text import Fields
-from robustkit.training.material import Example, Material
+from robustkit.training.splits import Example, Material
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from robustkit.attacks.perturb import Sparring
-    from robustkit.models.smoothing.noises import Noise
-    from robustkit.models.transformer import TransformerModel
-    from robustkit.runs.training import Schedule
-    from robustkit.training.lessons import Backward, Lesson
+    from robustkit.attacks.batch import Sparring
+    from robustkit.models.hf.transformer import TransformerModel
+    from robustkit.models.wrappers.smoothing.noise import Noise
+    from robustkit.runs.train import Schedule
+    from robustkit.training.task import Backward, Lesson
 
 _TRIAL_TEXTS = 16
 
@@ -47,7 +47,7 @@ class Kit:
 
     def sparring(self, recipe: Recipe, threat: Threat, model: TransformerModel) -> Sparring:
         """The recipe's search on the threat, ready for the model's changing weights."""
-        from robustkit.attacks.perturb import Sparring
+        from robustkit.attacks.batch import Sparring
 
         (recipe,) = threat.impose([recipe])
         recipe.prepare(self.resources)

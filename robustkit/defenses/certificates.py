@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from robustkit.core.hashing import seeded
-from robustkit.models.smoothing.model import Smoothed, count_votes
-from robustkit.models.smoothing.noises import Noise
+from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
+from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import clopper_pearson
 from robustkit.text import Fields, Text

@@ -9,25 +9,25 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from robustkit.attacks.base import Recipe
+from robustkit.attacks.constraints import KeepStopWords
 from robustkit.attacks.goals import Contrast
-from robustkit.attacks.parts import Recipe
 from robustkit.attacks.resources import MASKED_LM
-from robustkit.attacks.rules import KeepStopWords
 from robustkit.attacks.searches.geometry import LabelFreeGeometry
-from robustkit.attacks.spaces.masked import MaskedWords
+from robustkit.attacks.spaces.masked_lm import MaskedWords
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError
 from robustkit.defenses.base import Kit, Pretraining
+from robustkit.defenses.projection import Projected, Projector
 from robustkit.models.base import Ability
-from robustkit.models.fast.learning import thrifty
-from robustkit.models.networks import seeded_torch
-from robustkit.models.projection import Projected, Projector
+from robustkit.models.torch_utils import seeded_torch
 from robustkit.runs.settings import Count
-from robustkit.runs.training import Schedule
+from robustkit.runs.train import Schedule
 from robustkit.text import Fields
-from robustkit.training.lessons import Lesson
-from robustkit.training.material import Example, Material
-from robustkit.training.saving import save_checkpoint
+from robustkit.training.checkpoint import save_checkpoint
+from robustkit.training.fast_training import thrifty
+from robustkit.training.splits import Example, Material
+from robustkit.training.task import Lesson
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 

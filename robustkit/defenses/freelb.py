@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from robustkit.defenses.base import Step
-from robustkit.models.networks import forked_torch, seeded_torch, shifted
+from robustkit.models.torch_utils import forked_torch, seeded_torch, shifted
 from robustkit.runs.settings import Amount, Count
-from robustkit.training.lessons import Backward, Lesson
-from robustkit.training.material import Example
+from robustkit.training.splits import Example
+from robustkit.training.task import Backward, Lesson
 
 
 @dataclass

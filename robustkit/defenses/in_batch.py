@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson, Positive
-from robustkit.training.lessons import Lesson
-from robustkit.training.material import Example
+from robustkit.training.splits import Example
+from robustkit.training.task import Lesson
 
 
 @dataclass

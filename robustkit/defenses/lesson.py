@@ -8,13 +8,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from robustkit.core.hashing import seeded
-from robustkit.defenses.lineup import Lineup
-from robustkit.models.smoothing.model import Smoothed
-from robustkit.runs.training import Metrics
+from robustkit.defenses.compose import Lineup
+from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.runs.train import Metrics
 from robustkit.text import Text
-from robustkit.training.lessons import Backward, Lesson, assess
-from robustkit.training.material import Example
-from robustkit.training.saving import save_checkpoint
+from robustkit.training.checkpoint import save_checkpoint
+from robustkit.training.splits import Example
+from robustkit.training.task import Backward, Lesson, assess
 
 _DEV_COPIES = 9
 

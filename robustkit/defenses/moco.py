@@ -10,11 +10,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson
-from robustkit.models.networks import mode
+from robustkit.models.torch_utils import mode
 from robustkit.runs.settings import Count
-from robustkit.training.lessons import Lesson
-from robustkit.training.material import Example
-from robustkit.training.together import gathered
+from robustkit.training.distributed import gathered
+from robustkit.training.splits import Example
+from robustkit.training.task import Lesson
 
 _EMPTY = -1
 

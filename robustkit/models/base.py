@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError, Unfit, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.text import Fields
-from robustkit.text.pieces import Span
+from robustkit.text.tokens import Span
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
-from robustkit.models.agreement import distance
 from robustkit.models.base import (
     ROUNDING,
     Ability,
@@ -17,6 +16,7 @@ from robustkit.models.base import (
     Scorer,
     settle_close_calls,
 )
+from robustkit.models.consistency import distance
 from robustkit.text import Fields
 
 T = TypeVar("T", bound=NDArray[Any])

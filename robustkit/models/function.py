@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import call_user_code, listing
 from robustkit.models.base import Ability, Array, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
-from robustkit.models.returned_labels import infer_classes, meanings
+from robustkit.models.function_labels import infer_classes, meanings
 from robustkit.text import Fields
 from robustkit.text.names import fold, in_order
 

@@ -8,16 +8,17 @@ from functools import partial
 from typing import Any
 
 from robustkit.core.errors import InputError
-from robustkit.lexicon.normalizing import normalize
-from robustkit.models import estimators, hub
+from robustkit.lexicon.normalization import normalize
+from robustkit.models import sklearn
 from robustkit.models.base import Model, name_classes
-from robustkit.models.cleaning import Cleaned
 from robustkit.models.function import FunctionModel
-from robustkit.models.prompts import LABEL, read_prompt
-from robustkit.models.references import import_reference, split_reference
-from robustkit.models.smoothing.model import Smoothed
-from robustkit.models.thresholds import Thresholded
-from robustkit.models.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
+from robustkit.models.hf import download
+from robustkit.models.hf.prompt_template import LABEL, read_prompt
+from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
+from robustkit.models.user_code import import_reference, split_reference
+from robustkit.models.wrappers.preprocess import Cleaned
+from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.threshold import Thresholded
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
 _PIPELINES = ("TextClassificationPipeline", "ZeroShotClassificationPipeline")
@@ -104,8 +105,8 @@ def _resolve(source: Any, trusted: bool) -> tuple[str | None, Any]:
     if not isinstance(source, str | os.PathLike):
         return None, source
     name = os.fspath(source)
-    if name.lower().endswith(estimators.PICKLES):
-        return name, estimators.unpickle(name, trusted)
+    if name.lower().endswith(sklearn.PICKLES):
+        return name, sklearn.unpickle(name, trusted)
     return name, import_reference(name) if split_reference(name) else _CHECKPOINT
 
 
@@ -125,13 +126,13 @@ def _refuse_network_options(options: _Options) -> None:
 
 
 def _load_checkpoint(name: str, options: _Options, single_texts: bool) -> Model:
-    folder, trusted = hub.fetch(name), options.trust_remote_code
+    folder, trusted = download.fetch(name), options.trust_remote_code
 
-    from robustkit.models.checkpoints import load_classifier, load_language_model
-    from robustkit.models.sentence_encoders import load_setfit
-    from robustkit.models.smoothing.files import load_noise
+    from robustkit.models.hf.checkpoints import load_classifier, load_language_model
+    from robustkit.models.hf.sentence_transformers import load_setfit
+    from robustkit.models.wrappers.smoothing.files import load_noise
 
-    if (folder / hub.SETFIT_HEAD).exists():
+    if (folder / download.SETFIT_HEAD).exists():
         _refuse_network_options(options)
         return load_setfit(name, folder, options.labels, options.device, trusted, options.detector)
     load: Any = load_language_model if options.template else load_classifier
@@ -151,7 +152,7 @@ def _is_classifying_pipeline(source: Any) -> bool:
 
 
 def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_texts: bool) -> Model:
-    from robustkit.models import pipelines
+    from robustkit.models.hf import pipelines
 
     if pipelines.is_stock(source):
         own = pipelines.network_options(source, options.detector)
@@ -174,7 +175,7 @@ def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_tex
 def _named(model: Any, options: _Options, single_texts: bool) -> Model:
     """`--labels` are a language model's answers, an NLI model's topics, or new names."""
     if options.template:
-        from robustkit.models.prompted import Prompted
+        from robustkit.models.hf.prompted import Prompted
 
         return Prompted(model, options.labels, options.template, options.chat_template)
     if options.labels and single_texts and entailment_of(model) is not None:
@@ -206,8 +207,8 @@ def _home(function: Any) -> str:
 def _adapt_network(
     network: Any, tokenizer: Any, name: str | None, options: _Options, **own: Any
 ) -> Any:
-    from robustkit.models.checkpoints import adapt
-    from robustkit.models.networks import find_device
+    from robustkit.models.hf.checkpoints import adapt
+    from robustkit.models.torch_utils import find_device
 
     if options.device is not None and (place := find_device(options.device)) != network.device:
         network = copy.deepcopy(network).to(place)  # the caller's own stays where it is
@@ -233,14 +234,12 @@ def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
         return model
     name = name or f"<{getattr(source, '__name__', type(source).__name__)}>"
     match source:
-        case [encoder, head] if hasattr(encoder, "encode") and estimators.is_estimator(head):
+        case [encoder, head] if hasattr(encoder, "encode") and sklearn.is_estimator(head):
             name = f"<{type(head).__name__}>" if name.startswith("<") else name
             encode = partial(encoder.encode, show_progress_bar=False)
-            return estimators.from_estimator(head, name, labels, encode, *declared)
-    if hasattr(source, "predict_proba") or (
-        estimators.is_estimator(source) and not callable(source)
-    ):
-        return estimators.from_estimator(source, name, labels, None, *declared)
+            return sklearn.from_estimator(head, name, labels, encode, *declared)
+    if hasattr(source, "predict_proba") or (sklearn.is_estimator(source) and not callable(source)):
+        return sklearn.from_estimator(source, name, labels, None, *declared)
     if hasattr(source, "base_model"):
         raise InputError(f"{name} needs its tokenizer. Give the pair (model, tokenizer).")
     if not callable(source):

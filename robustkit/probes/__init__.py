@@ -6,7 +6,7 @@ from robustkit.core.lazy import exports
 
 if TYPE_CHECKING:
     from robustkit.probes.base import Findings, RowProbe
-    from robustkit.runs.probing import ProbeRow
+    from robustkit.runs.probe import ProbeRow
     from robustkit.runs.stats import mean
 
 __all__ = ["Findings", "ProbeRow", "RowProbe", "mean"]
@@ -15,7 +15,7 @@ __getattr__ = exports(
     "robustkit",
     {
         "Findings": "probes.base",
-        "ProbeRow": "runs.probing",
+        "ProbeRow": "runs.probe",
         "RowProbe": "probes.base",
         "mean": "runs.stats",
     },

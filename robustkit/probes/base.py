@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from robustkit.models import Ability
-from robustkit.probes.cases import Case, Subject
+from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.base import L, Line, Schema
-from robustkit.runs.probing import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
 
 Row = TypeVar("Row", bound=ProbeRow)
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rich.console import Group
 
-from robustkit.reports import terminal
-from robustkit.reports.examples import spreadsheet
-from robustkit.reports.terminal import count, plain
-from robustkit.runs.records import JudgeInfo
+from robustkit.reports.formats.examples import spreadsheet
+from robustkit.reports.terminal import text
+from robustkit.reports.terminal.text import count, plain
+from robustkit.runs.attack.records import JudgeInfo
 
 _ADDED = ("score", "valid")
 
@@ -48,7 +48,7 @@ class Judgements:
         return Group(*lines, *([plain(f"Saved in {self.file}")] if self.file else []))
 
     def __str__(self) -> str:
-        return terminal.as_text(self)
+        return text.as_text(self)
 
 
 def write_judgements(

@@ -17,8 +17,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from robustkit.core.files import drafting
-from robustkit.reports.terminal import spelled
-from robustkit.runs.probing import (
+from robustkit.reports.terminal.text import spelled
+from robustkit.runs.probe import (
     Curve,
     HeadMap,
     Histogram,

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from robustkit.runs.base import Line, Record
-from robustkit.runs.probing import ProbeSummary
+from robustkit.runs.probe import ProbeSummary
 
 
 class Counts(Record):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from robustkit.runs.records import Attempt, Outcome
+from robustkit.runs.attack.records import Attempt, Outcome
 
 _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (

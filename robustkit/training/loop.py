@@ -12,19 +12,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from robustkit.core.distributed import team
 from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
 from robustkit.core.hashing import checksum, fingerprint, seeded
 from robustkit.core.progress import Progress
-from robustkit.core.team import team
-from robustkit.models.networks import mode, seeded_torch
+from robustkit.models.torch_utils import mode, seeded_torch
 from robustkit.runs.base import Line, Status
 from robustkit.runs.folder import Recorder, RunFolder, discard
 from robustkit.runs.resume import adopt, differences
-from robustkit.runs.training import Epoch, Metrics, Schedule, TrainFolder, TrainRun
-from robustkit.training.lessons import Lesson
-from robustkit.training.material import Example
-from robustkit.training.saving import STATE, restore_state, save_state
-from robustkit.training.together import add_gradients, gathered, parts
+from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
+from robustkit.training.checkpoint import STATE, restore_state, save_state
+from robustkit.training.distributed import add_gradients, gathered, parts
+from robustkit.training.splits import Example
+from robustkit.training.task import Lesson
 
 _SAVE_EVERY = 60.0  # seconds
 _SORTED_TOGETHER = 50  # batches

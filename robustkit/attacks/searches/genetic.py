@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from robustkit.attacks.findings import Scored, best_of
-from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, parts_of
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import log_probability
 from robustkit.text import Variant
 from robustkit.text.keys import Key

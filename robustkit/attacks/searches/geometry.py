@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.attacks.findings import Scored
+from robustkit.attacks.base import Cap, Search
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.parts import Cap, Search
-from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import ByGradient, heaviest_first
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from robustkit.attacks.findings import Scored, best_of
-from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee, parts_of
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
 from robustkit.attacks.similarity import Similar
 from robustkit.models.base import Ability

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustkit.attacks.findings import TIE, best_of
-from robustkit.attacks.parts import Part
-from robustkit.attacks.referee import Referee
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.base import Part
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import TIE, best_of
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit, Variant, Word
 

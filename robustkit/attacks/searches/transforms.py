@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.padding import padding_for
-from robustkit.attacks.parts import Search
-from robustkit.attacks.referee import Referee
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
-from robustkit.attacks.spaces.tricks import TRICKS
+from robustkit.attacks.spaces.obfuscations import TRICKS
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

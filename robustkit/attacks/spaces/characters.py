@@ -6,7 +6,7 @@ from random import Random
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from robustkit.attacks.parts import WordSpace
+from robustkit.attacks.base import WordSpace
 from robustkit.attacks.resources import Resources
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER
 from robustkit.text.words import graphemes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 
-from robustkit.attacks.parts import WordSpace
+from robustkit.attacks.base import WordSpace
 from robustkit.core.hashing import fingerprint
 from robustkit.text.words import copy_case, lookup_form
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.spaces.words import swaps
+from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.text import Text
 
 

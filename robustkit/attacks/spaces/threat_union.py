@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.parts import Candidates, Rule, Space, permitted
+from robustkit.attacks.base import Candidates, Rule, Space, permitted
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.union import Union
 from robustkit.core.hashing import seeded
 from robustkit.text import Text

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.text import Text
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from random import Random
 
-from robustkit.attacks.parts import Candidates, Space
+from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.engine.scheduler import Steps, at_once
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.scheduler import Steps, at_once
-from robustkit.attacks.spaces.words import swaps
+from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import synonyms
 from robustkit.text import Edit, Text, Word

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer
-from robustkit.models.networks import mode
-from robustkit.models.tokens import piece_spans
-from robustkit.models.transformer import TransformerModel
+from robustkit.models.hf.tokenizer import piece_spans
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
 
 Supplied = Mapping[str, Mapping[Fields, Tensor]]

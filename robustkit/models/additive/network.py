@@ -9,7 +9,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from robustkit.models.networks import two_or_more
+from robustkit.models.torch_utils import two_or_more
 
 
 class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]

@@ -13,9 +13,9 @@ from torch import Tensor
 from robustkit.core.errors import InputError
 from robustkit.lexicon.vectors import look_up
 from robustkit.models.additive.network import END, START
-from robustkit.models.checkpoints import load_pretrained
-from robustkit.models.hub import pinned
-from robustkit.models.transformer import TransformerModel
+from robustkit.models.hf.checkpoints import load_pretrained
+from robustkit.models.hf.download import pinned
+from robustkit.models.hf.transformer import TransformerModel
 from robustkit.text import Fields
 
 SUBSTITUTE = "sentence-transformers/all-MiniLM-L6-v2"

@@ -12,8 +12,8 @@ from robustkit.models.base import PieceValues
 from robustkit.models.fast.kernels import Arithmetic, Linear, finish
 from robustkit.models.fast.layouts import Layout
 from robustkit.models.fast.packed import Group, PackedEncoder
-from robustkit.models.networks import reading
-from robustkit.models.tokens import Tokenizer, piece_spans
+from robustkit.models.hf.tokenizer import Tokenizer, piece_spans
+from robustkit.models.torch_utils import reading
 from robustkit.text import Fields
 
 

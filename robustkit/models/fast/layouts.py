@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from robustkit.models.networks import has_hooks
+from robustkit.models.torch_utils import has_hooks
 
 
 class NoLayout(Exception):

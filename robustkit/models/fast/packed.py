@@ -13,8 +13,8 @@ from torch.nn import functional
 from robustkit.models.base import Array, PieceValues
 from robustkit.models.fast.kernels import Arithmetic, Linear
 from robustkit.models.fast.layouts import Block, Layout
-from robustkit.models.networks import mode, two_or_more
-from robustkit.models.tokens import Tokenizer, piece_spans
+from robustkit.models.hf.tokenizer import Tokenizer, piece_spans
+from robustkit.models.torch_utils import mode, two_or_more
 from robustkit.text import Fields
 
 _CPU_TOKENS = 1024  # a pass of this size stays in cache; larger ones are no faster

@@ -10,9 +10,9 @@ from robustkit.models import Ability
 from robustkit.models.base import Array
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import kendall
-from robustkit.probes.heads.tally import best_head, f1_grid, head_name
+from robustkit.probes.heads.scores import best_head, f1_grid, head_name
 from robustkit.runs.heads import TunedModel
-from robustkit.runs.probing import Figures, HeadMap, Intervals, Panel, ProbeRun
+from robustkit.runs.probe import Figures, HeadMap, Intervals, Panel, ProbeRun
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import exact, mean
 

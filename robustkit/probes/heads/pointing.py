@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models.base import Array
-from robustkit.models.tokens import grouped
+from robustkit.models.hf.tokenizer import grouped
 from robustkit.runs.heads import Counts, Example
 from robustkit.text import Fields
-from robustkit.text.pieces import Span
+from robustkit.text.tokens import Span
 
 if TYPE_CHECKING:
-    from robustkit.models.transformer import TransformerModel
+    from robustkit.models.hf.transformer import TransformerModel
 
 OFFSETS = (-3, -2, -1, 1, 2, 3)
 

@@ -12,13 +12,13 @@ from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import kendall
 from robustkit.probes.heads import pointing
-from robustkit.probes.heads.tally import MEASURES, Figure, Tally, best_head, head_name
+from robustkit.probes.heads.scores import MEASURES, Figure, Tally, best_head, head_name
 from robustkit.runs.heads import Example, HeadsSummary, SentenceRow
-from robustkit.runs.probing import Figures, HeadMap, Panel, ProbeRun, WordBars
+from robustkit.runs.probe import Figures, HeadMap, Panel, ProbeRun, WordBars
 from robustkit.runs.stats import exact
 
 if TYPE_CHECKING:
-    from robustkit.models.transformer import TransformerModel
+    from robustkit.models.hf.transformer import TransformerModel
 
 _SORTED_TOGETHER = 1024  # sentences
 

@@ -11,14 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.data.corpora.frames import Frame, Sentence
-from robustkit.models.networks import mode
-from robustkit.models.tokens import piece_spans, similar_lengths
-from robustkit.models.transformer import TransformerModel
+from robustkit.models.hf.tokenizer import piece_spans, similar_lengths
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import spell
-from robustkit.runs.training import Metrics
+from robustkit.runs.train import Metrics
 from robustkit.text import Fields
-from robustkit.training.lessons import PASS_CHARACTERS, Lesson, metrics
-from robustkit.training.material import Example, Material
+from robustkit.training.splits import Example, Material
+from robustkit.training.task import PASS_CHARACTERS, Lesson, metrics
 
 _TEST, _DEV = 200 / 862, 0.1  # the paper's share of test frames; of the rest
 _UNSCORED = -1

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robustkit.reports.examples import spreadsheet
-from robustkit.reports.terminal import spelled
+from robustkit.reports.formats.examples import spreadsheet
+from robustkit.reports.terminal.text import spelled
+from robustkit.runs.attack.compare import Difference, Entry, contrasts, tabulate
 from robustkit.runs.base import Record, Run
-from robustkit.runs.comparing import Difference, Entry, contrasts, tabulate
 
 _NUMBERS = ("value", "low", "high", "count", "total")
 _NAMING = ("within", "word", "name")

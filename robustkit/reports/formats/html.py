@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from robustkit.reports import heat, marking
+from robustkit.reports import edit_marks
 from robustkit.reports.pages.blocks import Examples, HeatMaps, Page, walk
-from robustkit.reports.terminal import HIDDEN, spelled
-from robustkit.runs.probing import ExplainRow, Explanation, Panel
-from robustkit.runs.records import AttackRow
+from robustkit.reports.terminal import heat_maps
+from robustkit.reports.terminal.text import HIDDEN, spelled
+from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.probe import ExplainRow, Explanation, Panel
 
 ROOM = 7_000_000
 """Bytes for all of a page's examples and heat maps."""
@@ -83,11 +84,11 @@ def _facets(row: AttackRow) -> dict[str, list[str]]:
 def _example(row: AttackRow) -> Markup:
     texts = (
         Markup("").join(_TAGS[role].format(visible(text)) for role, text in pieces if text)
-        for pieces in (marking.pieces(row, field, _WHOLE) for field in range(len(row.original)))
+        for pieces in (edit_marks.pieces(row, field, _WHOLE) for field in range(len(row.original)))
     )
     facets = _facets(row)
     tags = " ".join(_key(name, value) for name, values in facets.items() for value in values)
-    about = " · ".join([marking.caption(row), *dict.fromkeys(facets["attack"] + facets["edit"])])
+    about = " · ".join([edit_marks.caption(row), *dict.fromkeys(facets["attack"] + facets["edit"])])
     body = Markup("").join(Markup('<p dir="auto">{}</p>').format(text) for text in texts)
     return Markup('<li data-tags="{}"><small>{}</small>{}</li>').format(tags, visible(about), body)
 
@@ -102,7 +103,7 @@ def _heat_maps(rows: Sequence[ExplainRow], room: int) -> Shown:
     def item(row: ExplainRow) -> Markup:
         maps = (
             Markup("<small>{}</small><dl>{}</dl>").format(visible(head), _methods(text, found))
-            for head, text, found in heat.explained(row)
+            for head, text, found in heat_maps.explained(row)
         )
         return Markup("<li>{}</li>").format(Markup("").join(maps))
 
@@ -115,20 +116,20 @@ def _methods(fields: Sequence[str], found: Explanation) -> Markup:
         form.format(
             visible(method),
             Markup("").join(_shaded(fields, found, method)),
-            visible(heat.top_words(found, method)),
+            visible(heat_maps.top_words(found, method)),
         )
         for method in found.scores
     )
 
 
 def _shaded(fields: Sequence[str], found: Explanation, method: str) -> Iterator[Markup]:
-    known = heat.scored(found, method)[:_MOST_WORDS]
+    known = heat_maps.scored(found, method)[:_MOST_WORDS]
     largest, field, end = max(abs(score) for _, score in known) or 1, 0, 0
     for word, score in known:
         if word.field != field:
             yield visible(f"{fields[field][end:]} | ")
             field, end = word.field, 0
-        hue = "weight" if method in heat.UNSIGNED else "for" if score > 0 else "against"
+        hue = "weight" if method in heat_maps.UNSIGNED else "for" if score > 0 else "against"
         shade = round(_SHADES * abs(score) / largest)
         yield visible(fields[field][end : word.start])
         yield Markup('<span class="{}" title="{:.3g}">{}</span>').format(

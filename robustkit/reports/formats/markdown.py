@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from robustkit.reports import heat, marking
+from robustkit.reports import edit_marks
+from robustkit.reports.messages import Notice
 from robustkit.reports.pages.blocks import (
     Block,
     Cell,
@@ -17,9 +18,9 @@ from robustkit.reports.pages.blocks import (
     Section,
     Table,
 )
-from robustkit.reports.terminal import spelled
-from robustkit.reports.wording import Notice
-from robustkit.runs.records import AttackRow
+from robustkit.reports.terminal import heat_maps
+from robustkit.reports.terminal.text import spelled
+from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.stats import Estimate, Fraction
 
 _EXAMPLES = 5
@@ -80,9 +81,11 @@ def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
                 yield "\n".join(map(_example, rows[:_EXAMPLES]))
                 yield from [f"And {len(rows) - _EXAMPLES:,} more."] * (len(rows) > _EXAMPLES)
             case HeatMaps(rows):
-                for head, fields, found in (e for r in rows[:_EXAMPLES] for e in heat.explained(r)):
-                    yield f"{text(head)}: {_code(' | '.join(fields)[: 3 * marking.SHORT])}"
-                    tops = [(method, heat.top_words(found, method)) for method in found.scores]
+                for head, fields, found in (
+                    e for r in rows[:_EXAMPLES] for e in heat_maps.explained(r)
+                ):
+                    yield f"{text(head)}: {_code(' | '.join(fields)[: 3 * edit_marks.SHORT])}"
+                    tops = [(method, heat_maps.top_words(found, method)) for method in found.scores]
                     yield from _table(Table(["Method", "Top words"], tops))
             case Section(title, inner, False):
                 yield f"{'#' * min(level, 6)} {text(title)}"
@@ -118,7 +121,7 @@ def _cell(value: Cell) -> str:
 
 def _example(row: AttackRow) -> str:
     fields = (
-        "".join(_MARKS[role].format(piece) for role, piece in marking.pieces(row, field))
+        "".join(_MARKS[role].format(piece) for role, piece in edit_marks.pieces(row, field))
         for field in range(len(row.original))
     )
-    return f"- {text(marking.caption(row))}: {_code(' | '.join(fields))}"
+    return f"- {text(edit_marks.caption(row))}: {_code(' | '.join(fields))}"

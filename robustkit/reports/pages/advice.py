@@ -5,7 +5,7 @@ from pathlib import Path
 
 from robustkit.reports.pages.blocks import Command
 from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
-from robustkit.runs.records import AttackRun, AttackSummary, Outcome
+from robustkit.runs.attack.records import AttackRun, AttackSummary, Outcome
 from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings, VictimSettings
 
 _WIDE = 0.15  # an interval, from end to end

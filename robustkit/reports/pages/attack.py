@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robustkit.reports import marking, wording
-from robustkit.reports.layout import rows_of
+from robustkit.reports import edit_marks, messages
 from robustkit.reports.pages import commands
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.blocks import (
@@ -18,9 +17,10 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
-from robustkit.runs.auditing import AuditRun, Parts
-from robustkit.runs.probing import Lines, Series
-from robustkit.runs.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
+from robustkit.reports.terminal.layout import rows_of
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
+from robustkit.runs.audit import AuditRun, Parts
+from robustkit.runs.probe import Lines, Series
 
 _OUTCOMES = {
     Outcome.SKIPPED: "Not attacked, and left out of the headline",
@@ -46,15 +46,15 @@ def attack_page(
     after_flags: Sequence[Block] = (),
     before_settings: Sequence[Block] = (),
 ) -> Page:
-    about = wording.threats(*attacks or [run])
-    about += [rows_of(run.data, summary.rows), wording.cost(summary)]
+    about = messages.threats(*attacks or [run])
+    about += [rows_of(run.data, summary.rows), messages.cost(summary)]
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
     words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
     blocks: list[Block] = [
         *partial(summary.status, summary.rows, run.data.sampled, "row"),
         _headline(run, summary, rows),
-        *wording.gates(run, summary),
-        *wording.notices(run, summary, rows),
+        *messages.gates(run, summary),
+        *messages.notices(run, summary, rows),
         *after_flags,
         *section("Rows by outcome", Table(["Outcome", "Rows", "Meaning"], outcomes)),
         *section("What a flip takes", _curves(summary)),
@@ -64,11 +64,11 @@ def attack_page(
             Table(["Word", "Flips"], words, flowing=True),
         ),
         *section("Next step", *next_steps(run, summary, folder)),
-        *section("Examples", Examples(marking.most_telling(rows, len(rows)))),
+        *section("Examples", Examples(edit_marks.most_telling(rows, len(rows)))),
         *before_settings,
-        *commands.settings(run, *commands.notes(list(wording.method(run))), lines=rows),
+        *commands.settings(run, *commands.notes(list(messages.method(run))), lines=rows),
     ]
-    return Page(wording.title(run), " · ".join(about), blocks)
+    return Page(messages.title(run), " · ".join(about), blocks)
 
 
 def audit_page(
@@ -81,7 +81,7 @@ def audit_page(
 ) -> Page:
     """`pages` are those of its parts, by name."""
     rates = [(name, each.headline_rate) for name, (_, each) in parts.attacks.items()]
-    by_threat = Table(["Kind of attack", wording.RATES[summary.headline]], rates)
+    by_threat = Table(["Kind of attack", messages.RATES[summary.headline]], rates)
     worst = Paragraph("The headline counts each row at its worst over these.", quiet=True)
     return attack_page(
         run,
@@ -90,14 +90,14 @@ def audit_page(
         folder,
         attacks=[each for each, _ in parts.attacks.values()],
         after_flags=[
-            *wording.left_out(run),
+            *messages.left_out(run),
             *section("Each attack alone", by_threat, worst if rates else None),
         ],
         before_settings=[
             *section(
                 "Does attention explain it?",
                 Table(["Probe", "Finding"], list(parts.verdicts.items())),
-                *commands.notes(wording.on_probes(run, parts)),
+                *commands.notes(messages.on_probes(run, parts)),
             ),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
         ],
@@ -105,21 +105,25 @@ def audit_page(
 
 
 def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> Headline:
-    beside = {name: getattr(summary, key) for key, name in wording.RATES.items()}
+    beside = {name: getattr(summary, key) for key, name in messages.RATES.items()}
     if summary.outcomes[Outcome.SUSPECT]:
         beside["After the judge"] = getattr(summary, f"judged_{summary.headline}")
     if summary.outcomes[Outcome.PROVED]:
         beside["Proved robust"] = summary.proved_accuracy
-    name = wording.RATES[summary.headline]
-    said = (wording.meaning(run, summary, rows), wording.broken_by(summary), wording.not_tried(run))
+    name = messages.RATES[summary.headline]
+    said = (
+        messages.meaning(run, summary, rows),
+        messages.broken_by(summary),
+        messages.not_tried(run),
+    )
     meaning = " ".join(filter(None, said))
-    return Headline(name, beside.pop(name), meaning, beside, wording.scope(run))
+    return Headline(name, beside.pop(name), meaning, beside, messages.scope(run))
 
 
 def _curves(summary: AttackSummary) -> Charts | None:
     if not (summary.success_rate and summary.success_rate.count):
         return None
-    name = wording.RATES[summary.headline]
+    name = messages.RATES[summary.headline]
     curves = {"Words changed": summary.by_edits, "Queries on a row": summary.by_queries}
     return Charts(
         [
@@ -146,11 +150,11 @@ def _series(steps: Sequence[Step]) -> Series:
 
 def _breakdowns(summary: AttackSummary) -> list[Table]:
     """A table of one attack, or of one kind, would only repeat the headline."""
-    keys = [key for key in wording.RATES if getattr(summary, key)]
+    keys = [key for key in messages.RATES if getattr(summary, key)]
     classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
     by_class, *others = [
         Table(
-            ["Class", "Rows", *(wording.RATES[key] for key in keys)],
+            ["Class", "Rows", *(messages.RATES[key] for key in keys)],
             [[name, rates.rows, *(getattr(rates, key) for key in keys)] for name, rates in classes],
             "By class",
         ),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robustkit.reports.wording import Notice
-from robustkit.runs.probing import ExplainRow, Panel
-from robustkit.runs.records import AttackRow
+from robustkit.reports.messages import Notice
+from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.probe import ExplainRow, Panel
 from robustkit.runs.stats import Estimate, Fraction
 
 Cell = str | int | Fraction | Estimate | None

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, Table, section
-from robustkit.reports.terminal import HIDDEN, spelled
+from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.base import Line, Run
-from robustkit.runs.probing import ProbeRun
+from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import NOT_FOR_AUDITS
-from robustkit.runs.training import TrainRun
+from robustkit.runs.train import TrainRun
 
 
 def command(words: Sequence[str], options: Mapping[str, Any]) -> str:

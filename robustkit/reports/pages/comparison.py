@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 
-from robustkit.reports import wording
-from robustkit.reports.layout import rows_of
+from robustkit.reports import messages
+from robustkit.reports.messages import Notice
 from robustkit.reports.pages import blocks
 from robustkit.reports.pages.blocks import Block, Examples, Page, Paragraph, Section, Table, section
-from robustkit.reports.terminal import count
-from robustkit.reports.wording import Notice
-from robustkit.runs.comparing import Cell, Difference, Entry, Unlike, contrasts, tabulate
-from robustkit.runs.paired import Paired
+from robustkit.reports.terminal.layout import rows_of
+from robustkit.reports.terminal.text import count
+from robustkit.runs.attack.compare import Cell, Difference, Entry, Unlike, contrasts, tabulate
+from robustkit.runs.attack.paired import Paired
 from robustkit.runs.stats import SIGNIFICANT
 
 
@@ -61,7 +61,7 @@ def _verdict(each: Difference) -> Notice:
         f"newly fail, a change in points of {_points(found)}: {_side(found)}."
     )
     if found.unknown:
-        text += f" {wording.without_verdict(found.unknown)}"
+        text += f" {messages.without_verdict(found.unknown)}"
     return Notice("plain", f"From {each.first.name} to {each.second.name}", text)
 
 
@@ -101,11 +101,11 @@ def _table(cells: Sequence[Cell]) -> Table:
         for line, (name, sample) in enumerate(zip(names, samples, strict=True))
     ]
     headings = _apart([(_attack(columns[column]), columns[column]) for column in sorted(columns)])
-    return Table(["Model", *(wording.RATES[key] for key in clean), *headings], rows)
+    return Table(["Model", *(messages.RATES[key] for key in clean), *headings], rows)
 
 
 def _model(cell: Cell) -> str:
-    names = list(dict.fromkeys(wording.victim(entry.run) for entry in cell.entries))
+    names = list(dict.fromkeys(messages.victim(entry.run) for entry in cell.entries))
     return names[0] + f" and {count(len(names) - 1, 'other seed')}" * (len(names) > 1)
 
 
@@ -114,7 +114,7 @@ def _attack(entry: Entry) -> str:
     name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
     name += f" on {run.threat.name}" if run.threat else ""
     name += f", budget {run.settings.budget:,}" if run.settings.budget else ""
-    return f"{wording.RATES[headline]}: {name}"
+    return f"{messages.RATES[headline]}: {name}"
 
 
 def _apart(named: Sequence[tuple[str, Entry]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from robustkit.reports import probe
+from robustkit.reports.messages import Notice
 from robustkit.reports.pages import commands
 from robustkit.reports.pages.blocks import (
     Block,
@@ -14,9 +14,9 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
-from robustkit.reports.wording import Notice
+from robustkit.reports.terminal import probe
 from robustkit.runs.base import Line
-from robustkit.runs.probing import ExplainRow, Figures, Panel, ProbeRun, ProbeSummary
+from robustkit.runs.probe import ExplainRow, Figures, Panel, ProbeRun, ProbeSummary
 
 
 def probe_page(

@@ -1,0 +1,1 @@
+"""The `attack` verb: `plan` checks the request, and `run` carries it out."""

@@ -1,0 +1,99 @@
+"""Whether a run's gates can be tested at all, which is known before the first row."""
+
+from pathlib import Path
+from typing import Any
+
+from robustkit.core.errors import InputError
+from robustkit.data.dataset import Row
+from robustkit.reports.terminal.text import count
+from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
+from robustkit.runs.attack.summary import AttackFolder
+from robustkit.runs.folder import RunFolder
+
+
+def check_gates(
+    run: AttackRun, rows: list[Row], out: RunFolder[Any, AttackRow, Any]
+) -> AttackFolder | None:
+    """The baseline's folder, if there is one."""
+    settings = run.settings
+    if settings.fail_under is not None and (settings.target or run.data.label_column is None):
+        lacking = "a run with --target" if settings.target else "data without labels"
+        raise InputError(
+            f"--fail-under tests robust accuracy, which {lacking} does not have. Use --baseline."
+        )
+    if settings.max_fpr is not None and not (run.positive and run.data.label_column):
+        raise InputError("--max-fpr needs --positive, and data with labels.")
+    if settings.baseline is None:
+        return None
+    baseline = AttackFolder(Path(settings.baseline).expanduser(), out.schema)
+    if baseline.path.resolve() == out.path.resolve():
+        raise InputError(f"--baseline {baseline.path} is this run's own folder. Give an --out.")
+    if problem := _mismatch(run, rows, baseline):
+        raise InputError(f"--baseline {baseline.path} {problem}")
+    return baseline
+
+
+def _mismatch(run: AttackRun, rows: list[Row], baseline: AttackFolder) -> str | None:
+    saved = baseline.header()
+    if saved.status != "finished":
+        return "is unfinished. Resume it first."
+    if not _same_rows(run, rows, saved, baseline):
+        sample = f"--sample-seed {saved.settings.sample_seed}"
+        sample = f"--limit {saved.settings.limit} {sample}" if saved.settings.limit else "every row"
+        return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
+    if saved.fingerprints.edit_set != run.fingerprints.edit_set:
+        theirs, ours = _edits(saved), _edits(run)
+        other = f"not {ours}" if ours != theirs else "with other candidates or columns"
+        return f"is on another threat: {theirs}, {other}. {_same_threat(saved, run)}"
+    if _goal(saved) != _goal(run):
+        return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
+    if saved.search != run.search:
+        theirs, ours = saved.search_described(), run.search_described()
+        other = f"not {ours}" if ours != theirs else "with other parameters"
+        return (
+            f"has another attack or budget: {theirs}, {other}. A weaker search would pass for a "
+            "better model, so run both with the same --attack, --budget and --set."
+        )
+    summary = baseline.summary()
+    if errors := summary.outcomes[Outcome.ERROR]:
+        return f"has {count(errors, 'row')} in error, which may hide a fall. Run it again first."
+    if any(flag.name == "label_mismatch" for flag in summary.flags):
+        return (
+            "has the flag label_mismatch, so any model would beat it. Make it again with --labels."
+        )
+    return None
+
+
+def _same_threat(saved: AttackRun, run: AttackRun) -> str:
+    if saved.threat and run.threat and saved.threat.name != run.threat.name:
+        files = saved.settings.synonyms
+        option = f"--synonyms {files}" if files else f"--threat {saved.threat.name}"
+        return f"Give {option} to compare with it, or make a new baseline."
+    return "Run both on the same."
+
+
+def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: AttackFolder) -> bool:
+    """Two models may number their classes differently, so labels compare as the data has them."""
+    if saved.fingerprints.data == run.fingerprints.data:
+        return True
+    written = {name: label.casefold() for name, label in saved.data.labels.items()}
+    used = {label.casefold() for label in run.data.labels.values()}
+    theirs = {r.index: (tuple(r.original), written.get(r.label or "")) for r in baseline.rows()}
+    labels = {row.index: (row.label or "").casefold() for row in rows}
+    return theirs == {
+        row.index: (row.fields, labels[row.index] if labels[row.index] in used else None)
+        for row in rows
+    }
+
+
+def _edits(run: AttackRun) -> str:
+    threat = run.threat
+    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    named = [threat.described()] if threat else []
+    return " and ".join([*named, *(f"the edits of {name}" for name in own)])
+
+
+def _goal(run: AttackRun) -> str:
+    if run.positive:
+        return f"to silence {', '.join(sorted(run.positive)).casefold()}"
+    return f"the target {run.settings.target.casefold()}" if run.settings.target else "any flip"

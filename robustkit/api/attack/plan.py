@@ -1,0 +1,125 @@
+"""Everything about an attack run that is checked before anything is written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from robustkit.api.attack.recipes import compose
+from robustkit.api.attack.resources import equip, read_supplies
+from robustkit.api.inputs import (
+    classes_of,
+    data_info,
+    model_info,
+    open_model,
+    read_rows,
+    refuse_rows_past_limit,
+    setup_of,
+    trial_texts,
+    versions,
+)
+from robustkit.attacks.base import Cap, Recipe
+from robustkit.attacks.engine.referee import Limits
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.padding import find_overflow
+from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.data.dataset import DataSource, Row, fingerprint_rows
+from robustkit.models import Model
+from robustkit.models.hf.download import checkpoint_fingerprint
+from robustkit.models.stochastic import try_out
+from robustkit.models.wrappers.threshold import index_of
+from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.settings import AttackSettings
+from robustkit.text import Fields
+from robustkit.text.languages import LanguageCheck
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: AttackRun
+    model: Model
+    recipes: list[Recipe]
+    limits: Limits
+    rows: list[Row]
+    samples: list[Fields]
+    classes: dict[str, int | None]
+    target: int | None
+    judge: Judge | None
+    language: LanguageCheck
+
+
+def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
+    """The cheap checks come first, so that a slip costs no wait for the model."""
+    settings, recipes, threat, judge, untried, custom = compose(options)
+    if settings.positive and settings.target:
+        raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
+    dataset = read_rows(data, settings)
+    field = None if settings.edit_column is None else dataset.field(settings.edit_column)
+    limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
+    rows = dataset.sample(settings.limit, settings.sample_seed)
+    samples = trial_texts(dataset, rows)
+    supplies = read_supplies(settings, dataset, field)
+
+    model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
+    model.prepare(samples, dataset.labels())
+    refuse_rows_past_limit(model, dataset, rows)
+    for recipe in recipes:
+        model.require(recipe.search.needs, by=recipe.name)
+    classes = classes_of(dataset, model, settings)
+    target = (
+        None if settings.target is None else index_of(settings.target, model.classes, "--target")
+    )
+    positive = _positive(settings, model)
+    if positive and all(classes.get(row.label or "") not in positive for row in rows) and classes:
+        raise InputError(
+            f"No row of the sample has a --positive label: {listing(settings.positive)}."
+        )
+    texts = list(dict.fromkeys(model.redraws(samples)[0]))
+    overflow = find_overflow(model, texts, supplies.language, positive) if positive else None
+    trial = try_out(model, samples)
+    resources = equip(recipes, model, supplies, settings, overflow, list(trial.outputs))
+    judged_by = _prepare_judge(judge, supplies.language, model) if judge else None
+    helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
+
+    labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
+    edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
+    run = AttackRun(
+        model=model_info(source, model, trial.is_random),
+        data=data_info(data, dataset, len(rows), classes, model.classes),
+        language=supplies.language,
+        settings=settings,
+        recipes={recipe.name: recipe.identity() for recipe in recipes},
+        threat=threat,
+        judge=judged_by,
+        budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},
+        untried=untried,
+        custom_parts=custom,
+        positive=tuple(model.classes[index] for index in positive),
+        overflow=len(overflow) if overflow else None,
+        resources=resources.used,
+        versions=versions(),
+        fingerprints=AttackFingerprints(
+            model=model.fingerprint(),
+            setup=setup_of(source, model, settings.preprocess),
+            data=fingerprint_rows(labelled),
+            edit_set=fingerprint(edit_sets, field),
+            helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
+        ),
+    )
+    language = resources.language_check(supplies.script)
+    return Plan(run, model, recipes, limits, rows, samples, classes, target, judge, language)
+
+
+def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
+    try:
+        return judge.prepare(language, model.device)
+    except InputError as error:
+        raise InputError(f"{error} To run without the judge, add --no-judge.") from error
+
+
+def _positive(settings: AttackSettings, model: Model) -> list[int]:
+    if settings.positive and model.several:
+        return list(range(1, len(model.classes)))
+    positive = sorted({index_of(label, model.classes, "--positive") for label in settings.positive})
+    if len(positive) == len(model.classes):
+        raise InputError("--positive names every class. Leave out the harmless one.")
+    return positive

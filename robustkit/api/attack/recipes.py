@@ -1,0 +1,123 @@
+"""From a run's options to its recipes, its threat and its judge."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from robustkit.api import options as opt
+from robustkit.attacks.base import NO_CAP, Cap, Part, Recipe
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.textattack import PREFIX, textattack_recipe
+from robustkit.attacks.threats import DEFAULT, THREATS, Threat, listed, union
+from robustkit.core.code import is_users_own
+from robustkit.core.errors import InputError
+from robustkit.data.synonyms import read_synonyms
+from robustkit.runs.attack.records import ThreatInfo
+from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names
+
+
+class Composition(NamedTuple):
+    settings: AttackSettings
+    recipes: list[Recipe]
+    threat: ThreatInfo | None
+    judge: Judge | None
+    untried: tuple[str, ...]
+    """The built-in kinds of edit that the run leaves out."""
+    custom: bool
+    """Whether a part is the user's own code."""
+
+
+def compose(options: dict[str, Any]) -> Composition:
+    """`attack` and `threat` may hold the user's own objects; the settings keep their names."""
+    asked = options.get("attack", ())
+    asked = asked if isinstance(asked, list | tuple) else [asked]
+    own = {recipe.name: recipe for recipe in asked if isinstance(recipe, Recipe)}
+    if own:
+        options = options | {"attack": [getattr(each, "name", each) for each in asked]}
+    settings = opt.validate(AttackSettings, named_threat(options))
+    names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
+    own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
+
+    # A threat that is asked for holds for every attack; the default, for `standard` alone.
+    given = bool(settings.threat or settings.synonyms)
+    under = [name for name in names if given or (name == "standard" and name not in own)]
+    builders: dict[str, Callable[..., Any]] = {n: ATTACKS[n] for n in names if n not in own}
+    members = threat_builders(settings, options.get("threat")) if under else {}
+    builders |= members
+    if not settings.no_judge:
+        builders["judge"] = Judge
+    arguments = opt.configure(builders, settings.set)
+    built = {name: build(**arguments[name]) for name, build in builders.items()}
+
+    recipes = {name: own.get(name) or built[name] for name in names}
+    info = None
+    if under:
+        threat = joined([built[name] for name in members], settings)
+        recipes |= zip(under, threat.impose([recipes[name] for name in under]), strict=True)
+        info = threat_info(threat, under)
+    judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
+    settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
+    parts = [built[name] for name in members]
+    custom = any(map(is_users_own, parts_of([*own.values(), *parts])))
+    tried = {*(name for part in parts for name in part.name.split(",")), *names}
+    untried = tuple(name for name in (*THREATS, "transforms") if name not in tried)
+    return Composition(settings, list(recipes.values()), info, judge, untried, custom)
+
+
+def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:
+    for method in methods:
+        yield from filter(None, (method.space, *method.rules, getattr(method, "search", None)))
+
+
+def named_threat(options: dict[str, Any]) -> dict[str, Any]:
+    """The user's own goes on record in brackets, as a function does, since no flag names it."""
+    if not (asked := _asked(options.get("threat"))):
+        return options
+    names = (f"<{each.name}>" if isinstance(each, Threat) else each for each in asked)
+    return options | {"threat": ",".join(names)}
+
+
+def threat_builders(settings: ThreatSettings, given: Any) -> dict[str, Callable[..., Threat]]:
+    """For each member of the run's threat, the name that `--set` knows it by, and what takes those
+    parameters. `--synonyms` takes the place of the members that swap words."""
+    asked = _asked(given) or _asked("synonym" if settings.synonyms else DEFAULT)
+    named = {each: THREATS[each] for each in asked if isinstance(each, str)}
+    own = [each for each in asked if isinstance(each, Threat)]
+    if settings.synonyms:
+        kept = {name: build for name, build in named.items() if not build().space.swaps}
+        if kept == named:
+            raise InputError(
+                f"--synonyms is a threat of its own. Leave out --threat {settings.threat}, or join "
+                f"the two with --threat synonym,{settings.threat}."
+            )
+        path = Path(settings.synonyms).expanduser()
+        named, own = kept, [listed(path.name, read_synonyms(path)), *own]
+    fixed = {f"threat {number}": _constant(threat) for number, threat in enumerate(own)}
+    return fixed | named
+
+
+def _asked(given: Any) -> list[str | Threat]:
+    """Each threat once. Names are in the registry's order, so that one union has one spelling."""
+    each = given if isinstance(given, list | tuple) else [given] if given else []
+    names = {
+        n.lower() for one in each if not isinstance(one, Threat) for n in split_names(str(one))
+    }
+    known = [name for name in THREATS if name in names]
+    return [*known, *sorted(names - {*known, ""}), *(t for t in each if isinstance(t, Threat))]
+
+
+def _constant(threat: Threat) -> Callable[[], Threat]:
+    return lambda: threat
+
+
+def joined(members: Sequence[Threat], settings: ThreatSettings) -> Threat:
+    """One threat of the members, under the run's cap if it has one."""
+    cap = Cap(settings.max_edit_rate, settings.max_edits)
+    return union([each if cap == NO_CAP else replace(each, cap=cap) for each in members])
+
+
+def threat_info(threat: Threat, attacks: Sequence[str]) -> ThreatInfo:
+    rate, words = threat.cap.rate, threat.cap.words
+    return ThreatInfo(name=threat.name, attacks=tuple(attacks), max_edit_rate=rate, max_edits=words)

@@ -1,0 +1,105 @@
+"""Giving a run's recipes what they need: a language, vectors, a corpus and helper models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from robustkit.api.inputs import read_texts
+from robustkit.attacks.base import Recipe
+from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
+from robustkit.core.errors import InputError, Unfit, listing
+from robustkit.data.dataset import Dataset, DataSource
+from robustkit.lexicon.vectors import Vectors, read_vectors
+from robustkit.models import Model
+from robustkit.models.base import Array
+from robustkit.runs.settings import AttackSettings, DataSettings
+from robustkit.text.languages import (
+    CHINESE,
+    ENGLISH,
+    OTHER,
+    detect_language,
+    detect_script,
+    language_code,
+    language_name,
+)
+
+_DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move the language
+_INDEXED = 100_000  # rows at most
+
+
+class Supplies(NamedTuple):
+    """What can be read before the model loads."""
+
+    language: str
+    script: str
+    vectors: Vectors | None
+    corpus: Corpus
+
+
+def find_language(settings: DataSettings, dataset: Dataset, field: int | None = None) -> str:
+    return language_code(settings.language or detect_language(_strings(dataset, field)) or ENGLISH)
+
+
+def _strings(dataset: Dataset, field: int | None) -> list[str]:
+    rows = dataset.sample(_DETECTED_ON, seed=0)
+    return [s for row in rows for i, s in enumerate(row.fields) if field in (None, i)]
+
+
+def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None) -> Supplies:
+    language = find_language(settings, dataset, field)
+    script = language
+    if language not in (ENGLISH, CHINESE, OTHER):
+        script = detect_script(_strings(dataset, field)) or ENGLISH
+    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+    name = "the data"
+    if settings.unlabeled:
+        name, dataset = Path(settings.unlabeled).name, read_unlabeled(settings.unlabeled, settings)
+
+    def texts() -> list[str]:
+        rows = dataset.sample(_INDEXED, seed=0)
+        return list(dict.fromkeys(string for row in rows for string in row.fields))
+
+    return Supplies(language, script, vectors, Corpus(name, texts))
+
+
+def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
+    """By the data's own column names, if the file has them."""
+    try:
+        return read_texts(path, settings.text_column, settings)
+    except InputError:
+        return read_texts(path, (), settings)
+
+
+def equip(
+    recipes: Sequence[Recipe],
+    model: Model,
+    supplies: Supplies,
+    settings: AttackSettings,
+    overflow: str | None,
+    trial_outputs: Sequence[Array],
+) -> Resources:
+    resources = Resources(model, supplies.vectors, supplies.language, supplies.corpus, overflow)
+    resources.trial_outputs = trial_outputs
+    for recipe in recipes:
+        try:
+            recipe.prepare(resources)
+        except WrongLanguage as need:
+            raise wrong_language(recipe.name, need, supplies.language, settings) from None
+    files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
+    for flag, (path, role) in files.items():
+        if path and role not in resources.used:
+            raise InputError(f"{flag} is not used by {listing(settings.attack)}. Leave it out.")
+    return resources
+
+
+def wrong_language(name: str, need: WrongLanguage, language: str, settings: DataSettings) -> Unfit:
+    source = "--language gives" if settings.language else "the data is in"
+    way_out = {
+        CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
+        OTHER: "--threat unicode and --synonyms FILE work in any language.",
+    }.get(
+        language,
+        "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in any "
+        "language." + " If the data is English, add --language en." * (not settings.language),
+    )
+    return Unfit(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

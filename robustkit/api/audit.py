@@ -1,0 +1,186 @@
+"""The `audit` verb."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.attack.gate_checks import check_gates
+from robustkit.api.attack.plan import Plan, plan_attack
+from robustkit.api.attack.resume import changes_since, own_folder
+from robustkit.api.attack.run import carry_out
+from robustkit.api.audit_steps import STOPS, TRAINING, chosen, options_for
+from robustkit.api.inputs import Opened, model_source, open_model, read_rows
+from robustkit.api.probe.run import probe
+from robustkit.api.report import report
+from robustkit.api.results import AttackResult, AuditResult, Interrupted
+from robustkit.core.errors import InputError, Unfit, describe
+from robustkit.core.hashing import fingerprint
+from robustkit.core.progress import Journey, announce
+from robustkit.data.dataset import DataSource
+from robustkit.models import Ability
+from robustkit.models.wrappers.base import Wrapped
+from robustkit.runs.attack.baseline import compare
+from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditRun, Part, at_their_worst
+from robustkit.runs.folder import Recorder, discard
+from robustkit.runs.resume import resumes
+from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
+
+ROWS = 100
+
+
+def audit(
+    model: Any,
+    data: DataSource,
+    *,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> AuditResult:
+    """Attack a classifier in three ways, probe it, and write one report. The same call resumes.
+
+    The arguments are `attack`'s. `limit` is 100 unless given, and `parts="synonym,agreement"`
+    picks parts. The headline and the gate count each row at its worst over the attacks.
+    """
+    options = {"limit": ROWS} | opt.gather(config, options | {"out": out})
+    out = options.pop("out", None)
+    for name in options.keys() & NOT_FOR_AUDITS:
+        raise InputError(f"audit chooses its own attacks. Leave out --{name}, or use --parts.")
+    settings = opt.validate(AuditSettings, options)
+    parts = [Part(name=name, kind=STOPS[name].kind) for name in chosen(settings)]
+    if not any(part.kind == "attack" for part in parts):
+        raise InputError("--parts names no attack. Add one, or use robustkit probe.")
+    announce("Reading the data and loading the model…", shown=progress)
+    data = list(data) if isinstance(data, Iterator) else data
+    single_texts = len(read_rows(data, settings).texts) == 1
+    opened = Opened(open_model(model, settings, single_texts), model_source(model))
+    plans = _plan(opened, data, settings, parts)
+    run = _header(settings, plans, parts)
+    first = next(iter(plans.values()))
+    folder = AuditFolder(own_folder(out, run, first, AUDIT), AUDIT)
+    baseline = check_gates(run, first.rows, folder)
+    with folder.claim():
+        if folder.holds_run:
+            fresh = _starts_afresh(folder, run, first, fresh, progress)
+        try:
+            with folder.recording(run, fresh) as recorder:
+                _Auditor(run, folder.path, recorder, progress).go(plans, opened, data)
+                if baseline:
+                    run.comparison = compare(baseline, run, folder.rows())
+        except KeyboardInterrupt:
+            with suppress(KeyboardInterrupt):
+                report(folder.path, out=folder.path / REPORT, overwrite=True)
+            raise Interrupted(AuditResult(folder.path)) from None
+        report(folder.path, out=folder.path / REPORT, overwrite=True)
+    return AuditResult(folder.path)
+
+
+def _plan(
+    model: Opened, data: DataSource, settings: AuditSettings, parts: list[Part]
+) -> dict[str, Plan]:
+    """Only a misfit is left out. A failed download, say, would make the model look better."""
+    plans, attacks = {}, [part for part in parts if part.kind == "attack"]
+    for part in attacks:
+        try:
+            plans[part.name] = plan_attack(model, data, options_for(part.name, settings))
+        except Unfit as error:
+            if not plans and part is attacks[-1]:
+                raise
+            part.status, part.note = "left out", describe(error)
+    return plans
+
+
+def _header(settings: AuditSettings, plans: dict[str, Plan], parts: list[Part]) -> AuditRun:
+    runs = [plan.run for plan in plans.values()]
+    if not settings.parts:
+        note = "These train models, which takes long. Run each with robustkit probe."
+        parts = parts + [Part(name=n, kind="probe", status="left out", note=note) for n in TRAINING]
+    prints = {
+        "edit_set": fingerprint([run.fingerprints.edit_set for run in runs]),
+        "helpers": fingerprint([run.fingerprints.helpers for run in runs]),
+    }
+    own = {
+        "kind": AUDIT.kind,
+        "settings": settings.model_copy(update={"attack": tuple(plans)}),
+        "parts": parts,
+        "threat": None,
+        "recipes": {name: ", ".join(plan.run.recipes.values()) for name, plan in plans.items()},
+        "budgets": {name: next(iter(plan.run.budgets.values())) for name, plan in plans.items()},
+        "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
+        "fingerprints": runs[0].fingerprints.model_copy(update=prints),
+    }
+    return AuditRun.model_validate(dict(runs[0]) | own)
+
+
+def _starts_afresh(
+    folder: AuditFolder, run: AuditRun, plan: Plan, fresh: bool, shown: bool
+) -> bool:
+    saved = folder.header()
+    if fresh or not resumes(folder.path, saved, run, changes_since(folder, run, plan), shown):
+        fresh = True
+        for part in (part for part in saved.parts if part.status != "left out"):
+            discard(folder.path / Path(part.name).name)
+    (folder.path / REPORT).unlink(missing_ok=True)
+    return fresh
+
+
+class _Auditor:
+    """Each part resumes in its own folder, and the worst case is drawn from them afresh."""
+
+    def __init__(self, run: AuditRun, path: Path, recorder: Recorder, shown: bool) -> None:
+        self.run, self.path, self.recorder, self.shown = run, path, recorder, shown
+        self._attacks: dict[str, AttackResult] = {}
+
+    def go(self, plans: dict[str, Plan], model: Opened, data: DataSource) -> None:
+        parts = [part for part in self.run.parts if part.status == "waiting"]
+        journey = Journey(
+            {p.name: STOPS[p.name].seconds * self._rows(p) for p in parts}, self.shown
+        )
+        for part in parts:
+            with journey.leg(part.name):
+                try:
+                    attack = plans.pop(part.name, None)
+                    result = (
+                        self._attack(part, attack) if attack else self._probe(part, model, data)
+                    )
+                    part.status, part.errors = "finished", sum(row.broke for row in result.rows())
+                except Unfit as error:
+                    if part.kind == "attack":
+                        raise
+                    part.status, part.note = "left out", describe(error)
+            self.recorder.save("running")
+
+    def _rows(self, part: Part) -> int:
+        return min(self.run.data.sampled, STOPS[part.name].most or self.run.data.sampled)
+
+    def _attack(self, part: Part, plan: Plan) -> AttackResult:
+        result = self._attacks[part.name] = carry_out(
+            plan, self.path / part.name, False, self.shown, in_audit=True
+        )
+        part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
+        self.recorder.discard()
+        for row in at_their_worst({name: each.rows() for name, each in self._attacks.items()}):
+            self.recorder.append(row)
+        return result
+
+    def _probe(self, part: Part, model: Opened, data: DataSource) -> Any:
+        options, notes = options_for(part.name, self.run.settings), []
+        if part.name == "negation":
+            while isinstance(model.model, Wrapped):  # heads are the network's own
+                model = model._replace(model=model.model.base)
+        elif self._rows(part) < self.run.data.sampled:
+            notes.append(f"On the first {self._rows(part)} rows of the sample.")
+        if (
+            part.name in ("explain", "faithfulness")
+            and Ability.GRADIENTS not in model.model.abilities
+        ):
+            options["set"].setdefault(f"{part.name}.methods", "leave-one-out")
+            notes.append("By leave-one-out alone, since the model has no gradients.")
+        part.note = " ".join(notes) or None
+        rows = None if part.name == "negation" else data
+        return probe(
+            part.name, model, rows, out=self.path / part.name, progress=self.shown, **options
+        )

@@ -1,0 +1,116 @@
+"""The `certify` verb."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.inputs import (
+    data_info,
+    data_source,
+    model_info,
+    open_model,
+    read_rows,
+    run_folder,
+    setup_of,
+    trial_texts,
+    versions,
+)
+from robustkit.api.results import CertifyResult, Interrupted
+from robustkit.core.errors import InputError, describe
+from robustkit.core.progress import Progress, announce
+from robustkit.data.dataset import DataSource, Row, fingerprint_rows
+from robustkit.data.labels import match_labels
+from robustkit.defenses.certificates import Certifier
+from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.runs.base import Fingerprints
+from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.resume import differences, resumes
+from robustkit.runs.settings import CertifySettings
+from robustkit.text import Text
+
+
+def certify(
+    model: Any,
+    data: DataSource | None = None,
+    *,
+    text: str | Sequence[str] | None = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> CertifyResult:
+    """Bound how many words of each text can change while a smoothed model's answer stands.
+
+    `model` is a folder that `harden` wrote with `ranmask` or `safer`. The other arguments are
+    `attack`'s; `set={"certify.draws": 5000}` tightens the bounds. The same call resumes.
+    """
+    options = opt.gather(config, options | {"out": out})
+    out, source = options.pop("out", None), data_source(data, text)
+    settings = opt.validate(CertifySettings, options)
+    arguments = opt.configure({"certify": Certifier}, settings.set)
+    certifier = Certifier(**arguments["certify"])
+    announce("Reading the data and loading the model…", shown=progress)
+    dataset = read_rows(source, settings)
+    rows = dataset.sample(settings.limit, settings.sample_seed)
+    samples, smoothed = trial_texts(dataset, rows), open_model(model, settings)
+    if not isinstance(smoothed, Smoothed):
+        raise InputError(
+            f"{smoothed.name} is not smoothed, so it has no certificate. Make one that is with "
+            "robustkit harden --defense ranmask, or let robustkit attack prove rows one by one."
+        )
+    smoothed.prepare(samples)
+    names = smoothed.classes
+    classes = match_labels(dataset, names)
+    run = CertifyRun(
+        model=model_info(model, smoothed, random=True),
+        data=data_info(source, dataset, len(rows), classes, names),
+        settings=settings.model_copy(update={"set": opt.flatten(arguments)}),
+        noise=smoothed.noise.model_dump(exclude={"synonyms", "uncovered"}),
+        draws=certifier.draws,
+        alpha=certifier.alpha,
+        versions=versions(),
+        fingerprints=Fingerprints(
+            model=smoothed.fingerprint(),
+            setup=setup_of(model, smoothed),
+            data=fingerprint_rows((r.index, r.fields, classes.get(r.label or "")) for r in rows),
+        ),
+    )
+    folder = RunFolder(run_folder(out, run), CERTIFY)
+    with folder.claim():
+        done: set[int] = set()
+        if folder.holds_run and not fresh:
+            saved = folder.header()
+            fresh = not resumes(folder.path, saved, run, differences(saved, run), progress)
+            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
+        try:
+            with (
+                folder.recording(run, fresh) as recorder,
+                Progress(len(rows), len(done), "rows", progress) as bar,
+            ):
+                for row in (row for row in rows if row.index not in done):
+                    recorder.append(_line(certifier, smoothed, row, classes, settings.seed))
+                    bar.advance()
+        except KeyboardInterrupt:
+            raise Interrupted(CertifyResult(folder.path)) from None
+    return CertifyResult(folder.path)
+
+
+def _line(
+    certifier: Certifier, model: Smoothed, row: Row, classes: Mapping[str, int | None], seed: int
+) -> CertifyRow:
+    index = classes.get(row.label or "")
+    label = None if index is None else model.classes[index]
+    line = CertifyRow(index=row.index, label=label, outcome="skipped", original=list(row.fields))
+    if not row.has_text or (row.label is not None and label is None):
+        return line.model_copy(update={"reason": "no label" if row.has_text else "no text"})
+    try:
+        found = certifier.certify(model, row.fields, seed)
+    except (Exception, SystemExit) as error:
+        return line.model_copy(update={"outcome": "error", "reason": describe(error)})
+    outcome = "certified" if label in (None, found["prediction"]) else "wrong"
+    found["outcome"] = "abstained" if found["radius"] is None else outcome
+    if found["outcome"] == "certified" and (gap := model.noise.gap(Text(row.fields))):
+        found |= {"outcome": "uncovered", "reason": gap, "radius": 0}
+    return line.model_copy(update=found | {"words": len(model.noise.words(Text(row.fields)))})

@@ -1,0 +1,17 @@
+"""The `demo` verb."""
+
+from pathlib import Path
+
+from robustkit.api.audit import audit
+from robustkit.api.options import PathLike
+from robustkit.api.results import AuditResult
+from robustkit.data.samples import REVIEWS
+
+MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_PARTS = "synonym,typo,explain,agreement"
+
+
+def demo(*, out: PathLike | None = None, fresh: bool = False) -> AuditResult:
+    """Attack and explain DistilBERT on a few bundled film reviews, and write a report. The first
+    call downloads 820 MB."""
+    return audit(MODEL, REVIEWS, parts=_PARTS, out=out or Path("runs/demo"), fresh=fresh)

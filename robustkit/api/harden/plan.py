@@ -1,0 +1,114 @@
+"""From the options of `harden` to defenses that are ready to train."""
+
+from typing import Any, NamedTuple
+
+from robustkit.api import options as opt
+from robustkit.api.attack.recipes import joined, named_threat, parts_of, threat_builders
+from robustkit.api.attack.resources import find_language, read_unlabeled, wrong_language
+from robustkit.api.inputs import model_source
+from robustkit.api.train.setup import Enrolled, settable
+from robustkit.api.train.splits import Sources
+from robustkit.attacks.resources import Resources, WrongLanguage
+from robustkit.attacks.threats import Threat
+from robustkit.core.code import class_fingerprint, is_users_own
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.data.dataset import DataSource
+from robustkit.defenses.base import Defense, Kit
+from robustkit.defenses.compose import Lineup, line_up
+from robustkit.defenses.registry import DEFENSES
+from robustkit.reports.terminal.text import count
+from robustkit.runs.harden import Evaluation
+from robustkit.runs.settings import HardenSettings
+from robustkit.text import Fields
+
+
+class Order(NamedTuple):
+    """What `harden` was asked, checked."""
+
+    settings: HardenSettings
+    lineup: Lineup
+    threat: Threat
+    members: list[Threat]
+    """Those that `threat` is the union of."""
+    evaluation: Evaluation
+    unlabeled: DataSource | None
+    arguments: dict[str, dict[str, Any]]
+
+
+def read_order(model: Any, options: dict[str, Any]) -> Order:
+    """`defense` and `threat` may hold the user's own objects; the settings keep their names."""
+    asked, unlabeled = options.get("defense", ()), options.get("unlabeled")
+    asked = asked if isinstance(asked, list | tuple) else [asked]
+    own = {each.name: each for each in asked if isinstance(each, Defense)}
+    named = {"unlabeled": model_source(unlabeled)}
+    named_defenses = {"defense": [getattr(each, "name", each) for each in asked]} if own else {}
+    settings = opt.validate(HardenSettings, named_threat(options) | named | named_defenses)
+    names = tuple(dict.fromkeys(name if name in own else name.lower() for name in settings.defense))
+    kinds = {name: DEFENSES[name] for name in names if name not in own}
+    builders = threat_builders(settings, options.get("threat"))
+    others: dict[str, Any] = {**builders, "evaluation": Evaluation}
+    arguments = opt.configure(kinds | others | settable(model), settings.set)
+    lineup = line_up([own.get(name) or kinds[name](**arguments[name]) for name in names])
+    if unlabeled is not None and not lineup.pretraining:
+        raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
+    members = [build(**arguments[name]) for name, build in builders.items()]
+    return Order(
+        settings.model_copy(update={"defense": names, "set": opt.flatten(arguments)}),
+        lineup,
+        joined(members, settings),
+        members,
+        Evaluation(**arguments["evaluation"]),
+        unlabeled,
+        arguments,
+    )
+
+
+def arm(order: Order, enrolled: Enrolled, sources: Sources) -> None:
+    """Prepare each defense, and put on record what they learn from."""
+    settings, (plain, run, _) = order.settings, enrolled
+    resources = Resources(plain.model, language=find_language(settings, sources.train))
+    kit = Kit(
+        plain.model,
+        plain.material,
+        _unlabeled(order, enrolled),
+        order.threat,
+        resources,
+        settings.seed,
+        settings.precision,
+        run.notes,
+    )
+    for defense in order.lineup.defenses:
+        plain.model.require(defense.needs, by=defense.name)
+        try:
+            defense.prepare(kit)
+        except WrongLanguage as need:
+            raise wrong_language(defense.name, need, resources.language, settings) from None
+    if not run.model.classes and settings.epochs:
+        raise InputError(
+            f"Without labels nothing is fine-tuned. Use --set {defense.name}.epochs=N."
+        )
+    if sources.dev:
+        try:
+            order.threat.space.prepare(resources)
+        except WrongLanguage as need:
+            raise wrong_language(
+                "The attack on --dev", need, resources.language, settings
+            ) from None
+    elif (settings.threat or settings.synonyms) and not kit.sources:
+        raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
+    parts = (*order.lineup.defenses, *parts_of(order.members))
+    kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))
+    run.fingerprints.teacher = fingerprint(kit.sources, kit.unlabeled)
+
+
+def _unlabeled(order: Order, enrolled: Enrolled) -> list[Fields]:
+    material = enrolled.lesson.material
+    if order.unlabeled is None:
+        return [each.fields for each in material.train]
+    texts = [r.fields for r in read_unlabeled(order.unlabeled, order.settings).rows if r.has_text]
+    if shared := len({each.fields for each in material.dev}.intersection(texts)):
+        enrolled.run.notes.append(
+            f"The dev figures may flatter: pretraining has {count(shared, 'dev text')} too."
+        )
+    return texts

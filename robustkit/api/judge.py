@@ -1,0 +1,74 @@
+"""The `judge` verb."""
+
+from pathlib import Path
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.inputs import read_texts
+from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.judge import Judge
+from robustkit.core.errors import InputError
+from robustkit.core.outputs import OutputFile
+from robustkit.core.waiting import batches
+from robustkit.data.dataset import Dataset, DataSource
+from robustkit.reports.judgements import Judgement, Judgements, write_judgements
+from robustkit.runs.settings import JudgeSettings
+from robustkit.text.languages import ENGLISH, detect_language, language_code
+
+_BATCH = 32
+
+
+def judge(
+    pairs: DataSource, out: opt.PathLike | None = None, *, overwrite: bool = False, **options: Any
+) -> Judgements:
+    """Score how well each edited text keeps its original's meaning.
+
+    Args:
+        pairs: A table with the columns `original` and `edited`, in any form that `attack` reads,
+            or a list of `(original, edited)` tuples.
+        out: A CSV to write: the table with `score` and `valid` added.
+        overwrite: Replace `out` even if `judge` did not write it.
+        **options: `text_column`, `encoding`, `no_header`, `language`, `device`, and
+            `set={"judge.threshold": 0.5}`.
+    """
+    settings = opt.validate(JudgeSettings, opt.gather(None, options))
+    nli = Judge(**opt.configure({"judge": Judge}, settings.set)["judge"])
+    dataset = _read(pairs, settings)
+    output = None if out is None else _destination(Path(out).expanduser(), dataset, overwrite)
+    originals = (row.fields[0] for row in dataset.rows)
+    language = language_code(settings.language or detect_language(originals) or ENGLISH)
+    info = nli.prepare(language, settings.device)
+
+    scores: dict[int, float] = {}
+    for rows in batches([row for row in dataset.rows if row.has_text], 4 * _BATCH, "Judging"):
+        tasks = (nli.score(row.fields[:1], row.fields[1:]) for row in rows)
+        scores.update(zip((row.index for row in rows), Scheduler(_BATCH).run(tasks), strict=True))
+    found = [
+        Judgement(original, edited, score, None if score is None else nli.accepts(score))
+        for (index, (original, edited), _) in dataset.rows
+        for score in [scores.get(index)]
+    ]
+    if output:
+        with output.writing() as draft:
+            write_judgements(draft, dataset.table.columns, list(dataset.table.rows), found)
+    return Judgements(found, info, output.path if output else None, dataset.text_columns)
+
+
+def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
+    if isinstance(pairs, list | tuple):
+        pairs = [
+            dict(zip(settings.text_column, pair, strict=True))
+            if isinstance(pair, list | tuple) and len(pair) == 2
+            else pair
+            for pair in pairs
+        ]
+    return read_texts(pairs, settings.text_column, settings)
+
+
+def _destination(path: Path, dataset: Dataset, overwrite: bool) -> OutputFile:
+    """Checked before the work, which a late refusal would throw away."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"Cannot write {path}: --out must end in .csv.")
+    if path.resolve() == Path(dataset.table.name).resolve():
+        raise InputError(f"{path} is the file of pairs itself. Choose another --out.")
+    return OutputFile(path, "judge", overwrite)

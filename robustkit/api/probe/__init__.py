@@ -1,0 +1,1 @@
+"""The `probe` and `explain` verbs, with a planner for each family of probes."""

@@ -1,0 +1,171 @@
+"""The `probe` and `explain` verbs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.inputs import data_source, run_folder
+from robustkit.api.probe.heads import plan_finetune, plan_heads
+from robustkit.api.probe.plan import Job, Request
+from robustkit.api.probe.rows import plan_rows
+from robustkit.api.results import Interrupted, ProbeResult
+from robustkit.core.code import is_users_own
+from robustkit.core.errors import InputError
+from robustkit.core.progress import announce
+from robustkit.data.dataset import DataSource
+from robustkit.probes.base import Probe, RowProbe
+from robustkit.probes.heads.finetune import NegationFinetune
+from robustkit.probes.heads.relation import Heads
+from robustkit.probes.registry import PROBES
+from robustkit.probes.retraining.base import Study
+from robustkit.runs.folder import PLOT, RunFolder
+from robustkit.runs.probe import ProbeRun, ProbeSummary
+from robustkit.runs.resume import differences, first_free, resumes
+from robustkit.runs.settings import ProbeSettings
+from robustkit.runs.train import Schedule, Vocabulary
+
+
+def probe(
+    name: str | Probe[Any],
+    model: Any,
+    data: Any = None,
+    *,
+    text: str | Sequence[str] | None = None,
+    train: DataSource | None = None,
+    dev: DataSource | None = None,
+    tuned: Any = None,
+    control: Any = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> ProbeResult:
+    """Test whether a model's attention explains it, and save the run. The same call resumes it.
+
+    Args:
+        name: One of the probes that `robustkit list` shows, or a `robustkit.probes.RowProbe`.
+        model: As for `attack`. The probes that train also take `"bilstm"`, `"cnn"` or `"average"`.
+        data: The rows to measure on, as for `attack`. `agreement` also takes an attack's run,
+            and the probes of heads take a corpus or a list of them.
+        train: For the probes that train. The default is what `robustkit.train` gave the model.
+        dev: The rows that choose each model's best epoch.
+        tuned: For the probes of heads: a model that was fine-tuned from `model`, or a list.
+        control: For `negation-finetune`: such models from another task.
+        **options: The command line's, such as `limit=200` or `set={"permutation.shuffles": 20}`.
+    """
+    files = {"train": train, "dev": dev, "tuned": tuned, "control": control}
+    options = opt.gather(config, options | files | {"out": out})
+    out, given = (
+        options.pop("out", None),
+        {key: options.pop(key) for key in files if key in options},
+    )
+    settings = opt.validate(ProbeSettings, options)
+    method, arguments = _configure(name, settings)
+    settings = settings.model_copy(update={"set": opt.flatten(arguments)})
+    particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
+    if not isinstance(method, RowProbe):
+        wrappers = ("positive", "threshold", "prompt", "preprocess")
+        particular |= {name: getattr(settings, name) or None for name in wrappers}
+    for flag, value in particular.items():
+        if value is not None and flag not in method.takes:
+            raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
+    announce("Reading the data and loading the model…", shown=progress)
+    job = _plan(method, Request(model, data, settings, given, arguments, progress), text)
+    job.run.given = _paths(given | {"data": data})
+    job.run.unit, job.run.custom_parts = method.unit, is_users_own(method)
+    job.run.parameters = asdict(method) if is_dataclass(method) else {}
+    job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
+
+    def holds_another(path: Path) -> bool:
+        earlier = RunFolder(path, method.schema())
+        return earlier.holds_run and bool(job.recheck(earlier.rows()))
+
+    path = run_folder(out, job.run)
+    folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
+    try:
+        _record(method, job, folder, fresh, progress)
+    except KeyboardInterrupt:
+        if not folder.holds_run:
+            raise
+        raise Interrupted(ProbeResult(folder.path)) from None
+    return ProbeResult(folder.path)
+
+
+def explain(model: Any, data: Any = None, **options: Any) -> ProbeResult:
+    """Score each word by attention, rollout, gradient times input, integrated gradients and
+    leave-one-out. Given an attack's run as `data`, also measure how far each explanation moves.
+
+    The arguments are `probe`'s. `set={"explain.methods": "attention,gradient"}` picks methods.
+    """
+    return probe("explain", model, data, **options)
+
+
+def _paths(given: dict[str, Any]) -> dict[str, list[str]]:
+    lists = {key: each if isinstance(each, list) else [each] for key, each in given.items()}
+    return {
+        key: [os.fspath(path) for path in paths]
+        for key, paths in lists.items()
+        if paths
+        and all(isinstance(path, str | os.PathLike) for path in paths)
+        and (key != "data" or all(map(os.path.exists, paths)))  # and not a list of texts
+    }
+
+
+def _configure(
+    name: str | Probe[Any], settings: ProbeSettings
+) -> tuple[Probe[Any], dict[str, dict[str, Any]]]:
+    if isinstance(name, Probe):
+        return name, opt.configure({}, settings.set)
+    if os.sep in name:
+        raise InputError(f"Name the probe first, as in: robustkit probe agreement {name} DATA.")
+    kind = PROBES[name]
+    parts = {"train": (Schedule, "epochs"), "vocabulary": (Vocabulary, "vectors")}
+    shared = {part: own for part, (own, flag) in parts.items() if flag in kind.takes}
+    arguments = opt.configure({kind.name: kind, **shared}, settings.set)
+    return kind(**arguments[kind.name]), arguments
+
+
+def _plan(method: Probe[Any], request: Request, text: str | Sequence[str] | None) -> Job:
+    if isinstance(method, Heads):
+        return plan_heads(method, request)
+    if isinstance(method, NegationFinetune):
+        return plan_finetune(method, request)
+    if isinstance(request.data, list) and any(isinstance(each, Path) for each in request.data):
+        raise InputError(f"{method.name} takes one file as DATA.")
+    if request.data is None and "text" not in method.takes:
+        raise InputError(f"{method.name} needs DATA: the labelled rows to test on.")
+    request = request._replace(data=data_source(request.data, text))
+    if isinstance(method, RowProbe):
+        return plan_rows(method, request)
+    from robustkit.api.probe.retraining import plan_trials
+
+    assert isinstance(method, Study)
+    return plan_trials(method, request)
+
+
+def _record(
+    method: Probe[Any],
+    job: Job,
+    folder: RunFolder[ProbeRun, Any, ProbeSummary],
+    fresh: bool,
+    shown: bool,
+) -> None:
+    with folder.claim():
+        done: set[int] = set()
+        if folder.holds_run and not fresh:
+            saved = folder.header()
+            changes = differences(saved, job.run) or job.recheck(folder.rows())
+            fresh = not resumes(folder.path, saved, job.run, changes, shown)
+            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
+        (folder.path / PLOT).unlink(missing_ok=True)
+        with folder.recording(job.run, fresh) as recorder:
+            for line in job.lines(done):
+                recorder.append(line)
+        if panels := method.findings(job.run, folder.rows()).plot:
+            from robustkit.reports.plots import save_plot
+
+            save_plot(panels, folder.path / PLOT)

@@ -1,0 +1,68 @@
+"""The `report` verb."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from robustkit.api.export import source_files
+from robustkit.api.options import PathLike
+from robustkit.api.results import AttackResult, Result, load
+from robustkit.core.errors import InputError
+from robustkit.core.files import replacing
+from robustkit.core.outputs import OutputFile
+from robustkit.reports.formats.figures import write_figures
+from robustkit.reports.formats.html import as_html
+from robustkit.reports.formats.markdown import as_markdown
+from robustkit.reports.messages import Notice
+from robustkit.reports.pages.blocks import Page
+from robustkit.reports.pages.comparison import comparison_page
+
+Given = PathLike | Result[Any, Any, Any]
+
+_PAGES: dict[str, Callable[[Page], str]] = {".html": as_html, ".htm": as_html, ".md": as_markdown}
+
+
+def report(*runs: Given | Sequence[Given], out: PathLike, overwrite: bool = False) -> Path:
+    """Write a report on a run, or a comparison of several, from their folders alone.
+
+    `out` ends in `.html` for one file that works offline, `.md` for a pull request, or `.csv`
+    for every figure of the summaries. Returns its path. A file that `report` did not write is
+    replaced only with `overwrite`.
+    """
+    return write_report(runs, out, overwrite)[0]
+
+
+def write_report(
+    runs: Sequence[Given | Sequence[Given]], out: PathLike, overwrite: bool
+) -> tuple[Path, list[Notice]]:
+    """Also gives what a comparison's page says of the runs, for a terminal."""
+    path = Path(out).expanduser()
+    if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv"):
+        raise InputError(f"Cannot write a report to {path}: --out must end in .html, .md or .csv.")
+    given: list[Any] = [
+        each for run in runs for each in (run if isinstance(run, list | tuple) else [run])
+    ]
+    results = list({result.folder.resolve(): result for result in map(load, given)}.values())
+    if not results:
+        raise InputError("Give the folder of at least one run.")
+    nested = list(
+        {r.folder.resolve(): r for result in results for r in _with_parts(result)}.values()
+    )
+    for result in nested:
+        result._files.check()
+    attacks = (result for result in nested if isinstance(result, AttackResult))
+    entries = [result._entry for result in attacks] if len(results) > 1 else []
+    with OutputFile(path, "report", overwrite, source_files(nested)).writing() as draft:
+        if suffix == ".csv":
+            write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
+            return path, []
+        pages = {str(result.folder): result._page() for result in results}
+        page = comparison_page(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
+        with replacing(draft) as file:
+            file.write(_PAGES[suffix](page))
+    return path, [block for block in page.blocks if isinstance(block, Notice) and len(pages) > 1]
+
+
+def _with_parts(result: Result[Any, Any, Any]) -> Iterator[Result[Any, Any, Any]]:
+    yield result
+    yield from result._parts().values()

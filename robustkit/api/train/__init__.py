@@ -1,0 +1,1 @@
+"""The `train` verb, and the setup that `harden` and the retraining probes share."""

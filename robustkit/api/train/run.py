@@ -1,0 +1,56 @@
+"""The `train` verb."""
+
+from typing import Any
+
+from robustkit.api import options as opt
+from robustkit.api.inputs import run_folder
+from robustkit.api.results import Interrupted, TrainResult
+from robustkit.api.train.setup import enrol, refuse_slips, settable
+from robustkit.api.train.splits import Sources
+from robustkit.core.distributed import team
+from robustkit.core.progress import announce
+from robustkit.data.dataset import DataSource
+from robustkit.runs.settings import TrainSettings
+from robustkit.runs.train import TRAIN, TrainFolder
+
+
+def train(
+    model: Any,
+    data: DataSource,
+    *,
+    dev: DataSource | None = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> TrainResult:
+    """Train a classifier, and keep the epoch that is best on dev. The same call resumes.
+
+    Args:
+        model: `"bilstm"`, `"cnn"` or `"average"`; or a transformers model, with or without a head,
+            as a hub name, a folder or a `(model, tokenizer)` pair, which is left as it is.
+        data: Labelled rows, in any form that `attack` takes.
+        dev: The rows that choose the best epoch. The default is a tenth of `data`.
+        out: Receives the checkpoint and the run's record.
+        **options: The command line's, such as `epochs=2` or `set={"train.learning_rate": 2e-5}`.
+    """
+    options = opt.gather(config, options | {"out": out})
+    out, in_config = options.pop("out", None), options.pop("dev", None)
+    settings = opt.validate(TrainSettings, options)
+    arguments = opt.configure(settable(model), settings.set)
+    settings = settings.model_copy(update={"set": opt.flatten(arguments)})
+    refuse_slips(model, out, settings)
+    announce("Reading the data and loading the model…", shown=progress)
+    sources = Sources.read(data, in_config if dev is None else dev, settings)
+
+    from robustkit.training.loop import teach
+
+    lesson, run, _ = enrol(model, sources, settings, arguments)
+    folder = TrainFolder(run_folder(out, run), TRAIN)
+    try:
+        teach(lesson, run, folder, fresh, progress)
+    except KeyboardInterrupt:
+        raise Interrupted(TrainResult(folder.path)) from None
+    team().disband()
+    return TrainResult(folder.path)

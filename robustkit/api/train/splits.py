@@ -1,0 +1,121 @@
+"""Reading the rows that a model will learn from, for `train` and for the probes that train."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from robustkit.api.inputs import data_info, read_rows, versions
+from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.data.dataset import Dataset, DataSource, Row
+from robustkit.data.labels import find_classes, match_labels
+from robustkit.reports.terminal.text import count
+from robustkit.runs.base import ModelInfo
+from robustkit.runs.settings import DataSettings, TrainSettings
+from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
+from robustkit.training.splits import Example, Material, hold_out
+
+
+class Sources(NamedTuple):
+    """The files, read before any model loads."""
+
+    data: DataSource
+    train: Dataset
+    dev_data: DataSource | None
+    dev: Dataset | None
+
+    @classmethod
+    def read(
+        cls, data: DataSource, dev: DataSource | None, settings: TrainSettings, labels: bool = True
+    ) -> "Sources":
+        """Without `labels` the data may lack them, unless there are dev rows to classify."""
+        train = labelled(data, settings, labels or dev is not None)
+        held = None if dev is None else labelled(dev, settings)
+        if held and len(held.text_columns) != len(train.text_columns):
+            raise InputError(
+                f"One of {train.table.name} and {held.table.name} holds pairs, and the other "
+                "single texts. Name the columns with --text-column."
+            )
+        return cls(data, train, dev, held)
+
+
+def study(
+    sources: Sources, settings: TrainSettings, classes: Sequence[str]
+) -> tuple[Material, TrainRun]:
+    """The examples, and a header that lacks only its model and schedule. Without `classes`, they
+    are those of the data."""
+    notes: list[str] = []
+    rows = sorted(sources.train.sample(settings.limit, settings.sample_seed))
+    names: tuple[str, ...] = ()
+    matched: dict[str, int | None] = {}
+    dev: list[Example] = []
+    dev_info = None
+    if sources.train.label_column is None:
+        train = [Example(row.fields, 0) for row in rows if row.has_text]
+        notes.append(
+            f"No column of {sources.train.table.name} is known as the label, so only the encoder "
+            "is pretrained. To fine-tune too, give --label-column."
+        )
+    else:
+        names = tuple(classes or settings.labels or find_classes(sources.train))
+        matched = match_labels(sources.train, names)
+        train = list(examples_of(sources.train, rows, matched, names, notes).values())
+        if sources.dev is None:
+            train, dev = hold_out(train, settings.sample_seed)
+    if sources.dev is not None and sources.dev_data is not None:
+        in_dev = match_labels(sources.dev, names)
+        dev = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
+        dev_info = data_info(sources.dev_data, sources.dev, len(sources.dev.rows), in_dev, names)
+        if shared := len({each.fields for each in train} & {each.fields for each in dev}):
+            notes.append(f"The dev figures flatter: training has {count(shared, 'dev text')} too.")
+    run = TrainRun(
+        model=ModelInfo(name="", source=None, classes=names),
+        data=data_info(sources.data, sources.train, len(rows), matched, names),
+        dev=dev_info,
+        train_rows=len(train),
+        dev_rows=len(dev),
+        settings=settings,
+        schedule=Schedule(),
+        notes=notes,
+        versions=versions(),
+        fingerprints=TrainFingerprints(
+            model=None, data=fingerprint(train), dev_data=fingerprint(dev)
+        ),
+    )
+    return Material(names, train, dev), run
+
+
+def labelled(data: DataSource, settings: DataSettings, required: bool = True) -> Dataset:
+    dataset = read_rows(data, settings)
+    if required and dataset.label_column is None:
+        raise InputError(
+            f"This needs labels, and no column of {dataset.table.name} is known as the label: "
+            f"it has {listing(dataset.table.columns)}. Name one with --label-column."
+        )
+    return dataset
+
+
+def examples_of(
+    dataset: Dataset,
+    rows: Sequence[Row],
+    matched: dict[str, int | None],
+    names: Sequence[str],
+    notes: list[str],
+) -> dict[int, Example]:
+    """By the row's index. `notes` gains a word on the rows that are left out."""
+    labels = {row.index: matched.get(row.label or "") if row.has_text else None for row in rows}
+    examples = {
+        row.index: Example(row.fields, label)
+        for row in rows
+        if (label := labels[row.index]) is not None
+    }
+    if unused := [index for index, label in labels.items() if label is None]:
+        notes.append(
+            f"Left out of {dataset.table.name}: {count(len(unused), 'row')} without a text or a "
+            f"label, the first at {dataset.table.where(unused[0])}."
+        )
+    if len(found := {each.label for each in examples.values()}) < 2:
+        has = (
+            f"only the class {names[found.pop()]!r}" if found else "no row with a text and a label"
+        )
+        raise InputError(f"{dataset.table.name} has {has}. Give rows of at least two classes.")
+    return examples

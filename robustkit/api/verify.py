@@ -1,0 +1,154 @@
+"""The `verify` verb."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from robustkit.api import options as opt
+from robustkit.api.inputs import batch_size, model_source, open_model, setup_of, versions
+from robustkit.api.results import AttackResult, load_attack
+from robustkit.attacks.engine.scheduler import Scheduler, Service, Steps
+from robustkit.core.errors import InputError, RobustkitError, describe, listing
+from robustkit.models import Ability, Model
+from robustkit.models.stochastic import is_random, sampler_for
+from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
+from robustkit.runs.resume import differing_versions
+from robustkit.runs.settings import VictimSettings
+from robustkit.runs.stats import wilson
+from robustkit.text import Fields, Text, Variant
+from robustkit.text.names import match_label
+
+
+class _Replay(NamedTuple):
+    """A saved success with the model's answers now, in the run's class names."""
+
+    row: AttackRow
+    before: str
+    after: str
+
+
+def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) -> Verification:
+    """Classify every saved success again, through the model's ordinary forward pass.
+
+    With another `model`, measure transfer instead: of the successes whose original that model gets
+    right, the share that fool it too. `options` are the model's, such as `labels` and `device`.
+    """
+    result = load_attack(run)
+    saved = result.run
+    victim, settings = _open(saved, model, opt.gather(None, options))
+    weights = victim.fingerprint()
+    same_weights = None if weights is None else weights == saved.fingerprints.model
+    replaying = (
+        model is None or same_weights or (weights is None and _same_name(saved, model, victim))
+    )
+    source = saved.model.source if model is None else model
+    setup = setup_of(source, victim, settings.preprocess)
+    if (
+        same_weights
+        and setup
+        and saved.fingerprints.setup
+        and not differing_versions(saved.versions, versions())
+    ):
+        same_weights = setup == saved.fingerprints.setup
+        replaying = same_weights or model is None or _same_name(saved, model, victim)
+
+    samples = [tuple(row.original) for row in islice(result.successes(), 16)]
+    replays: Iterator[_Replay] = iter(())
+    if samples:
+        victim.prepare(samples, saved.model.classes)
+        victim.require({Ability.LABELS}, by="verify")
+        names = _run_names(saved, victim)
+        random = is_random(victim, samples) or (replaying and saved.model.random)
+        logits = sampler_for(victim).verdict if random else victim.logits
+        predict: Service[Fields, str] = Service(
+            lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
+        )
+        tasks = (_replay(row, predict) for row in result.successes())
+        replays = Scheduler(batch_size(settings, victim)).run(tasks)
+
+    successes = eligible = held = 0
+    mismatches = []
+    for replay in replays:
+        successes += 1
+        reason = _fault(replay, saved)
+        eligible += replaying or replay.before in (saved.positive or [replay.row.label])
+        held += reason is None
+        if reason and replaying:
+            mismatches.append(Mismatch(index=replay.row.index, reason=reason))
+    return Verification(
+        mode="replay" if replaying else "transfer",
+        model=victim.name,
+        successes=successes,
+        rate=wilson(held, eligible),
+        same_weights=same_weights,
+        mismatches=mismatches,
+    )
+
+
+def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model, VictimSettings]:
+    if model is None and saved.model.source is None:
+        raise InputError(
+            f"This run attacked {saved.model.name}, a Python object that cannot be loaded again. "
+            "Give it with --model, or as robustkit.verify(run, model)."
+        )
+    own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
+    as_saved = saved.settings.model_dump(include=own | {"outputs", "chat_template"})
+    source = saved.model.source if model is None else model
+    same = model is None or model_source(model) == saved.model.source
+    options = (as_saved if same else {"positive": saved.positive}) | options
+    if str(options.get("preprocess")).startswith("<"):
+        raise InputError(
+            f"This run cleaned with {options['preprocess']}. Give it again, as preprocess."
+        )
+    settings = opt.validate(VictimSettings, options)
+    return open_model(source, settings, len(saved.data.text_columns) == 1), settings
+
+
+def _same_name(saved: AttackRun, source: Any, model: Model) -> bool:
+    if saved.model.source is not None:
+        return model_source(source) == saved.model.source
+    return model.name == saved.model.name
+
+
+def _run_names(saved: AttackRun, model: Model) -> Sequence[str]:
+    """The run's name for each of the model's classes: by name, or by order if one side has none."""
+    ours = saved.model.classes
+    matches = [match_label(name, ours) for name in model.classes]
+    if None not in matches:
+        return [ours[index] for index in matches if index is not None]
+    if len(ours) == len(model.classes) and (_unnamed(ours) or _unnamed(model.classes)):
+        return ours
+    raise InputError(
+        f"{model.name} has the classes {listing(model.classes)}, and the run has {listing(ours)}. "
+        "Give the run's names for its outputs, in order, with --labels A,B."
+    )
+
+
+def _unnamed(classes: Sequence[str]) -> bool:
+    return all(name in (str(index), f"LABEL_{index}") for index, name in enumerate(classes))
+
+
+def _replay(row: AttackRow, predict: Service[Fields, str]) -> Steps[_Replay]:
+    try:
+        before, after = yield from predict.ask([tuple(row.original), tuple(row.adversarial or ())])
+    except Exception as error:
+        raise RobustkitError(f"The model failed on row {row.index}. {describe(error)}") from error
+    return _Replay(row, before, after)
+
+
+def _fault(replay: _Replay, saved: AttackRun) -> str | None:
+    """Why the row is no success on this model, if it is none."""
+    row, before, after = replay
+    try:
+        rebuilt = list(Variant(Text(tuple(row.original)), tuple(row.edits)).fields)
+    except ValueError:
+        rebuilt = None
+    if rebuilt != row.adversarial:
+        return "its edits do not give the saved text"
+    right = saved.positive or [row.label]
+    if before not in right:
+        return f"the original is now classified {before}, not {row.label}"
+    missed_target = saved.settings.target is not None and after != row.prediction_after
+    if after in right or missed_target:
+        return f"the edited text is now classified {after}, not {row.prediction_after}"
+    return None

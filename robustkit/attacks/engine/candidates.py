@@ -1,0 +1,90 @@
+"""The edits that are on offer for one row, and whether a search has tried all that they allow."""
+
+from collections.abc import Collection, Container, Iterable, Sequence
+from itertools import combinations
+from random import Random
+
+from robustkit.attacks import enumeration
+from robustkit.attacks.base import Candidates, Recipe, Space, permitted
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.text import Edit, Text
+from robustkit.text.keys import Key
+from robustkit.text.words import is_too_long
+
+_COSTLY_WORDS = 500  # that a helper model reads in a row, or more under a large budget
+_QUERIES_PER_WORD = 4
+
+
+class Offers:
+    """`editable` are the positions that may change, and `candidates` all edits offered so far.
+    `is_partial` says that some words got no candidates, since the budget could not try them."""
+
+    def __init__(
+        self,
+        text: Text,
+        recipe: Recipe,
+        positions: Collection[int],
+        visible: Sequence[int],
+        budget: float,
+    ) -> None:
+        self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
+        self._text, self._rules = text, recipe.rules
+        self._unprotected = [
+            position
+            for position in positions
+            if not is_too_long(text.words[position])
+            and not any(rule.protects(text.words[position]) for rule in recipe.rules)
+        ]
+        self.editable: set[int] = set()
+        self.candidates: Candidates = {}
+        self._taken: list[tuple[list[int], Candidates, Candidates]] = []
+        self.reach(visible)
+
+    def reach(self, visible: Sequence[int]) -> bool:
+        """Let the words that start within so many characters of each field change. Returns
+        whether any of them is new."""
+        words, before = self._text.words, len(self.editable)
+        self.editable |= {p for p in self._unprotected if words[p].start < visible[words[p].field]}
+        return len(self.editable) > before
+
+    def add(self, space: Space, rng: Random) -> Steps[Candidates]:
+        """Offer the edits of a space that the rules permit, and return them."""
+        positions = sorted(self.editable)
+        if len(costly := space.costly(self._text, positions)) > self._costly_words:
+            count = int(self._costly_words)
+            spread = {costly[turn * len(costly) // count] for turn in range(count)}
+            positions, self.is_partial = sorted(self.editable - set(costly) | spread), True
+        proposed = yield from space.propose(self._text, positions, rng)
+        for asked, answer, added in self._taken:
+            if answer is proposed and asked == positions:  # a threat repeats its very answer
+                return added
+        added = {
+            position: kept
+            for position, edits in sorted(proposed.items())
+            if (kept := _distinct(permitted(edits, self._rules)))
+        }
+        merged = self.candidates | {p: list(edits) for p, edits in added.items()}
+        for position in self.candidates.keys() & added.keys():
+            merged[position] = _distinct(self.candidates[position] + added[position])
+        self.candidates = dict(sorted(merged.items()))
+        self._taken.append((positions, proposed, added))
+        return added
+
+    def are_all_in(self, tried: Container[Key], cap: float) -> bool:
+        """Whether every text that the candidates allow within the cap has been tried."""
+        every = enumeration.every(self._text, self.candidates, cap)
+        if self.is_partial or not all(variant.key in tried for variant in every):
+            return False
+        # The enumeration takes one edit at each word, and would miss texts with two.
+        return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
+
+
+def _distinct(edits: Iterable[Edit]) -> list[Edit]:
+    """By span and text: `not ` before a word and `not ` behind it are two edits."""
+    return list({(edit[:3], edit.new): edit for edit in edits if edit.new != edit.old}.values())
+
+
+def _can_combine(edits: Sequence[Edit]) -> bool:
+    """Whether two of a word's edits leave each other's span alone."""
+    spans = sorted({edit.span for edit in edits})
+    return any(a[0] != b[0] or a[2] <= b[1] for a, b in combinations(spans, 2))

@@ -1,0 +1,151 @@
+"""Runs many rows at once and answers what they ask in shared, length-sorted batches."""
+
+import itertools
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from robustkit.attacks.engine.retry import Caller, Failure
+
+Item = TypeVar("Item", bound=Hashable)
+Answer = TypeVar("Answer")
+T = TypeVar("T")
+
+_ROWS = 32  # under way at once, at least
+_AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving
+_PATIENCE = 6  # rounds that a small batch may wait to grow
+_POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
+_REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
+_REMEMBERED_CHARACTERS = 20_000_000
+
+
+class Request(NamedTuple):
+    service: "Service[Any, Any]"
+    items: Sequence[Any]
+
+
+Steps = Generator[Request, list[Any], T]
+"""Work that pauses for answers and returns a `T`. Call it with `yield from`."""
+
+
+def characters(item: Any) -> int:
+    """The length of a string, or of all the strings in a tuple."""
+    if isinstance(item, tuple):
+        return (
+            len(item[0]) if len(item) == 1 and type(item[0]) is str else sum(map(characters, item))
+        )
+    return len(item) if isinstance(item, str) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Generic[Item, Answer]):
+    """Anything that is cheaper in batches: the victim's scores, or a helper model's."""
+
+    run: Callable[[Sequence[Item]], Iterable[Answer]]
+    remember: bool = True
+
+    def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
+        """An answer for each item. An item that raises does so here, in the row that asked."""
+        return (yield Request(self, items)) if items else []
+
+
+def at_once(value: T) -> Steps[T]:
+    """Steps that need no answers."""
+    yield from ()
+    return value
+
+
+@dataclass
+class _Memory:
+    """A service's latest answers, bounded in number and in the length of their texts."""
+
+    answers: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
+    size: int = 0
+
+    def add(self, item: Any, answer: Any) -> None:
+        self.answers[item] = answer
+        self.size += characters(item)
+        while len(self.answers) > _REMEMBERED or self.size > _REMEMBERED_CHARACTERS:
+            self.size -= characters(self.answers.popitem(last=False)[0])
+
+
+@dataclass
+class Scheduler:
+    batch_size: int
+    on_batch: Callable[[], None] = lambda: None
+    _callers: dict[Service[Any, Any], tuple[Caller, _Memory]] = field(default_factory=dict)
+
+    def run(
+        self, tasks: Iterable[Steps[T]], on_finish: Callable[[T], None] = lambda result: None
+    ) -> Iterator[T]:
+        """Each task's result, in the order of `tasks`, which are started as there is room.
+
+        Quick rows are the easy ones, so results in order of finishing would be no fair sample.
+        """
+        window = max(_ROWS, self.batch_size)
+        upcoming = enumerate(tasks)
+        waiting: dict[int, tuple[Steps[T], Request]] = {}
+        finished: dict[int, T] = {}
+        due = 0
+
+        def advance(turn: int, task: Steps[T], answers: list[Any] | None) -> None:
+            failure = next((a for a in answers or () if isinstance(a, Failure)), None)
+            try:
+                request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
+                waiting[turn] = (task, request)
+            except StopIteration as stop:
+                waiting.pop(turn, None)
+                finished[turn] = stop.value
+                on_finish(stop.value)
+
+        for round_number in itertools.count(1):
+            room = window - len(waiting) if len(finished) < _AHEAD * window else 0
+            for turn, task in itertools.islice(upcoming, room):
+                advance(turn, task, None)
+            if not waiting and not finished:
+                return
+            for service in self._ready([r for _, r in waiting.values()], round_number):
+                pool = self._pool({t: r for t, (_, r) in waiting.items() if r.service is service})
+                answers = self._answer(service, [i for items in pool.values() for i in items])
+                for turn, items in pool.items():
+                    advance(turn, waiting[turn][0], [answers[item] for item in items])
+            while due in finished:
+                yield finished.pop(due)
+                due += 1
+
+    def _ready(self, requests: list[Request], round_number: int) -> list[Service[Any, Any]]:
+        """The services to run now. One with under half a batch waits a little, if others work."""
+        pending: Counter[Service[Any, Any]] = Counter()
+        for service, items in requests:
+            pending[service] += len(items)
+        full = [service for service, count in pending.items() if 2 * count >= self.batch_size]
+        return full if full and round_number % _PATIENCE else list(pending)
+
+    def _pool(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
+        """The oldest rows' requests, up to what fills batches well, so that rows keep finishing."""
+        pool: dict[int, Sequence[Any]] = {}
+        count = size = 0
+        for turn, request in requests.items():
+            if count >= self.batch_size and size >= _POOL * self.batch_size:
+                break
+            pool[turn] = request.items
+            count += len(request.items)
+            size += characters(request.items[0]) * len(request.items)
+        return pool
+
+    def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
+        if service not in self._callers:
+            self._callers[service] = Caller(service.run, self.batch_size), _Memory()
+        caller, memory = self._callers[service]
+        answers = {item: memory.answers[item] for item in items if item in memory.answers}
+        fresh = sorted((i for i in dict.fromkeys(items) if i not in answers), key=characters)
+        start = 0
+        while batch := fresh[start : start + caller.batch_size]:
+            answers.update(zip(batch, caller.call(batch), strict=True))
+            start += len(batch)
+            self.on_batch()
+        for item in fresh if service.remember else ():
+            if not isinstance(answers[item], Failure):  # which may pass
+                memory.add(item, answers[item])
+        return answers

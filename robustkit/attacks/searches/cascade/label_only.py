@@ -1,0 +1,52 @@
+"""The stages that need labels alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robustkit.attacks import enumeration
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.searches.cascade.state import Pursuit
+from robustkit.attacks.searches.hard_label import random_variants
+from robustkit.models.base import Array
+
+_LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
+_EDITS_PER_QUERY = 5000  # a text with more takes the place of several, which bounds a row's time
+_SPOT_CHECK = 100  # texts
+_BANDS = 11  # as many values as scores in tenths have
+_SHARE = 0.9  # of the budget that is left; the rest is for shrinking a late flip
+
+
+def draw(pursuit: Pursuit) -> Steps[None]:
+    """Random texts with as many swaps as the cap allows, which are the likeliest to flip."""
+    referee = pursuit.referee
+    referee.enter("draws")
+    count: float
+    count = pursuit.size // 4 if pursuit.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
+    if pursuit.cap > _EDITS_PER_QUERY:
+        count *= _EDITS_PER_QUERY / pursuit.cap
+        referee.cut_short()
+    yield from pursuit.score(random_variants(referee, int(count)))
+
+
+def spot_check(pursuit: Pursuit) -> Steps[None]:
+    """A few random texts, since a black box's scores may move without leading to a flip."""
+    referee = pursuit.referee
+    referee.enter("draws")
+    if pursuit.cap <= _EDITS_PER_QUERY:
+        yield from pursuit.score(random_variants(referee, int(min(_SPOT_CHECK, referee.left / 4))))
+
+
+def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> bool:
+    """Scores in a few bands hide what most edits do, as labels would. The row's texts, those with
+    a word hidden, and the trial's together show how many values the model gives."""
+    values = [*(result.value for result in pursuit.seen.values()), *pursuit.weights.values()]
+    if trial_outputs:
+        values += pursuit.referee.goal.objective(np.array(trial_outputs)).tolist()
+    return len({round(value, 4) for value in values}) > _BANDS
+
+
+def try_all(pursuit: Pursuit) -> Steps[None]:
+    referee = pursuit.referee
+    referee.enter("enumeration")
+    yield from pursuit.score(enumeration.every(referee.text, referee.candidates, pursuit.cap))

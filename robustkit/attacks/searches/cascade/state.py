@@ -1,0 +1,116 @@
+"""What the stages share on one row: what is known so far, and what happens at a flip."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from robustkit.attacks import enumeration
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored, best_of, smallest_of
+from robustkit.attacks.searches.minimize import first_flip, restore
+from robustkit.models.black_box import SMALLEST_PROBABILITY
+from robustkit.text import Edit, Variant
+from robustkit.text.keys import Key
+
+_AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
+_SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
+_LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
+_SHIFT = 10  # in log-odds, that further classes or a threshold may add to it
+
+
+class Pursuit:
+    """`size` counts the allowed texts, up to a number that no budget reaches, and `enumerable` says
+    whether the budget covers them all.
+
+    `gains` has what each swap did to the objective when it was last tried, `weights` each
+    position's importance, and `best` the text that has come nearest without flipping. It goes on
+    from what the `earlier` pursuits of the row have learnt.
+    """
+
+    def __init__(self, referee: Referee, earlier: Sequence["Pursuit"] = ()) -> None:
+        self.referee, self.candidates = referee, referee.candidates
+        self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
+        self.seen: dict[Key, Scored] = {referee.start.variant.key: referee.start}
+        self.gains: dict[Edit, float] = {}
+        for each in earlier:
+            self.seen |= {t: r for t, r in each.seen.items() if self._offers(r.variant)}
+            self.gains |= each.gains
+        self.best = best_of([referee.start, *(r for r in self.seen.values() if not r.flipped)])
+        self.weights: dict[int, float] = {}
+        self._counts = enumeration.counts(referee.candidates, referee.max_edits)
+        self.size = sum(self._counts)
+        self.cap = int(min(referee.max_edits, len(referee.candidates)))
+        self._spare = referee.left - (self.size - (len(self.seen) - 1))
+        self.enumerable = self._spare >= 0
+
+    @property
+    def has_slope(self) -> bool:
+        """Whether edits move the scores, which a model may round or hide."""
+        return any(map(self._moved, self._standing()))
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the model gives the goal a probability of exactly 0, which hides any slope."""
+        return abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT
+
+    def _standing(self) -> Iterator[Scored]:
+        return (result for result in self.seen.values() if not result.flipped)
+
+    def _moved(self, result: Scored) -> bool:
+        return result.beats(self.referee.start) or self.referee.start.beats(result)
+
+    def _offers(self, variant: Variant) -> bool:
+        return all(edit in self.places for edit in variant.edits)
+
+    def affords(self, queries: int) -> bool:
+        """Take queries for something that is no allowed text, unless a proof needs them."""
+        if self.enumerable and queries > self._spare:
+            return False
+        self._spare -= queries
+        return True
+
+    def score(self, variants: Iterable[Variant]) -> Steps[list[Scored]]:
+        """Those that do not flip. A flip is shrunk and submitted, which mostly ends the search."""
+        standing = []
+        upcoming = (variant for variant in variants if not self.referee.doubts(variant))
+        while part := list(islice(upcoming, max(_AT_ONCE, min(self.referee.queries // 8, 64)))):
+            # Two sets of edits may spell one text, so a result is given back with the edits asked.
+            known = [self.seen[v.key]._replace(variant=v) for v in part if v.key in self.seen]
+            fresh = (variant for variant in part if variant.key not in self.seen)
+            results = yield from self.referee.score(fresh, stop=False)
+            self.seen |= {result.variant.key: result for result in results}
+            flips = {result.variant.key: result for result in results if result.flipped}
+            while flips:
+                flip = flips.pop(smallest_of(list(flips.values())).variant.key).variant
+                if not self.referee.doubts(flip):
+                    yield from self.referee.submit((yield from self._shrink(flip)))
+            standing += [result for result in known + results if not result.flipped]
+        self.best = best_of([self.best, *standing])
+        return standing
+
+    def swap(self, base: Scored, edits: Iterable[Edit]) -> Steps[list[Scored]]:
+        """`base` with each of the edits in turn, noting what each gains."""
+        options = {(variant := base.variant.edit(e)).key: (variant, e) for e in edits}
+        results = yield from self.score(variant for variant, _ in options.values())
+        for result in results:
+            variant, edit = options[result.variant.key]
+            if variant.size > base.variant.size:
+                self.gains[edit] = result.value - base.value
+        return results
+
+    def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
+        """The flip and smaller ones. The referee falls back on a larger if a smaller fails."""
+        found = [flip, (yield from restore(self.referee, flip))]
+        allowance = self.referee.left * (1 if self.enumerable else _SHRINKING)
+        for size in range(1, found[-1].size):
+            allowance -= 0 if self.enumerable else self._counts[size - 1]
+            if allowance < 0:
+                break
+            if smaller := (yield from first_flip(self.referee, self._untried(size))):
+                return [*found, smaller]
+        return found
+
+    def _untried(self, size: int) -> Iterator[Variant]:
+        every = enumeration.of_size(self.referee.text, self.referee.candidates, size)
+        return (v for v in every if v.key not in self.seen and not self.referee.doubts(v))

@@ -1,0 +1,44 @@
+"""Making a flip smaller, which needs labels alone."""
+
+from collections.abc import Iterable
+
+from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.text import Variant
+
+_MANY_EDITS = 200
+
+
+def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
+    """The first that flips, without ending the search."""
+    for part in parts_of(variants):
+        for result in (yield from referee.score(part, stop=False)):
+            if result.flipped:
+                return result.variant
+    return None
+
+
+def restore(referee: Referee, flip: Variant) -> Steps[Variant]:
+    """Give words back, one at a time, until each edit that is left is needed."""
+    if len(flip.edits) > _MANY_EDITS:
+        flip = yield from _restore_runs(referee, flip)
+    while True:
+        smaller = flip
+        for edit in flip.edits:
+            smaller = (yield from first_flip(referee, [smaller.without(edit)])) or smaller
+        if smaller is flip:
+            return flip
+        flip = smaller
+
+
+def _restore_runs(referee: Referee, flip: Variant) -> Steps[Variant]:
+    """Give back half of the edits at a time, then quarters, and so on, as in delta debugging. On a
+    long row, a query for each edit would take the whole budget."""
+    size = len(flip.edits)
+    while (size := size // 2) > 1:
+        edits = flip.edits
+        for start in range(0, len(edits), size):
+            run = set(edits[start : start + size])
+            rest = Variant(flip.text, tuple(edit for edit in flip.edits if edit not in run))
+            flip = (yield from first_flip(referee, [rest])) or flip
+    return flip

@@ -1,0 +1,124 @@
+"""SemAttack's search (Wang et al., 2022): descend in embedding space, project onto candidates."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.verification import Scored
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.searches.minimize import restore
+from robustkit.attacks.searches.projection import Choice, Tables
+from robustkit.models.base import Ability, Array
+from robustkit.text import Variant
+
+Anchor = Literal["projected", "original"]
+
+_CLIP = 0.5  # of the gradient's norm
+_BERT_SCALE = 0.04  # a coordinate of BERT's word embeddings, to which the paper's rate belongs
+
+
+class Adam:
+    """Kingma and Ba (2015), with the usual constants."""
+
+    def __init__(self, shape: tuple[int, ...], rate: float) -> None:
+        self.mean, self._square = np.zeros(shape), np.zeros(shape)
+        self._rate, self._steps = rate, 0
+
+    def step(self, gradient: Array) -> Array:
+        """The change that descends the gradient."""
+        self._steps += 1
+        self.mean += 0.1 * (gradient - self.mean)
+        self._square += 0.001 * (gradient**2 - self._square)
+        spread = np.sqrt(self._square / (1 - 0.999**self._steps)) + 1e-8
+        return np.asarray(-self._rate * self.mean / (1 - 0.9**self._steps) / spread)
+
+
+@dataclass
+class EmbeddingDescent(Search):
+    """Minimise |ê - e|² + weight · max(-objective, 0) over a shift δ of the words' embeddings e.
+
+    Each step projects `anchor` + δ onto the candidates, which gives ê and a text. The gradient at
+    that text is applied to δ, straight through the projection. The search gives up after `steps`,
+    or after `texts` distinct texts, since those are what cost a gradient.
+    """
+
+    steps: int = 100
+    texts: int = 10
+    rate: float = 0.1
+    weight: float = 1e4
+    anchor: Anchor = "projected"
+    early_stop: bool = True
+
+    IDENTITY = (
+        "EmbeddingDescent(steps={steps}, texts={texts}, rate={rate}, weight={weight}, "
+        "anchor={anchor}, early_stop={early_stop})"
+    )
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.SCORES, Ability.GRADIENTS})
+
+    def prepare(self, resources: Resources) -> None:
+        self._embed = resources.word_embeddings()
+
+    def run(self, referee: Referee) -> Steps[None]:
+        offers = list(referee.candidates.values())
+        words = [(edits[0].old, *(edit.new for edit in edits)) for edits in offers]
+        tables = Tables(referee.start.variant, offers, (yield from self._embed.ask(words)))
+        if flips := (yield from self._descend(referee, tables)):
+            smallest = yield from restore(referee, min(flips, key=lambda flip: flip.size))
+            yield from referee.score([smallest])
+
+    def _descend(self, referee: Referee, tables: Tables) -> Steps[list[Variant]]:
+        choice: Choice = (0,) * len(referee.candidates)
+        original = tables.embeddings(choice)
+        scale = float(np.sqrt((original**2).mean()))
+        adam = Adam(original.shape, self.rate * scale / _BERT_SCALE)
+        shift = np.zeros_like(original)
+        # A text that a rule refuses has no result, so the distance alone pulls it back.
+        seen: dict[Choice, Scored | None] = {choice: referee.start}
+        flips = []
+        for _ in range(self.steps):
+            projected = tables.embeddings(choice)
+            pull = yield from _gradient(referee, seen[choice])
+            gradient = 2 * (projected - original) - self.weight * pull
+            shift += adam.step(gradient * min(1, _CLIP / (np.linalg.norm(gradient) + 1e-12)))
+
+            points = (projected if self.anchor == "projected" else original) + shift
+            choice = tables.within(referee.max_edits, tables.project(points), -adam.mean)
+            if choice in seen:
+                results = yield from _play_off(referee, tables, choice, seen[choice], points)
+            else:
+                results = yield from referee.score([tables.variant(choice)], stop=False)
+                seen[choice] = results[0] if results else None
+            flips += [result.variant for result in results if result.flipped]
+            if (flips and self.early_stop) or len(seen) > self.texts:
+                break
+        return flips
+
+
+def _gradient(referee: Referee, at: Scored | None) -> Steps[Array | float]:
+    """Of the hinge. A word's embedding is the mean of its pieces', so their gradients add."""
+    if at is None or at.flipped:
+        return 0.0
+    by_word = yield from referee.gradient(at.variant)
+    return np.stack([by_word[position].sum(axis=0) for position in referee.candidates])
+
+
+def _play_off(
+    referee: Referee, tables: Tables, choice: Choice, held: Scored | None, points: Array
+) -> Steps[list[Scored]]:
+    """On a text seen before, the descent has stalled: the gradient cannot tell near candidates
+    apart. So each swap meets its runner-up in the text, and the one that does worse is struck."""
+    if held is None or held.flipped:
+        return []
+    rivals = [(w, c[w], tables.variant(c)) for w, c in tables.runners_up(choice, points)]
+    results = yield from referee.score((variant for _, _, variant in rivals), stop=False)
+    better = {result.variant.key for result in results if result.beats(held)}
+    for word, row, variant in rivals:
+        tables.strike(word, choice[word] if variant.key in better else row)
+    return results

@@ -1,0 +1,49 @@
+"""Searches made of other searches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.resources import Resources
+from robustkit.models.base import Ability
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A search on the edits of some kinds, or of all."""
+
+    search: Search
+    kinds: tuple[str, ...] | None = None
+
+    IDENTITY = "Stage(search={search}, kinds={kinds})"
+
+
+@dataclass(frozen=True)
+class InTurn(Search):
+    """Each stage runs on the rows that those before it left standing."""
+
+    stages: Sequence[Stage]
+
+    IDENTITY = "InTurn(stages={stages})"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset().union(*(stage.search.needs for stage in self.stages))
+
+    def prepare(self, resources: Resources) -> None:
+        for stage in self.stages:
+            stage.search.prepare(resources)
+
+    def run(self, referee: Referee) -> Steps[None]:
+        everything = referee.candidates
+        for stage in self.stages:
+            search, kinds = stage.search, stage.kinds
+            referee.candidates = {
+                position: kept
+                for position, edits in everything.items()
+                if (kept := [edit for edit in edits if kinds is None or edit.kind in kinds])
+            }
+            if referee.candidates:
+                yield from search.run(referee)

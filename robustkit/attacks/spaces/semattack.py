@@ -1,0 +1,52 @@
+"""SemAttack's typo and knowledge spaces (Wang et al., 2022), in English and Chinese."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.engine.scheduler import Steps, at_once
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.spaces.characters import slips
+from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.lexicon import chinese, grammar
+from robustkit.lexicon.synonyms import fitting_synonyms
+from robustkit.text import Edit, Text, Word
+from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
+
+
+class Typos(Space):
+    """Slips of the keys in a word of letters; characters that sound or look alike in Chinese."""
+
+    IDENTITY = "Typos()"
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its typo space", ENGLISH, CHINESE)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        return at_once({p: list(_typos(text.words[p], rng)) for p in positions})
+
+
+def _typos(word: Word, rng: Random) -> Iterator[Edit]:
+    if is_chinese(word.text):
+        return (Edit.of(word, new, kind) for kind, new in chinese.typos(word.text))
+    return (Edit.of(word, new, "typo") for new in slips(word.text, rng))
+
+
+class Knowledge(Space):
+    """Wordnet synonyms in the word's part of speech and, in English, its inflection."""
+
+    swaps = frozenset({"synonym"})
+    IDENTITY = "Knowledge()"
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its knowledge space", ENGLISH, CHINESE)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        tags = grammar.tags(text, last=max(positions, default=0))
+        return at_once({p: _synonyms(text.words[p], tags[p]) for p in positions})
+
+
+def _synonyms(word: Word, tag: str) -> list[Edit]:
+    if is_chinese(word.text):
+        return swaps(word, chinese.synonyms(word.text), "synonym")
+    return swaps(word, fitting_synonyms(word.text.lower(), tag), "synonym")

@@ -1,0 +1,177 @@
+"""Synonyms that fit the word's sense and its sentence. No one test is enough, so evidence adds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.engine.scheduler import Steps, at_once
+from robustkit.attacks.identity import identity
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.lexicon import chinese, grammar, protected
+from robustkit.lexicon.senses import Synonym, weighted_synonyms
+from robustkit.lexicon.synonyms import are_antonyms
+from robustkit.text import Text
+from robustkit.text.keys import text_key
+from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
+from robustkit.text.words import copy_case
+
+_CONTEXT = 12  # words that the masked LM reads on each side
+_REACH = 150  # and characters at most, whatever stands between the words
+_RARE_SENSE = 0.08  # of a word's uses
+
+
+@dataclass(frozen=True)
+class _Weights:
+    """Of a logistic model of whether a swap is right. `docs/standard.md` says how it was fitted."""
+
+    model: str
+    bias: float
+    forward: float = 0.8
+    backward: float = 0.4
+    cosine: float = 10.0
+    fit: float = 0.27
+    split: float = -1.0
+
+    IDENTITY = (
+        "_Weights(model={model}, bias={bias}, forward={forward}, backward={backward}, "
+        "cosine={cosine}, fit={fit}, split={split})"
+    )
+
+
+_WEIGHTS = {
+    ENGLISH: _Weights("distilbert/distilbert-base-uncased", bias=-6.4),
+    CHINESE: _Weights("google-bert/bert-base-chinese", bias=-6.9, split=0.0),
+}
+_NEAREST = 0.97  # a cosine that two different words seldom pass
+
+_REMEMBERED = 2000  # texts
+_WEIGHED: dict[object, dict[int, dict[str, float]]] = {}
+"""Weighing costs about as much as the attack, and is the same for every victim in the process."""
+
+
+@dataclass
+class CarefulSynonyms(Space):
+    """A synonym is offered if the log-odds that it is right here reach `evidence`."""
+
+    evidence: float
+    model: str | None = None
+    weights: _Weights | None = field(default=None, init=False)
+    fingerprint: str | None = field(default=None, init=False)
+
+    swaps = frozenset({"synonym"})
+    IDENTITY = (
+        "CarefulSynonyms(evidence={evidence}, model={model}, weights={weights}, "
+        "fingerprint={fingerprint})"
+    )
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its synonyms", ENGLISH, CHINESE)
+        self.weights = self._weights = _WEIGHTS[resources.language]
+        self._chinese = resources.language == CHINESE
+        self._fit = resources.fit(self.model or self._weights.model)
+        self.fingerprint = self._fit.model.fingerprint
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        key = (identity(self), text_key(text.fields), tuple(positions))
+        if key not in _WEIGHED:
+            weighed = yield from self._weigh(text, positions)
+            if len(_WEIGHED) >= _REMEMBERED:
+                del _WEIGHED[next(iter(_WEIGHED))]
+            _WEIGHED[key] = weighed
+        return _swaps(text, _WEIGHED[key])
+
+    def _weigh(self, text: Text, positions: Sequence[int]) -> Steps[dict[int, dict[str, float]]]:
+        weights, scores = self._weights, self._possible(text, positions)
+        asked = [_gap(text, position, each) for position, each in scores.items()]
+        for each, (own, *others) in zip(
+            scores.values(), (yield from self._fit.likelihoods.ask(asked)), strict=True
+        ):
+            for word, likelihood in zip(list(each), others, strict=True):
+                each[word] += weights.fit * min(likelihood - own, 0)
+        scores = self._hopeful(scores, _NEAREST)
+        asked = [_gap(text, position, each) for position, each in scores.items()]
+        for each, (_, *cosines) in zip(
+            scores.values(), (yield from self._fit.cosines.ask(asked)), strict=True
+        ):
+            for word, cosine in zip(list(each), cosines, strict=True):
+                each[word] += weights.cosine * min(cosine, _NEAREST)
+        return self._hopeful(scores, 0.0)
+
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return positions
+
+    def widened(self) -> Space:
+        return _FromTables(self.evidence, self.model)
+
+    def _possible(self, text: Text, positions: Sequence[int]) -> dict[int, dict[str, float]]:
+        last = max(positions, default=0)
+        tags = [] if self._chinese else grammar.tags(text, lower=True, last=last)
+        return self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
+
+    def _priors(self, text: Text, position: int, tags: list[str]) -> dict[str, float]:
+        """What the tables alone say of each synonym."""
+        word = text.words[position].text.lower()
+        found: Sequence[Synonym] = ()
+        if self._chinese and is_chinese(word) and not protected.is_chinese_fixed(word):
+            found = [
+                s for s in chinese.weighted_synonyms(word) if protected.keeps_chinese(word, s[0])
+            ]
+        elif not self._chinese and not protected.is_fixed(text, position, tags):
+            found = [
+                s
+                for s in weighted_synonyms(word, tags[position])
+                if protected.may_follow(text, position, s.word) and not are_antonyms(word, s.word)
+            ]
+        weights, pieces = self._weights, self._fit.model.pieces
+        return {
+            other: weights.bias
+            + weights.forward * math.log(forward)
+            + weights.backward * math.log(backward)
+            + weights.split * (len(pieces([other])[0]) > 1)
+            for other, forward, backward in found
+            if min(forward, backward) >= _RARE_SENSE
+        }
+
+    def _hopeful(
+        self, scores: dict[int, dict[str, float]], cosine: float
+    ) -> dict[int, dict[str, float]]:
+        """Those that would have enough evidence with this cosine yet to come."""
+        least = self.evidence - self._weights.cosine * cosine
+        kept = {p: {w: s for w, s in each.items() if s >= least} for p, each in scores.items()}
+        return {position: each for position, each in kept.items() if each}
+
+
+class _FromTables(CarefulSynonyms):
+    """Every synonym that some sentence would let pass. The masked LM costs more than training."""
+
+    IDENTITY = (
+        "_FromTables(evidence={evidence}, model={model}, weights={weights}, "
+        "fingerprint={fingerprint})"
+    )
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        return at_once(_swaps(text, self._possible(text, positions)))
+
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return ()
+
+
+def _swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:
+    return {p: swaps(text.words[p], each, "synonym") for p, each in scores.items()}
+
+
+def _gap(text: Text, position: int, others: dict[str, float]) -> tuple[str, str, tuple[str, ...]]:
+    field, start, end, word = text.words[position]
+    string, near = text.fields[field], text.words[max(position - _CONTEXT, 0) : position]
+    earlier = [other for other in near if other.field == field]
+    after = text.words[position + 1 : position + 1 + _CONTEXT]
+    later = [other for other in after if other.field == field]
+    first = earlier[0].start if len(earlier) == _CONTEXT else 0
+    last = later[-1].end if len(later) == _CONTEXT else len(string)
+    words = (word, *(copy_case(word, other) for other in others))
+    return string[max(first, start - _REACH) : start], string[end : min(last, end + _REACH)], words

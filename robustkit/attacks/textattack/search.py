@@ -1,0 +1,168 @@
+"""A TextAttack recipe as one of our searches.
+
+TextAttack calls its model and waits, so its rows run one at a time. Every call still goes through
+the referee, which counts it, and the referee alone says whether the final text is a flip.
+"""
+
+import logging
+import random
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+import numpy as np
+import textattack
+from textattack.attack_args import ATTACK_RECIPE_NAMES
+from textattack.constraints import Constraint
+from textattack.goal_functions import TargetedClassification, UntargetedClassification
+
+from robustkit.attacks.base import Search
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.scheduler import Scheduler, Steps
+from robustkit.attacks.goals import Predict
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.textattack.errors import cause, culprit
+from robustkit.attacks.textattack.wrapper import Wrapper, as_fields
+from robustkit.core.errors import InputError, unknown
+from robustkit.models.base import Ability, Array, Model
+from robustkit.text import Fields, Variant
+from robustkit.text.diff import diff
+from robustkit.text.languages import CHINESE, ENGLISH
+
+T = TypeVar("T")
+
+_KIND = "textattack"
+_TYPOS_ALONE = ("deepwordbug", "pruthi", "bad-characters")
+_LANGUAGES = {"chinese": CHINESE, "french": "fr", "spanish": "es"}
+_TRIALS = {ENGLISH: "A good film with a simple story", CHINESE: "这是一部好看的电影"}
+
+
+def _now(steps: Steps[T]) -> T:
+    return next(Scheduler(batch_size=32).run([steps]))
+
+
+class _Refereed(Wrapper):
+    """The model as one row's referee shows it."""
+
+    referee: Referee
+
+    def variant(self, text: Any) -> Variant:
+        return diff(self.referee.text, as_fields(text), _KIND)
+
+    def logits(self, texts: list[Fields]) -> Array:
+        return np.array(_now(self.referee.consult([self.variant(text) for text in texts])))
+
+    def gradient(self, text: Fields) -> list[Array]:
+        return _now(self.referee.gradient(self.variant(text)))
+
+
+class _WithinLimits(Constraint):  # type: ignore[misc]
+    """The run's caps and editable words, so that TextAttack searches where a flip would count."""
+
+    def __init__(self, wrapper: _Refereed) -> None:
+        super().__init__(compare_against_original=False)
+        self._wrapper = wrapper
+        self.passed: list[Variant] = []
+
+    def _check_constraint(self, edited: Any, reference: Any) -> bool:
+        allowed = _now(
+            self._wrapper.referee.allowed([self._wrapper.variant(edited.tokenizer_input)])
+        )
+        self.passed = self.passed or allowed
+        return bool(allowed)
+
+
+@dataclass
+class TextAttackSearch(Search):
+    recipe: str
+
+    own_edits = True
+    IDENTITY = "TextAttackSearch(recipe={recipe})"
+
+    def __post_init__(self) -> None:
+        if self.recipe not in ATTACK_RECIPE_NAMES:
+            raise unknown("TextAttack recipe", self.recipe, ATTACK_RECIPE_NAMES)
+        self.swaps = frozenset() if self.recipe in _TYPOS_ALONE else frozenset({_KIND})
+
+    def prepare(self, resources: Resources) -> None:
+        language = _LANGUAGES.get(self.recipe, ENGLISH)
+        resources.require_language("its words", language)
+        self._wrapper = _Refereed(resources.model)
+        self._attack = self._build(resources.model, _TRIALS.get(language, _TRIALS[ENGLISH]))
+        if type(self._attack.goal_function) is not UntargetedClassification:
+            raise InputError(
+                f"textattack:{self.recipe} does not try to flip a classifier: its goal is "
+                f"{type(self._attack.goal_function).__name__}. Choose another recipe."
+            )
+        if not self._attack.is_black_box:
+            resources.model.require({Ability.GRADIENTS}, by=f"textattack:{self.recipe}")
+        resources.note("TextAttack", version("textattack"))
+
+    def run(self, referee: Referee) -> Steps[None]:
+        self._wrapper.referee, limits = referee, _WithinLimits(self._wrapper)
+        own, fields = self._attack, referee.text.fields
+        constraints = [limits, *own.constraints, *own.pre_transformation_constraints]
+        example = OrderedDict(zip(("text", "text_pair"), fields, strict=False))
+        with _quiet(), _seeded(referee.rng.getrandbits(32)):
+            goal = self._goal(referee)
+            attack = textattack.Attack(goal, constraints, own.transformation, own.search_method)
+            result = attack.attack(example, int(referee.start.outputs.argmax()))
+        final = self._wrapper.variant(result.perturbed_result.attacked_text.tokenizer_input)
+        # A search that gained nothing returns the original; it had candidates all the same.
+        yield from referee.score([final] if final.edits else limits.passed)
+
+    def _goal(self, referee: Referee) -> Any:
+        assert isinstance(referee.goal, Predict)
+        wanted = np.flatnonzero(referee.goal.wanted)
+        if len(wanted) < len(referee.goal.wanted) - 1:
+            return TargetedClassification(self._wrapper, target_class=int(wanted[0]))
+        return UntargetedClassification(self._wrapper)
+
+    def _build(self, model: Model, trial: str) -> Any:
+        """Parts load on first use, so each is tried on a sentence before any row is."""
+        part = "one of its parts"
+        try:
+            with _quiet(), _seeded(0):
+                attack = resolve_name(ATTACK_RECIPE_NAMES[self.recipe]).build(Wrapper(model))
+                part, text = (
+                    type(attack.transformation).__name__,
+                    textattack.shared.AttackedText(trial),
+                )
+                edited = attack.transformation(text, attack.pre_transformation_constraints)[:2]
+                for constraint in attack.constraints:
+                    part = type(constraint).__name__
+                    constraint.call_many(edited, text)
+        except Exception as error:
+            raise InputError(
+                f"textattack:{self.recipe} cannot load {culprit(error) or part}. {cause(error)}"
+            ) from error
+        return attack
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """It warns of every model that is not of a class it knows."""
+    logger = textattack.shared.logger
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """TextAttack draws from the global generators. The caller gets its own states back."""
+    python, numpy = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

@@ -1,0 +1,1 @@
+"""The helper models that attacks consult beside the victim."""

@@ -1,0 +1,1 @@
+"""Hugging Face models: loading checkpoints, and adapting networks, pipelines and prompts."""

@@ -1,0 +1,147 @@
+"""transformers pipelines, with every setting that changes their answer.
+
+A stock pipeline is taken apart, so that its network offers gradients and the fast path, and its own
+call is kept to check that reading. Any other is called as it is.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robustkit.core.errors import InputError
+from robustkit.models.base import Array, Model, name_classes
+from robustkit.models.black_box import log, log_odds
+from robustkit.models.function import FunctionModel
+from robustkit.models.hf.prompt_template import LABEL
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.hf.zero_shot import ZeroShot
+from robustkit.models.torch_utils import mode
+from robustkit.text import Fields
+
+_TOKENIZING = (
+    "add_special_tokens",
+    "max_length",
+    "return_token_type_ids",
+    "split_special_tokens",
+    "truncation",
+)
+_PADDING = ("padding", "padding_side", "pad_to_multiple_of")
+_STEPS = ("preprocess", "forward", "_forward", "postprocess")
+
+
+def is_stock(pipeline: Any) -> bool:
+    """Whether it has no code of the user's, and no option that robustkit cannot repeat."""
+    known = (*_TOKENIZING, *_PADDING, "candidate_labels", "hypothesis_template")
+    return (
+        type(pipeline).__module__.startswith("transformers.")
+        and vars(pipeline).keys().isdisjoint(_STEPS)
+        and set(pipeline._preprocess_params) <= set(known)
+    )
+
+
+def is_zero_shot(pipeline: Any) -> bool:
+    return any(kind.__name__ == "ZeroShotClassificationPipeline" for kind in type(pipeline).__mro__)
+
+
+def network_options(pipeline: Any, detector: bool) -> dict[str, Any]:
+    """For the `TransformerModel` of a stock pipeline's network."""
+    if is_zero_shot(pipeline):
+        return {"tokenizing": {"truncation": "only_first"}, "multi_label": False}
+    given = pipeline._preprocess_params
+    function = getattr(pipeline._postprocess_params.get("function_to_apply"), "value", None)
+    # Under a sigmoid the top label is still the answer, unless labels are asked to fire.
+    multi_label = {"sigmoid": detector or None, "softmax": False}.get(str(function))
+    tokenizing = {key: given[key] for key in _TOKENIZING if key in given}
+    return {"tokenizing": tokenizing, "multi_label": multi_label}
+
+
+def pads_a_lone_text(pipeline: Any) -> bool:
+    given = pipeline._preprocess_params
+    return given.get("padding") == "max_length" or bool(given.get("pad_to_multiple_of"))
+
+
+def attach(pipeline: Any, model: TransformerModel) -> None:
+    """Let the model ask the pipeline for its own answer."""
+    names = pipeline.model.config.id2label
+    # The same cut as ours, where `--max-length` gives one or the pipeline's own would raise.
+    limit, given = model.tokenizer.max_length, pipeline._preprocess_params
+    own_limit = given.get("max_length") or (
+        pipeline.tokenizer.model_max_length if given.get("truncation") else None
+    )
+    cut = {"truncation": model.tokenizer.truncation, "max_length": limit}
+    options = {"top_k": None, "function_to_apply": "none"} | (cut if limit != own_limit else {})
+
+    def own_answer(text: Fields) -> Array:
+        with mode(pipeline.model):
+            scores = {each["label"]: each["score"] for each in pipeline(_input(text), **options)}
+        logits = [scores[names[index]] for index in range(len(names))]
+        return np.array(logits if len(logits) > 1 else [0.0, *logits])
+
+    if len(set(names.values())) == len(names):  # or its answer would not say which class is which
+        model.pipeline = own_answer
+
+
+def zero_shot(
+    pipeline: Any, nli: Model, labels: Sequence[str], template: str | None, own_length: bool
+) -> Model:
+    """`template` replaces the pipeline's hypothesis. `own_length`: no `--max-length` cuts texts."""
+    topics, names = _topics(pipeline, labels)
+    own = pipeline._preprocess_params.get("hypothesis_template", "This example is {}.")
+    template = template or own.format(LABEL)
+    multi_label = bool(pipeline._postprocess_params.get("multi_label")) or len(topics) == 1
+    model = ZeroShot(nli, topics, template, multi_label)
+    model.classes, model.several = names, names * multi_label
+    hypothesis = template.replace("{", "{{").replace("}", "}}").replace("{{label}}", "{}")
+
+    def own_answer(text: Fields) -> Array:
+        with mode(pipeline.model):
+            found = pipeline(text[0], topics, hypothesis_template=hypothesis)
+        scores = np.array([found["scores"][found["labels"].index(topic)] for topic in topics])
+        return log_odds(scores) if multi_label else log(scores)
+
+    model.pipeline = own_answer if own_length else None
+    return model
+
+
+def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool) -> Model:
+    """By the labels that it returns, or by its scores where it gives every class's."""
+    topics, names = _topics(pipeline, labels) if is_zero_shot(pipeline) else ([], ())
+    own = topics or [str(label) for label in pipeline.model.config.id2label.values()]
+
+    def answer(text: Any) -> Any:
+        found = pipeline(text, topics) if topics else pipeline(_input(text))
+        if isinstance(found, dict) and "labels" in found:
+            pairs = zip(found["labels"], found["scores"], strict=True)
+            found = [{"label": label, "score": score} for label, score in pairs]
+        while isinstance(found, list) and len(found) == 1:
+            found = found[0]
+        if isinstance(found, list) and len(found) == len(own):
+            scores = {each["label"]: each["score"] for each in found}
+            return [scores[label] for label in own]
+        found = max(found, key=lambda each: each["score"]) if isinstance(found, list) else found
+        label = found["label"] if isinstance(found, dict) else found
+        return model.classes[own.index(label)] if label in own else label
+
+    classes = names or (name_classes(own, labels, name) if len(labels) <= len(own) else labels)
+    model = FunctionModel(lambda texts: list(map(answer, texts)), name, classes, detector=detector)
+    model.note = "The pipeline has code or options of its own, so it was called as it is."
+    model.shortfall = f"{model.note} For more, give its (model, tokenizer) pair."
+    return model
+
+
+def _topics(pipeline: Any, labels: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
+    """What goes into the hypotheses, and the classes' names. `--labels` are the topics unless the
+    pipeline has others of its own, which they then rename."""
+    own = list(pipeline._preprocess_params.get("candidate_labels") or ())
+    if not (own or labels):
+        raise InputError("A zero-shot classifier needs its classes: --labels A,B.")
+    if not own or sorted(own) == sorted(labels):
+        return list(labels), tuple(labels)
+    return own, name_classes(own, labels, "the pipeline")
+
+
+def _input(text: Fields | str) -> Any:
+    if isinstance(text, str) or len(text) == 1:
+        return text if isinstance(text, str) else text[0]
+    return {"text": text[0], "text_pair": text[1]}

@@ -1,0 +1,184 @@
+"""A language model as a classifier: the label that it is likeliest to write after a prompt."""
+
+import copy
+import inspect
+import re
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.hf.prompt_template import TEXTS
+from robustkit.models.hf.tokenizer import grouped
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.torch_utils import mode
+from robustkit.text import Fields
+
+_WASTE, _PASS = 64, 4096  # tokens of padding, and in all with the prefix
+_SEAMS = 4  # tokens that joining a text and the prompt may add
+_PLACES = re.compile("|".join(map(re.escape, TEXTS)))
+
+Ids = tuple[int, ...]
+
+
+class Prompted(Model):
+    """A label's logit is the log-probability of all its tokens. A long text is cut, and the prompt
+    never is."""
+
+    abilities = frozenset({Ability.LABELS, Ability.SCORES})
+    shortfall = "A prompted model offers its scores alone."
+
+    def __init__(
+        self, inner: TransformerModel, labels: Sequence[str], template: str, chat: bool = False
+    ) -> None:
+        """With `chat`, the prompt is the user's turn in the tokenizer's own chat template."""
+        if len(labels) < 2:
+            raise InputError("--prompt needs the words that the model may answer: --labels A,B.")
+        self.name, self.classes, self.device = inner.name, tuple(labels), inner.device
+        self.unknown_token, self.arithmetic = inner.unknown_token, inner.arithmetic
+        self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
+        self.tolerance = inner.tolerance
+        template = self._in_chat_template(template) if chat else template
+        self._template = template.rstrip(" ")
+        # A chat template writes its own special tokens, and a second BOS would change every score.
+        start = self._raw.bos_token
+        self._adds_special = not (chat or (start and template.lstrip().startswith(start)))
+        takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
+        self._cache_name = "cache" if "cache" in takes else "past_key_values"
+        self._fields = len(_PLACES.findall(template))
+        self._answers = [self._answer(label) for label in labels]
+        if len(set(self._answers)) < len(labels) or not all(self._answers):
+            raise InputError(f"The tokenizer of {self.name} cannot tell the --labels apart.")
+        fixed = len(self._ids(_PLACES.sub("", template))) + max(map(len, self._answers)) + _SEAMS
+        limit = inner.tokenizer.max_length
+        self._room = limit and (limit - fixed) // self._fields
+        if self._room is not None and self._room < 1:
+            raise InputError(
+                f"The prompt takes {fixed:,} of the model's {limit:,} tokens. Shorten it."
+            )
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        if any(len(text) != self._fields for text in samples):
+            raise InputError(f"The prompt needs {TEXTS[1]} exactly if the data holds pairs.")
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self._inner.redraws(samples)
+
+    @torch.no_grad()
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        prompts = [self._ids(self._filled(text)) for text in texts]
+        scores = np.empty((len(texts), len(self.classes)))
+        with mode(self._network):
+            for group in grouped(list(map(len, prompts)), _WASTE, _PASS):
+                scores[group] = self._score([prompts[row] for row in group])
+        return settle_close_calls(scores, texts, self)
+
+    @torch.no_grad()
+    def own_answer(self, text: Fields) -> Array:
+        """One plain pass, without the prefix's cache."""
+        with mode(self._network):
+            return np.asarray(self._score([self._ids(self._filled(text))], cached=False)[0])
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        return Scorer(self.arithmetic, self.logits)
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        room, end_of = self._room, self._inner.tokenizer.end_of
+        return tuple(
+            len(string) if room is None or len(string.encode()) < room else end_of(string, room)
+            for string in text
+        )
+
+    def fingerprint(self) -> str:
+        return fingerprint(self._inner.fingerprint(), self._template, self._answers)
+
+    def setup_fingerprint(self) -> str | None:
+        return self._inner.setup_fingerprint()
+
+    def _in_chat_template(self, template: str) -> str:
+        if not self._raw.chat_template:
+            raise InputError(f"{self.name} has no chat template. Leave out --chat-template.")
+        turn = [{"role": "user", "content": template}]
+        return str(self._raw.apply_chat_template(turn, tokenize=False, add_generation_prompt=True))
+
+    def _filled(self, text: Fields) -> str:
+        """In one pass, so that a text which holds a placeholder stays text."""
+        seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]
+        return _PLACES.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
+
+    def _ids(self, string: str, special: bool = True) -> Ids:
+        special = special and self._adds_special
+        return tuple(self._raw(string, add_special_tokens=special, verbose=False)["input_ids"])
+
+    def _answer(self, label: str) -> Ids:
+        """As it would go on from the prompt: after a space, unless that ends a line."""
+        if self._network.config.is_encoder_decoder:
+            return self._ids(label, special=False)
+        tail = "a\n" if self._template.endswith("\n") else "a"
+        whole = self._ids(tail + " " * (tail == "a") + label, special=False)
+        return whole[len(_shared([whole, self._ids(tail, special=False)])) :]
+
+    def _score(self, prompts: list[Ids], cached: bool = True) -> Array:
+        """Labels that differ only in their last token share a pass."""
+        following: Any = partial(self._continued, cached=cached)
+        following = self._decoded if self._network.config.is_encoder_decoder else following
+        stems = {stem: following(prompts, stem) for stem in {a[:-1] for a in self._answers}}
+        scores = [stems[a[:-1]][:, range(len(a)), list(a)].sum(dim=1) for a in self._answers]
+        return np.asarray(torch.stack(scores, dim=1).cpu().double().numpy())
+
+    def _continued(self, prompts: list[Ids], stem: Ids, cached: bool) -> Tensor:
+        """[text, 1 + stem, vocabulary]: log-probabilities after each prompt and along the stem."""
+        prefix, cache = self._prefix if cached else ((), None)
+        if cache is None or any(p[: len(prefix)] != prefix or p == prefix for p in prompts):
+            prefix, cache = (), None  # a text's first piece merged with the prompt's last
+        else:
+            cache = copy.deepcopy(cache)
+            cache.batch_repeat_interleave(len(prompts))
+        ids, real = self._padded([prompt[len(prefix) :] + stem for prompt in prompts])
+        rows = torch.arange(len(ids), device=ids.device)[:, None]
+        wanted = real.sum(dim=1, keepdim=True) + torch.arange(-len(stem) - 1, 0, device=ids.device)
+        head = self._network.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, given: (given[0][rows, wanted],)):
+            mask = torch.nn.functional.pad(real, (len(prefix), 0), value=1)
+            output = self._network(ids, attention_mask=mask, **{self._cache_name: cache})
+        scores: Tensor = output.logits.float().log_softmax(dim=-1)
+        return scores
+
+    def _decoded(self, prompts: list[Ids], stem: Ids) -> Tensor:
+        ids, real = self._padded(prompts)
+        start = (self._network.config.decoder_start_token_id, *stem)
+        answers, _ = self._padded([start] * len(prompts))
+        output = self._network(ids, attention_mask=real, decoder_input_ids=answers)
+        scores: Tensor = output.logits.float().log_softmax(dim=-1)
+        return scores
+
+    @cached_property
+    def _prefix(self) -> tuple[Ids, Any]:
+        """The tokens that every prompt starts with, and their keys and values, computed once."""
+        both = [self._ids(_PLACES.sub(word, self._template)) for word in ("a", "B", "(", " 1")]
+        if not (prefix := _shared(both)):
+            return (), None
+        output = self._network.base_model(self._padded([prefix])[0], use_cache=True)
+        cache = output.get("cache", output.get("past_key_values"))
+        return prefix, cache if hasattr(cache, "batch_repeat_interleave") else None
+
+    def _padded(self, rows: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        tensors = [torch.tensor(row, device=self.device) for row in rows]
+        ones = list(map(torch.ones_like, tensors))
+        return pad_sequence(tensors, batch_first=True), pad_sequence(ones, batch_first=True)
+
+
+def _shared(rows: Sequence[Ids]) -> Ids:
+    """The tokens that all start with."""
+    columns = zip(*rows, strict=False)
+    return tuple(column[0] for column in takewhile(lambda ids: len(set(ids)) == 1, columns))

@@ -1,0 +1,199 @@
+"""Texts as a transformers tokenizer splits them, under one length limit."""
+
+import hashlib
+import inspect
+import json
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from robustkit.core.errors import InputError, Unfit
+from robustkit.text import Fields, Text
+from robustkit.text.languages import is_chinese
+from robustkit.text.tokens import Span
+
+Spans = list[Span | None]
+
+_CHARACTERS = 6  # for a token, in most texts
+_SEAM = 16  # tokens that must follow those wanted, before the rest of a text is dropped
+_PASS_COST = 300  # in characters of padding
+_AT_ONCE = 1000  # texts to tokenize
+_NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
+_SAMPLE = "Don't re-split these: Café, NAÏVE @user http://a.b 1,000 好看 😀"
+
+
+class Tokenizer:
+    """Owns truncation and padding, so that every pass reads the same pieces."""
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        network: Any,
+        max_length: int | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`options` are a pipeline's own, with which it cuts a text only if they say so."""
+        self.raw, self._is_a_pipelines = tokenizer, options is not None
+        own = dict({"truncation": True} if options is None else options)
+        strategy, own_length = own.pop("truncation", None), own.pop("max_length", None)
+        cuts = strategy not in (False, "do_not_truncate") and bool(strategy or own_length)
+        usual = (own_length or tokenizer.model_max_length) if cuts else _NO_LIMIT
+        limit = min(max(tokenizer.model_max_length, usual), _positions(network))
+        shortest = tokenizer.num_special_tokens_to_add(pair=False) + 1
+        if max_length is not None and not shortest <= max_length <= limit:
+            raise InputError(
+                f"--max-length must be from {shortest} to {limit} tokens for this model, "
+                f"not {max_length}."
+            )
+        limit = min(usual, limit)
+        self.max_length: int | None = max_length or (limit if limit < _NO_LIMIT else None)
+        self.truncation = self.max_length is not None and ((cuts and strategy) or True)
+        self.cuts_unasked = self.max_length is not None and not (cuts or max_length)
+        # In transformers 4, a generic tokenizer gives segments that DistilBERT and BART refuse.
+        takes = inspect.getfullargspec(network.forward)
+        typed = takes.varkw or "token_type_ids" in takes.args
+        self._options = ({} if typed else {"return_token_type_ids": False}) | own
+
+    def __call__(self, texts: Sequence[Fields], **options: Any) -> Any:
+        columns = [list(column) for column in zip(*texts, strict=True)]
+        if len(columns) == 1 and self.max_length and self.raw.truncation_side == "right":
+            columns = [[self.beginning(string, self.max_length) for string in columns[0]]]
+        limits = {"truncation": self.truncation, "max_length": self.max_length}
+        return self.raw(*columns, **limits | self._options | options)
+
+    def beginning(self, string: str, tokens: int) -> str:
+        """Enough of a long string to give its first `tokens`, so that the rest costs nothing."""
+        end = _CHARACTERS * (tokens + _SEAM)
+        while 2 * end < len(string):
+            # Cut after a whole word, since a part of one may have other tokens.
+            start = string[: max(string.rfind(" ", 0, end), 0)]
+            if self._count(start) >= tokens + _SEAM:
+                return start
+            end *= 2
+        return string
+
+    def padded(self, texts: Sequence[Fields], device: str, left: bool = False) -> Any:
+        """Tensors padded to the longest text. On the right, positions are those of a lone text."""
+        side = "left" if left else "right"
+        options = {"padding": True, "padding_side": side} if len(texts) > 1 else {}
+        return self(texts, return_tensors="pt", **options).to(device)
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """Each word's ids inside a text: after a space, unless it is Chinese."""
+        spaced = [word if is_chinese(word) else f" {word}" for word in words]
+        return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
+
+    def lengths(self, texts: Sequence[Fields]) -> list[int]:
+        """In tokens, for any number of texts."""
+        parts = (texts[start : start + _AT_ONCE] for start in range(0, len(texts), _AT_ONCE))
+        return [len(ids) for part in parts for ids in self(part)["input_ids"]]
+
+    def token_spans(self, texts: Sequence[Fields]) -> list[list[Span | None]]:
+        return piece_spans(self(texts))
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        """How many code points of each field survive truncation."""
+        batch = self([text])
+        whole = tuple(len(field) for field in text)
+        cut = len(batch["input_ids"][0]) == self.max_length
+        if not (cut and self.raw.truncation_side == "right"):
+            return whole
+        if not batch.is_fast:
+            return tuple(self._last_read(text, f, batch["input_ids"]) for f in range(len(text)))
+        ends = {span[0]: span[2] for span in piece_spans(batch)[0] if span}
+        return tuple(ends.get(field, 0) for field in range(len(text)))
+
+    def end_of(self, string: str, tokens: int) -> int:
+        """How many code points of a string its first `tokens` take up."""
+        string = self.beginning(string, tokens)
+        if not self.raw.is_fast:
+            ends = range(len(string) + 1)
+            return bisect_right(ends, tokens, key=lambda end: self._count(string[:end])) - 1
+        options = {"add_special_tokens": False, "return_offsets_mapping": True, "verbose": False}
+        spans = self.raw(string, **options)["offset_mapping"]
+        return int(spans[tokens][0]) if len(spans) > tokens else len(string)
+
+    def _count(self, string: str) -> int:
+        return len(self.raw(string, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _last_read(self, text: Fields, field: int, ids: list[list[int]]) -> int:
+        """Without offsets: the end of the first word after which the field changes no token."""
+        string = text[field] if len(text) > 1 else self.beginning(text[0], self.max_length or 0)
+        ends = [*(word.end for word in Text((string,)).words), len(text[field])]
+
+        def is_enough(end: int) -> bool:
+            cut = (*text[:field], text[field][:end], *text[field + 1 :])
+            return bool(self([cut])["input_ids"] == ids)
+
+        return ends[bisect_left(ends, True, hi=len(ends) - 1, key=is_enough)]
+
+    def fingerprint(self) -> str:
+        if self.raw.is_fast:
+            rules = json.loads(self.raw.backend_tokenizer.to_str())
+            state = [rules[part] for part in ("model", "normalizer", "added_tokens")]
+        else:
+            state = [self.raw.get_vocab()]
+        return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+    def settings(self) -> list[object]:
+        """All that decides the tokens, beside the vocabulary that `fingerprint` stands for."""
+        raw = self.raw
+        if raw.is_fast:
+            rules = json.loads(raw.backend_tokenizer.to_str())
+            own = {part: rules[part] for part in ("pre_tokenizer", "post_processor")}
+        else:
+            given = (item for item in raw.init_kwargs.items() if isinstance(item[1], bool | int))
+            own = dict(given) | {"sample": raw.tokenize(_SAMPLE)}
+        inputs = [raw.model_input_names, raw.special_tokens_map, raw.split_special_tokens]
+        options = [str(self.truncation), self._options] if self._is_a_pipelines else []
+        return [own, self.max_length, raw.truncation_side, *inputs, *options]
+
+
+def piece_spans(batch: Any) -> list[list[Span | None]]:
+    """Where each piece of each text lies. Special tokens are None; padding is left out."""
+    if not batch.is_fast:
+        raise Unfit(
+            "This needs a tokenizer that reports offsets. Save the checkpoint with a "
+            "tokenizer.json."
+        )
+    return [
+        [
+            None if field is None else (field, *offsets)
+            for field, offsets, real in zip(
+                pieces.sequence_ids, pieces.offsets, pieces.attention_mask, strict=True
+            )
+            if real
+        ]
+        for pieces in batch.encodings
+    ]
+
+
+def similar_lengths(
+    texts: Sequence[Fields], most: float = math.inf, padded: bool = True
+) -> list[list[int]]:
+    """The texts' indices, split where padding would cost a CPU more than another pass does, or
+    where a group would pass `most` characters."""
+    return grouped([sum(map(len, text)) for text in texts], _PASS_COST, most, padded)
+
+
+def grouped(
+    lengths: Sequence[int], waste: int, most: float, padded: bool = True
+) -> list[list[int]]:
+    """Indices by length, in groups that hold at most `waste` of padding and `most` in all."""
+    groups: list[list[int]] = []
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
+        last = [lengths[other] for other in groups[-1]] if groups else []
+        size = lengths[row] * len(last) if padded else sum(last)
+        if not last or size - sum(last) > waste or size + lengths[row] > most:
+            groups.append([])
+        groups[-1].append(row)
+    return groups
+
+
+def _positions(network: Any) -> int:
+    """How many tokens the position table has room for. RoBERTa's starts after its padding index."""
+    embeddings = getattr(network.base_model, "embeddings", None)
+    reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    size = getattr(network.config, "max_position_embeddings", None) or 0
+    return size - (0 if reserved is None else reserved + 1) if size > 0 else _NO_LIMIT

@@ -1,0 +1,381 @@
+"""The adapter for transformers networks."""
+
+import copy
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from robustkit.core.code import is_users_own
+from robustkit.core.errors import InputError, RobustkitError, Unfit, describe, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.models import fast
+from robustkit.models.base import (
+    ROUNDING,
+    Ability,
+    Array,
+    Embedded,
+    Focus,
+    Model,
+    PieceValues,
+    Pooling,
+    Precision,
+    Scorer,
+    name_classes,
+    settle_close_calls,
+)
+from robustkit.models.hf.attention_override import LastLayer, Unsteerable
+from robustkit.models.hf.tokenizer import Spans, Tokenizer, grouped, piece_spans, similar_lengths
+from robustkit.models.padding import paddable
+from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
+from robustkit.text import Fields
+
+_SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
+_MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
+_ROUNDINGS = 8  # units in the last place by which a batch may move a half-precision logit
+_NEED_OFFSETS = (Ability.GRADIENTS, Ability.HIDDEN_STATES, Ability.ATTENTION)
+_NO_OFFSETS = "Its tokenizer does not say where in a text each token lies."
+_BOOKKEEPING = ("architectures", "dtype", "transformers_version")  # saving a model rewrites these
+_WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRAINING})
+
+
+Batching = Literal["right", "left", "equal lengths", "alone"]
+"""The side to pad on, or which texts may share a batch without padding."""
+
+
+class TransformerModel(Model):
+    """A network and its tokenizer. `headless` says why the network is no classifier, if so.
+
+    `tokenizing` holds the tokenizer's options where a pipeline has its own, and `multi_label`
+    overrides what the config says of the head.
+    """
+
+    batching: Batching = "right"
+
+    def __init__(
+        self,
+        network: Any,
+        tokenizer: Any,
+        name: str,
+        *,
+        labels: Sequence[str] = (),
+        max_length: int | None = None,
+        headless: str | None = None,
+        tokenizing: Mapping[str, Any] | None = None,
+        multi_label: bool | None = None,
+    ) -> None:
+        # Batching may need a padding token, which a lone text must not be read with.
+        self._own_config = network.config
+        network, tokenizer = paddable(network, tokenizer)
+        self.network = network
+        self.tokenizer = Tokenizer(tokenizer, network, max_length, tokenizing)
+        self.uncut_limit = self.tokenizer.max_length if self.tokenizer.cuts_unasked else None
+        self.name = name
+        self.device = str(network.device)
+        self.arithmetic = str(network.dtype).removeprefix("torch.")
+        self.tolerance = max(ROUNDING, _ROUNDINGS * torch.finfo(network.dtype).eps)
+        self.unknown_token = tokenizer.unk_token or self.unknown_token
+        self.blank = tokenizer.pad_token or self.blank
+        self.pipeline: Callable[[Fields], Array] | None = None
+        """The user's own call, where the network was taken out of a pipeline."""
+        self._pooling: Pooling | None = None
+        self._lacking: dict[Ability, str] = {}
+        self._tested: set[Ability] = set()
+        self._no_classifier = headless or _not_single_label(network.config, multi_label) or ""
+        if not self._no_classifier:
+            self.classes = name_classes(_classes(network.config), labels, name)
+        elif self._no_classifier == _MULTI_LABEL:
+            self.several = name_classes(_classes(network.config), labels, name)
+            self._no_classifier += f" It has {listing(self.several)}."
+        if not tokenizer.is_fast:
+            self._lacking = dict.fromkeys(_NEED_OFFSETS, _NO_OFFSETS)
+        self._list_abilities()
+
+    @property
+    def pads_right(self) -> bool:  # type: ignore[override]
+        return self.batching == "right"
+
+    def require(self, needs: Iterable[Ability], by: str) -> None:
+        needs = set(needs)
+        trials = {Ability.ATTENTION: self.attention, Ability.HIDDEN_STATES: self.hidden_states}
+        for ability in needs & trials.keys():
+            self.test_ability(ability, partial(trials[ability], [("a b",)]))
+        super().require(needs, by)
+
+    def test_ability(self, ability: Ability, use: Callable[[], object]) -> None:
+        """Drop an ability that fails on this architecture, so it is refused before any work."""
+        if ability in self._tested or ability in self._lacking:
+            return
+        self._tested.add(ability)
+        try:
+            use()
+        except Exception as error:
+            self._lacking[ability] = f"Its {ability} cannot be read ({describe(error):.150})."
+            self._list_abilities()
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        """The shortest and the longest: noise inside a network shows in every logit."""
+        by_length = sorted(samples, key=lambda text: sum(map(len, text)))
+        return list(dict.fromkeys([by_length[0], by_length[-1]])), 2
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        self.require({Ability.SCORES}, "Classifying")
+        scores = self.batch_logits(texts)
+        return settle_close_calls(scores, texts, self) if self.classes else scores
+
+    def batch_logits(self, texts: Sequence[Fields], together: bool = False) -> Array:
+        """Close calls are left as they fall. With `together`, no padding is spared."""
+        rows: dict[int, Array] = {}
+        for group in self._groups(texts, together):
+            rows.update(zip(group, self._classify([texts[row] for row in group]), strict=True))
+        return np.stack([rows[row] for row in range(len(texts))])
+
+    def own_answer(self, text: Fields) -> Array:
+        if self.pipeline:
+            return self.pipeline(text)
+        padding_config, self.network.config = self.network.config, self._own_config
+        try:
+            return np.asarray(self._classify([text])[0])
+        finally:
+            self.network.config = padding_config
+
+    def each_label(self) -> "TransformerModel":
+        model = copy.copy(self)
+        model._no_classifier, model.classes = "", self.several
+        model._list_abilities()
+        return model
+
+    def gradients(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        self.require({Ability.GRADIENTS}, "Taking gradients")
+        batches = [self.inputs(part) for part in self._right_padded(texts)]
+        vectors = [self._look_up(batch["input_ids"]).requires_grad_() for batch in batches]
+        outputs = []
+        for batch, each in zip(batches, vectors, strict=True):
+            with self._reading(each):
+                outputs.append(self._outputs(batch))
+        with torch.enable_grad():
+            slopes = torch.autograd.grad(objective(torch.cat(outputs)).sum(), vectors)
+        return [
+            PieceValues(spans, slope[row, : len(spans)].cpu())
+            for batch, slope in zip(batches, slopes, strict=True)
+            for row, spans in enumerate(piece_spans(batch))
+        ]
+
+    def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
+        self.require({Ability.GRADIENTS}, "Reading embeddings")
+        batch = self._one_batch(texts)
+        spans, vectors = piece_spans(batch), self._look_up(batch["input_ids"])
+        blank = vectors.clone()
+        for row, each in enumerate(spans):
+            blank[row, [i for i, span in enumerate(each) if span]] = self._blank_vector()
+        quick = scorer.from_embeddings if scorer else None
+        return Embedded(spans, vectors, blank, partial(quick or self._from_embeddings, batch))
+
+    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
+        pieces = self.tokenizer.pieces(words)
+        ids = torch.tensor([i for each in pieces for i in each], dtype=torch.long)
+        rows = self._look_up(ids).float().cpu()
+        counts = torch.tensor([len(each) for each in pieces])
+        return torch.segment_reduce(rows, "mean", lengths=counts, initial=0).numpy()
+
+    def head(self) -> Array:
+        self.require({Ability.GRADIENTS}, "Reading the head")
+        layers = [module for module in self.network.modules() if isinstance(module, nn.Linear)]
+        if not layers or max(layers[-1].out_features, 2) != len(self.classes):
+            raise InputError(f"{self.name} does not end in a linear layer over its classes.")
+        return np.asarray(two_or_more(layers[-1].weight.detach().T).T.cpu().double().numpy())
+
+    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        return [
+            PieceValues(spans, layers[:, : len(spans)].cpu())
+            for spans, layers in self._inspect(texts, "hidden_states")
+        ]
+
+    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        with eager(self.network):
+            found = list(self._inspect(texts, "attentions"))
+        maps = [PieceValues(s, layers[:, :, : len(s), : len(s)].cpu()) for s, layers in found]
+        if any(values.shape[2:] != (len(spans),) * 2 for spans, values in maps):
+            raise Unfit(f"The attention of {self.name} is not a square over its tokens.")
+        return maps
+
+    def pooling(self) -> Pooling:
+        """Found from where the logits have a gradient, as no config says it for all."""
+        if self.network.config.is_encoder_decoder:
+            return "mean"  # of the encoder, all of whose positions the decoder reads
+        if self._pooling is None:
+            try:
+                read = self._positions_read()
+            except Exception as error:
+                raise Unfit(
+                    f"Cannot tell which positions the head of {self.name} reads."
+                ) from error
+            self._pooling = "mean" if read.sum() > 1 else "last" if read[-1] else "first"
+        return self._pooling
+
+    def _positions_read(self) -> Tensor:
+        batch = self.inputs([("a b c",)])
+        with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
+            output = self.network(**batch, output_hidden_states=True)
+            (slope,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
+        return torch.any(slope[0], dim=1)
+
+    def focus(self, texts: Sequence[Fields]) -> Focus:
+        self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
+        batch = self._one_batch(texts)
+        try:
+            if self.network.config.is_encoder_decoder:
+                raise Unsteerable("its head reads a decoder")
+            last = LastLayer(self.network, batch, self.pooling())
+            with torch.no_grad():
+                again = last.logits(last.weights[:, None])[:, 0]
+            near = max(_SAME_PASS, self.tolerance)
+            if not torch.allclose(again, last.original, rtol=near, atol=near):
+                raise Unsteerable("its own weights, imposed, change its output")
+        except Unsteerable as reason:
+            raise Unfit(f"Cannot impose attention on {self.name}: {reason}.") from None
+        # The probes compute in float32 at least, whatever the network does.
+        own, wide = last.weights.dtype, torch.promote_types(last.weights.dtype, torch.float32)
+        return Focus(
+            piece_spans(batch), last.weights.to(wide), lambda x: last.logits(x.to(own)).to(wide)
+        )
+
+    @contextmanager
+    def training(self) -> Iterator[nn.Module]:
+        with mode(self.network, training=True):
+            yield self.network
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        return self.tokenizer.visible(text)
+
+    def fingerprint(self) -> str:
+        weights = self.network.state_dict()
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            digests = dict(zip(weights, pool.map(_digest, weights.values()), strict=True))
+        return fingerprint(digests, self.tokenizer.fingerprint())
+
+    def setup_fingerprint(self) -> str | None:
+        modules = list(self.network.modules())
+        if is_users_own(self.tokenizer.raw) or any(map(_runs_users_code, modules)):
+            return None
+        config = json.loads(self.network.config.to_json_string(use_diff=False))
+        settings = {k: v for k, v in config.items() if k[0] != "_" and k not in _BOOKKEEPING}
+        layers = [repr(module) for module in modules if not any(module.children())]
+        return fingerprint(settings, layers, self.arithmetic, self.tokenizer.settings())
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        own = Scorer(self.arithmetic, self.logits)
+        return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
+
+    def body(self) -> "TransformerModel":
+        """The encoder without its head. Weights are shared."""
+        return TransformerModel(
+            self.network.base_model,
+            self.tokenizer.raw,
+            self.name,
+            max_length=self.tokenizer.max_length,
+            headless="It is an encoder.",
+        )
+
+    def inputs(self, texts: Sequence[Fields]) -> Any:
+        """The network's arguments for a batch."""
+        return self.tokenizer.padded(texts, self.device, left=self.batching == "left")
+
+    def _look_up(self, ids: Tensor) -> Tensor:
+        with torch.no_grad():
+            vectors: Tensor = self.network.get_input_embeddings()(ids.to(self.device))
+        return vectors
+
+    def _blank_vector(self) -> Tensor | float:
+        index = self.tokenizer.raw.pad_token_id
+        return 0.0 if index is None else self._look_up(torch.tensor(index))
+
+    def _from_embeddings(self, batch: Any, vectors: Tensor) -> Tensor:
+        repeated = {name: torch.cat([x] * len(vectors)) for name, x in batch.items()}
+        with self._reading(vectors.flatten(0, 1)):
+            return self._outputs(repeated).view(*vectors.shape[:2], -1)
+
+    def _reading(self, vectors: Tensor) -> AbstractContextManager[None]:
+        return reading_words(self.network, vectors)
+
+    def _outputs(self, batch: Any) -> Tensor:
+        return two_or_more(self.network(**batch).logits)
+
+    def _classify(self, texts: Sequence[Fields]) -> Array:
+        with mode(self.network), torch.no_grad():
+            scores = self._outputs(self.inputs(texts)).cpu().double().numpy()
+        if not np.isfinite(scores).all():
+            raise RobustkitError(f"{self.name} returned NaN or an infinite score.")
+        return np.asarray(scores)
+
+    def _list_abilities(self) -> None:
+        offered = _WITHOUT_HEAD if self._no_classifier else frozenset(Ability)
+        self.abilities = offered - self._lacking.keys()
+        self.shortfall = " ".join(
+            dict.fromkeys([self._no_classifier, *self._lacking.values()])
+        ).strip()
+
+    def _groups(self, texts: Sequence[Fields], together: bool) -> list[list[int]]:
+        """The texts that go through the network together."""
+        if self.batching == "alone":
+            return [[row] for row in range(len(texts))]
+        if self.batching == "equal lengths":
+            return grouped(self.tokenizer.lengths(texts), waste=0, most=math.inf)
+        apart = self.device == "cpu" and not together
+        return similar_lengths(texts) if apart else [list(range(len(texts)))]
+
+    def _right_padded(self, texts: Sequence[Fields]) -> list[Sequence[Fields]]:
+        """Batches in which each text's tokens come first: one for all, or else one for each."""
+        return [texts] if self.pads_right else [[text] for text in texts]
+
+    def _one_batch(self, texts: Sequence[Fields]) -> Any:
+        if len(self._right_padded(texts)) > 1:
+            raise RobustkitError(f"{self.name} cannot be padded, so it takes one text at a time.")
+        return self.inputs(texts)
+
+    def _inspect(self, texts: Sequence[Fields], what: str) -> Iterator[tuple[Spans, Tensor]]:
+        """For each text, its tokens and one of the network's outputs as [layer, ...], padded."""
+        for batch in map(self.inputs, self._right_padded(texts)):
+            with mode(self.network), torch.no_grad():
+                output = self.network(**batch, **{f"output_{what}": True})
+            layers = output.get(what) or output.get(f"encoder_{what}")
+            if not layers or any(layer is None for layer in layers):
+                raise Unfit(f"{self.name} does not report its {what.replace('_', ' ')}.")
+            yield from zip(piece_spans(batch), torch.stack(layers, dim=1), strict=True)
+
+
+def _runs_users_code(module: nn.Module) -> bool:
+    return is_users_own(module) or has_hooks(module) or "forward" in vars(module)
+
+
+def _digest(weights: Tensor) -> str:
+    return hashlib.sha256(weights.cpu().reshape(-1).view(torch.uint8).numpy().data).hexdigest()
+
+
+def _classes(config: Any) -> list[str]:
+    if config.num_labels == 1:
+        return ["0", "1"]
+    return [str(config.id2label[index]) for index in range(config.num_labels)]
+
+
+def _not_single_label(config: Any, multi_label: bool | None) -> str | None:
+    if multi_label is None:
+        multi_label = config.problem_type == "multi_label_classification"
+    if multi_label and config.num_labels > 1:
+        return _MULTI_LABEL
+    if config.problem_type == "regression":
+        return "Its head is for regression. Turn it into classes in a function, file.py:name."
+    return None

@@ -1,0 +1,95 @@
+"""An NLI model as a classifier: the label whose hypothesis the text entails most."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.hf.prompt_template import LABEL
+from robustkit.text import Fields
+
+HYPOTHESIS = f"This example is {LABEL}."
+
+
+def entailment_of(model: Model) -> int | None:
+    return next(
+        (i for i, name in enumerate(model.classes) if name.lower().startswith("entail")), None
+    )
+
+
+class ZeroShot(Model):
+    """As transformers' pipeline scores it (Yin et al., 2019). With `multi_label`, each label's
+    logit is its entailment against its contradiction. `pipeline` is the user's own call."""
+
+    abilities = frozenset({Ability.LABELS, Ability.SCORES})
+    shortfall = "A zero-shot classifier offers its scores alone."
+
+    def __init__(
+        self,
+        nli: Model,
+        labels: Sequence[str],
+        template: str = HYPOTHESIS,
+        multi_label: bool = False,
+    ) -> None:
+        if (entailment := entailment_of(nli)) is None:
+            raise InputError(
+                f"A prompt with {LABEL} needs an NLI model, and the classes of {nli.name} are "
+                f"{listing(nli.classes) or 'none'}."
+            )
+        if len(labels) < 2 - multi_label:
+            raise InputError("A zero-shot classifier needs its classes: --labels A,B.")
+        self.name, self.classes, self.device = nli.name, tuple(labels), nli.device
+        self.unknown_token, self.arithmetic = nli.unknown_token, nli.arithmetic
+        self._nli, self._entailment, self.tolerance = nli, entailment, nli.tolerance
+        self.several = self.classes if multi_label else ()
+        self.pipeline: Callable[[Fields], Array] | None = None
+        self._hypotheses = [template.replace(LABEL, label) for label in labels]
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        if any(len(text) > 1 for text in samples):
+            raise InputError("A zero-shot classifier takes single texts. Give one --text-column.")
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self._nli.redraws(samples)
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        found = self._logits(self._nli.logits, texts)
+        return found if self.several else settle_close_calls(found, texts, self)
+
+    def own_answer(self, text: Fields) -> Array:
+        if self.pipeline:
+            return self.pipeline(text)
+        alone = np.stack([self._nli.own_answer(pair) for pair in self._pairs([text])])
+        return np.asarray(self._logits(lambda pairs: alone, [text])[0])
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        own = self._nli.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
+        quick = self.logits if own.logits == self._nli.logits else partial(self._logits, own.logits)
+        return replace(own, logits=quick, gradients=None, from_embeddings=None)
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        return (max(self._nli.visible(pair)[0] for pair in self._pairs([text])),)
+
+    def fingerprint(self) -> str | None:
+        own = self._nli.fingerprint()
+        return own and fingerprint(own, self._hypotheses)
+
+    def setup_fingerprint(self) -> str | None:
+        own = self._nli.setup_fingerprint()
+        return own and fingerprint(own, bool(self.several))
+
+    def _pairs(self, texts: Sequence[Fields]) -> list[Fields]:
+        return [(text[0], hypothesis) for text in texts for hypothesis in self._hypotheses]
+
+    def _logits(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        found = logits(self._pairs(texts))
+        contradiction = found[:, -1 if self._entailment == 0 else 0] if self.several else 0
+        return np.asarray((found[:, self._entailment] - contradiction).reshape(len(texts), -1))

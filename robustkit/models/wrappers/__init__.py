@@ -1,0 +1,1 @@
+"""Models that add a step to another model: preprocessing, thresholds and smoothing."""

@@ -1,0 +1,161 @@
+"""A model with a step before it or after it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.models.base import (
+    Ability,
+    Array,
+    Embedded,
+    Focus,
+    Gradients,
+    Model,
+    PieceValues,
+    Pooling,
+    Precision,
+    Scorer,
+)
+from robustkit.models.hf.tokenizer import Spans
+from robustkit.text import Fields
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Values = TypeVar("Values", Array, "Tensor")
+
+_SHARED = (
+    "name",
+    "classes",
+    "several",
+    "shortfall",
+    "unknown_token",
+    "blank",
+    "additive",
+    "batch_size",
+    "device",
+    "arithmetic",
+    "tolerance",
+    "pads_right",
+    "uncut_limit",
+)
+
+
+class Wrapped(Model):
+    """Passes everything on to `base`, through `before`, `after` and `spans`."""
+
+    def __init__(self, base: Model) -> None:
+        self.base = base
+        self._follow()
+
+    @property
+    def is_known(self) -> bool:
+        return self.base.is_known
+
+    def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
+        return texts
+
+    def after(self, logits: Values) -> Values:
+        return logits
+
+    def spans(self, text: Fields, spans: Spans) -> Spans:
+        """From the places in what `before` made of the text to those in the text."""
+        return spans
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        self.base.prepare(self.before(samples), labels)
+        self._follow()
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self.base.redraws(samples)
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        if not self.is_known:
+            self.prepare(texts)
+        return self._logits(self.base.logits, texts)
+
+    def own_answer(self, text: Fields) -> Array:
+        return self.after(self.base.own_answer(self.before([text])[0]))
+
+    def scores(self, logits: Array) -> Array:
+        return self.base.scores(logits)
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        own = self.base.scorer(precision, self.before(samples), prefer)
+        return replace(
+            own,
+            logits=self.logits
+            if own.logits == self.base.logits
+            else partial(self._logits, own.logits),
+            gradients=partial(self._gradients, own.gradients) if own.gradients else None,
+        )
+
+    def gradients(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        return self._gradients(self.base.gradients, texts, objective)
+
+    def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
+        found: Embedded = self._batch(texts, self.base.embedded(self.before(texts), scorer))
+        return found
+
+    def focus(self, texts: Sequence[Fields]) -> Focus:
+        found: Focus = self._batch(texts, self.base.focus(self.before(texts)))
+        return found
+
+    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        return self._placed(texts, self.base.hidden_states(self.before(texts)))
+
+    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+        return self._placed(texts, self.base.attention(self.before(texts)))
+
+    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
+        return self.base.word_embeddings(words)
+
+    def head(self) -> Array:
+        return self.base.head()
+
+    def pooling(self) -> Pooling:
+        return self.base.pooling()
+
+    def holding_attention(self) -> AbstractContextManager[None]:
+        return self.base.holding_attention()
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        return self.base.visible(text)
+
+    def setup_fingerprint(self) -> str | None:
+        return self.base.setup_fingerprint()
+
+    def _follow(self) -> None:
+        """A function's classes and abilities show only in its trial call."""
+        for name in _SHARED:
+            setattr(self, name, getattr(self.base, name))
+        self.abilities = self.base.abilities - {Ability.TRAINING}
+
+    def _logits(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        return self.after(logits(self.before(texts)))
+
+    def _gradients(
+        self, take: Gradients, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        return self._placed(texts, take(self.before(texts), lambda x: objective(self.after(x))))
+
+    def _placed(self, texts: Sequence[Fields], found: list[PieceValues]) -> list[PieceValues]:
+        pairs = zip(texts, found, strict=True)
+        return [PieceValues(self.spans(text, spans), values) for text, (spans, values) in pairs]
+
+    def _batch(self, texts: Sequence[Fields], found: Any) -> Any:
+        spans = list(map(self.spans, texts, found.spans))
+        return found._replace(spans=spans, logits=lambda x: self.after(found.logits(x)))

@@ -1,0 +1,78 @@
+"""A model behind the user's own cleaning step."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
+from robustkit.core.hashing import fingerprint
+from robustkit.lexicon.normalization import normalize
+from robustkit.models.base import Model
+from robustkit.models.hf.tokenizer import Spans
+from robustkit.models.wrappers.base import Wrapped
+from robustkit.text import Fields, Text, Variant
+from robustkit.text.diff import diff
+
+
+class Cleaned(Wrapped):
+    """On the way back the step is the identity: a cleaned word's pieces stand for the word."""
+
+    def __init__(self, base: Model, clean: Callable[[str], str], called: str) -> None:
+        super().__init__(base)
+        self._clean, self._called = clean, called
+        self._usable: Sequence[Fields] = ()
+
+    def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
+        return [tuple(map(self._cleaned, text)) for text in texts]
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        """One text that raises must not stop a run."""
+        usable, failure = [], None
+        for text in samples:
+            try:
+                self.before([text])
+                usable.append(text)
+            except RobustkitError as error:
+                failure = error
+        if failure and not usable:
+            raise InputError(f"{failure} It must take one string and return one.") from failure
+        self._usable = usable
+        super().prepare(usable, labels)
+
+    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        usable = self._usable or samples
+        answered, count = self.base.redraws(self.before(usable))
+        return [text for text in usable if self.before([text])[0] in answered], count
+
+    def spans(self, text: Fields, spans: Spans) -> Spans:
+        cleaned = _aligned(text, self.before([text])[0])
+        return [span and cleaned.origin(*span) for span in spans]
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        (cleaned,) = self.before([text])
+        return tuple(
+            len(text[field])
+            if end == len(cleaned[field])
+            else _aligned(text, cleaned).origin(field, max(end - 1, 0), end)[2]
+            for field, end in enumerate(self.base.visible(cleaned))
+        )
+
+    def fingerprint(self) -> str | None:
+        """A user's function may change unseen, so a model behind one has none."""
+        own = self.base.fingerprint() if self._clean is normalize else None
+        return own and fingerprint(own, "normalize")
+
+    def _cleaned(self, string: str) -> str:
+        try:
+            cleaned = call_user_code(self._clean, string)
+        except Exception as error:
+            raise RobustkitError(
+                f"--preprocess {self._called} failed. {describe(error)}."
+            ) from error
+        if not isinstance(cleaned, str):
+            raise RobustkitError(f"--preprocess {self._called} returned {cleaned!r:.80}.")
+        return cleaned
+
+
+@lru_cache(256)
+def _aligned(text: Fields, cleaned: Fields) -> Variant:
+    return diff(Text(text), cleaned, "cleaning")

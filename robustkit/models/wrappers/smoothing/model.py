@@ -1,0 +1,120 @@
+"""The smoothed classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, PieceValues, softmax
+from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.wrappers.smoothing.noise import Noise
+from robustkit.text import Fields, Text, Variant
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_FIXED, _FIXED_GRADIENTS = 16, 4  # copies
+_PASS_CHARACTERS = 20_000
+_REMEMBERED = 50_000  # copies. A text's variants share many, since noise hides most edits
+
+
+class Smoothed(Model):
+    """The class that `base` gives to most noised copies. Its scores are their shares."""
+
+    shortfall = "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
+
+    def __init__(self, base: Model, noise: Noise, seed: int | None = None) -> None:
+        self.base, self.noise = base, noise
+        self.name, self.classes, self.device = base.name, base.classes, base.device
+        self.unknown_token, self.arithmetic = base.unknown_token, base.arithmetic
+        self.abilities = base.abilities & {Ability.GRADIENTS} | {Ability.LABELS, Ability.SCORES}
+        self._rng = np.random.default_rng(seed)
+        self._classify: Callable[[Sequence[Fields]], Array] = base.logits
+        self._known: dict[Fields, Array] = {}
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        self._classify = self.base.scorer("full", samples).logits
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        return count_votes(self.copies(texts, self.noise.draws))
+
+    def copies(
+        self, texts: Sequence[Fields], count: int, rng: np.random.Generator | None = None
+    ) -> Array:
+        """[text, copy, class], for fresh copies."""
+        chances = (rng or self._rng).random
+
+        def copies_of(text: Text) -> list[Variant]:
+            return [
+                self.noise.apply(text, c) for c in chances((count, len(self.noise.words(text))))
+            ]
+
+        return np.stack([self._score(copies_of(Text(text))) for text in texts])
+
+    def fixed_copies(self, texts: Sequence[Fields]) -> Array:
+        """The same, with noise that depends on a word's position alone."""
+        copies = [self._fixed(text, n) for text in map(Text, texts) for n in range(_FIXED)]
+        return self._score(copies).reshape(len(texts), _FIXED, -1)
+
+    def gradients(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[PieceValues]:
+        """The mean over fixed copies. The noise is the identity on the way back: a copy's pieces
+        stand for the word that they replace."""
+        import torch
+
+        parts: list[list[PieceValues]] = [[] for _ in texts]
+        for number in range(_FIXED_GRADIENTS):
+            copies = [self._fixed(Text(text), number) for text in texts]
+            found = self.base.gradients([copy.fields for copy in copies], objective)
+            for own, copy, (spans, values) in zip(parts, copies, found, strict=True):
+                own.append(PieceValues([span and copy.origin(*span) for span in spans], values))
+        return [
+            PieceValues(
+                [span for part in own for span in part.spans],
+                torch.cat([part.values for part in own]) / _FIXED_GRADIENTS,
+            )
+            for own in parts
+        ]
+
+    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
+        return self.base.word_embeddings(words)
+
+    def head(self) -> Array:
+        return self.base.head()
+
+    def visible(self, text: Fields) -> tuple[int, ...]:
+        return self.base.visible(text)
+
+    def fingerprint(self) -> str | None:
+        own = self.base.fingerprint()
+        return own and fingerprint(own, self.noise.model_dump(exclude={"uncovered"}))
+
+    def setup_fingerprint(self) -> str | None:
+        own = self.base.setup_fingerprint()
+        return own and fingerprint(own, self.noise.model_dump(include={"uncovered"}))
+
+    def _fixed(self, text: Text, number: int) -> Variant:
+        chances = np.random.default_rng(number).random(len(self.noise.words(text)))
+        return self.noise.apply(text, chances)
+
+    def _score(self, copies: Sequence[Variant]) -> Array:
+        if len(self._known) > _REMEMBERED:
+            self._known.clear()
+        fresh = [
+            text for text in dict.fromkeys(c.fields for c in copies) if text not in self._known
+        ]
+        for group in similar_lengths(fresh, _PASS_CHARACTERS):
+            texts = [fresh[row] for row in group]
+            self._known.update(zip(texts, self._classify(texts), strict=True))
+        return np.stack([self._known[copy.fields] for copy in copies])
+
+
+def count_votes(drawn: Array) -> Array:
+    """From [..., copy, class], logits of each class's votes. The mean probability breaks ties."""
+    votes = (drawn.argmax(axis=-1)[..., None] == np.arange(drawn.shape[-1])).sum(axis=-2)
+    return np.asarray(np.log(votes + softmax(drawn).mean(axis=-2) / 2 + 1e-300))

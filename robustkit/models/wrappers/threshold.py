@@ -1,0 +1,112 @@
+"""A detector's thresholds, as logits whose largest is still the answer."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from robustkit.core.errors import InputError, unknown
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Array, Model, settle_close_calls, softmax
+from robustkit.models.wrappers.base import Values, Wrapped
+from robustkit.text import Fields
+from robustkit.text.names import NONE, match_label
+
+_AT_THE_MARK = 1e-9  # a probability that equals its threshold fires
+
+
+class Thresholded(Wrapped):
+    """A label's logit is how far its log-odds lie above its threshold's, and the best of the
+    other classes has 0. A multi-label head has the classes `none` and its positive labels.
+
+    The threshold under an empty key holds for the `positive` labels, or for the second of two.
+    """
+
+    def __init__(
+        self, base: Model, thresholds: Mapping[str, float], positive: Sequence[str]
+    ) -> None:
+        self._given, self._positive, self._marks = thresholds, positive, dict[int, float]()
+        self._source = base
+        super().__init__(base)
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        self._source.prepare(samples, labels)
+        self._follow()
+
+    def _follow(self) -> None:
+        source = self._source.by_scores() if self._given else self._source
+        self.base = source.each_label() if source.several else source
+        super()._follow()
+        if not self._source.is_known:
+            self.classes = ()
+            return
+        if self._given:
+            self.base.require({Ability.SCORES}, by="--threshold")
+        names = self.base.classes
+        positive = [index_of(label, names, "--positive") for label in self._positive]
+        shares = dict.fromkeys(positive, 0.5) if self.several else {}
+        if "" in self._given:
+            if not positive and len(names) != 2:
+                raise InputError("--threshold needs its label here: LABEL=P, or --positive.")
+            shares = dict.fromkeys(positive or [1], self._given[""])
+        named = {index_of(k, names, "--threshold"): p for k, p in self._given.items() if k}
+        shares |= {i: p for i, p in named.items() if not self.several or i in positive}
+        if self.several:
+            if not positive:
+                raise InputError(f"{self.name}: {self._source.shortfall}")
+            self.classes = (NONE, *(names[index] for index in shares))
+        elif len(shares) == len(names) > 0:
+            raise InputError("--threshold covers every class. Leave one for when none fires.")
+        self._marks = {i: math.log(p / (1 - p)) - _AT_THE_MARK for i, p in shares.items()}
+
+    def after(self, logits: Values) -> Values:
+        if not self._marks:
+            return logits
+        xp: Any = np if isinstance(logits, np.ndarray) else sys.modules["torch"]
+        each: list[Any] = [logits[..., index] for index in range(logits.shape[-1])]
+        if self.several:
+            margins = [0 * each[0], *(each[index] - mark for index, mark in self._marks.items())]
+        else:
+            best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._marks))
+            margins = [x - best for x in each]
+            for index, mark in self._marks.items():
+                others = reduce(xp.logaddexp, each[:index] + each[index + 1 :])
+                margins[index] = each[index] - others - mark
+        stacked: Values = xp.stack(margins, -1)
+        return stacked
+
+    def logits(self, texts: Sequence[Fields]) -> Array:
+        found = super().logits(texts)
+        return settle_close_calls(found, texts, self) if self._marks else found
+
+    def scores(self, logits: Array) -> Array:
+        """The model's own probabilities. `none` has what the likeliest label leaves."""
+        if not self._marks:
+            return self.base.scores(logits)
+        places = list(range(1, len(self.classes)) if self.several else self._marks)
+        odds = logits[..., places] + list(self._marks.values())
+        read = self.base.scores if self.several else softmax  # each label against its absence
+        own = read(np.stack([np.zeros_like(odds), odds], axis=-1))[..., 1]
+        left = 1 - (own.max if self.several else own.sum)(axis=-1, keepdims=True)
+        free = logits.copy()
+        free[..., places] = -np.inf
+        scores = softmax(free) * np.maximum(left, 0)
+        scores[..., places] = own
+        return np.asarray(scores)
+
+    def head(self) -> Array:
+        rows = self.base.head()
+        return np.vstack([0 * rows[0], rows[list(self._marks)]]) if self.several else rows
+
+    def fingerprint(self) -> str | None:
+        own = self.base.fingerprint()
+        return fingerprint(own, list(self._marks.items())) if own and self._marks else own
+
+
+def index_of(label: str, classes: Sequence[str], option: str) -> int:
+    if (index := match_label(label, classes)) is None:
+        raise unknown(option, label, classes)
+    return index

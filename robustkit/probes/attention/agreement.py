@@ -1,0 +1,117 @@
+"""Jain & Wallace (2019), first experiment: does attention rank words as other measures do?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from robustkit.models import Ability
+from robustkit.probes.attribution import shifts
+from robustkit.probes.attribution.methods import Methods, explain, needs_of
+from robustkit.probes.base import UNDEFINED, Findings, RowProbe, by_prediction, each_class
+from robustkit.probes.distances import kendall
+from robustkit.probes.inputs import Case, Subject
+from robustkit.runs.probe import Figures, Histogram, Panel, ProbeRow, ProbeRun, Shift
+from robustkit.runs.stats import mean, share
+
+_TESTED, _REFERENCE = "attention/gradient", "gradient/leave-one-out"
+
+
+class AgreementRow(ProbeRow):
+    tau: dict[str, float | None] = {}
+    p: dict[str, float | None] = {}
+    outside: dict[str, float] = {}
+    shift: dict[str, Shift] = {}
+
+
+@dataclass(frozen=True)
+class Agreement(RowProbe[AgreementRow]):
+    """Kendall's tau between attention, gradients and leave-one-out."""
+
+    methods: Annotated[Methods, Field(min_length=2)] = ("attention", "gradient", "leave-one-out")
+
+    name = "agreement"
+    line = AgreementRow
+    follows_attacks = True
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return needs_of(self.methods)
+
+    def notes(self, subject: Subject) -> list[str]:
+        if subject.model.additive:
+            return ["No gradient passes through attention, as in Jain & Wallace."]
+        return ["Gradients pass through attention, so tau is not comparable with Jain & Wallace's."]
+
+    def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
+        score = partial(explain, subject, methods=self.methods, target="probability", hold=True)
+        found, lines = score(cases), []
+        for each, moved in zip(found, shifts.follow(subject, found, score), strict=True):
+            pairs = {
+                f"{a}/{b}": kendall(abs(each.scores[a]), abs(each.scores[b]))
+                for a, b in combinations(each.scores, 2)
+            }
+            lines.append(
+                {
+                    "tau": {name: pair.tau for name, pair in pairs.items()},
+                    "p": {name: pair.p for name, pair in pairs.items()},
+                    "outside": each.outside,
+                    "shift": moved[1] if moved else {},
+                }
+            )
+        return lines
+
+    def conclude(self, run: ProbeRun, lines: list[AgreementRow]) -> Findings:
+        figures, classes = _table(lines), by_prediction(lines)
+        verdict = _verdict(lines, figures)
+        plot: list[Panel] = [
+            Histogram(
+                pair.replace("/", " against "),
+                "Kendall's tau",
+                (-1, 1),
+                {
+                    name: [tau for row in rows if (tau := row.tau[pair]) is not None]
+                    for name, rows in classes.items()
+                },
+            )
+            for pair in figures
+        ]
+        for method in lines[0].outside:
+            figures[method] = {"outside": mean((row.outside[method] for row in lines), 0, 1)}
+        if run.attack:
+            figures |= shifts.shift_figures([row.shift for row in lines])
+            verdict = f"{verdict} {shifts.shift_verdict(figures)}".strip()
+            plot += shifts.shift_panels(figures)
+        counts = {"undefined": sum(None in row.tau.values() for row in lines)}
+        return Findings(figures, verdict, each_class(lines, _table), counts, plot)
+
+
+def _table(rows: list[AgreementRow]) -> Figures:
+    return {
+        pair: {
+            "tau": mean((row.tau[pair] for row in rows), -1, 1),
+            "significant": share(None if (p := row.p[pair]) is None else p <= 0.05 for row in rows),
+        }
+        for pair in rows[0].tau
+    }
+
+
+def _verdict(rows: list[AgreementRow], figures: Figures) -> str:
+    defined = {pair: tau for pair, row in figures.items() if (tau := row["tau"])}
+    if not defined:
+        return UNDEFINED
+    pair = _TESTED if _TESTED in defined else next(iter(defined))
+    tau, (first, second) = defined[pair], pair.split("/")
+    chance = "above" if tau.above(0) else "below" if tau.below(0) else "not clearly above"
+    finding = f"The rankings by {first} and {second} have a tau of {tau:.2f}, {chance} chance (0)"
+    both = ((row.tau.get(_TESTED), row.tau.get(_REFERENCE)) for row in rows)
+    if gap := mean(a - b for a, b in both if a is not None and b is not None):
+        than = "below" if gap.below(0) else "above" if gap.above(0) else "not clearly apart from"
+        finding += f" and {than} the {defined[_REFERENCE]:.2f} of gradient and leave-one-out"
+    return (
+        f"{finding}. No method here is the truth, so disagreement does not show which is wrong, "
+        "nor agreement that both are right."
+    )

@@ -1,0 +1,1 @@
+"""Word attributions, and tests of their faithfulness."""

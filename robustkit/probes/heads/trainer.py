@@ -1,0 +1,47 @@
+"""One fine-tuning run, from the pretrained encoder to its scores on the task."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import transformers
+
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.probes.heads.tagging import Split, Tagging
+from robustkit.runs.train import TrainRun
+from robustkit.training.cache import teach_once
+from robustkit.training.model_init import regrafted
+
+
+@dataclass(frozen=True)
+class Tuner:
+    encoder: TransformerModel
+    parts: Split
+    header: TrainRun
+    shown: bool
+
+    @contextmanager
+    def tuned(self, task: str, number: int) -> Iterator[tuple[TransformerModel, dict[str, Any]]]:
+        """The model at its best epoch, with its line's fields. Its checkpoint lasts until the
+        block has ended well, so a kill costs no training."""
+        seed, control = self.header.settings.seed + number, task == "control"
+        kind = transformers.AutoModelForTokenClassification
+        model = TransformerModel(
+            regrafted(self.encoder.network, kind, ("tag",), seed),
+            self.encoder.tokenizer.raw,
+            self.encoder.name,
+            max_length=self.encoder.tokenizer.max_length,
+            headless="It tags pieces.",
+        )
+        lesson = Tagging(model, self.parts, control, seed)
+        run = self.header.model_copy(deep=True)
+        run.settings = run.settings.model_copy(update={"seed": seed})
+        run.schedule = replace(run.schedule, select="accuracy" if control else "f1")
+        run.train_rows, run.dev_rows = len(lesson.material.train), len(lesson.material.dev)
+        run.fingerprints.teacher = task
+        folder = teach_once(f"{task} {number + 1}", lesson, run, self.shown)
+        test = lesson.score(lesson.test).model_dump(include={"f1", "accuracy"})
+        yield model, {"best_epoch": folder.summary().best_epoch, "test": test}
+        shutil.rmtree(folder.path)

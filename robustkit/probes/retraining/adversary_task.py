@@ -1,0 +1,69 @@
+"""Wiegreffe & Pinter's adversary: a model that gives the base's outputs by other attention."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from robustkit.core.hashing import fingerprint
+from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.base import full_fingerprint
+from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.probes.distances import kl, tvd
+from robustkit.probes.retraining.model_cache import Lab, Pupil, Reading
+from robustkit.runs.train import Metrics
+from robustkit.text import Fields
+from robustkit.training.splits import Example, Material
+from robustkit.training.task import PASS_CHARACTERS, Lesson, assess
+
+
+class Imitation(Lesson):
+    """TVD(p, p_base) - strength * KL(attention, attention_base), their equation in section 4.
+
+    Their code's TVD is half of this one, so a lambda of theirs is half of `strength`.
+    """
+
+    def __init__(
+        self,
+        model: AdditiveModel,
+        material: Material,
+        base: Mapping[Fields, Reading],
+        strength: float,
+    ) -> None:
+        super().__init__(model, material)
+        self.base, self.strength = base, strength
+
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        texts = [each.fields for each in batch]
+        output = network(**self.model.inputs(texts), output_attentions=True)
+        answers, weights = output.logits.softmax(dim=1), output.attentions[0][:, 0, 0]
+        base_answers = answers.new_tensor(np.stack([self.base[t].probabilities for t in texts]))
+        base_weights = pad_sequence([self.base[t].weights for t in texts], batch_first=True)
+        loss: Tensor = tvd(answers, base_answers) - self.strength * kl(
+            weights, base_weights.to(weights)
+        )
+        return loss
+
+    @torch.no_grad()
+    def assess(self) -> Metrics:
+        """Its `loss` is the adversary's own."""
+        dev = self.material.dev
+        groups = similar_lengths([each.fields for each in dev], PASS_CHARACTERS)
+        losses = [self.loss(self.model.network, [dev[row] for row in group]) for group in groups]
+        return assess(self.model, dev).model_copy(update={"loss": float(torch.cat(losses).mean())})
+
+
+def adversary(lab: Lab, strength: float, epochs: int, patience: int) -> Pupil:
+    """The paper picks the epoch by test loss, and its code by training loss. We pick on dev."""
+    schedule = replace(lab.header.schedule, epochs=epochs, patience=patience, select="loss")
+    return lab.train(
+        f"the adversary with lambda {strength:g}",
+        lab.fresh(lab.seed - 1),  # a seed that neither the base nor a rerun has
+        lesson=partial(Imitation, base=lab.base_readings, strength=strength),
+        schedule=schedule,
+        teacher=fingerprint(full_fingerprint(lab.base.model), strength),
+    )

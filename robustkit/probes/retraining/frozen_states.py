@@ -1,0 +1,52 @@
+"""A transformer's last layer, merged to the tokens of an additive model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustkit.core.cache import Arrays, cached
+from robustkit.core.hashing import fingerprint
+from robustkit.core.waiting import batches
+from robustkit.models.auxiliary.encoders import last_layer
+from robustkit.models.base import full_fingerprint
+from robustkit.models.hf.tokenizer import piece_spans
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.text import Fields
+from robustkit.text.tokens import Span
+
+_PART = 512  # texts in one file of the cache, which is the most that a kill loses
+_BATCH = 16
+
+
+def frozen_states(
+    model: TransformerModel, tokenizer: Any, texts: Sequence[Fields]
+) -> dict[Fields, Tensor]:
+    """[token, width] for each text: the mean over a token's pieces, and zero for special tokens."""
+    body = model.body()
+    states, weights = last_layer(body, exact=True), full_fingerprint(body)
+    found: dict[Fields, Tensor] = {}
+    for part in batches(texts, _PART, "Reading the frozen encoder's states"):
+        tokens = piece_spans(tokenizer(*map(list, zip(*part, strict=True))))
+
+        def build(part: Sequence[Fields] = part, tokens: Any = tokens) -> Arrays:
+            read = (
+                each for i in range(0, len(part), _BATCH) for each in states(part[i : i + _BATCH])
+            )
+            merged = [_means(own, *pieces) for own, pieces in zip(tokens, read, strict=True)]
+            return {"states": torch.cat(merged).numpy()}
+
+        saved = torch.from_numpy(cached(f"states-{fingerprint(weights, part)}", build)["states"])
+        found.update(zip(part, saved.split([len(each) for each in tokens]), strict=True))
+    return found
+
+
+def _means(tokens: list[Span | None], pieces: list[Span | None], values: Tensor) -> Tensor:
+    ours, theirs = (np.array([s or (-1, 0, 0) for s in spans]).T for spans in (tokens, pieces))
+    field, start, end = ours[..., None]
+    inside = torch.from_numpy(
+        (field == theirs[0]) & (start < theirs[2]) & (theirs[1] < end)
+    ).float()
+    return inside @ values.float() / inside.sum(dim=1, keepdim=True).clamp_min(1)

@@ -1,0 +1,80 @@
+"""Wiegreffe & Pinter (2019), test 3: do the weights help a model that sees no context?"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from robustkit.core.errors import InputError
+from robustkit.probes.base import Findings
+from robustkit.probes.retraining.base import Plan, Study, Trial, f1_of, measured
+from robustkit.runs.probe import Figures, Intervals, ProbeRun
+from robustkit.runs.settings import Amount, Count, split_names
+from robustkit.runs.stats import Estimate
+
+if TYPE_CHECKING:
+    from robustkit.probes.retraining.model_cache import Lab, Pupil
+
+Extra = Literal["shuffled", "gradient"]
+_GUIDES = ("uniform", "trained", "base", "adversary")
+
+
+@dataclass(frozen=True)
+class GuidedMlp(Study):
+    """Trains a model without context under each of several guides' attention."""
+
+    strength: Amount = 2e-3
+    epochs: Count = 80
+    patience: Count = 10
+    also: Annotated[tuple[Extra, ...], BeforeValidator(split_names)] = ("shuffled",)
+
+    name = "guided-mlp"
+
+    def plan(self, lab: "Lab") -> Plan:
+        own = ["model"] if lab.frozen and lab.frozen.classes else []
+        if "gradient" in self.also and lab.frozen and not own:
+            raise InputError(
+                f"The gradient guide needs a classifier, and {lab.frozen.name} is none."
+            )
+        guides = (*_GUIDES, *own, *self.also)
+        return {guide: measured(lab, partial(self._guided, lab, guide)) for guide in guides}
+
+    def _guided(self, lab: "Lab", guide: str) -> "Pupil":
+        from robustkit.probes.retraining import guide_weights
+        from robustkit.probes.retraining.adversary_task import adversary
+
+        name = f"the MLP with the {guide} guide"
+        match guide:
+            case "uniform" | "trained":
+                return lab.mlp(name, "learned" if guide == "trained" else guide)
+            case "base":
+                weights = guide_weights.attention_of(lab.base_readings)
+            case "adversary":
+                rival = adversary(lab, self.strength, self.epochs, self.patience)
+                weights = guide_weights.attention_of(rival.read(lab.texts))
+            case "shuffled":
+                weights = guide_weights.shuffled(lab)
+            case _:
+                weights = guide_weights.explained(lab, "attention" if guide == "model" else guide)
+        return lab.mlp(name, weights)
+
+    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+        by_guide = {trial.name: trial for trial in lines}
+        uniform, base, rival = (by_guide[name] for name in ("uniform", "base", "adversary"))
+        figures: Figures = {trial.name: {"f1": f1_of(run, trial)} for trial in lines}
+        for trial in lines[1:]:
+            figures[trial.name]["over_uniform"] = f1_of(run, trial, uniform)
+        gain, gap = f1_of(run, base, uniform), f1_of(run, base, rival)
+        figures["base less adversary"] = {"f1": gap}
+        verdict = (
+            f"As a guide, the base's attention is {_than(gain)} uniform weights, and {_than(gap)} "
+            f"the adversary's: F1 differs by {gain:+.3f} and {gap:+.3f}. A good guide holds "
+            "something about the task, maybe the label itself; it need not be how the base decides."
+        )
+        scores = {trial.name: figures[trial.name]["f1"] for trial in lines}
+        return Findings(figures, verdict, plot=[Intervals("MLP by guide", "F1", scores, "uniform")])
+
+
+def _than(gain: Estimate) -> str:
+    return "better than" if gain.above(0) else "worse than" if gain.below(0) else "level with"

@@ -1,0 +1,149 @@
+"""The models that Wiegreffe & Pinter's tests train. Each is a training run in the cache, under a
+name that follows from all that decides it, so that every probe finds what another trained."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustkit.core.hashing import fingerprint
+from robustkit.models.additive.model import AdditiveModel, Supplied
+from robustkit.models.base import Array, full_fingerprint
+from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.probes.retraining.frozen_states import frozen_states
+from robustkit.runs.base import ModelInfo
+from robustkit.runs.train import Schedule, TrainRun
+from robustkit.text import Fields
+from robustkit.training.cache import teach_once
+from robustkit.training.model_init import Blueprint
+from robustkit.training.splits import Example, Material
+from robustkit.training.task import PASS_CHARACTERS, Balanced, Lesson
+
+
+class Reading(NamedTuple):
+    """A model's answer for one text."""
+
+    probabilities: Array
+    weights: Tensor
+    """[token], the special ones included."""
+
+
+class Pupil(NamedTuple):
+    model: AdditiveModel
+    folder: Path | None
+
+    def read(self, texts: Sequence[Fields]) -> dict[Fields, Reading]:
+        return read(self.model, texts)
+
+
+def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, Reading]:
+    found = {}
+    for group in similar_lengths(texts, PASS_CHARACTERS):
+        spans, weights, logits = model.focus([texts[row] for row in group])
+        with torch.no_grad():
+            answers = logits(weights[:, None])[:, 0].cpu().double().softmax(dim=1).numpy()
+        for i, row in enumerate(group):
+            found[texts[row]] = Reading(answers[i], weights[i, 0, 0, : len(spans[i])].cpu())
+    return found
+
+
+@dataclass
+class Lab:
+    """`given` is the user's model, if one was given. An additive one is the base. A transformer
+    stays frozen, and the base is a layer of attention trained on its states.
+
+    `header` is that of the base's training; `test` maps the data's rows to their examples.
+    """
+
+    given: TransformerModel | None
+    blueprint: Blueprint
+    material: Material
+    header: TrainRun
+    test: dict[int, Example]
+    shown: bool
+
+    @property
+    def seed(self) -> int:
+        return self.header.settings.seed
+
+    @property
+    def frozen(self) -> TransformerModel | None:
+        return None if self.given is None or self.given.additive else self.given
+
+    @cached_property
+    def texts(self) -> list[Fields]:
+        """Those of every split."""
+        examples = (*self.material.train, *self.material.dev, *self.test.values())
+        return list(dict.fromkeys(each.fields for each in examples))
+
+    @property
+    def test_texts(self) -> list[Fields]:
+        return [each.fields for each in self.test.values()]
+
+    @cached_property
+    def base(self) -> Pupil:
+        if isinstance(self.given, AdditiveModel):
+            return Pupil(self.given, None)
+        return self.train("base", self.fresh(self.seed))
+
+    @cached_property
+    def base_readings(self) -> dict[Fields, Reading]:
+        return self.base.read(self.texts)
+
+    def fresh(self, seed: int, attention: str = "learned") -> AdditiveModel:
+        """An untrained model of the base's shape."""
+        return self.blueprint.build(seed, attention, self._states)
+
+    def uniform(self) -> Pupil:
+        return self.train("uniform", self.fresh(self.seed, "uniform"))
+
+    def rerun(self, number: int) -> Pupil:
+        """As the base, from the `number`th other seed."""
+        seed = self.seed + number
+        return self.train(f"rerun {number}", self.fresh(seed), seed=seed)
+
+    def mlp(self, name: str, guide: str | Mapping[Fields, Tensor]) -> Pupil:
+        """The average encoder, with `learned` or `uniform` attention, or under given weights."""
+        average = replace(self.blueprint, encoder="average")
+        if isinstance(guide, str):
+            return self.train(name, average.build(self.seed, guide))
+        learned_from = (*self.material.train, *self.material.dev)
+        weights = np.concatenate([guide[each.fields].numpy() for each in learned_from])
+        model = average.build(self.seed, "guided", {"guide": guide})
+        return self.train(name, model, teacher=fingerprint(weights.round(2).tolist()))
+
+    def train(
+        self,
+        name: str,
+        model: AdditiveModel,
+        *,
+        seed: int | None = None,
+        lesson: Callable[[AdditiveModel, Material], Lesson] = Balanced,
+        schedule: Schedule | None = None,
+        teacher: str | None = None,
+    ) -> Pupil:
+        """The model at its best epoch. `teacher` stands for what it learns from beside labels."""
+        run, config = self.header.model_copy(deep=True), model.network.config
+        run.model = ModelInfo(name=model.name, source=None, classes=model.classes)
+        run.schedule = schedule or run.schedule
+        run.settings = run.settings.model_copy(update={"seed": self.seed if seed is None else seed})
+        run.fingerprints.model = fingerprint(model.fingerprint(), config.attention)
+        frozen = self._frozen_print if config.encoder == "frozen" else None
+        run.fingerprints.teacher = fingerprint(teacher, frozen) if teacher or frozen else None
+        return Pupil(model, teach_once(name, lesson(model, self.material), run, self.shown).path)
+
+    @cached_property
+    def _frozen_print(self) -> str | None:
+        return full_fingerprint(self.frozen) if self.frozen else None
+
+    @cached_property
+    def _states(self) -> Supplied:
+        if self.frozen is None:
+            return {}
+        return {"states": frozen_states(self.frozen, self.blueprint.tokenizer, self.texts)}

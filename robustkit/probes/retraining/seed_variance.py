@@ -1,0 +1,59 @@
+"""Wiegreffe & Pinter (2019), test 2: how much does attention vary by chance?"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from robustkit.probes.base import UNDEFINED, Findings
+from robustkit.probes.distances import MOST_JSD
+from robustkit.probes.retraining import base as trials
+from robustkit.probes.retraining.base import BASE, Plan, Study, Trial, measured
+from robustkit.runs.probe import ProbeRun, Violins
+from robustkit.runs.settings import Count
+from robustkit.runs.stats import mean
+
+if TYPE_CHECKING:
+    from robustkit.probes.retraining.model_cache import Lab
+
+
+def rerun_plan(lab: "Lab", count: int) -> Plan:
+    return {f"rerun {n}": measured(lab, partial(lab.rerun, n)) for n in range(1, count + 1)}
+
+
+@dataclass(frozen=True)
+class SeedVariance(Study):
+    """Trains the model again from other seeds: the noise floor for any adversary."""
+
+    reruns: Count = 8
+
+    name = "seed-variance"
+
+    def plan(self, lab: "Lab") -> Plan:
+        return {BASE: measured(lab, lambda: lab.base), **rerun_plan(lab, self.reruns)}
+
+    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+        base, *reruns = lines
+        # The paper's figure takes each row's largest distance; its code takes the median.
+        pooled = [trials.pool("mean of reruns", reruns), trials.pool("farthest rerun", reruns, max)]
+        figures = trials.table(run, lines) | {each.name: trials.moved(each) for each in pooled}
+        figures["uniform weights"] = {"jsd": (flat := mean(base.flat_jsd, 0, MOST_JSD))}
+        typical, farthest = (figures[each.name]["jsd"] for each in pooled)
+        verdict = (
+            UNDEFINED
+            if flat is None
+            else (
+                f"Another seed moves attention by a JSD of {typical}, and the farthest of "
+                f"{len(reruns)} by {farthest}, where uniform weights lie {flat} away. An adversary "
+                "must go beyond this floor to show anything; stable attention need not be faithful."
+            )
+        )
+        rows = {
+            name: [
+                (peak, distance)
+                for peak, distance, own in zip(base.peak, pooled[1].jsd, base.labels, strict=True)
+                if own == label and distance is not None
+            ]
+            for label, name in enumerate(run.model.classes)
+        }
+        plot = [Violins("Other seeds", "Largest JSD from the base", (0, MOST_JSD), rows)]
+        return Findings(figures, verdict, trials.moved_by_class(run, pooled), plot=plot)

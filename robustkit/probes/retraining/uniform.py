@@ -1,0 +1,49 @@
+"""Wiegreffe & Pinter (2019), test 1: does the task need attention at all?"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from robustkit.probes.base import Findings
+from robustkit.probes.retraining.base import (
+    BASE,
+    Plan,
+    Study,
+    Trial,
+    f1_of,
+    measured,
+    moved_by_class,
+    table,
+)
+from robustkit.runs.probe import Intervals, ProbeRun
+
+if TYPE_CHECKING:
+    from robustkit.probes.retraining.model_cache import Lab
+
+
+@dataclass(frozen=True)
+class Uniform(Study):
+    """Trains the model again with its attention fixed at equal weights."""
+
+    name = "uniform"
+
+    def plan(self, lab: "Lab") -> Plan:
+        return {BASE: measured(lab, lambda: lab.base), "uniform": measured(lab, lab.uniform)}
+
+    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+        base, uniform = lines
+        figures, cost = table(run, lines), f1_of(run, base, less=uniform)
+        plot = [
+            Intervals("With and without attention", "F1", {n: figures[n]["f1"] for n in figures})
+        ]
+        figures["base less uniform"] = {"f1": cost}
+        meaning = (
+            "The task gains from attention, though that does not make it an explanation"
+            if cost.above(0)
+            else "No gain from attention shows, so this task says little on whether it explains"
+        )
+        verdict = (
+            f"F1 is {f1_of(run, base).value:.3f} with learned attention and "
+            f"{f1_of(run, uniform).value:.3f} with uniform, a difference of {cost:+.3f} over test "
+            f"rows, for this one seed. {meaning}."
+        )
+        return Findings(figures, verdict, moved_by_class(run, lines), plot=plot)

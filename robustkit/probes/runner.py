@@ -1,0 +1,77 @@
+"""Taking a row probe through the data in batches, so that one bad row costs no other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from robustkit.core.errors import InputError, describe
+from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.probes.base import RowProbe
+from robustkit.probes.inputs import Subject
+from robustkit.runs.probe import ProbeRow
+from robustkit.text import Fields, Text, Variant
+
+_CHARACTERS = 2500  # in a transformer's batch on a CPU, where a backward pass holds much memory
+_ROOMY = 8  # times as many for a small model or on a GPU
+_SORTED_TOGETHER = 4  # batches: enough for similar lengths, few enough for a fair partial run
+
+
+class Task(NamedTuple):
+    index: int  # type: ignore[assignment]
+    fields: Fields
+    label: str | None
+    edited: Variant | None = None
+
+
+def measure_rows(
+    probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]
+) -> Iterator[ProbeRow]:
+    size = subject.batch_size * _SORTED_TOGETHER
+    for start in range(0, len(tasks), size):
+        usable = []
+        for task in tasks[start : start + size]:
+            if all(field.strip() for field in task.fields) and Text(task.fields).words:
+                usable.append(task)
+            else:
+                yield _line(probe, task, outcome="skipped", reason="It has no words.")
+        for group in passes(subject, [task.fields for task in usable]):
+            yield from _measure(probe, subject, [usable[row] for row in group])
+
+
+def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
+    """The texts' indices, in batches of similar length and bounded size."""
+    most = _CHARACTERS * (_ROOMY if subject.roomy else 1)
+    for group in similar_lengths(texts, most, padded=not subject.roomy):
+        size = subject.batch_size if subject.model.pads_right else 1
+        yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]) -> list[ProbeRow]:
+    """A batch that raises is halved until the row to blame is alone."""
+    try:
+        cases = subject.cases([task.fields for task in tasks])
+        cases = [replace(case, edited=task.edited) for case, task in zip(cases, tasks, strict=True)]
+        if not all(case.seen for case in cases):
+            raise ValueError("the length limit cuts off every word")
+        return [
+            _line(
+                probe,
+                task,
+                prediction=subject.model.classes[case.predicted],
+                probability=case.probabilities[case.predicted],
+                truncated=case.truncated,
+                **found,
+            )
+            for task, case, found in zip(tasks, cases, probe.measure(subject, cases), strict=True)
+        ]
+    except InputError:
+        raise  # the model's fault, which no other row would escape
+    except (Exception, SystemExit) as error:
+        if len(tasks) == 1:
+            return [_line(probe, tasks[0], outcome="error", reason=describe(error))]
+    half = len(tasks) // 2
+    return _measure(probe, subject, tasks[:half]) + _measure(probe, subject, tasks[half:])
+
+
+def _line(probe: RowProbe[Any], task: Task, **found: Any) -> ProbeRow:
+    return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)

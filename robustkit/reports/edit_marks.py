@@ -1,0 +1,60 @@
+"""An adversarial text as its original with the edits marked."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from robustkit.runs.attack.records import AttackRow, Outcome
+from robustkit.text import Edit
+
+SHORT = 110  # characters: on a terminal, a text up to this length is shown whole
+
+
+class Piece(NamedTuple):
+    role: Literal["same", "old", "new"]
+    text: str
+
+
+def pieces(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Piece]:
+    """A text longer than `whole` keeps a quarter of that on each side of an edit."""
+    original, end, reach = row.original[field], 0, -(-whole // 4)
+
+    def context(part: str, after_edit: bool, before_edit: bool) -> Piece:
+        head, tail = reach * (after_edit or not before_edit), reach * before_edit
+        if len(original) > whole and len(part) > head + tail + 1:
+            part = part[:head] + "…" + part[len(part) - tail :]
+        return Piece("same", part)
+
+    for edit in (edit for edit in row.edits if edit.field == field):
+        yield context(original[end : edit.start], end > 0, True)
+        yield Piece("old", edit.old)
+        new = _legible(edit)
+        yield Piece(
+            "new", new if len(new) <= whole else f"{new[:reach]}… ({len(new):,} characters)"
+        )
+        end = edit.end
+    yield context(original[end:], end > 0, False)
+
+
+def _legible(edit: Edit) -> str:
+    """A look-alike is spelled out, or the edit would seem to change nothing."""
+    if edit.kind != "homoglyph":
+        return edit.new
+    return "".join(new if new in edit.old else ascii(new)[1:-1] for new in edit.new)
+
+
+def most_telling(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:
+    """The flips that the judge accepts, with fewest edits, in short texts."""
+
+    def order(row: AttackRow) -> tuple[bool, int, bool, int]:
+        long = sum(map(len, row.original)) > SHORT
+        return row.outcome is Outcome.SUSPECT, row.words_changed, long, row.index
+
+    return heapq.nsmallest(number, (row for row in rows if row.outcome.flipped), key=order)
+
+
+def caption(row: AttackRow) -> str:
+    if not row.outcome.flipped:
+        return f"Row {row.index}, labelled {row.label}, classified {row.prediction_before}"
+    doubt = ", suspect" if row.outcome is Outcome.SUSPECT else ""
+    return f"Row {row.index}, predicted {row.prediction_before} → {row.prediction_after}{doubt}"

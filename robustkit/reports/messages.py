@@ -1,0 +1,216 @@
+"""What an attack's figures say, in the words that the terminal and the pages share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from robustkit.reports.terminal.text import count
+from robustkit.runs.attack.records import (
+    AttackRow,
+    AttackRun,
+    AttackSummary,
+    Flag,
+    Outcome,
+    ThreatInfo,
+)
+from robustkit.runs.audit import AuditRun, Parts
+from robustkit.runs.base import FORMAT
+
+RATES = {
+    "robust_accuracy": "Robust accuracy",
+    "robust_recall": "Robust recall",
+    "clean_accuracy": "Clean accuracy",
+    "recall": "Recall without edits",
+    "false_positive_rate": "False positive rate",
+    "success_rate": "Success rate",
+}
+_MEASURES = {
+    "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
+    "permutation": "TVD is the probability that moves between classes.",
+    "adversarial-attention": "JSD is the distance between two sets of weights.",
+    "negation": "A cue is a word that negates, and its scope is what it negates.",
+}
+
+
+class Notice(NamedTuple):
+    level: Literal["bad", "warning", "good", "plain"]
+    title: str
+    text: str
+
+
+def victim(run: AttackRun) -> str:
+    cleaning = run.settings.preprocess
+    return f"{run.model.name} behind {cleaning}" if cleaning else run.model.name
+
+
+def title(run: AttackRun) -> str:
+    if isinstance(run, AuditRun):
+        return f"Audit of {victim(run)}"
+    goal = f", aiming at {run.settings.target}," if run.settings.target else ""
+    return f"{' + '.join(run.settings.attack)}{goal} against {victim(run)}"
+
+
+def threats(*runs: AttackRun) -> list[str]:
+    """A line on what the attacks may edit, if their records say."""
+    known = [run.threat.described() for run in runs if run.threat]
+    for settings in (run.settings for run in runs if "transforms" in run.settings.attack):
+        rate, words = settings.max_edit_rate, settings.max_edits
+        tricks = ThreatInfo(name="transforms", attacks=(), max_edit_rate=rate, max_edits=words)
+        known.append(tricks.described() + ", on any number of words" * (not (rate or words)))
+    return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
+
+
+def scope(run: AttackRun) -> str:
+    """The edits that the headline holds for."""
+    threat = run.threat
+    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
+        own = [Path(run.settings.synonyms).name if name == "synonym" else name for name in own]
+    return f"under {' + '.join([threat.name, *own] if threat else own)}"
+
+
+def broken_by(summary: AttackSummary) -> str:
+    """Which kinds of edit the flips use. A flip may use several."""
+    kinds = [f"{kind} ({count(n.count, 'row')})" for kind, n in summary.by_kind.items() if n.count]
+    return f"Broken by: {', '.join(kinds)}." if kinds else ""
+
+
+def not_tried(run: AttackRun) -> str:
+    threats = [name for name in run.untried if name != "transforms"]
+    names = [f"the threat{'s' * (len(threats) > 1)} {', '.join(threats)}"] if threats else []
+    names += ["the attack transforms"] * ("transforms" in run.untried)
+    return f"Not tried: {'; '.join([*names, 'rewriting whole sentences'])}."
+
+
+def without_verdict(rows: int) -> str:
+    return (
+        f"{count(rows, 'row')} had no verdict on one side, as when the budget ran out. Those count "
+        "as unchanged."
+    )
+
+
+def cost(summary: AttackSummary) -> str:
+    return f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
+
+
+def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> str:
+    success, robust = summary.success_rate, summary.robust_accuracy
+    if success is None:
+        why = (
+            "the model is wrong on all" if summary.outcomes[Outcome.WRONG] else "none could be used"
+        )
+        return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
+    if recall := summary.robust_recall:
+        labels = " or ".join(run.positive)
+        finding = f"The detector catches {recall.value:.1%} of the {labels} rows after the attack."
+    elif robust:
+        finding = f"The model is still right on {robust.value:.1%} of the rows after the attack."
+    elif run.settings.target:
+        finding = f"Edits moved {success.value:.1%} of the attacked rows to {run.settings.target}."
+    else:
+        finding = f"Edits changed the model's answer on {success.value:.1%} of the rows."
+    outcomes = summary.outcomes
+    if proved := outcomes[Outcome.PROVED]:
+        finding += f" On {count(proved, 'row')}, every allowed text was tried."
+    if outcomes[Outcome.SURVIVED] or outcomes[Outcome.OUT_OF_BUDGET]:
+        finding += " A stronger attack may break more."
+    elif success.count < success.total:
+        finding += " Other kinds of edit may break more."
+    if summary.edit_rate is not None:
+        finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
+        finding += _validity(run, rows)
+    if undecided := outcomes[Outcome.UNDECIDED]:
+        finding += (
+            f" On {count(undecided, 'row')} the answer was too close to call, and is not held."
+        )
+    return finding
+
+
+def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
+    flips = (row for row in rows if row.outcome.flipped)
+    seen = Counter(None if row.judge_score is None else row.outcome for row in flips)
+    if run.settings.no_judge:
+        return "; nothing checked that it kept the meaning."
+    if seen[None] == seen.total():
+        return "; no flip was judged, as the judge reads only word swaps."
+    finding = "accepts every flipped row"
+    if suspects := seen[Outcome.SUSPECT]:
+        finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
+    elif seen[None]:
+        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} by word swaps"
+    unread = f", and did not read {count(seen[None], 'flip')} by other edits" * bool(seen[None])
+    return f"; the judge {finding}{unread}."
+
+
+def flagged(flag: Flag) -> Notice:
+    if flag.blocking:
+        return Notice("bad", f"Unreliable ({flag.name})", flag.message)
+    return Notice("warning", f"Note ({flag.name})", flag.message)
+
+
+def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
+    yield from map(flagged, summary.flags)
+    first: dict[Outcome, AttackRow] = {}
+    unused: Counter[Outcome] = Counter()
+    for row in (row for row in rows if not (row.outcome.counts or row.is_negative)):
+        first.setdefault(row.outcome, row)
+        unused[row.outcome] += 1
+    for outcome, row in first.items():
+        skipped, number = outcome is Outcome.SKIPPED, count(unused[outcome], "row")
+        what = "skipped" if skipped else "ended in error"
+        text = f"{number} {what} and left out of every rate. Row {row.index}: {row.reason:.200}"
+        yield Notice("warning" if skipped else "bad", "", text)
+    if run.data.label_column is None:
+        spare = [c for c in run.data.columns if c and c not in run.data.text_columns]
+        hint = f" If one of {', '.join(spare[:6])} is, give --label-column." if spare else ""
+        yield Notice(
+            "warning", "", f"No column is the label, so the model's own answer stands in.{hint}"
+        )
+    for part in run.parts if isinstance(run, AuditRun) else ():
+        if part.errors and part.kind == "probe":
+            yield Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
+
+
+def left_out(run: AuditRun) -> Iterator[Notice]:
+    reasons: dict[str, list[str]] = {}
+    for part in run.parts:
+        if part.status == "left out":
+            reasons.setdefault((part.note or "").removeprefix(f"{part.name} "), []).append(
+                part.name
+            )
+    for reason, names in reasons.items():
+        yield Notice("plain", f"Left out ({', '.join(names)})", reason)
+
+
+def on_probes(run: AuditRun, parts: Parts) -> list[str]:
+    """What it takes to read the findings of an audit's probes."""
+    about: dict[str, list[str]] = {}
+    for part in (part for part in run.parts if part.name in parts.verdicts):
+        for note in filter(None, [part.note, *parts.probes[part.name][0].notes]):
+            about.setdefault(note, []).append(part.name)
+    measures = " ".join(text for name, text in _MEASURES.items() if name in parts.probes)
+    notes = [f"{', '.join(names)}: {note}" for note, names in about.items()]
+    return [measures, *notes] if measures else notes
+
+
+def gates(run: AttackRun, summary: AttackSummary) -> Iterator[Notice]:
+    for gate in summary.gates:
+        if gate.passed and run.format < FORMAT:
+            advice = "An earlier robustkit passed models that should fail. Run the command again."
+            yield Notice("warning", "Gate passed by earlier rules", f"{gate.message} {advice}")
+        elif gate.passed:
+            yield Notice("good", "Gate passed", gate.message)
+        else:
+            yield Notice("bad", "Gate failed", gate.message)
+
+
+def method(run: AttackRun) -> Iterator[str]:
+    if (used := run.arithmetic) is not None:
+        how = f"Searched in {used.search}, decided in {used.verdicts}, on {used.device}."
+        if used.search == used.verdicts:
+            how = "Ran on the model's own forward pass."
+        yield f"{how} {used.note or ''}".strip()
+    if helpers := run.resources | ({"judge": run.judge.model} if run.judge else {}):
+        named = "; ".join(f"{role}: {name}" for role, name in helpers.items())
+        yield f"{named[0].upper()}{named[1:]}."

@@ -1,0 +1,106 @@
+"""The pages of `train`, `harden` and `certify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from robustkit.reports.messages import Notice
+from robustkit.reports.pages import commands
+from robustkit.reports.pages.blocks import (
+    Block,
+    Charts,
+    Command,
+    Headline,
+    Page,
+    Paragraph,
+    Table,
+    partial,
+    section,
+)
+from robustkit.reports.pages.comparison import changed_rows
+from robustkit.reports.terminal import certify, harden, train
+from robustkit.runs.attack.compare import Difference
+from robustkit.runs.certify import CertifyRun, CertifySummary
+from robustkit.runs.harden import BeforeAndAfter, HardenRun
+from robustkit.runs.probe import Lines, Series
+from robustkit.runs.train import Epoch, TrainRun, TrainSummary
+
+
+def training_page(
+    run: TrainRun,
+    summary: TrainSummary,
+    epochs: Sequence[Epoch],
+    folder: Path,
+    difference: Difference | None = None,
+    attacks: Sequence[Block] = (),
+) -> Page:
+    """`difference` and `attacks` are from the attacks before and after hardening."""
+    head: list[Block] = []
+    if isinstance(run, HardenRun) and run.evaluation:
+        head = _before_and_after(run, run.evaluation)
+    elif summary.dev_accuracy:
+        head = [Headline("Dev accuracy", summary.dev_accuracy, train.finding(run, summary))]
+    step = Command("Measure it on rows that it has not seen.", train.next_step(run, folder))
+    blocks: list[Block] = [
+        *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
+        *head,
+        *train.collapse(summary),
+        *([train.whereabouts(run, folder)] if run.missing_files(folder) else []),
+        *(Notice("warning", "", note) for note in run.notes),
+        *section("Training", _curves(epochs), Table(*train.epoch_cells(epochs, summary))),
+        *section("Next step", step if summary.best_epoch else None),
+        *(changed_rows(difference) if difference else ()),
+        *section("Each attack in full", *attacks),
+        *commands.settings(run),
+    ]
+    title = harden.title(run) if isinstance(run, HardenRun) else train.title(run)
+    return Page(title, train.rows_and_time(run), blocks)
+
+
+def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
+    before, after = found.before, found.after
+    beside = {"Before hardening": before.robust_accuracy if before else None}
+    beside["Trained without the defense"] = found.plain.robust_accuracy if found.plain else None
+    beside["Clean accuracy after"] = after.clean_accuracy
+    verdict, scope = harden.verdict(run, found), found.threat and f"under {found.threat.name}"
+    headline = Headline("Robust accuracy", after.robust_accuracy, verdict, beside, scope or "")
+    if before is None:
+        return [headline, *harden.doubts(found)]
+    table = Table(*harden.standings(found))
+    return [headline, *harden.doubts(found), *section("Before and after", table)]
+
+
+def _curves(epochs: Sequence[Epoch]) -> Charts | None:
+    if not epochs:
+        return None
+    numbers: list[float] = [epoch.index + 1 for epoch in epochs]
+    losses = {"training": Series(numbers, [epoch.loss for epoch in epochs])}
+    panels = [Lines("Loss", ("Epoch", "Loss"), losses)]
+    if dev := [epoch.dev for epoch in epochs if epoch.dev]:
+        losses["dev"] = Series(numbers, [each.loss for each in dev])
+        accuracy = {"dev": Series(numbers, [each.accuracy for each in dev])}
+        panels.append(Lines("Clean accuracy on dev", ("Epoch", "Accuracy"), accuracy))
+    return Charts(panels)
+
+
+def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
+    rates, name = summary.certified_accuracy, "Certified accuracy"
+    bands = [(rate.low, rate.high) for rate in rates]
+    curve = Series(list(range(len(rates))), [rate.value for rate in rates], bands)
+    chart = Lines(f"{name} against words changed", ("Words changed", name), {name: curve}, True)
+    beside = {"Without edits": rates[0] if rates else None, "Abstains": summary.abstention_rate}
+    outcomes = [(outcome, rows) for outcome, rows in summary.outcomes.items() if rows]
+    blocks: list[Block] = [
+        *partial(summary.status, summary.rows, run.data.sampled, "row"),
+        Headline(f"{name} at one word", rates[1], certify.meaning(run), beside)
+        if rates
+        else Paragraph("No row counts."),
+        *certify.notices(summary),
+        *section("Rows by outcome", Table(["Outcome", "Rows"], outcomes)),
+        *section(
+            "By radius",
+            Charts([chart]) if rates else None,
+            Table(["Words changed", name], list(enumerate(rates))),
+        ),
+        *commands.settings(run),
+    ]
+    return Page(certify.title(run), certify.sample(run, summary), blocks)

@@ -1,0 +1,1 @@
+"""Each command's summary for a terminal."""

@@ -1,0 +1,114 @@
+"""An attack's summary on one screen."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from robustkit.reports import edit_marks, messages
+from robustkit.reports.pages.commands import command
+from robustkit.reports.terminal.layout import indented, noticed, rows_of, stacked, unfinished
+from robustkit.reports.terminal.text import plain
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.stats import Fraction
+
+_EXAMPLES = 3
+_MARKS = {"same": ("", "", ""), "old": ("[", "red", " → "), "new": ("", "bold green", "]")}
+
+
+def attack_summary(
+    run: AttackRun,
+    summary: AttackSummary,
+    rows: Callable[[], Iterable[AttackRow]],
+    folder: Path,
+    more: Iterable[list[RenderableType]] = (),
+    parts: Mapping[str, tuple[AttackRun, AttackSummary]] = {},
+) -> Group:
+    """`more` and `parts`, its attacks by name, are an audit's."""
+    runs = [each for each, _ in parts.values()] or [run]
+    threat = [plain(line, "dim") for line in messages.threats(*runs)]
+    alone = {name: each.headline_rate for name, (_, each) in parts.items()}
+    sample = plain(f"{rows_of(run.data, summary.rows)}, {messages.cost(summary)}", "dim")
+    notices = map(noticed, messages.notices(run, summary, rows()))
+    blocks: list[list[RenderableType]] = [
+        [plain(messages.title(run), "bold"), *threat, sample],
+        [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
+        [plain(messages.meaning(run, summary, rows())), *notices],
+        [_example(row) for row in edit_marks.most_telling(rows(), _EXAMPLES)],
+        *more,
+        _footer(run, summary, folder),
+        [noticed(gate) for gate in messages.gates(run, summary)],
+    ]
+    return stacked(blocks)
+
+
+def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
+    lines = [plain(line) for line in (messages.broken_by(summary), messages.not_tried(run)) if line]
+    if rate := summary.headline_rate:
+        name = f"{messages.RATES[summary.headline]} {messages.scope(run)}"
+        lines.insert(0, plain(f"{name}: {rate.value:.1%}", "bold"))
+    return list(lines)
+
+
+def _figures(
+    run: AttackRun, summary: AttackSummary, alone: Mapping[str, Fraction | None]
+) -> RenderableType:
+    doubted = summary.outcomes[Outcome.SUSPECT]
+    headline = messages.RATES[summary.headline]
+    figures = {
+        headline: summary.headline_rate,
+        "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
+        "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
+    }
+    if len(alone) > 1:
+        figures |= {f"  under {name} alone": rate for name, rate in alone.items()}
+    figures |= {name: getattr(summary, key) for key, name in messages.RATES.items()}
+    if len(summary.by_attack) > 1 and not alone:
+        figures |= {f"  of {name}": each.success_rate for name, each in summary.by_attack.items()}
+    if "transforms" in run.settings.attack and run.kind == "attack":
+        figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
+    table = Table.grid(padding=(0, 2))
+    for justify in ("left", "right", "right", "left"):
+        table.add_column(justify=justify)
+    for name, figure in figures.items():
+        if figure:
+            table.add_row(plain(name), *cells(figure), style="bold" if name == headline else None)
+    return indented(table)
+
+
+def cells(figure: Fraction) -> tuple[str, str, str]:
+    interval = f"95% interval {figure.low:.1%} to {figure.high:.1%}"
+    return f"{figure.value:.1%}", f"{figure.count:,} of {figure.total:,}", interval
+
+
+def _outcomes(summary: AttackSummary) -> RenderableType:
+    seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in summary.outcomes.items() if n]
+    return indented(Text(f"Rows: {', '.join(seen) or 'none yet'}"))
+
+
+def _example(row: AttackRow) -> RenderableType:
+    text = Text(" | ").join(_marked(row, field) for field in range(len(row.original)))
+    return indented(Text.assemble(plain(f"{edit_marks.caption(row)}: ", "cyan"), text))
+
+
+def _marked(row: AttackRow, field: int) -> Text:
+    """One field with its edits as `[old → new]`, which reads without colour too."""
+    marked = Text()
+    for role, text in edit_marks.pieces(row, field):
+        before, style, after = _MARKS[role]
+        marked += Text.assemble(before, plain(text, style), after)
+    return marked
+
+
+def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[RenderableType]:
+    lines: list[RenderableType] = [plain(line, "dim") for line in messages.method(run)]
+    if summary.status != "finished":
+        lines.append(unfinished(summary.rows, run.data.sampled, "row"))
+    elif summary.outcomes[Outcome.ERROR]:
+        lines.append(plain("The same command tries the rows in error again.", "yellow"))
+    lines.append(plain(f"Saved in {folder}"))
+    if run.kind == "attack":
+        lines.append(plain(f"Next: {command(['report', str(folder)], {'out': 'report.html'})}"))
+    return lines

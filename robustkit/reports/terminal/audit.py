@@ -1,0 +1,33 @@
+"""An audit on a terminal: the worst case of its attacks, and each probe's first sentence."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+
+from robustkit.reports import messages
+from robustkit.reports.terminal.attack import attack_summary
+from robustkit.reports.terminal.layout import grid, noticed
+from robustkit.reports.terminal.text import plain
+from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.audit import REPORT, AuditRun, AuditSummary, Parts
+
+
+def audit_summary(
+    run: AuditRun,
+    summary: AuditSummary,
+    rows: Callable[[], Iterable[AttackRow]],
+    parts: Parts,
+    folder: Path,
+) -> Group:
+    found = [
+        (name, f"{verdict.partition('. ')[0].rstrip('.')}.")
+        for name, verdict in parts.verdicts.items()
+    ]
+    more: list[list[RenderableType]] = [
+        [grid(["Probe", "Finding"], found)] if found else [],
+        [plain(note, "dim") for note in messages.on_probes(run, parts)],
+        [noticed(notice) for notice in messages.left_out(run)],
+        [plain(f"Report: {folder / REPORT}", "bold")],
+    ]
+    return attack_summary(run, summary, rows, folder, more, parts.attacks)

@@ -1,0 +1,102 @@
+"""Word scores as a heat map on a terminal. Each map names its top words, to read without colour."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from robustkit.reports.terminal.layout import indented
+from robustkit.reports.terminal.text import plain
+from robustkit.runs.probe import ExplainRow, Explanation, WordSpan
+
+UNSIGNED = ("attention", "rollout")
+_WEIGHT, _FOR, _AGAINST = (175, 130, 215), (90, 160, 230), (245, 150, 60)
+_FAINT = 0.1  # of the largest score: no colour under it
+_TOP = 3
+_MOST_WORDS = 120  # of a text, on a terminal
+
+
+def legend() -> Text:
+    return Text.assemble(
+        *(
+            part
+            for name, colour in (
+                ("attention", _WEIGHT),
+                ("for the prediction", _FOR),
+                ("against it", _AGAINST),
+            )
+            for part in ((f" {name} ", _shade(colour, 1)), " ")
+        ),
+        ("Each map is scaled to its own largest score.", "dim"),
+    )
+
+
+def heat_map(row: ExplainRow) -> list[RenderableType]:
+    parts = ((plain(head, "cyan"), _methods(text, found)) for head, text, found in explained(row))
+    return [each for part in parts for each in part]
+
+
+def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation]]:
+    """The row's text under a caption, and its adversarial text if it has one."""
+    label = f", labelled {row.label}" if row.label not in (None, row.prediction) else ""
+    caption = f"Row {row.index}: predicted {row.prediction} ({row.probability:.1%}){label}"
+    yield caption, row.original, row
+    if after := row.adversarial:
+        yield f"After the attack: {after.prediction} ({after.probability:.1%})", after.text, after
+
+
+def scored(found: Explanation, method: str) -> list[tuple[WordSpan, float]]:
+    """The words that the model reads."""
+    pairs = zip(found.words, found.scores[method], strict=True)
+    return [(word, score) for word, score in pairs if score is not None]
+
+
+def top_words(found: Explanation, method: str) -> str:
+    top = sorted(scored(found, method), key=lambda each: -abs(each[1]))[:_TOP]
+    sign = "+" * (method not in UNSIGNED)
+    named = ", ".join(f"{word.text} {score:{sign}.2g}" for word, score in top)
+    if method == "integrated-gradients" and not found.converged:
+        named += f"; not converged, off by {found.convergence_error:.2g}"
+    return named
+
+
+def _methods(fields: Sequence[str], found: Explanation) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for method, scores in found.scores.items():
+        signed = method not in UNSIGNED
+        known, named = scored(found, method), top_words(found, method)
+        text = _marked(
+            fields, known[:_MOST_WORDS], signed, len(known) == len(scores) <= _MOST_WORDS
+        )
+        if len(known) < len(scores):
+            text.append(
+                f" [{len(scores) - len(known):,} more cut off by the length limit]", "yellow"
+            )
+        table.add_row(plain(method), Text.assemble(text, "\n", plain(named, "dim")))
+    return indented(table)
+
+
+def _marked(
+    fields: Sequence[str], known: Sequence[tuple[WordSpan, float]], signed: bool, whole: bool
+) -> Text:
+    largest = max(abs(score) for _, score in known) or 1
+    parts = []
+    for field, string in enumerate(fields):
+        text, end = Text(), 0
+        for word, score in (each for each in known if each[0].field == field):
+            colour = _WEIGHT if not signed else _FOR if score > 0 else _AGAINST
+            text += plain(string[end : word.start])
+            text += plain(word.text, _shade(colour, abs(score) / largest))
+            end = word.end
+        parts.append(text + plain(string[end:] if whole else " …"))
+    return Text(" | ").join(parts)
+
+
+def _shade(colour: tuple[int, int, int], strength: float) -> str:
+    if strength < _FAINT:
+        return ""
+    mixed = (round(255 - (255 - channel) * strength) for channel in colour)
+    return f"rgb(0,0,0) on rgb({','.join(map(str, mixed))})"

@@ -1,0 +1,134 @@
+"""Any probe's summary on one screen."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+
+from robustkit.reports.terminal.heat_maps import heat_map, legend
+from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
+from robustkit.reports.terminal.text import count, plain
+from robustkit.runs.base import Line
+from robustkit.runs.probe import ExplainRow, Figures, ProbeRow, ProbeRun, ProbeSummary
+
+_HEAT_MAPS = 3
+_WIDTH, _CELL = 100, 24  # in a table that would be wider, only the first column has intervals
+_HEADINGS = {
+    "convergence_error": "Convergence error",
+    "edited_after": "and after",
+    "edited_before": "On edits before",
+    "f1": "F1",
+    "jsd": "JSD of attention",
+    "outside": "Share on special tokens and punctuation",
+    "p": "Rank-sum p",
+    "shuffled_tvd": "TVD if shuffled",
+    "significant": "Share with p ≤ 0.05",
+    "tvd": "TVD",
+    "unnoticed": "Share under 0.05",
+}
+_COUNTS = {
+    "skipped": "without a word, skipped",
+    "error": "ended in error; the same command tries again",
+    "too long": "past the length limit, left out",
+    "truncated": "cut by the length limit; the words past it have no score",
+    "undefined": "with one word or constant scores, left out where a figure is undefined",
+    "unconverged": "where integrated gradients did not converge; raise --set explain.steps",
+}
+
+
+def probe_summary(
+    run: ProbeRun, summary: ProbeSummary, lines: Iterable[Line], folder: Path, plot: Path | None
+) -> Group:
+    examples: list[ExplainRow] = []
+    done, failure = 0, None
+    for line in lines:
+        done += 1
+        if isinstance(line, ProbeRow) and line.broke:
+            failure = failure or plain(f"Row {line.index}: {line.reason:.200}", "red")
+        if isinstance(line, ExplainRow) and line.scores and len(examples) < _HEAT_MAPS:
+            examples.append(line)
+    warnings = [plain(line, "yellow") for line in set_aside(run, summary)]
+    footer = [plain(note, "dim") for note in run.notes]
+    if summary.status != "finished":
+        footer.append(unfinished(done, run.lines, run.unit))
+    footer.append(plain(f"Saved in {folder}{f', with {plot.name}' if plot else ''}"))
+    return stacked(
+        [
+            [
+                plain(f"{run.kind} on {run.model.name}", "bold"),
+                plain(sample(run, summary), "dim"),
+            ],
+            *map(heat_map, examples),
+            [legend()] if examples else [],
+            *([_table(table)] for table in tables(summary.figures)),
+            _classes(summary.by_class),
+            [plain(summary.verdict, "bold"), *warnings, *filter(None, [failure])],
+            footer,
+        ]
+    )
+
+
+def sample(run: ProbeRun, summary: ProbeSummary) -> str:
+    rows = rows_of(run.data, summary.rows, _noun(run))
+    rows += f" of {run.data.name}" * (not run.data.text_columns)
+    intervals = bool(_with_intervals(summary.figures))
+    return f"{rows}, {summary.seconds:,.1f} s." + " Intervals are 95%." * intervals
+
+
+def set_aside(run: ProbeRun, summary: ProbeSummary) -> list[str]:
+    counts = summary.counts.items()
+    return [f"{count(n, _noun(run))} {_COUNTS.get(name, name)}." for name, n in counts if n]
+
+
+def _noun(run: ProbeRun) -> str:
+    return "flip" if run.attack else "row" if run.data.text_columns else "sentence"
+
+
+def tables(figures: Figures) -> Iterator[Figures]:
+    """Neighbouring rows with a measure in common share a table."""
+    number, seen = 0, set[str]()
+
+    def table_of(name: str) -> int:
+        nonlocal number, seen
+        if not seen & figures[name].keys():
+            number, seen = number + 1, set()
+        seen |= figures[name].keys()
+        return number
+
+    for _, names in groupby(figures, table_of):
+        yield {name: figures[name] for name in names}
+
+
+def _with_intervals(figures: Figures) -> set[str]:
+    """The columns that have any."""
+    return {c for row in figures.values() for c, e in row.items() if e and e.low is not None}
+
+
+def _table(figures: Figures, corner: str = "", headings: bool = True) -> RenderableType:
+    columns = list(dict.fromkeys(column for row in figures.values() for column in row))
+    wide = _with_intervals(figures)
+    roomy = max(map(len, [corner, *figures])) + _CELL * len(wide) <= _WIDTH
+
+    def cell(name: str, column: str) -> str:
+        if (found := figures[name].get(column)) is None:
+            return "none" if column in figures[name] else ""
+        return f"{found}" if column == columns[0] or roomy else f"{found.value:.3f}"
+
+    header = [corner, *(heading(column) if headings else column for column in columns)]
+    return grid(header, ([name, *(cell(name, c) for c in columns)] for name in figures))
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def _classes(by_class: dict[str, Figures]) -> list[RenderableType]:
+    """One measure, with a column for each class."""
+    first = next(iter(by_class.values()), {})
+    if len(by_class) < 2 or not first:
+        return []
+    measures = next(iter(first.values()))
+    measure = "jsd" if "jsd" in measures else next(iter(measures))
+    turned = {row: {c: each[row].get(measure) for c, each in by_class.items()} for row in first}
+    return [_table(turned, f"{heading(measure)} by class", headings=False)]

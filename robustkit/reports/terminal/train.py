@@ -1,0 +1,96 @@
+"""A training run's summary on one screen."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich.console import Group, RenderableType
+
+from robustkit.reports.messages import Notice
+from robustkit.reports.pages.commands import chosen, command
+from robustkit.reports.terminal.attack import cells
+from robustkit.reports.terminal.layout import grid, noticed, rows_of, stacked, unfinished
+from robustkit.reports.terminal.text import count, plain
+from robustkit.runs.settings import ThreatSettings
+from robustkit.runs.train import Epoch, TrainRun, TrainSummary
+
+_HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
+
+
+def training_summary(
+    run: TrainRun, summary: TrainSummary, epochs: Iterable[Epoch], folder: Path
+) -> Group:
+    head = [plain(title(run), "bold"), plain(rows_and_time(run), "dim")]
+    footer = [plain(note, "dim") for note in run.notes]
+    if summary.status != "finished":
+        footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
+    if found := finding(run, summary):
+        footer.append(noticed(whereabouts(run, folder)))
+    results: list[RenderableType] = [plain(found), *map(noticed, collapse(summary))]
+    return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
+
+
+def whereabouts(run: TrainRun, folder: Path) -> Notice:
+    if missing := run.missing_files(folder):
+        text = (
+            f"{folder} lacks {', '.join(missing)}. The same command with --fresh trains it again."
+        )
+        return Notice("bad", "The model is gone", text)
+    return Notice("plain", "", f"Saved in {folder}. Next: {next_step(run, folder)}")
+
+
+def collapse(summary: TrainSummary) -> list[Notice]:
+    message = (
+        "The model gives every dev row the same answer, so no attack can move it. Train for "
+        "longer, or on more rows; with a defense, weaken it."
+    )
+    constant = summary.dev and summary.dev.constant
+    return [Notice("bad", "It learnt nothing", message)] if constant else []
+
+
+def title(run: TrainRun) -> str:
+    classes = f" for {', '.join(run.model.classes)}" * bool(run.dev_rows)
+    return f"Training {run.model.name}{classes}"
+
+
+def finding(run: TrainRun, summary: TrainSummary) -> str:
+    if not summary.dev_accuracy:
+        return ""
+    value, rows, interval = cells(summary.dev_accuracy)
+    right = f"is right on {value} of the dev rows ({rows}, {interval})."
+    best = f"has the best dev {run.schedule.select}, and {right} Those rows chose it, so"
+    about = right if run.schedule.select == "last" else f"{best} measure on others."
+    return f"Epoch {summary.best_epoch} {about}"
+
+
+def next_step(run: TrainRun, folder: Path) -> str:
+    verb = "attack" if run.model.classes else "train"
+    verb = "certify" if "smoothing.json" in run.files else verb
+    threat = {key: each for key, each in chosen(run).items() if key in ThreatSettings.model_fields}
+    return command([verb, str(folder), "DATA"], threat if verb == "attack" else {})
+
+
+def rows_and_time(run: TrainRun) -> str:
+    dev = rows_of(run.dev, run.dev_rows) if run.dev else f"{count(run.dev_rows, 'row')} held out"
+    dev = f"dev: {dev}; " * bool(run.dev_rows)
+    return f"{rows_of(run.data, run.train_rows)}; {dev}{run.seconds:,.1f} s"
+
+
+def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[RenderableType]:
+    header, lines = epoch_cells(epochs, summary)
+    return [grid(header, lines)] if lines else []
+
+
+def epoch_cells(
+    epochs: Iterable[Epoch], summary: TrainSummary
+) -> tuple[Sequence[str], list[list[str]]]:
+    lines = {
+        epoch.index: [
+            str(epoch.index + 1),
+            f"{epoch.loss:.3f}",
+            *(f"{value:.3f}" for name, value in epoch.dev or () if name != "constant"),
+            "kept" * (epoch.index + 1 == summary.best_epoch),
+        ]
+        for epoch in epochs
+    }
+    header = _HEADER if summary.dev else (*_HEADER[:2], "")
+    return header, list(lines.values())

@@ -1,0 +1,96 @@
+"""Running counts over an attack's rows, in memory that does not grow with them."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from robustkit.runs.attack.evidence import Evidence, evidence
+from robustkit.runs.attack.records import NO_LABEL, AttackRow, Outcome
+
+
+@dataclass
+class Count:
+    """Outcomes and costs, of all rows or of one class's or one attack's."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    queries: int = 0
+    edit_rates: float = 0.0
+    negatives: Counter[str] = field(default_factory=Counter)
+    """A detector's rows that should not fire, by its answer."""
+
+    def add(self, outcome: Outcome, queries: int, words_changed: int, words: int) -> None:
+        self.outcomes[outcome] += 1
+        self.queries += queries
+        if outcome.flipped:
+            self.edit_rates += words_changed / max(words, 1)
+
+    @property
+    def counted(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome.counts)
+
+    @property
+    def attacked(self) -> int:
+        return self.counted - self.outcomes[Outcome.WRONG]
+
+    @property
+    def flipped(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome.flipped)
+
+    @property
+    def edit_rate(self) -> float | None:
+        return round(self.edit_rates / self.flipped, 6) if self.flipped else None
+
+
+@dataclass
+class Tally:
+    overall: Count = field(default_factory=Count)
+    by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
+    by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
+    kinds: Counter[str] = field(default_factory=Counter)
+    words: Counter[str] = field(default_factory=Counter)
+    confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
+    fewest_edits: Counter[int] = field(default_factory=Counter)
+    fewest_queries: Counter[int] = field(default_factory=Counter)
+    """Flipped rows, by the least that any of their attacks took."""
+    evidence: Counter[Evidence] = field(default_factory=Counter)
+    unlabelled: int = 0
+    truncated: int = 0
+    flat_gradients: int = 0
+    flips_after_gradient: Counter[bool] = field(default_factory=Counter)
+    """Of the flips of a cascade that began with the gradient, whether a later stage found each."""
+    foreign: int = 0
+    """Rows that count as unbroken and are not in the run's language."""
+    long_words: int = 0
+    """Rows that count as unbroken and have a word that is too long to edit."""
+
+    def add(self, row: AttackRow) -> None:
+        cost = (row.outcome, row.queries, row.words_changed, row.words)
+        self.overall.add(*cost)
+        self.unlabelled += row.outcome is Outcome.SKIPPED and row.reason == NO_LABEL
+        if row.label is not None:
+            self.by_class[row.label].add(*cost)
+        if row.label is None or row.prediction_before is None:
+            return
+        if row.outcome.counts or row.is_negative:
+            self.confusion[row.label, row.prediction_before] += 1
+        for count in (self.overall, self.by_class[row.label]) if row.is_negative else ():
+            count.negatives[row.prediction_before] += 1
+        if not row.outcome.counts:
+            return
+        self.evidence[evidence(row)] += 1
+        self.truncated += row.truncated
+        self.flat_gradients += row.flat_gradient
+        if row.attempts and not row.outcome.flipped:
+            self.foreign += row.foreign
+            self.long_words += row.long_words > 0
+        if flips := [attempt for attempt in row.attempts if attempt.result.flipped]:
+            self.fewest_edits[min(attempt.words_changed for attempt in flips)] += 1
+            self.fewest_queries[min(attempt.queries for attempt in flips)] += 1
+        for attempt in row.attempts:
+            self.by_attack[attempt.attack].add(
+                attempt.result, attempt.queries, attempt.words_changed, row.words
+            )
+            if attempt.result.flipped and attempt.stages[:1] == ["gradient"]:
+                self.flips_after_gradient[len(attempt.stages) > 1] += 1
+        for kind in {kind for attempt in row.attempts for kind in attempt.kinds}:
+            self.kinds[kind] += any(attempt.kinds.get(kind) for attempt in row.attempts)
+        self.words.update({edit.old.casefold() for edit in row.edits if edit.old.strip()})

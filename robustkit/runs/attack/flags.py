@@ -1,0 +1,220 @@
+"""Signs that a run's number means less than it seems to. Each check reads only the counts."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from robustkit.runs.attack.counts import Tally
+from robustkit.runs.attack.records import AttackRun, Flag, Outcome
+from robustkit.runs.stats import wilson
+from robustkit.text.languages import ENGLISH, language_name
+from robustkit.text.names import match_label
+from robustkit.text.words import LONGEST_WORD
+
+_NOTABLE = 0.1  # a share of rows that is worth a flag
+_BLOCKING = 0.5  # and one at which the number cannot be relied on
+_NEARLY_ALL = 0.9  # of a class's rows
+_USUAL_BUDGET = 1000
+_MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
+
+
+def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
+    """Another pairing of outputs with labels would be clearly more accurate."""
+    classes, total = run.model.classes, tally.confusion.total()
+    right = sum(tally.confusion[name, name] for name in classes)
+    if run.model.multi_label or right >= 0.8 * total:  # then no other pairing is much better
+        return None
+    from scipy.optimize import linear_sum_assignment
+
+    # The half point leaves a class where it is unless moving it gains a row.
+    counts = [[tally.confusion[a, b] + (a == b) / 2 for a in classes] for b in classes]
+    order = [classes[label] for label in linear_sum_assignment(counts, maximize=True)[1]]
+    best = wilson(sum(tally.confusion[pair] for pair in zip(order, classes, strict=True)), total)
+    now = wilson(right, total)
+    labels = [run.data.labels.get(name, name) for name in order]
+    if best is None or now is None or best.low <= now.high:
+        return None
+    return Flag(
+        name="label_mismatch",
+        message=f"Accuracy is {now.value:.0%}, and would be {best.value:.0%} with the classes in "
+        "another order. If the data has its own, name the model's outputs as it does: --labels"
+        f"{'=' if labels[0].startswith('-') else ' '}{','.join(labels)}",
+        blocking=True,
+        remedy={"labels": labels},
+    )
+
+
+def constant_answer(run: AttackRun, tally: Tally) -> Flag | None:
+    """The data has several classes, and the model gives nearly every row of each one answer."""
+    aimed_at = match_label(run.settings.target or "", run.model.classes)
+    classes = run.data.labels.keys() - (
+        {run.model.classes[aimed_at]} if aimed_at is not None else set()
+    )
+    answers: Counter[str] = Counter()
+    labels: Counter[str] = Counter()
+    for (label, answer), rows in tally.confusion.items():
+        answers[answer] += rows
+        labels[label] += rows
+    if len(classes) < 2 or answers.total() < 2:
+        return None
+    ((usual, given),) = answers.most_common(1)
+    nearly = all(tally.confusion[label, usual] >= _NEARLY_ALL * labels[label] for label in labels)
+    if len(answers) > 1 and not (nearly and len(labels) > 1):
+        return None
+    advice = "Check the model." if len(labels) > 1 else "The rows that count have one: test more."
+    return Flag(
+        name="constant_answer",
+        message=f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the "
+        f"data has {len(classes)} classes. No edit moves a model that ignores its text. {advice}",
+        blocking=True,
+    )
+
+
+def unlabelled(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "unlabelled",
+        tally.unlabelled,
+        tally.overall.outcomes.total(),
+        "rows have no label and were left out. Label or remove them. If -1 is a class, name it "
+        "with --labels.",
+        blocks_at=0,
+    )
+
+
+def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "low_coverage",
+        tally.overall.outcomes[Outcome.NO_CANDIDATES],
+        tally.overall.attacked,
+        "attacked rows had nothing that could be edited, so they say nothing about robustness. "
+        "robustkit attack with another --threat may reach them.",
+        remedy={"threat": "typo" if run.language == ENGLISH else "unicode", "synonyms": None},
+    )
+
+
+def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
+    return _untested_flag(
+        "wrong_language",
+        tally.foreign,
+        tally.overall.attacked,
+        f"are not in {language_name(run.language)}, which the attack was set up for. Attack them "
+        "apart, with their own --language.",
+        blocks_at=_NOTABLE,
+    )
+
+
+def long_words(run: AttackRun, tally: Tally) -> Flag | None:
+    return _untested_flag(
+        "long_words",
+        tally.long_words,
+        tally.overall.attacked,
+        f"have a word of over {LONGEST_WORD} characters, which no attack edits. They cannot be "
+        "proved, and no gate counts them as held. Split or remove such words.",
+        blocks_at=_BLOCKING,
+    )
+
+
+def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "budget_limited",
+        tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
+        tally.overall.attacked,
+        "attacked rows ran out of queries or of random draws. The headline counts them as "
+        "unbroken, and a gate does not. Raise --budget, or give the model graded scores.",
+        remedy={"budget": 5 * max(filter(None, run.budgets.values()), default=_USUAL_BUDGET)},
+    )
+
+
+def truncation(run: AttackRun, tally: Tally) -> Flag | None:
+    return _share_flag(
+        "truncation",
+        tally.truncated,
+        tally.overall.counted,
+        "rows are longer than the model reads. It cannot be proved robust on those.",
+        blocks_at=None,
+    )
+
+
+def overflow(run: AttackRun, tally: Tally) -> Flag | None:
+    if run.overflow is None:
+        return None
+    counted = "overflow" in tally.kinds
+    return Flag(
+        name="truncation",
+        message=f"{run.overflow:,} characters of padding in front push any text past the model's "
+        "length limit, and the detector does not fire on them. Score long texts in windows."
+        + " This run does not count that; --attack transforms does."
+        * (not counted),
+        blocking=False,
+    )
+
+
+def random_outputs(run: AttackRun, tally: Tally) -> Flag | None:
+    if not run.model.random:
+        return None
+    return Flag(
+        name="random_outputs",
+        message="The model gives different answers to the same text. Its usual answer over many "
+        "fresh draws decides, a row too close to call is undecided, and no row can be proved. If "
+        "this is not meant, look for dropout or sampling that was left on.",
+        blocking=False,
+    )
+
+
+def gradient_masking(run: AttackRun, tally: Tally) -> Flag | None:
+    """It blocks unless `standard` is in the run, whose later stages need no gradient."""
+    missed, flips = tally.flips_after_gradient[True], tally.flips_after_gradient.total()
+    if (share := wilson(missed, flips)) and share.low > _MISSED:
+        sign = f"Following the gradient missed {missed:,} of the {flips:,} flips that were found"
+    elif tally.flat_gradients > _NOTABLE * tally.overall.attacked:
+        sign = (
+            f"The gradient is zero on {tally.flat_gradients:,} of {tally.overall.attacked:,} rows"
+        )
+    else:
+        return None
+    covered = "standard" in run.settings.attack
+    advice = "standard went on by scores." if covered else "Use --attack standard."
+    return Flag(
+        name="gradient_masking",
+        message=f"{sign}, so attacks by gradient alone overstate this model's robustness. {advice}",
+        blocking=not covered,
+        remedy={} if covered else {"attack": ["standard"]},
+    )
+
+
+def _untested_flag(name: str, count: int, total: int, reason: str, blocks_at: float) -> Flag | None:
+    """Unlike `_share_flag`, it is raised for a single row."""
+    if not count:
+        return None
+    message = f"{count:,} of {total:,} attacked rows count as unbroken but {reason}"
+    return Flag(name=name, message=message, blocking=count >= blocks_at * total)
+
+
+def _share_flag(
+    name: str,
+    count: int,
+    total: int,
+    message: str,
+    blocks_at: float | None = _BLOCKING,
+    remedy: dict[str, Any] | None = None,
+) -> Flag | None:
+    if count <= _NOTABLE * total:
+        return None
+    blocking = blocks_at is not None and count >= blocks_at * total
+    message = f"{count:,} of {total:,} {message}"
+    return Flag(name=name, message=message, blocking=blocking, remedy=remedy or {})
+
+
+CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
+    label_mismatch,
+    constant_answer,
+    unlabelled,
+    wrong_language,
+    low_coverage,
+    long_words,
+    budget_limited,
+    truncation,
+    overflow,
+    random_outputs,
+    gradient_masking,
+)

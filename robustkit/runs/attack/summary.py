@@ -1,0 +1,128 @@
+"""An attack's summary, from its header and its rows alone."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from robustkit.runs.attack.counts import Count, Tally
+from robustkit.runs.attack.evidence import Evidence
+from robustkit.runs.attack.flags import CHECKS
+from robustkit.runs.attack.gates import gates
+from robustkit.runs.attack.records import (
+    AttackFigures,
+    AttackRow,
+    AttackRun,
+    AttackSummary,
+    Outcome,
+    Rates,
+    Step,
+    WordCount,
+)
+from robustkit.runs.base import Schema
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.stats import Fraction, wilson
+
+_TOP_WORDS = 20
+
+
+def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
+    tally = Tally()
+    for row in rows:
+        tally.add(row)
+    rates, attacked = _rates(run, tally.overall), tally.overall.attacked
+    flags = [flag for check in CHECKS if (flag := check(run, tally))]
+    summary = AttackSummary(
+        **dict(rates),
+        status=run.status,
+        queries=tally.overall.queries,
+        seconds=run.seconds,
+        edit_rate=tally.overall.edit_rate,
+        by_class={name: _rates(run, tally.by_class[name]) for name in run.model.classes},
+        by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
+        by_kind={kind: f for kind, n in _commonest(tally.kinds) if (f := wilson(n, attacked))},
+        by_edits=_curve(rates, tally.fewest_edits, chain(range(10), _round_numbers(10))),
+        by_queries=_curve(rates, tally.fewest_queries, _round_numbers(1)),
+        coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
+        held_rate=_held_rate(rates, tally),
+        untried=run.untried,
+        top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
+        flags=flags,
+        gates=[],
+    )
+    return summary.model_copy(update={"gates": gates(run, summary)})
+
+
+def _held_rate(rates: Rates, tally: Tally) -> Fraction | None:
+    tested = tally.evidence.total() - tally.evidence[Evidence.UNTESTED]
+    has_meaning = rates.robust_recall or rates.robust_accuracy
+    return wilson(tally.evidence[Evidence.HELD], tested) if has_meaning else None
+
+
+def _rates(run: AttackRun, count: Count) -> Rates:
+    # A total of 0 gives None: there is no accuracy without labels, and a row that resists one
+    # target may still fall to another.
+    labelled = run.data.label_column is not None
+    positives, others = (count.counted, 0) if run.positive else (0, count.counted)
+    untargeted = others * labelled * (run.settings.target is None)
+    fooled, decided = (
+        count.outcomes[Outcome.FOOLED],
+        count.attacked - count.outcomes[Outcome.UNDECIDED],
+    )
+    held = decided - count.flipped
+    alarms = sum(count.negatives[name] for name in run.positive)
+    return Rates(
+        rows=count.outcomes.total(),
+        outcomes=_every_outcome(count),
+        clean_accuracy=wilson(count.attacked, others * labelled),
+        robust_accuracy=wilson(held, untargeted),
+        proved_accuracy=wilson(count.outcomes[Outcome.PROVED], untargeted or positives * labelled),
+        success_rate=wilson(count.flipped, count.attacked),
+        judged_robust_accuracy=wilson(decided - fooled, untargeted),
+        judged_success_rate=wilson(fooled, count.attacked),
+        recall=wilson(count.attacked, positives * labelled),
+        robust_recall=wilson(held, positives * labelled),
+        judged_robust_recall=wilson(decided - fooled, positives * labelled),
+        false_positive_rate=wilson(alarms, count.negatives.total() * labelled),
+    )
+
+
+def _curve(rates: Rates, costs: Counter[int], limits: Iterable[int]) -> list[Step]:
+    """Up to the first limit that covers every flip."""
+    steps: list[Step] = []
+    if (last := rates.headline_rate) is None:
+        return steps
+    for limit in limits:
+        later = sum(rows for cost, rows in costs.items() if cost > limit)
+        count = last.count + (-later if rates.headline == "success_rate" else later)
+        if rate := wilson(count, last.total):
+            steps.append(Step(within=limit, rate=rate))
+        if not later:
+            break
+    return steps
+
+
+def _round_numbers(first: int) -> Iterator[int]:
+    return (first * digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+
+
+def _figures(count: Count) -> AttackFigures:
+    return AttackFigures(
+        outcomes=_every_outcome(count),
+        success_rate=wilson(count.flipped, count.attacked),
+        queries=count.queries,
+        edit_rate=count.edit_rate,
+    )
+
+
+def _every_outcome(count: Count) -> dict[Outcome, int]:
+    return {outcome: count.outcomes[outcome] for outcome in Outcome}
+
+
+def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
+    """Ties go by name, so that the order of the rows leaves no trace."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+
+ATTACK = Schema("attack", AttackRun, AttackRow, summarize)
+AttackFolder = RunFolder[AttackRun, AttackRow, AttackSummary]

@@ -1,0 +1,41 @@
+"""Training runs that probes keep in the cache, each under a name that follows from its header."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file
+from torch import nn
+
+from robustkit.core.cache import cache_folder
+from robustkit.core.errors import RobustkitError, listing
+from robustkit.core.progress import tell
+from robustkit.runs.resume import folder_name
+from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
+from robustkit.training.loop import teach
+from robustkit.training.task import Lesson
+
+
+def teach_once(name: str, lesson: Lesson, run: TrainRun, shown: bool) -> TrainFolder:
+    """Leave the lesson's model at its best epoch, by as much training as is still to do."""
+    folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
+    saved = folder.header() if folder.holds_run else None
+    damaged = bool(saved and saved.missing_files(folder.path))
+    if saved and saved.status == "finished" and not damaged:
+        tell(f"Reusing {name}.", shown)
+    else:
+        tell(f"Training {name}.", shown)
+        teach(lesson, run, folder, fresh=damaged, shown=shown)
+    load_weights(lesson.model.network, folder.path / "model.safetensors")
+    return folder
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Copy saved weights into a network. safetensors' `load_model` refuses an LSTM on CUDA, whose
+    weights are parts of one buffer. Weights that are tied are saved under one of their names."""
+    saved, own = load_file(path), network.state_dict(keep_vars=True)
+    covered = {id(own[name]) for name in saved if name in own}
+    missing = [name for name, weight in own.items() if id(weight) not in covered]
+    if strays := missing + sorted(saved.keys() - own.keys()):
+        raise RobustkitError(
+            f"{path} does not fit the model at {listing(strays, 3)}. Delete its folder."
+        )
+    network.load_state_dict(saved, strict=False)

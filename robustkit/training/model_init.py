@@ -1,0 +1,153 @@
+"""Models as they are before their first step."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from robustkit.core.errors import InputError
+from robustkit.models import Ability, Model
+from robustkit.models.additive.model import AdditiveModel, Supplied
+from robustkit.models.additive.network import AdditiveConfig, AdditiveForSequenceClassification
+from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
+from robustkit.models.fast.kernels import torch_reports
+from robustkit.models.hf.checkpoints import adapt, load_pretrained
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.torch_utils import find_device, seeded_torch
+from robustkit.runs.train import Schedule, TrainRun, Vocabulary
+from robustkit.training.splits import Material
+
+PAPERS = Schedule(
+    epochs=8,
+    optimizer="amsgrad",
+    learning_rate=1e-3,
+    weight_decay=1e-5,
+    warmup=0,
+    decline=False,
+    clip=0,
+    select="auc",
+    keep_first=False,
+)
+"""How Jain & Wallace train."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that makes a fresh additive model, but the seed."""
+
+    encoder: str
+    tokenizer: Any
+    vectors: Tensor
+    """[token, width], to start from."""
+    classes: tuple[str, ...]
+    device: str
+    max_length: int | None = None
+
+    def build(
+        self, seed: int, attention: str = "learned", supplied: Supplied | None = None
+    ) -> AdditiveModel:
+        states = (supplied or {}).get("states")
+        width = (next(iter(states.values())) if states else self.vectors).shape[1]
+        config = AdditiveConfig(
+            self.encoder, attention, len(self.vectors), width, **_named(self.classes)
+        )
+        with seeded_torch("weights", seed):
+            network = AdditiveForSequenceClassification(config)
+        if not states:
+            network.embedding.weight.data.copy_(self.vectors)
+        network = network.to(self.device).eval()
+        return AdditiveModel(
+            network, self.tokenizer, self.encoder, supplied, max_length=self.max_length
+        )
+
+
+def draft(encoder: str, material: Material, vocabulary: Vocabulary, run: TrainRun) -> Blueprint:
+    """A blueprint for the material's words. The run notes where their vectors come from."""
+    tokenizer = build_tokenizer((each.fields for each in material.train), vocabulary.min_texts)
+    given = run.settings.vectors
+    run.vectors = (
+        str(path.resolve()) if given and (path := Path(given).expanduser()).exists() else given
+    )
+    return blueprint(encoder, tokenizer, run)
+
+
+def blueprint(encoder: str, tokenizer: Any, run: TrainRun) -> Blueprint:
+    with seeded_torch("vectors"):
+        vectors, origin = start_vectors(tokenizer, run.vectors)
+    run.notes.append(origin)
+    device = str(find_device(run.settings.device))
+    return Blueprint(
+        encoder, tokenizer, vectors, run.model.classes, device, run.settings.max_length
+    )
+
+
+def trainable(model: Model, source: Any) -> TransformerModel:
+    """The model, or a copy where it is the caller's own object."""
+    model.require({Ability.TRAINING}, by="train")
+    if not isinstance(model, TransformerModel):
+        raise InputError(f"Cannot train {model.name}: it is not a transformers model.")
+    config = model.network.config
+    if config.problem_type in ("regression", "multi_label_classification") and not model.classes:
+        raise InputError(f"Cannot train {model.name}: its head is for {config.problem_type}.")
+    if not isinstance(source, str | os.PathLike):
+        model = copy.deepcopy(model)
+    model.network.float()
+    return model
+
+
+def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> TransformerModel:
+    """A classifier under these names. An encoder's weights go under a new head."""
+    network, tokenizer = model.network, model.tokenizer.raw
+    if not model.classes or getattr(network.config, "pad_token_id", None) is None:
+        network.config.pad_token_id = tokenizer.pad_token_id
+    if not model.classes:
+        network = regrafted(network, transformers.AutoModelForSequenceClassification, classes, seed)
+    elif network.config.num_labels > 1:
+        network.config.update(_named(classes))
+    return adapt(
+        network, tokenizer, model.name, labels=classes, max_length=model.tokenizer.max_length
+    )
+
+
+def regrafted(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any:
+    """A copy of the network's body, under a new head of that auto class."""
+    config = copy.deepcopy(network.config)
+    config.update(_named(outputs))
+    with seeded_torch("weights", seed):
+        fresh = kind.from_config(config)
+    fresh.base_model.load_state_dict(network.base_model.state_dict(), strict=False)
+    return fresh.to(network.device).eval()
+
+
+def take_body(model: TransformerModel, folder: Path) -> None:
+    """Give the model the weights of a saved encoder. Its head stays."""
+    body = model.network.base_model
+    body.load_state_dict(load_pretrained(str(folder), type(body))[0].state_dict(), strict=False)
+
+
+def changed(schedule: Schedule, **changes: Any) -> Schedule:
+    """None means not given."""
+    return replace(schedule, **{key: value for key, value in changes.items() if value is not None})
+
+
+def arithmetic_for(model: Model, precision: str) -> str:
+    """bfloat16 where the hardware has it, for the networks that are large enough to gain."""
+    kind = torch.device(model.device).type
+    if precision == "full" or model.additive or kind not in ("cpu", "cuda"):
+        return "float32"
+    if kind == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch_reports(lambda: torch.cpu._is_avx512_bf16_supported())
+    return "bfloat16" if native else "float32"
+
+
+def _named(classes: Sequence[str]) -> dict[str, Any]:
+    names = dict(enumerate(classes))
+    return {"id2label": names, "label2id": {name: index for index, name in names.items()}}

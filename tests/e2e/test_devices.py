@@ -1,0 +1,120 @@
+"""What differs on CUDA and MPS, and in other builds of torch, imitated without a GPU."""
+
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from robustkit import RobustkitError
+from robustkit.models import load_model
+from robustkit.models.additive.network import BiLstm, Cnn
+from robustkit.training.cache import load_weights
+from robustkit.training.model_init import arithmetic_for
+from scripts.pick_torch import requirement
+from tests import toys
+
+cudnn = torch.backends.cudnn
+
+
+def test_the_verbs_run_on_an_imitated_accelerator(tmp_path):
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/on_accelerator.py"]
+    done = subprocess.run(
+        [*command, f"--basetemp={tmp_path / 'child'}"],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_probe_trains_an_lstm_whose_weights_share_one_buffer(probe, bilstm, monkeypatch):
+    build = BiLstm.__init__
+
+    def as_cudnn_lays_it_out(self, size):
+        build(self, size)
+        for lstm in (self.forth, self.back):
+            weights = list(lstm.parameters())
+            buffer = torch.nn.utils.parameters_to_vector(weights).detach()
+            torch.nn.utils.vector_to_parameters(buffer, weights)
+
+    model = load_model(bilstm)
+    monkeypatch.setenv("ROBUSTKIT_CACHE", str(Path("cache").resolve()))
+    monkeypatch.setattr(BiLstm, "__init__", as_cudnn_lays_it_out)
+    _, uniform = probe("uniform", bilstm, toys.reviews(8), set={"train.epochs": 1}).rows()
+    monkeypatch.undo()
+    texts = [(text,) for text, _ in toys.reviews(8)]
+    moved = abs(load_model(uniform.folder).probabilities(texts) - model.probabilities(texts))
+    assert uniform.tvd == pytest.approx(moved[:, 1], abs=1e-5)
+
+
+def test_tied_weights_load_and_missing_ones_are_refused():
+    saved, other = (toys.tiny(seed=n, kind=transformers.AutoModelForMaskedLM)[0] for n in (0, 1))
+    weights = {name: weight.data for name, weight in saved.named_parameters()}
+    save_file(weights, "whole.safetensors")
+    load_weights(other, Path("whole.safetensors"))
+    torch.testing.assert_close(other.state_dict(), saved.state_dict())
+    name, _ = weights.popitem()
+    save_file(weights, "short.safetensors")
+    with pytest.raises(RobustkitError, match=name):
+        load_weights(other, Path("short.safetensors"))
+
+
+def cudnn_settings():
+    precisions = (cudnn.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)
+    return cudnn.enabled, cudnn.deterministic, *precisions
+
+
+@pytest.mark.parametrize("precision", ["none", "ieee", "tf32"])
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("kind", [BiLstm, Cnn])
+def test_no_encoder_runs_in_tf32(monkeypatch, kind, training, precision):
+    usual, seen, encoder = cudnn_settings(), [], kind(4).train(training)
+    for layer in encoder.modules():
+        if isinstance(layer, torch.nn.LSTM | torch.nn.Conv1d):
+            layer.register_forward_pre_hook(lambda *_: seen.append(cudnn_settings()))
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.backends, "fp32_precision", precision)
+        patch.setattr(cudnn, "deterministic", True)
+        before = cudnn_settings()
+        encoder(torch.ones(1, 3, 4), torch.ones(1, 3, dtype=torch.bool))
+        assert cudnn_settings() == before
+    inside = (True, True, "ieee", "ieee", "ieee") if training else (False, *before[1:])
+    assert set(seen) == {inside}
+    assert cudnn_settings() == usual
+
+
+def test_a_torch_without_its_private_functions_still_runs(monkeypatch):
+    model, texts = load_model(toys.tiny()), [(text,) for text in toys.SENTENCES[:4]]
+    monkeypatch.setenv("ROBUSTKIT_CACHE", str(Path("cache").resolve()))
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    for name in ("_is_vnni_supported", "_is_avx512_bf16_supported"):
+        monkeypatch.delattr(torch.cpu, name)
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
+    monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace(qlinear_prepack=lambda: None))
+    assert model.scorer("auto", texts).name == "packed float32"
+    assert arithmetic_for(model, "auto") == "float32"
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "driver", "expected"),
+    [
+        ("Linux", "x86_64", None, "torch==2.13.0"),
+        ("Linux", "x86_64", 580, "torch==2.13.0"),
+        ("Linux", "x86_64", 570, "torch==2.10.0"),
+        ("Linux", "x86_64", 470, "torch==2.13.0"),
+        ("Darwin", "arm64", None, "torch>=2.6,<=2.13.0"),
+    ],
+)
+def test_make_picks_a_torch_that_the_machine_runs(system, machine, driver, expected):
+    assert requirement(system, machine, driver, has_torch=False) == expected
+
+
+def test_an_intel_mac_needs_a_torch_of_its_own():
+    assert requirement("Darwin", "x86_64", None, has_torch=True) == "torch>=2.6"
+    with pytest.raises(SystemExit, match="no wheel for Intel Macs"):
+        requirement("Darwin", "x86_64", None, has_torch=False)

@@ -1,0 +1,101 @@
+"""What was released keeps working: the interface, run folders and saved models."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import robustkit
+from robustkit.models import load_model
+from robustkit.probes.registry import PROBES
+from robustkit.runs.base import FORMAT
+from tests.released.interface import interface
+
+RELEASED = Path(__file__).parent
+RUNS = sorted(path.parent for path in RELEASED.glob("format-*/**/run.json"))
+
+
+def holds(now, saved):
+    """Whether every saved value is still there. Later releases may add others."""
+    if isinstance(saved, dict):
+        return all(key in now and holds(now[key], value) for key, value in saved.items())
+    if isinstance(saved, list):
+        return len(now) == len(saved) and all(map(holds, now, saved))
+    return now == pytest.approx(saved) if isinstance(saved, float) else now == saved
+
+
+def test_the_interface_is_the_listed_one():
+    listed, now = (
+        set((RELEASED / "interface.txt").read_text("utf-8").splitlines()),
+        set(interface()),
+    )
+    assert listed - now == set(), "Programs rely on these."
+    assert now - listed == set(), "Add these to interface.txt, if they are to stay for good."
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_kind_of_run_is_kept(number):
+    headers = RELEASED.glob(f"format-{number}/*/run.json")
+    kinds = {json.loads(header.read_bytes())["kind"] for header in headers}
+    assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES}
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(RELEASED)))
+def test_a_released_run_opens_whole(folder):
+    result = robustkit.load(folder)
+    lines = (folder / "results.jsonl").read_bytes().splitlines()
+    assert holds(
+        [row.model_dump(mode="json") for row in result.rows()], list(map(json.loads, lines))
+    )
+    for record, name in ((result.run, "run.json"), (result.summary, "summary.json")):
+        assert holds(record.model_dump(mode="json"), json.loads((folder / name).read_bytes()))
+    assert "Saved in" in str(result)
+    assert "### Settings" in robustkit.report(folder, out="report.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("number", "alpha"), [(1, 0.05), (2, 0.001)])
+def test_the_released_models_answer_as_they_did(number, alpha):
+    runs = RELEASED / f"format-{number}"
+    rows = list(robustkit.load(runs / "attack").rows())
+    scores = load_model(runs / "train").probabilities([tuple(row.original) for row in rows])
+    assert scores.tolist() == [pytest.approx(row.scores_before, abs=1e-4) for row in rows]
+    assert robustkit.verify(runs / "attack", runs / "train").mode == "replay"
+    again = robustkit.certify(
+        runs / "harden",
+        [(row.original[0], row.label) for row in rows],
+        set={"certify.draws": 50, "certify.alpha": alpha},
+        progress=False,
+    )
+    assert list(again.rows()) == list(robustkit.load(runs / "certify").rows())
+
+
+def test_the_command_of_a_format_1_run_measures_it_again_in_its_folder(cli):
+    shutil.copytree(RELEASED / "format-1", "old")
+    before = Path("old/attack/results.jsonl").read_text("utf-8")
+    Path("old/attack/results.jsonl").write_text(before.partition("\n")[2], "utf-8")
+    cli(
+        "attack",
+        "old/train",
+        "old/rows.csv",
+        "--threat=typo",
+        "--precision=full",
+        "--out=old/attack",
+    )
+    assert [row.outcome for row in robustkit.load("old/attack").rows()] == [
+        json.loads(line)["outcome"] for line in before.splitlines()
+    ]
+    assert robustkit.load("old/attack").run.format == FORMAT
+
+
+def test_a_format_1_run_serves_as_a_baseline_on_its_own_threat(cli):
+    old = RELEASED / "format-1"
+    command = ["attack", old / "train", old / "rows.csv", f"--baseline={old / 'attack'}"]
+    assert "Gate passed" in cli(*command, "--threat=typo").stdout
+    assert "Give --threat typo to compare" in cli(*command, "--threat=unicode", exits=2).stderr
+
+
+def test_a_gate_of_format_1_is_shown_as_judged_by_earlier_rules():
+    result = robustkit.load(RELEASED / "format-1/detector")
+    assert "Gate passed by earlier rules" in str(result)
+    assert result.run.untried == ("synonym", "wordnet", "typo", "unicode")
