@@ -10,7 +10,7 @@ import robustkit
 from benchmarks.common import print_table
 from probes.setting import Setting
 from probes.tables import beside, figures_of
-from robustkit.runs.f1 import f1_estimate
+from robustkit.runs.stats import f1_estimate
 
 OUT = Path("runs/study/attention")
 ENCODERS = ("bilstm", "average")

@@ -8,7 +8,7 @@
 from typing import TYPE_CHECKING
 
 from robustkit.core.errors import InputError, RobustkitError
-from robustkit.core.lazy import exports
+from robustkit.core.registry import exports
 from robustkit.core.version import __version__
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
 from robustkit.core.errors import InputError
 from robustkit.core.outputs import OutputFile
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements
 from robustkit.runs.settings import JudgeSettings

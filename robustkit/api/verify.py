@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from robustkit.api import options as opt
 from robustkit.api.inputs import batch_size, model_source, open_model, setup_of, versions
 from robustkit.api.results import AttackResult, load_attack
-from robustkit.attacks.engine.scheduler import Scheduler, Service, Steps
+from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_random, sampler_for

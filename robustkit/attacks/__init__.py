@@ -1,10 +1,11 @@
 """The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
 
-from robustkit.attacks.base import Cap, Recipe, Rule, Search, Space, WordSpace
+from robustkit.attacks.base import Cap, Rule, Space, WordSpace
+from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.steps import Steps
 from robustkit.attacks.textattack import textattack_wrapper
 from robustkit.attacks.threats import Threat
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import torch
 
-from robustkit.attacks.base import Recipe
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Case, Limits, Referee
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Account, Victim

@@ -1,16 +1,19 @@
-"""Rules that need no helper model."""
+"""The built-in constraints on edits."""
 
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
 from robustkit.attacks.base import Rule
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.resources import ENCODER, Resources
+from robustkit.attacks.steps import Steps
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
-from robustkit.text import Edit, Variant, Word
+from robustkit.text import Edit, Text, Variant, Word
 from robustkit.text.languages import ENGLISH
 
 
@@ -61,3 +64,70 @@ class MaxDistance(Rule):
         # The cutoff keeps the cost linear in the text's length.
         distance = partial(Levenshtein.distance, score_cutoff=self.characters)
         return sum(map(distance, variant.text.fields, variant.fields)) <= self.characters
+
+
+@dataclass
+class Similar(Rule):
+    """The encoder's cosine between the edited text and the original is at least `cosine`.
+
+    With a `window`, that many words around each edit are compared, and a text with fewer words is
+    not tested. With `each_alone`, an edit is tested without the variant's other edits.
+    """
+
+    cosine: float
+    window: int | None = None
+    each_alone: bool = False
+    encoder: str = ENCODER
+    flips_only: bool = False
+
+    IDENTITY = (
+        "Similar(cosine={cosine}, window={window}, each_alone={each_alone}, encoder={encoder}, "
+        "flips_only={flips_only})"
+    )
+
+    def prepare(self, resources: Resources) -> None:
+        self._embed = resources.embeddings(self.encoder)
+
+    def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
+        cosines = yield from self._lowest([list(self._tested(variant)) for variant in variants])
+        return [v for v, cosine in zip(variants, cosines, strict=True) if cosine >= self.cosine]
+
+    def measure(self, variants: Sequence[Variant]) -> Steps[list[float]]:
+        """The cosine of each whole text with its original; of a pair, the lower."""
+        return (yield from self._lowest([list(_whole(variant)) for variant in variants]))
+
+    def _lowest(self, pairs: list[list[tuple[str, str]]]) -> Steps[list[float]]:
+        texts = list(dict.fromkeys(text for each in pairs for pair in each for text in pair))
+        vectors = dict(zip(texts, (yield from self._embed.ask(texts)), strict=True))
+        return [
+            min((float(vectors[a] @ vectors[b]) for a, b in each), default=1.0) for each in pairs
+        ]
+
+    def _tested(self, variant: Variant) -> Iterator[tuple[str, str]]:
+        for part in (
+            [Variant(variant.text, (e,)) for e in variant.edits] if self.each_alone else [variant]
+        ):
+            if self.window is None:
+                yield from _whole(part)
+            else:
+                yield from filter(None, (_around(part, edit, self.window) for edit in part.edits))
+
+
+def _whole(variant: Variant) -> Iterator[tuple[str, str]]:
+    return ((a, b) for a, b in zip(variant.text.fields, variant.fields, strict=True) if a != b)
+
+
+def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None:
+    """The `window` words centred on an edit, shifted at the ends, before and after editing."""
+    words = variant.text.words
+    low, high = (bisect_left(words, (field,)) for field in (edit.field, edit.field + 1))
+    if high - low < window:
+        return None
+    at = variant.text.positions(*edit.span).start
+    first = min(max(at - window // 2, low), high - window)
+    start, end = words[first].start, words[first + window - 1].end
+    ends = (bisect_left(variant.edits, (edit.field, offset)) for offset in (start, end + 1))
+    near = variant.edits[slice(*ends)]
+    passage = Text((variant.text.fields[edit.field][start:end],))
+    inside = (Edit(0, e.start - start, e.end - start, *e[3:]) for e in near if e.end <= end)
+    return passage.fields[0], Variant(passage, tuple(inside)).fields[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.hashing import fingerprint
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 from robustkit.lexicon import chinese, wordnet
 from robustkit.lexicon.context_vectors import Clusters, Passage, choose_passages
 from robustkit.text.languages import CHINESE, ENGLISH

@@ -9,7 +9,7 @@ import regex
 from pydantic import Field
 from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
-from robustkit.attacks.engine.scheduler import Service, Steps
+from robustkit.attacks.steps import Service, Steps
 from robustkit.runs.attack.records import JudgeInfo
 from robustkit.text import Fields
 from robustkit.text.languages import ENGLISH

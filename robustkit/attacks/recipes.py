@@ -9,8 +9,15 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from robustkit.attacks.base import Cap, Recipe
-from robustkit.attacks.constraints import KeepStopWords, MaxDistance, NoAntonyms, SamePartOfSpeech
+from robustkit.attacks.base import Cap
+from robustkit.attacks.constraints import (
+    KeepStopWords,
+    MaxDistance,
+    NoAntonyms,
+    SamePartOfSpeech,
+    Similar,
+)
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
 from robustkit.attacks.searches.cascade import BUDGET, Cascade
 from robustkit.attacks.searches.charmer import Charmer
@@ -27,15 +34,13 @@ from robustkit.attacks.searches.rankings import (
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.sequential import InTurn, Stage
 from robustkit.attacks.searches.transforms import EachTrick
-from robustkit.attacks.similarity import Similar
 from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
 from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked_lm import MaskedWords
-from robustkit.attacks.spaces.neighbours import Neighbours
 from robustkit.attacks.spaces.obfuscations import Tricks
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
+from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.union import Union
-from robustkit.attacks.spaces.wordnet import WordNet
 from robustkit.core.registry import Registry
 from robustkit.runs.settings import split_names
 

@@ -10,24 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from robustkit.attacks.context_index import build_index
-from robustkit.attacks.engine.scheduler import Service
+from robustkit.attacks.steps import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 from robustkit.lexicon.context_vectors import Clusters
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Array, Model
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 
 if TYPE_CHECKING:
-    from robustkit.models.auxiliary.encoders import (
-        Blanks,
-        ContextEncoder,
-        MaskedLanguageModel,
-        SentenceEncoder,
-    )
-    from robustkit.models.auxiliary.masked_lm import Gap, WordFit
+    from robustkit.models.auxiliary.encoders import ContextEncoder, SentenceEncoder
+    from robustkit.models.auxiliary.masked_lm import Blanks, Gap, MaskedLanguageModel, WordFit
 
 T = TypeVar("T")
 
@@ -124,7 +119,7 @@ class Resources:
 
     def filler(self, name: str) -> Filler:
         def load() -> Filler:
-            from robustkit.models.auxiliary.encoders import MaskedLanguageModel
+            from robustkit.models.auxiliary.masked_lm import MaskedLanguageModel
 
             model = MaskedLanguageModel(name, self.model.device)
             return Filler(model, Service(model.fill, remember=False))

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from robustkit.attacks.base import Recipe, Search
+from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import Case, Limits, Referee
-from robustkit.attacks.engine.scheduler import Scheduler, Steps
+from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Account, Victim
 from robustkit.attacks.goals import untargeted
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.hard_label import random_variants
+from robustkit.attacks.steps import Steps
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Scorer

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.base import Candidates, Cap, Recipe, Rule, Space
+from robustkit.attacks.base import Candidates, Cap, Rule, Space
 from robustkit.attacks.constraints import KeepStopWords
-from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.listed import Listed
 from robustkit.attacks.spaces.misspellings import Invisibles, Misspellings
 from robustkit.attacks.spaces.sense_filtered import CarefulSynonyms
-from robustkit.attacks.spaces.threat_union import Member, ThreatUnion
-from robustkit.attacks.spaces.wordnet import WordNet
+from robustkit.attacks.spaces.synonyms import Listed, WordNet
+from robustkit.attacks.spaces.union import Member, ThreatUnion
+from robustkit.attacks.steps import Steps
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry

@@ -4,38 +4,24 @@ from typing import Annotated
 
 import typer
 
-from robustkit.cli import (
-    attack,
-    audit,
-    catalog,
-    certify,
-    demo,
-    explain,
-    export,
-    harden,
-    judge,
-    probe,
-    report,
-    train,
-    verify,
-)
+from robustkit.cli import attack, probe, report, train
 from robustkit.cli.output import guarded
 from robustkit.core.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(guarded(demo.command))
-app.command("audit")(guarded(audit.command))
-app.command("attack")(guarded(attack.command, shared=True))
-app.command("report")(guarded(report.command))
-app.command("verify")(guarded(verify.command))
-app.command("export")(guarded(export.command))
-app.command("judge")(guarded(judge.command))
-app.command("explain")(guarded(explain.command))
-app.command("probe")(guarded(probe.command))
-app.command("train")(guarded(train.command, shared=True))
-app.command("harden")(guarded(harden.command, shared=True))
-app.command("certify")(guarded(certify.command))
-app.command("list")(guarded(catalog.command))
+app.command("demo")(guarded(attack.demo))
+app.command("audit")(guarded(attack.audit))
+app.command("attack")(guarded(attack.attack, shared=True))
+app.command("report")(guarded(report.report))
+app.command("verify")(guarded(attack.verify))
+app.command("export")(guarded(attack.export))
+app.command("judge")(guarded(attack.judge))
+app.command("explain")(guarded(probe.explain))
+app.command("probe")(guarded(probe.probe))
+app.command("train")(guarded(train.train, shared=True))
+app.command("harden")(guarded(train.harden, shared=True))
+app.command("certify")(guarded(train.certify))
+app.command("list")(guarded(report.list_methods))
 
 
 def _show_version(asked: bool) -> None:

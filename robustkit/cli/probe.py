@@ -1,4 +1,4 @@
-"""`robustkit probe`."""
+"""The commands that explain a model and probe its attention."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,7 +24,7 @@ from robustkit.runs.settings import ProbeSettings
 
 
 @taking(ProbeSettings)
-def command(
+def probe(
     name: Annotated[str, typer.Argument(metavar="NAME", help="`robustkit list` shows the probes.")],
     model: ModelArgument,
     data: Annotated[
@@ -48,3 +48,22 @@ def command(
     options |= {"tuned": tuned, "control": control, "config": config}
     source = data[0] if data and len(data) == 1 else data or None
     return reply(lambda: robustkit.probe(name, model, source, **options), as_json)
+
+
+@taking(ProbeSettings, without={"epochs", "vectors"})
+def explain(
+    model: ModelArgument,
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="A file of rows, or an attack's run.")
+    ] = None,
+    *,
+    text: Text = None,
+    out: Out = None,
+    fresh: Fresh = False,
+    config: Config = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> Reply:
+    """Score each word by five methods, and show a heat map."""
+    options |= {"text": text, "out": out, "fresh": fresh, "config": config}
+    return reply(lambda: robustkit.explain(model, data, **options), as_json)

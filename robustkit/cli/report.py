@@ -1,15 +1,16 @@
-"""`robustkit report`."""
+"""The commands that only show things: `report` and `list`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from robustkit.cli.options import Overwrite
+from robustkit.cli.options import AsJson, Overwrite
 from robustkit.cli.output import Reply
 
 
-def command(
+def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Several are compared.")],
     out: Annotated[
         Path,
@@ -26,3 +27,15 @@ def command(
 
     path, notices = write_report(runs, out, overwrite)
     return Reply(stacked([[noticed(each) for each in notices], [plain(f"Wrote {path}")]]))
+
+
+def list_methods(as_json: AsJson = False) -> Reply:
+    """Show the methods, what each needs of a model, and what --set can change."""
+    from robustkit.api.catalog import catalog
+    from robustkit.reports.terminal.catalog import catalog_tables
+
+    found = catalog()
+    if as_json:
+        plain = {kind: [entry._asdict() for entry in entries] for kind, entries in found.items()}
+        return Reply(json.dumps(plain, indent=2))
+    return Reply(catalog_tables(found))

@@ -1,24 +1,29 @@
-"""`robustkit train`."""
+"""The commands that train, harden and certify a model."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 import robustkit
 from robustkit.cli.options import (
     AsJson,
     Checkpoint,
     Config,
+    Data,
     Dev,
     Fresh,
     LabelledData,
+    Out,
     Student,
+    Text,
     taking,
 )
 from robustkit.cli.output import Reply, reply
-from robustkit.runs.settings import TrainSettings
+from robustkit.runs.settings import CertifySettings, HardenSettings, TrainSettings
 
 
 @taking(TrainSettings)
-def command(
+def train(
     model: Student,
     data: LabelledData,
     *,
@@ -32,3 +37,42 @@ def command(
     """Train a classifier, and keep its best epoch. The same command resumes."""
     options |= {"dev": dev, "out": out, "fresh": fresh, "config": config}
     return reply(lambda: robustkit.train(model, data, **options), as_json)
+
+
+@taking(HardenSettings)
+def harden(
+    model: Student,
+    data: LabelledData,
+    *,
+    out: Checkpoint = None,
+    dev: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Rows to attack before and after.", rich_help_panel="Defense"
+        ),
+    ] = None,
+    fresh: Fresh = False,
+    config: Config = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> Reply:
+    """Fine-tune a classifier so that it is harder to fool. The same command resumes."""
+    options |= {"dev": dev, "out": out, "fresh": fresh, "config": config}
+    return reply(lambda: robustkit.harden(model, data, **options), as_json)
+
+
+@taking(CertifySettings, without={"language", "precision", "batch_size"})
+def certify(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="Hardened with ranmask or safer.")],
+    data: Data = None,
+    *,
+    text: Text = None,
+    out: Out = None,
+    fresh: Fresh = False,
+    config: Config = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> Reply:
+    """Bound how many words can change while a smoothed model's answer stands."""
+    options |= {"text": text, "out": out, "fresh": fresh, "config": config}
+    return reply(lambda: robustkit.certify(model, data, **options), as_json)

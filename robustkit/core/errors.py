@@ -69,3 +69,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, RobustkitError):
         return message
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

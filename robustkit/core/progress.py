@@ -1,18 +1,21 @@
 """Progress on stderr: a bar on a terminal, and a line now and then in a log."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import Self, TypeVar
 
 from rich import progress as bars
 from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
 
 from robustkit.core.distributed import team
 
 _LOG_EVERY = 20.0  # seconds
 _TOO_EARLY = 0.08  # of the work: rows finish in bursts, so less says nothing of the pace
+T = TypeVar("T")
 
 
 def announce(message: str, shown: bool) -> None:
@@ -129,3 +132,13 @@ class Progress:
         """A line that stays, above the bar."""
         self._logged = time.monotonic()
         self._console.print(line)
+
+
+def batches(items: Sequence[T], size: int, job: str) -> Iterator[Sequence[T]]:
+    """The items in parts, under a bar on a terminal and after one line in a log."""
+    console, starts = Console(stderr=True), range(0, len(items), size)
+    live = console.is_terminal or console.is_jupyter
+    if not live:
+        console.print(f"{job}.", markup=False, highlight=False)
+    for start in track(starts, escape(job), console=console, transient=True, disable=not live):
+        yield items[start : start + size]

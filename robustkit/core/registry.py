@@ -1,8 +1,9 @@
 """Names for parts that are imported only when someone asks for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from pkgutil import resolve_name
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from robustkit.core.errors import unknown
 
@@ -24,3 +25,14 @@ class Registry(Generic[T]):
         if path is None:
             raise unknown(self.kind, name, self._entries)
         return cast(T, resolve_name(path))
+
+
+def exports(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
+    """A module-level `__getattr__` that finds each name in its submodule of `package`."""
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return find

@@ -9,8 +9,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from robustkit.attacks.base import Recipe
 from robustkit.attacks.constraints import KeepStopWords
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.goals import Contrast
 from robustkit.attacks.resources import MASKED_LM
 from robustkit.attacks.searches.geometry import LabelFreeGeometry

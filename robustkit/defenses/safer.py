@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from robustkit.attacks.spaces.listed import Listed
+from robustkit.attacks.spaces.synonyms import Listed
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
 from robustkit.lexicon.stopwords import is_stop_word

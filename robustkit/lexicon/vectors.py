@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
 from robustkit.core.limits import VECTORS_BYTES
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 
 Matrix = NDArray[np.float32]
 

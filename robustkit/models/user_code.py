@@ -7,9 +7,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.code import file_fingerprint
 from robustkit.core.errors import InputError, describe, unknown
-from robustkit.core.hashing import fingerprint
+from robustkit.core.hashing import file_fingerprint, fingerprint
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:

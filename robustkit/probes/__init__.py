@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from robustkit.core.lazy import exports
+from robustkit.core.registry import exports
 
 if TYPE_CHECKING:
     from robustkit.probes.base import Findings, RowProbe

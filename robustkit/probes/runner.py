@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robustkit.core.errors import InputError, describe
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
 from robustkit.runs.probe import ProbeRow

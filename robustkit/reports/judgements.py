@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from rich.console import Group
 
+from robustkit.core.errors import count
 from robustkit.reports.formats.examples import spreadsheet
 from robustkit.reports.terminal import text
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import JudgeInfo
 
 _ADDED = ("score", "valid")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from robustkit.reports.terminal.text import count
+from robustkit.core.errors import count
 from robustkit.runs.attack.records import (
     AttackRow,
     AttackRun,

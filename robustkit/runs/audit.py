@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from robustkit.runs.attack import summary
+from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.gates import gates
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
-from robustkit.runs.worst import worst
 
 REPORT = "report.html"
 

@@ -1,5 +1,6 @@
 """Edits on spans of an original, and the texts that they make."""
 
+import hashlib
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +8,6 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.text.keys import Key, is_long, text_key
 from robustkit.text.words import Fields, Text, Word
 
 T = TypeVar("T")
@@ -15,6 +15,23 @@ T = TypeVar("T")
 _SPAN = itemgetter(slice(3))
 _HELD = 64  # long variants that keep their strings: as many as a search scores at once
 _holding: deque["weakref.ref[Variant]"] = deque()
+LONG_TEXT = 4096
+"""In characters. A search tries thousands of copies of a row, and keeps none longer than this."""
+Key = Fields | bytes
+
+
+def is_long(fields: Fields) -> bool:
+    return sum(map(len, fields)) > LONG_TEXT
+
+
+def text_key(fields: Fields) -> Key:
+    """Equal for equal texts: a short text itself, or the SHA-256 of a long one."""
+    if not is_long(fields):
+        return fields
+    digest = hashlib.sha256(repr([len(field) for field in fields]).encode())
+    for field in fields:
+        digest.update(field.encode("utf-8", "surrogatepass"))
+    return digest.digest()
 
 
 class _once(Generic[T]):

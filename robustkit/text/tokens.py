@@ -6,6 +6,7 @@ from robustkit.text.words import Text
 
 Span = tuple[int, int, int]
 """Field, start and end, in code points."""
+Spans = list[Span | None]
 
 
 def align(text: Text, pieces: Sequence[Span | None]) -> list[list[int]]:

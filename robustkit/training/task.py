@@ -11,10 +11,10 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from robustkit.models.base import Array, Model, softmax
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import two_or_more
-from robustkit.runs.f1 import f1
+from robustkit.runs.stats import f1
 from robustkit.runs.train import Metrics
 from robustkit.text import Fields
 from robustkit.training.checkpoint import save_checkpoint

@@ -9,7 +9,7 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Threat
-from robustkit.attacks.enumeration import counts, every
+from robustkit.attacks.engine.candidates import counts, every
 from robustkit.models import load_model
 from robustkit.text import Edit, Text
 from tests.toys import SENTENCES, Keywords, Suffix, Table, only, recipe, tiny

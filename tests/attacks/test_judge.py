@@ -15,7 +15,7 @@ from robustkit.attacks.judge import passages
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
 from robustkit.attacks.spaces.characters import RandomTypos
-from robustkit.attacks.spaces.listed import Listed
+from robustkit.attacks.spaces.synonyms import Listed
 from robustkit.attacks.spaces.union import Union
 from robustkit.models.auxiliary import nli
 from tests.toys import SENTENCES, Keywords, only, save, tiny

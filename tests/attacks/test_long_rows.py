@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from robustkit.attacks import Search, Threat, enumeration
-from robustkit.attacks.engine.scheduler import Scheduler, Service
+from robustkit.attacks import Search, Threat
+from robustkit.attacks.engine.candidates import count_variants
+from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.steps import Service
 from robustkit.text import Edit, Text, Variant
-from robustkit.text.keys import LONG_TEXT, text_key
+from robustkit.text.edits import LONG_TEXT, text_key
 from robustkit.text.words import LONGEST_WORD
 from tests.toys import Keywords, Suffix, Table, only, recipe
 
@@ -34,8 +36,8 @@ class Sizes:
 
 def test_counting_stops_where_no_budget_reaches():
     few, many = ({position: ["a", "b"] for position in range(n)} for n in (60, 20_000))
-    assert sum(enumeration.counts(few, math.inf)) == 3**60 - 1
-    counts = enumeration.counts(many, 4000)
+    assert sum(count_variants(few, math.inf)) == 3**60 - 1
+    counts = count_variants(many, 4000)
     assert counts == [math.comb(20_000, size) * 2**size for size in range(1, 6)]
     assert counts[-1] > 2**64
 

@@ -12,7 +12,8 @@ import robustkit
 from robustkit import InputError
 from robustkit.attacks import Cap, Recipe, Resources, Search
 from robustkit.attacks.batch import Sparring
-from robustkit.attacks.engine.scheduler import Scheduler, Service
+from robustkit.attacks.constraints import Similar
+from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import Contrast, targeted, untargeted
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.searches.genetic import Genetic
@@ -20,13 +21,13 @@ from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry, dee
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.hard_label import HardLabel
 from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
-from robustkit.attacks.similarity import Similar
 from robustkit.attacks.spaces.masked_lm import MaskedWords
+from robustkit.attacks.steps import Service
 from robustkit.defenses.projection import Projected, Projector
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.models import load_model
-from robustkit.models.auxiliary.encoders import Blanks, MaskedLanguageModel
+from robustkit.models.auxiliary.masked_lm import Blanks, MaskedLanguageModel
 from robustkit.text import Edit, Text, Variant
 from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, save, tiny
 

@@ -1,7 +1,8 @@
 import pytest
 
 from robustkit.attacks.engine import retry, scheduler
-from robustkit.attacks.engine.scheduler import Scheduler, Service
+from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.steps import Service
 
 
 def recording(function=str.upper):

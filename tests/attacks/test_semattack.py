@@ -10,8 +10,7 @@ import transformers
 
 from robustkit import InputError
 from robustkit.attacks import Cap, Rule
-from robustkit.attacks.searches.projection import Tables
-from robustkit.attacks.searches.semattack import Adam, EmbeddingDescent
+from robustkit.attacks.searches.semattack import Adam, EmbeddingDescent, Tables
 from robustkit.attacks.spaces.characters import neighbouring_keys, slips
 from robustkit.lexicon.context_vectors import ROWS_PER_WORD, Clusters, Passage, choose_passages
 from robustkit.lexicon.synonyms import fitting_synonyms

@@ -5,7 +5,7 @@ import transformers
 
 import robustkit
 from robustkit.models import load_model
-from robustkit.runs.f1 import f1
+from robustkit.runs.stats import f1
 from tests.toys import DISTILBERT, NLI, SENTENCES
 
 pytestmark = pytest.mark.checkpoint

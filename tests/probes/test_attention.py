@@ -17,9 +17,8 @@ from robustkit import InputError
 from robustkit.api.results import Interrupted
 from robustkit.models import load_model
 from robustkit.probes.distances import jsd, kendall, kl, tvd
-from robustkit.runs.f1 import f1, f1_estimate
 from robustkit.runs.folder import Recorder
-from robustkit.runs.stats import mean
+from robustkit.runs.stats import f1, f1_estimate, mean
 from tests import toys
 from tests.models.test_additive import untrained
 from tests.models.test_attention_override import MODERN

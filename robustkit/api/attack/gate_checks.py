@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, count
 from robustkit.data.dataset import Row
-from robustkit.reports.terminal.text import count
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.folder import RunFolder

@@ -16,7 +16,8 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.attacks.base import Cap, Recipe
+from robustkit.attacks.base import Cap
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.padding import find_overflow

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.attacks.base import NO_CAP, Cap, Part, Recipe
+from robustkit.attacks.base import NO_CAP, Cap, Part
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
 from robustkit.attacks.threats import DEFAULT, THREATS, Threat, listed, union
-from robustkit.core.code import is_users_own
 from robustkit.core.errors import InputError
+from robustkit.core.hashing import is_users_own
 from robustkit.data.synonyms import read_synonyms
 from robustkit.runs.attack.records import ThreatInfo
 from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names

@@ -8,7 +8,8 @@ from typing import Any
 from robustkit.api.attack.plan import Plan
 from robustkit.api.inputs import batch_size, run_folder, same_scores
 from robustkit.api.options import PathLike
-from robustkit.attacks.engine.scheduler import Scheduler, Service, Steps
+from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import RobustkitError, describe
 from robustkit.models.base import Array, softmax
 from robustkit.models.stochastic import sampler_for

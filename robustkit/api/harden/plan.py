@@ -10,14 +10,12 @@ from robustkit.api.train.setup import Enrolled, settable
 from robustkit.api.train.splits import Sources
 from robustkit.attacks.resources import Resources, WrongLanguage
 from robustkit.attacks.threats import Threat
-from robustkit.core.code import class_fingerprint, is_users_own
-from robustkit.core.errors import InputError
-from robustkit.core.hashing import fingerprint
+from robustkit.core.errors import InputError, count
+from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.base import Defense, Kit
 from robustkit.defenses.compose import Lineup, line_up
 from robustkit.defenses.registry import DEFENSES
-from robustkit.reports.terminal.text import count
 from robustkit.runs.harden import Evaluation
 from robustkit.runs.settings import HardenSettings
 from robustkit.text import Fields

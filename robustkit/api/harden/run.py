@@ -15,7 +15,7 @@ from robustkit.api.train.splits import Sources
 from robustkit.core.distributed import team
 from robustkit.core.progress import announce, tell
 from robustkit.data.dataset import DataSource
-from robustkit.defenses.lesson import Hardening
+from robustkit.defenses.compose import Hardening
 from robustkit.runs.folder import Recorder
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
 from robustkit.runs.settings import TrainSettings

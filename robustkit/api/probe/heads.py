@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from robustkit.api.inputs import model_source, open_model, versions
 from robustkit.api.probe.plan import Job, Request
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress, tell
 from robustkit.data.corpora import read_corpus
@@ -19,7 +19,6 @@ from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
 from robustkit.probes.heads.relation import Heads, Item, Pooled, measure_sentences
-from robustkit.reports.terminal.text import count
 from robustkit.runs.base import DataInfo, ModelInfo
 from robustkit.runs.heads import SentenceRow, TunedModel
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun

@@ -12,8 +12,8 @@ from robustkit.api.probe.heads import plan_finetune, plan_heads
 from robustkit.api.probe.plan import Job, Request
 from robustkit.api.probe.rows import plan_rows
 from robustkit.api.results import Interrupted, ProbeResult
-from robustkit.core.code import is_users_own
 from robustkit.core.errors import InputError
+from robustkit.core.hashing import is_users_own
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.probes.base import Probe, RowProbe

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from robustkit.api.inputs import data_info, read_rows, versions
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import InputError, count, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row
 from robustkit.data.labels import find_classes, match_labels
-from robustkit.reports.terminal.text import count
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.settings import DataSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun

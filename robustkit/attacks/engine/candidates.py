@@ -1,18 +1,20 @@
 """The edits that are on offer for one row, and whether a search has tried all that they allow."""
 
-from collections.abc import Collection, Container, Iterable, Sequence
-from itertools import combinations
+import math
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from itertools import combinations, product
 from random import Random
 
-from robustkit.attacks import enumeration
-from robustkit.attacks.base import Candidates, Recipe, Space, permitted
-from robustkit.attacks.engine.scheduler import Steps
-from robustkit.text import Edit, Text
-from robustkit.text.keys import Key
+from robustkit.attacks.base import Candidates, Space, permitted
+from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.steps import Steps
+from robustkit.text import Edit, Text, Variant
+from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long
 
 _COSTLY_WORDS = 500  # that a helper model reads in a row, or more under a large budget
 _QUERIES_PER_WORD = 4
+_COUNTLESS = 2**64  # texts, which no budget covers
 
 
 class Offers:
@@ -72,8 +74,8 @@ class Offers:
 
     def are_all_in(self, tried: Container[Key], cap: float) -> bool:
         """Whether every text that the candidates allow within the cap has been tried."""
-        every = enumeration.every(self._text, self.candidates, cap)
-        if self.is_partial or not all(variant.key in tried for variant in every):
+        allowed = all_variants(self._text, self.candidates, cap)
+        if self.is_partial or not all(variant.key in tried for variant in allowed):
             return False
         # The enumeration takes one edit at each word, and would miss texts with two.
         return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
@@ -88,3 +90,30 @@ def _can_combine(edits: Sequence[Edit]) -> bool:
     """Whether two of a word's edits leave each other's span alone."""
     spans = sorted({edit.span for edit in edits})
     return any(a[0] != b[0] or a[2] <= b[1] for a, b in combinations(spans, 2))
+
+
+def count_variants(candidates: Candidates, most: float) -> list[int]:
+    """How many variants change exactly 1, 2 and so on to `most` words.
+
+    The list ends early at a size that has countless variants. The later counts would decide
+    nothing, and their cost grows with the cube of the row's length.
+    """
+    words = len(candidates)
+    sizes = range(1, int(min(most, words)) + 1)
+    ways = [1] + [0] * next((n for n in sizes if math.comb(words, n) > _COUNTLESS), len(sizes))
+    for edits in candidates.values():
+        for size in range(len(ways) - 1, 0, -1):
+            ways[size] += ways[size - 1] * len(edits)
+    return ways[1:]
+
+
+def variants_of_size(text: Text, candidates: Candidates, size: int) -> Iterator[Variant]:
+    for positions in combinations(sorted(candidates), size):
+        for edits in product(*(candidates[position] for position in positions)):
+            yield Variant(text, edits)
+
+
+def all_variants(text: Text, candidates: Candidates, most: float) -> Iterator[Variant]:
+    """Those with fewer edits first."""
+    for size in range(1, int(min(most, len(candidates))) + 1):
+        yield from variants_of_size(text, candidates, size)

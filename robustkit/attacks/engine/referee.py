@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.base import NO_CAP, Candidates, Cap, Recipe, Space
+from robustkit.attacks.base import NO_CAP, Candidates, Cap, Space
 from robustkit.attacks.engine.candidates import Offers
-from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.verification import Findings, Scored, best_of
 from robustkit.attacks.engine.victim import GRADIENT_COST, Account
 from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Fields, Text, Variant
-from robustkit.text.keys import Key, text_key
+from robustkit.text.edits import Key, text_key
 from robustkit.text.tokens import pieces_by_word
 
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better

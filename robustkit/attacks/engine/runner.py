@@ -3,18 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from robustkit.attacks.base import Recipe
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Case, Limits, Referee, Verdict
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.victim import Account, Victim
 from robustkit.attacks.goals import evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.steps import Steps
 from robustkit.core.errors import describe, exit_attempt
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Array, Model, softmax
+from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
-from robustkit.runs.worst import worst
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import is_too_long

@@ -2,14 +2,13 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from robustkit.attacks.engine.retry import Caller, Failure
+from robustkit.attacks.steps import Request, Service, Steps
 
-Item = TypeVar("Item", bound=Hashable)
-Answer = TypeVar("Answer")
 T = TypeVar("T")
 
 _ROWS = 32  # under way at once, at least
@@ -20,15 +19,6 @@ _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds 
 _REMEMBERED_CHARACTERS = 20_000_000
 
 
-class Request(NamedTuple):
-    service: "Service[Any, Any]"
-    items: Sequence[Any]
-
-
-Steps = Generator[Request, list[Any], T]
-"""Work that pauses for answers and returns a `T`. Call it with `yield from`."""
-
-
 def characters(item: Any) -> int:
     """The length of a string, or of all the strings in a tuple."""
     if isinstance(item, tuple):
@@ -36,24 +26,6 @@ def characters(item: Any) -> int:
             len(item[0]) if len(item) == 1 and type(item[0]) is str else sum(map(characters, item))
         )
     return len(item) if isinstance(item, str) else 0
-
-
-@dataclass(frozen=True, eq=False)
-class Service(Generic[Item, Answer]):
-    """Anything that is cheaper in batches: the victim's scores, or a helper model's."""
-
-    run: Callable[[Sequence[Item]], Iterable[Answer]]
-    remember: bool = True
-
-    def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
-        """An answer for each item. An item that raises does so here, in the row that asked."""
-        return (yield Request(self, items)) if items else []
-
-
-def at_once(value: T) -> Steps[T]:
-    """Steps that need no answers."""
-    yield from ()
-    return value
 
 
 @dataclass

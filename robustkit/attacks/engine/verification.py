@@ -4,13 +4,13 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.victim import Account
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Array
 from robustkit.text import Edit, Variant
-from robustkit.text.keys import Key
+from robustkit.text.edits import Key
 
 TIE = 1e-4
 """Objectives this close are equal: rounding, which moves with the batch, must steer nothing."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robustkit.attacks.engine.scheduler import Service, Steps
 from robustkit.attacks.goals import Goal, Predict
+from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
 from robustkit.models.base import Ability, Array, Gradients, Model, PieceValues, Scorer
+from robustkit.models.batching import similar_lengths
 from robustkit.models.consistency import agree, disagreement
-from robustkit.models.hf.tokenizer import similar_lengths
 from robustkit.models.wrappers.smoothing.model import count_votes
 from robustkit.text import Fields
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import heaviest_first
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
+from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Variant, Word
 from robustkit.text.words import graphemes
 

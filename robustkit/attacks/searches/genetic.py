@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, parts_of
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import log_probability
+from robustkit.attacks.steps import Steps
 from robustkit.text import Variant
-from robustkit.text.keys import Key
+from robustkit.text.edits import Key
 
 
 @dataclass(frozen=True)

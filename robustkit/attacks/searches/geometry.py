@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.attacks.base import Cap, Search
+from robustkit.attacks.base import Cap
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.rankings import ByGradient, heaviest_first
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.constraints import Similar
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, parts_of
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import Ranking, heaviest_first
-from robustkit.attacks.similarity import Similar
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

@@ -6,10 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.searches.minimize import first_flip, restore
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Variant
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from robustkit.attacks.engine.referee import Referee, parts_of
-from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.steps import Steps
 from robustkit.text import Variant
 
 _MANY_EDITS = 200

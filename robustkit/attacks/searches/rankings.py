@@ -8,8 +8,8 @@ import numpy as np
 
 from robustkit.attacks.base import Part
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import TIE, best_of
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit, Variant, Word
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 
 

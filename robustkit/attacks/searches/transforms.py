@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from robustkit.attacks.base import Search
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.padding import padding_for
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
 from robustkit.attacks.spaces.obfuscations import TRICKS
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

@@ -7,9 +7,9 @@ from random import Random
 import numpy as np
 
 from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Service, Steps
 from robustkit.attacks.resources import CORPUS_WORDS, Resources
 from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.attacks.steps import Service, Steps
 from robustkit.lexicon.context_vectors import Passage, stretches
 from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from random import Random
 
 from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import MASKED_LM, Resources
 from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.attacks.steps import Steps
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text import Text
 
@@ -33,7 +33,7 @@ class MaskedWords(Space):
         self._filler = resources.filler(self.model)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        from robustkit.models.auxiliary.encoders import Blanks
+        from robustkit.models.auxiliary.masked_lm import Blanks
 
         blanks: dict[str, list[tuple[int, int]]] = {}
         for position in positions:

@@ -5,9 +5,9 @@ from functools import lru_cache
 from random import Random
 
 from robustkit.attacks.base import Candidates, Space, WordSpace
-from robustkit.attacks.engine.scheduler import Steps, at_once
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.characters import neighbouring_keys, splice
+from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
 from robustkit.text import Edit, Text

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Steps, at_once
 from robustkit.attacks.spaces.characters import neighbouring_keys
+from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
 from robustkit.text import Edit, Text, Word

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Steps, at_once
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.characters import slips
 from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import fitting_synonyms
 from robustkit.text import Edit, Text, Word

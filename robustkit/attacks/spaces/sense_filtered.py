@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from random import Random
 
 from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Steps, at_once
 from robustkit.attacks.identity import identity
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.synonyms import swaps
+from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar, protected
 from robustkit.lexicon.senses import Synonym, weighted_synonyms
 from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.text import Text
-from robustkit.text.keys import text_key
+from robustkit.text.edits import text_key
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import copy_case
 

@@ -1,10 +1,18 @@
-"""What the spaces of whole words share."""
+"""Spaces of whole-word substitutes: from WordNet, from word vectors and from the user's table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
 
-from robustkit.text import Edit, Word
-from robustkit.text.languages import is_chinese
-from robustkit.text.words import copy_case
+from robustkit.attacks.base import Candidates, Space, WordSpace
+from robustkit.attacks.resources import Resources
+from robustkit.attacks.steps import Steps, at_once
+from robustkit.core.hashing import fingerprint
+from robustkit.lexicon import chinese, grammar
+from robustkit.lexicon.synonyms import synonyms
+from robustkit.text import Edit, Text, Word
+from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
+from robustkit.text.words import copy_case, lookup_form
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
@@ -21,3 +29,78 @@ def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
 
 def _is_word(string: str) -> bool:
     return is_chinese(string) or (len(string) > 1 and any(map(str.isalpha, string)))
+
+
+class WordNet(Space):
+    """One-word synonyms in the letter case of the word they replace.
+
+    Those of kind `synonym` have its inflection too; those of kind `lemma` are as in WordNet.
+    Chinese words take theirs from the Chinese Open Wordnet.
+    """
+
+    swaps = frozenset({"synonym", "lemma"})
+    _chinese = False
+    IDENTITY = "WordNet()"
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its wordnet", ENGLISH, CHINESE)
+        self._chinese = resources.language == CHINESE
+        grammar.tags(Text(("The tagger and the tables load on first use",)))
+        synonyms("loads", "VBZ")
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        if self._chinese:
+            words = {position: text.words[position] for position in positions}
+            return at_once(
+                {p: swaps(w, chinese.synonyms(w.text), "synonym") for p, w in words.items()}
+            )
+        tags = grammar.tags(text, last=max(positions, default=0))
+        return at_once({p: _swaps(text.words[p], tags[p]) for p in positions})
+
+
+def _swaps(word: Word, tag: str) -> list[Edit]:
+    found = synonyms(word.text.lower(), tag)
+    inflected, bare = ([other for other, fits in found if fits == each] for each in (True, False))
+    return swaps(word, inflected, "synonym") + swaps(word, bare, "lemma")
+
+
+@dataclass
+class Neighbours(Space):
+    """The nearest `count` words, of those with at least this cosine."""
+
+    count: int
+    cosine: float = 0.0
+    vectors: str | None = field(default=None, init=False)
+
+    swaps = frozenset({"neighbour"})
+    IDENTITY = "Neighbours(count={count}, cosine={cosine}, vectors={vectors})"
+
+    def prepare(self, resources: Resources) -> None:
+        self.vectors, self._neighbours = resources.neighbourhood()
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        found = yield from self._neighbours.ask([text.words[p].text.lower() for p in positions])
+        return {
+            position: swaps(
+                text.words[position],
+                (word for word, cosine in nearest[: self.count] if cosine >= self.cosine),
+                "neighbour",
+            )
+            for position, nearest in zip(positions, found, strict=True)
+        }
+
+
+class Listed(WordSpace):
+    """`synonyms` has each word in its `lookup_form`, and `source` names the table."""
+
+    kind = "synonym"
+    swaps = frozenset({kind})
+    IDENTITY = "Listed({_fingerprint!s})"
+
+    def __init__(self, synonyms: Mapping[str, Sequence[str]], source: str = "a table") -> None:
+        self.synonyms, self.source = synonyms, source
+        self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
+
+    def replacements(self, word: str, rng: Random) -> Iterator[str]:
+        # In order, so that a run does not depend on how the file happens to list them.
+        return (copy_case(word, new) for new in sorted(self.synonyms.get(lookup_form(word), ())))

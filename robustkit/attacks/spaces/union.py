@@ -1,12 +1,13 @@
 """Several spaces as one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.base import Candidates, Rule, Space, permitted
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.steps import Steps
+from robustkit.core.hashing import seeded
 from robustkit.text import Text
 
 
@@ -29,3 +30,46 @@ class Union(Space):
             for position, edits in (yield from space.propose(text, positions, rng)).items():
                 merged.setdefault(position, []).extend(edits)
         return merged
+
+
+@dataclass
+class Member(Space):
+    """One threat's candidates, exactly as that threat gives them alone."""
+
+    space: Space
+    rules: Sequence[Rule]
+
+    IDENTITY = "Member(space={space}, rules={rules})"
+
+    def __post_init__(self) -> None:
+        self.swaps = self.space.swaps
+
+    def prepare(self, resources: Resources) -> None:
+        for part in (self.space, *self.rules):
+            part.prepare(resources)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        free = self._free(text, positions)
+        proposed = yield from self.space.propose(text, free, seeded(text.fields))
+        return {p: list(permitted(edits, self.rules)) for p, edits in proposed.items()}
+
+    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
+        return self._free(text, self.space.costly(text, positions))
+
+    def _free(self, text: Text, positions: Sequence[int]) -> list[int]:
+        return [p for p in positions if not any(r.protects(text.words[p]) for r in self.rules)]
+
+    def widened(self) -> Space:
+        return replace(self, space=self.space.widened())
+
+
+class ThreatUnion(Union):
+    IDENTITY = "ThreatUnion(spaces={spaces})"
+
+    def members(self) -> Sequence[Space]:
+        """Word swaps come last: they need a masked LM or the judge, and break fewer rows."""
+        return sorted(self.spaces, key=lambda space: bool(space.swaps))
+
+    def widened(self) -> Space:
+        """Without members, since training's few queries go to all edits at once."""
+        return Union([space.widened() for space in self.spaces])

@@ -16,8 +16,8 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.batching import grouped
 from robustkit.models.hf.prompt_template import TEXTS
-from robustkit.models.hf.tokenizer import grouped
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
 from robustkit.text import Fields

@@ -1,9 +1,9 @@
 """Texts as a transformers tokenizer splits them, under one length limit."""
 
+import copy
 import hashlib
 import inspect
 import json
-import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,11 +13,8 @@ from robustkit.text import Fields, Text
 from robustkit.text.languages import is_chinese
 from robustkit.text.tokens import Span
 
-Spans = list[Span | None]
-
 _CHARACTERS = 6  # for a token, in most texts
 _SEAM = 16  # tokens that must follow those wanted, before the rest of a text is dropped
-_PASS_COST = 300  # in characters of padding
 _AT_ONCE = 1000  # texts to tokenize
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
 _SAMPLE = "Don't re-split these: Café, NAÏVE @user http://a.b 1,000 好看 😀"
@@ -169,31 +166,29 @@ def piece_spans(batch: Any) -> list[list[Span | None]]:
     ]
 
 
-def similar_lengths(
-    texts: Sequence[Fields], most: float = math.inf, padded: bool = True
-) -> list[list[int]]:
-    """The texts' indices, split where padding would cost a CPU more than another pass does, or
-    where a group would pass `most` characters."""
-    return grouped([sum(map(len, text)) for text in texts], _PASS_COST, most, padded)
-
-
-def grouped(
-    lengths: Sequence[int], waste: int, most: float, padded: bool = True
-) -> list[list[int]]:
-    """Indices by length, in groups that hold at most `waste` of padding and `most` in all."""
-    groups: list[list[int]] = []
-    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
-        last = [lengths[other] for other in groups[-1]] if groups else []
-        size = lengths[row] * len(last) if padded else sum(last)
-        if not last or size - sum(last) > waste or size + lengths[row] > most:
-            groups.append([])
-        groups[-1].append(row)
-    return groups
-
-
 def _positions(network: Any) -> int:
     """How many tokens the position table has room for. RoBERTa's starts after its padding index."""
     embeddings = getattr(network.base_model, "embeddings", None)
     reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
     size = getattr(network.config, "max_position_embeddings", None) or 0
     return size - (0 if reserved is None else reserved + 1) if size > 0 else _NO_LIMIT
+
+
+def paddable(network: Any, tokenizer: Any) -> tuple[Any, Any]:
+    """A decoder's head reads the last token that is not its config's padding, so the two must
+    agree. Where they do not, they are copied, and the weights shared."""
+    known = getattr(network.config, "pad_token_id", None)
+    if tokenizer.pad_token_id is not None and (
+        known == tokenizer.pad_token_id or not hasattr(network, "score")
+    ):
+        return network, tokenizer
+    if known is None or not 0 <= known < len(tokenizer):
+        own = (getattr(tokenizer, f"{role}_token_id") for role in ("pad", "unk", "eos", "bos"))
+        last = tokenizer("a")["input_ids"][-1]
+        known = next((index for index in own if index not in (None, last)), 0)
+        network = copy.copy(network)
+        network.config = copy.copy(network.config)
+        network.config.pad_token_id = known
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.pad_token = tokenizer.convert_ids_to_tokens(known)
+    return network, tokenizer

@@ -15,9 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from robustkit.core.code import is_users_own
 from robustkit.core.errors import InputError, RobustkitError, Unfit, describe, listing
-from robustkit.core.hashing import fingerprint
+from robustkit.core.hashing import fingerprint, is_users_own
 from robustkit.models import fast
 from robustkit.models.base import (
     ROUNDING,
@@ -33,11 +32,12 @@ from robustkit.models.base import (
     name_classes,
     settle_close_calls,
 )
+from robustkit.models.batching import grouped, similar_lengths
 from robustkit.models.hf.attention_override import LastLayer, Unsteerable
-from robustkit.models.hf.tokenizer import Spans, Tokenizer, grouped, piece_spans, similar_lengths
-from robustkit.models.padding import paddable
+from robustkit.models.hf.tokenizer import Tokenizer, paddable, piece_spans
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.text import Fields
+from robustkit.text.tokens import Spans
 
 _SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."

@@ -23,8 +23,8 @@ from robustkit.models.base import (
     Precision,
     Scorer,
 )
-from robustkit.models.hf.tokenizer import Spans
 from robustkit.text import Fields
+from robustkit.text.tokens import Spans
 
 if TYPE_CHECKING:
     from torch import Tensor

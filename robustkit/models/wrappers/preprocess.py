@@ -7,10 +7,10 @@ from robustkit.core.errors import InputError, RobustkitError, call_user_code, de
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model
-from robustkit.models.hf.tokenizer import Spans
 from robustkit.models.wrappers.base import Wrapped
 from robustkit.text import Fields, Text, Variant
 from robustkit.text.diff import diff
+from robustkit.text.tokens import Spans
 
 
 class Cleaned(Wrapped):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models.base import Array
-from robustkit.models.hf.tokenizer import grouped
+from robustkit.models.batching import grouped
 from robustkit.runs.heads import Counts, Example
 from robustkit.text import Fields
 from robustkit.text.tokens import Span

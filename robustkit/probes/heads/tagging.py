@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.data.corpora.frames import Frame, Sentence
-from robustkit.models.hf.tokenizer import piece_spans, similar_lengths
+from robustkit.models.batching import similar_lengths
+from robustkit.models.hf.tokenizer import piece_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import spell

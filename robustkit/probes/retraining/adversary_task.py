@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.core.hashing import fingerprint
 from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.base import full_fingerprint
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.probes.distances import kl, tvd
 from robustkit.probes.retraining.model_cache import Lab, Pupil, Reading
 from robustkit.runs.train import Metrics

@@ -8,9 +8,8 @@ from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import MOST_JSD, jsd, tvd
 from robustkit.runs.base import Line
-from robustkit.runs.f1 import f1_estimate
 from robustkit.runs.probe import Figures, ProbeRun
-from robustkit.runs.stats import Estimate, mean
+from robustkit.runs.stats import Estimate, f1_estimate, mean
 
 if TYPE_CHECKING:
     from robustkit.probes.retraining.model_cache import Lab, Pupil

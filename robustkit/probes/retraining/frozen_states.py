@@ -9,7 +9,7 @@ from torch import Tensor
 
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.hashing import fingerprint
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 from robustkit.models.auxiliary.encoders import last_layer
 from robustkit.models.base import full_fingerprint
 from robustkit.models.hf.tokenizer import piece_spans

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from robustkit.core.hashing import seeded
-from robustkit.core.waiting import batches
+from robustkit.core.progress import batches
 from robustkit.probes.attribution.methods import explain
 from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Subject

@@ -14,7 +14,7 @@ from torch import Tensor
 from robustkit.core.hashing import fingerprint
 from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.base import Array, full_fingerprint
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.retraining.frozen_states import frozen_states
 from robustkit.runs.base import ModelInfo

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import tell
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.probes.attention.adversarial import AdversarialAttention
 from robustkit.probes.base import UNDEFINED, Findings
 from robustkit.probes.retraining import base

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 
+from robustkit.core.errors import count
 from robustkit.reports import messages
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages import blocks
 from robustkit.reports.pages.blocks import Block, Examples, Page, Paragraph, Section, Table, section
 from robustkit.reports.terminal.layout import rows_of
-from robustkit.reports.terminal.text import count
 from robustkit.runs.attack.compare import Cell, Difference, Entry, Unlike, contrasts, tabulate
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.stats import SIGNIFICANT

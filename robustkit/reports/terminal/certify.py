@@ -5,10 +5,11 @@ from pathlib import Path
 
 from rich.console import Group
 
+from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, flagged
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, indented, noticed, rows_of, stacked, unfinished
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.certify import CertifyRow, CertifyRun, CertifySummary
 
 _RADII = 8

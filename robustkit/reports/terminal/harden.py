@@ -5,9 +5,10 @@ from pathlib import Path
 
 from rich.console import Group, RenderableType
 
+from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, without_verdict
 from robustkit.reports.terminal.layout import grid, noticed, stacked, unfinished
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.reports.terminal.train import collapse, epoch_table, rows_and_time, whereabouts
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import Outcome

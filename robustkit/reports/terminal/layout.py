@@ -8,8 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.base import DataInfo
 
 _STYLES = {"bad": "bold red", "warning": "yellow", "good": "bold green", "plain": ""}

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from rich.console import Group, RenderableType
 
+from robustkit.core.errors import count
 from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.base import Line
 from robustkit.runs.probe import ExplainRow, Figures, ProbeRow, ProbeRun, ProbeSummary
 

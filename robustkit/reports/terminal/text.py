@@ -23,10 +23,6 @@ def spelled(string: str) -> str:
     return HIDDEN.sub(lambda match: ascii(match.group())[1:-1], string)
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def as_text(renderable: RenderableType) -> str:
     console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
     console.print(renderable)

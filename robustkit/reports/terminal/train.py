@@ -5,11 +5,12 @@ from pathlib import Path
 
 from rich.console import Group, RenderableType
 
+from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages.commands import chosen, command
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, noticed, rows_of, stacked, unfinished
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.settings import ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 

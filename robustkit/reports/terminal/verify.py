@@ -2,8 +2,9 @@
 
 from rich.console import Group
 
+from robustkit.core.errors import count
 from robustkit.reports.terminal.attack import cells
-from robustkit.reports.terminal.text import count, plain
+from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import Verification
 
 _SHOWN = 5

@@ -1,8 +1,20 @@
 """What a row shows about a model. Gates and comparisons rest on this, and not on the headline."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
-from robustkit.runs.attack.records import AttackRow, Outcome
+from robustkit.runs.attack.records import AttackRow, Attempt, Outcome
+
+_UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
+_WORST_FIRST = (
+    Outcome.FOOLED,
+    Outcome.SUSPECT,
+    Outcome.UNDECIDED,
+    Outcome.PROVED,
+    *_UNFINISHED,
+    Outcome.NO_CANDIDATES,
+)
+_LEAST_SURE = (*_UNFINISHED, Outcome.PROVED, Outcome.NO_CANDIDATES)
 
 
 class Evidence(Enum):
@@ -24,3 +36,13 @@ def evidence(row: AttackRow) -> Evidence:
         return Evidence.OPEN
     untested = row.outcome is Outcome.NO_CANDIDATES or row.foreign or row.long_words
     return Evidence.UNTESTED if untested else Evidence.HELD
+
+
+def worst(attempts: Sequence[Attempt], one_edit_set: bool) -> tuple[int, Outcome]:
+    """The place of the attempt that stands for the row, and the row's outcome."""
+    ranks = [(_WORST_FIRST.index(each.result), each.words_changed) for each in attempts]
+    place = ranks.index(min(ranks))
+    # One attack's proof says nothing of another's edit set, which may be unexplored.
+    if attempts[place].result is Outcome.PROVED and not one_edit_set:
+        return place, min((each.result for each in attempts), key=_LEAST_SURE.index)
+    return place, attempts[place].result

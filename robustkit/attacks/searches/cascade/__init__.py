@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from robustkit.attacks.base import Candidates, Search
+from robustkit.attacks.base import Candidates
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.cascade.beam import beams, narrow_beam
 from robustkit.attacks.searches.cascade.gradient import follow_gradient
@@ -18,6 +18,7 @@ from robustkit.attacks.searches.cascade.label_only import (
 )
 from robustkit.attacks.searches.cascade.state import Pursuit
 from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit
 

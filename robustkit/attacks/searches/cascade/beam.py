@@ -2,12 +2,12 @@
 
 from itertools import islice
 
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored
 from robustkit.attacks.searches.cascade.state import Pursuit
 from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.steps import Steps
 from robustkit.text import Edit
-from robustkit.text.keys import Key
+from robustkit.text.edits import Key
 
 _WIDTH, _SHORTLIST = 3, 8
 

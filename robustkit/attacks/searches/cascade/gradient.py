@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robustkit.attacks.engine.scheduler import Service, Steps
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.engine.victim import GRADIENT_COST
 from robustkit.attacks.searches.cascade.state import Pursuit
 from robustkit.attacks.searches.rankings import heaviest_first, scaled
+from robustkit.attacks.steps import Service, Steps
 from robustkit.models.base import Array
 from robustkit.text import Edit, Variant
 

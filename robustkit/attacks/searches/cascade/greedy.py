@@ -1,10 +1,10 @@
 """The second stage, and the first for a model with scores alone."""
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import best_of
 from robustkit.attacks.searches.cascade.state import Pursuit
 from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
+from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Variant
 
 _MANY_WORDS = 900  # with more, a query for each would leave the usual budget no room for swaps

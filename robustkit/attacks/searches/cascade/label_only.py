@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robustkit.attacks import enumeration
-from robustkit.attacks.engine.scheduler import Steps
+from robustkit.attacks.engine.candidates import all_variants
 from robustkit.attacks.searches.cascade.state import Pursuit
 from robustkit.attacks.searches.hard_label import random_variants
+from robustkit.attacks.steps import Steps
 from robustkit.models.base import Array
 
 _LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
@@ -49,4 +49,4 @@ def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> bool:
 def try_all(pursuit: Pursuit) -> Steps[None]:
     referee = pursuit.referee
     referee.enter("enumeration")
-    yield from pursuit.score(enumeration.every(referee.text, referee.candidates, pursuit.cap))
+    yield from pursuit.score(all_variants(referee.text, referee.candidates, pursuit.cap))

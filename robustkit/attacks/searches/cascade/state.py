@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from robustkit.attacks import enumeration
+from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Steps
 from robustkit.attacks.engine.verification import Scored, best_of, smallest_of
 from robustkit.attacks.searches.minimize import first_flip, restore
+from robustkit.attacks.steps import Steps
 from robustkit.models.black_box import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
-from robustkit.text.keys import Key
+from robustkit.text.edits import Key
 
 _AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
 _SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
@@ -38,7 +38,7 @@ class Pursuit:
             self.gains |= each.gains
         self.best = best_of([referee.start, *(r for r in self.seen.values() if not r.flipped)])
         self.weights: dict[int, float] = {}
-        self._counts = enumeration.counts(referee.candidates, referee.max_edits)
+        self._counts = count_variants(referee.candidates, referee.max_edits)
         self.size = sum(self._counts)
         self.cap = int(min(referee.max_edits, len(referee.candidates)))
         self._spare = referee.left - (self.size - (len(self.seen) - 1))
@@ -112,5 +112,5 @@ class Pursuit:
         return found
 
     def _untried(self, size: int) -> Iterator[Variant]:
-        every = enumeration.of_size(self.referee.text, self.referee.candidates, size)
+        every = variants_of_size(self.referee.text, self.referee.candidates, size)
         return (v for v in every if v.key not in self.seen and not self.referee.doubts(v))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Array, Model, PieceValues, softmax
-from robustkit.models.hf.tokenizer import similar_lengths
+from robustkit.models.batching import similar_lengths
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.text import Fields, Text, Variant
 

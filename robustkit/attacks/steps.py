@@ -1,0 +1,36 @@
+"""How a search or a space asks a model without waiting for it: by yielding a request."""
+
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
+Answer = TypeVar("Answer")
+
+
+class Request(NamedTuple):
+    service: "Service[Any, Any]"
+    items: Sequence[Any]
+
+
+Steps = Generator[Request, list[Any], T]
+"""Work that pauses for answers and returns a `T`. Call it with `yield from`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Generic[Item, Answer]):
+    """Anything that is cheaper in batches: the victim's scores, or a helper model's."""
+
+    run: Callable[[Sequence[Item]], Iterable[Answer]]
+    remember: bool = True
+
+    def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
+        """An answer for each item. An item that raises does so here, in the row that asked."""
+        return (yield Request(self, items)) if items else []
+
+
+def at_once(value: T) -> Steps[T]:
+    """Steps that need no answers."""
+    yield from ()
+    return value
