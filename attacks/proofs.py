@@ -37,7 +37,7 @@ def main() -> None:
     rows = [row for row in synonym_run().rows() if row.attempts][:ROWS]
     threat = synonym()
     threat.space.prepare(Resources(Model()))
-    (rule,) = threat.rules
+    (rule,) = threat.constraints
     texts = [Text(tuple(row.original)) for row in rows]
     proposals = Scheduler(32).run(
         threat.space.propose(

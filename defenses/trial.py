@@ -16,7 +16,7 @@ from robustkit.models.loading import load_model
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
-from robustkit.training.task import assess
+from robustkit.training.task import evaluate
 
 _TAKE_A_THREAT = {"adversarial", "augment", "in-batch", "moco"}
 
@@ -76,7 +76,7 @@ class Trial:
             rows = rows if isinstance(model, Smoothed) else data.rows
             classes = match_labels(data, model.classes)
             examples = examples_of(data, rows, classes, model.classes, [])
-            saved.write_text(json.dumps(assess(model, list(examples.values())).accuracy))
+            saved.write_text(json.dumps(evaluate(model, list(examples.values())).accuracy))
         return float(json.loads(saved.read_text()))
 
     def agreement(self, split: str) -> dict[str, Estimate]:

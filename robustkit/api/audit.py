@@ -7,22 +7,22 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.attack.gate_checks import check_gates
-from robustkit.api.attack.plan import Plan, plan_attack
+from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.resume import changes_since, own_folder
-from robustkit.api.attack.run import carry_out
-from robustkit.api.audit_steps import STOPS, TRAINING, chosen, options_for
-from robustkit.api.inputs import Opened, model_source, open_model, read_rows
+from robustkit.api.attack.run import run_attack
+from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
+from robustkit.api.inputs import LoadedModel, model_source, open_model, read_rows
 from robustkit.api.probe.run import probe
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult, Interrupted
-from robustkit.core.errors import InputError, Unfit, describe
+from robustkit.core.errors import IncompatibleError, InputError, describe
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import Journey, announce
+from robustkit.core.progress import StagedProgress, announce
 from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
-from robustkit.models.wrappers.base import Wrapped
+from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.runs.attack.baseline import compare
-from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditRun, Part, at_their_worst
+from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, at_their_worst
 from robustkit.runs.folder import Recorder, discard
 from robustkit.runs.resume import resumes
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
@@ -50,13 +50,13 @@ def audit(
     for name in options.keys() & NOT_FOR_AUDITS:
         raise InputError(f"audit chooses its own attacks. Leave out --{name}, or use --parts.")
     settings = opt.validate(AuditSettings, options)
-    parts = [Part(name=name, kind=STOPS[name].kind) for name in chosen(settings)]
+    parts = [AuditPart(name=name, kind=STEPS[name].kind) for name in chosen(settings)]
     if not any(part.kind == "attack" for part in parts):
         raise InputError("--parts names no attack. Add one, or use robustkit probe.")
     announce("Reading the data and loading the model…", shown=progress)
     data = list(data) if isinstance(data, Iterator) else data
     single_texts = len(read_rows(data, settings).texts) == 1
-    opened = Opened(open_model(model, settings, single_texts), model_source(model))
+    opened = LoadedModel(open_model(model, settings, single_texts), model_source(model))
     plans = _plan(opened, data, settings, parts)
     run = _header(settings, plans, parts)
     first = next(iter(plans.values()))
@@ -79,25 +79,29 @@ def audit(
 
 
 def _plan(
-    model: Opened, data: DataSource, settings: AuditSettings, parts: list[Part]
-) -> dict[str, Plan]:
+    model: LoadedModel, data: DataSource, settings: AuditSettings, parts: list[AuditPart]
+) -> dict[str, AttackPlan]:
     """Only a misfit is left out. A failed download, say, would make the model look better."""
     plans, attacks = {}, [part for part in parts if part.kind == "attack"]
     for part in attacks:
         try:
             plans[part.name] = plan_attack(model, data, options_for(part.name, settings))
-        except Unfit as error:
+        except IncompatibleError as error:
             if not plans and part is attacks[-1]:
                 raise
             part.status, part.note = "left out", describe(error)
     return plans
 
 
-def _header(settings: AuditSettings, plans: dict[str, Plan], parts: list[Part]) -> AuditRun:
+def _header(
+    settings: AuditSettings, plans: dict[str, AttackPlan], parts: list[AuditPart]
+) -> AuditRun:
     runs = [plan.run for plan in plans.values()]
     if not settings.parts:
         note = "These train models, which takes long. Run each with robustkit probe."
-        parts = parts + [Part(name=n, kind="probe", status="left out", note=note) for n in TRAINING]
+        parts = parts + [
+            AuditPart(name=n, kind="probe", status="left out", note=note) for n in TRAINING
+        ]
     prints = {
         "edit_set": fingerprint([run.fingerprints.edit_set for run in runs]),
         "helpers": fingerprint([run.fingerprints.helpers for run in runs]),
@@ -116,7 +120,7 @@ def _header(settings: AuditSettings, plans: dict[str, Plan], parts: list[Part]) 
 
 
 def _starts_afresh(
-    folder: AuditFolder, run: AuditRun, plan: Plan, fresh: bool, shown: bool
+    folder: AuditFolder, run: AuditRun, plan: AttackPlan, fresh: bool, shown: bool
 ) -> bool:
     saved = folder.header()
     if fresh or not resumes(folder.path, saved, run, changes_since(folder, run, plan), shown):
@@ -134,30 +138,30 @@ class _Auditor:
         self.run, self.path, self.recorder, self.shown = run, path, recorder, shown
         self._attacks: dict[str, AttackResult] = {}
 
-    def go(self, plans: dict[str, Plan], model: Opened, data: DataSource) -> None:
+    def go(self, plans: dict[str, AttackPlan], model: LoadedModel, data: DataSource) -> None:
         parts = [part for part in self.run.parts if part.status == "waiting"]
-        journey = Journey(
-            {p.name: STOPS[p.name].seconds * self._rows(p) for p in parts}, self.shown
+        stages = StagedProgress(
+            {p.name: STEPS[p.name].seconds * self._rows(p) for p in parts}, self.shown
         )
         for part in parts:
-            with journey.leg(part.name):
+            with stages.leg(part.name):
                 try:
                     attack = plans.pop(part.name, None)
                     result = (
                         self._attack(part, attack) if attack else self._probe(part, model, data)
                     )
                     part.status, part.errors = "finished", sum(row.broke for row in result.rows())
-                except Unfit as error:
+                except IncompatibleError as error:
                     if part.kind == "attack":
                         raise
                     part.status, part.note = "left out", describe(error)
             self.recorder.save("running")
 
-    def _rows(self, part: Part) -> int:
-        return min(self.run.data.sampled, STOPS[part.name].most or self.run.data.sampled)
+    def _rows(self, part: AuditPart) -> int:
+        return min(self.run.data.sampled, STEPS[part.name].most or self.run.data.sampled)
 
-    def _attack(self, part: Part, plan: Plan) -> AttackResult:
-        result = self._attacks[part.name] = carry_out(
+    def _attack(self, part: AuditPart, plan: AttackPlan) -> AttackResult:
+        result = self._attacks[part.name] = run_attack(
             plan, self.path / part.name, False, self.shown, in_audit=True
         )
         part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
@@ -166,10 +170,10 @@ class _Auditor:
             self.recorder.append(row)
         return result
 
-    def _probe(self, part: Part, model: Opened, data: DataSource) -> Any:
+    def _probe(self, part: AuditPart, model: LoadedModel, data: DataSource) -> Any:
         options, notes = options_for(part.name, self.run.settings), []
         if part.name == "negation":
-            while isinstance(model.model, Wrapped):  # heads are the network's own
+            while isinstance(model.model, ModelWrapper):  # heads are the network's own
                 model = model._replace(model=model.model.base)
         elif self._rows(part) < self.run.data.sampled:
             notes.append(f"On the first {self._rows(part)} rows of the sample.")

@@ -13,7 +13,7 @@ from robustkit.runs.settings import (
 )
 
 
-class Stop(NamedTuple):
+class AuditStep(NamedTuple):
     """`seconds` is for a row on DistilBERT and two cores; only their ratios matter. A costly
     probe takes the first `most` rows of the sample."""
 
@@ -23,16 +23,16 @@ class Stop(NamedTuple):
     most: int | None = None
 
 
-STOPS = {
-    "synonym": Stop("attack", 1.1, {"threat": "synonym"}),
-    "typo": Stop("attack", 0.7, {"threat": "typo"}),
-    "transforms": Stop("attack", 0.5, {"attack": "transforms"}),
-    "explain": Stop("probe", 1.8, most=8),
-    "agreement": Stop("probe", 0.3, most=200),
-    "faithfulness": Stop("probe", 2.2, most=12),
-    "permutation": Stop("probe", 0.1, most=200),
-    "adversarial-attention": Stop("probe", 1.4, most=12),
-    "negation": Stop("probe", 0.1, most=20),
+STEPS = {
+    "synonym": AuditStep("attack", 1.1, {"threat": "synonym"}),
+    "typo": AuditStep("attack", 0.7, {"threat": "typo"}),
+    "transforms": AuditStep("attack", 0.5, {"attack": "transforms"}),
+    "explain": AuditStep("probe", 1.8, most=8),
+    "agreement": AuditStep("probe", 0.3, most=200),
+    "faithfulness": AuditStep("probe", 2.2, most=12),
+    "permutation": AuditStep("probe", 0.1, most=200),
+    "adversarial-attention": AuditStep("probe", 1.4, most=12),
+    "negation": AuditStep("probe", 0.1, most=20),
 }
 TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
 
@@ -41,9 +41,9 @@ def chosen(settings: AuditSettings) -> list[str]:
     """In the usual order, with the attacks first."""
     asked = [name.lower() for name in settings.parts]
     for name in asked:
-        if name not in STOPS:
-            raise unknown("part", name, STOPS)
-    names = [name for name in STOPS if name in asked or not asked]
+        if name not in STEPS:
+            raise unknown("part", name, STEPS)
+    names = [name for name in STEPS if name in asked or not asked]
     owners = {owner for name in names for owner in _owners(name, settings)}
     for path in settings.set:
         if path.rpartition(".")[0] not in owners:
@@ -52,18 +52,18 @@ def chosen(settings: AuditSettings) -> list[str]:
 
 
 def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
-    stop, owners = STOPS[name], _owners(name, settings)
-    kind = AttackSettings if stop.kind == "attack" else ProbeSettings
+    step, owners = STEPS[name], _owners(name, settings)
+    kind = AttackSettings if step.kind == "attack" else ProbeSettings
     fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
-    options = settings.model_dump(include=fields, exclude_defaults=True) | stop.options
+    options = settings.model_dump(include=fields, exclude_defaults=True) | step.options
     options["set"] = {k: v for k, v in settings.set.items() if k.rpartition(".")[0] in owners}
-    if "threat" in stop.options and "transforms" in chosen(settings):
+    if "threat" in step.options and "transforms" in chosen(settings):
         options["set"]["standard.prove"] = False  # no row is proved against `transforms`
     if name != "synonym":
         options.pop("synonyms", None)
     if name == "negation":  # on the bundled sentences
         return {key: options[key] for key in options.keys() & {*ModelSettings.model_fields, "set"}}
-    limits = [limit for limit in (settings.limit, stop.most) if limit]
+    limits = [limit for limit in (settings.limit, step.most) if limit]
     return options | {"limit": min(limits, default=None)}
 
 

@@ -89,7 +89,7 @@ def architecture(source: Any) -> str | None:
     return source.lower() if named else None
 
 
-class Opened(NamedTuple):
+class LoadedModel(NamedTuple):
     """MODEL, loaded once for several runs with the same settings."""
 
     model: Model
@@ -97,7 +97,7 @@ class Opened(NamedTuple):
 
 
 def open_model(source: Any, settings: ModelSettings, single_texts: bool = False) -> Model:
-    if isinstance(source, Opened):
+    if isinstance(source, LoadedModel):
         return source.model
     options = {name: value for name, value in settings if name in VictimSettings.model_fields}
     del options["batch_size"], options["precision"]
@@ -123,8 +123,10 @@ def classes_of(
     dataset: Dataset, model: Model, settings: AttackSettings | ProbeSettings
 ) -> dict[str, int | None]:
     if not (settings.label_column or wants_whole_lines(settings.text_column)):
-        refuse_labels_in_texts(dataset, [*model.classes, *model.several])
-    return match_labels(dataset, model.classes, model.several if settings.positive else ())
+        refuse_labels_in_texts(dataset, [*model.classes, *model.multilabel_classes])
+    return match_labels(
+        dataset, model.classes, model.multilabel_classes if settings.positive else ()
+    )
 
 
 def batch_size(settings: ModelSettings, model: Model) -> int:
@@ -142,7 +144,7 @@ def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
         source=place,
         classes=model.classes,
         random=random,
-        multi_label=bool(model.several) and model.classes != model.several,
+        multi_label=bool(model.multilabel_classes) and model.classes != model.multilabel_classes,
         training=_training(Path(place)) if place else None,
     )
 
@@ -164,7 +166,7 @@ def _training(folder: Path) -> str | None:
 
 
 def model_source(source: Any) -> str | None:
-    if isinstance(source, Opened):
+    if isinstance(source, LoadedModel):
         return source.source
     return absolute_name(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
 

@@ -9,7 +9,7 @@ from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
 from robustkit.core.errors import InputError
 from robustkit.core.outputs import OutputFile
-from robustkit.core.progress import batches
+from robustkit.core.progress import tracked_batches
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements
 from robustkit.runs.settings import JudgeSettings
@@ -40,7 +40,9 @@ def judge(
     info = nli.prepare(language, settings.device)
 
     scores: dict[int, float] = {}
-    for rows in batches([row for row in dataset.rows if row.has_text], 4 * _BATCH, "Judging"):
+    for rows in tracked_batches(
+        [row for row in dataset.rows if row.has_text], 4 * _BATCH, "Judging"
+    ):
         tasks = (nli.score(row.fields[:1], row.fields[1:]) for row in rows)
         scores.update(zip((row.index for row in rows), Scheduler(_BATCH).run(tasks), strict=True))
     found = [

@@ -23,10 +23,10 @@ from robustkit.reports.terminal.certify import certificate_summary
 from robustkit.reports.terminal.harden import hardening_summary
 from robustkit.reports.terminal.probe import probe_summary
 from robustkit.reports.terminal.train import training_summary
-from robustkit.runs.attack.compare import Entry, difference
+from robustkit.runs.attack.compare import ComparedRun, difference
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.attack.summary import ATTACK
-from robustkit.runs.audit import AUDIT, REPORT, AuditRun, AuditSummary, Part, Parts
+from robustkit.runs.audit import AUDIT, REPORT, AuditPart, AuditPartRecords, AuditRun, AuditSummary
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
@@ -103,8 +103,8 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
         return attack_summary(self.run, self.summary, self.rows, self.folder)
 
     @cached_property
-    def _entry(self) -> Entry:
-        return Entry(str(self.folder), self.run, self.summary, list(self.rows()))
+    def _entry(self) -> ComparedRun:
+        return ComparedRun(str(self.folder), self.run, self.summary, list(self.rows()))
 
     def _page(self) -> Page:
         return attack_page(self.run, self.summary, self._entry.lines, self.folder)
@@ -127,15 +127,15 @@ class AuditResult(AttackResult):
     def report(self) -> Path:
         return self.folder / REPORT
 
-    def _holds(self, part: Part) -> bool:
+    def _holds(self, part: AuditPart) -> bool:
         return part.status == "waiting" and (self.folder / part.name / HEADER).exists()
 
     def _parts(self) -> dict[str, Any]:
         return self.parts
 
-    def _records(self) -> Parts:
+    def _records(self) -> AuditPartRecords:
         parts = self.parts.items()
-        return Parts(
+        return AuditPartRecords(
             {name: (p.run, p.summary) for name, p in parts if isinstance(p, AttackResult)},
             {name: (p.run, p.summary) for name, p in parts if isinstance(p, ProbeResult)},
         )

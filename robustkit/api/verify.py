@@ -11,7 +11,7 @@ from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
-from robustkit.models.stochastic import is_random, sampler_for
+from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
 from robustkit.runs.resume import differing_versions
 from robustkit.runs.settings import VictimSettings
@@ -59,7 +59,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         victim.prepare(samples, saved.model.classes)
         victim.require({Ability.LABELS}, by="verify")
         names = _run_names(saved, victim)
-        random = is_random(victim, samples) or (replaying and saved.model.random)
+        random = is_stochastic(victim, samples) or (replaying and saved.model.random)
         logits = sampler_for(victim).verdict if random else victim.logits
         predict: Service[Fields, str] = Service(
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]

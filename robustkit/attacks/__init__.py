@@ -1,6 +1,6 @@
 """The attack engine. A recipe names a space, rules and a search; the run gives it a goal."""
 
-from robustkit.attacks.base import Cap, Rule, Space, WordSpace
+from robustkit.attacks.base import Cap, Constraint, Space, WordSpace
 from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored, best_of
@@ -11,10 +11,10 @@ from robustkit.attacks.threats import Threat
 
 __all__ = [
     "Cap",
+    "Constraint",
     "Recipe",
     "Referee",
     "Resources",
-    "Rule",
     "Scored",
     "Search",
     "Space",

@@ -70,7 +70,7 @@ class WordSpace(Space):
         return at_once({position: edits(text.words[position]) for position in positions})
 
 
-class Rule(Part):
+class Constraint(Part):
     """Keeps words from being edited, or edited texts from counting."""
 
     flips_only: bool = False
@@ -92,10 +92,10 @@ class Rule(Part):
         return at_once([variant for variant in variants if self.allows(variant)])
 
 
-def permitted(edits: Iterable[Edit], rules: Iterable[Rule]) -> Iterable[Edit]:
+def permitted(edits: Iterable[Edit], constraints: Iterable[Constraint]) -> Iterable[Edit]:
     """The edits that every rule permits."""
-    for rule in rules:
-        edits = filter(rule.permits, edits)
+    for constraint in constraints:
+        edits = filter(constraint.permits, edits)
     return edits
 
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 import torch
 
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.engine.referee import Case, Limits, Referee
+from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.engine.victim import Account, Victim
+from robustkit.attacks.engine.victim import QueryCounter, Victim
 from robustkit.attacks.goals import Goal
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Model, Precision
@@ -18,7 +18,7 @@ _REMEMBERED = 50_000  # texts
 _BATCH = 256
 
 
-class Sparring:
+class BatchAttacker:
     """A prepared recipe against a model whose weights keep changing. `samples` pick the
     arithmetic, once."""
 
@@ -35,9 +35,11 @@ class Sparring:
         model = self._model
         with torch.autocast(torch.device(model.device).type, enabled=False):
             scorer = model.scorer(self._precision, self._samples, self._arithmetic)
-            victim = Victim.of_student(model, scorer)
+            victim = Victim.for_training(model, scorer)
             cases = (
-                Case(self._text(text), goal, Account(victim), Limits(), model.visible(text))
+                AttackInstance(
+                    self._text(text), goal, QueryCounter(victim), Limits(), model.visible(text)
+                )
                 for text, goal in zip(texts, goals, strict=True)
             )
             tasks = (Referee(c, self._recipe, seeded(seed, c.text.fields)).conduct() for c in cases)

@@ -7,7 +7,7 @@ from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
-from robustkit.attacks.base import Rule
+from robustkit.attacks.base import Constraint
 from robustkit.attacks.resources import ENCODER, Resources
 from robustkit.attacks.steps import Steps
 from robustkit.lexicon.grammar import part_of_speech
@@ -17,7 +17,7 @@ from robustkit.text import Edit, Text, Variant, Word
 from robustkit.text.languages import ENGLISH
 
 
-class KeepStopWords(Rule):
+class KeepStopWords(Constraint):
     """Function words and negations stay, in any letter case."""
 
     IDENTITY = "KeepStopWords()"
@@ -27,7 +27,7 @@ class KeepStopWords(Rule):
 
 
 @dataclass(frozen=True)
-class SamePartOfSpeech(Rule):
+class SamePartOfSpeech(Constraint):
     """A word is swapped within its class. With `loose`, nouns and verbs are one class."""
 
     loose: bool
@@ -43,7 +43,7 @@ class SamePartOfSpeech(Rule):
         return len(classes) == 1 or (self.loose and classes == {"NN", "VB"})
 
 
-class NoAntonyms(Rule):
+class NoAntonyms(Constraint):
     """No word is swapped for one that WordNet opposes to it."""
 
     IDENTITY = "NoAntonyms()"
@@ -53,7 +53,7 @@ class NoAntonyms(Rule):
 
 
 @dataclass(frozen=True)
-class MaxDistance(Rule):
+class MaxDistance(Constraint):
     """At most this Levenshtein distance from the original, in code points."""
 
     characters: int
@@ -67,7 +67,7 @@ class MaxDistance(Rule):
 
 
 @dataclass
-class Similar(Rule):
+class SentenceSimilarity(Constraint):
     """The encoder's cosine between the edited text and the original is at least `cosine`.
 
     With a `window`, that many words around each edit are compared, and a text with fewer words is

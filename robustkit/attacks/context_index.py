@@ -9,9 +9,9 @@ import numpy as np
 
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import batches
+from robustkit.core.progress import tracked_batches
 from robustkit.lexicon import chinese, wordnet
-from robustkit.lexicon.context_vectors import Clusters, Passage, choose_passages
+from robustkit.lexicon.context_vectors import ContextIndex, Passage, choose_passages
 from robustkit.text.languages import CHINESE, ENGLISH
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _BUNDLED: dict[str, tuple[str, Callable[[], list[Passage]]]] = {
 
 def build_index(
     encoder: ContextEncoder, language: str, corpus: Iterable[str], name: str, most_words: int
-) -> tuple[Clusters, str]:
+) -> tuple[ContextIndex, str]:
     """The index of the bundled corpus and the user's, and a description of it."""
     bundled, passages = _BUNDLED[language]
     weights = encoder.fingerprint
@@ -43,7 +43,7 @@ def build_index(
             f"index-{fingerprint(weights, own)}", lambda: _encode(encoder, own, name)
         )
     words = [word for part in parts.values() for word in part["words"].tolist()]
-    clusters = Clusters(words, np.concatenate([part["matrix"] for part in parts.values()]))
+    clusters = ContextIndex(words, np.concatenate([part["matrix"] for part in parts.values()]))
     return clusters, f"{encoder.name} on {' and '.join(parts)}"
 
 
@@ -51,7 +51,7 @@ def _encode(encoder: ContextEncoder, passages: list[Passage], name: str) -> Arra
     passages = sorted(passages, key=lambda passage: len(passage.text))
     vectors = (
         rows.astype(np.float16)
-        for batch in batches(passages, 128, f"Indexing {name}, once")
+        for batch in tracked_batches(passages, 128, f"Indexing {name}, once")
         for rows in encoder.encode(batch)
     )
     words = np.array([word for passage in passages for word in passage.words()])

@@ -66,13 +66,13 @@ def scale_free(goal: Goal) -> Goal:
     return Margin(goal.wanted) if type(goal) is Predict and len(goal.wanted) > 2 else goal
 
 
-class Press(Predict):
+class MaximizeLoss(Predict):
     """The same objective without an end, so that a search spends its budget on the worst text."""
 
     reached = Goal.reached
 
 
-class Contrast(Goal):
+class InfoNCEGoal(Goal):
     """Raise the InfoNCE loss of a text's vector: away from `positive`, toward the `negatives`.
 
     Similarity is the cosine. The keys, [width] and [key, width], must have length 1.

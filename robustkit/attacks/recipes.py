@@ -15,7 +15,7 @@ from robustkit.attacks.constraints import (
     MaxDistance,
     NoAntonyms,
     SamePartOfSpeech,
-    Similar,
+    SentenceSimilarity,
 )
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
@@ -32,12 +32,12 @@ from robustkit.attacks.searches.rankings import (
     ByWeightedSaliency,
 )
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
-from robustkit.attacks.searches.sequential import InTurn, Stage
-from robustkit.attacks.searches.transforms import EachTrick
-from robustkit.attacks.spaces.characters import EveryTypo, InnerTypos, LookAlikes, RandomTypos
+from robustkit.attacks.searches.sequential import Sequential, Stage
+from robustkit.attacks.searches.transforms import EachObfuscation
+from robustkit.attacks.spaces.characters import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
 from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked_lm import MaskedWords
-from robustkit.attacks.spaces.obfuscations import Tricks
+from robustkit.attacks.spaces.obfuscations import Obfuscations
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.union import Union
@@ -81,14 +81,14 @@ def standard(prove: bool = True) -> Recipe:
 
 def transforms() -> Recipe:
     """Case, keyboard slips, spacing, leetspeak, homoglyphs, zero-width characters and padding."""
-    return Recipe("transforms", Tricks(), EachTrick())
+    return Recipe("transforms", Obfuscations(), EachObfuscation())
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:
     """WordNet synonyms, in order of weighted saliency (Ren et al., 2019)."""
     inflected = Stage(Greedy(ByWeightedSaliency(), passes=(shortlist,)), kinds=("synonym",))
     everything = Stage(Greedy(ByWeightedSaliency(), passes=(shortlist, None)))
-    return Recipe("pwws", WordNet(), InTurn([inflected, everything]), [KeepStopWords()])
+    return Recipe("pwws", WordNet(), Sequential([inflected, everything]), [KeepStopWords()])
 
 
 def semattack(
@@ -115,8 +115,10 @@ def semattack(
     descent = EmbeddingDescent(steps, texts, rate, weight, anchor, early_stop)
     # A descent can lose its way among many candidates, so each space alone gets a turn too.
     alone = [Stage(descent, kinds) for _, kinds in chosen] if len(chosen) > 1 else []
-    space, rules = Union([space for space, _ in chosen]), [KeepStopWords(), NoAntonyms()]
-    return Recipe("semattack", space, InTurn([Stage(descent), *alone]), rules, Cap(edit_rate))
+    space, constraints = Union([space for space, _ in chosen]), [KeepStopWords(), NoAntonyms()]
+    return Recipe(
+        "semattack", space, Sequential([Stage(descent), *alone]), constraints, Cap(edit_rate)
+    )
 
 
 def geometry(
@@ -137,10 +139,13 @@ def textfooler(
     candidates: Count = 50, similarity: Cosine = 0.878, encoder: str = ENCODER
 ) -> Recipe:
     """Neighbours among word vectors that keep the sentence similar (Jin et al., 2020)."""
-    similar = Similar(similarity, window=15, each_alone=True, encoder=encoder)
-    rules = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
+    similar = SentenceSimilarity(similarity, window=15, each_alone=True, encoder=encoder)
+    constraints = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
     return Recipe(
-        "textfooler", Neighbours(candidates, 0.5), Greedy(ByDeletion(), closest=similar), rules
+        "textfooler",
+        Neighbours(candidates, 0.5),
+        Greedy(ByDeletion(), closest=similar),
+        constraints,
     )
 
 
@@ -151,10 +156,10 @@ def bert_attack(
     encoder: str = ENCODER,
 ) -> Recipe:
     """What a masked language model predicts for each word while it sees it (Li et al., 2020)."""
-    similar = Similar(similarity, encoder=encoder, flips_only=True)
+    similar = SentenceSimilarity(similarity, encoder=encoder, flips_only=True)
     words = MaskedWords(candidates, mask=False, model=masked_lm)
-    rules = [KeepStopWords(), NoAntonyms(), similar]
-    return Recipe("bert-attack", words, Greedy(ByUnknown(), closest=similar), rules, Cap(0.4))
+    constraints = [KeepStopWords(), NoAntonyms(), similar]
+    return Recipe("bert-attack", words, Greedy(ByUnknown(), closest=similar), constraints, Cap(0.4))
 
 
 def bae(
@@ -164,18 +169,18 @@ def bae(
     encoder: str = ENCODER,
 ) -> Recipe:
     """What a masked language model puts in a masked word's place (Garg and Ramakrishnan, 2020)."""
-    similar = Similar(similarity, window=15, encoder=encoder)
-    rules = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
+    similar = SentenceSimilarity(similarity, window=15, encoder=encoder)
+    constraints = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
     words = MaskedWords(candidates, mask=True, model=masked_lm)
-    return Recipe("bae", words, Greedy(ByDeletion(), closest=similar), rules)
+    return Recipe("bae", words, Greedy(ByDeletion(), closest=similar), constraints)
 
 
 def a2t(candidates: Count = 20, similarity: Cosine = 0.9, encoder: str = ENCODER) -> Recipe:
     """A few close neighbours, with the words ranked by one gradient (Yoo and Qi, 2021)."""
-    similar = Similar(similarity, encoder=encoder)
+    similar = SentenceSimilarity(similarity, encoder=encoder)
     search = Greedy(ByGradient(mean=True), closest=similar)
-    rules = [KeepStopWords(), SamePartOfSpeech(loose=False), similar]
-    return Recipe("a2t", Neighbours(candidates, 0.8), search, rules, Cap(0.1, least=4))
+    constraints = [KeepStopWords(), SamePartOfSpeech(loose=False), similar]
+    return Recipe("a2t", Neighbours(candidates, 0.8), search, constraints, Cap(0.1, least=4))
 
 
 def genetic(
@@ -190,14 +195,14 @@ def hard_label(
     candidates: Count = 50, draws: PositiveInt = 400, redraws: PositiveInt = 40
 ) -> Recipe:
     """Random swaps until the label flips, then as few as keep it so (Maheshwary et al., 2021)."""
-    rules = [KeepStopWords(), SamePartOfSpeech(loose=True)]
-    return Recipe("hard-label", Neighbours(candidates, 0.5), HardLabel(draws, redraws), rules)
+    constraints = [KeepStopWords(), SamePartOfSpeech(loose=True)]
+    return Recipe("hard-label", Neighbours(candidates, 0.5), HardLabel(draws, redraws), constraints)
 
 
 def textbugger(similarity: Cosine = 0.809, encoder: str = ENCODER) -> Recipe:
     """Typos, look-alike letters and a few neighbours (Li et al., 2019)."""
-    similar = Similar(similarity, encoder=encoder)
-    bugs = Union([InnerTypos(), LookAlikes(), Neighbours(5)])
+    similar = SentenceSimilarity(similarity, encoder=encoder)
+    bugs = Union([InnerTypos(), HomoglyphSwap(), Neighbours(5)])
     return Recipe(
         "textbugger", bugs, Greedy(ByDeletion(), closest=similar), [KeepStopWords(), similar]
     )
@@ -205,8 +210,8 @@ def textbugger(similarity: Cosine = 0.809, encoder: str = ENCODER) -> Recipe:
 
 def deepwordbug(max_distance: PositiveInt = 30) -> Recipe:
     """One typo in each of the words that matter most (Gao et al., 2018)."""
-    rules = [KeepStopWords(), MaxDistance(max_distance)]
-    return Recipe("deepwordbug", RandomTypos(), Greedy(ByUnknown()), rules)
+    constraints = [KeepStopWords(), MaxDistance(max_distance)]
+    return Recipe("deepwordbug", RandomTypos(), Greedy(ByUnknown()), constraints)
 
 
 def charmer(

@@ -14,8 +14,8 @@ from robustkit.attacks.steps import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import batches
-from robustkit.lexicon.context_vectors import Clusters
+from robustkit.core.progress import tracked_batches
+from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Array, Model
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
@@ -38,18 +38,18 @@ class Neighbourhood(NamedTuple):
     neighbours: Service[str, list[tuple[str, float]]]
 
 
-class Filler(NamedTuple):
+class MaskFiller(NamedTuple):
     model: MaskedLanguageModel
     fill: Service[Blanks, list[list[str]]]
 
 
-class Fit(NamedTuple):
+class WordFitServices(NamedTuple):
     model: WordFit
     likelihoods: Service[Gap, list[float]]
     cosines: Service[Gap, list[float]]
 
 
-class Corpus(NamedTuple):
+class UnlabeledCorpus(NamedTuple):
     name: str
     texts: Callable[[], Sequence[str]]
 
@@ -65,7 +65,7 @@ class Resources:
     model: Model
     vectors: Vectors | None = None
     language: str = ENGLISH
-    corpus: Corpus = Corpus("no texts", list)  # noqa: RUF009
+    corpus: UnlabeledCorpus = UnlabeledCorpus("no texts", list)  # noqa: RUF009
     overflow: str | None = None
     """Padding that pushes any text past a detector's length limit."""
     used: dict[str, str] = field(default_factory=dict)
@@ -98,8 +98,8 @@ class Resources:
 
         return self._once("word embeddings", "", lambda: Service(look_up, remember=False))
 
-    def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, Clusters]:
-        def load() -> tuple[ContextEncoder, Clusters]:
+    def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, ContextIndex]:
+        def load() -> tuple[ContextEncoder, ContextIndex]:
             from robustkit.models.auxiliary.encoders import ContextEncoder
 
             encoder = ContextEncoder(name, self.model.device)
@@ -117,24 +117,26 @@ class Resources:
         self.note("similarity", name)
         return self._once("embeddings", name, lambda: Service(self._encoder(name).encode))
 
-    def filler(self, name: str) -> Filler:
-        def load() -> Filler:
+    def filler(self, name: str) -> MaskFiller:
+        def load() -> MaskFiller:
             from robustkit.models.auxiliary.masked_lm import MaskedLanguageModel
 
             model = MaskedLanguageModel(name, self.model.device)
-            return Filler(model, Service(model.fill, remember=False))
+            return MaskFiller(model, Service(model.fill, remember=False))
 
         if name == MASKED_LM:
             self.require_language("its default masked LM", ENGLISH)
         self.note("masked LM", name)
         return self._once("filler", name, load)
 
-    def fit(self, name: str) -> Fit:
-        def load() -> Fit:
+    def fit(self, name: str) -> WordFitServices:
+        def load() -> WordFitServices:
             from robustkit.models.auxiliary.masked_lm import WordFit
 
             model = WordFit(name, self.model.device)
-            return Fit(model, Service(model.likelihoods, False), Service(model.cosines, False))
+            return WordFitServices(
+                model, Service(model.likelihoods, False), Service(model.cosines, False)
+            )
 
         self.note("masked LM", name)
         return self._once("fit", name, load)
@@ -156,7 +158,7 @@ class Resources:
             from robustkit.lexicon.counterfit import from_wordnet
 
             def encode(words: list[str]) -> Matrix:
-                parts = batches(words, 1024, "Building word vectors, once")
+                parts = tracked_batches(words, 1024, "Building word vectors, once")
                 return np.concatenate([self._encoder(ENCODER).encode(part) for part in parts])
 
             words, matrix = from_wordnet(encode)

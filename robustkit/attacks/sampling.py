@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from robustkit.attacks.engine.recipe import Recipe, Search
-from robustkit.attacks.engine.referee import Case, Limits, Referee
+from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.engine.victim import Account, Victim
+from robustkit.attacks.engine.victim import QueryCounter, Victim
 from robustkit.attacks.goals import untargeted
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.hard_label import random_variants
@@ -20,7 +20,7 @@ from robustkit.text import Fields, Text
 
 
 @dataclass
-class _Drawing(Search):
+class _SamplingSearch(Search):
     count: int
     found: list[Fields] = field(default_factory=list, repr=False)
 
@@ -31,14 +31,14 @@ class _Drawing(Search):
         self.found += [variant.fields for variant in drawn]
 
 
-class Draws:
+class ThreatSampler:
     def __init__(self, threat: Threat, resources: Resources) -> None:
-        (self._recipe,) = threat.impose([Recipe("draws", None, _Drawing(0))])
+        (self._recipe,) = threat.impose([Recipe("draws", None, _SamplingSearch(0))])
         self._recipe.prepare(resources)
         self.edit_set = self._recipe.edit_set()
         self._model = resources.model
         undecided = Scorer("none", lambda texts: np.zeros((len(texts), 2)))
-        self._victim = Victim.of_student(self._model, undecided)
+        self._victim = Victim.for_training(self._model, undecided)
 
     def of(self, texts: Sequence[Fields], count: int, seed: object) -> list[list[Fields]]:
         """`count` for each text, with as many edits as the cap allows. The text itself fills in
@@ -46,7 +46,9 @@ class Draws:
         return list(Scheduler(32).run(self._draw(text, count, seed) for text in texts))
 
     def _draw(self, text: Fields, count: int, seed: object) -> Steps[list[Fields]]:
-        search, visible = _Drawing(count), self._model.visible(text)
-        case = Case(Text(text), untargeted(0, 2), Account(self._victim), Limits(), visible)
+        search, visible = _SamplingSearch(count), self._model.visible(text)
+        case = AttackInstance(
+            Text(text), untargeted(0, 2), QueryCounter(self._victim), Limits(), visible
+        )
         yield from Referee(case, replace(self._recipe, search=search), seeded(seed, text)).conduct()
         return search.found + [text] * (count - len(search.found))

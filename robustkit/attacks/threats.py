@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.base import Candidates, Cap, Rule, Space
+from robustkit.attacks.base import Candidates, Cap, Constraint, Space
 from robustkit.attacks.constraints import KeepStopWords
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.misspellings import Invisibles, Misspellings
-from robustkit.attacks.spaces.sense_filtered import CarefulSynonyms
-from robustkit.attacks.spaces.synonyms import Listed, WordNet
-from robustkit.attacks.spaces.union import Member, ThreatUnion
+from robustkit.attacks.spaces.misspellings import Misspellings, UnicodeSwap
+from robustkit.attacks.spaces.sense_filtered import SenseFilteredSynonyms
+from robustkit.attacks.spaces.synonyms import SynonymTable, WordNet
+from robustkit.attacks.spaces.union import ThreatUnion, UnionMember
 from robustkit.attacks.steps import Steps
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
@@ -66,7 +66,7 @@ class Threat:
 
     name: str
     space: Space
-    rules: Sequence[Rule] = ()
+    constraints: Sequence[Constraint] = ()
     cap: Cap = Cap(0.2)  # noqa: RUF009
 
     def impose(self, recipes: Sequence[Recipe]) -> list[Recipe]:
@@ -78,7 +78,7 @@ class Threat:
                 recipe,
                 space=space,
                 search=recipe.search.on_threat(recipe.name),
-                rules=self.rules,
+                constraints=self.constraints,
                 cap=self.cap,
                 budget=recipe.budget
                 and recipe.budget * (members if recipe.search.by_member else 1),
@@ -95,22 +95,25 @@ def union(threats: Sequence[Threat]) -> Threat:
     if len({threat.cap for threat in threats}) > 1:
         raise InputError(f"The threats {name} have different caps. Give one with --max-edit-rate.")
     for threat in threats:
-        if any(map(_judges_whole_texts, threat.rules)):
+        if any(map(_judges_whole_texts, threat.constraints)):
             raise InputError(
                 f"A rule of the threat {threat.name} judges whole texts, so it cannot be joined "
                 "with another threat. Run it apart."
             )
-    members = [Member(threat.space, threat.rules) for threat in threats]
+    members = [UnionMember(threat.space, threat.constraints) for threat in threats]
     return Threat(name, ThreatUnion(members), cap=threats[0].cap)
 
 
-def _judges_whole_texts(rule: Rule) -> bool:
-    return type(rule).allows is not Rule.allows or type(rule).screen is not Rule.screen
+def _judges_whole_texts(constraint: Constraint) -> bool:
+    return (
+        type(constraint).allows is not Constraint.allows
+        or type(constraint).screen is not Constraint.screen
+    )
 
 
 def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:
     """Synonyms that fit the word's sense and its sentence."""
-    return Threat("synonym", CarefulSynonyms(evidence, masked_lm), [KeepStopWords()])
+    return Threat("synonym", SenseFilteredSynonyms(evidence, masked_lm), [KeepStopWords()])
 
 
 def wordnet() -> Threat:
@@ -125,9 +128,9 @@ def typo() -> Threat:
 
 def unicode() -> Threat:
     """One look-alike or invisible character in a word."""
-    return Threat("unicode", Invisibles())
+    return Threat("unicode", UnicodeSwap())
 
 
 def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:
     """The user's own table."""
-    return Threat(name, Listed(synonyms, name))
+    return Threat(name, SynonymTable(synonyms, name))

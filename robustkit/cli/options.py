@@ -21,7 +21,7 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder."
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
 ]
-Student = Annotated[
+TrainableModel = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder, bilstm, cnn or average.")
 ]
 SOURCES = "CSV, TSV, JSON, Excel, plain lines, a folder for each class or a hub name"

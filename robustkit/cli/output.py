@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
-from robustkit.core.distributed import Dismissed, launched, teamwork
+from robustkit.core.distributed import WorkerDone, distributed_run, rank_and_size
 from robustkit.core.errors import RobustkitError, describe, exit_attempt
 from robustkit.core.files import WriteError, writing_to
 
@@ -44,9 +44,9 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
 
 
 def _alone() -> AbstractContextManager[None]:
-    rank, size = launched()
+    rank, size = rank_and_size()
     if rank:
-        raise Dismissed
+        raise WorkerDone
     if size > 1:
         print("This command runs in the first process alone.", file=sys.stderr)
     return nullcontext()
@@ -82,10 +82,10 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
             sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
         try:
             # Whatever the user's own code prints goes to stderr.
-            with redirect_stdout(sys.stderr), teamwork() if shared else _alone():
+            with redirect_stdout(sys.stderr), distributed_run() if shared else _alone():
                 content, exit_code = command(**arguments)
             _print(content)
-        except Dismissed:
+        except WorkerDone:
             exit_code = 0
         except KeyboardInterrupt:
             exit_code = INTERRUPTED

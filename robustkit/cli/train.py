@@ -14,8 +14,8 @@ from robustkit.cli.options import (
     Fresh,
     LabelledData,
     Out,
-    Student,
     Text,
+    TrainableModel,
     taking,
 )
 from robustkit.cli.output import Reply, reply
@@ -24,7 +24,7 @@ from robustkit.runs.settings import CertifySettings, HardenSettings, TrainSettin
 
 @taking(TrainSettings)
 def train(
-    model: Student,
+    model: TrainableModel,
     data: LabelledData,
     *,
     out: Checkpoint = None,
@@ -41,7 +41,7 @@ def train(
 
 @taking(HardenSettings)
 def harden(
-    model: Student,
+    model: TrainableModel,
     data: LabelledData,
     *,
     out: Checkpoint = None,

@@ -19,12 +19,12 @@ _POLL = 0.02  # seconds
 _OVER, _FAILED = "robustkit/over", "robustkit/failed"
 
 
-class Dismissed(BaseException):
+class WorkerDone(BaseException):
     """Nothing is left to do for a process that does not lead."""
 
 
 @dataclass
-class Team:
+class ProcessGroup:
     """Messages go through the launcher's store, where waiting has no time limit."""
 
     rank: int = 0
@@ -33,13 +33,13 @@ class Team:
     _told: int = 0
 
     @property
-    def leads(self) -> bool:
+    def is_main_process(self) -> bool:
         return self.rank == 0
 
-    def tell(self, value: Any = None) -> Any:
+    def broadcast(self, value: Any = None) -> Any:
         """What the leader gives, in every process."""
         self._told += 1
-        if not self.leads:
+        if not self.is_main_process:
             return json.loads(self.receive(f"told/{self._told}", keep=True))
         if self.size > 1:
             self.send(f"told/{self._told}", json.dumps(value))
@@ -56,7 +56,7 @@ class Team:
             if self.has(_FAILED):
                 raise RobustkitError(self.store.get(_FAILED).decode())
             if self.is_over and not self.has(key):
-                raise Dismissed
+                raise WorkerDone
             time.sleep(_POLL)
         message: str = self.store.get(key).decode()
         if not keep:
@@ -67,31 +67,31 @@ class Team:
     def is_over(self) -> bool:
         return self.has(_OVER)
 
-    def disband(self) -> None:
+    def continue_alone(self) -> None:
         """The leader goes on alone."""
-        if not self.leads:
-            raise Dismissed
+        if not self.is_main_process:
+            raise WorkerDone
         if self.size > 1:
             self.send(_OVER, "")
         self.size = 1
 
 
-_TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
+_GROUP: ContextVar[ProcessGroup | None] = ContextVar("team", default=None)
 
 
-def team() -> Team:
-    return _TEAM.get() or Team()
+def process_group() -> ProcessGroup:
+    return _GROUP.get() or ProcessGroup()
 
 
-def launched() -> tuple[int, int]:
+def rank_and_size() -> tuple[int, int]:
     """This process's rank, and how many there are."""
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 @contextmanager
-def teamwork() -> Iterator[Team]:
-    if launched()[1] == 1:
-        yield Team()
+def distributed_run() -> Iterator[ProcessGroup]:
+    if rank_and_size()[1] == 1:
+        yield ProcessGroup()
         return
     import torch
     from accelerate import PartialState
@@ -99,15 +99,15 @@ def teamwork() -> Iterator[Team]:
 
     PartialState(cpu=not torch.cuda.is_available())  # takes this process's GPU, and joins the group
     store, rank, size = next(rendezvous("env://"))
-    members = Team(rank, size, store)
-    token = _TEAM.set(members)
+    members = ProcessGroup(rank, size, store)
+    token = _GROUP.set(members)
     try:
         yield members
     except Exception as error:
-        if not members.leads:
+        if not members.is_main_process:
             members.send(_FAILED, f"Process {rank} failed. {describe(error)}")
         raise
     finally:
-        _TEAM.reset(token)
-        if members.leads:
-            members.disband()
+        _GROUP.reset(token)
+        if members.is_main_process:
+            members.continue_alone()

@@ -22,7 +22,7 @@ class InputError(RobustkitError):
     exit_code = 2
 
 
-class Unfit(InputError):
+class IncompatibleError(InputError):
     """A method does not suit the model or the language, where another may."""
 
 

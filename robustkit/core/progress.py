@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
-from robustkit.core.distributed import team
+from robustkit.core.distributed import process_group
 
 _LOG_EVERY = 20.0  # seconds
 _TOO_EARLY = 0.08  # of the work: rows finish in bursts, so less says nothing of the pace
@@ -21,18 +21,18 @@ T = TypeVar("T")
 def announce(message: str, shown: bool) -> None:
     """A word before a wait, for someone who is watching."""
     console = Console(stderr=True)
-    if shown and console.is_terminal and team().leads:
+    if shown and console.is_terminal and process_group().is_main_process:
         console.print(message, style="dim")
 
 
-def tell(message: str, shown: bool) -> None:
+def log_progress(message: str, shown: bool) -> None:
     """A line for a log too."""
-    Console(stderr=True, quiet=not (shown and team().leads)).print(
+    Console(stderr=True, quiet=not (shown and process_group().is_main_process)).print(
         message, markup=False, highlight=False
     )
 
 
-class Journey:
+class StagedProgress:
     """Several pieces of work in turn, with weights. Their progress tells the time left in all."""
 
     def __init__(self, weights: Mapping[str, float], shown: bool) -> None:
@@ -44,12 +44,12 @@ class Journey:
     def leg(self, name: str) -> Iterator[None]:
         self._leg, self._share = self._weights[name], 0.0
         place = f"Part {self._names.index(name) + 1} of {len(self._names)}: {name}"
-        tell(f"{place}{self.time_left()}", self._shown)
-        token = _JOURNEY.set(self)
+        log_progress(f"{place}{self.time_left()}", self._shown)
+        token = _STAGES.set(self)
         try:
             yield
         finally:
-            _JOURNEY.reset(token)
+            _STAGES.reset(token)
         self._walked += self._leg * self._share
         del self._weights[name]
 
@@ -72,7 +72,7 @@ class Journey:
         return f"; about {left} left in all"
 
 
-_JOURNEY: ContextVar[Journey | None] = ContextVar("journey", default=None)
+_STAGES: ContextVar[StagedProgress | None] = ContextVar("journey", default=None)
 
 
 class Progress:
@@ -98,9 +98,9 @@ class Progress:
         self._total, self._done, self._unit = total, done, unit
         self._task = self._bar.add_task(unit, total=total, completed=done)
         self._logged = time.monotonic()
-        self._journey = _JOURNEY.get()
-        if self._journey:
-            self._journey.move(done / max(total, 1), walked=False)
+        self._stages = _STAGES.get()
+        if self._stages:
+            self._stages.move(done / max(total, 1), walked=False)
 
     def __enter__(self) -> Self:
         if self._done:
@@ -115,8 +115,8 @@ class Progress:
     def advance(self, count: int = 1, note: str = "") -> None:
         self._done += count
         described = f"{self._unit}, {note}" if note else self._unit
-        if self._journey:
-            self._journey.move(count / max(self._total, 1))
+        if self._stages:
+            self._stages.move(count / max(self._total, 1))
         self._bar.update(self._task, completed=self._done, description=described + self._in_all())
         self.pulse()
 
@@ -126,7 +126,7 @@ class Progress:
             self.say(f"{self._done:,} of {self._total:,} {self._unit}{self._in_all()}")
 
     def _in_all(self) -> str:
-        return self._journey.time_left() if self._journey else ""
+        return self._stages.time_left() if self._stages else ""
 
     def say(self, line: str) -> None:
         """A line that stays, above the bar."""
@@ -134,7 +134,7 @@ class Progress:
         self._console.print(line)
 
 
-def batches(items: Sequence[T], size: int, job: str) -> Iterator[Sequence[T]]:
+def tracked_batches(items: Sequence[T], size: int, job: str) -> Iterator[Sequence[T]]:
     """The items in parts, under a bar on a terminal and after one line in a log."""
     console, starts = Console(stderr=True), range(0, len(items), size)
     live = console.is_terminal or console.is_jupyter

@@ -15,7 +15,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
-from robustkit.data.header import Reading
+from robustkit.data.header import ReadOptions
 from robustkit.data.tables import Table, from_python
 from robustkit.data.text_files import wants_whole_lines
 from robustkit.text import Fields
@@ -123,7 +123,7 @@ def load_dataset(
     if isinstance(source, str | os.PathLike):
         names = (*text_columns, *positive, label_column, *(label_column or "").split(","))
         named = {fold(name) for name in names if name}
-        reading = Reading(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
+        reading = ReadOptions(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
         table = read_table(Path(source).expanduser(), reading, wants_whole_lines(text_columns))
     else:
         table = from_python(source)

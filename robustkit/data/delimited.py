@@ -10,7 +10,7 @@ from typing import NamedTuple
 from robustkit.core.errors import InputError
 from robustkit.core.files import lines_of, too_long
 from robustkit.core.limits import ROW_CHARACTERS
-from robustkit.data.header import SAMPLE_ROWS, Line, Reading, find_header, from_rows
+from robustkit.data.header import SAMPLE_ROWS, Line, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table
 
 # Characters of a line that are searched, so that even all lines together fit one cell.
@@ -28,7 +28,7 @@ class Start(NamedTuple):
     """Whether it is typed as `text, label`."""
 
 
-def read_delimited(path: Path, start: Start, reading: Reading) -> Table:
+def read_delimited(path: Path, start: Start, reading: ReadOptions) -> Table:
     too_wide = f"Put the text in double quotes if it holds {start.delimiter!r}"
     too_wide += "." if reading.no_header else ", and name every column."
 
@@ -71,7 +71,7 @@ def evenness(rows: Sequence[Line]) -> float:
     return max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def find_start(lines: Sequence[str], delimiters: str, reading: Reading) -> Start:
+def find_start(lines: Sequence[str], delimiters: str, reading: ReadOptions) -> Start:
     """By the delimiter that shows the most known column names; else that splits most evenly."""
 
     def fit(delimiter: str) -> tuple[tuple[int, bool, float, int], Start]:

@@ -12,7 +12,7 @@ from robustkit.core.limits import DECOMPRESSED_BYTES
 from robustkit.data import text_files
 from robustkit.data.delimited import find_start, first_lines, read_delimited
 from robustkit.data.folders import read_folder
-from robustkit.data.header import Reading
+from robustkit.data.header import ReadOptions
 from robustkit.data.hub import is_hub_name, read_hub
 from robustkit.data.tables import Table, as_string, from_records
 from robustkit.data.workbooks import read_workbook
@@ -27,7 +27,7 @@ _BATCH = 256  # rows
 _Record = tuple[int | None, Mapping[Any, Any]]
 
 
-def read_table(path: Path, reading: Reading, whole_lines: bool = False) -> Table:
+def read_table(path: Path, reading: ReadOptions, whole_lines: bool = False) -> Table:
     """`whole_lines` takes each line of a plain file for a text, even if it looks like a table's."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():
@@ -52,7 +52,7 @@ def read_table(path: Path, reading: Reading, whole_lines: bool = False) -> Table
     )
 
 
-def _read_delimited(path: Path, delimiters: str, reading: Reading) -> Table:
+def _read_delimited(path: Path, delimiters: str, reading: ReadOptions) -> Table:
     lines = first_lines(path, reading.encoding)
     if lines and text_files.is_fasttext(lines[0]):
         return text_files.read_fasttext(path, reading)
@@ -63,7 +63,7 @@ def _read_delimited(path: Path, delimiters: str, reading: Reading) -> Table:
     return table or read_delimited(path, start, reading)
 
 
-def _read_plain(path: Path, reading: Reading, whole_lines: bool) -> Table:
+def _read_plain(path: Path, reading: ReadOptions, whole_lines: bool) -> Table:
     lines = first_lines(path, reading.encoding)
     if whole_lines and not text_files.names_whole_line(lines):
         return text_files.read_lines(path, reading, text_files.WHOLE_LINE)

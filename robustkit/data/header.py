@@ -16,7 +16,7 @@ SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read a file. `headers` are the folded column names by which a header row is known."""
 
     headers: Collection[str]
@@ -27,7 +27,7 @@ class Reading:
         return len({fold(cell) for cell in cells}.intersection(self.headers))
 
 
-def find_header(rows: Sequence[Line], reading: Reading) -> int:
+def find_header(rows: Sequence[Line], reading: ReadOptions) -> int:
     """Which of a file's first rows is the header: the first, unless a later one shows more known
     names and nothing but titles stands above it."""
     known = [reading.known(cells) for _, cells in rows[:TITLE_ROWS]]
@@ -35,7 +35,7 @@ def find_header(rows: Sequence[Line], reading: Reading) -> int:
     return best if best and _under_titles(rows, best, reading) else 0
 
 
-def _under_titles(rows: Sequence[Line], place: int, reading: Reading) -> bool:
+def _under_titles(rows: Sequence[Line], place: int, reading: ReadOptions) -> bool:
     (number, header), below = rows[place], [cells for _, cells in rows[place + 1 :]]
     width = _filled(header)
     if width > 1 and 2 * sum(len(cells) > 1 for cells in below) < len(below):
@@ -58,7 +58,7 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def from_rows(table: Table, rows: Iterable[Line], reading: Reading, too_wide: str) -> Table:
+def from_rows(table: Table, rows: Iterable[Line], reading: ReadOptions, too_wide: str) -> Table:
     """Fill an empty table from rows that start at the header, if there is one. `too_wide` is the
     way out for a row with more cells than the first."""
     rows = iter(rows)

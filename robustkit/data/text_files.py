@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from robustkit.core.files import lines_of
 from robustkit.data.delimited import evenness, find_start, read_delimited, split
-from robustkit.data.header import Line, Reading, from_rows
+from robustkit.data.header import Line, ReadOptions, from_rows
 from robustkit.data.label_values import classes_in, is_intent, is_usual_label
 from robustkit.data.tables import Table, from_records
 from robustkit.lexicon.stopwords import is_stop_word
@@ -38,12 +38,12 @@ def numbered_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]
     return ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
 
 
-def read_lines(path: Path, reading: Reading, column: str) -> Table:
+def read_lines(path: Path, reading: ReadOptions, column: str) -> Table:
     lines = numbered_lines(path, reading.encoding)
     return from_records(str(path), ((number, {column: line}) for number, line in lines))
 
 
-def read_plain(path: Path, lines: Sequence[str], reading: Reading) -> Table:
+def read_plain(path: Path, lines: Sequence[str], reading: ReadOptions) -> Table:
     """A text on each line, unless the first `lines` are fastText's or a table's."""
     if any(map(_FASTTEXT.search, lines)):
         return read_fasttext(path, reading)
@@ -87,7 +87,7 @@ def is_fasttext(line: str) -> bool:
     return bool(re.match(r"__label__[^\s,;|]+ ", line))
 
 
-def read_fasttext(path: Path, reading: Reading) -> Table:
+def read_fasttext(path: Path, reading: ReadOptions) -> Table:
     """Each word `__label__x` of a line is a label, wherever it stands."""
     table = Table(str(path), ["1", "2"] if reading.no_header else ["label", "text"])
     for number, line in numbered_lines(path, reading.encoding):
@@ -95,7 +95,7 @@ def read_fasttext(path: Path, reading: Reading) -> Table:
     return table
 
 
-class _Layout(NamedTuple):
+class _LabelPlacement(NamedTuple):
     """How a line parts into `columns` cells. The text is not quoted, and may hold the separator."""
 
     separator: str
@@ -114,7 +114,7 @@ class _Layout(NamedTuple):
         fits = len(lines) > 1 and len(rows) >= _MOST * len(lines)
         return [cells[self.label] for cells in rows] if fits else []
 
-    def read(self, path: Path, reading: Reading) -> Table:
+    def read(self, path: Path, reading: ReadOptions) -> Table:
         rows = ((n, self.cells(line)) for n, line in numbered_lines(path, reading.encoding))
         way_out = "Give each line a label, and delete any title or comment above them."
         return from_rows(Table(str(path), []), rows, reading, way_out)
@@ -123,11 +123,15 @@ class _Layout(NamedTuple):
 _LAYOUTS = [
     layout
     for separator in _SEPARATORS
-    for layout in (_Layout(separator, 1, columns=3), _Layout(separator, 0), _Layout(separator, 1))
+    for layout in (
+        _LabelPlacement(separator, 1, columns=3),
+        _LabelPlacement(separator, 0),
+        _LabelPlacement(separator, 1),
+    )
 ]
 
 
-def read_labelled_lines(path: Path, reading: Reading) -> Table | None:
+def read_labelled_lines(path: Path, reading: ReadOptions) -> Table | None:
     """Columns, if the lines start or end with a label."""
     ends = _line_ends(path, reading)
     for layout in _LAYOUTS:
@@ -136,7 +140,7 @@ def read_labelled_lines(path: Path, reading: Reading) -> Table | None:
     return None
 
 
-def _split_anyway(path: Path, reading: Reading) -> Table | None:
+def _split_anyway(path: Path, reading: ReadOptions) -> Table | None:
     """Where the options name a second column: by the layout that gives the fewest classes."""
     ends = _line_ends(path, reading)
     labels = {
@@ -146,7 +150,7 @@ def _split_anyway(path: Path, reading: Reading) -> Table | None:
     return layout and layout.read(path, reading)
 
 
-def _line_ends(path: Path, reading: Reading) -> list[str]:
+def _line_ends(path: Path, reading: ReadOptions) -> list[str]:
     lines = (line.strip() for _, line in islice(numbered_lines(path, reading.encoding), _LINES))
     return [line if len(line) < 2 * _ENDS else line[:_ENDS] + line[-_ENDS:] for line in lines]
 

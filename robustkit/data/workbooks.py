@@ -11,11 +11,11 @@ from typing import Any
 from robustkit.core.errors import InputError, RobustkitError, describe, listing, unknown
 from robustkit.core.files import too_large
 from robustkit.core.limits import DECOMPRESSED_BYTES
-from robustkit.data.header import SAMPLE_ROWS, Line, Reading, find_header, from_rows
+from robustkit.data.header import SAMPLE_ROWS, Line, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table, as_string
 
 
-def read_workbook(path: Path, sheet: str | None, reading: Reading) -> Table:
+def read_workbook(path: Path, sheet: str | None, reading: ReadOptions) -> Table:
     """The named sheet, or else the only one that holds a table. A formula gives its value."""
     import openpyxl
 
@@ -37,7 +37,7 @@ def read_workbook(path: Path, sheet: str | None, reading: Reading) -> Table:
         raise InputError(f"Cannot read {path} as an Excel workbook: {describe(error)}") from None
 
 
-def _choose(path: Path, sheets: list[Any], name: str | None, reading: Reading) -> Any:
+def _choose(path: Path, sheets: list[Any], name: str | None, reading: ReadOptions) -> Any:
     titles = {sheet.title: sheet for sheet in sheets}
     if name is not None:
         if name not in titles:
@@ -54,12 +54,12 @@ def _choose(path: Path, sheets: list[Any], name: str | None, reading: Reading) -
     return (filled or sheets)[0]
 
 
-def _may_be_table(sheet: Any, reading: Reading) -> bool:
+def _may_be_table(sheet: Any, reading: ReadOptions) -> bool:
     first = islice(_rows(sheet), SAMPLE_ROWS)
     return any(len(cells) > 1 or reading.known(cells) for _, cells in first)
 
 
-def _fill(table: Table, sheet: Any, reading: Reading) -> Table:
+def _fill(table: Table, sheet: Any, reading: ReadOptions) -> Table:
     first = list(islice(_rows(sheet), SAMPLE_ROWS))
     start = 0 if reading.no_header else find_header(first, reading)
     # A sheet leaves out the empty cells at a row's end.

@@ -8,12 +8,12 @@ import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 
-from robustkit.attacks.goals import Press, untargeted
+from robustkit.attacks.goals import MaximizeLoss, untargeted
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses.base import Kit, Step
 from robustkit.runs.settings import Amount
 from robustkit.training.splits import Example
-from robustkit.training.task import Backward, Lesson
+from robustkit.training.task import Backward, TrainingTask
 
 
 @dataclass
@@ -34,19 +34,19 @@ class Adversarial(Step):
     def prepare(self, kit: Kit) -> None:
         recipe = ATTACKS[self.attack]()
         recipe = replace(recipe, budget=self.budget or recipe.budget)
-        self._sparring = kit.sparring(recipe, kit.training_threat, kit.model)
+        self._attacker = kit.attacker(recipe, kit.training_threat, kit.model)
 
     def step(
-        self, lesson: Lesson, network: nn.Module, batch: Sequence[Example], backward: Backward
+        self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        ends = [untargeted(each.label, len(lesson.model.classes)) for each in batch]
-        goals = ends if self.stop_at_flip else [Press(goal.wanted) for goal in ends]
-        found = self._sparring.perturb([each.fields for each in batch], goals, torch.initial_seed())
+        ends = [untargeted(each.label, len(task.model.classes)) for each in batch]
+        goals = ends if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in ends]
+        found = self._attacker.perturb([each.fields for each in batch], goals, torch.initial_seed())
         attacked = [Example(v.fields, each.label) for v, each in zip(found, batch, strict=True)]
-        clean, edited = (lesson.logits(network, lesson.inputs(part)) for part in (batch, attacked))
-        loss = torch.lerp(lesson.errors(clean, batch), lesson.errors(edited, batch), self.weight)
+        clean, edited = (task.logits(network, task.inputs(part)) for part in (batch, attacked))
+        loss = torch.lerp(task.errors(clean, batch), task.errors(edited, batch), self.weight)
         loss = loss + self.consistency * _divergence(clean, edited)
-        backward(lesson.total(loss))
+        backward(task.total(loss))
         return float(loss.detach().mean())
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robustkit.attacks.sampling import Draws
+from robustkit.attacks.sampling import ThreatSampler
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Data, Kit
 from robustkit.runs.attack.records import Outcome
@@ -28,7 +28,7 @@ class Augment(Data):
         if self.run:
             self._flips = _flips(Path(self.run).expanduser(), kit)
         else:
-            self._draws = Draws(kit.training_threat, kit.resources)
+            self._draws = ThreatSampler(kit.training_threat, kit.resources)
             kit.sources.append(self._draws.edit_set)
 
     def more(self, epoch: int) -> Sequence[Example]:

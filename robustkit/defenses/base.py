@@ -12,16 +12,16 @@ from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Precision
 from robustkit.text import Fields
-from robustkit.training.splits import Example, Material
+from robustkit.training.splits import Example, Splits
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from robustkit.attacks.batch import Sparring
+    from robustkit.attacks.batch import BatchAttacker
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.wrappers.smoothing.noise import Noise
     from robustkit.runs.train import Schedule
-    from robustkit.training.task import Backward, Lesson
+    from robustkit.training.task import Backward, TrainingTask
 
 _TRIAL_TEXTS = 16
 
@@ -32,7 +32,7 @@ class Kit:
     whatever else it learns from, so that a run does not resume on other material."""
 
     model: TransformerModel
-    material: Material
+    material: Splits
     unlabeled: Sequence[Fields]
     threat: Threat
     resources: Resources
@@ -45,14 +45,14 @@ class Kit:
     def training_threat(self) -> Threat:
         return replace(self.threat, space=self.threat.space.widened())
 
-    def sparring(self, recipe: Recipe, threat: Threat, model: TransformerModel) -> Sparring:
+    def attacker(self, recipe: Recipe, threat: Threat, model: TransformerModel) -> BatchAttacker:
         """The recipe's search on the threat, ready for the model's changing weights."""
-        from robustkit.attacks.batch import Sparring
+        from robustkit.attacks.batch import BatchAttacker
 
         (recipe,) = threat.impose([recipe])
         recipe.prepare(self.resources)
         self.sources.append(recipe.edit_set())
-        return Sparring(model, recipe, self.unlabeled[:_TRIAL_TEXTS], self.precision)
+        return BatchAttacker(model, recipe, self.unlabeled[:_TRIAL_TEXTS], self.precision)
 
 
 class Defense:
@@ -76,7 +76,7 @@ class Pretraining(Defense, ABC):
     """A stage without labels, which comes before fine-tuning."""
 
     @abstractmethod
-    def lesson(self) -> Lesson:
+    def task(self) -> TrainingTask:
         """It trains the body of the kit's model, and saves that."""
 
     def schedule(self, usual: Schedule) -> Schedule:
@@ -93,9 +93,9 @@ class Data(Defense, ABC):
 class Step(Defense, ABC):
     @abstractmethod
     def step(
-        self, lesson: Lesson, network: nn.Module, batch: Sequence[Example], backward: Backward
+        self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        """As `Lesson.step`. torch's generators are seeded for the step."""
+        """As `TrainingTask.step`. torch's generators are seeded for the step."""
 
 
 class Smoothing(Defense):

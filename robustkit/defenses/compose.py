@@ -15,13 +15,13 @@ from robustkit.runs.train import Metrics
 from robustkit.text import Text
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.splits import Example
-from robustkit.training.task import Backward, Lesson, assess
+from robustkit.training.task import Backward, TrainingTask, evaluate
 
 D = TypeVar("D", bound=Defense)
 _DEV_COPIES = 9
 
 
-class Lineup(NamedTuple):
+class DefenseStack(NamedTuple):
     defenses: Sequence[Defense]
     pretraining: Pretraining | None
     data: Sequence[Data]
@@ -37,10 +37,10 @@ class Lineup(NamedTuple):
         return list(self.defenses) == [self.pretraining]
 
 
-def line_up(defenses: Sequence[Defense]) -> Lineup:
+def stack_defenses(defenses: Sequence[Defense]) -> DefenseStack:
     if len(defenses) > 1 and any(isinstance(each, Plain) for each in defenses):
         raise InputError("--defense none stands alone. Leave it out, or the others.")
-    return Lineup(
+    return DefenseStack(
         defenses,
         _only([each for each in defenses if isinstance(each, Pretraining)], "pretrain"),
         [each for each in defenses if isinstance(each, Data)],
@@ -56,21 +56,21 @@ def _only(claimants: list[D], place: str) -> D | None:
     return next(iter(claimants), None)
 
 
-class Hardening(Lesson):
-    def __init__(self, plain: Lesson, lineup: Lineup, seed: int) -> None:
-        super().__init__(plain.model, plain.material)
-        self._plain, self._lineup, self._seed, self._epoch = plain, lineup, seed, 0
-        self._noise = lineup.smoothing.noise if lineup.smoothing else None
-        self.size += sum(len(defense.more(0)) for defense in lineup.data)
+class HardeningTask(TrainingTask):
+    def __init__(self, plain: TrainingTask, stack: DefenseStack, seed: int) -> None:
+        super().__init__(plain.model, plain.splits)
+        self._plain, self._stack, self._seed, self._epoch = plain, stack, seed, 0
+        self._noise = stack.smoothing.noise if stack.smoothing else None
+        self.size += sum(len(defense.more(0)) for defense in stack.data)
 
     def examples(self, epoch: int) -> Sequence[Example]:
         self._epoch = epoch
-        more = (example for defense in self._lineup.data for example in defense.more(epoch))
-        return [*self.material.train, *more]
+        more = (example for defense in self._stack.data for example in defense.more(epoch))
+        return [*self.splits.train, *more]
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
-        if self._lineup.step:
-            return self._lineup.step.step(self, network, batch, backward)
+        if self._stack.step:
+            return self._stack.step.step(self, network, batch, backward)
         return super().step(network, batch, backward)
 
     def inputs(self, batch: Sequence[Example]) -> Any:
@@ -80,11 +80,11 @@ class Hardening(Lesson):
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
         return self._plain.errors(logits, batch)
 
-    def assess(self) -> Metrics | None:
+    def evaluate(self) -> Metrics | None:
         if self._noise is None:
-            return super().assess()
+            return super().evaluate()
         few = self._noise.model_copy(update={"draws": _DEV_COPIES})
-        return assess(Smoothed(self.model, few, self._seed), self.material.dev)
+        return evaluate(Smoothed(self.model, few, self._seed), self.splits.dev)
 
     def save(self, folder: Path) -> list[str]:
         return save_checkpoint(self.model, folder, self._noise)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from robustkit.attacks.constraints import KeepStopWords
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.goals import Contrast
+from robustkit.attacks.goals import InfoNCEGoal
 from robustkit.attacks.resources import MASKED_LM
 from robustkit.attacks.searches.geometry import LabelFreeGeometry
 from robustkit.attacks.spaces.masked_lm import MaskedWords
@@ -25,9 +25,9 @@ from robustkit.runs.settings import Count
 from robustkit.runs.train import Schedule
 from robustkit.text import Fields
 from robustkit.training.checkpoint import save_checkpoint
-from robustkit.training.fast_training import thrifty
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import Lesson
+from robustkit.training.fast_training import fast_training
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import TrainingTask
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -61,7 +61,7 @@ class Contrastive(Pretraining):
         if self.space == "masked":
             threat = Threat("masked", masked, [KeepStopWords()], threat.cap)
         search = LabelFreeGeometry(self.rounds, self.candidates)
-        self.sparring = kit.sparring(Recipe(self.name, None, search), threat, self.model)
+        self.attacker = kit.attacker(Recipe(self.name, None, search), threat, self.model)
 
     def schedule(self, usual: Schedule) -> Schedule:
         return replace(
@@ -73,12 +73,12 @@ class Contrastive(Pretraining):
         )
 
 
-class ContrastiveLesson(Lesson):
+class ContrastiveTask(TrainingTask):
     """An example's `label` is its text's number."""
 
     def __init__(self, defense: Contrastive) -> None:
         examples = [Example(text, number) for number, text in enumerate(defense.texts)]
-        super().__init__(defense.model, Material((), examples, []))
+        super().__init__(defense.model, Splits((), examples, []))
         self.network = defense.model.projector
         self._defense = defense
 
@@ -87,19 +87,19 @@ class ContrastiveLesson(Lesson):
     ) -> list[Fields]:
         """Each text, pushed away from its key and toward its negatives. All have length 1."""
         goals = [
-            Contrast(key.cpu().numpy(), others.cpu().numpy(), self._defense.temperature)
+            InfoNCEGoal(key.cpu().numpy(), others.cpu().numpy(), self._defense.temperature)
             for key, others in zip(keys.detach(), negatives, strict=True)
         ]
         texts = [each.fields for each in batch]
-        found = self._defense.sparring.perturb(texts, goals, torch.initial_seed())
+        found = self._defense.attacker.perturb(texts, goals, torch.initial_seed())
         return [variant.fields for variant in found]
 
     def vectors(self, network: nn.Module, texts: Sequence[Fields]) -> Tensor:
         """Of length 1. The authors' MoCo leaves them unscaled, so its logits reach 1,800."""
-        with thrifty(self.model.network):
+        with fast_training(self.model.network):
             return nn.functional.normalize(network(**self.model.inputs(texts)))
 
-    def assess(self) -> None:
+    def evaluate(self) -> None:
         return None
 
     def save(self, folder: Path) -> list[str]:

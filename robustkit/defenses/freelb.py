@@ -11,7 +11,7 @@ from robustkit.defenses.base import Step
 from robustkit.models.torch_utils import forked_torch, seeded_torch, shifted
 from robustkit.runs.settings import Amount, Count
 from robustkit.training.splits import Example
-from robustkit.training.task import Backward, Lesson
+from robustkit.training.task import Backward, TrainingTask
 
 
 @dataclass
@@ -30,17 +30,17 @@ class FreeLB(Step):
     """The largest shift; 0 for no limit."""
 
     def step(
-        self, lesson: Lesson, network: nn.Module, batch: Sequence[Example], backward: Backward
+        self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        inputs, body = lesson.inputs(batch), lesson.model.network
+        inputs, body = task.inputs(batch), task.model.network
         real = inputs["attention_mask"][..., None]
         shift, losses = self.first_shift(real, body.get_input_embeddings().weight.shape[1]), []
         passes = self.steps if self.learns_on_the_way else self.steps + 1
         for left in reversed(range(passes)):
             with forked_torch(), shifted(body, shift.requires_grad_()):  # one dropout for all
-                loss = lesson.errors(lesson.logits(network, inputs), batch)
+                loss = task.errors(task.logits(network, inputs), batch)
             if self.learns_on_the_way or not left:
-                backward(lesson.total(loss) / (passes if self.learns_on_the_way else 1))
+                backward(task.total(loss) / (passes if self.learns_on_the_way else 1))
                 losses.append(float(loss.detach().mean()))
             else:
                 loss.sum().backward(inputs=[shift])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson, Positive
+from robustkit.defenses.contrastive import Contrastive, ContrastiveTask, Positive
 from robustkit.training.splits import Example
-from robustkit.training.task import Lesson
+from robustkit.training.task import TrainingTask
 
 
 @dataclass
@@ -19,8 +19,8 @@ class InBatch(Contrastive):
 
     temperature: Positive = 0.5
 
-    def lesson(self) -> Lesson:
-        return _Lesson(self)
+    def task(self) -> TrainingTask:
+        return _InBatchTask(self)
 
 
 def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
@@ -31,7 +31,7 @@ def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
     return nn.functional.cross_entropy(logits, partners, reduction="none")
 
 
-class _Lesson(ContrastiveLesson):
+class _InBatchTask(ContrastiveTask):
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         clean = self.vectors(network, [each.fields for each in batch])
         keys = clean.detach()

@@ -9,12 +9,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from robustkit.defenses.contrastive import Contrastive, ContrastiveLesson
+from robustkit.defenses.contrastive import Contrastive, ContrastiveTask
 from robustkit.models.torch_utils import mode
 from robustkit.runs.settings import Count
 from robustkit.training.distributed import gathered
 from robustkit.training.splits import Example
-from robustkit.training.task import Lesson
+from robustkit.training.task import TrainingTask
 
 _EMPTY = -1
 
@@ -30,8 +30,8 @@ class MoCo(Contrastive):
     queue: Count = 65_536
     """At most half of the texts, so that few meet an old key of their own."""
 
-    def lesson(self) -> Lesson:
-        return _Lesson(self)
+    def task(self) -> TrainingTask:
+        return _MoCoTask(self)
 
 
 class Momentum(nn.Module):
@@ -74,7 +74,7 @@ def info_nce(
     return -logits.log_softmax(dim=1)[:, 0]
 
 
-class _Lesson(ContrastiveLesson):
+class _MoCoTask(ContrastiveTask):
     network: Momentum
 
     def __init__(self, defense: MoCo) -> None:

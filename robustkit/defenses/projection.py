@@ -43,7 +43,7 @@ class Projected(TransformerModel):
         super().__init__(model.network, tokenizer.raw, model.name, max_length=tokenizer.max_length)
         self.projector, self.batching = projector, model.batching
         self.classes, self.abilities = (), model.abilities - {Ability.LABELS}
-        self.shortfall = "Its outputs are a projection, not classes."
+        self.missing_ability_hint = "Its outputs are a projection, not classes."
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from robustkit.attacks.spaces.synonyms import Listed
+from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
 from robustkit.lexicon.stopwords import is_stop_word
@@ -37,7 +37,7 @@ class Safer(Smoothing):
         links: Iterable[_Link]
         uncovered = []
         spaces = (getattr(member, "space", member) for member in kit.threat.space.members())
-        if space := next((space for space in spaces if isinstance(space, Listed)), None):
+        if space := next((space for space in spaces if isinstance(space, SynonymTable)), None):
             source = space.source
             uncovered = [w for w, each in space.synonyms.items() if not all(map(_is_plain, each))]
             links = ((w, lookup_form(s), 1.0) for w, each in space.synonyms.items() for s in each)

@@ -75,7 +75,7 @@ def _is_content(word: str) -> bool:
     return word.isalpha() and word == word.lower() and not is_stop_word(word)
 
 
-class Clusters:
+class ContextIndex:
     """Row i of `matrix` is one occurrence of `words[i]`.
 
     Rows are kept as small integers. Their products are then exact in float32, so a batch's shape

@@ -15,7 +15,7 @@ PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 _LOOKAHEAD = 50  # words, far more than any of the tagger's rules reads
 
 
-class Reading(NamedTuple):
+class Analysis(NamedTuple):
     """One way to take a word: a lemma, its WordNet part of speech, and its inflection, if any."""
 
     lemma: str
@@ -47,19 +47,19 @@ def is_word(string: str) -> bool:
     return string in parser.lexicon or bool(lemminflect.getAllLemmas(string))
 
 
-def readings(word: str, tag: str) -> list[Reading]:
+def analyses(word: str, tag: str) -> list[Analysis]:
     """Every way to take a lower-case word. `tag` decides between forms that are spelled alike."""
     lemmas = lemminflect.getAllLemmas(word)
     found = []
     for pos, universal in UNIVERSAL.items():
-        found.append(Reading(word, pos, None))
+        found.append(Analysis(word, pos, None))
         for lemma in lemmas.get(universal, ()):
             spellings = lemminflect.getAllInflections(lemma, universal)
             forms = [form for form, spelled in spellings.items() if word in spelled]
             if "VBD" in forms and "VBN" not in spellings:  # listed only where the two differ
                 forms.append("VBN")
             if forms and lemma != word:
-                found.append(Reading(lemma, pos, tag if tag in forms else forms[0]))
+                found.append(Analysis(lemma, pos, tag if tag in forms else forms[0]))
     return found
 
 

@@ -11,7 +11,7 @@ _ALIKE = """aа cс eе hһ iі jј oоο pр sѕ xх yу AАΑ BВΒ CС EЕΕ 
 _RADICALS, _COMPATIBILITY = range(0x2F00, 0x2FD6), range(0xF900, 0xFA6E)
 
 
-def twins(character: str) -> str:
+def homoglyphs(character: str) -> str:
     return _twins().get(character, "")
 
 

@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-from robustkit.lexicon.homoglyphs import twins
+from robustkit.lexicon.homoglyphs import homoglyphs
 
 # Joiners and selectors spell emoji, and words in Arabic and Indic scripts.
 _UNSEEN = regex.compile(
@@ -22,16 +22,16 @@ def normalize(text: str) -> str:
     if text.isascii():
         return text
     # Letters with a twin say nothing of the script, since any of them may be a disguise.
-    telling = [_script(letter) for letter in text if letter.isalpha() and not twins(letter)]
+    telling = [_script(letter) for letter in text if letter.isalpha() and not homoglyphs(letter)]
     usual = max(("LATIN", "CYRILLIC", "GREEK"), key=telling.count)
     return _WORD.sub(lambda word: _in_one_script(word[0], usual), text)
 
 
 def _in_one_script(word: str, usual: str) -> str:
-    own = {_script(letter) for letter in word if letter.isalpha() and not twins(letter)}
+    own = {_script(letter) for letter in word if letter.isalpha() and not homoglyphs(letter)}
     script = own.pop() if len(own) == 1 else usual
     alike = (
-        next((each for each in letter + twins(letter) if _script(each) == script), letter)
+        next((each for each in letter + homoglyphs(letter) if _script(each) == script), letter)
         for letter in word
     )
     return "".join(alike)

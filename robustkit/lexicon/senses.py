@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.grammar import PARTS_OF_SPEECH, inflect, readings
+from robustkit.lexicon.grammar import PARTS_OF_SPEECH, analyses, inflect
 
 _RUDE_STEMS = ("shit", "fuck", "crap", "piss", "bitch", "damn")  # WordNet marks few derived forms
 _SIMILAR = 0.5  # what a similar sense counts for. The commonest senses of good have no synonym
@@ -24,7 +24,7 @@ class Synonym(NamedTuple):
 def weighted_synonyms(word: str, tag: str) -> tuple[Synonym, ...]:
     """For a lower-case word, in its tag's part of speech and its inflection."""
     pos = PARTS_OF_SPEECH.get(tag[:2])
-    tagged = [reading for reading in readings(word, tag) if reading.pos == pos]
+    tagged = [reading for reading in analyses(word, tag) if reading.pos == pos]
     # `eyes` is a lemma too, meaning opinion, but it is far likelier to be the plural.
     tagged = [reading for reading in tagged if reading.form == tag] or tagged
     found = {}
@@ -37,7 +37,7 @@ def weighted_synonyms(word: str, tag: str) -> tuple[Synonym, ...]:
 
 def _is_plain(lemma: str) -> bool:
     """Neither rude, which changes many a label, nor a comparative that WordNet has as a lemma."""
-    compared = any(reading.form in ("JJR", "JJS") for reading in readings(lemma, ""))
+    compared = any(reading.form in ("JJR", "JJS") for reading in analyses(lemma, ""))
     return not compared and lemma not in wordnet.rude_words() and not lemma.startswith(_RUDE_STEMS)
 
 

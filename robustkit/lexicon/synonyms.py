@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.grammar import PARTS_OF_SPEECH, Reading, inflect, readings
+from robustkit.lexicon.grammar import PARTS_OF_SPEECH, Analysis, analyses, inflect
 
 
 @lru_cache(maxsize=8192)
@@ -13,18 +13,18 @@ def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
     All senses and parts of speech count, but for those in which the word is a name or a symbol:
     `begin` is not Menachem Begin.
     """
-    return _synonyms(word, readings(word, tag))
+    return _synonyms(word, analyses(word, tag))
 
 
 @lru_cache(maxsize=8192)
 def fitting_synonyms(word: str, tag: str) -> tuple[str, ...]:
     """Those in the word's inflection and its tag's part of speech, or in any if that has none."""
-    every = readings(word, tag)
+    every = analyses(word, tag)
     tagged = [reading for reading in every if reading.pos == PARTS_OF_SPEECH.get(tag[:2])]
     return tuple(new for new, fits in _synonyms(word, tagged) or _synonyms(word, every) if fits)
 
 
-def _synonyms(word: str, taken_as: list[Reading]) -> tuple[tuple[str, bool], ...]:
+def _synonyms(word: str, taken_as: list[Analysis]) -> tuple[tuple[str, bool], ...]:
     listed = [
         (other, form)
         for lemma, pos, form in taken_as
@@ -41,7 +41,7 @@ def _synonyms(word: str, taken_as: list[Reading]) -> tuple[tuple[str, bool], ...
 @lru_cache(maxsize=8192)
 def are_antonyms(word: str, other: str) -> bool:
     """Whether WordNet opposes two lower-case words, in any of their readings."""
-    lemmas = {lemma for lemma, _, _ in readings(other, "")}
+    lemmas = {lemma for lemma, _, _ in analyses(other, "")}
     return any(
-        lemmas.intersection(wordnet.antonyms(lemma, pos)) for lemma, pos, _ in readings(word, "")
+        lemmas.intersection(wordnet.antonyms(lemma, pos)) for lemma, pos, _ in analyses(word, "")
     )

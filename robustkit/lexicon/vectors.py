@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError
 from robustkit.core.files import reading
 from robustkit.core.limits import VECTORS_BYTES
-from robustkit.core.progress import batches
+from robustkit.core.progress import tracked_batches
 
 Matrix = NDArray[np.float32]
 
@@ -47,7 +47,7 @@ class Vectors:
 
     def pairs(self, least: float) -> Iterator[tuple[str, str, float]]:
         """Every two words whose cosine is over `least`, once."""
-        for rows in batches(range(len(self.words)), 512, "Finding synonyms"):
+        for rows in tracked_batches(range(len(self.words)), 512, "Finding synonyms"):
             first = rows[0]
             cosines = self.matrix[first : rows[-1] + 1] @ self.matrix[first:].T
             for i, j in np.argwhere(cosines > least).tolist():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, Unfit, listing
+from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
@@ -39,7 +39,7 @@ class Ability(StrEnum):
     TRAINING = "training"
 
 
-class PieceValues(NamedTuple):
+class TokenValues(NamedTuple):
     """Values for one text's word pieces, without padding. `text.align` maps spans to words."""
 
     spans: list[Span | None]
@@ -68,7 +68,7 @@ class Embedded(NamedTuple):
     """Other vectors [draw, text, piece, width] to [draw, text, class], with gradients."""
 
 
-Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[PieceValues]]
+Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
 
 
 @dataclass(frozen=True)
@@ -98,14 +98,14 @@ class Model:
     name: str = "the model"
     classes: tuple[str, ...] = ()
     abilities: frozenset[Ability] = frozenset()
-    shortfall: str = ""
+    missing_ability_hint: str = ""
     """Why abilities are missing and how to get them, for the message of `require`."""
     unknown_token: str = "[UNK]"
     blank: str = "zeros"
     """What stands for an absent piece at the embeddings."""
     additive: bool = False
     """Whether one layer of attention pools the states, as in Jain & Wallace's models."""
-    several: tuple[str, ...] = ()
+    multilabel_classes: tuple[str, ...] = ()
     """All labels of a multi-label head, each of which fires or not by itself."""
     batch_size: int | None = None
     """For a model so quick that the usual batch would not pay for its call."""
@@ -131,7 +131,7 @@ class Model:
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         """Learn from a few of the data's texts, and its labels, what cannot be read off."""
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         """Which texts to classify how often, to learn whether the answers are random."""
         # Noise shows in nearly every score, but seldom in a label.
         return samples, 3 if Ability.SCORES in self.abilities else 8
@@ -162,7 +162,7 @@ class Model:
         return softmax(logits)
 
     def each_label(self) -> Model:
-        """For a multi-label head, a model whose logits are those of `several`."""
+        """For a multi-label head, a model whose logits are those of `multilabel_classes`."""
         return self
 
     def by_scores(self) -> Model:
@@ -171,7 +171,7 @@ class Model:
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         """[piece, width]: the gradient at the word embeddings of a number for each text.
 
         `objective` maps logits [text, class] to those numbers [text].
@@ -190,11 +190,11 @@ class Model:
         """[class, width]: the last linear layer, whose input is the sentence vector."""
         raise self._refusal({Ability.GRADIENTS}, "Reading the head")
 
-    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def hidden_states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         """[layer, piece, width], where layer 0 is the output of the embeddings."""
         raise self._refusal({Ability.HIDDEN_STATES}, "Reading hidden states")
 
-    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
         """[layer, head, attending piece, attended piece]. Each row sums to 1."""
         raise self._refusal({Ability.ATTENTION}, "Reading attention")
 
@@ -232,13 +232,13 @@ class Model:
         """The quickest arithmetic that `precision` allows, or `prefer` if it runs here."""
         return Scorer(self.arithmetic, self.logits, "The fast path is for checkpoints alone.")
 
-    def _refusal(self, missing: set[Ability], by: str) -> Unfit:
+    def _refusal(self, missing: set[Ability], by: str) -> IncompatibleError:
         def named(abilities: Iterable[Ability]) -> str:
             return listing(ability for ability in Ability if ability in abilities) or "nothing"
 
-        return Unfit(
+        return IncompatibleError(
             f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
-            f"{self.shortfall}".strip()
+            f"{self.missing_ability_hint}".strip()
         )
 
 

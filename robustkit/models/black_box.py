@@ -35,7 +35,7 @@ class BlackBox(Model):
     """A subclass learns what its object returns in `_learn`, and reads a batch in `_batch`."""
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
-    shortfall = "Give a transformers checkpoint, or a (model, tokenizer) pair."
+    missing_ability_hint = "Give a transformers checkpoint, or a (model, tokenizer) pair."
     note = "The fast path is for checkpoints alone."
 
     _answered: Sequence[Fields] = ()
@@ -66,8 +66,8 @@ class BlackBox(Model):
     def own_answer(self, text: Fields) -> Array:
         return np.asarray(self._batch([text])[0])
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return super().redraws(self._answered)
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return super().determinism_check(self._answered)
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None

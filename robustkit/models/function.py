@@ -42,7 +42,7 @@ class FunctionModel(BlackBox):
         self._outputs = self._outputs or self._tell_outputs(output)
         if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
-            self.shortfall = "It returns labels: return probabilities or logits instead."
+            self.missing_ability_hint = "It returns labels: return probabilities or logits instead."
             answers = self._answers(output)
             self.classes = self.classes or infer_classes(answers, labels, self.name)
             self._meanings = meanings(self.classes, answers)
@@ -58,7 +58,7 @@ class FunctionModel(BlackBox):
                     f"{self.name} returns a probability for each label, and they do not add up to "
                     f"1. Name the labels that must fire with --positive.{other}"
                 )
-            self.several = self.classes
+            self.multilabel_classes = self.classes
         return answered, self._read(output)
 
     def _tell_outputs(self, output: NDArray[Any]) -> str:
@@ -146,7 +146,9 @@ class FunctionModel(BlackBox):
         if self._outputs == "labels":
             return self._from_labels(output)
         scores = self._scores(output)
-        if (scores.shape[1] if self.several else max(scores.shape[1], 2)) != len(self.classes):
+        if (scores.shape[1] if self.multilabel_classes else max(scores.shape[1], 2)) != len(
+            self.classes
+        ):
             raise BadOutput(
                 f"{self.name} returned shape {output.shape}. Expected scores of shape "
                 f"({len(output)}, {len(self.classes)}), as in its first call."
@@ -154,15 +156,17 @@ class FunctionModel(BlackBox):
         if self._outputs == "logits":
             return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
         bounded = np.asarray(((scores >= 0) & (scores <= 1)).all(axis=1))
-        fits = bounded if self.several else _are_probabilities(scores)
+        fits = bounded if self.multilabel_classes else _are_probabilities(scores)
         # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
-        logits = ~bounded & (not (self._declared or self.several) and scores.shape[1] > 1)
+        logits = ~bounded & (
+            not (self._declared or self.multilabel_classes) and scores.shape[1] > 1
+        )
         if not (fits | logits).all():
             raise BadOutput(
                 f"{self.name} returned {scores[~(fits | logits)][0].tolist()}, which are no "
                 "probabilities. Say what it returns with --outputs."
             )
-        if self.several:
+        if self.multilabel_classes:
             return log_odds(scores)
         scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
         return np.where(logits[:, None], scores, log(scores))

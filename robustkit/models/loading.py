@@ -16,7 +16,7 @@ from robustkit.models.hf import download
 from robustkit.models.hf.prompt_template import LABEL, read_prompt
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
 from robustkit.models.user_code import import_reference, split_reference
-from robustkit.models.wrappers.preprocess import Cleaned
+from robustkit.models.wrappers.preprocess import Preprocessed
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.models.wrappers.threshold import Thresholded
 
@@ -87,7 +87,7 @@ def load_model(
         raise InputError(f"--outputs is for functions, and {model.name} is none. Leave it out.")
     if threshold or positive:
         model = Thresholded(model, threshold or {}, positive)
-    return Cleaned(model, *clean) if clean else model
+    return Preprocessed(model, *clean) if clean else model
 
 
 def _cleaning(given: Any) -> tuple[Callable[[str], str], str] | None:
@@ -180,8 +180,10 @@ def _named(model: Any, options: _Options, single_texts: bool) -> Model:
         return Prompted(model, options.labels, options.template, options.chat_template)
     if options.labels and single_texts and entailment_of(model) is not None:
         return ZeroShot(model, options.labels, HYPOTHESIS)
-    if model.several:
-        model.several = name_classes(model.several, options.labels, model.name)
+    if model.multilabel_classes:
+        model.multilabel_classes = name_classes(
+            model.multilabel_classes, options.labels, model.name
+        )
     elif model.classes:
         model.classes = name_classes(model.classes, options.labels, model.name)
     named: Model = model

@@ -82,7 +82,7 @@ class EstimatorModel(BlackBox):
             self.classes = name_classes(list(map(str, own)), labels, name)
         if scoring is None:
             self.abilities = frozenset({Ability.LABELS})
-            self.shortfall = "It has neither predict_proba nor decision_function."
+            self.missing_ability_hint = "It has neither predict_proba nor decision_function."
         if encode is None and type(head).__module__.startswith("sklearn."):
             self.batch_size = _QUICK_BATCH
 
@@ -136,11 +136,11 @@ class EstimatorModel(BlackBox):
         self._values = lists
         named = own is not None and not lists and len(own) == predicted.shape[1]
         found = list(map(str, own if named else range(predicted.shape[1])))
-        self.classes = self.several = name_classes(found, self._given, self.name)
+        self.classes = self.multilabel_classes = name_classes(found, self._given, self.name)
         if not self._detector:
             raise InputError(
                 f"{self.name} is multi-label. Name the labels that must fire with --positive. It "
-                f"has {listing(self.several)}, which --labels renames."
+                f"has {listing(self.multilabel_classes)}, which --labels renames."
             )
 
     def _batch(self, texts: Sequence[Fields]) -> Array:
@@ -164,9 +164,9 @@ class EstimatorModel(BlackBox):
             getattr(self._head if head is None else head, self._scoring or ""), features
         )
         if isinstance(found, list) and np.ndim(found[0]) == 2:
-            values = self._values if self.several else []
+            values = self._values if self.multilabel_classes else []
             ones = (each @ (np.array(own) == 1) for each, own in zip(found, values, strict=False))
-            found = np.column_stack(list(ones)) if self.several else found[0]
+            found = np.column_stack(list(ones)) if self.multilabel_classes else found[0]
         scores = as_array(found).astype(np.float64)
         if not np.isfinite(scores).all() and self._scoring == "predict_proba":
             raise BadOutput(f"{self.name} returned NaN or an infinite score.")
@@ -179,7 +179,7 @@ class EstimatorModel(BlackBox):
         if not self._decides:
             return scores
         predicted = as_array(call_user_code(head.predict, features))
-        if self.several:
+        if self.multilabel_classes:
             sign = np.where(predicted == 1, 1.0, -1.0)
             return sign * _lead(sign * scores) if self._scoring else sign
         top = np.eye(len(self.classes), dtype=bool)[self._indices(predicted)]
@@ -190,7 +190,7 @@ class EstimatorModel(BlackBox):
 
     def _as_logits(self, raw: Array) -> Array:
         classes, is_chance = len(self.classes), self._scoring == "predict_proba"
-        if self.several and raw.shape[1] == classes:
+        if self.multilabel_classes and raw.shape[1] == classes:
             return log_odds(raw) if is_chance else raw
         if raw.shape[1] == 1 and classes == 2:
             return log(np.hstack([1 - raw, raw])) if is_chance else np.hstack([0 * raw, raw])

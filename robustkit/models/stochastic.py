@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError
 from robustkit.models.base import Array, Model, softmax
 from robustkit.models.consistency import check_agreement
-from robustkit.models.wrappers.base import Wrapped
+from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
 from robustkit.text import Fields
 
@@ -20,26 +20,28 @@ _SECOND_LOOK = 32  # draws
 _CLEAR = 3.0  # standard errors by which an answer must lead to count as the usual one
 
 
-def is_random(model: Model, samples: Sequence[Fields]) -> bool:
+def is_stochastic(model: Model, samples: Sequence[Fields]) -> bool:
     """Whether asking again about the same texts gives other answers."""
-    return try_out(model, samples).is_random
+    return check_determinism(model, samples).is_stochastic
 
 
 def is_smoothed(model: Model) -> bool:
     """Its votes may be unanimous on every trial text, so it is known by its kind."""
-    return is_smoothed(model.base) if isinstance(model, Wrapped) else isinstance(model, Smoothed)
+    return (
+        is_smoothed(model.base) if isinstance(model, ModelWrapper) else isinstance(model, Smoothed)
+    )
 
 
-class Trial(NamedTuple):
+class DeterminismCheck(NamedTuple):
     outputs: Array
     """[text, class]."""
-    is_random: bool
+    is_stochastic: bool
 
 
-def try_out(model: Model, samples: Sequence[Fields]) -> Trial:
+def check_determinism(model: Model, samples: Sequence[Fields]) -> DeterminismCheck:
     """Classify as many of the samples as the model needs to show any noise. A steady model must
     also agree with its own answer for each text alone."""
-    texts, count = (samples[:1], 1) if is_smoothed(model) else model.redraws(samples)
+    texts, count = (samples[:1], 1) if is_smoothed(model) else model.determinism_check(samples)
     drawn = Sampler(model).draws(texts, count)
     random = is_smoothed(model) or differ(drawn)
     if not random:
@@ -49,7 +51,7 @@ def try_out(model: Model, samples: Sequence[Fields]) -> Trial:
             # Noise in a label may show in one call of many, and then looks like a disagreement.
             if not (random := differ(Sampler(model).draws(texts, _SECOND_LOOK))):
                 raise
-    return Trial(drawn[:, 0], random)
+    return DeterminismCheck(drawn[:, 0], random)
 
 
 def differ(drawn: Array) -> bool:
@@ -111,7 +113,7 @@ def _lead(drawn: Array, wanted: NDArray[np.bool_]) -> float:
 
 
 @dataclass(frozen=True)
-class _Voters(Sampler):
+class _SmoothedSampler(Sampler):
     """A draw is one noised copy. The search follows the mean probability of fixed copies, which
     moves where a vote does not, and which no lucky draw misleads."""
 
@@ -126,5 +128,5 @@ class _Voters(Sampler):
 
 def sampler_for(model: Model) -> Sampler:
     if isinstance(model, Smoothed):
-        return _Voters(model, round=48, most=480, errors=3.5, steady=True)
+        return _SmoothedSampler(model, round=48, most=480, errors=3.5, steady=True)
     return Sampler(model)

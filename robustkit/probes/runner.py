@@ -16,7 +16,7 @@ _ROOMY = 8  # times as many for a small model or on a GPU
 _SORTED_TOGETHER = 4  # batches: enough for similar lengths, few enough for a fair partial run
 
 
-class Task(NamedTuple):
+class ProbeInput(NamedTuple):
     index: int  # type: ignore[assignment]
     fields: Fields
     label: str | None
@@ -24,7 +24,7 @@ class Task(NamedTuple):
 
 
 def measure_rows(
-    probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]
+    probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
 ) -> Iterator[ProbeRow]:
     size = subject.batch_size * _SORTED_TOGETHER
     for start in range(0, len(tasks), size):
@@ -46,7 +46,7 @@ def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
-def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]) -> list[ProbeRow]:
+def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]) -> list[ProbeRow]:
     """A batch that raises is halved until the row to blame is alone."""
     try:
         cases = subject.cases([task.fields for task in tasks])
@@ -73,5 +73,5 @@ def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[Task]) -> l
     return _measure(probe, subject, tasks[:half]) + _measure(probe, subject, tasks[half:])
 
 
-def _line(probe: RowProbe[Any], task: Task, **found: Any) -> ProbeRow:
+def _line(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
     return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)

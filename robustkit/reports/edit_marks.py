@@ -10,26 +10,26 @@ from robustkit.text import Edit
 SHORT = 110  # characters: on a terminal, a text up to this length is shown whole
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     role: Literal["same", "old", "new"]
     text: str
 
 
-def pieces(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Piece]:
+def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment]:
     """A text longer than `whole` keeps a quarter of that on each side of an edit."""
     original, end, reach = row.original[field], 0, -(-whole // 4)
 
-    def context(part: str, after_edit: bool, before_edit: bool) -> Piece:
+    def context(part: str, after_edit: bool, before_edit: bool) -> Segment:
         head, tail = reach * (after_edit or not before_edit), reach * before_edit
         if len(original) > whole and len(part) > head + tail + 1:
             part = part[:head] + "…" + part[len(part) - tail :]
-        return Piece("same", part)
+        return Segment("same", part)
 
     for edit in (edit for edit in row.edits if edit.field == field):
         yield context(original[end : edit.start], end > 0, True)
-        yield Piece("old", edit.old)
+        yield Segment("old", edit.old)
         new = _legible(edit)
-        yield Piece(
+        yield Segment(
             "new", new if len(new) <= whole else f"{new[:reach]}… ({len(new):,} characters)"
         )
         end = edit.end

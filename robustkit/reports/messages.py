@@ -14,7 +14,7 @@ from robustkit.runs.attack.records import (
     Outcome,
     ThreatInfo,
 )
-from robustkit.runs.audit import AuditRun, Parts
+from robustkit.runs.audit import AuditPartRecords, AuditRun
 from robustkit.runs.base import FORMAT
 
 RATES = {
@@ -183,7 +183,7 @@ def left_out(run: AuditRun) -> Iterator[Notice]:
         yield Notice("plain", f"Left out ({', '.join(names)})", reason)
 
 
-def on_probes(run: AuditRun, parts: Parts) -> list[str]:
+def on_probes(run: AuditRun, parts: AuditPartRecords) -> list[str]:
     """What it takes to read the findings of an audit's probes."""
     about: dict[str, list[str]] = {}
     for part in (part for part in run.parts if part.name in parts.verdicts):

@@ -15,7 +15,7 @@ from robustkit.runs.settings import AuditSettings
 REPORT = "report.html"
 
 
-class Part(Record):
+class AuditPart(Record):
     """Its folder has its name."""
 
     name: str
@@ -30,7 +30,7 @@ class Part(Record):
 class AuditRun(AttackRun):
     kind: str = "audit"
     settings: AuditSettings
-    parts: list[Part]
+    parts: list[AuditPart]
 
     @property
     def title(self) -> str:
@@ -39,10 +39,10 @@ class AuditRun(AttackRun):
 
 class AuditSummary(AttackSummary):
     kind: str = "audit"
-    parts: list[Part]
+    parts: list[AuditPart]
 
 
-class Parts(NamedTuple):
+class AuditPartRecords(NamedTuple):
     """The records of the parts that have begun, by name."""
 
     attacks: dict[str, tuple[AttackRun, AttackSummary]]

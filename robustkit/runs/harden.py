@@ -26,7 +26,7 @@ class Evaluation:
     budget: Count | None = None
 
 
-class Standing(Record):
+class AttackedModel(Record):
     """One model under attack."""
 
     model: str
@@ -44,11 +44,11 @@ class BeforeAndAfter(Record):
     """
 
     threat: ThreatInfo | None
-    before: Standing | None
-    after: Standing
+    before: AttackedModel | None
+    after: AttackedModel
     clean: Paired | None
     robust: Paired | None
-    plain: Standing | None = None
+    plain: AttackedModel | None = None
     defense: Paired | None = None
 
 

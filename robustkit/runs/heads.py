@@ -13,7 +13,7 @@ class Counts(Record):
     correct: list[list[int]]
 
 
-class Example(Record):
+class HeadExample(Record):
     words: list[str]
     anchor: list[int]
     related: list[int]
@@ -34,7 +34,7 @@ class SentenceRow(Line):
     heads: Counts | None = None
     tuned: Counts | None = None
     baselines: Counts | None = None
-    example: Example | None = None
+    example: HeadExample | None = None
 
 
 class HeadScore(Record):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import tell
+from robustkit.core.progress import log_progress
 from robustkit.runs.base import SETUP, Run
 
 
@@ -56,7 +56,7 @@ def resumes(folder: Path, saved: Run, wanted: Run, changes: list[str], shown: bo
     """Whether the saved lines stand. Otherwise the same run is measured again from the start."""
     _refuse(folder, changes)
     if reason := _reason_to_repeat(saved, wanted):
-        tell(f"Starting {folder} again, since {reason}.", shown)
+        log_progress(f"Starting {folder} again, since {reason}.", shown)
         return False
     adopt(folder, saved, wanted, changes)
     return True

@@ -14,11 +14,11 @@ def align(text: Text, pieces: Sequence[Span | None]) -> list[list[int]]:
 
     A word past the model's length limit has no pieces.
     """
-    found = pieces_by_word(text, pieces)
+    found = tokens_by_word(text, pieces)
     return [found.get(position, []) for position in range(len(text.words))]
 
 
-def pieces_by_word(text: Text, pieces: Sequence[Span | None]) -> dict[int, list[int]]:
+def tokens_by_word(text: Text, pieces: Sequence[Span | None]) -> dict[int, list[int]]:
     """As `align`, by position, for the words that have pieces."""
     by_word: dict[int, list[int]] = {}
     for index, span in enumerate(pieces):

@@ -7,24 +7,24 @@ from torch import nn
 
 from robustkit.core.cache import cache_folder
 from robustkit.core.errors import RobustkitError, listing
-from robustkit.core.progress import tell
+from robustkit.core.progress import log_progress
 from robustkit.runs.resume import folder_name
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
-from robustkit.training.loop import teach
-from robustkit.training.task import Lesson
+from robustkit.training.loop import fit
+from robustkit.training.task import TrainingTask
 
 
-def teach_once(name: str, lesson: Lesson, run: TrainRun, shown: bool) -> TrainFolder:
+def fit_cached(name: str, task: TrainingTask, run: TrainRun, shown: bool) -> TrainFolder:
     """Leave the lesson's model at its best epoch, by as much training as is still to do."""
     folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
     saved = folder.header() if folder.holds_run else None
     damaged = bool(saved and saved.missing_files(folder.path))
     if saved and saved.status == "finished" and not damaged:
-        tell(f"Reusing {name}.", shown)
+        log_progress(f"Reusing {name}.", shown)
     else:
-        tell(f"Training {name}.", shown)
-        teach(lesson, run, folder, fresh=damaged, shown=shown)
-    load_weights(lesson.model.network, folder.path / "model.safetensors")
+        log_progress(f"Training {name}.", shown)
+        fit(task, run, folder, fresh=damaged, shown=shown)
+    load_weights(task.model.network, folder.path / "model.safetensors")
     return folder
 
 

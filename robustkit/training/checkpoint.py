@@ -20,7 +20,7 @@ STATE = "resume.safetensors"
 _DRAFT = "checkpoint" + PARTIAL
 
 
-class Place(BaseModel):
+class TrainerState(BaseModel):
     """How far training has come."""
 
     epoch: int = 0
@@ -60,7 +60,7 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
 
 
 def save_state(
-    folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer, place: Place
+    folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer, state: TrainerState
 ) -> None:
     moments = {
         f"optimizer/{index}/{name}": value
@@ -69,13 +69,15 @@ def save_state(
     }
     tensors = {k: v.detach().cpu().contiguous() for k, v in (_weights(network) | moments).items()}
     with drafting(folder / STATE) as draft:
-        save_file(tensors, draft, {"place": place.model_dump_json()})
+        save_file(tensors, draft, {"place": state.model_dump_json()})
 
 
-def restore_state(folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer) -> Place:
+def restore_state(
+    folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer
+) -> TrainerState:
     """Go back to the last save, if there is one."""
     if not (folder / STATE).exists():
-        return Place()
+        return TrainerState()
     moments: dict[int, dict[str, Tensor]] = {}
     try:
         with safe_open(folder / STATE, "pt") as saved, torch.no_grad():
@@ -85,13 +87,13 @@ def restore_state(folder: Path, network: nn.Module, optimizer: torch.optim.Optim
                 if key.startswith("optimizer/"):
                     _, index, name = key.split("/")
                     moments.setdefault(int(index), {})[name] = saved.get_tensor(key).clone()
-            place = Place.model_validate_json(saved.metadata()["place"])
+            state = TrainerState.model_validate_json(saved.metadata()["place"])
     except SafetensorError as error:
         raise InputError(
             f"{folder / STATE} is damaged ({describe(error)}). Add --fresh to train again."
         ) from None
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    return place
+    return state
 
 
 def _weights(network: nn.Module) -> dict[str, Tensor]:

@@ -8,28 +8,28 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed, nn
 
-from robustkit.core.distributed import team
+from robustkit.core.distributed import process_group
 
 T = TypeVar("T")
 
 
-def parts(items: Sequence[T], count: int) -> list[Sequence[T]]:
+def split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
     """In order, as equal as can be. Some may be empty."""
     return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
 
 def gathered(own: Sequence[T]) -> list[T]:
     """Every process's items, in the order of the processes."""
-    if team().size == 1:
+    if process_group().size == 1:
         return list(own)
-    everyone: list[Any] = [None] * team().size
+    everyone: list[Any] = [None] * process_group().size
     distributed.all_gather_object(everyone, list(own))
     return [item for part in everyone for item in part]
 
 
-def add_gradients(network: nn.Module) -> None:
+def sum_gradients(network: nn.Module) -> None:
     """A weight that no process reached stays without a gradient, and so without decay."""
-    if team().size == 1:
+    if process_group().size == 1:
         return
     weights = list(network.parameters())
     reached = set(gathered([n for n, weight in enumerate(weights) if weight.grad is not None]))

@@ -15,7 +15,7 @@ _LEVELS = 2**16
 
 
 @contextmanager
-def thrifty(network: Any) -> Iterator[None]:
+def fast_training(network: Any) -> Iterator[None]:
     """The last feed-forward layer runs only where the head reads, and a CPU drops out cheaply."""
     with ExitStack() as stack:
         with suppress(NoLayout):

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.core.distributed import team
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
 from robustkit.core.hashing import checksum, fingerprint, seeded
 from robustkit.core.progress import Progress
@@ -22,20 +22,20 @@ from robustkit.runs.folder import Recorder, RunFolder, discard
 from robustkit.runs.resume import adopt, differences
 from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.checkpoint import STATE, restore_state, save_state
-from robustkit.training.distributed import add_gradients, gathered, parts
+from robustkit.training.distributed import gathered, split_evenly, sum_gradients
 from robustkit.training.splits import Example
-from robustkit.training.task import Lesson
+from robustkit.training.task import TrainingTask
 
 _SAVE_EVERY = 60.0  # seconds
 _SORTED_TOGETHER = 50  # batches
 
 
-def teach(lesson: Lesson, run: TrainRun, folder: TrainFolder, fresh: bool, shown: bool) -> None:
+def fit(task: TrainingTask, run: TrainRun, folder: TrainFolder, fresh: bool, shown: bool) -> None:
     """Train into the folder, or go on there. The lesson's model is left at its last step; the
     folder holds the best."""
     with opened(run, folder, fresh) as recorder:
         if recorder:
-            run_epochs(lesson, run, folder.path, recorder, shown)
+            run_epochs(task, run, folder.path, recorder, shown)
 
 
 @contextmanager
@@ -43,23 +43,23 @@ def opened(
     run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool
 ) -> Iterator[Recorder | None]:
     """Hold the folder for a run, which may go on from an earlier start. None if it is finished."""
-    members = team()
-    if not members.leads:
-        if members.tell() != fingerprint(run.identity()):
+    members = process_group()
+    if not members.is_main_process:
+        if members.broadcast() != fingerprint(run.identity()):
             raise InputError("Its model, data or options differ from the first process's.")
-        yield _Mute(folder, run) if members.tell() else None
-        members.tell()
+        yield _Mute(folder, run) if members.broadcast() else None
+        members.broadcast()
         return
     with folder.claim():
-        members.tell(fingerprint(run.identity()))
-        if members.tell(_is_unfinished(run, folder, fresh)):
+        members.broadcast(fingerprint(run.identity()))
+        if members.broadcast(_is_unfinished(run, folder, fresh)):
             with folder.recording(run, fresh) as recorder:
                 yield recorder
                 run.checksums = {name: checksum(folder.path / name) for name in run.files}
             (folder.path / STATE).unlink(missing_ok=True)
         else:
             yield None
-    members.tell()  # the checkpoint is there for all to read
+    members.broadcast()  # the checkpoint is there for all to read
 
 
 def _is_unfinished(run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool) -> bool:
@@ -103,56 +103,60 @@ def _check_files(path: Path, saved: TrainRun) -> None:
         raise InputError(f"{path} {problem}. Restore that, or add --fresh to train again.")
 
 
-def run_epochs(lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder, shown: bool) -> None:
+def run_epochs(
+    task: TrainingTask, run: TrainRun, path: Path, recorder: Recorder, shown: bool
+) -> None:
     """Those that are still to do, in a folder that is `opened`."""
-    with mode(lesson.network, training=True):
-        _Loop(lesson, run, path, recorder).run(shown)
+    with mode(task.network, training=True):
+        _Loop(task, run, path, recorder).run(shown)
 
 
 class _Loop:
-    def __init__(self, lesson: Lesson, run: TrainRun, path: Path, recorder: Recorder) -> None:
-        self.lesson, self.record, self.path, self.recorder = lesson, run, path, recorder
+    def __init__(self, task: TrainingTask, run: TrainRun, path: Path, recorder: Recorder) -> None:
+        self.task, self.record, self.path, self.recorder = task, run, path, recorder
         self.schedule, self.seed = run.schedule, run.settings.seed
-        self.network, self.optimizer = lesson.network, _optimizer(lesson.network, self.schedule)
-        self.place = restore_state(path, self.network, self.optimizer)
-        if team().tell(self.place.model_dump_json()) != self.place.model_dump_json():
+        self.network, self.optimizer = task.network, _optimizer(task.network, self.schedule)
+        self.state = restore_state(path, self.network, self.optimizer)
+        if process_group().broadcast(self.state.model_dump_json()) != self.state.model_dump_json():
             raise InputError(f"Every process must see the same {path}. Put it on a shared disk.")
         self._saved, self._pieces = time.monotonic(), 1
 
     def run(self, shown: bool) -> None:
-        place, schedule = self.place, self.schedule
-        steps = math.ceil(self.lesson.size / schedule.batch_size)
-        done = place.epoch * steps + place.step
-        with Progress(schedule.epochs * steps, done, "steps", shown and team().leads) as bar:
-            while place.epoch < schedule.epochs and place.since_best != schedule.patience:
-                examples = self.lesson.examples(place.epoch)
-                lengths = self.lesson.model.tokenizer.lengths([each.fields for each in examples])
-                batches = _batches(lengths, schedule.batch_size, seeded(self.seed, place.epoch))
-                for batch in batches[place.step :]:
+        state, schedule = self.state, self.schedule
+        steps = math.ceil(self.task.size / schedule.batch_size)
+        done = state.epoch * steps + state.step
+        with Progress(
+            schedule.epochs * steps, done, "steps", shown and process_group().is_main_process
+        ) as bar:
+            while state.epoch < schedule.epochs and state.since_best != schedule.patience:
+                examples = self.task.examples(state.epoch)
+                lengths = self.task.model.tokenizer.lengths([each.fields for each in examples])
+                batches = _batches(lengths, schedule.batch_size, seeded(self.seed, state.epoch))
+                for batch in batches[state.step :]:
                     self._step([examples[row] for row in batch], len(batches))
-                    bar.advance(note=f"epoch {place.epoch + 1}")
+                    bar.advance(note=f"epoch {state.epoch + 1}")
                 bar.say(self._end_epoch(len(examples)))
 
     def _step(self, batch: Sequence[Example], steps: int) -> None:
-        place, schedule = self.place, self.schedule
-        rate = learning_rate(schedule, place.epoch * steps + place.step, schedule.epochs * steps)
+        state, schedule = self.state, self.schedule
+        rate = learning_rate(schedule, state.epoch * steps + state.step, schedule.epochs * steps)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        own = parts(batch, team().size)[team().rank]
+        own = split_evenly(batch, process_group().size)[process_group().rank]
         loss = sum(gathered([self._learn(own, len(batch))]))
-        add_gradients(self.network)
+        sum_gradients(self.network)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), schedule.clip or math.inf)
         if not math.isfinite(loss + float(norm)):
             what = f"loss is {loss}" if not math.isfinite(loss) else f"gradient is {float(norm)}"
             kept = "The best checkpoint so far is kept. " if self.record.files else ""
             raise RobustkitError(
-                f"The {what} at step {place.step + 1} of epoch {place.epoch + 1}. {kept}"
+                f"The {what} at step {state.step + 1} of epoch {state.epoch + 1}. {kept}"
                 "Try a lower --set train.learning_rate."
             )
         self.optimizer.step()
         self.optimizer.zero_grad()
-        self.lesson.after_step()
-        place.step, place.loss = place.step + 1, place.loss + loss * len(batch)
+        self.task.after_step()
+        state.step, state.loss = state.step + 1, state.loss + loss * len(batch)
         if time.monotonic() - self._saved > _SAVE_EVERY:
             self._save()
 
@@ -160,7 +164,9 @@ class _Loop:
         """This process's share of the gradient and the loss. Out of memory, it goes in halves."""
         while True:
             try:
-                pieces = enumerate(parts(own, self._pieces), team().rank * self._pieces)
+                pieces = enumerate(
+                    split_evenly(own, self._pieces), process_group().rank * self._pieces
+                )
                 return sum(self._learn_piece(piece, n, whole) for n, piece in pieces if piece)
             except Exception as error:
                 if not is_out_of_memory(error) or self._pieces >= len(own):
@@ -173,40 +179,42 @@ class _Loop:
 
         def backward(loss: Tensor) -> None:
             with self._autocast(False):
-                (loss if self.lesson.model.additive else loss * share).backward()
+                (loss if self.task.model.additive else loss * share).backward()
 
-        seed = (self.seed, self.place.epoch, self.place.step, *[number] * bool(number))
+        seed = (self.seed, self.state.epoch, self.state.step, *[number] * bool(number))
         with seeded_torch(*seed), self._autocast(True):
-            return share * self.lesson.step(self.network, piece, backward)
+            return share * self.task.step(self.network, piece, backward)
 
     def _autocast(self, on: bool) -> torch.autocast:
-        kind = torch.device(self.lesson.model.device).type
+        kind = torch.device(self.task.model.device).type
         return torch.autocast(kind, torch.bfloat16, on and self.record.arithmetic == "bfloat16")
 
     def _end_epoch(self, examples: int) -> str:
         """The state is saved last: a kill before that only repeats work."""
-        place, schedule = self.place, self.schedule
-        dev = self.lesson.assess()
-        merit = tuple(team().tell(_merit(dev, schedule.select, place.epoch)))
-        best = place.best is None or merit > place.best
+        state, schedule = self.state, self.schedule
+        dev = self.task.evaluate()
+        merit = tuple(
+            process_group().broadcast(_selection_score(dev, schedule.select, state.epoch))
+        )
+        best = state.best is None or merit > state.best
         if best:
-            self.record.files = self.lesson.save(self.path) if team().leads else []
-            place.best = merit if place.epoch or schedule.keep_first else None
-        loss = place.loss / examples
-        self.recorder.append(Epoch(index=place.epoch, loss=loss, dev=dev, best=best))
-        place.since_best = 0 if best else place.since_best + 1
-        place.epoch, place.step, place.loss = place.epoch + 1, 0, 0.0
+            self.record.files = self.task.save(self.path) if process_group().is_main_process else []
+            state.best = merit if state.epoch or schedule.keep_first else None
+        loss = state.loss / examples
+        self.recorder.append(Epoch(index=state.epoch, loss=loss, dev=dev, best=best))
+        state.since_best = 0 if best else state.since_best + 1
+        state.epoch, state.step, state.loss = state.epoch + 1, 0, 0.0
         self._save()
         shown = "accuracy" if schedule.select == "last" else schedule.select
         measured = f", dev {shown} {getattr(dev, shown):.4f}" if dev else ""
         return (
-            f"Epoch {place.epoch} of {schedule.epochs}: loss {loss:.4f}{measured}{', saved' * best}"
+            f"Epoch {state.epoch} of {schedule.epochs}: loss {loss:.4f}{measured}{', saved' * best}"
         )
 
     def _save(self) -> None:
         self.recorder.save("running")
-        if team().leads:
-            save_state(self.path, self.network, self.optimizer, self.place)
+        if process_group().is_main_process:
+            save_state(self.path, self.network, self.optimizer, self.state)
         self._saved = time.monotonic()
 
 
@@ -218,7 +226,7 @@ def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
     return schedule.learning_rate * ((steps - step) / (steps - rising) if schedule.decline else 1)
 
 
-def _merit(dev: Metrics | None, select: str, epoch: int) -> tuple[float, float]:
+def _selection_score(dev: Metrics | None, select: str, epoch: int) -> tuple[float, float]:
     """The loss breaks ties."""
     if dev is None or select == "last":
         return epoch, 0

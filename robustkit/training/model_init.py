@@ -21,9 +21,9 @@ from robustkit.models.hf.checkpoints import adapt, load_pretrained
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device, seeded_torch
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
-from robustkit.training.splits import Material
+from robustkit.training.splits import Splits
 
-PAPERS = Schedule(
+ADDITIVE_SCHEDULE = Schedule(
     epochs=8,
     optimizer="amsgrad",
     learning_rate=1e-3,
@@ -38,7 +38,7 @@ PAPERS = Schedule(
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """All that makes a fresh additive model, but the seed."""
 
     encoder: str
@@ -67,22 +67,24 @@ class Blueprint:
         )
 
 
-def draft(encoder: str, material: Material, vocabulary: Vocabulary, run: TrainRun) -> Blueprint:
+def spec_from_splits(
+    encoder: str, splits: Splits, vocabulary: Vocabulary, run: TrainRun
+) -> ModelSpec:
     """A blueprint for the material's words. The run notes where their vectors come from."""
-    tokenizer = build_tokenizer((each.fields for each in material.train), vocabulary.min_texts)
+    tokenizer = build_tokenizer((each.fields for each in splits.train), vocabulary.min_texts)
     given = run.settings.vectors
     run.vectors = (
         str(path.resolve()) if given and (path := Path(given).expanduser()).exists() else given
     )
-    return blueprint(encoder, tokenizer, run)
+    return spec_from_tokenizer(encoder, tokenizer, run)
 
 
-def blueprint(encoder: str, tokenizer: Any, run: TrainRun) -> Blueprint:
+def spec_from_tokenizer(encoder: str, tokenizer: Any, run: TrainRun) -> ModelSpec:
     with seeded_torch("vectors"):
         vectors, origin = start_vectors(tokenizer, run.vectors)
     run.notes.append(origin)
     device = str(find_device(run.settings.device))
-    return Blueprint(
+    return ModelSpec(
         encoder, tokenizer, vectors, run.model.classes, device, run.settings.max_length
     )
 
@@ -107,7 +109,9 @@ def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> Tra
     if not model.classes or getattr(network.config, "pad_token_id", None) is None:
         network.config.pad_token_id = tokenizer.pad_token_id
     if not model.classes:
-        network = regrafted(network, transformers.AutoModelForSequenceClassification, classes, seed)
+        network = with_new_head(
+            network, transformers.AutoModelForSequenceClassification, classes, seed
+        )
     elif network.config.num_labels > 1:
         network.config.update(_named(classes))
     return adapt(
@@ -115,7 +119,7 @@ def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> Tra
     )
 
 
-def regrafted(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any:
+def with_new_head(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any:
     """A copy of the network's body, under a new head of that auto class."""
     config = copy.deepcopy(network.config)
     config.update(_named(outputs))
@@ -125,18 +129,18 @@ def regrafted(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any
     return fresh.to(network.device).eval()
 
 
-def take_body(model: TransformerModel, folder: Path) -> None:
+def load_encoder_weights(model: TransformerModel, folder: Path) -> None:
     """Give the model the weights of a saved encoder. Its head stays."""
     body = model.network.base_model
     body.load_state_dict(load_pretrained(str(folder), type(body))[0].state_dict(), strict=False)
 
 
-def changed(schedule: Schedule, **changes: Any) -> Schedule:
+def override(schedule: Schedule, **changes: Any) -> Schedule:
     """None means not given."""
     return replace(schedule, **{key: value for key, value in changes.items() if value is not None})
 
 
-def arithmetic_for(model: Model, precision: str) -> str:
+def training_precision(model: Model, precision: str) -> str:
     """bfloat16 where the hardware has it, for the networks that are large enough to gain."""
     kind = torch.device(model.device).type
     if precision == "full" or model.additive or kind not in ("cpu", "cuda"):

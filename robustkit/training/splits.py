@@ -16,7 +16,7 @@ class Example(NamedTuple):
     label: int
 
 
-class Material(NamedTuple):
+class Splits(NamedTuple):
     classes: tuple[str, ...]
     train: list[Example]
     dev: list[Example]

@@ -18,8 +18,8 @@ from robustkit.runs.stats import f1
 from robustkit.runs.train import Metrics
 from robustkit.text import Fields
 from robustkit.training.checkpoint import save_checkpoint
-from robustkit.training.fast_training import thrifty
-from robustkit.training.splits import Example, Material
+from robustkit.training.fast_training import fast_training
+from robustkit.training.splits import Example, Splits
 
 PASS_CHARACTERS = 6000
 """What one pass without gradients reads at most."""
@@ -27,19 +27,19 @@ PASS_CHARACTERS = 6000
 Backward = Callable[[Tensor], None]
 
 
-class Lesson:
+class TrainingTask:
     """Classify the material, by mean cross-entropy."""
 
-    def __init__(self, model: TransformerModel, material: Material) -> None:
-        self.model, self.material = model, material
+    def __init__(self, model: TransformerModel, splits: Splits) -> None:
+        self.model, self.splits = model, splits
         self.network: nn.Module = model.network
         """All that is trained, and that a resumed run needs."""
-        self.size = len(material.train)
+        self.size = len(splits.train)
         """Examples in an epoch."""
 
     def examples(self, epoch: int) -> Sequence[Example]:
         """An epoch's data, which must be the same whenever that epoch is resumed."""
-        return self.material.train
+        return self.splits.train
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
         """Leave the batch's gradient on the weights, and give its loss for each example."""
@@ -58,7 +58,7 @@ class Lesson:
         return self.model.inputs([each.fields for each in batch])
 
     def logits(self, network: nn.Module, inputs: Any) -> Tensor:
-        with thrifty(self.model.network):
+        with fast_training(self.model.network):
             return two_or_more(network(**inputs).logits).float()
 
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
@@ -70,20 +70,20 @@ class Lesson:
         """The papers' models sum over the batch, which sets the strength of their weight decay."""
         return loss.sum() if self.model.additive else loss.mean()
 
-    def assess(self) -> Metrics | None:
+    def evaluate(self) -> Metrics | None:
         """None where nothing can be measured, so that the last epoch is kept."""
-        return assess(self.model, self.material.dev)
+        return evaluate(self.model, self.splits.dev)
 
     def save(self, folder: Path) -> list[str]:
         return save_checkpoint(self.model, folder)
 
 
-class Balanced(Lesson):
+class ClassBalancedTask(TrainingTask):
     """As Jain & Wallace train: each class weighs as much in all as the first does."""
 
-    def __init__(self, model: TransformerModel, material: Material) -> None:
-        super().__init__(model, material)
-        counts = np.bincount([each.label for each in material.train], minlength=len(model.classes))
+    def __init__(self, model: TransformerModel, splits: Splits) -> None:
+        super().__init__(model, splits)
+        counts = np.bincount([each.label for each in splits.train], minlength=len(model.classes))
         self._weights = counts[counts > 0][0] / np.maximum(counts, 1)
 
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
@@ -91,7 +91,7 @@ class Balanced(Lesson):
         return loss * loss.new_tensor(self._weights[[each.label for each in batch]])
 
 
-def assess(model: Model, examples: Sequence[Example]) -> Metrics:
+def evaluate(model: Model, examples: Sequence[Example]) -> Metrics:
     labels = np.array([each.label for each in examples])
     return metrics(labels, probabilities(model, [each.fields for each in examples]))
 

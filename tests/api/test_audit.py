@@ -148,10 +148,10 @@ def test_bad_options_are_refused_before_any_work(audit, options, message):
 def test_the_time_left_follows_the_pace_so_far(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    journey = progress.Journey({"a": 2, "b": 9}, shown=False)
-    with journey.leg("a"), progress.Progress(10, 5, "rows", False) as bar:
-        assert journey.time_left() == ""
+    stages = progress.StagedProgress({"a": 2, "b": 9}, shown=False)
+    with stages.leg("a"), progress.Progress(10, 5, "rows", False) as bar:
+        assert stages.time_left() == ""
         now[0] = 60
         bar.advance(5)
-    with journey.leg("b"):
-        assert journey.time_left() == "; about 9 min left in all"
+    with stages.leg("b"):
+        assert stages.time_left() == "; about 9 min left in all"

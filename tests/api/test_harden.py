@@ -18,7 +18,7 @@ from robustkit.api.results import Interrupted
 from robustkit.attacks import Threat
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses import Step
-from robustkit.defenses.compose import line_up
+from robustkit.defenses.compose import stack_defenses
 from robustkit.defenses.registry import DEFENSES
 from robustkit.runs.settings import AttackSettings
 from robustkit.runs.train import Schedule
@@ -134,8 +134,8 @@ def test_augment_adds_an_attacks_flips_but_not_those_of_dev_rows(checkpoint, att
 class Breaking(Step):
     name = "breaking"
 
-    def step(self, lesson, network, batch, backward):
-        loss = lesson.loss(network, batch).mean()
+    def step(self, task, network, batch, backward):
+        loss = task.loss(network, batch).mean()
         backward(loss * (torch.nan if Path("model/config.json").exists() else 1))
         return loss.item()
 
@@ -179,7 +179,7 @@ def test_the_studys_configs_name_real_defenses_and_options(config):
         defense = name.partition("@")[0]
         kinds = {part: DEFENSES[part] for part in defense.split(",")}
         given = configure(kinds | {"train": Schedule}, setting.parameters(defense))
-        assert line_up([kind(**given[part]) for part, kind in kinds.items()]).defenses
+        assert stack_defenses([kind(**given[part]) for part, kind in kinds.items()]).defenses
     for options in setting.attacks.values():
         assert set(AttackSettings(**options).attack) <= set(ATTACKS)
 
@@ -209,9 +209,9 @@ class Idle(Step):
 
     name = "idle"
 
-    def step(self, lesson, network, batch, backward):
-        loss = lesson.loss(network, batch)
-        backward(lesson.total(loss))
+    def step(self, task, network, batch, backward):
+        loss = task.loss(network, batch)
+        backward(task.total(loss))
         return loss.mean().item()
 
 

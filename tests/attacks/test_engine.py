@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robustkit import InputError
-from robustkit.attacks import Cap, Rule, Search
+from robustkit.attacks import Cap, Constraint, Search
 from robustkit.attacks.goals import targeted, untargeted
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
@@ -148,11 +148,11 @@ def test_no_search_gets_past_the_cap(attack, search):
 
 
 def test_rules_judge_all_edits_together_against_the_original(attack):
-    class Similar(Rule):
+    class Similar(Constraint):
         def allows(self, variant):
             return 0.9 ** len(variant.edits) > 0.75
 
-    model, toy = Keywords({"aa": 1}), recipe(Suffix(), rules=[Similar()])
+    model, toy = Keywords({"aa": 1}), recipe(Suffix(), constraints=[Similar()])
     assert only(attack(model, ["aa aa"], attack=toy)).outcome == "fooled"
     assert only(attack(model, ["aa aa aa"], attack=toy)).outcome == "survived"
 

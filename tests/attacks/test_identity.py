@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import robustkit
-from robustkit.attacks import Cap, Recipe, Rule, WordSpace
+from robustkit.attacks import Cap, Constraint, Recipe, WordSpace
 from robustkit.attacks.base import Part
 from robustkit.attacks.identity import identity
 from robustkit.attacks.recipes import ATTACKS
@@ -64,7 +64,7 @@ def test_every_built_in_part_spells_an_identity_with_all_its_fields():
         kind
         for kind in subclasses(Part)
         if kind.__module__.startswith("robustkit.")
-        and not (inspect.isabstract(kind) or kind is Rule)
+        and not (inspect.isabstract(kind) or kind is Constraint)
     ]
     assert len(parts) > 30
     for kind in parts:

@@ -15,7 +15,7 @@ from robustkit.attacks.judge import passages
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
 from robustkit.attacks.spaces.characters import RandomTypos
-from robustkit.attacks.spaces.synonyms import Listed
+from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.attacks.spaces.union import Union
 from robustkit.models.auxiliary import nli
 from tests.toys import SENTENCES, Keywords, only, save, tiny
@@ -42,7 +42,7 @@ def asked(monkeypatch):
 
 def run(attack, table, name="standard", text="good film", **options):
     model = Keywords({"good": 1, "film": 1, "awful": -1}, bias=-1.5)
-    threat = Threat("table", Listed(table))
+    threat = Threat("table", SynonymTable(table))
     return attack(model, [(text, 1)], attack=name, threat=threat, **{"no_judge": False} | options)
 
 
@@ -74,7 +74,7 @@ def test_typos_are_valid_by_rule(attack, asked):
     result = attack(model, ["good"], attack="standard", threat="typo", no_judge=False)
     assert (only(result).outcome, result.run.judge, asked) == ("fooled", None, [])
 
-    space = Union([RandomTypos(), Listed({"good": ["fine"]})])
+    space = Union([RandomTypos(), SynonymTable({"good": ["fine"]})])
     model = Keywords({"good": 1, "film": 1, "fine": -0.1})
     mixed = attack(
         model, ["good film"], attack=Recipe("mix", space, Greedy(ByUnknown())), no_judge=False
@@ -93,7 +93,7 @@ def test_typos_are_valid_by_rule(attack, asked):
     ],
 )
 def test_the_summary_credits_the_judge_with_only_the_flips_that_it_read(attack, asked, texts, said):
-    space = Union([RandomTypos(), Listed({"good": ["poor"], "warm": ["awful"]})])
+    space = Union([RandomTypos(), SynonymTable({"good": ["poor"], "warm": ["awful"]})])
     model = Keywords({"good": 1, "warm": 1, "film": 1, "a": 1, "poor": -1, "awful": -2})
     result = attack(model, texts, attack=Recipe("mix", space, Greedy(ByUnknown())), no_judge=False)
     assert said in " ".join(str(result).split())
@@ -190,7 +190,7 @@ def test_the_real_judge_reads_chinese():
 
 def test_an_export_holds_doubted_flips_only_if_asked(attack, asked, cli):
     model = Keywords({"good": 1, "fine": 1})
-    threat = Threat("table", Listed({"good": ["awful"], "fine": ["okay"]}))
+    threat = Threat("table", SynonymTable({"good": ["awful"], "fine": ["okay"]}))
     result = attack(model, [("good", 1), ("fine", 1)], threat=threat, no_judge=False)
     assert "Left out 1 flip" in cli("export", result.folder, "--out=a.jsonl").stdout
     assert "awful" not in Path("a.jsonl").read_text()

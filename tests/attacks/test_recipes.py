@@ -11,10 +11,10 @@ from rapidfuzz.distance import Levenshtein
 import robustkit
 from robustkit import InputError
 from robustkit.attacks import Cap, Recipe, Resources, Search
-from robustkit.attacks.batch import Sparring
-from robustkit.attacks.constraints import Similar
+from robustkit.attacks.batch import BatchAttacker
+from robustkit.attacks.constraints import SentenceSimilarity
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.goals import Contrast, targeted, untargeted
+from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry, deepfool
@@ -152,7 +152,7 @@ def test_a_gradient_costs_three_and_lands_on_whole_words(attack):
 
 @pytest.mark.parametrize(
     "goal",
-    [untargeted(0, 3), targeted(2, 3), Contrast(np.eye(3)[0], np.eye(3)[1:], temperature=0.5)],
+    [untargeted(0, 3), targeted(2, 3), InfoNCEGoal(np.eye(3)[0], np.eye(3)[1:], temperature=0.5)],
 )
 def test_a_goals_gradient_matches_finite_differences(goal):
     at = np.array([[0.3, -1.2, 0.8]])
@@ -167,14 +167,14 @@ def test_label_free_geometry_raises_the_contrastive_loss_in_whole_batches(helper
     texts = [(text,) for text in SENTENCES]
     keys = model.logits(texts)
     keys /= np.linalg.norm(keys, axis=1, keepdims=True)
-    goals = [Contrast(key, np.delete(keys, row, axis=0), 0.07) for row, key in enumerate(keys)]
+    goals = [InfoNCEGoal(key, np.delete(keys, row, axis=0), 0.07) for row, key in enumerate(keys)]
     space = MaskedWords(20, mask=False, model=helpers["masked_lm"])
     attack = Recipe("label-free", space, LabelFreeGeometry(10, 20), cap=Cap(0.2))
     attack.prepare(Resources(model))
-    sparring, sizes = Sparring(model, attack, texts, "full"), []
+    attacker, sizes = BatchAttacker(model, attack, texts, "full"), []
     projector.head.register_forward_hook(lambda module, x, y: sizes.append(len(y)))
 
-    variants = sparring.perturb(texts, goals, seed=0)
+    variants = attacker.perturb(texts, goals, seed=0)
     assert np.mean(sizes) > 10
     assert network.training
     assert all(variant.size <= Cap(0.2).limit(len(variant.text.words)) for variant in variants)
@@ -224,7 +224,7 @@ def test_charmer_puts_several_typos_in_a_word_if_it_must(attack):
     assert [(edit.old, edit.new) for edit in row.edits] == [("fuzzy", "fuy")]
 
 
-class Overlap(Similar):
+class Overlap(SentenceSimilarity):
     """The cosine of bags of words."""
 
     def prepare(self, resources):
@@ -254,7 +254,7 @@ def test_similarity_is_measured_against_the_original(rule, passing):
 
 def test_of_several_flips_the_most_similar_is_kept(attack):
     similar = Overlap(0)
-    toy = recipe({"1": ["7", "1 7"]}, Greedy(ByUnknown(), closest=similar), rules=[similar])
+    toy = recipe({"1": ["7", "1 7"]}, Greedy(ByUnknown(), closest=similar), constraints=[similar])
     assert only(attack(Keywords({"7": -2, "1": 0.5}, 1), ["1 2"], attack=toy)).adversarial == [
         "1 7 2"
     ]

@@ -9,14 +9,14 @@ import torch
 import transformers
 
 from robustkit import InputError
-from robustkit.attacks import Cap, Rule
-from robustkit.attacks.searches.semattack import Adam, EmbeddingDescent, Tables
-from robustkit.attacks.spaces.characters import neighbouring_keys, slips
-from robustkit.lexicon.context_vectors import ROWS_PER_WORD, Clusters, Passage, choose_passages
+from robustkit.attacks import Cap, Constraint
+from robustkit.attacks.searches.semattack import Adam, CandidateEmbeddings, EmbeddingDescent
+from robustkit.attacks.spaces.characters import neighbouring_keys, typos
+from robustkit.lexicon.context_vectors import ROWS_PER_WORD, ContextIndex, Passage, choose_passages
 from robustkit.lexicon.synonyms import fitting_synonyms
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.auxiliary.encoders import ContextEncoder
-from robustkit.models.base import PieceValues
+from robustkit.models.base import TokenValues
 from robustkit.text import Text
 from tests.toys import SENTENCES, only, recipe, save, tiny
 
@@ -46,7 +46,7 @@ class Bag(Model):
         (slopes,) = torch.autograd.grad(objective(logits).sum(), logits)
         spans = [[word[:3] for word in Text(text).words] for text in texts]
         return [
-            PieceValues(each, slope * torch.tensor([[1.0, 0]] * len(each)))
+            TokenValues(each, slope * torch.tensor([[1.0, 0]] * len(each)))
             for each, slope in zip(spans, slopes[:, 1], strict=True)
         ]
 
@@ -55,7 +55,9 @@ SWAPS = {"good": ["nice", "odd"], "film": ["play", "movie"]}
 
 
 def test_projection_takes_the_nearest_of_each_words_own_candidates():
-    tables = Tables(None, [], [np.array([[0.0, 0], [1, 0], [0, 3]]), np.array([[5.0, 5], [9, 9]])])
+    tables = CandidateEmbeddings(
+        None, [], [np.array([[0.0, 0], [1, 0], [0, 3]]), np.array([[5.0, 5], [9, 9]])]
+    )
     points = np.array([[0.6, 2], [7.1, 7]])
     assert tables.project(np.array([[0.6, 0.1], [0, 3]])) == (1, 0)
     assert tables.project(points) == (2, 1)
@@ -99,7 +101,7 @@ def test_steps_that_stay_on_one_text_are_free(attack):
 
 
 def test_a_rule_for_flips_sees_nothing_else_and_can_refuse_them(attack):
-    class Never(Rule):
+    class Never(Constraint):
         flips_only = True
 
         def allows(self, variant):
@@ -107,7 +109,7 @@ def test_a_rule_for_flips_sees_nothing_else_and_can_refuse_them(attack):
             return False
 
     seen = []
-    toy = recipe(SWAPS, EmbeddingDescent(rate=0.005), rules=[Never()])
+    toy = recipe(SWAPS, EmbeddingDescent(rate=0.005), constraints=[Never()])
     assert only(attack(Bag(), ["good film"], attack=toy)).outcome == "survived"
     assert seen
     assert all("odd" in text for text in seen)
@@ -125,11 +127,11 @@ def test_a_word_of_several_pieces_is_their_mean(architecture):
 
 def test_typos_are_the_papers_three():
     assert (set(neighbouring_keys("s")), set(neighbouring_keys("p"))) == (set("weadzx"), set("ol"))
-    found = {typo for seed in range(300) for typo in slips("Plain", Random(seed))}
+    found = {typo for seed in range(300) for typo in typos("Plain", Random(seed))}
     assert {typo for typo in found if len(typo) == 4} == {"Pain", "Plin", "Plan"}
     assert {t for t in found if sorted(t) == sorted("Plain")} == {"Palin", "Pialn", "Plian"}
     assert {"Olain", "P1ain", "Pl4in", "Plaim"} < found
-    assert list(slips("so", Random(0))) == list(slips("1984", Random(0))) == []
+    assert list(typos("so", Random(0))) == list(typos("1984", Random(0))) == []
 
 
 def test_knowledge_follows_the_part_of_speech_and_the_inflection():
@@ -143,7 +145,7 @@ def test_the_papers_counts_are_scaled_to_the_index():
         return np.array([[place, 0] for place in places], dtype=np.float32)
 
     words = ["near"] * 4 + ["edge"] * 4 + ["far"] * 4
-    clusters = Clusters(words, line(0, 1, 2, 3, 5, 30, 31, 32, 60, 61, 62, 63))
+    clusters = ContextIndex(words, line(0, 1, 2, 3, 5, 30, 31, 32, 60, 61, 62, 63))
     assert clusters.density == 4
     # 125 of 100 rows a word are 5 of 4; one row of four is 25 votes in 100.
     assert clusters.near(line(0, 70), 125, 25) == [["near", "edge"], ["far", "edge"]]

@@ -26,7 +26,11 @@ def offered(name, language="en", **parameters):
 
     def candidates(string):
         text = Text((string,))
-        free = [p for p, w in enumerate(text.words) if not any(r.protects(w) for r in threat.rules)]
+        free = [
+            p
+            for p, w in enumerate(text.words)
+            if not any(r.protects(w) for r in threat.constraints)
+        ]
         (found,) = Scheduler(8).run([threat.space.propose(text, free, Random(0))])
         return {text.words[p].text: [e.new for e in edits] for p, edits in found.items() if edits}
 

@@ -9,7 +9,7 @@ import pytest
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks import Cap, Rule, Threat
+from robustkit.attacks import Cap, Constraint, Threat
 from robustkit.attacks.constraints import MaxDistance
 from tests import toys
 from tests.toys import Keywords, Table, only
@@ -21,7 +21,7 @@ def standard(attack):
 
 
 @dataclass
-class Keep(Rule):
+class Keep(Constraint):
     word: str
 
     def protects(self, word):

@@ -20,8 +20,8 @@ from robustkit.models import load_model
 from robustkit.models.torch_utils import seeded_torch
 from robustkit.text import Text
 from robustkit.training import fast_training
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import Lesson
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import TrainingTask
 from tests import toys
 
 BATCH = [Example((text,), row % 2) for row, text in enumerate(toys.SENTENCES[:5])]
@@ -31,31 +31,31 @@ SUFFIX = Threat("suffix", toys.Suffix())
 
 def lesson_of(batch=BATCH, architecture="bert", **overrides):
     model = load_model(toys.tiny(architecture, **overrides))
-    return Lesson(model, Material(model.classes, list(batch), []))
+    return TrainingTask(model, Splits(model.classes, list(batch), []))
 
 
-def kit_of(lesson, threat=SUFFIX):
-    texts = [each.fields for each in lesson.material.train]
-    return Kit(lesson.model, lesson.material, texts, threat, Resources(lesson.model))
+def kit_of(task, threat=SUFFIX):
+    texts = [each.fields for each in task.material.train]
+    return Kit(task.model, task.material, texts, threat, Resources(task.model))
 
 
-def gradients(lesson, step, batch=BATCH):
-    lesson.network.zero_grad()
-    with seeded_torch(0), lesson.model.training() as network:
+def gradients(task, step, batch=BATCH):
+    task.network.zero_grad()
+    with seeded_torch(0), task.model.training() as network:
         step(network, batch, torch.Tensor.backward)
     return torch.cat([weight.grad.flatten() for weight in network.parameters()])
 
 
-def by(defense, lesson):
-    return lambda *arguments: defense.step(lesson, *arguments)
+def by(defense, task):
+    return lambda *arguments: defense.step(task, *arguments)
 
 
-def plain_loop(lesson, defense, on_the_way):
+def plain_loop(task, defense, on_the_way):
     """One text at a time, so that there is no padding and no batch to take a norm over."""
-    network, passes = lesson.network, defense.steps + (not on_the_way)
+    network, passes = task.network, defense.steps + (not on_the_way)
     total = 0
     for fields, label in BATCH:
-        ids = lesson.model.inputs([fields])["input_ids"]
+        ids = task.model.inputs([fields])["input_ids"]
         shift = torch.zeros(1, ids.shape[1], 32)
         for number in range(passes):
             vectors = network.get_input_embeddings()(ids) + shift.requires_grad_()
@@ -78,17 +78,17 @@ def plain_loop(lesson, defense, on_the_way):
     ],
 )
 def test_the_gradient_is_that_of_a_plain_loop_over_single_texts(defense, on_the_way):
-    lesson = lesson_of(**STILL)
-    found = gradients(lesson, by(defense, lesson))
-    torch.testing.assert_close(found, plain_loop(lesson, defense, on_the_way), atol=2e-4, rtol=1e-3)
-    assert not torch.allclose(found, gradients(lesson, lesson.step), atol=1e-2)
+    task = lesson_of(**STILL)
+    found = gradients(task, by(defense, task))
+    torch.testing.assert_close(found, plain_loop(task, defense, on_the_way), atol=2e-4, rtol=1e-3)
+    assert not torch.allclose(found, gradients(task, task.step), atol=1e-2)
 
 
 @pytest.mark.parametrize("defense", [FreeLB(steps=1, start=0), FreeLB(steps=3, rate=0, start=0)])
 def test_without_a_shift_freelb_is_plain_training_under_one_dropout_mask(defense):
-    lesson = lesson_of()
-    expected = gradients(lesson, lesson.step)
-    torch.testing.assert_close(gradients(lesson, by(defense, lesson)), expected)
+    task = lesson_of()
+    expected = gradients(task, task.step)
+    torch.testing.assert_close(gradients(task, by(defense, task)), expected)
 
 
 def test_the_first_shift_has_one_size_for_any_length_and_spares_padding():
@@ -134,7 +134,7 @@ def test_the_thrifty_pass_has_the_gradient_of_the_plain_one(architecture):
     network, tokenizer = toys.tiny(architecture)
     batch = tokenizer(toys.SENTENCES[:3], padding=True, return_tensors="pt")
     expected = torch.autograd.grad(network(**batch).logits.sum(), list(network.parameters()))
-    with fast_training.thrifty(network):
+    with fast_training.fast_training(network):
         found = torch.autograd.grad(network(**batch).logits.sum(), list(network.parameters()))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
@@ -146,7 +146,7 @@ def test_cheap_dropout_drops_its_share_and_attends_as_torch_does():
     assert kept.mean() == pytest.approx(1, abs=0.004)
     given, mask = torch.randn(3, 2, 4, 5, 8), torch.tensor([True] * 4 + [False]).expand(5, 5)
     attend = torch.nn.functional.scaled_dot_product_attention
-    with fast_training.thrifty(toys.tiny()[0]):
+    with fast_training.fast_training(toys.tiny()[0]):
         found = attend(*given, attn_mask=mask, dropout_p=1e-9)
     torch.testing.assert_close(found, attend(*given, attn_mask=mask))
 
@@ -156,21 +156,21 @@ def test_mocos_attack_raises_its_loss_and_only_the_query_learns(architecture, sp
     batch = [Example((text,), row) for row, text in enumerate(toys.SENTENCES)]
     moco = MoCo(space=space, masked_lm=helpers["masked_lm"])
     moco.prepare(kit_of(lesson_of(batch, architecture)))
-    lesson, half = moco.lesson(), len(batch) // 2
-    state, key = lesson.network, copy.deepcopy(lesson.network.key.state_dict())
-    lesson.step(state.train(), batch[:half], torch.Tensor.backward)
-    lesson.after_step()
+    task, half = moco.task(), len(batch) // 2
+    state, key = task.network, copy.deepcopy(task.network.key.state_dict())
+    task.step(state.train(), batch[:half], torch.Tensor.backward)
+    task.after_step()
     assert state.owners.tolist() == list(range(half))
     assert all(weight.grad is None for weight in state.key.parameters())
     assert state.query.head[1].weight.grad is not None
     torch.testing.assert_close(state.key.state_dict(), key)
 
     rest, texts = batch[half:], [each.fields for each in batch[half:]]
-    keys = lesson.vectors(state.eval().key, texts)
-    attacked = lesson.attacked(rest, keys, [state.keys] * len(rest))
+    keys = task.vectors(state.eval().key, texts)
+    attacked = task.attacked(rest, keys, [state.keys] * len(rest))
     counted = torch.ones(len(rest), half, dtype=torch.bool)
     before, after = (
-        info_nce(lesson.vectors(state, each), keys, state.keys, counted, moco.temperature)
+        info_nce(task.vectors(state, each), keys, state.keys, counted, moco.temperature)
         for each in (texts, attacked)
     )
     assert (after - before).min() > -1e-3
@@ -182,18 +182,18 @@ def test_adversarial_learns_from_the_worst_allowed_text_at_the_current_weights()
     batch = [Example(("a warm film with a cast",), 1), Example(("the end",), 0)]
     allowed = ["a warm film with a cast", "a dull film with a cast", "a fine film with a cast"]
     allowed += ["a warm film with a plot", "a warm film with a story"]
-    lesson, defense = lesson_of(batch, **STILL), Adversarial(weight=0.7, consistency=2)
-    defense.prepare(kit_of(lesson, Threat("table", toys.Table(swaps))))
+    task, defense = lesson_of(batch, **STILL), Adversarial(weight=0.7, consistency=2)
+    defense.prepare(kit_of(task, Threat("table", toys.Table(swaps))))
     worst = set()
     for _ in range(2):
-        p = lesson.model.probabilities([(text,) for text in [*allowed, "the end"]])
+        p = task.model.probabilities([(text,) for text in [*allowed, "the end"]])
         clean, edited = p[0], p[p[:-1, 1].argmin()]
         worst.add(p[:-1, 1].argmin())
         gap = (clean @ np.log(clean / edited) + edited @ np.log(edited / clean)) / 2
         first = -0.3 * np.log(clean[1]) - 0.7 * np.log(edited[1]) + 2 * gap
-        found = defense.step(lesson, lesson.network, batch, torch.Tensor.backward)
+        found = defense.step(task, task.network, batch, torch.Tensor.backward)
         assert found == pytest.approx((first - np.log(p[-1, 0])) / 2, abs=1e-4)
-        lesson.network.classifier.weight.data *= -1
+        task.network.classifier.weight.data *= -1
     assert len(worst) == 2
 
 

@@ -8,8 +8,8 @@ from robustkit.attacks import Threat
 from robustkit.defenses.freelb import FreeLB
 from robustkit.models import load_model
 from robustkit.models.torch_utils import seeded_torch
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import Lesson
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import TrainingTask
 from tests import toys
 from tests.e2e import accelerator
 from tests.models.test_additive import untrained
@@ -85,7 +85,7 @@ def test_a_probe_measures_every_row(probe, name):
 def test_the_passes_of_freelb_share_one_dropout_mask():
     model = load_model(bert())
     batch = [Example((text,), label) for label, text in enumerate(TEXTS)]
-    lesson, losses = Lesson(model, Material(model.classes, batch, [])), []
+    task, losses = TrainingTask(model, Splits(model.classes, batch, [])), []
 
     def backward(loss):
         losses.append(loss.item())
@@ -93,5 +93,5 @@ def test_the_passes_of_freelb_share_one_dropout_mask():
 
     for seed in (0, 1):
         with seeded_torch(seed), model.training() as network:
-            FreeLB(steps=2, rate=0, start=0).step(lesson, network, batch, backward)
+            FreeLB(steps=2, rate=0, start=0).step(task, network, batch, backward)
     assert losses[0] == losses[1] != losses[2] == losses[3]

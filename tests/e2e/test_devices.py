@@ -14,7 +14,7 @@ from robustkit import RobustkitError
 from robustkit.models import load_model
 from robustkit.models.additive.network import BiLstm, Cnn
 from robustkit.training.cache import load_weights
-from robustkit.training.model_init import arithmetic_for
+from robustkit.training.model_init import training_precision
 from scripts.pick_torch import requirement
 from tests import toys
 
@@ -97,7 +97,7 @@ def test_a_torch_without_its_private_functions_still_runs(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
     monkeypatch.setattr(torch.ops, "onednn", SimpleNamespace(qlinear_prepack=lambda: None))
     assert model.scorer("auto", texts).name == "packed float32"
-    assert arithmetic_for(model, "auto") == "float32"
+    assert training_precision(model, "auto") == "float32"
 
 
 @pytest.mark.parametrize(

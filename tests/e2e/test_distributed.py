@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 import robustkit
-from robustkit.training.task import Lesson
+from robustkit.training.task import TrainingTask
 from tests import toys
 
 ATTACK = ["--threat=typo", "--budget=40", "--precision=full"]
@@ -119,14 +119,14 @@ def test_two_processes_harden_to_the_weights_of_one(cli, steady):
 def test_training_halves_a_batch_that_runs_out_of_memory(steady, monkeypatch):
     options = {"epochs": 1, "precision": "full", "progress": False}
     robustkit.train(steady, "rows.csv", out="whole", **options)
-    loss = Lesson.loss
+    loss = TrainingTask.loss
 
     def tight(self, network, batch):
         if len(batch) > 7:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return loss(self, network, batch)
 
-    monkeypatch.setattr(Lesson, "loss", tight)
+    monkeypatch.setattr(TrainingTask, "loss", tight)
     robustkit.train(steady, "rows.csv", out="halved", **options)
     assert same_weights("whole", "halved")
     assert not same_weights("whole", steady)

@@ -37,8 +37,11 @@ def workspace(checkpoint):
     shutil.copytree(checkpoint, "my-checkpoint")
     toys.save(toys.tiny(seed=1), "new-checkpoint")
     toys.save(toys.tiny(id2label={0: "ham", 1: "spam"}), "my-filter")
-    several = {"problem_type": "multi_label_classification", "id2label": {0: "insult", 1: "threat"}}
-    toys.save(toys.tiny(**several), "my-moderator")
+    multilabel_classes = {
+        "problem_type": "multi_label_classification",
+        "id2label": {0: "insult", 1: "threat"},
+    }
+    toys.save(toys.tiny(**multilabel_classes), "my-moderator")
     base = transformers.AutoModelForSequenceClassification.from_pretrained("my-checkpoint")
     peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS")).save_pretrained("my-adapter")
     for seed, (name, rows) in enumerate({"train": 24, "dev": 4, "test": 4, "reviews": 4}.items()):

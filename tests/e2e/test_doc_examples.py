@@ -42,7 +42,7 @@ RECORDS += [records.AttackFingerprints, records.Comparison, paired.Paired]
 RECORDS += [train.TrainRun, train.Epoch, train.Metrics, train.TrainSummary]
 RECORDS += [harden.HardenRun, harden.HardenSummary, harden.BeforeAndAfter]
 RECORDS += [certify.CertifyRun, certify.CertifyRow, certify.CertifySummary]
-RECORDS += [audit.AuditRun, audit.Part]
+RECORDS += [audit.AuditRun, audit.AuditPart]
 RECORDS += [probe.ProbeRun, probe.ProbeSummary, *(PROBES[name].line for name in PROBES)]
 
 

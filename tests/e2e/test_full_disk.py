@@ -11,7 +11,7 @@ from robustkit import RobustkitError
 from robustkit.data import spool
 from robustkit.data.dataset import load_dataset
 from robustkit.models import load_model
-from robustkit.training.checkpoint import Place, save_checkpoint, save_state
+from robustkit.training.checkpoint import TrainerState, save_checkpoint, save_state
 
 resource = pytest.importorskip("resource")
 
@@ -68,12 +68,12 @@ def test_a_checkpoint_stays_whole(checkpoint):
     optimizer = torch.optim.SGD(model.network.parameters(), lr=1)
     folder.mkdir()
     save_checkpoint(model, folder)
-    save_state(folder, model.network, optimizer, Place())
+    save_state(folder, model.network, optimizer, TrainerState())
     before = contents(folder)
     with pytest.raises(RobustkitError, match=r"write model/model\.safetensors \("), room_for(3000):
         save_checkpoint(model, folder)
     with pytest.raises(RobustkitError, match=r"write model/resume\.safetensors \("), room_for(3000):
-        save_state(folder, model.network, optimizer, Place())
+        save_state(folder, model.network, optimizer, TrainerState())
     assert contents(folder) == before
 
 

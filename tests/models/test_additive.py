@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from robustkit import InputError
 from robustkit.models.additive.network import BiLstm
 from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
-from robustkit.training.model_init import Blueprint
+from robustkit.training.model_init import ModelSpec
 from tests.toys import SENTENCES
 
 TEXTS = [(text,) for text in SENTENCES[:6]]
@@ -19,7 +19,7 @@ TEXTS = [(text,) for text in SENTENCES[:6]]
 def untrained(encoder, attention="learned", classes=("no", "yes")):
     tokenizer = build_tokenizer(TEXTS, 1)
     vectors = torch.randn(len(tokenizer), 12, generator=torch.Generator().manual_seed(0))
-    return Blueprint(encoder, tokenizer, vectors, classes, "cpu").build(0, attention)
+    return ModelSpec(encoder, tokenizer, vectors, classes, "cpu").build(0, attention)
 
 
 def test_the_bilstm_equals_torchs_own_on_packed_texts():

@@ -88,7 +88,7 @@ def test_the_trial_takes_the_fastest_that_agrees(monkeypatch):
     exact = ON_CPU[0]
 
     def variant(name, scale):
-        return kernels.Arithmetic(name, exact.dtype, lambda w, b: exact.linear(w * scale, b))
+        return kernels.Kernel(name, exact.dtype, lambda w, b: exact.linear(w * scale, b))
 
     seconds = {exact: 9.0, variant("good", 1): 5.4, variant("hardly faster", 1): 5.0}
     seconds[variant("fast but wrong", 2)] = 1.0

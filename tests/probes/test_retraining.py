@@ -16,10 +16,10 @@ from robustkit.api.results import Interrupted
 from robustkit.models import load_model
 from robustkit.models.additive.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
-from robustkit.probes.retraining.adversary_task import Imitation
+from robustkit.probes.retraining.adversary_task import AdversaryTask
 from robustkit.probes.retraining.frozen_states import frozen_states
 from robustkit.training import cache
-from robustkit.training.splits import Example, Material
+from robustkit.training.splits import Example, Splits
 from tests import toys
 from tests.models.test_additive import TEXTS, untrained
 
@@ -33,8 +33,8 @@ def trained(monkeypatch, tmp_path):
     monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path / "cache"))
     runs, teach = [], cache.teach
 
-    def noting(lesson, run, *others, **options):
-        teach(lesson, run, *others, **options)
+    def noting(task, run, *others, **options):
+        teach(task, run, *others, **options)
         runs.append(run)
 
     monkeypatch.setattr(cache, "teach", noting)
@@ -82,8 +82,8 @@ def test_seed_variance_takes_each_rows_farthest_rerun(probe, trained):
 def test_the_adversarys_loss_is_the_papers():
     base, rival = untrained("cnn"), untrained("average")
     readings, own = model_cache.read(base, TEXTS), model_cache.read(rival, TEXTS)
-    lesson = Imitation(rival, Material((), [], []), readings, 0.5)
-    losses = lesson.loss(rival.network, [Example(text, 0) for text in TEXTS])
+    task = AdversaryTask(rival, Splits((), [], []), readings, 0.5)
+    losses = task.loss(rival.network, [Example(text, 0) for text in TEXTS])
     for text, loss in zip(TEXTS, losses, strict=True):
         a, b = own[text].weights[1:-1], readings[text].weights[1:-1]
         gap = abs(own[text].probabilities - readings[text].probabilities)[1]
@@ -119,13 +119,13 @@ def test_lambda_pushes_attention_away_and_later_probes_reuse_the_models(probe, t
 
 
 def test_an_interrupted_study_goes_on_with_the_next_model(probe, trained, monkeypatch):
-    rerun = model_cache.Lab.rerun
+    rerun = model_cache.ModelCache.rerun
 
     def stop_once(self, number):
-        monkeypatch.setattr(model_cache.Lab, "rerun", rerun)
+        monkeypatch.setattr(model_cache.ModelCache, "rerun", rerun)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(model_cache.Lab, "rerun", stop_once)
+    monkeypatch.setattr(model_cache.ModelCache, "rerun", stop_once)
     with pytest.raises(Interrupted) as stop:
         probe("seed-variance", "average", TEST, {"reruns": 1}, out="run", **SMALL)
     assert "no verdict until all 2 models" in stop.value.result.summary.verdict

@@ -16,7 +16,7 @@ from robustkit.models import load_model
 from robustkit.runs.train import Schedule
 from robustkit.training import loop, model_init
 from robustkit.training.splits import Example, hold_out
-from robustkit.training.task import Lesson
+from robustkit.training.task import TrainingTask
 from tests import toys
 
 ROWS, DEV = toys.reviews(96), toys.reviews(24, seed=1)
@@ -38,13 +38,13 @@ def same(a, b):
 
 def at_step(monkeypatch, number, act):
     """`act` replaces the loss at one step."""
-    step, calls = Lesson.step, iter(range(1, 10**6))
+    step, calls = TrainingTask.step, iter(range(1, 10**6))
 
     def stepping(*arguments):
         loss = step(*arguments)
         return act() if next(calls) == number else loss
 
-    monkeypatch.setattr(Lesson, "step", stepping)
+    monkeypatch.setattr(TrainingTask, "step", stepping)
 
 
 def interrupt():
@@ -184,7 +184,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(monkey
 
 def test_bfloat16_trains_float32_weights(checkpoint, monkeypatch):
     full = train(checkpoint, ROWS[:8], "full", epochs=1, precision="full")
-    monkeypatch.setattr(model_init, "arithmetic_for", lambda *_: "bfloat16")
+    monkeypatch.setattr(model_init, "training_precision", lambda *_: "bfloat16")
     half = train(checkpoint, ROWS[:8], epochs=1)
     assert 0 < abs(next(half.rows()).loss - next(full.rows()).loss) < 0.2
     assert {value.dtype for value in weights(half).values()} == {torch.float32}

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
-from robustkit.api.attack.plan import Plan
-from robustkit.attacks.engine.victim import TurnedOutRandom
-from robustkit.core.distributed import Dismissed, Team
+from robustkit.api.attack.plan import AttackPlan
+from robustkit.attacks.engine.victim import StochasticModelDetected
+from robustkit.core.distributed import ProcessGroup, WorkerDone
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.records import AttackRow, AttackRun
@@ -17,11 +17,15 @@ Work = Callable[[Sequence[Row]], Iterator[AttackRow]]
 _RANDOM = "random"
 
 
-def lead(
-    team: Team, run: AttackRun, rows: list[Row], work: Work, on_arrival: Callable[[AttackRow], None]
+def gather_rows(
+    team: ProcessGroup,
+    run: AttackRun,
+    rows: list[Row],
+    work: Work,
+    on_arrival: Callable[[AttackRow], None],
 ) -> Iterator[AttackRow]:
     """Every row's line, in the sample's order, so that a kill leaves a fair sample."""
-    team.tell([run.model_dump_json(), [row.index for row in rows]])
+    team.broadcast([run.model_dump_json(), [row.index for row in rows]])
     due, own = deque(enumerate(rows)), deque[AttackRow]()
 
     def ready(wait: bool) -> Iterator[AttackRow]:
@@ -31,7 +35,7 @@ def lead(
                 yield own.popleft()
             elif place % team.size and (wait or team.has(f"row/{row.index}")):
                 if (message := team.receive(f"row/{row.index}")) == _RANDOM:
-                    raise TurnedOutRandom
+                    raise StochasticModelDetected
                 on_arrival(line := AttackRow.model_validate_json(message))
                 yield line
             else:
@@ -44,8 +48,8 @@ def lead(
     yield from ready(wait=True)
 
 
-def assist(team: Team, plan: Plan, prepare: Callable[[], Work]) -> NoReturn:
-    header, indices = team.tell()
+def run_worker(team: ProcessGroup, plan: AttackPlan, prepare: Callable[[], Work]) -> NoReturn:
+    header, indices = team.broadcast()
     leaders = AttackRun.model_validate_json(header)
     if changes := differences(leaders, plan.run):
         raise InputError(f"It differs from the first process: {'; '.join(changes)}.")
@@ -57,6 +61,6 @@ def assist(team: Team, plan: Plan, prepare: Callable[[], Work]) -> NoReturn:
             if team.is_over:
                 break
             team.send(f"row/{left.popleft()}", line.model_dump_json())
-    except TurnedOutRandom:
+    except StochasticModelDetected:
         team.send(f"row/{left[0]}", _RANDOM)
-    raise Dismissed
+    raise WorkerDone

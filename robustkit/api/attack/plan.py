@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robustkit.api.attack.recipes import compose
-from robustkit.api.attack.resources import equip, read_supplies
+from robustkit.api.attack.resources import load_resources, read_attack_inputs
 from robustkit.api.inputs import (
     classes_of,
     data_info,
@@ -26,7 +26,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
-from robustkit.models.stochastic import try_out
+from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
@@ -35,7 +35,7 @@ from robustkit.text.languages import LanguageCheck
 
 
 @dataclass(frozen=True)
-class Plan:
+class AttackPlan:
     run: AttackRun
     model: Model
     recipes: list[Recipe]
@@ -48,7 +48,7 @@ class Plan:
     language: LanguageCheck
 
 
-def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
+def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> AttackPlan:
     """The cheap checks come first, so that a slip costs no wait for the model."""
     settings, recipes, threat, judge, untried, custom = compose(options)
     if settings.positive and settings.target:
@@ -58,7 +58,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
-    supplies = read_supplies(settings, dataset, field)
+    inputs = read_attack_inputs(settings, dataset, field)
 
     model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, dataset.labels())
@@ -74,19 +74,19 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
         raise InputError(
             f"No row of the sample has a --positive label: {listing(settings.positive)}."
         )
-    texts = list(dict.fromkeys(model.redraws(samples)[0]))
-    overflow = find_overflow(model, texts, supplies.language, positive) if positive else None
-    trial = try_out(model, samples)
-    resources = equip(recipes, model, supplies, settings, overflow, list(trial.outputs))
-    judged_by = _prepare_judge(judge, supplies.language, model) if judge else None
+    texts = list(dict.fromkeys(model.determinism_check(samples)[0]))
+    overflow = find_overflow(model, texts, inputs.language, positive) if positive else None
+    trial = check_determinism(model, samples)
+    resources = load_resources(recipes, model, inputs, settings, overflow, list(trial.outputs))
+    judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
     helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
 
     labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
-        model=model_info(source, model, trial.is_random),
+        model=model_info(source, model, trial.is_stochastic),
         data=data_info(data, dataset, len(rows), classes, model.classes),
-        language=supplies.language,
+        language=inputs.language,
         settings=settings,
         recipes={recipe.name: recipe.identity() for recipe in recipes},
         threat=threat,
@@ -106,8 +106,8 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Plan:
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )
-    language = resources.language_check(supplies.script)
-    return Plan(run, model, recipes, limits, rows, samples, classes, target, judge, language)
+    language = resources.language_check(inputs.script)
+    return AttackPlan(run, model, recipes, limits, rows, samples, classes, target, judge, language)
 
 
 def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
@@ -118,7 +118,7 @@ def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
 
 
 def _positive(settings: AttackSettings, model: Model) -> list[int]:
-    if settings.positive and model.several:
+    if settings.positive and model.multilabel_classes:
         return list(range(1, len(model.classes)))
     positive = sorted({index_of(label, model.classes, "--positive") for label in settings.positive})
     if len(positive) == len(model.classes):

@@ -69,7 +69,9 @@ def compose(options: dict[str, Any]) -> Composition:
 
 def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:
     for method in methods:
-        yield from filter(None, (method.space, *method.rules, getattr(method, "search", None)))
+        yield from filter(
+            None, (method.space, *method.constraints, getattr(method, "search", None))
+        )
 
 
 def named_threat(options: dict[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from robustkit.api.inputs import read_texts
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.resources import INDEX, VECTORS, Corpus, Resources, WrongLanguage
-from robustkit.core.errors import InputError, Unfit, listing
+from robustkit.attacks.resources import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
+from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
@@ -27,13 +27,13 @@ _DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move
 _INDEXED = 100_000  # rows at most
 
 
-class Supplies(NamedTuple):
+class AttackInputs(NamedTuple):
     """What can be read before the model loads."""
 
     language: str
     script: str
     vectors: Vectors | None
-    corpus: Corpus
+    corpus: UnlabeledCorpus
 
 
 def find_language(settings: DataSettings, dataset: Dataset, field: int | None = None) -> str:
@@ -45,7 +45,9 @@ def _strings(dataset: Dataset, field: int | None) -> list[str]:
     return [s for row in rows for i, s in enumerate(row.fields) if field in (None, i)]
 
 
-def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None) -> Supplies:
+def read_attack_inputs(
+    settings: AttackSettings, dataset: Dataset, field: int | None
+) -> AttackInputs:
     language = find_language(settings, dataset, field)
     script = language
     if language not in (ENGLISH, CHINESE, OTHER):
@@ -59,7 +61,7 @@ def read_supplies(settings: AttackSettings, dataset: Dataset, field: int | None)
         rows = dataset.sample(_INDEXED, seed=0)
         return list(dict.fromkeys(string for row in rows for string in row.fields))
 
-    return Supplies(language, script, vectors, Corpus(name, texts))
+    return AttackInputs(language, script, vectors, UnlabeledCorpus(name, texts))
 
 
 def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
@@ -70,21 +72,21 @@ def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
         return read_texts(path, (), settings)
 
 
-def equip(
+def load_resources(
     recipes: Sequence[Recipe],
     model: Model,
-    supplies: Supplies,
+    inputs: AttackInputs,
     settings: AttackSettings,
     overflow: str | None,
     trial_outputs: Sequence[Array],
 ) -> Resources:
-    resources = Resources(model, supplies.vectors, supplies.language, supplies.corpus, overflow)
+    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
     resources.trial_outputs = trial_outputs
     for recipe in recipes:
         try:
             recipe.prepare(resources)
         except WrongLanguage as need:
-            raise wrong_language(recipe.name, need, supplies.language, settings) from None
+            raise wrong_language(recipe.name, need, inputs.language, settings) from None
     files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
     for flag, (path, role) in files.items():
         if path and role not in resources.used:
@@ -92,7 +94,9 @@ def equip(
     return resources
 
 
-def wrong_language(name: str, need: WrongLanguage, language: str, settings: DataSettings) -> Unfit:
+def wrong_language(
+    name: str, need: WrongLanguage, language: str, settings: DataSettings
+) -> IncompatibleError:
     source = "--language gives" if settings.language else "the data is in"
     way_out = {
         CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
@@ -102,4 +106,4 @@ def wrong_language(name: str, need: WrongLanguage, language: str, settings: Data
         "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in any "
         "language." + " If the data is English, add --language en." * (not settings.language),
     )
-    return Unfit(f"{name} {need}, and {source} {language_name(language)}. {way_out}")
+    return IncompatibleError(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from robustkit.api.attack.plan import Plan
+from robustkit.api.attack.plan import AttackPlan
 from robustkit.api.inputs import batch_size, run_folder, same_scores
 from robustkit.api.options import PathLike
 from robustkit.attacks.engine.scheduler import Scheduler
@@ -22,7 +22,9 @@ _SAME_DRAWS = 0.5  # by which a random model's votes may now favour another clas
 _RANDOM_ROWS = 16  # to check of a random model, each of whose answers takes many draws
 
 
-def changes_since(folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: Plan) -> list[str]:
+def changes_since(
+    folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: AttackPlan
+) -> list[str]:
     """How `run` differs from the one that the folder holds. Where no fingerprint can tell, the
     model of the `plan` classifies the saved texts again."""
     saved = folder.header()
@@ -36,7 +38,7 @@ def changes_since(folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: 
     return ["the model scores the saved rows differently now"]
 
 
-def own_folder(out: PathLike | None, run: AttackRun, plan: Plan, schema: Any) -> Path:
+def own_folder(out: PathLike | None, run: AttackRun, plan: AttackPlan, schema: Any) -> Path:
     """`out`, or else the default folder that is this model's own."""
 
     def holds_another(path: Path) -> bool:
@@ -51,7 +53,7 @@ def rows_done(folder: RunFolder[Any, AttackRow, Any]) -> dict[int, Outcome]:
     return {row.index: row.outcome for row in folder.rows() if row.outcome is not Outcome.ERROR}
 
 
-def _answers_as_before(plan: Plan, rows: Iterable[AttackRow], random: bool) -> bool:
+def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool) -> bool:
     model = plan.model
     classify: Service[Fields, Array] = Service(
         sampler_for(model).verdict if random else model.logits

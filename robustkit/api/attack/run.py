@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
-from robustkit.api.attack.distributed import Work, assist, lead
+from robustkit.api.attack.distributed import Work, gather_rows, run_worker
 from robustkit.api.attack.gate_checks import check_gates
-from robustkit.api.attack.plan import Plan, plan_attack
+from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.resume import changes_since, own_folder, rows_done
 from robustkit.api.inputs import batch_size, data_source
 from robustkit.api.results import AttackResult, Interrupted
-from robustkit.attacks.engine.runner import Engine
+from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.engine.victim import TurnedOutRandom, Victim
-from robustkit.core.distributed import team
-from robustkit.core.progress import Progress, announce, tell
+from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
+from robustkit.core.distributed import process_group
+from robustkit.core.progress import Progress, announce, log_progress
 from robustkit.data.dataset import DataSource, Row
 from robustkit.runs.attack.baseline import compare
-from robustkit.runs.attack.records import Arithmetic, AttackRow, Outcome
+from robustkit.runs.attack.records import AttackRow, Outcome, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.folder import Recorder
 from robustkit.runs.resume import adopt, resumes
@@ -60,15 +60,15 @@ def attack(
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, data_source(data, text), options)
-    return carry_out(plan, own_folder(out, plan.run, plan, ATTACK), fresh, progress)
+    return run_attack(plan, own_folder(out, plan.run, plan, ATTACK), fresh, progress)
 
 
-def carry_out(
-    plan: Plan, path: Path, fresh: bool, progress: bool, in_audit: bool = False
+def run_attack(
+    plan: AttackPlan, path: Path, fresh: bool, progress: bool, in_audit: bool = False
 ) -> AttackResult:
     """An audit has already decided that the saved rows of its parts stand."""
-    if not team().leads:
-        assist(team(), plan, lambda: _work(plan))
+    if not process_group().is_main_process:
+        run_worker(process_group(), plan, lambda: _work(plan))
     folder = AttackFolder(path, ATTACK)
     baseline = check_gates(plan.run, plan.rows, folder)
     with folder.claim():
@@ -90,24 +90,28 @@ def carry_out(
     return AttackResult(folder.path)
 
 
-def _complete(plan: Plan, done: dict[int, Outcome], recorder: Recorder, progress: bool) -> None:
+def _complete(
+    plan: AttackPlan, done: dict[int, Outcome], recorder: Recorder, progress: bool
+) -> None:
     left = [row for row in plan.rows if row.index not in done]
     if not left:
-        tell("Every row was done before. --fresh attacks them again.", progress)
+        log_progress("Every row was done before. --fresh attacks them again.", progress)
         return
     flipped = sum(outcome.flipped for outcome in done.values())
     try:
         with Progress(len(plan.rows), len(done), "rows", shown=progress) as bar:
             _run(plan, left, recorder, bar, flipped)
-    except TurnedOutRandom:
+    except StochasticModelDetected:
         announce("The model answers at random, so the rows start again, by draws.", shown=progress)
-        team().disband()
+        process_group().continue_alone()
         recorder.discard()
         plan.run.model.random = True
         _complete(plan, {}, recorder, progress)
 
 
-def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress, flipped: int) -> None:
+def _run(
+    plan: AttackPlan, rows: list[Row], recorder: Recorder, bar: Progress, flipped: int
+) -> None:
     def count(row: AttackRow) -> None:
         nonlocal flipped
         flipped += row.outcome.flipped
@@ -116,7 +120,7 @@ def _run(plan: Plan, rows: list[Row], recorder: Recorder, bar: Progress, flipped
     work = _work(plan, bar.pulse, count)
     recorder.save("running")
     with _seldom_collecting():
-        for line in lead(team(), plan.run, rows, work, count):
+        for line in gather_rows(process_group(), plan.run, rows, work, count):
             recorder.append(line)
 
 
@@ -132,12 +136,12 @@ def _seldom_collecting() -> Iterator[None]:
 
 
 def _work(
-    plan: Plan,
+    plan: AttackPlan,
     on_batch: Callable[[], None] = lambda: None,
     on_finish: Callable[[AttackRow], None] = lambda line: None,
 ) -> Work:
     run = plan.run
-    engine = Engine(
+    engine = AttackRunner(
         plan.model,
         _choose_victim(plan),
         plan.recipes,
@@ -153,19 +157,19 @@ def _work(
     return lambda rows: scheduler.run(map(engine.attack, rows), on_finish)
 
 
-def _choose_victim(plan: Plan) -> Victim:
+def _choose_victim(plan: AttackPlan) -> Victim:
     """Pick the search's arithmetic and put it on record. A resumed run keeps its own if it can."""
     model, earlier = plan.model, plan.run.arithmetic
     if plan.run.model.random:
         own = model.arithmetic
-        plan.run.arithmetic = Arithmetic(search=own, verdicts=own, device=model.device)
-        return Victim.of_random(model)
+        plan.run.arithmetic = PrecisionInfo(search=own, verdicts=own, device=model.device)
+        return Victim.stochastic(model)
     prefer = earlier.search if earlier else None
     scorer = model.scorer(plan.run.settings.precision, plan.samples, prefer)
     note = earlier.note if earlier else scorer.note
     if earlier and earlier.search != scorer.name:
         note = f"Earlier rows were searched in {earlier.search}, which does not run here."
-    plan.run.arithmetic = Arithmetic(
+    plan.run.arithmetic = PrecisionInfo(
         search=scorer.name, verdicts=model.arithmetic, device=model.device, note=note
     )
     # A float32 pass is either right or far off, which a few texts show.

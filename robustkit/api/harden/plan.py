@@ -6,26 +6,26 @@ from robustkit.api import options as opt
 from robustkit.api.attack.recipes import joined, named_threat, parts_of, threat_builders
 from robustkit.api.attack.resources import find_language, read_unlabeled, wrong_language
 from robustkit.api.inputs import model_source
-from robustkit.api.train.setup import Enrolled, settable
-from robustkit.api.train.splits import Sources
+from robustkit.api.train.setup import TrainingSetup, settable
+from robustkit.api.train.splits import RawSplits
 from robustkit.attacks.resources import Resources, WrongLanguage
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.base import Defense, Kit
-from robustkit.defenses.compose import Lineup, line_up
+from robustkit.defenses.compose import DefenseStack, stack_defenses
 from robustkit.defenses.registry import DEFENSES
 from robustkit.runs.harden import Evaluation
 from robustkit.runs.settings import HardenSettings
 from robustkit.text import Fields
 
 
-class Order(NamedTuple):
+class HardenPlan(NamedTuple):
     """What `harden` was asked, checked."""
 
     settings: HardenSettings
-    lineup: Lineup
+    stack: DefenseStack
     threat: Threat
     members: list[Threat]
     """Those that `threat` is the union of."""
@@ -34,7 +34,7 @@ class Order(NamedTuple):
     arguments: dict[str, dict[str, Any]]
 
 
-def read_order(model: Any, options: dict[str, Any]) -> Order:
+def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     """`defense` and `threat` may hold the user's own objects; the settings keep their names."""
     asked, unlabeled = options.get("defense", ()), options.get("unlabeled")
     asked = asked if isinstance(asked, list | tuple) else [asked]
@@ -47,13 +47,13 @@ def read_order(model: Any, options: dict[str, Any]) -> Order:
     builders = threat_builders(settings, options.get("threat"))
     others: dict[str, Any] = {**builders, "evaluation": Evaluation}
     arguments = opt.configure(kinds | others | settable(model), settings.set)
-    lineup = line_up([own.get(name) or kinds[name](**arguments[name]) for name in names])
-    if unlabeled is not None and not lineup.pretraining:
+    stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
+    if unlabeled is not None and not stack.pretraining:
         raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
     members = [build(**arguments[name]) for name, build in builders.items()]
-    return Order(
+    return HardenPlan(
         settings.model_copy(update={"defense": names, "set": opt.flatten(arguments)}),
-        lineup,
+        stack,
         joined(members, settings),
         members,
         Evaluation(**arguments["evaluation"]),
@@ -62,21 +62,21 @@ def read_order(model: Any, options: dict[str, Any]) -> Order:
     )
 
 
-def arm(order: Order, enrolled: Enrolled, sources: Sources) -> None:
+def prepare_defenses(plan: HardenPlan, setup: TrainingSetup, sources: RawSplits) -> None:
     """Prepare each defense, and put on record what they learn from."""
-    settings, (plain, run, _) = order.settings, enrolled
+    settings, (plain, run, _) = plan.settings, setup
     resources = Resources(plain.model, language=find_language(settings, sources.train))
     kit = Kit(
         plain.model,
-        plain.material,
-        _unlabeled(order, enrolled),
-        order.threat,
+        plain.splits,
+        _unlabeled(plan, setup),
+        plan.threat,
         resources,
         settings.seed,
         settings.precision,
         run.notes,
     )
-    for defense in order.lineup.defenses:
+    for defense in plan.stack.defenses:
         plain.model.require(defense.needs, by=defense.name)
         try:
             defense.prepare(kit)
@@ -88,25 +88,25 @@ def arm(order: Order, enrolled: Enrolled, sources: Sources) -> None:
         )
     if sources.dev:
         try:
-            order.threat.space.prepare(resources)
+            plan.threat.space.prepare(resources)
         except WrongLanguage as need:
             raise wrong_language(
                 "The attack on --dev", need, resources.language, settings
             ) from None
     elif (settings.threat or settings.synonyms) and not kit.sources:
         raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
-    parts = (*order.lineup.defenses, *parts_of(order.members))
+    parts = (*plan.stack.defenses, *parts_of(plan.members))
     kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))
     run.fingerprints.teacher = fingerprint(kit.sources, kit.unlabeled)
 
 
-def _unlabeled(order: Order, enrolled: Enrolled) -> list[Fields]:
-    material = enrolled.lesson.material
-    if order.unlabeled is None:
-        return [each.fields for each in material.train]
-    texts = [r.fields for r in read_unlabeled(order.unlabeled, order.settings).rows if r.has_text]
-    if shared := len({each.fields for each in material.dev}.intersection(texts)):
-        enrolled.run.notes.append(
+def _unlabeled(plan: HardenPlan, setup: TrainingSetup) -> list[Fields]:
+    splits = setup.task.splits
+    if plan.unlabeled is None:
+        return [each.fields for each in splits.train]
+    texts = [r.fields for r in read_unlabeled(plan.unlabeled, plan.settings).rows if r.has_text]
+    if shared := len({each.fields for each in splits.dev}.intersection(texts)):
+        setup.run.notes.append(
             f"The dev figures may flatter: pretraining has {count(shared, 'dev text')} too."
         )
     return texts

@@ -7,21 +7,21 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.harden.evaluate import before_and_after
-from robustkit.api.harden.plan import Order, arm, read_order
+from robustkit.api.harden.plan import HardenPlan, plan_harden, prepare_defenses
 from robustkit.api.inputs import architecture, run_folder
 from robustkit.api.results import HardenResult, Interrupted
-from robustkit.api.train.setup import Enrolled, enrol, refuse_slips
-from robustkit.api.train.splits import Sources
-from robustkit.core.distributed import team
-from robustkit.core.progress import announce, tell
+from robustkit.api.train.setup import TrainingSetup, check_training_options, setup_training
+from robustkit.api.train.splits import RawSplits
+from robustkit.core.distributed import process_group
+from robustkit.core.progress import announce, log_progress
 from robustkit.data.dataset import DataSource
-from robustkit.defenses.compose import Hardening
+from robustkit.defenses.compose import HardeningTask
 from robustkit.runs.folder import Recorder
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
-from robustkit.training.loop import opened, run_epochs, teach
-from robustkit.training.model_init import take_body
+from robustkit.training.loop import fit, opened, run_epochs
+from robustkit.training.model_init import load_encoder_weights
 
 
 def harden(
@@ -49,79 +49,86 @@ def harden(
     """
     options = opt.gather(config, options | {"out": out, "dev": dev, "unlabeled": unlabeled})
     out, dev = options.pop("out", None), options.pop("dev", None)
-    order = read_order(model, options)
-    refuse_slips(model, out, order.settings)
+    plan = plan_harden(model, options)
+    check_training_options(model, out, plan.settings)
     announce("Reading the data and loading the model…", shown=progress)
-    needs_labels = bool(architecture(model)) or not order.lineup.only_pretrains
-    sources = Sources.read(data, dev, order.settings, needs_labels)
-    enrolled = _enrol(model, sources, order)
-    arm(order, enrolled, sources)
-    run = _header(enrolled.run, order)
+    needs_labels = bool(architecture(model)) or not plan.stack.only_pretrains
+    sources = RawSplits.read(data, dev, plan.settings, needs_labels)
+    setup = _setup(model, sources, plan)
+    prepare_defenses(plan, setup, sources)
+    run = _header(setup.run, plan)
     folder = HardenFolder(run_folder(out, run), HARDEN)
     try:
         with opened(run, folder, fresh) as recorder:
             if recorder:
                 for note in run.notes:
-                    tell(note, progress)
-                _train(order, enrolled, run, folder.path, recorder, progress)
+                    log_progress(note, progress)
+                _train(plan, setup, run, folder.path, recorder, progress)
                 run.training_seconds = run.training_seconds or recorder.stamp().seconds
                 recorder.save("running")
-            team().disband()
+            process_group().continue_alone()
             if recorder and sources.dev:
                 gc.collect()  # the optimizer's moments, whose room the attacks need
-                twin = _plain_twin(model, sources, order, folder.path / PLAIN, progress)
-                given = model if enrolled.had_head else None
-                material = enrolled.lesson.material
+                twin = _plain_twin(model, sources, plan, folder.path / PLAIN, progress)
+                given = model if setup.had_head else None
+                splits = setup.task.splits
                 run.evaluation = before_and_after(
-                    given, twin, material, sources, order, folder.path, progress
+                    given, twin, splits, sources, plan, folder.path, progress
                 )
     except KeyboardInterrupt:
         raise Interrupted(HardenResult(folder.path)) from None
     return HardenResult(folder.path)
 
 
-def _enrol(model: Any, sources: Sources, order: Order) -> Enrolled:
+def _setup(model: Any, sources: RawSplits, plan: HardenPlan) -> TrainingSetup:
     """A defense keeps its last epoch, since clean accuracy on dev would choose against it."""
-    shared = order.settings.model_dump(include=set(TrainSettings.model_fields))
-    usual = {} if order.lineup.is_plain else {"select": "last"}
-    arguments = order.arguments | {"train": usual | order.arguments["train"]}
-    return enrol(model, sources, TrainSettings(**shared), arguments)
+    shared = plan.settings.model_dump(include=set(TrainSettings.model_fields))
+    usual = {} if plan.stack.is_plain else {"select": "last"}
+    arguments = plan.arguments | {"train": usual | plan.arguments["train"]}
+    return setup_training(model, sources, TrainSettings(**shared), arguments)
 
 
-def _header(plain: TrainRun, order: Order) -> HardenRun:
+def _header(plain: TrainRun, plan: HardenPlan) -> HardenRun:
     defenses: dict[str, Any] = {
-        each.name: asdict(each) if is_dataclass(each) else {} for each in order.lineup.defenses
+        each.name: asdict(each) if is_dataclass(each) else {} for each in plan.stack.defenses
     }
-    own = {"kind": HARDEN.kind, "settings": order.settings, "defenses": defenses}
+    own = {"kind": HARDEN.kind, "settings": plan.settings, "defenses": defenses}
     run = HardenRun.model_validate(dict(plain) | own)
-    if (pretraining := order.lineup.pretraining) and not run.model.classes:
+    if (pretraining := plan.stack.pretraining) and not run.model.classes:
         run.schedule = pretraining.schedule(run.schedule)
     return HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
 
 
 def _train(
-    order: Order, enrolled: Enrolled, run: HardenRun, path: Path, recorder: Recorder, shown: bool
+    plan: HardenPlan,
+    setup: TrainingSetup,
+    run: HardenRun,
+    path: Path,
+    recorder: Recorder,
+    shown: bool,
 ) -> None:
-    plain, header, _ = enrolled
-    if pretraining := order.lineup.pretraining:
-        lesson, schedule = pretraining.lesson(), pretraining.schedule(header.schedule)
+    plain, header, _ = setup
+    if pretraining := plan.stack.pretraining:
+        task, schedule = pretraining.task(), pretraining.schedule(header.schedule)
         if not run.model.classes:
-            run_epochs(lesson, run, path, recorder, shown)
+            run_epochs(task, run, path, recorder, shown)
             return
-        tell(f"Pretraining with {pretraining.name}.", shown)
-        stage = {"schedule": schedule, "train_rows": lesson.size, "dev": None, "dev_rows": 0}
+        log_progress(f"Pretraining with {pretraining.name}.", shown)
+        stage = {"schedule": schedule, "train_rows": task.size, "dev": None, "dev_rows": 0}
         folder = TrainFolder(path / PRETRAINING, TRAIN)
-        teach(lesson, header.model_copy(update=stage | {"notes": []}), folder, False, shown)
-        take_body(plain.model, folder.path)
-        tell("Fine-tuning.", shown)
-    run_epochs(Hardening(plain, order.lineup, run.settings.seed), run, path, recorder, shown)
+        fit(task, header.model_copy(update=stage | {"notes": []}), folder, False, shown)
+        load_encoder_weights(plain.model, folder.path)
+        log_progress("Fine-tuning.", shown)
+    run_epochs(HardeningTask(plain, plan.stack, run.settings.seed), run, path, recorder, shown)
 
 
-def _plain_twin(model: Any, sources: Sources, order: Order, path: Path, shown: bool) -> Path | None:
+def _plain_twin(
+    model: Any, sources: RawSplits, plan: HardenPlan, path: Path, shown: bool
+) -> Path | None:
     """Training alone changes how a model holds up, and that must not be put down to the defense."""
-    if order.lineup.is_plain:
+    if plan.stack.is_plain:
         return None
-    tell("Training a model without the defense, to compare with.", shown)
-    lesson, header, _ = _enrol(model, sources, order)
-    teach(lesson, header, TrainFolder(path, TRAIN), False, shown)
+    log_progress("Training a model without the defense, to compare with.", shown)
+    task, header, _ = _setup(model, sources, plan)
+    fit(task, header, TrainFolder(path, TRAIN), False, shown)
     return path

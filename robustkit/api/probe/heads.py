@@ -8,10 +8,10 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from robustkit.api.inputs import model_source, open_model, versions
-from robustkit.api.probe.plan import Job, Request
+from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import Progress, tell
+from robustkit.core.progress import Progress, log_progress
 from robustkit.data.corpora import read_corpus
 from robustkit.data.corpora.frames import Corpus
 from robustkit.data.samples import NEGATIONS
@@ -33,7 +33,7 @@ _EXAMPLE_WORDS = 12
 _TUNING = Schedule(epochs=8, batch_size=16, learning_rate=4e-5)
 
 
-def plan_heads(probe: Heads, request: Request) -> Job:
+def plan_heads(probe: Heads, request: ProbeRequest) -> ProbePlan:
     _, items, notes = _read(probe, request)
     model = _open(probe, request.model, request)
     sources = _several(request.given.get("tuned"))
@@ -54,10 +54,10 @@ def plan_heads(probe: Heads, request: Request) -> Job:
                     yield line
                     bar.advance()
 
-    return Job(run, lines)
+    return ProbePlan(run, lines)
 
 
-def plan_finetune(probe: NegationFinetune, request: Request) -> Job:
+def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
     corpora, items, notes = _read(probe, request)
     given = {"scope": _several(request.given.get("tuned"))}
     given["control"] = _several(request.given.get("control"))
@@ -78,7 +78,7 @@ def plan_finetune(probe: NegationFinetune, request: Request) -> Job:
         )
 
     def scored(own: "TransformerModel", **fields: Any) -> TunedModel:
-        tell(f"Reading the heads of {fields['name']}.", request.shown)
+        log_progress(f"Reading the heads of {fields['name']}.", request.shown)
         pooled = Pooled(measure_sentences(own, items))
         if len(pooled.tallies) < len(corpora):
             raise InputError(f"Every sentence of a corpus is too long for {own.name}.")
@@ -98,10 +98,10 @@ def plan_finetune(probe: NegationFinetune, request: Request) -> Job:
             with tuner.tuned(task, number) as (own, fields):
                 yield scored(own, index=index, task=task, name=f"{task} {number + 1}", **fields)
 
-    return Job(run, lines)
+    return ProbePlan(run, lines)
 
 
-def _read(probe: Probe[Any], request: Request) -> tuple[list[Corpus], list[Item], list[str]]:
+def _read(probe: Probe[Any], request: ProbeRequest) -> tuple[list[Corpus], list[Item], list[str]]:
     """`--limit` samples each corpus."""
     data, settings, notes = request.data, request.settings, []
     if data is None and probe.name != "negation":
@@ -133,7 +133,7 @@ def _names(corpora: Sequence[Corpus]) -> list[str]:
 
 def _header(
     probe: Probe[Any],
-    request: Request,
+    request: ProbeRequest,
     model: "TransformerModel",
     items: Sequence[Item],
     notes: list[str],
@@ -156,7 +156,7 @@ def _header(
     )
 
 
-def _open(probe: Probe[Any], source: Any, request: Request) -> "TransformerModel":
+def _open(probe: Probe[Any], source: Any, request: ProbeRequest) -> "TransformerModel":
     """The encoder alone, since its head is not needed and may be missing."""
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.torch_utils import seeded_torch
@@ -170,7 +170,7 @@ def _open(probe: Probe[Any], source: Any, request: Request) -> "TransformerModel
 
 
 def _open_like(
-    model: "TransformerModel", probe: Probe[Any], source: Any, request: Request
+    model: "TransformerModel", probe: Probe[Any], source: Any, request: ProbeRequest
 ) -> "TransformerModel":
     other = _open(probe, source, request)
     ours, theirs = (tuple(each.attention([("a",)])[0].values.shape[:2]) for each in (model, other))
@@ -196,10 +196,12 @@ def _awkwardness(item: Item) -> tuple[bool, int]:
     return not telling, abs(len(words) - _EXAMPLE_WORDS)
 
 
-def _tuner(model: "TransformerModel", corpus: Corpus, request: Request, run: ProbeRun) -> "Tuner":
+def _tuner(
+    model: "TransformerModel", corpus: Corpus, request: ProbeRequest, run: ProbeRun
+) -> "Tuner":
     from robustkit.probes.heads.tagging import split
     from robustkit.probes.heads.trainer import Tuner
-    from robustkit.training.model_init import arithmetic_for, changed
+    from robustkit.training.model_init import override, training_precision
 
     settings = request.settings
     parts = split(corpus.sentences, settings.sample_seed)
@@ -212,8 +214,8 @@ def _tuner(model: "TransformerModel", corpus: Corpus, request: Request, run: Pro
         train_rows=train,
         dev_rows=dev,
         settings=TrainSettings(seed=settings.seed, max_length=settings.max_length),
-        schedule=changed(_TUNING, **{"epochs": settings.epochs} | request.arguments["train"]),
-        arithmetic=arithmetic_for(model, settings.precision),
+        schedule=override(_TUNING, **{"epochs": settings.epochs} | request.arguments["train"]),
+        arithmetic=training_precision(model, settings.precision),
         versions=run.versions,
         fingerprints=TrainFingerprints(
             model=run.fingerprints.model,

@@ -11,7 +11,7 @@ from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import ProbeSettings
 
 
-class Request(NamedTuple):
+class ProbeRequest(NamedTuple):
     """What `probe` was asked."""
 
     model: Any
@@ -25,7 +25,7 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Job:
+class ProbePlan:
     run: ProbeRun
     lines: Callable[[set[int]], Iterator[Line]]
     """Those still to come, given the indices that are done."""

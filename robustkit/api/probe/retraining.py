@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api.inputs import data_info, model_source, open_model, versions
-from robustkit.api.probe.plan import Job, Request, untrained
-from robustkit.api.train.splits import Sources, examples_of, labelled, study
+from robustkit.api.probe.plan import ProbePlan, ProbeRequest, untrained
+from robustkit.api.train.splits import RawSplits, examples_of, labelled, make_splits
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource
 from robustkit.data.labels import match_labels
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.probes.retraining.base import Study
-from robustkit.probes.retraining.model_cache import Lab
+from robustkit.probes.retraining.base import RetrainingProbe
+from robustkit.probes.retraining.model_cache import ModelCache
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import HEADER
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun
 from robustkit.runs.settings import DataSettings, ProbeSettings, TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun, Vocabulary
 from robustkit.training import model_init
-from robustkit.training.splits import Example, Material
+from robustkit.training.splits import Example, Splits
 
 _FROZEN = (
     "The transformer stays frozen. The base is a layer of attention trained on its last states, "
@@ -28,7 +28,7 @@ _FROZEN = (
 )
 
 
-def plan_trials(probe: Study, request: Request) -> Job:
+def plan_retraining(probe: RetrainingProbe, request: ProbeRequest) -> ProbePlan:
     source, data, settings = request.model, request.data, request.settings
     train, dev = request.given.get("train"), request.given.get("dev")
     encoder = untrained(source)
@@ -36,36 +36,36 @@ def plan_trials(probe: Study, request: Request) -> Job:
     sources, training = _sources(probe, train, dev, settings, origin)
     dataset = labelled(data, settings)
     given = None if encoder else _open(probe, source, settings)
-    material, header = study(sources, training, given.classes if given else ())
+    splits, header = make_splits(sources, training, given.classes if given else ())
     if train is None and origin and origin.fingerprints.data != header.fingerprints.data:
         raise InputError(
             f"{origin.data.source} has changed since {source} was trained on it. Give --train FILE."
         )
-    blueprint = _blueprint(given or encoder, origin, material, header, request.arguments)
+    spec = _model_spec(given or encoder, origin, splits, header, request.arguments)
 
     rows = sorted(dataset.sample(settings.limit, settings.sample_seed))
-    matched, notes = match_labels(dataset, material.classes), list(header.notes)
-    test = examples_of(dataset, rows, matched, material.classes, notes)
-    if shared := len({each.fields for each in material.train} & {e.fields for e in test.values()}):
+    matched, notes = match_labels(dataset, splits.classes), list(header.notes)
+    test = examples_of(dataset, rows, matched, splits.classes, notes)
+    if shared := len({each.fields for each in splits.train} & {e.fields for e in test.values()}):
         notes.append(f"F1 flatters: {shared:,} of the texts of DATA are among the training rows.")
     if given and not given.additive:
         notes.append(_FROZEN)
-        blueprint = replace(blueprint, max_length=None)
+        spec = replace(spec, max_length=None)
         test = {index: _cut(given, each) for index, each in test.items()}
-        for part in (material.train, material.dev):
+        for part in (splits.train, splits.dev):
             part[:] = [_cut(given, each) for each in part]
-    lab = Lab(given, blueprint, material, header, test, request.shown)
-    start = blueprint.vectors.sum(dim=1).round(decimals=3).tolist()
+    cache = ModelCache(given, spec, splits, header, test, request.shown)
+    start = spec.vectors.sum(dim=1).round(decimals=3).tolist()
     run = ProbeRun(
         kind=probe.name,
         model=ModelInfo(
-            name=given.name if given else blueprint.encoder,
+            name=given.name if given else spec.encoder,
             source=model_source(source) if given else None,
-            classes=material.classes,
+            classes=splits.classes,
         ),
-        data=data_info(data, dataset, len(rows), matched, material.classes),
+        data=data_info(data, dataset, len(rows), matched, splits.classes),
         settings=settings,
-        lines=len(probe.plan(lab)),
+        lines=len(probe.plan(cache)),
         notes=notes,
         versions=versions(),
         fingerprints=ProbeFingerprints(
@@ -75,35 +75,37 @@ def plan_trials(probe: Study, request: Request) -> Job:
             training=fingerprint(header.fingerprints.model_dump(), asdict(header.schedule), start),
         ),
     )
-    return Job(run, lambda done: probe.lines(lab, done))
+    return ProbePlan(run, lambda done: probe.lines(cache, done))
 
 
-def _blueprint(
+def _model_spec(
     model: TransformerModel | str | None,
     origin: TrainRun | None,
-    material: Material,
+    splits: Splits,
     header: TrainRun,
     arguments: dict[str, dict[str, Any]],
-) -> model_init.Blueprint:
+) -> model_init.ModelSpec:
     """Fresh models are made and trained as an additive MODEL was. Completes `header`."""
-    settings, schedule = header.settings, model_init.PAPERS
+    settings, schedule = header.settings, model_init.ADDITIVE_SCHEDULE
     if isinstance(model, TransformerModel) and model.additive:
         if arguments["vocabulary"]:
             raise InputError(f"{model.name} has its vocabulary. Leave out --set vocabulary.")
         schedule = origin.schedule if origin else schedule
         header.vectors = settings.vectors or (origin.vectors if origin else None)
-        blueprint = model_init.blueprint(model.network.config.encoder, model.tokenizer.raw, header)
+        spec = model_init.spec_from_tokenizer(
+            model.network.config.encoder, model.tokenizer.raw, header
+        )
     else:
         encoder = model if isinstance(model, str) else "frozen"
-        blueprint = model_init.draft(
-            encoder, material, Vocabulary(**arguments["vocabulary"]), header
+        spec = model_init.spec_from_splits(
+            encoder, splits, Vocabulary(**arguments["vocabulary"]), header
         )
-    header.schedule = model_init.changed(
+    header.schedule = model_init.override(
         schedule, **{"epochs": settings.epochs} | arguments["train"]
     )
     # The lab's models are found again by their headers, so those keep only what decides them.
     header.settings = TrainSettings(seed=settings.seed, max_length=settings.max_length)
-    return blueprint
+    return spec
 
 
 def _origin(source: Any) -> TrainRun | None:
@@ -114,12 +116,12 @@ def _origin(source: Any) -> TrainRun | None:
 
 
 def _sources(
-    probe: Study,
+    probe: RetrainingProbe,
     train: DataSource | None,
     dev: DataSource | None,
     settings: ProbeSettings,
     origin: TrainRun | None,
-) -> tuple[Sources, TrainSettings]:
+) -> tuple[RawSplits, TrainSettings]:
     """`--limit` and `--sample-seed` are for DATA alone."""
     shared = settings.model_dump(include=set(TrainSettings.model_fields) - {"limit", "sample_seed"})
     if origin:
@@ -130,10 +132,10 @@ def _sources(
     if train is None:
         raise InputError(f"{probe.name} trains models. Give their rows with --train FILE.")
     training = TrainSettings(**shared)
-    return Sources.read(train, dev, training), training
+    return RawSplits.read(train, dev, training), training
 
 
-def _open(probe: Study, source: Any, settings: ProbeSettings) -> TransformerModel:
+def _open(probe: RetrainingProbe, source: Any, settings: ProbeSettings) -> TransformerModel:
     model = open_model(source, settings)
     model.require(probe.needs, by=probe.name)
     if not isinstance(model, TransformerModel):

@@ -18,17 +18,17 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.api.probe.plan import Job, Request, untrained
+from robustkit.api.probe.plan import ProbePlan, ProbeRequest, untrained
 from robustkit.api.results import AttackResult, load_attack
-from robustkit.core.errors import InputError, Unfit
+from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, load_dataset
 from robustkit.models import Ability, Model
-from robustkit.models.stochastic import is_random
+from robustkit.models.stochastic import is_stochastic
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
-from robustkit.probes.runner import Task, measure_rows
+from robustkit.probes.runner import ProbeInput, measure_rows
 from robustkit.runs.base import DataInfo
 from robustkit.runs.folder import HEADER
 from robustkit.runs.probe import ProbeFingerprints, ProbeRow, ProbeRun
@@ -36,7 +36,7 @@ from robustkit.text import Text, Variant
 from robustkit.text.names import match_label
 
 
-def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
+def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     source, data, settings = request.model, request.data, request.settings
     if untrained(source):
         raise InputError(
@@ -54,8 +54,10 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
     refuse_rows_past_limit(model, dataset, rows)
     _require(probe, model)
-    if is_random(model, samples):
-        raise Unfit(f"{model.name} answers at random, so its scores cannot be explained.")
+    if is_stochastic(model, samples):
+        raise IncompatibleError(
+            f"{model.name} answers at random, so its scores cannot be explained."
+        )
 
     matched = {} if attack else classes_of(dataset, model, settings)
 
@@ -63,7 +65,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
         index = matched.get(written or "", match_label(written or "", model.classes))
         return (written or None) if index is None else model.classes[index]
 
-    tasks = [Task(row.index, row.fields, label(row.label)) for row in rows]
+    tasks = [ProbeInput(row.index, row.fields, label(row.label)) for row in rows]
     if attack:
         tasks = [
             task._replace(
@@ -99,7 +101,7 @@ def plan_rows(probe: RowProbe[Any], request: Request) -> Job:
                     yield line
                     bar.advance()
 
-    return Job(run, lines, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
+    return ProbePlan(run, lines, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
 
 def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
@@ -127,10 +129,10 @@ def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
 def _require(probe: RowProbe[Any], model: Model) -> None:
     try:
         model.require(probe.needs, by=probe.name)
-    except Unfit as error:
+    except IncompatibleError as error:
         if probe.name in ("explain", "faithfulness") and Ability.SCORES in model.abilities:
             hint = f"--set {probe.name}.methods=leave-one-out needs only scores."
-            raise Unfit(f"{error} {hint}") from None
+            raise IncompatibleError(f"{error} {hint}") from None
         raise
     if Ability.ATTENTION in probe.needs:
         model.pooling()

@@ -9,7 +9,7 @@ from typing import Any
 from robustkit.api import options as opt
 from robustkit.api.inputs import data_source, run_folder
 from robustkit.api.probe.heads import plan_finetune, plan_heads
-from robustkit.api.probe.plan import Job, Request
+from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.api.probe.rows import plan_rows
 from robustkit.api.results import Interrupted, ProbeResult
 from robustkit.core.errors import InputError
@@ -20,7 +20,7 @@ from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.heads.finetune import NegationFinetune
 from robustkit.probes.heads.relation import Heads
 from robustkit.probes.registry import PROBES
-from robustkit.probes.retraining.base import Study
+from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.resume import differences, first_free, resumes
@@ -74,20 +74,20 @@ def probe(
         if value is not None and flag not in method.takes:
             raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
     announce("Reading the data and loading the model…", shown=progress)
-    job = _plan(method, Request(model, data, settings, given, arguments, progress), text)
-    job.run.given = _paths(given | {"data": data})
-    job.run.unit, job.run.custom_parts = method.unit, is_users_own(method)
-    job.run.parameters = asdict(method) if is_dataclass(method) else {}
-    job.run = job.run.model_validate_json(job.run.model_dump_json())  # as it will be read back
+    plan = _plan(method, ProbeRequest(model, data, settings, given, arguments, progress), text)
+    plan.run.given = _paths(given | {"data": data})
+    plan.run.unit, plan.run.custom_parts = method.unit, is_users_own(method)
+    plan.run.parameters = asdict(method) if is_dataclass(method) else {}
+    plan.run = plan.run.model_validate_json(plan.run.model_dump_json())  # as it will be read back
 
     def holds_another(path: Path) -> bool:
         earlier = RunFolder(path, method.schema())
-        return earlier.holds_run and bool(job.recheck(earlier.rows()))
+        return earlier.holds_run and bool(plan.recheck(earlier.rows()))
 
-    path = run_folder(out, job.run)
+    path = run_folder(out, plan.run)
     folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
     try:
-        _record(method, job, folder, fresh, progress)
+        _record(method, plan, folder, fresh, progress)
     except KeyboardInterrupt:
         if not folder.holds_run:
             raise
@@ -129,7 +129,7 @@ def _configure(
     return kind(**arguments[kind.name]), arguments
 
 
-def _plan(method: Probe[Any], request: Request, text: str | Sequence[str] | None) -> Job:
+def _plan(method: Probe[Any], request: ProbeRequest, text: str | Sequence[str] | None) -> ProbePlan:
     if isinstance(method, Heads):
         return plan_heads(method, request)
     if isinstance(method, NegationFinetune):
@@ -141,15 +141,15 @@ def _plan(method: Probe[Any], request: Request, text: str | Sequence[str] | None
     request = request._replace(data=data_source(request.data, text))
     if isinstance(method, RowProbe):
         return plan_rows(method, request)
-    from robustkit.api.probe.retraining import plan_trials
+    from robustkit.api.probe.retraining import plan_retraining
 
-    assert isinstance(method, Study)
-    return plan_trials(method, request)
+    assert isinstance(method, RetrainingProbe)
+    return plan_retraining(method, request)
 
 
 def _record(
     method: Probe[Any],
-    job: Job,
+    plan: ProbePlan,
     folder: RunFolder[ProbeRun, Any, ProbeSummary],
     fresh: bool,
     shown: bool,
@@ -158,14 +158,14 @@ def _record(
         done: set[int] = set()
         if folder.holds_run and not fresh:
             saved = folder.header()
-            changes = differences(saved, job.run) or job.recheck(folder.rows())
-            fresh = not resumes(folder.path, saved, job.run, changes, shown)
+            changes = differences(saved, plan.run) or plan.recheck(folder.rows())
+            fresh = not resumes(folder.path, saved, plan.run, changes, shown)
             done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
         (folder.path / PLOT).unlink(missing_ok=True)
-        with folder.recording(job.run, fresh) as recorder:
-            for line in job.lines(done):
+        with folder.recording(plan.run, fresh) as recorder:
+            for line in plan.lines(done):
                 recorder.append(line)
-        if panels := method.findings(job.run, folder.rows()).plot:
+        if panels := method.findings(plan.run, folder.rows()).plot:
             from robustkit.reports.plots import save_plot
 
             save_plot(panels, folder.path / PLOT)

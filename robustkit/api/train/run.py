@@ -5,9 +5,9 @@ from typing import Any
 from robustkit.api import options as opt
 from robustkit.api.inputs import run_folder
 from robustkit.api.results import Interrupted, TrainResult
-from robustkit.api.train.setup import enrol, refuse_slips, settable
-from robustkit.api.train.splits import Sources
-from robustkit.core.distributed import team
+from robustkit.api.train.setup import check_training_options, settable, setup_training
+from robustkit.api.train.splits import RawSplits
+from robustkit.core.distributed import process_group
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.runs.settings import TrainSettings
@@ -40,17 +40,17 @@ def train(
     settings = opt.validate(TrainSettings, options)
     arguments = opt.configure(settable(model), settings.set)
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
-    refuse_slips(model, out, settings)
+    check_training_options(model, out, settings)
     announce("Reading the data and loading the model…", shown=progress)
-    sources = Sources.read(data, in_config if dev is None else dev, settings)
+    sources = RawSplits.read(data, in_config if dev is None else dev, settings)
 
-    from robustkit.training.loop import teach
+    from robustkit.training.loop import fit
 
-    lesson, run, _ = enrol(model, sources, settings, arguments)
+    task, run, _ = setup_training(model, sources, settings, arguments)
     folder = TrainFolder(run_folder(out, run), TRAIN)
     try:
-        teach(lesson, run, folder, fresh, progress)
+        fit(task, run, folder, fresh, progress)
     except KeyboardInterrupt:
         raise Interrupted(TrainResult(folder.path)) from None
-    team().disband()
+    process_group().continue_alone()
     return TrainResult(folder.path)

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robustkit.api.inputs import architecture, model_source, open_model
 from robustkit.api.options import PathLike
-from robustkit.api.train.splits import Sources, study
+from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.core.errors import InputError
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 
 if TYPE_CHECKING:
-    from robustkit.training.task import Lesson
+    from robustkit.training.task import TrainingTask
 
 Arguments = Mapping[str, Mapping[str, Any]]
 
 
-class Enrolled(NamedTuple):
-    lesson: "Lesson"
+class TrainingSetup(NamedTuple):
+    task: "TrainingTask"
     """Ordinary fine-tuning."""
     run: TrainRun
     had_head: bool
@@ -31,7 +31,7 @@ def settable(model: Any) -> dict[str, Any]:
     return {"train": Schedule} | ({"vocabulary": Vocabulary} if architecture(model) else {})
 
 
-def refuse_slips(model: Any, out: PathLike | None, settings: TrainSettings) -> None:
+def check_training_options(model: Any, out: PathLike | None, settings: TrainSettings) -> None:
     if architecture(model):
         return
     if settings.vectors:
@@ -43,34 +43,44 @@ def refuse_slips(model: Any, out: PathLike | None, settings: TrainSettings) -> N
         raise InputError(f"--out {out} holds the checkpoint to start from. Choose a new folder.")
 
 
-def enrol(model: Any, sources: Sources, settings: TrainSettings, arguments: Arguments) -> Enrolled:
+def setup_training(
+    model: Any, sources: RawSplits, settings: TrainSettings, arguments: Arguments
+) -> TrainingSetup:
     from robustkit.models.torch_utils import seeded_torch
     from robustkit.models.wrappers.smoothing.model import Smoothed
     from robustkit.training import model_init
-    from robustkit.training.task import Balanced, Lesson
+    from robustkit.training.task import ClassBalancedTask, TrainingTask
 
     had_head = False
     if papers := architecture(model):
-        material, run = study(sources, settings, ())
+        splits, run = make_splits(sources, settings, ())
         vocabulary = Vocabulary(**arguments["vocabulary"])
-        student: Any = model_init.draft(papers, material, vocabulary, run).build(settings.seed)
+        classifier: Any = model_init.spec_from_splits(papers, splits, vocabulary, run).build(
+            settings.seed
+        )
     else:
         with seeded_torch("loading", settings.seed):  # for weights that the checkpoint lacks
             given = open_model(model, settings)
-        student = model_init.trainable(given.base if isinstance(given, Smoothed) else given, model)
-        had_head = bool(student.classes)
-        material, run = study(sources, settings, student.classes)
+        classifier = model_init.trainable(
+            given.base if isinstance(given, Smoothed) else given, model
+        )
+        had_head = bool(classifier.classes)
+        splits, run = make_splits(sources, settings, classifier.classes)
         # Without labels a head only shows which positions to pool, and is not saved.
-        outputs = material.classes or student.classes or ("0", "1")
-        student = model_init.with_head(student, outputs, settings.seed)
+        outputs = splits.classes or classifier.classes or ("0", "1")
+        classifier = model_init.with_head(classifier, outputs, settings.seed)
         if isinstance(given, Smoothed):
             run.notes.append(f"{given.name} is smoothed. Training starts from its network alone.")
     source = None if papers else model_source(model)
-    run.model = ModelInfo(name=student.name, source=source, classes=run.model.classes)
-    run.fingerprints.model = student.fingerprint()
-    run.fingerprints.setup = student.setup_fingerprint()
+    run.model = ModelInfo(name=classifier.name, source=source, classes=run.model.classes)
+    run.fingerprints.model = classifier.fingerprint()
+    run.fingerprints.setup = classifier.setup_fingerprint()
     flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
-    usual = model_init.PAPERS if student.additive else Schedule()
-    run.schedule = model_init.changed(usual, **flags | dict(arguments["train"]))
-    run.arithmetic = model_init.arithmetic_for(student, settings.precision)
-    return Enrolled((Balanced if student.additive else Lesson)(student, material), run, had_head)
+    usual = model_init.ADDITIVE_SCHEDULE if classifier.additive else Schedule()
+    run.schedule = model_init.override(usual, **flags | dict(arguments["train"]))
+    run.arithmetic = model_init.training_precision(classifier, settings.precision)
+    return TrainingSetup(
+        (ClassBalancedTask if classifier.additive else TrainingTask)(classifier, splits),
+        run,
+        had_head,
+    )

@@ -11,10 +11,10 @@ from robustkit.data.labels import find_classes, match_labels
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.settings import DataSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
-from robustkit.training.splits import Example, Material, hold_out
+from robustkit.training.splits import Example, Splits, hold_out
 
 
-class Sources(NamedTuple):
+class RawSplits(NamedTuple):
     """The files, read before any model loads."""
 
     data: DataSource
@@ -25,7 +25,7 @@ class Sources(NamedTuple):
     @classmethod
     def read(
         cls, data: DataSource, dev: DataSource | None, settings: TrainSettings, labels: bool = True
-    ) -> "Sources":
+    ) -> "RawSplits":
         """Without `labels` the data may lack them, unless there are dev rows to classify."""
         train = labelled(data, settings, labels or dev is not None)
         held = None if dev is None else labelled(dev, settings)
@@ -37,9 +37,9 @@ class Sources(NamedTuple):
         return cls(data, train, dev, held)
 
 
-def study(
-    sources: Sources, settings: TrainSettings, classes: Sequence[str]
-) -> tuple[Material, TrainRun]:
+def make_splits(
+    sources: RawSplits, settings: TrainSettings, classes: Sequence[str]
+) -> tuple[Splits, TrainRun]:
     """The examples, and a header that lacks only its model and schedule. Without `classes`, they
     are those of the data."""
     notes: list[str] = []
@@ -80,7 +80,7 @@ def study(
             model=None, data=fingerprint(train), dev_data=fingerprint(dev)
         ),
     )
-    return Material(names, train, dev), run
+    return Splits(names, train, dev), run
 
 
 def labelled(data: DataSource, settings: DataSettings, required: bool = True) -> Dataset:

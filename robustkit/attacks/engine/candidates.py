@@ -17,7 +17,7 @@ _QUERIES_PER_WORD = 4
 _COUNTLESS = 2**64  # texts, which no budget covers
 
 
-class Offers:
+class CandidatePool:
     """`editable` are the positions that may change, and `candidates` all edits offered so far.
     `is_partial` says that some words got no candidates, since the budget could not try them."""
 
@@ -30,12 +30,14 @@ class Offers:
         budget: float,
     ) -> None:
         self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
-        self._text, self._rules = text, recipe.rules
+        self._text, self._constraints = text, recipe.constraints
         self._unprotected = [
             position
             for position in positions
             if not is_too_long(text.words[position])
-            and not any(rule.protects(text.words[position]) for rule in recipe.rules)
+            and not any(
+                constraint.protects(text.words[position]) for constraint in recipe.constraints
+            )
         ]
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
@@ -63,7 +65,7 @@ class Offers:
         added = {
             position: kept
             for position, edits in sorted(proposed.items())
-            if (kept := _distinct(permitted(edits, self._rules)))
+            if (kept := _distinct(permitted(edits, self._constraints)))
         }
         merged = self.candidates | {p: list(edits) for p, edits in added.items()}
         for position in self.candidates.keys() & added.keys():

@@ -15,7 +15,7 @@ from robustkit.models.base import Ability
 
 if TYPE_CHECKING:
     from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.base import NO_CAP, Cap, Part, Rule, Space
+from robustkit.attacks.base import NO_CAP, Cap, Constraint, Part, Space
 
 
 class Search(Part, ABC):
@@ -57,7 +57,7 @@ class Recipe:
     name: str
     space: Space | None
     search: Search
-    rules: Sequence[Rule] = ()
+    constraints: Sequence[Constraint] = ()
     cap: Cap = NO_CAP
     budget: int | None = None
 
@@ -67,13 +67,13 @@ class Recipe:
         return self.search.swaps if self.space is None else self.space.swaps
 
     def prepare(self, resources: Resources) -> None:
-        for part in filter(None, (self.space, *self.rules, self.search)):
+        for part in filter(None, (self.space, *self.constraints, self.search)):
             part.prepare(resources)
 
     def edit_set(self, cap: Cap = NO_CAP) -> str:
         """Describes the texts that the recipe allows, under a further cap."""
         caps = sorted(map(identity, {self.cap, cap} - {NO_CAP}))
-        return ", ".join([*map(identity, [self.space or self.search, *self.rules]), *caps])
+        return ", ".join([*map(identity, [self.space or self.search, *self.constraints]), *caps])
 
     def identity(self) -> str:
         """Describes the search and the texts that it may try."""

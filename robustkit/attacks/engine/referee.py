@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.attacks.base import NO_CAP, Candidates, Cap, Space
-from robustkit.attacks.engine.candidates import Offers
+from robustkit.attacks.engine.candidates import CandidatePool
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.engine.verification import Findings, Scored, best_of
-from robustkit.attacks.engine.victim import GRADIENT_COST, Account
+from robustkit.attacks.engine.verification import FlipVerifier, Scored, best_of
+from robustkit.attacks.engine.victim import GRADIENT_COST, QueryCounter
 from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
@@ -23,14 +23,14 @@ from robustkit.models.base import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Fields, Text, Variant
 from robustkit.text.edits import Key, text_key
-from robustkit.text.tokens import pieces_by_word
+from robustkit.text.tokens import tokens_by_word
 
 _AT_ONCE = 8  # fewer waste less after a flip, more fill batches better
 _REQUEST = 2_000_000  # characters that are spelled out and sent to the model at a time
 _NEAREST = 16  # texts that a random model is asked about again, though none seemed to flip
 
 
-def parts_of(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
+def in_chunks(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
     """A few variants at a time, so that few queries are spent after a flip."""
     upcoming = iter(variants)
     while part := list(islice(upcoming, _AT_ONCE)):
@@ -47,13 +47,13 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Case:
+class AttackInstance:
     """One row under attack. `visible` is how much of each field the model reads. A row that is
     cut short has `visible_of`, which tells the same of any text."""
 
     text: Text
     goal: Goal
-    account: Account
+    account: QueryCounter
     limits: Limits
     visible: tuple[int, ...]
     judge: Judge | None = None
@@ -67,14 +67,14 @@ class Case:
         return [p for p, word in enumerate(self.text.words) if field in (None, word.field)]
 
 
-class Verdict(NamedTuple):
+class SearchResult(NamedTuple):
     """`best` is the confirmed flip, or else the allowed variant that came nearest."""
 
     attempt: Attempt
     best: Scored
 
 
-class _Over(BaseException):
+class _SearchEnded(BaseException):
     """Ends a search from inside its request. Not an Exception, so no search swallows it."""
 
 
@@ -87,7 +87,7 @@ class Referee:
 
     start: Scored
 
-    def __init__(self, case: Case, recipe: Recipe, rng: Random) -> None:
+    def __init__(self, case: AttackInstance, recipe: Recipe, rng: Random) -> None:
         self.text, self.rng = case.text, rng
         self.goal = scale_free(case.goal) if recipe.search.by_margin else case.goal
         self.unknown_token = case.account.victim.unknown_token
@@ -98,11 +98,11 @@ class Referee:
         self.members = recipe.space.members() if recipe.space else ()
         self._unoffered = set(map(id, self.members))
         self._budget = case.limits.budget or recipe.budget or math.inf
-        self._offers = Offers(case.text, recipe, case.positions, case.visible, self._budget)
+        self._offers = CandidatePool(case.text, recipe, case.positions, case.visible, self._budget)
         self._original = text_key(case.text.fields)
         self._asked = {self._original}
         self._gradients: set[Key] = set()
-        self._found = Findings(case.account, self.goal, case.judge, recipe.swaps)
+        self._found = FlipVerifier(case.account, self.goal, case.judge, recipe.swaps)
         self._stages: list[str] = []
         self._out_of_budget = self._cut_short = False
         self._precise = self._any_imprecise = False
@@ -131,7 +131,7 @@ class Referee:
         if stop:
             yield from self._found.settle(result.variant for result in likely)
         if (stop and self._found.flip()) or self._out_of_budget:
-            raise _Over
+            raise _SearchEnded
         return [self._found.tried[result.variant.key] for result in results]
 
     def submit(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[bool]:
@@ -139,7 +139,7 @@ class Referee:
         at one that the judge accepts; with `stop=False`, it is told whether there was one."""
         accepted = yield from self._found.settle(variants)
         if stop and accepted:
-            raise _Over
+            raise _SearchEnded
         return accepted
 
     def doubts(self, variant: Variant) -> bool:
@@ -182,7 +182,7 @@ class Referee:
         self._cut_short |= self._out_of_budget
         self._budget, self._out_of_budget = whole, False
         if self._found.accepted:
-            raise _Over
+            raise _SearchEnded
 
     def enter(self, stage: str) -> None:
         """Put a stage of the search on record, unless an earlier one found a flip."""
@@ -206,10 +206,10 @@ class Referee:
         """For each word of the original, the objective's gradient at its pieces, [piece, width]."""
         if variant.key not in self._gradients and self.left < GRADIENT_COST:
             self._out_of_budget = True
-            raise _Over
+            raise _SearchEnded
         self._gradients.add(variant.key)
         spans, values = yield from self._case.account.gradient(variant.fields, self.goal)
-        pieces = pieces_by_word(self.text, [span and variant.origin(*span) for span in spans])
+        pieces = tokens_by_word(self.text, [span and variant.origin(*span) for span in spans])
         rows = values.double().numpy()
         by_word = [rows[:0]] * len(self.text.words)
         for position, indices in pieces.items():
@@ -221,7 +221,7 @@ class Referee:
         kept = list({v.key: v for v in variants if self._within_limits(v)}.values())
         return (yield from self._screen(kept, flips_only=False))
 
-    def conduct(self) -> Steps[Verdict]:
+    def conduct(self) -> Steps[SearchResult]:
         """Run the recipe's search and say how it ended."""
         yield from self._case.account.open(self.text.fields)
         clean = yield from self._case.account.score([self.text.fields])
@@ -238,15 +238,15 @@ class Referee:
         return self._verdict()
 
     def _to_its_end(self, search: Steps[None]) -> Steps[None]:
-        with suppress(_Over):
+        with suppress(_SearchEnded):
             yield from search
         if not self._found.accepted:
             yield from self._found.settle([r.variant for r in self._found.pending.values()])
 
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
-        for rule in self._recipe.rules:
-            if rule.flips_only == flips_only:
-                variants = yield from rule.screen(variants)
+        for constraint in self._recipe.constraints:
+            if constraint.flips_only == flips_only:
+                variants = yield from constraint.screen(variants)
         return variants
 
     def _screen_flips(self, results: list[Scored]) -> Steps[tuple[list[Scored], list[Scored]]]:
@@ -272,7 +272,7 @@ class Referee:
     def _look(self, variants: Sequence[Variant]) -> Steps[list[Scored]]:
         outputs = yield from self._spend(variants)
         if self._out_of_budget:
-            raise _Over
+            raise _SearchEnded
         return self._grade(variants, outputs)
 
     def _spend(self, variants: Sequence[Variant]) -> Steps[list[Array]]:
@@ -307,7 +307,7 @@ class Referee:
         near = self.goal.reached(outputs, self._case.account.victim.error(self._precise))
         return [results[index] for index in np.flatnonzero(near)]
 
-    def _verdict(self) -> Verdict:
+    def _verdict(self) -> SearchResult:
         flip = self._found.flip()
         best = flip.result if flip else best_of([self.start, *self._found.tried.values()])
         attempt = Attempt(
@@ -321,7 +321,7 @@ class Referee:
             kinds=self._found.kinds(),
             stages=self._stages,
         )
-        return Verdict(attempt, best)
+        return SearchResult(attempt, best)
 
     def _outcome(self) -> Outcome:
         if self._found.flip():

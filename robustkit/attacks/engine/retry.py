@@ -16,7 +16,7 @@ class Failure(NamedTuple):
     error: Exception
 
 
-class Caller:
+class RetryingCaller:
     """A failed batch is tried once more. An item that was answered before then tells the cause.
 
     If that item fails too, the model is down: the caller waits for it, and does not flood it with

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.engine.referee import Case, Limits, Referee, Verdict
-from robustkit.attacks.engine.victim import Account, Victim
+from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee, SearchResult
+from robustkit.attacks.engine.victim import QueryCounter, Victim
 from robustkit.attacks.goals import evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
@@ -21,7 +21,7 @@ from robustkit.text.words import is_too_long
 
 
 @dataclass(frozen=True)
-class Engine:
+class AttackRunner:
     """`classes` maps each label, as the data writes it, to its class, or to None for no label."""
 
     model: Model
@@ -46,7 +46,7 @@ class Engine:
             outcome=Outcome.SKIPPED,
             original=list(row.fields),
         )
-        account = Account(self.victim)
+        account = QueryCounter(self.victim)
         if not row.has_text:
             line.reason = "no text"
         elif row.label is not None and label is None:
@@ -62,7 +62,7 @@ class Engine:
         return line
 
     def _fill(
-        self, line: AttackRow, text: Text, label: int | None, account: Account
+        self, line: AttackRow, text: Text, label: int | None, account: QueryCounter
     ) -> Steps[None]:
         if label is None or label != self.target:
             clean = yield from account.open(text.fields)
@@ -90,7 +90,9 @@ class Engine:
             verdicts.append((yield from referee.conduct()))
         self._record(line, verdicts)
 
-    def _case(self, line: AttackRow, text: Text, label: int, account: Account) -> Case:
+    def _case(
+        self, line: AttackRow, text: Text, label: int, account: QueryCounter
+    ) -> AttackInstance:
         """It also notes on the line what stands in the way of a proof."""
         count = len(self.model.classes)
         goal = evading(self.positive, count) if self.positive else untargeted(label, count)
@@ -106,9 +108,11 @@ class Engine:
         )
         provable = not (self.victim.sampler or line.truncated or line.foreign or line.long_words)
         visible_of = self.model.visible if line.truncated else None
-        return Case(text, goal, account, self.limits, visible, self.judge, provable, visible_of)
+        return AttackInstance(
+            text, goal, account, self.limits, visible, self.judge, provable, visible_of
+        )
 
-    def _record(self, line: AttackRow, verdicts: list[Verdict]) -> None:
+    def _record(self, line: AttackRow, verdicts: list[SearchResult]) -> None:
         line.attempts = [verdict.attempt for verdict in verdicts]
         place, line.outcome = worst(line.attempts, self._one_edit_set)
         winner, best = verdicts[place]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from robustkit.attacks.engine.retry import Caller, Failure
+from robustkit.attacks.engine.retry import Failure, RetryingCaller
 from robustkit.attacks.steps import Request, Service, Steps
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class _Memory:
 class Scheduler:
     batch_size: int
     on_batch: Callable[[], None] = lambda: None
-    _callers: dict[Service[Any, Any], tuple[Caller, _Memory]] = field(default_factory=dict)
+    _callers: dict[Service[Any, Any], tuple[RetryingCaller, _Memory]] = field(default_factory=dict)
 
     def run(
         self, tasks: Iterable[Steps[T]], on_finish: Callable[[T], None] = lambda result: None
@@ -108,7 +108,7 @@ class Scheduler:
 
     def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
         if service not in self._callers:
-            self._callers[service] = Caller(service.run, self.batch_size), _Memory()
+            self._callers[service] = RetryingCaller(service.run, self.batch_size), _Memory()
         caller, memory = self._callers[service]
         answers = {item: memory.answers[item] for item in items if item in memory.answers}
         fresh = sorted((i for i in dict.fromkeys(items) if i not in answers), key=characters)

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from robustkit.attacks.engine.victim import Account
+from robustkit.attacks.engine.victim import QueryCounter
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
@@ -47,11 +47,11 @@ class Flip(NamedTuple):
     score: float | None
 
 
-class Findings:
+class FlipVerifier:
     """`swaps` are the kinds of edit that the judge reads. Other kinds are valid by rule."""
 
     def __init__(
-        self, account: Account, goal: Goal, judge: Judge | None, swaps: Collection[str]
+        self, account: QueryCounter, goal: Goal, judge: Judge | None, swaps: Collection[str]
     ) -> None:
         self._account, self._goal, self._judge, self._swaps = account, goal, judge, swaps
         self.tried: dict[Key, Scored] = {}

@@ -12,7 +12,7 @@ from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import Ability, Array, Gradients, Model, PieceValues, Scorer
+from robustkit.models.base import Ability, Array, Gradients, Model, Scorer, TokenValues
 from robustkit.models.batching import similar_lengths
 from robustkit.models.consistency import agree, disagreement
 from robustkit.models.wrappers.smoothing.model import count_votes
@@ -32,7 +32,7 @@ _REDRAWS = 32  # that tell a random model from a misread one
 Scores = Service[Fields, Array]
 
 
-class TurnedOutRandom(BaseException):
+class StochasticModelDetected(BaseException):
     """The model changed its answer. Not an Exception, as it ends every row and not just one."""
 
 
@@ -49,7 +49,7 @@ class Victim:
     search: Scores
     precise: Scores
     exact: Scores
-    gradients: Service[tuple[Fields, Goal], PieceValues]
+    gradients: Service[tuple[Fields, Goal], TokenValues]
     slack: float = 0.0
     sampler: stochastic.Sampler | None = None
     unknown_token: str = Model.unknown_token
@@ -77,7 +77,7 @@ class Victim:
         )
 
     @classmethod
-    def of_random(cls, model: Model) -> "Victim":
+    def stochastic(cls, model: Model) -> "Victim":
         sampler = stochastic.sampler_for(model)
         search = Service(sampler.search, remember=False)
         exact = Service(partial(sampler.draws, count=sampler.round), remember=False)
@@ -85,7 +85,7 @@ class Victim:
         return cls(search, search, exact, gradients, 0.0, sampler, model.unknown_token)
 
     @classmethod
-    def of_student(cls, model: Model, scorer: Scorer) -> "Victim":
+    def for_training(cls, model: Model, scorer: Scorer) -> "Victim":
         """For training, where no verdict is kept and so one arithmetic serves for all."""
         scores: Scores = Service(scorer.logits)
         gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
@@ -105,26 +105,26 @@ def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]
             if stochastic.differ(
                 np.stack([theirs, *(model.own_answer(text) for _ in range(_REDRAWS))])
             ):
-                raise TurnedOutRandom
+                raise StochasticModelDetected
             raise RobustkitError(disagreement(model, text, ours, theirs))
     return answers
 
 
 def _gradients(
     model: Model, packed: Gradients | None, requests: Sequence[tuple[Fields, Goal]]
-) -> list[PieceValues]:
+) -> list[TokenValues]:
     """On a CPU, in groups of like length and bounded size: a backward pass holds much memory."""
     take = packed or model.gradients
     if model.device != "cpu":
         return _group_gradients(take, requests)
-    found: dict[int, PieceValues] = {}
+    found: dict[int, TokenValues] = {}
     for group in similar_lengths([t for t, _ in requests], _GRADIENT_CHARACTERS, not packed):
         values = _group_gradients(take, [requests[row] for row in group])
         found.update(zip(group, values, strict=True))
     return [found[row] for row in range(len(requests))]
 
 
-def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -> list[PieceValues]:
+def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -> list[TokenValues]:
     def objective(outputs: "Tensor") -> "Tensor":
         """Linear in the outputs, with each goal's slope, so that goals need no torch."""
         now = outputs.detach().cpu().double().numpy()
@@ -132,11 +132,11 @@ def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -
         return (outputs * outputs.new_tensor(np.array(slopes))).sum(dim=1)
 
     found = take([text for text, _ in requests], objective)
-    return [PieceValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
+    return [TokenValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
 
 
 @dataclass
-class Account:
+class QueryCounter:
     """The texts scored for one row. Its attacks share them, so none is scored or counted twice."""
 
     victim: Victim
@@ -147,7 +147,7 @@ class Account:
         default_factory=lambda: defaultdict(dict)
     )
     _drawn: defaultdict[Fields, list[Array]] = field(default_factory=lambda: defaultdict(list))
-    _gradients: dict[tuple[Fields, type[Goal]], PieceValues] = field(default_factory=dict)
+    _gradients: dict[tuple[Fields, type[Goal]], TokenValues] = field(default_factory=dict)
 
     @property
     def queries(self) -> int:
@@ -173,7 +173,7 @@ class Account:
         self._asked.update(texts)
         return outputs
 
-    def gradient(self, text: Fields, goal: Goal) -> Steps[PieceValues]:
+    def gradient(self, text: Fields, goal: Goal) -> Steps[TokenValues]:
         if (key := (text, type(goal))) not in self._gradients:
             (self._gradients[key],) = yield from self.victim.gradients.ask([(text, goal)])
         return self._gradients[key]
@@ -187,7 +187,7 @@ class Account:
         if holds and self.victim.again:
             (later,) = yield from self.victim.again.ask([text])
             if stochastic.differ(np.vstack([outputs, later])):
-                raise TurnedOutRandom
+                raise StochasticModelDetected
         if holds and goal and self.victim.own:
             (outputs,) = yield from self.victim.own.ask([(text, tuple(outputs.tolist()))])
             holds = bool(goal.reached(outputs[None])[0])

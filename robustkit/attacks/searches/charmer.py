@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored, best_of
-from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
 from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Variant, Word
@@ -67,7 +67,7 @@ class Charmer(Search):
             if " " in typos.alphabet:  # then the probes are typos too, and already paid for
                 yield from referee.score(probes)
         results = []
-        for index in heaviest_first(dict(enumerate(values)))[: self.sites]:
+        for index in rank_by_weight(dict(enumerate(values)))[: self.sites]:
             word, site = sites[index]
             results += yield from referee.score(
                 typed(word, new) for new in typos.at(spelled[word], site)
@@ -83,4 +83,4 @@ def _by_importance(referee: Referee, current: Variant) -> Steps[list[Word]]:
     ]
     blanked = [current.edit(Edit.of(word, referee.unknown_token, "probe")) for word in words]
     values = yield from referee.probe(blanked)
-    return [words[index] for index in heaviest_first(dict(enumerate(values)))]
+    return [words[index] for index in rank_by_weight(dict(enumerate(values)))]

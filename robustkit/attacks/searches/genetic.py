@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.engine.verification import Scored, best_of
 from robustkit.attacks.searches.rankings import log_probability
 from robustkit.attacks.steps import Steps
@@ -58,7 +58,7 @@ def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
         edits = referee.candidates[referee.rng.choice(free)] if room else []
         options.append([variant.edit(edit) for edit in edits] or [variant])
     scored: dict[Key, Scored] = {}
-    for part in parts_of(variant for each in options for variant in each):
+    for part in in_chunks(variant for each in options for variant in each):
         scored |= {result.variant.key: result for result in (yield from referee.score(part))}
     kept = ([scored[v.key] for v in each if v.key in scored] for each in options)
     return [best_of(each) for each in kept if each]

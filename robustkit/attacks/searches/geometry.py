@@ -11,7 +11,7 @@ from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.searches.rankings import ByGradient, heaviest_first
+from robustkit.attacks.searches.rankings import ByGradient, rank_by_weight
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit
@@ -52,7 +52,7 @@ class Geometry(Search):
     def run(self, referee: Referee) -> Steps[None]:
         assert isinstance(referee.goal, Predict)
         current = referee.start
-        order = heaviest_first((yield from ByGradient().weigh(referee)))
+        order = rank_by_weight((yield from ByGradient().weigh(referee)))
         for position in order[: int(self.visits.limit(len(referee.text.words)))]:
             direction = deepfool(current.outputs, self._head, referee.goal.wanted)
             current = yield from _furthest(
@@ -80,7 +80,7 @@ class LabelFreeGeometry(Search):
             if not left or current.variant.size >= referee.max_edits:
                 return
             weights = yield from ByGradient().weigh(referee, current.variant)
-            position = heaviest_first({position: weights[position] for position in left})[0]
+            position = rank_by_weight({position: weights[position] for position in left})[0]
             left.remove(position)
             (direction,) = referee.goal.gradient(current.outputs[None])
             edits = referee.candidates[position]
@@ -96,4 +96,4 @@ def _furthest(
     direction = direction / max(float(np.linalg.norm(direction)), 1e-300)
     options = [current, *results]  # staying put projects to 0, and wins a tie
     projections = (float((option.outputs - current.outputs) @ direction) for option in options)
-    return options[heaviest_first(dict(enumerate(projections)))[0]]
+    return options[rank_by_weight(dict(enumerate(projections)))[0]]

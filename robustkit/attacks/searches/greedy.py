@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from robustkit.attacks.constraints import Similar
+from robustkit.attacks.constraints import SentenceSimilarity
 from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.engine.verification import Scored, best_of
-from robustkit.attacks.searches.rankings import Ranking, heaviest_first
+from robustkit.attacks.searches.rankings import Ranking, rank_by_weight
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
@@ -24,7 +24,7 @@ class Greedy(Search):
 
     ranking: Ranking
     passes: tuple[int | None, ...] = (None,)
-    closest: Similar | None = None
+    closest: SentenceSimilarity | None = None
 
     IDENTITY = "Greedy(ranking={ranking}, passes={passes}, closest={closest})"
 
@@ -37,7 +37,7 @@ class Greedy(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         current = referee.start
-        order = heaviest_first((yield from self.ranking.weigh(referee)))
+        order = rank_by_weight((yield from self.ranking.weigh(referee)))
         for shortlist in self.passes:
             for position in order:
                 edits = yield from _best_alone(referee, referee.candidates[position], shortlist)
@@ -49,10 +49,10 @@ class Greedy(Search):
         if self.closest is None:
             return (yield from referee.score(variants))
         results = []
-        for part in parts_of(variants):
+        for part in in_chunks(variants):
             scored = yield from referee.score(part, stop=False)
             flips = [result.variant for result in scored if result.flipped]
-            for index in heaviest_first(dict(enumerate((yield from self.closest.measure(flips))))):
+            for index in rank_by_weight(dict(enumerate((yield from self.closest.measure(flips))))):
                 yield from referee.score([flips[index]])
             results += yield from referee.score(result.variant for result in scored)
         return results
@@ -62,5 +62,5 @@ def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps
     if count is None:
         return edits
     results = yield from referee.score(map(referee.start.variant.edit, edits))
-    ranks = heaviest_first({index: result.value for index, result in enumerate(results)})
+    ranks = rank_by_weight({index: result.value for index, result in enumerate(results)})
     return [results[index].variant.edits[0] for index in ranks[:count]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.searches.minimize import first_flip, restore
+from robustkit.attacks.searches.minimize import first_flip, minimize_flip
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Variant
@@ -36,7 +36,7 @@ class HardLabel(Search):
         flip = yield from first_flip(referee, random_variants(referee, self.draws))
         if flip is None:
             referee.cut_short()
-        while flip is not None and (flip := (yield from restore(referee, flip))).size > 1:
+        while flip is not None and (flip := (yield from minimize_flip(referee, flip))).size > 1:
             flip = yield from first_flip(referee, self._trades(referee, flip))
 
     def _trades(self, referee: Referee, flip: Variant) -> list[Variant]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from robustkit.attacks.engine.referee import Referee, parts_of
+from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.steps import Steps
 from robustkit.text import Variant
 
@@ -11,14 +11,14 @@ _MANY_EDITS = 200
 
 def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
     """The first that flips, without ending the search."""
-    for part in parts_of(variants):
+    for part in in_chunks(variants):
         for result in (yield from referee.score(part, stop=False)):
             if result.flipped:
                 return result.variant
     return None
 
 
-def restore(referee: Referee, flip: Variant) -> Steps[Variant]:
+def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
     """Give words back, one at a time, until each edit that is left is needed."""
     if len(flip.edits) > _MANY_EDITS:
         flip = yield from _restore_runs(referee, flip)

@@ -22,7 +22,7 @@ class Ranking(Part, ABC):
         """A weight for each position. The heaviest is visited first."""
 
 
-def heaviest_first(weights: dict[int, float]) -> list[int]:
+def rank_by_weight(weights: dict[int, float]) -> list[int]:
     """Positions by falling weight, and in reading order where neighbours in that order tie."""
     tier, last, tiers = 0, np.inf, {}
     for position in sorted(weights, key=weights.__getitem__, reverse=True):
@@ -95,7 +95,7 @@ class ByWeightedSaliency(Ranking):
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
         saliency = yield from ByUnknown().weigh(referee)
         weights = {}
-        for position in heaviest_first(saliency):
+        for position in rank_by_weight(saliency):
             swaps = map(referee.start.variant.edit, referee.candidates[position])
             if results := (yield from referee.score(swaps)):
                 # The product's logarithm, less the softmax's constant, which moves no rank.

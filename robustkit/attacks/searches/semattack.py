@@ -10,8 +10,8 @@ from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.searches.minimize import restore
-from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.searches.minimize import minimize_flip
+from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability, Array
 from robustkit.text import Edit, Variant
@@ -24,7 +24,7 @@ Choice = tuple[int, ...]
 """For each word, a row of its table: 0 for the word itself, else one of its candidates."""
 
 
-class Tables:
+class CandidateEmbeddings:
     """For each word, [1 + candidate, width]: its own embedding, then its candidates'."""
 
     def __init__(self, start: Variant, offers: Sequence[list[Edit]], tables: list[Array]) -> None:
@@ -47,7 +47,7 @@ class Tables:
         moves = self.embeddings(choice) - self.embeddings((0,) * len(choice))
         gains = (moves * ascent).sum(axis=1)
         gains /= np.abs(gains).max() or 1.0
-        order = heaviest_first({word: gains[word] for word, row in enumerate(choice) if row})
+        order = rank_by_weight({word: gains[word] for word, row in enumerate(choice) if row})
         kept = set(order[: int(min(cap, len(order)))])
         return tuple(row if word in kept else 0 for word, row in enumerate(choice))
 
@@ -115,12 +115,14 @@ class EmbeddingDescent(Search):
     def run(self, referee: Referee) -> Steps[None]:
         offers = list(referee.candidates.values())
         words = [(edits[0].old, *(edit.new for edit in edits)) for edits in offers]
-        tables = Tables(referee.start.variant, offers, (yield from self._embed.ask(words)))
+        tables = CandidateEmbeddings(
+            referee.start.variant, offers, (yield from self._embed.ask(words))
+        )
         if flips := (yield from self._descend(referee, tables)):
-            smallest = yield from restore(referee, min(flips, key=lambda flip: flip.size))
+            smallest = yield from minimize_flip(referee, min(flips, key=lambda flip: flip.size))
             yield from referee.score([smallest])
 
-    def _descend(self, referee: Referee, tables: Tables) -> Steps[list[Variant]]:
+    def _descend(self, referee: Referee, tables: CandidateEmbeddings) -> Steps[list[Variant]]:
         choice: Choice = (0,) * len(referee.candidates)
         original = tables.embeddings(choice)
         scale = float(np.sqrt((original**2).mean()))
@@ -157,7 +159,11 @@ def _gradient(referee: Referee, at: Scored | None) -> Steps[Array | float]:
 
 
 def _play_off(
-    referee: Referee, tables: Tables, choice: Choice, held: Scored | None, points: Array
+    referee: Referee,
+    tables: CandidateEmbeddings,
+    choice: Choice,
+    held: Scored | None,
+    points: Array,
 ) -> Steps[list[Scored]]:
     """On a text seen before, the descent has stalled: the gradient cannot tell near candidates
     apart. So each swap meets its runner-up in the text, and the one that does worse is struck."""

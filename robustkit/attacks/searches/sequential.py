@@ -21,7 +21,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class InTurn(Search):
+class Sequential(Search):
     """Each stage runs on the rows that those before it left standing."""
 
     stages: Sequence[Stage]

@@ -6,8 +6,8 @@ from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.padding import padding_for
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
-from robustkit.attacks.spaces.obfuscations import TRICKS
+from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
+from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
@@ -16,7 +16,7 @@ _EXTENTS = (1, 3, None)  # how many of the words that matter most; None for all
 _PROBES = 40  # words, the longest; ranking all of a long text would cost more than the tricks
 
 
-class EachTrick(Search):
+class EachObfuscation(Search):
     """A kind's turn ends at its first flip, and the next kind has its turn all the same."""
 
     own_edits = True
@@ -36,8 +36,8 @@ class EachTrick(Search):
         order = sorted(everything, key=lambda position: -len(referee.text.words[position].text))
         if self._ranked:
             referee.candidates = {position: everything[position] for position in order[:_PROBES]}
-            order[:_PROBES] = heaviest_first((yield from ByUnknown().weigh(referee)))
-        for kind in TRICKS:
+            order[:_PROBES] = rank_by_weight((yield from ByUnknown().weigh(referee)))
+        for kind in OBFUSCATIONS:
             forms = [[edit for edit in everything[p] if edit.kind == kind] for p in order]
             yield from _until_flip(referee, _rewrites(referee, list(filter(None, forms))))
         yield from _until_flip(referee, self._padded(referee))

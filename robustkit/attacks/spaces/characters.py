@@ -50,7 +50,7 @@ def neighbouring_keys(letter: str) -> str:
     return ""
 
 
-def slips(word: str, rng: Random) -> Iterator[str]:
+def typos(word: str, rng: Random) -> Iterator[str]:
     """SemAttack's typos, three draws of each: drop an inner letter, exchange two inner letters,
     or hit a neighbouring key or a digit that looks like the letter."""
     units = _letters(word, 3)
@@ -108,7 +108,7 @@ class InnerTypos(LetterSpace):
             yield splice(units, at, 2, units[at + 1] + units[at])
 
 
-class LookAlikes(LetterSpace):
+class HomoglyphSwap(LetterSpace):
     """Each letter in turn as a character that looks like it."""
 
     kind = "homoglyph"

@@ -9,7 +9,7 @@ from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.characters import neighbouring_keys, splice
 from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar
-from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
+from robustkit.lexicon.homoglyphs import ZERO_WIDTH, homoglyphs
 from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese
 from robustkit.text.words import graphemes
@@ -38,10 +38,10 @@ class Misspellings(WordSpace):
 
 @lru_cache(_REMEMBERED)
 def _non_words(word: str) -> tuple[str, ...]:
-    return tuple(typo for typo in inner_slips(word) if not grammar.is_word(typo.lower()))
+    return tuple(typo for typo in inner_typos(word) if not grammar.is_word(typo.lower()))
 
 
-def inner_slips(word: str) -> Iterator[str]:
+def inner_typos(word: str) -> Iterator[str]:
     units = graphemes(word)
     if len(units) < _SHORTEST or any(map(str.isdigit, word)):
         return
@@ -56,7 +56,7 @@ def inner_slips(word: str) -> Iterator[str]:
             yield splice(units, at, 2, units[at + 1] + letter)
 
 
-class Invisibles(Space):
+class UnicodeSwap(Space):
     """A character for its twin from another script, or a zero-width space between two."""
 
     IDENTITY = "Invisibles()"
@@ -74,7 +74,7 @@ def _invisible(word: str) -> tuple[tuple[str, str], ...]:
     units = graphemes(word) if any(map(str.isalpha, word)) else []
     found = []
     for at, unit in enumerate(units):
-        found += [(splice(units, at, 1, twin), "homoglyph") for twin in twins(unit)]
+        found += [(splice(units, at, 1, twin), "homoglyph") for twin in homoglyphs(unit)]
         if at:
             found.append((splice(units, at, 0, ZERO_WIDTH), "zero-width"))
     return tuple(found)

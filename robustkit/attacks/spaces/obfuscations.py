@@ -7,7 +7,7 @@ from robustkit.attacks.base import Candidates, Space
 from robustkit.attacks.spaces.characters import neighbouring_keys
 from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese
-from robustkit.lexicon.homoglyphs import ZERO_WIDTH, twins
+from robustkit.lexicon.homoglyphs import ZERO_WIDTH, homoglyphs
 from robustkit.text import Edit, Text, Word
 from robustkit.text.languages import is_chinese
 from robustkit.text.words import graphemes
@@ -42,7 +42,7 @@ def _leetspeak(units: list[str], rng: Random) -> list[str]:
 
 
 def _homoglyph(units: list[str], rng: Random) -> list[str]:
-    return _letter_by_letter(units, [twins(unit)[:1] or unit for unit in units])
+    return _letter_by_letter(units, [homoglyphs(unit)[:1] or unit for unit in units])
 
 
 def _zero_width(units: list[str], rng: Random) -> list[str]:
@@ -61,7 +61,7 @@ def _letter_by_letter(units: list[str], changed: list[str]) -> list[str]:
     return ["".join(changed[:at] + units[at:]), "".join(changed)]
 
 
-TRICKS: dict[str, Callable[[list[str], Random], list[str]]] = {
+OBFUSCATIONS: dict[str, Callable[[list[str], Random], list[str]]] = {
     "case": _case,
     "keyboard": _keyboard,
     "spacing": _spacing,
@@ -71,7 +71,7 @@ TRICKS: dict[str, Callable[[list[str], Random], list[str]]] = {
 }
 
 
-class Tricks(Space):
+class Obfuscations(Space):
     """A word's edits of one kind come lightest first. Numbers and emoji are left alone."""
 
     IDENTITY = "Tricks()"
@@ -84,5 +84,5 @@ class Tricks(Space):
 
 def _edits(word: Word, rng: Random) -> Iterator[Edit]:
     if any(map(str.isalpha, word.text)):
-        for kind, trick in TRICKS.items():
+        for kind, trick in OBFUSCATIONS.items():
             yield from (Edit.of(word, new, kind) for new in trick(graphemes(word.text), rng))

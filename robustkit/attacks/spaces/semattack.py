@@ -5,7 +5,7 @@ from random import Random
 
 from robustkit.attacks.base import Candidates, Space
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.characters import slips
+from robustkit.attacks.spaces.characters import typos
 from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar
@@ -29,7 +29,7 @@ class Typos(Space):
 def _typos(word: Word, rng: Random) -> Iterator[Edit]:
     if is_chinese(word.text):
         return (Edit.of(word, new, kind) for kind, new in chinese.typos(word.text))
-    return (Edit.of(word, new, "typo") for new in slips(word.text, rng))
+    return (Edit.of(word, new, "typo") for new in typos(word.text, rng))
 
 
 class Knowledge(Space):

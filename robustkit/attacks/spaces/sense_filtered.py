@@ -55,7 +55,7 @@ _WEIGHED: dict[object, dict[int, dict[str, float]]] = {}
 
 
 @dataclass
-class CarefulSynonyms(Space):
+class SenseFilteredSynonyms(Space):
     """A synonym is offered if the log-odds that it is right here reach `evidence`."""
 
     evidence: float
@@ -146,7 +146,7 @@ class CarefulSynonyms(Space):
         return {position: each for position, each in kept.items() if each}
 
 
-class _FromTables(CarefulSynonyms):
+class _FromTables(SenseFilteredSynonyms):
     """Every synonym that some sentence would let pass. The masked LM costs more than training."""
 
     IDENTITY = (

@@ -90,7 +90,7 @@ class Neighbours(Space):
         }
 
 
-class Listed(WordSpace):
+class SynonymTable(WordSpace):
     """`synonyms` has each word in its `lookup_form`, and `source` names the table."""
 
     kind = "synonym"

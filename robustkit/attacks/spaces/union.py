@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.base import Candidates, Rule, Space, permitted
+from robustkit.attacks.base import Candidates, Constraint, Space, permitted
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.steps import Steps
 from robustkit.core.hashing import seeded
@@ -33,31 +33,33 @@ class Union(Space):
 
 
 @dataclass
-class Member(Space):
+class UnionMember(Space):
     """One threat's candidates, exactly as that threat gives them alone."""
 
     space: Space
-    rules: Sequence[Rule]
+    constraints: Sequence[Constraint]
 
-    IDENTITY = "Member(space={space}, rules={rules})"
+    IDENTITY = "Member(space={space}, rules={constraints})"
 
     def __post_init__(self) -> None:
         self.swaps = self.space.swaps
 
     def prepare(self, resources: Resources) -> None:
-        for part in (self.space, *self.rules):
+        for part in (self.space, *self.constraints):
             part.prepare(resources)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         free = self._free(text, positions)
         proposed = yield from self.space.propose(text, free, seeded(text.fields))
-        return {p: list(permitted(edits, self.rules)) for p, edits in proposed.items()}
+        return {p: list(permitted(edits, self.constraints)) for p, edits in proposed.items()}
 
     def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
         return self._free(text, self.space.costly(text, positions))
 
     def _free(self, text: Text, positions: Sequence[int]) -> list[int]:
-        return [p for p in positions if not any(r.protects(text.words[p]) for r in self.rules)]
+        return [
+            p for p in positions if not any(r.protects(text.words[p]) for r in self.constraints)
+        ]
 
     def widened(self) -> Space:
         return replace(self, space=self.space.widened())

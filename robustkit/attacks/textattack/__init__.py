@@ -22,9 +22,9 @@ def textattack_recipe(name: str) -> Recipe:
 def textattack_wrapper(model: Any, **options: Any) -> Any:
     """A TextAttack `ModelWrapper` for whatever `load_model` takes, with the same options."""
     _require_textattack("textattack_wrapper")
-    from robustkit.attacks.textattack.wrapper import Wrapper
+    from robustkit.attacks.textattack.wrapper import TextAttackWrapper
 
-    return Wrapper(load_model(model, **options))
+    return TextAttackWrapper(load_model(model, **options))
 
 
 def _require_textattack(by: str) -> None:

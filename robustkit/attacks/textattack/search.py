@@ -27,7 +27,7 @@ from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.steps import Steps
 from robustkit.attacks.textattack.errors import cause, culprit
-from robustkit.attacks.textattack.wrapper import Wrapper, as_fields
+from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Array, Model
 from robustkit.text import Fields, Variant
@@ -46,7 +46,7 @@ def _now(steps: Steps[T]) -> T:
     return next(Scheduler(batch_size=32).run([steps]))
 
 
-class _Refereed(Wrapper):
+class _Refereed(TextAttackWrapper):
     """The model as one row's referee shows it."""
 
     referee: Referee
@@ -128,7 +128,9 @@ class TextAttackSearch(Search):
         part = "one of its parts"
         try:
             with _quiet(), _seeded(0):
-                attack = resolve_name(ATTACK_RECIPE_NAMES[self.recipe]).build(Wrapper(model))
+                attack = resolve_name(ATTACK_RECIPE_NAMES[self.recipe]).build(
+                    TextAttackWrapper(model)
+                )
                 part, text = (
                     type(attack.transformation).__name__,
                     textattack.shared.AttackedText(trial),

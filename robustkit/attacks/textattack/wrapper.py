@@ -15,7 +15,7 @@ def as_fields(given: str | Sequence[str]) -> Fields:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-class Wrapper(ModelWrapper):  # type: ignore[misc]
+class TextAttackWrapper(ModelWrapper):  # type: ignore[misc]
     """Gives probabilities. Its tokens are whole words, so that gradients need no aligning."""
 
     def __init__(self, model: Model) -> None:

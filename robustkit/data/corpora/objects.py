@@ -28,7 +28,7 @@ class _Relation(BaseModel):
     related: set[_Position]
 
 
-class _Negation(BaseModel):
+class _NegationRecord(BaseModel):
     neg_cue: list[str]
     neg_scopes: list[str] | dict[str, str]  # an empty scope is written {}
 
@@ -36,7 +36,7 @@ class _Negation(BaseModel):
 class _Story(BaseModel):
     words: list[str]
     sent: dict[str, str]
-    negframe: list[_Negation]
+    negframe: list[_NegationRecord]
 
 
 def read_json_lines(path: Path) -> Corpus:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer
-from robustkit.models.hf.tokenizer import piece_spans
+from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
@@ -36,7 +36,7 @@ class AdditiveModel(TransformerModel):
         config = network.config
         if not supplied and (config.encoder == "frozen" or config.attention == "guided"):
             self.abilities = frozenset()
-            self.shortfall = "A probe trained it on another model's states or attention."
+            self.missing_ability_hint = "A probe trained it on another model's states or attention."
 
     def inputs(self, texts: Sequence[Fields]) -> Any:
         batch = super().inputs(texts)
@@ -53,7 +53,7 @@ class AdditiveModel(TransformerModel):
         with mode(self.network), torch.no_grad():
             states, weights = self.network.attend(**batch)
         return Focus(
-            piece_spans(batch),
+            batch_token_spans(batch),
             weights[:, None, None],
             lambda imposed: self.network.decide(imposed[:, :, 0, 0], states),
         )

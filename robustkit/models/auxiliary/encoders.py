@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, listing
 from robustkit.lexicon.context_vectors import Passage
-from robustkit.models.base import PieceValues
+from robustkit.models.base import TokenValues
 from robustkit.models.fast import pack
 from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import fetch, pinned
@@ -51,11 +51,11 @@ class ContextEncoder:
 
 def last_layer(
     model: TransformerModel, exact: bool
-) -> Callable[[Sequence[Fields]], list[PieceValues]]:
+) -> Callable[[Sequence[Fields]], list[TokenValues]]:
     """The fast path has its own copy of the layers, so where it fits the network can be let go."""
     if packed := pack(model.network, model.tokenizer, exact):
         return packed.states
-    return lambda texts: [PieceValues(s, layers[-1]) for s, layers in model.hidden_states(texts)]
+    return lambda texts: [TokenValues(s, layers[-1]) for s, layers in model.hidden_states(texts)]
 
 
 def word_means(

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.models.base import PieceValues
-from robustkit.models.fast.kernels import Arithmetic, Linear, finish
+from robustkit.models.base import TokenValues
+from robustkit.models.fast.kernels import Kernel, Linear, finish
 from robustkit.models.fast.layouts import Layout
 from robustkit.models.fast.packed import Group, PackedEncoder
-from robustkit.models.hf.tokenizer import Tokenizer, piece_spans
+from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
 from robustkit.models.torch_utils import reading
 from robustkit.text import Fields
 
@@ -41,13 +41,13 @@ class _BothWays:
 
 
 class PackedGradients(PackedEncoder):
-    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> None:
+    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> None:
         both_ways = replace(arithmetic, linear=partial(_BothWays, arithmetic.linear))
         super().__init__(layout, tokenizer, both_ways)
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         """As `Model.gradients`."""
         batch = self._tokenizer(texts)
         looked_up: list[Tensor] = []
@@ -61,8 +61,8 @@ class PackedGradients(PackedEncoder):
             order, logits = self._classify(batch)
             groups = torch.autograd.grad(objective(logits).sum(), looked_up)
         found = dict(zip(order, (each for group in groups for each in group), strict=True))
-        spans = piece_spans(batch)
-        return [PieceValues(each, found[row].cpu()) for row, each in enumerate(spans)]
+        spans = batch_token_spans(batch)
+        return [TokenValues(each, found[row].cpu()) for row, each in enumerate(spans)]
 
     def from_embeddings(self, batch: Mapping[str, Tensor], vectors: Tensor) -> Tensor:
         """As `Embedded.logits`."""

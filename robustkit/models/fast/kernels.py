@@ -25,7 +25,7 @@ class Linear(Protocol):
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class Kernel:
     name: str
     dtype: torch.dtype
     """Of the activations between the layers."""
@@ -111,22 +111,22 @@ def torch_reports(check: Callable[[], object]) -> bool:
         return False
 
 
-def available(device: torch.device) -> list[Arithmetic]:
+def available(device: torch.device) -> list[Kernel]:
     """What this device may be able to run, most accurate first."""
     single, half, brain = torch.float32, torch.float16, torch.bfloat16
-    plain = Arithmetic("packed float32", single, partial(Dense, dtype=single), exact=True)
+    plain = Kernel("packed float32", single, partial(Dense, dtype=single), exact=True)
     if device.type != "cpu":
-        return [plain, Arithmetic("packed float16", half, partial(Dense, dtype=half), 0.02)]
+        return [plain, Kernel("packed float16", half, partial(Dense, dtype=half), 0.02)]
     if not torch.backends.mkldnn.is_available():
         return [plain]
     found = [
-        Arithmetic("prepacked float32", single, partial(Prepacked, dtype=single), exact=True),
+        Kernel("prepacked float32", single, partial(Prepacked, dtype=single), exact=True),
         plain,
     ]
     if torch_reports(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        found.append(Arithmetic("prepacked bfloat16", brain, partial(Prepacked, dtype=brain), 0.1))
+        found.append(Kernel("prepacked bfloat16", brain, partial(Prepacked, dtype=brain), 0.1))
     # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
     wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     vnni = wide and torch_reports(lambda: torch.cpu._is_vnni_supported())
     int8 = partial(Int8, levels=127 if vnni else 63)
-    return [*found, Arithmetic("prepacked int8", single, int8, 0.5)]
+    return [*found, Kernel("prepacked int8", single, int8, 0.5)]

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.base import Array, PieceValues
-from robustkit.models.fast.kernels import Arithmetic, Linear
+from robustkit.models.base import Array, TokenValues
+from robustkit.models.fast.kernels import Kernel, Linear
 from robustkit.models.fast.layouts import Block, Layout
-from robustkit.models.hf.tokenizer import Tokenizer, piece_spans
+from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
 from robustkit.models.torch_utils import mode, two_or_more
 from robustkit.text import Fields
 
@@ -31,7 +31,7 @@ class Group(NamedTuple):
 class PackedLayer:
     """Maps [token, width] to the same. The last layer computes each text's first token alone."""
 
-    def __init__(self, block: Block, heads: int, arithmetic: Arithmetic, last: bool) -> None:
+    def __init__(self, block: Block, heads: int, arithmetic: Kernel, last: bool) -> None:
         def linear(*parts: nn.Linear) -> Linear:
             weight = torch.cat([part.weight.detach() for part in parts])
             return arithmetic.linear(weight, torch.cat([part.bias.detach() for part in parts]))
@@ -76,7 +76,7 @@ class PackedLayer:
 class PackedEncoder:
     """From a copy of the weights as they are now: logits if there is a head, else states."""
 
-    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> None:
+    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> None:
         self._tokenizer, self._embeddings = tokenizer, layout.embeddings
         self._dtype, self._device = arithmetic.dtype, layout.blocks[0].query.weight.device
         pooling = None if layout.head is None else layout.blocks[-1]
@@ -94,15 +94,15 @@ class PackedEncoder:
         return np.asarray(logits.float().double().numpy())
 
     @torch.no_grad()
-    def states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         """[piece, width] from the last layer."""
         batch = self._tokenizer(texts)
-        spans = piece_spans(batch)
+        spans = batch_token_spans(batch)
         found: dict[int, Tensor] = {}
         for rows, x in self._run(batch):
             lengths = [len(spans[row]) for row in rows]
             found |= dict(zip(rows, x[: sum(lengths)].float().cpu().split(lengths), strict=True))
-        return [PieceValues(each, found[row]) for row, each in enumerate(spans)]
+        return [TokenValues(each, found[row]) for row, each in enumerate(spans)]
 
     def _classify(self, batch: Any) -> tuple[list[int], Tensor]:
         """The order in which the texts ran, and their logits in the batch's own order."""

@@ -15,7 +15,7 @@ from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Array, Gradients, Precision, Scorer
 from robustkit.models.fast.backward import PackedGradients
-from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Arithmetic, available
+from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Kernel, available
 from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.hf.tokenizer import Tokenizer
@@ -46,7 +46,7 @@ def choose(
         return replace(own, note=f"The fast path does not fit this model: {reason}.")
     layout = layout._replace(head=head or layout.head)
 
-    def build(arithmetic: Arithmetic) -> Scorer:
+    def build(arithmetic: Kernel) -> Scorer:
         encoder = PackedEncoder(layout, tokenizer, arithmetic)
         both_ways = cache(partial(PackedGradients, layout, tokenizer, _best_float(timed, True)))
         return Scorer(
@@ -82,13 +82,13 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
     return PackedEncoder(layout, tokenizer, _best_float(_timings(layout, network.device), exact))
 
 
-def _best_float(timed: dict[Arithmetic, float], exact: bool = False) -> Arithmetic:
+def _best_float(timed: dict[Kernel, float], exact: bool = False) -> Kernel:
     return _best(
         {a: timed[a] for a in timed if a.exact or (not exact and a.dtype != torch.float32)}
     )
 
 
-def _gradients(layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> Gradients | None:
+def _gradients(layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> Gradients | None:
     """Built on first use, and only in bfloat16: float16 would lose small gradients, and float32
     gains too little for two more copies of the weights."""
     if arithmetic.dtype != torch.bfloat16:
@@ -97,7 +97,7 @@ def _gradients(layout: Layout, tokenizer: Tokenizer, arithmetic: Arithmetic) -> 
     return lambda texts, objective: encoder().gradients(texts, objective)
 
 
-def _best(seconds: dict[Arithmetic, float]) -> Arithmetic:
+def _best(seconds: dict[Kernel, float]) -> Kernel:
     """The most accurate of those that are about as fast as the fastest."""
     return next(a for a in seconds if seconds[a] <= _WORTHWHILE * min(seconds.values()))
 
@@ -110,7 +110,7 @@ def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Arr
     return logits
 
 
-def _timings(layout: Layout, device: torch.device) -> dict[Arithmetic, float]:
+def _timings(layout: Layout, device: torch.device) -> dict[Kernel, float]:
     """Measured once for a machine and a size of layer. Timing each run afresh would let noise
     pick another arithmetic, and the same command give another number."""
     choices = available(device)
@@ -125,7 +125,7 @@ def _timings(layout: Layout, device: torch.device) -> dict[Arithmetic, float]:
     return {a: float(saved[a.name]) for a in choices if a.name in saved}
 
 
-def _time_one_layer(layout: Layout, choices: list[Arithmetic]) -> dict[Arithmetic, float]:
+def _time_one_layer(layout: Layout, choices: list[Kernel]) -> dict[Kernel, float]:
     """The best of a few passes for each choice that runs here, in turns, so that all meet the
     same noise. A CPU is timed by one thread's own clock, which other programs do not move."""
     weight = layout.blocks[0].query.weight

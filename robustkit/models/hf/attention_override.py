@@ -17,7 +17,7 @@ from robustkit.models.base import Pooling
 from robustkit.models.torch_utils import eager, mode, two_or_more
 
 
-class Unsteerable(Exception):
+class CannotOverrideAttention(Exception):
     """The network is not built in a way that lets its attention be imposed."""
 
 
@@ -61,7 +61,7 @@ class LastLayer:
         with self._entering(note), torch.no_grad(), _Mixing() as mixing:
             self.original = self._run(batch)
         if not mixing.factors:
-            raise Unsteerable("it forms no attention weights")
+            raise CannotOverrideAttention("it forms no attention weights")
         mask = batch["attention_mask"]
         texts, pieces = mask.shape
         weights, self._values = (x.reshape(texts, -1, pieces, x.shape[-1]) for x in mixing.factors)
@@ -125,5 +125,5 @@ def _find_layers(network: Any) -> tuple[nn.Module, str]:
         if isinstance(child, nn.ModuleList) and len(child) == count
     ]
     if not found:
-        raise Unsteerable("its layers are shared, or not one stack")
+        raise CannotOverrideAttention("its layers are shared, or not one stack")
     return found[0]

@@ -12,10 +12,10 @@ _TEXTS = [("the film",), ("the story",), ("it is a warm and clever film about a 
 _WAYS: tuple[Batching, ...] = ("right", "left", "equal lengths")
 
 
-def try_out_network(model: TransformerModel) -> None:
+def detect_capabilities(model: TransformerModel) -> None:
     """Choose a way of batching in which each text gets the scores that it gets alone, and drop
     the gradients if they cannot be taken. A network that cannot classify a text is refused."""
-    tried = model.each_label() if model.several else model
+    tried = model.each_label() if model.multilabel_classes else model
     try:
         alone = np.stack([tried.own_answer(text) for text in _TEXTS])
         is_steady = distance(tried.own_answer(_TEXTS[0]), alone[0]) <= model.tolerance

@@ -14,7 +14,7 @@ from robustkit.core.errors import InputError, describe, listing
 from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.additive.network import AdditiveForSequenceClassification
 from robustkit.models.hf import download, peft
-from robustkit.models.hf.capabilities import try_out_network
+from robustkit.models.hf.capabilities import detect_capabilities
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device
 from robustkit.models.wrappers.smoothing.files import weights_variant
@@ -49,8 +49,8 @@ def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> Transforme
     if isinstance(network, AdditiveForSequenceClassification):
         return AdditiveModel(network, tokenizer, name, **options)
     model = TransformerModel(network, tokenizer, name, **options)
-    if model.classes or model.several:
-        try_out_network(model)
+    if model.classes or model.multilabel_classes:
+        detect_capabilities(model)
     return model
 
 

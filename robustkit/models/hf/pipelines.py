@@ -91,7 +91,7 @@ def zero_shot(
     template = template or own.format(LABEL)
     multi_label = bool(pipeline._postprocess_params.get("multi_label")) or len(topics) == 1
     model = ZeroShot(nli, topics, template, multi_label)
-    model.classes, model.several = names, names * multi_label
+    model.classes, model.multilabel_classes = names, names * multi_label
     hypothesis = template.replace("{", "{{").replace("}", "}}").replace("{{label}}", "{}")
 
     def own_answer(text: Fields) -> Array:
@@ -126,7 +126,7 @@ def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool
     classes = names or (name_classes(own, labels, name) if len(labels) <= len(own) else labels)
     model = FunctionModel(lambda texts: list(map(answer, texts)), name, classes, detector=detector)
     model.note = "The pipeline has code or options of its own, so it was called as it is."
-    model.shortfall = f"{model.note} For more, give its (model, tokenizer) pair."
+    model.missing_ability_hint = f"{model.note} For more, give its (model, tokenizer) pair."
     return model
 
 

@@ -34,7 +34,7 @@ class Prompted(Model):
     never is."""
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
-    shortfall = "A prompted model offers its scores alone."
+    missing_ability_hint = "A prompted model offers its scores alone."
 
     def __init__(
         self, inner: TransformerModel, labels: Sequence[str], template: str, chat: bool = False
@@ -69,8 +69,8 @@ class Prompted(Model):
         if any(len(text) != self._fields for text in samples):
             raise InputError(f"The prompt needs {TEXTS[1]} exactly if the data holds pairs.")
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self._inner.redraws(samples)
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self._inner.determinism_check(samples)
 
     @torch.no_grad()
     def logits(self, texts: Sequence[Fields]) -> Array:

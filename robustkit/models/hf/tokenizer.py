@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from robustkit.core.errors import InputError, Unfit
+from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.text import Fields, Text
 from robustkit.text.languages import is_chinese
 from robustkit.text.tokens import Span
@@ -87,7 +87,7 @@ class Tokenizer:
         return [len(ids) for part in parts for ids in self(part)["input_ids"]]
 
     def token_spans(self, texts: Sequence[Fields]) -> list[list[Span | None]]:
-        return piece_spans(self(texts))
+        return batch_token_spans(self(texts))
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         """How many code points of each field survive truncation."""
@@ -98,7 +98,7 @@ class Tokenizer:
             return whole
         if not batch.is_fast:
             return tuple(self._last_read(text, f, batch["input_ids"]) for f in range(len(text)))
-        ends = {span[0]: span[2] for span in piece_spans(batch)[0] if span}
+        ends = {span[0]: span[2] for span in batch_token_spans(batch)[0] if span}
         return tuple(ends.get(field, 0) for field in range(len(text)))
 
     def end_of(self, string: str, tokens: int) -> int:
@@ -147,10 +147,10 @@ class Tokenizer:
         return [own, self.max_length, raw.truncation_side, *inputs, *options]
 
 
-def piece_spans(batch: Any) -> list[list[Span | None]]:
+def batch_token_spans(batch: Any) -> list[list[Span | None]]:
     """Where each piece of each text lies. Special tokens are None; padding is left out."""
     if not batch.is_fast:
-        raise Unfit(
+        raise IncompatibleError(
             "This needs a tokenizer that reports offsets. Save the checkpoint with a "
             "tokenizer.json."
         )

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError, RobustkitError, Unfit, describe, listing
+from robustkit.core.errors import IncompatibleError, InputError, RobustkitError, describe, listing
 from robustkit.core.hashing import fingerprint, is_users_own
 from robustkit.models import fast
 from robustkit.models.base import (
@@ -25,16 +25,16 @@ from robustkit.models.base import (
     Embedded,
     Focus,
     Model,
-    PieceValues,
     Pooling,
     Precision,
     Scorer,
+    TokenValues,
     name_classes,
     settle_close_calls,
 )
 from robustkit.models.batching import grouped, similar_lengths
-from robustkit.models.hf.attention_override import LastLayer, Unsteerable
-from robustkit.models.hf.tokenizer import Tokenizer, paddable, piece_spans
+from robustkit.models.hf.attention_override import CannotOverrideAttention, LastLayer
+from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.text import Fields
 from robustkit.text.tokens import Spans
@@ -94,8 +94,8 @@ class TransformerModel(Model):
         if not self._no_classifier:
             self.classes = name_classes(_classes(network.config), labels, name)
         elif self._no_classifier == _MULTI_LABEL:
-            self.several = name_classes(_classes(network.config), labels, name)
-            self._no_classifier += f" It has {listing(self.several)}."
+            self.multilabel_classes = name_classes(_classes(network.config), labels, name)
+            self._no_classifier += f" It has {listing(self.multilabel_classes)}."
         if not tokenizer.is_fast:
             self._lacking = dict.fromkeys(_NEED_OFFSETS, _NO_OFFSETS)
         self._list_abilities()
@@ -122,7 +122,7 @@ class TransformerModel(Model):
             self._lacking[ability] = f"Its {ability} cannot be read ({describe(error):.150})."
             self._list_abilities()
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         """The shortest and the longest: noise inside a network shows in every logit."""
         by_length = sorted(samples, key=lambda text: sum(map(len, text)))
         return list(dict.fromkeys([by_length[0], by_length[-1]])), 2
@@ -150,13 +150,13 @@ class TransformerModel(Model):
 
     def each_label(self) -> "TransformerModel":
         model = copy.copy(self)
-        model._no_classifier, model.classes = "", self.several
+        model._no_classifier, model.classes = "", self.multilabel_classes
         model._list_abilities()
         return model
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         self.require({Ability.GRADIENTS}, "Taking gradients")
         batches = [self.inputs(part) for part in self._right_padded(texts)]
         vectors = [self._look_up(batch["input_ids"]).requires_grad_() for batch in batches]
@@ -167,15 +167,15 @@ class TransformerModel(Model):
         with torch.enable_grad():
             slopes = torch.autograd.grad(objective(torch.cat(outputs)).sum(), vectors)
         return [
-            PieceValues(spans, slope[row, : len(spans)].cpu())
+            TokenValues(spans, slope[row, : len(spans)].cpu())
             for batch, slope in zip(batches, slopes, strict=True)
-            for row, spans in enumerate(piece_spans(batch))
+            for row, spans in enumerate(batch_token_spans(batch))
         ]
 
     def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
         self.require({Ability.GRADIENTS}, "Reading embeddings")
         batch = self._one_batch(texts)
-        spans, vectors = piece_spans(batch), self._look_up(batch["input_ids"])
+        spans, vectors = batch_token_spans(batch), self._look_up(batch["input_ids"])
         blank = vectors.clone()
         for row, each in enumerate(spans):
             blank[row, [i for i, span in enumerate(each) if span]] = self._blank_vector()
@@ -196,18 +196,20 @@ class TransformerModel(Model):
             raise InputError(f"{self.name} does not end in a linear layer over its classes.")
         return np.asarray(two_or_more(layers[-1].weight.detach().T).T.cpu().double().numpy())
 
-    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def hidden_states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         return [
-            PieceValues(spans, layers[:, : len(spans)].cpu())
+            TokenValues(spans, layers[:, : len(spans)].cpu())
             for spans, layers in self._inspect(texts, "hidden_states")
         ]
 
-    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
         with eager(self.network):
             found = list(self._inspect(texts, "attentions"))
-        maps = [PieceValues(s, layers[:, :, : len(s), : len(s)].cpu()) for s, layers in found]
+        maps = [TokenValues(s, layers[:, :, : len(s), : len(s)].cpu()) for s, layers in found]
         if any(values.shape[2:] != (len(spans),) * 2 for spans, values in maps):
-            raise Unfit(f"The attention of {self.name} is not a square over its tokens.")
+            raise IncompatibleError(
+                f"The attention of {self.name} is not a square over its tokens."
+            )
         return maps
 
     def pooling(self) -> Pooling:
@@ -218,7 +220,7 @@ class TransformerModel(Model):
             try:
                 read = self._positions_read()
             except Exception as error:
-                raise Unfit(
+                raise IncompatibleError(
                     f"Cannot tell which positions the head of {self.name} reads."
                 ) from error
             self._pooling = "mean" if read.sum() > 1 else "last" if read[-1] else "first"
@@ -236,19 +238,21 @@ class TransformerModel(Model):
         batch = self._one_batch(texts)
         try:
             if self.network.config.is_encoder_decoder:
-                raise Unsteerable("its head reads a decoder")
+                raise CannotOverrideAttention("its head reads a decoder")
             last = LastLayer(self.network, batch, self.pooling())
             with torch.no_grad():
                 again = last.logits(last.weights[:, None])[:, 0]
             near = max(_SAME_PASS, self.tolerance)
             if not torch.allclose(again, last.original, rtol=near, atol=near):
-                raise Unsteerable("its own weights, imposed, change its output")
-        except Unsteerable as reason:
-            raise Unfit(f"Cannot impose attention on {self.name}: {reason}.") from None
+                raise CannotOverrideAttention("its own weights, imposed, change its output")
+        except CannotOverrideAttention as reason:
+            raise IncompatibleError(f"Cannot impose attention on {self.name}: {reason}.") from None
         # The probes compute in float32 at least, whatever the network does.
         own, wide = last.weights.dtype, torch.promote_types(last.weights.dtype, torch.float32)
         return Focus(
-            piece_spans(batch), last.weights.to(wide), lambda x: last.logits(x.to(own)).to(wide)
+            batch_token_spans(batch),
+            last.weights.to(wide),
+            lambda x: last.logits(x.to(own)).to(wide),
         )
 
     @contextmanager
@@ -324,7 +328,7 @@ class TransformerModel(Model):
     def _list_abilities(self) -> None:
         offered = _WITHOUT_HEAD if self._no_classifier else frozenset(Ability)
         self.abilities = offered - self._lacking.keys()
-        self.shortfall = " ".join(
+        self.missing_ability_hint = " ".join(
             dict.fromkeys([self._no_classifier, *self._lacking.values()])
         ).strip()
 
@@ -353,8 +357,10 @@ class TransformerModel(Model):
                 output = self.network(**batch, **{f"output_{what}": True})
             layers = output.get(what) or output.get(f"encoder_{what}")
             if not layers or any(layer is None for layer in layers):
-                raise Unfit(f"{self.name} does not report its {what.replace('_', ' ')}.")
-            yield from zip(piece_spans(batch), torch.stack(layers, dim=1), strict=True)
+                raise IncompatibleError(
+                    f"{self.name} does not report its {what.replace('_', ' ')}."
+                )
+            yield from zip(batch_token_spans(batch), torch.stack(layers, dim=1), strict=True)
 
 
 def _runs_users_code(module: nn.Module) -> bool:

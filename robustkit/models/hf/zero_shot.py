@@ -26,7 +26,7 @@ class ZeroShot(Model):
     logit is its entailment against its contradiction. `pipeline` is the user's own call."""
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
-    shortfall = "A zero-shot classifier offers its scores alone."
+    missing_ability_hint = "A zero-shot classifier offers its scores alone."
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class ZeroShot(Model):
         self.name, self.classes, self.device = nli.name, tuple(labels), nli.device
         self.unknown_token, self.arithmetic = nli.unknown_token, nli.arithmetic
         self._nli, self._entailment, self.tolerance = nli, entailment, nli.tolerance
-        self.several = self.classes if multi_label else ()
+        self.multilabel_classes = self.classes if multi_label else ()
         self.pipeline: Callable[[Fields], Array] | None = None
         self._hypotheses = [template.replace(LABEL, label) for label in labels]
 
@@ -53,12 +53,12 @@ class ZeroShot(Model):
         if any(len(text) > 1 for text in samples):
             raise InputError("A zero-shot classifier takes single texts. Give one --text-column.")
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self._nli.redraws(samples)
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self._nli.determinism_check(samples)
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         found = self._logits(self._nli.logits, texts)
-        return found if self.several else settle_close_calls(found, texts, self)
+        return found if self.multilabel_classes else settle_close_calls(found, texts, self)
 
     def own_answer(self, text: Fields) -> Array:
         if self.pipeline:
@@ -82,7 +82,7 @@ class ZeroShot(Model):
 
     def setup_fingerprint(self) -> str | None:
         own = self._nli.setup_fingerprint()
-        return own and fingerprint(own, bool(self.several))
+        return own and fingerprint(own, bool(self.multilabel_classes))
 
     def _pairs(self, texts: Sequence[Fields]) -> list[Fields]:
         return [(text[0], hypothesis) for text in texts for hypothesis in self._hypotheses]
@@ -91,5 +91,7 @@ class ZeroShot(Model):
         self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
     ) -> Array:
         found = logits(self._pairs(texts))
-        contradiction = found[:, -1 if self._entailment == 0 else 0] if self.several else 0
+        contradiction = (
+            found[:, -1 if self._entailment == 0 else 0] if self.multilabel_classes else 0
+        )
         return np.asarray((found[:, self._entailment] - contradiction).reshape(len(texts), -1))

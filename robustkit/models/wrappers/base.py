@@ -18,10 +18,10 @@ from robustkit.models.base import (
     Focus,
     Gradients,
     Model,
-    PieceValues,
     Pooling,
     Precision,
     Scorer,
+    TokenValues,
 )
 from robustkit.text import Fields
 from robustkit.text.tokens import Spans
@@ -34,8 +34,8 @@ Values = TypeVar("Values", Array, "Tensor")
 _SHARED = (
     "name",
     "classes",
-    "several",
-    "shortfall",
+    "multilabel_classes",
+    "missing_ability_hint",
     "unknown_token",
     "blank",
     "additive",
@@ -48,7 +48,7 @@ _SHARED = (
 )
 
 
-class Wrapped(Model):
+class ModelWrapper(Model):
     """Passes everything on to `base`, through `before`, `after` and `spans`."""
 
     def __init__(self, base: Model) -> None:
@@ -73,8 +73,8 @@ class Wrapped(Model):
         self.base.prepare(self.before(samples), labels)
         self._follow()
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self.base.redraws(samples)
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+        return self.base.determinism_check(samples)
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         if not self.is_known:
@@ -101,7 +101,7 @@ class Wrapped(Model):
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         return self._gradients(self.base.gradients, texts, objective)
 
     def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
@@ -112,10 +112,10 @@ class Wrapped(Model):
         found: Focus = self._batch(texts, self.base.focus(self.before(texts)))
         return found
 
-    def hidden_states(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def hidden_states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         return self._placed(texts, self.base.hidden_states(self.before(texts)))
 
-    def attention(self, texts: Sequence[Fields]) -> list[PieceValues]:
+    def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
         return self._placed(texts, self.base.attention(self.before(texts)))
 
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
@@ -149,12 +149,12 @@ class Wrapped(Model):
 
     def _gradients(
         self, take: Gradients, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         return self._placed(texts, take(self.before(texts), lambda x: objective(self.after(x))))
 
-    def _placed(self, texts: Sequence[Fields], found: list[PieceValues]) -> list[PieceValues]:
+    def _placed(self, texts: Sequence[Fields], found: list[TokenValues]) -> list[TokenValues]:
         pairs = zip(texts, found, strict=True)
-        return [PieceValues(self.spans(text, spans), values) for text, (spans, values) in pairs]
+        return [TokenValues(self.spans(text, spans), values) for text, (spans, values) in pairs]
 
     def _batch(self, texts: Sequence[Fields], found: Any) -> Any:
         spans = list(map(self.spans, texts, found.spans))

@@ -7,13 +7,13 @@ from robustkit.core.errors import InputError, RobustkitError, call_user_code, de
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model
-from robustkit.models.wrappers.base import Wrapped
+from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text import Fields, Text, Variant
 from robustkit.text.diff import diff
 from robustkit.text.tokens import Spans
 
 
-class Cleaned(Wrapped):
+class Preprocessed(ModelWrapper):
     """On the way back the step is the identity: a cleaned word's pieces stand for the word."""
 
     def __init__(self, base: Model, clean: Callable[[str], str], called: str) -> None:
@@ -38,9 +38,9 @@ class Cleaned(Wrapped):
         self._usable = usable
         super().prepare(usable, labels)
 
-    def redraws(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
+    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         usable = self._usable or samples
-        answered, count = self.base.redraws(self.before(usable))
+        answered, count = self.base.determinism_check(self.before(usable))
         return [text for text in usable if self.before([text])[0] in answered], count
 
     def spans(self, text: Fields, spans: Spans) -> Spans:

@@ -11,14 +11,14 @@ import numpy as np
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Array, Model, settle_close_calls, softmax
-from robustkit.models.wrappers.base import Values, Wrapped
+from robustkit.models.wrappers.base import ModelWrapper, Values
 from robustkit.text import Fields
 from robustkit.text.names import NONE, match_label
 
 _AT_THE_MARK = 1e-9  # a probability that equals its threshold fires
 
 
-class Thresholded(Wrapped):
+class Thresholded(ModelWrapper):
     """A label's logit is how far its log-odds lie above its threshold's, and the best of the
     other classes has 0. A multi-label head has the classes `none` and its positive labels.
 
@@ -38,7 +38,7 @@ class Thresholded(Wrapped):
 
     def _follow(self) -> None:
         source = self._source.by_scores() if self._given else self._source
-        self.base = source.each_label() if source.several else source
+        self.base = source.each_label() if source.multilabel_classes else source
         super()._follow()
         if not self._source.is_known:
             self.classes = ()
@@ -47,16 +47,16 @@ class Thresholded(Wrapped):
             self.base.require({Ability.SCORES}, by="--threshold")
         names = self.base.classes
         positive = [index_of(label, names, "--positive") for label in self._positive]
-        shares = dict.fromkeys(positive, 0.5) if self.several else {}
+        shares = dict.fromkeys(positive, 0.5) if self.multilabel_classes else {}
         if "" in self._given:
             if not positive and len(names) != 2:
                 raise InputError("--threshold needs its label here: LABEL=P, or --positive.")
             shares = dict.fromkeys(positive or [1], self._given[""])
         named = {index_of(k, names, "--threshold"): p for k, p in self._given.items() if k}
-        shares |= {i: p for i, p in named.items() if not self.several or i in positive}
-        if self.several:
+        shares |= {i: p for i, p in named.items() if not self.multilabel_classes or i in positive}
+        if self.multilabel_classes:
             if not positive:
-                raise InputError(f"{self.name}: {self._source.shortfall}")
+                raise InputError(f"{self.name}: {self._source.missing_ability_hint}")
             self.classes = (NONE, *(names[index] for index in shares))
         elif len(shares) == len(names) > 0:
             raise InputError("--threshold covers every class. Leave one for when none fires.")
@@ -67,7 +67,7 @@ class Thresholded(Wrapped):
             return logits
         xp: Any = np if isinstance(logits, np.ndarray) else sys.modules["torch"]
         each: list[Any] = [logits[..., index] for index in range(logits.shape[-1])]
-        if self.several:
+        if self.multilabel_classes:
             margins = [0 * each[0], *(each[index] - mark for index, mark in self._marks.items())]
         else:
             best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._marks))
@@ -86,11 +86,13 @@ class Thresholded(Wrapped):
         """The model's own probabilities. `none` has what the likeliest label leaves."""
         if not self._marks:
             return self.base.scores(logits)
-        places = list(range(1, len(self.classes)) if self.several else self._marks)
+        places = list(range(1, len(self.classes)) if self.multilabel_classes else self._marks)
         odds = logits[..., places] + list(self._marks.values())
-        read = self.base.scores if self.several else softmax  # each label against its absence
+        read = (
+            self.base.scores if self.multilabel_classes else softmax
+        )  # each label against its absence
         own = read(np.stack([np.zeros_like(odds), odds], axis=-1))[..., 1]
-        left = 1 - (own.max if self.several else own.sum)(axis=-1, keepdims=True)
+        left = 1 - (own.max if self.multilabel_classes else own.sum)(axis=-1, keepdims=True)
         free = logits.copy()
         free[..., places] = -np.inf
         scores = softmax(free) * np.maximum(left, 0)
@@ -99,7 +101,9 @@ class Thresholded(Wrapped):
 
     def head(self) -> Array:
         rows = self.base.head()
-        return np.vstack([0 * rows[0], rows[list(self._marks)]]) if self.several else rows
+        return (
+            np.vstack([0 * rows[0], rows[list(self._marks)]]) if self.multilabel_classes else rows
+        )
 
     def fingerprint(self) -> str | None:
         own = self.base.fingerprint()

@@ -17,7 +17,7 @@ from robustkit.runs.settings import Count, Share
 from robustkit.runs.stats import mean
 
 if TYPE_CHECKING:
-    from robustkit.probes.attention.intervention import Handle
+    from robustkit.probes.attention.intervention import AttentionIntervention
 
 _PENALTY, _RATE, _SPREAD = 500, 0.01, 3
 
@@ -52,9 +52,9 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
         return what_moves(subject)
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        from robustkit.probes.attention.intervention import Handle
+        from robustkit.probes.attention.intervention import AttentionIntervention
 
-        handle = Handle.of(subject, cases)
+        handle = AttentionIntervention.of(subject, cases)
         found = self.search(handle, [subject.rng(case) for case in cases])
         peaks, outside, flat = handle.peaks(), handle.outside(), handle.flat_distances()
         lines: list[dict[str, Any]] = []
@@ -68,7 +68,9 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
                 lines[-1]["adversary"] = case.spread(best.weights)
         return lines
 
-    def search(self, handle: "Handle", rngs: Sequence[Random]) -> list[Adversary | None]:
+    def search(
+        self, handle: "AttentionIntervention", rngs: Sequence[Random]
+    ) -> list[Adversary | None]:
         """None for a text of one word. If no candidate keeps the output, the model's own weights.
 
         Adam treats each number alone, so the texts of a batch do not touch each other.

@@ -14,7 +14,7 @@ from robustkit.probes.inputs import Case, Subject
 _MOST_WEIGHTS = 2**24  # imposed in one pass
 
 
-class Handle:
+class AttentionIntervention:
     """`grids` are [piece, word] for each text. Weights are [text, draw, head, reader, piece]."""
 
     def __init__(self, focus: Focus, grids: Sequence[Array]) -> None:
@@ -33,7 +33,7 @@ class Handle:
             self._output = focus.logits(self.own).softmax(dim=-1)
 
     @classmethod
-    def of(cls, subject: Subject, cases: Sequence[Case]) -> "Handle":
+    def of(cls, subject: Subject, cases: Sequence[Case]) -> "AttentionIntervention":
         focus = subject.model.focus([case.text.fields for case in cases])
         return cls(focus, [case.grid(s) for case, s in zip(cases, focus.spans, strict=True)])
 

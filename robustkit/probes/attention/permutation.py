@@ -39,9 +39,9 @@ class Permutation(RowProbe[PermutationRow]):
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         import torch
 
-        from robustkit.probes.attention.intervention import Handle
+        from robustkit.probes.attention.intervention import AttentionIntervention
 
-        handle = Handle.of(subject, cases)
+        handle = AttentionIntervention.of(subject, cases)
         movable = handle.movable.cpu().numpy()
         orders = np.tile(np.arange(movable.shape[1]), (len(cases), self.shuffles, 1))
         for case, order, pieces in zip(cases, orders, movable, strict=True):

@@ -10,7 +10,7 @@ from robustkit.probes.attribution.methods import (
     ALL,
     Explained,
     Methods,
-    Steps,
+    StepCount,
     Target,
     explain,
     needs_of,
@@ -27,7 +27,7 @@ class Explain(RowProbe[ExplainRow]):
 
     methods: Methods = ALL
     target: Target = "log-odds"
-    steps: Steps = 50
+    steps: StepCount = 50
 
     name = "explain"
     line = ExplainRow

@@ -10,7 +10,14 @@ import numpy as np
 
 from robustkit.models import Ability
 from robustkit.models.base import softmax
-from robustkit.probes.attribution.methods import ALL, Explained, Methods, Steps, explain, needs_of
+from robustkit.probes.attribution.methods import (
+    ALL,
+    Explained,
+    Methods,
+    StepCount,
+    explain,
+    needs_of,
+)
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
@@ -37,7 +44,7 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
     """Deletes the words that each method ranks highest, or all others, beside a random ranking."""
 
     methods: Methods = ALL
-    steps: Steps = 50
+    steps: StepCount = 50
     draws: Count = 3
 
     name = "faithfulness"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Method = Literal["attention", "rollout", "gradient", "integrated-gradients", "leave-one-out"]
 Methods = Annotated[tuple[Method, ...], BeforeValidator(split_names), Field(min_length=1)]
 Target = Literal["log-odds", "probability"]
-Steps = Annotated[int, Field(ge=2)]
+StepCount = Annotated[int, Field(ge=2)]
 
 ALL: tuple[Method, ...] = get_args(Method)
 _NEEDS = {

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models.base import Array
 from robustkit.models.batching import grouped
-from robustkit.runs.heads import Counts, Example
+from robustkit.runs.heads import Counts, HeadExample
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
 
@@ -88,9 +88,9 @@ def baselines(sentence: Sentence) -> Counts:
     return _counts(sentence, hits)
 
 
-def example(sentence: Sentence, attention: Array) -> Example:
+def example(sentence: Sentence, attention: Array) -> HeadExample:
     frame = sentence.frames[0]
-    return Example(
+    return HeadExample(
         words=list(sentence.words),
         anchor=list(frame.anchor),
         related=list(frame.related),

@@ -12,8 +12,8 @@ from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import kendall
 from robustkit.probes.heads import pointing
-from robustkit.probes.heads.scores import MEASURES, Figure, Tally, best_head, head_name
-from robustkit.runs.heads import Example, HeadsSummary, SentenceRow
+from robustkit.probes.heads.scores import MEASURES, Figure, HeadCounts, best_head, head_name
+from robustkit.runs.heads import HeadExample, HeadsSummary, SentenceRow
 from robustkit.runs.probe import Figures, HeadMap, Panel, ProbeRun, WordBars
 from robustkit.runs.stats import exact
 
@@ -66,16 +66,16 @@ class Pooled:
     """A run's lines, read once."""
 
     def __init__(self, lines: Iterable[SentenceRow]) -> None:
-        found: dict[str, Tally] = {}
+        found: dict[str, HeadCounts] = {}
         starts: dict[str, int] = {}
-        self.example: Example | None = None
+        self.example: HeadExample | None = None
         self.truncated, self.first_truncated = 0, ""
         for line in lines:
             if line.truncated:
                 self.truncated += 1
                 self.first_truncated = self.first_truncated or f"{line.corpus}, {line.where}"
                 continue
-            found.setdefault(line.corpus, Tally(line.corpus)).add(line)
+            found.setdefault(line.corpus, HeadCounts(line.corpus)).add(line)
             starts[line.corpus] = line.index
             self.example = self.example or line.example
         self.tallies = [found[name] for name in sorted(found, key=starts.__getitem__)]
@@ -121,7 +121,7 @@ class Heads(Probe[SentenceRow]):
             more={"corpora": [each.record() for each in tallies]},
         )
 
-    def _table(self, tally: Tally, first_best: tuple[int, int]) -> Figures:
+    def _table(self, tally: HeadCounts, first_best: tuple[int, int]) -> Figures:
         """A later corpus also scores the first one's best head, which it did not choose."""
         scores = tally.scores()
         best, offset = best_head(scores["heads"][0]), int(scores["baselines"][0, 0, 1:].argmax())
@@ -149,7 +149,7 @@ class Heads(Probe[SentenceRow]):
             for name, pick in picks.items()
         }
 
-    def _verdict(self, tally: Tally, best: tuple[int, int]) -> str:
+    def _verdict(self, tally: HeadCounts, best: tuple[int, int]) -> str:
         own, rule = _pick("heads", best), _pick("baselines", (0, 0))
         if "tuned" in tally.scores():
             one, every = (tally.estimate(_change(at), least=-1) for at in (best, ...))

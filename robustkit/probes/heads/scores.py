@@ -18,7 +18,7 @@ Figure = Callable[[Scores, int], float]
 """A number from the scores, for one of the measures."""
 
 
-class Tally:
+class HeadCounts:
     """Counts are kept for 30 groups of sentences, so that any figure has a jackknife interval."""
 
     def __init__(self, name: str) -> None:

@@ -12,14 +12,14 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.data.corpora.frames import Frame, Sentence
 from robustkit.models.batching import similar_lengths
-from robustkit.models.hf.tokenizer import piece_spans
+from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import spell
 from robustkit.runs.train import Metrics
 from robustkit.text import Fields
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import PASS_CHARACTERS, Lesson, metrics
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import PASS_CHARACTERS, TrainingTask, metrics
 
 _TEST, _DEV = 200 / 862, 0.1  # the paper's share of test frames; of the rest
 _UNSCORED = -1
@@ -47,7 +47,7 @@ class _Tagged(NamedTuple):
     tags: list[int]
 
 
-class Tagging(Lesson):
+class Tagging(TrainingTask):
     """An example's `label` is the index of its tags. The control task gives each type of piece a
     fixed label, at the rate of the scope, and is scored on the types that training has."""
 
@@ -67,7 +67,7 @@ class Tagging(Lesson):
             self._tags = [[coins.get(i, _UNSCORED) for i in each.ids] for each in tagged]
         examples = [Example(each.fields, index) for index, each in enumerate(tagged)]
         start, end = len(train), len(train) + len(dev)
-        super().__init__(model, Material(("out", "in"), examples[:start], examples[start:end]))
+        super().__init__(model, Splits(("out", "in"), examples[:start], examples[start:end]))
         self.test = examples[end:]
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
@@ -77,8 +77,8 @@ class Tagging(Lesson):
             logits, tags.float(), reduction="none"
         )
 
-    def assess(self) -> Metrics:
-        return self.score(self.material.dev)
+    def evaluate(self) -> Metrics:
+        return self.score(self.splits.dev)
 
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> Metrics:
@@ -107,6 +107,6 @@ def _tag(model: TransformerModel, words: Sequence[str], frame: Frame) -> _Tagged
         marked += [("}", _UNSCORED)] * (cue and i + 1 not in frame.anchor)
     spelled = spell(model, [word for word, _ in marked])
     batch = model.tokenizer([spelled.fields])
-    owners = spelled.owners(piece_spans(batch)[0])
+    owners = spelled.owners(batch_token_spans(batch)[0])
     tags = [marked[owner][1] if owner >= 0 else _UNSCORED for owner in owners]
     return _Tagged(spelled.fields, batch["input_ids"][0], tags)

@@ -11,8 +11,8 @@ import transformers
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.heads.tagging import Split, Tagging
 from robustkit.runs.train import TrainRun
-from robustkit.training.cache import teach_once
-from robustkit.training.model_init import regrafted
+from robustkit.training.cache import fit_cached
+from robustkit.training.model_init import with_new_head
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,19 @@ class Tuner:
         seed, control = self.header.settings.seed + number, task == "control"
         kind = transformers.AutoModelForTokenClassification
         model = TransformerModel(
-            regrafted(self.encoder.network, kind, ("tag",), seed),
+            with_new_head(self.encoder.network, kind, ("tag",), seed),
             self.encoder.tokenizer.raw,
             self.encoder.name,
             max_length=self.encoder.tokenizer.max_length,
             headless="It tags pieces.",
         )
-        lesson = Tagging(model, self.parts, control, seed)
+        tagging = Tagging(model, self.parts, control, seed)
         run = self.header.model_copy(deep=True)
         run.settings = run.settings.model_copy(update={"seed": seed})
         run.schedule = replace(run.schedule, select="accuracy" if control else "f1")
-        run.train_rows, run.dev_rows = len(lesson.material.train), len(lesson.material.dev)
+        run.train_rows, run.dev_rows = len(tagging.splits.train), len(tagging.splits.dev)
         run.fingerprints.teacher = task
-        folder = teach_once(f"{task} {number + 1}", lesson, run, self.shown)
-        test = lesson.score(lesson.test).model_dump(include={"f1", "accuracy"})
+        folder = fit_cached(f"{task} {number + 1}", tagging, run, self.shown)
+        test = tagging.score(tagging.test).model_dump(include={"f1", "accuracy"})
         yield model, {"best_epoch": folder.summary().best_epoch, "test": test}
         shutil.rmtree(folder.path)

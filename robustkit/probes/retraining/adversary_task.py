@@ -14,14 +14,14 @@ from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.base import full_fingerprint
 from robustkit.models.batching import similar_lengths
 from robustkit.probes.distances import kl, tvd
-from robustkit.probes.retraining.model_cache import Lab, Pupil, Reading
+from robustkit.probes.retraining.model_cache import ModelCache, ModelOutput, TrainedModel
 from robustkit.runs.train import Metrics
 from robustkit.text import Fields
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import PASS_CHARACTERS, Lesson, assess
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import PASS_CHARACTERS, TrainingTask, evaluate
 
 
-class Imitation(Lesson):
+class AdversaryTask(TrainingTask):
     """TVD(p, p_base) - strength * KL(attention, attention_base), their equation in section 4.
 
     Their code's TVD is half of this one, so a lambda of theirs is half of `strength`.
@@ -30,11 +30,11 @@ class Imitation(Lesson):
     def __init__(
         self,
         model: AdditiveModel,
-        material: Material,
-        base: Mapping[Fields, Reading],
+        splits: Splits,
+        base: Mapping[Fields, ModelOutput],
         strength: float,
     ) -> None:
-        super().__init__(model, material)
+        super().__init__(model, splits)
         self.base, self.strength = base, strength
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
@@ -49,21 +49,23 @@ class Imitation(Lesson):
         return loss
 
     @torch.no_grad()
-    def assess(self) -> Metrics:
+    def evaluate(self) -> Metrics:
         """Its `loss` is the adversary's own."""
-        dev = self.material.dev
+        dev = self.splits.dev
         groups = similar_lengths([each.fields for each in dev], PASS_CHARACTERS)
         losses = [self.loss(self.model.network, [dev[row] for row in group]) for group in groups]
-        return assess(self.model, dev).model_copy(update={"loss": float(torch.cat(losses).mean())})
+        return evaluate(self.model, dev).model_copy(
+            update={"loss": float(torch.cat(losses).mean())}
+        )
 
 
-def adversary(lab: Lab, strength: float, epochs: int, patience: int) -> Pupil:
+def adversary(cache: ModelCache, strength: float, epochs: int, patience: int) -> TrainedModel:
     """The paper picks the epoch by test loss, and its code by training loss. We pick on dev."""
-    schedule = replace(lab.header.schedule, epochs=epochs, patience=patience, select="loss")
-    return lab.train(
+    schedule = replace(cache.header.schedule, epochs=epochs, patience=patience, select="loss")
+    return cache.train(
         f"the adversary with lambda {strength:g}",
-        lab.fresh(lab.seed - 1),  # a seed that neither the base nor a rerun has
-        lesson=partial(Imitation, base=lab.base_readings, strength=strength),
+        cache.fresh(cache.seed - 1),  # a seed that neither the base nor a rerun has
+        task=partial(AdversaryTask, base=cache.base_readings, strength=strength),
         schedule=schedule,
-        teacher=fingerprint(full_fingerprint(lab.base.model), strength),
+        teacher=fingerprint(full_fingerprint(cache.base.model), strength),
     )

@@ -12,15 +12,15 @@ from robustkit.runs.probe import Figures, ProbeRun
 from robustkit.runs.stats import Estimate, f1_estimate, mean
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import Lab, Pupil
+    from robustkit.probes.retraining.model_cache import ModelCache, TrainedModel
 
 BASE = "base"
 
-Plan = Mapping[str, Callable[[], dict[str, Any]]]
+TrainingPlan = Mapping[str, Callable[[], dict[str, Any]]]
 """For each line, by its name, what trains and measures its model."""
 
 
-class Trial(Line):
+class ModelRecord(Line):
     """One model on the test rows. Each list has an entry for each row; classes are indices."""
 
     name: str
@@ -34,10 +34,10 @@ class Trial(Line):
     flat_jsd: list[float | None]
 
 
-class Study(Probe[Trial]):
+class RetrainingProbe(Probe[ModelRecord]):
     """Trains models and compares them with the base."""
 
-    line = Trial
+    line = ModelRecord
     unit = "model"
     takes = frozenset({"train", "dev", "epochs", "vectors"})
 
@@ -45,16 +45,16 @@ class Study(Probe[Trial]):
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.ATTENTION, Ability.TRAINING})
 
-    def plan(self, lab: "Lab") -> Plan:
+    def plan(self, cache: "ModelCache") -> TrainingPlan:
         """Nothing trains until an entry is called."""
         raise NotImplementedError
 
-    def lines(self, lab: "Lab", done: set[int]) -> Iterator[Trial]:
-        for index, (name, measure) in enumerate(self.plan(lab).items()):
+    def lines(self, cache: "ModelCache", done: set[int]) -> Iterator[ModelRecord]:
+        for index, (name, measure) in enumerate(self.plan(cache).items()):
             if index not in done:
-                yield Trial(index=index, name=name, **measure())
+                yield ModelRecord(index=index, name=name, **measure())
 
-    def findings(self, run: ProbeRun, lines: Iterable[Trial]) -> Findings:
+    def findings(self, run: ProbeRun, lines: Iterable[ModelRecord]) -> Findings:
         lines = list(lines)
         if len(lines) < run.lines:
             verdict = f"There is no verdict until all {run.lines} models are trained."
@@ -63,15 +63,17 @@ class Study(Probe[Trial]):
         return self.conclude(run, lines)._replace(counts=counts, rows=len(lines[0].rows))
 
 
-def measured(lab: "Lab", train: Callable[[], "Pupil"]) -> Callable[[], dict[str, Any]]:
-    return lambda: compare(lab, train())
+def measured(
+    cache: "ModelCache", train: Callable[[], "TrainedModel"]
+) -> Callable[[], dict[str, Any]]:
+    return lambda: compare(cache, train())
 
 
-def compare(lab: "Lab", pupil: "Pupil") -> dict[str, Any]:
-    """The fields of a `Trial`. A text with one token has no JSD."""
-    texts = lab.test_texts
-    own, base = pupil.read(texts), lab.base.read(texts)
-    model, found = pupil.model, [own[text] for text in texts]
+def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
+    """The fields of a `ModelRecord`. A text with one token has no JSD."""
+    texts = cache.test_texts
+    own, base = trained.read(texts), cache.base.read(texts)
+    model, found = trained.model, [own[text] for text in texts]
     real = [[span is not None for span in each] for each in model.tokenizer.token_spans(texts)]
 
     def distances(others: list[Any]) -> list[float | None]:
@@ -81,9 +83,9 @@ def compare(lab: "Lab", pupil: "Pupil") -> dict[str, Any]:
         ]
 
     return {
-        "folder": pupil.folder and str(pupil.folder),
-        "rows": list(lab.test),
-        "labels": [each.label for each in lab.test.values()],
+        "folder": trained.folder and str(trained.folder),
+        "rows": list(cache.test),
+        "labels": [each.label for each in cache.test.values()],
         "predicted": [int(each.probabilities.argmax()) for each in found],
         "tvd": [tvd(own[text].probabilities, base[text].probabilities) for text in texts],
         "jsd": distances([base[text].weights for text in texts]),
@@ -92,17 +94,17 @@ def compare(lab: "Lab", pupil: "Pupil") -> dict[str, Any]:
     }
 
 
-def f1_of(run: ProbeRun, trial: Trial, less: Trial | None = None) -> Estimate:
+def f1_of(run: ProbeRun, trial: ModelRecord, less: ModelRecord | None = None) -> Estimate:
     classes = len(run.model.classes)
     return f1_estimate(trial.labels, trial.predicted, classes, less.predicted if less else None)
 
 
-def table(run: ProbeRun, trials: list[Trial]) -> Figures:
+def table(run: ProbeRun, trials: list[ModelRecord]) -> Figures:
     """F1, and how far the output and the attention are from the base's."""
     return {t.name: {"f1": f1_of(run, t)} | ({} if t.name == BASE else moved(t)) for t in trials}
 
 
-def moved(trial: Trial, label: int | None = None) -> dict[str, Estimate | None]:
+def moved(trial: ModelRecord, label: int | None = None) -> dict[str, Estimate | None]:
     kept = [row for row, each in enumerate(trial.labels) if label in (None, each)]
     return {
         "tvd": mean((trial.tvd[row] for row in kept), 0, 1),
@@ -110,7 +112,7 @@ def moved(trial: Trial, label: int | None = None) -> dict[str, Estimate | None]:
     }
 
 
-def moved_by_class(run: ProbeRun, trials: list[Trial]) -> dict[str, Figures]:
+def moved_by_class(run: ProbeRun, trials: list[ModelRecord]) -> dict[str, Figures]:
     """By the true class."""
     return {
         name: {trial.name: moved(trial, label) for trial in trials if trial.name != BASE}
@@ -119,7 +121,9 @@ def moved_by_class(run: ProbeRun, trials: list[Trial]) -> dict[str, Figures]:
     }
 
 
-def pool(name: str, trials: list[Trial], combine: Callable[[list[float]], float] = fmean) -> Trial:
+def pool(
+    name: str, trials: list[ModelRecord], combine: Callable[[list[float]], float] = fmean
+) -> ModelRecord:
     """Several models' distances as one model's, row by row."""
     columns = {
         field: [

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import batches
+from robustkit.core.progress import tracked_batches
 from robustkit.models.auxiliary.encoders import last_layer
 from robustkit.models.base import full_fingerprint
-from robustkit.models.hf.tokenizer import piece_spans
+from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
@@ -28,8 +28,8 @@ def frozen_states(
     body = model.body()
     states, weights = last_layer(body, exact=True), full_fingerprint(body)
     found: dict[Fields, Tensor] = {}
-    for part in batches(texts, _PART, "Reading the frozen encoder's states"):
-        tokens = piece_spans(tokenizer(*map(list, zip(*part, strict=True))))
+    for part in tracked_batches(texts, _PART, "Reading the frozen encoder's states"):
+        tokens = batch_token_spans(tokenizer(*map(list, zip(*part, strict=True))))
 
         def build(part: Sequence[Fields] = part, tokens: Any = tokens) -> Arrays:
             read = (

@@ -8,20 +8,26 @@ from pydantic import BeforeValidator
 
 from robustkit.core.errors import InputError
 from robustkit.probes.base import Findings
-from robustkit.probes.retraining.base import Plan, Study, Trial, f1_of, measured
+from robustkit.probes.retraining.base import (
+    ModelRecord,
+    RetrainingProbe,
+    TrainingPlan,
+    f1_of,
+    measured,
+)
 from robustkit.runs.probe import Figures, Intervals, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
 from robustkit.runs.stats import Estimate
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import Lab, Pupil
+    from robustkit.probes.retraining.model_cache import ModelCache, TrainedModel
 
 Extra = Literal["shuffled", "gradient"]
 _GUIDES = ("uniform", "trained", "base", "adversary")
 
 
 @dataclass(frozen=True)
-class GuidedMlp(Study):
+class GuidedMlp(RetrainingProbe):
     """Trains a model without context under each of several guides' attention."""
 
     strength: Amount = 2e-3
@@ -31,35 +37,35 @@ class GuidedMlp(Study):
 
     name = "guided-mlp"
 
-    def plan(self, lab: "Lab") -> Plan:
-        own = ["model"] if lab.frozen and lab.frozen.classes else []
-        if "gradient" in self.also and lab.frozen and not own:
+    def plan(self, cache: "ModelCache") -> TrainingPlan:
+        own = ["model"] if cache.frozen and cache.frozen.classes else []
+        if "gradient" in self.also and cache.frozen and not own:
             raise InputError(
-                f"The gradient guide needs a classifier, and {lab.frozen.name} is none."
+                f"The gradient guide needs a classifier, and {cache.frozen.name} is none."
             )
         guides = (*_GUIDES, *own, *self.also)
-        return {guide: measured(lab, partial(self._guided, lab, guide)) for guide in guides}
+        return {guide: measured(cache, partial(self._guided, cache, guide)) for guide in guides}
 
-    def _guided(self, lab: "Lab", guide: str) -> "Pupil":
+    def _guided(self, cache: "ModelCache", guide: str) -> "TrainedModel":
         from robustkit.probes.retraining import guide_weights
         from robustkit.probes.retraining.adversary_task import adversary
 
         name = f"the MLP with the {guide} guide"
         match guide:
             case "uniform" | "trained":
-                return lab.mlp(name, "learned" if guide == "trained" else guide)
+                return cache.mlp(name, "learned" if guide == "trained" else guide)
             case "base":
-                weights = guide_weights.attention_of(lab.base_readings)
+                weights = guide_weights.attention_of(cache.base_readings)
             case "adversary":
-                rival = adversary(lab, self.strength, self.epochs, self.patience)
-                weights = guide_weights.attention_of(rival.read(lab.texts))
+                rival = adversary(cache, self.strength, self.epochs, self.patience)
+                weights = guide_weights.attention_of(rival.read(cache.texts))
             case "shuffled":
-                weights = guide_weights.shuffled(lab)
+                weights = guide_weights.shuffled(cache)
             case _:
-                weights = guide_weights.explained(lab, "attention" if guide == "model" else guide)
-        return lab.mlp(name, weights)
+                weights = guide_weights.explained(cache, "attention" if guide == "model" else guide)
+        return cache.mlp(name, weights)
 
-    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+    def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         by_guide = {trial.name: trial for trial in lines}
         uniform, base, rival = (by_guide[name] for name in ("uniform", "base", "adversary"))
         figures: Figures = {trial.name: {"f1": f1_of(run, trial)} for trial in lines}

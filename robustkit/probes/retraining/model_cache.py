@@ -20,13 +20,13 @@ from robustkit.probes.retraining.frozen_states import frozen_states
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.train import Schedule, TrainRun
 from robustkit.text import Fields
-from robustkit.training.cache import teach_once
-from robustkit.training.model_init import Blueprint
-from robustkit.training.splits import Example, Material
-from robustkit.training.task import PASS_CHARACTERS, Balanced, Lesson
+from robustkit.training.cache import fit_cached
+from robustkit.training.model_init import ModelSpec
+from robustkit.training.splits import Example, Splits
+from robustkit.training.task import PASS_CHARACTERS, ClassBalancedTask, TrainingTask
 
 
-class Reading(NamedTuple):
+class ModelOutput(NamedTuple):
     """A model's answer for one text."""
 
     probabilities: Array
@@ -34,27 +34,27 @@ class Reading(NamedTuple):
     """[token], the special ones included."""
 
 
-class Pupil(NamedTuple):
+class TrainedModel(NamedTuple):
     model: AdditiveModel
     folder: Path | None
 
-    def read(self, texts: Sequence[Fields]) -> dict[Fields, Reading]:
+    def read(self, texts: Sequence[Fields]) -> dict[Fields, ModelOutput]:
         return read(self.model, texts)
 
 
-def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, Reading]:
+def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, ModelOutput]:
     found = {}
     for group in similar_lengths(texts, PASS_CHARACTERS):
         spans, weights, logits = model.focus([texts[row] for row in group])
         with torch.no_grad():
             answers = logits(weights[:, None])[:, 0].cpu().double().softmax(dim=1).numpy()
         for i, row in enumerate(group):
-            found[texts[row]] = Reading(answers[i], weights[i, 0, 0, : len(spans[i])].cpu())
+            found[texts[row]] = ModelOutput(answers[i], weights[i, 0, 0, : len(spans[i])].cpu())
     return found
 
 
 @dataclass
-class Lab:
+class ModelCache:
     """`given` is the user's model, if one was given. An additive one is the base. A transformer
     stays frozen, and the base is a layer of attention trained on its states.
 
@@ -62,8 +62,8 @@ class Lab:
     """
 
     given: TransformerModel | None
-    blueprint: Blueprint
-    material: Material
+    spec: ModelSpec
+    splits: Splits
     header: TrainRun
     test: dict[int, Example]
     shown: bool
@@ -79,7 +79,7 @@ class Lab:
     @cached_property
     def texts(self) -> list[Fields]:
         """Those of every split."""
-        examples = (*self.material.train, *self.material.dev, *self.test.values())
+        examples = (*self.splits.train, *self.splits.dev, *self.test.values())
         return list(dict.fromkeys(each.fields for each in examples))
 
     @property
@@ -87,33 +87,33 @@ class Lab:
         return [each.fields for each in self.test.values()]
 
     @cached_property
-    def base(self) -> Pupil:
+    def base(self) -> TrainedModel:
         if isinstance(self.given, AdditiveModel):
-            return Pupil(self.given, None)
+            return TrainedModel(self.given, None)
         return self.train("base", self.fresh(self.seed))
 
     @cached_property
-    def base_readings(self) -> dict[Fields, Reading]:
+    def base_readings(self) -> dict[Fields, ModelOutput]:
         return self.base.read(self.texts)
 
     def fresh(self, seed: int, attention: str = "learned") -> AdditiveModel:
         """An untrained model of the base's shape."""
-        return self.blueprint.build(seed, attention, self._states)
+        return self.spec.build(seed, attention, self._states)
 
-    def uniform(self) -> Pupil:
+    def uniform(self) -> TrainedModel:
         return self.train("uniform", self.fresh(self.seed, "uniform"))
 
-    def rerun(self, number: int) -> Pupil:
+    def rerun(self, number: int) -> TrainedModel:
         """As the base, from the `number`th other seed."""
         seed = self.seed + number
         return self.train(f"rerun {number}", self.fresh(seed), seed=seed)
 
-    def mlp(self, name: str, guide: str | Mapping[Fields, Tensor]) -> Pupil:
+    def mlp(self, name: str, guide: str | Mapping[Fields, Tensor]) -> TrainedModel:
         """The average encoder, with `learned` or `uniform` attention, or under given weights."""
-        average = replace(self.blueprint, encoder="average")
+        average = replace(self.spec, encoder="average")
         if isinstance(guide, str):
             return self.train(name, average.build(self.seed, guide))
-        learned_from = (*self.material.train, *self.material.dev)
+        learned_from = (*self.splits.train, *self.splits.dev)
         weights = np.concatenate([guide[each.fields].numpy() for each in learned_from])
         model = average.build(self.seed, "guided", {"guide": guide})
         return self.train(name, model, teacher=fingerprint(weights.round(2).tolist()))
@@ -124,10 +124,10 @@ class Lab:
         model: AdditiveModel,
         *,
         seed: int | None = None,
-        lesson: Callable[[AdditiveModel, Material], Lesson] = Balanced,
+        task: Callable[[AdditiveModel, Splits], TrainingTask] = ClassBalancedTask,
         schedule: Schedule | None = None,
         teacher: str | None = None,
-    ) -> Pupil:
+    ) -> TrainedModel:
         """The model at its best epoch. `teacher` stands for what it learns from beside labels."""
         run, config = self.header.model_copy(deep=True), model.network.config
         run.model = ModelInfo(name=model.name, source=None, classes=model.classes)
@@ -136,7 +136,7 @@ class Lab:
         run.fingerprints.model = fingerprint(model.fingerprint(), config.attention)
         frozen = self._frozen_print if config.encoder == "frozen" else None
         run.fingerprints.teacher = fingerprint(teacher, frozen) if teacher or frozen else None
-        return Pupil(model, teach_once(name, lesson(model, self.material), run, self.shown).path)
+        return TrainedModel(model, fit_cached(name, task(model, self.splits), run, self.shown).path)
 
     @cached_property
     def _frozen_print(self) -> str | None:
@@ -146,4 +146,4 @@ class Lab:
     def _states(self) -> Supplied:
         if self.frozen is None:
             return {}
-        return {"states": frozen_states(self.frozen, self.blueprint.tokenizer, self.texts)}
+        return {"states": frozen_states(self.frozen, self.spec.tokenizer, self.texts)}

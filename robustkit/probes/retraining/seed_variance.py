@@ -7,31 +7,37 @@ from typing import TYPE_CHECKING
 from robustkit.probes.base import UNDEFINED, Findings
 from robustkit.probes.distances import MOST_JSD
 from robustkit.probes.retraining import base as trials
-from robustkit.probes.retraining.base import BASE, Plan, Study, Trial, measured
+from robustkit.probes.retraining.base import (
+    BASE,
+    ModelRecord,
+    RetrainingProbe,
+    TrainingPlan,
+    measured,
+)
 from robustkit.runs.probe import ProbeRun, Violins
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import mean
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import Lab
+    from robustkit.probes.retraining.model_cache import ModelCache
 
 
-def rerun_plan(lab: "Lab", count: int) -> Plan:
-    return {f"rerun {n}": measured(lab, partial(lab.rerun, n)) for n in range(1, count + 1)}
+def rerun_plan(cache: "ModelCache", count: int) -> TrainingPlan:
+    return {f"rerun {n}": measured(cache, partial(cache.rerun, n)) for n in range(1, count + 1)}
 
 
 @dataclass(frozen=True)
-class SeedVariance(Study):
+class SeedVariance(RetrainingProbe):
     """Trains the model again from other seeds: the noise floor for any adversary."""
 
     reruns: Count = 8
 
     name = "seed-variance"
 
-    def plan(self, lab: "Lab") -> Plan:
-        return {BASE: measured(lab, lambda: lab.base), **rerun_plan(lab, self.reruns)}
+    def plan(self, cache: "ModelCache") -> TrainingPlan:
+        return {BASE: measured(cache, lambda: cache.base), **rerun_plan(cache, self.reruns)}
 
-    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+    def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         base, *reruns = lines
         # The paper's figure takes each row's largest distance; its code takes the median.
         pooled = [trials.pool("mean of reruns", reruns), trials.pool("farthest rerun", reruns, max)]

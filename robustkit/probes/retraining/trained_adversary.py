@@ -9,18 +9,24 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from robustkit.core.hashing import seeded
-from robustkit.core.progress import tell
+from robustkit.core.progress import log_progress
 from robustkit.models.batching import similar_lengths
 from robustkit.probes.attention.adversarial import AdversarialAttention
 from robustkit.probes.base import UNDEFINED, Findings
 from robustkit.probes.retraining import base
-from robustkit.probes.retraining.base import BASE, Plan, Study, Trial, measured
+from robustkit.probes.retraining.base import (
+    BASE,
+    ModelRecord,
+    RetrainingProbe,
+    TrainingPlan,
+    measured,
+)
 from robustkit.probes.retraining.seed_variance import rerun_plan
 from robustkit.runs.probe import Curve, Figures, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import Lab
+    from robustkit.probes.retraining.model_cache import ModelCache
 
 _LAMBDA, _RERUN, _RERUNS, _ALONE = "lambda ", "rerun ", "mean of reruns", "per-instance"
 _SEARCHED_TOGETHER = 20_000  # characters
@@ -29,7 +35,7 @@ Strengths = Annotated[tuple[Amount, ...], BeforeValidator(split_names), Field(mi
 
 
 @dataclass(frozen=True)
-class TrainedAdversary(Study):
+class TrainedAdversary(RetrainingProbe):
     """Trains models to give the base's outputs by other attention, over a sweep of lambda."""
 
     strengths: Strengths = (0, 2e-4, 1e-3, 2e-3, 2e-2, 0.2)
@@ -39,19 +45,22 @@ class TrainedAdversary(Study):
 
     name = "trained-adversary"
 
-    def plan(self, lab: "Lab") -> Plan:
+    def plan(self, cache: "ModelCache") -> TrainingPlan:
         from robustkit.probes.retraining.adversary_task import adversary
 
-        train = partial(adversary, lab, epochs=self.epochs, patience=self.patience)
+        train = partial(adversary, cache, epochs=self.epochs, patience=self.patience)
         return {
-            BASE: measured(lab, lambda: lab.base),
-            **{f"{_LAMBDA}{s:g}": measured(lab, partial(train, s)) for s in sorted(self.strengths)},
-            "uniform": measured(lab, lab.uniform),
-            _ALONE: partial(_each_row_alone, lab),
-            **rerun_plan(lab, self.reruns),
+            BASE: measured(cache, lambda: cache.base),
+            **{
+                f"{_LAMBDA}{s:g}": measured(cache, partial(train, s))
+                for s in sorted(self.strengths)
+            },
+            "uniform": measured(cache, cache.uniform),
+            _ALONE: partial(_each_row_alone, cache),
+            **rerun_plan(cache, self.reruns),
         }
 
-    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+    def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         reruns = [trial for trial in lines if trial.name.startswith(_RERUN)]
         floor = base.pool(_RERUNS, reruns)
         shown = [trial for trial in lines if trial not in reruns]
@@ -64,17 +73,17 @@ class TrainedAdversary(Study):
         return Findings(figures, _verdict(figures), by_class, plot=plot)
 
 
-def _each_row_alone(lab: "Lab") -> dict[str, Any]:
+def _each_row_alone(cache: "ModelCache") -> dict[str, Any]:
     """Jain & Wallace's adversary on the base, token by token."""
-    from robustkit.probes.attention.intervention import Handle
+    from robustkit.probes.attention.intervention import AttentionIntervention
 
-    tell("Searching each test row for adversarial attention.", lab.shown)
-    texts, line = lab.test_texts, base.compare(lab, lab.base)
+    log_progress("Searching each test row for adversarial attention.", cache.shown)
+    texts, line = cache.test_texts, base.compare(cache, cache.base)
     for group in similar_lengths(texts, _SEARCHED_TOGETHER, padded=False):
-        focus = lab.base.model.focus([texts[row] for row in group])
+        focus = cache.base.model.focus([texts[row] for row in group])
         grids = [np.eye(len(spans))[:, [s is not None for s in spans]] for spans in focus.spans]
-        rngs = [seeded(lab.seed, texts[row]) for row in group]
-        found = AdversarialAttention().search(Handle(focus, grids), rngs)
+        rngs = [seeded(cache.seed, texts[row]) for row in group]
+        found = AdversarialAttention().search(AttentionIntervention(focus, grids), rngs)
         for row, best in zip(group, found, strict=True):
             line["jsd"][row], line["tvd"][row] = (best.jsd, best.change) if best else (None, 0)
     return line

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from robustkit.probes.base import Findings
 from robustkit.probes.retraining.base import (
     BASE,
-    Plan,
-    Study,
-    Trial,
+    ModelRecord,
+    RetrainingProbe,
+    TrainingPlan,
     f1_of,
     measured,
     moved_by_class,
@@ -17,19 +17,22 @@ from robustkit.probes.retraining.base import (
 from robustkit.runs.probe import Intervals, ProbeRun
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import Lab
+    from robustkit.probes.retraining.model_cache import ModelCache
 
 
 @dataclass(frozen=True)
-class Uniform(Study):
+class Uniform(RetrainingProbe):
     """Trains the model again with its attention fixed at equal weights."""
 
     name = "uniform"
 
-    def plan(self, lab: "Lab") -> Plan:
-        return {BASE: measured(lab, lambda: lab.base), "uniform": measured(lab, lab.uniform)}
+    def plan(self, cache: "ModelCache") -> TrainingPlan:
+        return {
+            BASE: measured(cache, lambda: cache.base),
+            "uniform": measured(cache, cache.uniform),
+        }
 
-    def conclude(self, run: ProbeRun, lines: list[Trial]) -> Findings:
+    def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         base, uniform = lines
         figures, cost = table(run, lines), f1_of(run, base, less=uniform)
         plot = [

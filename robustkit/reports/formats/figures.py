@@ -6,7 +6,7 @@ from typing import Any
 
 from robustkit.reports.formats.examples import spreadsheet
 from robustkit.reports.terminal.text import spelled
-from robustkit.runs.attack.compare import Difference, Entry, contrasts, tabulate
+from robustkit.runs.attack.compare import ComparedRun, Difference, contrasts, tabulate
 from robustkit.runs.base import Record, Run
 
 _NUMBERS = ("value", "low", "high", "count", "total")
@@ -14,7 +14,7 @@ _NAMING = ("within", "word", "name")
 
 
 def write_figures(
-    path: Path, runs: Iterable[tuple[str, Run, Record]], entries: Sequence[Entry]
+    path: Path, runs: Iterable[tuple[str, Run, Record]], entries: Sequence[ComparedRun]
 ) -> None:
     """`entries` are the attacks to compare."""
     lines = [(name, run, summary.model_dump(mode="json"), "") for name, run, summary in runs]

@@ -84,7 +84,9 @@ def _facets(row: AttackRow) -> dict[str, list[str]]:
 def _example(row: AttackRow) -> Markup:
     texts = (
         Markup("").join(_TAGS[role].format(visible(text)) for role, text in pieces if text)
-        for pieces in (edit_marks.pieces(row, field, _WHOLE) for field in range(len(row.original)))
+        for pieces in (
+            edit_marks.segments(row, field, _WHOLE) for field in range(len(row.original))
+        )
     )
     facets = _facets(row)
     tags = " ".join(_key(name, value) for name, values in facets.items() for value in values)

@@ -16,7 +16,7 @@ from robustkit.reports.pages.blocks import (
     Page,
     Paragraph,
     Section,
-    Table,
+    TableBlock,
 )
 from robustkit.reports.terminal import heat_maps
 from robustkit.reports.terminal.text import spelled
@@ -71,7 +71,7 @@ def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
                 yield text(block.text)
             case Notice():
                 yield f"> **{text(block.title or 'Note')}:** {text(block.text)}"
-            case Table():
+            case TableBlock():
                 yield from _table(block)
             case Charts():
                 yield from (part for table in block.numbers for part in _table(table))
@@ -86,7 +86,7 @@ def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
                 ):
                     yield f"{text(head)}: {_code(' | '.join(fields)[: 3 * edit_marks.SHORT])}"
                     tops = [(method, heat_maps.top_words(found, method)) for method in found.scores]
-                    yield from _table(Table(["Method", "Top words"], tops))
+                    yield from _table(TableBlock(["Method", "Top words"], tops))
             case Section(title, inner, False):
                 yield f"{'#' * min(level, 6)} {text(title)}"
                 yield from _blocks(inner, level + 1, folded)
@@ -98,7 +98,7 @@ def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
                 yield f"{text(block.title)}: too long for a comment. The HTML report has it."
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: TableBlock) -> Iterator[str]:
     if table.caption:
         yield f"**{text(table.caption)}**"
     header = table.header or [""] * len(table.rows[0])
@@ -121,7 +121,7 @@ def _cell(value: Cell) -> str:
 
 def _example(row: AttackRow) -> str:
     fields = (
-        "".join(_MARKS[role].format(piece) for role, piece in edit_marks.pieces(row, field))
+        "".join(_MARKS[role].format(piece) for role, piece in edit_marks.segments(row, field))
         for field in range(len(row.original))
     )
     return f"- {text(edit_marks.caption(row))}: {_code(' | '.join(fields))}"

@@ -13,13 +13,13 @@ from robustkit.reports.pages.blocks import (
     Headline,
     Page,
     Paragraph,
-    Table,
+    TableBlock,
     partial,
     section,
 )
 from robustkit.reports.terminal.layout import rows_of
-from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome, Step
-from robustkit.runs.audit import AuditRun, Parts
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
+from robustkit.runs.audit import AuditPartRecords, AuditRun
 from robustkit.runs.probe import Lines, Series
 
 _OUTCOMES = {
@@ -56,12 +56,12 @@ def attack_page(
         *messages.gates(run, summary),
         *messages.notices(run, summary, rows),
         *after_flags,
-        *section("Rows by outcome", Table(["Outcome", "Rows", "Meaning"], outcomes)),
+        *section("Rows by outcome", TableBlock(["Outcome", "Rows", "Meaning"], outcomes)),
         *section("What a flip takes", _curves(summary)),
         *section("Where it breaks", *_breakdowns(summary)),
         *section(
             "Words that break the model most, with their flips",
-            Table(["Word", "Flips"], words, flowing=True),
+            TableBlock(["Word", "Flips"], words, flowing=True),
         ),
         *section("Next step", *next_steps(run, summary, folder)),
         *section("Examples", Examples(edit_marks.most_telling(rows, len(rows)))),
@@ -76,12 +76,12 @@ def audit_page(
     summary: AttackSummary,
     rows: Sequence[AttackRow],
     folder: Path,
-    parts: Parts,
+    parts: AuditPartRecords,
     pages: Mapping[str, Page],
 ) -> Page:
     """`pages` are those of its parts, by name."""
     rates = [(name, each.headline_rate) for name, (_, each) in parts.attacks.items()]
-    by_threat = Table(["Kind of attack", messages.RATES[summary.headline]], rates)
+    by_threat = TableBlock(["Kind of attack", messages.RATES[summary.headline]], rates)
     worst = Paragraph("The headline counts each row at its worst over these.", quiet=True)
     return attack_page(
         run,
@@ -96,7 +96,7 @@ def audit_page(
         before_settings=[
             *section(
                 "Does attention explain it?",
-                Table(["Probe", "Finding"], list(parts.verdicts.items())),
+                TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),
                 *commands.notes(messages.on_probes(run, parts)),
             ),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
@@ -137,28 +137,28 @@ def _curves(summary: AttackSummary) -> Charts | None:
             for axis, steps in curves.items()
         ],
         [
-            Table([axis, name], [[s.within, s.rate] for s in steps])
+            TableBlock([axis, name], [[s.within, s.rate] for s in steps])
             for axis, steps in curves.items()
         ],
     )
 
 
-def _series(steps: Sequence[Step]) -> Series:
+def _series(steps: Sequence[CurvePoint]) -> Series:
     bands = [(step.rate.low, step.rate.high) for step in steps]
     return Series([step.within for step in steps], [step.rate.value for step in steps], bands)
 
 
-def _breakdowns(summary: AttackSummary) -> list[Table]:
+def _breakdowns(summary: AttackSummary) -> list[TableBlock]:
     """A table of one attack, or of one kind, would only repeat the headline."""
     keys = [key for key in messages.RATES if getattr(summary, key)]
     classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
     by_class, *others = [
-        Table(
+        TableBlock(
             ["Class", "Rows", *(messages.RATES[key] for key in keys)],
             [[name, rates.rows, *(getattr(rates, key) for key in keys)] for name, rates in classes],
             "By class",
         ),
-        Table(
+        TableBlock(
             ["Attack", "Success rate", "Queries", "Words changed"],
             [
                 [
@@ -171,6 +171,8 @@ def _breakdowns(summary: AttackSummary) -> list[Table]:
             ],
             "By attack",
         ),
-        Table(["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"),
+        TableBlock(
+            ["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"
+        ),
     ]
     return [by_class, *(table for table in others if len(table.rows) > 1)]

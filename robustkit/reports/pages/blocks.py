@@ -25,7 +25,7 @@ class Paragraph(NamedTuple):
     quiet: bool = False
 
 
-class Table(NamedTuple):
+class TableBlock(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
@@ -35,7 +35,7 @@ class Table(NamedTuple):
 
 class Charts(NamedTuple):
     panels: Sequence[Panel]
-    numbers: Sequence[Table] = ()
+    numbers: Sequence[TableBlock] = ()
 
 
 class Command(NamedTuple):
@@ -59,7 +59,9 @@ class Section(NamedTuple):
     folded: bool = False
 
 
-Block = Headline | Paragraph | Notice | Table | Charts | Command | Examples | HeatMaps | Section
+Block = (
+    Headline | Paragraph | Notice | TableBlock | Charts | Command | Examples | HeatMaps | Section
+)
 
 
 class Page(NamedTuple):

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, Table, section
+from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, TableBlock, section
 from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
@@ -72,7 +72,7 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
     line, why = again(run, text=text), "This command reproduces the run."
     if stand_ins := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
         why += f" Put in {' and '.join(stand_ins)}, which came from no file."
-    table = Table([], [row for row in rows if row[1]])
+    table = TableBlock([], [row for row in rows if row[1]])
     return section("Settings", Command(why, line), *more, table)
 
 

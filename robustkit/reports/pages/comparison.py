@@ -8,19 +8,34 @@ from robustkit.core.errors import count
 from robustkit.reports import messages
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages import blocks
-from robustkit.reports.pages.blocks import Block, Examples, Page, Paragraph, Section, Table, section
+from robustkit.reports.pages.blocks import (
+    Block,
+    Examples,
+    Page,
+    Paragraph,
+    Section,
+    TableBlock,
+    section,
+)
 from robustkit.reports.terminal.layout import rows_of
-from robustkit.runs.attack.compare import Cell, Difference, Entry, Unlike, contrasts, tabulate
+from robustkit.runs.attack.compare import (
+    Cell,
+    ComparedRun,
+    Difference,
+    Incomparable,
+    contrasts,
+    tabulate,
+)
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.stats import SIGNIFICANT
 
 
-def comparison_page(entries: Sequence[Entry], pages: Mapping[str, Page]) -> Page:
+def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> Page:
     """`entries` are the attacks among the runs, and `pages` has every run's own."""
     cells = tabulate(entries)
     found = list(contrasts(cells))
     differences = [each for each in found if isinstance(each, Difference)]
-    unlike = [each for each in found if isinstance(each, Unlike)]
+    unlike = [each for each in found if isinstance(each, Incomparable)]
     changed = (
         Section(f"{each.first.name} → {each.second.name}", rows, folded=True)
         for each in differences
@@ -75,7 +90,7 @@ def _side(found: Paired) -> str:
     return f"{side if found.p < SIGNIFICANT else 'no clear difference'} (p = {found.p:.2g})"
 
 
-def _doubts(entries: Sequence[Entry]) -> Iterator[Notice]:
+def _doubts(entries: Sequence[ComparedRun]) -> Iterator[Notice]:
     for entry in entries:
         summary = entry.summary
         for notice in blocks.partial(summary.status, summary.rows, entry.run.data.sampled, "row"):
@@ -84,7 +99,7 @@ def _doubts(entries: Sequence[Entry]) -> Iterator[Notice]:
             yield Notice("bad", f"Unreliable ({entry.name})", flag.message)
 
 
-def _table(cells: Sequence[Cell]) -> Table:
+def _table(cells: Sequence[Cell]) -> TableBlock:
     lines = {cell.line: cell for cell in reversed(cells)}
     columns = {cell.column: cell.entries[0] for cell in reversed(cells)}
     placed = {(cell.line, cell.column): cell for cell in cells}
@@ -101,7 +116,7 @@ def _table(cells: Sequence[Cell]) -> Table:
         for line, (name, sample) in enumerate(zip(names, samples, strict=True))
     ]
     headings = _apart([(_attack(columns[column]), columns[column]) for column in sorted(columns)])
-    return Table(["Model", *(messages.RATES[key] for key in clean), *headings], rows)
+    return TableBlock(["Model", *(messages.RATES[key] for key in clean), *headings], rows)
 
 
 def _model(cell: Cell) -> str:
@@ -109,7 +124,7 @@ def _model(cell: Cell) -> str:
     return names[0] + f" and {count(len(names) - 1, 'other seed')}" * (len(names) > 1)
 
 
-def _attack(entry: Entry) -> str:
+def _attack(entry: ComparedRun) -> str:
     run, headline = entry.run, entry.summary.headline
     name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
     name += f" on {run.threat.name}" if run.threat else ""
@@ -117,7 +132,7 @@ def _attack(entry: Entry) -> str:
     return f"{messages.RATES[headline]}: {name}"
 
 
-def _apart(named: Sequence[tuple[str, Entry]]) -> list[str]:
+def _apart(named: Sequence[tuple[str, ComparedRun]]) -> list[str]:
     """Names that would be the same gain their run's."""
     seen = Counter(name for name, _ in named)
     return [name + f" in {entry.name}" * (seen[name] > 1) for name, entry in named]
@@ -133,8 +148,8 @@ def _figure(cell: Cell | None, key: str) -> blocks.Cell:
     return f"{fmean(values):.1f}% ± {stdev(values):.1f} ({len(values)} runs)"
 
 
-def _not_comparable(unlike: Unlike) -> Notice:
-    def described(entry: Entry) -> str:
+def _not_comparable(unlike: Incomparable) -> Notice:
+    def described(entry: ComparedRun) -> str:
         threat = (
             entry.run.threat.described() if entry.run.threat else f"the edits of {entry.run.title}"
         )
@@ -160,10 +175,10 @@ def _not_comparable(unlike: Unlike) -> Notice:
     return Notice("warning", "Not comparable", " ".join(sentences))
 
 
-def _paired(differences: Sequence[Difference]) -> Table:
+def _paired(differences: Sequence[Difference]) -> TableBlock:
     def line(each: Difference) -> tuple[blocks.Cell, ...]:
         found, names = each.found, (each.first.name, each.second.name)
         return *names, found.rows, found.fixed, found.broken, _points(found), _side(found)
 
     header = ["From", "To", "Shared rows", "Fixed", "Newly broken", "Change in points", "Verdict"]
-    return Table(header, list(map(line, differences)))
+    return TableBlock(header, list(map(line, differences)))

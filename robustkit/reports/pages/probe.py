@@ -10,7 +10,7 @@ from robustkit.reports.pages.blocks import (
     HeatMaps,
     Page,
     Paragraph,
-    Table,
+    TableBlock,
     partial,
     section,
 )
@@ -36,8 +36,8 @@ def probe_page(
     return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
 
 
-def _tables(figures: Figures, caption: str = "") -> Iterator[Table]:
+def _tables(figures: Figures, caption: str = "") -> Iterator[TableBlock]:
     for table in probe.tables(figures):
         columns = list(dict.fromkeys(column for row in table.values() for column in row))
         rows = [(name, *map(row.get, columns)) for name, row in table.items()]
-        yield Table(["", *map(probe.heading, columns)], rows, caption)
+        yield TableBlock(["", *map(probe.heading, columns)], rows, caption)

@@ -12,7 +12,7 @@ from robustkit.reports.pages.blocks import (
     Headline,
     Page,
     Paragraph,
-    Table,
+    TableBlock,
     partial,
     section,
 )
@@ -46,7 +46,7 @@ def training_page(
         *train.collapse(summary),
         *([train.whereabouts(run, folder)] if run.missing_files(folder) else []),
         *(Notice("warning", "", note) for note in run.notes),
-        *section("Training", _curves(epochs), Table(*train.epoch_cells(epochs, summary))),
+        *section("Training", _curves(epochs), TableBlock(*train.epoch_cells(epochs, summary))),
         *section("Next step", step if summary.best_epoch else None),
         *(changed_rows(difference) if difference else ()),
         *section("Each attack in full", *attacks),
@@ -65,7 +65,7 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     headline = Headline("Robust accuracy", after.robust_accuracy, verdict, beside, scope or "")
     if before is None:
         return [headline, *harden.doubts(found)]
-    table = Table(*harden.standings(found))
+    table = TableBlock(*harden.standings(found))
     return [headline, *harden.doubts(found), *section("Before and after", table)]
 
 
@@ -95,11 +95,11 @@ def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
         if rates
         else Paragraph("No row counts."),
         *certify.notices(summary),
-        *section("Rows by outcome", Table(["Outcome", "Rows"], outcomes)),
+        *section("Rows by outcome", TableBlock(["Outcome", "Rows"], outcomes)),
         *section(
             "By radius",
             Charts([chart]) if rates else None,
-            Table(["Words changed", name], list(enumerate(rates))),
+            TableBlock(["Words changed", name], list(enumerate(rates))),
         ),
         *commands.settings(run),
     ]

@@ -96,7 +96,7 @@ def _example(row: AttackRow) -> RenderableType:
 def _marked(row: AttackRow, field: int) -> Text:
     """One field with its edits as `[old → new]`, which reads without colour too."""
     marked = Text()
-    for role, text in edit_marks.pieces(row, field):
+    for role, text in edit_marks.segments(row, field):
         before, style, after = _MARKS[role]
         marked += Text.assemble(before, plain(text, style), after)
     return marked

@@ -10,14 +10,14 @@ from robustkit.reports.terminal.attack import attack_summary
 from robustkit.reports.terminal.layout import grid, noticed
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow
-from robustkit.runs.audit import REPORT, AuditRun, AuditSummary, Parts
+from robustkit.runs.audit import REPORT, AuditPartRecords, AuditRun, AuditSummary
 
 
 def audit_summary(
     run: AuditRun,
     summary: AuditSummary,
     rows: Callable[[], Iterable[AttackRow]],
-    parts: Parts,
+    parts: AuditPartRecords,
     folder: Path,
 ) -> Group:
     found = [

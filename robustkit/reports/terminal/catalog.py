@@ -8,18 +8,18 @@ from rich.table import Table
 from rich.text import Text
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     name: str
     about: str
     needs: list[str]
     parameters: dict[str, Any]
 
 
-def catalog_tables(catalog: dict[str, list[Entry]]) -> Group:
+def catalog_tables(catalog: dict[str, list[CatalogEntry]]) -> Group:
     return Group(*(Padding(_table(*each), (0, 0, 1, 0)) for each in catalog.items()))
 
 
-def _table(kind: str, entries: list[Entry]) -> Table:
+def _table(kind: str, entries: list[CatalogEntry]) -> Table:
     needs = "Needs" if any(entry.needs for entry in entries) else ""
     table = Table(kind.capitalize(), needs, "What it does", box=None, padding=(0, 2, 0, 0))
     table.columns[0].no_wrap = True

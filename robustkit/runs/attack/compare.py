@@ -11,7 +11,7 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, O
 
 
 @dataclass
-class Entry:
+class ComparedRun:
     """One run. `name` is its folder."""
 
     name: str
@@ -59,12 +59,12 @@ class Cell:
 
     line: int
     column: int
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ComparedRun] = field(default_factory=list)
 
 
 class Difference(NamedTuple):
-    first: Entry
-    second: Entry
+    first: ComparedRun
+    second: ComparedRun
     found: Paired
     fixed: list[AttackRow]
     """As the first run has them."""
@@ -72,14 +72,14 @@ class Difference(NamedTuple):
     """As the second has them."""
 
 
-class Unlike(NamedTuple):
-    first: Entry
-    second: Entry
+class Incomparable(NamedTuple):
+    first: ComparedRun
+    second: ComparedRun
     what: str
     """Which of `rows`, `threats`, `searches` and `errors` stand in the way."""
 
 
-def tabulate(entries: Iterable[Entry]) -> list[Cell]:
+def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
     """A model has a line for each set of rows, so that no line mixes samples. A run that repeats
     another's seeds has its own line too: a function may have changed behind its name."""
     repeats: Counter[Hashable] = Counter()
@@ -96,7 +96,7 @@ def tabulate(entries: Iterable[Entry]) -> list[Cell]:
     return list(cells.values())
 
 
-def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Unlike]:
+def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Incomparable]:
     """Each cell against the first of its column, or else the first on its threat."""
     for number, cell in enumerate(cells[1:], 1):
         own, earlier = cell.entries[0], cells[:number]
@@ -111,13 +111,13 @@ def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Unlike]:
             "errors": any(entry.has_errors for entry in (*base.entries, *cell.entries)),
         }
         if any(differs.values()):
-            yield Unlike(first, own, " and ".join(what for what in differs if differs[what]))
+            yield Incomparable(first, own, " and ".join(what for what in differs if differs[what]))
         if not any(differs[what] for what in ("threats", "searches", "errors")):
             pairs = map(difference, base.entries, cell.entries)
             yield from (each for each in pairs if each.found.rows)
 
 
-def difference(first: Entry, second: Entry) -> Difference:
+def difference(first: ComparedRun, second: ComparedRun) -> Difference:
     shared = [
         (row, other)
         for key, row in first.rows.items()

@@ -41,7 +41,7 @@ class Count:
 
 
 @dataclass
-class Tally:
+class RowCounts:
     overall: Count = field(default_factory=Count)
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))

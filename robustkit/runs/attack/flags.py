@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from robustkit.runs.attack.counts import Tally
+from robustkit.runs.attack.counts import RowCounts
 from robustkit.runs.attack.records import AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
 from robustkit.text.languages import ENGLISH, language_name
@@ -18,7 +18,7 @@ _USUAL_BUDGET = 1000
 _MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
 
 
-def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
+def label_mismatch(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Another pairing of outputs with labels would be clearly more accurate."""
     classes, total = run.model.classes, tally.confusion.total()
     right = sum(tally.confusion[name, name] for name in classes)
@@ -44,7 +44,7 @@ def label_mismatch(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def constant_answer(run: AttackRun, tally: Tally) -> Flag | None:
+def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
     """The data has several classes, and the model gives nearly every row of each one answer."""
     aimed_at = match_label(run.settings.target or "", run.model.classes)
     classes = run.data.labels.keys() - (
@@ -70,7 +70,7 @@ def constant_answer(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def unlabelled(run: AttackRun, tally: Tally) -> Flag | None:
+def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _share_flag(
         "unlabelled",
         tally.unlabelled,
@@ -81,7 +81,7 @@ def unlabelled(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
+def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _share_flag(
         "low_coverage",
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
@@ -92,7 +92,7 @@ def low_coverage(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
+def wrong_language(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _untested_flag(
         "wrong_language",
         tally.foreign,
@@ -103,7 +103,7 @@ def wrong_language(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def long_words(run: AttackRun, tally: Tally) -> Flag | None:
+def long_words(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _untested_flag(
         "long_words",
         tally.long_words,
@@ -114,7 +114,7 @@ def long_words(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
+def budget_limited(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _share_flag(
         "budget_limited",
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
@@ -125,7 +125,7 @@ def budget_limited(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def truncation(run: AttackRun, tally: Tally) -> Flag | None:
+def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
     return _share_flag(
         "truncation",
         tally.truncated,
@@ -135,7 +135,7 @@ def truncation(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def overflow(run: AttackRun, tally: Tally) -> Flag | None:
+def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
     if run.overflow is None:
         return None
     counted = "overflow" in tally.kinds
@@ -149,7 +149,7 @@ def overflow(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def random_outputs(run: AttackRun, tally: Tally) -> Flag | None:
+def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:
     if not run.model.random:
         return None
     return Flag(
@@ -161,7 +161,7 @@ def random_outputs(run: AttackRun, tally: Tally) -> Flag | None:
     )
 
 
-def gradient_masking(run: AttackRun, tally: Tally) -> Flag | None:
+def gradient_masking(run: AttackRun, tally: RowCounts) -> Flag | None:
     """It blocks unless `standard` is in the run, whose later stages need no gradient."""
     missed, flips = tally.flips_after_gradient[True], tally.flips_after_gradient.total()
     if (share := wilson(missed, flips)) and share.low > _MISSED:
@@ -205,7 +205,7 @@ def _share_flag(
     return Flag(name=name, message=message, blocking=blocking, remedy=remedy or {})
 
 
-CHECKS: tuple[Callable[[AttackRun, Tally], Flag | None], ...] = (
+CHECKS: tuple[Callable[[AttackRun, RowCounts], Flag | None], ...] = (
     label_mismatch,
     constant_answer,
     unlabelled,

@@ -47,7 +47,7 @@ class AttackFingerprints(Fingerprints):
     """The judge and the other models that the attacks consult."""
 
 
-class Arithmetic(Record):
+class PrecisionInfo(Record):
     search: str
     verdicts: str
     device: str
@@ -106,7 +106,7 @@ class AttackRun(Run):
     overflow: int | None = None
     """The characters of padding that hide any text from a detector."""
     resources: dict[str, str] = {}
-    arithmetic: Arithmetic | None = None
+    arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
     comparison: Comparison | None = None
 
@@ -243,7 +243,7 @@ class WordCount(Record):
     flips: int
 
 
-class Step(Record):
+class CurvePoint(Record):
     """The headline, had only the flips within so many edits or queries counted."""
 
     within: int
@@ -261,8 +261,8 @@ class AttackSummary(Rates):
     by_class: dict[str, Rates]
     by_attack: dict[str, AttackFigures]
     by_kind: dict[str, Fraction]
-    by_edits: list[Step]
-    by_queries: list[Step]
+    by_edits: list[CurvePoint]
+    by_queries: list[CurvePoint]
     coverage: Fraction | None
     held_rate: Fraction | None
     """What `--fail-under` tests: of the rows that were tested, those shown to hold."""

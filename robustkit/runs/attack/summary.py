@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from robustkit.runs.attack.counts import Count, Tally
+from robustkit.runs.attack.counts import Count, RowCounts
 from robustkit.runs.attack.evidence import Evidence
 from robustkit.runs.attack.flags import CHECKS
 from robustkit.runs.attack.gates import gates
@@ -14,9 +14,9 @@ from robustkit.runs.attack.records import (
     AttackRow,
     AttackRun,
     AttackSummary,
+    CurvePoint,
     Outcome,
     Rates,
-    Step,
     WordCount,
 )
 from robustkit.runs.base import Schema
@@ -27,7 +27,7 @@ _TOP_WORDS = 20
 
 
 def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
-    tally = Tally()
+    tally = RowCounts()
     for row in rows:
         tally.add(row)
     rates, attacked = _rates(run, tally.overall), tally.overall.attacked
@@ -53,7 +53,7 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
     return summary.model_copy(update={"gates": gates(run, summary)})
 
 
-def _held_rate(rates: Rates, tally: Tally) -> Fraction | None:
+def _held_rate(rates: Rates, tally: RowCounts) -> Fraction | None:
     tested = tally.evidence.total() - tally.evidence[Evidence.UNTESTED]
     has_meaning = rates.robust_recall or rates.robust_accuracy
     return wilson(tally.evidence[Evidence.HELD], tested) if has_meaning else None
@@ -87,16 +87,16 @@ def _rates(run: AttackRun, count: Count) -> Rates:
     )
 
 
-def _curve(rates: Rates, costs: Counter[int], limits: Iterable[int]) -> list[Step]:
+def _curve(rates: Rates, costs: Counter[int], limits: Iterable[int]) -> list[CurvePoint]:
     """Up to the first limit that covers every flip."""
-    steps: list[Step] = []
+    steps: list[CurvePoint] = []
     if (last := rates.headline_rate) is None:
         return steps
     for limit in limits:
         later = sum(rows for cost, rows in costs.items() if cost > limit)
         count = last.count + (-later if rates.headline == "success_rate" else later)
         if rate := wilson(count, last.total):
-            steps.append(Step(within=limit, rate=rate))
+            steps.append(CurvePoint(within=limit, rate=rate))
         if not later:
             break
     return steps

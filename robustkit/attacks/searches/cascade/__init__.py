@@ -11,13 +11,13 @@ from robustkit.attacks.searches.cascade.beam import beams, narrow_beam
 from robustkit.attacks.searches.cascade.gradient import follow_gradient
 from robustkit.attacks.searches.cascade.greedy import greedy
 from robustkit.attacks.searches.cascade.label_only import (
-    draw,
+    enumerate_all,
     has_graded_scores,
+    sample_at_random,
     spot_check,
-    try_all,
 )
-from robustkit.attacks.searches.cascade.state import Pursuit
-from robustkit.attacks.searches.rankings import heaviest_first
+from robustkit.attacks.searches.cascade.state import CascadeState
+from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit
@@ -55,79 +55,79 @@ class Cascade(Search):
     def run(self, referee: Referee) -> Steps[None]:
         members, budget = referee.members, referee.left + 1
         share = budget if budget == math.inf else max(BUDGET, budget // len(members))
-        pursuits: list[Pursuit] = []
+        states: list[CascadeState] = []
         for member in members:
             yield from referee.offer(member)
             if referee.candidates:
-                yield from referee.within(share, self._alone(referee, pursuits))
-        if not pursuits:
+                yield from referee.within(share, self._alone(referee, states))
+        if not states:
             return
-        usual_budget = BUDGET * len(pursuits)
-        if len(pursuits) > 1:
+        usual_budget = BUDGET * len(states)
+        if len(states) > 1:
             yield from referee.offer(*members)
-            yield from self._mixed(referee, pursuits)
-        while pursuits[-1].enumerable and referee.uncover():
+            yield from self._mixed(referee, states)
+        while states[-1].enumerable and referee.uncover():
             yield from referee.offer(*members)
-            yield from self._search(Pursuit(referee, pursuits), pursuits)
-        if budget < usual_budget and not pursuits[-1].enumerable:
+            yield from self._search(CascadeState(referee, states), states)
+        if budget < usual_budget and not states[-1].enumerable:
             referee.cut_short()
 
-    def _alone(self, referee: Referee, pursuits: list[Pursuit]) -> Steps[None]:
+    def _alone(self, referee: Referee, states: list[CascadeState]) -> Steps[None]:
         """The pursuit is made once the referee has set its budget."""
-        yield from self._search(Pursuit(referee), pursuits)
+        yield from self._search(CascadeState(referee), states)
 
-    def _search(self, pursuit: Pursuit, pursuits: list[Pursuit]) -> Steps[None]:
-        pursuits.append(pursuit)
-        pursuit.referee.aim_for_proof(pursuit.enumerable and self._prove)
-        if pursuit.size > _FEW or not pursuit.enumerable:
+    def _search(self, state: CascadeState, states: list[CascadeState]) -> Steps[None]:
+        states.append(state)
+        state.referee.aim_for_proof(state.enumerable and self._prove)
+        if state.size > _FEW or not state.enumerable:
             if self._embed:
-                yield from follow_gradient(pursuit, self._embed)
+                yield from follow_gradient(state, self._embed)
             if self._scores:
-                yield from greedy(pursuit)
-            if pursuit.has_slope:
-                if not (self._embed or pursuit.enumerable):
-                    yield from spot_check(pursuit)
-                yield from beams(pursuit)
-            if not pursuit.has_slope or self._is_blind(pursuit):
-                yield from self._draw(pursuit)
-        if pursuit.enumerable:
-            yield from try_all(pursuit)
+                yield from greedy(state)
+            if state.has_slope:
+                if not (self._embed or state.enumerable):
+                    yield from spot_check(state)
+                yield from beams(state)
+            if not state.has_slope or self._is_blind(state):
+                yield from self._draw(state)
+        if state.enumerable:
+            yield from enumerate_all(state)
 
-    def _mixed(self, referee: Referee, alone: list[Pursuit]) -> Steps[None]:
+    def _mixed(self, referee: Referee, alone: list[CascadeState]) -> Steps[None]:
         """Texts with edits from several members, led by what each edit did in its own search."""
-        pursuit = Pursuit(referee, alone)
-        referee.aim_for_proof(pursuit.enumerable and self._prove)
-        if pursuit.cap > 1 and any(each.has_slope for each in alone):
+        state = CascadeState(referee, alone)
+        referee.aim_for_proof(state.enumerable and self._prove)
+        if state.cap > 1 and any(each.has_slope for each in alone):
             referee.candidates = _shortlist(alone)
-            yield from narrow_beam(Pursuit(referee, alone))
-            referee.candidates = pursuit.candidates
-        elif pursuit.cap > 1 and not pursuit.enumerable:
-            pursuit.weights = alone[0].weights
-            yield from self._draw(pursuit)
-        alone.append(pursuit)
-        if pursuit.enumerable:
-            yield from try_all(pursuit)
+            yield from narrow_beam(CascadeState(referee, alone))
+            referee.candidates = state.candidates
+        elif state.cap > 1 and not state.enumerable:
+            state.weights = alone[0].weights
+            yield from self._draw(state)
+        alone.append(state)
+        if state.enumerable:
+            yield from enumerate_all(state)
 
-    def _draw(self, pursuit: Pursuit) -> Steps[None]:
-        yield from draw(pursuit)
-        if not pursuit.enumerable and self._is_blind(pursuit):
-            pursuit.referee.cut_short()
+    def _draw(self, state: CascadeState) -> Steps[None]:
+        yield from sample_at_random(state)
+        if not state.enumerable and self._is_blind(state):
+            state.referee.cut_short()
 
-    def _is_blind(self, pursuit: Pursuit) -> bool:
+    def _is_blind(self, state: CascadeState) -> bool:
         """Whether the scores may hide that an edit brings the text nearer to a flip."""
-        if not self._scores or pursuit.is_saturated:
+        if not self._scores or state.is_saturated:
             return True
-        return not (self._embed or has_graded_scores(pursuit, self._trial_outputs))
+        return not (self._embed or has_graded_scores(state, self._trial_outputs))
 
 
-def _shortlist(pursuits: Sequence[Pursuit]) -> Candidates:
+def _shortlist(states: Sequence[CascadeState]) -> Candidates:
     """For each word, the edits of each member that gained most, and those of its best text."""
     chosen: dict[int, dict[Edit, None]] = {}
-    for pursuit in pursuits:
-        for position, edits in pursuit.candidates.items():
-            gains = {index: pursuit.gains.get(edit, 0.0) for index, edit in enumerate(edits)}
-            best = [edits[index] for index in heaviest_first(gains)[:_BEST_OF_EACH]]
+    for state in states:
+        for position, edits in state.candidates.items():
+            gains = {index: state.gains.get(edit, 0.0) for index, edit in enumerate(edits)}
+            best = [edits[index] for index in rank_by_weight(gains)[:_BEST_OF_EACH]]
             chosen.setdefault(position, {}).update(dict.fromkeys(best))
-        for edit in pursuit.best.variant.edits:
-            chosen[pursuit.places[edit]][edit] = None
+        for edit in state.best.variant.edits:
+            chosen[state.places[edit]][edit] = None
     return {position: list(chosen[position]) for position in sorted(chosen)}

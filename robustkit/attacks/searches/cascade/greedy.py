@@ -2,8 +2,8 @@
 
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import best_of
-from robustkit.attacks.searches.cascade.state import Pursuit
-from robustkit.attacks.searches.rankings import ByUnknown, heaviest_first
+from robustkit.attacks.searches.cascade.state import CascadeState
+from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Variant
 
@@ -13,24 +13,24 @@ _PASSAGES, _KEPT = 40, 8
 _RANKED = 100  # words
 
 
-def greedy(pursuit: Pursuit) -> Steps[None]:
+def greedy(state: CascadeState) -> Steps[None]:
     """Try all of each word's swaps, the most important word first, and keep the best if it helps.
     At the cap, the swap that gained least makes room."""
-    referee = pursuit.referee
+    referee = state.referee
     referee.enter("greedy")
     words = len(referee.candidates)
     # A probe is worth its query only where it saves trying several candidates.
-    if not pursuit.weights and len(pursuit.places) > 2 * words and pursuit.affords(words):
+    if not state.weights and len(state.places) > 2 * words and state.affords(words):
         too_many = words >= max(_MOST * referee.left, _MANY_WORDS)
-        pursuit.weights = yield from (_by_passage if too_many else ByUnknown().weigh)(referee)
+        state.weights = yield from (_by_passage if too_many else ByUnknown().weigh)(referee)
     current = referee.start
     kept: dict[Edit, float] = {}
-    for position in heaviest_first(pursuit.weights or dict.fromkeys(referee.candidates, 0.0)):
+    for position in rank_by_weight(state.weights or dict.fromkeys(referee.candidates, 0.0)):
         base = current
-        if current.variant.size == pursuit.cap:
+        if current.variant.size == state.cap:
             weakest = min(current.variant.edits, key=kept.__getitem__)
-            base = best_of((yield from pursuit.score([current.variant.without(weakest)])) or [base])
-        results = yield from pursuit.swap(base, referee.candidates[position])
+            base = best_of((yield from state.score([current.variant.without(weakest)])) or [base])
+        results = yield from state.swap(base, referee.candidates[position])
         if results and (best := best_of(results)).beats(current):
             (edit,) = set(best.variant.edits) - set(base.variant.edits)
             current, kept[edit] = best, best.value - base.value
@@ -47,7 +47,7 @@ def _by_passage(referee: Referee) -> Steps[dict[int, float]]:
         values = yield from referee.probe([_hidden(referee, each) for each in passages])
         if size == 1:
             return dict(zip(positions, values, strict=True))
-        kept = heaviest_first(dict(enumerate(values)))[:_KEPT]
+        kept = rank_by_weight(dict(enumerate(values)))[:_KEPT]
         positions = [position for index in sorted(kept) for position in passages[index]]
 
 

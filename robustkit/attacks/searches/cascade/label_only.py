@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustkit.attacks.engine.candidates import all_variants
-from robustkit.attacks.searches.cascade.state import Pursuit
+from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Array
@@ -17,36 +17,36 @@ _BANDS = 11  # as many values as scores in tenths have
 _SHARE = 0.9  # of the budget that is left; the rest is for shrinking a late flip
 
 
-def draw(pursuit: Pursuit) -> Steps[None]:
+def sample_at_random(state: CascadeState) -> Steps[None]:
     """Random texts with as many swaps as the cap allows, which are the likeliest to flip."""
-    referee = pursuit.referee
+    referee = state.referee
     referee.enter("draws")
     count: float
-    count = pursuit.size // 4 if pursuit.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
-    if pursuit.cap > _EDITS_PER_QUERY:
-        count *= _EDITS_PER_QUERY / pursuit.cap
+    count = state.size // 4 if state.enumerable else max(_SHARE * referee.left, _LEAST_DRAWS)
+    if state.cap > _EDITS_PER_QUERY:
+        count *= _EDITS_PER_QUERY / state.cap
         referee.cut_short()
-    yield from pursuit.score(random_variants(referee, int(count)))
+    yield from state.score(random_variants(referee, int(count)))
 
 
-def spot_check(pursuit: Pursuit) -> Steps[None]:
+def spot_check(state: CascadeState) -> Steps[None]:
     """A few random texts, since a black box's scores may move without leading to a flip."""
-    referee = pursuit.referee
+    referee = state.referee
     referee.enter("draws")
-    if pursuit.cap <= _EDITS_PER_QUERY:
-        yield from pursuit.score(random_variants(referee, int(min(_SPOT_CHECK, referee.left / 4))))
+    if state.cap <= _EDITS_PER_QUERY:
+        yield from state.score(random_variants(referee, int(min(_SPOT_CHECK, referee.left / 4))))
 
 
-def has_graded_scores(pursuit: Pursuit, trial_outputs: Sequence[Array]) -> bool:
+def has_graded_scores(state: CascadeState, trial_outputs: Sequence[Array]) -> bool:
     """Scores in a few bands hide what most edits do, as labels would. The row's texts, those with
     a word hidden, and the trial's together show how many values the model gives."""
-    values = [*(result.value for result in pursuit.seen.values()), *pursuit.weights.values()]
+    values = [*(result.value for result in state.seen.values()), *state.weights.values()]
     if trial_outputs:
-        values += pursuit.referee.goal.objective(np.array(trial_outputs)).tolist()
+        values += state.referee.goal.objective(np.array(trial_outputs)).tolist()
     return len({round(value, 4) for value in values}) > _BANDS
 
 
-def try_all(pursuit: Pursuit) -> Steps[None]:
-    referee = pursuit.referee
+def enumerate_all(state: CascadeState) -> Steps[None]:
+    referee = state.referee
     referee.enter("enumeration")
-    yield from pursuit.score(all_variants(referee.text, referee.candidates, pursuit.cap))
+    yield from state.score(all_variants(referee.text, referee.candidates, state.cap))

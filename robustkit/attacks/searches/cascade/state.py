@@ -7,7 +7,7 @@ from itertools import islice
 from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored, best_of, smallest_of
-from robustkit.attacks.searches.minimize import first_flip, restore
+from robustkit.attacks.searches.minimize import first_flip, minimize_flip
 from robustkit.attacks.steps import Steps
 from robustkit.models.black_box import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
@@ -19,7 +19,7 @@ _LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
 _SHIFT = 10  # in log-odds, that further classes or a threshold may add to it
 
 
-class Pursuit:
+class CascadeState:
     """`size` counts the allowed texts, up to a number that no budget reaches, and `enumerable` says
     whether the budget covers them all.
 
@@ -28,7 +28,7 @@ class Pursuit:
     from what the `earlier` pursuits of the row have learnt.
     """
 
-    def __init__(self, referee: Referee, earlier: Sequence["Pursuit"] = ()) -> None:
+    def __init__(self, referee: Referee, earlier: Sequence["CascadeState"] = ()) -> None:
         self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
         self.seen: dict[Key, Scored] = {referee.start.variant.key: referee.start}
@@ -101,7 +101,7 @@ class Pursuit:
 
     def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
         """The flip and smaller ones. The referee falls back on a larger if a smaller fails."""
-        found = [flip, (yield from restore(self.referee, flip))]
+        found = [flip, (yield from minimize_flip(self.referee, flip))]
         allowance = self.referee.left * (1 if self.enumerable else _SHRINKING)
         for size in range(1, found[-1].size):
             allowance -= 0 if self.enumerable else self._counts[size - 1]

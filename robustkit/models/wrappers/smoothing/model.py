@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, PieceValues, softmax
+from robustkit.models.base import Ability, Array, Model, TokenValues, softmax
 from robustkit.models.batching import similar_lengths
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.text import Fields, Text, Variant
@@ -25,7 +25,9 @@ _REMEMBERED = 50_000  # copies. A text's variants share many, since noise hides 
 class Smoothed(Model):
     """The class that `base` gives to most noised copies. Its scores are their shares."""
 
-    shortfall = "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
+    missing_ability_hint = (
+        "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
+    )
 
     def __init__(self, base: Model, noise: Noise, seed: int | None = None) -> None:
         self.base, self.noise = base, noise
@@ -62,19 +64,19 @@ class Smoothed(Model):
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[PieceValues]:
+    ) -> list[TokenValues]:
         """The mean over fixed copies. The noise is the identity on the way back: a copy's pieces
         stand for the word that they replace."""
         import torch
 
-        parts: list[list[PieceValues]] = [[] for _ in texts]
+        parts: list[list[TokenValues]] = [[] for _ in texts]
         for number in range(_FIXED_GRADIENTS):
             copies = [self._fixed(Text(text), number) for text in texts]
             found = self.base.gradients([copy.fields for copy in copies], objective)
             for own, copy, (spans, values) in zip(parts, copies, found, strict=True):
-                own.append(PieceValues([span and copy.origin(*span) for span in spans], values))
+                own.append(TokenValues([span and copy.origin(*span) for span in spans], values))
         return [
-            PieceValues(
+            TokenValues(
                 [span for part in own for span in part.spans],
                 torch.cat([part.values for part in own]) / _FIXED_GRADIENTS,
             )
