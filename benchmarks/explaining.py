@@ -16,8 +16,8 @@ from captum.attr import FeatureAblation, LayerGradientXActivation, LayerIntegrat
 import robustkit
 from benchmarks.common import MODEL, data_file, print_table, run
 from robustkit.data.dataset import load_dataset
-from robustkit.models.base import Array
 from robustkit.models.hf.checkpoints import load_classifier
+from robustkit.models.logits import Array
 from robustkit.probes.inputs import Case, Subject
 
 DATA = "sst/dev.tsv"

@@ -74,12 +74,13 @@ def refuse_rows_past_limit(model: Model, dataset: Dataset, rows: Sequence[Row]) 
             return False
         return any(field[end:].strip() for field, end in ends)
 
-    if model.uncut_limit and (row := next((row for row in rows if is_cut(row.fields)), None)):
+    limit = model.traits.untruncated_limit
+    if limit and (row := next((row for row in rows if is_cut(row.fields)), None)):
         raise InputError(
             f"{dataset.table.name}, {dataset.table.where(row.index)} is longer than the "
-            f"{model.uncut_limit:,} tokens that {model.name} is made for, and the pipeline does "
-            "not truncate. Build it with truncation=True. If you pass that with each call, give "
-            f"--max-length {model.uncut_limit}."
+            f"{limit:,} tokens that {model.name} is made for, and the pipeline does not truncate. "
+            "Build it with truncation=True. If you pass that with each call, give "
+            f"--max-length {limit}."
         )
 
 
@@ -130,7 +131,7 @@ def classes_of(
 
 
 def batch_size(settings: ModelSettings, model: Model) -> int:
-    return settings.batch_size or model.batch_size or (32 if model.device == "cpu" else 256)
+    return settings.batch_size or model.traits.batch_size or (32 if model.device == "cpu" else 256)
 
 
 def run_folder(out: PathLike | None, run: Run) -> Path:
@@ -200,4 +201,4 @@ def versions() -> dict[str, str]:
 
 def same_scores(model: Model, now: ArrayLike, saved: ArrayLike) -> bool:
     """Whether probabilities differ by no more than this model's rounding."""
-    return np.allclose(now, saved, rtol=0, atol=max(_SAME_SCORE, model.tolerance))
+    return np.allclose(now, saved, rtol=0, atol=max(_SAME_SCORE, model.traits.tolerance))

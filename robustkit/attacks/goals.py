@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.models.base import Array, softmax
+from robustkit.models.logits import Array, log_odds, softmax
 
 
 class Goal(ABC):
@@ -33,9 +33,7 @@ class Predict(Goal):
 
     def objective(self, outputs: Array) -> Array:
         """The log-odds of the wanted classes, which keep moving where a probability saturates."""
-        total = np.logaddexp.reduce
-        odds = total(outputs[:, self.wanted], axis=1) - total(outputs[:, ~self.wanted], axis=1)
-        return np.asarray(odds)
+        return log_odds(outputs, self.wanted)
 
     def gradient(self, outputs: Array) -> Array:
         inside, outside = (np.where(side, outputs, -np.inf) for side in (self.wanted, ~self.wanted))

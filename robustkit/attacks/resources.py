@@ -17,7 +17,8 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
 from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
-from robustkit.models.base import Array, Model
+from robustkit.models.base import Model
+from robustkit.models.logits import Array
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 
 if TYPE_CHECKING:

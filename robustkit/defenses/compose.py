@@ -60,6 +60,7 @@ class HardeningTask(TrainingTask):
     def __init__(self, plain: TrainingTask, stack: DefenseStack, seed: int) -> None:
         super().__init__(plain.model, plain.splits)
         self._plain, self._stack, self._seed, self._epoch = plain, stack, seed, 0
+        self.sums_loss = plain.sums_loss
         self._noise = stack.smoothing.noise if stack.smoothing else None
         self.size += sum(len(defense.more(0)) for defense in stack.data)
 

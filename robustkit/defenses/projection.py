@@ -41,14 +41,14 @@ class Projected(TransformerModel):
     def __init__(self, model: TransformerModel, projector: Projector) -> None:
         tokenizer = model.tokenizer
         super().__init__(model.network, tokenizer.raw, model.name, max_length=tokenizer.max_length)
-        self.projector, self.batching = projector, model.batching
+        self.projector, self.traits = projector, model.traits
         self.classes, self.abilities = (), model.abilities - {Ability.LABELS}
         self.missing_ability_hint = "Its outputs are a projection, not classes."
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        own, head = Scorer(self.arithmetic, self.logits), self.projector.head
+        own, head = Scorer(self.traits.precision, self.logits), self.projector.head
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer, head)
 
     def _outputs(self, batch: Any) -> Tensor:

@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
+from robustkit.models.logits import Array, softmax
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-Array = NDArray[np.float64]
 Precision = Literal["auto", "full"]
 Pooling = Literal["first", "last", "mean"]
+Batching = Literal["right", "left", "equal lengths", "alone"]
+"""The side to pad on, or which texts may share a batch without padding."""
 
 ROUNDING = 1e-4
 """How far float32 may move a gap between logits with a batch's shape, for logits of size 1."""
@@ -62,8 +64,8 @@ class Embedded(NamedTuple):
     spans: list[list[Span | None]]
     vectors: Tensor
     """[text, piece, width]."""
-    blank: Tensor
-    """The same, with `Model.blank` in place of every piece but the special tokens."""
+    baseline: Tensor
+    """The same, with `Traits.baseline_token` in place of every piece but the special tokens."""
     logits: Callable[[Tensor], Tensor]
     """Other vectors [draw, text, piece, width] to [draw, text, class], with gradients."""
 
@@ -88,6 +90,44 @@ class Scorer:
     """A quicker `Embedded.logits` in full precision, given the padded batch."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What an adapter knows about running its model. The defaults suit any model."""
+
+    precision: str = "the model's own"
+    """The number format of the ordinary forward pass, for the run's record."""
+    tolerance: float = ROUNDING
+    """How far a batch may move a gap between logits, as a share of their size."""
+    batch_size: int | None = None
+    """For a model so fast that the usual batch would not pay for its call."""
+    batching: Batching = "right"
+    is_small: bool = False
+    """Whether large batches with gradients are cheap even on a CPU."""
+    needs_samples: bool = False
+    """Whether the classes and abilities are unknown until `prepare` has tried some texts."""
+    unknown_token: str = "[UNK]"
+    """What a search puts in a word's place to measure that word's importance."""
+    baseline_token: str = "zeros"
+    """What stands for an absent token at the embeddings, as in integrated gradients."""
+    untruncated_limit: int | None = None
+    """The network's length limit in tokens, where the user's own object does not truncate."""
+    has_residual_paths: bool = True
+    """Whether tokens also reach the output around the last layer's attention."""
+    attends_to_words_only: bool = False
+    """Whether special tokens and punctuation get no attention."""
+    hold_attention: Callable[[], AbstractContextManager[None]] | None = None
+    """Opens a block in which no gradient passes through attention, if the model allows that."""
+
+    @property
+    def pads_right(self) -> bool:
+        """Whether texts of several lengths may share a batch in `embedded` and `focus`."""
+        return self.batching == "right"
+
+    def for_adapter(self) -> Traits:
+        """The traits that carry over to an adapter which builds its own inputs for this model."""
+        return Traits(self.precision, self.tolerance, unknown_token=self.unknown_token)
+
+
 class Model:
     """A text model. An adapter lists its `abilities` and overrides the methods behind them.
 
@@ -96,32 +136,18 @@ class Model:
     """
 
     name: str = "the model"
+    """What messages and reports call the model."""
     classes: tuple[str, ...] = ()
-    abilities: frozenset[Ability] = frozenset()
-    missing_ability_hint: str = ""
-    """Why abilities are missing and how to get them, for the message of `require`."""
-    unknown_token: str = "[UNK]"
-    blank: str = "zeros"
-    """What stands for an absent piece at the embeddings."""
-    additive: bool = False
-    """Whether one layer of attention pools the states, as in Jain & Wallace's models."""
+    """The names of the classes, in the order of the logits."""
     multilabel_classes: tuple[str, ...] = ()
     """All labels of a multi-label head, each of which fires or not by itself."""
-    batch_size: int | None = None
-    """For a model so quick that the usual batch would not pay for its call."""
+    abilities: frozenset[Ability] = frozenset()
+    """What the model offers. A method that needs more is refused before any work."""
+    missing_ability_hint: str = ""
+    """Why abilities are missing and how to get them, for the message of `require`."""
     device: str = "cpu"
-    arithmetic: str = "the model's own"
-    tolerance: float = ROUNDING
-    """How far a batch may move a gap between logits, as a share of their size."""
-    pads_right: bool = True
-    """Whether texts of several lengths may share a batch in `embedded` and `focus`."""
-    uncut_limit: int | None = None
-    """The network's length limit in tokens, where the user's own object does not truncate."""
-
-    @property
-    def is_known(self) -> bool:
-        """Whether its classes and abilities are, or still wait for `prepare`."""
-        return True
+    """The torch device, on which helper models run too."""
+    traits: Traits = Traits()
 
     def require(self, needs: Iterable[Ability], by: str) -> None:
         """Refuse, before any work, a method that needs what this model lacks."""
@@ -161,12 +187,9 @@ class Model:
         """The probabilities that [..., class] stand for."""
         return softmax(logits)
 
-    def each_label(self) -> Model:
-        """For a multi-label head, a model whose logits are those of `multilabel_classes`."""
-        return self
-
-    def by_scores(self) -> Model:
-        """The model without a decision rule of its own, for `--threshold` to take its place."""
+    def for_thresholds(self, replace_rule: bool) -> Model:
+        """The model whose logits thresholds apply to. A multi-label head gives one logit for each
+        label. With `replace_rule`, any decision rule of the model's own is left out."""
         return self
 
     def gradients(
@@ -205,10 +228,6 @@ class Model:
     def focus(self, texts: Sequence[Fields]) -> Focus:
         raise self._refusal({Ability.ATTENTION}, "Imposing attention")
 
-    def holding_attention(self) -> AbstractContextManager[None]:
-        """For an `additive` model, a block in which no gradient passes through attention."""
-        raise InputError(f"{self.name} has no single layer of attention to hold fixed.")
-
     def training(self) -> AbstractContextManager[nn.Module]:
         """The network, with dropout on until the block ends."""
         raise self._refusal({Ability.TRAINING}, "Training")
@@ -230,7 +249,7 @@ class Model:
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         """The quickest arithmetic that `precision` allows, or `prefer` if it runs here."""
-        return Scorer(self.arithmetic, self.logits, "The fast path is for checkpoints alone.")
+        return Scorer(self.traits.precision, self.logits, "The fast path is for checkpoints alone.")
 
     def _refusal(self, missing: set[Ability], by: str) -> IncompatibleError:
         def named(abilities: Iterable[Ability]) -> str:
@@ -247,16 +266,11 @@ def full_fingerprint(model: Model) -> str:
     return fingerprint(model.fingerprint(), model.setup_fingerprint())
 
 
-def softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-
 def settle_close_calls(scores: Array, texts: Sequence[Fields], model: Model) -> Array:
     """A batch's shape moves the last bits, so a close call is made on the text alone."""
     if len(texts) > 1:
         ranked = np.sort(scores, axis=1)
-        near = model.tolerance * np.abs(scores).max(axis=1).clip(1, _LARGE_LOGIT)
+        near = model.traits.tolerance * np.abs(scores).max(axis=1).clip(1, _LARGE_LOGIT)
         for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < near).tolist():
             scores[row] = model.logits([texts[row]])[0]
     return scores

@@ -1,6 +1,7 @@
 """What the adapters share that can only call the user's object: a trial, and safe batching."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,18 +11,18 @@ from robustkit.core.errors import InputError, RobustkitError, call_user_code, de
 from robustkit.models.base import (
     ROUNDING,
     Ability,
-    Array,
     Model,
     Precision,
     Scorer,
+    Traits,
     settle_close_calls,
 )
 from robustkit.models.consistency import distance
+from robustkit.models.logits import Array
 from robustkit.text import Fields
 
 T = TypeVar("T", bound=NDArray[Any])
 
-SMALLEST_PROBABILITY = 1e-300  # stands in for 0, whose logarithm is not finite
 
 _TRIED_ALONE = 8  # texts
 _HALF_PRECISION = 0.125  # in logits: the most that a batch may move a gap and still be used
@@ -36,14 +37,11 @@ class BlackBox(Model):
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "Give a transformers checkpoint, or a (model, tokenizer) pair."
+    traits = Traits(needs_samples=True)
     note = "The fast path is for checkpoints alone."
 
     _answered: Sequence[Fields] = ()
     _one_at_a_time = False
-
-    @property
-    def is_known(self) -> bool:
-        return bool(self._answered)
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         if self._answered:
@@ -52,7 +50,7 @@ class BlackBox(Model):
             answered, logits = self._learn(list(dict.fromkeys(samples)), labels)
         except BadOutput as error:
             raise InputError(str(error)) from None
-        self._answered = answered
+        self._answered, self.traits = answered, replace(self.traits, needs_samples=False)
         if len(answered) > 1:
             self._choose_batching(logits)
 
@@ -61,7 +59,7 @@ class BlackBox(Model):
         if self._one_at_a_time:
             return np.stack([self.own_answer(text) for text in texts])
         found = self._batch(texts)
-        return settle_close_calls(found, texts, self) if self.tolerance > ROUNDING else found
+        return settle_close_calls(found, texts, self) if self.traits.tolerance > ROUNDING else found
 
     def own_answer(self, text: Fields) -> Array:
         return np.asarray(self._batch([text])[0])
@@ -73,7 +71,9 @@ class BlackBox(Model):
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         note = "Its scores depend on the batch, so it was called on one text at a time."
-        return Scorer(self.arithmetic, self.logits, note if self._one_at_a_time else self.note)
+        return Scorer(
+            self.traits.precision, self.logits, note if self._one_at_a_time else self.note
+        )
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         """Set the classes and abilities. Returns the texts that were answered, and their logits."""
@@ -117,7 +117,8 @@ class BlackBox(Model):
                 f"A trial call of {self.name} on one text failed. {describe(error)}"
             ) from error
         self._one_at_a_time = moved > _HALF_PRECISION
-        self.tolerance = ROUNDING if self._one_at_a_time else 2 * moved
+        tolerance = ROUNDING if self._one_at_a_time else 2 * moved
+        self.traits = replace(self.traits, tolerance=tolerance)
 
 
 def as_inputs(texts: Sequence[Fields]) -> list[str | Fields]:
@@ -135,11 +136,3 @@ def as_array(returned: Any) -> NDArray[Any]:
         return np.array(returned.tolist() if hasattr(returned, "tolist") else returned)
     except (ValueError, TypeError, RuntimeError):
         return np.array(None)
-
-
-def log(probabilities: Array) -> Array:
-    return np.asarray(np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)))
-
-
-def log_odds(probabilities: Array) -> Array:
-    return log(probabilities) - log(1 - probabilities)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustkit.core.errors import InputError, call_user_code, describe
-from robustkit.models.base import Array, Model
+from robustkit.models.base import Model
+from robustkit.models.logits import Array
 from robustkit.text import Fields
 
 _TRIED_ALONE = 4  # texts
@@ -45,5 +46,5 @@ def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
     except Exception as error:
         raise InputError(f"A trial call of {model.name} failed. {describe(error):.300}") from error
     for text, ours, theirs in zip(tried, batch, alone, strict=True):
-        if not agree(ours, theirs, model.tolerance):
+        if not agree(ours, theirs, model.traits.tolerance):
             raise InputError(disagreement(model, text, ours, theirs))

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import call_user_code, listing
-from robustkit.models.base import Ability, Array, name_classes
-from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
+from robustkit.models.base import Ability, name_classes
+from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function_labels import infer_classes, meanings
+from robustkit.models.logits import Array, logit, safe_log
 from robustkit.text import Fields
 from robustkit.text.names import fold, in_order
 
@@ -167,9 +168,9 @@ class FunctionModel(BlackBox):
                 "probabilities. Say what it returns with --outputs."
             )
         if self.multilabel_classes:
-            return log_odds(scores)
+            return np.asarray(logit(scores))
         scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
-        return np.where(logits[:, None], scores, log(scores))
+        return np.where(logits[:, None], scores, safe_log(scores))
 
     def _scores(self, output: NDArray[Any]) -> Array:
         if output.dtype.kind == "U":

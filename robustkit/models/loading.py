@@ -162,7 +162,7 @@ def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_tex
         if pipelines.is_zero_shot(source):
             own_length = options.max_length is None
             return pipelines.zero_shot(source, model, options.labels, options.template, own_length)
-        if model.pads_right or not pipelines.pads_a_lone_text(source):
+        if model.traits.pads_right or not pipelines.pads_a_lone_text(source):
             pipelines.attach(source, model)
             if is_hypothesis:
                 return ZeroShot(model, options.labels, options.template or HYPOTHESIS)

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, call_user_code, describe, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, name_classes, softmax
-from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs, log, log_odds
+from robustkit.models.base import Ability, Model, name_classes
+from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
+from robustkit.models.logits import Array, logit, safe_log, softmax
 from robustkit.text import Fields
 from robustkit.text.names import match_label
 
@@ -84,9 +86,11 @@ class EstimatorModel(BlackBox):
             self.abilities = frozenset({Ability.LABELS})
             self.missing_ability_hint = "It has neither predict_proba nor decision_function."
         if encode is None and type(head).__module__.startswith("sklearn."):
-            self.batch_size = _QUICK_BATCH
+            self.traits = replace(self.traits, batch_size=_QUICK_BATCH)
 
-    def by_scores(self) -> Model:
+    def for_thresholds(self, replace_rule: bool) -> Model:
+        if not replace_rule:
+            return self
         model = copy.copy(self)
         model._decides = self._scoring is None
         return model
@@ -191,9 +195,9 @@ class EstimatorModel(BlackBox):
     def _as_logits(self, raw: Array) -> Array:
         classes, is_chance = len(self.classes), self._scoring == "predict_proba"
         if self.multilabel_classes and raw.shape[1] == classes:
-            return log_odds(raw) if is_chance else raw
+            return np.asarray(logit(raw) if is_chance else raw)
         if raw.shape[1] == 1 and classes == 2:
-            return log(np.hstack([1 - raw, raw])) if is_chance else np.hstack([0 * raw, raw])
+            return safe_log(np.hstack([1 - raw, raw])) if is_chance else np.hstack([0 * raw, raw])
         pairs = list(combinations(range(classes), 2))
         if not is_chance and raw.shape[1] == len(pairs) and (classes > 3 or _is_ovo(self._head)):
             # One against one: a pair's score speaks for its first class and against its second.
@@ -205,7 +209,7 @@ class EstimatorModel(BlackBox):
                 f"The {self._scoring} of {self.name} has {raw.shape[1]} columns for {classes} "
                 "classes."
             )
-        return log(raw) if is_chance else raw
+        return safe_log(raw) if is_chance else raw
 
     def _indices(self, predicted: NDArray[Any]) -> list[int]:
         own = {value: index for index, value in enumerate(self._values)}

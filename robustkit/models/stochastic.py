@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError
-from robustkit.models.base import Array, Model, softmax
+from robustkit.models.base import Model
 from robustkit.models.consistency import check_agreement
+from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
 from robustkit.text import Fields
@@ -123,7 +124,7 @@ class _SmoothedSampler(Sampler):
         return self.model.copies(texts, count)
 
     def search(self, texts: Sequence[Fields]) -> Array:
-        return np.asarray(np.log(softmax(self.model.fixed_copies(texts)).mean(axis=-2) + 1e-300))
+        return safe_log(softmax(self.model.fixed_copies(texts)).mean(axis=-2))
 
 
 def sampler_for(model: Model) -> Sampler:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 
 MOST_JSD = math.log(2)
 

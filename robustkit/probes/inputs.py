@@ -9,7 +9,8 @@ import numpy as np
 
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
-from robustkit.models.base import Array, Scorer
+from robustkit.models.base import Scorer
+from robustkit.models.logits import Array
 from robustkit.text import Fields, Text, Variant, Word
 from robustkit.text.tokens import Span, align
 
@@ -78,7 +79,7 @@ class Subject:
     @property
     def roomy(self) -> bool:
         """Whether large batches pay: with a small model, or on a GPU."""
-        return self.model.additive or self.model.device != "cpu"
+        return self.model.traits.is_small or self.model.device != "cpu"
 
     @cached_property
     def scorer(self) -> Scorer:

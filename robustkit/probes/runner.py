@@ -42,7 +42,7 @@ def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
     """The texts' indices, in batches of similar length and bounded size."""
     most = _CHARACTERS * (_ROOMY if subject.roomy else 1)
     for group in similar_lengths(texts, most, padded=not subject.roomy):
-        size = subject.batch_size if subject.model.pads_right else 1
+        size = subject.batch_size if subject.model.traits.pads_right else 1
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 

@@ -179,7 +179,7 @@ class _Loop:
 
         def backward(loss: Tensor) -> None:
             with self._autocast(False):
-                (loss if self.task.model.additive else loss * share).backward()
+                (loss if self.task.sums_loss else loss * share).backward()
 
         seed = (self.seed, self.state.epoch, self.state.step, *[number] * bool(number))
         with seeded_torch(*seed), self._autocast(True):

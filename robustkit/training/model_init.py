@@ -22,6 +22,7 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device, seeded_torch
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 from robustkit.training.splits import Splits
+from robustkit.training.task import ClassBalancedTask, TrainingTask
 
 ADDITIVE_SCHEDULE = Schedule(
     epochs=8,
@@ -135,6 +136,13 @@ def load_encoder_weights(model: TransformerModel, folder: Path) -> None:
     body.load_state_dict(load_pretrained(str(folder), type(body))[0].state_dict(), strict=False)
 
 
+def training_defaults(model: TransformerModel) -> tuple[Schedule, type[TrainingTask]]:
+    """The schedule and the task that suit the model's architecture."""
+    if isinstance(model, AdditiveModel):
+        return ADDITIVE_SCHEDULE, ClassBalancedTask
+    return Schedule(), TrainingTask
+
+
 def override(schedule: Schedule, **changes: Any) -> Schedule:
     """None means not given."""
     return replace(schedule, **{key: value for key, value in changes.items() if value is not None})
@@ -143,7 +151,7 @@ def override(schedule: Schedule, **changes: Any) -> Schedule:
 def training_precision(model: Model, precision: str) -> str:
     """bfloat16 where the hardware has it, for the networks that are large enough to gain."""
     kind = torch.device(model.device).type
-    if precision == "full" or model.additive or kind not in ("cpu", "cuda"):
+    if precision == "full" or model.traits.is_small or kind not in ("cpu", "cuda"):
         return "float32"
     if kind == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
-from robustkit.models.base import Array, Model, softmax
+from robustkit.models.base import Model
 from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.torch_utils import two_or_more
 from robustkit.runs.stats import f1
 from robustkit.runs.train import Metrics
@@ -29,6 +30,10 @@ Backward = Callable[[Tensor], None]
 
 class TrainingTask:
     """Classify the material, by mean cross-entropy."""
+
+    sums_loss = False
+    """Whether a batch's losses are summed and not averaged. Jain and Wallace sum them, which sets
+    the strength of their weight decay."""
 
     def __init__(self, model: TransformerModel, splits: Splits) -> None:
         self.model, self.splits = model, splits
@@ -67,8 +72,8 @@ class TrainingTask:
         return nn.functional.cross_entropy(logits, labels, reduction="none")
 
     def total(self, loss: Tensor) -> Tensor:
-        """The papers' models sum over the batch, which sets the strength of their weight decay."""
-        return loss.sum() if self.model.additive else loss.mean()
+        """One number from the losses [example], to give to `backward`."""
+        return loss.sum() if self.sums_loss else loss.mean()
 
     def evaluate(self) -> Metrics | None:
         """None where nothing can be measured, so that the last epoch is kept."""
@@ -80,6 +85,8 @@ class TrainingTask:
 
 class ClassBalancedTask(TrainingTask):
     """As Jain & Wallace train: each class weighs as much in all as the first does."""
+
+    sums_loss = True
 
     def __init__(self, model: TransformerModel, splits: Splits) -> None:
         super().__init__(model, splits)
@@ -100,7 +107,7 @@ def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
     """From probabilities [example, class]. At least two classes must be among the labels."""
     predicted = scores.argmax(axis=1)
     return Metrics(
-        loss=-np.log(scores[np.arange(len(labels)), labels] + 1e-300).mean(),
+        loss=-safe_log(scores[np.arange(len(labels)), labels]).mean(),
         accuracy=(predicted == labels).mean(),
         f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
         auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),

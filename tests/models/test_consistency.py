@@ -52,7 +52,7 @@ def chances(classifier, text):
 def test_texts_are_batched_in_a_way_that_agrees_with_lone_texts(attack, build, batching):
     pair = build()
     model = load_model(pair)
-    assert model.batching == batching
+    assert model.traits.batching == batching
     assert Ability.GRADIENTS in model.abilities
     np.testing.assert_allclose(model.logits(FIELDS), alone(*pair), atol=1e-4)
     result = attack(pair, toys.SENTENCES[:6], **TYPOS)
@@ -184,7 +184,7 @@ def test_a_half_precision_model_is_attacked_with_a_tolerance_that_covers_it(atta
     classifier = pipeline((network.to(dtype), tokenizer))
     model, texts = load_model(classifier), toys.SENTENCES[:16]
     moved = model.logits([(text,) for text in texts]) - alone(network, tokenizer, texts)
-    assert np.abs(moved).max() <= model.tolerance == 8 * torch.finfo(dtype).eps
+    assert np.abs(moved).max() <= model.traits.tolerance == 8 * torch.finfo(dtype).eps
     result = attack(classifier, texts[:4], **TYPOS)
     assert not result.summary.outcomes["error"]
     for row in result.rows():

@@ -11,7 +11,7 @@ from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text.languages import (
     CHINESE,

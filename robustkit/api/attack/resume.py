@@ -11,7 +11,7 @@ from robustkit.api.options import PathLike
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import RobustkitError, describe
-from robustkit.models.base import Array, softmax
+from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.folder import RunFolder

@@ -161,7 +161,7 @@ def _choose_victim(plan: AttackPlan) -> Victim:
     """Pick the search's arithmetic and put it on record. A resumed run keeps its own if it can."""
     model, earlier = plan.model, plan.run.arithmetic
     if plan.run.model.random:
-        own = model.arithmetic
+        own = model.traits.precision
         plan.run.arithmetic = PrecisionInfo(search=own, verdicts=own, device=model.device)
         return Victim.stochastic(model)
     prefer = earlier.search if earlier else None
@@ -170,7 +170,7 @@ def _choose_victim(plan: AttackPlan) -> Victim:
     if earlier and earlier.search != scorer.name:
         note = f"Earlier rows were searched in {earlier.search}, which does not run here."
     plan.run.arithmetic = PrecisionInfo(
-        search=scorer.name, verdicts=model.arithmetic, device=model.device, note=note
+        search=scorer.name, verdicts=model.traits.precision, device=model.device, note=note
     )
     # A float32 pass is either right or far off, which a few texts show.
     return Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))

@@ -158,13 +158,14 @@ def _header(
 
 def _open(probe: Probe[Any], source: Any, request: ProbeRequest) -> "TransformerModel":
     """The encoder alone, since its head is not needed and may be missing."""
+    from robustkit.models.additive.model import AdditiveModel
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.torch_utils import seeded_torch
 
     with seeded_torch("loading"):  # for a pooler that the checkpoint lacks
         model = open_model(source, request.settings)
     model.require(probe.needs, by=probe.name)
-    if not isinstance(model, TransformerModel) or model.additive:
+    if not isinstance(model, TransformerModel) or isinstance(model, AdditiveModel):
         raise InputError(f"{probe.name} needs a transformer's heads, and {model.name} has none.")
     return model.body()
 

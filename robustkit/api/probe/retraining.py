@@ -11,6 +11,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource
 from robustkit.data.labels import match_labels
+from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.probes.retraining.model_cache import ModelCache
@@ -48,7 +49,7 @@ def plan_retraining(probe: RetrainingProbe, request: ProbeRequest) -> ProbePlan:
     test = examples_of(dataset, rows, matched, splits.classes, notes)
     if shared := len({each.fields for each in splits.train} & {e.fields for e in test.values()}):
         notes.append(f"F1 flatters: {shared:,} of the texts of DATA are among the training rows.")
-    if given and not given.additive:
+    if given and not isinstance(given, AdditiveModel):
         notes.append(_FROZEN)
         spec = replace(spec, max_length=None)
         test = {index: _cut(given, each) for index, each in test.items()}
@@ -87,7 +88,7 @@ def _model_spec(
 ) -> model_init.ModelSpec:
     """Fresh models are made and trained as an additive MODEL was. Completes `header`."""
     settings, schedule = header.settings, model_init.ADDITIVE_SCHEDULE
-    if isinstance(model, TransformerModel) and model.additive:
+    if isinstance(model, AdditiveModel):
         if arguments["vocabulary"]:
             raise InputError(f"{model.name} has its vocabulary. Leave out --set vocabulary.")
         schedule = origin.schedule if origin else schedule

@@ -49,7 +49,6 @@ def setup_training(
     from robustkit.models.torch_utils import seeded_torch
     from robustkit.models.wrappers.smoothing.model import Smoothed
     from robustkit.training import model_init
-    from robustkit.training.task import ClassBalancedTask, TrainingTask
 
     had_head = False
     if papers := architecture(model):
@@ -76,11 +75,7 @@ def setup_training(
     run.fingerprints.model = classifier.fingerprint()
     run.fingerprints.setup = classifier.setup_fingerprint()
     flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
-    usual = model_init.ADDITIVE_SCHEDULE if classifier.additive else Schedule()
+    usual, kind = model_init.training_defaults(classifier)
     run.schedule = model_init.override(usual, **flags | dict(arguments["train"]))
     run.arithmetic = model_init.training_precision(classifier, settings.precision)
-    return TrainingSetup(
-        (ClassBalancedTask if classifier.additive else TrainingTask)(classifier, splits),
-        run,
-        had_head,
-    )
+    return TrainingSetup(kind(classifier, splits), run, had_head)

@@ -19,7 +19,7 @@ from robustkit.attacks.engine.victim import GRADIENT_COST, QueryCounter
 from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Fields, Text, Variant
 from robustkit.text.edits import Key, text_key

@@ -12,7 +12,8 @@ from robustkit.attacks.steps import Steps
 from robustkit.core.errors import describe, exit_attempt
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
-from robustkit.models.base import Ability, Array, Model, softmax
+from robustkit.models.base import Ability, Model
+from robustkit.models.logits import Array, softmax
 from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
 from robustkit.text import Text

@@ -8,7 +8,7 @@ from robustkit.attacks.engine.victim import QueryCounter
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
 

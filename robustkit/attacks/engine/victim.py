@@ -12,9 +12,10 @@ from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.steps import Service, Steps
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import Ability, Array, Gradients, Model, Scorer, TokenValues
+from robustkit.models.base import Ability, Gradients, Model, Scorer, TokenValues
 from robustkit.models.batching import similar_lengths
 from robustkit.models.consistency import agree, disagreement
+from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
 from robustkit.text import Fields
 
@@ -52,7 +53,7 @@ class Victim:
     gradients: Service[tuple[Fields, Goal], TokenValues]
     slack: float = 0.0
     sampler: stochastic.Sampler | None = None
-    unknown_token: str = Model.unknown_token
+    unknown_token: str = Model.traits.unknown_token
     again: Scores | None = None
     own: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
 
@@ -73,7 +74,15 @@ class Victim:
             )
         own = Service(partial(_own_answers, model), remember=False)
         return cls(
-            search, precise, exact, gradients, scorer.slack, None, model.unknown_token, again, own
+            search,
+            precise,
+            exact,
+            gradients,
+            scorer.slack,
+            None,
+            model.traits.unknown_token,
+            again,
+            own,
         )
 
     @classmethod
@@ -82,14 +91,14 @@ class Victim:
         search = Service(sampler.search, remember=False)
         exact = Service(partial(sampler.draws, count=sampler.round), remember=False)
         gradients = Service(partial(_gradients, model, None), remember=False)
-        return cls(search, search, exact, gradients, 0.0, sampler, model.unknown_token)
+        return cls(search, search, exact, gradients, 0.0, sampler, model.traits.unknown_token)
 
     @classmethod
     def for_training(cls, model: Model, scorer: Scorer) -> "Victim":
         """For training, where no verdict is kept and so one arithmetic serves for all."""
         scores: Scores = Service(scorer.logits)
         gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
-        return cls(scores, scores, scores, gradients, unknown_token=model.unknown_token)
+        return cls(scores, scores, scores, gradients, unknown_token=model.traits.unknown_token)
 
     def error(self, precise: bool) -> float:
         return min(self.slack, _PRECISE_SLACK) if precise else self.slack
@@ -101,7 +110,7 @@ def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]
     answers = []
     for text, found in flips:
         answers.append(theirs := model.own_answer(text))
-        if not agree(ours := np.array(found), theirs, model.tolerance):
+        if not agree(ours := np.array(found), theirs, model.traits.tolerance):
             if stochastic.differ(
                 np.stack([theirs, *(model.own_answer(text) for _ in range(_REDRAWS))])
             ):

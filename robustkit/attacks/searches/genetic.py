@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.engine.verification import Scored, best_of
-from robustkit.attacks.searches.rankings import log_probability
 from robustkit.attacks.steps import Steps
+from robustkit.models.logits import log_sigmoid
 from robustkit.text import Variant
 from robustkit.text.edits import Key
 
@@ -29,9 +29,7 @@ class Genetic(Search):
         for _ in range(self.generations - 1):
             if not members:
                 return
-            fitness = [
-                math.exp(math.exp(log_probability(m.value)) / self.temperature) for m in members
-            ]
+            fitness = [math.exp(math.exp(log_sigmoid(m.value)) / self.temperature) for m in members]
             children = [
                 _cross(referee, *referee.rng.choices(members, fitness, k=2))
                 for _ in range(self.population - 1)

@@ -13,7 +13,8 @@ from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.rankings import ByGradient, rank_by_weight
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Ability, Array
+from robustkit.models.base import Ability
+from robustkit.models.logits import Array
 from robustkit.text import Edit
 
 _NEEDS = frozenset({Ability.SCORES, Ability.GRADIENTS})

@@ -10,7 +10,8 @@ from robustkit.attacks.base import Part
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import TIE, best_of
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Ability, Array
+from robustkit.models.base import Ability
+from robustkit.models.logits import Array, log_sigmoid
 from robustkit.text import Edit, Variant, Word
 
 
@@ -99,10 +100,6 @@ class ByWeightedSaliency(Ranking):
             swaps = map(referee.start.variant.edit, referee.candidates[position])
             if results := (yield from referee.score(swaps)):
                 # The product's logarithm, less the softmax's constant, which moves no rank.
-                salient = np.exp(log_probability(saliency[position]))
-                weights[position] = float(salient + log_probability(best_of(results).value))
+                salient = np.exp(log_sigmoid(saliency[position]))
+                weights[position] = float(salient + log_sigmoid(best_of(results).value))
         return weights
-
-
-def log_probability(log_odds: float) -> float:
-    return -float(np.logaddexp(0, -log_odds))

@@ -13,7 +13,8 @@ from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.minimize import minimize_flip
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Ability, Array
+from robustkit.models.base import Ability
+from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 
 Anchor = Literal["projected", "original"]

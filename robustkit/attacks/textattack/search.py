@@ -29,7 +29,8 @@ from robustkit.attacks.steps import Steps
 from robustkit.attacks.textattack.errors import cause, culprit
 from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
 from robustkit.core.errors import InputError, unknown
-from robustkit.models.base import Ability, Array, Model
+from robustkit.models.base import Ability, Model
+from robustkit.models.logits import Array
 from robustkit.text import Fields, Variant
 from robustkit.text.diff import diff
 from robustkit.text.languages import CHINESE, ENGLISH

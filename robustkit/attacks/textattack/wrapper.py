@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from textattack.models.wrappers import ModelWrapper
 
-from robustkit.models.base import Array, Model, softmax
+from robustkit.models.base import Model
+from robustkit.models.logits import Array, softmax
 from robustkit.text import Fields, Text
 from robustkit.text.tokens import align
 

@@ -1,7 +1,7 @@
 """The adapter, which differs from a transformer's in how attention is read and imposed."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,8 +19,6 @@ Supplied = Mapping[str, Mapping[Fields, Tensor]]
 
 
 class AdditiveModel(TransformerModel):
-    additive = True
-
     def __init__(
         self,
         network: Any,
@@ -30,6 +28,13 @@ class AdditiveModel(TransformerModel):
         **options: Any,
     ) -> None:
         super().__init__(network, tokenizer, name, **options)
+        self.traits = replace(
+            self.traits,
+            is_small=True,
+            has_residual_paths=False,
+            attends_to_words_only=True,
+            hold_attention=network.holding_attention,
+        )
         self.supplied = supplied or {}
         self.abilities -= {Ability.HIDDEN_STATES}
         self._tested = set(Ability)
@@ -58,15 +63,7 @@ class AdditiveModel(TransformerModel):
             lambda imposed: self.network.decide(imposed[:, :, 0, 0], states),
         )
 
-    @contextmanager
-    def holding_attention(self) -> Iterator[None]:
-        self.network.hold_attention = True
-        try:
-            yield
-        finally:
-            self.network.hold_attention = False
-
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        return Scorer(self.arithmetic, self.logits)
+        return Scorer(self.traits.precision, self.logits)

@@ -144,6 +144,15 @@ class AdditiveForSequenceClassification(transformers.PreTrainedModel):  # type: 
     def _init_weights(self, module: nn.Module) -> None:
         """torch's own initialisation stands, as in the papers."""
 
+    @contextmanager
+    def holding_attention(self) -> Iterator[None]:
+        """A block in which no gradient passes through the attention weights."""
+        self.hold_attention = True
+        try:
+            yield
+        finally:
+            self.hold_attention = False
+
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustkit.core.errors import InputError, listing
-from robustkit.models.base import softmax
 from robustkit.models.fast import pack
 from robustkit.models.hf.checkpoints import load_classifier
 from robustkit.models.hf.download import pinned
+from robustkit.models.logits import softmax
 
 _CREDIT = {"entailment": 1.0, "neutral": 0.5, "contradiction": 0.0, "not_entailment": 0.0}
 

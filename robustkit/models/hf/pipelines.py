@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from robustkit.core.errors import InputError
-from robustkit.models.base import Array, Model, name_classes
-from robustkit.models.black_box import log, log_odds
+from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf.prompt_template import LABEL
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.hf.zero_shot import ZeroShot
+from robustkit.models.logits import Array, logit, safe_log
 from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
 
@@ -98,7 +98,7 @@ def zero_shot(
         with mode(pipeline.model):
             found = pipeline(text[0], topics, hypothesis_template=hypothesis)
         scores = np.array([found["scores"][found["labels"].index(topic)] for topic in topics])
-        return log_odds(scores) if multi_label else log(scores)
+        return np.asarray(logit(scores) if multi_label else safe_log(scores))
 
     model.pipeline = own_answer if own_length else None
     return model

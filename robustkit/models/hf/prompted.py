@@ -15,10 +15,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
 from robustkit.models.batching import grouped
 from robustkit.models.hf.prompt_template import TEXTS
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.logits import Array
 from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
 
@@ -43,9 +44,8 @@ class Prompted(Model):
         if len(labels) < 2:
             raise InputError("--prompt needs the words that the model may answer: --labels A,B.")
         self.name, self.classes, self.device = inner.name, tuple(labels), inner.device
-        self.unknown_token, self.arithmetic = inner.unknown_token, inner.arithmetic
         self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
-        self.tolerance = inner.tolerance
+        self.traits = inner.traits.for_adapter()
         template = self._in_chat_template(template) if chat else template
         self._template = template.rstrip(" ")
         # A chat template writes its own special tokens, and a second BOS would change every score.
@@ -90,7 +90,7 @@ class Prompted(Model):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        return Scorer(self.arithmetic, self.logits)
+        return Scorer(self.traits.precision, self.logits)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         room, end_of = self._room, self._inner.tokenizer.end_of

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +21,6 @@ from robustkit.models import fast
 from robustkit.models.base import (
     ROUNDING,
     Ability,
-    Array,
     Embedded,
     Focus,
     Model,
@@ -29,12 +28,14 @@ from robustkit.models.base import (
     Precision,
     Scorer,
     TokenValues,
+    Traits,
     name_classes,
     settle_close_calls,
 )
 from robustkit.models.batching import grouped, similar_lengths
 from robustkit.models.hf.attention_override import CannotOverrideAttention, LastLayer
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
+from robustkit.models.logits import Array
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.text import Fields
 from robustkit.text.tokens import Spans
@@ -48,18 +49,12 @@ _BOOKKEEPING = ("architectures", "dtype", "transformers_version")  # saving a mo
 _WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRAINING})
 
 
-Batching = Literal["right", "left", "equal lengths", "alone"]
-"""The side to pad on, or which texts may share a batch without padding."""
-
-
 class TransformerModel(Model):
     """A network and its tokenizer. `headless` says why the network is no classifier, if so.
 
     `tokenizing` holds the tokenizer's options where a pipeline has its own, and `multi_label`
     overrides what the config says of the head.
     """
-
-    batching: Batching = "right"
 
     def __init__(
         self,
@@ -78,13 +73,15 @@ class TransformerModel(Model):
         network, tokenizer = paddable(network, tokenizer)
         self.network = network
         self.tokenizer = Tokenizer(tokenizer, network, max_length, tokenizing)
-        self.uncut_limit = self.tokenizer.max_length if self.tokenizer.cuts_unasked else None
         self.name = name
         self.device = str(network.device)
-        self.arithmetic = str(network.dtype).removeprefix("torch.")
-        self.tolerance = max(ROUNDING, _ROUNDINGS * torch.finfo(network.dtype).eps)
-        self.unknown_token = tokenizer.unk_token or self.unknown_token
-        self.blank = tokenizer.pad_token or self.blank
+        self.traits = Traits(
+            precision=str(network.dtype).removeprefix("torch."),
+            tolerance=max(ROUNDING, _ROUNDINGS * torch.finfo(network.dtype).eps),
+            unknown_token=tokenizer.unk_token or Traits.unknown_token,
+            baseline_token=tokenizer.pad_token or Traits.baseline_token,
+            untruncated_limit=self.tokenizer.max_length if self.tokenizer.cuts_unasked else None,
+        )
         self.pipeline: Callable[[Fields], Array] | None = None
         """The user's own call, where the network was taken out of a pipeline."""
         self._pooling: Pooling | None = None
@@ -99,10 +96,6 @@ class TransformerModel(Model):
         if not tokenizer.is_fast:
             self._lacking = dict.fromkeys(_NEED_OFFSETS, _NO_OFFSETS)
         self._list_abilities()
-
-    @property
-    def pads_right(self) -> bool:  # type: ignore[override]
-        return self.batching == "right"
 
     def require(self, needs: Iterable[Ability], by: str) -> None:
         needs = set(needs)
@@ -148,7 +141,9 @@ class TransformerModel(Model):
         finally:
             self.network.config = padding_config
 
-    def each_label(self) -> "TransformerModel":
+    def for_thresholds(self, replace_rule: bool) -> "TransformerModel":
+        if not self.multilabel_classes:
+            return self
         model = copy.copy(self)
         model._no_classifier, model.classes = "", self.multilabel_classes
         model._list_abilities()
@@ -242,7 +237,7 @@ class TransformerModel(Model):
             last = LastLayer(self.network, batch, self.pooling())
             with torch.no_grad():
                 again = last.logits(last.weights[:, None])[:, 0]
-            near = max(_SAME_PASS, self.tolerance)
+            near = max(_SAME_PASS, self.traits.tolerance)
             if not torch.allclose(again, last.original, rtol=near, atol=near):
                 raise CannotOverrideAttention("its own weights, imposed, change its output")
         except CannotOverrideAttention as reason:
@@ -276,12 +271,12 @@ class TransformerModel(Model):
         config = json.loads(self.network.config.to_json_string(use_diff=False))
         settings = {k: v for k, v in config.items() if k[0] != "_" and k not in _BOOKKEEPING}
         layers = [repr(module) for module in modules if not any(module.children())]
-        return fingerprint(settings, layers, self.arithmetic, self.tokenizer.settings())
+        return fingerprint(settings, layers, self.traits.precision, self.tokenizer.settings())
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        own = Scorer(self.arithmetic, self.logits)
+        own = Scorer(self.traits.precision, self.logits)
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
 
     def body(self) -> "TransformerModel":
@@ -296,7 +291,7 @@ class TransformerModel(Model):
 
     def inputs(self, texts: Sequence[Fields]) -> Any:
         """The network's arguments for a batch."""
-        return self.tokenizer.padded(texts, self.device, left=self.batching == "left")
+        return self.tokenizer.padded(texts, self.device, left=self.traits.batching == "left")
 
     def _look_up(self, ids: Tensor) -> Tensor:
         with torch.no_grad():
@@ -334,16 +329,16 @@ class TransformerModel(Model):
 
     def _groups(self, texts: Sequence[Fields], together: bool) -> list[list[int]]:
         """The texts that go through the network together."""
-        if self.batching == "alone":
+        if self.traits.batching == "alone":
             return [[row] for row in range(len(texts))]
-        if self.batching == "equal lengths":
+        if self.traits.batching == "equal lengths":
             return grouped(self.tokenizer.lengths(texts), waste=0, most=math.inf)
         apart = self.device == "cpu" and not together
         return similar_lengths(texts) if apart else [list(range(len(texts)))]
 
     def _right_padded(self, texts: Sequence[Fields]) -> list[Sequence[Fields]]:
         """Batches in which each text's tokens come first: one for all, or else one for each."""
-        return [texts] if self.pads_right else [[text] for text in texts]
+        return [texts] if self.traits.pads_right else [[text] for text in texts]
 
     def _one_batch(self, texts: Sequence[Fields]) -> Any:
         if len(self._right_padded(texts)) > 1:

@@ -8,8 +8,9 @@ import numpy as np
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
 from robustkit.models.hf.prompt_template import LABEL
+from robustkit.models.logits import Array
 from robustkit.text import Fields
 
 HYPOTHESIS = f"This example is {LABEL}."
@@ -43,8 +44,7 @@ class ZeroShot(Model):
         if len(labels) < 2 - multi_label:
             raise InputError("A zero-shot classifier needs its classes: --labels A,B.")
         self.name, self.classes, self.device = nli.name, tuple(labels), nli.device
-        self.unknown_token, self.arithmetic = nli.unknown_token, nli.arithmetic
-        self._nli, self._entailment, self.tolerance = nli, entailment, nli.tolerance
+        self._nli, self._entailment, self.traits = nli, entailment, nli.traits.for_adapter()
         self.multilabel_classes = self.classes if multi_label else ()
         self.pipeline: Callable[[Fields], Array] | None = None
         self._hypotheses = [template.replace(LABEL, label) for label in labels]

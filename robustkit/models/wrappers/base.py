@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.models.base import (
     Ability,
-    Array,
     Embedded,
     Focus,
     Gradients,
@@ -23,29 +21,15 @@ from robustkit.models.base import (
     Scorer,
     TokenValues,
 )
+from robustkit.models.logits import Array, Values
 from robustkit.text import Fields
 from robustkit.text.tokens import Spans
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Values = TypeVar("Values", Array, "Tensor")
 
-_SHARED = (
-    "name",
-    "classes",
-    "multilabel_classes",
-    "missing_ability_hint",
-    "unknown_token",
-    "blank",
-    "additive",
-    "batch_size",
-    "device",
-    "arithmetic",
-    "tolerance",
-    "pads_right",
-    "uncut_limit",
-)
+_SHARED = ("name", "classes", "multilabel_classes", "missing_ability_hint", "device", "traits")
 
 
 class ModelWrapper(Model):
@@ -54,10 +38,6 @@ class ModelWrapper(Model):
     def __init__(self, base: Model) -> None:
         self.base = base
         self._follow()
-
-    @property
-    def is_known(self) -> bool:
-        return self.base.is_known
 
     def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
         return texts
@@ -77,7 +57,7 @@ class ModelWrapper(Model):
         return self.base.determinism_check(samples)
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        if not self.is_known:
+        if self.traits.needs_samples:
             self.prepare(texts)
         return self._logits(self.base.logits, texts)
 
@@ -126,9 +106,6 @@ class ModelWrapper(Model):
 
     def pooling(self) -> Pooling:
         return self.base.pooling()
-
-    def holding_attention(self) -> AbstractContextManager[None]:
-        return self.base.holding_attention()
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         return self.base.visible(text)

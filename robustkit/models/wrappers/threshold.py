@@ -1,6 +1,5 @@
 """A detector's thresholds, as logits whose largest is still the answer."""
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -10,8 +9,9 @@ import numpy as np
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, settle_close_calls, softmax
-from robustkit.models.wrappers.base import ModelWrapper, Values
+from robustkit.models.base import Ability, Model, settle_close_calls
+from robustkit.models.logits import Array, Values, log_odds, logit, softmax
+from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text import Fields
 from robustkit.text.names import NONE, match_label
 
@@ -37,10 +37,9 @@ class Thresholded(ModelWrapper):
         self._follow()
 
     def _follow(self) -> None:
-        source = self._source.by_scores() if self._given else self._source
-        self.base = source.each_label() if source.multilabel_classes else source
+        self.base = self._source.for_thresholds(replace_rule=bool(self._given))
         super()._follow()
-        if not self._source.is_known:
+        if self._source.traits.needs_samples:
             self.classes = ()
             return
         if self._given:
@@ -60,7 +59,7 @@ class Thresholded(ModelWrapper):
             self.classes = (NONE, *(names[index] for index in shares))
         elif len(shares) == len(names) > 0:
             raise InputError("--threshold covers every class. Leave one for when none fires.")
-        self._marks = {i: math.log(p / (1 - p)) - _AT_THE_MARK for i, p in shares.items()}
+        self._marks = {i: logit(p) - _AT_THE_MARK for i, p in shares.items()}
 
     def after(self, logits: Values) -> Values:
         if not self._marks:
@@ -73,8 +72,7 @@ class Thresholded(ModelWrapper):
             best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._marks))
             margins = [x - best for x in each]
             for index, mark in self._marks.items():
-                others = reduce(xp.logaddexp, each[:index] + each[index + 1 :])
-                margins[index] = each[index] - others - mark
+                margins[index] = log_odds(logits, np.arange(len(each)) == index) - mark
         stacked: Values = xp.stack(margins, -1)
         return stacked
 

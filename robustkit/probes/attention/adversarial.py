@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.probes.attention.figures import MovedRow, against_peak, outside_figures, what_moves
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.distances import MOST_JSD, jsd

@@ -42,7 +42,7 @@ class Agreement(RowProbe[AgreementRow]):
         return needs_of(self.methods)
 
     def notes(self, subject: Subject) -> list[str]:
-        if subject.model.additive:
+        if subject.model.traits.hold_attention:
             return ["No gradient passes through attention, as in Jain & Wallace."]
         return ["Gradients pass through attention, so tau is not comparable with Jain & Wallace's."]
 

@@ -34,7 +34,7 @@ def outside_figures(rows: Iterable[MovedRow]) -> Figures:
 
 
 def what_moves(subject: Subject) -> list[str]:
-    if subject.model.additive:
+    if not subject.model.traits.has_residual_paths:
         return []
     return [
         "Only the last layer's attention from the pooled position is replaced. Residual paths and "

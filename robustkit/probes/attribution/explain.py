@@ -42,9 +42,9 @@ class Explain(RowProbe[ExplainRow]):
         if "integrated-gradients" in self.methods:
             notes.append(
                 f"Integrated gradients take {self.steps} steps from a text of "
-                f"{subject.model.blank}."
+                f"{subject.model.traits.baseline_token}."
             )
-        if subject.model.additive and "rollout" in self.methods:
+        if "rollout" in self.methods and not subject.model.traits.has_residual_paths:
             notes.append("With one layer of attention, rollout is attention.")
         return notes
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robustkit.models import Ability
-from robustkit.models.base import softmax
+from robustkit.models.logits import softmax
 from robustkit.probes.attribution.methods import (
     ALL,
     Explained,

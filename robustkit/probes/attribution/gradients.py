@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
-from robustkit.models.base import Array, Embedded
+from robustkit.models.base import Embedded
+from robustkit.models.logits import Array, log_odds
 from robustkit.probes.inputs import Case, Subject
 
 _CPU_PIECES = 1536  # in one pass of a transformer: it stays in cache, and holds about 0.5 GB
@@ -47,12 +49,12 @@ def integrate(
         output = partial(_target, embedded, part, target)
         parts = IntegratedGradients(output).attribute(
             embedded.vectors,
-            embedded.blank,
+            embedded.baseline,
             n_steps=steps,
             internal_batch_size=math.ceil(steps / passes) * len(part),
         )
         with torch.no_grad():  # as Captum's convergence delta, with both ends in one pass
-            here, blank = output(torch.cat([embedded.vectors, embedded.blank])).chunk(2)
+            here, blank = output(torch.cat([embedded.vectors, embedded.baseline])).chunk(2)
         by_piece = parts.sum(dim=2)
         errors = (by_piece.sum(dim=1) - (here - blank)).detach().abs()
         converged = errors <= _TOLERANCE * by_piece.abs().sum(dim=1) + 1e-6
@@ -63,9 +65,8 @@ def integrate(
 def _target(embedded: Embedded, cases: Sequence[Case], target: str, vectors: Tensor) -> Tensor:
     """What is explained, for any number of copies of the batch, laid end to end."""
     logits = embedded.logits(vectors.unflatten(0, (-1, len(cases)))).cpu().double()
-    classes = torch.tensor([case.predicted for case in cases])
-    own = torch.nn.functional.one_hot(classes, logits.shape[-1]).bool()
-    odds = logits[:, own] - logits.masked_fill(own, -math.inf).logsumexp(dim=-1)
+    predicted = np.array([case.predicted for case in cases])
+    odds = log_odds(logits, np.arange(logits.shape[-1]) == predicted[:, None])
     values = odds if target == "log-odds" else -torch.sigmoid(-odds)  # the probability, less 1
     # In two steps, or the backward pass would ask the device for float64, which MPS lacks.
     return values.flatten().to(vectors.dtype).to(vectors.device)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from robustkit.models import Ability
-from robustkit.models.base import Array
+from robustkit.models.logits import Array, log_odds, log_sigmoid
 from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Explanation, WordSpan
@@ -65,15 +65,15 @@ def explain(
     steps: int = 50,
     hold: bool = False,
 ) -> list[Explained]:
-    """With `hold`, an additive model's `gradient` treats its attention as constant."""
+    """With `hold`, `gradient` treats attention as constant, if the model allows that."""
     found = [Explained(case) for case in cases]
     if {"attention", "rollout"} & {*methods}:
         _attend(subject, found, methods)
     if "gradient" in methods:
         from robustkit.probes.attribution.gradients import times_input
 
-        model = subject.model
-        with model.holding_attention() if hold and model.additive else nullcontext():
+        holding = subject.model.traits.hold_attention if hold else None
+        with (holding or nullcontext)():
             products = times_input(subject, cases, target)
         for each, scores in zip(found, products, strict=True):
             each.scores["gradient"] = scores
@@ -107,7 +107,7 @@ def _attend(subject: Subject, found: Sequence[Explained], methods: Sequence[str]
             square = layers[-1] if method == "attention" else rollout(layers)
             on_words = square[readers].mean(axis=0) @ grid
             each.scores[method] = shares(on_words)
-            if not model.additive:  # which attends to words alone
+            if not model.traits.attends_to_words_only:
                 each.outside[method] = max(1 - float(on_words.sum()), 0)
 
 
@@ -119,8 +119,7 @@ def _leave_out(subject: Subject, found: Sequence[Explained], target: Target) -> 
     logits = subject.logits(text for texts in variants for text in texts)
     for each, texts in zip(found, variants, strict=True):
         outputs, own = np.stack([logits[text] for text in texts]), each.case.predicted
-        others = np.logaddexp.reduce(np.delete(outputs, own, axis=1), axis=1)
-        odds = np.nan_to_num(outputs[:, own] - others)
+        odds = np.nan_to_num(log_odds(outputs, np.arange(outputs.shape[1]) == own))
         # Less 1, since a probability near 1 has no digits left for small changes.
-        values = odds if target == "log-odds" else -np.exp(-np.logaddexp(0, odds))
+        values = odds if target == "log-odds" else -np.exp(log_sigmoid(-odds))
         each.scores["leave-one-out"] = values[0] - values[1:]

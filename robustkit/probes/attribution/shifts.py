@@ -5,7 +5,7 @@ from random import Random
 
 import numpy as np
 
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.probes.attribution.methods import Explained
 from robustkit.probes.distances import is_constant, kendall, shares, tvd
 from robustkit.probes.inputs import Case, Subject

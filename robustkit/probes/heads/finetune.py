@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustkit.models import Ability
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import kendall
 from robustkit.probes.heads.scores import best_head, f1_grid, head_name

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.data.corpora.frames import Sentence
-from robustkit.models.base import Array
 from robustkit.models.batching import grouped
+from robustkit.models.logits import Array
 from robustkit.runs.heads import Counts, HeadExample
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
@@ -44,7 +44,7 @@ def spell(model: "TransformerModel", words: Sequence[str]) -> Spelled:
     """A word that yields no piece becomes the unknown token."""
     pieces = model.tokenizer.pieces(words)
     spaced = [
-        f" {word.strip() if own and word.strip() else model.unknown_token}"
+        f" {word.strip() if own and word.strip() else model.traits.unknown_token}"
         for word, own in zip(words, pieces, strict=True)
     ]
     return Spelled(("".join(spaced),), list(accumulate(map(len, spaced))))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.runs.heads import CorpusScores, HeadScore, SentenceRow
 from robustkit.runs.stats import Estimate, jackknife
 

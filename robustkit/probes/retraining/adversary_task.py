@@ -27,6 +27,8 @@ class AdversaryTask(TrainingTask):
     Their code's TVD is half of this one, so a lambda of theirs is half of `strength`.
     """
 
+    sums_loss = True
+
     def __init__(
         self,
         model: AdditiveModel,

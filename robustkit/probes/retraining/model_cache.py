@@ -13,9 +13,10 @@ from torch import Tensor
 
 from robustkit.core.hashing import fingerprint
 from robustkit.models.additive.model import AdditiveModel, Supplied
-from robustkit.models.base import Array, full_fingerprint
+from robustkit.models.base import full_fingerprint
 from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.logits import Array
 from robustkit.probes.retraining.frozen_states import frozen_states
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.train import Schedule, TrainRun
@@ -74,7 +75,7 @@ class ModelCache:
 
     @property
     def frozen(self) -> TransformerModel | None:
-        return None if self.given is None or self.given.additive else self.given
+        return None if isinstance(self.given, AdditiveModel) else self.given
 
     @cached_property
     def texts(self) -> list[Fields]:

@@ -10,7 +10,7 @@ from robustkit.attacks.engine.victim import GRADIENT_COST
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight, scaled
 from robustkit.attacks.steps import Service, Steps
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 
 _SWAPS, _PER_WORD = 6, 2  # scored in a round

@@ -8,7 +8,7 @@ from robustkit.attacks.engine.candidates import all_variants
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.attacks.steps import Steps
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 
 _LEAST_DRAWS = 200  # a budget that covers fewer has cut the search short
 _EDITS_PER_QUERY = 5000  # a text with more takes the place of several, which bounds a row's time

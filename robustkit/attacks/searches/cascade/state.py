@@ -9,7 +9,7 @@ from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.verification import Scored, best_of, smallest_of
 from robustkit.attacks.searches.minimize import first_flip, minimize_flip
 from robustkit.attacks.steps import Steps
-from robustkit.models.black_box import SMALLEST_PROBABILITY
+from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Array, Model, TokenValues, softmax
+from robustkit.models.base import Ability, Model, TokenValues, Traits
 from robustkit.models.batching import similar_lengths
+from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.text import Fields, Text, Variant
 
@@ -32,7 +33,7 @@ class Smoothed(Model):
     def __init__(self, base: Model, noise: Noise, seed: int | None = None) -> None:
         self.base, self.noise = base, noise
         self.name, self.classes, self.device = base.name, base.classes, base.device
-        self.unknown_token, self.arithmetic = base.unknown_token, base.arithmetic
+        self.traits = Traits(base.traits.precision, unknown_token=base.traits.unknown_token)
         self.abilities = base.abilities & {Ability.GRADIENTS} | {Ability.LABELS, Ability.SCORES}
         self._rng = np.random.default_rng(seed)
         self._classify: Callable[[Sequence[Fields]], Array] = base.logits
@@ -119,4 +120,4 @@ class Smoothed(Model):
 def count_votes(drawn: Array) -> Array:
     """From [..., copy, class], logits of each class's votes. The mean probability breaks ties."""
     votes = (drawn.argmax(axis=-1)[..., None] == np.arange(drawn.shape[-1])).sum(axis=-2)
-    return np.asarray(np.log(votes + softmax(drawn).mean(axis=-2) / 2 + 1e-300))
+    return safe_log(votes + softmax(drawn).mean(axis=-2) / 2)

@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from robustkit.models.base import Array
+from robustkit.models.logits import Array
 from robustkit.text import Edit, Text, Variant, Word
 from robustkit.text.languages import is_chinese
 from robustkit.text.words import copy_case, lookup_form, words_as_seen
