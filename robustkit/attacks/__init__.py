@@ -3,7 +3,7 @@
 from robustkit.attacks.base import Cap, Constraint, Space, WordSpace
 from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.verification import Scored, best_of
+from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.steps import Steps
 from robustkit.attacks.textattack import textattack_wrapper

@@ -1,14 +1,16 @@
-"""Random texts that a threat allows. No model is asked."""
+"""Samples random texts that a threat allows, for data augmentation. No model is asked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from robustkit.attacks.engine.budget import QueryCounter
+from robustkit.attacks.engine.flip_confirmation import ExactAnswers
 from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.engine.victim import QueryCounter, Victim
+from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import untargeted
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.hard_label import random_variants
@@ -24,11 +26,11 @@ class _SamplingSearch(Search):
     count: int
     found: list[Fields] = field(default_factory=list, repr=False)
 
-    IDENTITY = "_Drawing(count={count})"
+    IDENTITY = "SamplingSearch(count={count})"
 
     def run(self, referee: Referee) -> Steps[None]:
-        drawn = yield from referee.allowed(random_variants(referee, self.count))
-        self.found += [variant.fields for variant in drawn]
+        sampled = yield from referee.allowed(random_variants(referee, self.count))
+        self.found += [variant.fields for variant in sampled]
 
 
 class ThreatSampler:
@@ -41,14 +43,13 @@ class ThreatSampler:
         self._victim = Victim.for_training(self._model, undecided)
 
     def of(self, texts: Sequence[Fields], count: int, seed: object) -> list[list[Fields]]:
-        """`count` for each text, with as many edits as the cap allows. The text itself fills in
-        where the threat has too few."""
-        return list(Scheduler(32).run(self._draw(text, count, seed) for text in texts))
+        """`count` variants of each text, with as many edits as the cap allows. Where the threat
+        allows too few, the text itself fills the rest."""
+        return list(Scheduler(32).run(self._sample(text, count, seed) for text in texts))
 
-    def _draw(self, text: Fields, count: int, seed: object) -> Steps[list[Fields]]:
+    def _sample(self, text: Fields, count: int, seed: object) -> Steps[list[Fields]]:
         search, visible = _SamplingSearch(count), self._model.visible(text)
-        case = AttackInstance(
-            Text(text), untargeted(0, 2), QueryCounter(self._victim), Limits(), visible
-        )
-        yield from Referee(case, replace(self._recipe, search=search), seeded(seed, text)).conduct()
+        answers = ExactAnswers(QueryCounter(self._victim))
+        instance = AttackInstance(Text(text), untargeted(0, 2), answers, Limits(), visible)
+        yield from replace(self._recipe, search=search).run(instance, seeded(seed, text))
         return search.found + [text] * (count - len(search.found))

@@ -26,7 +26,7 @@ class Service(Generic[Item, Answer]):
     remember: bool = True
 
     def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
-        """An answer for each item. An item that raises does so here, in the row that asked."""
+        """An answer for each item. If the model fails on one, the error is raised here."""
         return (yield Request(self, items)) if items else []
 
 

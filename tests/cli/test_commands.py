@@ -79,7 +79,7 @@ def test_flags_override_the_config(cli, victim_file):
         ("data.csv --attack pwws --set pwws.shortlist=many", "cannot be 'many'"),
         ("data.csv --set pwws.shortlist", "NAME.KEY=VALUE"),
         ("data.csv --threat typos", "Did you mean 'typo'"),
-        ("data.csv --threat typo --attack transforms", "brings its own edits"),
+        ("data.csv --threat typo --attack transforms", "makes its own edits"),
         ("data.csv --threat typo --synonyms s.json", "Leave out --threat typo"),
         ("data.csv --synonyms absent.json", "no file absent.json"),
         ("data.csv --set judge.threshold=2", "cannot be '2'"),

@@ -22,7 +22,7 @@ cudnn = torch.backends.cudnn
 
 
 def test_the_verbs_run_on_an_imitated_accelerator(tmp_path):
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/on_accelerator.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/e2e/on_accelerator.py"]
     done = subprocess.run(
         [*command, f"--basetemp={tmp_path / 'child'}"],
         cwd=Path(__file__).parents[2],

@@ -1,20 +1,19 @@
-"""The edits that are on offer for one row, and whether a search has tried all that they allow."""
+"""The candidate edits of one row, and the enumeration of the texts that they allow."""
 
 import math
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space, permitted
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.base import Candidates, Constraint, Space, permitted
 from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long
 
-_COSTLY_WORDS = 500  # that a helper model reads in a row, or more under a large budget
+_COSTLY_WORDS = 500  # words of a row that a helper model reads; a large budget raises this
 _QUERIES_PER_WORD = 4
-_COUNTLESS = 2**64  # texts, which no budget covers
+_COUNTLESS = 2**64  # more texts than any budget covers
 
 
 class CandidatePool:
@@ -24,20 +23,18 @@ class CandidatePool:
     def __init__(
         self,
         text: Text,
-        recipe: Recipe,
+        constraints: Sequence[Constraint],
         positions: Collection[int],
         visible: Sequence[int],
         budget: float,
     ) -> None:
         self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
-        self._text, self._constraints = text, recipe.constraints
+        self._text, self._constraints = text, constraints
         self._unprotected = [
             position
             for position in positions
             if not is_too_long(text.words[position])
-            and not any(
-                constraint.protects(text.words[position]) for constraint in recipe.constraints
-            )
+            and not any(each.protects(text.words[position]) for each in constraints)
         ]
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
@@ -52,7 +49,7 @@ class CandidatePool:
         return len(self.editable) > before
 
     def add(self, space: Space, rng: Random) -> Steps[Candidates]:
-        """Offer the edits of a space that the rules permit, and return them."""
+        """Offer the edits of a space that the constraints permit, and return them."""
         positions = sorted(self.editable)
         if len(costly := space.costly(self._text, positions)) > self._costly_words:
             count = int(self._costly_words)
@@ -60,7 +57,7 @@ class CandidatePool:
             positions, self.is_partial = sorted(self.editable - set(costly) | spread), True
         proposed = yield from space.propose(self._text, positions, rng)
         for asked, answer, added in self._taken:
-            if answer is proposed and asked == positions:  # a threat repeats its very answer
+            if answer is proposed and asked == positions:  # a threat returns the same object
                 return added
         added = {
             position: kept
@@ -84,7 +81,7 @@ class CandidatePool:
 
 
 def _distinct(edits: Iterable[Edit]) -> list[Edit]:
-    """By span and text: `not ` before a word and `not ` behind it are two edits."""
+    """Edits differ by span or by text: `not ` before a word and `not ` behind it are two."""
     return list({(edit[:3], edit.new): edit for edit in edits if edit.new != edit.old}.values())
 
 
@@ -116,6 +113,6 @@ def variants_of_size(text: Text, candidates: Candidates, size: int) -> Iterator[
 
 
 def all_variants(text: Text, candidates: Candidates, most: float) -> Iterator[Variant]:
-    """Those with fewer edits first."""
+    """Every variant with at most `most` edits, those with fewer edits first."""
     for size in range(1, int(min(most, len(candidates))) + 1):
         yield from variants_of_size(text, candidates, size)

@@ -1,4 +1,4 @@
-"""Calling a model whose calls may fail: for a while, on one text, or for lack of memory."""
+"""Retries for a model that fails for a while, on one text, or for lack of memory."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -62,7 +62,7 @@ class RetryingCaller:
         return bool(self._known_good) and isinstance(self._try(self._known_good), Failure)
 
     def _comes_back(self) -> bool:
-        """It is waited for once. Until it answers again, later batches fail at once."""
+        """Wait for the model once. If it stays down, later batches fail without waiting."""
         for seconds in () if self._is_down else WAITS:
             time.sleep(seconds)
             if not self._fails_on_everything():

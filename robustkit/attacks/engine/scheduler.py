@@ -11,7 +11,7 @@ from robustkit.attacks.steps import Request, Service, Steps
 
 T = TypeVar("T")
 
-_ROWS = 32  # under way at once, at least
+_ROWS = 32  # the fewest rows that are under way at once
 _AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving
 _PATIENCE = 6  # rounds that a small batch may wait to grow
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
@@ -44,6 +44,8 @@ class _Memory:
 
 @dataclass
 class Scheduler:
+    """Advances many generators in turn. `on_batch` is called after each batch of a model."""
+
     batch_size: int
     on_batch: Callable[[], None] = lambda: None
     _callers: dict[Service[Any, Any], tuple[RetryingCaller, _Memory]] = field(default_factory=dict)
@@ -53,7 +55,7 @@ class Scheduler:
     ) -> Iterator[T]:
         """Each task's result, in the order of `tasks`, which are started as there is room.
 
-        Quick rows are the easy ones, so results in order of finishing would be no fair sample.
+        The rows that finish first are the easy ones, so that order would give a biased sample.
         """
         window = max(_ROWS, self.batch_size)
         upcoming = enumerate(tasks)
@@ -87,7 +89,7 @@ class Scheduler:
                 due += 1
 
     def _ready(self, requests: list[Request], round_number: int) -> list[Service[Any, Any]]:
-        """The services to run now. One with under half a batch waits a little, if others work."""
+        """The services to run now. One with under half a batch waits while others have work."""
         pending: Counter[Service[Any, Any]] = Counter()
         for service, items in requests:
             pending[service] += len(items)
@@ -95,7 +97,7 @@ class Scheduler:
         return full if full and round_number % _PATIENCE else list(pending)
 
     def _pool(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
-        """The oldest rows' requests, up to what fills batches well, so that rows keep finishing."""
+        """Take enough requests to fill batches, the oldest first, so that rows keep finishing."""
         pool: dict[int, Sequence[Any]] = {}
         count = size = 0
         for turn, request in requests.items():
@@ -118,6 +120,6 @@ class Scheduler:
             start += len(batch)
             self.on_batch()
         for item in fresh if service.remember else ():
-            if not isinstance(answers[item], Failure):  # which may pass
+            if not isinstance(answers[item], Failure):  # a failure may be temporary
                 memory.add(item, answers[item])
         return answers

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.verification import Scored, best_of
+from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
 from robustkit.attacks.steps import Steps

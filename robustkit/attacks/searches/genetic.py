@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
-from robustkit.attacks.engine.verification import Scored, best_of
+from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.steps import Steps
 from robustkit.models.logits import log_sigmoid
 from robustkit.text import Variant

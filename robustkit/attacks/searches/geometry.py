@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from robustkit.attacks.base import Cap
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.verification import Scored
+from robustkit.attacks.engine.scored import Scored
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.rankings import ByGradient, rank_by_weight

@@ -8,7 +8,7 @@ import numpy as np
 
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.verification import Scored
+from robustkit.attacks.engine.scored import Scored
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.minimize import minimize_flip
 from robustkit.attacks.searches.rankings import rank_by_weight

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from robustkit.attacks.engine.verification import Scored
+from robustkit.attacks.engine.scored import Scored
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.steps import Steps

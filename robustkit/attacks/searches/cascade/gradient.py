@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robustkit.attacks.engine.verification import Scored, best_of
-from robustkit.attacks.engine.victim import GRADIENT_COST
+from robustkit.attacks.engine.budget import GRADIENT_COST
+from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight, scaled
 from robustkit.attacks.steps import Service, Steps

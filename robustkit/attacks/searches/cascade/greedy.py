@@ -1,7 +1,7 @@
 """The second stage, and the first for a model with scores alone."""
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.verification import best_of
+from robustkit.attacks.engine.scored import best_of
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.attacks.steps import Steps

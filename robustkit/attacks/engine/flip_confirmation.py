@@ -1,0 +1,171 @@
+"""Confirms flips: first on the model's own forward pass, and then with the judge.
+
+A search scores texts on the fast path, so what it finds is only a likely flip.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from robustkit.attacks.engine.budget import QueryCounter
+from robustkit.attacks.engine.scored import Scored, smallest_of
+from robustkit.attacks.engine.victim import StochasticModelDetected
+from robustkit.attacks.goals import Goal, Predict
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.steps import Steps
+from robustkit.models import stochastic
+from robustkit.models.logits import Array
+from robustkit.models.wrappers.smoothing.model import count_votes
+from robustkit.text import Edit, Variant
+from robustkit.text.edits import Key
+
+
+class ExactAnswers:
+    """The model's own answers about one row's texts. All attacks on the row share them."""
+
+    def __init__(self, counter: QueryCounter) -> None:
+        self.counter, self._victim = counter, counter.victim
+        self.undecided: set[Key] = set()
+        """The texts on which a stochastic model's usual answer was too close to call."""
+        self._samples: defaultdict[Key, list[Array]] = defaultdict(list)
+
+    def of_original(self, original: Variant) -> Steps[Array]:
+        """The outputs for the unedited text, which is the row's first query."""
+        outputs, _ = yield from self.confirm(original)
+        # A smoothed model is searched on another scale than that of its votes.
+        same_scale = not (self._victim.sampler and self._victim.sampler.steady)
+        self.counter.count_original(original, outputs if same_scale else None)
+        return outputs
+
+    def confirm(self, variant: Variant, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
+        """The exact outputs for the variant, and whether they meet the goal."""
+        victim, counter = self._victim, self.counter
+        if victim.sampler:
+            return (yield from self._by_sampling(victim.sampler, variant, goal))
+        outputs = yield from counter.exact(variant)
+        if goal is None or not goal.reached(outputs[None])[0]:
+            return outputs, False
+        if victim.again:
+            later = yield from counter.recheck(victim.again, variant.fields)
+            if stochastic.differ(np.vstack([outputs, later])):
+                raise StochasticModelDetected
+        if victim.own:
+            found = (variant.fields, tuple(outputs.tolist()))
+            outputs = yield from counter.recheck(victim.own, found)
+        return outputs, bool(goal.reached(outputs[None])[0])
+
+    def _by_sampling(
+        self, sampler: stochastic.Sampler, variant: Variant, goal: Goal | None
+    ) -> Steps[tuple[Array, bool]]:
+        """Take fresh samples, since the search chose this text for its lucky ones.
+
+        A row with an undecided text can no longer hold. Its later texts therefore get only enough
+        samples to show a clear flip.
+        """
+        most = sampler.most // 8 if self.undecided else sampler.most
+        rounds = self._samples[variant.key]
+        while True:
+            if rounds:
+                samples = np.concatenate(rounds)
+                if isinstance(goal, Predict):
+                    verdict = sampler.decide(samples, goal.wanted)
+                else:
+                    verdict = False if stochastic.has_clear_winner(samples) else None
+                if verdict is not None or len(samples) >= most:
+                    break
+            rounds.append((yield from self.counter.recheck(self._victim.exact, variant.fields)))
+        if verdict is None and goal is not None:
+            self.undecided.add(variant.key)
+        return count_votes(samples), bool(verdict)
+
+
+class Flip(NamedTuple):
+    """A flip that the model has confirmed. `score` is the judge's, if the judge was asked."""
+
+    result: Scored
+    score: float | None
+
+
+class FlipVerifier:
+    """Holds the texts that one attack has tried on a row, and verifies the likely flips.
+
+    `swaps` are the kinds of edit that the judge reads. Edits of other kinds are always valid.
+    """
+
+    def __init__(
+        self, answers: ExactAnswers, goal: Goal, judge: Judge | None, swaps: Collection[str]
+    ) -> None:
+        self._answers, self._goal, self._judge, self._swaps = answers, goal, judge, swaps
+        self.tried: dict[Key, Scored] = {}
+        self.pending: dict[Key, Scored] = {}
+        """The likely flips that wait for a verdict."""
+        self.accepted: list[Flip] = []
+        self.doubted: list[Flip] = []
+        self._refuted: dict[Key, Scored] = {}
+        self._doubts: list[frozenset[Edit]] = []
+        self._decided: set[Key] = set()
+
+    def add(self, results: list[Scored], likely: list[Scored]) -> None:
+        """Note scored texts, of which the `likely` ones seem to flip."""
+        self.tried |= {r.variant.key: self._refuted.get(r.variant.key, r) for r in results}
+        self.pending |= {r.variant.key: r for r in likely if r.variant.key not in self._decided}
+
+    def doubts(self, variant: Variant) -> bool:
+        """Whether the variant has every word swap of a flip that the judge doubted."""
+        edits = frozenset(variant.edits if self._doubts else ())
+        return any(doubt <= edits for doubt in self._doubts)
+
+    def verify(self, variants: Iterable[Variant]) -> Steps[bool]:
+        """Verify the likely flips among the variants, smallest first, until one is accepted."""
+        left = {v.key: self.pending[v.key] for v in variants if v.key in self.pending}
+        while left:
+            variant = smallest_of(list(left.values())).variant
+            del left[variant.key], self.pending[variant.key]
+            self._decided.add(variant.key)
+            if not self.doubts(variant) and (yield from self._decide(variant)):
+                return True
+        return False
+
+    def verify_nearest(self, count: int) -> Steps[bool]:
+        """Verify the texts that came nearest to a flip without seeming to be one."""
+        left = (result for key, result in self.tried.items() if key not in self._decided)
+        nearest = heapq.nlargest(count, left, key=lambda result: result.value)
+        self.add([], nearest)
+        return (yield from self.verify(result.variant for result in nearest))
+
+    def flip(self) -> Flip | None:
+        """The smallest flip that the judge accepts, or else the one that it doubts least."""
+        if self.accepted:
+            return min(self.accepted, key=lambda flip: flip.result.variant.size)
+        return max(self.doubted, key=lambda flip: flip.score or 0.0, default=None)
+
+    def kinds(self) -> dict[str, bool]:
+        """Each kind of edit that was tried, and whether it is in a flip that counts."""
+        flips = self.accepted or filter(None, [self.flip()])
+        used = {edit.kind for flip in flips for edit in flip.result.variant.edits}
+        tried = {edit.kind for result in self.tried.values() for edit in result.variant.edits}
+        return {kind: kind in used for kind in sorted(tried)}
+
+    def _decide(self, variant: Variant) -> Steps[bool]:
+        outputs, holds = yield from self._answers.confirm(variant, self._goal)
+        exact = Scored(variant, float(self._goal.objective(outputs[None])[0]), holds, outputs)
+        if not holds:
+            sampler = self._answers.counter.victim.sampler
+            if sampler and sampler.steady:  # its votes are not on the scale of the search
+                exact = self.tried[variant.key]._replace(flipped=False)
+            self._refuted[variant.key] = self.tried[variant.key] = exact
+            return False
+        swaps = tuple(edit for edit in variant.edits if edit.kind in self._swaps)
+        score = None
+        if self._judge and swaps:
+            edited = Variant(variant.text, swaps).fields
+            score = yield from self._judge.score(variant.text.fields, edited)
+            if not self._judge.accepts(score):
+                self.doubted.append(Flip(exact, score))
+                self._doubts.append(frozenset(swaps))
+                return False
+        self.accepted.append(Flip(exact, score))
+        return True
