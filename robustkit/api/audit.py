@@ -1,20 +1,19 @@
 """The `audit` verb."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.attack.gate_checks import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
-from robustkit.api.attack.resume import changes_since, own_folder
+from robustkit.api.attack.resume import AttackSession, own_folder
 from robustkit.api.attack.run import run_attack
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.inputs import LoadedModel, model_source, open_model, read_rows
 from robustkit.api.probe.run import probe
 from robustkit.api.report import report
-from robustkit.api.results import AttackResult, AuditResult, Interrupted
+from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, InputError, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import StagedProgress, announce
@@ -22,9 +21,10 @@ from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.runs.attack.baseline import compare
+from robustkit.runs.attack.records import AttackRun
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, at_their_worst
-from robustkit.runs.folder import Recorder, discard
-from robustkit.runs.resume import resumes
+from robustkit.runs.folder import discard
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 ROWS = 100
@@ -62,26 +62,19 @@ def audit(
     first = next(iter(plans.values()))
     folder = AuditFolder(own_folder(out, run, first, AUDIT), AUDIT)
     baseline = check_gates(run, first.rows, folder)
-    with folder.claim():
-        if folder.holds_run:
-            fresh = _starts_afresh(folder, run, first, fresh, progress)
-        try:
-            with folder.recording(run, fresh) as recorder:
-                _Auditor(run, folder.path, recorder, progress).go(plans, opened, data)
-                if baseline:
-                    run.comparison = compare(baseline, run, folder.rows())
-        except KeyboardInterrupt:
-            with suppress(KeyboardInterrupt):
-                report(folder.path, out=folder.path / REPORT, overwrite=True)
-            raise Interrupted(AuditResult(folder.path)) from None
-        report(folder.path, out=folder.path / REPORT, overwrite=True)
+    with _AuditSession(folder, run, fresh, progress, first).open() as session:
+        (folder.path / REPORT).unlink(missing_ok=True)
+        _Auditor(session).run_parts(plans, opened, data)
+        if baseline:
+            run.comparison = compare(baseline, run, folder.rows())
     return AuditResult(folder.path)
 
 
 def _plan(
     model: LoadedModel, data: DataSource, settings: AuditSettings, parts: list[AuditPart]
 ) -> dict[str, AttackPlan]:
-    """Only a misfit is left out. A failed download, say, would make the model look better."""
+    """Only an attack that does not suit the model is left out. Leaving one out for another error,
+    such as a failed download, would make the model look better than it is."""
     plans, attacks = {}, [part for part in parts if part.kind == "attack"]
     for part in attacks:
         try:
@@ -96,7 +89,8 @@ def _plan(
 def _header(
     settings: AuditSettings, plans: dict[str, AttackPlan], parts: list[AuditPart]
 ) -> AuditRun:
-    runs = [plan.run for plan in plans.values()]
+    headers = {name: plan.new_header() for name, plan in plans.items()}
+    runs = list(headers.values())
     if not settings.parts:
         note = "These train models, which takes long. Run each with robustkit probe."
         parts = parts + [
@@ -111,40 +105,46 @@ def _header(
         "settings": settings.model_copy(update={"attack": tuple(plans)}),
         "parts": parts,
         "threat": None,
-        "recipes": {name: ", ".join(plan.run.recipes.values()) for name, plan in plans.items()},
-        "budgets": {name: next(iter(plan.run.budgets.values())) for name, plan in plans.items()},
+        "recipes": {name: ", ".join(run.recipes.values()) for name, run in headers.items()},
+        "budgets": {name: next(iter(run.budgets.values())) for name, run in headers.items()},
         "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
         "fingerprints": runs[0].fingerprints.model_copy(update=prints),
     }
     return AuditRun.model_validate(dict(runs[0]) | own)
 
 
-def _starts_afresh(
-    folder: AuditFolder, run: AuditRun, plan: AttackPlan, fresh: bool, shown: bool
-) -> bool:
-    saved = folder.header()
-    if fresh or not resumes(folder.path, saved, run, changes_since(folder, run, plan), shown):
-        fresh = True
+class _AuditSession(AttackSession[AuditRun]):
+    def discard(self, saved: AuditRun) -> None:
         for part in (part for part in saved.parts if part.status != "left out"):
-            discard(folder.path / Path(part.name).name)
-    (folder.path / REPORT).unlink(missing_ok=True)
-    return fresh
+            discard(self.folder.path / Path(part.name).name)
+
+    def on_finish(self) -> None:
+        report(self.folder.path, out=self.folder.path / REPORT, overwrite=True)
+
+    on_interrupt = on_finish
+
+
+class _PartSession(AttackSession[AttackRun]):
+    def reason_to_repeat(self, saved: AttackRun) -> None:
+        """The audit's own session has already discarded any records that cannot be trusted."""
+        return
 
 
 class _Auditor:
-    """Each part resumes in its own folder, and the worst case is drawn from them afresh."""
+    """Each part resumes in a folder of its own, and the worst case is computed from them anew."""
 
-    def __init__(self, run: AuditRun, path: Path, recorder: Recorder, shown: bool) -> None:
-        self.run, self.path, self.recorder, self.shown = run, path, recorder, shown
+    def __init__(self, session: _AuditSession) -> None:
+        self.session, self.run = session, session.run
+        self.path, self.shown = session.folder.path, session.shown
         self._attacks: dict[str, AttackResult] = {}
 
-    def go(self, plans: dict[str, AttackPlan], model: LoadedModel, data: DataSource) -> None:
+    def run_parts(self, plans: dict[str, AttackPlan], model: LoadedModel, data: DataSource) -> None:
         parts = [part for part in self.run.parts if part.status == "waiting"]
         stages = StagedProgress(
             {p.name: STEPS[p.name].seconds * self._rows(p) for p in parts}, self.shown
         )
         for part in parts:
-            with stages.leg(part.name):
+            with stages.stage(part.name):
                 try:
                     attack = plans.pop(part.name, None)
                     result = (
@@ -155,19 +155,20 @@ class _Auditor:
                     if part.kind == "attack":
                         raise
                     part.status, part.note = "left out", describe(error)
-            self.recorder.save("running")
+            self.session.save_header()
 
     def _rows(self, part: AuditPart) -> int:
         return min(self.run.data.sampled, STEPS[part.name].most or self.run.data.sampled)
 
     def _attack(self, part: AuditPart, plan: AttackPlan) -> AttackResult:
-        result = self._attacks[part.name] = run_attack(
-            plan, self.path / part.name, False, self.shown, in_audit=True
-        )
+        folder = AttackFolder(self.path / part.name, ATTACK)
+        result = run_attack(_PartSession(folder, plan.new_header(), False, self.shown, plan))
+        self._attacks[part.name] = result
+        self.run.model.random |= result.run.model.random
         part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
-        self.recorder.discard()
+        self.session.discard_records()
         for row in at_their_worst({name: each.rows() for name, each in self._attacks.items()}):
-            self.recorder.append(row)
+            self.session.append(row)
         return result
 
     def _probe(self, part: AuditPart, model: LoadedModel, data: DataSource) -> Any:

@@ -15,7 +15,7 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.api.results import CertifyResult, Interrupted
+from robustkit.api.results import CertifyResult
 from robustkit.core.errors import InputError, describe
 from robustkit.core.progress import Progress, announce
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
@@ -25,7 +25,7 @@ from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.base import Fingerprints
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.resume import differences, resumes
+from robustkit.runs.session import RunSession
 from robustkit.runs.settings import CertifySettings
 from robustkit.text import Text
 
@@ -78,39 +78,30 @@ def certify(
         ),
     )
     folder = RunFolder(run_folder(out, run), CERTIFY)
-    with folder.claim():
-        done: set[int] = set()
-        if folder.holds_run and not fresh:
-            saved = folder.header()
-            fresh = not resumes(folder.path, saved, run, differences(saved, run), progress)
-            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
-        try:
-            with (
-                folder.recording(run, fresh) as recorder,
-                Progress(len(rows), len(done), "rows", progress) as bar,
-            ):
-                for row in (row for row in rows if row.index not in done):
-                    recorder.append(_line(certifier, smoothed, row, classes, settings.seed))
-                    bar.advance()
-        except KeyboardInterrupt:
-            raise Interrupted(CertifyResult(folder.path)) from None
+    with (
+        RunSession(folder, run, fresh, progress).open() as session,
+        Progress(len(rows), len(session.done), "rows", progress) as bar,
+    ):
+        for row in (row for row in rows if row.index not in session.done):
+            session.append(_certify_row(certifier, smoothed, row, classes, settings.seed))
+            bar.advance()
     return CertifyResult(folder.path)
 
 
-def _line(
+def _certify_row(
     certifier: Certifier, model: Smoothed, row: Row, classes: Mapping[str, int | None], seed: int
 ) -> CertifyRow:
     index = classes.get(row.label or "")
     label = None if index is None else model.classes[index]
-    line = CertifyRow(index=row.index, label=label, outcome="skipped", original=list(row.fields))
+    record = CertifyRow(index=row.index, label=label, outcome="skipped", original=list(row.fields))
     if not row.has_text or (row.label is not None and label is None):
-        return line.model_copy(update={"reason": "no label" if row.has_text else "no text"})
+        return record.model_copy(update={"reason": "no label" if row.has_text else "no text"})
     try:
         found = certifier.certify(model, row.fields, seed)
     except (Exception, SystemExit) as error:
-        return line.model_copy(update={"outcome": "error", "reason": describe(error)})
+        return record.model_copy(update={"outcome": "error", "reason": describe(error)})
     outcome = "certified" if label in (None, found["prediction"]) else "wrong"
     found["outcome"] = "abstained" if found["radius"] is None else outcome
     if found["outcome"] == "certified" and (gap := model.noise.gap(Text(row.fields))):
         found |= {"outcome": "uncovered", "reason": gap, "radius": 0}
-    return line.model_copy(update=found | {"words": len(model.noise.words(Text(row.fields)))})
+    return record.model_copy(update=found | {"words": len(model.noise.words(Text(row.fields)))})

@@ -236,14 +236,6 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
         return probe_page(self.run, self.summary, lines, self._probe.findings(self.run, lines).plot)
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a run. `result` holds the work so far; its rows are a random sample."""
-
-    def __init__(self, result: Result[Any, Any, Any]) -> None:
-        super().__init__(f"The work so far is in {result.folder}. The same call resumes.")
-        self.result = result
-
-
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
     """Open a run folder, as the result that its verb returned. No model is loaded."""
     if isinstance(folder, Result):

@@ -30,7 +30,8 @@ class Reply(NamedTuple):
 
 def reply(run: Callable[[], Any], as_json: bool) -> Reply:
     """A run's summary, even after Ctrl-C."""
-    from robustkit.api.results import Interrupted
+    from robustkit.api.results import load
+    from robustkit.runs.session import Interrupted
 
     try:
         result = run()
@@ -39,7 +40,7 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
         missed = not getattr(result.summary, "passed", True)
         exit_code = RobustkitError.exit_code if broke else int(missed)
     except Interrupted as stop:
-        result, exit_code = stop.result, INTERRUPTED
+        result, exit_code = load(stop.folder), INTERRUPTED
     return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)
 
 

@@ -1,113 +1,108 @@
-"""The processes that a launcher started on one command. The first leads, and alone writes.
+"""The processes that a launcher started on one command. Only the main process writes files.
 
-Only the command line forms a team. A Python program under a launcher may call robustkit from
-one process of many, which must not then wait for the others.
+Only the command line forms a group. A Python program under a launcher may call robustkit from one
+process of many, which must not then wait for the others.
 """
 
-import json
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from datetime import timedelta
+from typing import Any, TypeVar
 
 from robustkit.core.errors import RobustkitError, describe
 
-_POLL = 0.02  # seconds
-_OVER, _FAILED = "robustkit/over", "robustkit/failed"
+T = TypeVar("T")
+
+_TIMEOUT = timedelta(days=7)  # a slow peer is no failure, and a dead one closes its connection
 
 
 class WorkerDone(BaseException):
-    """Nothing is left to do for a process that does not lead."""
+    """Nothing is left to do for a process that is not the main one."""
 
 
 @dataclass
 class ProcessGroup:
-    """Messages go through the launcher's store, where waiting has no time limit."""
+    """torch.distributed's collectives, which do nothing in a group of one."""
 
     rank: int = 0
     size: int = 1
-    store: Any = None
-    _told: int = 0
 
     @property
     def is_main_process(self) -> bool:
         return self.rank == 0
 
     def broadcast(self, value: Any = None) -> Any:
-        """What the leader gives, in every process."""
-        self._told += 1
-        if not self.is_main_process:
-            return json.loads(self.receive(f"told/{self._told}", keep=True))
+        """The main process's value, in every process."""
+        values = [value]
         if self.size > 1:
-            self.send(f"told/{self._told}", json.dumps(value))
-        return value
+            with self.collectives() as distributed:
+                distributed.broadcast_object_list(values)
+        return values[0]
 
-    def send(self, key: str, message: str) -> None:
-        self.store.set(key, message)
-
-    def has(self, key: str) -> bool:
-        return bool(self.store.check([key]))
-
-    def receive(self, key: str, keep: bool = False) -> str:
-        while not self.has(key):
-            if self.has(_FAILED):
-                raise RobustkitError(self.store.get(_FAILED).decode())
-            if self.is_over and not self.has(key):
-                raise WorkerDone
-            time.sleep(_POLL)
-        message: str = self.store.get(key).decode()
-        if not keep:
-            self.store.delete_key(key)
-        return message
-
-    @property
-    def is_over(self) -> bool:
-        return self.has(_OVER)
+    def all_gather(self, own: Sequence[T]) -> list[T]:
+        """Every process's items, in the order of the processes."""
+        everyone = [own] * self.size
+        if self.size > 1:
+            with self.collectives() as distributed:
+                distributed.all_gather_object(everyone, own)
+        return [item for items in everyone for item in items]
 
     def continue_alone(self) -> None:
-        """The leader goes on alone."""
+        """End the group. The main process goes on, and the others exit."""
+        if self.size > 1:
+            with self.collectives() as distributed:
+                distributed.destroy_process_group()
+        self.size = 1
         if not self.is_main_process:
             raise WorkerDone
-        if self.size > 1:
-            self.send(_OVER, "")
-        self.size = 1
+
+    @contextmanager
+    def collectives(self) -> Iterator[Any]:
+        """`torch.distributed`, in a block that reports the death of another process plainly."""
+        from torch import distributed
+
+        try:
+            yield distributed
+        except RuntimeError as error:
+            raise RobustkitError(
+                "Another process of this run has stopped. Mend what it reported, and the same "
+                f"command resumes. ({describe(error):.200})"
+            ) from error
 
 
-_GROUP: ContextVar[ProcessGroup | None] = ContextVar("team", default=None)
+_GROUP: ContextVar[ProcessGroup | None] = ContextVar("process_group", default=None)
 
 
 def process_group() -> ProcessGroup:
+    """The group of the running command, or else a group of one."""
     return _GROUP.get() or ProcessGroup()
 
 
 def rank_and_size() -> tuple[int, int]:
-    """This process's rank, and how many there are."""
+    """This process's rank, and how many processes the launcher started."""
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 @contextmanager
-def distributed_run() -> Iterator[ProcessGroup]:
-    if rank_and_size()[1] == 1:
-        yield ProcessGroup()
+def distributed_run() -> Iterator[None]:
+    """Join the launcher's other processes, if there are any, for the length of the block."""
+    rank, size = rank_and_size()
+    if size == 1:
+        yield
         return
     import torch
     from accelerate import PartialState
-    from torch.distributed.rendezvous import rendezvous
 
-    PartialState(cpu=not torch.cuda.is_available())  # takes this process's GPU, and joins the group
-    store, rank, size = next(rendezvous("env://"))
-    members = ProcessGroup(rank, size, store)
-    token = _GROUP.set(members)
+    PartialState(cpu=not torch.cuda.is_available(), timeout=_TIMEOUT)  # takes this process's GPU
+    token = _GROUP.set(ProcessGroup(rank, size))
     try:
-        yield members
+        yield
     except Exception as error:
-        if not members.is_main_process:
-            members.send(_FAILED, f"Process {rank} failed. {describe(error)}")
+        if rank:
+            raise RobustkitError(f"Process {rank} failed. {describe(error)}") from error
         raise
     finally:
         _GROUP.reset(token)
-        if members.is_main_process:
-            members.continue_alone()

@@ -14,35 +14,35 @@ from rich.progress import track
 from robustkit.core.distributed import process_group
 
 _LOG_EVERY = 20.0  # seconds
-_TOO_EARLY = 0.08  # of the work: rows finish in bursts, so less says nothing of the pace
+_TOO_EARLY = 0.08  # a share of the work; rows finish in bursts, so less says nothing of the pace
 T = TypeVar("T")
 
 
 def announce(message: str, shown: bool) -> None:
-    """A word before a wait, for someone who is watching."""
+    """Say what is about to take a while, on a terminal only."""
     console = Console(stderr=True)
     if shown and console.is_terminal and process_group().is_main_process:
         console.print(message, style="dim")
 
 
 def log_progress(message: str, shown: bool) -> None:
-    """A line for a log too."""
+    """Print a line of progress, on a terminal or in a log."""
     Console(stderr=True, quiet=not (shown and process_group().is_main_process)).print(
         message, markup=False, highlight=False
     )
 
 
 class StagedProgress:
-    """Several pieces of work in turn, with weights. Their progress tells the time left in all."""
+    """Estimates the time left over several stages of work, each with a weight for its cost."""
 
     def __init__(self, weights: Mapping[str, float], shown: bool) -> None:
         self._weights, self._shown = dict(weights), shown
         self._names, self._started = list(weights), time.monotonic()
-        self._walked, self._leg, self._share = 0.0, 0.0, 0.0
+        self._finished, self._stage, self._share = 0.0, 0.0, 0.0
 
     @contextmanager
-    def leg(self, name: str) -> Iterator[None]:
-        self._leg, self._share = self._weights[name], 0.0
+    def stage(self, name: str) -> Iterator[None]:
+        self._stage, self._share = self._weights[name], 0.0
         place = f"Part {self._names.index(name) + 1} of {len(self._names)}: {name}"
         log_progress(f"{place}{self.time_left()}", self._shown)
         token = _STAGES.set(self)
@@ -50,22 +50,22 @@ class StagedProgress:
             yield
         finally:
             _STAGES.reset(token)
-        self._walked += self._leg * self._share
+        self._finished += self._stage * self._share
         del self._weights[name]
 
-    def move(self, share: float, walked: bool = True) -> None:
-        """Count a share of the present leg as done. What an earlier start did took no time."""
-        if walked:
+    def advance(self, share: float, timed: bool = True) -> None:
+        """Count a share of this stage as done. Work from an earlier start is not `timed`."""
+        if timed:
             self._share += share
         else:
-            self._weights[next(iter(self._weights))] -= share * self._leg
+            self._weights[next(iter(self._weights))] -= share * self._stage
 
     def time_left(self) -> str:
-        done = self._leg * self._share
-        walked, ahead = self._walked + done, sum(self._weights.values()) - done
-        if walked <= _TOO_EARLY * ahead:
+        done = self._stage * self._share
+        finished, ahead = self._finished + done, sum(self._weights.values()) - done
+        if finished <= _TOO_EARLY * ahead:
             return ""
-        seconds = (time.monotonic() - self._started) * ahead / walked
+        seconds = (time.monotonic() - self._started) * ahead / finished
         left = (
             f"{seconds / 60:,.0f} min" if seconds > 90 else f"{max(round(seconds, -1), 10):.0f} s"
         )
@@ -100,7 +100,7 @@ class Progress:
         self._logged = time.monotonic()
         self._stages = _STAGES.get()
         if self._stages:
-            self._stages.move(done / max(total, 1), walked=False)
+            self._stages.advance(done / max(total, 1), timed=False)
 
     def __enter__(self) -> Self:
         if self._done:
@@ -116,7 +116,7 @@ class Progress:
         self._done += count
         described = f"{self._unit}, {note}" if note else self._unit
         if self._stages:
-            self._stages.move(count / max(self._total, 1))
+            self._stages.advance(count / max(self._total, 1))
         self._bar.update(self._task, completed=self._done, description=described + self._in_all())
         self.pulse()
 
@@ -129,7 +129,7 @@ class Progress:
         return self._stages.time_left() if self._stages else ""
 
     def say(self, line: str) -> None:
-        """A line that stays, above the bar."""
+        """Print a line that stays above the bar."""
         self._logged = time.monotonic()
         self._console.print(line)
 

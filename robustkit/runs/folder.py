@@ -1,9 +1,8 @@
-"""Reading a run folder, and writing one so that a kill at any moment loses no saved row."""
+"""A run folder's files, written so that a kill at any moment loses no saved record."""
 
 import json
-import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,8 +11,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
-from robustkit.core.files import PARTIAL, WriteError, replacing, writing_to
-from robustkit.runs.base import FORMAT, L, Line, R, Run, S, Schema, Status
+from robustkit.core.files import PARTIAL, replacing, writing_to
+from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
@@ -21,7 +20,6 @@ PLOT = "plot.png"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
-_SAVE_EVERY = 2.0  # seconds between updates of the time spent
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -48,8 +46,8 @@ def read_kind(path: Path) -> str:
 
 
 def discard(path: Path, more: Iterable[str] = ()) -> None:
-    """Delete the run in a folder, if it holds one, with the `more` files that the run wrote. Files
-    that it did not write stay, and so then does the folder."""
+    """Delete the run in a folder, if it holds one, along with the `more` files that the run wrote.
+    If the folder also holds the user's files, those and the folder stay."""
     if not (path / HEADER).exists():
         return
     read_kind(path)  # another program's run.json is not ours to discard
@@ -91,7 +89,7 @@ class RunFolder(Generic[R, L, S]):
         return (row for _, row in self._placed_rows())
 
     def summary(self) -> S:
-        """Drawn from the rows, so that a killed run has one too."""
+        """The summary is computed from the records, so that a killed run has one too."""
         run = self.header()
         summary = self.schema.summarize(run, self.rows())
         if run.format == FORMAT or not (self.path / SUMMARY).exists():
@@ -99,7 +97,7 @@ class RunFolder(Generic[R, L, S]):
         return self.read(SUMMARY, type(summary), partial(with_recorded_verdicts, summary))
 
     def check(self) -> None:
-        """Refuse a finished run that lacks lines or its summary."""
+        """Refuse a finished run that lacks records or its summary."""
         run, lines = self.header(), len({row.index for row in self.rows()})
         if run.status != "finished":
             return
@@ -109,14 +107,14 @@ class RunFolder(Generic[R, L, S]):
             raise _damaged(self.path / RESULTS, lacking)
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Hold the folder for writing. The lock dies with its holder."""
+    def lock(self) -> Iterator[None]:
+        """Hold the folder for writing. The lock is released when its process dies."""
         lock = FileLock(self.path / LOCK, timeout=0)
         try:
             if self.holds_run:
                 self.header()  # another program's run.json is not ours to discard
             elif self.path.exists() and not (self.path / _VACATED).exists():
-                self._refuse_strangers()
+                self._refuse_other_files()
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
@@ -132,28 +130,30 @@ class RunFolder(Generic[R, L, S]):
         finally:
             lock.release()
 
-    @contextmanager
-    def recording(self, run: R, fresh: bool) -> Iterator["Recorder"]:
-        """Append rows. However the block ends, the folder gets its status and a summary."""
-        recorder, run.status = Recorder(self, run), "running"
-        self.write(HEADER, run, outdated=(SUMMARY, RESULTS) if fresh else (SUMMARY,))
+    def begin(self, run: R, keep_records: bool) -> None:
+        """Write the header of a run that starts or resumes, and delete what it outdates."""
+        self.write(HEADER, run, outdated=(SUMMARY,) if keep_records else (SUMMARY, RESULTS))
         (self.path / _VACATED).unlink(missing_ok=True)
-        self._tidy(retry_errors=True)
-        status: Status = "failed"
-        try:
-            yield recorder
-            self._tidy(retry_errors=False)
-            status = "finished"
-        except KeyboardInterrupt:
-            status = "interrupted"
-            raise
-        finally:
-            run.status = status
-            recorder.stamp()
-            # On a full disk these fail too, which must not hide what ended the run.
-            with suppress(WriteError) if status == "failed" else nullcontext():
-                self.write(SUMMARY, self.schema.summarize(run, self.rows()))
-                self.write(HEADER, run)
+
+    def append(self, record: L) -> None:
+        with writing_to(self.path / RESULTS), (self.path / RESULTS).open("ab") as file:
+            file.write(record.model_dump_json().encode() + b"\n")
+
+    def discard_records(self) -> None:
+        (self.path / RESULTS).unlink(missing_ok=True)
+
+    def tidy(self, drop_errors: bool) -> set[int]:
+        """Rewrite the whole records, each once and in the data's order. Returns their indices."""
+        offsets = {
+            row.index: offset
+            for offset, row in self._placed_rows()
+            if not (drop_errors and row.broke)
+        }
+        with replacing(self.path / RESULTS) as new, (self.path / RESULTS).open("a+b") as old:
+            for index in sorted(offsets):
+                old.seek(offsets[index])
+                new.write(old.readline().decode().rstrip() + "\n")
+        return set(offsets)
 
     def write(self, name: str, record: BaseModel, outdated: Iterable[str] = ()) -> None:
         """The `outdated` files are deleted only once the disk has had room for the record."""
@@ -177,19 +177,7 @@ class RunFolder(Generic[R, L, S]):
                         raise _damaged(f"{self.path / RESULTS}, line {number},", error) from None
                 offset += len(line)
 
-    def _tidy(self, retry_errors: bool) -> None:
-        """Write the whole rows again, each once and in the data's order."""
-        offsets = {
-            row.index: offset
-            for offset, row in self._placed_rows()
-            if not (retry_errors and row.broke)
-        }
-        with replacing(self.path / RESULTS) as new, (self.path / RESULTS).open("a+b") as old:
-            for index in sorted(offsets):
-                old.seek(offsets[index])
-                new.write(old.readline().decode().rstrip() + "\n")
-
-    def _refuse_strangers(self) -> None:
+    def _refuse_other_files(self) -> None:
         if others := sorted({entry.name for entry in self.path.iterdir()} - _OURS):
             raise InputError(
                 f"{self.path} is not a run folder and already holds {listing(others, 3)}. "
@@ -203,32 +191,3 @@ def _damaged(part: object, error: Exception) -> InputError:
         f"{part} is damaged, or not robustkit's ({cause}). Restore it, or run again with "
         "another --out."
     )
-
-
-class Recorder:
-    """Appends rows, and keeps the header's time current in case of a kill."""
-
-    def __init__(self, folder: RunFolder[Any, Any, Any], run: Run) -> None:
-        self._folder, self._run = folder, run
-        self._saved = time.monotonic()
-        self._zero = self._saved - run.seconds
-
-    def append(self, row: Line) -> None:
-        path = self._folder.path / RESULTS
-        with writing_to(path), path.open("ab") as file:
-            file.write(row.model_dump_json().encode() + b"\n")
-        if time.monotonic() - self._saved > _SAVE_EVERY:
-            self.save("running")
-
-    def discard(self) -> None:
-        """Drop the rows so far."""
-        (self._folder.path / RESULTS).unlink(missing_ok=True)
-
-    def stamp(self) -> Run:
-        self._saved = time.monotonic()
-        self._run.seconds = round(self._saved - self._zero, 3)
-        return self._run
-
-    def save(self, status: Status) -> None:
-        self._run.status = status
-        self._folder.write(HEADER, self.stamp())

@@ -5,14 +5,13 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import listing
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import log_progress
 from robustkit.runs.base import SETUP, Run
 
 
 def folder_name(run: Run) -> str:
-    """A name that the same command arrives at again, and no other does."""
+    """A default folder name, which is the same for the same command and differs for any other."""
     data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
     parts = (run.title, Path(run.model.name).name, data)
     slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
@@ -46,23 +45,8 @@ def differing_versions(before: Mapping[str, str], now: Mapping[str, str]) -> lis
     return [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]
 
 
-def adopt(folder: Path, saved: Run, wanted: Run, changes: list[str]) -> None:
-    """Give `wanted` the history of the run that the folder holds, unless there are `changes`."""
-    _refuse(folder, changes)
-    wanted.started, wanted.seconds = saved.started, saved.seconds
-
-
-def resumes(folder: Path, saved: Run, wanted: Run, changes: list[str], shown: bool) -> bool:
-    """Whether the saved lines stand. Otherwise the same run is measured again from the start."""
-    _refuse(folder, changes)
-    if reason := _reason_to_repeat(saved, wanted):
-        log_progress(f"Starting {folder} again, since {reason}.", shown)
-        return False
-    adopt(folder, saved, wanted, changes)
-    return True
-
-
-def _reason_to_repeat(saved: Run, wanted: Run) -> str | None:
+def reason_to_repeat(saved: Run, wanted: Run) -> str | None:
+    """Why the saved records cannot be trusted, although the headers agree. None if they can."""
     if saved.format < wanted.format:
         return "an earlier robustkit measured its rows, by other rules"
     if older := differing_versions(saved.versions, wanted.versions):
@@ -75,14 +59,6 @@ def _reason_to_repeat(saved: Run, wanted: Run) -> str | None:
     if wanted.is_gated:
         return f"a gate must not rest on earlier rows, and {what} may have changed unseen"
     return None
-
-
-def _refuse(folder: Path, changes: list[str]) -> None:
-    if changes:
-        raise InputError(
-            f"{folder} holds another run: {'; '.join(changes)}. Choose another --out, or add "
-            "--fresh to discard that run."
-        )
 
 
 def _shown(value: object) -> str:

@@ -1,12 +1,14 @@
-"""A step that several processes take together. Each has a part of the batch, and they add their
-gradients once, after it: DDP would wait in every backward pass, and defenses make different
-numbers of those."""
+"""A training step that several processes take together.
+
+Each process has a part of the batch, and they sum their gradients once, after the step. DDP would
+wait in every backward pass, and defenses make different numbers of those.
+"""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
-from torch import distributed, nn
+from torch import nn
 
 from robustkit.core.distributed import process_group
 
@@ -14,28 +16,27 @@ T = TypeVar("T")
 
 
 def split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
-    """In order, as equal as can be. Some may be empty."""
+    """The items in `count` consecutive parts of nearly equal size. Some may be empty."""
     return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
 
 def gathered(own: Sequence[T]) -> list[T]:
     """Every process's items, in the order of the processes."""
-    if process_group().size == 1:
-        return list(own)
-    everyone: list[Any] = [None] * process_group().size
-    distributed.all_gather_object(everyone, list(own))
-    return [item for part in everyone for item in part]
+    return process_group().all_gather(own)
 
 
 def sum_gradients(network: nn.Module) -> None:
-    """A weight that no process reached stays without a gradient, and so without decay."""
-    if process_group().size == 1:
+    """Sum the gradients of all processes. A weight that none of them reached stays without a
+    gradient, and so without weight decay."""
+    group = process_group()
+    if group.size == 1:
         return
     weights = list(network.parameters())
-    reached = set(gathered([n for n, weight in enumerate(weights) if weight.grad is not None]))
-    sums = []
-    for weight in (weights[number] for number in sorted(reached)):
-        weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-        sums.append(distributed.all_reduce(weight.grad, async_op=True))
-    for each in filter(None, sums):
-        each.wait()
+    reached = set(group.all_gather([n for n, each in enumerate(weights) if each.grad is not None]))
+    with group.collectives() as distributed:
+        sums = []
+        for weight in (weights[number] for number in sorted(reached)):
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+            sums.append(distributed.all_reduce(weight.grad, async_op=True))
+        for each in sums:
+            each.wait()

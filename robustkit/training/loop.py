@@ -3,9 +3,7 @@ resumed run repeats an uninterrupted one."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
@@ -13,16 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from robustkit.core.distributed import process_group
-from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
-from robustkit.core.hashing import checksum, fingerprint, seeded
+from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory
+from robustkit.core.hashing import seeded
 from robustkit.core.progress import Progress
 from robustkit.models.torch_utils import mode, seeded_torch
-from robustkit.runs.base import Line, Status
-from robustkit.runs.folder import Recorder, RunFolder, discard
-from robustkit.runs.resume import adopt, differences
 from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
-from robustkit.training.checkpoint import STATE, restore_state, save_state
-from robustkit.training.distributed import gathered, split_evenly, sum_gradients
+from robustkit.training.checkpoint import restore_state, save_state
+from robustkit.training.distributed import split_evenly, sum_gradients
+from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
 from robustkit.training.task import TrainingTask
 
@@ -31,102 +27,42 @@ _SORTED_TOGETHER = 50  # batches
 
 
 def fit(task: TrainingTask, run: TrainRun, folder: TrainFolder, fresh: bool, shown: bool) -> None:
-    """Train into the folder, or go on there. The lesson's model is left at its last step; the
-    folder holds the best."""
-    with opened(run, folder, fresh) as recorder:
-        if recorder:
-            run_epochs(task, run, folder.path, recorder, shown)
+    """Train into the folder, or resume there. The task's model is left at its last step, and the
+    folder holds the best epoch."""
+    with TrainingSession(folder, run, fresh, shown).open() as session:
+        if session.has_work:
+            run_epochs(task, session)
 
 
-@contextmanager
-def opened(
-    run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool
-) -> Iterator[Recorder | None]:
-    """Hold the folder for a run, which may go on from an earlier start. None if it is finished."""
-    members = process_group()
-    if not members.is_main_process:
-        if members.broadcast() != fingerprint(run.identity()):
-            raise InputError("Its model, data or options differ from the first process's.")
-        yield _Mute(folder, run) if members.broadcast() else None
-        members.broadcast()
-        return
-    with folder.claim():
-        members.broadcast(fingerprint(run.identity()))
-        if members.broadcast(_is_unfinished(run, folder, fresh)):
-            with folder.recording(run, fresh) as recorder:
-                yield recorder
-                run.checksums = {name: checksum(folder.path / name) for name in run.files}
-            (folder.path / STATE).unlink(missing_ok=True)
-        else:
-            yield None
-    members.broadcast()  # the checkpoint is there for all to read
-
-
-def _is_unfinished(run: TrainRun, folder: RunFolder[Any, Epoch, Any], fresh: bool) -> bool:
-    if not folder.holds_run:
-        return True
-    saved = folder.header()
-    if fresh:
-        _clear(folder.path, saved)
-        return True
-    adopt(folder.path, saved, run, differences(saved, run))
-    _check_files(folder.path, saved)
-    run.inherit(saved)
-    return bool(saved.status != "finished")
-
-
-class _Mute(Recorder):
-    """For a process that does not lead."""
-
-    def append(self, row: Line) -> None:
-        pass
-
-    def save(self, status: Status) -> None:
-        pass
-
-
-def _clear(path: Path, saved: TrainRun) -> None:
-    for name in (*saved.files, STATE):
-        (path / Path(name).name).unlink(missing_ok=True)
-    for name in saved.children:
-        discard(path / name, more=[STATE])
-
-
-def _check_files(path: Path, saved: TrainRun) -> None:
-    """The record's figures are those of the checkpoint that the run wrote, and of no other."""
-    problem = ""
-    if missing := saved.missing_files(path):
-        problem = f"lacks {listing(missing)}, which its run wrote"
-    elif changed := [name for name, old in saved.checksums.items() if checksum(path / name) != old]:
-        problem = f"has another {listing(changed)} than its run wrote"
-    if problem:
-        raise InputError(f"{path} {problem}. Restore that, or add --fresh to train again.")
-
-
-def run_epochs(
-    task: TrainingTask, run: TrainRun, path: Path, recorder: Recorder, shown: bool
-) -> None:
-    """Those that are still to do, in a folder that is `opened`."""
+def run_epochs(task: TrainingTask, session: TrainingSession[Any]) -> None:
+    """Run the epochs that are still to do, in a session that is open."""
     with mode(task.network, training=True):
-        _Loop(task, run, path, recorder).run(shown)
+        _Loop(task, session).run()
 
 
 class _Loop:
-    def __init__(self, task: TrainingTask, run: TrainRun, path: Path, recorder: Recorder) -> None:
-        self.task, self.record, self.path, self.recorder = task, run, path, recorder
-        self.schedule, self.seed = run.schedule, run.settings.seed
+    def __init__(self, task: TrainingTask, session: TrainingSession[Any]) -> None:
+        self.task, self.session, self.path = task, session, session.folder.path
+        self.header: TrainRun = session.run
+        self.schedule, self.seed = self.header.schedule, self.header.settings.seed
         self.network, self.optimizer = task.network, _optimizer(task.network, self.schedule)
-        self.state = restore_state(path, self.network, self.optimizer)
-        if process_group().broadcast(self.state.model_dump_json()) != self.state.model_dump_json():
-            raise InputError(f"Every process must see the same {path}. Put it on a shared disk.")
-        self._saved, self._pieces = time.monotonic(), 1
+        self.group, self.state = (
+            process_group(),
+            restore_state(self.path, self.network, self.optimizer),
+        )
+        if self.group.broadcast(self.state) != self.state:
+            raise InputError(f"Every process must see the same {self.path}. Use a shared disk.")
+        self._saved, self._micro_batches = time.monotonic(), 1
 
-    def run(self, shown: bool) -> None:
+    def run(self) -> None:
         state, schedule = self.state, self.schedule
         steps = math.ceil(self.task.size / schedule.batch_size)
         done = state.epoch * steps + state.step
         with Progress(
-            schedule.epochs * steps, done, "steps", shown and process_group().is_main_process
+            schedule.epochs * steps,
+            done,
+            "steps",
+            self.session.shown and self.group.is_main_process,
         ) as bar:
             while state.epoch < schedule.epochs and state.since_best != schedule.patience:
                 examples = self.task.examples(state.epoch)
@@ -142,13 +78,13 @@ class _Loop:
         rate = learning_rate(schedule, state.epoch * steps + state.step, schedule.epochs * steps)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        own = split_evenly(batch, process_group().size)[process_group().rank]
-        loss = sum(gathered([self._learn(own, len(batch))]))
+        own = split_evenly(batch, self.group.size)[self.group.rank]
+        loss = sum(self.group.all_gather([self._learn(own, len(batch))]))
         sum_gradients(self.network)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), schedule.clip or math.inf)
         if not math.isfinite(loss + float(norm)):
             what = f"loss is {loss}" if not math.isfinite(loss) else f"gradient is {float(norm)}"
-            kept = "The best checkpoint so far is kept. " if self.record.files else ""
+            kept = "The best checkpoint so far is kept. " if self.header.files else ""
             raise RobustkitError(
                 f"The {what} at step {state.step + 1} of epoch {state.epoch + 1}. {kept}"
                 "Try a lower --set train.learning_rate."
@@ -161,21 +97,22 @@ class _Loop:
             self._save()
 
     def _learn(self, own: Sequence[Example], whole: int) -> float:
-        """This process's share of the gradient and the loss. Out of memory, it goes in halves."""
+        """Compute this process's share of the gradient and the loss. If memory runs out, the
+        batch is split into twice as many parts."""
         while True:
             try:
-                pieces = enumerate(
-                    split_evenly(own, self._pieces), process_group().rank * self._pieces
+                parts = enumerate(
+                    split_evenly(own, self._micro_batches), self.group.rank * self._micro_batches
                 )
-                return sum(self._learn_piece(piece, n, whole) for n, piece in pieces if piece)
+                return sum(self._learn_from(part, n, whole) for n, part in parts if part)
             except Exception as error:
-                if not is_out_of_memory(error) or self._pieces >= len(own):
+                if not is_out_of_memory(error) or self._micro_batches >= len(own):
                     raise
             self.optimizer.zero_grad()
-            self._pieces *= 2
+            self._micro_batches *= 2
 
-    def _learn_piece(self, piece: Sequence[Example], number: int, whole: int) -> float:
-        share = len(piece) / whole
+    def _learn_from(self, part: Sequence[Example], number: int, whole: int) -> float:
+        share = len(part) / whole
 
         def backward(loss: Tensor) -> None:
             with self._autocast(False):
@@ -183,25 +120,23 @@ class _Loop:
 
         seed = (self.seed, self.state.epoch, self.state.step, *[number] * bool(number))
         with seeded_torch(*seed), self._autocast(True):
-            return share * self.task.step(self.network, piece, backward)
+            return share * self.task.step(self.network, part, backward)
 
     def _autocast(self, on: bool) -> torch.autocast:
         kind = torch.device(self.task.model.device).type
-        return torch.autocast(kind, torch.bfloat16, on and self.record.arithmetic == "bfloat16")
+        return torch.autocast(kind, torch.bfloat16, on and self.header.arithmetic == "bfloat16")
 
     def _end_epoch(self, examples: int) -> str:
-        """The state is saved last: a kill before that only repeats work."""
+        """Evaluate and save. The state is saved last, so a kill before that only repeats work."""
         state, schedule = self.state, self.schedule
         dev = self.task.evaluate()
-        merit = tuple(
-            process_group().broadcast(_selection_score(dev, schedule.select, state.epoch))
-        )
-        best = state.best is None or merit > state.best
+        score = tuple(self.group.broadcast(_selection_score(dev, schedule.select, state.epoch)))
+        best = state.best is None or score > state.best
         if best:
-            self.record.files = self.task.save(self.path) if process_group().is_main_process else []
-            state.best = merit if state.epoch or schedule.keep_first else None
+            self.header.files = self.task.save(self.path) if self.group.is_main_process else []
+            state.best = score if state.epoch or schedule.keep_first else None
         loss = state.loss / examples
-        self.recorder.append(Epoch(index=state.epoch, loss=loss, dev=dev, best=best))
+        self.session.append(Epoch(index=state.epoch, loss=loss, dev=dev, best=best))
         state.since_best = 0 if best else state.since_best + 1
         state.epoch, state.step, state.loss = state.epoch + 1, 0, 0.0
         self._save()
@@ -212,8 +147,8 @@ class _Loop:
         )
 
     def _save(self) -> None:
-        self.recorder.save("running")
-        if process_group().is_main_process:
+        self.session.save_header()
+        if self.group.is_main_process:
             save_state(self.path, self.network, self.optimizer, self.state)
         self._saved = time.monotonic()
 
@@ -227,32 +162,32 @@ def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
 
 
 def _selection_score(dev: Metrics | None, select: str, epoch: int) -> tuple[float, float]:
-    """The loss breaks ties."""
+    """The epoch with the highest score is kept. The loss breaks ties."""
     if dev is None or select == "last":
         return epoch, 0
     return (0 if select == "loss" else getattr(dev, select)), -dev.loss
 
 
 def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """AMSGrad is the papers', with an L2 penalty on all but their layer of attention. AdamW
-    spares biases and norms."""
-    papers = schedule.optimizer == "amsgrad"
+    """AMSGrad follows Jain and Wallace, with an L2 penalty on all but the attention layer. AdamW
+    exempts biases and norms from weight decay."""
+    amsgrad = schedule.optimizer == "amsgrad"
     decayed: list[Tensor] = []
     spared: list[Tensor] = []
     for name, weight in network.named_parameters():
-        exempt = name.startswith("attention.") if papers else weight.ndim < 2
+        exempt = name.startswith("attention.") if amsgrad else weight.ndim < 2
         if weight.requires_grad:
             (spared if exempt else decayed).append(weight)
     groups = [
         {"params": decayed, "weight_decay": schedule.weight_decay},
         {"params": spared, "weight_decay": 0.0},
     ]
-    kind = torch.optim.Adam if papers else torch.optim.AdamW
-    return kind(groups, schedule.learning_rate, amsgrad=papers, fused=True)
+    kind = torch.optim.Adam if amsgrad else torch.optim.AdamW
+    return kind(groups, schedule.learning_rate, amsgrad=amsgrad, fused=True)
 
 
 def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:
-    """In random order, each of texts of similar length, so that little is spent on padding."""
+    """Batches in random order. Each has texts of similar length, so that it needs little padding."""
     mixed = rng.sample(range(len(lengths)), len(lengths))
     batches = []
     for start in range(0, len(mixed), size * _SORTED_TOGETHER):

@@ -9,7 +9,7 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Threat
-from robustkit.attacks.engine.candidates import counts, every
+from robustkit.attacks.engine.candidates import all_variants, count_variants
 from robustkit.models import load_model
 from robustkit.text import Edit, Text
 from tests.toys import SENTENCES, Keywords, Suffix, Table, only, recipe, tiny
@@ -56,8 +56,12 @@ def test_counting_agrees_with_listing():
         p: [Edit.of(text.words[p], f"w{n}", "") for n in range(size)]
         for p, size in [(0, 2), (1, 3), (4, 5)]
     }
-    assert counts(candidates, 2) == [10, 2 * 3 + 2 * 5 + 3 * 5]
-    assert len({v.fields for v in every(text, candidates, 9)}) == sum(counts(candidates, 9)) == 71
+    assert count_variants(candidates, 2) == [10, 2 * 3 + 2 * 5 + 3 * 5]
+    assert (
+        len({v.fields for v in all_variants(text, candidates, 9)})
+        == sum(count_variants(candidates, 9))
+        == 71
+    )
 
 
 @pytest.mark.parametrize("form", [as_scores, as_labels])

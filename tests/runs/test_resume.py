@@ -131,7 +131,7 @@ def test_a_folder_of_other_files_is_never_used(name):
 
 
 def test_two_writers_cannot_share_a_folder():
-    with RunFolder(Path("run"), ATTACK).claim(), pytest.raises(InputError, match="Another process"):
+    with RunFolder(Path("run"), ATTACK).lock(), pytest.raises(InputError, match="Another process"):
         run()
 
 
@@ -157,9 +157,9 @@ def test_the_default_folder_follows_from_the_command():
 KILLED = """
 import os, signal, sys
 import robustkit
-from robustkit.runs.folder import Recorder
+from robustkit.runs.session import RunSession
 
-append, left = Recorder.append, int(sys.argv[2])
+append, left = RunSession.append, int(sys.argv[2])
 
 def die_after_some_rows(self, row):
     global left
@@ -167,7 +167,7 @@ def die_after_some_rows(self, row):
     if (left := left - 1) == 0:
         os.kill(os.getpid(), signal.SIGKILL)
 
-Recorder.append = die_after_some_rows
+RunSession.append = die_after_some_rows
 robustkit.attack(sys.argv[1], "rows.txt", out="run", threat="typo", no_judge=True)
 """
 

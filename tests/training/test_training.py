@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 
 import robustkit
 from robustkit import InputError, RobustkitError
-from robustkit.api.results import Interrupted
 from robustkit.models import load_model
+from robustkit.runs.session import Interrupted
 from robustkit.runs.train import Schedule
 from robustkit.training import loop, model_init
 from robustkit.training.splits import Example, hold_out
@@ -139,8 +139,8 @@ def test_a_run_resumed_inside_an_epoch_equals_an_uninterrupted_one(model, checkp
     at_step(monkeypatch, 5, interrupt)
     with pytest.raises(Interrupted) as stop:
         train(model, epochs=3)
-    assert stop.value.result.summary.epochs == 1
-    assert "Unfinished: 1 of 3 epochs" in str(stop.value.result)
+    assert robustkit.load(stop.value.folder).summary.epochs == 1
+    assert "Unfinished: 1 of 3 epochs" in str(robustkit.load(stop.value.folder))
     at_step(monkeypatch, 6, interrupt)  # five steps are left
     resumed = train(model, epochs=3)
     assert list(resumed.rows()) == list(whole.rows())

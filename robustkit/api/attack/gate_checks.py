@@ -1,5 +1,6 @@
 """Whether a run's gates can be tested at all, which is known before the first row."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from robustkit.runs.folder import RunFolder
 
 
 def check_gates(
-    run: AttackRun, rows: list[Row], out: RunFolder[Any, AttackRow, Any]
+    run: AttackRun, rows: Sequence[Row], out: RunFolder[Any, AttackRow, Any]
 ) -> AttackFolder | None:
     """The baseline's folder, if there is one."""
     settings = run.settings
@@ -32,7 +33,7 @@ def check_gates(
     return baseline
 
 
-def _mismatch(run: AttackRun, rows: list[Row], baseline: AttackFolder) -> str | None:
+def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> str | None:
     saved = baseline.header()
     if saved.status != "finished":
         return "is unfinished. Resume it first."
@@ -71,7 +72,9 @@ def _same_threat(saved: AttackRun, run: AttackRun) -> str:
     return "Run both on the same."
 
 
-def _same_rows(run: AttackRun, rows: list[Row], saved: AttackRun, baseline: AttackFolder) -> bool:
+def _same_rows(
+    run: AttackRun, rows: Sequence[Row], saved: AttackRun, baseline: AttackFolder
+) -> bool:
     """Two models may number their classes differently, so labels compare as the data has them."""
     if saved.fingerprints.data == run.fingerprints.data:
         return True

@@ -1,11 +1,14 @@
 """Everything about an attack run that is checked before anything is written."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 from robustkit.api.attack.recipes import compose
 from robustkit.api.attack.resources import load_resources, read_attack_inputs
 from robustkit.api.inputs import (
+    batch_size,
     classes_of,
     data_info,
     model_info,
@@ -36,20 +39,31 @@ from robustkit.text.languages import LanguageCheck
 
 @dataclass(frozen=True)
 class AttackPlan:
-    run: AttackRun
+    """A checked attack, ready to run. Nothing in it changes afterwards: what a run learns goes
+    into the header that its session holds."""
+
+    header_json: str
     model: Model
-    recipes: list[Recipe]
+    recipes: tuple[Recipe, ...]
     limits: Limits
-    rows: list[Row]
-    samples: list[Fields]
-    classes: dict[str, int | None]
+    rows: tuple[Row, ...]
+    samples: tuple[Fields, ...]
+    """A few of the rows' texts, to try the model on."""
+    classes: Mapping[str, int | None]
+    """The class of each label, as the data writes it."""
     target: int | None
+    positive: tuple[int, ...]
     judge: Judge | None
     language: LanguageCheck
+    batch_size: int
+
+    def new_header(self) -> AttackRun:
+        """The header of a run that has not begun, as a new object each time."""
+        return AttackRun.model_validate_json(self.header_json)
 
 
 def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> AttackPlan:
-    """The cheap checks come first, so that a slip costs no wait for the model."""
+    """The cheap checks come first, so that a mistake is reported before the model loads."""
     settings, recipes, threat, judge, untried, custom = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
@@ -106,8 +120,20 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )
-    language = resources.language_check(inputs.script)
-    return AttackPlan(run, model, recipes, limits, rows, samples, classes, target, judge, language)
+    return AttackPlan(
+        header_json=run.model_dump_json(),
+        model=model,
+        recipes=tuple(recipes),
+        limits=limits,
+        rows=tuple(rows),
+        samples=tuple(samples),
+        classes=MappingProxyType(classes),
+        target=target,
+        positive=tuple(positive),
+        judge=judge,
+        language=resources.language_check(inputs.script),
+        batch_size=batch_size(settings, model),
+    )
 
 
 def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:

@@ -3,16 +3,16 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from robustkit.api import options as opt
-from robustkit.api.attack.distributed import Work, gather_rows, run_worker
+from robustkit.api.attack.distributed import Work, gather_rows, run_worker, share_rows
 from robustkit.api.attack.gate_checks import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
-from robustkit.api.attack.resume import changes_since, own_folder, rows_done
-from robustkit.api.inputs import batch_size, data_source
-from robustkit.api.results import AttackResult, Interrupted
+from robustkit.api.attack.resume import AttackSession, own_folder
+from robustkit.api.inputs import data_source
+from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
@@ -20,10 +20,8 @@ from robustkit.core.distributed import process_group
 from robustkit.core.progress import Progress, announce, log_progress
 from robustkit.data.dataset import DataSource, Row
 from robustkit.runs.attack.baseline import compare
-from robustkit.runs.attack.records import AttackRow, Outcome, PrecisionInfo
+from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
-from robustkit.runs.folder import Recorder
-from robustkit.runs.resume import adopt, resumes
 
 
 def attack(
@@ -60,72 +58,57 @@ def attack(
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
     plan = plan_attack(model, data_source(data, text), options)
-    return run_attack(plan, own_folder(out, plan.run, plan, ATTACK), fresh, progress)
+    run = plan.new_header()
+    folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
+    return run_attack(AttackSession(folder, run, fresh, progress, plan))
 
 
-def run_attack(
-    plan: AttackPlan, path: Path, fresh: bool, progress: bool, in_audit: bool = False
-) -> AttackResult:
-    """An audit has already decided that the saved rows of its parts stand."""
-    if not process_group().is_main_process:
-        run_worker(process_group(), plan, lambda: _work(plan))
-    folder = AttackFolder(path, ATTACK)
-    baseline = check_gates(plan.run, plan.rows, folder)
-    with folder.claim():
-        done = {}
-        if folder.holds_run and not fresh:
-            saved, changes = folder.header(), changes_since(folder, plan.run, plan)
-            if in_audit:
-                adopt(path, saved, plan.run, changes)
-            fresh = not (in_audit or resumes(path, saved, plan.run, changes, progress))
-            if not fresh:
-                done, plan.run.arithmetic = rows_done(folder), saved.arithmetic
+def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
+    """Open the session, and attack the rows that its folder still lacks."""
+    plan, run, group = session.plan, session.run, process_group()
+    if not group.is_main_process:
+        run_worker(group, plan, partial(_work, plan))
+    baseline = check_gates(run, plan.rows, session.folder)
+    with session.open():
         try:
-            with folder.recording(plan.run, fresh) as recorder:
-                _complete(plan, done, recorder, progress)
-                if baseline:
-                    plan.run.comparison = compare(baseline, plan.run, folder.rows())
-        except KeyboardInterrupt:
-            raise Interrupted(AttackResult(folder.path)) from None
-    return AttackResult(folder.path)
+            _attack_remaining_rows(session)
+        except StochasticModelDetected:
+            message = "The model is non-deterministic. Restarting with repeated sampling."
+            announce(message, session.shown)
+            group.continue_alone()
+            session.discard_records()
+            run.model.random = True
+            _attack_remaining_rows(session)
+        group.continue_alone()
+        if baseline:
+            run.comparison = compare(baseline, run, session.folder.rows())
+    return AttackResult(session.folder.path)
 
 
-def _complete(
-    plan: AttackPlan, done: dict[int, Outcome], recorder: Recorder, progress: bool
-) -> None:
-    left = [row for row in plan.rows if row.index not in done]
-    if not left:
-        log_progress("Every row was done before. --fresh attacks them again.", progress)
+def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
+    plan, run, group = session.plan, session.run, process_group()
+    rows = [row for row in plan.rows if row.index not in session.done]
+    if not rows:
+        share_rows(group, run, rows)
+        log_progress("Every row was done before. --fresh attacks them again.", session.shown)
         return
-    flipped = sum(outcome.flipped for outcome in done.values())
-    try:
-        with Progress(len(plan.rows), len(done), "rows", shown=progress) as bar:
-            _run(plan, left, recorder, bar, flipped)
-    except StochasticModelDetected:
-        announce("The model answers at random, so the rows start again, by draws.", shown=progress)
-        process_group().continue_alone()
-        recorder.discard()
-        plan.run.model.random = True
-        _complete(plan, {}, recorder, progress)
+    flipped = sum(record.outcome.flipped for record in session.folder.rows())
+    with Progress(len(plan.rows), len(session.done), "rows", session.shown) as bar:
 
+        def count(record: AttackRow) -> None:
+            nonlocal flipped
+            flipped += record.outcome.flipped
+            bar.advance(note=f"{flipped:,} flipped")
 
-def _run(
-    plan: AttackPlan, rows: list[Row], recorder: Recorder, bar: Progress, flipped: int
-) -> None:
-    def count(row: AttackRow) -> None:
-        nonlocal flipped
-        flipped += row.outcome.flipped
-        bar.advance(note=f"{flipped:,} flipped")
-
-    work = _work(plan, bar.pulse, count)
-    recorder.save("running")
-    with _seldom_collecting():
-        for line in gather_rows(process_group(), plan.run, rows, work, count):
-            recorder.append(line)
+        work = _work(plan, run, bar.pulse, count)
+        session.save_header()
+        share_rows(group, run, rows)
+        with _rare_garbage_collection():
+            gather_rows(group, rows, work, session.append, count)
 
 
 @contextmanager
-def _seldom_collecting() -> Iterator[None]:
+def _rare_garbage_collection() -> Iterator[None]:
     """A search keeps many small objects and few cycles, which Python would scan again and again."""
     usual = gc.get_threshold()
     gc.set_threshold(50_000, 3, 3)
@@ -137,13 +120,15 @@ def _seldom_collecting() -> Iterator[None]:
 
 def _work(
     plan: AttackPlan,
-    on_batch: Callable[[], None] = lambda: None,
-    on_finish: Callable[[AttackRow], None] = lambda line: None,
+    run: AttackRun,
+    on_pulse: Callable[[], None] = lambda: None,
+    on_finish: Callable[[AttackRow], None] = lambda record: None,
 ) -> Work:
-    run = plan.run
-    engine = AttackRunner(
+    """Set the engine up, and note in the header the precision that it searches in."""
+    victim, run.arithmetic = _choose_victim(plan, run)
+    runner = AttackRunner(
         plan.model,
-        _choose_victim(plan),
+        victim,
         plan.recipes,
         plan.limits,
         plan.classes,
@@ -151,26 +136,29 @@ def _work(
         run.settings.seed,
         plan.language,
         plan.judge,
-        [plan.model.classes.index(name) for name in run.positive],
+        plan.positive,
     )
-    scheduler = Scheduler(batch_size(run.settings, plan.model), on_batch)
-    return lambda rows: scheduler.run(map(engine.attack, rows), on_finish)
+
+    def work(rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:
+        def after_batch() -> None:
+            on_pulse()
+            on_batch()
+
+        return Scheduler(plan.batch_size, after_batch).run(map(runner.attack, rows), on_finish)
+
+    return work
 
 
-def _choose_victim(plan: AttackPlan) -> Victim:
-    """Pick the search's arithmetic and put it on record. A resumed run keeps its own if it can."""
-    model, earlier = plan.model, plan.run.arithmetic
-    if plan.run.model.random:
-        own = model.traits.precision
-        plan.run.arithmetic = PrecisionInfo(search=own, verdicts=own, device=model.device)
-        return Victim.stochastic(model)
-    prefer = earlier.search if earlier else None
-    scorer = model.scorer(plan.run.settings.precision, plan.samples, prefer)
+def _choose_victim(plan: AttackPlan, run: AttackRun) -> tuple[Victim, PrecisionInfo]:
+    """Choose the precision of the search. A resumed run keeps the one it began in, if it can."""
+    model, earlier, own = plan.model, run.arithmetic, plan.model.traits.precision
+    if run.model.random:
+        info = PrecisionInfo(search=own, verdicts=own, device=model.device)
+        return Victim.stochastic(model), info
+    scorer = model.scorer(run.settings.precision, plan.samples, earlier.search if earlier else None)
     note = earlier.note if earlier else scorer.note
     if earlier and earlier.search != scorer.name:
         note = f"Earlier rows were searched in {earlier.search}, which does not run here."
-    plan.run.arithmetic = PrecisionInfo(
-        search=scorer.name, verdicts=model.traits.precision, device=model.device, note=note
-    )
-    # A float32 pass is either right or far off, which a few texts show.
-    return Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))
+    # A float32 pass is either right or far off, so a few texts are enough to check it.
+    victim = Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))
+    return victim, PrecisionInfo(search=scorer.name, verdicts=own, device=model.device, note=note)

@@ -9,19 +9,19 @@ from robustkit.api import options as opt
 from robustkit.api.harden.evaluate import before_and_after
 from robustkit.api.harden.plan import HardenPlan, plan_harden, prepare_defenses
 from robustkit.api.inputs import architecture, run_folder
-from robustkit.api.results import HardenResult, Interrupted
+from robustkit.api.results import HardenResult
 from robustkit.api.train.setup import TrainingSetup, check_training_options, setup_training
 from robustkit.api.train.splits import RawSplits
 from robustkit.core.distributed import process_group
 from robustkit.core.progress import announce, log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.compose import HardeningTask
-from robustkit.runs.folder import Recorder
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
-from robustkit.training.loop import fit, opened, run_epochs
+from robustkit.training.loop import fit, run_epochs
 from robustkit.training.model_init import load_encoder_weights
+from robustkit.training.session import TrainingSession
 
 
 def harden(
@@ -58,25 +58,21 @@ def harden(
     prepare_defenses(plan, setup, sources)
     run = _header(setup.run, plan)
     folder = HardenFolder(run_folder(out, run), HARDEN)
-    try:
-        with opened(run, folder, fresh) as recorder:
-            if recorder:
-                for note in run.notes:
-                    log_progress(note, progress)
-                _train(plan, setup, run, folder.path, recorder, progress)
-                run.training_seconds = run.training_seconds or recorder.stamp().seconds
-                recorder.save("running")
-            process_group().continue_alone()
-            if recorder and sources.dev:
-                gc.collect()  # the optimizer's moments, whose room the attacks need
-                twin = _plain_twin(model, sources, plan, folder.path / PLAIN, progress)
-                given = model if setup.had_head else None
-                splits = setup.task.splits
-                run.evaluation = before_and_after(
-                    given, twin, splits, sources, plan, folder.path, progress
-                )
-    except KeyboardInterrupt:
-        raise Interrupted(HardenResult(folder.path)) from None
+    with TrainingSession(folder, run, fresh, progress).open() as session:
+        if session.has_work:
+            for note in run.notes:
+                log_progress(note, progress)
+            _train(plan, setup, session)
+            run.training_seconds = run.training_seconds or session.seconds
+            session.save_header()
+        process_group().continue_alone()
+        if session.has_work and sources.dev:
+            gc.collect()  # frees the optimizer's moments, whose memory the attacks need
+            control = _train_control(model, sources, plan, folder.path / PLAIN, progress)
+            given = model if setup.had_head else None
+            run.evaluation = before_and_after(
+                given, control, setup.task.splits, sources, plan, folder.path, progress
+            )
     return HardenResult(folder.path)
 
 
@@ -99,19 +95,13 @@ def _header(plain: TrainRun, plan: HardenPlan) -> HardenRun:
     return HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
 
 
-def _train(
-    plan: HardenPlan,
-    setup: TrainingSetup,
-    run: HardenRun,
-    path: Path,
-    recorder: Recorder,
-    shown: bool,
-) -> None:
+def _train(plan: HardenPlan, setup: TrainingSetup, session: TrainingSession[HardenRun]) -> None:
+    run, path, shown = session.run, session.folder.path, session.shown
     plain, header, _ = setup
     if pretraining := plan.stack.pretraining:
         task, schedule = pretraining.task(), pretraining.schedule(header.schedule)
         if not run.model.classes:
-            run_epochs(task, run, path, recorder, shown)
+            run_epochs(task, session)
             return
         log_progress(f"Pretraining with {pretraining.name}.", shown)
         stage = {"schedule": schedule, "train_rows": task.size, "dev": None, "dev_rows": 0}
@@ -119,13 +109,14 @@ def _train(
         fit(task, header.model_copy(update=stage | {"notes": []}), folder, False, shown)
         load_encoder_weights(plain.model, folder.path)
         log_progress("Fine-tuning.", shown)
-    run_epochs(HardeningTask(plain, plan.stack, run.settings.seed), run, path, recorder, shown)
+    run_epochs(HardeningTask(plain, plan.stack, run.settings.seed), session)
 
 
-def _plain_twin(
+def _train_control(
     model: Any, sources: RawSplits, plan: HardenPlan, path: Path, shown: bool
 ) -> Path | None:
-    """Training alone changes how a model holds up, and that must not be put down to the defense."""
+    """Train the same model without the defense. Training alone changes robustness, and the defense
+    must not get the credit for that."""
     if plan.stack.is_plain:
         return None
     log_progress("Training a model without the defense, to compare with.", shown)

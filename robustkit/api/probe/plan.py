@@ -1,4 +1,4 @@
-"""A probe's run, checked and ready to start."""
+"""What the planners of the three families of probes take and return."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,19 +18,21 @@ class ProbeRequest(NamedTuple):
     data: Any
     settings: ProbeSettings
     given: dict[str, Any]
-    """Of the files and models that only some probes take, those that were given."""
+    """The files and models that only some probes take, if they were given."""
     arguments: dict[str, dict[str, Any]]
-    """From `--set`, by method."""
+    """The values of `--set`, by method."""
     shown: bool
 
 
-@dataclass
+@dataclass(frozen=True)
 class ProbePlan:
+    """A probe's run, checked and ready to start."""
+
     run: ProbeRun
-    lines: Callable[[set[int]], Iterator[Line]]
-    """Those still to come, given the indices that are done."""
+    records: Callable[[set[int]], Iterator[Line]]
+    """Measures the records that are still missing, given the indices that are done."""
     recheck: Callable[[Iterable[Any]], list[str]] = lambda saved: []
-    """What the saved lines show to have changed, where no fingerprint can."""
+    """Tells from the saved records what has changed, where no fingerprint can."""
 
 
 def untrained(source: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from robustkit.api.inputs import data_source, run_folder
 from robustkit.api.probe.heads import plan_finetune, plan_heads
 from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.api.probe.rows import plan_rows
-from robustkit.api.results import Interrupted, ProbeResult
+from robustkit.api.results import ProbeResult
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.core.progress import announce
@@ -23,7 +23,8 @@ from robustkit.probes.registry import PROBES
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
-from robustkit.runs.resume import differences, first_free, resumes
+from robustkit.runs.resume import first_free
+from robustkit.runs.session import RunSession
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.train import Schedule, Vocabulary
 
@@ -75,23 +76,18 @@ def probe(
             raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
     announce("Reading the data and loading the model…", shown=progress)
     plan = _plan(method, ProbeRequest(model, data, settings, given, arguments, progress), text)
-    plan.run.given = _paths(given | {"data": data})
-    plan.run.unit, plan.run.custom_parts = method.unit, is_users_own(method)
-    plan.run.parameters = asdict(method) if is_dataclass(method) else {}
-    plan.run = plan.run.model_validate_json(plan.run.model_dump_json())  # as it will be read back
+    run = _header(plan.run, method, given | {"data": data})
 
     def holds_another(path: Path) -> bool:
         earlier = RunFolder(path, method.schema())
         return earlier.holds_run and bool(plan.recheck(earlier.rows()))
 
-    path = run_folder(out, plan.run)
+    path = run_folder(out, run)
     folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
-    try:
-        _record(method, plan, folder, fresh, progress)
-    except KeyboardInterrupt:
-        if not folder.holds_run:
-            raise
-        raise Interrupted(ProbeResult(folder.path)) from None
+    with _ProbeSession(folder, run, fresh, progress, method, plan).open() as session:
+        (folder.path / PLOT).unlink(missing_ok=True)
+        for record in plan.records(session.done):
+            session.append(record)
     return ProbeResult(folder.path)
 
 
@@ -102,6 +98,17 @@ def explain(model: Any, data: Any = None, **options: Any) -> ProbeResult:
     The arguments are `probe`'s. `set={"explain.methods": "attention,gradient"}` picks methods.
     """
     return probe("explain", model, data, **options)
+
+
+def _header(planned: ProbeRun, method: Probe[Any], given: dict[str, Any]) -> ProbeRun:
+    """The planned header with what every probe records, in the form that is read back later."""
+    shared = {
+        "given": _paths(given),
+        "unit": method.unit,
+        "custom_parts": is_users_own(method),
+        "parameters": asdict(method) if is_dataclass(method) else {},
+    }
+    return ProbeRun.model_validate_json(planned.model_copy(update=shared).model_dump_json())
 
 
 def _paths(given: dict[str, Any]) -> dict[str, list[str]]:
@@ -147,25 +154,16 @@ def _plan(method: Probe[Any], request: ProbeRequest, text: str | Sequence[str] |
     return plan_retraining(method, request)
 
 
-def _record(
-    method: Probe[Any],
-    plan: ProbePlan,
-    folder: RunFolder[ProbeRun, Any, ProbeSummary],
-    fresh: bool,
-    shown: bool,
-) -> None:
-    with folder.claim():
-        done: set[int] = set()
-        if folder.holds_run and not fresh:
-            saved = folder.header()
-            changes = differences(saved, plan.run) or plan.recheck(folder.rows())
-            fresh = not resumes(folder.path, saved, plan.run, changes, shown)
-            done = set() if fresh else {line.index for line in folder.rows() if not line.broke}
-        (folder.path / PLOT).unlink(missing_ok=True)
-        with folder.recording(plan.run, fresh) as recorder:
-            for line in plan.lines(done):
-                recorder.append(line)
-        if panels := method.findings(plan.run, folder.rows()).plot:
+@dataclass
+class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
+    probe: Probe[Any]
+    plan: ProbePlan
+
+    def changes(self, saved: ProbeRun) -> list[str]:
+        return super().changes(saved) or self.plan.recheck(self.folder.rows())
+
+    def on_finish(self) -> None:
+        if panels := self.probe.findings(self.run, self.folder.rows()).plot:
             from robustkit.reports.plots import save_plot
 
-            save_plot(panels, folder.path / PLOT)
+            save_plot(panels, self.folder.path / PLOT)

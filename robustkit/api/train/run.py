@@ -4,7 +4,7 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.inputs import run_folder
-from robustkit.api.results import Interrupted, TrainResult
+from robustkit.api.results import TrainResult
 from robustkit.api.train.setup import check_training_options, settable, setup_training
 from robustkit.api.train.splits import RawSplits
 from robustkit.core.distributed import process_group
@@ -48,9 +48,6 @@ def train(
 
     task, run, _ = setup_training(model, sources, settings, arguments)
     folder = TrainFolder(run_folder(out, run), TRAIN)
-    try:
-        fit(task, run, folder, fresh, progress)
-    except KeyboardInterrupt:
-        raise Interrupted(TrainResult(folder.path)) from None
+    fit(task, run, folder, fresh, progress)
     process_group().continue_alone()
     return TrainResult(folder.path)

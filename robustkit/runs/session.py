@@ -1,0 +1,148 @@
+"""The life of a run in its folder: locking, resuming, recording and interruption."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, Self
+
+from robustkit.core.errors import InputError
+from robustkit.core.files import WriteError
+from robustkit.core.progress import log_progress
+from robustkit.runs.base import L, R, S, Status
+from robustkit.runs.folder import HEADER, SUMMARY, RunFolder
+from robustkit.runs.resume import differences, reason_to_repeat
+
+_SAVE_EVERY = 2.0  # seconds between updates of the time spent
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. Its `folder` holds the work so far, whose rows are a random sample."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"The work so far is in {folder}. The same call resumes.")
+        self.folder = folder
+
+
+@dataclass
+class RunSession(Generic[R, L, S]):
+    """One start of a command in its run folder. Every kind of run is written through one.
+
+    A kind with rules of its own overrides the methods from `changes` to `on_interrupt`.
+    """
+
+    folder: RunFolder[R, L, S]
+    run: R
+    """The header. It is saved now and then, with whatever the command has changed in it."""
+    fresh: bool
+    """Whether to discard the run that the folder holds."""
+    shown: bool
+    """Whether to show progress on stderr."""
+
+    def __post_init__(self) -> None:
+        self.done: set[int] = set()
+        """The indices of the records that an earlier start saved, less those in error."""
+        self.has_work = True
+        """False for a finished run that is to be left as it is."""
+        self._started = self._saved = time.monotonic()
+
+    @contextmanager
+    def open(self) -> Iterator[Self]:
+        """Hold the folder while the block does the work. However the block ends, the folder gets a
+        status and a summary. Ctrl-C leaves the block as `Interrupted`."""
+        with self.folder.lock():
+            if self.folder.holds_run:
+                self._resume_or_discard(self.folder.header())
+            try:
+                with self._recording() if self.has_work else nullcontext():
+                    yield self
+                self.on_finish()
+            except KeyboardInterrupt:
+                if not self.folder.holds_run:
+                    raise
+                with suppress(KeyboardInterrupt):
+                    self.on_interrupt()
+                raise Interrupted(self.folder.path) from None
+
+    @property
+    def seconds(self) -> float:
+        """The time spent on the run so far, over all its starts."""
+        return round(time.monotonic() - self._started, 3)
+
+    def append(self, record: L) -> None:
+        """Save a record. The header's time is kept current too, in case of a kill."""
+        self.folder.append(record)
+        if time.monotonic() - self._saved > _SAVE_EVERY:
+            self.save_header()
+
+    def save_header(self) -> None:
+        self._update_time()
+        self.folder.write(HEADER, self.run)
+
+    def discard_records(self) -> None:
+        self.folder.discard_records()
+        self.done = set()
+
+    def changes(self, saved: R) -> list[str]:
+        """How this run differs from the saved one, in words. Any difference refuses the folder."""
+        return differences(saved, self.run)
+
+    def reason_to_repeat(self, saved: R) -> str | None:
+        """Why the same run must be measured again from the start, if it must."""
+        return reason_to_repeat(saved, self.run)
+
+    def resume(self, saved: R) -> None:
+        """Take over what an earlier start put in the header."""
+        self.run.started, self.run.seconds = saved.started, saved.seconds
+
+    def discard(self, saved: R) -> None:
+        """Delete what the saved run wrote beside its header, records and summary."""
+
+    def on_finish(self) -> None:
+        """Called once the finished run is saved, while the folder is still locked."""
+
+    def on_interrupt(self) -> None:
+        """Called once the interrupted run is saved, while the folder is still locked."""
+
+    def _resume_or_discard(self, saved: R) -> None:
+        path = self.folder.path
+        if not self.fresh:
+            if changes := self.changes(saved):
+                raise InputError(
+                    f"{path} holds another run: {'; '.join(changes)}. Choose another --out, or add "
+                    "--fresh to discard that run."
+                )
+            if reason := self.reason_to_repeat(saved):
+                log_progress(f"Starting {path} again, since {reason}.", self.shown)
+                self.fresh = True
+        if self.fresh:
+            self.discard(saved)
+        else:
+            self.resume(saved)
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        self._saved = time.monotonic()
+        self._started, self.run.status = self._saved - self.run.seconds, "running"
+        self.folder.begin(self.run, keep_records=not self.fresh)
+        status: Status = "failed"
+        try:
+            self.done = self.folder.tidy(drop_errors=True)
+            yield
+            self.folder.tidy(drop_errors=False)
+            status = "finished"
+        except KeyboardInterrupt:
+            status = "interrupted"
+            raise
+        finally:
+            self.run.status = status
+            self._update_time()
+            # On a full disk these writes fail too, which must not hide what ended the run.
+            with suppress(WriteError) if status == "failed" else nullcontext():
+                summary = self.folder.schema.summarize(self.run, self.folder.rows())
+                self.folder.write(SUMMARY, summary)
+                self.folder.write(HEADER, self.run)
+
+    def _update_time(self) -> None:
+        self._saved, self.run.seconds = time.monotonic(), self.seconds

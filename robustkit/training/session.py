@@ -1,0 +1,75 @@
+"""A training run in its folder, which also holds the checkpoint and the state for resuming."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from robustkit.core.distributed import process_group
+from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import checksum, fingerprint
+from robustkit.runs.folder import discard
+from robustkit.runs.session import RunSession
+from robustkit.runs.train import Epoch, TrainRun
+from robustkit.training.checkpoint import STATE
+
+Header = TypeVar("Header", bound=TrainRun)
+
+
+class TrainingSession(RunSession[Header, Epoch, Any]):
+    """Every process of a group opens it, but only the main process touches the folder."""
+
+    @contextmanager
+    def open(self) -> Iterator[Self]:
+        group, identity = process_group(), fingerprint(self.run.identity())
+        if group.is_main_process:
+            with super().open():
+                group.broadcast((identity, self.has_work))
+                yield self
+                if self.has_work:
+                    path = self.folder.path
+                    self.run.checksums = {name: checksum(path / name) for name in self.run.files}
+        else:
+            main_identity, self.has_work = group.broadcast()
+            if main_identity != identity:
+                raise InputError("Its model, data or options differ from the first process's.")
+            yield self
+        group.broadcast()  # the workers wait here until the checkpoint is there to read
+
+    def append(self, record: Epoch) -> None:
+        if process_group().is_main_process:
+            super().append(record)
+
+    def save_header(self) -> None:
+        if process_group().is_main_process:
+            super().save_header()
+
+    def reason_to_repeat(self, saved: Header) -> None:
+        """A checkpoint is never discarded unless the user gives `--fresh`."""
+        return
+
+    def resume(self, saved: Header) -> None:
+        super().resume(saved)
+        _check_files(self.folder.path, saved)
+        self.run.inherit(saved)
+        self.has_work = saved.status != "finished"
+
+    def discard(self, saved: Header) -> None:
+        for name in (*saved.files, STATE):
+            (self.folder.path / Path(name).name).unlink(missing_ok=True)
+        for name in saved.children:
+            discard(self.folder.path / name, more=[STATE])
+
+    def on_finish(self) -> None:
+        (self.folder.path / STATE).unlink(missing_ok=True)
+
+
+def _check_files(path: Path, saved: TrainRun) -> None:
+    """The record's figures hold only for the very checkpoint that the run wrote."""
+    problem = ""
+    if missing := saved.missing_files(path):
+        problem = f"lacks {listing(missing)}, which its run wrote"
+    elif changed := [name for name, old in saved.checksums.items() if checksum(path / name) != old]:
+        problem = f"has another {listing(changed)} than its run wrote"
+    if problem:
+        raise InputError(f"{path} {problem}. Restore that, or add --fresh to train again.")
