@@ -42,8 +42,17 @@ def audit(
 ) -> AuditResult:
     """Attack a classifier in three ways, probe it, and write one report. The same call resumes.
 
-    The arguments are `attack`'s. `limit` is 100 unless given, and `parts="synonym,agreement"`
-    picks parts. The headline and the gate count each row at its worst over the attacks.
+    The headline and the gates count a row as flipped if any of the attacks flips it.
+
+    Args:
+        model: As for `attack`.
+        data: As for `attack`.
+        out: The run folder. The default is under `./runs`, and follows from the other arguments.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
+        **options: As for `attack`, but `limit` is 100 unless given. `parts="synonym,agreement"`
+            picks the parts to run.
     """
     options = {"limit": ROWS} | opt.gather(config, options | {"out": out})
     out = options.pop("out", None)

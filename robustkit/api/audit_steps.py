@@ -1,4 +1,4 @@
-"""The parts of an audit, and what each is given of its options."""
+"""The parts of an audit, and which of the audit's options each one gets."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -14,8 +14,8 @@ from robustkit.runs.settings import (
 
 
 class AuditStep(NamedTuple):
-    """`seconds` is for a row on DistilBERT and two cores; only their ratios matter. A costly
-    probe takes the first `most` rows of the sample."""
+    """One part of an audit. `seconds` is its cost for a row on DistilBERT and two cores, of which
+    only the ratios matter. A costly probe takes only the first `most` rows of the sample."""
 
     kind: Literal["attack", "probe"]
     seconds: float
@@ -38,7 +38,7 @@ TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "nega
 
 
 def chosen(settings: AuditSettings) -> list[str]:
-    """In the usual order, with the attacks first."""
+    """The names of the parts to run, in the usual order, which has the attacks first."""
     asked = [name.lower() for name in settings.parts]
     for name in asked:
         if name not in STEPS:
@@ -47,7 +47,7 @@ def chosen(settings: AuditSettings) -> list[str]:
     owners = {owner for name in names for owner in _owners(name, settings)}
     for path in settings.set:
         if path.rpartition(".")[0] not in owners:
-            raise unknown("owner of a --set key,", path.rpartition(".")[0], sorted(owners))
+            raise unknown("method in --set:", path.rpartition(".")[0], sorted(owners))
     return names
 
 

@@ -1,33 +1,56 @@
 """What `robustkit list` shows."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.textattack import PREFIX
 from robustkit.attacks.threats import THREATS
+from robustkit.core.errors import describe
+from robustkit.core.registry import Registry, package_of
 from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
+from robustkit.models.adapter_plugins import ADAPTERS
 from robustkit.probes.registry import PROBES
 from robustkit.reports.terminal.catalog import CatalogEntry
+
+Needs = Callable[[Any], Collection[Ability]]
 
 
 def catalog() -> dict[str, list[CatalogEntry]]:
     """The methods of each kind, with what they need of a model and what `--set` can change."""
     about = "One of TextAttack's own recipes, under our referee. Needs robustkit[textattack]."
-    bridge = CatalogEntry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
-    attacks = [_entry(name, ATTACKS[name], ATTACKS[name]().search.needs) for name in ATTACKS]
-    threats = [_entry(name, THREATS[name], []) for name in THREATS]
-    probes = [_entry(name, PROBES[name], PROBES[name]().needs) for name in PROBES]
-    defenses = [_entry(name, DEFENSES[name], DEFENSES[name].needs) for name in DEFENSES]
-    attacks.append(bridge)
-    return {"attacks": attacks, "threats": threats, "probes": probes, "defenses": defenses}
+    textattack = CatalogEntry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
+    return {
+        "attacks": [*_entries(ATTACKS, lambda build: build().search.needs), textattack],
+        "threats": list(_entries(THREATS, lambda build: ())),
+        "probes": list(_entries(PROBES, lambda build: build().needs)),
+        "defenses": list(_entries(DEFENSES, lambda build: build().needs)),
+        "models": [
+            entry._replace(name=f"{entry.name}:LOCATION", parameters={})
+            for entry in _entries(ADAPTERS, lambda build: ())
+        ],
+    }
 
 
-def _entry(name: str, build: Callable[..., object], needs: Collection[Ability]) -> CatalogEntry:
+def _entries(registry: Registry[Any], needs: Needs) -> Iterator[CatalogEntry]:
+    for name in registry.built_in:
+        yield _entry(name, registry[name], needs)
+    for name, points in registry.plugins().items():
+        try:
+            entry = _entry(name, registry.load_plugin(name), needs)
+        except Exception as error:
+            entry = CatalogEntry(name, "", [], {}, error=describe(error))
+        yield entry._replace(plugin=", ".join(map(package_of, points)))
+
+
+def _entry(name: str, build: Callable[..., object], needs: Needs) -> CatalogEntry:
+    needed, about = needs(build), inspect.cleandoc(build.__doc__ or "").partition("\n")[0]
+    is_generated = about.startswith(f"{getattr(build, '__name__', '')}(")  # by `dataclass`
     return CatalogEntry(
         name=name,
-        about=(inspect.getdoc(build) or "").splitlines()[0],
-        needs=[ability.value for ability in Ability if ability in needs],
+        about="" if is_generated else about,
+        needs=[ability.value for ability in Ability if ability in needed],
         parameters={key: p.default for key, p in inspect.signature(build).parameters.items()},
     )

@@ -41,10 +41,19 @@ def certify(
     progress: bool = True,
     **options: Any,
 ) -> CertifyResult:
-    """Bound how many words of each text can change while a smoothed model's answer stands.
+    """Certify how many words can change without changing a smoothed model's answer.
 
-    `model` is a folder that `harden` wrote with `ranmask` or `safer`. The other arguments are
-    `attack`'s; `set={"certify.draws": 5000}` tightens the bounds. The same call resumes.
+    The same call resumes.
+
+    Args:
+        model: A folder that `harden` wrote with `ranmask` or `safer`.
+        data: As for `attack`.
+        text: One text, or the two of a pair, in place of `data`.
+        out: The run folder. The default is under `./runs`, and follows from the other arguments.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
+        **options: The command line's options. `set={"certify.draws": 5000}` tightens the bounds.
     """
     options = opt.gather(config, options | {"out": out})
     out, source = options.pop("out", None), data_source(data, text)

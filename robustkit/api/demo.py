@@ -12,6 +12,12 @@ _PARTS = "synonym,typo,explain,agreement"
 
 
 def demo(*, out: PathLike | None = None, fresh: bool = False) -> AuditResult:
-    """Attack and explain DistilBERT on a few bundled film reviews, and write a report. The first
-    call downloads 820 MB."""
+    """Attack and explain DistilBERT on a few bundled film reviews, and write a report.
+
+    The first call downloads 820 MB.
+
+    Args:
+        out: The run folder. The default is `runs/demo`.
+        fresh: Discard the run that the folder holds.
+    """
     return audit(MODEL, REVIEWS, parts=_PARTS, out=out or Path("runs/demo"), fresh=fresh)

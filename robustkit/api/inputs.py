@@ -1,4 +1,4 @@
-"""What every verb does with its MODEL and DATA, and what it puts on record about them."""
+"""What every verb does with its MODEL and DATA, and what it records about them."""
 
 import os
 import platform
@@ -65,12 +65,12 @@ def trial_texts(dataset: Dataset, rows: Sequence[Row]) -> list[Fields]:
 
 
 def refuse_rows_past_limit(model: Model, dataset: Dataset, rows: Sequence[Row]) -> None:
-    """A pipeline that does not truncate has no answer for such a row, or not the cut row's."""
+    """A pipeline that does not truncate fails on such a row, or differs from the truncated one."""
 
     def is_cut(text: Fields) -> bool:
         try:
             ends = zip(text, model.visible(text), strict=True)
-        except RobustkitError:  # of a cleaning step, which ends that row in error when it runs
+        except RobustkitError:  # from --preprocess, which will end that row in error
             return False
         return any(field[end:].strip() for field, end in ends)
 
@@ -85,7 +85,7 @@ def refuse_rows_past_limit(model: Model, dataset: Dataset, rows: Sequence[Row]) 
 
 
 def architecture(source: Any) -> str | None:
-    """Which of the papers' models MODEL names, if any."""
+    """Which of Jain and Wallace's architectures MODEL names, if any."""
     named = isinstance(source, str) and source.lower() in ("bilstm", "cnn", "average")
     return source.lower() if named else None
 
@@ -98,6 +98,7 @@ class LoadedModel(NamedTuple):
 
 
 def open_model(source: Any, settings: ModelSettings, single_texts: bool = False) -> Model:
+    """Load MODEL with the run's options."""
     if isinstance(source, LoadedModel):
         return source.model
     options = {name: value for name, value in settings if name in VictimSettings.model_fields}
@@ -123,6 +124,7 @@ def _file_options(settings: FileSettings) -> dict[str, Any]:
 def classes_of(
     dataset: Dataset, model: Model, settings: AttackSettings | ProbeSettings
 ) -> dict[str, int | None]:
+    """The model's class for each label, as the data writes it."""
     if not (settings.label_column or wants_whole_lines(settings.text_column)):
         refuse_labels_in_texts(dataset, [*model.classes, *model.multilabel_classes])
     return match_labels(
@@ -151,7 +153,7 @@ def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
 
 
 def setup_of(source: Any, model: Model, preprocess: object = None) -> str | None:
-    """The model's own setup, with the Python files that it and its cleaning step came from."""
+    """A fingerprint of the model's setup, and of the Python files behind it and `--preprocess`."""
     own = model.setup_fingerprint()
     code = [code_fingerprint(each) for each in (model_source(source), preprocess)]
     return None if own is None else fingerprint(own, code)
@@ -167,6 +169,7 @@ def _training(folder: Path) -> str | None:
 
 
 def model_source(source: Any) -> str | None:
+    """What loads the model again from any directory, or None for a Python object."""
     if isinstance(source, LoadedModel):
         return source.source
     return absolute_name(os.fspath(source)) if isinstance(source, str | os.PathLike) else None
@@ -193,6 +196,7 @@ def data_info(
 
 
 def versions() -> dict[str, str]:
+    """Of robustkit, Python and the numerical libraries that have been imported."""
     libraries = {
         name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
     }

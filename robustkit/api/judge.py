@@ -68,7 +68,7 @@ def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
 
 
 def _destination(path: Path, dataset: Dataset, overwrite: bool) -> OutputFile:
-    """Checked before the work, which a late refusal would throw away."""
+    """The output is checked before the work, which a late refusal would waste."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"Cannot write {path}: --out must end in .csv.")
     if path.resolve() == Path(dataset.table.name).resolve():

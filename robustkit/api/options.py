@@ -19,7 +19,7 @@ PathLike = str | os.PathLike[str]
 
 
 def gather(config: PathLike | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The config file's options under the given ones. None means not given."""
+    """Merge the config file's options with the given ones, which win. None means not given."""
     from_file = {} if config is None else _read_config(Path(config))
     options = from_file | {name: value for name, value in given.items() if value is not None}
     if "set" in options:
@@ -38,12 +38,25 @@ def validate(kind: type[S], options: Mapping[str, Any]) -> S:
         raise _rejected(f"--{name.replace('_', '-')}", error) from None
 
 
+def by_name(*groups: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """A run's methods in one table. `--set` tells them apart by name, which a plugin may repeat."""
+    methods: dict[str, Callable[..., Any]] = {}
+    for group in groups:
+        for name in methods.keys() & group.keys():
+            raise InputError(
+                f"Two methods of this run are called {name!r}. Use them in separate runs, or give "
+                "the plugin another name."
+            )
+        methods |= group
+    return methods
+
+
 def configure(
     methods: Mapping[str, Callable[..., Any]], parameters: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
     """Each method's keyword arguments, from `--set` values checked against its signature."""
     known = {
-        f"{name}.{key}": parameter.annotation
+        f"{name}.{key}": _type_of(parameter)
         for name, method in methods.items()
         for key, parameter in inspect.signature(method, eval_str=True).parameters.items()
     }
@@ -61,8 +74,15 @@ def configure(
     return arguments
 
 
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """A plugin's parameter may lack an annotation, and then has the type of its default."""
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    return Any if parameter.default is None else type(parameter.default)
+
+
 def flatten(arguments: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """What `configure` gave, as a run records it."""
+    """The result of `configure`, in the form that a run records."""
     return {f"{name}.{key}": v for name, values in arguments.items() for key, v in values.items()}
 
 

@@ -23,11 +23,16 @@ _PAGES: dict[str, Callable[[Page], str]] = {".html": as_html, ".htm": as_html, "
 
 
 def report(*runs: Given | Sequence[Given], out: PathLike, overwrite: bool = False) -> Path:
-    """Write a report on a run, or a comparison of several, from their folders alone.
+    """Write a report on a run, or a comparison of several. No model is loaded.
 
-    `out` ends in `.html` for one file that works offline, `.md` for a pull request, or `.csv`
-    for every figure of the summaries. Returns its path. A file that `report` did not write is
-    replaced only with `overwrite`.
+    Args:
+        *runs: Run folders or results.
+        out: The file to write: `.html` for a page that works offline, `.md` for a pull request, or
+            `.csv` for every figure of the summaries.
+        overwrite: Replace `out` even if `report` did not write it.
+
+    Returns:
+        The path of the report.
     """
     return write_report(runs, out, overwrite)[0]
 
@@ -35,7 +40,7 @@ def report(*runs: Given | Sequence[Given], out: PathLike, overwrite: bool = Fals
 def write_report(
     runs: Sequence[Given | Sequence[Given]], out: PathLike, overwrite: bool
 ) -> tuple[Path, list[Notice]]:
-    """Also gives what a comparison's page says of the runs, for a terminal."""
+    """As `report`, but also returns a comparison's notices, for the terminal."""
     path = Path(out).expanduser()
     if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv"):
         raise InputError(f"Cannot write a report to {path}: --out must end in .html, .md or .csv.")

@@ -1,6 +1,7 @@
 """A run as Python sees it: a view of its folder."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
@@ -10,7 +11,8 @@ from rich.console import Group
 
 from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
-from robustkit.probes.base import Findings, RowProbe
+from robustkit.core.registry import PluginError
+from robustkit.probes.base import Findings, Probe, RowProbe
 from robustkit.probes.registry import PROBES
 from robustkit.reports.pages.attack import attack_page, audit_page
 from robustkit.reports.pages.blocks import Page
@@ -39,23 +41,29 @@ if TYPE_CHECKING:
 
 
 class Result(Generic[R, L, S]):
-    """A run folder, finished or not. Printing it gives the terminal's summary."""
+    """What every verb's result offers. Printing one gives the terminal's summary."""
+
+    folder: Path
+    """The run folder."""
+    run: R
+    """The fields of `run.json`, as attributes."""
 
     def __init__(self, folder: PathLike, schema: Schema[R, L, S]) -> None:
         self.folder = Path(folder).expanduser()
         self._files = RunFolder(self.folder.resolve(), schema)
-        self.run: R = RunFolder(self.folder, schema).header()
+        self.run = RunFolder(self.folder, schema).header()
 
     @cached_property
     def summary(self) -> S:
+        """The fields of `summary.json`, as attributes."""
         return self._files.summary()
 
     def rows(self) -> Iterator[L]:
-        """The saved lines, read one at a time."""
+        """The records of `results.jsonl`, read one at a time."""
         return self._files.rows()
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each line, with a column such as `dev.accuracy` for each nested field."""
+        """A row for each record. A nested field gets a column such as `dev.accuracy`."""
         return _pandas().json_normalize([row.model_dump(mode="json") for row in self.rows()])
 
     def __rich__(self) -> Group:
@@ -81,17 +89,19 @@ class Result(Generic[R, L, S]):
 
 
 class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
+    """The result of `attack`."""
+
     _schema: ClassVar[Schema[Any, AttackRow, Any]] = ATTACK
 
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, self._schema)
 
     def successes(self) -> Iterator[AttackRow]:
-        """The rows that were flipped."""
+        """The records of the rows that were flipped."""
         return (row for row in self.rows() if row.outcome.flipped)
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A line for each row. `original` and `adversarial` are strings, or lists for pairs."""
+        """A row for each record. `original` and `adversarial` are strings, or lists for pairs."""
         lines = [row.model_dump(mode="json") for row in self.rows()]
         frame = _pandas().DataFrame(lines, columns=list(AttackRow.model_fields))
         if len(self.run.data.text_columns) == 1:
@@ -111,7 +121,7 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
 
 
 class AuditResult(AttackResult):
-    """Its rows and its summary count each row at its worst over the attacks."""
+    """The result of `audit`. Its records and summary count each row at its worst attack."""
 
     _schema = AUDIT
     run: AuditRun
@@ -119,12 +129,13 @@ class AuditResult(AttackResult):
 
     @cached_property
     def parts(self) -> "dict[str, AttackResult | ProbeResult]":
-        """Those that have begun, by name."""
+        """The result of each part that has begun, by name."""
         begun = (p for p in self.run.parts if p.status == "finished" or self._holds(p))
         return {part.name: load(self.folder / part.name) for part in begun}
 
     @property
     def report(self) -> Path:
+        """The path of `report.html`."""
         return self.folder / REPORT
 
     def _holds(self, part: AuditPart) -> bool:
@@ -157,6 +168,8 @@ class _Checkpoint(Result[R, Epoch, S]):
 
 
 class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
+    """The result of `train`. It may be given wherever a model is."""
+
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, TRAIN)
 
@@ -168,6 +181,8 @@ class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
 
 
 class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
+    """The result of `harden`. It may be given wherever a model is."""
+
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, HARDEN)
 
@@ -188,6 +203,8 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
 
 
 class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
+    """The result of `certify`."""
+
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, CERTIFY)
 
@@ -203,7 +220,7 @@ class _AnyRow(ProbeRow):
 
 
 class _UsersOwn(RowProbe[_AnyRow]):
-    """Stands in for a probe that was given as an object, whose code is not at hand."""
+    """Stands in for a probe whose code is not available, such as a user's own object."""
 
     line = _AnyRow
 
@@ -211,21 +228,31 @@ class _UsersOwn(RowProbe[_AnyRow]):
         return Findings({}, f"The run was killed, and only {run.kind} itself can conclude it.")
 
 
+def _probe_named(name: str) -> Probe[Any]:
+    """A run stays readable when its plugin is broken or gone."""
+    with suppress(PluginError):
+        if name in PROBES:
+            return PROBES[name]()
+    return _UsersOwn()
+
+
 class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
+    """The result of `probe` and `explain`."""
+
     def __init__(self, folder: PathLike) -> None:
         kind = read_kind(Path(folder).expanduser())
-        self._probe = probe = PROBES[kind]() if kind in PROBES else _UsersOwn()
+        self._probe = probe = _probe_named(kind)
         super().__init__(folder, Schema(kind, ProbeRun, probe.line, probe.summarize))
 
     @cached_property
     def summary(self) -> ProbeSummary:
-        """As it was saved, or drawn from the lines where a kill left none."""
+        """The saved summary. If a kill left none, it is computed from the records."""
         saved = (self._files.path / SUMMARY).exists()
         return self._files.read(SUMMARY, self._probe.summary) if saved else self._files.summary()
 
     @property
     def plot(self) -> Path | None:
-        """The picture that a finished probe saved."""
+        """The path of the plot, if the probe has finished and drew one."""
         return self.folder / PLOT if (self._files.path / PLOT).exists() else None
 
     def __rich__(self) -> Group:
@@ -237,7 +264,14 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
 
 
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
-    """Open a run folder, as the result that its verb returned. No model is loaded."""
+    """Open a run folder. No model is loaded.
+
+    Args:
+        folder: The folder of any run, finished or not.
+
+    Returns:
+        The result that the run's verb returned.
+    """
     if isinstance(folder, Result):
         return folder
     kinds: dict[str, Callable[[PathLike], Any]] = {

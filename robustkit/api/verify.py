@@ -29,10 +29,16 @@ class _Replay(NamedTuple):
 
 
 def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) -> Verification:
-    """Classify every saved success again, through the model's ordinary forward pass.
+    """Classify every saved flip again, through the model's ordinary forward pass.
 
-    With another `model`, measure transfer instead: of the successes whose original that model gets
-    right, the share that fool it too. `options` are the model's, such as `labels` and `device`.
+    Args:
+        run: The folder or result of an attack or an audit.
+        model: Another model, to measure transfer. That is the share of the flips that fool it too,
+            among those whose original it gets right. The default is the run's own model.
+        **options: The model's options, such as `labels` and `device`.
+
+    Returns:
+        What was found. Its `passed` says whether every flip replayed.
     """
     result = load_attack(run)
     saved = result.run
@@ -138,7 +144,7 @@ def _replay(row: AttackRow, predict: Service[Fields, str]) -> Steps[_Replay]:
 
 
 def _fault(replay: _Replay, saved: AttackRun) -> str | None:
-    """Why the row is no success on this model, if it is none."""
+    """Why the saved flip does not hold on this model, or None if it holds."""
     row, before, after = replay
     try:
         rebuilt = list(Variant(Text(tuple(row.original)), tuple(row.edits)).fields)

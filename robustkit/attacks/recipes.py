@@ -1,4 +1,4 @@
-"""The named attacks. A function's parameters are what `--set NAME.KEY=VALUE` changes.
+"""The named attacks. `--set NAME.KEY=VALUE` changes the parameters of each one's function.
 
 `docs/attacks.md` says where each departs from its paper, and why.
 """
@@ -46,6 +46,7 @@ from robustkit.runs.settings import split_names
 
 ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     "attack",
+    "robustkit.attacks",
     {
         "standard": f"{__name__}:standard",
         "pwws": f"{__name__}:pwws",
@@ -62,6 +63,7 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
         "charmer": f"{__name__}:charmer",
         "transforms": f"{__name__}:transforms",
     },
+    makes=(Recipe,),
 )
 
 Count = Annotated[int, Field(ge=1, le=100)]
@@ -75,12 +77,12 @@ Spaces = Annotated[
 
 
 def standard(prove: bool = True) -> Recipe:
-    """Gradient, greedy, beam and enumeration in turn, on one --threat. The default."""
+    """The default. Gradient, greedy, beam and exhaustive search in turn, within the --threat."""
     return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
 def transforms() -> Recipe:
-    """Case, keyboard slips, spacing, leetspeak, homoglyphs, zero-width characters and padding."""
+    """Letter case, typos, spacing, leetspeak, homoglyphs, zero-width characters and padding."""
     return Recipe("transforms", Obfuscations(), EachObfuscation())
 
 
@@ -105,7 +107,7 @@ def semattack(
     bert: str | None = None,
     corpus_words: NonNegativeInt = CORPUS_WORDS,
 ) -> Recipe:
-    """Typos, synonyms and words used alike, chosen in embedding space (Wang et al., 2022)."""
+    """Typos, synonyms and contextual neighbours, chosen in embedding space (Wang et al., 2022)."""
     every = {
         "context": (ContextWords(neighbours, votes, bert, corpus_words), ("context",)),
         "knowledge": (Knowledge(), ("synonym",)),
@@ -126,7 +128,7 @@ def geometry(
     candidates: Count = 25,
     masked_lm: str = MASKED_LM,
 ) -> Recipe:
-    """Swaps that move the sentence vector toward the boundary (Meng et al., 2020 and 2022)."""
+    """Word swaps that move the text toward the decision boundary (Meng et al., 2020 and 2022)."""
     words = (
         Neighbours(candidates, 0.5)
         if space == "vectors"
@@ -138,7 +140,7 @@ def geometry(
 def textfooler(
     candidates: Count = 50, similarity: Cosine = 0.878, encoder: str = ENCODER
 ) -> Recipe:
-    """Neighbours among word vectors that keep the sentence similar (Jin et al., 2020)."""
+    """Embedding neighbours that keep the sentence similar (Jin et al., 2020)."""
     similar = SentenceSimilarity(similarity, window=15, each_alone=True, encoder=encoder)
     constraints = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
     return Recipe(
@@ -155,7 +157,7 @@ def bert_attack(
     masked_lm: str = MASKED_LM,
     encoder: str = ENCODER,
 ) -> Recipe:
-    """What a masked language model predicts for each word while it sees it (Li et al., 2020)."""
+    """A masked language model's predictions for each word, without masking it (Li et al., 2020)."""
     similar = SentenceSimilarity(similarity, encoder=encoder, flips_only=True)
     words = MaskedWords(candidates, mask=False, model=masked_lm)
     constraints = [KeepStopWords(), NoAntonyms(), similar]
@@ -168,7 +170,7 @@ def bae(
     masked_lm: str = MASKED_LM,
     encoder: str = ENCODER,
 ) -> Recipe:
-    """What a masked language model puts in a masked word's place (Garg and Ramakrishnan, 2020)."""
+    """A masked language model's predictions for each masked word (Garg and Ramakrishnan, 2020)."""
     similar = SentenceSimilarity(similarity, window=15, encoder=encoder)
     constraints = [KeepStopWords(), SamePartOfSpeech(loose=True), similar]
     words = MaskedWords(candidates, mask=True, model=masked_lm)
@@ -176,7 +178,7 @@ def bae(
 
 
 def a2t(candidates: Count = 20, similarity: Cosine = 0.9, encoder: str = ENCODER) -> Recipe:
-    """A few close neighbours, with the words ranked by one gradient (Yoo and Qi, 2021)."""
+    """A few close embedding neighbours, with words ranked by one gradient (Yoo and Qi, 2021)."""
     similar = SentenceSimilarity(similarity, encoder=encoder)
     search = Greedy(ByGradient(mean=True), closest=similar)
     constraints = [KeepStopWords(), SamePartOfSpeech(loose=False), similar]
@@ -186,7 +188,7 @@ def a2t(candidates: Count = 20, similarity: Cosine = 0.9, encoder: str = ENCODER
 def genetic(
     candidates: Count = 8, population: PositiveInt = 60, generations: PositiveInt = 20
 ) -> Recipe:
-    """A population of texts that breed and mutate by word swaps (Alzantot et al., 2018)."""
+    """A genetic algorithm over word swaps (Alzantot et al., 2018)."""
     search = Genetic(population, generations)
     return Recipe("genetic", Neighbours(candidates, 0.5), search, [KeepStopWords()], Cap(0.2))
 
@@ -194,13 +196,13 @@ def genetic(
 def hard_label(
     candidates: Count = 50, draws: PositiveInt = 400, redraws: PositiveInt = 40
 ) -> Recipe:
-    """Random swaps until the label flips, then as few as keep it so (Maheshwary et al., 2021)."""
+    """Random swaps until the label flips, which are then minimized (Maheshwary et al., 2021)."""
     constraints = [KeepStopWords(), SamePartOfSpeech(loose=True)]
     return Recipe("hard-label", Neighbours(candidates, 0.5), HardLabel(draws, redraws), constraints)
 
 
 def textbugger(similarity: Cosine = 0.809, encoder: str = ENCODER) -> Recipe:
-    """Typos, look-alike letters and a few neighbours (Li et al., 2019)."""
+    """Typos, homoglyphs and a few embedding neighbours (Li et al., 2019)."""
     similar = SentenceSimilarity(similarity, encoder=encoder)
     bugs = Union([InnerTypos(), HomoglyphSwap(), Neighbours(5)])
     return Recipe(

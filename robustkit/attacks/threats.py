@@ -1,4 +1,4 @@
-"""The threats: frozen sets of allowed texts. A function's parameters are what `--set` changes."""
+"""The threats, which are fixed sets of allowed texts. `--set` changes a function's parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,19 +20,10 @@ from robustkit.core.registry import Registry
 from robustkit.text import Text
 
 DEFAULT = "synonym,typo"
-THREATS: Registry[Callable[..., "Threat"]] = Registry(
-    "threat",
-    {
-        "synonym": f"{__name__}:synonym",
-        "wordnet": f"{__name__}:wordnet",
-        "typo": f"{__name__}:typo",
-        "unicode": f"{__name__}:unicode",
-    },
-)
 
 
 class _Frozen(Space):
-    """No seed moves its candidates, and a row's attacks share them."""
+    """A space whose candidates do not depend on the seed, and are shared by a row's attacks."""
 
     IDENTITY = "{_space}"
 
@@ -62,12 +53,19 @@ class _Frozen(Space):
 
 @dataclass(frozen=True)
 class Threat:
-    """Candidates for each word, from the original alone, and a cap on edits."""
+    """A threat model: the fixed set of edited texts that an attacker may choose from.
+
+    The candidates depend on the original text alone, so any two searches can be compared on it.
+    """
 
     name: str
+    """What records, reports and `--threat` call it."""
     space: Space
+    """Where candidate edits come from."""
     constraints: Sequence[Constraint] = ()
+    """What an edited text must satisfy to count."""
     cap: Cap = Cap(0.2)  # noqa: RUF009
+    """How many words may change. The default is a fifth."""
 
     def impose(self, recipes: Sequence[Recipe]) -> list[Recipe]:
         """The recipes' searches, on this threat in place of their own spaces and limits."""
@@ -87,6 +85,19 @@ class Threat:
         ]
 
 
+THREATS: Registry[Callable[..., Threat]] = Registry(
+    "threat",
+    "robustkit.threats",
+    {
+        "synonym": f"{__name__}:synonym",
+        "wordnet": f"{__name__}:wordnet",
+        "typo": f"{__name__}:typo",
+        "unicode": f"{__name__}:unicode",
+    },
+    makes=(Threat,),
+)
+
+
 def union(threats: Sequence[Threat]) -> Threat:
     """Each word may take an edit from any of the threats, under the cap that they share."""
     if len(threats) == 1:
@@ -97,8 +108,8 @@ def union(threats: Sequence[Threat]) -> Threat:
     for threat in threats:
         if any(map(_judges_whole_texts, threat.constraints)):
             raise InputError(
-                f"A rule of the threat {threat.name} judges whole texts, so it cannot be joined "
-                "with another threat. Run it apart."
+                f"A constraint of the threat {threat.name} judges whole texts, so the threat "
+                "cannot be joined with another. Give it a run of its own."
             )
     members = [UnionMember(threat.space, threat.constraints) for threat in threats]
     return Threat(name, ThreatUnion(members), cap=threats[0].cap)
@@ -117,20 +128,20 @@ def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:
 
 
 def wordnet() -> Threat:
-    """Every wordnet synonym, as in the papers. About half of its flips change the meaning."""
+    """Every WordNet synonym, as in the papers. About half of its flips change the meaning."""
     return Threat("wordnet", WordNet(), [KeepStopWords()])
 
 
 def typo() -> Threat:
-    """One slip inside a word, which does not make another word."""
+    """One typo inside a word, which does not make another word."""
     return Threat("typo", Misspellings(), [KeepStopWords()])
 
 
 def unicode() -> Threat:
-    """One look-alike or invisible character in a word."""
+    """One homoglyph or invisible character in a word."""
     return Threat("unicode", UnicodeSwap())
 
 
 def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:
-    """The user's own table."""
+    """A threat from the user's own table of synonyms."""
     return Threat(name, SynonymTable(synonyms, name))

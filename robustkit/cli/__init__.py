@@ -1,27 +1,57 @@
 """The command line: it parses, calls what a Python user would call, and prints."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from robustkit.cli import attack, probe, report, train
-from robustkit.cli.output import guarded
+from robustkit.cli.output import Reply, guarded
 from robustkit.core.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("demo")(guarded(attack.demo))
-app.command("audit")(guarded(attack.audit))
-app.command("attack")(guarded(attack.attack, shared=True))
-app.command("report")(guarded(report.report))
-app.command("verify")(guarded(attack.verify))
-app.command("export")(guarded(attack.export))
-app.command("judge")(guarded(attack.judge))
-app.command("explain")(guarded(probe.explain))
-app.command("probe")(guarded(probe.probe))
-app.command("train")(guarded(train.train, shared=True))
-app.command("harden")(guarded(train.harden, shared=True))
-app.command("certify")(guarded(train.certify))
-app.command("list")(guarded(report.list_methods))
+
+class _BareSwitches:
+    """Typer would show `<bool>` beside a switch in `--help`, as if it took a value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        params: list[Any] = super().get_params(ctx)  # type: ignore[misc]
+        for param in params:
+            if getattr(param, "is_flag", False):
+                param.metavar = ""
+        return params
+
+
+class _Subcommand(_BareSwitches, TyperCommand):
+    pass
+
+
+class _Program(_BareSwitches, TyperGroup):
+    pass
+
+
+_COMMANDS: dict[str, Callable[..., Reply]] = {
+    "demo": attack.demo,
+    "audit": attack.audit,
+    "attack": attack.attack,
+    "report": report.report,
+    "verify": attack.verify,
+    "export": attack.export,
+    "judge": attack.judge,
+    "explain": probe.explain,
+    "probe": probe.probe,
+    "train": train.train,
+    "harden": train.harden,
+    "certify": train.certify,
+    "list": report.list_methods,
+}
+_DISTRIBUTED = ("attack", "train", "harden")
+
+app = typer.Typer(
+    cls=_Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for _name, _command in _COMMANDS.items():
+    app.command(_name, cls=_Subcommand)(guarded(_command, shared=_name in _DISTRIBUTED))
 
 
 def _show_version(asked: bool) -> None:

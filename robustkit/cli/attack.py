@@ -62,7 +62,7 @@ def audit(
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
-    """Attacks, probes and one report, on 100 rows or --limit. The same command resumes."""
+    """Attack and probe 100 rows, or --limit, and write a report. The same command resumes."""
     options |= {"out": out, "fresh": fresh, "config": config}
     return reply(lambda: robustkit.audit(model, data, **options), as_json)
 
@@ -77,7 +77,7 @@ def verify(
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
-    """Replay every saved success, or measure its transfer to another model."""
+    """Replay every saved flip, or measure how many transfer to another model."""
     from robustkit.reports.terminal.verify import verification_summary
 
     found = robustkit.verify(run, model, **options)
@@ -88,10 +88,13 @@ def verify(
 def export(
     run: RunArgument,
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="Exact in .jsonl; formula-safe in .csv.")
+        Path,
+        typer.Option(
+            metavar="FILE", help="A .jsonl file, or a .csv that is safe to open in a spreadsheet."
+        ),
     ],
     include_suspect: Annotated[
-        bool, typer.Option("--include-suspect", help="Also the flips that the judge doubts.")
+        bool, typer.Option("--include-suspect", help="Also write the flips that the judge doubts.")
     ] = False,
     overwrite: Overwrite = False,
 ) -> Reply:
@@ -117,7 +120,12 @@ def judge(
         str, typer.Argument(metavar="PAIRS", help="A table with the columns original and edited.")
     ],
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table, with score and valid.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE.csv", help="The table to write, with the new columns score and valid."
+        ),
+    ],
     overwrite: Overwrite = False,
     **options: Any,
 ) -> Reply:

@@ -30,27 +30,37 @@ Data = Annotated[str | None, _DATA]
 RequiredData = Annotated[str, _DATA]
 LabelledData = Annotated[str, typer.Argument(metavar="DATA", help=f"{SOURCES}, with labels.")]
 Checkpoint = Annotated[
-    Path | None, _option("Run", "--out", "DIR", "Receives the checkpoint. Default: in ./runs.")
+    Path | None,
+    _option("Run", "--out", "DIR", "The folder for the checkpoint. Default: in ./runs."),
 ]
 Tuned = Annotated[
     str | None,
-    _option("Heads", "--tuned", "DIR[,DIR]", "Fine-tuned from MODEL: report how heads changed."),
+    _option("Heads", "--tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with."),
 ]
 Control = Annotated[
     str | None,
-    _option("Heads", "--control", "DIR[,DIR]", "For negation-finetune: tuned on another task."),
+    _option(
+        "Heads", "--control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task."
+    ),
 ]
 Train = Annotated[
     str | None,
-    _option("Training", "--train", "FILE", "Labelled rows. Default: those that trained MODEL."),
+    _option(
+        "Training", "--train", "FILE", "Labelled rows. Default: those that MODEL was trained on."
+    ),
 ]
 Dev = Annotated[
     str | None,
-    _option("Training", "--dev", "FILE", "Chooses the best epoch. Default: a tenth is held out."),
+    _option(
+        "Training",
+        "--dev",
+        "FILE",
+        "Rows that choose the best epoch. Default: a tenth of the data.",
+    ),
 ]
 Text = Annotated[
     list[str] | None,
-    _option("Data", "--text", "TEXT", "One text in place of DATA; twice for a pair."),
+    _option("Data", "--text", "TEXT", "One text in place of DATA. Give it twice for a pair."),
 ]
 Out = Annotated[Path | None, _option("Run", "--out", "DIR", "The run folder. Default: in ./runs.")]
 Fresh = Annotated[bool, _option("Run", "--fresh", None, "Discard the run that the folder holds.")]
@@ -58,7 +68,7 @@ Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file that this command did not write.")
 ]
-AsJson = Annotated[bool, _option("Run", "--json", None, "Print the result as JSON, alone.")]
+AsJson = Annotated[bool, _option("Run", "--json", None, "Print only the result, as JSON.")]
 
 
 def taking(
@@ -66,7 +76,7 @@ def taking(
 ) -> Callable[[Command], Command]:
     """Give a command's `**options` one flag for each of the settings' fields.
 
-    Those that are `hidden` are taken only for the verb to say why it refuses them.
+    The `hidden` flags are accepted only so that the verb can say why it refuses them.
     """
 
     def decorate(command: Command) -> Command:

@@ -29,7 +29,7 @@ class Reply(NamedTuple):
 
 
 def reply(run: Callable[[], Any], as_json: bool) -> Reply:
-    """A run's summary, even after Ctrl-C."""
+    """Call a verb, and reply with its run's summary, even after Ctrl-C."""
     from robustkit.api.results import load
     from robustkit.runs.session import Interrupted
 
@@ -91,7 +91,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
         except KeyboardInterrupt:
             exit_code = INTERRUPTED
         except (Exception, SystemExit) as error:
-            if isinstance(error, SystemExit):  # of the user's code: its 0 would pass a gate
+            if isinstance(error, SystemExit):  # from the user's code, whose 0 would pass a gate
                 error = exit_attempt(error).with_traceback(error.__traceback__)
             if os.environ.get("ROBUSTKIT_DEBUG"):
                 raise error

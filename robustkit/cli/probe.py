@@ -29,7 +29,9 @@ def probe(
     model: ModelArgument,
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DATA", help="Rows, an attack's run, or for heads some corpora."),
+        typer.Argument(
+            metavar="DATA", help="A data file or an attack's run. The probes of heads take corpora."
+        ),
     ] = None,
     *,
     text: Text = None,

@@ -11,7 +11,9 @@ from robustkit.cli.output import Reply
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Several are compared.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="One run folder, or several to compare.")
+    ],
     out: Annotated[
         Path,
         typer.Option(
@@ -30,12 +32,12 @@ def report(
 
 
 def list_methods(as_json: AsJson = False) -> Reply:
-    """Show the methods, what each needs of a model, and what --set can change."""
+    """Show every method and plugin, what it needs of a model, and what --set can change."""
     from robustkit.api.catalog import catalog
     from robustkit.reports.terminal.catalog import catalog_tables
 
     found = catalog()
     if as_json:
         plain = {kind: [entry._asdict() for entry in entries] for kind, entries in found.items()}
-        return Reply(json.dumps(plain, indent=2))
+        return Reply(json.dumps(plain, indent=2, default=str))
     return Reply(catalog_tables(found))

@@ -48,7 +48,9 @@ def harden(
     dev: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Rows to attack before and after.", rich_help_panel="Defense"
+            metavar="FILE",
+            help="Rows to attack before and after hardening.",
+            rich_help_panel="Defense",
         ),
     ] = None,
     fresh: Fresh = False,
@@ -63,7 +65,10 @@ def harden(
 
 @taking(CertifySettings, without={"language", "precision", "batch_size"})
 def certify(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="Hardened with ranmask or safer.")],
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A folder that harden wrote with ranmask or safer."),
+    ],
     data: Data = None,
     *,
     text: Text = None,
@@ -73,6 +78,6 @@ def certify(
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
-    """Bound how many words can change while a smoothed model's answer stands."""
+    """Certify how many words can change without changing a smoothed model's answer."""
     options |= {"text": text, "out": out, "fresh": fresh, "config": config}
     return reply(lambda: robustkit.certify(model, data, **options), as_json)

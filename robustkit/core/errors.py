@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class RobustkitError(Exception):
-    """A run broke. The message names the cause."""
+    """A run failed. The message names the cause."""
 
     exit_code = 3
 
@@ -23,7 +23,7 @@ class InputError(RobustkitError):
 
 
 class IncompatibleError(InputError):
-    """A method does not suit the model or the language, where another may."""
+    """A method does not suit the model or the language, although another method may."""
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
@@ -42,7 +42,7 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
 
 
 def call_user_code(function: Callable[..., T], *arguments: object) -> T:
-    """Call a function that may try to end the process, which must not pass for a clean exit."""
+    """Call the user's function. If it calls `sys.exit`, that must not look like success."""
     try:
         return function(*arguments)
     except SystemExit as error:
@@ -54,7 +54,7 @@ def exit_attempt(error: SystemExit) -> RobustkitError:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch says so in a RuntimeError, on every device."""
+    """Whether memory ran out. On every device, torch reports that as a RuntimeError."""
     said = isinstance(error, RuntimeError) and re.search(
         "out of memory|allocate memory", str(error)
     )

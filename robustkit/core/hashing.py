@@ -24,7 +24,7 @@ def checksum(path: Path) -> str:
 
 
 def seeded(*parts: object) -> Random:
-    """A generator that depends on `parts` alone, so that order and batching cannot move it."""
+    """A generator that depends on `parts` alone, and not on order or batching."""
     return Random(fingerprint(*parts))
 
 
@@ -34,7 +34,7 @@ def is_users_own(thing: object) -> bool:
 
 
 def class_fingerprint(thing: object) -> str:
-    """Stands for the methods that the user wrote. It reads bytecode: a notebook has no file."""
+    """A fingerprint of the methods that the user wrote, from bytecode: a notebook has no file."""
     return fingerprint(
         [
             (name, _described(member.__code__))
@@ -46,7 +46,7 @@ def class_fingerprint(thing: object) -> str:
 
 
 def file_fingerprint(path: Path) -> str:
-    """Stands for a Python file and for the modules beside it that it imports, at any depth."""
+    """A fingerprint of a Python file and of the modules beside it that it imports, at any depth."""
     root, found, waiting = path.parent, dict[str, str](), [path]
     while waiting:
         if (name := str((file := waiting.pop()).relative_to(root))) not in found:

@@ -1,5 +1,5 @@
 """Defenses. Each fills one or more of four places in the training loop."""
 
-from robustkit.defenses.base import Data, Defense, Kit, Step
+from robustkit.defenses.base import Data, Kit, Step
 
-__all__ = ["Data", "Defense", "Kit", "Step"]
+__all__ = ["Data", "Kit", "Step"]

@@ -1,10 +1,13 @@
-"""The defenses by name. A class's fields are what `--set NAME.KEY=VALUE` changes."""
+"""The defenses by name. `--set NAME.KEY=VALUE` changes the fields of each one's class."""
+
+from collections.abc import Callable
 
 from robustkit.core.registry import Registry
-from robustkit.defenses.base import Defense
+from robustkit.defenses.base import Data, Defense, Step
 
-DEFENSES: Registry[type[Defense]] = Registry(
+DEFENSES: Registry[Callable[..., Defense]] = Registry(
     "defense",
+    "robustkit.defenses",
     {
         "adversarial": "robustkit.defenses.adversarial:Adversarial",
         "augment": "robustkit.defenses.augment:Augment",
@@ -17,4 +20,5 @@ DEFENSES: Registry[type[Defense]] = Registry(
         "safer": "robustkit.defenses.safer:Safer",
         "none": "robustkit.defenses.base:Plain",
     },
+    makes=(Data, Step),
 )

@@ -1,4 +1,4 @@
-"""From whatever the user calls a model to a `Model`."""
+"""Picks the adapter for whatever the user gives as a model. `hf/checkpoints.py` loads weights."""
 
 import copy
 import os
@@ -10,6 +10,7 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.lexicon.normalization import normalize
 from robustkit.models import sklearn
+from robustkit.models.adapter_plugins import load_with_adapter, split_adapter
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
@@ -52,16 +53,32 @@ def load_model(
     outputs: str | None = None,
     chat_template: bool = False,
 ) -> Model:
-    """Adapt a hub name, a folder, `file.py:name`, a function, a `(model, tokenizer)` or
-    `(encoder, head)` pair, a transformers or scikit-learn pipeline, a TextAttack wrapper, or a
-    `Model`.
+    """Load a model behind the one interface that attacks, probes and defenses share.
 
-    The options are the command line's. Given `labels`, an NLI model that will meet
-    `single_texts` is a zero-shot classifier.
+    Args:
+        source: A hub name, a folder, `"file.py:name"`, a plugin's `"name:location"`, a function, a
+            `(model, tokenizer)` or `(encoder, head)` pair, a transformers or scikit-learn pipeline,
+            a TextAttack wrapper, or a `Model`.
+        labels: Names for the model's outputs, in order.
+        max_length: How many tokens of a text the model reads.
+        device: A torch device. The default is the best one available.
+        trust_remote_code: Run code that comes with the checkpoint.
+        prompt: A language model's prompt or an NLI model's hypothesis, or a file that holds it.
+        preprocess: A step in front of the model: `"normalize"`, `"file.py:name"` or a function.
+        threshold: For each label, the probability from which it fires.
+        positive: A detector's labels.
+        single_texts: Whether the data has single texts and not pairs. With `labels`, this makes an
+            NLI model a zero-shot classifier.
+        outputs: What a function returns: `"logits"`, `"probabilities"`, `"multilabel"` or
+            `"labels"`.
+        chat_template: Put the prompt into the model's own chat template.
+
+    Raises:
+        InputError: If the model cannot be loaded, or an option does not suit it.
     """
     if len({label.casefold() for label in labels}) != len(labels):
         raise InputError("--labels gives one name twice. Give each output its own.")
-    clean = _cleaning(preprocess)
+    clean = _preprocessor(preprocess)
     template = read_prompt(prompt) if prompt else None
     options = _Options(
         labels,
@@ -75,7 +92,7 @@ def load_model(
     )
     if chat_template and (not template or LABEL in template):
         raise InputError("--chat-template needs a --prompt with {text}.")
-    name, source = _resolve(source, trust_remote_code)
+    name, source = _resolve(source, options)
     if _is_classifying_pipeline(source):
         model: Model = _adapt_pipeline(source, name, options, single_texts)
     elif template and LABEL in template:
@@ -84,13 +101,13 @@ def load_model(
     else:
         model = _load(source, name, options, single_texts)
     if outputs and not isinstance(model, FunctionModel):
-        raise InputError(f"--outputs is for functions, and {model.name} is none. Leave it out.")
+        raise InputError(f"--outputs is for functions, and {model.name} is not one. Leave it out.")
     if threshold or positive:
         model = Thresholded(model, threshold or {}, positive)
     return Preprocessed(model, *clean) if clean else model
 
 
-def _cleaning(given: Any) -> tuple[Callable[[str], str], str] | None:
+def _preprocessor(given: Any) -> tuple[Callable[[str], str], str] | None:
     if given is None or callable(given):
         return given and (given, getattr(given, "__name__", type(given).__name__))
     if given.strip().lower() == "normalize":
@@ -100,11 +117,14 @@ def _cleaning(given: Any) -> tuple[Callable[[str], str], str] | None:
     return import_reference(given), given
 
 
-def _resolve(source: Any, trusted: bool) -> tuple[str | None, Any]:
+def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:
     """The name that was given, if any, and the object behind it. A checkpoint stays a name."""
     if not isinstance(source, str | os.PathLike):
         return None, source
     name = os.fspath(source)
+    trusted = options.trust_remote_code
+    if adapter := split_adapter(name):
+        return name, load_with_adapter(*adapter, device=options.device, trust_remote_code=trusted)
     if name.lower().endswith(sklearn.PICKLES):
         return name, sklearn.unpickle(name, trusted)
     return name, import_reference(name) if split_reference(name) else _CHECKPOINT
@@ -122,7 +142,7 @@ def _load(source: Any, name: str | None, options: _Options, single_texts: bool =
 def _refuse_network_options(options: _Options) -> None:
     for flag, given in (("--max-length", options.max_length), ("--prompt", options.template)):
         if given is not None:
-            raise InputError(f"{flag} is for transformers models. Do that inside your own.")
+            raise InputError(f"{flag} is for transformers models. Do that inside your function.")
 
 
 def _load_checkpoint(name: str, options: _Options, single_texts: bool) -> Model:
@@ -173,7 +193,7 @@ def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_tex
 
 
 def _named(model: Any, options: _Options, single_texts: bool) -> Model:
-    """`--labels` are a language model's answers, an NLI model's topics, or new names."""
+    """Apply `--labels`: as a language model's answers, an NLI model's topics, or class names."""
     if options.template:
         from robustkit.models.hf.prompted import Prompted
 
@@ -191,7 +211,7 @@ def _named(model: Any, options: _Options, single_texts: bool) -> Model:
 
 
 def _network_and_tokenizer(source: Any) -> tuple[Any, Any] | None:
-    """A wrapper with a call of its own may clean its texts, so only stock ones are looked into."""
+    """Only a library's own wrapper is unpacked, since a user's may preprocess its texts."""
     if callable(source) and not _home(source).startswith(_STOCK_WRAPPERS):
         return None
     if not isinstance(source, tuple | list):
@@ -221,7 +241,7 @@ def _adapt_network(
         headless = "Load it with AutoModelForSequenceClassification, or wrap it in a function."
     name = name or f"<{type(network).__name__}>"
     if options.template and not network.can_generate():
-        raise InputError(f"--prompt needs a language model that writes, and {name} is none.")
+        raise InputError(f"--prompt needs a generative language model, and {name} is not one.")
     return adapt(network, tokenizer, name, max_length=options.max_length, headless=headless, **own)
 
 

@@ -9,10 +9,13 @@ from typing import Any
 
 from robustkit.core.errors import InputError, describe, unknown
 from robustkit.core.hashing import file_fingerprint, fingerprint
+from robustkit.models.adapter_plugins import split_adapter
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:
     """The file and the attribute of `file.py:name`, or None for another kind of name."""
+    if split_adapter(name):
+        return None
     if name.endswith(".py"):
         raise InputError(f"Name the function in {name}, as in {name}:predict.")
     file, _, attribute = name.rpartition(":")
@@ -23,18 +26,24 @@ def absolute_name(name: str) -> str:
     """A model's name in a form that works from any directory."""
     if reference := split_reference(name):
         return f"{reference[0].resolve()}:{reference[1]}"
+    if adapter := split_adapter(name):
+        return f"{adapter[0]}:{_absolute_path(adapter[1])}"
+    return _absolute_path(name)
+
+
+def _absolute_path(name: str) -> str:
     path = Path(name).expanduser()
-    return str(path.resolve()) if path.exists() else name
+    return str(path.resolve()) if name and path.exists() else name
 
 
 def code_fingerprint(given: object) -> str | None:
-    """Stands for the code behind `file.py:name`. None for any other kind of model or step."""
+    """A fingerprint of the code behind `file.py:name`. None for any other kind of model or step."""
     reference = split_reference(os.fspath(given)) if isinstance(given, str | os.PathLike) else None
     return reference and file_fingerprint(reference[0].resolve())
 
 
 def import_reference(reference: str) -> Any:
-    """Run the file of `file.py:name`, which may import its neighbours, and return `name`."""
+    """Run the file of `file.py:name`, which may import modules beside it, and return `name`."""
     parts = split_reference(reference)
     assert parts is not None
     path, attribute = parts[0].resolve(), parts[1]

@@ -1,12 +1,14 @@
 """The probes by name."""
 
+from collections.abc import Callable
 from typing import Any
 
 from robustkit.core.registry import Registry
-from robustkit.probes.base import Probe
+from robustkit.probes.base import Probe, RowProbe
 
-PROBES: Registry[type[Probe[Any]]] = Registry(
+PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
     "probe",
+    "robustkit.probes",
     {
         "explain": "robustkit.probes.attribution.explain:Explain",
         "agreement": "robustkit.probes.attention.agreement:Agreement",
@@ -21,4 +23,6 @@ PROBES: Registry[type[Probe[Any]]] = Registry(
         "negation": "robustkit.probes.heads.relation:Negation",
         "negation-finetune": "robustkit.probes.heads.finetune:NegationFinetune",
     },
+    makes=(RowProbe,),
+    reserved=("attack", "audit", "certify", "harden", "train"),  # the other kinds of run
 )

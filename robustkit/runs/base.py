@@ -31,7 +31,7 @@ class ModelInfo(Record):
     random: bool = False
     multi_label: bool = False
     training: str | None = None
-    """Stands for how robustkit trained it, but for the seed."""
+    """A fingerprint of how robustkit trained it, apart from the seed."""
 
 
 class DataInfo(Record):
@@ -73,7 +73,7 @@ class Run(Record):
 
     @property
     def is_pinned(self) -> bool:
-        """Whether the header stands for everything that could change the run's results."""
+        """Whether the fingerprints cover everything that could change the run's results."""
         return bool(self.fingerprints.model and self.fingerprints.setup) and not self.custom_parts
 
     @property
@@ -88,11 +88,11 @@ class Run(Record):
 
     @property
     def lines_due(self) -> int | None:
-        """How many lines it has when finished, if that is known beforehand."""
+        """How many records it has when finished, if that is known beforehand."""
         return self.data.sampled
 
     def identity(self) -> dict[str, object]:
-        """All that decides the run's results, by the name that a message gives it."""
+        """Everything that decides the run's results, under the names that messages use."""
         settings = self.settings.model_dump(mode="json", exclude=set(self.free))
         prints = self.fingerprints.model_dump(exclude={"model", "setup"})
         setup = {SETUP: self.fingerprints.setup} if self.fingerprints.setup else {}
@@ -106,7 +106,7 @@ class Run(Record):
 
 
 class Line(Record):
-    """A line of `results.jsonl`."""
+    """A record of `results.jsonl`."""
 
     index: int
 
@@ -122,7 +122,7 @@ S = TypeVar("S", bound=Record)
 
 
 class Schema(NamedTuple, Generic[R, L, S]):
-    """One kind of run: the types of its files, and how its summary follows from its lines."""
+    """One kind of run: the types of its files, and how its summary follows from its records."""
 
     kind: str
     run: type[R]

@@ -57,35 +57,43 @@ class FileSettings(Settings):
     group = "Data"
 
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = option(
-        None, "NAME", "Of the files of rows, such as cp1252 or utf-16. Default: UTF-8."
+        None, "NAME", "The encoding of the data files, such as cp1252 or utf-16. Default: UTF-8."
     )
-    no_header: bool = option(False, None, "The first row is data. Columns are named 1, 2, 3.")
+    no_header: bool = option(
+        False, None, "The data has no header row. Its columns are then named 1, 2, 3."
+    )
 
 
 class DataSettings(FileSettings):
     group = "Data"
 
-    text_column: Names = option((), "A[,B]", "The text's column, or a pair's two.")
-    label_column: str | None = option(
-        None, "C[,D]", "The label's column, one of 0 and 1 for each label, or none."
+    text_column: Names = option(
+        (), "A[,B]", "The column of the text, or the two columns of a pair."
     )
-    language: str | None = option(None, "CODE", "en, zh or another. Default: detected.")
+    label_column: str | None = option(
+        None, "C[,D]", "The label column. Or one column of 0 and 1 for each label, or 'none'."
+    )
+    language: str | None = option(
+        None, "CODE", "The data's language, such as en or zh. Default: detected."
+    )
     limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
-    sample_seed: int = option(0, "N", "Fixes the sample and its order.", ge=0)
+    sample_seed: int = option(0, "N", "The seed that chooses the sample and its order.", ge=0)
 
 
 class ModelSettings(Settings):
     group = "Model"
 
     labels: Names = option((), "A,B", "Names of the model's outputs, in order.")
-    max_length: int | None = option(None, "N", "Tokens that the model reads of a text.", ge=1)
+    max_length: int | None = option(None, "N", "How many tokens of a text the model reads.", ge=1)
     trust_remote_code: bool = option(False, None, "Run code that comes with the checkpoint.")
-    device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
+    device: str | None = option(
+        None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best available."
+    )
     batch_size: int | None = option(
         None, "N", "Texts in a batch. Default: 32; more on a GPU and for scikit-learn.", ge=1
     )
     precision: Literal["auto", "full"] = option(
-        "auto", "auto|full", "auto may search in reduced precision. Verdicts are always exact."
+        "auto", "auto|full", "auto may use reduced precision. Flips are always confirmed in full."
     )
 
 
@@ -105,7 +113,7 @@ Thresholds = Annotated[
     dict[str, Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share)]],
     BeforeValidator(_thresholds),
 ]
-Cleaning = Annotated[
+Preprocessor = Annotated[
     FilePath | Callable[[str], str] | None, PlainSerializer(_function_name, when_used="json")
 ]
 
@@ -115,31 +123,32 @@ class VictimSettings(ModelSettings):
 
     positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
     threshold: Thresholds = option(
-        {}, "P|LABEL=P,...", "A label fires from this probability. Multi-label: 0.5."
+        {}, "P|LABEL=P,...", "The probability from which a label fires. Multi-label default: 0.5."
     )
     prompt: FilePath | None = option(
         None,
         "FILE",
-        "With --labels: a language model's prompt around {text}, or an NLI model's "
-        "hypothesis around {label}.",
+        "A language model's prompt, which holds {text}, or an NLI model's hypothesis, which "
+        "holds {label}. It needs --labels.",
     )
     chat_template: bool = option(
         False, None, "Put --prompt into the model's own chat template, as the user's turn."
     )
     outputs: Literal["logits", "probabilities", "multilabel", "labels"] | None = option(
         None,
-        "logits|probabilities|multilabel|labels",
-        "What a function returns. Default: told from a trial call, where that is clear.",
+        "KIND",
+        "What a function returns: logits, probabilities, multilabel or labels. Default: inferred "
+        "from a trial call.",
     )
-    preprocess: Cleaning = option(
-        None, "NAME", "Clean each text before the model: normalize, or file.py:name."
+    preprocess: Preprocessor = option(
+        None, "NAME", "A step in front of the model: normalize, or file.py:name."
     )
 
 
 class RunSettings(Settings):
     group = "Run"
 
-    seed: int = option(0, "N", "Fixes every random choice but the sample.", ge=0)
+    seed: int = option(0, "N", "The seed of every random choice except the sample.", ge=0)
     set: dict[str, Any] = option(
         {}, "NAME.KEY=VALUE", "Change a method's parameter; `robustkit list` shows them."
     )
@@ -155,7 +164,7 @@ class GateSettings(Settings):
         None, "X", "Exit 1 if the false positive rate is over this share."
     )
     baseline: FilePath | None = option(
-        None, "RUN", "Exit 1 if this run is significantly worse than that one."
+        None, "RUN", "Exit 1 if the model does significantly worse than in this earlier run."
     )
 
 
@@ -165,13 +174,18 @@ class ThreatSettings(Settings):
     threat: str | None = option(
         None,
         "NAME[,NAME]",
-        "synonym, wordnet, typo or unicode; several are joined. Default: synonym,typo. A named "
-        "attack has its own.",
+        "The edits to allow: synonym, wordnet, typo, unicode or a plugin's. Several form a union. "
+        "Default: synonym,typo, or a named attack's own edits.",
     )
-    synonyms: FilePath | None = option(None, "FILE", "Your own threat: JSON or TSV of synonyms.")
-    max_edits: int | None = option(None, "N", "Words that may change in a row.", ge=1)
+    synonyms: FilePath | None = option(
+        None, "FILE", "Use your own table of synonyms, in JSON or TSV."
+    )
+    max_edits: int | None = option(None, "N", "The most words that may change in a text.", ge=1)
     max_edit_rate: Share | None = option(
-        None, "R", "Share of words that may change, rounded down. A threat's is 0.2.", gt=0
+        None,
+        "R",
+        "The share of a text's words that may change, rounded down. Default for a threat: 0.2.",
+        gt=0,
     )
 
 
@@ -179,23 +193,29 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, 
     group = "Attack"
 
     attack: Names = option(
-        ("standard",), "NAME[,NAME]", "With several, each row counts at its worst.", min_length=1
+        ("standard",),
+        "NAME[,NAME]",
+        "The attacks to run. A row counts as flipped if any of them flips it.",
+        min_length=1,
     )
-    no_judge: bool = option(False, None, "Do not check that word swaps keep the meaning.")
+    no_judge: bool = option(
+        False, None, "Disable the judge, which checks that word substitutions keep the meaning."
+    )
     target: str | None = option(None, "LABEL", "Count only a flip to this label.")
     budget: int | None = option(
         None,
         "N",
-        "Queries that an attack may spend on a row. standard: 1,000 for each threat.",
+        "The queries that an attack may spend on a row. Default for standard: 1,000 for each "
+        "threat.",
         ge=1,
     )
     vectors: FilePath | None = option(
-        None, "FILE", "Word vectors as text, such as the counter-fitted ones."
+        None, "FILE", "A text file of word vectors, such as the counter-fitted ones."
     )
     unlabeled: FilePath | None = option(
         None, "FILE", "Texts for semattack's contextual index. Default: those of DATA."
     )
-    edit_column: str | None = option(None, "COLUMN", "Of a pair, edit only this column.")
+    edit_column: str | None = option(None, "COLUMN", "In a pair of texts, edit only this column.")
 
 
 class AuditSettings(AttackSettings):
@@ -204,7 +224,7 @@ class AuditSettings(AttackSettings):
     parts: Names = option(
         (),
         "NAME[,NAME]",
-        "Only these: synonym, typo, transforms, or a probe. Default: all that fit.",
+        "The parts to run: synonym, typo, transforms or probes. Default: all that suit the model.",
     )
 
 
@@ -215,16 +235,24 @@ class JudgeSettings(FileSettings):
     group = "Judge"
 
     text_column: Names = option(
-        ("original", "edited"), "A,B", "The two texts' columns.", min_length=2, max_length=2
+        ("original", "edited"),
+        "A,B",
+        "The columns of the original and of the edited text.",
+        min_length=2,
+        max_length=2,
     )
-    language: str | None = option(None, "CODE", "Picks the NLI model. Default: detected.")
-    device: str | None = option(None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best here.")
+    language: str | None = option(
+        None, "CODE", "The language, which picks the NLI model. Default: detected."
+    )
+    device: str | None = option(
+        None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best available."
+    )
     set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
 
 
 _VECTORS = (
-    "Starts the embeddings of bilstm, cnn and average: a text file of word vectors, a "
-    "checkpoint, or random. Default: from MiniLM's word pieces."
+    "The initial embeddings of bilstm, cnn and average: a text file of word vectors, a "
+    "checkpoint, or random. Default: from MiniLM's token embeddings."
 )
 
 
@@ -232,7 +260,10 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
     group = "Training"
 
     epochs: int | None = option(
-        None, "N", "Default: 3 for a transformer, 8 for bilstm, cnn and average.", ge=1
+        None,
+        "N",
+        "The epochs to train. Default: 3 for a transformer, 8 for bilstm, cnn and average.",
+        ge=1,
     )
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
@@ -241,10 +272,13 @@ class HardenSettings(ThreatSettings, TrainSettings):
     group = "Defense"
 
     defense: Names = option(
-        ("adversarial",), "NAME[,NAME]", "`robustkit list` shows them.", min_length=1
+        ("adversarial",),
+        "NAME[,NAME]",
+        "The defenses to apply; `robustkit list` shows them.",
+        min_length=1,
     )
     unlabeled: FilePath | None = option(
-        None, "FILE", "Texts for moco and in-batch. Default: those of DATA."
+        None, "FILE", "The texts that moco and in-batch pretrain on. Default: those of DATA."
     )
 
 
@@ -255,11 +289,16 @@ class CertifySettings(RunSettings, ModelSettings, DataSettings):
 class ProbeSettings(RunSettings, VictimSettings, DataSettings):
     group = "Training"
 
-    epochs: int | None = option(None, "N", "For each model but an adversary. Default: 8.", ge=1)
+    epochs: int | None = option(
+        None,
+        "N",
+        "The epochs for each model that a probe trains, except an adversary. Default: 8.",
+        ge=1,
+    )
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
 FREE_ON_RESUME = frozenset(
     {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
 )
-"""The settings that may differ when a run goes on."""
+"""The settings that may differ when a run resumes."""

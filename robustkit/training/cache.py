@@ -15,7 +15,7 @@ from robustkit.training.task import TrainingTask
 
 
 def fit_cached(name: str, task: TrainingTask, run: TrainRun, shown: bool) -> TrainFolder:
-    """Leave the lesson's model at its best epoch, by as much training as is still to do."""
+    """Leave the task's model at its best epoch. Only what the cache lacks is trained."""
     folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
     saved = folder.header() if folder.holds_run else None
     damaged = bool(saved and saved.missing_files(folder.path))

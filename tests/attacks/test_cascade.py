@@ -9,6 +9,7 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Threat
+from robustkit.attacks.base import Space
 from robustkit.attacks.engine.candidates import all_variants, count_variants
 from robustkit.models import load_model
 from robustkit.text import Edit, Text
@@ -276,7 +277,7 @@ def test_a_truncated_row_is_never_proved_and_a_word_that_an_edit_uncovers_may_ch
     assert outcome({"marvellous": ["fine"], "yes": ["no"]}).adversarial == ["fine no"]
 
 
-class Around(robustkit.attacks.Space):
+class Around(Space):
     def propose(self, text, positions, rng):
         yield from ()
         words = {position: text.words[position] for position in positions}

@@ -10,12 +10,13 @@ from rapidfuzz.distance import Levenshtein
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks import Cap, Recipe, Resources, Search
+from robustkit.attacks import Cap, Recipe, Search
 from robustkit.attacks.batch import BatchAttacker
 from robustkit.attacks.constraints import SentenceSimilarity
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry, deepfool
 from robustkit.attacks.searches.greedy import Greedy

@@ -7,9 +7,10 @@ import pytest
 from rapidfuzz.distance import OSA
 
 from robustkit import InputError
-from robustkit.attacks import Resources, Threat, WordSpace
+from robustkit.attacks import Threat, WordSpace
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import THREATS
 from robustkit.data.synonyms import read_synonyms
 from robustkit.lexicon import grammar, protected

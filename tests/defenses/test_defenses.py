@@ -8,7 +8,8 @@ import pytest
 import torch
 import transformers
 
-from robustkit.attacks import Resources, Threat
+from robustkit.attacks import Threat
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import synonym
 from robustkit.defenses import Kit
 from robustkit.defenses.adversarial import Adversarial

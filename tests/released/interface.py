@@ -1,37 +1,62 @@
 """The public interface, a line for each thing that a program may rely on."""
 
-import importlib
 import inspect
-import pkgutil
+from pkgutil import resolve_name
 
 import typer.main
 
-import robustkit
 from robustkit.api.catalog import catalog
 from robustkit.cli import app
+from robustkit.runs import audit, certify, harden, probe, train
+from robustkit.runs.attack.summary import ATTACK
+from scripts.public_api import SECTIONS, is_importable, shown_name
+
+RECORDS = {
+    "AttackResult": ATTACK,
+    "AuditResult": audit.AUDIT,
+    "TrainResult": train.TRAIN,
+    "HardenResult": harden.HARDEN,
+    "CertifyResult": certify.CERTIFY,
+}
 
 
 def python():
-    packages = (m.name for m in pkgutil.iter_modules(robustkit.__path__, "robustkit.") if m.ispkg)
-    for module in map(importlib.import_module, ["robustkit", *packages]):
-        for name in getattr(module, "__all__", ()):
-            yield from described(f"{module.__name__}.{name}", getattr(module, name))
+    yield "robustkit.__version__"
+    for path, members in (entry for section in SECTIONS.values() for entry in section.items()):
+        module, _, name = path.rpartition(".")
+        thing, shown = resolve_name(f"{module}:{name}"), shown_name(path)
+        if is_importable(path):
+            yield from described(shown, thing)
+        annotated = {
+            name for base in getattr(thing, "__mro__", ()) for name in inspect.get_annotations(base)
+        }
+        for member in members.split():
+            if member in annotated or hasattr(thing, member):
+                yield from described(f"{shown}.{member}", getattr(thing, member, None))
 
 
 def described(path, thing):
+    """The name, and for what users call or build, each argument with its place and default."""
     yield path
-    if inspect.isfunction(thing):
-        for place, each in enumerate(inspect.signature(thing).parameters.values()):
-            if each.name != "self":
-                at = "keyword" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else place
-                default = "" if each.default is each.empty else f"={each.default!r}"
-                yield f"{path}({each.name}{default}: {at})"
-    elif inspect.isclass(thing) and thing.__module__.startswith("robustkit"):
-        own = [base for base in thing.__mro__ if base.__module__.startswith("robustkit")]
-        names = {name for base in own for name in (*vars(base), *inspect.get_annotations(base))}
-        for name in sorted(n for n in names if not n.startswith(("_", "model_"))):
-            member = inspect.getattr_static(thing, name, None)
-            yield from described(f"{path}.{name}", member if inspect.isfunction(member) else None)
+    is_built = path.rpartition(".")[2] in ("Cap", "Recipe", "Threat")
+    if inspect.isroutine(thing) or is_built:
+        parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
+        for place, each in enumerate(parameters):
+            at = "keyword" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else place
+            default = "" if each.default is each.empty else f"={each.default!r}"
+            yield f"{path}({each.name}{default}: {at})"
+
+
+def record_fields():
+    """What `docs/run-format.md` shows, as Python reaches it."""
+    kinds = {
+        name: (schema.run, schema.line, inspect.get_annotations(schema.summarize)["return"])
+        for name, schema in RECORDS.items()
+    }
+    kinds["ProbeResult"] = (probe.ProbeRun, probe.ProbeRow, probe.ProbeSummary)
+    for name, records in kinds.items():
+        for part, record in zip(("run", "rows()", "summary"), records, strict=True):
+            yield from (f"robustkit.{name}.{part}.{field}" for field in record.model_fields)
 
 
 def command_line():
@@ -41,13 +66,14 @@ def command_line():
             is_option = each.opts[0].startswith("--")
             yield f"robustkit {name} {each.opts[0] if is_option else f'{each.metavar}: {place}'}"
     for kind, entries in catalog().items():
-        for entry in entries:
+        yield f"entry points: robustkit.{kind}"
+        for entry in (entry for entry in entries if not entry.plugin):
             yield f"{kind}: {entry.name}"
             yield from (f"{kind}: {entry.name}.{key}" for key in entry.parameters)
 
 
 def interface():
-    return sorted({*python(), *command_line()})
+    return sorted({*python(), *record_fields(), *command_line()})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whether a run's gates can be tested at all, which is known before the first row."""
+"""Checks before the first row that the gates can be tested. `runs/attack/gates.py` decides them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from robustkit.runs.folder import RunFolder
 def check_gates(
     run: AttackRun, rows: Sequence[Row], out: RunFolder[Any, AttackRow, Any]
 ) -> AttackFolder | None:
-    """The baseline's folder, if there is one."""
+    """Refuse a gate that cannot be tested. Returns the baseline's folder, if there is one."""
     settings = run.settings
     if settings.fail_under is not None and (settings.target or run.data.label_column is None):
         lacking = "a run with --target" if settings.target else "data without labels"
@@ -75,7 +75,7 @@ def _same_threat(saved: AttackRun, run: AttackRun) -> str:
 def _same_rows(
     run: AttackRun, rows: Sequence[Row], saved: AttackRun, baseline: AttackFolder
 ) -> bool:
-    """Two models may number their classes differently, so labels compare as the data has them."""
+    """Two models may number their classes differently, so the data's own labels are compared."""
     if saved.fingerprints.data == run.fingerprints.data:
         return True
     written = {name: label.casefold() for name, label in saved.data.labels.items()}

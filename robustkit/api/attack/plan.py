@@ -12,6 +12,7 @@ from robustkit.api.inputs import (
     classes_of,
     data_info,
     model_info,
+    model_source,
     open_model,
     read_rows,
     refuse_rows_past_limit,
@@ -28,6 +29,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
+from robustkit.models.adapter_plugins import adapter_versions
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of
@@ -64,7 +66,7 @@ class AttackPlan:
 
 def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> AttackPlan:
     """The cheap checks come first, so that a mistake is reported before the model loads."""
-    settings, recipes, threat, judge, untried, custom = compose(options)
+    settings, recipes, threat, judge, untried, custom, plugins = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
     dataset = read_rows(data, settings)
@@ -111,12 +113,13 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
         positive=tuple(model.classes[index] for index in positive),
         overflow=len(overflow) if overflow else None,
         resources=resources.used,
-        versions=versions(),
+        versions=plugins | adapter_versions(model_source(source)) | versions(),
         fingerprints=AttackFingerprints(
             model=model.fingerprint(),
             setup=setup_of(source, model, settings.preprocess),
             data=fingerprint_rows(labelled),
-            edit_set=fingerprint(edit_sets, field),
+            # Another version of a plugin may allow other edits, so no baseline spans two.
+            edit_set=fingerprint(edit_sets, field, *sorted(plugins.items())),
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )

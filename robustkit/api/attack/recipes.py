@@ -28,6 +28,8 @@ class Composition(NamedTuple):
     """The built-in kinds of edit that the run leaves out."""
     custom: bool
     """Whether a part is the user's own code."""
+    plugins: dict[str, str]
+    """The versions of the packages whose attacks and threats the run uses."""
 
 
 def compose(options: dict[str, Any]) -> Composition:
@@ -41,14 +43,12 @@ def compose(options: dict[str, Any]) -> Composition:
     names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
     own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
 
-    # A threat that is asked for holds for every attack; the default, for `standard` alone.
+    # A threat that the user asks for holds for every attack. The default holds for `standard` only.
     given = bool(settings.threat or settings.synonyms)
     under = [name for name in names if given or (name == "standard" and name not in own)]
-    builders: dict[str, Callable[..., Any]] = {n: ATTACKS[n] for n in names if n not in own}
+    attacks = {name: ATTACKS[name] for name in names if name not in own}
     members = threat_builders(settings, options.get("threat")) if under else {}
-    builders |= members
-    if not settings.no_judge:
-        builders["judge"] = Judge
+    builders = opt.by_name(attacks, members, {} if settings.no_judge else {"judge": Judge})
     arguments = opt.configure(builders, settings.set)
     built = {name: build(**arguments[name]) for name, build in builders.items()}
 
@@ -61,10 +61,13 @@ def compose(options: dict[str, Any]) -> Composition:
     judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
     settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
     parts = [built[name] for name in members]
-    custom = any(map(is_users_own, parts_of([*own.values(), *parts])))
+    custom = any(
+        map(is_users_own, parts_of([*own.values(), *map(built.__getitem__, attacks), *parts]))
+    )
+    plugins = ATTACKS.versions(attacks) | THREATS.versions(members)
     tried = {*(name for part in parts for name in part.name.split(",")), *names}
-    untried = tuple(name for name in (*THREATS, "transforms") if name not in tried)
-    return Composition(settings, list(recipes.values()), info, judge, untried, custom)
+    untried = tuple(name for name in (*THREATS.built_in, "transforms") if name not in tried)
+    return Composition(settings, list(recipes.values()), info, judge, untried, custom, plugins)
 
 
 def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:
@@ -75,7 +78,7 @@ def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:
 
 
 def named_threat(options: dict[str, Any]) -> dict[str, Any]:
-    """The user's own goes on record in brackets, as a function does, since no flag names it."""
+    """Replace threat objects with their names in angle brackets, as the record writes them."""
     if not (asked := _asked(options.get("threat"))):
         return options
     names = (f"<{each.name}>" if isinstance(each, Threat) else each for each in asked)
@@ -83,8 +86,8 @@ def named_threat(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def threat_builders(settings: ThreatSettings, given: Any) -> dict[str, Callable[..., Threat]]:
-    """For each member of the run's threat, the name that `--set` knows it by, and what takes those
-    parameters. `--synonyms` takes the place of the members that swap words."""
+    """The function that builds each member of the run's threat, under the name that `--set` uses.
+    `--synonyms` takes the place of the members that swap words."""
     asked = _asked(given) or _asked("synonym" if settings.synonyms else DEFAULT)
     named = {each: THREATS[each] for each in asked if isinstance(each, str)}
     own = [each for each in asked if isinstance(each, Threat)]
@@ -107,7 +110,7 @@ def _asked(given: Any) -> list[str | Threat]:
     names = {
         n.lower() for one in each if not isinstance(one, Threat) for n in split_names(str(one))
     }
-    known = [name for name in THREATS if name in names]
+    known = [name for name in THREATS.built_in if name in names]
     return [*known, *sorted(names - {*known, ""}), *(t for t in each if isinstance(t, Threat))]
 
 
@@ -116,7 +119,7 @@ def _constant(threat: Threat) -> Callable[[], Threat]:
 
 
 def joined(members: Sequence[Threat], settings: ThreatSettings) -> Threat:
-    """One threat of the members, under the run's cap if it has one."""
+    """The union of the members, under the run's cap if it has one."""
     cap = Cap(settings.max_edit_rate, settings.max_edits)
     return union([each if cap == NO_CAP else replace(each, cap=cap) for each in members])
 

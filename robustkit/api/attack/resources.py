@@ -1,4 +1,4 @@
-"""Giving a run's recipes what they need: a language, vectors, a corpus and helper models."""
+"""Loads what a run's recipes need: a language, vectors, a corpus and helper models."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,12 +23,12 @@ from robustkit.text.languages import (
     language_name,
 )
 
-_DETECTED_ON = 1000  # rows, of the whole data, so that the sample does not move the language
+_DETECTED_ON = 1000  # rows of the whole data, so that the language does not depend on the sample
 _INDEXED = 100_000  # rows at most
 
 
 class AttackInputs(NamedTuple):
-    """What can be read before the model loads."""
+    """What the attacks read from files and from the data, before the model loads."""
 
     language: str
     script: str
@@ -65,7 +65,7 @@ def read_attack_inputs(
 
 
 def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
-    """By the data's own column names, if the file has them."""
+    """Read unlabelled texts, by the data's own column names if the file has them."""
     try:
         return read_texts(path, settings.text_column, settings)
     except InputError:
@@ -80,6 +80,7 @@ def load_resources(
     overflow: str | None,
     trial_outputs: Sequence[Array],
 ) -> Resources:
+    """Prepare every recipe, and refuse a file that none of them uses."""
     resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
     resources.trial_outputs = trial_outputs
     for recipe in recipes:

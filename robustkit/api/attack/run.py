@@ -38,21 +38,22 @@ def attack(
     """Attack a classifier on each row of the data, and save the run. The same call resumes it.
 
     Args:
-        model: A hub name, a folder, `"file.py:name"`, a function from a list of texts to scores,
-            a `(model, tokenizer)` pair, a pipeline, or a `robustkit.models.Model`.
-        data: A CSV, TSV, JSON Lines or text file; a DataFrame; or a list of strings, of dicts, or
-            of `(text, label)` tuples.
+        model: A hub name, a folder, `"file.py:name"`, a function from a list of texts to scores, a
+            `Model`, or anything else that `load_model` takes.
+        data: A data file, a DataFrame, or a list of strings, of dicts or of `(text, label)` tuples.
         text: One text, or the two of a pair, in place of `data`.
-        out: The run folder. The default, under `./runs`, follows from the other arguments.
+        out: The run folder. The default is under `./runs`, and follows from the other arguments.
         fresh: Discard the run that the folder holds.
-        config: A TOML file of options, which those given here override.
+        config: A TOML file of options. Those given here override it.
         progress: Show progress on stderr.
-        **options: The command line's options, with underscores: `threat="typo"`,
-            `limit=200`, `no_judge=True`. `attack` also takes `robustkit.attacks.Recipe`s, and
-            `threat` a `Threat`. A missed gate raises nothing: read `summary.passed`.
+        **options: The command line's options with underscores, such as `threat="typo"` or
+            `limit=200`. `attack` also takes `Recipe` objects, and `threat` takes `Threat` objects.
+
+    Returns:
+        The saved run. A missed gate raises nothing, so read `result.summary.passed`.
 
     Raises:
-        InputError: Before anything is written, for input that cannot be used.
+        InputError: For input that cannot be used, before anything is written.
     """
     options = opt.gather(config, options | {"out": out})
     out = options.pop("out", None)

@@ -1,4 +1,4 @@
-"""The end of `harden`: the models, attacked afresh on the same dev rows."""
+"""The last step of `harden`: attacking each model afresh on the same dev rows."""
 
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,18 @@ from robustkit.training.splits import Splits
 
 def before_and_after(
     given: Any,
-    twin: Path | None,
+    control: Path | None,
     splits: Splits,
     sources: RawSplits,
     plan: HardenPlan,
     out: Path,
     shown: bool,
 ) -> BeforeAndAfter:
-    """`given` is MODEL if it had a head, and `twin` was trained without the defense if there was
-    one. The judge is off, since it does not move robust accuracy."""
+    """Attack each model on the dev rows, and compare them.
+
+    `given` is MODEL if it had a head. `control` was trained without the defense, if there was one.
+    The judge is off, since it does not change robust accuracy.
+    """
     assert sources.dev is not None
     shared = {*DataSettings.model_fields, *ModelSettings.model_fields, *ThreatSettings.model_fields}
     options = plan.settings.model_dump(include=shared - {"batch_size", "synonyms"})
@@ -40,21 +43,23 @@ def before_and_after(
         return attack(model, data, out=out / name, no_judge=True, progress=shown, **options)
 
     start = None if given is None else attacked(given, BEFORE, "the model before hardening")
-    plain = twin and attacked(twin, CONTROL if start else BEFORE, "the twin without the defense")
+    plain = control and attacked(
+        control, CONTROL if start else BEFORE, "the control model, trained without the defense"
+    )
     before, after = start or plain, attacked(out, AFTER, "the hardened model")
     trained_on = {each.fields for each in splits.train}
     unseen = (row for row in after.rows() if tuple(row.original) not in trained_on)
     return BeforeAndAfter(
         threat=after.run.threat,
-        before=_standing(before) if before else None,
-        after=_standing(after),
+        before=_attacked_model(before) if before else None,
+        after=_attacked_model(after),
         clean=pair(before.rows(), after.rows(), is_right) if before else None,
         robust=pair(before.rows(), after.rows()) if before else None,
-        plain=_standing(plain) if start and plain else None,
+        plain=_attacked_model(plain) if start and plain else None,
         defense=pair(plain.rows(), unseen) if plain else None,
     )
 
 
-def _standing(result: AttackResult) -> AttackedModel:
+def _attacked_model(result: AttackResult) -> AttackedModel:
     shared = {name: value for name, value in result.summary if name in AttackedModel.model_fields}
     return AttackedModel(model=result.run.model.name, **shared)

@@ -9,7 +9,7 @@ from robustkit.api.inputs import model_source
 from robustkit.api.train.setup import TrainingSetup, settable
 from robustkit.api.train.splits import RawSplits
 from robustkit.attacks.resources import Resources, WrongLanguage
-from robustkit.attacks.threats import Threat
+from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
@@ -22,16 +22,18 @@ from robustkit.text import Fields
 
 
 class HardenPlan(NamedTuple):
-    """What `harden` was asked, checked."""
+    """What `harden` was asked to do, after checking."""
 
     settings: HardenSettings
     stack: DefenseStack
     threat: Threat
     members: list[Threat]
-    """Those that `threat` is the union of."""
+    """The threats of which `threat` is the union."""
     evaluation: Evaluation
     unlabeled: DataSource | None
     arguments: dict[str, dict[str, Any]]
+    plugins: dict[str, str]
+    """The versions of the packages whose defenses and threats the run uses."""
 
 
 def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
@@ -45,8 +47,8 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     names = tuple(dict.fromkeys(name if name in own else name.lower() for name in settings.defense))
     kinds = {name: DEFENSES[name] for name in names if name not in own}
     builders = threat_builders(settings, options.get("threat"))
-    others: dict[str, Any] = {**builders, "evaluation": Evaluation}
-    arguments = opt.configure(kinds | others | settable(model), settings.set)
+    methods = opt.by_name(kinds, builders, {"evaluation": Evaluation}, settable(model))
+    arguments = opt.configure(methods, settings.set)
     stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
     if unlabeled is not None and not stack.pretraining:
         raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
@@ -59,11 +61,12 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
         Evaluation(**arguments["evaluation"]),
         unlabeled,
         arguments,
+        DEFENSES.versions(kinds) | THREATS.versions(builders),
     )
 
 
 def prepare_defenses(plan: HardenPlan, setup: TrainingSetup, sources: RawSplits) -> None:
-    """Prepare each defense, and put on record what they learn from."""
+    """Prepare each defense, and record a fingerprint of what they learn from."""
     settings, (plain, run, _) = plan.settings, setup
     resources = Resources(plain.model, language=find_language(settings, sources.train))
     kit = Kit(

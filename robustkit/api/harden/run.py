@@ -41,11 +41,15 @@ def harden(
     Args:
         model: As for `train`.
         data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
-        dev: Rows on which the result is attacked, beside MODEL and a twin without the defense.
+        dev: Rows on which to attack the result, the starting model, and a control model that is
+            trained without the defense.
         unlabeled: Texts to pretrain on. The default is those of `data`.
-        out: Receives the checkpoint and the run's record.
+        out: The folder for the checkpoint and the run's record. The default is under `./runs`.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
         **options: The command line's, such as `defense="moco,freelb"` or `threat="typo"`.
-            `defense` also takes `robustkit.defenses.Defense` objects.
+            `defense` also takes `Data` and `Step` objects.
     """
     options = opt.gather(config, options | {"out": out, "dev": dev, "unlabeled": unlabeled})
     out, dev = options.pop("out", None), options.pop("dev", None)
@@ -77,7 +81,7 @@ def harden(
 
 
 def _setup(model: Any, sources: RawSplits, plan: HardenPlan) -> TrainingSetup:
-    """A defense keeps its last epoch, since clean accuracy on dev would choose against it."""
+    """A defense keeps its last epoch. Choosing by clean dev accuracy would work against it."""
     shared = plan.settings.model_dump(include=set(TrainSettings.model_fields))
     usual = {} if plan.stack.is_plain else {"select": "last"}
     arguments = plan.arguments | {"train": usual | plan.arguments["train"]}
@@ -90,6 +94,7 @@ def _header(plain: TrainRun, plan: HardenPlan) -> HardenRun:
     }
     own = {"kind": HARDEN.kind, "settings": plan.settings, "defenses": defenses}
     run = HardenRun.model_validate(dict(plain) | own)
+    run.versions = plan.plugins | run.versions
     if (pretraining := plan.stack.pretraining) and not run.model.classes:
         run.schedule = pretraining.schedule(run.schedule)
     return HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
@@ -119,7 +124,7 @@ def _train_control(
     must not get the credit for that."""
     if plan.stack.is_plain:
         return None
-    log_progress("Training a model without the defense, to compare with.", shown)
+    log_progress("Training a control model without the defense, to compare with.", shown)
     task, header, _ = _setup(model, sources, plan)
     fit(task, header, TrainFolder(path, TRAIN), False, shown)
     return path

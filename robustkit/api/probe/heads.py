@@ -1,4 +1,4 @@
-"""Setting up the probes of single heads, whose DATA is corpora."""
+"""Plans the probes of single attention heads, whose DATA is corpora."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -47,14 +47,14 @@ def plan_heads(probe: Heads, request: ProbeRequest) -> ProbePlan:
     first = [item for item in items if item.corpus == items[0].corpus]
     shown = min(first, key=_awkwardness).index
 
-    def lines(done: set[int]) -> Iterator[SentenceRow]:
+    def records(done: set[int]) -> Iterator[SentenceRow]:
         if left := [item for item in items if item.index not in done]:
             with Progress(len(items), len(done), "sentences", request.shown) as bar:
                 for line in measure_sentences(model, left, tuned, shown):
                     yield line
                     bar.advance()
 
-    return ProbePlan(run, lines)
+    return ProbePlan(run, records)
 
 
 def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
@@ -68,7 +68,7 @@ def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
     taught = read_corpus(request.given["train"]) if "train" in request.given else corpora[0]
     model = _open(probe, request.model, request)
     plan = [(task, number) for task in TASKS for number in range(len(given[task]))]
-    # In turns, so that an unfinished run has as many of each.
+    # The tasks alternate, so that an unfinished run has as many models of each.
     plan = plan or [(task, number) for number in range(probe.runs) for task in TASKS]
     run = _header(probe, request, model, items, notes, len(plan) + 1)
     tuner = None if given["scope"] else _tuner(model, taught, request, run)
@@ -85,7 +85,7 @@ def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
         corpora_scores = [each.record() for each in pooled.tallies]
         return TunedModel(corpora=corpora_scores, too_long=pooled.truncated, **fields)
 
-    def lines(done: set[int]) -> Iterator[TunedModel]:
+    def records(done: set[int]) -> Iterator[TunedModel]:
         if 0 not in done:
             yield scored(model, index=0, task="pretrained", name=model.name)
         for index, (task, number) in enumerate(plan, 1):
@@ -98,7 +98,7 @@ def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
             with tuner.tuned(task, number) as (own, fields):
                 yield scored(own, index=index, task=task, name=f"{task} {number + 1}", **fields)
 
-    return ProbePlan(run, lines)
+    return ProbePlan(run, records)
 
 
 def _read(probe: Probe[Any], request: ProbeRequest) -> tuple[list[Corpus], list[Item], list[str]]:
@@ -122,7 +122,7 @@ def _read(probe: Probe[Any], request: ProbeRequest) -> tuple[list[Corpus], list[
 
 
 def _names(corpora: Sequence[Corpus]) -> list[str]:
-    """The shortest that tell the corpora apart."""
+    """The shortest names that tell the corpora apart."""
     stems = [Path(corpus.name).name.partition(".")[0] for corpus in corpora]
     short = [stem if len(stem) <= 24 else f"{stem[:8]}…{stem[-15:]}" for stem in stems]
     for names in (short, stems, [corpus.name for corpus in corpora]):
@@ -184,7 +184,7 @@ def _open_like(
 
 
 def _several(models: Any) -> list[Any]:
-    """A list, names with commas, or one model."""
+    """A list of models, from a list, from names with commas, or from one model."""
     if isinstance(models, str):
         return list(split_names(models))
     return models if isinstance(models, list) else [] if models is None else [models]

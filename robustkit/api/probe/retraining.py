@@ -1,4 +1,4 @@
-"""Setting up the lab for a probe that trains."""
+"""Plans a probe that trains further models."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -104,7 +104,7 @@ def _model_spec(
     header.schedule = model_init.override(
         schedule, **{"epochs": settings.epochs} | arguments["train"]
     )
-    # The lab's models are found again by their headers, so those keep only what decides them.
+    # Cached models are found by their headers, which therefore keep only what affects training.
     header.settings = TrainSettings(seed=settings.seed, max_length=settings.max_length)
     return spec
 
@@ -140,11 +140,11 @@ def _open(probe: RetrainingProbe, source: Any, settings: ProbeSettings) -> Trans
     model = open_model(source, settings)
     model.require(probe.needs, by=probe.name)
     if not isinstance(model, TransformerModel):
-        raise InputError(f"{probe.name} needs a transformers model, and {model.name} is none.")
+        raise InputError(f"{probe.name} needs a transformers model, and {model.name} is not one.")
     return model
 
 
 def _cut(model: TransformerModel, example: Example) -> Example:
-    """To what the frozen encoder reads."""
+    """Truncate the example to what the frozen encoder reads."""
     ends = model.visible(example.fields)
     return example._replace(fields=tuple(f[:n] for f, n in zip(example.fields, ends, strict=True)))

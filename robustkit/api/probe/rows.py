@@ -1,4 +1,4 @@
-"""Everything about a probe of a given model that is checked before anything is written."""
+"""Plans a probe that measures a given model row by row."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -56,7 +56,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     _require(probe, model)
     if is_stochastic(model, samples):
         raise IncompatibleError(
-            f"{model.name} answers at random, so its scores cannot be explained."
+            f"{model.name} is non-deterministic, so its scores cannot be explained."
         )
 
     matched = {} if attack else classes_of(dataset, model, settings)
@@ -94,14 +94,14 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         ),
     )
 
-    def lines(done: set[int]) -> Iterator[ProbeRow]:
+    def records(done: set[int]) -> Iterator[ProbeRow]:
         if left := [task for task in tasks if task.index not in done]:
             with Progress(len(tasks), len(done), "rows", request.shown) as bar:
                 for line in measure_rows(probe, subject, left):
                     yield line
                     bar.advance()
 
-    return ProbePlan(run, lines, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
+    return ProbePlan(run, records, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
 
 def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:

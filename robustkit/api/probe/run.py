@@ -16,6 +16,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
+from robustkit.models.adapter_plugins import adapter_versions
 from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.heads.finetune import NegationFinetune
 from robustkit.probes.heads.relation import Heads
@@ -48,14 +49,19 @@ def probe(
     """Test whether a model's attention explains it, and save the run. The same call resumes it.
 
     Args:
-        name: One of the probes that `robustkit list` shows, or a `robustkit.probes.RowProbe`.
+        name: One of the probes that `robustkit list` shows, or a `RowProbe` object.
         model: As for `attack`. The probes that train also take `"bilstm"`, `"cnn"` or `"average"`.
-        data: The rows to measure on, as for `attack`. `agreement` also takes an attack's run,
-            and the probes of heads take a corpus or a list of them.
-        train: For the probes that train. The default is what `robustkit.train` gave the model.
-        dev: The rows that choose each model's best epoch.
-        tuned: For the probes of heads: a model that was fine-tuned from `model`, or a list.
-        control: For `negation-finetune`: such models from another task.
+        data: The rows to measure on, as for `attack`. `agreement` also takes an attack's run, and
+            the probes of heads take a corpus or a list of them.
+        text: One text, or the two of a pair, in place of `data`.
+        train: The training rows for a probe that trains. The default is those that `train` used.
+        dev: The rows that choose each trained model's best epoch.
+        tuned: For the probes of heads, a model that was fine-tuned from `model`, or a list of them.
+        control: For `negation-finetune`, such models from a control task.
+        out: The run folder. The default is under `./runs`, and follows from the other arguments.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
         **options: The command line's, such as `limit=200` or `set={"permutation.shuffles": 20}`.
     """
     files = {"train": train, "dev": dev, "tuned": tuned, "control": control}
@@ -92,18 +98,25 @@ def probe(
 
 
 def explain(model: Any, data: Any = None, **options: Any) -> ProbeResult:
-    """Score each word by attention, rollout, gradient times input, integrated gradients and
-    leave-one-out. Given an attack's run as `data`, also measure how far each explanation moves.
+    """Score each word by five attribution methods.
 
-    The arguments are `probe`'s. `set={"explain.methods": "attention,gradient"}` picks methods.
+    They are attention, rollout, gradient times input, integrated gradients and leave-one-out.
+
+    Args:
+        model: As for `attack`.
+        data: The rows to explain. Given an attack's run, it also measures how far each explanation
+            moves under the attack.
+        **options: As for `probe`. `set={"explain.methods": "attention,gradient"}` picks methods.
     """
     return probe("explain", model, data, **options)
 
 
 def _header(planned: ProbeRun, method: Probe[Any], given: dict[str, Any]) -> ProbeRun:
     """The planned header with what every probe records, in the form that is read back later."""
+    plugins = PROBES.versions([method.name]) | adapter_versions(planned.model.source)
     shared = {
         "given": _paths(given),
+        "versions": plugins | planned.versions,
         "unit": method.unit,
         "custom_parts": is_users_own(method),
         "parameters": asdict(method) if is_dataclass(method) else {},
@@ -129,11 +142,12 @@ def _configure(
         return name, opt.configure({}, settings.set)
     if os.sep in name:
         raise InputError(f"Name the probe first, as in: robustkit probe agreement {name} DATA.")
-    kind = PROBES[name]
+    build = PROBES[name]
+    default = build()
     parts = {"train": (Schedule, "epochs"), "vocabulary": (Vocabulary, "vectors")}
-    shared = {part: own for part, (own, flag) in parts.items() if flag in kind.takes}
-    arguments = opt.configure({kind.name: kind, **shared}, settings.set)
-    return kind(**arguments[kind.name]), arguments
+    shared = {part: own for part, (own, flag) in parts.items() if flag in default.takes}
+    arguments = opt.configure(opt.by_name({default.name: build}, shared), settings.set)
+    return build(**arguments[default.name]), arguments
 
 
 def _plan(method: Probe[Any], request: ProbeRequest, text: str | Sequence[str] | None) -> ProbePlan:

@@ -25,14 +25,17 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> TrainResult:
-    """Train a classifier, and keep the epoch that is best on dev. The same call resumes.
+    """Train a classifier, and keep the epoch that is best on the dev rows. The same call resumes.
 
     Args:
         model: `"bilstm"`, `"cnn"` or `"average"`; or a transformers model, with or without a head,
-            as a hub name, a folder or a `(model, tokenizer)` pair, which is left as it is.
+            as a hub name, a folder or a `(model, tokenizer)` pair. A pair is copied, not changed.
         data: Labelled rows, in any form that `attack` takes.
         dev: The rows that choose the best epoch. The default is a tenth of `data`.
-        out: Receives the checkpoint and the run's record.
+        out: The folder for the checkpoint and the run's record. The default is under `./runs`.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
         **options: The command line's, such as `epochs=2` or `set={"train.learning_rate": 2e-5}`.
     """
     options = opt.gather(config, options | {"out": out})

@@ -20,6 +20,8 @@ Arguments = Mapping[str, Mapping[str, Any]]
 
 
 class TrainingSetup(NamedTuple):
+    """A model that is ready to train. `had_head` says whether MODEL was already a classifier."""
+
     task: "TrainingTask"
     """Ordinary fine-tuning."""
     run: TrainRun
@@ -27,11 +29,12 @@ class TrainingSetup(NamedTuple):
 
 
 def settable(model: Any) -> dict[str, Any]:
-    """What `--set` can change of any training."""
+    """The parameter classes that `--set` can change in any training run."""
     return {"train": Schedule} | ({"vocabulary": Vocabulary} if architecture(model) else {})
 
 
 def check_training_options(model: Any, out: PathLike | None, settings: TrainSettings) -> None:
+    """Refuse options that do not suit MODEL, and an `--out` that would overwrite it."""
     if architecture(model):
         return
     if settings.vectors:
@@ -46,6 +49,7 @@ def check_training_options(model: Any, out: PathLike | None, settings: TrainSett
 def setup_training(
     model: Any, sources: RawSplits, settings: TrainSettings, arguments: Arguments
 ) -> TrainingSetup:
+    """Load or build the model, split the data, and make the run's header."""
     from robustkit.models.torch_utils import seeded_torch
     from robustkit.models.wrappers.smoothing.model import Smoothed
     from robustkit.training import model_init

@@ -26,7 +26,7 @@ class RawSplits(NamedTuple):
     def read(
         cls, data: DataSource, dev: DataSource | None, settings: TrainSettings, labels: bool = True
     ) -> "RawSplits":
-        """Without `labels` the data may lack them, unless there are dev rows to classify."""
+        """With `labels=False` the data may lack labels, unless there are dev rows."""
         train = labelled(data, settings, labels or dev is not None)
         held = None if dev is None else labelled(dev, settings)
         if held and len(held.text_columns) != len(train.text_columns):
@@ -40,8 +40,10 @@ class RawSplits(NamedTuple):
 def make_splits(
     sources: RawSplits, settings: TrainSettings, classes: Sequence[str]
 ) -> tuple[Splits, TrainRun]:
-    """The examples, and a header that lacks only its model and schedule. Without `classes`, they
-    are those of the data."""
+    """The examples, and a header that still lacks its model and its schedule.
+
+    If `classes` is empty, they are taken from the data.
+    """
     notes: list[str] = []
     rows = sorted(sources.train.sample(settings.limit, settings.sample_seed))
     names: tuple[str, ...] = ()
@@ -100,7 +102,7 @@ def examples_of(
     names: Sequence[str],
     notes: list[str],
 ) -> dict[int, Example]:
-    """By the row's index. `notes` gains a word on the rows that are left out."""
+    """The examples by row index. A note is added to `notes` if rows are left out."""
     labels = {row.index: matched.get(row.label or "") if row.has_text else None for row in rows}
     examples = {
         row.index: Example(row.fields, label)

@@ -57,7 +57,7 @@ class Recipe:
     name: str
     """What records, reports and `--attack` call it."""
     space: Space | None
-    """Where candidate edits come from. It is None for a search that only runs on a threat."""
+    """Where candidate edits come from. With None, the search makes its own or needs a threat."""
     search: Search
     """Chooses the edits to try."""
     constraints: Sequence[Constraint] = ()
