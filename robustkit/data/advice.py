@@ -1,4 +1,4 @@
-"""The options that would make a table readable, all in one message."""
+"""Error messages that propose, all at once, the options that would make a table readable."""
 
 import shlex
 from collections.abc import Sequence
@@ -9,20 +9,22 @@ from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.data.tables import Table
 from robustkit.text.names import fold, in_order, match_label, whole
 
-ORDER = "The last option names the model's outputs in order: reorder it if the model's differs."
+LABELS_ORDER_ADVICE = (
+    "The last option names the model's outputs in order. Reorder it if the model's order differs."
+)
 
 _SAMPLE = 1000  # rows
-_SENTENCE = 4  # words, from which a cell reads as a text rather than as a column's name
+_SENTENCE = 4  # words; a cell with this many is taken for a text rather than for a column's name
 
 
 def option(flag: str, values: Sequence[str]) -> str:
-    """As it is typed in a shell."""
+    """Format an option and its values as they are typed in a shell."""
     value = ",".join(values)
     return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def header_is_data(table: Table) -> bool:
-    """Whether the row that was taken for the header is like the rows under it."""
+    """Whether the row that was read as the header resembles the rows under it."""
     if table.header_line is None:
         return False
     for column, name in enumerate(table.columns):
@@ -30,7 +32,7 @@ def header_is_data(table: Table) -> bool:
         if fold(name) in map(fold, classes):
             return True
         first = list(islice(table.values(column), _SAMPLE))
-        # `spam` above zeros and ones is a name, and above `ham` it may be a label.
+        # `spam` above zeros and ones is a column name, but above `ham` it may be a label.
         alike = [cell for cell in first if (whole(cell) is None) == (whole(name) is None)]
         if is_usual_label(name) and 2 * sum(map(is_usual_label, alike)) > len(first):
             return True
@@ -38,8 +40,10 @@ def header_is_data(table: Table) -> bool:
 
 
 def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) -> InputError:
-    """`problem`, then what the table looks like and the options that say so. `texts` is how many
-    columns of text are needed."""
+    """Build an error that states `problem`, describes the table, and proposes options for it.
+
+    `texts` is the number of text columns that are needed.
+    """
     lengths = {column: _letters(table, column) for column in range(len(table.columns))}
     longest = sorted(filter(lengths.get, lengths), key=lengths.__getitem__, reverse=True)[:texts]
     if len(longest) < texts:
@@ -52,10 +56,10 @@ def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) 
     names = [str(column + 1) for column in lengths] if headless else table.columns
     options = ["--no-header"] * (headless or table.numbered)
     options.append(option("--text-column", [names[column] for column in sorted(longest)]))
-    said = [problem]
+    sentences = [problem]
     if headless:
-        said.append(f"The first row, {table.unit} {table.header_line}, looks like data.")
-    said += [table.hint] * bool(table.hint)
+        sentences.append(f"The first row, {table.unit} {table.header_line}, looks like data.")
+    sentences += [table.hint] * bool(table.hint)
     found = {
         column: classes
         for column in lengths
@@ -69,17 +73,19 @@ def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) 
         guess += f" and the label in {_columns([names[column]])}"
         options.append(option("--label-column", [names[column]]))
         if renamed := _labels_to_give(classes):
-            said.append(ORDER + " Leave it out if the model has these names.")
+            sentences.append(LABELS_ORDER_ADVICE + " Leave it out if the model has these names.")
             options.append(option("--labels", renamed))
     elif found:
-        rivals = _columns([names[column] for column in found])
-        said.append(f"The label may be in any of {rivals}, so name one with --label-column.")
-    said.append(f"If {guess}, run again with: {' '.join(options)}")
-    return InputError(" ".join(said))
+        alternatives = _columns([names[column] for column in found])
+        sentences.append(
+            f"The label may be in any of {alternatives}, so name one with --label-column."
+        )
+    sentences.append(f"If {guess}, run again with: {' '.join(options)}")
+    return InputError(" ".join(sentences))
 
 
 def _labels_to_give(classes: Sequence[str]) -> Sequence[str]:
-    """None where any model with that many outputs understands them as they are."""
+    """Propose names for `--labels`, or none if any model with that many outputs needs none."""
     names = in_order(classes)
     indices = [str(index) for index in range(len(names))]
     if not 1 < len(names) <= FEW_CLASSES or whole(names[0]) == 0:

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the text and the label."""
+"""Choosing the columns of a table that hold the text and the label."""
 
 import re
 from collections.abc import Sequence
@@ -43,37 +43,49 @@ KNOWN_HEADERS = frozenset({*_TEXTS, *_ALL_LABELS, *(n for pair in _PAIRS for n i
 
 
 class Columns(NamedTuple):
+    """The indices of the text columns and of the label columns."""
+
     texts: tuple[int, ...]
-    marks: tuple[int, ...]
-    """The label's column, or with `indicators` a column of 0 and 1 for each label."""
+    label_indices: tuple[int, ...]
+    """The label column. With `indicators`, there is one column of 0s and 1s for each label."""
     indicators: bool
 
 
 class _Unclear(InputError):
-    """Which columns are meant. The way out is added from what the table holds."""
+    """It is unclear which columns are meant. `choose_columns` adds advice based on the table."""
 
 
 def choose_columns(
     table: Table, texts: Sequence[str], label: str | None, labelled: bool, positive: Sequence[str]
 ) -> Columns:
-    """The named columns, or else those with a usual name. Any doubt is an `InputError`."""
+    """Choose the columns that the user named, or else those with a usual name.
+
+    If the choice is in any doubt, this raises an `InputError`.
+    """
     if label and fold(label) == NONE and not _named(table, [NONE]):
         labelled = False
     try:
-        marks, indicators = _label_columns(table, label, positive) if labelled else ((), False)
-        found = _text_columns(table, texts, marks if labelled else _named(table, _ALL_LABELS))
+        label_indices, indicators = (
+            _label_columns(table, label, positive) if labelled else ((), False)
+        )
+        found = _text_columns(
+            table, texts, label_indices if labelled else _named(table, _ALL_LABELS)
+        )
         if not _names_its_text(table, found[0], bool(texts)) and header_is_data(table):
             raise _Unclear(f"Cannot tell whether {table.name} has a header.")
     except _Unclear as error:
         raise ask_for_columns(table, str(error), labelled, max(len(texts), 1)) from None
     if labelled and not label and not indicators:
-        _refuse_rivals(table, found, marks)
-    return Columns(found, marks, indicators)
+        _refuse_ambiguous_label(table, found, label_indices)
+    return Columns(found, label_indices, indicators)
 
 
 def _names_its_text(table: Table, column: int, named: bool) -> bool:
-    """Whether the first row is surely a header. In a file without one, a label such as `comment`
-    or `3` may pass for the text column's name."""
+    """Whether the first row is certainly a header.
+
+    In a file without a header, a label such as `comment` or `3` can be mistaken for the name of the
+    text column.
+    """
     if len(KNOWN_HEADERS.intersection(map(fold, table.columns))) > 1:
         return True
     expected = named or fold(table.columns[column]) in KNOWN_HEADERS
@@ -81,7 +93,7 @@ def _names_its_text(table: Table, column: int, named: bool) -> bool:
 
 
 def _find_column(table: Table, name: str, flag: str) -> int:
-    """The index of the one column of that name, in any letter case."""
+    """Find the index of the only column with this name, in any letter case."""
     matches = _named(table, [fold(name)])
     if len(matches) == 1:
         return matches[0]
@@ -92,8 +104,10 @@ def _find_column(table: Table, name: str, flag: str) -> int:
     raise InputError(f"{problem}; {flag} must name exactly one of them.")
 
 
-def _text_columns(table: Table, names: Sequence[str], marks: Sequence[int]) -> tuple[int, ...]:
-    """The named columns; else those with a usual name; else the only one beside the label."""
+def _text_columns(
+    table: Table, names: Sequence[str], label_indices: Sequence[int]
+) -> tuple[int, ...]:
+    """Choose the named columns, else those with a usual name, else the only non-label column."""
     present = {fold(column) for column in table.columns}
     names = names or next((pair for pair in _PAIRS if present.issuperset(pair)), ())
     if len(names) > 2:
@@ -103,10 +117,10 @@ def _text_columns(table: Table, names: Sequence[str], marks: Sequence[int]) -> t
     found = _usual(table, "text", _TEXTS, "--text-column")
     if found is not None:
         return (found,)
-    others = [i for i, column in enumerate(table.columns) if i not in marks and column]
+    others = [i for i, column in enumerate(table.columns) if i not in label_indices and column]
     if others == [0] and table.columns == ["1"] and table.header_line is None:
         return (0,)
-    if marks and len(others) == 1 and _has_letters(table, others[0]):
+    if label_indices and len(others) == 1 and _has_letters(table, others[0]):
         return (others[0],)
     raise _Unclear(
         f"Cannot tell which column of {table.name} holds the text. Its columns are "
@@ -117,52 +131,73 @@ def _text_columns(table: Table, names: Sequence[str], marks: Sequence[int]) -> t
 def _label_columns(
     table: Table, name: str | None, positive: Sequence[str]
 ) -> tuple[tuple[int, ...], bool]:
-    """The named columns; else the one with a usual name; else those named as the `positive`
-    labels. And whether each stands for one label."""
+    """Return the label columns, and whether each is a 0-or-1 indicator of one label.
+
+    They are the named columns, else the one with a usual name, else those that are named after the
+    `positive` labels.
+    """
     names = [name] if name and _named(table, [fold(name)]) else name.split(",") if name else []
-    marks = [_find_column(table, each, "--label-column") for each in names]
-    if not marks and (usual := _usual(table, "label", _LABELS, "--label-column")) is not None:
+    label_indices = [_find_column(table, each, "--label-column") for each in names]
+    if (
+        not label_indices
+        and (usual := _usual(table, "label", _LABELS, "--label-column")) is not None
+    ):
         return (usual,), False
     own = [] if table.numbered else _named(table, [fold(label) for label in positive])
-    marks = marks or own * (len(own) == len(positive))
-    return tuple(marks), len(marks) > 1 or bool(set(marks) & set(own))
+    label_indices = label_indices or own * (len(own) == len(positive))
+    return tuple(label_indices), len(label_indices) > 1 or bool(set(label_indices) & set(own))
 
 
-def _refuse_rivals(table: Table, texts: Sequence[int], marks: Sequence[int]) -> None:
-    """A column called `category` may describe the text, while another holds its label. And a run
-    without labels is seldom what is meant where a column has nothing but labels in it."""
-    if marks and fold(table.columns[marks[0]]) in _SURE_LABELS:
+def _refuse_ambiguous_label(
+    table: Table, texts: Sequence[int], label_indices: Sequence[int]
+) -> None:
+    """Stop and ask if a column that was not chosen could be the label.
+
+    A column called `category` may describe the text while another column holds the label. And if a
+    column holds only labels, the user seldom wants a run without labels.
+    """
+    if label_indices and fold(table.columns[label_indices[0]]) in _SURE_LABELS:
         return
-    rivals = []
+    alternatives = []
     for column, name in enumerate(table.columns):
-        if column in (*texts, *marks) or _BOOKKEEPING.fullmatch(fold(name)):
+        if column in (*texts, *label_indices) or _BOOKKEEPING.fullmatch(fold(name)):
             continue
         classes = classes_in(table.values(column))
-        telling = _LABEL_WORDS.fullmatch(fold(name)) or all(map(is_usual_label, classes))
-        if 1 < len(classes) <= FEW_CLASSES and (marks or telling):
-            rivals.append(name)
-    if not rivals:
+        looks_like_label = _LABEL_WORDS.fullmatch(fold(name)) or all(map(is_usual_label, classes))
+        if 1 < len(classes) <= FEW_CLASSES and (label_indices or looks_like_label):
+            alternatives.append(name)
+    if not alternatives:
         return
-    names = [*(table.columns[column] for column in marks), *rivals]
+    names = [*(table.columns[column] for column in label_indices), *alternatives]
     choices = " or ".join(option("--label-column", [name]) for name in names[:6])
     several = "several columns" if names[1:] else "a column"
-    way_out = "" if marks else f" To go by the model's own answers, give --label-column {NONE}."
+    advice = (
+        "" if label_indices else f" To use the model's predictions, give --label-column {NONE}."
+    )
     raise InputError(
         f"{table.name} has {several} that could be the label: {_quoted(names)}. "
-        f"Give {choices}.{way_out}"
+        f"Give {choices}.{advice}"
     )
 
 
-def indicated(table: Table, index: int, cells: Sequence[str], marks: Sequence[int]) -> str:
-    """The names of the columns that are on, `none`, or -1 where the row has no labels."""
-    states = [_state(cells[column]) for column in marks]
+def indicated(table: Table, index: int, cells: Sequence[str], label_indices: Sequence[int]) -> str:
+    """Read a row's label from its indicator columns.
+
+    The result lists the names of the columns that hold 1. It is `none` if all hold 0, and -1 if the
+    row is unlabelled.
+    """
+    states = [_state(cells[column]) for column in label_indices]
     if None in states:
-        column = marks[states.index(None)]
+        column = label_indices[states.index(None)]
         raise InputError(
             f"{table.name}, {table.where(index)}: column {table.columns[column]!r} has "
             f"{cells[column]!r:.40}. A column that stands for one label holds 0 or 1."
         )
-    on = [table.columns[column] for column, state in zip(marks, states, strict=True) if state == 1]
+    on = [
+        table.columns[column]
+        for column, state in zip(label_indices, states, strict=True)
+        if state == 1
+    ]
     return ",".join(on) or ("-1" if -1 in states else NONE)
 
 

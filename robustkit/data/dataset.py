@@ -25,7 +25,11 @@ DataSource = str | os.PathLike[str] | Iterable[Any]
 
 
 class Row(NamedTuple):
-    """`index` counts data rows from 0. `label` is as written, and None without a label column."""
+    """One example.
+
+    `index` counts data rows from 0. `label` is the label as the file writes it, or None if there is
+    no label column.
+    """
 
     index: int  # type: ignore[assignment]
     fields: Fields
@@ -38,12 +42,12 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """A view of a table, which makes its rows as they are asked for."""
+    """A view of a table's text and label columns, which builds rows on demand."""
 
     table: Table
     texts: tuple[int, ...]
-    marks: tuple[int, ...]
-    """The label's column, or with `indicators` a column of 0 and 1 for each label."""
+    label_indices: tuple[int, ...]
+    """The label column. With `indicators`, there is one column of 0s and 1s for each label."""
     indicators: bool = False
 
     @property
@@ -52,7 +56,11 @@ class Dataset:
 
     @property
     def label_column(self) -> str | None:
-        return ",".join(self.table.columns[column] for column in self.marks) if self.marks else None
+        return (
+            ",".join(self.table.columns[column] for column in self.label_indices)
+            if self.label_indices
+            else None
+        )
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -66,9 +74,9 @@ class Dataset:
 
     @cached_property
     def first_rows(self) -> dict[str, int]:
-        """Each distinct label, as written, with the first row that has it."""
+        """A mapping from each distinct label, as written, to the first row that has it."""
         first: dict[str, int] = {}
-        for index, cells in enumerate(self.table.rows if self.marks else ()):
+        for index, cells in enumerate(self.table.rows if self.label_indices else ()):
             first.setdefault(self._label(index, cells) or "", index)
         return first
 
@@ -76,7 +84,10 @@ class Dataset:
         return list(self.first_rows)
 
     def sample(self, limit: int | None, seed: int) -> list[Row]:
-        """Rows in a random order that depends on `seed` alone, so a smaller sample is a prefix."""
+        """Sample up to `limit` rows.
+
+        Their order depends only on `seed`, so a smaller sample is a prefix of a larger one.
+        """
         order = _shuffled(len(self), seed)[:limit]
         rows = {index: self._row(index, self.table.rows[index]) for index in sorted(order)}
         return [rows[index] for index in order]
@@ -86,11 +97,11 @@ class Dataset:
 
     def _label(self, index: int, cells: list[str]) -> str | None:
         if self.indicators:
-            return columns.indicated(self.table, index, cells, self.marks)
-        return cells[self.marks[0]].strip() if self.marks else None
+            return columns.indicated(self.table, index, cells, self.label_indices)
+        return cells[self.label_indices[0]].strip() if self.label_indices else None
 
     def field(self, column: str) -> int:
-        """Which field of a row a text column is."""
+        """Return the index in `Row.fields` of the named text column."""
         names = [fold(name) for name in self.text_columns]
         if fold(column) not in names:
             raise InputError(
@@ -117,20 +128,23 @@ def load_dataset(
     encoding: str | None = None,
     no_header: bool = False,
 ) -> Dataset:
-    """Read a path or a Python object. Columns that are not named are found by their usual names,
-    and a detector's `positive` labels may each have a column. `encoding` is for text files, and
-    `no_header` for those with rows of cells."""
+    """Read a data set from a path or a Python object.
+
+    Columns that are not named are found by their usual names. Each of a detector's `positive`
+    labels may have its own column. `encoding` applies to text files, and `no_header` to files with
+    rows of cells.
+    """
     if isinstance(source, str | os.PathLike):
         names = (*text_columns, *positive, label_column, *(label_column or "").split(","))
         named = {fold(name) for name in names if name}
-        reading = ReadOptions(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
-        table = read_table(Path(source).expanduser(), reading, wants_whole_lines(text_columns))
+        options = ReadOptions(columns.KNOWN_HEADERS | named, encoding or "UTF-8", no_header)
+        table = read_table(Path(source).expanduser(), options, wants_whole_lines(text_columns))
     else:
         table = from_python(source)
     if not table.rows:
-        headless = table.header_line and table.columns and not reading.known(table.columns)
-        way_out = " If its only row is no header, add --no-header." if headless else ""
-        raise InputError(f"There are no rows in {table.name}.{way_out}")
+        headless = table.header_line and table.columns and not options.known(table.columns)
+        advice = " If its only row is not a header, add --no-header." if headless else ""
+        raise InputError(f"There are no rows in {table.name}.{advice}")
     chosen = columns.choose_columns(table, text_columns, label_column, labelled, positive)
     dataset = Dataset(table, *chosen)
     _refuse_what_is_not_text(dataset)
@@ -144,7 +158,7 @@ def _refuse_what_is_not_text(dataset: Dataset) -> None:
             f"{table.name}, {table.where(table.nested[name])}: {name!r} is not text. Give one "
             "string, and each text of a pair in a column of its own."
         )
-    # JSON can spell half of a surrogate pair, which no tokenizer reads and no file can hold.
+    # JSON can encode half of a surrogate pair, which tokenizers reject and files cannot store.
     for index, cells in enumerate(table.rows):
         try:
             for column in dataset.texts:
@@ -157,7 +171,7 @@ def _refuse_what_is_not_text(dataset: Dataset) -> None:
 
 
 def fingerprint_rows(rows: Iterable[tuple[int, Fields, int | None]]) -> str:
-    """Stands for the rows' places, texts and classes, however the file spelled them."""
+    """Hash the rows' indices, texts and classes, regardless of how the file formats them."""
     digest = hashlib.sha256()
     for row in rows:
         digest.update(fingerprint(*row).encode())

@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them: under a title, with any usual delimiter, quoted or not."""
+"""Reading CSV and TSV files, which may have a title, any usual delimiter, and quoted cells."""
 
 import csv
 from collections import Counter
@@ -10,12 +10,13 @@ from typing import NamedTuple
 from robustkit.core.errors import InputError
 from robustkit.core.files import lines_of, too_long
 from robustkit.core.limits import ROW_CHARACTERS
-from robustkit.data.header import SAMPLE_ROWS, Line, ReadOptions, find_header, from_rows
+from robustkit.data.header import SAMPLE_ROWS, NumberedRow, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table
 
-# Characters of a line that are searched, so that even all lines together fit one cell.
+# How many characters of each line are examined. The limit keeps all sampled lines together within
+# the size of one cell.
 _SEARCHED = 2 * ROW_CHARACTERS // SAMPLE_ROWS
-_RAREST_FIRST = "\t|;,"  # in running text
+_RAREST_FIRST = "\t|;,"  # ordered by how rare they are in running text
 
 
 class Start(NamedTuple):
@@ -25,23 +26,24 @@ class Start(NamedTuple):
     cells: list[str]
     delimiter: str
     padded: bool
-    """Whether it is typed as `text, label`."""
+    """Whether a space follows the delimiter, as in `text, label`."""
 
 
-def read_delimited(path: Path, start: Start, reading: ReadOptions) -> Table:
+def read_delimited(path: Path, start: Start, options: ReadOptions) -> Table:
+    """Read a delimited file from the line at which its table starts."""
     too_wide = f"Put the text in double quotes if it holds {start.delimiter!r}"
-    too_wide += "." if reading.no_header else ", and name every column."
+    too_wide += "." if options.no_header else ", and name every column."
 
     def parse(quoted: bool) -> Table:
-        rows = _rows(path, start, reading.encoding, quoted)
-        return from_rows(Table(str(path), []), rows, reading, too_wide)
+        rows = _rows(path, start, options.encoding, quoted)
+        return from_rows(Table(str(path), []), rows, options, too_wide)
 
     try:
         return parse(quoted=True)
     except InputError:
         if start.delimiter != "\t":
             raise
-    # Spreadsheets quote the cells of a TSV; corpora do not, and their quotation marks are text.
+    # Spreadsheets quote the cells of a TSV. Corpora do not, so their quotation marks are text.
     return parse(quoted=False)
 
 
@@ -49,9 +51,11 @@ def first_lines(path: Path, encoding: str) -> list[str]:
     return [line[:_SEARCHED] for line in islice(lines_of(path, encoding), SAMPLE_ROWS)]
 
 
-def split(lines: Sequence[str], delimiter: str) -> list[Line]:
-    """The rows of a file's first lines, read leniently. A TSV's quotation mark may be text, so
-    there it joins no lines."""
+def split(lines: Sequence[str], delimiter: str) -> list[NumberedRow]:
+    """Parse a file's first lines leniently into rows.
+
+    A quotation mark in a TSV may be part of the text, so it never joins lines there.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), 2 * ROW_CHARACTERS))
     parts = [[line] for line in lines] if delimiter == "\t" else [lines]
     rows, done = [], 0
@@ -65,21 +69,25 @@ def split(lines: Sequence[str], delimiter: str) -> list[Line]:
     return rows
 
 
-def evenness(rows: Sequence[Line]) -> float:
-    """The share of rows that have the commonest number of cells, where that is more than one."""
+def evenness(rows: Sequence[NumberedRow]) -> float:
+    """Return the share of rows that have the commonest number of cells, among numbers above 1."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def find_start(lines: Sequence[str], delimiters: str, reading: ReadOptions) -> Start:
-    """By the delimiter that shows the most known column names; else that splits most evenly."""
+def find_start(lines: Sequence[str], delimiters: str, options: ReadOptions) -> Start:
+    """Find the table's delimiter and first line.
+
+    The delimiter that reveals the most known column names wins. Failing that, the one that splits
+    the lines most evenly wins.
+    """
 
     def fit(delimiter: str) -> tuple[tuple[int, bool, float, int], Start]:
         rows = split(lines, delimiter)
         if not rows:
             return (0, False, 0, 0), Start(1, [], delimiter, False)
-        number, cells = rows[0 if reading.no_header else find_header(rows, reading)]
-        known = 0 if reading.no_header else reading.known(cells)
+        number, cells = rows[0 if options.no_header else find_header(rows, options)]
+        known = 0 if options.no_header else options.known(cells)
         even = evenness(rows) if len(cells) > 1 else 0
         rarity = -(_RAREST_FIRST if even else delimiters).index(delimiter)
         start = Start(number, cells, delimiter, f"{delimiter} " in lines[number - 1])
@@ -87,11 +95,11 @@ def find_start(lines: Sequence[str], delimiters: str, reading: ReadOptions) -> S
 
     start = max(map(fit, delimiters), key=lambda each: each[0])[1]
     # In a row of data, a space after a tab belongs to the text.
-    return start._replace(padded=False) if reading.no_header and start.delimiter == "\t" else start
+    return start._replace(padded=False) if options.no_header and start.delimiter == "\t" else start
 
 
-def _rows(path: Path, start: Start, encoding: str, quoted: bool) -> Iterator[Line]:
-    """The rows that are not wholly empty, from the start on."""
+def _rows(path: Path, start: Start, encoding: str, quoted: bool) -> Iterator[NumberedRow]:
+    """Yield the rows that are not entirely empty, beginning at `start`."""
     first, _, delimiter, padded = start
     reader = csv.reader(
         islice(lines_of(path, encoding), first - 1, None),

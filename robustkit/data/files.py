@@ -27,50 +27,53 @@ _BATCH = 256  # rows
 _Record = tuple[int | None, Mapping[Any, Any]]
 
 
-def read_table(path: Path, reading: ReadOptions, whole_lines: bool = False) -> Table:
-    """`whole_lines` takes each line of a plain file for a text, even if it looks like a table's."""
+def read_table(path: Path, options: ReadOptions, whole_lines: bool = False) -> Table:
+    """Read a file, a folder or a hub data set into a table.
+
+    With `whole_lines`, each line of a plain file is one text, even if the file looks like a table.
+    """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():
-        return read_folder(path, reading.encoding, _TABLES)
+        return read_folder(path, options.encoding, _TABLES)
     if book := _WORKBOOK.fullmatch(path.name):
-        return read_workbook(path.with_name(book[1]), book[2], reading)
+        return read_workbook(path.with_name(book[1]), book[2], options)
     if suffix in _DELIMITERS:
-        return _read_delimited(path, _DELIMITERS[suffix], reading)
+        return _read_delimited(path, _DELIMITERS[suffix], options)
     if suffix in _JSON_LINES:
-        return _from_objects(path, _objects(path, reading.encoding))
+        return _from_objects(path, _objects(path, options.encoding))
     if suffix == ".json":
-        return _from_objects(path, _array(path, reading.encoding))
+        return _from_objects(path, _array(path, options.encoding))
     if suffix == ".parquet":
         return _from_objects(path, _parquet(path))
     if suffix not in (".txt", ".text") and is_hub_name(path):
         return read_hub(path.as_posix())
     if suffix in _PLAIN:
-        return _read_plain(path, reading, whole_lines)
+        return _read_plain(path, options, whole_lines)
     raise InputError(
         f"Cannot read {path}: its name must end in .csv, .tsv, .json, .jsonl (an object a line) or "
         ".txt (a text a line), with or without .gz; or in .xlsx or .parquet."
     )
 
 
-def _read_delimited(path: Path, delimiters: str, reading: ReadOptions) -> Table:
-    lines = first_lines(path, reading.encoding)
+def _read_delimited(path: Path, delimiters: str, options: ReadOptions) -> Table:
+    lines = first_lines(path, options.encoding)
     if lines and text_files.is_fasttext(lines[0]):
-        return text_files.read_fasttext(path, reading)
-    start = find_start(lines, delimiters, reading)
-    # One column without a name may be a label and a text with something else between them.
-    unnamed = len(start.cells) == 1 and not reading.known(start.cells)
-    table = text_files.read_labelled_lines(path, reading) if unnamed else None
-    return table or read_delimited(path, start, reading)
+        return text_files.read_fasttext(path, options)
+    start = find_start(lines, delimiters, options)
+    # A single column with an unknown name may hold a label and a text with another separator.
+    unnamed = len(start.cells) == 1 and not options.known(start.cells)
+    table = text_files.read_labelled_lines(path, options) if unnamed else None
+    return table or read_delimited(path, start, options)
 
 
-def _read_plain(path: Path, reading: ReadOptions, whole_lines: bool) -> Table:
-    lines = first_lines(path, reading.encoding)
+def _read_plain(path: Path, options: ReadOptions, whole_lines: bool) -> Table:
+    lines = first_lines(path, options.encoding)
     if whole_lines and not text_files.names_whole_line(lines):
-        return text_files.read_lines(path, reading, text_files.WHOLE_LINE)
+        return text_files.read_lines(path, options, text_files.WHOLE_LINE)
     filled = [line for line in lines if line.strip()]
     if filled and all(re.match(r'\s*\{\s*"[^"]*"\s*:', line) for line in filled):
-        return _from_objects(path, _objects(path, reading.encoding))
-    return text_files.read_plain(path, lines, reading)
+        return _from_objects(path, _objects(path, options.encoding))
+    return text_files.read_plain(path, lines, options)
 
 
 def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
@@ -79,7 +82,7 @@ def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
 
 
 def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """Each line's number and value."""
+    """Yield the number and the parsed value of each line."""
     for number, line in text_files.numbered_lines(path, encoding):
         try:
             yield number, json.loads(line)
@@ -98,7 +101,10 @@ def _objects(path: Path, encoding: str) -> Iterator[_Record]:
 
 
 def _array(path: Path, encoding: str) -> Iterator[_Record]:
-    """Of objects or of strings. `datasets` writes JSON Lines under this extension too."""
+    """Read a JSON array of objects or strings.
+
+    `datasets` also writes JSON Lines to `.json` files, so that format is accepted too.
+    """
     example = 'The file must be an array like [{"text": "A good film", "label": 1}].'
     content = text_of(path, encoding)
     try:
@@ -114,7 +120,7 @@ def _array(path: Path, encoding: str) -> Iterator[_Record]:
         raise InputError(f"{path}, line 1: not an array. {example}")
     for index, item in enumerate(items):
         if not isinstance(item, dict | str):
-            raise InputError(f"{path}, row {index}: neither an object nor a text. {example}")
+            raise InputError(f"{path}, row {index}: not an object or a string. {example}")
         yield None, {"text": item} if isinstance(item, str) else item
 
 
@@ -130,7 +136,7 @@ def _parquet(path: Path) -> Iterator[tuple[None, Mapping[Any, Any]]]:
         with parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             stored, read = sum(group.total_byte_size for group in groups), 0
-            # A value that repeats is stored once, so the bytes are also counted as they come.
+            # Parquet stores a repeated value once, so the decoded bytes are counted too.
             for batch in file.iter_batches(_BATCH) if stored <= DECOMPRESSED_BYTES else ():
                 if (read := read + batch.nbytes) > DECOMPRESSED_BYTES:
                     break

@@ -11,7 +11,10 @@ _LAYOUT = "A folder as DATA holds a folder for each class, with a file for each 
 
 
 def read_folder(path: Path, encoding: str, tables: Collection[str]) -> Table:
-    """Hidden files and folders are left out. `tables` are the extensions that no text has."""
+    """Read one text from each file, skipping hidden files and folders.
+
+    `tables` lists the extensions of table files, which are refused as texts.
+    """
     from sklearn.datasets import load_files
 
     if (path / "run.json").exists():

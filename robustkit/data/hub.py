@@ -10,12 +10,16 @@ _NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:(?::([\w.-]+))?:(.+))?")
 
 
 def is_hub_name(path: Path) -> bool:
-    """`owner/name`, `owner/name:split` or `owner/name:config:split`, where no local folder is
-    called `owner`, so that a mistyped path is not sent to the hub."""
+    """Whether a path has the form `owner/name`, `owner/name:split` or `owner/name:config:split`.
+
+    It does not count if a local folder is called `owner`, so that a mistyped path is not sent to
+    the hub.
+    """
     return bool(_NAME.fullmatch(path.as_posix())) and not Path(path.parts[0]).exists()
 
 
 def read_hub(given: str) -> Table:
+    """Load one split of a hub data set into a table."""
     match = _NAME.fullmatch(given)
     assert match
     name, config, split = match.groups()

@@ -1,4 +1,4 @@
-"""The last check that no label is attacked as part of a text, for a layout that no reader knew."""
+"""A final check that no label is attacked as part of a text, in layouts that no reader detects."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from robustkit.data.dataset import Dataset
 from robustkit.data.label_values import is_usual_label
 from robustkit.text.names import fold, whole
 
-_ROWS, _ENDS = 1000, 100  # how many rows are read, and characters at each end
-_MOST, _FEWEST = 0.8, 4  # the share of those rows that must have a label, and their number
+_ROWS, _ENDS = 1000, 100  # how many rows are checked, and how many characters at each end
+_MOST, _FEWEST = 0.8, 4  # the share of rows that must show a label, and the fewest rows to judge by
 
 
 def refuse_labels_in_texts(data: Dataset, classes: Sequence[str]) -> None:
     """Refuse unlabelled data whose texts start or end with a usual label or one of `classes`."""
-    if data.marks:
+    if data.label_indices:
         return
     rows = list(islice((row for row in data if row.has_text), _ROWS))
     if len(rows) < _FEWEST:

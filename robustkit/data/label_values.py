@@ -1,6 +1,7 @@
-"""Telling from a column's values whether it may hold labels.
+"""Guessing from a column's values whether it holds labels.
 
-The answers decide when to stop and ask, and what the message proposes. They never choose a column.
+These guesses decide when a command stops to ask, and what its message proposes. They never choose a
+column.
 """
 
 import re
@@ -11,7 +12,7 @@ from robustkit.text.names import fold
 
 FEW_CLASSES = 20
 _MOST_CLASSES = 1000
-_LONGEST, _MOST_WORDS = 60, 3  # of a label
+_LONGEST, _MOST_WORDS = 60, 3  # the most characters and words that a label may have
 _USUAL = re.compile(
     r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
     r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
@@ -20,18 +21,20 @@ _INTENT = re.compile(r"[A-Za-z]+(_[A-Za-z]+)+\??")
 
 
 def is_usual_label(value: str) -> bool:
-    """Whether it is a small number, or a word that public data sets use as a label."""
+    """Whether the value is a small number, or a word that public data sets use as a label."""
     return bool(_USUAL.fullmatch(fold(value)))
 
 
 def is_intent(value: str) -> bool:
-    """Whether it is words joined by `_`, as `lost_card`. Sets with such labels have so many that a
-    small file repeats none."""
+    """Whether the value is words joined by `_`, such as `lost_card`.
+
+    Data sets with such labels have so many classes that a small file may repeat none of them.
+    """
     return bool(_INTENT.fullmatch(value))
 
 
 def classes_in(values: Iterable[str]) -> list[str]:
-    """The distinct values, if they may be labels: short, and either usual or repeated."""
+    """Return the distinct values if they may be labels: short, and either usual or repeated."""
     rows: Counter[str] = Counter()
     for value in filter(None, map(str.strip, values)):
         if value not in rows and (

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
-from robustkit.data.advice import ORDER, option
+from robustkit.data.advice import LABELS_ORDER_ADVICE, option
 from robustkit.data.dataset import Dataset
 from robustkit.data.label_values import FEW_CLASSES
 from robustkit.text.names import NONE, fold, in_order, match_label, truth, whole
@@ -14,14 +14,17 @@ _UNLABELLED = -1  # how public data sets mark a row that has no label
 
 
 def match_labels(
-    data: Dataset, classes: Sequence[str], several: Sequence[str] = ()
+    data: Dataset, classes: Sequence[str], multilabel_classes: Sequence[str] = ()
 ) -> dict[str, int | None]:
-    """The class of each distinct label in the data. A blank has none, and nor has a -1 that cannot
-    be one of the model's classes. Other labels are refused.
+    """Map each distinct label in the data to a class index.
 
-    `several` are all labels of a multi-label head, whose `classes` are none and the positive ones.
+    A blank label maps to None, and so does a -1 that cannot be one of the model's classes. Any
+    other label without a class is refused.
+
+    For a multi-label head, `multilabel_classes` lists all of its labels, and `classes` are `none`
+    and the positive labels.
     """
-    matched = {label: _match(label, data, classes, several) for label in data.labels()}
+    matched = {label: _match(label, data, classes, multilabel_classes) for label in data.labels()}
     unknown = [
         label
         for label, index in matched.items()
@@ -31,18 +34,22 @@ def match_labels(
         places = (
             f"{label[:40]!r} ({data.table.where(data.first_rows[label])})" for label in unknown
         )
-        way_out = "Correct the data, or name the model's outputs in order with --labels A,B."
-        if not several and (names := _names_for_outputs(data, classes)):
-            way_out = (
-                f"{ORDER} If the data only writes the same classes otherwise, run again with: "
-                f"{option('--labels', names)}"
+        advice = "Correct the data, or name the model's outputs in order with --labels A,B."
+        if not multilabel_classes and (names := _names_for_outputs(data, classes)):
+            advice = (
+                f"{LABELS_ORDER_ADVICE} If the data has the same classes under other names, run "
+                f"again with: {option('--labels', names)}"
             )
         raise InputError(
             f"{data.table.name} has labels that the model lacks: {listing(places, 5)}. "
-            f"The model's are {listing(several) or describe_classes(classes)}. {way_out}"
+            f"The model's are {listing(multilabel_classes) or describe_classes(classes)}. {advice}"
         )
     unmatched = any(index is None and label.strip() for label, index in matched.items())
-    if unmatched and not several and 0 < len(scale := _scale_with_minus_one(data)) <= len(classes):
+    if (
+        unmatched
+        and not multilabel_classes
+        and 0 < len(scale := _scale_with_minus_one(data)) <= len(classes)
+    ):
         if len(scale) < len(classes):
             scale = list(range(_UNLABELLED, len(classes) - 1))
         raise _may_be_a_class(
@@ -54,7 +61,7 @@ def match_labels(
 
 
 def _names_for_outputs(data: Dataset, classes: Sequence[str]) -> Sequence[str]:
-    """The data's labels as `--labels`, if they may be the model's classes under other names."""
+    """Propose the data's labels for `--labels`, if they may be the model's classes renamed."""
     written = [label for label in data.labels() if label and "," not in label]
     names = in_order(written)
     from_one = [str(number + 1) for number in range(len(classes))]
@@ -66,8 +73,8 @@ def _names_for_outputs(data: Dataset, classes: Sequence[str]) -> Sequence[str]:
 
 
 def _scale_with_minus_one(data: Dataset) -> list[int]:
-    """The data's labels in order, if they are numbers among which -1 may be a class."""
-    if data.table.names.get(data.label_column or ""):  # the set lists its classes itself
+    """Return the data's labels in order, if they are numbers among which -1 may be a class."""
+    if data.table.names.get(data.label_column or ""):  # the data set names its own classes
         return []
     if _UNLABELLED not in map(whole, data.labels()):
         return []
@@ -78,34 +85,42 @@ def _scale_with_minus_one(data: Dataset) -> list[int]:
     return [] if None in rows or stray or far_off else scale
 
 
-def _may_be_a_class(data: Dataset, way_out: str) -> InputError:
+def _may_be_a_class(data: Dataset, advice: str) -> InputError:
     first = next(row for label, row in data.first_rows.items() if whole(label) == _UNLABELLED)
     return InputError(
-        f"{data.table.name}, {data.table.where(first)}: the label -1 may be a class. {way_out}"
+        f"{data.table.name}, {data.table.where(first)}: the label -1 may be a class. {advice}"
     )
 
 
 def _option(scale: Sequence[int]) -> str:
-    return f"--labels={','.join(map(str, scale))}"
+    return option("--labels", list(map(str, scale)))
 
 
-def _match(label: str, data: Dataset, classes: Sequence[str], several: Sequence[str]) -> int | None:
-    if several:
-        return _match_several(label, classes, several)
-    if data.indicators and label == NONE and len(classes) == 2 and len(data.marks) == 1:
+def _match(
+    label: str, data: Dataset, classes: Sequence[str], multilabel_classes: Sequence[str]
+) -> int | None:
+    if multilabel_classes:
+        return _match_multilabel(label, classes, multilabel_classes)
+    if data.indicators and label == NONE and len(classes) == 2 and len(data.label_indices) == 1:
         own = match_label(data.label_column or "", classes)
         return None if own is None else 1 - own
-    # A set's own names for its numbers go first, since it may count in another order.
+    # Prefer the data set's own class names, because it may number the classes in another order.
     names, number = data.table.names.get(data.label_column or "", []), whole(label)
     if number in range(len(names)) and {*map(fold, names)} <= {*map(fold, classes)}:
         label = names[number or 0]
     return match_label(label, classes)
 
 
-def _match_several(label: str, classes: Sequence[str], several: Sequence[str]) -> int | None:
-    """Names in a list; a 0 or 1 for each of the labels; or one 0 or 1 for the positive ones."""
+def _match_multilabel(
+    label: str, classes: Sequence[str], multilabel_classes: Sequence[str]
+) -> int | None:
+    """Match a label for a multi-label head.
+
+    The label is a list of names, a 0 or 1 for each of the head's labels, or a single 0 or 1 for any
+    positive label.
+    """
     parts = [fold(part.strip(" '\"")) for part in re.split("[,;|]", label.strip("[](){}"))]
-    numbers, names = [whole(part) for part in parts], [fold(name) for name in several]
+    numbers, names = [whole(part) for part in parts], [fold(name) for name in multilabel_classes]
     if whole(label) in (0, 1):
         return whole(label)
     if truth(label) is not None and fold(label) not in names:
@@ -118,7 +133,7 @@ def _match_several(label: str, classes: Sequence[str], several: Sequence[str]) -
 
 
 def find_classes(data: Dataset) -> list[str]:
-    """The classes that the data's labels spell, in order: by number, or else by name."""
+    """List the classes that occur in the data's labels, ordered by number or else by name."""
     if names := data.table.names.get(data.label_column or ""):
         return names
     if scale := _scale_with_minus_one(data):
@@ -130,18 +145,18 @@ def find_classes(data: Dataset) -> list[str]:
         )
     written = Counter(r.label for r in data.rows if r.label and whole(r.label) != _UNLABELLED)
     classes = list(in_order(label for label, _ in reversed(written.most_common())))
-    # Many classes with under two rows each are texts, scores or ids.
+    # A column with many values and under two rows for each holds texts, scores or ids.
     if len(classes) > max(written.total() / 2, FEW_CLASSES):
         raise InputError(
             f"Column {data.label_column!r} of {data.table.name} has {len(classes):,} different "
             f"labels in {written.total():,} rows. Name the column of classes with --label-column."
         )
-    _refuse_strays(data, written)
+    _refuse_outliers(data, written)
     return classes
 
 
-def _refuse_strays(data: Dataset, written: Counter[str]) -> None:
-    """A typo, a total or an `n/a` would otherwise become a class."""
+def _refuse_outliers(data: Dataset, written: Counter[str]) -> None:
+    """Refuse an outlying label, such as a typo, a total or an `n/a`, which would become a class."""
     sizes: Counter[int | str] = Counter()
     keys = {label: fold(label) if (n := whole(label)) is None else n for label in written}
     for label, rows in written.items():
@@ -152,11 +167,12 @@ def _refuse_strays(data: Dataset, written: Counter[str]) -> None:
         if alone or (isinstance(usual, int) and isinstance(key, str)):
             raise InputError(
                 f"{data.table.name}, {data.table.where(row.index)}: the label {row.label!r:.40} "
-                f"{'is on no other row' if alone else 'is no number, as most others are'}. Correct "
-                "or remove the row, or name every class with --labels A,B."
+                f"{'is on no other row' if alone else 'is not a number, unlike most others'}. "
+                "Correct or remove the row, or name every class with --labels A,B."
             )
 
 
 def describe_classes(classes: Sequence[str]) -> str:
+    """List the classes for a message, each with its index unless the names are numbers."""
     numbered = all(whole(name) is not None for name in classes)
     return listing(name if numbered else f"{name} ({i})" for i, name in enumerate(classes))

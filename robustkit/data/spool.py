@@ -1,4 +1,4 @@
-"""Rows of strings that move to a temporary file once they are many, so that memory stays flat."""
+"""Rows of strings that spill to a temporary file when they are many, to bound memory use."""
 
 import marshal
 import weakref
@@ -19,7 +19,7 @@ def _close(file: IO[bytes]) -> None:
 
 
 class Spool:
-    """A row that was appended with fewer cells than `width` is read with empty ones."""
+    """An append-only list of rows. When a row is read, it is padded to `width` with empty cells."""
 
     def __init__(self) -> None:
         self.width = 0
@@ -42,7 +42,7 @@ class Spool:
         return _BLOCK * (len(self._ends) - 1) + len(self._open)
 
     def __getitem__(self, index: int) -> list[str]:
-        """Quickest in rising order."""
+        """Return one row. Reading is fastest in ascending order."""
         number, place = divmod(index, _BLOCK)
         if self._last[0] != number:
             self._last = number, self._block(number)

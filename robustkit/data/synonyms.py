@@ -13,13 +13,13 @@ from robustkit.text.words import lookup_form
 
 _Entry = tuple[str, list[str]]
 
-_COMMA = re.compile(r"(?<!\d),|,(?!\d)")  # the one in 1,000 parts nothing
+_COMMA = re.compile(r"(?<!\d),|,(?!\d)")  # the comma in 1,000 is not a separator
 _WORDS = re.compile("(word|term|lemma|original|source)s?", re.IGNORECASE)
 _SYNONYMS = re.compile("synonym|replace|candidate|target", re.IGNORECASE)
 
 
 def read_synonyms(path: Path) -> dict[str, list[str]]:
-    """By each word's `lookup_form`. A word that is listed twice gets both lists."""
+    """Read a table of synonyms, keyed by `lookup_form`. A word listed twice gets both lists."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in (".json", ".tsv", ".txt", ".csv"):
         raise InputError(
@@ -61,11 +61,14 @@ def _line_of(key: str, content: str) -> int:
 
 
 def _lines(path: Path, content: str) -> Iterator[_Entry]:
-    """Tabs part the cells; in a `.csv` or a file without tabs, the mark that most lines have.
-    Commas part a list."""
+    """Yield a word and its synonyms from each line.
+
+    Tabs separate the cells. In a `.csv`, or in a file without tabs, the delimiter is the one that
+    most lines have. Commas separate the synonyms within a cell.
+    """
     lines = ["" if line.startswith("#") else line for line in content.splitlines()]
-    marks = "\t;," if ".csv" in path.name.lower() or "\t" not in content else "\t"
-    delimiter = max(marks, key=lambda mark: sum(mark in line for line in lines))
+    delimiters = "\t;," if ".csv" in path.name.lower() or "\t" not in content else "\t"
+    delimiter = max(delimiters, key=lambda mark: sum(mark in line for line in lines))
     rows = {
         number: [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
         for number, line in enumerate(lines, 1)
@@ -83,16 +86,16 @@ def _lines(path: Path, content: str) -> Iterator[_Entry]:
             )
         lists = (cell for column, cell in enumerate(cells) if column not in others)
         if found := [each for cell in lists for each in _COMMA.split(cell) if each.strip()]:
-            yield cells[place], found  # a title, or Excel's `sep=,` line, has none
+            yield cells[place], found  # a title, or Excel's `sep=,` line, has no synonyms
 
 
 def _header(rows: dict[int, list[str]]) -> tuple[int, int, set[int]]:
-    """Its line or 0, the column of the words, and all columns that hold no synonyms."""
+    """Return the header's line (0 if none), the word column, and all columns without synonyms."""
     for number, cells in rows.items():
         words = [column for column, cell in enumerate(cells) if _WORDS.fullmatch(cell)]
         if words and any(map(_SYNONYMS.match, cells)):
             named = {column for column, cell in enumerate(cells) if cell}
             return number, words[0], {c for c in named if not _SYNONYMS.match(cells[c])}
-        if sum(map(bool, cells)) > 1:  # only titles stand above a header
+        if sum(map(bool, cells)) > 1:  # only titles may come before a header
             break
     return 0, 0, {0}

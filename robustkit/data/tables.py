@@ -16,27 +16,27 @@ _AT_ONCE = 10_000  # rows
 
 @dataclass
 class Table:
-    """Named columns and rows of that width. `lines` says where each row starts in a file."""
+    """Named columns, and rows with a cell for each. `lines` holds each row's place in its file."""
 
     name: str
     columns: list[str]
     rows: Spool = field(default_factory=Spool)
     lines: "array[int]" = field(default_factory=lambda: array("q"))
     nested: dict[str, int] = field(default_factory=dict)
-    """The columns that hold lists or objects, each with such a row."""
+    """The columns that hold lists or objects, each with the first row in which it does."""
     names: dict[str, list[str]] = field(default_factory=dict)
     """For a column of class numbers, the names that its source gives them."""
     header_line: int | None = None
-    """Where the row is that was taken for the header, if the names came from one."""
+    """The number of the line that was read as the header, if the column names came from one."""
     numbered: bool = False
-    """Whether the columns are named by number, for want of a header."""
+    """Whether the columns are named by number because there is no header."""
     unit: str = "line"
-    """What `lines` counts."""
+    """What `lines` counts, for messages: lines of a file or rows of a sheet."""
     files: list[str] = field(default_factory=list)
     """Each row's own file, if it has one."""
     on_hub: bool = False
     hint: str = ""
-    """Another way to read the file, for a message that asks about its columns."""
+    """Advice on another way to read the file, for a message that asks about its columns."""
 
     def add(self, cells: list[str], line: int | None = None) -> None:
         if line is not None:
@@ -47,6 +47,7 @@ class Table:
         self.rows.append(cells)
 
     def where(self, index: int) -> str:
+        """Say where a row is in its source, for an error message."""
         if self.files:
             return self.files[index]
         return f"{self.unit} {self.lines[index]}" if self.lines else f"row {index}"
@@ -58,15 +59,18 @@ class Table:
 
 
 def as_string(value: Any) -> str:
-    """A cell as text. Only a missing value is empty: the strings `NA` and `null` stay."""
+    """Convert a cell to text. Only a missing value becomes empty, so `NA` and `null` are kept."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(value)
 
 
 def from_python(data: Any, name: str = "the data") -> Table:
-    """A DataFrame, a `datasets` set, a dict of columns, or an iterable of strings, of dicts, or of
-    `(text, label)` tuples."""
+    """Build a table from a Python object.
+
+    It may be a DataFrame, a `datasets` set, a dict of columns, or an iterable of strings, dicts or
+    `(text, label)` tuples.
+    """
     table = from_records(name, ((None, _as_record(item)) for item in _items(data)))
     for column, kind in (getattr(data, "features", None) or {}).items() if _is_set(data) else ():
         if names := getattr(kind, "names", None):
@@ -81,7 +85,7 @@ def _is_set(data: Any) -> bool:
 def _items(data: Any) -> Iterable[Any]:
     if hasattr(data, "columns") and hasattr(data, "notna"):  # pandas
         if len(set(data.columns)) < len(data.columns):
-            raise InputError("Two columns of the DataFrame have one name. Rename or drop one.")
+            raise InputError("Two columns of the DataFrame share a name. Rename or drop one.")
         parts = (data.iloc[at : at + _AT_ONCE] for at in range(0, len(data), _AT_ONCE))
         return (
             r for p in parts for r in p.astype(object).where(p.notna(), None).to_dict("records")
@@ -121,7 +125,7 @@ def _as_record(item: Any) -> Mapping[Any, Any]:
 
 
 def from_records(name: str, records: Iterable[tuple[int | None, Mapping[Any, Any]]]) -> Table:
-    """Each record comes with its line, if it is from a file."""
+    """Build a table from mappings, each paired with its line number if it comes from a file."""
     table, keys = Table(name, []), dict[Any, None]()
     for line, record in records:
         if not record.keys() <= keys.keys():

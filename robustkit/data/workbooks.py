@@ -11,12 +11,12 @@ from typing import Any
 from robustkit.core.errors import InputError, RobustkitError, describe, listing, unknown
 from robustkit.core.files import too_large
 from robustkit.core.limits import DECOMPRESSED_BYTES
-from robustkit.data.header import SAMPLE_ROWS, Line, ReadOptions, find_header, from_rows
+from robustkit.data.header import SAMPLE_ROWS, NumberedRow, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table, as_string
 
 
-def read_workbook(path: Path, sheet: str | None, reading: ReadOptions) -> Table:
-    """The named sheet, or else the only one that holds a table. A formula gives its value."""
+def read_workbook(path: Path, sheet: str | None, options: ReadOptions) -> Table:
+    """Read the named sheet, or else the only one that holds a table. Formulas give their values."""
     import openpyxl
 
     try:
@@ -28,7 +28,7 @@ def read_workbook(path: Path, sheet: str | None, reading: ReadOptions) -> Table:
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
         ):
             table = Table(f"{path}:{sheet}" if sheet else str(path), [], unit="row")
-            return _fill(table, _choose(path, book.worksheets, sheet, reading), reading)
+            return _fill(table, _choose(path, book.worksheets, sheet, options), options)
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
     except RobustkitError:
@@ -37,15 +37,15 @@ def read_workbook(path: Path, sheet: str | None, reading: ReadOptions) -> Table:
         raise InputError(f"Cannot read {path} as an Excel workbook: {describe(error)}") from None
 
 
-def _choose(path: Path, sheets: list[Any], name: str | None, reading: ReadOptions) -> Any:
+def _choose(path: Path, sheets: list[Any], name: str | None, options: ReadOptions) -> Any:
     titles = {sheet.title: sheet for sheet in sheets}
     if name is not None:
         if name not in titles:
             raise unknown(f"sheet of {path},", name, titles)
         return titles[name]
     filled = [each for each in sheets if each.sheet_state == "visible" and any(_rows(each))]
-    # A sheet of notes beside the table has a single column, and no usual name above it.
-    filled = [each for each in filled if _may_be_table(each, reading)] or filled
+    # Skip a sheet of notes, which has a single column without a usual column name.
+    filled = [each for each in filled if _may_be_table(each, options)] or filled
     if len(filled) > 1:
         raise InputError(
             f"{path} has several sheets: {listing(repr(each.title) for each in filled)}. Name one "
@@ -54,21 +54,21 @@ def _choose(path: Path, sheets: list[Any], name: str | None, reading: ReadOption
     return (filled or sheets)[0]
 
 
-def _may_be_table(sheet: Any, reading: ReadOptions) -> bool:
+def _may_be_table(sheet: Any, options: ReadOptions) -> bool:
     first = islice(_rows(sheet), SAMPLE_ROWS)
-    return any(len(cells) > 1 or reading.known(cells) for _, cells in first)
+    return any(len(cells) > 1 or options.known(cells) for _, cells in first)
 
 
-def _fill(table: Table, sheet: Any, reading: ReadOptions) -> Table:
+def _fill(table: Table, sheet: Any, options: ReadOptions) -> Table:
     first = list(islice(_rows(sheet), SAMPLE_ROWS))
-    start = 0 if reading.no_header else find_header(first, reading)
+    start = 0 if options.no_header else find_header(first, options)
     # A sheet leaves out the empty cells at a row's end.
     width = max((len(cells) for _, cells in first), default=0)
     rows = ((n, cells + [""] * (width - len(cells))) for n, cells in _rows(sheet))
-    return from_rows(table, islice(rows, start, None), reading, "Name every column.")
+    return from_rows(table, islice(rows, start, None), options, "Name every column.")
 
 
-def _rows(sheet: Any) -> Iterator[Line]:
+def _rows(sheet: Any) -> Iterator[NumberedRow]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs declare too small a sheet

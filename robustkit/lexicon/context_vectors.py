@@ -1,4 +1,4 @@
-"""An index of words as they are used: a contextual vector for each of their occurrences."""
+"""An index of words in context, which holds a contextual vector for each occurrence."""
 
 import hashlib
 import math
@@ -13,11 +13,11 @@ from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.vectors import Matrix
 from robustkit.text import Text, Word
 
-ROWS_PER_WORD = 8  # at most, from each corpus
+ROWS_PER_WORD = 8  # the most occurrences of one word that are indexed from each corpus
 PAPER_ROWS_PER_WORD = 100
 
 _PASSAGE = 60  # words
-_WORTH_ENCODING = 0.2  # the least share of a passage's tokens that must add a row
+_WORTH_ENCODING = 0.2  # a passage is encoded only if this share of its tokens adds a row
 _LEVELS = 127
 
 
@@ -35,8 +35,8 @@ class Passage(NamedTuple):
         return [self.text[start:end].lower() for start, end in self.spans]
 
 
-def stretches(string: str, words: Sequence[Word]) -> Iterator[tuple[int, int, Sequence[Word]]]:
-    """A string in parts that an encoder reads whole: each one's start, end and words."""
+def split_passages(string: str, words: Sequence[Word]) -> Iterator[tuple[int, int, Sequence[Word]]]:
+    """Split a string into parts that fit an encoder. Yield each part's start, end and words."""
     for first in range(0, len(words), _PASSAGE):
         after = first + _PASSAGE
         end = words[after].start if after < len(words) else len(string)
@@ -44,14 +44,15 @@ def stretches(string: str, words: Sequence[Word]) -> Iterator[tuple[int, int, Se
 
 
 def choose_passages(strings: Iterable[str], most_words: int, least: int = 1) -> list[Passage]:
-    """What is worth encoding of a corpus's first `most_words` words.
+    """Choose the passages that are worth encoding among a corpus's first `most_words` words.
 
-    Passages that are dense in content words go first, and one is passed over once its words have
-    their rows. A word that occurs under `least` times is no reason to take a passage.
+    Passages with the largest share of content words are considered first. A passage is skipped if
+    its words already have enough rows in the index. A word that occurs fewer than `least` times
+    does not count in favour of a passage.
     """
     found: list[tuple[Passage, int]] = []
     for string in strings:
-        for start, end, words in stretches(string, Text((string,)).words):
+        for start, end, words in split_passages(string, Text((string,)).words):
             content = (word for word in words if _is_content(word.text))
             found.append((Passage.of(string, start, end, content), len(words) + 2))
             most_words -= len(words)
@@ -71,15 +72,15 @@ def choose_passages(strings: Iterable[str], most_words: int, least: int = 1) -> 
 
 @lru_cache(1 << 16)
 def _is_content(word: str) -> bool:
-    """A capital may mark a name, which should not stand in for a word."""
+    """Whether this is a content word. A capitalised word may be a name, so it is left out."""
     return word.isalpha() and word == word.lower() and not is_stop_word(word)
 
 
 class ContextIndex:
-    """Row i of `matrix` is one occurrence of `words[i]`.
+    """A nearest-neighbour index in which row i of `matrix` is one occurrence of `words[i]`.
 
-    Rows are kept as small integers. Their products are then exact in float32, so a batch's shape
-    cannot change which are nearest.
+    The rows are rounded to small integers. Their dot products are then exact in float32, so the
+    shape of a batch cannot change which rows are nearest.
     """
 
     def __init__(self, words: Sequence[str], matrix: Matrix) -> None:
@@ -89,16 +90,17 @@ class ContextIndex:
         self._matrix = np.concatenate([self._rounded(part) for part in np.array_split(matrix, 16)])
         self._lengths = np.einsum("ij,ij->i", self._matrix, self._matrix)
         self.density = sum(count**2 for count in self._rows.values()) / len(words)
-        """How many rows the word of an average row has."""
+        """The mean, over all rows, of how many rows that row's word has."""
 
     def fingerprint(self) -> str:
         return hashlib.sha256("\n".join(self._words).encode() + self._matrix.data).hexdigest()[:16]
 
     def near(self, vectors: Matrix, neighbours: int, votes: int) -> list[list[str]]:
-        """For each vector, the words that stand `votes` times among its `neighbours` nearest rows.
+        """For each vector, list the words that fill `votes` of its `neighbours` nearest rows.
 
-        Both counts are for an index of 100 rows a word, and are scaled to this one's: `neighbours`
-        by its density, `votes` by each word's own rows. The words come nearest first.
+        Both counts assume an index with 100 rows for each word, so they are scaled to this index:
+        `neighbours` by its `density`, and `votes` by the number of rows that each word has. The
+        nearest word comes first.
         """
         count = min(math.ceil(neighbours * self.density / PAPER_ROWS_PER_WORD), len(self._words))
         found = []

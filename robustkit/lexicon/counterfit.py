@@ -1,4 +1,4 @@
-"""Counter-fitting (Mrkšić et al., 2016), which makes any word vectors fit for synonym attacks."""
+"""Counter-fitting (Mrkšić et al., 2016), which adapts any word vectors for synonym attacks."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -14,11 +14,11 @@ from robustkit.lexicon.vectors import Matrix, unit
 Pairs = NDArray[np.int64]
 
 _STEPS, _RATE, _NEAR = 20, 0.1, 0.8
-_COMMON_SENSES = 2  # two words are synonyms if they share a sense that is this common for both
+_COMMON_SENSES = 2  # two words are synonyms if a shared sense is among the first two of each
 
 
 def counter_fit(vectors: Matrix, synonyms: Pairs, antonyms: Pairs) -> Matrix:
-    """Pull synonyms together, push antonyms to a right angle, and keep close words as close."""
+    """Pull synonyms together, make antonyms orthogonal, and keep close words close."""
     vectors = unit(vectors)
     near = _near_pairs(vectors)
     pairs = np.concatenate([synonyms, antonyms, near])
@@ -40,7 +40,7 @@ def counter_fit(vectors: Matrix, synonyms: Pairs, antonyms: Pairs) -> Matrix:
 
 
 def from_wordnet(encode: Callable[[list[str]], Matrix]) -> tuple[list[str], Matrix]:
-    """WordNet's words in all their forms, as `encode` sees them, fitted to WordNet's relations."""
+    """Encode every inflected form of WordNet's words, and counter-fit the vectors to WordNet."""
     forms = {key: _forms(*key) for key in wordnet.lemmas() if key[0].isalpha()}
     forms = {key: spelled for key, spelled in forms.items() if spelled}
     words = sorted({word for spelled in forms.values() for word in spelled.values()})
@@ -61,7 +61,10 @@ def from_wordnet(encode: Callable[[list[str]], Matrix]) -> tuple[list[str], Matr
 
 
 def _forms(lemma: str, pos: str) -> dict[str, str]:
-    """Empty for the rare words and names that the inflection tables do not know."""
+    """Return a lemma's inflected forms by tag.
+
+    Rare words and names are not in the inflection tables, so they have no forms.
+    """
     spellings = lemminflect.getAllInflections(lemma, UNIVERSAL[pos])
     return {form: words[0] for form, words in spellings.items() if words[0].isalpha()}
 

@@ -10,13 +10,13 @@ from robustkit.text import Text
 
 UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
 PARTS_OF_SPEECH = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
-"""WordNet's, by the first two letters of a tag."""
+"""WordNet's part of speech for the first two letters of a tag."""
 
 _LOOKAHEAD = 50  # words, far more than any of the tagger's rules reads
 
 
 class Analysis(NamedTuple):
-    """One way to take a word: a lemma, its WordNet part of speech, and its inflection, if any."""
+    """One analysis of a word: a lemma, its WordNet part of speech, and its inflection, if any."""
 
     lemma: str
     pos: str
@@ -24,8 +24,10 @@ class Analysis(NamedTuple):
 
 
 def tags(text: Text, lower: bool = False, last: int | None = None) -> list[str]:
-    """A tag for each word, at least up to the position `last`. Words in capitals, or with `lower`
-    all, are tagged in lower case."""
+    """Tag the words of a text, at least up to the position `last`.
+
+    Words that are all in capitals are tagged in lower case. With `lower`, every word is.
+    """
     words = (word.text for word in text.words[: None if last is None else last + _LOOKAHEAD])
     tokens = [w.lower() if (lower or w.isupper()) and w != "I" else w for w in words]
     return [tag for _, tag in parser.find_tags(tokens)]
@@ -33,12 +35,12 @@ def tags(text: Text, lower: bool = False, last: int | None = None) -> list[str]:
 
 @lru_cache(maxsize=65_536)
 def part_of_speech(word: str) -> str:
-    """A word's commonest class, as the first two letters of its tag: NN, VB, JJ, RB and so on."""
+    """Return a word's commonest part of speech as the first two letters of its tag, such as NN."""
     return str(parser.find_tags([word.lower()])[0][1][:2])
 
 
 def is_proper(word: str) -> bool:
-    """Whether the tagger takes a word, as it is written, for a name."""
+    """Whether the tagger tags the word, in its own letter case, as a proper noun."""
     return bool(parser.find_tags([word])[0][1].startswith("NNP"))
 
 
@@ -48,7 +50,7 @@ def is_word(string: str) -> bool:
 
 
 def analyses(word: str, tag: str) -> list[Analysis]:
-    """Every way to take a lower-case word. `tag` decides between forms that are spelled alike."""
+    """List every analysis of a lower-case word. `tag` decides between forms with one spelling."""
     lemmas = lemminflect.getAllLemmas(word)
     found = []
     for pos, universal in UNIVERSAL.items():
@@ -65,7 +67,7 @@ def analyses(word: str, tag: str) -> list[Analysis]:
 
 @lru_cache(maxsize=1 << 16)
 def inflect(lemma: str, form: str | None) -> str | None:
-    """A lemma in a given form, or None where it has none in one word, as `beautiful` has no JJR."""
+    """Inflect a lemma. Return None if the form is not one word, as with the JJR of `beautiful`."""
     if form is None:
         return lemma
     by_rule = form.startswith(("N", "V"))

@@ -12,14 +12,15 @@ _RADICALS, _COMPATIBILITY = range(0x2F00, 0x2FD6), range(0xF900, 0xFA6E)
 
 
 def homoglyphs(character: str) -> str:
-    return _twins().get(character, "")
+    """Return the other characters that look the same as this one."""
+    return _homoglyph_table().get(character, "")
 
 
 @cache
-def _twins() -> dict[str, str]:
+def _homoglyph_table() -> dict[str, str]:
     found = {one: group.replace(one, "") for group in _ALIKE.split() for one in group}
-    # Unicode encodes some Chinese characters twice, and normalising gives the usual one.
-    for twin in map(chr, (*_COMPATIBILITY, *_RADICALS)):
-        if (usual := unicodedata.normalize("NFKC", twin)) != twin:
-            found[usual] = twin
+    # Unicode encodes some Chinese characters twice. NFKC maps the duplicate to the usual one.
+    for duplicate in map(chr, (*_COMPATIBILITY, *_RADICALS)):
+        if (usual := unicodedata.normalize("NFKC", duplicate)) != duplicate:
+            found[usual] = duplicate
     return found

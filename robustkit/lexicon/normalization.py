@@ -1,4 +1,4 @@
-"""The built-in cleaning step, which undoes what a reader cannot see."""
+"""The built-in preprocessing step, which undoes changes that a reader cannot see."""
 
 import unicodedata
 
@@ -6,8 +6,9 @@ import regex
 
 from robustkit.lexicon.homoglyphs import homoglyphs
 
-# Joiners and selectors spell emoji, and words in Arabic and Indic scripts.
-_UNSEEN = regex.compile(
+# Joiners and variation selectors are kept where they are part of an emoji, or of a word in an
+# Arabic or Indic script.
+_INVISIBLE = regex.compile(
     r"(?<=[\p{Emoji}--\p{ASCII}]\ufe0f?|[\p{Script=Arabic}\p{InSC=Virama}])"
     r"[\u200c\u200d\ufe0f](*SKIP)(*FAIL)|[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]",
     regex.V1,
@@ -16,14 +17,17 @@ _WORD = regex.compile(r"\w+")
 
 
 def normalize(text: str) -> str:
-    """Drop invisible characters, apply NFKC, make spaces single, and write look-alikes in the
-    text's own script."""
-    text = " ".join(unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).split())
+    """Undo invisible changes to a text.
+
+    This drops invisible characters, applies NFKC, collapses whitespace, and replaces homoglyphs
+    with letters of the text's own script.
+    """
+    text = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split())
     if text.isascii():
         return text
-    # Letters with a twin say nothing of the script, since any of them may be a disguise.
-    telling = [_script(letter) for letter in text if letter.isalpha() and not homoglyphs(letter)]
-    usual = max(("LATIN", "CYRILLIC", "GREEK"), key=telling.count)
+    # A letter that has a homoglyph may have been substituted, so it is no evidence of the script.
+    scripts = [_script(letter) for letter in text if letter.isalpha() and not homoglyphs(letter)]
+    usual = max(("LATIN", "CYRILLIC", "GREEK"), key=scripts.count)
     return _WORD.sub(lambda word: _in_one_script(word[0], usual), text)
 
 

@@ -1,4 +1,4 @@
-"""Words that a careful swap neither replaces nor brings in: negations, numbers and names."""
+"""Words that the `synonym` threat neither replaces nor inserts: negations, numbers and names."""
 
 import regex
 
@@ -24,7 +24,7 @@ _CHINESE_FIXED = regex.compile(r"[不没未无非别莫勿否零〇一二两三�
 def is_fixed(text: Text, position: int, tags: list[str]) -> bool:
     """Whether an English word is a negation, a number, the unit after a number, or a name.
 
-    `tags` are those of the words in lower case.
+    `tags` are the part-of-speech tags of the lower-cased text.
     """
     before = _previous(text, position)
     counted = before is not None and (before[0].isdigit() or before in _NUMERALS - {"one"})
@@ -36,20 +36,28 @@ def is_fixed(text: Text, position: int, tags: list[str]) -> bool:
 
 
 def may_follow(text: Text, position: int, new: str) -> bool:
-    """Whether a word may stand here. The article before it stays, so it must agree with that."""
+    """Whether `new` may replace the word at `position`.
+
+    It must not be a protected word. The article before it is not edited, so it must also agree with
+    any `a` or `an`.
+    """
     article = _previous(text, position)
     agrees = article not in ("a", "an") or (article == "an") == bool(_VOWEL_SOUND.match(new))
     return agrees and not _is_listed(new)
 
 
 def is_chinese_fixed(word: str) -> bool:
-    """jieba's tags for names start with nr, ns, nt and nz, and for numbers and units with m, q."""
+    """Whether a Chinese word is a name, a number, a unit, a negation or a stop word.
+
+    jieba's tags for names start with nr, ns, nt or nz. Those for numbers and units start with m
+    or q.
+    """
     named = chinese_tag(word).startswith(("nr", "ns", "nt", "nz", "m", "q"))
     return named or is_stop_word(word) or _CHINESE_FIXED.search(word) is not None
 
 
 def keeps_chinese(word: str, new: str) -> bool:
-    """Whether a word may stand for another: it is of the same class, and not fixed itself."""
+    """Whether `new` may replace `word`: it has the same part of speech and is not protected."""
     return chinese_tag(new)[:1] == chinese_tag(word)[:1] and not is_chinese_fixed(new)
 
 
@@ -64,7 +72,7 @@ def _is_listed(word: str) -> bool:
 
 
 def _previous(text: Text, position: int) -> str | None:
-    """The word before, in lower case, unless a sentence ends between the two."""
+    """Return the previous word in lower case, or None if a sentence ends between the two."""
     if position == 0 or (before := text.words[position - 1]).field != text.words[position].field:
         return None
     between = text.fields[before.field][before.end : text.words[position].start]
@@ -72,7 +80,11 @@ def _previous(text: Text, position: int) -> str | None:
 
 
 def _is_name(text: Text, position: int, tag: str) -> bool:
-    """By its capital. At a sentence's start, the tagger or the next word's capital must agree."""
+    """Whether a word is a name, judging by its capital letter.
+
+    At the start of a sentence, the tagger must also call it a name, or the next word must be
+    capitalised too.
+    """
     if not (word := text.words[position].text).istitle():
         return False
     if _previous(text, position) is not None or (tag.startswith("NN") and is_proper(word)):

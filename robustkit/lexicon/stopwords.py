@@ -1,4 +1,4 @@
-"""English and Chinese function words, which attacks leave alone. Negations are among them."""
+"""English and Chinese function words, including negations. Attacks do not edit them."""
 
 _BY_CLASS = {
     "pronouns": """i me my mine myself we us our ours ourselves you your yours yourself yourselves
@@ -27,6 +27,6 @@ _STOP_WORDS = frozenset(word for words in _BY_CLASS.values() for word in words.s
 
 
 def is_stop_word(word: str) -> bool:
-    """In any letter case, and with contractions such as `it's` and `don’t`."""
+    """Whether this is a stop word, in any case and with contractions like `it's` or `don’t`."""
     word = word.lower().replace("’", "'")
     return word.endswith("n't") or word.partition("'")[0] in _STOP_WORDS

@@ -8,17 +8,20 @@ from robustkit.lexicon.grammar import PARTS_OF_SPEECH, Analysis, analyses, infle
 
 @lru_cache(maxsize=8192)
 def synonyms(word: str, tag: str) -> tuple[tuple[str, bool], ...]:
-    """The one-word synonyms of a lower-case word, each with whether it has the word's inflection.
+    """List a lower-case word's one-word synonyms, each with whether it has the word's inflection.
 
-    All senses and parts of speech count, but for those in which the word is a name or a symbol:
-    `begin` is not Menachem Begin.
+    All senses and parts of speech count, except those in which the word is a name or a symbol. For
+    example, `begin` is not read as Menachem Begin.
     """
     return _synonyms(word, analyses(word, tag))
 
 
 @lru_cache(maxsize=8192)
 def fitting_synonyms(word: str, tag: str) -> tuple[str, ...]:
-    """Those in the word's inflection and its tag's part of speech, or in any if that has none."""
+    """Return the synonyms that have the word's inflection and its tag's part of speech.
+
+    If that part of speech has no synonyms, those of every part of speech are used.
+    """
     every = analyses(word, tag)
     tagged = [reading for reading in every if reading.pos == PARTS_OF_SPEECH.get(tag[:2])]
     return tuple(new for new, fits in _synonyms(word, tagged) or _synonyms(word, every) if fits)
@@ -40,7 +43,7 @@ def _synonyms(word: str, taken_as: list[Analysis]) -> tuple[tuple[str, bool], ..
 
 @lru_cache(maxsize=8192)
 def are_antonyms(word: str, other: str) -> bool:
-    """Whether WordNet opposes two lower-case words, in any of their readings."""
+    """Whether WordNet lists two lower-case words as antonyms, under any analysis of them."""
     lemmas = {lemma for lemma, _, _ in analyses(other, "")}
     return any(
         lemmas.intersection(wordnet.antonyms(lemma, pos)) for lemma, pos, _ in analyses(word, "")

@@ -15,11 +15,12 @@ from robustkit.core.progress import tracked_batches
 
 Matrix = NDArray[np.float32]
 
-MOST_WORDS = 200_000  # of a file; the published ones list the commonest words first
+MOST_WORDS = 200_000  # that are read from a file; published files list the commonest words first
 NEIGHBOURS = 100
 
 
 def unit(vectors: Matrix) -> Matrix:
+    """Scale each vector to length 1."""
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
 
 
@@ -34,9 +35,12 @@ class Vectors:
         return hashlib.sha256("\n".join(self.words).encode() + self.matrix.data).hexdigest()[:16]
 
     def neighbours(self, words: Sequence[str]) -> list[list[tuple[str, float]]]:
-        """Each word's nearest others with their cosines, nearest first. Unknown words have none."""
+        """List each word's neighbours with their cosines, nearest first.
+
+        Unknown words have none.
+        """
         known = [word for word in words if word in self._rows]
-        # Rounded, so that the batch's shape cannot reorder near ties.
+        # The cosines are rounded so that the shape of the batch cannot reorder near ties.
         cosines = (self.matrix[[self._rows[word] for word in known]] @ self.matrix.T).round(4)
         found = {}
         for word, row in zip(known, cosines, strict=True):
@@ -46,7 +50,7 @@ class Vectors:
         return [found.get(word, []) for word in words]
 
     def pairs(self, least: float) -> Iterator[tuple[str, str, float]]:
-        """Every two words whose cosine is over `least`, once."""
+        """Yield each pair of words whose cosine is above `least`, once."""
         for rows in tracked_batches(range(len(self.words)), 512, "Finding synonyms"):
             first = rows[0]
             cosines = self.matrix[first : rows[-1] + 1] @ self.matrix[first:].T
@@ -56,7 +60,10 @@ class Vectors:
 
 
 def read_vectors(path: Path) -> Vectors:
-    """A word and its numbers on each line, as GloVe, fastText and the counter-fitted set come."""
+    """Read a file with a word and its numbers on each line.
+
+    GloVe, fastText and the counter-fitted vectors are published in this format.
+    """
     rows: dict[str, Matrix] = {}
     for word, vector in islice(_entries(path), MOST_WORDS):
         rows.setdefault(word.lower(), vector)
@@ -66,7 +73,7 @@ def read_vectors(path: Path) -> Vectors:
 
 
 def look_up(path: Path, words: Container[str]) -> dict[str, Matrix]:
-    """The vectors of some lower-case words, at their own length."""
+    """Read the vectors of some lower-case words from a file, without normalising them."""
     found: dict[str, Matrix] = {}
     for word, vector in _entries(path):
         if word.lower() in words:
@@ -87,7 +94,7 @@ def _entries(path: Path) -> Iterator[tuple[str, Matrix]]:
                 vector = np.array(parts[1:], dtype=np.float32)
             except ValueError:
                 if number > 1 and len(parts) > width + 1:
-                    continue  # a phrase, such as GloVe's ". . .", which no word is looked up as
+                    continue  # a phrase, such as GloVe's ". . .", which is never looked up
                 vector = np.array([np.nan], dtype=np.float32)
             if width < 2 or len(vector) != width or not np.isfinite(vector).all():
                 raise InputError(

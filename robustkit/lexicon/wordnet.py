@@ -9,32 +9,35 @@ _SENSES, _ANTONYMS = "wordnet.tsv.gz", "antonyms.tsv.gz"
 
 
 def lemmas() -> Iterator[tuple[str, str]]:
-    """Each lemma and part of speech that has a synonym or an antonym."""
+    """Yield each lemma and part of speech that has a synonym or an antonym."""
     for key in table(_SENSES) | table(_ANTONYMS):
         lemma, _, pos = key.partition("\t")
         yield lemma, pos
 
 
 def senses(lemma: str, pos: str) -> list[list[str]]:
-    """The words of each sense of a lower-case lemma: commonest sense first, head word first."""
+    """List the words of each sense of a lower-case lemma.
+
+    The commonest sense comes first, and within a sense the head word comes first.
+    """
     entry = table(_SENSES).get(f"{lemma}\t{pos}")
     return [sense.split(",") for sense in entry.split("|")] if entry else []
 
 
 def similar(adjective: str) -> list[list[str]]:
-    """For each sense, the words of the senses that WordNet calls similar to it."""
+    """For each sense of an adjective, list the words of the senses that WordNet calls similar."""
     entry = table("similar.tsv.gz").get(adjective)
     return [sense.split(",") for sense in entry.split("|")] if entry else []
 
 
 def sense_counts(lemma: str, pos: str) -> list[int]:
-    """How often each sense was tagged in WordNet's concordances. Rarer senses are left off."""
+    """Return how often each sense was tagged in WordNet's concordances, omitting rarer senses."""
     entry = table("sense_counts.tsv.gz").get(f"{lemma}\t{pos}")
     return [int(count) for count in entry.split(",")] if entry else []
 
 
 def antonyms(lemma: str, pos: str) -> list[str]:
-    """The words of every sense that is opposed to one of the lemma's."""
+    """List the words of every sense that WordNet opposes to one of the lemma's senses."""
     entry = table(_ANTONYMS).get(f"{lemma}\t{pos}")
     return entry.split(",") if entry else []
 

@@ -1,4 +1,4 @@
-"""The edits that turn an original into a string that some other program made."""
+"""Recovering the edits from an original text and a string that another program made from it."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,7 +12,7 @@ _Change = tuple[int, int, str]
 
 
 def diff(text: Text, edited: Fields, kind: str) -> Variant:
-    """The variant whose fields are `edited`, with an edit for each changed word where possible."""
+    """Build the variant whose fields are `edited`, with one edit per changed word if possible."""
     after = Text(edited)
     edits = (
         Edit(field, start, end, old[start:end], new, kind)
@@ -23,7 +23,10 @@ def diff(text: Text, edited: Fields, kind: str) -> Variant:
 
 
 def _parts(text: Text, field: int) -> list[tuple[str, str]]:
-    """Each word with what follows it, after an empty word with what comes before the first."""
+    """Split a field into pairs of a word and the gap that follows it.
+
+    The first pair has an empty word, and holds whatever comes before the first word.
+    """
     string, words = text.fields[field], text.words_of(field)
     starts = [*(word.start for word in words), len(string)]
     rest = ((w.text, string[w.end : end]) for w, end in zip(words, starts[1:], strict=True))
@@ -31,7 +34,10 @@ def _parts(text: Text, field: int) -> list[tuple[str, str]]:
 
 
 def _changes(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator[_Change]:
-    """Words are aligned, since spaces match anywhere and would pull the alignment askew."""
+    """Yield the changed spans.
+
+    Only words are aligned, because spaces match anywhere and would distort the alignment.
+    """
     blocks = Indel.opcodes([word for word, _ in old], [word for word, _ in new])
     same = [
         (i, i - block.src_start + block.dest_start)
@@ -42,7 +48,7 @@ def _changes(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Iterator
     at = 0
     for (i, j), (next_i, next_j) in pairwise([*same, (len(old), len(new))]):
         at += len(old[i][0])
-        # From the end of one kept word to the start of the next: gaps and words in turn.
+        # Gaps and words alternate from the end of one unchanged word to the start of the next.
         before = [part for pair in old[i:next_i] for part in pair][1:]
         after = [part for pair in new[j:next_j] for part in pair][1:]
         yield from _between(at, before, after)

@@ -1,4 +1,4 @@
-"""Edits on spans of an original, and the texts that they make."""
+"""Edits on spans of an original text, and the variants that result from them."""
 
 import hashlib
 import weakref
@@ -13,10 +13,14 @@ from robustkit.text.words import Fields, Text, Word
 T = TypeVar("T")
 
 _SPAN = itemgetter(slice(3))
-_HELD = 64  # long variants that keep their strings: as many as a search scores at once
-_holding: deque["weakref.ref[Variant]"] = deque()
+# How many long variants cache their strings, which is as many as a search scores at once.
+_CACHED_VARIANTS = 64
+_cached: deque["weakref.ref[Variant]"] = deque()
 LONG_TEXT = 4096
-"""In characters. A search tries thousands of copies of a row, and keeps none longer than this."""
+"""The number of characters above which a text counts as long.
+
+A search tries thousands of variants of a row, so it does not keep the strings of long ones.
+"""
 Key = Fields | bytes
 
 
@@ -25,7 +29,7 @@ def is_long(fields: Fields) -> bool:
 
 
 def text_key(fields: Fields) -> Key:
-    """Equal for equal texts: a short text itself, or the SHA-256 of a long one."""
+    """Return a key that is equal for equal texts: a short text itself, or a long one's SHA-256."""
     if not is_long(fields):
         return fields
     digest = hashlib.sha256(repr([len(field) for field in fields]).encode())
@@ -35,7 +39,7 @@ def text_key(fields: Fields) -> Key:
 
 
 class _once(Generic[T]):
-    """A `cached_property` without its lock, which in Python 3.11 costs more than a variant."""
+    """A `cached_property` without the lock, which in Python 3.11 costs more than a new variant."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
@@ -48,43 +52,77 @@ class _once(Generic[T]):
 
 
 class Edit(NamedTuple):
-    """Writes `new` over `old`, which is `fields[field][start:end]` of the original."""
+    """The replacement of one span of the original text."""
 
     field: int
+    """The index of the edited string in `Text.fields`: 0, or 1 for the second text of a pair."""
     start: int
+    """Where the span starts in the original string, in code points."""
     end: int
+    """Where the span ends, exclusive. It equals `start` for an insertion."""
     old: str
+    """The text that is replaced, which is `fields[field][start:end]` of the original."""
     new: str
+    """The text that replaces it. It is empty for a deletion."""
     kind: str
+    """What sort of edit this is, such as `synonym` or `typo`. Reports group edits by kind."""
 
     @classmethod
     def of(cls, word: Word, new: str, kind: str) -> "Edit":
-        """The edit that replaces one whole word."""
+        """Make the edit that replaces one whole word.
+
+        Args:
+            word: A word of the original text.
+            new: The text that replaces it.
+            kind: What sort of edit this is, such as `synonym`.
+
+        Returns:
+            An edit on the word's span.
+        """
         return cls(*word, new, kind)
 
     @property
     def span(self) -> tuple[int, int, int]:
+        """The edit's field, start and end."""
         return self.field, self.start, self.end
 
 
 @dataclass(frozen=True)
 class Variant:
-    """An original with some edits, which are in reading order and do not overlap."""
+    """An original text with some edits applied. Variants are immutable."""
 
     text: Text
+    """The original text."""
     edits: tuple[Edit, ...] = ()
+    """The edits, which are in reading order and do not overlap."""
 
     def edit(self, *edits: Edit) -> "Variant":
-        """This variant with more edits. One on a span that is already edited replaces that edit."""
+        """Add edits to a copy of this variant.
+
+        Args:
+            *edits: Edits on spans of the original. An edit on a span that is already edited
+                replaces the earlier edit. If its `new` equals its `old`, it restores the span.
+
+        Returns:
+            The new variant.
+        """
         by_span = {edit[:3]: edit for edit in self.edits + edits}
         return Variant(self.text, tuple(sorted([e for e in by_span.values() if e.new != e.old])))
 
     def without(self, edit: Edit) -> "Variant":
+        """Remove one edit from a copy of this variant.
+
+        Args:
+            edit: The edit to undo. If the variant does not have it, nothing changes.
+
+        Returns:
+            The new variant.
+        """
         return Variant(self.text, tuple(filter(edit.__ne__, self.edits)))
 
     @_once
     def fields(self) -> Fields:
-        """The edited strings. Every character outside the edits is the original's."""
+        """The edited strings. Every character outside the edits is the same as in the original."""
         originals = self.text.fields
         fields, current, string, at = list(originals), -1, "", 0
         parts: list[str] = []
@@ -103,16 +141,16 @@ class Variant:
         if parts:
             fields[current] = "".join(parts) + string[at:]
         if is_long(edited := tuple(fields)):
-            _hold(self)
+            _limit_cache(self)
         return edited
 
     @_once
     def key(self) -> Key:
-        """Equal for variants that spell the same text, and small however long that is."""
+        """A small key that is equal for variants that spell the same text, however long it is."""
         return text_key(self.fields)
 
     def origin(self, field: int, start: int, end: int) -> tuple[int, int, int]:
-        """Where a span of the edited text comes from in the original."""
+        """Map a span of the edited text to the span of the original that it comes from."""
         shift = 0
         for edit in (edit for edit in self.edits if edit.field == field):
             if end <= edit.start + shift:
@@ -124,7 +162,7 @@ class Variant:
 
     @_once
     def positions(self) -> frozenset[int]:
-        """The original words that the edits touch."""
+        """The positions of the original words that the edits touch."""
         if (whole := self._whole_words) is not None:
             return whole
         return frozenset(p for edit in self.edits for p in self.text.positions(*edit.span))
@@ -138,16 +176,16 @@ class Variant:
 
     @_once
     def _whole_words(self) -> frozenset[int] | None:
-        """The positions, if each edit is of one whole word."""
+        """The edited positions if every edit replaces one whole word, and otherwise None."""
         try:
             return frozenset(map(self.text.places.__getitem__, map(_SPAN, self.edits)))
         except KeyError:
             return None
 
 
-def _hold(variant: Variant) -> None:
-    """Only the newest long variants keep what grows with the text. Older ones compute it again."""
-    _holding.append(weakref.ref(variant))
-    if len(_holding) > _HELD and (oldest := _holding.popleft()()):
+def _limit_cache(variant: Variant) -> None:
+    """Let only the newest long variants cache their large values. Older ones recompute them."""
+    _cached.append(weakref.ref(variant))
+    if len(_cached) > _CACHED_VARIANTS and (oldest := _cached.popleft()()):
         for name in ("fields", "positions", "_whole_words"):
             oldest.__dict__.pop(name, None)

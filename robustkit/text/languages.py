@@ -1,4 +1,4 @@
-"""A text's script and language, and the words of Chinese."""
+"""Detecting a text's script and language, and segmenting Chinese into words."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,19 +14,23 @@ from robustkit.core.errors import InputError
 ENGLISH, CHINESE, OTHER = "en", "zh", "other"
 
 _NAMES = {ENGLISH: "English", CHINESE: "Chinese", OTHER: "a script other than Latin or Chinese"}
-# About a word each, so that a brand name does not outweigh the Chinese around it.
+# Each match is about one word, so that a Latin brand name does not outweigh the Chinese around it.
 _UNITS = regex.compile(r"(?P<zh>\p{Han}{1,2})|(?P<en>\p{Latin}+)|(?P<other>[^\P{L}\p{Han}]+)")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]{2}")
 _LATIN_WORD = regex.compile(r"\b[\p{Latin}\p{M}]+(?:['’]\p{Latin}+)?\b")
 _ENOUGH_WORDS, _MOST_WORDS = 3, 5000
 _LONGEST_RUN = 1000  # Chinese characters: jieba's time on unknown words is quadratic in the run
-_LIKELY, _UNLIKELY = 0.5, 0.05  # the probabilities of the likeliest language, and of English
-_TAKEN_FOR_ENGLISH = ("zxx", "pcm")  # no language at all, and a pidgin that slang passes for
+# The probability that the likeliest language must reach, and that English must stay under.
+_LIKELY, _UNLIKELY = 0.5, 0.05
+_TAKEN_FOR_ENGLISH = ("zxx", "pcm")  # "no language", and a pidgin that slang is mistaken for
 
 
 def detect_script(strings: Iterable[str]) -> str | None:
-    """The commonest script: `ENGLISH` for Latin, `CHINESE` or `OTHER`. None without a letter."""
+    """Return the commonest script: `ENGLISH` for Latin, `CHINESE` or `OTHER`.
+
+    Return None if the strings have no letter.
+    """
     counts: Counter[str] = Counter()
     for string in strings:
         japanese = _KANA.search(string)
@@ -36,8 +40,11 @@ def detect_script(strings: Iterable[str]) -> str | None:
 
 
 def detect_language(strings: Iterable[str]) -> str | None:
-    """By the commonest script, and within Latin by py3langid. Latin text that is too short to tell
-    is taken for English. None where there is no letter."""
+    """Detect the language by the commonest script, and within Latin script by py3langid.
+
+    Latin text that is too short to identify counts as English. Return None if the strings have no
+    letter.
+    """
     strings = list(strings)
     script = detect_script(strings)
     return _latin_language(strings) if script == ENGLISH else script
@@ -45,8 +52,11 @@ def detect_language(strings: Iterable[str]) -> str | None:
 
 @dataclass(frozen=True)
 class LanguageCheck:
-    """Tells the rows that an attack was not set up for. With `english_words`, the attack draws on
-    English words, so another language in Latin script is foreign too."""
+    """Detects rows in a script or language that an attack was not set up for.
+
+    `english_words` means that the attack uses an English lexicon, so that another language in Latin
+    script is foreign too.
+    """
 
     script: str
     english_words: bool = False
@@ -57,7 +67,8 @@ class LanguageCheck:
 
 
 def _latin_language(strings: Sequence[str]) -> str:
-    # Each word counts once, or a template on every row would make a wrong guess look certain.
+    # Each word counts once. Otherwise a template repeated on every row would make a wrong guess
+    # look certain.
     words = dict.fromkeys(word for string in strings for word in _LATIN_WORD.findall(string))
     if sum(len(word) > 2 for word in words) < _ENOUGH_WORDS:
         return ENGLISH
@@ -79,7 +90,7 @@ def is_chinese(word: str) -> bool:
 
 
 def language_code(given: str) -> str:
-    """`zh` for zh-CN, zh_Hans or Chinese."""
+    """Turn a language as the user wrote it into its code: `zh` for zh-CN, zh_Hans or Chinese."""
     code = regex.split(r"[-_]", given.strip().lower())[0]
     code = {"english": ENGLISH, "chinese": CHINESE, "cn": CHINESE}.get(code, code)
     if code != OTHER and not regex.fullmatch(r"[a-z]{2,3}", code):
@@ -92,7 +103,7 @@ def language_name(code: str) -> str:
 
 
 def chinese_words(run: str) -> tuple[str, ...]:
-    """A run of Chinese characters, cut into words that join to give it back."""
+    """Segment a run of Chinese characters into words, which concatenate to the same run."""
     starts = range(0, len(run), _LONGEST_RUN)
     return tuple(word for at in starts for word in _segment(run[at : at + _LONGEST_RUN]))
 
@@ -103,12 +114,12 @@ def _segment(run: str) -> tuple[str, ...]:
 
 
 def chinese_frequency(word: str) -> int:
-    """How often jieba's corpus has the word."""
+    """Return how often the word occurs in jieba's corpus."""
     return int(_jieba().FREQ.get(word, 0))
 
 
 def chinese_tag(word: str) -> str:
-    """The word's part of speech in jieba's dictionary, or nothing."""
+    """Return the word's part of speech in jieba's dictionary, or an empty string."""
     return _chinese_tags().get(word, "")
 
 
@@ -120,11 +131,12 @@ def _chinese_tags() -> dict[str, str]:
 
 @cache
 def _jieba() -> Any:
-    """Our own instance, so that words added to the shared one cannot change a run."""
+    """Make a private jieba tokenizer, so that words added to the global one cannot change a run."""
     import jieba
 
     cutter = jieba.Tokenizer()
-    # `initialize` would log, and trust a cache in the system's shared temporary folder.
+    # `initialize` would write log messages, and would trust a cache in the system's shared
+    # temporary folder.
     cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
     cutter.initialized = True
     return cutter

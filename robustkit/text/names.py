@@ -1,4 +1,4 @@
-"""Names of columns and classes, as people write them."""
+"""Comparing the names of columns and classes in the forms that people write them."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,12 +10,12 @@ _TRUTHS = {"false": 0, "true": 1}
 
 
 def fold(name: str) -> str:
-    """A column name or label as it is compared: in any letter case, with any space around it."""
+    """Normalise a column name or label for comparison, ignoring case and surrounding spaces."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def whole(label: str) -> int | None:
-    """The whole number that a label spells, as in `1`, `1.0` or `1,0`."""
+    """Return the whole number that a label spells, as in `1`, `1.0` or `1,0`, or else None."""
     try:
         number = float(label.replace(",", "."))
     except ValueError:
@@ -24,15 +24,16 @@ def whole(label: str) -> int | None:
 
 
 def truth(label: str) -> int | None:
-    """1 for `True` and 0 for `False`, in any letter case."""
+    """Return 1 for `True` and 0 for `False`, in any letter case, and None for anything else."""
     return _TRUTHS.get(fold(label))
 
 
 def match_label(label: str, classes: Sequence[str]) -> int | None:
-    """The class that a label means: by name in any case, else a whole number is an index.
+    """Find the index of the class that a label means, or None if there is no such class.
 
-    Classes that are themselves named by numbers, such as 1 to 5, are matched by name alone.
-    Of two classes, `False` and `True` stand for 0 and 1.
+    A label matches a class name in any letter case. Failing that, a whole number is read as an
+    index. Classes that are themselves named by numbers, such as 1 to 5, are matched by name only.
+    If there are two classes, `False` and `True` mean 0 and 1.
     """
     names = [fold(name) for name in classes]
     if fold(label) in names:
@@ -48,8 +49,10 @@ def match_label(label: str, classes: Sequence[str]) -> int | None:
 
 
 def in_order(labels: Iterable[str]) -> Sequence[str]:
-    """Each class once, as a model most often counts them: by number, or else by name. Of two
-    spellings of a name, the later is kept."""
+    """List each class once, in the order that models usually have: by number, or else by name.
+
+    If a name is spelled in two ways, the later spelling is kept.
+    """
     names = {fold(label): label for label in labels}
     numbers = [number for label in names if (number := whole(label)) is not None]
     if len(numbers) == len(names):

@@ -12,44 +12,54 @@ import regex
 from robustkit.text.languages import chinese_words
 
 Fields = tuple[str, ...]
-"""What a model reads: one string, or the two of a pair."""
+"""A model's input: one string, or the two strings of a pair."""
 
 LONGEST_WORD = 100
-"""In code points, as in BERT's tokenizer. No attack edits a longer word: it is a blob of data, and
-the size of its typos grows with the square of its length."""
+"""The length in code points of the longest word that attacks edit, as in BERT's tokenizer.
 
-# \X takes a whole grapheme, so no span ends inside a letter with its marks or a joined emoji.
+A longer word is a blob of data, and the total size of its typos grows with the square of its
+length.
+"""
+
+# \X matches a whole grapheme, so no span separates a letter from its marks or splits an emoji.
 _RUN = r"(?:(?!\p{Han})(?=[\p{L}\p{N}])\X)+"
 _CHINESE = r"(?P<chinese>(?:(?=\p{Han})\X)+)"
 _EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}])\X"
 _WORD = regex.compile(rf"{_RUN}(?:['’_\-‐‑­]{_RUN})*|{_CHINESE}|{_EMOJI}")
 _GRAPHEME = regex.compile(r"\X")
-# Not the joiners and variation selectors, which are part of the character before them.
+# Joiners and variation selectors are excluded, because they belong to the character before them.
 _INVISIBLE = regex.compile(
     r"(?![\u200c\u200d\p{M}\U000e0020-\U000e007f])\p{Default_Ignorable_Code_Point}"
 )
 
 
 class Word(NamedTuple):
-    """`text` is `fields[field][start:end]`, in code points."""
+    """One word of a text, with its place in the original string."""
 
     field: int
+    """The index of the word's string in `Text.fields`: 0, or 1 for the second text of a pair."""
     start: int
+    """Where the word starts in that string, in code points."""
     end: int
+    """Where the word ends, exclusive."""
     text: str
+    """The word as it is written, which is `fields[field][start:end]`."""
 
 
 @dataclass(frozen=True)
 class Text:
-    """One example as it was given."""
+    """The original text of one example, exactly as it was given."""
 
     fields: Fields
+    """The example's strings: one, or the two of a pair."""
 
     @cached_property
     def words(self) -> tuple[Word, ...]:
-        """Runs of letters and digits, with inner apostrophes and hyphens; Chinese words; emoji.
+        """The words of all fields, in reading order.
 
-        A word's index here is its *position*; those of a pair's second field follow the first's.
+        A word is a run of letters and digits with any inner apostrophes and hyphens, a Chinese
+        word, or an emoji. A word's index in this tuple is its *position*. In a pair, the words of
+        the second field follow those of the first.
         """
         return tuple(
             Word(field, start, end, string[start:end])
@@ -58,17 +68,18 @@ class Text:
         )
 
     def words_of(self, field: int) -> list[Word]:
+        """Return the words of one field."""
         first, end = (bisect_left(self.words, (each,)) for each in (field, field + 1))
         return list(self.words[first:end])
 
     def positions(self, field: int, start: int, end: int) -> range:
-        """The positions of the words that overlap a span."""
+        """Return the positions of the words that overlap a span."""
         first = bisect_right(self.words, (field, start), key=lambda word: (word.field, word.end))
         return range(first, bisect_left(self.words, (field, end)))
 
     @cached_property
     def places(self) -> dict[tuple[int, int, int], int]:
-        """Each word's position, by its span."""
+        """A mapping from each word's span to its position."""
         return {word[:3]: position for position, word in enumerate(self.words)}
 
 
@@ -90,7 +101,10 @@ def _word_spans(string: str) -> Iterator[tuple[int, int]]:
 
 
 def words_as_seen(text: Text) -> Sequence[Word]:
-    """The words as a reader sees them: each takes in the invisible characters in and around it."""
+    """Return the words as a reader sees them.
+
+    Each word's span includes the invisible characters inside it and next to it.
+    """
     if all(string.isascii() or not _INVISIBLE.search(string) for string in text.fields):
         return text.words
     words = []
@@ -105,16 +119,17 @@ def words_as_seen(text: Text) -> Sequence[Word]:
 
 
 def graphemes(string: str) -> list[str]:
-    """The characters of a string as a reader sees them."""
+    """Split a string into graphemes, which are the characters that a reader sees."""
     return list(string) if string.isascii() else _GRAPHEME.findall(string)
 
 
 def lookup_form(word: str) -> str:
+    """Normalise a word for looking it up in a table of synonyms."""
     return unicodedata.normalize("NFC", word).strip().lower().replace("’", "'")
 
 
 def copy_case(model: str, word: str) -> str:
-    """`word` in capitals, or with a capital, where `model` is so written."""
+    """Give `word` the letter case of `model`: all capitals, a first capital, or unchanged."""
     if len(model) > 1 and model.isupper():
         return word.upper()
     if model[:1].isupper():

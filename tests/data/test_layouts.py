@@ -1,4 +1,4 @@
-"""Files in other layouts and encodings: each is read correctly, or refused with the way out."""
+"""Files in other layouts and encodings: each is read correctly, or refused with advice."""
 
 import json
 import shlex
@@ -28,7 +28,7 @@ def proposed(message):
 
 
 def follow(name, content):
-    """The rows, after doing what the one refusal says."""
+    """Read the rows with the options that the error message proposes."""
     with pytest.raises(InputError, match="run again with") as refusal:
         read(name, content)
     words = proposed(str(refusal.value))

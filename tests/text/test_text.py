@@ -105,10 +105,10 @@ def test_copy_case(model, expected):
     assert copy_case(model, "fine") == expected
 
 
-def test_pieces_align_with_words():
+def test_tokens_align_with_words():
     text = Text(("unfunny, cut", "no"))
-    pieces = [None, (0, 0, 2), (0, 2, 7), (0, 7, 8), None, (1, 0, 2), None]
-    assert align(text, pieces) == [[1, 2], [], [5]]
+    spans = [None, (0, 0, 2), (0, 2, 7), (0, 7, 8), None, (1, 0, 2), None]
+    assert align(text, spans) == [[1, 2], [], [5]]
 
 
 @pytest.mark.parametrize(

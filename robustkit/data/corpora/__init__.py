@@ -1,4 +1,4 @@
-"""Readers for corpora of negation, and for relations of the user's own."""
+"""Readers for negation corpora, and for word relations that the user has annotated."""
 
 import os
 from collections.abc import Iterable
@@ -25,7 +25,10 @@ _READERS = {
 
 
 def read_corpus(source: str | os.PathLike[str] | Iterable[Any]) -> Corpus:
-    """A file by its extension, a folder of XML files, or the objects of the JSON Lines form."""
+    """Read a corpus from a file, a folder of XML files, or objects in the JSON Lines format.
+
+    A file's extension chooses the reader.
+    """
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix

@@ -7,10 +7,12 @@ from robustkit.core.errors import InputError
 from robustkit.core.files import reading
 from robustkit.data.corpora.frames import Corpus
 
-_WORD, _FIRST = 3, 7  # columns; then cue, scope and event for each negation, or a lone ***
+# Column indices; from `_FIRST` on come a cue, scope and event for each negation, or one ***.
+_WORD, _FIRST = 3, 7
 
 
 def read_columns(path: Path) -> Corpus:
+    """Read a CD-SCO file. Negations whose cue is an affix are counted and left out."""
     corpus = Corpus(str(path))
     with reading(path) as file:
         lines = ((n, line.rstrip().split("\t")) for n, line in enumerate(file, 1) if line.strip())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Frame(NamedTuple):
-    """Positions of words, from 0: a negation's cue and its scope, or the like."""
+    """One relation, such as a negation's cue and its scope, as word positions counted from 0."""
 
     anchor: tuple[int, ...]
     related: tuple[int, ...]
@@ -15,17 +15,17 @@ class Sentence(NamedTuple):
     words: tuple[str, ...]
     frames: tuple[Frame, ...]
     where: str
-    """Its place in the file, for a message."""
+    """Where the sentence is in its file, for error messages."""
 
 
 @dataclass
 class Corpus:
-    """Only the sentences that have a frame."""
+    """The sentences of a corpus that have at least one frame."""
 
     name: str
     sentences: list[Sentence] = field(default_factory=list)
     affixal: int = 0
-    """Frames left out because the cue is part of a word."""
+    """How many frames were left out because their cue is only part of a word."""
 
     def add(self, words: list[str], frames: list[tuple[set[int], set[int]]], where: str) -> None:
         kept = tuple(Frame(tuple(sorted(a)), tuple(sorted(r))) for a, r in frames if a)

@@ -20,6 +20,7 @@ _TOKEN = re.compile(r"\w+(?:[-'’]\w+)*|\S")
 
 
 def read_markup(path: Path) -> Corpus:
+    """Read the negations of an SFU or BioScope corpus."""
     corpus = Corpus(str(path))
     for name, content in _documents(path):
         try:
@@ -34,7 +35,7 @@ def read_markup(path: Path) -> Corpus:
 
 
 def _documents(path: Path) -> Iterator[tuple[str, bytes]]:
-    """Each with its name inside `path`. An archive is read in place."""
+    """Yield each XML document with its name inside `path`. An archive is not extracted."""
     try:
         if path.is_dir():
             for file in sorted(file for file in path.rglob("*") if _is_xml(file)):
@@ -60,7 +61,10 @@ def _is_xml(path: Path) -> bool:
 
 
 def _sfu(sentence: Element) -> tuple[list[str], Frames]:
-    """A scope names its cues in a `ref`. Ids hold only within their sentence."""
+    """Read an SFU sentence.
+
+    A scope names its cues in a `ref`, and ids are unique only within a sentence.
+    """
     places = {word: position for position, word in enumerate(sentence.iter("W"))}
     scopes: defaultdict[str | None, set[int]] = defaultdict(set)
     for scope in sentence.iter("xcope"):
@@ -75,7 +79,10 @@ def _sfu(sentence: Element) -> tuple[list[str], Frames]:
 
 
 def _bioscope(sentence: Element) -> tuple[list[str], Frames]:
-    """Its text is not tokenised, a scope encloses its cue, and cues with one `ref` are one."""
+    """Read a BioScope sentence.
+
+    Its text is not tokenised, a scope encloses its cue, and cues with the same `ref` form one cue.
+    """
     words: list[str] = []
     cues: defaultdict[str | None, set[int]] = defaultdict(set)
     scopes: defaultdict[str | None, set[int]] = defaultdict(set)

@@ -1,4 +1,4 @@
-"""Corpora in JSON: our own lines, and Zhao & Bethard's `data_story.json`."""
+"""Corpora in JSON: robustkit's own JSON Lines format, and Zhao & Bethard's `data_story.json`."""
 
 import json
 from collections.abc import Iterable
@@ -44,7 +44,7 @@ def read_json_lines(path: Path) -> Corpus:
 
 
 def read_objects(name: str, objects: Iterable[tuple[str, Any]]) -> Corpus:
-    """A frame each. Those with the same words make one sentence."""
+    """Read one frame from each object. Objects with the same words form one sentence."""
     found: dict[tuple[str, ...], tuple[list[tuple[set[int], set[int]]], str]] = {}
     for where, each in objects:
         line = _checked(_Relation, each, f"{name}, {where}")
@@ -63,6 +63,7 @@ def read_objects(name: str, objects: Iterable[tuple[str, Any]]) -> Corpus:
 
 
 def read_story(path: Path) -> Corpus:
+    """Read Zhao & Bethard's format, or else a JSON array of robustkit's own objects."""
     try:
         with reading(path) as file:
             objects = json.load(file)

@@ -1,4 +1,4 @@
-"""The bundled tables. `scripts/` builds each one, and its licence lies beside it."""
+"""The bundled tables. A script in `scripts/` builds each one, and its licence is in this folder."""
 
 import gzip
 from functools import cache
@@ -6,10 +6,11 @@ from importlib.resources import files
 
 
 def lines(name: str) -> list[str]:
+    """Read the lines of a bundled, gzipped table."""
     return gzip.decompress((files(__package__) / name).read_bytes()).decode().splitlines()
 
 
 @cache
 def table(name: str) -> dict[str, str]:
-    """Each line's last column, by all that stands before it."""
+    """Read a bundled table as a mapping from the start of each line to its last column."""
     return {key: value for key, _, value in (line.rpartition("\t") for line in lines(name))}
