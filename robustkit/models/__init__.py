@@ -1,4 +1,4 @@
-"""One interface to every kind of model, in abilities."""
+"""One interface to every kind of model. Each model declares the abilities that it offers."""
 
 from robustkit.models.base import Ability, Model
 from robustkit.models.loading import load_model

@@ -23,51 +23,76 @@ if TYPE_CHECKING:
 Precision = Literal["auto", "full"]
 Pooling = Literal["first", "last", "mean"]
 Batching = Literal["right", "left", "equal lengths", "alone"]
-"""The side to pad on, or which texts may share a batch without padding."""
+"""How texts are batched: padded on one side, grouped by equal length, or one at a time."""
 
 ROUNDING = 1e-4
-"""How far float32 may move a gap between logits with a batch's shape, for logits of size 1."""
+"""How much float32 rounding may change the gap between two logits when the batch shape changes.
+
+The value is for logits of size 1.
+"""
 _LARGE_LOGIT = 1000
 
 
 class Ability(StrEnum):
-    """What a method may need of a model."""
+    """Something that a model may offer, and that an attack, probe or defense may need."""
 
     LABELS = "labels"
+    """The model predicts a class. `logits` and `predict` work, but the logits may be one-hot."""
     SCORES = "scores"
+    """The logits are real scores, so `probabilities` works too."""
     GRADIENTS = "gradients"
+    """The model offers `gradients`, `embedded`, `word_embeddings` and `head`."""
     HIDDEN_STATES = "hidden states"
+    """The model offers `hidden_states`."""
     ATTENTION = "attention"
+    """The model offers `attention`, `pooling` and `focus`."""
     TRAINING = "training"
+    """The network can be fine-tuned, through `training`."""
 
 
 class TokenValues(NamedTuple):
-    """Values for one text's word pieces, without padding. `text.align` maps spans to words."""
+    """Values for the tokens of one text, without padding.
+
+    `robustkit.text.tokens.align` maps the spans to words.
+    """
 
     spans: list[Span | None]
+    """Each token's field, start and end in the text, or None for a special token."""
     values: Tensor
+    """A tensor with at least one token axis. The method that returns it gives its shape."""
 
 
 class Focus(NamedTuple):
-    """The last layer's attention from the positions that the head reads, for a padded batch."""
+    """The last layer's attention for a padded batch, with a way to override it.
+
+    It covers only the *query* positions, which are those that the classification head reads.
+    """
 
     spans: list[list[Span | None]]
+    """For each text, the span of each token, as in `TokenValues.spans`."""
     weights: Tensor
-    """[text, head, reader, piece]. Zero for padding, on either side."""
+    """The attention weights, [text, head, query, token]. Padding has zeros on both axes."""
     logits: Callable[[Tensor], Tensor]
-    """Other weights [text, draw, head, reader, piece] to [text, draw, class], with gradients."""
+    """Computes logits under other attention weights, with gradients.
+
+    It maps weights [text, sample, head, query, token] to logits [text, sample, class].
+    """
 
 
 class Embedded(NamedTuple):
-    """A padded batch at the word embeddings."""
+    """The input embeddings of a padded batch, with a way to run the model on other embeddings."""
 
     spans: list[list[Span | None]]
+    """For each text, the span of each token, as in `TokenValues.spans`."""
     vectors: Tensor
-    """[text, piece, width]."""
+    """The embedding of each token, [text, token, width]."""
     baseline: Tensor
-    """The same, with `Traits.baseline_token` in place of every piece but the special tokens."""
+    """Like `vectors`, with `Traits.baseline_token` in place of every non-special token."""
     logits: Callable[[Tensor], Tensor]
-    """Other vectors [draw, text, piece, width] to [draw, text, class], with gradients."""
+    """Computes logits from other embeddings, with gradients.
+
+    It maps embeddings [sample, text, token, width] to logits [sample, text, class].
+    """
 
 
 Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
@@ -75,19 +100,22 @@ Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[To
 
 @dataclass(frozen=True)
 class Scorer:
-    """The arithmetic that a search runs on. `note` says why, where it is not the fast path."""
+    """The forward pass that a search uses, which may be faster and less precise than the model's.
+
+    If it is not the fast path, `note` says why.
+    """
 
     name: str
     logits: Callable[[Sequence[Fields]], Array]
     note: str | None = None
     slack: float = 0.0
-    """How far a gap between two logits may typically be from the ordinary forward pass's."""
+    """How far a gap between two logits may typically differ from that of the ordinary pass."""
     exact: bool = True
-    """Whether it is in full precision, so that a proof may rest on it."""
+    """Whether it runs in full precision, so that a proof may rely on it."""
     gradients: Gradients | None = None
-    """A quicker `Model.gradients`, which needs no padding."""
+    """A faster version of `Model.gradients`, which needs no padding."""
     from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
-    """A quicker `Embedded.logits` in full precision, given the padded batch."""
+    """A faster version of `Embedded.logits` in full precision. It also takes the padded batch."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +125,9 @@ class Traits:
     precision: str = "the model's own"
     """The number format of the ordinary forward pass, for the run's record."""
     tolerance: float = ROUNDING
-    """How far a batch may move a gap between logits, as a share of their size."""
+    """How much batching may change a gap between logits, relative to the size of the logits."""
     batch_size: int | None = None
-    """For a model so fast that the usual batch would not pay for its call."""
+    """A larger batch size, for a model so fast that call overhead dominates the usual batch."""
     batching: Batching = "right"
     is_small: bool = False
     """Whether large batches with gradients are cheap even on a CPU."""
@@ -108,11 +136,11 @@ class Traits:
     unknown_token: str = "[UNK]"
     """What a search puts in a word's place to measure that word's importance."""
     baseline_token: str = "zeros"
-    """What stands for an absent token at the embeddings, as in integrated gradients."""
+    """The token whose embedding represents an absent token, as in integrated gradients."""
     untruncated_limit: int | None = None
     """The network's length limit in tokens, where the user's own object does not truncate."""
     has_residual_paths: bool = True
-    """Whether tokens also reach the output around the last layer's attention."""
+    """Whether residual connections let tokens reach the output without the last attention layer."""
     attends_to_words_only: bool = False
     """Whether special tokens and punctuation get no attention."""
     hold_attention: Callable[[], AbstractContextManager[None]] | None = None
@@ -129,10 +157,10 @@ class Traits:
 
 
 class Model:
-    """A text model. An adapter lists its `abilities` and overrides the methods behind them.
+    """A text classifier. An adapter lists its `abilities` and overrides the matching methods.
 
-    Every method takes a batch of texts, each a tuple of one or two strings. It runs in full
-    precision with dropout off, and leaves the underlying model as it found it.
+    The methods take a batch of texts, where each text is a tuple of one or two strings. They run in
+    full precision with dropout off, and leave the underlying model as they found it.
     """
 
     name: str = "the model"
@@ -140,115 +168,228 @@ class Model:
     classes: tuple[str, ...] = ()
     """The names of the classes, in the order of the logits."""
     multilabel_classes: tuple[str, ...] = ()
-    """All labels of a multi-label head, each of which fires or not by itself."""
+    """All labels of a multi-label head, each of which is predicted independently."""
     abilities: frozenset[Ability] = frozenset()
-    """What the model offers. A method that needs more is refused before any work."""
+    """What the model offers. An attack or probe that needs more is refused before any work."""
     missing_ability_hint: str = ""
     """Why abilities are missing and how to get them, for the message of `require`."""
     device: str = "cpu"
     """The torch device, on which helper models run too."""
     traits: Traits = Traits()
+    """Further facts about how to run the model, such as its precision and batching."""
 
     def require(self, needs: Iterable[Ability], by: str) -> None:
-        """Refuse, before any work, a method that needs what this model lacks."""
+        """Check that the model has some abilities, so that a mismatch stops before any work.
+
+        Args:
+            needs: The abilities that the caller needs.
+            by: The name of the caller, which begins the error message.
+
+        Raises:
+            IncompatibleError: If the model lacks any of the abilities.
+        """
         if missing := set(needs) - self.abilities:
             raise self._refusal(missing, by)
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        """Learn from a few of the data's texts, and its labels, what cannot be read off."""
+        """Learn from sample data whatever cannot be read from the model, such as its classes.
+
+        It is called before a run. By default it does nothing.
+
+        Args:
+            samples: A few texts from the data.
+            labels: The data's distinct labels, as written. Empty if the data has none.
+        """
 
     def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        """Which texts to classify how often, to learn whether the answers are random."""
+        """Choose the texts to classify, and how many times, to test for non-determinism."""
         # Noise shows in nearly every score, but seldom in a label.
         return samples, 3 if Ability.SCORES in self.abilities else 8
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        """[text, class], from the ordinary forward pass. The largest is the prediction.
+        """Classify texts with the ordinary forward pass.
 
-        A model with labels alone gives 1 for its answer and 0 for the other classes.
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+
+        Returns:
+            Logits [text, class]. The largest in each row is the prediction. A model that offers
+            only labels gives 1 for its prediction and 0 for the other classes.
         """
         raise self._refusal({Ability.LABELS}, "Classifying")
 
     def own_answer(self, text: Fields) -> Array:
-        """[class]: as `logits`, but from the user's own object, called on this text alone. An
-        adapter that looks inside the object overrides this, so that its reading can be checked."""
+        """Return the logits [class] that the user's own object gives for this text alone.
+
+        An adapter that bypasses the object's own call overrides this, so that its `logits` can be
+        checked against the object.
+        """
         return np.asarray(self.logits([text])[0])
 
     def predict(self, texts: Sequence[Fields]) -> list[str]:
-        """The name of each text's class."""
+        """Predict a class for each text.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+
+        Returns:
+            The name of each text's predicted class.
+        """
         return [self.classes[index] for index in self.logits(texts).argmax(axis=1)]
 
     def probabilities(self, texts: Sequence[Fields]) -> Array:
-        """[text, class]."""
+        """Compute class probabilities. The model must offer `Ability.SCORES`.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+
+        Returns:
+            Probabilities [text, class].
+        """
         self.require({Ability.SCORES}, "Reading probabilities")
         return self.scores(self.logits(texts))
 
     def scores(self, logits: Array) -> Array:
-        """The probabilities that [..., class] stand for."""
+        """Convert this model's logits [..., class] to probabilities."""
         return softmax(logits)
 
     def for_thresholds(self, replace_rule: bool) -> Model:
-        """The model whose logits thresholds apply to. A multi-label head gives one logit for each
-        label. With `replace_rule`, any decision rule of the model's own is left out."""
+        """Return the model to whose logits thresholds are applied.
+
+        A multi-label head gives one logit for each label. With `replace_rule`, the model's own
+        decision rule is left out.
+        """
         return self
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
     ) -> list[TokenValues]:
-        """[piece, width]: the gradient at the word embeddings of a number for each text.
+        """Compute the gradient of an objective with respect to the input embeddings.
 
-        `objective` maps logits [text, class] to those numbers [text].
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+            objective: Maps logits [text, class] to one differentiable number for each text, [text].
+
+        Returns:
+            For each text, its token spans and the gradient [token, width].
         """
         raise self._refusal({Ability.GRADIENTS}, "Taking gradients")
 
     def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
-        """Its `logits` run on the `scorer`'s arithmetic, if that can start from embeddings."""
+        """Look up the input embeddings of a batch, so that a caller can perturb them.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings. Pass one text at a time unless
+                `traits.pads_right` is true.
+            scorer: A scorer from `Model.scorer`. If it can start from embeddings, the result's
+                `logits` uses it in place of the ordinary forward pass.
+
+        Returns:
+            The embeddings [text, token, width], and a function from embeddings to logits.
+        """
         raise self._refusal({Ability.GRADIENTS}, "Reading embeddings")
 
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
-        """[word, width]: the mean embedding of each word's pieces, as it stands inside a text."""
+        """Look up the input embeddings of single words.
+
+        Args:
+            words: The words, each of which is tokenized as it would be inside a text.
+
+        Returns:
+            The mean embedding of each word's tokens, [word, width].
+        """
         raise self._refusal({Ability.GRADIENTS}, "Reading word embeddings")
 
     def head(self) -> Array:
-        """[class, width]: the last linear layer, whose input is the sentence vector."""
+        """Read the last linear layer, whose input is the sentence vector.
+
+        Returns:
+            The layer's weights, [class, width].
+        """
         raise self._refusal({Ability.GRADIENTS}, "Reading the head")
 
     def hidden_states(self, texts: Sequence[Fields]) -> list[TokenValues]:
-        """[layer, piece, width], where layer 0 is the output of the embeddings."""
+        """Compute the hidden states of every layer.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+
+        Returns:
+            For each text, its token spans and states [layer, token, width]. Layer 0 is the output
+            of the embedding layer.
+        """
         raise self._refusal({Ability.HIDDEN_STATES}, "Reading hidden states")
 
     def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
-        """[layer, head, attending piece, attended piece]. Each row sums to 1."""
+        """Compute the attention weights of every layer and head.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings.
+
+        Returns:
+            For each text, its token spans and weights [layer, head, query token, key token]. The
+            weights of each query token sum to 1.
+        """
         raise self._refusal({Ability.ATTENTION}, "Reading attention")
 
     def pooling(self) -> Pooling:
-        """Which positions of the last layer the head reads."""
+        """Say which positions of the last layer the classification head reads.
+
+        Returns:
+            `first` or `last` for a single token, or `mean` for all tokens.
+        """
         raise self._refusal({Ability.ATTENTION}, "Reading attention")
 
     def focus(self, texts: Sequence[Fields]) -> Focus:
+        """Read the last layer's attention, so that a caller can override it.
+
+        Args:
+            texts: The texts, each a tuple of one or two strings. Pass one text at a time unless
+                `traits.pads_right` is true.
+
+        Returns:
+            The weights [text, head, query, token], and a function from weights to logits.
+        """
         raise self._refusal({Ability.ATTENTION}, "Imposing attention")
 
     def training(self) -> AbstractContextManager[nn.Module]:
-        """The network, with dropout on until the block ends."""
+        """Put the network in training mode for the length of a `with` block.
+
+        Returns:
+            A context manager that yields the torch network, with dropout on until the block ends.
+        """
         raise self._refusal({Ability.TRAINING}, "Training")
 
     def visible(self, text: Fields) -> tuple[int, ...]:
-        """How many code points of each field come before the model's length limit."""
+        """Say how much of a text the model reads before it truncates.
+
+        Args:
+            text: One text, as a tuple of one or two strings.
+
+        Returns:
+            For each string, the number of code points that come before the length limit.
+        """
         return tuple(len(field) for field in text)
 
     def fingerprint(self) -> str | None:
-        """Stands for the weights and the tokenizer, or None where they cannot be read."""
+        """Hash the weights and the tokenizer, so that a run can tell whether the model changed.
+
+        Returns:
+            The hash, or None if the weights cannot be read.
+        """
         return None
 
     def setup_fingerprint(self) -> str | None:
-        """Stands for all else that can change an answer, such as the config and the length limit.
-        None where that includes code of the user's."""
+        """Hash everything else that can change a prediction, such as the config and length limit.
+
+        Return None if that includes the user's own code.
+        """
         return ""
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        """The quickest arithmetic that `precision` allows, or `prefer` if it runs here."""
+        """Choose the fastest forward pass that `precision` allows, or `prefer` if it runs here."""
         return Scorer(self.traits.precision, self.logits, "The fast path is for checkpoints alone.")
 
     def _refusal(self, missing: set[Ability], by: str) -> IncompatibleError:
@@ -262,12 +403,12 @@ class Model:
 
 
 def full_fingerprint(model: Model) -> str:
-    """One key for what is computed from a checkpoint and kept."""
+    """Combine both fingerprints into one key, for caching what is computed from a checkpoint."""
     return fingerprint(model.fingerprint(), model.setup_fingerprint())
 
 
 def settle_close_calls(scores: Array, texts: Sequence[Fields], model: Model) -> Array:
-    """A batch's shape moves the last bits, so a close call is made on the text alone."""
+    """Rescore near ties one text at a time, because the batch shape changes the last bits."""
     if len(texts) > 1:
         ranked = np.sort(scores, axis=1)
         near = model.traits.tolerance * np.abs(scores).max(axis=1).clip(1, _LARGE_LOGIT)
@@ -277,7 +418,7 @@ def settle_close_calls(scores: Array, texts: Sequence[Fields], model: Model) -> 
 
 
 def name_classes(found: Sequence[str], given: Sequence[str], model: str) -> tuple[str, ...]:
-    """The names that the user gave to a model's outputs, else those it came with."""
+    """Return the names that the user gave to a model's outputs, or else the model's own."""
     if given and len(given) != len(found):
         raise InputError(
             f"--labels gives {len(given)} names, but {model} has {len(found)} classes. "

@@ -5,21 +5,24 @@ from collections.abc import Sequence
 
 from robustkit.text import Fields
 
-_PASS_COST = 300  # in characters of padding
+_PASS_COST = 300  # the cost of one more forward pass, in characters of padding
 
 
 def similar_lengths(
     texts: Sequence[Fields], most: float = math.inf, padded: bool = True
 ) -> list[list[int]]:
-    """The texts' indices, split where padding would cost a CPU more than another pass does, or
-    where a group would pass `most` characters."""
+    """Group the texts' indices by length.
+
+    A new group starts where padding would cost a CPU more than another forward pass, or where a
+    group would exceed `most` characters.
+    """
     return grouped([sum(map(len, text)) for text in texts], _PASS_COST, most, padded)
 
 
 def grouped(
     lengths: Sequence[int], waste: int, most: float, padded: bool = True
 ) -> list[list[int]]:
-    """Indices by length, in groups that hold at most `waste` of padding and `most` in all."""
+    """Group indices by length, with at most `waste` of padding and `most` in all in each group."""
     groups: list[list[int]] = []
     for row in sorted(range(len(lengths)), key=lengths.__getitem__):
         last = [lengths[other] for other in groups[-1]] if groups else []

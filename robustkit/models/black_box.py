@@ -1,4 +1,4 @@
-"""What the adapters share that can only call the user's object: a trial, and safe batching."""
+"""The base of adapters that can only call the user's object: a trial call, and safe batching."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,7 +25,8 @@ T = TypeVar("T", bound=NDArray[Any])
 
 
 _TRIED_ALONE = 8  # texts
-_HALF_PRECISION = 0.125  # in logits: the most that a batch may move a gap and still be used
+# In logits; if batching changes a gap by more, texts are scored one at a time.
+_HALF_PRECISION = 0.125
 
 
 class BadOutput(RobustkitError):
@@ -33,7 +34,11 @@ class BadOutput(RobustkitError):
 
 
 class BlackBox(Model):
-    """A subclass learns what its object returns in `_learn`, and reads a batch in `_batch`."""
+    """A model that can only be called.
+
+    A subclass learns the format of its object's output in `_learn`, and converts the output for a
+    batch to logits in `_batch`.
+    """
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "Give a transformers checkpoint, or a (model, tokenizer) pair."
@@ -85,8 +90,11 @@ class BlackBox(Model):
     def _trial(
         self, call: Callable[[Sequence[Fields]], T], texts: list[Fields]
     ) -> tuple[list[Fields], T]:
-        """The texts that `call` answers, and its answers. One bad row must not stop a run."""
-        for _ in range(2):  # a failure may pass
+        """Return the texts on which `call` succeeds, and its outputs for them.
+
+        One bad row must not stop a run.
+        """
+        for _ in range(2):  # a failure may be temporary
             try:
                 return texts, call_user_code(call, texts)
             except Exception as error:
@@ -105,13 +113,13 @@ class BlackBox(Model):
         return list(answers), np.concatenate(list(answers.values()))  # type: ignore[return-value]
 
     def _choose_batching(self, logits: Array) -> None:
-        """Batches are kept where they give each text the scores that it gets alone."""
+        """Keep batching only if each text gets the same scores in a batch as it gets alone."""
         texts = self._answered[:_TRIED_ALONE]
         try:
             alone = np.stack([call_user_code(self.own_answer, text) for text in texts])
             moved = distance(logits[: len(texts)], alone)
             if moved <= ROUNDING or distance(logits, self._batch(self._answered)) > moved / 4:
-                return  # or it answers at random, which repeated draws deal with
+                return  # no difference, or the model is stochastic, which repeated sampling handles
         except Exception as error:
             raise InputError(
                 f"A trial call of {self.name} on one text failed. {describe(error)}"
@@ -122,12 +130,12 @@ class BlackBox(Model):
 
 
 def as_inputs(texts: Sequence[Fields]) -> list[str | Fields]:
-    """Strings, or pairs of them, as the user's object takes them."""
+    """Convert texts to what the user's object takes: strings, or pairs of strings."""
     return [text[0] if len(text) == 1 else text for text in texts]
 
 
 def as_array(returned: Any) -> NDArray[Any]:
-    """Of a list, a tensor, a data frame or a sparse matrix. What is ragged gives objects."""
+    """Convert a list, tensor, data frame or sparse matrix. Ragged input gives an object array."""
     if hasattr(returned, "detach"):
         returned = returned.detach().cpu()
         returned = returned.double() if returned.is_floating_point() else returned

@@ -1,4 +1,4 @@
-"""The rule for every adapter: its answer is what the user's object gives for that text alone."""
+"""Checking that an adapter gives the same output as the user's object does for a single text."""
 
 from collections.abc import Sequence
 
@@ -10,20 +10,23 @@ from robustkit.models.logits import Array
 from robustkit.text import Fields
 
 _TRIED_ALONE = 4  # texts
-_LEEWAY = 20  # times a model's tolerance: far above rounding, far below another computation
+# Times a model's tolerance: far above rounding, and far below the error of a wrong computation.
+_LEEWAY = 20
 
 
 def distance(ours: Array, theirs: Array) -> float:
-    """The most that any gap between two of a text's logits differs, in [..., class]."""
+    """Return the largest change in any gap between two logits of a text, given [..., class]."""
     return float(np.ptp(ours - theirs, axis=-1).max())
 
 
 def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
-    """Whether two readings of one text differ by no more than rounding can explain."""
+    """Whether two sets of logits for one text differ by no more than rounding can explain."""
     return distance(ours, theirs) <= _LEEWAY * tolerance * max(float(np.abs(theirs).max()), 1)
 
 
 def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
+    """Write the error message for an adapter whose logits differ from the model's own."""
+
     def said(logits: Array) -> str:
         return f"{model.classes[logits.argmax()]} ({model.scores(logits).max():.4f})"
 
@@ -35,7 +38,7 @@ def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
 
 
 def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
-    """Refuse a steady model whose scores for a batch are not its own for each text alone."""
+    """Refuse a deterministic model whose batched scores differ from its scores for single texts."""
     by_length = sorted(texts, key=lambda text: sum(map(len, text)))
     tried = list(dict.fromkeys(by_length[: _TRIED_ALONE // 2] + by_length[-_TRIED_ALONE // 2 :]))
     try:

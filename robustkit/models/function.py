@@ -20,8 +20,9 @@ _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to e
 class FunctionModel(BlackBox):
     """Calls `function` with a list of strings, or of pairs.
 
-    `outputs` says what it returns, as `--outputs` does. Without that a trial call tells, and one
-    that could be read in two ways is refused. Only a `detector` may have several labels.
+    `outputs` says what the function returns, as `--outputs` does. Without it, the kind of output is
+    inferred from a trial call, and ambiguous output is refused. Only a `detector` may be
+    multi-label.
     """
 
     def __init__(
@@ -36,11 +37,11 @@ class FunctionModel(BlackBox):
         self._function, self._detector = function, detector
         self._outputs, self._declared = outputs, outputs is not None
         self._columns: Sequence[str] = ()
-        """The names of its scores, where it returns dicts or a data frame."""
+        """The names of the scores, if the function returns dicts or a data frame."""
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         answered, output = self._trial(self._call, texts)
-        self._outputs = self._outputs or self._tell_outputs(output)
+        self._outputs = self._outputs or self._infer_outputs(output)
         if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
             self.missing_ability_hint = "It returns labels: return probabilities or logits instead."
@@ -62,7 +63,7 @@ class FunctionModel(BlackBox):
             self.multilabel_classes = self.classes
         return answered, self._read(output)
 
-    def _tell_outputs(self, output: NDArray[Any]) -> str:
+    def _infer_outputs(self, output: NDArray[Any]) -> str:
         if output.ndim == 1 and output.dtype.kind in "biuU":
             return "labels"
         scores = self._scores(output)
@@ -81,7 +82,10 @@ class FunctionModel(BlackBox):
         return "probabilities"
 
     def _refuse_other_scales(self, scores: Array) -> None:
-        """Percentages or stars would pass for logits, and a threshold would then mean another."""
+        """Refuse percentages or star ratings.
+
+        They would be mistaken for logits, which would change the meaning of a threshold.
+        """
         percentages = np.allclose(scores.sum(axis=1), 100, rtol=_SUM_TOLERANCE)
         by_threshold = scores.shape[1] == 1 or (self._detector and np.ptp(scores, axis=0).all())
         if (scores >= 0).all() and (percentages or by_threshold):
@@ -101,7 +105,7 @@ class FunctionModel(BlackBox):
         return self._read(self._call(texts))
 
     def _call(self, texts: Sequence[Fields]) -> NDArray[Any]:
-        """Scores [text] or [text, column], or labels [text]."""
+        """Call the function, and return scores [text] or [text, column], or labels [text]."""
         returned = call_user_code(self._function, as_inputs(texts))
         output = as_array(self._by_name(returned))
         kinds = "biufU" if output.ndim == 1 else "biuf" if output.ndim == 2 else ""
@@ -117,7 +121,7 @@ class FunctionModel(BlackBox):
         )
 
     def _by_name(self, returned: Any) -> Any:
-        """Scores that come with their classes' names are matched by name, never by place."""
+        """Put scores that come with class names into class order, matching by name only."""
         is_frame = hasattr(returned, "iloc") and returned.ndim == 2
         rows = returned.to_dict("records") if is_frame else returned
         if not (isinstance(rows, list | tuple) and rows):
@@ -158,7 +162,8 @@ class FunctionModel(BlackBox):
             return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
         bounded = np.asarray(((scores >= 0) & (scores <= 1)).all(axis=1))
         fits = bounded if self.multilabel_classes else _are_probabilities(scores)
-        # Logits such as [0, 1] can pass for probabilities in the trial; later rows show it.
+        # Logits such as [0, 1] can look like probabilities in the trial call. A later row with
+        # values outside 0 to 1 reveals them.
         logits = ~bounded & (
             not (self._declared or self.multilabel_classes) and scores.shape[1] > 1
         )
@@ -188,9 +193,9 @@ class FunctionModel(BlackBox):
 
     def _from_labels(self, output: NDArray[Any]) -> Array:
         answers = [label.casefold() for label in self._answers(output)]
-        if strays := sorted(set(answers) - set(self._meanings)):
+        if unknown := sorted(set(answers) - set(self._meanings)):
             raise BadOutput(
-                f"{self.name} returned {listing(strays, 3)}, but its known labels are "
+                f"{self.name} returned {listing(unknown, 3)}, but its known labels are "
                 f"{listing(self.classes)}. Name them all with --labels A,B."
             )
         return np.eye(len(self.classes))[[self._meanings[answer] for answer in answers]]

@@ -1,4 +1,4 @@
-"""The classes of a function that returns labels, and which class each of its answers means."""
+"""Inferring the classes of a function that returns labels, and the class that each label means."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,10 @@ from robustkit.text.names import fold, truth, whole
 
 
 def infer_classes(answers: Sequence[str], labels: Sequence[str], model: str) -> tuple[str, ...]:
-    """Without `--labels`: from the trial's `answers` and the data's `labels`."""
+    """Infer the classes from the trial call's `answers` and the data's `labels`.
+
+    This is used when `--labels` is not given.
+    """
     if all(truth(answer) is not None for answer in answers):
         return "False", "True"
     numbers = {whole(answer) for answer in answers}
@@ -45,11 +48,12 @@ def _numbered(answers: set[int], labels: Sequence[str], model: str) -> tuple[str
 
 
 def meanings(classes: Sequence[str], answers: Sequence[str]) -> dict[str, int]:
-    """The class of each answer, in lower case, that the function may give.
+    """Map each lower-case label that the function may return to a class index.
 
-    Where the classes are named by numbers, as -1, 0 and 1, a number is a name and no index. Only
-    an answer of 0 for classes that count from 1 shows that it is one. Of two classes, `False` and
-    `True` are the first and the second, and so are -1 and 1 if the trial's `answers` are those.
+    If the classes are named by numbers, such as -1, 0 and 1, a returned number is a name and not an
+    index. The exception is a function that returns 0 although the classes count from 1. If there
+    are two classes, `False` and `True` mean the first and the second. So do -1 and 1, if those are
+    the trial call's `answers`.
     """
     by_name = {name.casefold(): index for index, name in enumerate(classes)}
     by_index = {str(index): index for index in range(len(classes))}

@@ -13,30 +13,31 @@ Array = NDArray[np.float64]
 Values = TypeVar("Values", Array, "Tensor")
 
 SMALLEST_PROBABILITY = 1e-300
-"""Stands in for 0, whose logarithm is not finite."""
+"""Replaces a probability of 0, whose logarithm is not finite."""
 
 
 def softmax(logits: Array) -> Array:
-    """Probabilities from logits, over the last axis."""
+    """Convert logits to probabilities, over the last axis."""
     weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 def safe_log(probabilities: Array) -> Array:
-    """Logits from probabilities, finite even for a probability of 0."""
+    """Convert probabilities to logits, which are finite even for a probability of 0."""
     return np.asarray(np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)))
 
 
 def log_odds(logits: Values, chosen: NDArray[np.bool_]) -> Values:
-    """The log-odds that one of the chosen classes is right. Unlike a probability, they keep
-    moving where the model is sure.
+    """Compute the log-odds that one of the chosen classes is right.
+
+    Unlike a probability, log-odds do not saturate when the model is confident.
 
     Args:
         logits: [..., class], as an array, or as a tensor through which gradients pass.
         chosen: A mask over the classes, which is broadcast against the logits.
 
     Returns:
-        [...].
+        The log-odds, in the shape of `logits` without its last axis.
     """
     return _log_sum_exp(logits, chosen) - _log_sum_exp(logits, ~chosen)
 
@@ -57,5 +58,5 @@ def logit(probability: Any) -> Any:
 
 
 def log_sigmoid(odds: Any) -> Any:
-    """The logarithm of the probability that log-odds stand for."""
+    """Convert log-odds to a log-probability."""
     return -np.logaddexp(0, -odds)

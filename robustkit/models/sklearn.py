@@ -1,4 +1,4 @@
-"""Objects in scikit-learn's style, alone or as the head of a sentence encoder."""
+"""The adapter for scikit-learn-style estimators, alone or as the head of a sentence encoder."""
 
 import copy
 import re
@@ -26,7 +26,7 @@ Encode = Callable[[list[Any]], Any]
 
 _SCORING = ("predict_proba", "decision_function")
 _QUICK_BATCH = 1024  # a call to a pipeline costs as much as a hundred short texts
-_LEAST_LEAD = 1e-9
+_LEAST_MARGIN = 1e-9
 _INNER = ("best_estimator_", "final_estimator_", "estimator_", "_final_estimator")
 
 
@@ -42,7 +42,11 @@ def from_estimator(
     outputs: str | None = None,
     detector: bool = False,
 ) -> BlackBox:
-    """An object with one method alone is read as a function. With `outputs`, so is `predict`."""
+    """Adapt an estimator.
+
+    An object that has only one prediction method is treated as a function. So is any estimator when
+    `outputs` is given.
+    """
     scoring = next((method for method in _SCORING if hasattr(head, method)), None)
     if hasattr(head, "predict") and (scoring or hasattr(head, "classes_")) and not outputs:
         return EstimatorModel(head, name, labels, scoring, encode, detector)
@@ -58,11 +62,13 @@ def from_estimator(
 
 
 class EstimatorModel(BlackBox):
-    """`predict` gives the answer, whatever threshold, vote or calibration lies behind it. The
-    scores only guide the search.
+    """An estimator whose `predict` decides the class, whatever threshold or vote it applies.
 
-    The predicted class leads by the softplus of its lead in the scores. That is always positive
-    and keeps the order of texts, and `scores` undoes it to give the estimator's own probabilities.
+    That includes any calibration. The estimator's scores only guide the search.
+
+    In the logits, the margin of the predicted class is the softplus of its margin in the scores.
+    The softplus is always positive and preserves the ranking of texts. `scores` inverts it to
+    recover the estimator's own probabilities.
     """
 
     def __init__(
@@ -78,9 +84,9 @@ class EstimatorModel(BlackBox):
         self._head, self._scoring, self._encode = head, scoring, encode
         self._decides = True
         self._values: list[Any] = []
-        """What `predict` returns for each class; with several labels, a list for each label."""
+        """What `predict` returns for each class. A multi-label estimator has a list per label."""
         own: Any = getattr(head, "classes_", ())
-        if len(own) and not np.ndim(own[0]):  # so that they are known before the trial
+        if len(own) and not np.ndim(own[0]):  # name the classes before the trial call
             self.classes = name_classes(list(map(str, own)), labels, name)
         if scoring is None:
             self.abilities = frozenset({Ability.LABELS})
@@ -103,11 +109,11 @@ class EstimatorModel(BlackBox):
             return softmax(logits)
         top = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
         second = np.where(top, -np.inf, logits).max(axis=-1, keepdims=True)
-        lead = np.maximum(logits.max(axis=-1, keepdims=True) - second, _LEAST_LEAD)
-        return softmax(np.where(top, second + lead + np.log(-np.expm1(-lead)), logits))
+        margin = np.maximum(logits.max(axis=-1, keepdims=True) - second, _LEAST_MARGIN)
+        return softmax(np.where(top, second + margin + np.log(-np.expm1(-margin)), logits))
 
     def setup_fingerprint(self) -> str:
-        """Its parameters, without what it has learnt: enough to give two pipelines two folders."""
+        """Hash the hyperparameters, not the fitted weights, so each pipeline gets its folder."""
         parameters = self._head.get_params() if hasattr(self._head, "get_params") else {}
         plain = {k: v for k, v in parameters.items() if isinstance(v, bool | int | float | str)}
         steps = re.findall(r"\w+(?=\()", repr(self._head))
@@ -148,7 +154,10 @@ class EstimatorModel(BlackBox):
             )
 
     def _batch(self, texts: Sequence[Fields]) -> Array:
-        """A stock pipeline transforms the texts once, for both of its answers."""
+        """Score a batch.
+
+        A plain `Pipeline` transforms the texts once for both labels and scores.
+        """
         head, features = self._head, self._features(texts)
         if (type(head).__module__, type(head).__name__) == ("sklearn.pipeline", "Pipeline"):
             *steps, head = (step for _, step in head.steps)
@@ -163,7 +172,10 @@ class EstimatorModel(BlackBox):
         return as_array(self._head.predict(self._features(texts)))
 
     def _raw(self, features: Any, head: Any = None) -> Array:
-        """[text, column]. A list of an array for each label becomes each one's chance of 1."""
+        """Return the estimator's scores [text, column].
+
+        If it gives an array for each label, each label's column is its probability of being 1.
+        """
         found = call_user_code(
             getattr(self._head if head is None else head, self._scoring or ""), features
         )
@@ -185,22 +197,28 @@ class EstimatorModel(BlackBox):
         predicted = as_array(call_user_code(head.predict, features))
         if self.multilabel_classes:
             sign = np.where(predicted == 1, 1.0, -1.0)
-            return sign * _lead(sign * scores) if self._scoring else sign
+            return sign * _margin(sign * scores) if self._scoring else sign
         top = np.eye(len(self.classes), dtype=bool)[self._indices(predicted)]
         if self._scoring is None:
             return top.astype(np.float64)
         second = np.where(top, -np.inf, scores).max(axis=1, keepdims=True)
-        return np.where(top, second + _lead(scores - second), scores)
+        return np.where(top, second + _margin(scores - second), scores)
 
     def _as_logits(self, raw: Array) -> Array:
-        classes, is_chance = len(self.classes), self._scoring == "predict_proba"
+        classes, is_probability = len(self.classes), self._scoring == "predict_proba"
         if self.multilabel_classes and raw.shape[1] == classes:
-            return np.asarray(logit(raw) if is_chance else raw)
+            return np.asarray(logit(raw) if is_probability else raw)
         if raw.shape[1] == 1 and classes == 2:
-            return safe_log(np.hstack([1 - raw, raw])) if is_chance else np.hstack([0 * raw, raw])
+            return (
+                safe_log(np.hstack([1 - raw, raw])) if is_probability else np.hstack([0 * raw, raw])
+            )
         pairs = list(combinations(range(classes), 2))
-        if not is_chance and raw.shape[1] == len(pairs) and (classes > 3 or _is_ovo(self._head)):
-            # One against one: a pair's score speaks for its first class and against its second.
+        if (
+            not is_probability
+            and raw.shape[1] == len(pairs)
+            and (classes > 3 or _is_ovo(self._head))
+        ):
+            # One-vs-one: a pair's score counts for its first class and against its second.
             one_hot = np.eye(classes)
             votes: Array = np.array([one_hot[first] - one_hot[second] for first, second in pairs])
             return raw @ votes
@@ -209,7 +227,7 @@ class EstimatorModel(BlackBox):
                 f"The {self._scoring} of {self.name} has {raw.shape[1]} columns for {classes} "
                 "classes."
             )
-        return safe_log(raw) if is_chance else raw
+        return safe_log(raw) if is_probability else raw
 
     def _indices(self, predicted: NDArray[Any]) -> list[int]:
         own = {value: index for index, value in enumerate(self._values)}
@@ -232,19 +250,22 @@ class EstimatorModel(BlackBox):
         return any(not isinstance(value, str) for value in self._values)
 
 
-def _lead(gap: Array) -> Array:
-    return np.asarray(np.maximum(np.logaddexp(0, gap), _LEAST_LEAD))
+def _margin(gap: Array) -> Array:
+    return np.asarray(np.maximum(np.logaddexp(0, gap), _LEAST_MARGIN))
 
 
 def _is_ovo(head: Any) -> bool:
-    """Whether the estimator at the core scores pairs of classes. Three classes have three pairs,
-    so the shape does not tell."""
+    """Whether the innermost estimator scores pairs of classes (one-vs-one).
+
+    Three classes form three pairs, so the shape of the scores does not reveal this.
+    """
     if inner := [getattr(head, name) for name in _INNER if hasattr(head, name)]:
         return _is_ovo(inner[0])
     return getattr(head, "decision_function_shape", None) == "ovo"
 
 
 def unpickle(name: str, trusted: bool) -> Any:
+    """Load a pickled model, but only if the user has said that it is trusted."""
     if not trusted:
         raise InputError(
             f"{name} is a pickle, and loading one runs any code in it. If you made it, add "

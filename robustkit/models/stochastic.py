@@ -1,4 +1,4 @@
-"""Models that answer at random: noticing them, and reading them by repeated draws."""
+"""Detecting stochastic models, and estimating their predictions by repeated sampling."""
 
 import math
 from collections.abc import Sequence
@@ -17,56 +17,63 @@ from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
 from robustkit.text import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call
-_SECOND_LOOK = 32  # draws
-_CLEAR = 3.0  # standard errors by which an answer must lead to count as the usual one
+_RECHECK_SAMPLES = 32  # samples
+_CLEAR = 3.0  # standard errors by which a class must lead to count as the majority prediction
 
 
 def is_stochastic(model: Model, samples: Sequence[Fields]) -> bool:
-    """Whether asking again about the same texts gives other answers."""
+    """Whether classifying the same texts again gives different outputs."""
     return check_determinism(model, samples).is_stochastic
 
 
 def is_smoothed(model: Model) -> bool:
-    """Its votes may be unanimous on every trial text, so it is known by its kind."""
+    """Whether this is a smoothed model.
+
+    Its votes may be unanimous on every trial text, so it is recognised by its type.
+    """
     return (
         is_smoothed(model.base) if isinstance(model, ModelWrapper) else isinstance(model, Smoothed)
     )
 
 
 class DeterminismCheck(NamedTuple):
+    """The result of `check_determinism`."""
+
     outputs: Array
-    """[text, class]."""
+    """The logits of the first call, [text, class]."""
     is_stochastic: bool
 
 
 def check_determinism(model: Model, samples: Sequence[Fields]) -> DeterminismCheck:
-    """Classify as many of the samples as the model needs to show any noise. A steady model must
-    also agree with its own answer for each text alone."""
+    """Classify some texts repeatedly to find out whether the model is stochastic.
+
+    A deterministic model must also agree with its own output for each text alone.
+    """
     texts, count = (samples[:1], 1) if is_smoothed(model) else model.determinism_check(samples)
-    drawn = Sampler(model).draws(texts, count)
-    random = is_smoothed(model) or differ(drawn)
-    if not random:
+    sampled = Sampler(model).draws(texts, count)
+    stochastic = is_smoothed(model) or differ(sampled)
+    if not stochastic:
         try:
             check_agreement(model, texts)
         except InputError:
-            # Noise in a label may show in one call of many, and then looks like a disagreement.
-            if not (random := differ(Sampler(model).draws(texts, _SECOND_LOOK))):
+            # Label noise may show in only one call of many, and then looks like a disagreement.
+            if not (stochastic := differ(Sampler(model).draws(texts, _RECHECK_SAMPLES))):
                 raise
-    return DeterminismCheck(drawn[:, 0], random)
+    return DeterminismCheck(sampled[:, 0], stochastic)
 
 
-def differ(drawn: Array) -> bool:
-    """Whether the draws of any text do, in [..., draw, class]."""
-    return bool(np.ptp(drawn - drawn[..., :1, :], axis=-1).max() > _SAME)
+def differ(sampled: Array) -> bool:
+    """Whether any text's samples differ from each other, given logits [..., sample, class]."""
+    return bool(np.ptp(sampled - sampled[..., :1, :], axis=-1).max() > _SAME)
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """A random model's answer is its usual one: the class that most draws give.
+    """Estimates a stochastic model's majority prediction: the class that most samples give.
 
-    A verdict takes fresh draws, a `round` at a time and `most` in all, until one side leads the
-    other by a sign test. A flip must lead by `errors` standard errors, since a search offers many
-    texts and some are lucky.
+    A verdict takes fresh samples, `round` at a time and at most `most` in all, until one side leads
+    the other by a sign test. A flip must lead by `errors` standard errors, because a search
+    proposes many texts and some of them flip by chance.
     """
 
     model: Model
@@ -74,49 +81,54 @@ class Sampler:
     most: int = 1536
     errors: float = 4.3
     steady: bool = False
-    """Whether the search meets the same draws on every text."""
+    """Whether the search sees the same noise on every text."""
 
     def draws(self, texts: Sequence[Fields], count: int) -> Array:
-        """[text, draw, class]."""
+        """Sample the model `count` times, and return logits [text, sample, class]."""
         return np.stack([self.model.logits(texts) for _ in range(count)], axis=1)
 
     def search(self, texts: Sequence[Fields]) -> Array:
-        """[text, class], from few draws."""
+        """Estimate logits [text, class] from a few samples, to guide a search."""
         return count_votes(self.draws(texts, 4))
 
     def verdict(self, texts: Sequence[Fields]) -> Array:
-        """[text, class]: the votes as logits, from as many draws as each text needs."""
-        drawn, close = list(self.draws(texts, self.round)), list(range(len(texts)))
+        """Return vote counts as logits [text, class], from as many samples as each text needs."""
+        sampled, close = list(self.draws(texts, self.round)), list(range(len(texts)))
         while close := [
-            row for row in close if len(drawn[row]) < self.most and not has_clear_winner(drawn[row])
+            row
+            for row in close
+            if len(sampled[row]) < self.most and not has_clear_winner(sampled[row])
         ]:
             more = self.draws([texts[row] for row in close], self.round)
             for row, each in zip(close, more, strict=True):
-                drawn[row] = np.concatenate([drawn[row], each])
-        return np.stack(list(map(count_votes, drawn)))
+                sampled[row] = np.concatenate([sampled[row], each])
+        return np.stack(list(map(count_votes, sampled)))
 
-    def decide(self, drawn: Array, wanted: NDArray[np.bool_]) -> bool | None:
-        """Whether the usual answer of [draw, class] is a wanted class, or None if unclear."""
-        lead = _lead(drawn, wanted)
+    def decide(self, sampled: Array, wanted: NDArray[np.bool_]) -> bool | None:
+        """Whether the majority prediction of [sample, class] is a wanted class. None if unclear."""
+        lead = _lead(sampled, wanted)
         return True if lead >= self.errors else False if lead <= -_CLEAR else None
 
 
-def has_clear_winner(drawn: Array) -> bool:
-    """Whether one class of [draw, class] is clearly the usual answer."""
-    return _lead(drawn, np.arange(drawn.shape[1]) == count_votes(drawn).argmax()) >= _CLEAR
+def has_clear_winner(sampled: Array) -> bool:
+    """Whether one class is clearly the majority prediction, given logits [sample, class]."""
+    return _lead(sampled, np.arange(sampled.shape[1]) == count_votes(sampled).argmax()) >= _CLEAR
 
 
-def _lead(drawn: Array, wanted: NDArray[np.bool_]) -> float:
-    """Of the best wanted class over the best other one, in standard errors of a fair coin."""
-    votes = np.bincount(drawn.argmax(axis=1), minlength=len(wanted))
+def _lead(sampled: Array, wanted: NDArray[np.bool_]) -> float:
+    """Return the best wanted class's lead over the best other, in a fair coin's standard errors."""
+    votes = np.bincount(sampled.argmax(axis=1), minlength=len(wanted))
     ours, theirs = int(votes[wanted].max()), int(votes[~wanted].max())
     return (ours - theirs) / math.sqrt(ours + theirs)
 
 
 @dataclass(frozen=True)
 class _SmoothedSampler(Sampler):
-    """A draw is one noised copy. The search follows the mean probability of fixed copies, which
-    moves where a vote does not, and which no lucky draw misleads."""
+    """Samples a smoothed model, for which one sample is one noised copy of the text.
+
+    The search follows the mean probability over fixed copies. That changes even when the vote does
+    not, and a lucky sample cannot mislead it.
+    """
 
     model: Smoothed
 
@@ -128,6 +140,7 @@ class _SmoothedSampler(Sampler):
 
 
 def sampler_for(model: Model) -> Sampler:
+    """Choose the sampler and its settings for a stochastic model."""
     if isinstance(model, Smoothed):
         return _SmoothedSampler(model, round=48, most=480, errors=3.5, steady=True)
     return Sampler(model)

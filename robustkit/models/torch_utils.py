@@ -1,4 +1,4 @@
-"""Small things that every pass through a torch network needs."""
+"""Helpers for running a torch network: modes, embedding hooks, seeding and devices."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -13,7 +13,7 @@ from robustkit.core.hashing import fingerprint
 
 @contextmanager
 def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
-    """Switch dropout on or off for a block, then give each module its own mode back."""
+    """Switch dropout on or off for a block, then restore each module's own mode."""
     changed = [module for module in network.modules() if module.training != training]
     for module in changed:
         module.training = training
@@ -26,7 +26,7 @@ def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
 
 @contextmanager
 def eager(network: Any) -> Iterator[None]:
-    """The fused attention kernels never form the weights."""
+    """Use eager attention for a block, because the fused kernels never compute the weights."""
     config = network.base_model.config
     before, config._attn_implementation = config._attn_implementation, "eager"
     try:
@@ -37,11 +37,11 @@ def eager(network: Any) -> Iterator[None]:
 
 @contextmanager
 def reading(network: nn.Module, table: nn.Module, vectors: Tensor) -> Iterator[None]:
-    """For one pass without dropout, the network takes `vectors` for what `table` looks up."""
+    """For one pass without dropout, replace the output of the embedding `table` with `vectors`."""
     unread = [vectors]
 
     def exchange(module: nn.Module, ids: object, own: Tensor) -> Tensor:
-        # Some networks add to their embeddings in place, and some look others up later.
+        # Some networks add to their embeddings in place, and some use the table again later.
         return unread.pop().clone() if unread else own
 
     with mode(network), torch.enable_grad(), table.register_forward_hook(exchange):
@@ -50,7 +50,10 @@ def reading(network: nn.Module, table: nn.Module, vectors: Tensor) -> Iterator[N
 
 @contextmanager
 def reading_words(network: Any, vectors: Tensor) -> Iterator[None]:
-    """As `reading`, at the word embeddings. An encoder's decoder reads them too, one late."""
+    """For one pass without dropout, replace the network's word embeddings with `vectors`.
+
+    In an encoder-decoder, the decoder gets them too, shifted by one position.
+    """
     with (
         mode(network),
         torch.enable_grad(),
@@ -60,7 +63,7 @@ def reading_words(network: Any, vectors: Tensor) -> Iterator[None]:
 
 
 def shifted(network: Any, shift: Tensor) -> AbstractContextManager[None]:
-    """For one pass, `shift` is added to the word embeddings."""
+    """For one pass, add `shift` to the word embeddings."""
     return _at_words(network, shift, torch.add)
 
 
@@ -72,7 +75,7 @@ def _at_words(
     length = values.shape[1]
 
     def lined_up(own: Tensor) -> Tensor:
-        """XLNet puts positions before texts, and Longformer pads to a whole window by itself."""
+        """Allow for XLNet's [token, text] layout, and for Longformer's own padding to a window."""
         if network.config.model_type == "xlnet":
             return combine(own, values.transpose(0, 1))
         if own.shape[1] > length:
@@ -96,7 +99,7 @@ def _at_words(
 
 
 def forked_torch() -> AbstractContextManager[None]:
-    """After the block, torch's generators are as they were: the CPU's and the accelerator's."""
+    """Restore torch's random generators after the block, on the CPU and on the accelerator."""
     found = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     if found is None:
         return torch.random.fork_rng(devices=[])
@@ -106,19 +109,19 @@ def forked_torch() -> AbstractContextManager[None]:
 
 @contextmanager
 def seeded_torch(*parts: object) -> Iterator[None]:
-    """torch's generators follow from `parts` for a block, and are then as they were."""
+    """Seed torch's random generators from `parts` for a block, then restore them."""
     with forked_torch():
         torch.manual_seed(int(fingerprint(*parts), 16))
         yield
 
 
 def two_or_more(logits: Tensor) -> Tensor:
-    """A head with one logit scores class 1 against a class 0 that stays at zero."""
+    """Turn a single logit into two: 0 for class 0, and the logit for class 1."""
     return nn.functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
 
 
 def find_device(name: str | None) -> torch.device:
-    """The named device, if it is there; with no name, the accelerator if there is one."""
+    """Return the named device if it is usable. With no name, prefer an accelerator to the CPU."""
     if name is None or name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
     try:
@@ -130,7 +133,11 @@ def find_device(name: str | None) -> torch.device:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    """Those of transformers only collect outputs, and our own are at the word embeddings."""
+    """Whether a module has forward hooks that might change its output.
+
+    The hooks of transformers only collect outputs, and robustkit's own act on the word embeddings,
+    so neither counts.
+    """
     known = ("transformers.", __name__)
     hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
     return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)

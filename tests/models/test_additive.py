@@ -1,4 +1,4 @@
-"""The papers' models against torch's own layers and against arithmetic."""
+"""The additive-attention models are checked against torch's layers and the papers' formulas."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Imposed attention against a whole forward pass in which the weights are exchanged."""
+"""Overridden attention is checked against a whole forward pass with the same weights."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def case(request):
 
 
 class Flatten(TorchFunctionMode):
-    """The second layer attends to every piece alike."""
+    """The second layer attends to every token equally."""
 
     calls = 0
 
@@ -46,8 +46,8 @@ def test_a_models_own_weights_leave_its_output_unchanged(case):
     focus = model.focus(TEXTS)
     assert model.pooling() == pooling
     again = focus.logits(focus.weights[:, None].expand(-1, 2, -1, -1, -1)).detach()
-    for draw in range(2):
-        np.testing.assert_allclose(again[:, draw], model.logits(TEXTS), atol=1e-5, rtol=0)
+    for sample in range(2):
+        np.testing.assert_allclose(again[:, sample], model.logits(TEXTS), atol=1e-5, rtol=0)
     np.testing.assert_allclose(focus.weights[:, :, 0].sum(dim=-1), 1, atol=1e-5)
 
 

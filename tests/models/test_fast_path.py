@@ -14,8 +14,8 @@ ON_CPU = kernels.available(torch.device("cpu"))
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
-def packed(model, arithmetic):
-    return PackedEncoder(find_layout(model.network), model.tokenizer, arithmetic)
+def packed(model, kernel):
+    return PackedEncoder(find_layout(model.network), model.tokenizer, kernel)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -29,19 +29,19 @@ def test_the_packed_pass_equals_the_ordinary_one(name, texts, device):
 
 
 @pytest.mark.parametrize(
-    "arithmetic", [*ON_CPU, *kernels.available(torch.device("cuda"))[1:]], ids=lambda a: a.name
+    "kernel", [*ON_CPU, *kernels.available(torch.device("cuda"))[1:]], ids=lambda a: a.name
 )
-def test_each_arithmetic_stays_near_the_exact_scores(arithmetic):
+def test_each_kernel_stays_near_the_exact_scores(kernel):
     model = load_model(tiny())
-    error = np.ptp(packed(model, arithmetic).logits(TEXTS) - model.logits(TEXTS), axis=1)
-    assert error.mean() < arithmetic.slack
+    error = np.ptp(packed(model, kernel).logits(TEXTS) - model.logits(TEXTS), axis=1)
+    assert error.mean() < kernel.slack
 
 
 @pytest.mark.parametrize(
-    "arithmetic", [a for a in ON_CPU if not a.exact], ids=lambda arithmetic: arithmetic.name
+    "kernel", [a for a in ON_CPU if not a.exact], ids=lambda kernel: kernel.name
 )
-def test_reduced_precision_gives_a_text_the_same_bits_in_any_batch(arithmetic):
-    encoder = packed(load_model(tiny(hidden_size=128, num_attention_heads=2)), arithmetic)
+def test_reduced_precision_gives_a_text_the_same_bits_in_any_batch(kernel):
+    encoder = packed(load_model(tiny(hidden_size=128, num_attention_heads=2)), kernel)
     alone = np.concatenate([encoder.logits([text]) for text in TEXTS])
     assert np.array_equal(encoder.logits(TEXTS * 3)[-len(TEXTS) :], alone)
 

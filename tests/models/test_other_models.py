@@ -1,4 +1,4 @@
-"""Victims that are no transformers classifier."""
+"""Victims that are not transformers classifiers."""
 
 from pathlib import Path
 
@@ -140,7 +140,7 @@ def test_a_prompt_that_cannot_work_is_refused(attack, options, message):
 
 
 def test_a_classifier_takes_no_prompt(checkpoint):
-    with pytest.raises(InputError, match="language model that writes"):
+    with pytest.raises(InputError, match="generative language model"):
         load_model(checkpoint, prompt="{text}", labels=["a", "b"])
 
 

@@ -57,11 +57,11 @@ def test_gradients_match_finite_differences(pair):
     assert gradient[2, 5].item() == pytest.approx((nudged(1e-5) - nudged(-1e-5)) / 2e-5, rel=1e-3)
 
 
-def test_pieces_map_to_whole_words(pair):
+def test_tokens_map_to_whole_words(pair):
     text = Text(("An unwatchable film",))
     spans, _ = load_model(pair).hidden_states([text.fields])[0]
-    for word, pieces in zip(text.words, align(text, spans), strict=True):
-        assert (spans[pieces[0]][1], spans[pieces[-1]][2]) == (word.start, word.end)
+    for word, tokens in zip(text.words, align(text, spans), strict=True):
+        assert (spans[tokens[0]][1], spans[tokens[-1]][2]) == (word.start, word.end)
     assert len(align(text, spans)[1]) > 1
 
 

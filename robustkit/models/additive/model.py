@@ -1,4 +1,7 @@
-"""The adapter, which differs from a transformer's in how attention is read and imposed."""
+"""The adapter for additive-attention models.
+
+It differs from the adapter for transformers in how it reads and overrides attention.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,10 +18,12 @@ from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
 
 Supplied = Mapping[str, Mapping[Fields, Tensor]]
-"""A network's `guide` or `states`, for each text that it will read, token by token."""
+"""Extra network inputs by name (`guide` or `states`), with a value for each token of each text."""
 
 
 class AdditiveModel(TransformerModel):
+    """A classifier with one layer of additive attention."""
+
     def __init__(
         self,
         network: Any,
@@ -51,7 +56,7 @@ class AdditiveModel(TransformerModel):
         return batch
 
     def pooling(self) -> Pooling:
-        return "first"  # every row of its square of attention is the same
+        return "first"  # every row of its attention matrix is the same
 
     def focus(self, texts: Sequence[Fields]) -> Focus:
         batch = self.inputs(texts)

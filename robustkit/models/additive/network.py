@@ -1,4 +1,4 @@
-"""The network. Sizes are those of the authors' code."""
+"""The additive-attention network. Its layer sizes are those of the authors' code."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +13,12 @@ from robustkit.models.torch_utils import two_or_more
 
 
 class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]
-    """`attention` is `learned`, `uniform`, or `guided`: given with each text. A `frozen` encoder
-    has no weights: another model's states, of `embedding_size`, are given with each text."""
+    """The config of an additive-attention network.
+
+    `attention` is `learned`, `uniform` or `guided`. Guided attention weights are passed in with
+    each text. A `frozen` encoder has no weights: another model's hidden states, of width
+    `embedding_size`, are passed in with each text.
+    """
 
     model_type = "robustkit-additive"
 
@@ -33,10 +37,13 @@ class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]
 
 @contextmanager
 def _in_float32(training: bool) -> Iterator[None]:
-    """By default cuDNN rounds to TF32, and its LSTM has no backward pass outside training mode. So
-    it serves only in training, and there without TF32.
+    """Keep cuDNN in true float32.
 
-    `cudnn.flags` would reset the caller's other flags, and raises once `fp32_precision` is set.
+    By default cuDNN rounds to TF32, and its LSTM has no backward pass outside training mode. So it
+    is used only in training, and there without TF32.
+
+    `cudnn.flags` is avoided because it would reset the caller's other flags, and because it raises
+    once `fp32_precision` is set.
     """
     cudnn = torch.backends.cudnn
     name: str
@@ -55,15 +62,20 @@ def _in_float32(training: bool) -> Iterator[None]:
 
 
 def _own_precision() -> Any:
-    """Reading cuDNN's setting gives the global one where it has none, and it must stay unset."""
+    """Return cuDNN's own precision setting, or "none" if it has none.
+
+    Reading an unset setting gives the global one, and restoring that value would leave it set.
+    """
     backends: Any = torch.backends
     found = backends.cudnn.fp32_precision
     return "none" if found == backends.fp32_precision else found
 
 
 class BiLstm(nn.Module):
-    """Each text is turned round by hand for the backward half. Packing would do the same, but
-    keeps a CPU off its fused kernel."""
+    """A bidirectional LSTM that reverses each text explicitly for the backward direction.
+
+    Packed sequences would give the same result, but cannot use the CPU's fused kernel.
+    """
 
     width = 256
 
@@ -100,7 +112,7 @@ class Cnn(nn.Module):
 
 
 class Average(nn.Module):
-    """Each token alone, without context."""
+    """An encoder that projects each token by itself, without context."""
 
     width = 128
 
@@ -142,7 +154,7 @@ class AdditiveForSequenceClassification(transformers.PreTrainedModel):  # type: 
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """torch's own initialisation stands, as in the papers."""
+        """Keep torch's default initialisation, as the papers do."""
 
     @contextmanager
     def holding_attention(self) -> Iterator[None]:
@@ -177,7 +189,10 @@ class AdditiveForSequenceClassification(transformers.PreTrainedModel):  # type: 
         states: Tensor | None = None,
         guide: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """States [text, token, width] and weights [text, token]. With no word, all weigh 0."""
+        """Return hidden states [text, token, width] and attention weights [text, token].
+
+        All weights of a text without words are 0.
+        """
         mask = attention_mask.bool()
         if states is None:
             states = self.encoder(self.embedding(input_ids), mask)
@@ -191,7 +206,7 @@ class AdditiveForSequenceClassification(transformers.PreTrainedModel):  # type: 
         return states, weights.detach() if self.hold_attention else weights
 
     def decide(self, weights: Tensor, states: Tensor) -> Tensor:
-        """Logits [text, draw, class] under weights [text, draw, token]."""
+        """Compute logits [text, sample, class] from attention weights [text, sample, token]."""
         return two_or_more(self.classifier(weights @ states))
 
 

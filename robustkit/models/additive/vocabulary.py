@@ -25,11 +25,13 @@ _SPECIAL = {"pad_token": "[PAD]", "unk_token": "[UNK]", "bos_token": "[BOS]", "e
 # The papers' \w+, with Chinese characters and emoji each on their own.
 _TOKEN = r"\p{Han}|[^\W\p{Han}]+|\p{So}"
 _RANDOM_WIDTH = 300
-_SPREAD = 0.5  # of 0.06, 0.25, 0.5 and 1, the smallest with the best AUC on SST dev
+# The scale of the initial vectors: of 0.06, 0.25, 0.5 and 1, the smallest with the best AUC on SST
+# dev.
+_SPREAD = 0.5
 
 
 def build_tokenizer(texts: Iterable[Fields], min_texts: int) -> Any:
-    """Knows the lower-case words that stand in at least `min_texts` of the texts."""
+    """Build a tokenizer for the lower-case words that occur in at least `min_texts` texts."""
     raw = Tokenizer(models.WordLevel({}, unk_token="[UNK]"))
     raw.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
     raw.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
@@ -40,7 +42,7 @@ def build_tokenizer(texts: Iterable[Fields], min_texts: int) -> Any:
             counts[word] = counts.get(word, 0) + 1
     words = sorted(word for word, count in counts.items() if count >= min_texts)
     if not words:
-        raise InputError(f"No word stands in {min_texts} or more of the training texts.")
+        raise InputError(f"No word occurs in {min_texts} or more of the training texts.")
     ids = {word: index for index, word in enumerate([*_SPECIAL.values(), *words])}
     raw.model = models.WordLevel(ids, unk_token="[UNK]")
     raw.post_processor = processors.TemplateProcessing(
@@ -54,7 +56,10 @@ def build_tokenizer(texts: Iterable[Fields], min_texts: int) -> Any:
 
 
 def start_vectors(tokenizer: Any, source: str | None) -> tuple[Tensor, str]:
-    """[token, width], and a sentence on where they come from. Special tokens start at zero."""
+    """Return initial embeddings [token, width], and a sentence that says where they come from.
+
+    Special tokens start at zero.
+    """
     words = tokenizer.convert_ids_to_tokens(list(range(len(_SPECIAL), len(tokenizer))))
     source = source or SUBSTITUTE
     path = Path(source).expanduser()

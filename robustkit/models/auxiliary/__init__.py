@@ -1,1 +1,1 @@
-"""The helper models that attacks consult beside the victim."""
+"""The helper models that attacks use in addition to the victim."""

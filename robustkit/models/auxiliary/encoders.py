@@ -1,4 +1,4 @@
-"""The models that attacks consult beside the victim."""
+"""Sentence encoders and contextual word encoders, which attacks use as helper models."""
 
 from collections.abc import Callable, Sequence
 
@@ -26,13 +26,13 @@ class SentenceEncoder:
         self._model = load_sentence_encoder(name, fetch(pinned(name)), device)
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """[text, width], of length 1."""
+        """Encode texts as unit vectors, [text, width]."""
         options = {"batch_size": 256, "normalize_embeddings": True, "show_progress_bar": False}
         return np.asarray(self._model.encode(list(texts), **options), dtype=np.float32)
 
 
 class ContextEncoder:
-    """A pretrained encoder's last layer, word by word."""
+    """Gives each word a contextual vector from a pretrained encoder's last layer."""
 
     def __init__(self, name: str, device: str) -> None:
         network, raw, missing = load_pretrained(pinned(name), transformers.AutoModel)
@@ -44,7 +44,7 @@ class ContextEncoder:
         self._states = last_layer(model, exact=False)
 
     def encode(self, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
-        """For each passage, [word, width]: the mean over each word's pieces."""
+        """For each passage, return the mean vector of each word's tokens, [word, width]."""
         states = self._states([(passage.text,) for passage in passages])
         return [word_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
 
@@ -52,17 +52,22 @@ class ContextEncoder:
 def last_layer(
     model: TransformerModel, exact: bool
 ) -> Callable[[Sequence[Fields]], list[TokenValues]]:
-    """The fast path has its own copy of the layers, so where it fits the network can be let go."""
+    """Return a function that computes the last layer's hidden states.
+
+    The fast path has its own copy of the layers, so if it supports the network, the network itself
+    can be freed.
+    """
     if packed := pack(model.network, model.tokenizer, exact):
         return packed.states
     return lambda texts: [TokenValues(s, layers[-1]) for s, layers in model.hidden_states(texts)]
 
 
 def word_means(
-    passage: Passage, pieces: list[Span | None], values: torch.Tensor
+    passage: Passage, spans: list[Span | None], values: torch.Tensor
 ) -> NDArray[np.float32]:
+    """Average the token `values` within each of the passage's words, giving [word, width]."""
     inside = np.array(
-        [[bool(p and p[1] < end and start < p[2]) for p in pieces] for start, end in passage.spans],
+        [[bool(p and p[1] < end and start < p[2]) for p in spans] for start, end in passage.spans],
         dtype=np.float32,
     )
     return np.asarray(inside @ values.float().numpy() / np.maximum(inside.sum(1, keepdims=True), 1))

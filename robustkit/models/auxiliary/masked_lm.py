@@ -20,7 +20,7 @@ from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.hf.transformer import TransformerModel
 
 Gap = tuple[str, str, tuple[str, ...]]
-"""The text before a place and after it, and the words to try there."""
+"""The text before a position, the text after it, and the words to try there."""
 
 
 def load_masked_lm(name: str, device: str) -> tuple[Any, Any]:
@@ -38,7 +38,7 @@ class Blanks(NamedTuple):
 
 
 class MaskedLanguageModel:
-    """Predicts whole words. Its vocabulary's pieces of words are never proposed."""
+    """Predicts whole words. Subword tokens of its vocabulary are never proposed."""
 
     MOST = 100
 
@@ -49,11 +49,11 @@ class MaskedLanguageModel:
         self._words = _whole_words(self._tokenizer)
         self._ids = torch.tensor(list(self._words), device=device)
 
-    def is_one_piece(self, word: str) -> bool:
+    def is_one_token(self, word: str) -> bool:
         return len(self._tokenizer.pieces([word])[0]) == 1
 
     def fill(self, requests: Sequence[Blanks]) -> list[list[list[str]]]:
-        """For each blank of each request, the likeliest words, best first."""
+        """For each blank of each request, list the likeliest words, best first."""
         found: dict[int, list[list[str]]] = {}
         for group in similar_lengths([(request.text,) for request in requests]):
             batch = self._tokenizer.padded(
@@ -67,18 +67,18 @@ class MaskedLanguageModel:
             predicted = iter(
                 self._predict(batch, [place for place in places if place[1] is not None])
             )
-            answers = iter([[] if piece is None else next(predicted) for _, piece in places])
+            answers = iter([[] if token is None else next(predicted) for _, token in places])
             found |= {i: [next(answers) for _ in requests[i].starts] for i in group}
         return [found[i] for i in range(len(requests))]
 
     def _predict(self, batch: Any, places: list[tuple[int, int]]) -> list[list[str]]:
         if not places:
             return []
-        rows, pieces = map(list, zip(*places, strict=True))
+        rows, tokens = map(list, zip(*places, strict=True))
 
         def keep_places(module: object, inputs: object, output: Any) -> None:
-            """The head is a product with the whole vocabulary, so it gets the blanks alone."""
-            output.last_hidden_state = output.last_hidden_state[rows, pieces][None]
+            """Pass only the blanks to the head, whose product with the vocabulary is costly."""
+            output.last_hidden_state = output.last_hidden_state[rows, tokens][None]
 
         with torch.no_grad(), self._network.base_model.register_forward_hook(keep_places):
             logits = self._network(**batch).logits[0, :, self._ids]
@@ -87,30 +87,35 @@ class MaskedLanguageModel:
 
 
 def _whole_words(tokenizer: Tokenizer) -> dict[int, str]:
-    """The vocabulary's entries that are a word of letters inside a text."""
+    """Find the vocabulary entries that encode a whole alphabetic word inside a text."""
     ids = sorted(tokenizer.raw.get_vocab().values())
-    pieces = tokenizer.raw.convert_ids_to_tokens(ids)
-    words = {i: piece.lstrip("Ġ▁") for i, piece in zip(ids, pieces, strict=True)}
+    tokens = tokenizer.raw.convert_ids_to_tokens(ids)
+    words = {i: token.lstrip("Ġ▁") for i, token in zip(ids, tokens, strict=True)}
     words = {i: word for i, word in words.items() if len(word) > 1 and word.isalpha()}
     again = tokenizer.pieces(list(words.values()))
     return {i: word for (i, word), read in zip(words.items(), again, strict=True) if read == [i]}
 
 
 class WordFit:
-    """Always in float32, so that an edit set does not depend on the machine."""
+    """Measures with a masked language model how well words fit a position in a sentence.
+
+    It always runs in float32, so that the allowed edits do not depend on the machine.
+    """
 
     def __init__(self, name: str, device: str) -> None:
         network, raw = load_masked_lm(name, device)
         body = TransformerModel(network.base_model, raw, name, headless="It is an encoder.")
         self.fingerprint = body.fingerprint()
-        self.pieces = body.tokenizer.pieces
+        self.token_ids = body.tokenizer.pieces
         self._network, self._states = network, last_layer(body, exact=True)
         self._mask: str = raw.mask_token
 
     def likelihoods(self, gaps: Sequence[Gap]) -> list[list[float]]:
-        """For each word, the mean log-probability of its pieces under as many masks."""
-        pieces = [self.pieces(words) for _, _, words in gaps]
-        asked = [(gap, n) for gap, ids in zip(gaps, pieces, strict=True) for n in {*map(len, ids)}]
+        """Return the mean log-probability of each word's tokens, with one mask for each token."""
+        word_ids = [self.token_ids(words) for _, _, words in gaps]
+        asked = [
+            (gap, n) for gap, ids in zip(gaps, word_ids, strict=True) for n in {*map(len, ids)}
+        ]
         states = self._states([(gap[0] + self._mask * n + gap[1],) for gap, n in asked])
         at_masks = []
         for (gap, count), (spans, values) in zip(asked, states, strict=True):
@@ -120,11 +125,11 @@ class WordFit:
         tables = dict(zip(asked, predicted, strict=True))
         return [
             [float(tables[gap, len(ids)][range(len(ids)), ids].mean()) for ids in each]
-            for gap, each in zip(gaps, pieces, strict=True)
+            for gap, each in zip(gaps, word_ids, strict=True)
         ]
 
     def cosines(self, gaps: Sequence[Gap]) -> list[list[float]]:
-        """Between the first word's vector, in its place in the sentence, and each word's."""
+        """Return the cosine between each word's contextual vector and that of the first word."""
         passages = [
             Passage(before + word + after, ((len(before), len(before) + len(word)),))
             for before, after, words in gaps
@@ -137,8 +142,11 @@ class WordFit:
         return [torch.cosine_similarity(each[:1], each).tolist() for each in by_gap]
 
     def _predict(self, states: Tensor) -> Tensor:
-        """[piece, vocabulary]. Each architecture names its head differently, so the whole network
-        runs on one token, and the body's output is exchanged for `states`."""
+        """Map hidden states to log-probabilities [token, vocabulary].
+
+        Each architecture names its head differently. So the whole network runs on one dummy token,
+        and a hook replaces the encoder's output with `states`.
+        """
         device = self._network.device
 
         def exchange(module: object, inputs: object, output: Any) -> None:

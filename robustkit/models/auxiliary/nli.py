@@ -1,4 +1,4 @@
-"""An NLI model, for telling whether two texts say the same."""
+"""An NLI model that tests whether two texts have the same meaning."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,8 @@ _CREDIT = {"entailment": 1.0, "neutral": 0.5, "contradiction": 0.0, "not_entailm
 
 
 class Entailment:
+    """The NLI model behind the judge."""
+
     def __init__(self, name: str, device: str | None) -> None:
         model = load_classifier(pinned(name), device=device)
         classes = [label.lower() for label in model.classes]
@@ -26,7 +28,7 @@ class Entailment:
         self._logits = (pack(model.network, model.tokenizer, exact=True) or model).logits
 
     def agreement(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """The chance of entailment plus half that of neutral, in each pair's worse direction."""
+        """Score each pair as P(entailment) + P(neutral) / 2, in the direction that scores lower."""
         both_ways = [*pairs, *((second, first) for first, second in pairs)]
         scores = softmax(self._logits(both_ways)) @ self._credit
         return list(scores.reshape(2, -1).min(axis=0).round(4).tolist())

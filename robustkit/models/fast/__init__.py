@@ -1,4 +1,4 @@
-"""The fast path: a packed forward pass for BERT-like classifiers, in the quickest arithmetic."""
+"""The fast path: a padding-free forward pass for BERT-like models, in the fastest precision."""
 
 from robustkit.models.fast.selection import choose, pack
 

@@ -28,8 +28,12 @@ class _Product(torch.autograd.Function):
         return context.back(gradient.contiguous()), None, None
 
 
-class _BothWays:
-    """A kernel has no derivative of its own, so a second one holds the transposed weights."""
+class _DifferentiableLinear:
+    """A differentiable linear layer.
+
+    A kernel has no derivative of its own, so a second kernel with the transposed weights computes
+    the backward pass.
+    """
 
     def __init__(self, kernel: Callable[..., Linear], weight: Tensor, bias: Tensor) -> None:
         self._forth = kernel(weight, bias)
@@ -41,14 +45,16 @@ class _BothWays:
 
 
 class PackedGradients(PackedEncoder):
-    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> None:
-        both_ways = replace(arithmetic, linear=partial(_BothWays, arithmetic.linear))
-        super().__init__(layout, tokenizer, both_ways)
+    """A packed encoder that also supports a backward pass to the word embeddings."""
+
+    def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
+        differentiable = replace(kernel, linear=partial(_DifferentiableLinear, kernel.linear))
+        super().__init__(layout, tokenizer, differentiable)
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
     ) -> list[TokenValues]:
-        """As `Model.gradients`."""
+        """Compute the same gradients as `Model.gradients`."""
         batch = self._tokenizer(texts)
         looked_up: list[Tensor] = []
 
@@ -65,15 +71,15 @@ class PackedGradients(PackedEncoder):
         return [TokenValues(each, found[row].cpu()) for row, each in enumerate(spans)]
 
     def from_embeddings(self, batch: Mapping[str, Tensor], vectors: Tensor) -> Tensor:
-        """As `Embedded.logits`."""
-        draws, texts = vectors.shape[:2]
+        """Compute the same logits as `Embedded.logits`."""
+        samples, texts = vectors.shape[:2]
         names = ("input_ids", "token_type_ids") if self._typed else ("input_ids",)
-        inputs = {name: batch[name].repeat(draws, 1) for name in names if name in batch}
+        inputs = {name: batch[name].repeat(samples, 1) for name in names if name in batch}
         table = self._embeddings.get_submodule("word_embeddings")
         with reading(self._embeddings, table, vectors.flatten(0, 1)):
             by_text = self._embeddings(**inputs).view_as(vectors).unbind(1)
             lengths = batch["attention_mask"].sum(dim=1).tolist()
             x = torch.cat([x[:, :n].flatten(0, 1) for x, n in zip(by_text, lengths, strict=True)])
-            pooled = self._through(x, [Group(draws, n) for n in lengths])[: draws * texts]
+            pooled = self._through(x, [Group(samples, n) for n in lengths])[: samples * texts]
             logits = self._decide(pooled).float()  # on the CPU, as MPS has no float64
-            return logits.view(texts, draws, -1).transpose(0, 1).to(vectors.device)
+            return logits.view(texts, samples, -1).transpose(0, 1).to(vectors.device)

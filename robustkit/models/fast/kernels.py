@@ -1,7 +1,7 @@
-"""A linear layer in each kind of arithmetic.
+"""Implementations of a linear layer in each number format.
 
-The oneDNN kernels give a row the same bits whatever stands beside it, which is what lets a
-resumed run on a CPU repeat an uninterrupted one in reduced precision.
+The oneDNN kernels give a row bit-identical results whatever else is in the batch. That lets a
+resumed run on a CPU reproduce an uninterrupted one, even in reduced precision.
 """
 
 from collections.abc import Callable
@@ -14,29 +14,31 @@ from torch import Tensor
 from torch.nn import functional
 
 CHANGED_IN_TORCH = (AttributeError, RuntimeError, TypeError)
-"""What a private function raises in a build that lacks it, or in which it takes other arguments."""
+"""The errors that a private torch function raises if it is missing or its arguments changed."""
 
-_TYPICAL_ROWS = 512  # oneDNN lays weights out for a number of rows, and then takes any
+_TYPICAL_ROWS = 512  # oneDNN optimises the weight layout for this many rows, but accepts any
 
 
 class Linear(Protocol):
     def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
-        """x [row, in] to [row, out], with either GELU or a residual applied to the result."""
+        """Map x [row, in] to [row, out], then apply GELU or add the residual `plus`."""
 
 
 @dataclass(frozen=True)
 class Kernel:
+    """A number format, with the linear layer that computes in it."""
+
     name: str
     dtype: torch.dtype
-    """Of the activations between the layers."""
+    """The dtype of the activations between the layers."""
     linear: Callable[[Tensor, Tensor], Linear]
     slack: float = 1e-3
-    """How far a gap between two logits may typically be from the ordinary forward pass's."""
+    """How far a gap between two logits may typically differ from that of the ordinary pass."""
     exact: bool = False
 
 
 class Dense:
-    """torch's own product, on any device."""
+    """torch's own linear layer, which runs on any device."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
         self.weight, self.bias = weight.to(dtype), bias.to(dtype)
@@ -46,14 +48,14 @@ class Dense:
 
 
 class Prepacked:
-    """oneDNN's product on weights that are laid out once, with what follows fused into it."""
+    """oneDNN's linear layer, with weights that are laid out once and a fused GELU or residual."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _TYPICAL_ROWS)
         self.bias = bias.to(dtype)
 
     def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
-        # Left to pick an overload, torch tries the bias as a list, element by element.
+        # Name the overload. Otherwise torch first tries the bias as a list, element by element.
         product = torch.ops.mkldnn._linear_pointwise
         y: Tensor = (
             product.default(x, self.weight, self.bias, "gelu" if gelu else "none", [], "none")
@@ -64,10 +66,10 @@ class Prepacked:
 
 
 class Int8:
-    """Integer products, with a scale for each output channel and for each token.
+    """An int8 linear layer, with a scale for each output channel and for each token.
 
-    A scale for the whole batch, as in torch's dynamic quantisation, would let one token's outlier
-    coarsen all the others and make a text's score depend on its neighbours.
+    torch's dynamic quantisation uses one scale for the whole batch. There, an outlier in one token
+    would reduce the precision of all others, and a text's score would depend on its batch.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, levels: int) -> None:
@@ -96,6 +98,7 @@ class Int8:
 
 
 def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
+    """Add the residual `plus` to a layer's output, or else apply GELU if asked."""
     if plus is not None:
         return y.add_(plus)
     if not gelu:
@@ -104,7 +107,7 @@ def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:
 
 
 def torch_reports(check: Callable[[], object]) -> bool:
-    """The answer of one of torch's private checks of the hardware, or False if it is gone."""
+    """Run one of torch's private hardware checks, and return False if it no longer exists."""
     try:
         return bool(check())
     except CHANGED_IN_TORCH:
@@ -112,8 +115,8 @@ def torch_reports(check: Callable[[], object]) -> bool:
 
 
 def available(device: torch.device) -> list[Kernel]:
-    """What this device may be able to run, most accurate first."""
-    single, half, brain = torch.float32, torch.float16, torch.bfloat16
+    """List the kernels that this device may be able to run, most accurate first."""
+    single, half, bfloat = torch.float32, torch.float16, torch.bfloat16
     plain = Kernel("packed float32", single, partial(Dense, dtype=single), exact=True)
     if device.type != "cpu":
         return [plain, Kernel("packed float16", half, partial(Dense, dtype=half), 0.02)]
@@ -124,7 +127,7 @@ def available(device: torch.device) -> list[Kernel]:
         plain,
     ]
     if torch_reports(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        found.append(Kernel("prepacked bfloat16", brain, partial(Prepacked, dtype=brain), 0.1))
+        found.append(Kernel("prepacked bfloat16", bfloat, partial(Prepacked, dtype=bfloat), 0.1))
     # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
     wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     vnni = wide and torch_reports(lambda: torch.cpu._is_vnni_supported())

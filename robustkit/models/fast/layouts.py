@@ -11,10 +11,16 @@ from robustkit.models.torch_utils import has_hooks
 
 
 class NoLayout(Exception):
-    """The fast path would not compute what this network computes. The message says why."""
+    """The fast path does not support this network. The message says why."""
 
 
 class Block(NamedTuple):
+    """The parts of one encoder layer.
+
+    `mix` is the attention's output projection, and `widen` and `narrow` are the two feed-forward
+    layers.
+    """
+
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
@@ -30,7 +36,7 @@ class Layout(NamedTuple):
     blocks: list[Block]
     heads: int
     head: nn.Module | None
-    """From the last layer's first position, [text, 1, width], to the logits, for a classifier."""
+    """A classifier's head, which maps the first token's last state [text, 1, width] to logits."""
 
 
 _BERT_BLOCK = attrgetter(
@@ -88,7 +94,7 @@ _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
 
 
 def find_layout(network: Any) -> Layout:
-    """The network's parts, or `NoLayout` where anything departs from the stock architecture."""
+    """Find the network's parts. Raise `NoLayout` if it differs from the stock architecture."""
     kind, config = type(network), network.config
     if kind.__name__ not in _LAYOUTS or not kind.__module__.startswith("transformers.models."):
         raise NoLayout(f"it has no layout for {kind.__name__}")

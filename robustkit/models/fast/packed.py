@@ -1,4 +1,4 @@
-"""A forward pass over texts laid end to end, so that no arithmetic is spent on padding."""
+"""A forward pass over concatenated ("packed") texts, which spends no computation on padding."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -19,30 +19,34 @@ from robustkit.models.torch_utils import mode, two_or_more
 from robustkit.text import Fields
 
 _CPU_TOKENS = 1024  # a pass of this size stays in cache; larger ones are no faster
-_ROW_STEP = 16  # oneDNN compiles and keeps a kernel for each shape, so shapes are kept few
+# OneDNN compiles and caches a kernel for each shape, so row counts are rounded up to this step.
+_ROW_STEP = 16
 
 
 class Group(NamedTuple):
-    """Neighbouring texts of one length, which attend as one batch without a mask."""
+    """Adjacent texts of equal length, whose attention runs as one batch without a mask."""
 
     texts: int
     length: int
 
 
 class PackedLayer:
-    """Maps [token, width] to the same. The last layer computes each text's first token alone."""
+    """One encoder layer, which maps [token, width] to [token, width].
 
-    def __init__(self, block: Block, heads: int, arithmetic: Kernel, last: bool) -> None:
+    A classifier's last layer computes only the first token of each text.
+    """
+
+    def __init__(self, block: Block, heads: int, kernel: Kernel, last: bool) -> None:
         def linear(*parts: nn.Linear) -> Linear:
             weight = torch.cat([part.weight.detach() for part in parts])
-            return arithmetic.linear(weight, torch.cat([part.bias.detach() for part in parts]))
+            return kernel.linear(weight, torch.cat([part.bias.detach() for part in parts]))
 
         self.heads = heads
         self.first_query = linear(block.query) if last else None
         self.project = linear(block.key, block.value, *([] if last else [block.query]))
         self.mix, self.widen, self.narrow = map(linear, (block.mix, block.widen, block.narrow))
-        self.mix_norm = copy.deepcopy(block.mix_norm).to(arithmetic.dtype)
-        self.narrow_norm = copy.deepcopy(block.narrow_norm).to(arithmetic.dtype)
+        self.mix_norm = copy.deepcopy(block.mix_norm).to(kernel.dtype)
+        self.narrow_norm = copy.deepcopy(block.narrow_norm).to(kernel.dtype)
 
     def __call__(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
         key, value, *query = self.project(x).split(x.shape[1], dim=1)
@@ -60,29 +64,32 @@ class PackedLayer:
             return rows.view(texts, length, self.heads, -1).transpose(1, 2)
 
         mixed = query.new_empty(query.shape)
-        asking = answering = 0
+        query_start = key_start = 0
         for texts, length in groups:
-            asked = length if self.first_query is None else 1
-            q = by_head(query, asking, texts, asked)
-            k, v = by_head(key, answering, texts, length), by_head(value, answering, texts, length)
+            queries = length if self.first_query is None else 1
+            q = by_head(query, query_start, texts, queries)
+            k, v = by_head(key, key_start, texts, length), by_head(value, key_start, texts, length)
             # With fewer than four queries, the kernel's rounding depends on the batch.
-            q = q.expand(-1, -1, 4, -1) if asked == 1 else q
+            q = q.expand(-1, -1, 4, -1) if queries == 1 else q
             out = functional.scaled_dot_product_attention(q, k, v)
-            by_head(mixed, asking, texts, asked).copy_(out[:, :, :asked])
-            asking, answering = asking + texts * asked, answering + texts * length
-        mixed[asking:] = 0
+            by_head(mixed, query_start, texts, queries).copy_(out[:, :, :queries])
+            query_start, key_start = query_start + texts * queries, key_start + texts * length
+        mixed[query_start:] = 0
         return mixed
 
 
 class PackedEncoder:
-    """From a copy of the weights as they are now: logits if there is a head, else states."""
+    """An encoder built from a copy of the network's current weights.
 
-    def __init__(self, layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> None:
+    It computes logits if the layout has a head, and hidden states otherwise.
+    """
+
+    def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
         self._tokenizer, self._embeddings = tokenizer, layout.embeddings
-        self._dtype, self._device = arithmetic.dtype, layout.blocks[0].query.weight.device
+        self._dtype, self._device = kernel.dtype, layout.blocks[0].query.weight.device
         pooling = None if layout.head is None else layout.blocks[-1]
         self._layers = [
-            PackedLayer(block, layout.heads, arithmetic, last=block is pooling)
+            PackedLayer(block, layout.heads, kernel, last=block is pooling)
             for block in layout.blocks
         ]
         # In double precision, the head's rounding does not depend on the batch's shape.
@@ -96,7 +103,7 @@ class PackedEncoder:
 
     @torch.no_grad()
     def states(self, texts: Sequence[Fields]) -> list[TokenValues]:
-        """[piece, width] from the last layer."""
+        """Return the last layer's hidden states for each text, [token, width]."""
         batch = self._tokenizer(texts)
         spans = batch_token_spans(batch)
         found: dict[int, Tensor] = {}
@@ -106,7 +113,7 @@ class PackedEncoder:
         return [TokenValues(each, found[row]) for row, each in enumerate(spans)]
 
     def _classify(self, batch: Any) -> tuple[list[int], Tensor]:
-        """The order in which the texts ran, and their logits in the batch's own order."""
+        """Return the order in which the texts ran, and their logits in the batch's own order."""
         passes = self._run(batch)
         order = [row for rows, _ in passes for row in rows]
         pooled = torch.cat([x[: len(rows)] for rows, x in passes])
@@ -116,7 +123,7 @@ class PackedEncoder:
         return two_or_more(self._head(pooled.cpu().double()[:, None]))
 
     def _run(self, batch: Any) -> list[tuple[list[int], Tensor]]:
-        """Each pass's rows of the batch, and its output."""
+        """Run the encoder. For each pass, return the indices of its texts and its output."""
         inputs = {"input_ids": batch["input_ids"]}
         if self._typed and "token_type_ids" in batch:
             inputs["token_type_ids"] = batch["token_type_ids"]
@@ -126,7 +133,7 @@ class PackedEncoder:
             return [(p, self._encode(inputs, p, lengths)) for p in self._passes(order, lengths)]
 
     def _passes(self, order: list[int], lengths: list[int]) -> Iterator[list[int]]:
-        """On a CPU, the batch in parts of about equal size that stay in cache."""
+        """On a CPU, split the batch into parts of about equal size that fit in the cache."""
         total = sum(lengths)
         parts = -(-total // _CPU_TOKENS) if self._device.type == "cpu" else 1
         starts = dict(zip(order, np.cumsum([0, *(lengths[i] for i in order)]), strict=False))

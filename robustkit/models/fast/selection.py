@@ -1,4 +1,4 @@
-"""Choosing the arithmetic by a short trial on this hardware and this model."""
+"""Choosing the fast path's kernel by a short trial on this hardware and this model."""
 
 import platform
 import time
@@ -22,9 +22,9 @@ from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.logits import Array
 from robustkit.text import Fields
 
-_WORTHWHILE = 1.1  # how much faster a less accurate arithmetic must be, beyond timing noise
-_EXACT_ERROR = 1e-3  # in logits: far above rounding, far below a different computation
-_RANKING_ERROR = 0.03  # of the typical distance between a text's logits, on average
+_WORTHWHILE = 1.1  # how much faster a less accurate kernel must be, to rule out timing noise
+_EXACT_ERROR = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
+_RANKING_ERROR = 0.03  # the mean error allowed, as a share of the mean spread of a text's logits
 
 
 def choose(
@@ -36,10 +36,11 @@ def choose(
     prefer: str | None,
     head: torch.nn.Module | None = None,
 ) -> Scorer:
-    """The fastest arithmetic that agrees with `own`, the ordinary forward pass, on `samples`.
+    """Choose the fastest kernel that agrees with `own`, the ordinary forward pass, on `samples`.
 
-    `prefer` skips the trial, so that a resumed run goes on in the arithmetic it began with.
-    `head` stands in for the network's own, on the last layer's first position.
+    `prefer` names a kernel to use without a trial, so that a resumed run continues in the precision
+    that it began with. `head` replaces the network's own head, and reads the first token of the
+    last layer.
     """
     try:
         layout = find_layout(network)
@@ -47,35 +48,40 @@ def choose(
         return replace(own, note=f"The fast path does not fit this model: {reason}.")
     layout = layout._replace(head=head or layout.head)
 
-    def build(arithmetic: Kernel) -> Scorer:
-        encoder = PackedEncoder(layout, tokenizer, arithmetic)
-        both_ways = cache(partial(PackedGradients, layout, tokenizer, _best_float(timed, True)))
+    def build(kernel: Kernel) -> Scorer:
+        encoder = PackedEncoder(layout, tokenizer, kernel)
+        differentiable = cache(
+            partial(PackedGradients, layout, tokenizer, _best_float(timed, True))
+        )
         return Scorer(
-            arithmetic.name,
+            kernel.name,
             partial(_finite, encoder, own),
-            slack=arithmetic.slack,
-            exact=arithmetic.exact,
-            gradients=_gradients(layout, tokenizer, _best_float(timed, arithmetic.exact)),
-            from_embeddings=lambda batch, vectors: both_ways().from_embeddings(batch, vectors),
+            slack=kernel.slack,
+            exact=kernel.exact,
+            gradients=_gradients(layout, tokenizer, _best_float(timed, kernel.exact)),
+            from_embeddings=lambda batch, vectors: differentiable().from_embeddings(batch, vectors),
         )
 
     timed = _timings(layout, network.device)
-    seconds = {a: timed[a] for a in timed if a.exact or precision == "auto"}
-    for arithmetic in seconds:
-        if arithmetic.name == prefer:
-            return build(arithmetic)
+    seconds = {k: timed[k] for k in timed if k.exact or precision == "auto"}
+    for kernel in seconds:
+        if kernel.name == prefer:
+            return build(kernel)
     expected = own.logits(samples)
     while seconds:
-        arithmetic = _best(seconds)
-        scorer = build(arithmetic)
-        if _agrees(scorer.logits(samples), expected, arithmetic.exact):
+        kernel = _best(seconds)
+        scorer = build(kernel)
+        if _agrees(scorer.logits(samples), expected, kernel.exact):
             return scorer
-        del seconds[arithmetic], scorer
+        del seconds[kernel], scorer
     return replace(own, note="The fast path does not fit this model: its scores differ.")
 
 
 def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | None:
-    """For a helper model that the fast path fits. No integer arithmetic, as nothing checks it."""
+    """Put a helper model on the fast path, or return None if that does not support it.
+
+    Integer kernels are not used, because no trial checks their accuracy here.
+    """
     try:
         layout = find_layout(network)
     except NoLayout:
@@ -85,26 +91,29 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
 
 def _best_float(timed: dict[Kernel, float], exact: bool = False) -> Kernel:
     return _best(
-        {a: timed[a] for a in timed if a.exact or (not exact and a.dtype != torch.float32)}
+        {k: timed[k] for k in timed if k.exact or (not exact and k.dtype != torch.float32)}
     )
 
 
-def _gradients(layout: Layout, tokenizer: Tokenizer, arithmetic: Kernel) -> Gradients | None:
-    """Built on first use, and only in bfloat16: float16 would lose small gradients, and float32
-    gains too little for two more copies of the weights."""
-    if arithmetic.dtype != torch.bfloat16:
+def _gradients(layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> Gradients | None:
+    """Return a gradient function that is built on first use, or None unless this is bfloat16.
+
+    float16 would lose small gradients, and float32 gains too little to justify two more copies of
+    the weights.
+    """
+    if kernel.dtype != torch.bfloat16:
         return None
-    encoder = cache(partial(PackedGradients, layout, tokenizer, arithmetic))
+    encoder = cache(partial(PackedGradients, layout, tokenizer, kernel))
     return lambda texts, objective: encoder().gradients(texts, objective)
 
 
 def _best(seconds: dict[Kernel, float]) -> Kernel:
-    """The most accurate of those that are about as fast as the fastest."""
-    return next(a for a in seconds if seconds[a] <= _WORTHWHILE * min(seconds.values()))
+    """Choose the most accurate of the kernels that are about as fast as the fastest."""
+    return next(k for k in seconds if seconds[k] <= _WORTHWHILE * min(seconds.values()))
 
 
 def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Array:
-    """Half precision can overflow on a rare text, which the ordinary pass then scores."""
+    """Compute logits, and use the ordinary pass for a rare text that overflows half precision."""
     logits = encoder.logits(texts)
     for row in np.flatnonzero(~np.isfinite(logits).all(axis=1)).tolist():
         logits[row] = own.logits([texts[row]])[0]
@@ -112,23 +121,29 @@ def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Arr
 
 
 def _timings(layout: Layout, device: torch.device) -> dict[Kernel, float]:
-    """Measured once for a machine and a size of layer. Timing each run afresh would let noise
-    pick another arithmetic, and the same command give another number."""
+    """Return each kernel's time, measured once per machine and layer size, and then cached.
+
+    If every run timed them again, noise could select another kernel, and the same command would
+    give another result.
+    """
     choices = available(device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     machine = (platform.node(), hardware, torch.backends.cpu.get_cpu_capability())
     shape = layout.blocks[0].widen.weight.shape
-    key = fingerprint(machine, torch.__version__, [a.name for a in choices], shape)
+    key = fingerprint(machine, torch.__version__, [k.name for k in choices], shape)
     saved = cached(
         f"trial-{key}",
-        lambda: {a.name: np.array(s) for a, s in _time_one_layer(layout, choices).items()},
+        lambda: {k.name: np.array(s) for k, s in _time_one_layer(layout, choices).items()},
     )
-    return {a: float(saved[a.name]) for a in choices if a.name in saved}
+    return {k: float(saved[k.name]) for k in choices if k.name in saved}
 
 
 def _time_one_layer(layout: Layout, choices: list[Kernel]) -> dict[Kernel, float]:
-    """The best of a few passes for each choice that runs here, in turns, so that all meet the
-    same noise. A CPU is timed by one thread's own clock, which other programs do not move."""
+    """Time each kernel that runs here, as the best of a few passes.
+
+    The kernels take turns, so that all are exposed to the same noise. A CPU is timed with one
+    thread's own clock, which other programs do not affect.
+    """
     weight = layout.blocks[0].query.weight
     group = Group(texts=16 if weight.is_cpu else 256, length=32)
     x = torch.linspace(-1, 1, weight.shape[1], device=weight.device)
@@ -143,18 +158,18 @@ def _time_one_layer(layout: Layout, choices: list[Kernel]) -> dict[Kernel, float
         return clock() - started
 
     layers = {}
-    for arithmetic in choices:
+    for kernel in choices:
         with suppress(*CHANGED_IN_TORCH):
-            layer = PackedLayer(layout.blocks[0], layout.heads, arithmetic, last=False)
-            one_pass(layer, arithmetic.dtype)
-            layers[arithmetic] = layer
+            layer = PackedLayer(layout.blocks[0], layout.heads, kernel, last=False)
+            one_pass(layer, kernel.dtype)
+            layers[kernel] = layer
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        rounds = [{a: one_pass(layer, a.dtype) for a, layer in layers.items()} for _ in range(6)]
+        rounds = [{k: one_pass(layer, k.dtype) for k, layer in layers.items()} for _ in range(6)]
     finally:
         torch.set_num_threads(threads)
-    return {arithmetic: min(each[arithmetic] for each in rounds) for arithmetic in layers}
+    return {kernel: min(each[kernel] for each in rounds) for kernel in layers}
 
 
 def _agrees(found: Array, expected: Array, exact: bool) -> bool:

@@ -1,8 +1,8 @@
-"""Imposing attention weights on a transformer's last layer, whatever its architecture.
+"""Overriding the attention weights of a transformer's last layer, in any architecture.
 
-Eager attention is everywhere a softmax and then a product with the values. One pass notes the
-last such product and the last layer's input. Other weights then need only that layer and the
-head, at the positions that the head reads.
+In every architecture, eager attention is a softmax followed by a product with the values. One
+forward pass records the last such product and the last layer's input. Trying other weights then
+needs only that layer and the head, at the positions that the head reads.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -18,11 +18,11 @@ from robustkit.models.torch_utils import eager, mode, two_or_more
 
 
 class CannotOverrideAttention(Exception):
-    """The network is not built in a way that lets its attention be imposed."""
+    """The network is not built in a way that lets its attention be overridden."""
 
 
 class _Mixing(TorchFunctionMode):
-    """Notes the last product of weights and values, and gives `mixed` in its place if set."""
+    """Records the last product of attention weights and values. If set, `mixed` replaces it."""
 
     def __init__(self, mixed: Tensor | None = None) -> None:
         super().__init__()
@@ -43,9 +43,9 @@ class _Mixing(TorchFunctionMode):
 
 
 class LastLayer:
-    """A batch, stopped before the last layer mixes its values.
+    """A batch whose forward pass is paused before the last layer applies its attention weights.
 
-    `weights` are [text, head, reader, piece], and zero for a reader that is padding.
+    `weights` has the shape [text, head, query, token], and is zero for a query that is padding.
     """
 
     def __init__(self, network: Any, batch: Mapping[str, Tensor], pooling: Pooling) -> None:
@@ -63,12 +63,12 @@ class LastLayer:
         if not mixing.factors:
             raise CannotOverrideAttention("it forms no attention weights")
         mask = batch["attention_mask"]
-        texts, pieces = mask.shape
-        weights, self._values = (x.reshape(texts, -1, pieces, x.shape[-1]) for x in mixing.factors)
+        texts, tokens = mask.shape
+        weights, self._values = (x.reshape(texts, -1, tokens, x.shape[-1]) for x in mixing.factors)
         at = {
             "first": mask.new_zeros(texts, 1),
             "last": mask.sum(dim=1, keepdim=True) - 1,
-            "mean": torch.arange(pieces, device=mask.device).expand(texts, -1),
+            "mean": torch.arange(tokens, device=mask.device).expand(texts, -1),
         }[pooling]
         self._inputs = {name: batch[name].gather(1, at) for name in ("input_ids", "attention_mask")}
         self._states = entering[0].take_along_dim(at[..., None], 1)
@@ -76,13 +76,13 @@ class LastLayer:
         self.weights = weights.take_along_dim(at[:, None, :, None], 2) * real
 
     def logits(self, weights: Tensor) -> Tensor:
-        """[text, draw, class] under weights [text, draw, head, reader, piece]."""
-        texts, draws = weights.shape[:2]
+        """Compute logits [text, sample, class] from weights [text, sample, head, query, token]."""
+        texts, samples = weights.shape[:2]
         mixed = torch.einsum("tdhrp,thpw->tdhrw", weights, self._values)
-        inputs = {name: x.repeat_interleave(draws, 0) for name, x in self._inputs.items()}
-        states = self._states.repeat_interleave(draws, 0)
+        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._inputs.items()}
+        states = self._states.repeat_interleave(samples, 0)
         with self._alone(), self._entering(lambda _: states), _Mixing(mixed):
-            return self._run(inputs).view(texts, draws, -1)
+            return self._run(inputs).view(texts, samples, -1)
 
     def _run(self, inputs: Mapping[str, Tensor]) -> Tensor:
         # In transformers 4, a fused layer forms its weights only when they are asked for.
@@ -90,7 +90,7 @@ class LastLayer:
 
     @contextmanager
     def _entering(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Run eagerly and without dropout, with the last layer's input passed through `change`."""
+        """Run eagerly and without dropout, and pass the last layer's input through `change`."""
 
         def hook(layer: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
             if args:

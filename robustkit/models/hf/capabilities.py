@@ -1,4 +1,4 @@
-"""What a classifier network can do, found by trial as it loads: no config says it for all."""
+"""Testing at load time what a classifier network supports, since configs do not say so reliably."""
 
 from dataclasses import replace
 
@@ -16,26 +16,29 @@ _WAYS: tuple[Batching, ...] = ("right", "left", "equal lengths")
 
 
 def detect_capabilities(model: TransformerModel) -> None:
-    """Choose a way of batching in which each text gets the scores that it gets alone, and drop
-    the gradients if they cannot be taken. A network that cannot classify a text is refused."""
+    """Choose how to batch texts, and check that gradients can be taken.
+
+    The chosen batching gives each text the scores that it gets alone. If gradients fail, the model
+    loses that ability. A network that cannot classify a text is refused.
+    """
     tried = model.for_thresholds(replace_rule=False)
     try:
         alone = np.stack([tried.own_answer(text) for text in _TEXTS])
-        is_steady = distance(tried.own_answer(_TEXTS[0]), alone[0]) <= model.traits.tolerance
+        is_deterministic = distance(tried.own_answer(_TEXTS[0]), alone[0]) <= model.traits.tolerance
     except Exception as error:
         raise InputError(
             f"{model.name} cannot classify a text from its tokenizer's output alone "
             f"({describe(error):.200}). Give it as a function, file.py:name."
         ) from error
-    if not is_steady:
-        return  # it agrees with nothing, and gains nothing by running alone
+    if not is_deterministic:
+        return  # it is stochastic, so no batching would agree and single texts would not help
     way = next((way for way in _WAYS if _agrees(tried, way, alone)), None)
     model.traits = tried.traits = replace(model.traits, batching=way or "alone")
     model.test_ability(Ability.GRADIENTS, lambda: _take_gradients(tried, alone))
 
 
 def _take_gradients(model: TransformerModel, alone: Array) -> None:
-    """They count only if they come from the same logits as the network's own pass."""
+    """Take gradients, and raise unless they come from the logits of the ordinary forward pass."""
 
     def objective(logits: Tensor) -> Tensor:
         if not agree(logits.detach().cpu().double().numpy(), alone, model.traits.tolerance):

@@ -19,7 +19,10 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device
 from robustkit.models.wrappers.smoothing.files import weights_variant
 
-_NO_WRITER = "A prompt with {{text}} needs a language model that writes, and {} is none."
+_NOT_GENERATIVE = (
+    "A prompt with {{text}} needs a generative language model, and {} is not one. Give a causal "
+    "or sequence-to-sequence model, or leave out --prompt."
+)
 
 
 def load_classifier(
@@ -30,7 +33,10 @@ def load_classifier(
     trust_remote_code: bool = False,
     folder: Path | None = None,
 ) -> TransformerModel:
-    """A checkpoint in float32. One whose head would be random loads without labels or scores."""
+    """Load a classifier checkpoint in float32.
+
+    If its head would be randomly initialised, the model offers neither labels nor scores.
+    """
     place = find_device(device)
     network, tokenizer, missing = load_pretrained(
         name, transformers.AutoModelForSequenceClassification, trust_remote_code, folder=folder
@@ -46,6 +52,7 @@ def load_classifier(
 
 
 def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> TransformerModel:
+    """Wrap a network and its tokenizer in the adapter that fits them."""
     if isinstance(network, AdditiveForSequenceClassification):
         return AdditiveModel(network, tokenizer, name, **options)
     model = TransformerModel(network, tokenizer, name, **options)
@@ -62,8 +69,11 @@ def load_pretrained(
     folder: Path | None = None,
     **config: Any,
 ) -> tuple[Any, Any, list[str]]:
-    """The network of an auto class, its tokenizer, and the weights that the checkpoint lacks.
-    `folder` is where it has been fetched to, if it has."""
+    """Load a checkpoint with the auto class `kind`.
+
+    Return the network, its tokenizer, and the names of the weights that the checkpoint lacks. Pass
+    `folder` if the checkpoint is already downloaded.
+    """
     folder = folder or download.fetch(name)
     is_adapter = (folder / peft.CONFIG).exists()
     if not (is_adapter or (folder / "config.json").exists()):
@@ -107,12 +117,13 @@ def _load_adapter(name: str, folder: Path, kind: Any, trust: bool) -> tuple[Any,
 def load_language_model(
     name: str, max_length: int | None, device: str | None, trust_remote_code: bool, folder: Path
 ) -> TransformerModel:
+    """Load a causal or sequence-to-sequence language model, for use with a prompt."""
     place = find_device(device)
     network, tokenizer, missing = load_pretrained(
         name, _AnyLanguageModel, trust_remote_code, folder=folder
     )
     if missing:
-        raise InputError(_NO_WRITER.format(name))
+        raise InputError(_NOT_GENERATIVE.format(name))
     return adapt(network.to(place), tokenizer, name, max_length=max_length, headless="It writes.")
 
 
@@ -126,7 +137,7 @@ class _AnyLanguageModel:
         if any(
             "MaskedLM" in kind or "Classification" in kind for kind in config.architectures or ()
         ):
-            raise InputError(_NO_WRITER.format(source))
+            raise InputError(_NOT_GENERATIVE.format(source))
         return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 
@@ -138,14 +149,20 @@ def _explain(name: str, error: Exception) -> str:
     if isinstance(error, ImportError):
         return f"{name} needs a package that is not installed. {describe(error):.300}"
     if "Unrecognized configuration class" in str(error):
-        return f"transformers has no such head for the architecture of {name}. Give a function."
+        return (
+            f"transformers has no head of the needed kind for the architecture of {name}. Give a "
+            "function that runs the model, as file.py:name."
+        )
     way_out = " Save the model and its tokenizer there again with save_pretrained."
     return f"Cannot load the model {name}.{way_out * Path(name).is_dir()} ({describe(error):.300})"
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Hold back transformers' loading report, whose gist we tell ourselves. Downloads show."""
+    """Silence transformers' loading report, since robustkit reports what matters in it.
+
+    Download progress bars still show.
+    """
     log = transformers.utils.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()

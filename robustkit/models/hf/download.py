@@ -1,7 +1,7 @@
-"""From a checkpoint's name to a folder on this machine.
+"""Resolving a checkpoint's name to a local folder.
 
-A hub model is downloaded first and then loaded as a folder. Given the name itself, transformers
-would ask a conversion service to rewrite any repository that has no safetensors.
+A hub model is downloaded first and then loaded as a folder. If transformers were given the name
+itself, it would ask a conversion service to rewrite any repository that has no safetensors.
 """
 
 import re
@@ -22,7 +22,7 @@ PINNED = {
     "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli": "8adb042d524ecd5c26d3e3ba0e3fbcf7e2d0864c",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
-"""The revisions of the default helper models, so that an update upstream cannot move a threat."""
+"""The revisions of the default helper models, so that an upstream update cannot change a threat."""
 
 _NAME = re.compile(r"(?P<repository>\w[\w.-]*(/[\w.-]+)?)(@(?P<revision>[\w./-]+))?")
 _MODULE = r"(\d+_\w+/)?"  # sentence-transformers keeps each of its modules in such a folder
@@ -36,12 +36,12 @@ _WEIGHTS_ONLY_IS_SAFE = "2.10"
 
 
 def pinned(name: str) -> str:
-    """A helper model's name, with its revision if it is one of the defaults."""
+    """Add the pinned revision to a helper model's name, if it is one of the default models."""
     return f"{name}@{PINNED[name]}" if name in PINNED and not Path(name).exists() else name
 
 
 def fetch(name: str) -> Path:
-    """The folder of a local checkpoint, or of a hub model as `name` or `name@revision`."""
+    """Return a local checkpoint's folder, or download the hub model `name` or `name@revision`."""
     if (path := Path(name).expanduser()).is_dir():
         return path
     if path.is_file():
@@ -63,7 +63,7 @@ def fetch(name: str) -> Path:
         raise
     except Exception as error:  # the hub client has errors of its own for each cause
         if folder := _downloaded(repository, revision):
-            return folder  # without a connection, as transformers does it
+            return folder  # when offline, use the cached copy, as transformers does
         way_out = "It is not a folder here; check the spelling, the connection and your access."
         if type(error).__name__ == "RevisionNotFoundError":
             way_out = f"{repository} has no branch, tag or commit {revision}."
@@ -80,7 +80,7 @@ def not_a_checkpoint(name: str) -> InputError:
 
 
 def refuse_other_formats(name: str, files: Collection[str]) -> None:
-    """For a checkpoint whose only weights are for another framework."""
+    """Refuse a checkpoint whose only weights are for another framework."""
     others = sorted(
         {kind for end, kind in _OTHER_FORMATS.items() for f in files if f.endswith(end)}
     )
@@ -92,7 +92,11 @@ def refuse_other_formats(name: str, files: Collection[str]) -> None:
 
 
 def check_weights(name: str, folder: Path, trusted: bool) -> None:
-    """torch reads a `.bin` without running code in it, but before 2.10 that could be got round."""
+    """Refuse weights that cannot be loaded, or cannot be loaded safely.
+
+    torch reads a `.bin` without running code in it, but before version 2.10 that protection could
+    be bypassed.
+    """
     import torch
 
     files = [path.relative_to(folder).as_posix() for g in ("*", "*/*") for path in folder.glob(g)]
@@ -107,7 +111,7 @@ def check_weights(name: str, folder: Path, trusted: bool) -> None:
 
 
 def checkpoint_fingerprint(name: str) -> str | None:
-    """Stands for a helper model that has been loaded: its folder's files, or its hub revision."""
+    """Identify a loaded helper model by a hash of its folder's files, or by its hub revision."""
     if (folder := Path(name).expanduser()).is_dir():
         files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
         return fingerprint({file: checksum(folder / file) for file in _needed(files)})
@@ -117,7 +121,7 @@ def checkpoint_fingerprint(name: str) -> str | None:
 
 
 def _needed(files: Collection[str]) -> list[str]:
-    """Configs and vocabularies, and in each folder one copy of the weights: safetensors first."""
+    """Select the configs, vocabularies and one copy of each folder's weights, safetensors first."""
     safe = [file for file in files if _SAFE.fullmatch(file)]
     covered = {Path(file).parent for file in safe}
     pickled = [f for f in files if _PICKLED.fullmatch(f) and Path(f).parent not in covered]
@@ -125,7 +129,7 @@ def _needed(files: Collection[str]) -> list[str]:
 
 
 def _hidden_bar() -> Any:
-    """The hub client draws its progress bar even where it has nothing to download."""
+    """Make a silent progress bar, as the hub client shows one even with nothing to download."""
     from huggingface_hub.utils.tqdm import tqdm
 
     class Hidden(tqdm):

@@ -1,4 +1,4 @@
-"""A PEFT adapter folder, merged into its base model."""
+"""Loading a PEFT adapter folder and merging it into its base model."""
 
 import json
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ _HEADS = (".classifier.weight", ".score.weight", ".out_proj.weight")
 
 
 def base_of(folder: Path) -> str:
+    """Return the name of the adapter's base model, with its revision if the config gives one."""
     config = json.loads((folder / CONFIG).read_bytes())
     if not (base := config.get("base_model_name_or_path")):
         raise InputError(f"{folder / CONFIG} names no base model. Set base_model_name_or_path.")
@@ -23,18 +24,21 @@ def base_of(folder: Path) -> str:
 
 
 def shapes_in(name: str, folder: Path) -> dict[str, list[int]]:
-    """Of each weight that the adapter holds."""
+    """Read the shape of each weight that the adapter holds."""
     if (folder / WEIGHTS).exists():
         with safe_open(folder / WEIGHTS, "pt") as saved:
             return {key: saved.get_slice(key).get_shape() for key in saved.keys()}  # noqa: SIM118
     if not (folder / PICKLED).exists():
-        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter again, as that.")
+        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter again in that format.")
     weights = torch.load(folder / PICKLED, map_location="cpu", weights_only=True)
     return {key: list(value.shape) for key, value in weights.items()}
 
 
 def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
-    """What the base's config lacks. PEFT saves no class names, unless a config lies beside it."""
+    """Return the settings of the adapter's head, which the base model's config lacks.
+
+    PEFT saves no class names, so they are known only if the folder also has a `config.json`.
+    """
     if (folder / "config.json").exists():
         saved = json.loads((folder / "config.json").read_bytes())
         head = {key: saved[key] for key in ("problem_type", "pad_token_id") if key in saved}
@@ -45,11 +49,16 @@ def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
 
 
 def merged(base: Any, name: str, folder: Path) -> Any:
-    """A plain network, which the fast path may fit."""
+    """Merge the adapter into its base.
+
+    The result is a plain network, so it may use the fast path.
+    """
     try:
         from peft import PeftModel
     except ImportError:
-        raise InputError(f"{name} is a PEFT adapter: pip install 'robustkit[peft]'") from None
+        raise InputError(
+            f"{name} is a PEFT adapter, which needs peft: pip install 'robustkit[peft]'"
+        ) from None
     adapted = PeftModel.from_pretrained(base, folder)
     if adapted.active_peft_config.is_prompt_learning:
         raise InputError(f"{name} holds learned prompts. Wrap the model in a function.")

@@ -1,7 +1,8 @@
-"""transformers pipelines, with every setting that changes their answer.
+"""Adapting transformers pipelines, with every setting that changes their predictions.
 
-A stock pipeline is taken apart, so that its network offers gradients and the fast path, and its own
-call is kept to check that reading. Any other is called as it is.
+For a stock (unmodified) pipeline, robustkit runs the network directly, which allows gradients and
+the fast path. It keeps the pipeline's own call to check the results. Any other pipeline is called
+as a black box.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ _STEPS = ("preprocess", "forward", "_forward", "postprocess")
 
 
 def is_stock(pipeline: Any) -> bool:
-    """Whether it has no code of the user's, and no option that robustkit cannot repeat."""
+    """Whether the pipeline has no user code, and no option that robustkit cannot reproduce."""
     known = (*_TOKENIZING, *_PADDING, "candidate_labels", "hypothesis_template")
     return (
         type(pipeline).__module__.startswith("transformers.")
@@ -45,12 +46,12 @@ def is_zero_shot(pipeline: Any) -> bool:
 
 
 def network_options(pipeline: Any, detector: bool) -> dict[str, Any]:
-    """For the `TransformerModel` of a stock pipeline's network."""
+    """Return the `TransformerModel` options that reproduce a stock pipeline's settings."""
     if is_zero_shot(pipeline):
         return {"tokenizing": {"truncation": "only_first"}, "multi_label": False}
     given = pipeline._preprocess_params
     function = getattr(pipeline._postprocess_params.get("function_to_apply"), "value", None)
-    # Under a sigmoid the top label is still the answer, unless labels are asked to fire.
+    # Under a sigmoid, the top label is still the prediction unless the model is a detector.
     multi_label = {"sigmoid": detector or None, "softmax": False}.get(str(function))
     tokenizing = {key: given[key] for key in _TOKENIZING if key in given}
     return {"tokenizing": tokenizing, "multi_label": multi_label}
@@ -62,9 +63,10 @@ def pads_a_lone_text(pipeline: Any) -> bool:
 
 
 def attach(pipeline: Any, model: TransformerModel) -> None:
-    """Let the model ask the pipeline for its own answer."""
+    """Make the model's `own_answer` call the pipeline."""
     names = pipeline.model.config.id2label
-    # The same cut as ours, where `--max-length` gives one or the pipeline's own would raise.
+    # Pass our truncation to the pipeline if `--max-length` sets it, or if the pipeline would
+    # otherwise raise on a long text.
     limit, given = model.tokenizer.max_length, pipeline._preprocess_params
     own_limit = given.get("max_length") or (
         pipeline.tokenizer.model_max_length if given.get("truncation") else None
@@ -78,14 +80,18 @@ def attach(pipeline: Any, model: TransformerModel) -> None:
         logits = [scores[names[index]] for index in range(len(names))]
         return np.array(logits if len(logits) > 1 else [0.0, *logits])
 
-    if len(set(names.values())) == len(names):  # or its answer would not say which class is which
+    if len(set(names.values())) == len(names):  # duplicate names would make its output ambiguous
         model.pipeline = own_answer
 
 
 def zero_shot(
     pipeline: Any, nli: Model, labels: Sequence[str], template: str | None, own_length: bool
 ) -> Model:
-    """`template` replaces the pipeline's hypothesis. `own_length`: no `--max-length` cuts texts."""
+    """Adapt a zero-shot pipeline.
+
+    `template` replaces the pipeline's hypothesis template. `own_length` is true if no
+    `--max-length` truncates the texts.
+    """
     topics, names = _topics(pipeline, labels)
     own = pipeline._preprocess_params.get("hypothesis_template", "This example is {}.")
     template = template or own.format(LABEL)
@@ -105,7 +111,7 @@ def zero_shot(
 
 
 def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool) -> Model:
-    """By the labels that it returns, or by its scores where it gives every class's."""
+    """Adapt a pipeline as a function. It gives scores if it scores every class, or else labels."""
     topics, names = _topics(pipeline, labels) if is_zero_shot(pipeline) else ([], ())
     own = topics or [str(label) for label in pipeline.model.config.id2label.values()]
 
@@ -131,8 +137,11 @@ def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool
 
 
 def _topics(pipeline: Any, labels: Sequence[str]) -> tuple[list[str], tuple[str, ...]]:
-    """What goes into the hypotheses, and the classes' names. `--labels` are the topics unless the
-    pipeline has others of its own, which they then rename."""
+    """Return the topics that go into the hypotheses, and the names of the classes.
+
+    `--labels` gives the topics. If the pipeline has other topics of its own, `--labels` renames
+    them instead.
+    """
     own = list(pipeline._preprocess_params.get("candidate_labels") or ())
     if not (own or labels):
         raise InputError("A zero-shot classifier needs its classes: --labels A,B.")

@@ -1,4 +1,4 @@
-"""What `--prompt` holds."""
+"""Reading and checking the template that `--prompt` gives."""
 
 import io
 from pathlib import Path
@@ -10,7 +10,7 @@ TEXTS, LABEL = ("{text}", "{text_pair}"), "{label}"
 
 
 def read_prompt(given: str) -> str:
-    """A file's text less its last line break, or the template itself."""
+    """Return the template: `given` itself, or that file's text without its last line break."""
     template = given
     if TEXTS[0] not in given and LABEL not in given:
         with reading(Path(given).expanduser()) as file:

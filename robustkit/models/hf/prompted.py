@@ -1,4 +1,4 @@
-"""A language model as a classifier: the label that it is likeliest to write after a prompt."""
+"""A language model as a classifier, which predicts the label that is likeliest after a prompt."""
 
 import copy
 import inspect
@@ -23,16 +23,20 @@ from robustkit.models.logits import Array
 from robustkit.models.torch_utils import mode
 from robustkit.text import Fields
 
-_WASTE, _PASS = 64, 4096  # tokens of padding, and in all with the prefix
-_SEAMS = 4  # tokens that joining a text and the prompt may add
-_PLACES = re.compile("|".join(map(re.escape, TEXTS)))
+# The most padding tokens in a pass, and the most tokens in all, prefix included.
+_WASTE, _PASS = 64, 4096
+_JOIN_TOKENS = 4  # tokens that joining a text and the prompt may add
+_PLACEHOLDERS = re.compile("|".join(map(re.escape, TEXTS)))
 
 Ids = tuple[int, ...]
 
 
 class Prompted(Model):
-    """A label's logit is the log-probability of all its tokens. A long text is cut, and the prompt
-    never is."""
+    """A prompted language model.
+
+    A label's logit is the log-probability of all its tokens. A long text is truncated, but the
+    prompt around it never is.
+    """
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "A prompted model offers its scores alone."
@@ -53,11 +57,15 @@ class Prompted(Model):
         self._adds_special = not (chat or (start and template.lstrip().startswith(start)))
         takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
         self._cache_name = "cache" if "cache" in takes else "past_key_values"
-        self._fields = len(_PLACES.findall(template))
+        self._fields = len(_PLACEHOLDERS.findall(template))
         self._answers = [self._answer(label) for label in labels]
         if len(set(self._answers)) < len(labels) or not all(self._answers):
             raise InputError(f"The tokenizer of {self.name} cannot tell the --labels apart.")
-        fixed = len(self._ids(_PLACES.sub("", template))) + max(map(len, self._answers)) + _SEAMS
+        fixed = (
+            len(self._ids(_PLACEHOLDERS.sub("", template)))
+            + max(map(len, self._answers))
+            + _JOIN_TOKENS
+        )
         limit = inner.tokenizer.max_length
         self._room = limit and (limit - fixed) // self._fields
         if self._room is not None and self._room < 1:
@@ -67,7 +75,10 @@ class Prompted(Model):
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         if any(len(text) != self._fields for text in samples):
-            raise InputError(f"The prompt needs {TEXTS[1]} exactly if the data holds pairs.")
+            raise InputError(
+                f"The prompt and the data do not match. Put {TEXTS[1]} in the prompt if the data "
+                "holds pairs, and leave it out otherwise."
+            )
 
     def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         return self._inner.determinism_check(samples)
@@ -83,7 +94,7 @@ class Prompted(Model):
 
     @torch.no_grad()
     def own_answer(self, text: Fields) -> Array:
-        """One plain pass, without the prefix's cache."""
+        """Score the text in one plain forward pass, without the cached prefix."""
         with mode(self._network):
             return np.asarray(self._score([self._ids(self._filled(text))], cached=False)[0])
 
@@ -112,16 +123,16 @@ class Prompted(Model):
         return str(self._raw.apply_chat_template(turn, tokenize=False, add_generation_prompt=True))
 
     def _filled(self, text: Fields) -> str:
-        """In one pass, so that a text which holds a placeholder stays text."""
+        """Fill all placeholders at once, so that a placeholder inside a text is left as it is."""
         seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]
-        return _PLACES.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
+        return _PLACEHOLDERS.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
 
     def _ids(self, string: str, special: bool = True) -> Ids:
         special = special and self._adds_special
         return tuple(self._raw(string, add_special_tokens=special, verbose=False)["input_ids"])
 
     def _answer(self, label: str) -> Ids:
-        """As it would go on from the prompt: after a space, unless that ends a line."""
+        """Tokenize a label as it would follow the prompt: after a space, unless a line ended."""
         if self._network.config.is_encoder_decoder:
             return self._ids(label, special=False)
         tail = "a\n" if self._template.endswith("\n") else "a"
@@ -129,7 +140,7 @@ class Prompted(Model):
         return whole[len(_shared([whole, self._ids(tail, special=False)])) :]
 
     def _score(self, prompts: list[Ids], cached: bool = True) -> Array:
-        """Labels that differ only in their last token share a pass."""
+        """Score every label. Labels that differ only in their last token share a forward pass."""
         following: Any = partial(self._continued, cached=cached)
         following = self._decoded if self._network.config.is_encoder_decoder else following
         stems = {stem: following(prompts, stem) for stem in {a[:-1] for a in self._answers}}
@@ -137,10 +148,13 @@ class Prompted(Model):
         return np.asarray(torch.stack(scores, dim=1).cpu().double().numpy())
 
     def _continued(self, prompts: list[Ids], stem: Ids, cached: bool) -> Tensor:
-        """[text, 1 + stem, vocabulary]: log-probabilities after each prompt and along the stem."""
+        """Return log-probabilities after each prompt and after each token of the stem.
+
+        The stem is a label without its last token. The shape is [text, 1 + stem, vocabulary].
+        """
         prefix, cache = self._prefix if cached else ((), None)
         if cache is None or any(p[: len(prefix)] != prefix or p == prefix for p in prompts):
-            prefix, cache = (), None  # a text's first piece merged with the prompt's last
+            prefix, cache = (), None  # a text's first token may have merged with the prefix's last
         else:
             cache = copy.deepcopy(cache)
             cache.batch_repeat_interleave(len(prompts))
@@ -165,7 +179,9 @@ class Prompted(Model):
     @cached_property
     def _prefix(self) -> tuple[Ids, Any]:
         """The tokens that every prompt starts with, and their keys and values, computed once."""
-        both = [self._ids(_PLACES.sub(word, self._template)) for word in ("a", "B", "(", " 1")]
+        both = [
+            self._ids(_PLACEHOLDERS.sub(word, self._template)) for word in ("a", "B", "(", " 1")
+        ]
         if not (prefix := _shared(both)):
             return (), None
         output = self._network.base_model(self._padded([prefix])[0], use_cache=True)
@@ -179,6 +195,6 @@ class Prompted(Model):
 
 
 def _shared(rows: Sequence[Ids]) -> Ids:
-    """The tokens that all start with."""
+    """Return the longest prefix that all rows share."""
     columns = zip(*rows, strict=False)
     return tuple(column[0] for column in takewhile(lambda ids: len(set(ids)) == 1, columns))

@@ -1,4 +1,4 @@
-"""Loading a sentence-transformers model, and SetFit's pair of one with a head."""
+"""Loading sentence-transformers models, and SetFit models, which add a head to one."""
 
 import json
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def load_setfit(
     trusted: bool,
     detector: bool,
 ) -> Model:
-    """As `SetFitModel` reads the folder. With a scikit-learn head, that package is not needed."""
+    """Load a SetFit folder as `SetFitModel` does. A scikit-learn head needs no `setfit` package."""
     if not trusted:
         raise InputError(
             f"{name} is a SetFit model. Its head is a pickle, and loading one runs any code in it. "
@@ -55,7 +55,8 @@ def load_setfit(
         show_progress_bar=False,
     )
     head = head.to(find_device(device)).eval() if is_network else head
-    # A head that was fitted on names predicts those, and one fitted on numbers their place.
+    # A head that was fitted on names predicts names. One fitted on numbers predicts indices into
+    # the config's labels.
     named = any(isinstance(each, str) for each in getattr(head, "classes_", ()))
     labels = labels or (() if named else list(map(str, config.get("labels") or ())))
     return from_estimator(head, name, labels, encode, detector=detector)

@@ -1,4 +1,4 @@
-"""Texts as a transformers tokenizer splits them, under one length limit."""
+"""A wrapper around a transformers tokenizer that applies one length limit everywhere."""
 
 import copy
 import hashlib
@@ -13,15 +13,15 @@ from robustkit.text import Fields, Text
 from robustkit.text.languages import is_chinese
 from robustkit.text.tokens import Span
 
-_CHARACTERS = 6  # for a token, in most texts
-_SEAM = 16  # tokens that must follow those wanted, before the rest of a text is dropped
+_CHARACTERS = 6  # an upper estimate of the characters in a token, for most texts
+_SPARE_TOKENS = 16  # extra tokens to keep after the wanted ones when the rest of a text is dropped
 _AT_ONCE = 1000  # texts to tokenize
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
 _SAMPLE = "Don't re-split these: Café, NAÏVE @user http://a.b 1,000 好看 😀"
 
 
 class Tokenizer:
-    """Owns truncation and padding, so that every pass reads the same pieces."""
+    """Handles truncation and padding, so that every forward pass reads the same tokens."""
 
     def __init__(
         self,
@@ -30,7 +30,10 @@ class Tokenizer:
         max_length: int | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        """`options` are a pipeline's own, with which it cuts a text only if they say so."""
+        """`options` are a pipeline's tokenizer options.
+
+        A pipeline truncates only if they say so.
+        """
         self.raw, self._is_a_pipelines = tokenizer, options is not None
         own = dict({"truncation": True} if options is None else options)
         strategy, own_length = own.pop("truncation", None), own.pop("max_length", None)
@@ -47,7 +50,8 @@ class Tokenizer:
         self.max_length: int | None = max_length or (limit if limit < _NO_LIMIT else None)
         self.truncation = self.max_length is not None and ((cuts and strategy) or True)
         self.cuts_unasked = self.max_length is not None and not (cuts or max_length)
-        # In transformers 4, a generic tokenizer gives segments that DistilBERT and BART refuse.
+        # In transformers 4, a generic tokenizer gives token type ids, which DistilBERT and BART
+        # refuse.
         takes = inspect.getfullargspec(network.forward)
         typed = takes.varkw or "token_type_ids" in takes.args
         self._options = ({} if typed else {"return_token_type_ids": False}) | own
@@ -60,29 +64,29 @@ class Tokenizer:
         return self.raw(*columns, **limits | self._options | options)
 
     def beginning(self, string: str, tokens: int) -> str:
-        """Enough of a long string to give its first `tokens`, so that the rest costs nothing."""
-        end = _CHARACTERS * (tokens + _SEAM)
+        """Return a prefix that contains the first `tokens`, to avoid tokenizing a long string."""
+        end = _CHARACTERS * (tokens + _SPARE_TOKENS)
         while 2 * end < len(string):
             # Cut after a whole word, since a part of one may have other tokens.
             start = string[: max(string.rfind(" ", 0, end), 0)]
-            if self._count(start) >= tokens + _SEAM:
+            if self._count(start) >= tokens + _SPARE_TOKENS:
                 return start
             end *= 2
         return string
 
     def padded(self, texts: Sequence[Fields], device: str, left: bool = False) -> Any:
-        """Tensors padded to the longest text. On the right, positions are those of a lone text."""
+        """Return tensors padded to the longest text. Right padding leaves positions unchanged."""
         side = "left" if left else "right"
         options = {"padding": True, "padding_side": side} if len(texts) > 1 else {}
         return self(texts, return_tensors="pt", **options).to(device)
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """Each word's ids inside a text: after a space, unless it is Chinese."""
+        """Return each word's token ids as inside a text: after a space, unless it is Chinese."""
         spaced = [word if is_chinese(word) else f" {word}" for word in words]
         return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
 
     def lengths(self, texts: Sequence[Fields]) -> list[int]:
-        """In tokens, for any number of texts."""
+        """Count the tokens of each text, in chunks so that any number of texts fits in memory."""
         parts = (texts[start : start + _AT_ONCE] for start in range(0, len(texts), _AT_ONCE))
         return [len(ids) for part in parts for ids in self(part)["input_ids"]]
 
@@ -90,7 +94,7 @@ class Tokenizer:
         return batch_token_spans(self(texts))
 
     def visible(self, text: Fields) -> tuple[int, ...]:
-        """How many code points of each field survive truncation."""
+        """Return how many code points of each field survive truncation."""
         batch = self([text])
         whole = tuple(len(field) for field in text)
         cut = len(batch["input_ids"][0]) == self.max_length
@@ -102,7 +106,7 @@ class Tokenizer:
         return tuple(ends.get(field, 0) for field in range(len(text)))
 
     def end_of(self, string: str, tokens: int) -> int:
-        """How many code points of a string its first `tokens` take up."""
+        """Return how many code points of a string its first `tokens` cover."""
         string = self.beginning(string, tokens)
         if not self.raw.is_fast:
             ends = range(len(string) + 1)
@@ -115,7 +119,10 @@ class Tokenizer:
         return len(self.raw(string, add_special_tokens=False, verbose=False)["input_ids"])
 
     def _last_read(self, text: Fields, field: int, ids: list[list[int]]) -> int:
-        """Without offsets: the end of the first word after which the field changes no token."""
+        """Find where a field is truncated, for a tokenizer without offsets.
+
+        This is the end of the first word after which the rest of the field changes no token.
+        """
         string = text[field] if len(text) > 1 else self.beginning(text[0], self.max_length or 0)
         ends = [*(word.end for word in Text((string,)).words), len(text[field])]
 
@@ -127,18 +134,18 @@ class Tokenizer:
 
     def fingerprint(self) -> str:
         if self.raw.is_fast:
-            rules = json.loads(self.raw.backend_tokenizer.to_str())
-            state = [rules[part] for part in ("model", "normalizer", "added_tokens")]
+            backend = json.loads(self.raw.backend_tokenizer.to_str())
+            state = [backend[part] for part in ("model", "normalizer", "added_tokens")]
         else:
             state = [self.raw.get_vocab()]
         return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
     def settings(self) -> list[object]:
-        """All that decides the tokens, beside the vocabulary that `fingerprint` stands for."""
+        """List every setting that affects the tokens, beyond what `fingerprint` covers."""
         raw = self.raw
         if raw.is_fast:
-            rules = json.loads(raw.backend_tokenizer.to_str())
-            own = {part: rules[part] for part in ("pre_tokenizer", "post_processor")}
+            backend = json.loads(raw.backend_tokenizer.to_str())
+            own = {part: backend[part] for part in ("pre_tokenizer", "post_processor")}
         else:
             given = (item for item in raw.init_kwargs.items() if isinstance(item[1], bool | int))
             own = dict(given) | {"sample": raw.tokenize(_SAMPLE)}
@@ -148,7 +155,7 @@ class Tokenizer:
 
 
 def batch_token_spans(batch: Any) -> list[list[Span | None]]:
-    """Where each piece of each text lies. Special tokens are None; padding is left out."""
+    """Return the span of each token of each text. Special tokens get None, and padding nothing."""
     if not batch.is_fast:
         raise IncompatibleError(
             "This needs a tokenizer that reports offsets. Save the checkpoint with a "
@@ -158,16 +165,16 @@ def batch_token_spans(batch: Any) -> list[list[Span | None]]:
         [
             None if field is None else (field, *offsets)
             for field, offsets, real in zip(
-                pieces.sequence_ids, pieces.offsets, pieces.attention_mask, strict=True
+                encoding.sequence_ids, encoding.offsets, encoding.attention_mask, strict=True
             )
             if real
         ]
-        for pieces in batch.encodings
+        for encoding in batch.encodings
     ]
 
 
 def _positions(network: Any) -> int:
-    """How many tokens the position table has room for. RoBERTa's starts after its padding index."""
+    """Count the usable position embeddings. RoBERTa's positions start after its padding index."""
     embeddings = getattr(network.base_model, "embeddings", None)
     reserved = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
     size = getattr(network.config, "max_position_embeddings", None) or 0
@@ -175,8 +182,11 @@ def _positions(network: Any) -> int:
 
 
 def paddable(network: Any, tokenizer: Any) -> tuple[Any, Any]:
-    """A decoder's head reads the last token that is not its config's padding, so the two must
-    agree. Where they do not, they are copied, and the weights shared."""
+    """Return a network and a tokenizer that agree on a padding token.
+
+    A decoder's head reads the last token that is not its config's padding token, so the two must
+    agree. If they do not, they are copied and changed. The copy shares the original's weights.
+    """
     known = getattr(network.config, "pad_token_id", None)
     if tokenizer.pad_token_id is not None and (
         known == tokenizer.pad_token_id or not hasattr(network, "score")

@@ -40,7 +40,7 @@ from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, 
 from robustkit.text import Fields
 from robustkit.text.tokens import Spans
 
-_SAME_PASS = 1e-3  # in logits: far above rounding, far below a different computation
+_SAME_PASS = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
 _ROUNDINGS = 8  # units in the last place by which a batch may move a half-precision logit
 _NEED_OFFSETS = (Ability.GRADIENTS, Ability.HIDDEN_STATES, Ability.ATTENTION)
@@ -50,10 +50,10 @@ _WITHOUT_HEAD = frozenset({Ability.HIDDEN_STATES, Ability.ATTENTION, Ability.TRA
 
 
 class TransformerModel(Model):
-    """A network and its tokenizer. `headless` says why the network is no classifier, if so.
+    """A transformers network and its tokenizer.
 
-    `tokenizing` holds the tokenizer's options where a pipeline has its own, and `multi_label`
-    overrides what the config says of the head.
+    If the network is not a classifier, `headless` says why. `tokenizing` holds a pipeline's own
+    tokenizer options. `multi_label` overrides what the config says about the head.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class TransformerModel(Model):
         tokenizing: Mapping[str, Any] | None = None,
         multi_label: bool | None = None,
     ) -> None:
-        # Batching may need a padding token, which a lone text must not be read with.
+        # Batching may add a padding token to the config. `own_answer` must use the original config.
         self._own_config = network.config
         network, tokenizer = paddable(network, tokenizer)
         self.network = network
@@ -83,7 +83,7 @@ class TransformerModel(Model):
             untruncated_limit=self.tokenizer.max_length if self.tokenizer.cuts_unasked else None,
         )
         self.pipeline: Callable[[Fields], Array] | None = None
-        """The user's own call, where the network was taken out of a pipeline."""
+        """The call to the user's pipeline, if the network was taken from one."""
         self._pooling: Pooling | None = None
         self._lacking: dict[Ability, str] = {}
         self._tested: set[Ability] = set()
@@ -116,7 +116,7 @@ class TransformerModel(Model):
             self._list_abilities()
 
     def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        """The shortest and the longest: noise inside a network shows in every logit."""
+        """Check only the shortest and longest text, as a network's noise shows in every logit."""
         by_length = sorted(samples, key=lambda text: sum(map(len, text)))
         return list(dict.fromkeys([by_length[0], by_length[-1]])), 2
 
@@ -126,7 +126,10 @@ class TransformerModel(Model):
         return settle_close_calls(scores, texts, self) if self.classes else scores
 
     def batch_logits(self, texts: Sequence[Fields], together: bool = False) -> Array:
-        """Close calls are left as they fall. With `together`, no padding is spared."""
+        """Compute logits without rescoring near ties.
+
+        With `together`, texts are not split into groups to save padding.
+        """
         rows: dict[int, Array] = {}
         for group in self._groups(texts, together):
             rows.update(zip(group, self._classify([texts[row] for row in group]), strict=True))
@@ -160,10 +163,10 @@ class TransformerModel(Model):
             with self._reading(each):
                 outputs.append(self._outputs(batch))
         with torch.enable_grad():
-            slopes = torch.autograd.grad(objective(torch.cat(outputs)).sum(), vectors)
+            grads = torch.autograd.grad(objective(torch.cat(outputs)).sum(), vectors)
         return [
-            TokenValues(spans, slope[row, : len(spans)].cpu())
-            for batch, slope in zip(batches, slopes, strict=True)
+            TokenValues(spans, grad[row, : len(spans)].cpu())
+            for batch, grad in zip(batches, grads, strict=True)
             for row, spans in enumerate(batch_token_spans(batch))
         ]
 
@@ -171,17 +174,17 @@ class TransformerModel(Model):
         self.require({Ability.GRADIENTS}, "Reading embeddings")
         batch = self._one_batch(texts)
         spans, vectors = batch_token_spans(batch), self._look_up(batch["input_ids"])
-        blank = vectors.clone()
+        baseline = vectors.clone()
         for row, each in enumerate(spans):
-            blank[row, [i for i, span in enumerate(each) if span]] = self._blank_vector()
+            baseline[row, [i for i, span in enumerate(each) if span]] = self._baseline_vector()
         quick = scorer.from_embeddings if scorer else None
-        return Embedded(spans, vectors, blank, partial(quick or self._from_embeddings, batch))
+        return Embedded(spans, vectors, baseline, partial(quick or self._from_embeddings, batch))
 
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
-        pieces = self.tokenizer.pieces(words)
-        ids = torch.tensor([i for each in pieces for i in each], dtype=torch.long)
+        token_ids = self.tokenizer.pieces(words)
+        ids = torch.tensor([i for each in token_ids for i in each], dtype=torch.long)
         rows = self._look_up(ids).float().cpu()
-        counts = torch.tensor([len(each) for each in pieces])
+        counts = torch.tensor([len(each) for each in token_ids])
         return torch.segment_reduce(rows, "mean", lengths=counts, initial=0).numpy()
 
     def head(self) -> Array:
@@ -208,9 +211,9 @@ class TransformerModel(Model):
         return maps
 
     def pooling(self) -> Pooling:
-        """Found from where the logits have a gradient, as no config says it for all."""
+        """Find the positions at which the logits have a gradient, since configs do not say."""
         if self.network.config.is_encoder_decoder:
-            return "mean"  # of the encoder, all of whose positions the decoder reads
+            return "mean"  # the decoder reads all of the encoder's positions
         if self._pooling is None:
             try:
                 read = self._positions_read()
@@ -225,8 +228,8 @@ class TransformerModel(Model):
         batch = self.inputs([("a b c",)])
         with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
             output = self.network(**batch, output_hidden_states=True)
-            (slope,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
-        return torch.any(slope[0], dim=1)
+            (grad,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
+        return torch.any(grad[0], dim=1)
 
     def focus(self, texts: Sequence[Fields]) -> Focus:
         self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
@@ -242,7 +245,7 @@ class TransformerModel(Model):
                 raise CannotOverrideAttention("its own weights, imposed, change its output")
         except CannotOverrideAttention as reason:
             raise IncompatibleError(f"Cannot impose attention on {self.name}: {reason}.") from None
-        # The probes compute in float32 at least, whatever the network does.
+        # The probes compute in at least float32, whatever precision the network has.
         own, wide = last.weights.dtype, torch.promote_types(last.weights.dtype, torch.float32)
         return Focus(
             batch_token_spans(batch),
@@ -280,7 +283,7 @@ class TransformerModel(Model):
         return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
 
     def body(self) -> "TransformerModel":
-        """The encoder without its head. Weights are shared."""
+        """Return the encoder without its head. It shares this model's weights."""
         return TransformerModel(
             self.network.base_model,
             self.tokenizer.raw,
@@ -290,7 +293,7 @@ class TransformerModel(Model):
         )
 
     def inputs(self, texts: Sequence[Fields]) -> Any:
-        """The network's arguments for a batch."""
+        """Build the network's keyword arguments for a batch."""
         return self.tokenizer.padded(texts, self.device, left=self.traits.batching == "left")
 
     def _look_up(self, ids: Tensor) -> Tensor:
@@ -298,7 +301,7 @@ class TransformerModel(Model):
             vectors: Tensor = self.network.get_input_embeddings()(ids.to(self.device))
         return vectors
 
-    def _blank_vector(self) -> Tensor | float:
+    def _baseline_vector(self) -> Tensor | float:
         index = self.tokenizer.raw.pad_token_id
         return 0.0 if index is None else self._look_up(torch.tensor(index))
 
@@ -328,7 +331,7 @@ class TransformerModel(Model):
         ).strip()
 
     def _groups(self, texts: Sequence[Fields], together: bool) -> list[list[int]]:
-        """The texts that go through the network together."""
+        """Split the texts' indices into groups that share a forward pass."""
         if self.traits.batching == "alone":
             return [[row] for row in range(len(texts))]
         if self.traits.batching == "equal lengths":
@@ -337,7 +340,7 @@ class TransformerModel(Model):
         return similar_lengths(texts) if apart else [list(range(len(texts)))]
 
     def _right_padded(self, texts: Sequence[Fields]) -> list[Sequence[Fields]]:
-        """Batches in which each text's tokens come first: one for all, or else one for each."""
+        """Split texts into batches without left padding: one batch for all, or one for each."""
         return [texts] if self.traits.pads_right else [[text] for text in texts]
 
     def _one_batch(self, texts: Sequence[Fields]) -> Any:
@@ -346,7 +349,7 @@ class TransformerModel(Model):
         return self.inputs(texts)
 
     def _inspect(self, texts: Sequence[Fields], what: str) -> Iterator[tuple[Spans, Tensor]]:
-        """For each text, its tokens and one of the network's outputs as [layer, ...], padded."""
+        """Yield each text's token spans and the network's output `what` as padded [layer, ...]."""
         for batch in map(self.inputs, self._right_padded(texts)):
             with mode(self.network), torch.no_grad():
                 output = self.network(**batch, **{f"output_{what}": True})

@@ -1,4 +1,4 @@
-"""An NLI model as a classifier: the label whose hypothesis the text entails most."""
+"""An NLI model as a classifier, which predicts the label whose hypothesis is most entailed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,14 +17,18 @@ HYPOTHESIS = f"This example is {LABEL}."
 
 
 def entailment_of(model: Model) -> int | None:
+    """Find the index of the model's entailment class, if it has one."""
     return next(
         (i for i, name in enumerate(model.classes) if name.lower().startswith("entail")), None
     )
 
 
 class ZeroShot(Model):
-    """As transformers' pipeline scores it (Yin et al., 2019). With `multi_label`, each label's
-    logit is its entailment against its contradiction. `pipeline` is the user's own call."""
+    """A zero-shot classifier that scores labels as transformers' pipeline does (Yin et al., 2019).
+
+    With `multi_label`, each label's logit is its entailment logit minus its contradiction logit.
+    `pipeline` is the call to the user's pipeline, if there is one.
+    """
 
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "A zero-shot classifier offers its scores alone."

@@ -1,4 +1,4 @@
-"""A model with a step before it or after it."""
+"""The base class of models that add a step before or after another model."""
 
 from __future__ import annotations
 
@@ -33,20 +33,22 @@ _SHARED = ("name", "classes", "multilabel_classes", "missing_ability_hint", "dev
 
 
 class ModelWrapper(Model):
-    """Passes everything on to `base`, through `before`, `after` and `spans`."""
+    """Delegates to `base`. A subclass overrides `before`, `after` and `spans` to add its step."""
 
     def __init__(self, base: Model) -> None:
         self.base = base
         self._follow()
 
     def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
+        """Transform the texts before the base model reads them."""
         return texts
 
     def after(self, logits: Values) -> Values:
+        """Transform the base model's logits."""
         return logits
 
     def spans(self, text: Fields, spans: Spans) -> Spans:
-        """From the places in what `before` made of the text to those in the text."""
+        """Map token spans in the output of `before` back to spans in the original text."""
         return spans
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
@@ -114,7 +116,7 @@ class ModelWrapper(Model):
         return self.base.setup_fingerprint()
 
     def _follow(self) -> None:
-        """A function's classes and abilities show only in its trial call."""
+        """Copy the base's attributes. A function's are known only after its trial call."""
         for name in _SHARED:
             setattr(self, name, getattr(self.base, name))
         self.abilities = self.base.abilities - {Ability.TRAINING}

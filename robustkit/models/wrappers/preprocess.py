@@ -1,4 +1,4 @@
-"""A model behind the user's own cleaning step."""
+"""A model with a preprocessing step in front of it."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -14,7 +14,11 @@ from robustkit.text.tokens import Spans
 
 
 class Preprocessed(ModelWrapper):
-    """On the way back the step is the identity: a cleaned word's pieces stand for the word."""
+    """A model that reads cleaned text.
+
+    For gradients and attention, the cleaning step counts as the identity: the tokens of a cleaned
+    word are attributed to the original word.
+    """
 
     def __init__(self, base: Model, clean: Callable[[str], str], called: str) -> None:
         super().__init__(base)
@@ -25,7 +29,7 @@ class Preprocessed(ModelWrapper):
         return [tuple(map(self._cleaned, text)) for text in texts]
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        """One text that raises must not stop a run."""
+        """Leave out samples on which the step raises, since one such text must not stop a run."""
         usable, failure = [], None
         for text in samples:
             try:
@@ -57,7 +61,7 @@ class Preprocessed(ModelWrapper):
         )
 
     def fingerprint(self) -> str | None:
-        """A user's function may change unseen, so a model behind one has none."""
+        """Return None for a user's own function, because a change in it cannot be detected."""
         own = self.base.fingerprint() if self._clean is normalize else None
         return own and fingerprint(own, "normalize")
 

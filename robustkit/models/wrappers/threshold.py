@@ -1,4 +1,4 @@
-"""A detector's thresholds, as logits whose largest is still the answer."""
+"""Applying a detector's thresholds, so that the largest logit is still the prediction."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,20 +15,24 @@ from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text import Fields
 from robustkit.text.names import NONE, match_label
 
-_AT_THE_MARK = 1e-9  # a probability that equals its threshold fires
+_EPSILON = 1e-9  # a probability that equals its threshold fires
 
 
 class Thresholded(ModelWrapper):
-    """A label's logit is how far its log-odds lie above its threshold's, and the best of the
-    other classes has 0. A multi-label head has the classes `none` and its positive labels.
+    """A model with decision thresholds.
 
-    The threshold under an empty key holds for the `positive` labels, or for the second of two.
+    A thresholded label's logit is its log-odds minus those of its threshold, and the best of the
+    other classes has the logit 0. For a multi-label head, the classes are `none` and the positive
+    labels.
+
+    A threshold under the empty key applies to the `positive` labels, or to the second of two
+    classes.
     """
 
     def __init__(
         self, base: Model, thresholds: Mapping[str, float], positive: Sequence[str]
     ) -> None:
-        self._given, self._positive, self._marks = thresholds, positive, dict[int, float]()
+        self._given, self._positive, self._cutoffs = thresholds, positive, dict[int, float]()
         self._source = base
         super().__init__(base)
 
@@ -49,7 +53,10 @@ class Thresholded(ModelWrapper):
         shares = dict.fromkeys(positive, 0.5) if self.multilabel_classes else {}
         if "" in self._given:
             if not positive and len(names) != 2:
-                raise InputError("--threshold needs its label here: LABEL=P, or --positive.")
+                raise InputError(
+                    "--threshold needs its label, since the model does not have two classes. "
+                    "Give --threshold LABEL=P, or name the labels with --positive."
+                )
             shares = dict.fromkeys(positive or [1], self._given[""])
         named = {index_of(k, names, "--threshold"): p for k, p in self._given.items() if k}
         shares |= {i: p for i, p in named.items() if not self.multilabel_classes or i in positive}
@@ -58,37 +65,42 @@ class Thresholded(ModelWrapper):
                 raise InputError(f"{self.name}: {self._source.missing_ability_hint}")
             self.classes = (NONE, *(names[index] for index in shares))
         elif len(shares) == len(names) > 0:
-            raise InputError("--threshold covers every class. Leave one for when none fires.")
-        self._marks = {i: logit(p) - _AT_THE_MARK for i, p in shares.items()}
+            raise InputError(
+                "--threshold covers every class. Leave one class without a threshold, to be "
+                "predicted when no label reaches its own."
+            )
+        self._cutoffs = {i: logit(p) - _EPSILON for i, p in shares.items()}
 
     def after(self, logits: Values) -> Values:
-        if not self._marks:
+        if not self._cutoffs:
             return logits
         xp: Any = np if isinstance(logits, np.ndarray) else sys.modules["torch"]
         each: list[Any] = [logits[..., index] for index in range(logits.shape[-1])]
         if self.multilabel_classes:
-            margins = [0 * each[0], *(each[index] - mark for index, mark in self._marks.items())]
+            margins = [
+                0 * each[0],
+                *(each[index] - cutoff for index, cutoff in self._cutoffs.items()),
+            ]
         else:
-            best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._marks))
+            best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._cutoffs))
             margins = [x - best for x in each]
-            for index, mark in self._marks.items():
-                margins[index] = log_odds(logits, np.arange(len(each)) == index) - mark
+            for index, cutoff in self._cutoffs.items():
+                margins[index] = log_odds(logits, np.arange(len(each)) == index) - cutoff
         stacked: Values = xp.stack(margins, -1)
         return stacked
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         found = super().logits(texts)
-        return settle_close_calls(found, texts, self) if self._marks else found
+        return settle_close_calls(found, texts, self) if self._cutoffs else found
 
     def scores(self, logits: Array) -> Array:
-        """The model's own probabilities. `none` has what the likeliest label leaves."""
-        if not self._marks:
+        """Recover the model's own probabilities. `none` gets 1 minus the likeliest label's."""
+        if not self._cutoffs:
             return self.base.scores(logits)
-        places = list(range(1, len(self.classes)) if self.multilabel_classes else self._marks)
-        odds = logits[..., places] + list(self._marks.values())
-        read = (
-            self.base.scores if self.multilabel_classes else softmax
-        )  # each label against its absence
+        places = list(range(1, len(self.classes)) if self.multilabel_classes else self._cutoffs)
+        odds = logits[..., places] + list(self._cutoffs.values())
+        # Each label is scored against its own absence.
+        read = self.base.scores if self.multilabel_classes else softmax
         own = read(np.stack([np.zeros_like(odds), odds], axis=-1))[..., 1]
         left = 1 - (own.max if self.multilabel_classes else own.sum)(axis=-1, keepdims=True)
         free = logits.copy()
@@ -100,12 +112,12 @@ class Thresholded(ModelWrapper):
     def head(self) -> Array:
         rows = self.base.head()
         return (
-            np.vstack([0 * rows[0], rows[list(self._marks)]]) if self.multilabel_classes else rows
+            np.vstack([0 * rows[0], rows[list(self._cutoffs)]]) if self.multilabel_classes else rows
         )
 
     def fingerprint(self) -> str | None:
         own = self.base.fingerprint()
-        return fingerprint(own, list(self._marks.items())) if own and self._marks else own
+        return fingerprint(own, list(self._cutoffs.items())) if own and self._cutoffs else own
 
 
 def index_of(label: str, classes: Sequence[str], option: str) -> int:

@@ -1,7 +1,8 @@
-"""How a smoothed model is saved, so that nothing loads its network without its noise by accident.
+"""Saving a smoothed model so that its network is never loaded without its noise by accident.
 
-The noise lies beside the checkpoint, whose config says so. The weights are a `variant`, in
-`model.smoothed.safetensors`, which plain transformers does not find unless it is told to.
+The noise settings are saved next to the checkpoint, and a key in the config points this out. The
+weights are saved as a `variant`, in `model.smoothed.safetensors`, which plain transformers does not
+find unless it is told to.
 """
 
 import json
@@ -16,11 +17,14 @@ from robustkit.models.wrappers.smoothing.noise import Noise
 FILE = "smoothing.json"
 VARIANT = "smoothed"
 _MARK = "robustkit_smoothed"
-"""Holds the variant. Format 1 has `true` there, and its weights under the usual name."""
+"""The config key that names the variant.
+
+Format 1 has `true` there, and keeps its weights under the usual file name.
+"""
 
 
 def save_noise(noise: Noise | None, config: Any, folder: Path) -> None:
-    """Before the config is saved."""
+    """Save the noise and mark the config. Call this before the config is saved."""
     vars(config).pop(_MARK, None)
     if noise:
         setattr(config, _MARK, VARIANT)
@@ -28,12 +32,13 @@ def save_noise(noise: Noise | None, config: Any, folder: Path) -> None:
 
 
 def weights_variant(folder: Path) -> str | None:
-    """The `variant` under which `from_pretrained` finds the checkpoint's weights."""
+    """Return the `variant` under which `from_pretrained` finds the checkpoint's weights."""
     config = json.loads((folder / "config.json").read_bytes())
     return VARIANT if config.get(_MARK) == VARIANT else None
 
 
 def load_noise(config: Any, name: str, folder: Path) -> Noise | None:
+    """Load the noise of a smoothed checkpoint, or return None if the checkpoint is not smoothed."""
     if not getattr(config, _MARK, False):
         return None
     try:

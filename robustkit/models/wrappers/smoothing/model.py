@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 _FIXED, _FIXED_GRADIENTS = 16, 4  # copies
 _PASS_CHARACTERS = 20_000
-_REMEMBERED = 50_000  # copies. A text's variants share many, since noise hides most edits
+# Cached copies; a text's variants share many, because the noise hides most edits.
+_REMEMBERED = 50_000
 
 
 class Smoothed(Model):
-    """The class that `base` gives to most noised copies. Its scores are their shares."""
+    """Predicts the class that `base` gives to most noised copies. Scores are shares of the vote."""
 
     missing_ability_hint = (
         "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
@@ -48,7 +49,7 @@ class Smoothed(Model):
     def copies(
         self, texts: Sequence[Fields], count: int, rng: np.random.Generator | None = None
     ) -> Array:
-        """[text, copy, class], for fresh copies."""
+        """Score `count` freshly noised copies of each text, giving logits [text, copy, class]."""
         chances = (rng or self._rng).random
 
         def copies_of(text: Text) -> list[Variant]:
@@ -59,15 +60,18 @@ class Smoothed(Model):
         return np.stack([self._score(copies_of(Text(text))) for text in texts])
 
     def fixed_copies(self, texts: Sequence[Fields]) -> Array:
-        """The same, with noise that depends on a word's position alone."""
+        """Like `copies`, but with fixed noise that depends only on a word's position."""
         copies = [self._fixed(text, n) for text in map(Text, texts) for n in range(_FIXED)]
         return self._score(copies).reshape(len(texts), _FIXED, -1)
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
     ) -> list[TokenValues]:
-        """The mean over fixed copies. The noise is the identity on the way back: a copy's pieces
-        stand for the word that they replace."""
+        """Average the gradients of a few fixed copies.
+
+        The backward pass treats the noise as the identity: the tokens of a replacement are
+        attributed to the word that it replaces.
+        """
         import torch
 
         parts: list[list[TokenValues]] = [[] for _ in texts]
@@ -117,7 +121,7 @@ class Smoothed(Model):
         return np.stack([self._known[copy.fields] for copy in copies])
 
 
-def count_votes(drawn: Array) -> Array:
-    """From [..., copy, class], logits of each class's votes. The mean probability breaks ties."""
-    votes = (drawn.argmax(axis=-1)[..., None] == np.arange(drawn.shape[-1])).sum(axis=-2)
-    return safe_log(votes + softmax(drawn).mean(axis=-2) / 2)
+def count_votes(sampled: Array) -> Array:
+    """Turn logits [..., copy, class] into log vote counts. The mean probability breaks ties."""
+    votes = (sampled.argmax(axis=-1)[..., None] == np.arange(sampled.shape[-1])).sum(axis=-2)
+    return safe_log(votes + softmax(sampled).mean(axis=-2) / 2)

@@ -1,4 +1,4 @@
-"""How a copy is noised, and how much an edit can change the copies."""
+"""The noise of smoothed models, and bounds on how much an edit can change the vote."""
 
 import heapq
 import math
@@ -20,24 +20,27 @@ from robustkit.text.words import copy_case, lookup_form, words_as_seen
 
 class _Noise(BaseModel):
     draws: int = Field(ge=1)
-    """Copies behind one answer."""
+    """How many noised copies vote on one prediction."""
 
     def words(self, text: Text) -> Sequence[Word]:
-        """The words that are noised, and that a radius counts."""
+        """Return the words that are noised, which are those that a certified radius counts."""
         return text.words
 
     def apply(self, text: Text, chances: Array) -> Variant:
-        """One copy, which follows from a uniform number in [0, 1) for each of the `words`."""
+        """Make one noised copy.
+
+        `chances` has a uniform number in [0, 1) for each of the `words`.
+        """
         raise NotImplementedError
 
     def gap(self, text: Text) -> str | None:
-        """Why no edit of the text can be certified, if none can."""
+        """Return the reason why the text cannot be certified, or None if it can be."""
         if any(is_chinese(word.text) for word in text.words):
             return "an edit can change how Chinese is cut into words"
         return None if self.words(text) else "it has no words"
 
     def shifts(self, text: Text) -> Iterator[float]:
-        """For 1, 2 and so on edited words: the most that any class's share of copies can fall."""
+        """Yield the most that a class's share of the vote can fall, for 1, 2, ... edited words."""
         raise NotImplementedError
 
 
@@ -49,10 +52,11 @@ class Masking(_Noise):
     token: str
 
     def kept(self, words: int) -> int:
+        """Return how many words of a text of this length stay unmasked."""
         return max(words - round(self.rate * words), min(words, 2))
 
     def words(self, text: Text) -> Sequence[Word]:
-        """An invisible character neither splits a word nor outlives its mask."""
+        """Include invisible characters in their word, so that the mask covers them too."""
         return words_as_seen(text)
 
     def apply(self, text: Text, chances: Array) -> Variant:
@@ -60,8 +64,10 @@ class Masking(_Noise):
         return Variant(text, tuple(Edit.of(words[p], self.token, "noise") for p in masked))
 
     def shifts(self, text: Text) -> Iterator[float]:
-        """The chance that a copy keeps an edited word. The authors scale it by the vote's share,
-        which is no bound."""
+        """Yield the probability that a copy leaves an edited word unmasked.
+
+        The authors multiply it by the share of the vote, but that product is not a valid bound.
+        """
         words = len(self.words(text))
         kept = self.kept(words)
         every = math.comb(words, kept)
@@ -69,7 +75,7 @@ class Masking(_Noise):
 
 
 class Swapping(_Noise):
-    """SAFER (Ye et al., 2020): each word is redrawn from those that chains of synonyms reach."""
+    """SAFER (Ye et al., 2020): each word is resampled from the words that synonym chains reach."""
 
     kind: Literal["safer"] = "safer"
     size: int = Field(ge=2)
@@ -77,14 +83,14 @@ class Swapping(_Noise):
     synonyms: dict[str, dict[str, float]]
     """For each word, its synonyms with their distance."""
     uncovered: list[str] = []
-    """The words that the source gives a synonym which the noise cannot draw, as `not bad`."""
+    """The words that have a synonym in the source that the noise cannot sample, as `not bad`."""
 
     @cached_property
     def _known(self) -> dict[str, tuple[str, ...]]:
         return {}
 
     def choices(self, word: str) -> tuple[str, ...]:
-        """The word's connected component, cut to the `size` nearest along the links."""
+        """Return the `size` words that are nearest to this one along chains of synonyms."""
         if word not in self._known:
             found: set[str] = set()
             frontier = [(0.0, word)]
@@ -102,8 +108,8 @@ class Swapping(_Noise):
         for word, chance in zip(text.words, chances, strict=True):
             if (form := lookup_form(word.text)) in self.synonyms:
                 choices = self.choices(form)
-                drawn = choices[int(chance * len(choices))]
-                edits.append(Edit.of(word, copy_case(word.text, drawn), "noise"))
+                sampled = choices[int(chance * len(choices))]
+                edits.append(Edit.of(word, copy_case(word.text, sampled), "noise"))
         return Variant(text, tuple(edits))
 
     def shifts(self, text: Text) -> Iterator[float]:
@@ -123,15 +129,17 @@ class Swapping(_Noise):
         return frozenset(self.uncovered)
 
     def _overlap(self, word: str) -> float:
-        """The least chance that the word and a synonym are redrawn alike, letter case included.
-        Dividing by the larger set keeps the bound where sizes differ."""
-        own = self._redrawn(word)
+        """Return the smallest overlap between the noise distributions of a word and a synonym.
+
+        Letter case counts. Dividing by the larger set keeps the bound valid when the sizes differ.
+        """
+        own = self._noise_counts(word)
         swapped = (copy_case(word, other) for other in self.synonyms.get(lookup_form(word), ()))
-        others = map(self._redrawn, swapped)
+        others = map(self._noise_counts, swapped)
         shares = ((own & other).total() / max(own.total(), other.total()) for other in others)
         return min(shares, default=1.0)
 
-    def _redrawn(self, word: str) -> Counter[str]:
+    def _noise_counts(self, word: str) -> Counter[str]:
         return Counter(copy_case(word, choice) for choice in self.choices(lookup_form(word)))
 
 
