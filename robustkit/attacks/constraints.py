@@ -18,7 +18,7 @@ from robustkit.text.languages import ENGLISH
 
 
 class KeepStopWords(Constraint):
-    """Function words and negations stay, in any letter case."""
+    """Protects function words and negations, in any letter case."""
 
     IDENTITY = "KeepStopWords()"
 
@@ -28,7 +28,7 @@ class KeepStopWords(Constraint):
 
 @dataclass(frozen=True)
 class SamePartOfSpeech(Constraint):
-    """A word is swapped within its class. With `loose`, nouns and verbs are one class."""
+    """A swap must keep the part of speech. With `loose`, nouns and verbs count as the same."""
 
     loose: bool
 
@@ -44,7 +44,7 @@ class SamePartOfSpeech(Constraint):
 
 
 class NoAntonyms(Constraint):
-    """No word is swapped for one that WordNet opposes to it."""
+    """A word may not be swapped for one of its WordNet antonyms."""
 
     IDENTITY = "NoAntonyms()"
 
@@ -54,7 +54,7 @@ class NoAntonyms(Constraint):
 
 @dataclass(frozen=True)
 class MaxDistance(Constraint):
-    """At most this Levenshtein distance from the original, in code points."""
+    """Limits the Levenshtein distance from the original to `characters` code points."""
 
     characters: int
 
@@ -68,10 +68,10 @@ class MaxDistance(Constraint):
 
 @dataclass
 class SentenceSimilarity(Constraint):
-    """The encoder's cosine between the edited text and the original is at least `cosine`.
+    """The edited text and the original must have a sentence embedding cosine of at least `cosine`.
 
     With a `window`, that many words around each edit are compared, and a text with fewer words is
-    not tested. With `each_alone`, an edit is tested without the variant's other edits.
+    not tested. With `each_alone`, each edit is tested without the variant's other edits.
     """
 
     cosine: float
@@ -93,7 +93,10 @@ class SentenceSimilarity(Constraint):
         return [v for v, cosine in zip(variants, cosines, strict=True) if cosine >= self.cosine]
 
     def measure(self, variants: Sequence[Variant]) -> Steps[list[float]]:
-        """The cosine of each whole text with its original; of a pair, the lower."""
+        """Return each variant's cosine with its original.
+
+        For a pair, use the less similar field.
+        """
         return (yield from self._lowest([list(_whole(variant)) for variant in variants]))
 
     def _lowest(self, pairs: list[list[tuple[str, str]]]) -> Steps[list[float]]:
@@ -118,16 +121,20 @@ def _whole(variant: Variant) -> Iterator[tuple[str, str]]:
 
 
 def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None:
-    """The `window` words centred on an edit, shifted at the ends, before and after editing."""
-    words = variant.text.words
-    low, high = (bisect_left(words, (field,)) for field in (edit.field, edit.field + 1))
-    if high - low < window:
+    """Return the `window` words around an edit, before and after editing.
+
+    The window is centred on the edit, and shifted to fit near either end of the field. Return None
+    if the field has fewer words.
+    """
+    words, string = variant.text.words, variant.text.fields[edit.field]
+    positions = variant.text.positions(edit.field, 0, len(string))
+    if len(positions) < window:
         return None
     at = variant.text.positions(*edit.span).start
-    first = min(max(at - window // 2, low), high - window)
+    first = min(max(at - window // 2, positions.start), positions.stop - window)
     start, end = words[first].start, words[first + window - 1].end
     ends = (bisect_left(variant.edits, (edit.field, offset)) for offset in (start, end + 1))
     near = variant.edits[slice(*ends)]
-    passage = Text((variant.text.fields[edit.field][start:end],))
+    passage = Text((string[start:end],))
     inside = (Edit(0, e.start - start, e.end - start, *e[3:]) for e in near if e.end <= end)
     return passage.fields[0], Variant(passage, tuple(inside)).fields[0]

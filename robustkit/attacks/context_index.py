@@ -21,7 +21,7 @@ _VERSION = 1  # raise it when a bundled corpus or the choice of passages changes
 _WHOLE = 10**9
 _BUNDLED: dict[str, tuple[str, Callable[[], list[Passage]]]] = {
     ENGLISH: ("WordNet's examples", lambda: choose_passages(wordnet.examples(), _WHOLE, least=3)),
-    # This wordnet has no sentences, so its words stand alone.
+    # This wordnet has no example sentences, so its words are encoded without context.
     CHINESE: ("the wordnet's words", lambda: choose_passages(chinese.common_words(8000), _WHOLE)),
 }
 
@@ -29,7 +29,7 @@ _BUNDLED: dict[str, tuple[str, Callable[[], list[Passage]]]] = {
 def build_index(
     encoder: ContextEncoder, language: str, corpus: Iterable[str], name: str, most_words: int
 ) -> tuple[ContextIndex, str]:
-    """The index of the bundled corpus and the user's, and a description of it."""
+    """Index the bundled corpus and the user's corpus. Return the index and a description of it."""
     bundled, passages = _BUNDLED[language]
     weights = encoder.fingerprint
     parts = {
@@ -43,8 +43,8 @@ def build_index(
             f"index-{fingerprint(weights, own)}", lambda: _encode(encoder, own, name)
         )
     words = [word for part in parts.values() for word in part["words"].tolist()]
-    clusters = ContextIndex(words, np.concatenate([part["matrix"] for part in parts.values()]))
-    return clusters, f"{encoder.name} on {' and '.join(parts)}"
+    index = ContextIndex(words, np.concatenate([part["matrix"] for part in parts.values()]))
+    return index, f"{encoder.name} on {' and '.join(parts)}"
 
 
 def _encode(encoder: ContextEncoder, passages: list[Passage], name: str) -> Arrays:

@@ -1,4 +1,4 @@
-"""What an attack is after: an objective to push and, if it has one, a test of success."""
+"""Attack goals: an objective to maximise and, where there is one, a test of success."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -10,15 +10,18 @@ from robustkit.models.logits import Array, log_odds, softmax
 
 
 class Goal(ABC):
-    """Each method takes the model's outputs, [text, output], and gives a value for each text."""
+    """What an attack tries to achieve.
+
+    Each method takes the model's outputs, [text, output], and returns a value for each text.
+    """
 
     @abstractmethod
     def objective(self, outputs: Array) -> Array:
-        """Higher is nearer to the goal."""
+        """Return the value that a search maximises, [text]. Higher is closer to the goal."""
 
     @abstractmethod
     def gradient(self, outputs: Array) -> Array:
-        """[text, output]: of the objective, with respect to the outputs."""
+        """Return the gradient of the objective with respect to the outputs, [text, output]."""
 
     def reached(self, outputs: Array, slack: float = 0.0) -> NDArray[np.bool_]:
         """Whether the goal is met, or would be if the outputs were off by `slack`."""
@@ -32,7 +35,7 @@ class Predict(Goal):
         self.wanted = wanted
 
     def objective(self, outputs: Array) -> Array:
-        """The log-odds of the wanted classes, which keep moving where a probability saturates."""
+        """Return the wanted classes' log-odds, which unlike a probability do not saturate."""
         return log_odds(outputs, self.wanted)
 
     def gradient(self, outputs: Array) -> Array:
@@ -44,8 +47,10 @@ class Predict(Goal):
 
 
 class Margin(Predict):
-    """By the lead of the best wanted class over the best other one (Carlini and Wagner, 2017).
-    Among several classes, log-odds rank texts otherwise once the logits are scaled; this does not.
+    """Maximises the best wanted logit minus the best other logit (Carlini and Wagner, 2017).
+
+    With more than two classes, scaling the logits changes how log-odds rank texts. It does not
+    change how the margin ranks them.
     """
 
     def objective(self, outputs: Array) -> Array:
@@ -60,20 +65,20 @@ class Margin(Predict):
 
 
 def scale_free(goal: Goal) -> Goal:
-    """A flip's goal by its margin. With two classes, the log-odds are that already."""
+    """Replace a `Predict` goal with its `Margin`. With two classes the two are already the same."""
     return Margin(goal.wanted) if type(goal) is Predict and len(goal.wanted) > 2 else goal
 
 
 class MaximizeLoss(Predict):
-    """The same objective without an end, so that a search spends its budget on the worst text."""
+    """The objective of `Predict`, but never reached, so a search keeps looking for a worse text."""
 
     reached = Goal.reached
 
 
 class InfoNCEGoal(Goal):
-    """Raise the InfoNCE loss of a text's vector: away from `positive`, toward the `negatives`.
+    """Raises the InfoNCE loss of a text's vector: away from `positive`, toward the `negatives`.
 
-    Similarity is the cosine. The keys, [width] and [key, width], must have length 1.
+    Similarity is the cosine. `positive` [width] and `negatives` [key, width] must be unit vectors.
     """
 
     def __init__(self, positive: Array, negatives: Array, temperature: float) -> None:
@@ -87,22 +92,24 @@ class InfoNCEGoal(Goal):
         length = np.linalg.norm(outputs, axis=1, keepdims=True)
         unit = outputs / length
         shares = softmax(self._logits(unit))
-        pull = (shares[:, :1] - 1) * self.positive + shares[:, 1:] @ self.negatives
-        across = pull - (pull * unit).sum(axis=1, keepdims=True) * unit
-        return np.asarray(across / (length * self.temperature))
+        raw = (shares[:, :1] - 1) * self.positive + shares[:, 1:] @ self.negatives
+        tangent = raw - (raw * unit).sum(axis=1, keepdims=True) * unit
+        return np.asarray(tangent / (length * self.temperature))
 
     def _logits(self, unit: Array) -> Array:
         return np.column_stack([unit @ self.positive, unit @ self.negatives.T]) / self.temperature
 
 
 def untargeted(label: int, classes: int) -> Predict:
+    """Make the goal that the model predicts any class but `label`."""
     return Predict(np.arange(classes) != label)
 
 
 def evading(positive: Collection[int], classes: int) -> Predict:
-    """That none of a detector's labels fires."""
+    """Make the goal that none of a detector's `positive` labels fires."""
     return Predict(~np.isin(np.arange(classes), list(positive)))
 
 
 def targeted(target: int, classes: int) -> Predict:
+    """Make the goal that the model predicts `target`."""
     return Predict(np.arange(classes) == target)

@@ -1,4 +1,4 @@
-"""Whether an edited text still says what the original does, by NLI in both directions."""
+"""The judge, which checks by NLI in both directions that an edited text keeps its meaning."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,25 +17,30 @@ from robustkit.text.languages import ENGLISH
 ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
-"""From `python -m attacks.validity`."""
+"""Each default model's threshold, as calibrated by `python -m attacks.validity`."""
 
 _UNCALIBRATED = 0.5
-_WHOLE = 300  # characters: a longer text is read by sentences, or one swap would drown in it
-_LONGEST = 330  # characters of a passage, so that two fit the model even in Chinese
-_MARGIN = 80  # characters kept on each side of the changes in a longer one
+# Characters; a longer text is judged sentence by sentence, or one swap would go unnoticed.
+_WHOLE = 300
+_LONGEST = 330  # the most characters in a passage, so that two fit the model even in Chinese
+_MARGIN = 80  # characters kept on each side of the changes in a longer passage
 _AT_ONCE = 64  # passages
-_BANDED = 10_000  # characters, above which an alignment starts in a band, or it would be quadratic
+_BANDED = 10_000  # characters; longer texts use a banded alignment, to avoid quadratic time
 _SENTENCE_END = regex.compile(r"(?<=[.!?…][\"'’”)]*\s|[。！？\n])")
 
 
 @dataclass
 class Judge:
-    """Its fields are what `--set judge.KEY=VALUE` changes. The default model suits the language."""
+    """Scores whether an edited text keeps the original's meaning.
+
+    `--set judge.KEY=VALUE` changes its fields. The default model depends on the language.
+    """
 
     model: str | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
 
     def prepare(self, language: str, device: str | None) -> JudgeInfo:
+        """Load the NLI model, and return the settings that the run records."""
         from robustkit.models.auxiliary.nli import Entailment
 
         self.model = self.model or (ENGLISH_NLI if language == ENGLISH else MULTILINGUAL_NLI)
@@ -45,8 +50,11 @@ class Judge:
         return JudgeInfo(model=self.model, threshold=self.threshold)
 
     def score(self, original: Fields, edited: Fields) -> Steps[float]:
-        """From 0 to 1, and higher where the meaning is kept: that of the worst changed passage.
-        The reading of a long text ends once a passage is doubted, which settles the verdict."""
+        """Return a score from 0 to 1, which is higher if the meaning is kept.
+
+        It is the score of the worst changed passage. Scoring a long text stops as soon as a passage
+        falls below the threshold, since that decides the verdict.
+        """
         pairs = (pair for both in zip(original, edited, strict=True) for pair in passages(*both))
         worst = 1.0
         while self.accepts(worst) and (part := list(islice(pairs, _AT_ONCE))):
@@ -59,7 +67,7 @@ class Judge:
 
 
 def passages(original: str, edited: str) -> Iterator[tuple[str, str]]:
-    """The parts that differ, each as it was and as it is."""
+    """Yield the passages that differ, each as a pair of its original and its edited text."""
     pairs = [(original, edited)]
     if max(len(original), len(edited)) > _WHOLE:
         before, after = (_SENTENCE_END.split(text) for text in (original, edited))
@@ -70,8 +78,10 @@ def passages(original: str, edited: str) -> Iterator[tuple[str, str]]:
 
 
 def _windows(old: str, new: str) -> Iterator[tuple[str, str]]:
-    """A long passage is cut down to its changes, and halved until it fits: the model would
-    otherwise read only the start, and accept whatever changed after that."""
+    """Trim a long passage to its changes, and halve it until it fits the model.
+
+    Otherwise the model would read only the start, and accept any change after that.
+    """
     if old == new:
         return
     if max(len(old), len(new)) > _LONGEST:

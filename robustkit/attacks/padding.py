@@ -1,4 +1,4 @@
-"""Sentences that say nothing, and how many of them hide a text from a model."""
+"""Neutral padding sentences, and how much padding pushes a text past a model's length limit."""
 
 from collections.abc import Collection, Sequence
 
@@ -26,14 +26,17 @@ _PADDING = {
 
 
 def padding_for(language: str) -> list[str]:
-    """Short first."""
+    """Return the padding sentences for a language, shortest first."""
     return _PADDING.get(language, _PADDING[ENGLISH])
 
 
 def find_overflow(
     model: Model, samples: Sequence[Fields], language: str, positive: Collection[int]
 ) -> str | None:
-    """Padding behind which the model reads nothing, if the detector does not fire on it."""
+    """Find padding so long that the model reads nothing after it.
+
+    Return None if there is no such padding, or if the detector fires on the padding itself.
+    """
     padding, own, texts = "".join(padding_for(language)), model.fingerprint(), samples[:4]
     while len(padding) <= _LONGEST:
         padded = [(padding + first, *rest) for first, *rest in texts]
@@ -46,7 +49,11 @@ def find_overflow(
 
 
 def _hides(model: Model, texts: Sequence[Fields], padding: str) -> bool:
-    """For a model that does not say where it cuts: texts differ before padding, and not behind."""
+    """Whether the padding hides the texts from a model that does not report its length limit.
+
+    It does if the texts score differently with the padding after them, but the same with it in
+    front.
+    """
 
     def spread(before: str, after: str) -> float:
         scores = model.logits([(before + first + after, *rest) for first, *rest in texts])
@@ -56,5 +63,5 @@ def _hides(model: Model, texts: Sequence[Fields], padding: str) -> bool:
         return Ability.SCORES in model.abilities and spread(padding, "") < _SAME < spread(
             "", f" {padding}"
         )
-    except Exception:  # a model that refuses a long text is not evaded by one
+    except Exception:  # a model that raises on a long text cannot be evaded with one
         return False

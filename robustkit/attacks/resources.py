@@ -1,4 +1,4 @@
-"""What parts need beside the victim. Each is loaded once and shared by a run's attacks."""
+"""The helper models and data that attacks need. Each is loaded once and shared within a run."""
 
 from __future__ import annotations
 
@@ -35,62 +35,91 @@ _SUBSTITUTE = 1  # raise it when the way that the substitute vectors are built c
 
 
 class Neighbourhood(NamedTuple):
+    """The fingerprint of some word vectors, and a service that finds a word's neighbours."""
+
     fingerprint: str
     neighbours: Service[str, list[tuple[str, float]]]
 
 
 class MaskFiller(NamedTuple):
+    """A masked language model, and a service that fills blanks with it in batches."""
+
     model: MaskedLanguageModel
     fill: Service[Blanks, list[list[str]]]
 
 
 class WordFitServices(NamedTuple):
+    """A `WordFit` model, and services that call it in batches."""
+
     model: WordFit
     likelihoods: Service[Gap, list[float]]
     cosines: Service[Gap, list[float]]
 
 
 class UnlabeledCorpus(NamedTuple):
+    """A name for the texts behind the contextual index, and a function that loads them."""
+
     name: str
     texts: Callable[[], Sequence[str]]
 
 
 class WrongLanguage(InputError):
-    """A part does not work in the data's language. The message is a clause about the part."""
+    """A part of an attack does not support the data's language.
+
+    The message is a clause whose subject is the attack, and the caller completes the sentence.
+    """
 
 
 @dataclass
 class Resources:
-    """`used` names what was loaded, for the run's record."""
+    """What the spaces, constraints and searches of a run share. Each gets it in `prepare`."""
 
     model: Model
+    """The victim model."""
     vectors: Vectors | None = None
+    """The user's word vectors from `--vectors`, if any were given."""
     language: str = ENGLISH
+    """The data's language, as a code such as `en` or `zh`, or `other` for another script."""
     corpus: UnlabeledCorpus = UnlabeledCorpus("no texts", list)  # noqa: RUF009
+    """Unlabelled texts for the contextual index."""
     overflow: str | None = None
     """Padding that pushes any text past a detector's length limit."""
     used: dict[str, str] = field(default_factory=dict)
+    """The name of each loaded resource by its role, for the run's record."""
     trial_outputs: Sequence[Array] = ()
     """The model's logits for a few of the data's texts."""
     _language_bound: bool = False
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def require_language(self, part: str, *languages: str) -> None:
+        """Declare the languages that a part supports, so that a run in another is refused.
+
+        Args:
+            part: What depends on the language, such as "its typos". It completes the message "needs
+                English for ...".
+            *languages: The codes of the supported languages, such as `en` and `zh`.
+
+        Raises:
+            WrongLanguage: If the data's language is not one of them.
+        """
         if self.language not in languages:
             known = " or ".join(map(language_name, languages))
             raise WrongLanguage(f"needs {known} for {part}")
         self._language_bound = True
 
     def language_check(self, script: str) -> LanguageCheck:
-        """For the parts that have been prepared, on data in that script."""
+        """Build the check for rows that the prepared parts do not support, for data in `script`."""
         return LanguageCheck(script, self._language_bound and self.language == ENGLISH)
 
     def checkpoints(self) -> list[str]:
-        """The helper models that were loaded, by name."""
+        """List the names of the helper models that were loaded."""
         return sorted({name for kind, name in self._loaded if kind in ("encoder", "filler", "fit")})
 
     def word_embeddings(self) -> Service[tuple[str, ...], Array]:
-        """The victim's, [word, width] for a tuple of words. Reading them is no query."""
+        """Return a service that maps a tuple of words to the victim's embeddings [word, width].
+
+        Reading embeddings does not count as a query.
+        """
 
         def look_up(groups: Sequence[tuple[str, ...]]) -> list[Array]:
             rows = self.model.word_embeddings([word for group in groups for word in group])
@@ -100,25 +129,31 @@ class Resources:
         return self._once("word embeddings", "", lambda: Service(look_up, remember=False))
 
     def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, ContextIndex]:
+        """Load the encoder `name` and the contextual index that is built with it."""
+
         def load() -> tuple[ContextEncoder, ContextIndex]:
             from robustkit.models.auxiliary.encoders import ContextEncoder
 
             encoder = ContextEncoder(name, self.model.device)
             corpus, texts = self.corpus
-            clusters, about = build_index(encoder, self.language, texts(), corpus, corpus_words)
+            context_index, about = build_index(
+                encoder, self.language, texts(), corpus, corpus_words
+            )
             self.note(INDEX, about)
-            return encoder, clusters
+            return encoder, context_index
 
         return self._once("index", f"{name} {corpus_words}", load)
 
     def embeddings(self, name: str) -> Service[str, Matrix]:
-        """A sentence encoder's unit vectors."""
+        """Return a service that maps a text to its unit vector under the encoder `name`."""
         if name == ENCODER:
             self.require_language("its default encoder", ENGLISH)
         self.note("similarity", name)
         return self._once("embeddings", name, lambda: Service(self._encoder(name).encode))
 
     def filler(self, name: str) -> MaskFiller:
+        """Load the masked language model `name`, for proposing words."""
+
         def load() -> MaskFiller:
             from robustkit.models.auxiliary.masked_lm import MaskedLanguageModel
 
@@ -131,6 +166,8 @@ class Resources:
         return self._once("filler", name, load)
 
     def fit(self, name: str) -> WordFitServices:
+        """Load the masked language model `name`, for scoring how well words fit a sentence."""
+
         def load() -> WordFitServices:
             from robustkit.models.auxiliary.masked_lm import WordFit
 
@@ -143,6 +180,8 @@ class Resources:
         return self._once("fit", name, load)
 
     def neighbourhood(self) -> Neighbourhood:
+        """Load the word vectors, for finding nearest neighbours."""
+
         def load() -> Neighbourhood:
             vectors = self.word_vectors()
             self.note(VECTORS, vectors.source)
@@ -151,7 +190,7 @@ class Resources:
         return self._once("neighbourhood", "", load)
 
     def word_vectors(self) -> Vectors:
-        """The user's, or else a substitute for the counter-fitted ones."""
+        """Return the user's word vectors, or else a substitute for the counter-fitted vectors."""
         return self.vectors or self._substitute()
 
     def _substitute(self) -> Vectors:
@@ -181,5 +220,6 @@ class Resources:
         return cast(T, self._loaded[kind, name])
 
     def note(self, role: str, name: str) -> None:
+        """Record that the resource `name` was used in this role."""
         if name not in (earlier := self.used.setdefault(role, name)):
             self.used[role] = f"{earlier}, {name}"

@@ -1,1 +1,1 @@
-"""Ways through a space. Each is a generator that asks the referee."""
+"""Search methods. Each is a generator that sends its queries through the referee."""

@@ -14,11 +14,13 @@ from robustkit.text.words import graphemes
 
 @dataclass(frozen=True)
 class Charmer(Search):
-    """Each round probes characters and gaps with a space, tries every typo at the `sites` that
-    respond most, and keeps the best. Only the `words` that matter most are probed, and the next
-    ones if those gain nothing. A word may take several typos.
+    """A greedy search over character edits.
 
-    Without `typos`, as on a threat, all of those words' candidates are tried.
+    Each round tests characters and gaps by putting a space there, tries every typo at the `sites`
+    where the objective rises most, and keeps the best typo. Only the `words` most important words
+    are tested. If they gain nothing, the next ones are. A word may get several typos.
+
+    If `typos` is None, as under `--threat`, all candidates of those words are tried instead.
     """
 
     typos: EveryTypo | None
@@ -59,12 +61,12 @@ class Charmer(Search):
         values: list[float] = []
         for word in words:
             units = graphemes(spelled[word])
-            # A space at a word's edge changes no token, so it would tell nothing.
+            # A space at the edge of a word changes no token, so it would reveal nothing.
             inner = [s for s in typos.sites(spelled[word]) if s.removed or 0 < s.at < len(units)]
             probes = [typed(word, splice(units, *site, " ")) for site in inner]
             values += yield from referee.probe(probes)
             sites += [(word, site) for site in inner]
-            if " " in typos.alphabet:  # then the probes are typos too, and already paid for
+            if " " in typos.alphabet:  # then the probes are valid typos, and cost no new queries
                 yield from referee.score(probes)
         results = []
         for index in rank_by_weight(dict(enumerate(values)))[: self.sites]:
@@ -76,11 +78,11 @@ class Charmer(Search):
 
 
 def _by_importance(referee: Referee, current: Variant) -> Steps[list[Word]]:
-    """The words that the cap leaves open, by the objective with each as the unknown token."""
+    """Rank the words that the cap still allows editing, by masking each with the unknown token."""
     full = current.size >= referee.max_edits
     words = [
         referee.text.words[p] for p in referee.candidates if not full or p in current.positions
     ]
-    blanked = [current.edit(Edit.of(word, referee.unknown_token, "probe")) for word in words]
-    values = yield from referee.probe(blanked)
+    masked = [current.edit(Edit.of(word, referee.unknown_token, "probe")) for word in words]
+    values = yield from referee.probe(masked)
     return [words[index] for index in rank_by_weight(dict(enumerate(values)))]

@@ -14,7 +14,11 @@ from robustkit.text.edits import Key
 
 @dataclass(frozen=True)
 class Genetic(Search):
-    """The fittest member lives on; the others are children of parents drawn by fitness."""
+    """A genetic search.
+
+    The fittest member survives each generation, and the others are replaced by children of parents
+    that are sampled by fitness.
+    """
 
     population: int
     generations: int
@@ -38,17 +42,17 @@ class Genetic(Search):
 
 
 def _cross(referee: Referee, mother: Scored, father: Scored) -> Variant:
-    """Each word from either parent. Past the cap, edits are dropped at random."""
+    """Take each word from either parent. If the child exceeds the cap, drop edits at random."""
     parents = [{edit.span: edit for edit in parent.variant.edits} for parent in (mother, father)]
-    drawn = (referee.rng.choice(parents).get(span) for span in sorted(parents[0] | parents[1]))
-    edits = [edit for edit in drawn if edit]
+    sampled = (referee.rng.choice(parents).get(span) for span in sorted(parents[0] | parents[1]))
+    edits = [edit for edit in sampled if edit]
     return referee.start.variant.edit(
         *referee.rng.sample(edits, int(min(len(edits), referee.max_edits)))
     )
 
 
 def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
-    """Each variant with the best candidate at a random unedited word, if the cap leaves room."""
+    """Give each variant the best candidate for a random unedited word, if the cap allows it."""
     options = []
     for variant in variants:
         free = [position for position in referee.candidates if position not in variant.positions]

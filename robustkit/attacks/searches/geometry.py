@@ -21,11 +21,11 @@ _NEEDS = frozenset({Ability.SCORES, Ability.GRADIENTS})
 
 
 def deepfool(logits: Array, head: Array, rivals: NDArray[np.bool_]) -> Array:
-    """The direction of DeepFool's step to the nearest rival, as weights on the logits.
+    """Return the direction of DeepFool's step to the nearest rival class, as logit weights.
 
     The sentence vector v is the input of the last linear layer, `head` [class, width]. On a linear
     layer DeepFool ends after one step, along n = (W_k - W_a) / |W_k - W_a|. So a candidate's
-    projection (v' - v) . n equals (z' - z) . weights, and needs its logits z' alone.
+    projection (v' - v) . n equals (z' - z) . weights, which needs only its logits z'.
     """
     own = int(np.where(rivals, -np.inf, logits).argmax())
     norms = np.maximum(np.linalg.norm(head - head[own], axis=1), 1e-12)
@@ -37,7 +37,7 @@ def deepfool(logits: Array, head: Array, rivals: NDArray[np.bool_]) -> Array:
 
 @dataclass
 class Geometry(Search):
-    """Visit the words by gradient; keep the swap that goes furthest toward the nearest boundary."""
+    """Visits words by gradient norm, and keeps the swap that best nears the closest boundary."""
 
     visits: Cap
 
@@ -63,8 +63,11 @@ class Geometry(Search):
 
 @dataclass(frozen=True)
 class LabelFreeGeometry(Search):
-    """The same for an objective without a boundary: each round follows its gradient afresh.
-    Of a word with more `candidates`, so many are drawn."""
+    """The Geometry Attack for an objective without a decision boundary.
+
+    Each round recomputes the gradient. If a word has more than `candidates` candidates, that many
+    are sampled.
+    """
 
     rounds: int
     candidates: int
@@ -92,9 +95,9 @@ class LabelFreeGeometry(Search):
 def _furthest(
     referee: Referee, current: Scored, edits: list[Edit], direction: Array
 ) -> Steps[Scored]:
-    """The swap with the largest projection on the direction, if that is positive."""
+    """Return the swap with the largest positive projection on `direction`, or else `current`."""
     results = yield from referee.score(map(current.variant.edit, edits))
     direction = direction / max(float(np.linalg.norm(direction)), 1e-300)
-    options = [current, *results]  # staying put projects to 0, and wins a tie
+    options = [current, *results]  # `current` projects to 0, and wins a tie
     projections = (float((option.outputs - current.outputs) @ direction) for option in options)
     return options[rank_by_weight(dict(enumerate(projections)))[0]]

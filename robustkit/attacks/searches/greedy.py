@@ -14,12 +14,14 @@ from robustkit.text import Edit, Variant
 
 @dataclass(frozen=True)
 class Greedy(Search):
-    """Rank the words once; at each in turn, keep its best candidate if that helps.
+    """Ranks the words once, then keeps each word's best candidate in turn if it helps.
 
-    `passes` has an entry for each visit of the words, in which a word may change again: None to try
-    all of its candidates, or a number to try only as many of those that do best alone.
-    With `closest`, one of the recipe's rules, candidates are tried a few at a time, in the space's
-    order, and the most similar of the first to flip is kept.
+    `passes` has one entry for each pass over the words, and a word may change again in a later
+    pass. An entry of None tries all of a word's candidates. A number tries only that many: those
+    that score best as single edits.
+
+    `closest` is one of the recipe's similarity constraints. If it is set, candidates are tried a
+    few at a time, in the space's order. Among the first ones that flip, the most similar is kept.
     """
 
     ranking: Ranking

@@ -1,4 +1,4 @@
-"""Search on labels alone, after Maheshwary et al. (2021)."""
+"""A search that needs only labels, after Maheshwary et al. (2021)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Variant
 
-_MANY_EDITS = 1000  # in one text; above it numpy samples them, as Python would take too long
+_MANY_EDITS = 1000  # in one text; above this numpy samples the edits, as Python would be too slow
 
 
 @dataclass(frozen=True)
 class HardLabel(Search):
-    """Swap words at random until the label flips, then restore every word that can be restored.
+    """Swaps words at random until the label flips, then restores every word that it can.
 
-    It reads whether a text flips and never a score, so masking the scores does not blunt it.
+    It reads only whether a text flips and never a score, so hiding the scores does not weaken it.
     """
 
     draws: int
@@ -40,7 +40,7 @@ class HardLabel(Search):
             flip = yield from first_flip(referee, self._trades(referee, flip))
 
     def _trades(self, referee: Referee, flip: Variant) -> list[Variant]:
-        """One word restored and another drawn again, in the hope that it does the work of both."""
+        """Restore one word and resample another, in the hope that one swap can replace two."""
         trades = []
         for _ in range(self.redraws):
             rest = flip.without(referee.rng.choice(flip.edits))
@@ -50,7 +50,7 @@ class HardLabel(Search):
 
 
 def random_variants(referee: Referee, count: int) -> Iterator[Variant]:
-    """Each with as many swaps as the cap allows."""
+    """Yield `count` random variants, each with as many swaps as the cap allows."""
     candidates, rng = referee.candidates, referee.rng
     positions, size = list(candidates), int(min(len(candidates), referee.max_edits))
     if size <= _MANY_EDITS:

@@ -1,4 +1,4 @@
-"""Making a flip smaller, which needs labels alone."""
+"""Minimising the number of edits in a flip, which needs only labels."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ _MANY_EDITS = 200
 
 
 def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
-    """The first that flips, without ending the search."""
+    """Return the first variant that flips, or None, without ending the search."""
     for part in in_chunks(variants):
         for result in (yield from referee.score(part, stop=False)):
             if result.flipped:
@@ -19,7 +19,7 @@ def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant |
 
 
 def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
-    """Give words back, one at a time, until each edit that is left is needed."""
+    """Restore words one at a time, until every remaining edit is needed for the flip."""
     if len(flip.edits) > _MANY_EDITS:
         flip = yield from _restore_runs(referee, flip)
     while True:
@@ -32,8 +32,10 @@ def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
 
 
 def _restore_runs(referee: Referee, flip: Variant) -> Steps[Variant]:
-    """Give back half of the edits at a time, then quarters, and so on, as in delta debugging. On a
-    long row, a query for each edit would take the whole budget."""
+    """Restore half of the edits at a time, then quarters, and so on, as in delta debugging.
+
+    On a long row, one query for each edit would use up the whole budget.
+    """
     size = len(flip.edits)
     while (size := size // 2) > 1:
         edits = flip.edits

@@ -1,4 +1,4 @@
-"""Orders in which to visit the words that have candidates."""
+"""Word importance rankings, which decide the order in which a search visits the words."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,15 +16,17 @@ from robustkit.text import Edit, Variant, Word
 
 
 class Ranking(Part, ABC):
+    """A way to measure how important each word with candidates is."""
+
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.SCORES})
 
     @abstractmethod
     def weigh(self, referee: Referee) -> Steps[dict[int, float]]:
-        """A weight for each position. The heaviest is visited first."""
+        """Return a weight for each position. The position with the largest is visited first."""
 
 
 def rank_by_weight(weights: dict[int, float]) -> list[int]:
-    """Positions by falling weight, and in reading order where neighbours in that order tie."""
+    """Sort positions by descending weight. Weights that nearly tie keep their reading order."""
     tier, last, tiers = 0, np.inf, {}
     for position in sorted(weights, key=weights.__getitem__, reverse=True):
         tier += last - weights[position] > TIE
@@ -33,13 +35,13 @@ def rank_by_weight(weights: dict[int, float]) -> list[int]:
 
 
 def scaled(weights: dict[int, float]) -> dict[int, float]:
-    """To at most 1, so that ties do not depend on a gradient's scale."""
+    """Scale the weights to at most 1, so that ties do not depend on a gradient's scale."""
     largest = max(map(abs, weights.values()), default=0.0) or 1.0
     return {position: weight / largest for position, weight in weights.items()}
 
 
 class ByUnknown(Ranking):
-    """By the objective when the word is replaced with the model's unknown token."""
+    """Ranks a word by the objective when it is replaced with the model's unknown token."""
 
     IDENTITY = "ByUnknown()"
 
@@ -48,7 +50,7 @@ class ByUnknown(Ranking):
 
 
 class ByDeletion(Ranking):
-    """By the objective when the word is left out."""
+    """Ranks a word by the objective when it is deleted."""
 
     IDENTITY = "ByDeletion()"
 
@@ -57,19 +59,22 @@ class ByDeletion(Ranking):
 
 
 def _replacing(referee: Referee, filler: str) -> Steps[dict[int, float]]:
-    def blank(word: Word) -> Variant:
+    def replaced(word: Word) -> Variant:
         field, start, end, _ = word
         string = referee.text.fields[field]
         end += not filler and string[end : end + 1] == " "  # a deleted word leaves no double space
         return Variant(referee.text, (Edit(field, start, end, string[start:end], filler, "probe"),))
 
-    values = yield from referee.probe([blank(referee.text.words[p]) for p in referee.candidates])
+    values = yield from referee.probe([replaced(referee.text.words[p]) for p in referee.candidates])
     return dict(zip(referee.candidates, values, strict=True))
 
 
 @dataclass(frozen=True)
 class ByGradient(Ranking):
-    """By the L1 norm of the objective's gradient: summed over a word's pieces, or of their mean."""
+    """Ranks a word by the L1 norm of the objective's gradient.
+
+    The norms of a word's tokens are summed. With `mean`, the norm is that of their mean gradient.
+    """
 
     mean: bool = False
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.SCORES, Ability.GRADIENTS})
@@ -81,14 +86,15 @@ class ByGradient(Ranking):
         norms = {p: self._norm(by_word[p]) if len(by_word[p]) else 0.0 for p in referee.candidates}
         return scaled(norms)
 
-    def _norm(self, pieces: Array) -> float:
-        return float(np.abs(pieces.mean(axis=0) if self.mean else pieces).sum())
+    def _norm(self, tokens: Array) -> float:
+        return float(np.abs(tokens.mean(axis=0) if self.mean else tokens).sum())
 
 
 class ByWeightedSaliency(Ranking):
-    """Ren et al. (2019): softmax of the word's saliency, times the best that a swap there reaches.
+    """Ranks a word by the softmax of its saliency times its best swap's score (Ren et al., 2019).
 
-    Swaps are scored a word at a time, most salient first, so a row that one swap breaks ends early.
+    Swaps are scored one word at a time, most salient word first, so the search ends early on a row
+    that a single swap flips.
     """
 
     IDENTITY = "ByWeightedSaliency()"
@@ -99,7 +105,8 @@ class ByWeightedSaliency(Ranking):
         for position in rank_by_weight(saliency):
             swaps = map(referee.start.variant.edit, referee.candidates[position])
             if results := (yield from referee.score(swaps)):
-                # The product's logarithm, less the softmax's constant, which moves no rank.
+                # This is the product's logarithm. The softmax's constant changes no rank, so it is
+                # left out.
                 salient = np.exp(log_sigmoid(saliency[position]))
                 weights[position] = float(salient + log_sigmoid(best_of(results).value))
         return weights

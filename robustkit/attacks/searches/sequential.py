@@ -12,7 +12,7 @@ from robustkit.models.base import Ability
 
 @dataclass(frozen=True)
 class Stage:
-    """A search on the edits of some kinds, or of all."""
+    """A search that is limited to the edits of some `kinds`, or uses all edits if that is None."""
 
     search: Search
     kinds: tuple[str, ...] | None = None
@@ -22,7 +22,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Sequential(Search):
-    """Each stage runs on the rows that those before it left standing."""
+    """Runs its stages in order. A stage runs only if the earlier ones did not flip the row."""
 
     stages: Sequence[Stage]
 

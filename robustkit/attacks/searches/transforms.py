@@ -1,4 +1,4 @@
-"""Blind rewrites: every kind of trick on every row, at rising strength."""
+"""The search of `transforms`: every kind of obfuscation on every row, at rising strength."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,12 +12,14 @@ from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 
-_EXTENTS = (1, 3, None)  # how many of the words that matter most; None for all
-_PROBES = 40  # words, the longest; ranking all of a long text would cost more than the tricks
+_EXTENTS = (1, 3, None)  # how many of the most important words are edited; None means all
+# Only this many of the longest words are ranked, because ranking a whole long text would cost more
+# than the attack.
+_PROBES = 40
 
 
 class EachObfuscation(Search):
-    """A kind's turn ends at its first flip, and the next kind has its turn all the same."""
+    """Tries each kind of obfuscation until its first flip, and then still tries the next kind."""
 
     own_edits = True
     IDENTITY = "EachTrick()"
@@ -46,7 +48,7 @@ class EachObfuscation(Search):
             yield from _until_flip(referee, [hidden])
 
     def _padded(self, referee: Referee) -> Iterator[Variant]:
-        """The first text of a pair alone: more words in a hypothesis would change the answer."""
+        """Pad only the first text of a pair, since padding a hypothesis would change the label."""
         start, end = referee.start.variant, len(referee.text.fields[0])
         for count in range(1, len(self._padding) + 1):
             padding = "".join(self._padding[:count])
@@ -56,7 +58,10 @@ class EachObfuscation(Search):
 
 
 def _rewrites(referee: Referee, forms: list[list[Edit]]) -> Iterator[Variant]:
-    """`forms` has each word's edits, lightest first, with the words in order of importance."""
+    """Yield variants of rising strength.
+
+    `forms` lists each word's edits, lightest first, with the words in order of importance.
+    """
     forms = forms[: int(min(len(forms), referee.max_edits))]
     for extent in _EXTENTS:
         for strength in range(max(map(len, forms), default=0)):

@@ -1,1 +1,1 @@
-"""Where candidate edits come from."""
+"""Search spaces, which propose the candidate edits for each word."""

@@ -1,4 +1,4 @@
-"""Slips of one character. They work on graphemes, so none cuts a character in two."""
+"""Single-character typos. They work on graphemes, so none splits a character in two."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from robustkit.attacks.resources import Resources
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER
 from robustkit.text.words import graphemes
 
-# Cyrillic, Greek, Armenian and other letters that pass for Latin ones, and l for its digit.
+# Cyrillic, Greek, Armenian and other letters that look like Latin ones, and the digit 1 for l.
 _LOOK_ALIKES = dict(
     zip("abcdeghijklmnopqrsuvwxyzABCEHKMOPTX", "аЬсԁеɡһіјκ1ｍոорԛгѕսνԝхуᴢАВСЕНКМОРТХ", strict=True)
 )
@@ -20,7 +20,7 @@ _LOOK_ALIKES = dict(
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _DIGITS = {"i": "1", "l": "1", "z": "2", "e": "3", "a": "4", "s": "5", "g": "69", "b": "8"}
 _DIGITS |= {"q": "9", "o": "0"}
-_DRAWS = 3
+_SAMPLES = 3
 
 
 class Site(NamedTuple):
@@ -31,17 +31,18 @@ class Site(NamedTuple):
 
 
 def splice(units: list[str], at: int, removed: int, new: str) -> str:
+    """Replace `removed` graphemes at index `at` with `new`, and join the result."""
     return "".join([*units[:at], new, *units[at + removed :]])
 
 
 def _letters(word: str, least: int) -> list[str]:
-    """A word's graphemes; none if it is too short or has no letter, as a number or an emoji."""
+    """Return a word's graphemes, or none if it is too short or has no letter, like a number."""
     units = graphemes(word)
     return units if len(units) >= least and any(map(str.isalpha, word)) else []
 
 
 def neighbouring_keys(letter: str) -> str:
-    """On a QWERTY keyboard, where each row stands half a key to the right of the one above."""
+    """Return the adjacent keys on QWERTY, where each row is half a key right of the one above."""
     for row, keys in enumerate(_KEYBOARD):
         if (at := keys.find(letter)) >= 0:
             above = _KEYBOARD[row - 1][at : at + 2] if row else ""
@@ -51,11 +52,14 @@ def neighbouring_keys(letter: str) -> str:
 
 
 def typos(word: str, rng: Random) -> Iterator[str]:
-    """SemAttack's typos, three draws of each: drop an inner letter, exchange two inner letters,
-    or hit a neighbouring key or a digit that looks like the letter."""
+    """Sample SemAttack's typos, three of each kind.
+
+    The kinds are deleting an inner letter, swapping two inner letters, and typing a neighbouring
+    key or a digit that looks like the letter.
+    """
     units = _letters(word, 3)
     inner = range(1, len(units) - 1)
-    for _ in range(_DRAWS if units else 0):
+    for _ in range(_SAMPLES if units else 0):
         yield splice(units, rng.choice(inner), 1, "")
         if len(units) >= 5:
             a, b = sorted(rng.sample(inner, 2))
@@ -77,7 +81,7 @@ class LetterSpace(WordSpace):
 
 
 class RandomTypos(LetterSpace):
-    """One each, at a random place: swap two neighbours, substitute, delete, insert."""
+    """One random typo of each kind: an adjacent swap, a substitution, a deletion, an insertion."""
 
     IDENTITY = "RandomTypos()"
 
@@ -93,7 +97,7 @@ class RandomTypos(LetterSpace):
 
 
 class InnerTypos(LetterSpace):
-    """One each, at random between the first letter and the last: a space, a deletion, a swap."""
+    """One random typo of each kind inside the word: inserting a space, deleting, swapping."""
 
     IDENTITY = "InnerTypos()"
 
@@ -109,7 +113,7 @@ class InnerTypos(LetterSpace):
 
 
 class HomoglyphSwap(LetterSpace):
-    """Each letter in turn as a character that looks like it."""
+    """Replaces each letter in turn with a character that looks like it."""
 
     kind = "homoglyph"
     IDENTITY = "LookAlikes()"
@@ -130,11 +134,13 @@ class EveryTypo(LetterSpace):
     IDENTITY = "EveryTypo(alphabet={alphabet})"
 
     def sites(self, word: str) -> list[Site]:
+        """List every gap and every character of a word at which a typo can be made."""
         count = len(_letters(word, 1))
         gaps = [Site(at, 0) for at in range(count + 1) if count]
         return gaps + [Site(at, 1) for at in range(count)]
 
     def at(self, word: str, site: Site) -> list[str]:
+        """List the spellings that result from each typo at one site."""
         units = graphemes(word)
         return [splice(units, *site, new) for new in ["", *self.alphabet]]
 

@@ -1,4 +1,4 @@
-"""SemAttack's contextual space: the words that BERT sees used as this one is used here."""
+"""SemAttack's contextual space: words whose BERT vectors are close to this word's in context."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from robustkit.attacks.base import Candidates, Space
 from robustkit.attacks.resources import CORPUS_WORDS, Resources
 from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.attacks.steps import Service, Steps
-from robustkit.lexicon.context_vectors import Passage, stretches
+from robustkit.lexicon.context_vectors import Passage, split_passages
 from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH
 
@@ -19,7 +19,11 @@ _BERTS = {ENGLISH: "google-bert/bert-base-uncased", CHINESE: "google-bert/bert-b
 
 @dataclass
 class ContextWords(Space):
-    """See `Clusters.near` for the counts. Without a `model`, the language's BERT is used."""
+    """Proposes the words that lie near a word in the contextual index.
+
+    `ContextIndex.near` explains `neighbours` and `votes`. Without a `model`, the language's BERT is
+    used.
+    """
 
     neighbours: int = 700
     votes: int = 8
@@ -36,15 +40,15 @@ class ContextWords(Space):
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its contextual space", ENGLISH, CHINESE)
         name = self.model or _BERTS[resources.language]
-        self._encoder, self._clusters = resources.index(name, self.corpus_words)
-        self.index = self._clusters.fingerprint()
+        self._encoder, self._context_index = resources.index(name, self.corpus_words)
+        self.index = self._context_index.fingerprint()
         self._near = Service(self._look_up, remember=False)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         places = {text.words[position]: position for position in positions}
         passages, words = [], []
         for number, string in enumerate(text.fields):
-            for start, end, inside in stretches(string, text.words_of(number)):
+            for start, end, inside in split_passages(string, text.words_of(number)):
                 if asked := [word for word in inside if word in places]:
                     passages.append(Passage.of(string, start, end, asked))
                     words += asked
@@ -59,5 +63,5 @@ class ContextWords(Space):
 
     def _look_up(self, passages: Sequence[Passage]) -> Iterator[list[list[str]]]:
         vectors = np.concatenate(self._encoder.encode(passages))
-        found = iter(self._clusters.near(vectors, self.neighbours, self.votes))
+        found = iter(self._context_index.near(vectors, self.neighbours, self.votes))
         return ([next(found) for _ in passage.spans] for passage in passages)

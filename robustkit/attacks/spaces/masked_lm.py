@@ -16,10 +16,10 @@ _CONTEXT = 400  # characters on each side of a word, which keeps a long text ins
 
 @dataclass
 class MaskedWords(Space):
-    """The likeliest `count` whole words, less stop words.
+    """Proposes the `count` likeliest whole words, and leaves out any stop words among them.
 
-    Without `mask`, the model sees the word itself, which keeps its guesses near in meaning and lets
-    one pass serve many words. A word of several pieces is masked all the same.
+    Without `mask`, the model sees the original word. That keeps its predictions close in meaning,
+    and lets one forward pass serve many words. A word of several tokens is masked in any case.
     """
 
     count: int
@@ -55,11 +55,11 @@ class MaskedWords(Space):
         return positions
 
     def _shown(self, text: Text, position: int) -> tuple[str, int]:
-        """What the model reads for a word, and where the word stands in that."""
+        """Return the text that the model reads for a word, and the word's offset in that text."""
         field, start, end, word = text.words[position]
         string = text.fields[field]
         first = max(start // _CONTEXT - 1, 0) * _CONTEXT  # in steps, so that words share a window
-        if self.mask or not self._filler.model.is_one_piece(word):
+        if self.mask or not self._filler.model.is_one_token(word):
             word = self._filler.model.mask
         shown = string[first:start] + word + string[end : end + 3 * _CONTEXT]
         return shown[: 3 * _CONTEXT], start - first

@@ -1,4 +1,4 @@
-"""Changes of one character that leave a word readable as itself, and so are valid by rule."""
+"""Single-character edits that leave a word recognisable, so that they need no judge."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -19,8 +19,11 @@ _REMEMBERED = 20_000  # words
 
 
 class Misspellings(WordSpace):
-    """Inside a word of letters: drop one, double one, exchange two or hit a neighbouring key. In
-    Chinese: a character of like sound or shape. The result must not be another word."""
+    """Typos that do not produce another word.
+
+    Inside an alphabetic word, a typo deletes a letter, doubles one, swaps two, or types a
+    neighbouring key. In Chinese, it substitutes a character with a similar sound or shape.
+    """
 
     kind = "typo"
     IDENTITY = "Misspellings()"
@@ -42,6 +45,7 @@ def _non_words(word: str) -> tuple[str, ...]:
 
 
 def inner_typos(word: str) -> Iterator[str]:
+    """Yield every keyboard typo that keeps the word's first and last letter."""
     units = graphemes(word)
     if len(units) < _SHORTEST or any(map(str.isdigit, word)):
         return
@@ -57,7 +61,7 @@ def inner_typos(word: str) -> Iterator[str]:
 
 
 class UnicodeSwap(Space):
-    """A character for its twin from another script, or a zero-width space between two."""
+    """Replaces a character with a homoglyph, or inserts a zero-width space between two."""
 
     IDENTITY = "Invisibles()"
 
@@ -70,11 +74,11 @@ class UnicodeSwap(Space):
 
 @lru_cache(_REMEMBERED)
 def _invisible(word: str) -> tuple[tuple[str, str], ...]:
-    """Each spelling, with its kind of edit."""
+    """List each invisibly changed spelling of the word, with its kind of edit."""
     units = graphemes(word) if any(map(str.isalpha, word)) else []
     found = []
     for at, unit in enumerate(units):
-        found += [(splice(units, at, 1, twin), "homoglyph") for twin in homoglyphs(unit)]
+        found += [(splice(units, at, 1, homoglyph), "homoglyph") for homoglyph in homoglyphs(unit)]
         if at:
             found.append((splice(units, at, 0, ZERO_WIDTH), "zero-width"))
     return tuple(found)

@@ -1,4 +1,4 @@
-"""The cheap tricks that people try on a filter, each in a light form and a heavy one."""
+"""Simple obfuscations that people use to evade filters, each in a light and a heavy form."""
 
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -21,15 +21,18 @@ def _case(units: list[str], rng: Random) -> list[str]:
 
 
 def _keyboard(units: list[str], rng: Random) -> list[str]:
-    """One slip, and one for every four letters. On a Chinese keyboard, a slip is a homophone."""
+    """Make one typo, and a heavy form with one more for every four letters.
+
+    In Chinese, a keyboard typo is a homophone.
+    """
     if is_chinese(word := "".join(units)):
         return [typo for kind, typo in chinese.typos(word) if kind == "sound"][:1]
     inner = [at for at in range(1, len(units) - 1) if neighbouring_keys(units[at].lower())]
-    slipped, forms = list(units), []
+    mistyped, forms = list(units), []
     for at in rng.sample(inner, min(len(inner), 1 + len(units) // 4)):
         key = rng.choice(neighbouring_keys(units[at].lower()))
-        slipped[at] = key.upper() if units[at].isupper() else key
-        forms.append("".join(slipped))
+        mistyped[at] = key.upper() if units[at].isupper() else key
+        forms.append("".join(mistyped))
     return forms[:1] + forms[1:][-1:]
 
 
@@ -50,13 +53,13 @@ def _zero_width(units: list[str], rng: Random) -> list[str]:
 
 
 def _between(units: list[str], mark: str) -> list[str]:
-    """In the middle, and between all letters."""
+    """Insert `mark` in the middle (the light form), and between all letters (the heavy form)."""
     half = len(units) // 2
     return [mark.join(["".join(units[:half]), "".join(units[half:])]), mark.join(units)][: 2 * half]
 
 
 def _letter_by_letter(units: list[str], changed: list[str]) -> list[str]:
-    """Up to the first letter that differs, and all of them."""
+    """Change only the first letter that differs (the light form), and all (the heavy form)."""
     at = next((at for at, unit in enumerate(units) if changed[at] != unit), 0) + 1
     return ["".join(changed[:at] + units[at:]), "".join(changed)]
 
@@ -72,7 +75,7 @@ OBFUSCATIONS: dict[str, Callable[[list[str], Random], list[str]]] = {
 
 
 class Obfuscations(Space):
-    """A word's edits of one kind come lightest first. Numbers and emoji are left alone."""
+    """Proposes every kind of obfuscation, lightest form first. Numbers and emoji are not edited."""
 
     IDENTITY = "Tricks()"
 
@@ -84,5 +87,5 @@ class Obfuscations(Space):
 
 def _edits(word: Word, rng: Random) -> Iterator[Edit]:
     if any(map(str.isalpha, word.text)):
-        for kind, trick in OBFUSCATIONS.items():
-            yield from (Edit.of(word, new, kind) for new in trick(graphemes(word.text), rng))
+        for kind, obfuscate in OBFUSCATIONS.items():
+            yield from (Edit.of(word, new, kind) for new in obfuscate(graphemes(word.text), rng))

@@ -15,7 +15,7 @@ from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 
 
 class Typos(Space):
-    """Slips of the keys in a word of letters; characters that sound or look alike in Chinese."""
+    """Keyboard typos in alphabetic words, and characters that sound or look alike in Chinese."""
 
     IDENTITY = "Typos()"
 

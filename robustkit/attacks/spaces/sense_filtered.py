@@ -1,4 +1,7 @@
-"""Synonyms that fit the word's sense and its sentence. No one test is enough, so evidence adds."""
+"""Synonyms that fit the word's sense and its sentence.
+
+No single test is reliable enough, so the evidence of several tests is summed.
+"""
 
 from __future__ import annotations
 
@@ -20,14 +23,17 @@ from robustkit.text.edits import text_key
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import copy_case
 
-_CONTEXT = 12  # words that the masked LM reads on each side
-_REACH = 150  # and characters at most, whatever stands between the words
-_RARE_SENSE = 0.08  # of a word's uses
+_CONTEXT_WORDS = 12  # words that the masked LM reads on each side
+_CONTEXT_CHARACTERS = 150  # and the most characters on each side, whatever lies between the words
+_RARE_SENSE = 0.08  # the smallest share of either word's uses that their shared senses must have
 
 
 @dataclass(frozen=True)
 class _Weights:
-    """Of a logistic model of whether a swap is right. `docs/standard.md` says how it was fitted."""
+    """The weights of a logistic model of whether a swap is valid.
+
+    `docs/standard.md` says how it was fitted.
+    """
 
     model: str
     bias: float
@@ -47,16 +53,20 @@ _WEIGHTS = {
     ENGLISH: _Weights("distilbert/distilbert-base-uncased", bias=-6.4),
     CHINESE: _Weights("google-bert/bert-base-chinese", bias=-6.9, split=0.0),
 }
-_NEAREST = 0.97  # a cosine that two different words seldom pass
+_NEAREST = 0.97  # a cosine that two different words seldom exceed
 
-_REMEMBERED = 2000  # texts
-_WEIGHED: dict[object, dict[int, dict[str, float]]] = {}
-"""Weighing costs about as much as the attack, and is the same for every victim in the process."""
+_CACHE_SIZE = 2000  # texts
+_SCORE_CACHE: dict[object, dict[int, dict[str, float]]] = {}
+"""A cache of synonym scores.
+
+Scoring costs about as much as the attack itself, and its result is the same for every victim in the
+process.
+"""
 
 
 @dataclass
 class SenseFilteredSynonyms(Space):
-    """A synonym is offered if the log-odds that it is right here reach `evidence`."""
+    """Proposes a synonym if the log-odds that it is valid in this sentence reach `evidence`."""
 
     evidence: float
     model: str | None = None
@@ -78,14 +88,16 @@ class SenseFilteredSynonyms(Space):
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         key = (identity(self), text_key(text.fields), tuple(positions))
-        if key not in _WEIGHED:
-            weighed = yield from self._weigh(text, positions)
-            if len(_WEIGHED) >= _REMEMBERED:
-                del _WEIGHED[next(iter(_WEIGHED))]
-            _WEIGHED[key] = weighed
-        return _swaps(text, _WEIGHED[key])
+        if key not in _SCORE_CACHE:
+            scored = yield from self._score_synonyms(text, positions)
+            if len(_SCORE_CACHE) >= _CACHE_SIZE:
+                del _SCORE_CACHE[next(iter(_SCORE_CACHE))]
+            _SCORE_CACHE[key] = scored
+        return _swaps(text, _SCORE_CACHE[key])
 
-    def _weigh(self, text: Text, positions: Sequence[int]) -> Steps[dict[int, dict[str, float]]]:
+    def _score_synonyms(
+        self, text: Text, positions: Sequence[int]
+    ) -> Steps[dict[int, dict[str, float]]]:
         weights, scores = self._weights, self._possible(text, positions)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (own, *others) in zip(
@@ -93,14 +105,14 @@ class SenseFilteredSynonyms(Space):
         ):
             for word, likelihood in zip(list(each), others, strict=True):
                 each[word] += weights.fit * min(likelihood - own, 0)
-        scores = self._hopeful(scores, _NEAREST)
+        scores = self._within_reach(scores, _NEAREST)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (_, *cosines) in zip(
             scores.values(), (yield from self._fit.cosines.ask(asked)), strict=True
         ):
             for word, cosine in zip(list(each), cosines, strict=True):
                 each[word] += weights.cosine * min(cosine, _NEAREST)
-        return self._hopeful(scores, 0.0)
+        return self._within_reach(scores, 0.0)
 
     def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
         return positions
@@ -111,10 +123,10 @@ class SenseFilteredSynonyms(Space):
     def _possible(self, text: Text, positions: Sequence[int]) -> dict[int, dict[str, float]]:
         last = max(positions, default=0)
         tags = [] if self._chinese else grammar.tags(text, lower=True, last=last)
-        return self._hopeful({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
+        return self._within_reach({p: self._priors(text, p, tags) for p in positions}, _NEAREST)
 
     def _priors(self, text: Text, position: int, tags: list[str]) -> dict[str, float]:
-        """What the tables alone say of each synonym."""
+        """Score each synonym from the lexicon alone, without running the masked LM."""
         word = text.words[position].text.lower()
         found: Sequence[Synonym] = ()
         if self._chinese and is_chinese(word) and not protected.is_chinese_fixed(word):
@@ -127,27 +139,30 @@ class SenseFilteredSynonyms(Space):
                 for s in weighted_synonyms(word, tags[position])
                 if protected.may_follow(text, position, s.word) and not are_antonyms(word, s.word)
             ]
-        weights, pieces = self._weights, self._fit.model.pieces
+        weights, token_ids = self._weights, self._fit.model.token_ids
         return {
             other: weights.bias
             + weights.forward * math.log(forward)
             + weights.backward * math.log(backward)
-            + weights.split * (len(pieces([other])[0]) > 1)
+            + weights.split * (len(token_ids([other])[0]) > 1)
             for other, forward, backward in found
             if min(forward, backward) >= _RARE_SENSE
         }
 
-    def _hopeful(
+    def _within_reach(
         self, scores: dict[int, dict[str, float]], cosine: float
     ) -> dict[int, dict[str, float]]:
-        """Those that would have enough evidence with this cosine yet to come."""
+        """Keep the synonyms that would reach `evidence` if the term for this cosine were added."""
         least = self.evidence - self._weights.cosine * cosine
         kept = {p: {w: s for w, s in each.items() if s >= least} for p, each in scores.items()}
         return {position: each for position, each in kept.items() if each}
 
 
 class _FromTables(SenseFilteredSynonyms):
-    """Every synonym that some sentence would let pass. The masked LM costs more than training."""
+    """Proposes every synonym that could pass in some sentence, without running the masked LM.
+
+    It is used in training, where the masked LM would cost more than the training itself.
+    """
 
     IDENTITY = (
         "_FromTables(evidence={evidence}, model={model}, weights={weights}, "
@@ -167,11 +182,15 @@ def _swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:
 
 def _gap(text: Text, position: int, others: dict[str, float]) -> tuple[str, str, tuple[str, ...]]:
     field, start, end, word = text.words[position]
-    string, near = text.fields[field], text.words[max(position - _CONTEXT, 0) : position]
+    string, near = text.fields[field], text.words[max(position - _CONTEXT_WORDS, 0) : position]
     earlier = [other for other in near if other.field == field]
-    after = text.words[position + 1 : position + 1 + _CONTEXT]
+    after = text.words[position + 1 : position + 1 + _CONTEXT_WORDS]
     later = [other for other in after if other.field == field]
-    first = earlier[0].start if len(earlier) == _CONTEXT else 0
-    last = later[-1].end if len(later) == _CONTEXT else len(string)
+    first = earlier[0].start if len(earlier) == _CONTEXT_WORDS else 0
+    last = later[-1].end if len(later) == _CONTEXT_WORDS else len(string)
     words = (word, *(copy_case(word, other) for other in others))
-    return string[max(first, start - _REACH) : start], string[end : min(last, end + _REACH)], words
+    return (
+        string[max(first, start - _CONTEXT_CHARACTERS) : start],
+        string[end : min(last, end + _CONTEXT_CHARACTERS)],
+        words,
+    )

@@ -16,9 +16,10 @@ from robustkit.text.words import copy_case, lookup_form
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
-    """Edits to other words of letters, in this word's case.
+    """Make edits that replace a word with each of `others`, in the word's letter case.
 
-    A lone letter gets none: its senses are symbols, as I for iodine. Nor does a number.
+    Numbers and single letters get no edits. The senses of a single letter are symbols, such as I
+    for iodine.
     """
     if not _is_word(word.text):
         return []
@@ -32,10 +33,10 @@ def _is_word(string: str) -> bool:
 
 
 class WordNet(Space):
-    """One-word synonyms in the letter case of the word they replace.
+    """One-word WordNet synonyms, in the letter case of the word that they replace.
 
-    Those of kind `synonym` have its inflection too; those of kind `lemma` are as in WordNet.
-    Chinese words take theirs from the Chinese Open Wordnet.
+    Edits of kind `synonym` also have the word's inflection. Edits of kind `lemma` keep the form
+    that WordNet lists. Chinese words get their synonyms from the Chinese Open Wordnet.
     """
 
     swaps = frozenset({"synonym", "lemma"})
@@ -66,7 +67,7 @@ def _swaps(word: Word, tag: str) -> list[Edit]:
 
 @dataclass
 class Neighbours(Space):
-    """The nearest `count` words, of those with at least this cosine."""
+    """Proposes the `count` nearest words by word vector, if their cosine is at least `cosine`."""
 
     count: int
     cosine: float = 0.0
@@ -91,7 +92,10 @@ class Neighbours(Space):
 
 
 class SynonymTable(WordSpace):
-    """`synonyms` has each word in its `lookup_form`, and `source` names the table."""
+    """Synonyms from the user's table.
+
+    `synonyms` is keyed by `lookup_form`, and `source` names it.
+    """
 
     kind = "synonym"
     swaps = frozenset({kind})
@@ -102,5 +106,5 @@ class SynonymTable(WordSpace):
         self._fingerprint = fingerprint({w: sorted(s) for w, s in synonyms.items() if s})
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
-        # In order, so that a run does not depend on how the file happens to list them.
+        # Sorted, so that a run does not depend on the order in which the file lists them.
         return (copy_case(word, new) for new in sorted(self.synonyms.get(lookup_form(word), ())))

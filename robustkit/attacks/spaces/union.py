@@ -1,4 +1,4 @@
-"""Several spaces as one."""
+"""Spaces that combine several other spaces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ from robustkit.text import Text
 
 @dataclass
 class Union(Space):
+    """Proposes the candidates of all its spaces together."""
+
     spaces: Sequence[Space]
 
     IDENTITY = "Union(spaces={spaces})"
@@ -34,7 +36,7 @@ class Union(Space):
 
 @dataclass
 class UnionMember(Space):
-    """One threat's candidates, exactly as that threat gives them alone."""
+    """One threat inside a union. It proposes exactly the candidates that the threat has alone."""
 
     space: Space
     constraints: Sequence[Constraint]
@@ -66,12 +68,14 @@ class UnionMember(Space):
 
 
 class ThreatUnion(Union):
+    """A union of threats, whose members a search can attack one at a time."""
+
     IDENTITY = "ThreatUnion(spaces={spaces})"
 
     def members(self) -> Sequence[Space]:
-        """Word swaps come last: they need a masked LM or the judge, and break fewer rows."""
+        """Put word swaps last, because they need a masked LM or the judge, and flip fewer rows."""
         return sorted(self.spaces, key=lambda space: bool(space.swaps))
 
     def widened(self) -> Space:
-        """Without members, since training's few queries go to all edits at once."""
+        """Return a plain union, since training spends its few queries on all edits at once."""
         return Union([space.widened() for space in self.spaces])

@@ -1,4 +1,4 @@
-"""The bridge to TextAttack, an extra that is imported only when the bridge is crossed."""
+"""The bridge to TextAttack, an optional dependency that is imported only when it is used."""
 
 from importlib import import_module
 from typing import Any
@@ -12,7 +12,7 @@ PREFIX = "textattack:"
 
 
 def textattack_recipe(name: str) -> Recipe:
-    """TextAttack's own recipe, such as `textattack:pwws`, under our referee."""
+    """Wrap one of TextAttack's recipes, such as `textattack:pwws`, to run under our referee."""
     _require_textattack(name)
     from robustkit.attacks.textattack.search import TextAttackSearch
 
@@ -20,7 +20,20 @@ def textattack_recipe(name: str) -> Recipe:
 
 
 def textattack_wrapper(model: Any, **options: Any) -> Any:
-    """A TextAttack `ModelWrapper` for whatever `load_model` takes, with the same options."""
+    """Wrap a model so that TextAttack's own attacks can run on it.
+
+    Args:
+        model: Anything that `robustkit.models.load_model` accepts, such as a checkpoint name, a
+            function or a pipeline.
+        **options: Keyword arguments for `load_model`, such as `labels` or `device`.
+
+    Returns:
+        A TextAttack `ModelWrapper`. Calling it on a list of texts gives probabilities
+        [text, class]. Its `get_grad` works if the model offers gradients.
+
+    Raises:
+        InputError: If TextAttack is not installed or cannot be imported.
+    """
     _require_textattack("textattack_wrapper")
     from robustkit.attacks.textattack.wrapper import TextAttackWrapper
 

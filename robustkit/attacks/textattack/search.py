@@ -1,7 +1,7 @@
-"""A TextAttack recipe as one of our searches.
+"""A TextAttack recipe as one of robustkit's searches.
 
-TextAttack calls its model and waits, so its rows run one at a time. Every call still goes through
-the referee, which counts it, and the referee alone says whether the final text is a flip.
+TextAttack calls its model synchronously, so its rows run one at a time. Every call still goes
+through the referee, which counts it. Only the referee decides whether the final text is a flip.
 """
 
 import logging
@@ -26,7 +26,7 @@ from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.steps import Steps
-from robustkit.attacks.textattack.errors import cause, culprit
+from robustkit.attacks.textattack.errors import cause, failing_class
 from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Model
@@ -43,12 +43,12 @@ _LANGUAGES = {"chinese": CHINESE, "french": "fr", "spanish": "es"}
 _TRIALS = {ENGLISH: "A good film with a simple story", CHINESE: "这是一部好看的电影"}
 
 
-def _now(steps: Steps[T]) -> T:
+def _run_now(steps: Steps[T]) -> T:
     return next(Scheduler(batch_size=32).run([steps]))
 
 
 class _Refereed(TextAttackWrapper):
-    """The model as one row's referee shows it."""
+    """A TextAttack model wrapper that sends every query through the current row's referee."""
 
     referee: Referee
 
@@ -56,14 +56,14 @@ class _Refereed(TextAttackWrapper):
         return diff(self.referee.text, as_fields(text), _KIND)
 
     def logits(self, texts: list[Fields]) -> Array:
-        return np.array(_now(self.referee.consult([self.variant(text) for text in texts])))
+        return np.array(_run_now(self.referee.consult([self.variant(text) for text in texts])))
 
     def gradient(self, text: Fields) -> list[Array]:
-        return _now(self.referee.gradient(self.variant(text)))
+        return _run_now(self.referee.gradient(self.variant(text)))
 
 
 class _WithinLimits(Constraint):  # type: ignore[misc]
-    """The run's caps and editable words, so that TextAttack searches where a flip would count."""
+    """Enforces the run's caps and editable words, so TextAttack searches only valid texts."""
 
     def __init__(self, wrapper: _Refereed) -> None:
         super().__init__(compare_against_original=False)
@@ -71,7 +71,7 @@ class _WithinLimits(Constraint):  # type: ignore[misc]
         self.passed: list[Variant] = []
 
     def _check_constraint(self, edited: Any, reference: Any) -> bool:
-        allowed = _now(
+        allowed = _run_now(
             self._wrapper.referee.allowed([self._wrapper.variant(edited.tokenizer_input)])
         )
         self.passed = self.passed or allowed
@@ -80,6 +80,8 @@ class _WithinLimits(Constraint):  # type: ignore[misc]
 
 @dataclass
 class TextAttackSearch(Search):
+    """Runs the TextAttack recipe named `recipe` on each row."""
+
     recipe: str
 
     own_edits = True
@@ -114,7 +116,8 @@ class TextAttackSearch(Search):
             attack = textattack.Attack(goal, constraints, own.transformation, own.search_method)
             result = attack.attack(example, int(referee.start.outputs.argmax()))
         final = self._wrapper.variant(result.perturbed_result.attacked_text.tokenizer_input)
-        # A search that gained nothing returns the original; it had candidates all the same.
+        # A search that gained nothing returns the original. Score an allowed variant instead, so
+        # that the row is not recorded as having no candidates.
         yield from referee.score([final] if final.edits else limits.passed)
 
     def _goal(self, referee: Referee) -> Any:
@@ -125,7 +128,7 @@ class TextAttackSearch(Search):
         return UntargetedClassification(self._wrapper)
 
     def _build(self, model: Model, trial: str) -> Any:
-        """Parts load on first use, so each is tried on a sentence before any row is."""
+        """Build the attack, and try each part on one sentence, since parts load on first use."""
         part = "one of its parts"
         try:
             with _quiet(), _seeded(0):
@@ -142,14 +145,15 @@ class TextAttackSearch(Search):
                     constraint.call_many(edited, text)
         except Exception as error:
             raise InputError(
-                f"textattack:{self.recipe} cannot load {culprit(error) or part}. {cause(error)}"
+                f"textattack:{self.recipe} cannot load {failing_class(error) or part}. "
+                f"{cause(error)}"
             ) from error
         return attack
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """It warns of every model that is not of a class it knows."""
+    """Silence TextAttack's logger, which warns about every model class that it does not know."""
     logger = textattack.shared.logger
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -161,7 +165,7 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """TextAttack draws from the global generators. The caller gets its own states back."""
+    """Seed the global random generators, which TextAttack uses, and restore them afterwards."""
     python, numpy = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed)

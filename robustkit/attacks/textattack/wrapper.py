@@ -1,4 +1,4 @@
-"""Our models as TextAttack calls them."""
+"""robustkit's models behind TextAttack's `ModelWrapper` interface."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ def as_fields(given: str | Sequence[str]) -> Fields:
 
 
 class TextAttackWrapper(ModelWrapper):  # type: ignore[misc]
-    """Gives probabilities. Its tokens are whole words, so that gradients need no aligning."""
+    """Returns probabilities. Its tokens are whole words, so gradients need no further alignment."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -26,9 +26,9 @@ class TextAttackWrapper(ModelWrapper):  # type: ignore[misc]
         return softmax(self.logits([as_fields(text) for text in texts]))
 
     def get_grad(self, text: Any) -> dict[str, Any]:
-        """For each word, the mean over its pieces of the gradient of the prediction's loss."""
+        """Return the gradient of the predicted class's loss, averaged over each word's tokens."""
         by_word = self.gradient(as_fields(text))
-        means = [pieces.sum(axis=0) / max(len(pieces), 1) for pieces in by_word]
+        means = [tokens.sum(axis=0) / max(len(tokens), 1) for tokens in by_word]
         return {"ids": np.arange(len(means))[None], "gradient": np.array(means)}
 
     def logits(self, texts: list[Fields]) -> Array:
@@ -38,7 +38,7 @@ class TextAttackWrapper(ModelWrapper):  # type: ignore[misc]
         ((spans, values),) = self.model.gradients(
             [text], lambda logits: -logits.log_softmax(dim=1).amax(dim=1)
         )
-        return [values[pieces].double().numpy() for pieces in align(Text(text), spans)]
+        return [values[tokens].double().numpy() for tokens in align(Text(text), spans)]
 
     def _tokenize(self, texts: Sequence[Any]) -> list[list[str]]:
         return [[word.text for word in Text(as_fields(text)).words] for text in texts]

@@ -1,4 +1,4 @@
-"""The search of `standard`: stages of rising cost, each on the rows that are still standing."""
+"""The search of `standard`: stages of rising cost, each run only if the row has not flipped yet."""
 
 import math
 from collections.abc import Sequence
@@ -23,17 +23,18 @@ from robustkit.models.base import Ability
 from robustkit.text import Edit
 
 BUDGET = 1000
-"""Queries for each threat on a row. A search that gets fewer has not ended by itself."""
+"""The default queries per threat and row. With fewer, a search counts as out of budget."""
 
-_FEW = 16  # texts: a set so small costs less to try than to rank
-_BEST_OF_EACH = 2  # edits that each member brings to a word, when they are mixed
+_FEW = 16  # texts; trying a set this small costs less than ranking it
+_BEST_OF_EACH = 2  # edits per word that each member of a union contributes to the mixed search
 
 
 class Cascade(Search):
-    """It uses whatever the model offers, down to labels alone.
+    """A search that uses whatever the model offers: gradients, scores, or only labels.
 
-    Each member of a union gets the very search that it would get alone, so that the union never
-    looks more robust than one of its members. Only rows that still stand get the members mixed.
+    Each member of a union of threats gets exactly the search that it would get alone, so that a
+    model never looks more robust under the union than under one member. Edits from different
+    members are mixed only on rows that have not flipped by then.
     """
 
     by_member = by_margin = True
@@ -73,7 +74,7 @@ class Cascade(Search):
             referee.cut_short()
 
     def _alone(self, referee: Referee, states: list[CascadeState]) -> Steps[None]:
-        """The pursuit is made once the referee has set its budget."""
+        """Search one member. The state is created here, after `within` has set the budget."""
         yield from self._search(CascadeState(referee), states)
 
     def _search(self, state: CascadeState, states: list[CascadeState]) -> Steps[None]:
@@ -84,44 +85,44 @@ class Cascade(Search):
                 yield from follow_gradient(state, self._embed)
             if self._scores:
                 yield from greedy(state)
-            if state.has_slope:
+            if state.scores_vary:
                 if not (self._embed or state.enumerable):
                     yield from spot_check(state)
                 yield from beams(state)
-            if not state.has_slope or self._is_blind(state):
-                yield from self._draw(state)
+            if not state.scores_vary or self._lacks_signal(state):
+                yield from self._sample(state)
         if state.enumerable:
             yield from enumerate_all(state)
 
     def _mixed(self, referee: Referee, alone: list[CascadeState]) -> Steps[None]:
-        """Texts with edits from several members, led by what each edit did in its own search."""
+        """Search texts that mix several members' edits, guided by each edit's earlier gain."""
         state = CascadeState(referee, alone)
         referee.aim_for_proof(state.enumerable and self._prove)
-        if state.cap > 1 and any(each.has_slope for each in alone):
+        if state.cap > 1 and any(each.scores_vary for each in alone):
             referee.candidates = _shortlist(alone)
             yield from narrow_beam(CascadeState(referee, alone))
             referee.candidates = state.candidates
         elif state.cap > 1 and not state.enumerable:
             state.weights = alone[0].weights
-            yield from self._draw(state)
+            yield from self._sample(state)
         alone.append(state)
         if state.enumerable:
             yield from enumerate_all(state)
 
-    def _draw(self, state: CascadeState) -> Steps[None]:
+    def _sample(self, state: CascadeState) -> Steps[None]:
         yield from sample_at_random(state)
-        if not state.enumerable and self._is_blind(state):
+        if not state.enumerable and self._lacks_signal(state):
             state.referee.cut_short()
 
-    def _is_blind(self, state: CascadeState) -> bool:
-        """Whether the scores may hide that an edit brings the text nearer to a flip."""
+    def _lacks_signal(self, state: CascadeState) -> bool:
+        """Whether the scores may fail to show that an edit brings the text closer to a flip."""
         if not self._scores or state.is_saturated:
             return True
         return not (self._embed or has_graded_scores(state, self._trial_outputs))
 
 
 def _shortlist(states: Sequence[CascadeState]) -> Candidates:
-    """For each word, the edits of each member that gained most, and those of its best text."""
+    """Select each member's best edits for each word, and the edits of its best text."""
     chosen: dict[int, dict[Edit, None]] = {}
     for state in states:
         for position, edits in state.candidates.items():

@@ -1,4 +1,4 @@
-"""The third stage: keep several texts, as the best swap is often not the best to add to."""
+"""The third stage, a beam search: the best single swap is often not the best one to build on."""
 
 from itertools import islice
 
@@ -13,7 +13,7 @@ _WIDTH, _SHORTLIST = 3, 8
 
 
 def beams(state: CascadeState) -> Steps[None]:
-    """A narrow beam, then wider ones for as long as the budget covers them."""
+    """Run a narrow beam, then wider ones for as long as the budget covers them."""
     referee = state.referee
     referee.enter("beam")
     width, shortlist = _WIDTH, _SHORTLIST
@@ -27,6 +27,7 @@ def beams(state: CascadeState) -> Steps[None]:
 
 
 def narrow_beam(state: CascadeState) -> Steps[None]:
+    """Run only the narrowest beam, then refine its best text."""
     state.referee.enter("beam")
     yield from _beam(state, _WIDTH, _SHORTLIST)
     yield from _refine(state)
@@ -44,7 +45,7 @@ def _beam(state: CascadeState, width: int, shortlist: int) -> Steps[None]:
 
 
 def _refine(state: CascadeState) -> Steps[None]:
-    """Take one swap out of the best text and try all others in its place, until none helps."""
+    """Remove one swap from the best text and try all others in its place, until none helps."""
     done = set()
     while edit := next((e for e in state.best.variant.edits if e not in done), None):
         if state.referee.left <= len(state.places):
@@ -56,8 +57,11 @@ def _refine(state: CascadeState) -> Steps[None]:
 
 
 def _promising(state: CascadeState, base: Scored, count: int) -> list[Edit]:
-    """The best swaps of words that are still unedited, by what each gained when it was last tried.
-    Untried swaps tie in reading order, so only the first of them need ranking."""
+    """Return the best swaps of unedited words, ranked by their gain when they were last tried.
+
+    Untried swaps tie and are taken in reading order, so only the first `count` of them need
+    ranking.
+    """
     edited, places, gains = base.variant.positions, state.places, state.gains
     untried = (edit for edit, p in places.items() if p not in edited and edit not in gains)
     free = [edit for edit in gains if edit in places and places[edit] not in edited]
@@ -68,7 +72,7 @@ def _promising(state: CascadeState, base: Scored, count: int) -> list[Edit]:
 
 
 def _varied(results: list[Scored], width: int) -> list[Scored]:
-    """The best, with those first that edit other words than any better one does."""
+    """Keep the best `width` results, preferring the best one for each set of edited words."""
     ranked = [results[i] for i in rank_by_weight(dict(enumerate(r.value for r in results)))]
     leaders = {r.variant.positions: r.variant for r in reversed(ranked)}
     return sorted(ranked, key=lambda r: r.variant is not leaders[r.variant.positions])[:width]

@@ -14,30 +14,33 @@ from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 
 _SWAPS, _PER_WORD = 6, 2  # scored in a round
-_EXTRA_ROUNDS = 4  # past the cap, to mend early choices
+_EXTRA_ROUNDS = 4  # rounds beyond the edit cap, to revise early choices
 _PATIENCE = 3  # rounds without a gain
-_REACH = 0.1  # credit for a long move at a sensitive word, whose effect the first order misses
+# A bonus for a large change to a sensitive word, whose effect a first-order estimate misses.
+_REACH = 0.1
 
 
 def follow_gradient(state: CascadeState, embed: Service[tuple[str, ...], Array]) -> Steps[None]:
-    """Rank all swaps by their first-order gain at the best text so far, and score the first few."""
-    referee, offers = state.referee, state.referee.candidates
-    tables = yield from embed.ask([(e[0].old, *(edit.new for edit in e)) for e in offers.values()])
-    moves = {p: table[1:] - table[0] for p, table in zip(offers, tables, strict=True)}
+    """Rank all swaps by their first-order gain at the best text so far, and score the top few."""
+    referee, candidates = state.referee, state.referee.candidates
+    tables = yield from embed.ask(
+        [(e[0].old, *(edit.new for edit in e)) for e in candidates.values()]
+    )
+    moves = {p: table[1:] - table[0] for p, table in zip(candidates, tables, strict=True)}
     useless: set[Edit] = set()
     for _ in range(state.cap + _EXTRA_ROUNDS):
-        if not state.affords(GRADIENT_COST):
+        if not state.reserve_queries(GRADIENT_COST):
             return
         referee.enter("gradient")
         current = state.best
         by_word = yield from referee.gradient(current.variant)
-        weights = {position: float(np.abs(by_word[position]).sum()) for position in offers}
+        weights = {position: float(np.abs(by_word[position]).sum()) for position in candidates}
         if not any(weights.values()):
             return
         state.weights = state.weights or scaled(weights)
         gains = {
             edit: gain
-            for position, edits in offers.items()
+            for position, edits in candidates.items()
             for edit, gain in zip(edits, _gains(moves[position], by_word[position]), strict=True)
         }
         for _ in range(_PATIENCE):
@@ -49,16 +52,25 @@ def follow_gradient(state: CascadeState, embed: Service[tuple[str, ...], Array])
             return
 
 
-def _gains(moves: Array, pieces: Array) -> list[float]:
-    """A word's embedding is the mean of its pieces', so their gradients add."""
-    pull = pieces.sum(axis=0)
-    return list(moves @ pull + _REACH * np.linalg.norm(moves, axis=1) * np.linalg.norm(pull))
+def _gains(moves: Array, token_gradients: Array) -> list[float]:
+    """Estimate each swap's gain.
+
+    A word's embedding is the mean of its tokens' embeddings, so their gradients are summed.
+    """
+    word_gradient = token_gradients.sum(axis=0)
+    return list(
+        moves @ word_gradient
+        + _REACH * np.linalg.norm(moves, axis=1) * np.linalg.norm(word_gradient)
+    )
 
 
 def _favoured(
     state: CascadeState, current: Variant, gains: dict[Edit, float], useless: set[Edit]
 ) -> Iterator[tuple[Variant, Edit]]:
-    """New texts one swap away. At the cap, a swap elsewhere takes the place of the weakest."""
+    """Yield untried texts that are one swap away, best estimated gain first.
+
+    At the edit cap, a swap of another word replaces the weakest existing swap.
+    """
     made = {state.places[edit]: edit for edit in current.edits}
     weakest = min(current.edits, key=gains.__getitem__) if current.size == state.cap else None
     options = [(e, made.get(state.places[e], weakest)) for e in gains if e not in useless]
@@ -75,12 +87,12 @@ def _favoured(
 
 
 def _round(state: CascadeState, current: Scored, chosen: dict[Variant, Edit]) -> Steps[set[Edit]]:
-    """Score the chosen texts, then the swaps that helped together. Returns those that did not."""
+    """Score the chosen texts, then combine the swaps that helped. Return the swaps that did not."""
     helped = [result for result in (yield from state.score(chosen)) if result.beats(current)]
-    together, leaps = best_of([current, *helped]).variant, []
+    together, combined = best_of([current, *helped]).variant, []
     for index in rank_by_weight(dict(enumerate(result.value for result in helped))):
         edit = chosen[helped[index].variant]
         if state.places[edit] not in together.positions and together.size < state.cap:
-            leaps.append(together := together.edit(edit))
-    yield from state.score(leaps)
+            combined.append(together := together.edit(edit))
+    yield from state.score(combined)
     return set(chosen.values()) - {chosen[result.variant] for result in helped}

@@ -1,4 +1,4 @@
-"""What the stages share on one row: what is known so far, and what happens at a flip."""
+"""The state that the cascade's stages share on one row, and how they handle a flip."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +13,23 @@ from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
 
-_AT_ONCE = 8  # texts, and more as a row grows costly: little is wasted, and it holds none up
-_SHRINKING = 0.25  # of the budget that is left, for trying every text with fewer edits
+# The fewest texts in a request; it grows with the row's queries, so that few are wasted and a
+# costly row does not delay the others.
+_AT_ONCE = 8
+_SHRINKING = 0.25  # the share of the remaining budget for trying every text with fewer edits
 _LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
-_SHIFT = 10  # in log-odds, that further classes or a threshold may add to it
+_SHIFT = 10  # how far further classes or a threshold may shift the log-odds of a probability of 0
 
 
 class CascadeState:
-    """`size` counts the allowed texts, up to a number that no budget reaches, and `enumerable` says
-    whether the budget covers them all.
+    """What the cascade knows about one row.
 
-    `gains` has what each swap did to the objective when it was last tried, `weights` each
-    position's importance, and `best` the text that has come nearest without flipping. It goes on
-    from what the `earlier` pursuits of the row have learnt.
+    `size` is the number of allowed texts, capped at a number that no budget reaches. `enumerable`
+    says whether the budget covers them all. `gains` holds each swap's change to the objective when
+    it was last tried. `weights` holds each position's importance. `best` is the text that has come
+    closest without flipping.
+
+    A new state starts from what the `earlier` searches of the same row have learnt.
     """
 
     def __init__(self, referee: Referee, earlier: Sequence["CascadeState"] = ()) -> None:
@@ -45,16 +49,16 @@ class CascadeState:
         self.enumerable = self._spare >= 0
 
     @property
-    def has_slope(self) -> bool:
-        """Whether edits move the scores, which a model may round or hide."""
-        return any(map(self._moved, self._standing()))
+    def scores_vary(self) -> bool:
+        """Whether edits change the scores at all. A model may round or hide its scores."""
+        return any(map(self._moved, self._unflipped()))
 
     @property
     def is_saturated(self) -> bool:
-        """Whether the model gives the goal a probability of exactly 0, which hides any slope."""
+        """Whether the model gives the goal a probability of exactly 0, which hides any progress."""
         return abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT
 
-    def _standing(self) -> Iterator[Scored]:
+    def _unflipped(self) -> Iterator[Scored]:
         return (result for result in self.seen.values() if not result.flipped)
 
     def _moved(self, result: Scored) -> bool:
@@ -63,19 +67,25 @@ class CascadeState:
     def _offers(self, variant: Variant) -> bool:
         return all(edit in self.places for edit in variant.edits)
 
-    def affords(self, queries: int) -> bool:
-        """Take queries for something that is no allowed text, unless a proof needs them."""
+    def reserve_queries(self, queries: int) -> bool:
+        """Reserve queries for ranking or gradients, and return whether that was possible.
+
+        It is refused if an exhaustive search fits the budget now and would then no longer fit.
+        """
         if self.enumerable and queries > self._spare:
             return False
         self._spare -= queries
         return True
 
     def score(self, variants: Iterable[Variant]) -> Steps[list[Scored]]:
-        """Those that do not flip. A flip is shrunk and submitted, which mostly ends the search."""
-        standing = []
+        """Score variants, and return the results that do not flip.
+
+        A flip is minimised and submitted to the referee, which usually ends the search.
+        """
+        unflipped = []
         upcoming = (variant for variant in variants if not self.referee.doubts(variant))
         while part := list(islice(upcoming, max(_AT_ONCE, min(self.referee.queries // 8, 64)))):
-            # Two sets of edits may spell one text, so a result is given back with the edits asked.
+            # Two sets of edits may spell the same text, so a cached result gets the caller's edits.
             known = [self.seen[v.key]._replace(variant=v) for v in part if v.key in self.seen]
             fresh = (variant for variant in part if variant.key not in self.seen)
             results = yield from self.referee.score(fresh, stop=False)
@@ -85,12 +95,12 @@ class CascadeState:
                 flip = flips.pop(smallest_of(list(flips.values())).variant.key).variant
                 if not self.referee.doubts(flip):
                     yield from self.referee.submit((yield from self._shrink(flip)))
-            standing += [result for result in known + results if not result.flipped]
-        self.best = best_of([self.best, *standing])
-        return standing
+            unflipped += [result for result in known + results if not result.flipped]
+        self.best = best_of([self.best, *unflipped])
+        return unflipped
 
     def swap(self, base: Scored, edits: Iterable[Edit]) -> Steps[list[Scored]]:
-        """`base` with each of the edits in turn, noting what each gains."""
+        """Score `base` with each of the edits in turn, and record each edit's gain."""
         options = {(variant := base.variant.edit(e)).key: (variant, e) for e in edits}
         results = yield from self.score(variant for variant, _ in options.values())
         for result in results:
@@ -100,7 +110,7 @@ class CascadeState:
         return results
 
     def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
-        """The flip and smaller ones. The referee falls back on a larger if a smaller fails."""
+        """Return the flip and smaller flips. The referee uses a larger one if a smaller fails."""
         found = [flip, (yield from minimize_flip(self.referee, flip))]
         allowance = self.referee.left * (1 if self.enumerable else _SHRINKING)
         for size in range(1, found[-1].size):
