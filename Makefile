@@ -7,8 +7,8 @@ export ROBUSTKIT_DATA ?= ../shared/data
 install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && \
 	$(1)/pip install -q $(2) "$$torch" uv
 
-.PHONY: demo test test-full test-textattack lint bench bench-memory bench-probes bench-scale \
-	bench-hardening study study-probes study-negation study-defenses
+.PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
+	bench-hardening bench-training study study-probes study-negation study-defenses
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -21,16 +21,20 @@ test-full: lint test-textattack
 
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
-	.bench/env/bin/pytest -q tests/attacks/test_textattack.py tests/models/test_transformers.py tests/models/test_fast_path.py \
-		tests/attacks/test_semattack.py tests/models/test_attention_override.py tests/probes/test_attribution.py tests/training/test_training.py \
-		tests/probes/test_heads.py tests/defenses/test_defenses.py tests/models/test_architectures.py tests/models/test_detectors.py \
-		tests/models/test_other_models.py -m "not slow or not checkpoint"
+	.bench/env/bin/pytest -q -m "not slow or not checkpoint" $(addprefix tests/, \
+		attacks/test_textattack.py attacks/test_semattack.py defenses/test_defenses.py \
+		models/test_architectures.py models/test_attention_override.py models/test_detectors.py \
+		models/test_fast_path.py models/test_other_models.py models/test_transformers.py \
+		probes/test_attribution.py probes/test_heads.py training/test_training.py)
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(READY)
+	$(BIN)/python -m scripts.reference
 
 bench: $(READY) .bench/env/.installed .bench/nltk_data
 	NLTK_DATA=$(CURDIR)/.bench/nltk_data $(BIN)/python -m benchmarks.speed .bench/env/bin/python $(ARGS)
@@ -47,6 +51,9 @@ bench-scale: $(READY)
 bench-hardening: $(READY)
 	$(BIN)/python -m benchmarks.hardening $(ARGS)
 
+bench-training: $(READY)
+	$(BIN)/python -m benchmarks.training_step $(ARGS)
+
 study-defenses: $(READY)
 	$(BIN)/python -m defenses.study $(ARGS)
 
@@ -58,7 +65,7 @@ study-negation: $(READY)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)
-	$(if $(ARGS),,for part in searches proofs careful validity; do $(BIN)/python -m attacks.$$part || exit; done)
+	$(if $(ARGS),,for part in searches proofs sense_filtered validity; do $(BIN)/python -m attacks.$$part || exit; done)
 
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml

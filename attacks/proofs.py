@@ -8,7 +8,7 @@ from typing import Any
 
 import transformers
 
-from attacks.careful import synonym_run
+from attacks.sense_filtered import synonym_run
 from benchmarks.common import MODEL
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.resources import Resources

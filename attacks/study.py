@@ -80,7 +80,7 @@ def line(entry: str, measured: Measured, encoder: str) -> dict[str, object]:
         "Success": percent(success),
         "Judged": f"{judged.value:.1%}" if result.run.judge else "",
         "Queries a row": f"{summary.queries / summary.rows:.0f}",
-        "A success": f"{summary.queries / success.count:.0f}" if success.count else "",
+        "Queries a success": f"{summary.queries / success.count:.0f}" if success.count else "",
         "Words changed": f"{summary.edit_rate:.0%}" if success.count else "",
         "Similarity": f"{similarity(result, encoder):.2f}" if success.count else "",
         "Seconds": f"{summary.seconds:.0f}",

@@ -38,7 +38,7 @@ SECTIONS: dict[str, dict[str, str]] = {
             "embedded word_embeddings head hidden_states attention pooling focus training visible "
             "fingerprint"
         ),
-        "robustkit.models.base.TokenValues": "spans values",
+        "robustkit.models.TokenValues": "spans values",
     },
     "Attacks": {
         "robustkit.attacks.Recipe": "name space search constraints cap budget",

@@ -187,7 +187,7 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
 
 
 def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:
-    """Batches in random order. Each has texts of similar length, so that it needs little padding."""
+    """Batches in random order, each with texts of similar length to save on padding."""
     mixed = rng.sample(range(len(lengths)), len(lengths))
     batches = []
     for start in range(0, len(mixed), size * _SORTED_TOGETHER):

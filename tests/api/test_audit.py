@@ -106,7 +106,7 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
     model = Stopped({"good": 1})
     with pytest.raises(KeyboardInterrupt) as stop:
         audit(model, fail_under=0)
-    assert "Partial" in stop.value.result.report.read_text()
+    assert "Partial" in robustkit.load(stop.value.folder).report.read_text()
     assert not stop.value.result.summary.passed
     model.armed, model.calls = False, []
     resumed = audit(model)
@@ -149,9 +149,9 @@ def test_the_time_left_follows_the_pace_so_far(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
     stages = progress.StagedProgress({"a": 2, "b": 9}, shown=False)
-    with stages.leg("a"), progress.Progress(10, 5, "rows", False) as bar:
+    with stages.stage("a"), progress.Progress(10, 5, "rows", False) as bar:
         assert stages.time_left() == ""
         now[0] = 60
         bar.advance(5)
-    with stages.leg("b"):
+    with stages.stage("b"):
         assert stages.time_left() == "; about 9 min left in all"

@@ -9,6 +9,7 @@ import transformers
 import robustkit
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.threats import THREATS
+from robustkit.cli import app
 from tests.toys import LIGHT, SENTENCES, Keywords, recipe, save, tiny
 
 
@@ -155,6 +156,13 @@ def test_list_shows_every_attack(cli):
     assert [entry["name"] for entry in listed["attacks"]] == [*ATTACKS, "textattack:RECIPE"]
     assert [entry["name"] for entry in listed["threats"]] == list(THREATS)
     assert "max_distance=30" in cli("list").stdout
+
+
+@pytest.mark.parametrize("command", [[], *([each.name] for each in app.registered_commands)])
+def test_help_shows_a_switch_without_a_value(cli, command):
+    shown = cli(*command, "--help").stdout
+    assert "--help" in shown
+    assert "bool" not in shown.lower()
 
 
 def test_usage_loads_no_heavy_library():

@@ -96,6 +96,33 @@ def test_rows_are_shared_and_a_process_that_dies_hangs_nothing(cli, steady):
 
 
 @pytest.mark.slow
+def test_noise_that_only_a_worker_meets_restarts_the_run(steady):
+    Path("victim.py").write_text(
+        "import os, random\n"
+        "def predict(texts):\n"
+        "    noise = float(os.environ['RANK'] == '1')\n"
+        "    return [0.9 if 'good' in t else 0.1 + noise * ('GOOD' in t) * random.random() / 4\n"
+        "            for t in texts]\n"
+    )
+    command = ["attack", "victim.py:predict", "rows.csv", "--labels=negative,positive"]
+    done = launch(*command, "--attack=transforms", "--out=two")
+    assert done.returncode == 0, done.stderr
+    assert robustkit.load("two").run.model.random
+    assert len(outcomes("two")) == 28
+
+
+@pytest.mark.slow
+def test_a_finished_run_and_a_refused_one_hang_no_worker(cli, steady):
+    cli("attack", steady, "rows.csv", *ATTACK, "--out=one")
+    again = launch("attack", steady, "rows.csv", *ATTACK, "--out=one")
+    assert again.returncode == 0, again.stderr
+    assert "Every row was done before" in again.stderr
+    other = launch("attack", steady, "rows.csv", *ATTACK, "--seed=1", "--out=one")
+    assert other.returncode
+    assert "holds another run" in other.stderr
+
+
+@pytest.mark.slow
 def test_two_processes_harden_to_the_weights_of_one(cli, steady):
     """25 rows in batches of 8 leave one process nothing in the last step."""
     command = ["harden", steady, "rows.csv", "--defense=moco,freelb", "--threat=typo", "--epochs=1"]

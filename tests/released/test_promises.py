@@ -1,6 +1,8 @@
 """What was released keeps working: the interface, run folders and saved models."""
 
+import importlib
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import robustkit
 from robustkit.models import load_model
 from robustkit.probes.registry import PROBES
 from robustkit.runs.base import FORMAT
+from scripts import reference
+from scripts.public_api import SECTIONS, is_importable
 from tests.released.interface import interface
 
 RELEASED = Path(__file__).parent
@@ -32,6 +36,22 @@ def test_the_interface_is_the_listed_one():
     )
     assert listed - now == set(), "Programs rely on these."
     assert now - listed == set(), "Add these to interface.txt, if they are to stay for good."
+
+
+def test_the_packages_export_only_what_the_manual_shows():
+    packages = (m.name for m in pkgutil.iter_modules(robustkit.__path__, "robustkit.") if m.ispkg)
+    exported = {
+        f"{module.__name__}.{name}"
+        for module in map(importlib.import_module, ["robustkit", *packages])
+        for name in getattr(module, "__all__", ())
+    }
+    shown = {path for section in SECTIONS.values() for path in section if is_importable(path)}
+    assert exported == shown | {"robustkit.__version__"}
+
+
+def test_the_reference_is_up_to_date():
+    """Rendering also fails on a promised name or argument that has no description."""
+    assert reference.PAGE.read_text("utf-8") == reference.render(), "Run `make reference`."
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
@@ -86,6 +106,21 @@ def test_the_command_of_a_format_1_run_measures_it_again_in_its_folder(cli):
         json.loads(line)["outcome"] for line in before.splitlines()
     ]
     assert robustkit.load("old/attack").run.format == FORMAT
+
+
+def test_an_unfinished_run_of_format_2_resumes_and_serves_as_a_baseline(cli):
+    kept = robustkit.load(RELEASED / "format-2/attack")
+    shutil.copytree(RELEASED / "format-2", "old")
+    records = Path("old/attack/results.jsonl")
+    records.write_bytes(b"".join(records.read_bytes().splitlines(keepends=True)[:2]))
+    command = ["attack", "old/train", "old/rows.csv", "--threat=typo", "--precision=full"]
+    done = cli(*command, "--out=old/attack", f"--baseline={kept.folder}")
+    resumed = robustkit.load("old/attack")
+    assert ("Resuming after 2" in done.stderr) == (resumed.run.versions == kept.run.versions)
+    assert "Gate passed" in done.stdout
+    assert [(row.outcome, row.edits, row.queries) for row in resumed.rows()] == [
+        (row.outcome, row.edits, row.queries) for row in kept.rows()
+    ]
 
 
 def test_a_format_1_run_serves_as_a_baseline_on_its_own_threat(cli):

@@ -231,7 +231,7 @@ def test_held_out_rows_have_every_class_and_no_training_text():
         ("average", {"rows": ROWS[:2], "dev": None}, "too few texts"),
         ("average", {"rows": [(t, t) for t, _ in ROWS]}, "different labels in 96 rows"),
         ("average", {"rows": [*ROWS, ("a", "postive")]}, "row 96: the label 'postive' is on no"),
-        ("average", {"rows": [("a", 0), ("b", 1), ("c", "n/a")] * 3}, "'n/a' is no number"),
+        ("average", {"rows": [("a", 0), ("b", 1), ("c", "n/a")] * 3}, "'n/a' is not a number"),
         ("average", {"dev": [("a", "neutral")]}, "neutral"),
         ("average", {"dev": [("a", "b", "negative")]}, "holds pairs"),
         ("average", {"set": {"train.learning_rate": 0}}, "greater than 0"),
@@ -266,7 +266,7 @@ def test_the_command(cli):
 
 def test_training_never_drops_the_class_minus_one_unasked():
     rows = [(text, number % 3 - 1) for number, (text, _) in enumerate(ROWS)]
-    with pytest.raises(InputError, match=r"give --labels=-1,0,1\. .*give --labels=0,1\."):
+    with pytest.raises(InputError, match=r"give --labels=-1,0,1\. .*give --labels 0,1\."):
         train("average", rows, dev=None)
     for labels in ("-1,0,1", "0,1"):
         result = train("average", rows, dev=None, epochs=1, labels=labels, fresh=True)

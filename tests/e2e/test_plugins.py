@@ -1,0 +1,241 @@
+"""The manual's plugin, installed by pip and run from the command line; and broken plugins."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import robustkit
+from tests import toys
+
+PAGE = (Path(__file__).parents[2] / "docs/plugins.md").read_text("utf-8")
+ATTACK = ["attack", "keywords:words.txt", "reviews.csv", "--labels=negative,positive"]
+
+
+def block(language):
+    return re.search(rf"```{language}\n(.*?)```", PAGE, re.S)[1]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder into which pip has built and installed the manual's package."""
+    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
+    (source / "shouting").mkdir()
+    (source / "shouting/__init__.py").write_text(block("py"))
+    (source / "pyproject.toml").write_text(block("toml"))
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, f"--target={target}", source], check=True, capture_output=True)
+    return target
+
+
+@pytest.fixture
+def workspace():
+    rows = "".join(f"{text},{label}\n" for text, label in toys.reviews(40))
+    Path("reviews.csv").write_text(f"text,label\n{rows}")
+    Path("words.txt").write_text("good")
+
+
+@pytest.fixture
+def installed(site, workspace, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+
+
+@pytest.fixture
+def declare(tmp_path, monkeypatch):
+    """Leaves the metadata of a package with one entry point, as an installer would."""
+    folder = tmp_path / "site"
+
+    def write(group, name, code, package="other", version="2.0"):
+        info, module = folder / f"{package}-0.dist-info", f"{package}_{tmp_path.name}"
+        info.mkdir(parents=True, exist_ok=True)
+        (info / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
+        (info / "entry_points.txt").write_text(f"[robustkit.{group}]\n{name} = {module}:method\n")
+        (folder / f"{module}.py").write_text(code)
+        monkeypatch.syspath_prepend(folder)
+
+    yield write
+    for module in [name for name in sys.modules if name.endswith(tmp_path.name)]:
+        del sys.modules[module]
+
+
+def one_line(text):
+    return " ".join(text.split())
+
+
+def test_an_installed_plugin_runs_in_a_new_process(site, workspace):
+    paths = os.pathsep.join([str(site), *sys.path])
+    command = [sys.executable, "-m", "robustkit", *ATTACK, "--attack=shout-each", "--out=run"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    flips = list(robustkit.load("run").successes())
+    assert flips
+    assert all([(e.old, e.new) for e in row.edits] == [("good", "GOOD")] for row in flips)
+
+
+def test_the_manuals_commands(installed, cli):
+    for line in block("console").splitlines():
+        cli(*shlex.split(line)[1:])
+    each, threat, length, hardened = map(robustkit.load, ["each", "threat", "length", "hardened"])
+    assert threat.run.threat.max_edits == 1
+    assert threat.summary.robust_accuracy == each.summary.robust_accuracy
+    assert threat.summary.robust_accuracy.value < threat.summary.clean_accuracy.value
+    assert [row.words for row in length.rows()] == [
+        len(r.original[0].split()) for r in length.rows()
+    ]
+    assert hardened.run.defenses == {"uppercase": {}}
+    assert {result.run.versions["shouting"] for result in (each, threat, length, hardened)} == {
+        "1.0"
+    }
+    assert each.run.custom_parts
+
+
+def test_list_shows_each_kind_of_plugin(installed, cli):
+    listed = json.loads(cli("list", "--json").stdout)
+    found = {
+        kind: [e["name"] for e in each if e["plugin"] == "shouting 1.0"]
+        for kind, each in listed.items()
+    }
+    assert found == {
+        "attacks": ["shout-each"],
+        "threats": ["shout"],
+        "probes": ["length"],
+        "defenses": ["uppercase"],
+        "models": ["keywords:LOCATION"],
+    }
+    shown = one_line(cli("list").stdout)
+    assert (
+        "A few words in capitals. From the plugin shouting 1.0. --set shout.KEY=VALUE: words=2"
+        in shown
+    )
+
+
+def test_a_plugins_threat_joins_a_union_and_replays_from_another_folder(
+    installed, cli, monkeypatch
+):
+    cli(*ATTACK, "--threat=shout,typo", "--max-edits=1", "--out=run")
+    result = robustkit.load(Path("run").resolve())
+    assert result.run.threat.name == "typo,shout"
+    monkeypatch.chdir("run")
+    assert robustkit.verify(result.folder).rate.value == 1
+
+
+def test_installing_a_plugin_changes_no_other_run(site, workspace, attack, monkeypatch):
+    def header():
+        run = attack(toys.Keywords({"good": 1}), ["a good film"], threat="typo").run
+        return run.model_dump(exclude={"started", "seconds"})
+
+    before = header()
+    monkeypatch.syspath_prepend(site)
+    assert header() == before
+
+
+def test_a_probes_run_opens_when_its_plugin_is_broken_or_gone(
+    site, workspace, cli, declare, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(site)
+        cli("probe", "length", *ATTACK[1:], "--out=run")
+        verdict = robustkit.load("run").summary.verdict
+    assert robustkit.load("run").summary.verdict == verdict
+    declare("probes", "length", "raise ImportError")
+    cli("report", "run", "--out=report.md")
+    assert "The model reads" in Path("report.md").read_text("utf-8")
+
+
+THREAT = """
+from robustkit.attacks import Threat, WordSpace
+class Shout(WordSpace):
+    def replacements(self, word, rng):
+        return [word.upper()]
+def method(times=1):
+    return Threat({!r}, Shout())
+"""
+BROKEN = [
+    ("import not_installed", "No module named 'not_installed'"),
+    ("def method(:", "SyntaxError"),
+    ("import sys; sys.exit(0)", "SystemExit"),
+    ("other = 1", "has no attribute 'method'"),
+    ("method = 1", "is not a function or a class"),
+    ("def method(size): pass", "missing 1 required positional argument: 'size'"),
+    ("def method(): return 'text'", "gives a str, and not a Threat"),
+    (THREAT.format("loud"), "its name is 'loud'"),
+    ("raise ValueError('[bold]\\x1b[2J')", r"[bold]\x1b[2J"),
+]
+
+
+@pytest.mark.parametrize(("code", "cause"), BROKEN)
+def test_a_broken_plugin_is_named_and_breaks_nothing_else(code, cause, declare, cli, victim_file):
+    declare("threats", "broken", code)
+    command = ["attack", victim_file, "--text=a good film"]
+    for said in (cli(*command, "--threat=broken", exits=2).stderr, cli("list").stdout):
+        assert "The threat 'broken' of other 2.0 cannot be used" in one_line(said)
+        assert cause in one_line(said)
+    assert not Path("runs").exists()
+    cli(*command, "--threat=typo")
+
+
+@pytest.mark.parametrize(
+    ("group", "command"),
+    [
+        ("attacks", "attack victim.py:predict reviews.csv --attack=broken"),
+        ("probes", "probe broken victim.py:predict reviews.csv"),
+        ("defenses", "harden average reviews.csv --defense=broken"),
+        ("models", "attack broken:x reviews.csv --threat=typo"),
+    ],
+)
+def test_every_kind_of_broken_plugin_is_named(group, command, declare, cli, victim_file, workspace):
+    declare(group, "broken", "raise OSError('no luck')")
+    said = one_line(cli(*command.split(), exits=2).stderr)
+    assert "'broken' of other 2.0 cannot be used: OSError: no luck" in said
+    assert (
+        "no luck"
+        in json.loads(cli("list", "--json").stdout)[group][-1 - (group == "attacks")]["error"]
+    )
+
+
+def test_an_adapter_gets_the_options_that_it_declares_and_is_named_when_it_fails(declare, cli):
+    declare("models", "remote", "def method(location, device): raise KeyError((location, device))")
+    said = cli("attack", "remote:a:b.py", "--text=x", "--threat=typo", "--device=cpu", exits=2)
+    assert "'remote' cannot load 'a:b.py'. KeyError: ('a:b.py', 'cpu')" in one_line(said.stderr)
+
+
+def test_a_plugin_cannot_replace_a_built_in_method(declare, cli, attack):
+    declare("threats", "typo", THREAT.format("typo"))
+    run = attack(toys.Keywords({"good": 1}), ["a good film"], threat="typo").run
+    assert "Misspellings()" in run.recipes["pwws"]
+    assert "robustkit uses that name itself" in one_line(cli("list").stdout)
+
+
+def test_a_name_that_two_packages_claim_is_refused(declare, cli, victim_file):
+    for package in ("first", "second"):
+        declare("threats", "shout", THREAT.format("shout"), package)
+    said = cli("attack", victim_file, "--text=good", "--threat=shout", exits=2).stderr
+    assert "of first 2.0, second 2.0 cannot be used" in one_line(said)
+
+
+def test_a_threat_named_like_the_runs_attack_is_refused(declare, cli, victim_file):
+    declare("threats", "standard", THREAT.format("standard"))
+    said = cli("attack", victim_file, "--text=good", "--threat=standard", exits=2).stderr
+    assert "Two methods of this run are called 'standard'" in one_line(said)
+
+
+def test_a_parameter_without_an_annotation_has_the_type_of_its_default(declare, cli, victim_file):
+    declare("threats", "shout", THREAT.format("shout"))
+    command = ["attack", victim_file, "--text=good", "--threat=shout", "--out=run"]
+    assert "valid integer" in one_line(cli(*command, "--set=shout.times=x", exits=2).stderr)
+    cli(*command, "--set=shout.times=3")
+    assert robustkit.load("run").run.settings.set == {"shout.times": 3}
+
+
+def test_no_baseline_spans_two_versions_of_a_plugin(declare, cli, victim_file, workspace):
+    command = ["attack", victim_file, "reviews.csv", "--labels=negative,positive", "--threat=shout"]
+    declare("threats", "shout", THREAT.format("shout"))
+    cli(*command, "--out=before")
+    assert "Gate passed" in cli(*command, "--baseline=before", "--out=same").stdout
+    declare("threats", "shout", THREAT.format("shout"), version="2.1")
+    assert "is on another threat" in cli(*command, "--baseline=before", exits=2).stderr
