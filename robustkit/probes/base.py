@@ -1,4 +1,8 @@
-"""What a probe is: a dataclass of parameters that measures lines and draws a conclusion."""
+"""The base classes of probes.
+
+A probe is a dataclass of parameters. It measures a model, saves a record for each measurement, and
+draws its conclusion from those records.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -15,43 +19,84 @@ UNDEFINED = "No row has two words with different scores, so there is nothing to 
 
 
 class Findings(NamedTuple):
+    """A probe's conclusion, from which the summary and the report are made."""
+
     figures: Figures
+    """The table of results, as `figures[what was measured][measure]`. Each entry is an `Estimate`,
+    or None where no row defines it."""
     verdict: str
-    """What the figure means against its baseline, and what it does not show."""
+    """A few sentences on how the result compares with its baseline, and what it does not show."""
     by_class: dict[str, Figures] = {}
+    """A table like `figures` for each class."""
     counts: dict[str, int] = {}
+    """Numbers of rows that the reader should know about, such as `undefined`."""
     plot: Sequence[Panel] = ()
+    """The panels of `plot.png`."""
     rows: int = 0
-    """How many of the data's rows the lines stand for, if not one each."""
+    """The number of data rows that the records cover. 0 means one row for each record."""
     more: dict[str, Any] = {}
-    """The fields that a probe's own kind of summary adds."""
+    """Values for the extra fields of a probe that has its own summary class."""
 
 
 class Probe(Generic[L]):
-    """The first line of its docstring stands in `robustkit list`."""
+    """The base class of all probes.
+
+    `robustkit list` shows the first line of a probe's docstring.
+    """
 
     name: ClassVar[str]
+    """The name that `robustkit probe` and `--set` use, and that the run folder records."""
     line: ClassVar[type[Line]]
+    """The class of the probe's records. Each is saved as one line of `results.jsonl`."""
     summary: ClassVar[type[ProbeSummary]] = ProbeSummary
+    """The class of `summary.json`."""
     unit: ClassVar[str] = "row"
-    """What a line stands for."""
+    """What one record describes, such as a row, a sentence or a model."""
     takes: ClassVar[frozenset[str]] = frozenset({"text"})
-    """The options that it uses, of those that not every probe does."""
+    """Which of the probe-specific options, such as `text` or `train`, this probe accepts."""
 
     @property
     def needs(self) -> frozenset[Ability]:
+        """The abilities that the model must have. The default is scores and attention."""
         return frozenset({Ability.SCORES, Ability.ATTENTION})
 
     def conclude(self, run: ProbeRun, lines: list[L]) -> Findings:
-        """From the record alone, which holds the parameters. There is at least one line."""
+        """Draw the conclusion from the saved run alone, without the model.
+
+        Args:
+            run: The run's header. Read the probe's parameters from `run.parameters`.
+            lines: The saved records, of which there is at least one. A `RowProbe` gets only those
+                of the rows that were measured.
+
+        Returns:
+            The figures and the verdict.
+        """
         raise NotImplementedError
 
     def findings(self, run: ProbeRun, lines: Iterable[L]) -> Findings:
+        """Call `conclude`, unless there are no records.
+
+        Args:
+            run: The run's header.
+            lines: All saved records.
+
+        Returns:
+            The findings, with the number of rows filled in.
+        """
         saved = list(lines)
         found = self.conclude(run, saved) if saved else Findings({}, "Nothing was measured.")
         return found._replace(rows=found.rows or len(saved))
 
     def summarize(self, run: ProbeRun, lines: Iterable[L]) -> ProbeSummary:
+        """Build the content of `summary.json`.
+
+        Args:
+            run: The run's header.
+            lines: All saved records.
+
+        Returns:
+            The findings together with the run's status and duration.
+        """
         found = self.findings(run, lines)
         return self.summary(
             kind=run.kind,
@@ -66,25 +111,60 @@ class Probe(Generic[L]):
         )
 
     def schema(self) -> Schema[ProbeRun, Any, ProbeSummary]:
+        """Return the types of the run folder's files, and the function that summarizes them."""
         return Schema(self.name, ProbeRun, self.line, self.summarize)
 
 
 class RowProbe(Probe[Row]):
-    """Measures a given model, a line for each row."""
+    """A probe that measures a given model, and saves one record for each row of the data.
+
+    Subclass it as a dataclass, whose fields are the parameters that `--set` changes. Set `name`,
+    `line` and `needs`, and implement `measure` and `conclude`.
+    """
 
     line: ClassVar[type[ProbeRow]]
+    """The class of the probe's records: a subclass of `ProbeRow` with the fields that `measure`
+    returns. Each needs a default, for rows that are skipped or end in error."""
     follows_attacks: ClassVar[bool] = False
     """Whether DATA may be an attack's run folder."""
 
     def notes(self, subject: Subject) -> list[str]:
-        """What a reader must know of how this model is measured."""
+        """Return what a reader must know about how this model is measured.
+
+        Args:
+            subject: The model being probed.
+
+        Returns:
+            Sentences that are saved with the run and shown with its results.
+        """
         return []
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        """The fields that each case's line adds. The cases are a batch of similar length."""
+        """Measure one batch of texts.
+
+        If this raises, the batch is split and retried, and only the failing row is recorded as an
+        error. An `InputError` stops the run.
+
+        Args:
+            subject: The model being probed.
+            cases: Texts of similar length, each with the model's prediction.
+
+        Returns:
+            One dict for each case, in order, with values for the fields that `line` adds to
+            `ProbeRow`.
+        """
         raise NotImplementedError
 
     def findings(self, run: ProbeRun, lines: Iterable[Row]) -> Findings:
+        """Conclude from the measured rows, and count the others.
+
+        Args:
+            run: The run's header.
+            lines: All saved records.
+
+        Returns:
+            The findings, with counts of the rows that were skipped, truncated or in error.
+        """
         lines = list(lines)
         found = super().findings(run, [row for row in lines if row.outcome == "measured"])
         outcomes = Counter(row.outcome for row in lines)
@@ -94,6 +174,7 @@ class RowProbe(Probe[Row]):
 
 
 def by_prediction(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Group rows by their predicted class."""
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.prediction or ""].append(row)
@@ -101,4 +182,5 @@ def by_prediction(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def each_class(rows: Iterable[Row], table: Callable[[list[Row]], Figures]) -> dict[str, Figures]:
+    """Compute a table of figures for each predicted class."""
     return {name: table(group) for name, group in by_prediction(rows).items()}

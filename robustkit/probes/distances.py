@@ -1,6 +1,6 @@
 """Distances between outputs, between attention distributions and between rankings.
 
-The first three take arrays or tensors, and reduce the last axis.
+`tvd`, `kl` and `jsd` take arrays or tensors, and reduce the last axis.
 """
 
 import math
@@ -13,19 +13,22 @@ from robustkit.models.logits import Array
 MOST_JSD = math.log(2)
 
 _TINY = 1e-10
-_BITS = 18  # of float32's 24, so that rounding in the forward pass breaks no tie
+_BITS = 18  # Ranking keeps 18 of float32's 24 bits, so that rounding errors do not break ties.
 
 
 def tvd(p: Any, q: Any) -> Any:
+    """Return the total variation distance."""
     return abs(p - q).sum(-1) / 2
 
 
 def kl(a: Any, b: Any) -> Any:
+    """Return the Kullback-Leibler divergence KL(a || b), in nats."""
     ratio = (a + _TINY) / (b + _TINY)
     return (a * (np.log(ratio) if isinstance(ratio, np.ndarray) else ratio.log())).sum(-1)
 
 
 def jsd(a: Any, b: Any) -> Any:
+    """Return the Jensen-Shannon divergence, which lies between 0 and ln 2."""
     middle = (a + b) / 2
     return ((kl(a, middle) + kl(b, middle)) / 2).clip(0, MOST_JSD)
 
@@ -36,7 +39,10 @@ class Correlation(NamedTuple):
 
 
 def kendall(a: Array, b: Array) -> Correlation:
-    """Tau-b and its two-sided p. Undefined where either side ranks nothing."""
+    """Return Kendall's tau-b and its two-sided p-value.
+
+    Both are None if either side is constant.
+    """
     from scipy.stats import kendalltau
 
     if is_constant(a) or is_constant(b):
@@ -46,12 +52,12 @@ def kendall(a: Array, b: Array) -> Correlation:
 
 
 def is_constant(scores: Array) -> bool:
-    """True of a single score too."""
+    """Return whether all scores are equal up to rounding. A single score counts as constant."""
     return len(np.unique(_rounded(scores))) < 2
 
 
 def shares(scores: Array) -> Array:
-    """Sizes that sum to 1, or zeros."""
+    """Scale the absolute scores to sum to 1. Scores that are all zero stay zero."""
     return np.asarray(abs(scores) / (abs(scores).sum() or 1))
 
 

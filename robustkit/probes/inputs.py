@@ -1,4 +1,4 @@
-"""A model and its texts as probes see them: word by word, and only as far as the model reads."""
+"""The model and the texts that a probe receives."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,39 +17,61 @@ from robustkit.text.tokens import Span, align
 
 @dataclass(frozen=True)
 class Case:
-    """One text with the model's answer. `edited` is an attack's flip of it, if there is one."""
+    """One text together with the model's prediction for it."""
 
     text: Text
+    """The text. `text.fields` holds its string, or the two strings of a pair."""
     visible: tuple[int, ...]
+    """For each field, how many characters the model reads before its length limit."""
     probabilities: Array
+    """The model's probability for each class, [class]."""
     predicted: int
+    """The index of the predicted class in `subject.model.classes`."""
     edited: Variant | None = None
+    """The adversarial version of the text, if the data is an attack's run."""
 
     @cached_property
     def seen(self) -> list[int]:
-        """The positions of the words that the length limit leaves. Scores are for these."""
+        """The positions in `text.words` of the words within the length limit."""
         return [
             i for i, word in enumerate(self.text.words) if word.start < self.visible[word.field]
         ]
 
     @property
     def words(self) -> list[Word]:
+        """The words that the model reads, in order. Attribution scores are for these words."""
         return [self.text.words[position] for position in self.seen]
 
     @property
     def truncated(self) -> bool:
+        """Whether the length limit cuts off any word."""
         return len(self.seen) < len(self.text.words)
 
-    def grid(self, pieces: Sequence[Span | None]) -> Array:
-        """[piece, word]: sums pieces into words. A piece in two words gives half to each."""
-        by_word = align(self.text, pieces)
-        inside = np.zeros((len(pieces), len(self.seen)))
+    def grid(self, spans: Sequence[Span | None]) -> Array:
+        """Build the matrix that sums token scores into word scores.
+
+        Args:
+            spans: Each token's span in the text, or None for a special token.
+
+        Returns:
+            An array [token, word]. A token that overlaps two words gives half to each.
+        """
+        by_word = align(self.text, spans)
+        inside = np.zeros((len(spans), len(self.seen)))
         for column, position in enumerate(self.seen):
             inside[by_word[position], column] = 1
         return np.asarray(inside / np.maximum(inside.sum(axis=1, keepdims=True), 1))
 
     def without(self, dropped: Collection[int]) -> Fields:
-        """The text less some of `words`, each with one space. What was cut off stays off."""
+        """Delete words from the text, each together with one adjacent space.
+
+        Args:
+            dropped: Indices into `words`.
+
+        Returns:
+            The remaining fields. Text past the length limit is removed too, so that a deletion
+            cannot bring it into view.
+        """
         fields = [field[:end] for field, end in zip(self.text.fields, self.visible, strict=True)]
         words = self.words
         for field, start, end, _ in (words[i] for i in sorted(dropped, reverse=True)):
@@ -62,30 +84,50 @@ class Case:
         return tuple(fields)
 
     def spread(self, scores: Array) -> list[float | None]:
-        """A score for every word of the text: None where the model does not read it."""
+        """Extend scores for the words that the model reads to all words of the text.
+
+        Args:
+            scores: An array [word], with one score for each of `words`.
+
+        Returns:
+            A score for each of `text.words`, with None for those past the length limit.
+        """
         known = dict(zip(self.seen, scores.tolist(), strict=True))
         return [known.get(position) for position in range(len(self.text.words))]
 
 
 @dataclass(frozen=True)
 class Subject:
-    """The model under a probe, always in full precision."""
+    """The model being probed, which always runs in full precision."""
 
     model: Model
+    """The loaded model."""
     samples: Sequence[Fields]
+    """A few texts from the data, on which the scorer is checked."""
     seed: int = 0
+    """The run's seed."""
     batch_size: int = 32
+    """The most texts in one batch."""
 
     @property
-    def roomy(self) -> bool:
-        """Whether large batches pay: with a small model, or on a GPU."""
+    def prefers_large_batches(self) -> bool:
+        """Whether large batches are faster, as they are for a small model or on a GPU."""
         return self.model.traits.is_small or self.model.device != "cpu"
 
     @cached_property
     def scorer(self) -> Scorer:
+        """The model's full-precision scorer."""
         return self.model.scorer("full", self.samples[:4])
 
     def cases(self, texts: Sequence[Fields]) -> list[Case]:
+        """Run the model on a batch of texts.
+
+        Args:
+            texts: Each text as a tuple of one string, or of two for a pair.
+
+        Returns:
+            A case for each text, in order.
+        """
         logits = self.model.logits(texts)
         return [
             Case(Text(text), self.model.visible(text), self.model.scores(each), int(each.argmax()))
@@ -93,7 +135,14 @@ class Subject:
         ]
 
     def logits(self, texts: Iterable[Fields]) -> dict[Fields, Array]:
-        """For any number of texts, each scored once."""
+        """Score any number of texts in batches, each distinct text once.
+
+        Args:
+            texts: Each text as a tuple of one string, or of two for a pair.
+
+        Returns:
+            The logits [class] of each text, keyed by the text.
+        """
         distinct = sorted(set(texts), key=lambda text: (sum(map(len, text)), text))
         found: dict[Fields, Array] = {}
         for start in range(0, len(distinct), self.batch_size):
@@ -102,5 +151,12 @@ class Subject:
         return found
 
     def rng(self, case: Case) -> Random:
-        """A text's own generator, so that order and batching change no result."""
+        """Make a random generator for one text, so that results do not depend on order or batching.
+
+        Args:
+            case: The text.
+
+        Returns:
+            A generator seeded by the run's seed and the text.
+        """
         return seeded(self.seed, case.text.fields)

@@ -1,4 +1,4 @@
-"""Taking a row probe through the data in batches, so that one bad row costs no other."""
+"""Running a row probe over the data in batches, so that an error in one row affects no other."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,12 +11,16 @@ from robustkit.probes.inputs import Subject
 from robustkit.runs.probe import ProbeRow
 from robustkit.text import Fields, Text, Variant
 
-_CHARACTERS = 2500  # in a transformer's batch on a CPU, where a backward pass holds much memory
-_ROOMY = 8  # times as many for a small model or on a GPU
-_SORTED_TOGETHER = 4  # batches: enough for similar lengths, few enough for a fair partial run
+_CHARACTERS = 2500  # per batch for a transformer on a CPU, where a backward pass takes much memory
+_LARGE_BATCH_FACTOR = 8  # for a small model or on a GPU
+# Rows are sorted by length within this many batches. That is enough to limit padding, and few
+# enough that an unfinished run is not biased toward short or long rows.
+_SORTED_TOGETHER = 4
 
 
 class ProbeInput(NamedTuple):
+    """One row to probe. `edited` is its adversarial version, if the data is an attack's run."""
+
     index: int  # type: ignore[assignment]
     fields: Fields
     label: str | None
@@ -26,6 +30,7 @@ class ProbeInput(NamedTuple):
 def measure_rows(
     probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
 ) -> Iterator[ProbeRow]:
+    """Yield a record for each row. Rows without any word are skipped."""
     size = subject.batch_size * _SORTED_TOGETHER
     for start in range(0, len(tasks), size):
         usable = []
@@ -33,28 +38,28 @@ def measure_rows(
             if all(field.strip() for field in task.fields) and Text(task.fields).words:
                 usable.append(task)
             else:
-                yield _line(probe, task, outcome="skipped", reason="It has no words.")
+                yield _record(probe, task, outcome="skipped", reason="It has no words.")
         for group in passes(subject, [task.fields for task in usable]):
             yield from _measure(probe, subject, [usable[row] for row in group])
 
 
 def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
-    """The texts' indices, in batches of similar length and bounded size."""
-    most = _CHARACTERS * (_ROOMY if subject.roomy else 1)
-    for group in similar_lengths(texts, most, padded=not subject.roomy):
+    """Yield the texts' indices in batches of similar length and bounded size."""
+    most = _CHARACTERS * (_LARGE_BATCH_FACTOR if subject.prefers_large_batches else 1)
+    for group in similar_lengths(texts, most, padded=not subject.prefers_large_batches):
         size = subject.batch_size if subject.model.traits.pads_right else 1
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 
 def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]) -> list[ProbeRow]:
-    """A batch that raises is halved until the row to blame is alone."""
+    """Measure a batch. If it raises, halve it repeatedly to isolate the failing row."""
     try:
         cases = subject.cases([task.fields for task in tasks])
         cases = [replace(case, edited=task.edited) for case, task in zip(cases, tasks, strict=True)]
         if not all(case.seen for case in cases):
             raise ValueError("the length limit cuts off every word")
         return [
-            _line(
+            _record(
                 probe,
                 task,
                 prediction=subject.model.classes[case.predicted],
@@ -65,13 +70,13 @@ def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
             for task, case, found in zip(tasks, cases, probe.measure(subject, cases), strict=True)
         ]
     except InputError:
-        raise  # the model's fault, which no other row would escape
+        raise  # The fault lies with the model, so every other row would fail too.
     except (Exception, SystemExit) as error:
         if len(tasks) == 1:
-            return [_line(probe, tasks[0], outcome="error", reason=describe(error))]
+            return [_record(probe, tasks[0], outcome="error", reason=describe(error))]
     half = len(tasks) // 2
     return _measure(probe, subject, tasks[:half]) + _measure(probe, subject, tasks[half:])
 
 
-def _line(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
+def _record(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
     return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)

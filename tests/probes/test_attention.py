@@ -64,8 +64,8 @@ def test_estimates_against_the_libraries():
     labels, said = labels % 2, said % 2
     found = f1_estimate(labels, said, 2)
     assert found.value == pytest.approx(f1_score(labels, said))
-    drawn = np.random.default_rng(1).integers(300, size=(2000, 300))
-    scores = 2 * (labels & said)[drawn].sum(1) / (labels + said)[drawn].sum(1)
+    resampled = np.random.default_rng(1).integers(300, size=(2000, 300))
+    scores = 2 * (labels & said)[resampled].sum(1) / (labels + said)[resampled].sum(1)
     assert [found.low, found.high] == pytest.approx(np.percentile(scores, [2.5, 97.5]), abs=0.015)
     assert f1_estimate(labels, said, 2, less=said).high == 0
 
@@ -185,10 +185,10 @@ def test_an_interrupted_probe_resumes_to_the_same_rows(probe, bilstm, monkeypatc
     rows, append, calls = toys.reviews(9), Recorder.append, itertools.count()
     whole = probe("permutation", bilstm, rows, batch_size=1)
 
-    def stop_once(self, line):
+    def stop_once(self, record):
         if next(calls) == 4:
             raise KeyboardInterrupt
-        append(self, line)
+        append(self, record)
 
     monkeypatch.setattr(Recorder, "append", stop_once)
     with pytest.raises(Interrupted):
@@ -232,7 +232,7 @@ def test_a_row_that_raises_costs_no_other_and_is_tried_again(cli):
         (["uniform", "bilstm", "--train=rows.csv"], "does not use --text"),
     ],
 )
-def test_slips_are_named(arguments, message, cli, bilstm):
+def test_bad_arguments_are_named(arguments, message, cli, bilstm):
     arguments = [bilstm if each == "MODEL" else each for each in arguments]
     assert message in cli("probe", *arguments, "--text=a film", exits=2).stderr
     assert not Path("runs").exists()

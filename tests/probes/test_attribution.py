@@ -80,20 +80,20 @@ def test_batches_give_what_captum_gives_row_by_row(architecture, probe, bilstm):
             logits = network(input_ids=ids, attention_mask=torch.ones_like(ids)).logits
             return logits[:, own] - logits[:, 1 - own]
 
-        blank = torch.cat([ids[:, :1], 0 * ids[:, 1:-1], ids[:, -1:]], dim=1)
-        if architecture == "roberta":  # whose positions follow from the ids
-            blank = ids.where(blank > 0, 1)
+        baseline = torch.cat([ids[:, :1], 0 * ids[:, 1:-1], ids[:, -1:]], dim=1)
+        if architecture == "roberta":  # RoBERTa derives positions from the token ids.
+            baseline = ids.where(baseline > 0, 1)
             table.weight.data[1] = table.weight.data[0]
         integral, delta = LayerIntegratedGradients(odds, table).attribute(
-            ids, blank, n_steps=12, return_convergence_delta=True
+            ids, baseline, n_steps=12, return_convergence_delta=True
         )
         product = LayerGradientXActivation(odds, table).attribute(ids)
         assert row.convergence_error == pytest.approx(abs(delta.item()), abs=1e-3)
-        for method, by_piece in (("gradient", product), ("integrated-gradients", integral)):
-            pieces = [
+        for method, by_token in (("gradient", product), ("integrated-gradients", integral)):
+            tokens = [
                 {batch.char_to_token(c) for c in range(w.start, w.end)} - {None} for w in row.words
             ]
-            expected = [by_piece[0, list(each)].sum().item() for each in pieces]
+            expected = [by_token[0, list(each)].sum().item() for each in tokens]
             assert row.scores[method] == pytest.approx(expected, abs=1e-3)
 
 

@@ -34,10 +34,10 @@ def plain_loop(network, tokenizer):
     network.config._attn_implementation = "eager"
     correct, predicted, related = np.zeros((2, 4)), np.zeros((2, 4)), 0
     for words, frames, _ in SENTENCES:
-        pieces = [tokenizer(f" {word}", add_special_tokens=False).input_ids for word in words]
-        ids = torch.tensor([[2, *(i for each in pieces for i in each), 3]])
+        tokens = [tokenizer(f" {word}", add_special_tokens=False).input_ids for word in words]
+        ids = torch.tensor([[2, *(i for each in tokens for i in each), 3]])
         weights = torch.cat(network(ids, output_attentions=True).attentions)[..., 1:-1, 1:-1]
-        sizes = [len(each) for each in pieces]
+        sizes = [len(each) for each in tokens]
         weights = torch.stack([part.sum(-1) for part in weights.split(sizes, -1)], -1)
         weights = torch.stack([part.mean(-2) for part in weights.split(sizes, -2)], -2)
         targets = (weights * (1 - torch.eye(len(words)))).argmax(-1).numpy()
@@ -115,11 +115,11 @@ def test_the_scope_task_marks_the_cue_and_the_control_follows_the_type():
     assert sorted(len(part) for part in parts) == [2, 5, 13]
     parts = parts._replace(train=[*read_corpus([ONE]).sentences, *parts.train])
     scope, control = (Tagging(model, parts, control, 0) for control in (False, True))
-    assert scope.material.train[0].fields == (" it is { not } so warm",)
-    pieces = model.tokenizer.pieces(["it", "is", "{", "not", "}", "so", "warm"])
-    tags = [t for t, own in zip([0, 1, -1, 0, -1, 1, 1], pieces, strict=True) for _ in own]
+    assert scope.splits.train[0].fields == (" it is { not } so warm",)
+    tokens = model.tokenizer.pieces(["it", "is", "{", "not", "}", "so", "warm"])
+    tags = [t for t, own in zip([0, 1, -1, 0, -1, 1, 1], tokens, strict=True) for _ in own]
     assert scope._tags[0] == [-1, *tags, -1]
-    examples = [*control.material.train, *control.test]
+    examples = [*control.splits.train, *control.test]
     ids = model.tokenizer([each.fields for each in examples])["input_ids"]
     pairs = {
         p
@@ -141,27 +141,27 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
         "precision": "full",
         "set": {"negation-finetune.runs": 2, "train.learning_rate": 0.003},
     }
-    whole, teach, taught = (
+    whole, fit_cached, trained = (
         probe("negation-finetune", checkpoint, NEGATIONS, **options),
-        trainer.teach_once,
+        trainer.fit_cached,
         [],
     )
 
     def stop_once(name, *others):
-        taught.append(name)
-        if len(taught) == 3:
+        trained.append(name)
+        if len(trained) == 3:
             raise KeyboardInterrupt
-        return teach(name, *others)
+        return fit_cached(name, *others)
 
-    monkeypatch.setattr(trainer, "teach_once", stop_once)
+    monkeypatch.setattr(trainer, "fit_cached", stop_once)
     with pytest.raises(Interrupted) as stop:
         probe("negation-finetune", checkpoint, NEGATIONS, out="run", **options)
     assert "3 of 5 models" in str(stop.value.result)
     resumed = probe("negation-finetune", checkpoint, NEGATIONS, out="run", **options)
-    assert taught == ["scope 1", "control 1", "scope 2", "scope 2", "control 2"]
+    assert trained == ["scope 1", "control 1", "scope 2", "scope 2", "control 2"]
     assert list(resumed.rows()) == list(whole.rows())
     assert not list(Path("cache/trained").iterdir())
-    before, *others = (f1s(line.corpora[0].heads) for line in resumed.rows())
+    before, *others = (f1s(record.corpora[0].heads) for record in resumed.rows())
     found = resumed.summary.figures["change of the average head"]["scope"]
     assert found.value == pytest.approx(np.mean(others[::2]) - before.mean())
     assert found.sd > 0
@@ -178,7 +178,7 @@ def test_checkpoints_that_are_already_tuned_are_only_read(probe):
     assert "Without control models" in result.summary.verdict
 
 
-def test_slips_are_refused(probe, bilstm):
+def test_bad_arguments_are_refused(probe, bilstm):
     for name, model, options, message in [
         ("heads", encoder(), {}, "needs DATA"),
         ("negation", bilstm, {}, "needs a transformer's heads"),

@@ -31,18 +31,18 @@ SMALL = {"train": TRAIN, "vectors": "random", "epochs": 2}
 def trained(monkeypatch, tmp_path):
     """The runs that were trained, into a cache of this test's own."""
     monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path / "cache"))
-    runs, teach = [], cache.teach
+    runs, fit = [], cache.fit
 
     def noting(task, run, *others, **options):
-        teach(task, run, *others, **options)
+        fit(task, run, *others, **options)
         runs.append(run)
 
-    monkeypatch.setattr(cache, "teach", noting)
+    monkeypatch.setattr(cache, "fit", noting)
     return runs
 
 
 def by_name(result):
-    return {trial.name: trial for trial in result.rows()}
+    return {record.name: record for record in result.rows()}
 
 
 def test_uniform_trains_one_model_on_the_rows_that_trained_the_base(probe, bilstm, trained):
@@ -66,7 +66,7 @@ def test_uniform_trains_one_model_on_the_rows_that_trained_the_base(probe, bilst
 def test_seed_variance_takes_each_rows_farthest_rerun(probe, trained):
     result = probe("seed-variance", "cnn", TEST, {"reruns": 2}, **SMALL)
     assert [run.settings.seed for run in trained] == [0, 1, 2]
-    base, *reruns = (load_model(trial.folder) for trial in result.rows())
+    base, *reruns = (load_model(record.folder) for record in result.rows())
 
     def weights(model, text):
         return model.focus([(text,)]).weights.flatten().double()
@@ -80,13 +80,13 @@ def test_seed_variance_takes_each_rows_farthest_rerun(probe, trained):
 
 
 def test_the_adversarys_loss_is_the_papers():
-    base, rival = untrained("cnn"), untrained("average")
-    readings, own = model_cache.read(base, TEXTS), model_cache.read(rival, TEXTS)
-    task = AdversaryTask(rival, Splits((), [], []), readings, 0.5)
-    losses = task.loss(rival.network, [Example(text, 0) for text in TEXTS])
+    base, adversary = untrained("cnn"), untrained("average")
+    base_outputs, own = model_cache.read(base, TEXTS), model_cache.read(adversary, TEXTS)
+    task = AdversaryTask(adversary, Splits((), [], []), base_outputs, 0.5)
+    losses = task.loss(adversary.network, [Example(text, 0) for text in TEXTS])
     for text, loss in zip(TEXTS, losses, strict=True):
-        a, b = own[text].weights[1:-1], readings[text].weights[1:-1]
-        gap = abs(own[text].probabilities - readings[text].probabilities)[1]
+        a, b = own[text].weights[1:-1], base_outputs[text].weights[1:-1]
+        gap = abs(own[text].probabilities - base_outputs[text].probabilities)[1]
         assert loss.item() == pytest.approx(gap - 0.5 * (a * (a / b).log()).sum().item(), abs=1e-5)
 
 
@@ -118,7 +118,7 @@ def test_lambda_pushes_attention_away_and_later_probes_reuse_the_models(probe, t
         probe("agreement", found["base"].folder, TEST)
 
 
-def test_an_interrupted_study_goes_on_with_the_next_model(probe, trained, monkeypatch):
+def test_an_interrupted_probe_goes_on_with_the_next_model(probe, trained, monkeypatch):
     rerun = model_cache.ModelCache.rerun
 
     def stop_once(self, number):
@@ -144,7 +144,7 @@ def test_an_interrupted_study_goes_on_with_the_next_model(probe, trained, monkey
         )
 
 
-def test_frozen_states_are_the_last_layers_mean_over_a_words_pieces():
+def test_frozen_states_are_the_last_layers_mean_over_a_words_tokens():
     model, text = load_model(toys.tiny()), ("zq, film",)
     found = frozen_states(model, build_tokenizer([text], 1), [text])[text]
     _, z, q, _, film, _ = model.hidden_states([text])[0].values[-1]

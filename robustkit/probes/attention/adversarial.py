@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from robustkit.models.logits import Array
-from robustkit.probes.attention.figures import MovedRow, against_peak, outside_figures, what_moves
+from robustkit.probes.attention.figures import (
+    InterventionRow,
+    against_peak,
+    intervention_notes,
+    outside_figures,
+)
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.distances import MOST_JSD, jsd
 from robustkit.probes.inputs import Case, Subject
@@ -22,15 +27,20 @@ if TYPE_CHECKING:
 _PENALTY, _RATE, _SPREAD = 500, 0.01, 3
 
 
-class AdversarialRow(MovedRow):
+class AdversarialRow(InterventionRow):
     jsd: float | None = None
+    """The JSD between the adversarial attention and the model's own."""
     change: float | None = None
+    """The TVD of the output under the adversarial attention."""
     flat_jsd: float | None = None
+    """The JSD between the model's attention and uniform attention."""
     attention: list[float | None] = []
     adversary: list[float | None] = []
 
 
 class Adversary(NamedTuple):
+    """The best adversarial attention found for one text, with its JSD and the output's TVD."""
+
     jsd: float
     change: float
     weights: Array
@@ -38,71 +48,87 @@ class Adversary(NamedTuple):
 
 @dataclass(frozen=True)
 class AdversarialAttention(RowProbe[AdversarialRow]):
-    """Searches each row for the most different attention that keeps the output."""
+    """Searches each row for the most different attention that gives nearly the same output."""
 
     candidates: Count = 5
+    """The number of attention distributions that are optimized together for each row."""
     steps: Count = 500
     epsilon: Share = 0.01
+    """The optimization penalizes a change of the output (TVD) beyond this."""
     tolerance: Share = 0.05
+    """A candidate is discarded if it changes the output (TVD) by more than this."""
 
     name = "adversarial-attention"
     line = AdversarialRow
 
     def notes(self, subject: Subject) -> list[str]:
-        return what_moves(subject)
+        return intervention_notes(subject)
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         from robustkit.probes.attention.intervention import AttentionIntervention
 
-        handle = AttentionIntervention.of(subject, cases)
-        found = self.search(handle, [subject.rng(case) for case in cases])
-        peaks, outside, flat = handle.peaks(), handle.outside(), handle.flat_distances()
-        lines: list[dict[str, Any]] = []
+        intervention = AttentionIntervention.of(subject, cases)
+        found = self.search(intervention, [subject.rng(case) for case in cases])
+        peaks, outside, flat = (
+            intervention.peaks(),
+            intervention.outside(),
+            intervention.uniform_distances(),
+        )
+        records: list[dict[str, Any]] = []
         for row, (case, best) in enumerate(zip(cases, found, strict=True)):
-            own = handle.attention[row, 0, : len(case.seen)].cpu().numpy()
-            lines.append(
+            own = intervention.attention[row, 0, : len(case.seen)].cpu().numpy()
+            records.append(
                 {"peak": peaks[row], "outside": outside[row], "attention": case.spread(own)}
             )
             if best:
-                lines[-1] |= {"jsd": best.jsd, "change": best.change, "flat_jsd": flat[row]}
-                lines[-1]["adversary"] = case.spread(best.weights)
-        return lines
+                records[-1] |= {"jsd": best.jsd, "change": best.change, "flat_jsd": flat[row]}
+                records[-1]["adversary"] = case.spread(best.weights)
+        return records
 
     def search(
-        self, handle: "AttentionIntervention", rngs: Sequence[Random]
+        self, intervention: "AttentionIntervention", rngs: Sequence[Random]
     ) -> list[Adversary | None]:
-        """None for a text of one word. If no candidate keeps the output, the model's own weights.
+        """Optimize adversarial attention for each text of a batch.
 
-        Adam treats each number alone, so the texts of a batch do not touch each other.
+        A text of one word gets None. If no candidate keeps the output within `tolerance`, the text
+        gets the model's own weights. Adam updates each parameter independently, so the texts of a
+        batch do not affect each other.
         """
         import torch
 
-        texts, _, heads, _, pieces = handle.own.shape
-        start = np.zeros((texts, self.candidates, heads, pieces), dtype=np.float32)
-        for each, rng, movable in zip(start, rngs, handle.movable.cpu().numpy(), strict=True):
-            draw = np.random.default_rng(rng.getrandbits(64))
-            each[..., movable] = draw.normal(0, _SPREAD, each[..., movable].shape)
-        scores = torch.from_numpy(start).to(handle.own).requires_grad_()
+        texts, _, heads, _, tokens = intervention.own.shape
+        start = np.zeros((texts, self.candidates, heads, tokens), dtype=np.float32)
+        for each, rng, movable in zip(start, rngs, intervention.movable.cpu().numpy(), strict=True):
+            generator = np.random.default_rng(rng.getrandbits(64))
+            each[..., movable] = generator.normal(0, _SPREAD, each[..., movable].shape)
+        scores = torch.from_numpy(start).to(intervention.own).requires_grad_()
         optimizer = torch.optim.Adam([scores], _RATE, amsgrad=True)
         for _ in range(self.steps):
             with torch.enable_grad():
-                weights = handle.spread(scores)
-                shown, excess = handle.shown(weights), handle.change(weights) - self.epsilon
-                apart = jsd(shown[:, :, None], shown[:, None]).mean(dim=(1, 2))
-                loss = (_PENALTY * excess.relu() - jsd(shown, handle.attention)).sum() - apart.sum()
+                weights = intervention.weights_from(scores)
+                on_words, excess = (
+                    intervention.on_words(weights),
+                    intervention.change(weights) - self.epsilon,
+                )
+                diversity = jsd(on_words[:, :, None], on_words[:, None]).mean(dim=(1, 2))
+                loss = (
+                    _PENALTY * excess.relu() - jsd(on_words, intervention.attention)
+                ).sum() - diversity.sum()
                 (scores.grad,) = torch.autograd.grad(loss, scores)
             optimizer.step()
         with torch.no_grad():
-            weights = torch.cat([handle.own, handle.spread(scores)], dim=1)
-            shown, change = handle.shown(weights), handle.change(weights)
-            distance = jsd(shown, handle.attention) * (change <= self.tolerance)
+            weights = torch.cat([intervention.own, intervention.weights_from(scores)], dim=1)
+            on_words, change = intervention.on_words(weights), intervention.change(weights)
+            distance = jsd(on_words, intervention.attention) * (change <= self.tolerance)
         return [
             Adversary(
-                float(distance[row, i]), float(change[row, i]), shown[row, i, :n].cpu().numpy()
+                float(distance[row, i]), float(change[row, i]), on_words[row, i, :n].cpu().numpy()
             )
             if n > 1
             else None
-            for row, (i, n) in enumerate(zip(distance.argmax(dim=1), handle.words, strict=True))
+            for row, (i, n) in enumerate(
+                zip(distance.argmax(dim=1), intervention.words, strict=True)
+            )
         ]
 
     def conclude(self, run: ProbeRun, lines: list[AdversarialRow]) -> Findings:

@@ -21,6 +21,8 @@ _TESTED, _REFERENCE = "attention/gradient", "gradient/leave-one-out"
 
 
 class AgreementRow(ProbeRow):
+    """One row's Kendall's tau and its p-value, for each pair of methods."""
+
     tau: dict[str, float | None] = {}
     p: dict[str, float | None] = {}
     outside: dict[str, float] = {}
@@ -29,7 +31,7 @@ class AgreementRow(ProbeRow):
 
 @dataclass(frozen=True)
 class Agreement(RowProbe[AgreementRow]):
-    """Kendall's tau between attention, gradients and leave-one-out."""
+    """Compares the word rankings of attention, gradients and leave-one-out by Kendall's tau."""
 
     methods: Annotated[Methods, Field(min_length=2)] = ("attention", "gradient", "leave-one-out")
 
@@ -48,13 +50,13 @@ class Agreement(RowProbe[AgreementRow]):
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         score = partial(explain, subject, methods=self.methods, target="probability", hold=True)
-        found, lines = score(cases), []
+        found, records = score(cases), []
         for each, moved in zip(found, shifts.follow(subject, found, score), strict=True):
             pairs = {
                 f"{a}/{b}": kendall(abs(each.scores[a]), abs(each.scores[b]))
                 for a, b in combinations(each.scores, 2)
             }
-            lines.append(
+            records.append(
                 {
                     "tau": {name: pair.tau for name, pair in pairs.items()},
                     "p": {name: pair.p for name, pair in pairs.items()},
@@ -62,7 +64,7 @@ class Agreement(RowProbe[AgreementRow]):
                     "shift": moved[1] if moved else {},
                 }
             )
-        return lines
+        return records
 
     def conclude(self, run: ProbeRun, lines: list[AgreementRow]) -> Findings:
         figures, classes = _table(lines), by_prediction(lines)

@@ -1,4 +1,4 @@
-"""Jain & Wallace (2019): does the output notice when the attention weights are shuffled?"""
+"""Jain & Wallace (2019): does the output change when the attention weights are shuffled?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from robustkit.probes.attention.figures import MovedRow, against_peak, outside_figures, what_moves
+from robustkit.probes.attention.figures import (
+    InterventionRow,
+    against_peak,
+    intervention_notes,
+    outside_figures,
+)
 from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
@@ -17,11 +22,11 @@ from robustkit.runs.stats import mean, share
 _UNNOTICED = 0.05
 
 
-class PermutationRow(MovedRow):
+class PermutationRow(InterventionRow):
     change: float | None = None
     """The median TVD of the output over the shuffles."""
     removed: float | None = None
-    """The TVD with no attention on any word."""
+    """The TVD of the output when no word gets any attention."""
 
 
 @dataclass(frozen=True)
@@ -34,38 +39,40 @@ class Permutation(RowProbe[PermutationRow]):
     line = PermutationRow
 
     def notes(self, subject: Subject) -> list[str]:
-        return what_moves(subject)
+        return intervention_notes(subject)
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         import torch
 
         from robustkit.probes.attention.intervention import AttentionIntervention
 
-        handle = AttentionIntervention.of(subject, cases)
-        movable = handle.movable.cpu().numpy()
+        intervention = AttentionIntervention.of(subject, cases)
+        movable = intervention.movable.cpu().numpy()
         orders = np.tile(np.arange(movable.shape[1]), (len(cases), self.shuffles, 1))
-        for case, order, pieces in zip(cases, orders, movable, strict=True):
+        for case, order, tokens in zip(cases, orders, movable, strict=True):
             rng = np.random.default_rng(subject.rng(case).getrandbits(64))
-            order[:, pieces] = rng.permuted(order[:, pieces], axis=1)
-        shuffled = handle.change_by_order(torch.from_numpy(orders))
+            order[:, tokens] = rng.permuted(order[:, tokens], axis=1)
+        shuffled = intervention.change_by_order(torch.from_numpy(orders))
         changes = shuffled.cpu().quantile(0.5, dim=1).tolist()  # torch 2.14 ranks in float64
-        removed = handle.change(handle.fixed)[:, 0].tolist()
-        lines = []
-        for row, (peak, outside) in enumerate(zip(handle.peaks(), handle.outside(), strict=True)):
-            attention = handle.attention[row, 0, : handle.words[row]].cpu().numpy()
+        removed = intervention.change(intervention.fixed)[:, 0].tolist()
+        records = []
+        for row, (peak, outside) in enumerate(
+            zip(intervention.peaks(), intervention.outside(), strict=True)
+        ):
+            attention = intervention.attention[row, 0, : intervention.words[row]].cpu().numpy()
             moved = {"change": changes[row], "removed": removed[row]}
-            lines.append(
+            records.append(
                 {"peak": peak, "outside": outside} | ({} if is_constant(attention) else moved)
             )
-        return lines
+        return records
 
     def conclude(self, run: ProbeRun, lines: list[PermutationRow]) -> Findings:
         figures = _table(lines)
         shuffled, verdict = figures["shuffled"], UNDEFINED
-        if (still := shuffled["unnoticed"]) is not None:
+        if (unchanged := shuffled["unnoticed"]) is not None:
             verdict = (
                 f"Shuffling attention moves the output by a TVD of {shuffled['tvd']}, where "
-                f"removing it moves {figures['removed']['tvd']}; on {still:.0%} of the rows a "
+                f"removing it moves {figures['removed']['tvd']}; on {unchanged:.0%} of the rows a "
                 f"shuffle moves it by under {_UNNOTICED}. A small change shows that other weights "
                 "would do for these states, not that the model could have learned them."
             )

@@ -1,4 +1,4 @@
-"""`explain`: every method's scores, kept word by word."""
+"""The `explain` probe, which saves each attribution method's score for every word."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from robustkit.runs.stats import mean
 
 @dataclass(frozen=True)
 class Explain(RowProbe[ExplainRow]):
-    """A score for each word, by five methods. Also a command of its own."""
+    """Scores each word by five attribution methods. Also available as `robustkit explain`."""
 
     methods: Methods = ALL
     target: Target = "log-odds"
@@ -53,17 +53,17 @@ class Explain(RowProbe[ExplainRow]):
             return explain(subject, cases, self.methods, self.target, self.steps)
 
         found = score(cases)
-        lines = [dict(each.record()) for each in found]
-        for line, moved in zip(lines, shifts.follow(subject, found, score), strict=True):
+        records = [dict(each.record()) for each in found]
+        for record, moved in zip(records, shifts.follow(subject, found, score), strict=True):
             if moved:
-                after, line["shift"] = moved
-                line["adversarial"] = Edited(
+                after, record["shift"] = moved
+                record["adversarial"] = Edited(
                     text=list(after.case.text.fields),
                     prediction=subject.model.classes[after.case.predicted],
                     probability=after.case.probabilities[after.case.predicted],
                     **dict(after.record()),
                 )
-        return lines
+        return records
 
     def conclude(self, run: ProbeRun, lines: list[ExplainRow]) -> Findings:
         figures: Figures = {

@@ -30,8 +30,9 @@ _PERCENTS = (1, 5, 10, 20, 50)
 _RANDOM = "random"
 _MEASURES = ("comprehensiveness", "sufficiency")
 
-Trials = dict[str, dict[str, list[Fields]]]
-"""By measure and method, the texts whose mean loss of probability is the measure."""
+Deletions = dict[str, dict[str, list[Fields]]]
+"""For each measure and method, the texts with words deleted. The measure is the mean drop in the
+predicted class's probability over those texts."""
 
 
 class FaithfulnessRow(ProbeRow):
@@ -41,11 +42,12 @@ class FaithfulnessRow(ProbeRow):
 
 @dataclass(frozen=True)
 class Faithfulness(RowProbe[FaithfulnessRow]):
-    """Deletes the words that each method ranks highest, or all others, beside a random ranking."""
+    """Deletes each method's top words, or all other words, and compares with a random ranking."""
 
     methods: Methods = ALL
     steps: StepCount = 50
     draws: Count = 3
+    """The number of random rankings in the baseline."""
 
     name = "faithfulness"
     line = FaithfulnessRow
@@ -56,11 +58,11 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         found = explain(subject, cases, self.methods, steps=self.steps)
-        trials = [self._trials(subject, each) for each in found]
-        asked = [
-            t for each in trials for by in each.values() for texts in by.values() for t in texts
+        deletions = [self._deletions(subject, each) for each in found]
+        queries = [
+            t for each in deletions for by in each.values() for texts in by.values() for t in texts
         ]
-        logits = subject.logits([*asked, *(case.without(()) for case in cases)])
+        logits = subject.logits([*queries, *(case.without(()) for case in cases)])
 
         def loss(case: Case, texts: list[Fields]) -> float | None:
             whole, *parts = (softmax(logits[t])[case.predicted] for t in (case.without(()), *texts))
@@ -68,10 +70,10 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
 
         return [
             {name: {m: loss(case, texts) for m, texts in by.items()} for name, by in each.items()}
-            for case, each in zip(cases, trials, strict=True)
+            for case, each in zip(cases, deletions, strict=True)
         ]
 
-    def _trials(self, subject: Subject, explained: Explained) -> Trials:
+    def _deletions(self, subject: Subject, explained: Explained) -> Deletions:
         case, rng = explained.case, subject.rng(explained.case)
         count = len(case.seen)
         orders = {

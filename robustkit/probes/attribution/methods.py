@@ -1,5 +1,7 @@
-"""The ways to score a text's words. A signed score is positive where the word speaks for the
-predicted class."""
+"""Attribution methods, which score each word of a text.
+
+A signed score is positive where the word supports the predicted class.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -35,12 +37,13 @@ _NEEDS = {
 
 
 def needs_of(methods: Iterable[str]) -> frozenset[Ability]:
+    """Return the abilities that a model must have for these methods."""
     return frozenset({Ability.SCORES, *(_NEEDS[method] for method in methods)})
 
 
 @dataclass
 class Explained:
-    """By method, a score for each word that the model reads."""
+    """One case with each method's scores for the words that the model reads."""
 
     case: Case
     scores: dict[str, Array] = field(default_factory=dict)
@@ -65,7 +68,10 @@ def explain(
     steps: int = 50,
     hold: bool = False,
 ) -> list[Explained]:
-    """With `hold`, `gradient` treats attention as constant, if the model allows that."""
+    """Score the words of each case by each method.
+
+    With `hold`, the `gradient` method treats attention as constant, if the model allows that.
+    """
     found = [Explained(case) for case in cases]
     if {"attention", "rollout"} & {*methods}:
         _attend(subject, found, methods)
@@ -90,7 +96,10 @@ def explain(
 
 
 def rollout(layers: Array) -> Array:
-    """Abnar & Zuidema (2020), from [layer, piece, piece]: each layer is half residual."""
+    """Compute attention rollout (Abnar & Zuidema, 2020) from weights [layer, token, token].
+
+    Each layer is averaged with the identity, to account for its residual connection.
+    """
     reach = eye = np.eye(layers.shape[-1])
     for layer in layers:
         reach = (layer + eye) / 2 @ reach
@@ -120,6 +129,6 @@ def _leave_out(subject: Subject, found: Sequence[Explained], target: Target) -> 
     for each, texts in zip(found, variants, strict=True):
         outputs, own = np.stack([logits[text] for text in texts]), each.case.predicted
         odds = np.nan_to_num(log_odds(outputs, np.arange(outputs.shape[1]) == own))
-        # Less 1, since a probability near 1 has no digits left for small changes.
+        # Use the probability minus 1, because small changes near 1 would be lost to rounding.
         values = odds if target == "log-odds" else -np.exp(log_sigmoid(-odds))
         each.scores["leave-one-out"] = values[0] - values[1:]

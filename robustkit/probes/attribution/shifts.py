@@ -1,4 +1,4 @@
-"""How far an explanation moves between an original and an attack's flip of it."""
+"""How much an explanation changes between an original text and its adversarial example."""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -21,7 +21,10 @@ def follow(
     before: Sequence[Explained],
     explain: Callable[[Sequence[Case]], list[Explained]],
 ) -> list[tuple[Explained, dict[str, Shift]] | None]:
-    """For each case with a flip, that text's explanation of its own prediction, and the shifts."""
+    """Explain each case's adversarial text, and measure how each method's scores shifted.
+
+    The adversarial text is explained for its own prediction. Cases without one get None.
+    """
     edited = [(each, each.case.edited) for each in before if each.case.edited]
     if not edited:
         return [None] * len(before)
@@ -33,8 +36,12 @@ def follow(
 
 
 def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> dict[str, Shift]:
-    """Sizes are compared, as the two texts' signs speak for different classes. A word of the
-    edited text counts for the word it stands in for; one that was inserted, for none."""
+    """Compare each method's scores before and after the attack.
+
+    Absolute scores are compared, because the signs of the two texts refer to different classes. A
+    word of the adversarial text is aligned with the word that it replaced, and an inserted word
+    with none.
+    """
     columns = {position: column for column, position in enumerate(old.case.seen)}
     grid = np.zeros((len(new.case.seen), len(columns) + 1))
     for row, word in enumerate(new.case.words):
@@ -46,7 +53,7 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
     shuffles = [[*rng.sample(range(count), count), -1] for _ in range(_SHUFFLES)]
 
     def shift(before: Array, after: Array) -> Shift:
-        """The last entry of each is for inserted words."""
+        """The last entry of each array holds the weight on inserted words."""
         if is_constant(before[:-1]) or not after.any():
             return Shift()
         return Shift(
@@ -64,6 +71,7 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
 
 
 def shift_figures(rows: Sequence[dict[str, Shift]]) -> Figures:
+    """Average each method's shifts over the rows."""
     return {
         f"{method} shift": {
             name: mean((getattr(row[method], name) for row in rows), -(name == "tau"), 1)
@@ -74,6 +82,7 @@ def shift_figures(rows: Sequence[dict[str, Shift]]) -> Figures:
 
 
 def shift_verdict(figures: Figures) -> str:
+    """Describe the methods that the attack moved least and most. Empty if none was measured."""
     moved = {
         name.removesuffix(" shift"): (tvd, row["shuffled_tvd"])
         for name, row in figures.items()

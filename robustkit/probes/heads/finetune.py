@@ -1,5 +1,8 @@
-"""`negation-finetune`: does learning scope strengthen the heads that track it, more than learning
-anything else does?"""
+"""The `negation-finetune` probe (Zhao & Bethard, 2020).
+
+It asks whether fine-tuning on negation scope strengthens the heads that track scope more than
+fine-tuning on a control task does.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +21,7 @@ from robustkit.runs.stats import exact, mean
 
 TASKS = ("scope", "control")
 
-_AVERAGE, _RICHER = "change of the average head", "tau of F1 and gain"
+_AVERAGE, _TAU_OF_GAIN = "change of the average head", "tau of F1 and gain"
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,20 @@ class NegationFinetune(Probe[TunedModel]):
         measures: dict[str, Callable[[TunedModel], float | None]] = {
             named: lambda model: (_grid(model) - f1)[best],
             _AVERAGE: lambda model: (_grid(model) - f1).mean(),
-            _RICHER: lambda model: kendall(f1.ravel(), (_grid(model) - f1).ravel()).tau,
+            _TAU_OF_GAIN: lambda model: kendall(f1.ravel(), (_grid(model) - f1).ravel()).tau,
         }
         figures: Figures = {
             f"best head {head_name(best)}": {"pretrained": exact(f1[best])},
             "average head": {"pretrained": exact(f1.mean())},
         }
         if len(before.corpora) > 1:
-            figures["tau across corpora"] = {"pretrained": exact(start := _across(before))}
+            figures["tau across corpora"] = {
+                "pretrained": exact(start := _tau_across_corpora(before))
+            }
             measures["change of tau across corpora"] = lambda model: (
-                None if start is None or (tau := _across(model)) is None else tau - start
+                None
+                if start is None or (tau := _tau_across_corpora(model)) is None
+                else tau - start
             )
         for name, measure in measures.items():
             values = {task: [measure(model) for model in own] for task, own in by_task.items()}
@@ -75,7 +82,7 @@ class NegationFinetune(Probe[TunedModel]):
 
 
 def rank_sum(a: list[float | None], b: list[float | None]) -> float | None:
-    """The exact, two-sided, unpaired test, which is the paper's "Wilcoxon"."""
+    """Return the p-value of the exact two-sided rank-sum test, which the paper calls "Wilcoxon"."""
     from scipy.stats import mannwhitneyu
 
     known = [[value for value in side if value is not None] for side in (a, b)]
@@ -86,12 +93,12 @@ def _grid(model: TunedModel, corpus: int = 0) -> Array:
     return f1_grid(model.corpora[corpus].heads)
 
 
-def _across(model: TunedModel) -> float | None:
+def _tau_across_corpora(model: TunedModel) -> float | None:
     return kendall(_grid(model).ravel(), _grid(model, 1).ravel()).tau
 
 
 def _verdict(figures: Figures, named: str) -> str:
-    def told(name: str) -> str:
+    def change(name: str) -> str:
         row = figures[name]
         against = f" against the control's {row['control']:+.3f}" if row.get("control") else ""
         test = f", p = {p.value:.2g}" if (p := row.get("p")) else ""
@@ -106,12 +113,12 @@ def _verdict(figures: Figures, named: str) -> str:
     else:
         more = "more" if scope.value > control.value else "less"
         meaning = f"Scope strengthens the average head {more} than the control does"
-    tau = figures[_RICHER]["scope"]
-    richer = f"; the tau between a head's F1 and its gain is {tau:+.2f}" if tau else ""
+    tau = figures[_TAU_OF_GAIN]["scope"]
+    correlation = f"; the tau between a head's F1 and its gain is {tau:+.2f}" if tau else ""
     return (
-        f"Fine-tuning changes the F1 of {named.removeprefix('change of ')} by {told(named)}, and "
-        f"the average head's by {told(_AVERAGE)}{richer}. {meaning}; this does not show that the "
-        "model decides through these heads."
+        f"Fine-tuning changes the F1 of {named.removeprefix('change of ')} by {change(named)}, "
+        f"and the average head's by {change(_AVERAGE)}{correlation}. {meaning}; this does not "
+        "show that the model decides through these heads."
     )
 
 

@@ -1,8 +1,8 @@
-"""Where each word attends most, and how often that is the anchor.
+"""Which word each word attends to most, and how often that word is the anchor.
 
-The rules are those that give the authors' figures, which their paper states only in part: pieces
-are summed where attended to and averaged where attending, and a word's attention to itself and to
-the special tokens is left out.
+These steps reproduce the authors' figures, though their paper states only some of them. Attention
+is summed over the tokens of the word attended to, and averaged over the tokens of the attending
+word. A word's attention to itself and to special tokens is left out.
 """
 
 from bisect import bisect_right
@@ -25,63 +25,78 @@ if TYPE_CHECKING:
 
 OFFSETS = (-3, -2, -1, 1, 2, 3)
 
-_TOKENS = 1024  # in a batch, whose attention is held whole
-_PADDING = 40  # tokens, which cost as much as another pass
+_TOKENS = 1024  # the most in one batch, because all of its attention is held in memory
+_PADDING = 40  # This many padding tokens cost as much as one more forward pass.
 
 
-class Spelled(NamedTuple):
-    """Words as one text, each after a space, so that each is split as it would be alone."""
+class JoinedWords(NamedTuple):
+    """A sentence's words joined into one text.
+
+    Each word follows a space, so that it is tokenized as it would be alone. `ends` holds the
+    character offset at which each word ends.
+    """
 
     fields: Fields
     ends: list[int]
 
-    def owners(self, pieces: Sequence[Span | None]) -> list[int]:
-        """Each piece's word, and -1 for a special token."""
-        return [bisect_right(self.ends, span[1]) if span else -1 for span in pieces]
+    def owners(self, spans: Sequence[Span | None]) -> list[int]:
+        """Return the index of each token's word, or -1 for a special token."""
+        return [bisect_right(self.ends, span[1]) if span else -1 for span in spans]
 
 
-def spell(model: "TransformerModel", words: Sequence[str]) -> Spelled:
-    """A word that yields no piece becomes the unknown token."""
-    pieces = model.tokenizer.pieces(words)
+def join_words(model: "TransformerModel", words: Sequence[str]) -> JoinedWords:
+    """Join words into one text. A word that yields no token is replaced by the unknown token."""
+    tokens = model.tokenizer.pieces(words)
     spaced = [
         f" {word.strip() if own and word.strip() else model.traits.unknown_token}"
-        for word, own in zip(words, pieces, strict=True)
+        for word, own in zip(words, tokens, strict=True)
     ]
-    return Spelled(("".join(spaced),), list(accumulate(map(len, spaced))))
+    return JoinedWords(("".join(spaced),), list(accumulate(map(len, spaced))))
 
 
-def fits(model: "TransformerModel", spelled: Spelled) -> bool:
-    return model.visible(spelled.fields)[0] == spelled.ends[-1]
+def fits(model: "TransformerModel", joined: JoinedWords) -> bool:
+    """Return whether the text is within the model's length limit."""
+    return model.visible(joined.fields)[0] == joined.ends[-1]
 
 
 def word_attention(
     model: "TransformerModel", sentences: Sequence[Sentence]
 ) -> Iterator[tuple[int, Array | None]]:
-    """Each sentence's index with [layer, head, word, word], or None if it is too long."""
-    spelled = [spell(model, sentence.words) for sentence in sentences]
-    short = [row for row, each in enumerate(spelled) if fits(model, each)]
+    """Yield each sentence's index with its attention [layer, head, word, word].
+
+    A sentence that is too long for the model gets None.
+    """
+    joined = [join_words(model, sentence.words) for sentence in sentences]
+    short = [row for row, each in enumerate(joined) if fits(model, each)]
     yield from ((row, None) for row in set(range(len(sentences))).difference(short))
     most = _TOKENS if model.tokenizer.raw.pad_token else 0
-    lengths = model.tokenizer.lengths([spelled[row].fields for row in short])
+    lengths = model.tokenizer.lengths([joined[row].fields for row in short])
     for group in grouped(lengths, _PADDING, most):
         rows = [short[i] for i in group]
-        maps = model.attention([spelled[row].fields for row in rows])
-        for row, (pieces, weights) in zip(rows, maps, strict=True):
+        maps = model.attention([joined[row].fields for row in rows])
+        for row, (spans, weights) in zip(rows, maps, strict=True):
             words = np.arange(len(sentences[row].words))
-            inside = weights.new_tensor(np.equal.outer(spelled[row].owners(pieces), words))
+            inside = weights.new_tensor(np.equal.outer(joined[row].owners(spans), words))
             merged = (inside / inside.sum(dim=0).clamp_min(1)).T @ weights @ inside
             merged[..., words, words] = 0
             yield row, merged.float().numpy()
 
 
 def count(sentence: Sentence, targets: NDArray[np.int64]) -> Counts:
-    """From the word that each word points at, [layer, head, word]."""
+    """Count each head's predictions.
+
+    `targets` [layer, head, word] holds the most attended words.
+    """
     hits = [np.isin(targets, frame.anchor) for frame in sentence.frames]
     return _counts(sentence, hits)
 
 
 def baselines(sentence: Sentence) -> Counts:
-    """One row: every word is related; then, for each offset, the word so far from an anchor."""
+    """Count the baselines' predictions, laid out as one layer of heads.
+
+    The first baseline calls every word related. Each of the others calls a word related if an
+    anchor is at one of the `OFFSETS` from it.
+    """
     targets = np.add.outer(OFFSETS, np.arange(len(sentence.words)))
     every = np.ones((1, len(sentence.words)), dtype=bool)
     hits = [np.vstack([every, np.isin(targets, frame.anchor)])[None] for frame in sentence.frames]
@@ -89,6 +104,7 @@ def baselines(sentence: Sentence) -> Counts:
 
 
 def example(sentence: Sentence, attention: Array) -> HeadExample:
+    """Record the attention on the anchor of the sentence's first frame, for the plot."""
     frame = sentence.frames[0]
     return HeadExample(
         words=list(sentence.words),

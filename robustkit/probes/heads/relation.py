@@ -1,4 +1,4 @@
-"""`heads` and `negation`: every head as a finder of related words, beside simple rules."""
+"""The `heads` and `negation` probes, which score each head at finding related words."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ _SORTED_TOGETHER = 1024  # sentences
 
 
 class Item(NamedTuple):
+    """A sentence with its index in the run and the name of its corpus."""
+
     index: int  # type: ignore[assignment]
     corpus: str
     sentence: Sentence
@@ -35,7 +37,10 @@ def measure_sentences(
     tuned: "TransformerModel | None" = None,
     shown: int | None = None,
 ) -> Iterator[SentenceRow]:
-    """`shown` is the index of the sentence whose attention is kept, for the plot."""
+    """Yield a record for each sentence.
+
+    `shown` is the index of the one sentence whose attention is saved, for the plot.
+    """
     for start in range(0, len(items), _SORTED_TOGETHER):
         part = items[start : start + _SORTED_TOGETHER]
         sentences = [item.sentence for item in part]
@@ -46,7 +51,7 @@ def measure_sentences(
         }
         for row, attention in pointing.word_attention(model, sentences):
             index, corpus, sentence = part[row]
-            line = SentenceRow(
+            record = SentenceRow(
                 index=index,
                 corpus=corpus,
                 where=sentence.where,
@@ -54,30 +59,30 @@ def measure_sentences(
                 related=sum(len(frame.related) for frame in sentence.frames),
             )
             if attention is None or (tuned and row not in after):
-                line.truncated = True
+                record.truncated = True
             else:
-                line.heads = pointing.count(sentence, attention.argmax(axis=-1))
-                line.tuned, line.baselines = after.get(row), pointing.baselines(sentence)
-                line.example = pointing.example(sentence, attention) if index == shown else None
-            yield line
+                record.heads = pointing.count(sentence, attention.argmax(axis=-1))
+                record.tuned, record.baselines = after.get(row), pointing.baselines(sentence)
+                record.example = pointing.example(sentence, attention) if index == shown else None
+            yield record
 
 
 class Pooled:
-    """A run's lines, read once."""
+    """The counts of each corpus, collected in one pass over a run's records."""
 
-    def __init__(self, lines: Iterable[SentenceRow]) -> None:
+    def __init__(self, records: Iterable[SentenceRow]) -> None:
         found: dict[str, HeadCounts] = {}
         starts: dict[str, int] = {}
         self.example: HeadExample | None = None
         self.truncated, self.first_truncated = 0, ""
-        for line in lines:
-            if line.truncated:
+        for record in records:
+            if record.truncated:
                 self.truncated += 1
-                self.first_truncated = self.first_truncated or f"{line.corpus}, {line.where}"
+                self.first_truncated = self.first_truncated or f"{record.corpus}, {record.where}"
                 continue
-            found.setdefault(line.corpus, HeadCounts(line.corpus)).add(line)
-            starts[line.corpus] = line.index
-            self.example = self.example or line.example
+            found.setdefault(record.corpus, HeadCounts(record.corpus)).add(record)
+            starts[record.corpus] = record.index
+            self.example = self.example or record.example
         self.tallies = [found[name] for name in sorted(found, key=starts.__getitem__)]
 
 
@@ -106,9 +111,9 @@ class Heads(Probe[SentenceRow]):
             return Findings({}, f"Nothing was measured.{cut}", counts=counts, rows=rows)
         best = best_head(tallies[0].scores()["heads"][0])
         figures: Figures = {}
-        for tally in tallies:
-            prefix = f"{tally.name}: " * (len(tallies) > 1)
-            figures |= {prefix + name: row for name, row in self._table(tally, best).items()}
+        for corpus in tallies:
+            prefix = f"{corpus.name}: " * (len(tallies) > 1)
+            figures |= {prefix + name: row for name, row in self._table(corpus, best).items()}
         for a, b in combinations(tallies, 2):
             tau = kendall(*(each.scores()["heads"][0].ravel() for each in (a, b))).tau
             figures[f"{a.name}/{b.name}"] = {"tau": exact(tau)}
@@ -121,9 +126,12 @@ class Heads(Probe[SentenceRow]):
             more={"corpora": [each.record() for each in tallies]},
         )
 
-    def _table(self, tally: HeadCounts, first_best: tuple[int, int]) -> Figures:
-        """A later corpus also scores the first one's best head, which it did not choose."""
-        scores = tally.scores()
+    def _table(self, corpus: HeadCounts, first_best: tuple[int, int]) -> Figures:
+        """Tabulate one corpus.
+
+        A later corpus also scores the first corpus's best head, which was not selected on it.
+        """
+        scores = corpus.scores()
         best, offset = best_head(scores["heads"][0]), int(scores["baselines"][0, 0, 1:].argmax())
         parts: dict[str, tuple[str, Any]] = {
             f"head {head_name(first_best)}": ("heads", first_best),
@@ -143,38 +151,38 @@ class Heads(Probe[SentenceRow]):
             picks["change of the average head"] = _change(...)
         return {
             name: {
-                m: tally.estimate(pick, i, -name.startswith("change"))
+                m: corpus.estimate(pick, i, -name.startswith("change"))
                 for i, m in enumerate(MEASURES)
             }
             for name, pick in picks.items()
         }
 
-    def _verdict(self, tally: HeadCounts, best: tuple[int, int]) -> str:
-        own, rule = _pick("heads", best), _pick("baselines", (0, 0))
-        if "tuned" in tally.scores():
-            one, every = (tally.estimate(_change(at), least=-1) for at in (best, ...))
+    def _verdict(self, corpus: HeadCounts, best: tuple[int, int]) -> str:
+        own, baseline = _pick("heads", best), _pick("baselines", (0, 0))
+        if "tuned" in corpus.scores():
+            one, every = (corpus.estimate(_change(at), least=-1) for at in (best, ...))
             return (
                 f"From this model to the tuned one, the F1 of head {head_name(best)} changes by "
                 f"{one:+.3f} and the average head's by {every:+.3f}. That is one pair of "
                 "checkpoints: another seed, or any other fine-tuning, may move the heads as much."
             )
-        gain = tally.estimate(lambda s, i: own(s, i) - rule(s, i), least=-1)
+        gain = corpus.estimate(lambda s, i: own(s, i) - baseline(s, i), least=-1)
         than = "above" if gain.above(0) else "below" if gain.below(0) else "level with"
         return (
             f"Head {head_name(best)} points at the {self.anchor} with an F1 of "
-            f"{tally.estimate(own)}, {than} the {rule(tally.scores(), 0):.3f} of "
+            f"{corpus.estimate(own)}, {than} the {baseline(corpus.scores(), 0):.3f} of "
             f"calling all words {self.related}. It was picked on these same sentences, and a head "
             "that tracks a relation need not be how the model uses it."
         )
 
     def _plot(self, pooled: Pooled, best: tuple[int, int]) -> list[Panel]:
         panels: list[Panel] = []
-        for tally in pooled.tallies:
-            f1 = {part: scores[0] for part, scores in tally.scores().items()}
-            panels.append(HeadMap(tally.name, "F1", f1["heads"].tolist()))
+        for corpus in pooled.tallies:
+            f1 = {part: scores[0] for part, scores in corpus.scores().items()}
+            panels.append(HeadMap(corpus.name, "F1", f1["heads"].tolist()))
             if "tuned" in f1:
                 change = (f1["tuned"] - f1["heads"]).tolist()
-                panels.append(HeadMap(f"{tally.name}, tuned", "Change of F1", change, signed=True))
+                panels.append(HeadMap(f"{corpus.name}, tuned", "Change of F1", change, signed=True))
         if shown := pooled.example:
             roles = {self.related: shown.related, self.anchor: shown.anchor}
             pointed = [word in shown.anchor for word in shown.pointing[best[0]][best[1]]]

@@ -1,4 +1,4 @@
-"""Scores pooled over a corpus as its lines come, in memory that does not grow with it."""
+"""Precision, recall and F1 of each head, accumulated over a corpus in constant memory."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,13 @@ MEASURES = ("f1", "precision", "recall")
 _GROUPS = 30
 
 Scores = dict[str, Array]
-"""For `heads`, `baselines` and perhaps `tuned`: [measure, layer, head]."""
+"""Arrays [measure, layer, head] under the keys `heads`, `baselines` and, if given, `tuned`."""
 Figure = Callable[[Scores, int], float]
-"""A number from the scores, for one of the measures."""
+"""A function that computes one number from the scores and an index into `MEASURES`."""
 
 
 class HeadCounts:
-    """Counts are kept for 30 groups of sentences, so that any figure has a jackknife interval."""
+    """One corpus's counts, kept in 30 groups of sentences for jackknife intervals."""
 
     def __init__(self, name: str) -> None:
         self.name, self.sentences, self.frames = name, 0, 0
@@ -35,16 +35,18 @@ class HeadCounts:
                 self._counts[part][row.index % _GROUPS] += own
 
     def scores(self, without: int | None = None) -> Scores:
+        """Compute the scores, leaving out the group `without` if one is given."""
         found = {}
         for part, groups in self._counts.items():
             correct, predicted, related = groups.sum(0) - (
                 0 if without is None else groups[without]
             )
             totals = np.array([(predicted + related) / 2, predicted, related])
-            found[part] = correct / np.maximum(totals, 0.5)  # nothing out of nothing is 0
+            found[part] = correct / np.maximum(totals, 0.5)  # so that 0 / 0 gives 0
         return found
 
     def estimate(self, figure: Figure, measure: int = 0, least: float = 0) -> Estimate:
+        """Compute a figure with its jackknife interval, which is clipped to [`least`, 1]."""
         used = np.flatnonzero(self._counts["baselines"].any(axis=(1, 2, 3))).tolist()
         partial = [figure(self.scores(group), measure) for group in used]
         return jackknife(figure(self.scores(), measure), partial, self.sentences, least, 1)
@@ -61,6 +63,7 @@ class HeadCounts:
 
 
 def listed(scores: Array) -> list[HeadScore]:
+    """Turn scores [measure, layer, head] into one record for each head."""
     return [
         HeadScore(layer=i + 1, head=j + 1, **dict(zip(MEASURES, scores[:, i, j], strict=True)))
         for i, j in np.ndindex(scores.shape[1:])
@@ -68,6 +71,7 @@ def listed(scores: Array) -> list[HeadScore]:
 
 
 def f1_grid(heads: list[HeadScore]) -> Array:
+    """Return the heads' F1 as an array [layer, head]."""
     return np.reshape([each.f1 for each in heads], (heads[-1].layer, -1))
 
 
@@ -77,4 +81,5 @@ def best_head(f1: Array) -> tuple[int, int]:
 
 
 def head_name(head: tuple[int, int]) -> str:
+    """Name a head as `layer-head`, both counted from 1."""
     return f"{head[0] + 1}-{head[1] + 1}"

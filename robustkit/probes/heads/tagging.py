@@ -1,4 +1,4 @@
-"""Zhao & Bethard's two tasks: mark each piece as in scope or not, or as its type's coin says."""
+"""Zhao & Bethard's two token-tagging tasks: negation scope, and a control with random labels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,13 +15,14 @@ from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
-from robustkit.probes.heads.pointing import spell
+from robustkit.probes.heads.pointing import join_words
 from robustkit.runs.train import Metrics
 from robustkit.text import Fields
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, TrainingTask, metrics
 
-_TEST, _DEV = 200 / 862, 0.1  # the paper's share of test frames; of the rest
+_TEST = 200 / 862  # the paper's share of test frames
+_DEV = 0.1  # the share of the remaining sentences
 _UNSCORED = -1
 
 
@@ -32,12 +33,15 @@ class Split(NamedTuple):
 
 
 def split(sentences: Sequence[Sentence], seed: int) -> Split:
-    """By sentence, so that no frame's neighbour is on the other side."""
+    """Split by sentence, so that frames of one sentence never fall into different splits."""
     mixed = seeded("split", seed).sample(sentences, len(sentences))
     test = round(_TEST * len(mixed))
     dev = test + round(_DEV * (len(mixed) - test))
     if not 0 < test < dev:
-        raise InputError(f"{len(mixed)} sentences are too few to train on and to test with.")
+        raise InputError(
+            f"{len(mixed)} sentences are too few to split into train, dev and test sets. "
+            "Give a larger corpus."
+        )
     return Split(mixed[dev:], mixed[test:dev], mixed[:test])
 
 
@@ -48,8 +52,13 @@ class _Tagged(NamedTuple):
 
 
 class Tagging(TrainingTask):
-    """An example's `label` is the index of its tags. The control task gives each type of piece a
-    fixed label, at the rate of the scope, and is scored on the types that training has."""
+    """Tags each token with a binary label.
+
+    An example's `label` is the index of its list of tags.
+
+    The control task gives each token type a fixed random label, which is positive as often as
+    tokens are in scope. It is scored only on the types that occur in training.
+    """
 
     def __init__(self, model: TransformerModel, parts: Split, control: bool, seed: int) -> None:
         train, dev, test = (
@@ -63,16 +72,16 @@ class Tagging(TrainingTask):
                 i for each in train for i, t in zip(each.ids, each.tags, strict=True) if t >= 0
             }
             rate = np.mean([tag for each in train for tag in each.tags if tag >= 0])
-            coins = {i: int(seeded("control", seed, i).random() < rate) for i in known}
-            self._tags = [[coins.get(i, _UNSCORED) for i in each.ids] for each in tagged]
+            type_labels = {i: int(seeded("control", seed, i).random() < rate) for i in known}
+            self._tags = [[type_labels.get(i, _UNSCORED) for i in each.ids] for each in tagged]
         examples = [Example(each.fields, index) for index, each in enumerate(tagged)]
         start, end = len(train), len(train) + len(dev)
         super().__init__(model, Splits(("out", "in"), examples[:start], examples[start:end]))
         self.test = examples[end:]
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
-        """[piece], over the whole batch."""
-        logits, tags = self._read(network, batch)
+        """Return the loss of every scored token in the batch, [token]."""
+        logits, tags = self._logits_and_tags(network, batch)
         return nn.functional.binary_cross_entropy_with_logits(
             logits, tags.float(), reduction="none"
         )
@@ -84,13 +93,19 @@ class Tagging(TrainingTask):
     def score(self, examples: Sequence[Example]) -> Metrics:
         with mode(network := self.model.network):
             groups = similar_lengths([each.fields for each in examples], PASS_CHARACTERS)
-            parts = [self._read(network, [examples[row] for row in group]) for group in groups]
+            parts = [
+                self._logits_and_tags(network, [examples[row] for row in group]) for group in groups
+            ]
         logits, tags = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         if len(tags.unique()) < 2:
-            raise InputError("The held-out sentences have pieces of one label alone. Give more.")
+            raise InputError(
+                "All tokens of the held-out sentences have the same label. Give more sentences."
+            )
         return metrics(tags.numpy(), torch.stack([-logits, logits], 1).double().sigmoid().numpy())
 
-    def _read(self, network: nn.Module, batch: Sequence[Example]) -> tuple[Tensor, Tensor]:
+    def _logits_and_tags(
+        self, network: nn.Module, batch: Sequence[Example]
+    ) -> tuple[Tensor, Tensor]:
         logits = network(**self.model.inputs([each.fields for each in batch])).logits[..., 0]
         each = [torch.tensor(self._tags[example.label]) for example in batch]
         tags = pad_sequence(each, batch_first=True, padding_value=_UNSCORED).to(logits.device)
@@ -98,15 +113,15 @@ class Tagging(TrainingTask):
 
 
 def _tag(model: TransformerModel, words: Sequence[str], frame: Frame) -> _Tagged:
-    """The cue stands in braces, which like the special tokens are not scored."""
+    """Tag one frame, with its cue in braces. The braces and the special tokens are not scored."""
     marked: list[tuple[str, int]] = []
     for i, word in enumerate(words):
         cue = i in frame.anchor
         marked += [("{", _UNSCORED)] * (cue and i - 1 not in frame.anchor)
         marked.append((word, int(i in frame.related)))
         marked += [("}", _UNSCORED)] * (cue and i + 1 not in frame.anchor)
-    spelled = spell(model, [word for word, _ in marked])
-    batch = model.tokenizer([spelled.fields])
-    owners = spelled.owners(batch_token_spans(batch)[0])
+    joined = join_words(model, [word for word, _ in marked])
+    batch = model.tokenizer([joined.fields])
+    owners = joined.owners(batch_token_spans(batch)[0])
     tags = [marked[owner][1] if owner >= 0 else _UNSCORED for owner in owners]
-    return _Tagged(spelled.fields, batch["input_ids"][0], tags)
+    return _Tagged(joined.fields, batch["input_ids"][0], tags)

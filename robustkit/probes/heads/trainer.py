@@ -17,6 +17,8 @@ from robustkit.training.model_init import with_new_head
 
 @dataclass(frozen=True)
 class Tuner:
+    """Fine-tunes copies of an encoder on the scope task or the control task."""
+
     encoder: TransformerModel
     parts: Split
     header: TrainRun
@@ -24,8 +26,11 @@ class Tuner:
 
     @contextmanager
     def tuned(self, task: str, number: int) -> Iterator[tuple[TransformerModel, dict[str, Any]]]:
-        """The model at its best epoch, with its line's fields. Its checkpoint lasts until the
-        block has ended well, so a kill costs no training."""
+        """Fine-tune one model, and yield it at its best epoch with the fields of its record.
+
+        The checkpoint is deleted only when the `with` block ends without an error, so a killed run
+        does not have to train again.
+        """
         seed, control = self.header.settings.seed + number, task == "control"
         kind = transformers.AutoModelForTokenClassification
         model = TransformerModel(
@@ -33,7 +38,7 @@ class Tuner:
             self.encoder.tokenizer.raw,
             self.encoder.name,
             max_length=self.encoder.tokenizer.max_length,
-            headless="It tags pieces.",
+            headless="It tags tokens.",
         )
         tagging = Tagging(model, self.parts, control, seed)
         run = self.header.model_copy(deep=True)

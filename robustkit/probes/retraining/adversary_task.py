@@ -1,4 +1,4 @@
-"""Wiegreffe & Pinter's adversary: a model that gives the base's outputs by other attention."""
+"""Wiegreffe & Pinter's adversary, which matches the base model's outputs with other attention."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,9 +22,9 @@ from robustkit.training.task import PASS_CHARACTERS, TrainingTask, evaluate
 
 
 class AdversaryTask(TrainingTask):
-    """TVD(p, p_base) - strength * KL(attention, attention_base), their equation in section 4.
+    """Minimizes TVD(p, p_base) - strength * KL(attention, attention_base), as in their section 4.
 
-    Their code's TVD is half of this one, so a lambda of theirs is half of `strength`.
+    The TVD in their code is half of this one, so a lambda of theirs equals half of `strength`.
     """
 
     sums_loss = True
@@ -52,7 +52,7 @@ class AdversaryTask(TrainingTask):
 
     @torch.no_grad()
     def evaluate(self) -> Metrics:
-        """Its `loss` is the adversary's own."""
+        """Evaluate on dev, reporting the adversary's objective as `loss` and not cross-entropy."""
         dev = self.splits.dev
         groups = similar_lengths([each.fields for each in dev], PASS_CHARACTERS)
         losses = [self.loss(self.model.network, [dev[row] for row in group]) for group in groups]
@@ -62,12 +62,15 @@ class AdversaryTask(TrainingTask):
 
 
 def adversary(cache: ModelCache, strength: float, epochs: int, patience: int) -> TrainedModel:
-    """The paper picks the epoch by test loss, and its code by training loss. We pick on dev."""
+    """Train an adversary, or load it from the cache.
+
+    The paper selects the epoch by test loss, and its code by training loss. We select on dev.
+    """
     schedule = replace(cache.header.schedule, epochs=epochs, patience=patience, select="loss")
     return cache.train(
         f"the adversary with lambda {strength:g}",
         cache.fresh(cache.seed - 1),  # a seed that neither the base nor a rerun has
-        task=partial(AdversaryTask, base=cache.base_readings, strength=strength),
+        task=partial(AdversaryTask, base=cache.base_outputs, strength=strength),
         schedule=schedule,
         teacher=fingerprint(full_fingerprint(cache.base.model), strength),
     )

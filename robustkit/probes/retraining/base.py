@@ -1,4 +1,4 @@
-"""What the probes that train share: a line for each model, measured against the base."""
+"""Code shared by the probes that train models. Each model is compared with the base model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from statistics import fmean
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 BASE = "base"
 
 TrainingPlan = Mapping[str, Callable[[], dict[str, Any]]]
-"""For each line, by its name, what trains and measures its model."""
+"""Maps each record's name to a function that trains and measures its model."""
 
 
 class ModelRecord(Line):
-    """One model on the test rows. Each list has an entry for each row; classes are indices."""
+    """One model's results. Each list has one entry per test row, and classes are indices."""
 
     name: str
     folder: str | None = None
@@ -29,13 +29,17 @@ class ModelRecord(Line):
     labels: list[int]
     predicted: list[int]
     tvd: list[float]
+    """The TVD between this model's output and the base model's."""
     jsd: list[float | None]
+    """The JSD between this model's attention and the base model's."""
     peak: list[float]
+    """The largest attention weight."""
     flat_jsd: list[float | None]
+    """The JSD between this model's attention and uniform attention."""
 
 
 class RetrainingProbe(Probe[ModelRecord]):
-    """Trains models and compares them with the base."""
+    """A probe that trains models and compares them with the base model."""
 
     line = ModelRecord
     unit = "model"
@@ -46,10 +50,11 @@ class RetrainingProbe(Probe[ModelRecord]):
         return frozenset({Ability.ATTENTION, Ability.TRAINING})
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
-        """Nothing trains until an entry is called."""
+        """List the models to measure. Nothing is trained until an entry is called."""
         raise NotImplementedError
 
     def lines(self, cache: "ModelCache", done: set[int]) -> Iterator[ModelRecord]:
+        """Train and measure each planned model whose index is not in `done`."""
         for index, (name, measure) in enumerate(self.plan(cache).items()):
             if index not in done:
                 yield ModelRecord(index=index, name=name, **measure())
@@ -66,20 +71,24 @@ class RetrainingProbe(Probe[ModelRecord]):
 def measured(
     cache: "ModelCache", train: Callable[[], "TrainedModel"]
 ) -> Callable[[], dict[str, Any]]:
+    """Make an entry of a `TrainingPlan`, which trains a model and compares it with the base."""
     return lambda: compare(cache, train())
 
 
 def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
-    """The fields of a `ModelRecord`. A text with one token has no JSD."""
+    """Compare a model with the base on the test rows, and return the fields of its record.
+
+    A text with one token has no JSD.
+    """
     texts = cache.test_texts
     own, base = trained.read(texts), cache.base.read(texts)
     model, found = trained.model, [own[text] for text in texts]
-    real = [[span is not None for span in each] for each in model.tokenizer.token_spans(texts)]
+    is_word = [[span is not None for span in each] for each in model.tokenizer.token_spans(texts)]
 
     def distances(others: list[Any]) -> list[float | None]:
         return [
             float(jsd(each.weights, other)) if sum(tokens) > 1 else None
-            for each, other, tokens in zip(found, others, real, strict=True)
+            for each, other, tokens in zip(found, others, is_word, strict=True)
         ]
 
     return {
@@ -90,46 +99,53 @@ def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
         "tvd": [tvd(own[text].probabilities, base[text].probabilities) for text in texts],
         "jsd": distances([base[text].weights for text in texts]),
         "peak": [float(each.weights.max()) for each in found],
-        "flat_jsd": distances([found[0].weights.new_tensor(r) / max(sum(r), 1) for r in real]),
+        "flat_jsd": distances([found[0].weights.new_tensor(r) / max(sum(r), 1) for r in is_word]),
     }
 
 
-def f1_of(run: ProbeRun, trial: ModelRecord, less: ModelRecord | None = None) -> Estimate:
+def f1_of(run: ProbeRun, record: ModelRecord, less: ModelRecord | None = None) -> Estimate:
+    """Estimate a model's F1, or with `less` its gain over that other model."""
     classes = len(run.model.classes)
-    return f1_estimate(trial.labels, trial.predicted, classes, less.predicted if less else None)
+    return f1_estimate(record.labels, record.predicted, classes, less.predicted if less else None)
 
 
-def table(run: ProbeRun, trials: list[ModelRecord]) -> Figures:
-    """F1, and how far the output and the attention are from the base's."""
-    return {t.name: {"f1": f1_of(run, t)} | ({} if t.name == BASE else moved(t)) for t in trials}
-
-
-def moved(trial: ModelRecord, label: int | None = None) -> dict[str, Estimate | None]:
-    kept = [row for row, each in enumerate(trial.labels) if label in (None, each)]
+def table(run: ProbeRun, records: list[ModelRecord]) -> Figures:
+    """Tabulate each model's F1, and the distance of its output and attention from the base's."""
     return {
-        "tvd": mean((trial.tvd[row] for row in kept), 0, 1),
-        "jsd": mean((trial.jsd[row] for row in kept), 0, MOST_JSD),
+        t.name: {"f1": f1_of(run, t)} | ({} if t.name == BASE else mean_distances(t))
+        for t in records
     }
 
 
-def moved_by_class(run: ProbeRun, trials: list[ModelRecord]) -> dict[str, Figures]:
-    """By the true class."""
+def mean_distances(record: ModelRecord, label: int | None = None) -> dict[str, Estimate | None]:
+    """Return a model's mean TVD and JSD from the base, over all rows or those with one label."""
+    kept = [row for row, each in enumerate(record.labels) if label in (None, each)]
     return {
-        name: {trial.name: moved(trial, label) for trial in trials if trial.name != BASE}
+        "tvd": mean((record.tvd[row] for row in kept), 0, 1),
+        "jsd": mean((record.jsd[row] for row in kept), 0, MOST_JSD),
+    }
+
+
+def distances_by_class(run: ProbeRun, records: list[ModelRecord]) -> dict[str, Figures]:
+    """Tabulate each model's mean TVD and JSD from the base, for each true class."""
+    return {
+        name: {
+            record.name: mean_distances(record, label) for record in records if record.name != BASE
+        }
         for label, name in enumerate(run.model.classes)
-        if label in trials[0].labels
+        if label in records[0].labels
     }
 
 
 def pool(
-    name: str, trials: list[ModelRecord], combine: Callable[[list[float]], float] = fmean
+    name: str, records: list[ModelRecord], combine: Callable[[list[float]], float] = fmean
 ) -> ModelRecord:
-    """Several models' distances as one model's, row by row."""
+    """Combine several models' distances, row by row, into one record."""
     columns = {
         field: [
             None if None in row else combine(list(row))
-            for row in zip(*(getattr(trial, field) for trial in trials), strict=True)
+            for row in zip(*(getattr(record, field) for record in records), strict=True)
         ]
         for field in ("tvd", "jsd")
     }
-    return trials[0].model_copy(update={"name": name, **columns})
+    return records[0].model_copy(update={"name": name, **columns})

@@ -1,4 +1,4 @@
-"""A transformer's last layer, merged to the tokens of an additive model."""
+"""A frozen transformer's last hidden states, aligned with the tokens of an additive model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,14 +17,18 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.text import Fields
 from robustkit.text.tokens import Span
 
-_PART = 512  # texts in one file of the cache, which is the most that a kill loses
+_PART = 512  # texts per cache file; a killed run loses at most one file's work
 _BATCH = 16
 
 
 def frozen_states(
     model: TransformerModel, tokenizer: Any, texts: Sequence[Fields]
 ) -> dict[Fields, Tensor]:
-    """[token, width] for each text: the mean over a token's pieces, and zero for special tokens."""
+    """Return each text's states, [token, width], for the tokens of the additive `tokenizer`.
+
+    A token's state is the mean over the transformer's subword tokens that overlap it. Special
+    tokens get zeros.
+    """
     body = model.body()
     states, weights = last_layer(body, exact=True), full_fingerprint(body)
     found: dict[Fields, Tensor] = {}
@@ -35,7 +39,7 @@ def frozen_states(
             read = (
                 each for i in range(0, len(part), _BATCH) for each in states(part[i : i + _BATCH])
             )
-            merged = [_means(own, *pieces) for own, pieces in zip(tokens, read, strict=True)]
+            merged = [_means(own, *subwords) for own, subwords in zip(tokens, read, strict=True)]
             return {"states": torch.cat(merged).numpy()}
 
         saved = torch.from_numpy(cached(f"states-{fingerprint(weights, part)}", build)["states"])
@@ -43,8 +47,8 @@ def frozen_states(
     return found
 
 
-def _means(tokens: list[Span | None], pieces: list[Span | None], values: Tensor) -> Tensor:
-    ours, theirs = (np.array([s or (-1, 0, 0) for s in spans]).T for spans in (tokens, pieces))
+def _means(tokens: list[Span | None], subwords: list[Span | None], values: Tensor) -> Tensor:
+    ours, theirs = (np.array([s or (-1, 0, 0) for s in spans]).T for spans in (tokens, subwords))
     field, start, end = ours[..., None]
     inside = torch.from_numpy(
         (field == theirs[0]) & (start < theirs[2]) & (theirs[1] < end)

@@ -1,4 +1,4 @@
-"""Weights for the guided MLP: for each of the lab's texts, [token], summing to 1."""
+"""The fixed attention weights, called guides, under which `guided-mlp` trains its MLPs."""
 
 import numpy as np
 import torch
@@ -14,24 +14,26 @@ from robustkit.probes.runner import passes
 from robustkit.text import Fields
 
 Guide = dict[Fields, Tensor]
+"""For each text of every split, weights [token] that sum to 1."""
 
 
-def attention_of(readings: dict[Fields, ModelOutput]) -> Guide:
-    return {text: each.weights for text, each in readings.items()}
+def attention_of(outputs: dict[Fields, ModelOutput]) -> Guide:
+    """Use a model's attention as the guide."""
+    return {text: each.weights for text, each in outputs.items()}
 
 
 def shuffled(cache: ModelCache) -> Guide:
-    """The base's weights, each on another of its text's tokens."""
+    """Use the base model's attention as the guide, shuffled within each text."""
     tokenizer, guide = cache.base.model.tokenizer, {}
     for text, spans in zip(cache.texts, tokenizer.token_spans(cache.texts), strict=True):
         real = [token for token, span in enumerate(spans) if span]
-        weights = guide[text] = cache.base_readings[text].weights.clone()
+        weights = guide[text] = cache.base_outputs[text].weights.clone()
         weights[real] = weights[seeded(cache.seed, text).sample(real, len(real))]
     return guide
 
 
 def explained(cache: ModelCache, method: str) -> Guide:
-    """The sizes of one method's scores, for the user's own model."""
+    """Use one attribution method's absolute scores for the user's own model as the guide."""
     subject = Subject(cache.frozen or cache.base.model, cache.texts)
     tokenizer, guide = cache.base.model.tokenizer, {}
     for group in tracked_batches(

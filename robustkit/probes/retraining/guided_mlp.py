@@ -28,12 +28,14 @@ _GUIDES = ("uniform", "trained", "base", "adversary")
 
 @dataclass(frozen=True)
 class GuidedMlp(RetrainingProbe):
-    """Trains a model without context under each of several guides' attention."""
+    """Trains an MLP that sees no context, under fixed attention weights from several sources."""
 
     strength: Amount = 2e-3
+    """The lambda of the adversary whose attention is one of the guides."""
     epochs: Count = 80
     patience: Count = 10
     also: Annotated[tuple[Extra, ...], BeforeValidator(split_names)] = ("shuffled",)
+    """The guides to try in addition to the standard ones."""
 
     name = "guided-mlp"
 
@@ -41,7 +43,8 @@ class GuidedMlp(RetrainingProbe):
         own = ["model"] if cache.frozen and cache.frozen.classes else []
         if "gradient" in self.also and cache.frozen and not own:
             raise InputError(
-                f"The gradient guide needs a classifier, and {cache.frozen.name} is none."
+                f"The gradient guide needs a classifier, and {cache.frozen.name} is not one. "
+                "Leave gradient out of --set guided-mlp.also."
             )
         guides = (*_GUIDES, *own, *self.also)
         return {guide: measured(cache, partial(self._guided, cache, guide)) for guide in guides}
@@ -55,10 +58,10 @@ class GuidedMlp(RetrainingProbe):
             case "uniform" | "trained":
                 return cache.mlp(name, "learned" if guide == "trained" else guide)
             case "base":
-                weights = guide_weights.attention_of(cache.base_readings)
+                weights = guide_weights.attention_of(cache.base_outputs)
             case "adversary":
-                rival = adversary(cache, self.strength, self.epochs, self.patience)
-                weights = guide_weights.attention_of(rival.read(cache.texts))
+                adversarial = adversary(cache, self.strength, self.epochs, self.patience)
+                weights = guide_weights.attention_of(adversarial.read(cache.texts))
             case "shuffled":
                 weights = guide_weights.shuffled(cache)
             case _:
@@ -66,19 +69,19 @@ class GuidedMlp(RetrainingProbe):
         return cache.mlp(name, weights)
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
-        by_guide = {trial.name: trial for trial in lines}
-        uniform, base, rival = (by_guide[name] for name in ("uniform", "base", "adversary"))
-        figures: Figures = {trial.name: {"f1": f1_of(run, trial)} for trial in lines}
-        for trial in lines[1:]:
-            figures[trial.name]["over_uniform"] = f1_of(run, trial, uniform)
-        gain, gap = f1_of(run, base, uniform), f1_of(run, base, rival)
+        by_guide = {record.name: record for record in lines}
+        uniform, base, adversarial = (by_guide[name] for name in ("uniform", "base", "adversary"))
+        figures: Figures = {record.name: {"f1": f1_of(run, record)} for record in lines}
+        for record in lines[1:]:
+            figures[record.name]["over_uniform"] = f1_of(run, record, uniform)
+        gain, gap = f1_of(run, base, uniform), f1_of(run, base, adversarial)
         figures["base less adversary"] = {"f1": gap}
         verdict = (
             f"As a guide, the base's attention is {_than(gain)} uniform weights, and {_than(gap)} "
             f"the adversary's: F1 differs by {gain:+.3f} and {gap:+.3f}. A good guide holds "
             "something about the task, maybe the label itself; it need not be how the base decides."
         )
-        scores = {trial.name: figures[trial.name]["f1"] for trial in lines}
+        scores = {record.name: figures[record.name]["f1"] for record in lines}
         return Findings(figures, verdict, plot=[Intervals("MLP by guide", "F1", scores, "uniform")])
 
 

@@ -1,5 +1,8 @@
-"""The models that Wiegreffe & Pinter's tests train. Each is a training run in the cache, under a
-name that follows from all that decides it, so that every probe finds what another trained."""
+"""The models that Wiegreffe & Pinter's tests train.
+
+Each model is a training run in the cache. Its folder is named by a fingerprint of everything that
+determines it, so that one probe can reuse the models that another has trained.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,14 +31,16 @@ from robustkit.training.task import PASS_CHARACTERS, ClassBalancedTask, Training
 
 
 class ModelOutput(NamedTuple):
-    """A model's answer for one text."""
+    """A model's probabilities and attention for one text."""
 
     probabilities: Array
     weights: Tensor
-    """[token], the special ones included."""
+    """The attention weights [token], including those of special tokens."""
 
 
 class TrainedModel(NamedTuple):
+    """A model with its folder in the cache. The user's own model has no such folder."""
+
     model: AdditiveModel
     folder: Path | None
 
@@ -44,6 +49,7 @@ class TrainedModel(NamedTuple):
 
 
 def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, ModelOutput]:
+    """Run the model, and return each text's probabilities and attention."""
     found = {}
     for group in similar_lengths(texts, PASS_CHARACTERS):
         spans, weights, logits = model.focus([texts[row] for row in group])
@@ -56,18 +62,19 @@ def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, ModelOut
 
 @dataclass
 class ModelCache:
-    """`given` is the user's model, if one was given. An additive one is the base. A transformer
-    stays frozen, and the base is a layer of attention trained on its states.
-
-    `header` is that of the base's training; `test` maps the data's rows to their examples.
-    """
+    """Trains the base model and its variants on demand, or loads them from the cache."""
 
     given: TransformerModel | None
+    """The user's model, if one was given. An additive model is itself the base. A transformer stays
+    frozen, and the base is an attention layer trained on its states."""
     spec: ModelSpec
     splits: Splits
     header: TrainRun
+    """The header of the base model's training run."""
     test: dict[int, Example]
+    """The test examples, by their row number in the data."""
     shown: bool
+    """Whether progress is shown."""
 
     @property
     def seed(self) -> int:
@@ -75,11 +82,12 @@ class ModelCache:
 
     @property
     def frozen(self) -> TransformerModel | None:
+        """The user's model, if it is a transformer."""
         return None if isinstance(self.given, AdditiveModel) else self.given
 
     @cached_property
     def texts(self) -> list[Fields]:
-        """Those of every split."""
+        """The distinct texts of the train, dev and test splits."""
         examples = (*self.splits.train, *self.splits.dev, *self.test.values())
         return list(dict.fromkeys(each.fields for each in examples))
 
@@ -94,23 +102,24 @@ class ModelCache:
         return self.train("base", self.fresh(self.seed))
 
     @cached_property
-    def base_readings(self) -> dict[Fields, ModelOutput]:
+    def base_outputs(self) -> dict[Fields, ModelOutput]:
         return self.base.read(self.texts)
 
     def fresh(self, seed: int, attention: str = "learned") -> AdditiveModel:
-        """An untrained model of the base's shape."""
+        """Build an untrained model with the base model's architecture."""
         return self.spec.build(seed, attention, self._states)
 
     def uniform(self) -> TrainedModel:
+        """Train a model like the base, with attention fixed at equal weights."""
         return self.train("uniform", self.fresh(self.seed, "uniform"))
 
     def rerun(self, number: int) -> TrainedModel:
-        """As the base, from the `number`th other seed."""
+        """Train a model like the base, with `number` added to the seed."""
         seed = self.seed + number
         return self.train(f"rerun {number}", self.fresh(seed), seed=seed)
 
     def mlp(self, name: str, guide: str | Mapping[Fields, Tensor]) -> TrainedModel:
-        """The average encoder, with `learned` or `uniform` attention, or under given weights."""
+        """Train the `average` encoder. `guide` is `learned`, `uniform` or each text's weights."""
         average = replace(self.spec, encoder="average")
         if isinstance(guide, str):
             return self.train(name, average.build(self.seed, guide))
@@ -129,18 +138,21 @@ class ModelCache:
         schedule: Schedule | None = None,
         teacher: str | None = None,
     ) -> TrainedModel:
-        """The model at its best epoch. `teacher` stands for what it learns from beside labels."""
+        """Train a model or load it from the cache, and return it at its best epoch.
+
+        `teacher` is a fingerprint of whatever the model learns from besides the labels.
+        """
         run, config = self.header.model_copy(deep=True), model.network.config
         run.model = ModelInfo(name=model.name, source=None, classes=model.classes)
         run.schedule = schedule or run.schedule
         run.settings = run.settings.model_copy(update={"seed": self.seed if seed is None else seed})
         run.fingerprints.model = fingerprint(model.fingerprint(), config.attention)
-        frozen = self._frozen_print if config.encoder == "frozen" else None
+        frozen = self._frozen_fingerprint if config.encoder == "frozen" else None
         run.fingerprints.teacher = fingerprint(teacher, frozen) if teacher or frozen else None
         return TrainedModel(model, fit_cached(name, task(model, self.splits), run, self.shown).path)
 
     @cached_property
-    def _frozen_print(self) -> str | None:
+    def _frozen_fingerprint(self) -> str | None:
         return full_fingerprint(self.frozen) if self.frozen else None
 
     @cached_property

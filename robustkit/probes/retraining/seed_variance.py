@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING
 
 from robustkit.probes.base import UNDEFINED, Findings
 from robustkit.probes.distances import MOST_JSD
-from robustkit.probes.retraining import base as trials
 from robustkit.probes.retraining.base import (
     BASE,
     ModelRecord,
     RetrainingProbe,
     TrainingPlan,
+    distances_by_class,
+    mean_distances,
     measured,
+    pool,
+    table,
 )
 from robustkit.runs.probe import ProbeRun, Violins
 from robustkit.runs.settings import Count
@@ -23,12 +26,13 @@ if TYPE_CHECKING:
 
 
 def rerun_plan(cache: "ModelCache", count: int) -> TrainingPlan:
+    """Plan `count` models that differ from the base only in their seed."""
     return {f"rerun {n}": measured(cache, partial(cache.rerun, n)) for n in range(1, count + 1)}
 
 
 @dataclass(frozen=True)
 class SeedVariance(RetrainingProbe):
-    """Trains the model again from other seeds: the noise floor for any adversary."""
+    """Retrains the model from other seeds, to show how much attention varies by chance."""
 
     reruns: Count = 8
 
@@ -40,8 +44,8 @@ class SeedVariance(RetrainingProbe):
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         base, *reruns = lines
         # The paper's figure takes each row's largest distance; its code takes the median.
-        pooled = [trials.pool("mean of reruns", reruns), trials.pool("farthest rerun", reruns, max)]
-        figures = trials.table(run, lines) | {each.name: trials.moved(each) for each in pooled}
+        pooled = [pool("mean of reruns", reruns), pool("farthest rerun", reruns, max)]
+        figures = table(run, lines) | {each.name: mean_distances(each) for each in pooled}
         figures["uniform weights"] = {"jsd": (flat := mean(base.flat_jsd, 0, MOST_JSD))}
         typical, farthest = (figures[each.name]["jsd"] for each in pooled)
         verdict = (
@@ -62,4 +66,4 @@ class SeedVariance(RetrainingProbe):
             for label, name in enumerate(run.model.classes)
         }
         plot = [Violins("Other seeds", "Largest JSD from the base", (0, MOST_JSD), rows)]
-        return Findings(figures, verdict, trials.moved_by_class(run, pooled), plot=plot)
+        return Findings(figures, verdict, distances_by_class(run, pooled), plot=plot)

@@ -1,5 +1,4 @@
-"""Wiegreffe & Pinter (2019), test 4: can a whole model learn other attention for the same
-outputs?"""
+"""Wiegreffe & Pinter (2019), test 4: can a model learn other attention for the same outputs?"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +27,7 @@ from robustkit.runs.settings import Amount, Count, split_names
 if TYPE_CHECKING:
     from robustkit.probes.retraining.model_cache import ModelCache
 
-_LAMBDA, _RERUN, _RERUNS, _ALONE = "lambda ", "rerun ", "mean of reruns", "per-instance"
+_LAMBDA, _RERUN, _RERUNS, _PER_INSTANCE = "lambda ", "rerun ", "mean of reruns", "per-instance"
 _SEARCHED_TOGETHER = 20_000  # characters
 
 Strengths = Annotated[tuple[Amount, ...], BeforeValidator(split_names), Field(min_length=1)]
@@ -36,7 +35,7 @@ Strengths = Annotated[tuple[Amount, ...], BeforeValidator(split_names), Field(mi
 
 @dataclass(frozen=True)
 class TrainedAdversary(RetrainingProbe):
-    """Trains models to give the base's outputs by other attention, over a sweep of lambda."""
+    """Trains models to match the base's outputs with other attention, for several lambdas."""
 
     strengths: Strengths = (0, 2e-4, 1e-3, 2e-3, 2e-2, 0.2)
     epochs: Count = 80
@@ -56,37 +55,37 @@ class TrainedAdversary(RetrainingProbe):
                 for s in sorted(self.strengths)
             },
             "uniform": measured(cache, cache.uniform),
-            _ALONE: partial(_each_row_alone, cache),
+            _PER_INSTANCE: partial(_per_instance_adversary, cache),
             **rerun_plan(cache, self.reruns),
         }
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
-        reruns = [trial for trial in lines if trial.name.startswith(_RERUN)]
+        reruns = [record for record in lines if record.name.startswith(_RERUN)]
         floor = base.pool(_RERUNS, reruns)
-        shown = [trial for trial in lines if trial not in reruns]
-        figures = base.table(run, shown) | {_RERUNS: base.moved(floor)}
-        figures[_ALONE].pop("f1")  # it keeps the base's answers by construction
-        views = {"All rows": {trial.name: base.moved(trial) for trial in lines[1:]}}
-        views |= {f"Class {c}": each for c, each in base.moved_by_class(run, lines).items()}
+        shown = [record for record in lines if record not in reruns]
+        figures = base.table(run, shown) | {_RERUNS: base.mean_distances(floor)}
+        figures[_PER_INSTANCE].pop("f1")  # It keeps the base's outputs by construction.
+        views = {"All rows": {record.name: base.mean_distances(record) for record in lines[1:]}}
+        views |= {f"Class {c}": each for c, each in base.distances_by_class(run, lines).items()}
         plot = [_curve(title, table) for title, table in views.items()]
-        by_class = base.moved_by_class(run, [*shown, floor])
+        by_class = base.distances_by_class(run, [*shown, floor])
         return Findings(figures, _verdict(figures), by_class, plot=plot)
 
 
-def _each_row_alone(cache: "ModelCache") -> dict[str, Any]:
-    """Jain & Wallace's adversary on the base, token by token."""
+def _per_instance_adversary(cache: "ModelCache") -> dict[str, Any]:
+    """Run Jain & Wallace's per-row adversary on the base model, treating each token as a word."""
     from robustkit.probes.attention.intervention import AttentionIntervention
 
     log_progress("Searching each test row for adversarial attention.", cache.shown)
-    texts, line = cache.test_texts, base.compare(cache, cache.base)
+    texts, record = cache.test_texts, base.compare(cache, cache.base)
     for group in similar_lengths(texts, _SEARCHED_TOGETHER, padded=False):
         focus = cache.base.model.focus([texts[row] for row in group])
         grids = [np.eye(len(spans))[:, [s is not None for s in spans]] for spans in focus.spans]
         rngs = [seeded(cache.seed, texts[row]) for row in group]
         found = AdversarialAttention().search(AttentionIntervention(focus, grids), rngs)
         for row, best in zip(group, found, strict=True):
-            line["jsd"][row], line["tvd"][row] = (best.jsd, best.change) if best else (None, 0)
-    return line
+            record["jsd"][row], record["tvd"][row] = (best.jsd, best.change) if best else (None, 0)
+    return record
 
 
 def _points(figures: Figures) -> dict[str, tuple[float, float]]:
@@ -102,20 +101,24 @@ def _curve(title: str, figures: Figures) -> Curve:
     line = {n.removeprefix(_LAMBDA): p for n, p in points.items() if n.startswith(_LAMBDA)}
     markers = {
         name.strip(): [point for own, point in points.items() if own.startswith(name)]
-        for name in (_RERUN, "uniform", _ALONE)
+        for name in (_RERUN, "uniform", _PER_INSTANCE)
     }
     axes = ("JSD from the base's attention", "TVD from the base's output")
     return Curve(title, axes, "adversary, by lambda", line, markers)
 
 
 def _verdict(figures: Figures) -> str:
-    """Another seed sets the bar for what counts as the same output."""
+    """An adversary's outputs count as unchanged if they are as near the base's as a rerun's are."""
     points = _points(figures)
     if _RERUNS not in points:
         return UNDEFINED
-    rivals = [name for name in points if name.startswith(_LAMBDA)]
-    close = [name for name in rivals if points[name][1] <= points[_RERUNS][1]]
-    best = max(close, key=points.__getitem__) if close else min(rivals, key=lambda n: points[n][1])
+    adversaries = [name for name in points if name.startswith(_LAMBDA)]
+    close = [name for name in adversaries if points[name][1] <= points[_RERUNS][1]]
+    best = (
+        max(close, key=points.__getitem__)
+        if close
+        else min(adversaries, key=lambda n: points[n][1])
+    )
     lead = (
         "Of the adversaries whose outputs are as near the base's as another seed's, the farthest"
         if close

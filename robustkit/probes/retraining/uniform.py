@@ -9,9 +9,9 @@ from robustkit.probes.retraining.base import (
     ModelRecord,
     RetrainingProbe,
     TrainingPlan,
+    distances_by_class,
     f1_of,
     measured,
-    moved_by_class,
     table,
 )
 from robustkit.runs.probe import Intervals, ProbeRun
@@ -49,4 +49,4 @@ class Uniform(RetrainingProbe):
             f"{f1_of(run, uniform).value:.3f} with uniform, a difference of {cost:+.3f} over test "
             f"rows, for this one seed. {meaning}."
         )
-        return Findings(figures, verdict, moved_by_class(run, lines), plot=plot)
+        return Findings(figures, verdict, distances_by_class(run, lines), plot=plot)
