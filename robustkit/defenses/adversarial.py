@@ -1,4 +1,4 @@
-"""Training on texts that an attack makes afresh against the current weights."""
+"""Adversarial training: an attack generates new examples against the current weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,18 +18,20 @@ from robustkit.training.task import Backward, TrainingTask
 
 @dataclass
 class Adversarial(Step):
-    """Attacks each batch within the --threat, and learns from both texts and from their gap."""
+    """Attacks each batch within --threat, and trains on the clean and the adversarial texts."""
 
     name = "adversarial"
 
     attack: str = "standard"
+    """The attack whose search generates the adversarial texts."""
     budget: NonNegativeInt = 8
-    """Queries for each text; 0 for the attack's own."""
+    """The queries allowed for each text. 0 uses the attack's own budget."""
     stop_at_flip: bool = False
+    """Whether the search stops at the first flip, or goes on to maximize the loss."""
     weight: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """The attacked text's share of the cross-entropy."""
+    """The adversarial text's share of the cross-entropy."""
     consistency: Amount = 1.0
-    """The weight of the divergence between the two answers."""
+    """The weight of the symmetric KL divergence between the predictions for the two texts."""
 
     def prepare(self, kit: Kit) -> None:
         recipe = ATTACKS[self.attack]()
@@ -39,8 +41,10 @@ class Adversarial(Step):
     def step(
         self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        ends = [untargeted(each.label, len(task.model.classes)) for each in batch]
-        goals = ends if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in ends]
+        flip_goals = [untargeted(each.label, len(task.model.classes)) for each in batch]
+        goals = (
+            flip_goals if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in flip_goals]
+        )
         found = self._attacker.perturb([each.fields for each in batch], goals, torch.initial_seed())
         attacked = [Example(v.fields, each.label) for v, each in zip(found, batch, strict=True)]
         clean, edited = (task.logits(network, task.inputs(part)) for part in (batch, attacked))
@@ -51,6 +55,6 @@ class Adversarial(Step):
 
 
 def _divergence(one: Tensor, other: Tensor) -> Tensor:
-    """[text]: the mean of the KL divergence and its reverse."""
+    """Return the mean of the KL divergence and its reverse, [text], from two sets of logits."""
     one, other = one.log_softmax(dim=1), other.log_softmax(dim=1)
     return ((one.exp() - other.exp()) * (one - other)).sum(dim=1) / 2

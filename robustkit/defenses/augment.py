@@ -1,4 +1,4 @@
-"""More examples: random texts that the threat allows, or the flips of an attack run."""
+"""Data augmentation with random texts that the threat allows, or with an attack run's flips."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,35 +16,41 @@ from robustkit.training.splits import Example
 
 @dataclass
 class Augment(Data):
-    """Adds random draws from the --threat, new in each epoch, or the flips of an attack's run."""
+    """Adds random samples from --threat, new in each epoch, or the flips of an attack run."""
 
     name = "augment"
 
     copies: Count = 1
+    """How many samples of each text, or copies of each flip, an epoch adds."""
     run: FilePath | None = None
+    """An attack's run folder, whose flips are added in place of random samples."""
 
     def prepare(self, kit: Kit) -> None:
         self._kit = kit
         if self.run:
             self._flips = _flips(Path(self.run).expanduser(), kit)
         else:
-            self._draws = ThreatSampler(kit.training_threat, kit.resources)
-            kit.sources.append(self._draws.edit_set)
+            self._sampler = ThreatSampler(kit.training_threat, kit.resources)
+            kit.sources.append(self._sampler.edit_set)
 
     def more(self, epoch: int) -> Sequence[Example]:
         if self.run:
             return self._flips * self.copies
         train, seed = self._kit.material.train, (self._kit.seed, epoch)
-        drawn = self._draws.of([each.fields for each in train], self.copies, seed)
+        sampled = self._sampler.of([each.fields for each in train], self.copies, seed)
         return [
             Example(text, each.label)
-            for each, texts in zip(train, drawn, strict=True)
+            for each, texts in zip(train, sampled, strict=True)
             for text in texts
         ]
 
 
 def _flips(folder: Path, kit: Kit) -> list[Example]:
-    """Suspect ones may have changed their label, and those of dev rows would flatter."""
+    """Read an attack run's flips as training examples.
+
+    Suspect flips are left out, because the edit may have changed their true label. Flips of dev
+    rows are left out, because training on them would inflate the dev results.
+    """
     run, classes = AttackFolder(folder, ATTACK), kit.material.classes
     saved = run.header()
     if saved.data.label_column is None:
@@ -57,13 +63,21 @@ def _flips(folder: Path, kit: Kit) -> list[Example]:
         label = match_label(name, classes)
         label = match_label(saved.data.labels.get(name, name), classes) if label is None else label
         if label is None:
-            raise InputError(f"{folder} has the label {name!r}, and the model {listing(classes)}.")
+            raise InputError(
+                f"{folder} has the label {name!r}, which is not among the model's classes "
+                f"({listing(classes)}). Use an attack run on data with the same labels."
+            )
         if len(row.original) != len(kit.material.train[0].fields):
-            raise InputError(f"One of {folder} and DATA holds pairs, and the other single texts.")
+            raise InputError(
+                f"One of {folder} and DATA holds text pairs, and the other holds single texts. "
+                "Use an attack run on DATA."
+            )
         if tuple(row.original) not in dev:
             examples.append(Example(tuple(row.adversarial or ()), label))
     if not examples:
-        raise InputError(f"{folder} holds no accepted flip outside the dev rows. Attack DATA.")
+        raise InputError(
+            f"{folder} holds no accepted flip outside the dev rows. Use an attack run on DATA."
+        )
     kit.notes.append(
         f"Flips added from {folder}: {len(examples):,}. Left out as dev rows: "
         f"{len(fooled) - len(examples):,}."

@@ -1,4 +1,4 @@
-"""What a defense is: a dataclass of parameters that fills a place in the training loop."""
+"""The base classes of defenses. A defense is a dataclass that changes one part of training."""
 
 from __future__ import annotations
 
@@ -23,46 +23,77 @@ if TYPE_CHECKING:
     from robustkit.runs.train import Schedule
     from robustkit.training.task import Backward, TrainingTask
 
-_TRIAL_TEXTS = 16
+_CALIBRATION_TEXTS = 16  # the texts on which a training attack chooses its precision
 
 
 @dataclass(frozen=True)
 class Kit:
-    """What a defense may draw on. It adds to `notes` what the user should know, and to `sources`
-    whatever else it learns from, so that a run does not resume on other material."""
+    """The model, the data and the settings that `Defense.prepare` receives."""
 
     model: TransformerModel
+    """The model that will be trained."""
     material: Splits
+    """The class names and the labelled train and dev examples."""
     unlabeled: Sequence[Fields]
+    """The texts of `--unlabeled`, or else the training texts."""
     threat: Threat
+    """The edits that the model is being hardened against."""
     resources: Resources
+    """Loads the helper models and word lists that the run's attacks share."""
     seed: int = 0
+    """The run's seed. Derive all randomness from it, so that a resumed run gives the same model."""
     precision: Precision = "auto"
+    """The run's `--precision`, which attacks during training use."""
     notes: list[str] = field(default_factory=list)
+    """A defense appends here whatever the user should be told. The notes are saved with the run."""
     sources: list[object] = field(default_factory=list)
+    """A defense appends here whatever else it learns from. The entries are fingerprinted, so that a
+    run refuses to resume after they have changed."""
 
     @property
     def training_threat(self) -> Threat:
+        """The threat with a wider set of edits, which skips filters too costly for training."""
         return replace(self.threat, space=self.threat.space.widened())
 
     def attacker(self, recipe: Recipe, threat: Threat, model: TransformerModel) -> BatchAttacker:
-        """The recipe's search on the threat, ready for the model's changing weights."""
+        """Build an attacker that runs a recipe's search against the model's current weights.
+
+        Args:
+            recipe: The attack whose search is used.
+            threat: The edits that the search may make.
+            model: The model to attack, whose weights may change between batches.
+
+        Returns:
+            An attacker that perturbs a whole batch at a time.
+        """
         from robustkit.attacks.batch import BatchAttacker
 
         (recipe,) = threat.impose([recipe])
         recipe.prepare(self.resources)
         self.sources.append(recipe.edit_set())
-        return BatchAttacker(model, recipe, self.unlabeled[:_TRIAL_TEXTS], self.precision)
+        return BatchAttacker(model, recipe, self.unlabeled[:_CALIBRATION_TEXTS], self.precision)
 
 
 class Defense:
-    """The first line of its docstring stands in `robustkit list`."""
+    """The base class of all defenses.
+
+    Write a defense as a dataclass that subclasses `Data` or `Step`. Its fields are the parameters
+    that `--set` changes. `robustkit list` shows the first line of its docstring.
+    """
 
     name: ClassVar[str]
+    """The name that `--defense` and `--set` use, and that the run folder records."""
     needs: ClassVar[frozenset[Ability]] = frozenset({Ability.TRAINING})
+    """The abilities that the model must have."""
 
     def prepare(self, kit: Kit) -> None:
-        """Load and check what the defense needs, before anything is written."""
+        """Load and check what the defense needs.
+
+        This runs once, before anything is written.
+
+        Args:
+            kit: The model, the training data, the threat and the seed.
+        """
 
 
 @dataclass
@@ -73,32 +104,59 @@ class Plain(Defense):
 
 
 class Pretraining(Defense, ABC):
-    """A stage without labels, which comes before fine-tuning."""
+    """A defense that adds a training stage without labels before fine-tuning."""
 
     @abstractmethod
     def task(self) -> TrainingTask:
-        """It trains the body of the kit's model, and saves that."""
+        """Return the task that trains the encoder of the kit's model and saves it."""
 
     def schedule(self, usual: Schedule) -> Schedule:
-        """From that of fine-tuning."""
+        """Return the pretraining schedule, given the `usual` one for fine-tuning."""
         return usual
 
 
 class Data(Defense, ABC):
+    """A defense that adds training examples to each epoch."""
+
     @abstractmethod
     def more(self, epoch: int) -> Sequence[Example]:
-        """Examples to add to an epoch: as many in each, and the same whenever it is resumed."""
+        """Return the examples to add to one epoch.
+
+        Args:
+            epoch: The epoch's number, counted from 0.
+
+        Returns:
+            The added examples. Every epoch must get the same number of them. The same epoch must
+            always get the same examples, so that a run can resume.
+        """
 
 
 class Step(Defense, ABC):
+    """A defense that replaces the training step."""
+
     @abstractmethod
     def step(
         self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        """As `TrainingTask.step`. torch's generators are seeded for the step."""
+        """Compute the gradient for one batch, in place of `TrainingTask.step`.
+
+        The training loop seeds torch's generators before the call, and updates the weights after
+        it.
+
+        Args:
+            task: The task being trained, whose methods compute inputs, logits and losses.
+            network: The network to run, in training mode.
+            batch: The examples of this step.
+            backward: Call this on a scalar loss in place of `loss.backward()`. It scales the loss
+                when a batch is split into parts. It may be called several times.
+
+        Returns:
+            The mean loss per example, which the loop records.
+        """
 
 
 class Smoothing(Defense):
-    """Noise that the model is trained on, and is saved with. `prepare` sets it."""
+    """A defense by randomized smoothing: the model is trained on noised texts."""
 
     noise: Noise
+    """The noise, which is saved with the model. `prepare` must set it."""

@@ -1,4 +1,4 @@
-"""How many words of a text can change, whatever the attack, while a smoothed answer stands."""
+"""Certified radii: how many words any attack can change without changing a smoothed prediction."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -14,19 +14,24 @@ from robustkit.runs.settings import Count
 from robustkit.runs.stats import clopper_pearson
 from robustkit.text import Fields, Text
 
-_AT_ONCE = 1000  # copies
+_AT_ONCE = 1000  # noised copies scored in one call
 
 
 @dataclass(frozen=True)
 class Certifier:
-    """What `--set certify.KEY` changes."""
+    """The parameters that `--set certify.KEY` changes."""
 
     draws: Count = 1000
+    """The number of noised copies from which the vote share is bounded."""
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.001
     """The chance that one row's certificate is wrong."""
 
     def certify(self, model: Smoothed, text: Fields, seed: int) -> dict[str, Any]:
-        """The class is chosen on one sample and bounded on another, or the bound would flatter."""
+        """Certify one text, and return the fields of its record.
+
+        The class is chosen on one sample of copies and its vote share is bounded on another. Using
+        one sample for both would make the bound too high.
+        """
         rng = np.random.default_rng(seeded(seed, text).getrandbits(64))
         chosen = int(count_votes(model.copies([text], model.noise.draws, rng)).argmax())
         counts = (min(_AT_ONCE, self.draws - done) for done in range(0, self.draws, _AT_ONCE))
@@ -41,7 +46,10 @@ class Certifier:
 
 
 def radius(noise: Noise, text: Text, lower: float) -> int | None:
-    """The most words that leave the class over half of the votes; None to abstain."""
+    """Return how many words can change while the class keeps over half of the votes.
+
+    `lower` is the lower bound on the class's vote share. None means that the model abstains.
+    """
     if lower <= 0.5:
         return None
     return sum(1 for _ in takewhile(lambda shift: lower - shift > 0.5, noise.shifts(text)))

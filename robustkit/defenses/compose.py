@@ -1,4 +1,4 @@
-"""Composing defenses: each in its place, and the training task that applies them."""
+"""Combining several defenses, and the training task that applies them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +22,8 @@ _DEV_COPIES = 9
 
 
 class DefenseStack(NamedTuple):
+    """A run's defenses, sorted by the part of training that each one changes."""
+
     defenses: Sequence[Defense]
     pretraining: Pretraining | None
     data: Sequence[Data]
@@ -38,8 +40,9 @@ class DefenseStack(NamedTuple):
 
 
 def stack_defenses(defenses: Sequence[Defense]) -> DefenseStack:
+    """Sort defenses by the part of training that they change, and refuse any that conflict."""
     if len(defenses) > 1 and any(isinstance(each, Plain) for each in defenses):
-        raise InputError("--defense none stands alone. Leave it out, or the others.")
+        raise InputError("--defense none cannot be combined with other defenses. Leave it out.")
     return DefenseStack(
         defenses,
         _only([each for each in defenses if isinstance(each, Pretraining)], "pretrain"),
@@ -49,14 +52,16 @@ def stack_defenses(defenses: Sequence[Defense]) -> DefenseStack:
     )
 
 
-def _only(claimants: list[D], place: str) -> D | None:
-    if len(claimants) > 1:
-        first, second, *_ = (each.name for each in claimants)
-        raise InputError(f"{first} and {second} both {place}. Choose one of them.")
-    return next(iter(claimants), None)
+def _only(defenses: list[D], role: str) -> D | None:
+    if len(defenses) > 1:
+        first, second, *_ = (each.name for each in defenses)
+        raise InputError(f"{first} and {second} both {role}. Choose one of them.")
+    return next(iter(defenses), None)
 
 
 class HardeningTask(TrainingTask):
+    """A training task with the added examples, the step and the noise of a run's defenses."""
+
     def __init__(self, plain: TrainingTask, stack: DefenseStack, seed: int) -> None:
         super().__init__(plain.model, plain.splits)
         self._plain, self._stack, self._seed, self._epoch = plain, stack, seed, 0
@@ -75,7 +80,7 @@ class HardeningTask(TrainingTask):
         return super().step(network, batch, backward)
 
     def inputs(self, batch: Sequence[Example]) -> Any:
-        """Noise comes last, so that attacks and augmentation see whole texts."""
+        """Add the smoothing noise last, so that attacks and augmentation see texts without it."""
         return super().inputs([self._noised(each) for each in batch])
 
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the two kinds of contrastive adversarial pretraining share (Meng et al., 2022)."""
+"""Code shared by the two kinds of contrastive adversarial pretraining (Meng et al., 2022)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -31,28 +31,35 @@ from robustkit.training.task import TrainingTask
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-_FEWEST = 4  # texts
+_MIN_TEXTS = 4
 
 
 @dataclass
 class Contrastive(Pretraining):
+    """Pretrains the encoder to give a text and its adversarial copy similar vectors."""
+
     needs = frozenset({Ability.TRAINING, Ability.HIDDEN_STATES})
 
     epochs: Count = 1
     learning_rate: Positive = 5e-5
     temperature: Positive = 0.07
     width: Count = 128
+    """The size of the projected vectors."""
     rounds: Count = 3
-    """Of the attack, each of which may swap one word."""
+    """The attack's rounds. Each round may substitute one word."""
     candidates: Count = 4
-    """Tried in a round."""
+    """The substitutes that the attack tries in each round."""
     space: Literal["threat", "masked"] = "threat"
+    """Whether substitutes come from the threat or from the masked language model `masked_lm`."""
     masked_lm: str = MASKED_LM
 
     def prepare(self, kit: Kit) -> None:
         self.texts = list(dict.fromkeys(kit.unlabeled))
-        if len(self.texts) < _FEWEST:
-            raise InputError(f"{self.name} tells texts apart, and needs {_FEWEST} different ones.")
+        if len(self.texts) < _MIN_TEXTS:
+            raise InputError(
+                f"{self.name} learns by contrasting texts, so it needs at least {_MIN_TEXTS} "
+                "different ones. Give more texts."
+            )
         with seeded_torch("projection", kit.seed):
             projector = Projector(kit.model.network.base_model, kit.model.pooling(), self.width)
         self.model = Projected(kit.model, projector)
@@ -74,7 +81,7 @@ class Contrastive(Pretraining):
 
 
 class ContrastiveTask(TrainingTask):
-    """An example's `label` is its text's number."""
+    """The pretraining task. An example's `label` holds the index of its text, not a class."""
 
     def __init__(self, defense: Contrastive) -> None:
         examples = [Example(text, number) for number, text in enumerate(defense.texts)]
@@ -85,7 +92,10 @@ class ContrastiveTask(TrainingTask):
     def attacked(
         self, batch: Sequence[Example], keys: Tensor, negatives: Sequence[Tensor]
     ) -> list[Fields]:
-        """Each text, pushed away from its key and toward its negatives. All have length 1."""
+        """Edit each text so that its vector moves away from its key and toward its negatives.
+
+        The keys and the negatives are unit vectors.
+        """
         goals = [
             InfoNCEGoal(key.cpu().numpy(), others.cpu().numpy(), self._defense.temperature)
             for key, others in zip(keys.detach(), negatives, strict=True)
@@ -95,7 +105,10 @@ class ContrastiveTask(TrainingTask):
         return [variant.fields for variant in found]
 
     def vectors(self, network: nn.Module, texts: Sequence[Fields]) -> Tensor:
-        """Of length 1. The authors' MoCo leaves them unscaled, so its logits reach 1,800."""
+        """Return the texts' unit vectors, [text, width].
+
+        The authors' MoCo does not normalize them, so its logits reach 1,800.
+        """
         with fast_training(self.model.network):
             return nn.functional.normalize(network(**self.model.inputs(texts)))
 

@@ -13,7 +13,7 @@ from robustkit.training.task import TrainingTask
 
 @dataclass
 class InBatch(Contrastive):
-    """As moco, with the batch's other texts in place of the queue."""
+    """Like moco, but the negatives are the batch's other texts and not a queue."""
 
     name = "in-batch"
 
@@ -24,7 +24,11 @@ class InBatch(Contrastive):
 
 
 def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
-    """[2 * text]: each vector must find its partner among all the others. Both sides learn."""
+    """Return the NT-Xent loss of each clean and each attacked vector, [2 * text].
+
+    A vector's positive is the other version of its text, and all other vectors are its negatives.
+    Gradients flow through both the clean and the attacked vectors.
+    """
     vectors = torch.cat([clean, attacked])
     logits = (vectors @ vectors.T).float().fill_diagonal_(-torch.inf) / temperature
     partners = torch.arange(len(vectors), device=vectors.device).roll(len(clean))

@@ -21,24 +21,28 @@ _EMPTY = -1
 
 @dataclass
 class MoCo(Contrastive):
-    """Pretrains without labels: each text must find its attacked copy among a queue of others."""
+    """Pretrains without labels to match each text to its attacked copy among queued negatives."""
 
     name = "moco"
 
     momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
-    """The paper's 0.999 lags by a thousand steps, more than a small corpus has."""
+    """The key encoder's momentum. With the paper's 0.999 it lags by a thousand steps, which is more
+    than training on a small corpus takes."""
     queue: Count = 65_536
-    """At most half of the texts, so that few meet an old key of their own."""
+    """The queue's size. It is capped at half of the texts, so that few texts find an old key of
+    their own in the queue."""
 
     def task(self) -> TrainingTask:
         return _MoCoTask(self)
 
 
 class Momentum(nn.Module):
-    """The query encoder, the key encoder that trails it, and the queue, newest last."""
+    """MoCo's state: the query encoder, the key encoder (its moving average) and the queue."""
 
     keys: Tensor
+    """The queue, [slot, width], with the newest key last."""
     owners: Tensor
+    """For each slot, the index of the text that its key came from."""
 
     def __init__(self, query: nn.Module, size: int, width: int) -> None:
         super().__init__()
@@ -53,11 +57,12 @@ class Momentum(nn.Module):
 
     @torch.no_grad()
     def follow(self, momentum: float) -> None:
+        """Move the key encoder's weights toward the query encoder's."""
         for key, query in zip(self.key.parameters(), self.query.parameters(), strict=True):
             key.lerp_(query, 1 - momentum)
 
     def negatives(self, owners: Tensor) -> Tensor:
-        """[text, slot]: whether the slot is filled, and by another text."""
+        """Return a mask [text, slot] of the slots that hold the key of a different text."""
         return (self.owners != _EMPTY) & (self.owners != owners[:, None])
 
     def enqueue(self, keys: Tensor, owners: Tensor) -> None:
@@ -68,7 +73,10 @@ class Momentum(nn.Module):
 def info_nce(
     queries: Tensor, keys: Tensor, queue: Tensor, counted: Tensor, temperature: float
 ) -> Tensor:
-    """[text]. `counted` is [text, slot]."""
+    """Return the InfoNCE loss, [text].
+
+    `counted` is a mask [text, slot] of each text's negatives.
+    """
     others = (queries @ queue.T).float().masked_fill(~counted, -torch.inf)
     logits = torch.column_stack([(queries * keys).sum(dim=1), others]) / temperature
     return -logits.log_softmax(dim=1)[:, 0]
@@ -79,12 +87,12 @@ class _MoCoTask(ContrastiveTask):
 
     def __init__(self, defense: MoCo) -> None:
         super().__init__(defense)
-        self._moco, self._fresh = defense, dict[int, Tensor]()
+        self._moco, self._new_keys = defense, dict[int, Tensor]()
         size = min(defense.queue, len(defense.texts) // 2)
         self.network = Momentum(defense.model.projector, size, defense.width)
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
-        """The keys are made once, before the attack, where the authors make them again after."""
+        """Compute the keys once, before the attack. The authors compute them again after it."""
         state = self.network
         with torch.no_grad(), mode(state.key):
             keys = self.vectors(state.key, [each.fields for each in batch])
@@ -92,12 +100,15 @@ class _MoCoTask(ContrastiveTask):
         counted = state.negatives(owners)
         shared = state.keys[counted.all(dim=0)].cpu()
         queries = self.vectors(network, self.attacked(batch, keys, [shared] * len(batch)))
-        self._fresh |= zip(owners.tolist(), keys.float().cpu(), strict=True)
+        self._new_keys |= zip(owners.tolist(), keys.float().cpu(), strict=True)
         return info_nce(queries, keys, state.keys, counted, self._moco.temperature)
 
     def after_step(self) -> None:
-        """Every process queues the keys of all."""
-        state, (owners, keys) = self.network, zip(*gathered(list(self._fresh.items())), strict=True)
+        """Add the keys from all processes to this process's queue, and update the key encoder."""
+        state, (owners, keys) = (
+            self.network,
+            zip(*gathered(list(self._new_keys.items())), strict=True),
+        )
         state.enqueue(torch.stack(keys).to(state.keys), state.owners.new_tensor(owners))
         state.follow(self._moco.momentum)
-        self._fresh = {}
+        self._new_keys = {}

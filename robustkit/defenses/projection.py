@@ -1,4 +1,4 @@
-"""An encoder seen through a projection head, as contrastive pretraining trains and attacks it."""
+"""An encoder with a projection head, which contrastive pretraining both trains and attacks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from robustkit.text import Fields
 
 
 class Projector(nn.Module):
-    """A linear layer and tanh, on the positions that a classifier's head would read."""
+    """An encoder with a linear layer and tanh on the states that a classifier would pool."""
 
     def __init__(self, body: Any, pooling: Pooling, width: int) -> None:
         super().__init__()
@@ -21,22 +21,22 @@ class Projector(nn.Module):
         self.head = nn.Sequential(nn.Flatten(), layer, nn.Tanh()).to(body.device)
 
     def forward(self, **inputs: Tensor) -> Tensor:
-        """[text, width]."""
-        states, real = self.body(**inputs)[0], inputs["attention_mask"][..., None]
+        """Return the projected vectors, [text, width]."""
+        states, mask = self.body(**inputs)[0], inputs["attention_mask"][..., None]
         match self.pooling:
             case "first":
                 pooled = states[:, 0]
             case "last":
-                last = real.cumsum(dim=1).argmax(dim=1, keepdim=True)  # whichever side is padded
+                last = mask.cumsum(dim=1).argmax(dim=1, keepdim=True)  # for left or right padding
                 pooled = states.take_along_dim(last, dim=1)[:, 0]
             case "mean":
-                pooled = (states * real).sum(dim=1) / real.sum(dim=1)
+                pooled = (states * mask).sum(dim=1) / mask.sum(dim=1)
         vectors: Tensor = self.head(pooled).float()
         return vectors
 
 
 class Projected(TransformerModel):
-    """Its `logits` are the projector's vectors. Weights are shared."""
+    """A model whose `logits` are the projector's vectors. It shares the original's weights."""
 
     def __init__(self, model: TransformerModel, projector: Projector) -> None:
         tokenizer = model.tokenizer

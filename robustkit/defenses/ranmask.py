@@ -18,10 +18,15 @@ class RanMask(Smoothing):
     name = "ranmask"
 
     rate: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    """The share of a text's words that each copy masks."""
     draws: Count = 100
+    """The number of noised copies that vote on one prediction."""
 
     def prepare(self, kit: Kit) -> None:
         tokenizer = kit.model.tokenizer.raw
         if not (token := tokenizer.mask_token or tokenizer.unk_token):
-            raise InputError(f"ranmask needs a mask token, and {kit.model.name} has none.")
+            raise InputError(
+                f"ranmask needs a mask token, and {kit.model.name} has none. "
+                "Choose another model or defense."
+            )
         self.noise = Masking(rate=self.rate, token=token, draws=self.draws)

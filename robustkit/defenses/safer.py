@@ -23,15 +23,18 @@ _Link = tuple[str, str, float]
 
 @dataclass
 class Safer(Smoothing):
-    """Votes over copies with every word redrawn among its synonyms. Certifies swaps of those."""
+    """Votes over copies whose words are replaced by random synonyms. Certifies such swaps."""
 
     name = "safer"
 
     cosine: Annotated[float, Field(gt=0, lt=1)] = 0.8
-    """Between the vectors of synonyms, where --synonyms does not list them."""
+    """Two words are synonyms if their vectors' cosine is over this. --synonyms overrides it."""
     vectors: FilePath | None = None
+    """A file of word vectors to use in place of the default ones."""
     size: Annotated[int, Field(ge=2)] = 100
+    """The most words from which one word's replacement is sampled."""
     draws: Count = 100
+    """The number of noised copies that vote on one prediction."""
 
     def prepare(self, kit: Kit) -> None:
         links: Iterable[_Link]
@@ -48,7 +51,9 @@ class Safer(Smoothing):
             links = _without_stop_words(vectors.pairs(self.cosine))
         synonyms = _graph(links)
         if not synonyms:
-            raise InputError(f"safer finds no one-word synonyms in {source}.")
+            raise InputError(
+                f"safer finds no one-word synonyms in {source}. List some with --synonyms."
+            )
         self.noise = Swapping(
             synonyms=synonyms, uncovered=uncovered, source=source, size=self.size, draws=self.draws
         )
@@ -67,7 +72,10 @@ def _without_stop_words(pairs: Iterable[_Link]) -> Iterator[_Link]:
 
 
 def _graph(links: Iterable[_Link]) -> dict[str, dict[str, float]]:
-    """Both ways, and of whole words alone, since a certificate counts words by their place."""
+    """Build the symmetric synonym graph.
+
+    It keeps only single words, because a certificate counts words by their position.
+    """
     graph: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for word, other, distance in links:
         if word != other and _is_one_word(word) and _is_one_word(other):

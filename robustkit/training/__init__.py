@@ -1,1 +1,1 @@
-"""The one training loop, and the lessons that it teaches."""
+"""The training loop, and the tasks that it trains on."""

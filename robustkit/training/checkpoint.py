@@ -1,4 +1,4 @@
-"""What training writes beside its record, each file whole or not at all."""
+"""Saving checkpoints and the state for resuming. Each file is written whole or not at all."""
 
 import shutil
 from pathlib import Path
@@ -26,17 +26,20 @@ class TrainerState(BaseModel):
     epoch: int = 0
     step: int = 0
     loss: float = 0.0
-    """Summed over this epoch's examples so far."""
+    """The loss summed over this epoch's examples so far."""
     best: tuple[float, float] | None = None
     since_best: int = 0
 
 
 def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None = None) -> list[str]:
-    """As `save_pretrained` does, and gives the files' names. Only the weights ever change, and
-    `config.json` comes last, so the folder is a whole checkpoint or none."""
+    """Save the model as `save_pretrained` does, and return the names of the files.
+
+    Only the weights change between saves, and `config.json` is moved into place last. So the folder
+    holds either a whole checkpoint or none.
+    """
     draft = folder / _DRAFT
     tokenizer = model.tokenizer.raw
-    if tokenizer.is_fast:  # or the last batch's padding would be saved as a rule
+    if tokenizer.is_fast:  # Otherwise the last batch's padding is saved as a tokenizer setting.
         tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.no_truncation()
     try:
@@ -52,7 +55,8 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
         names = sorted((path.name for path in draft.iterdir()), key="config.json".__eq__)
         for name in names:
             with writing_to(folder / name):
-                shutil.copymode(draft / names[-1], draft / name)  # safetensors writes privately
+                # safetensors makes its files readable by their owner only.
+                shutil.copymode(draft / names[-1], draft / name)
                 (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -62,6 +66,7 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
 def save_state(
     folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer, state: TrainerState
 ) -> None:
+    """Save the weights, the optimizer's moments and the progress, so that training can resume."""
     moments = {
         f"optimizer/{index}/{name}": value
         for index, values in optimizer.state_dict()["state"].items()
@@ -75,7 +80,7 @@ def save_state(
 def restore_state(
     folder: Path, network: nn.Module, optimizer: torch.optim.Optimizer
 ) -> TrainerState:
-    """Go back to the last save, if there is one."""
+    """Restore what `save_state` last saved. Without a saved state, start from the beginning."""
     if not (folder / STATE).exists():
         return TrainerState()
     moments: dict[int, dict[str, Tensor]] = {}

@@ -1,4 +1,4 @@
-"""A training pass through the network's own modules, less the work that changes no gradient."""
+"""A faster training pass, which skips work that does not affect the gradient."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +16,11 @@ _LEVELS = 2**16
 
 @contextmanager
 def fast_training(network: Any) -> Iterator[None]:
-    """The last feed-forward layer runs only where the head reads, and a CPU drops out cheaply."""
+    """Speed up forward passes within the block.
+
+    The last feed-forward layer runs only on the position that the head reads. On a CPU, dropout
+    uses fewer random bits.
+    """
     with ExitStack() as stack:
         with suppress(NoLayout):
             if (layout := find_layout(network)).head is not None:
@@ -28,7 +32,10 @@ def fast_training(network: Any) -> Iterator[None]:
 
 
 def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """torch draws 64 bits for each number, an eighth of a step's time. Sixteen are enough."""
+    """Apply dropout with 16 random bits per element.
+
+    torch samples 64 bits per element, which takes an eighth of a training step's time.
+    """
     if not training or not p:
         return x
     dropped = min(round(p * _LEVELS), _LEVELS - 1)
@@ -40,7 +47,7 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = Fa
 def _attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float, scale: float | None
 ) -> Tensor:
-    """With dropout, torch's own takes the same steps on a CPU."""
+    """Compute attention with our `dropout`. On a CPU, torch takes the same steps with its own."""
     scores = (query @ key.mT).float() * (scale or query.shape[-1] ** -0.5)
     if mask is not None:
         lowest = torch.finfo(scores.dtype).min

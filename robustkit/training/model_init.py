@@ -1,4 +1,4 @@
-"""Models as they are before their first step."""
+"""Building and preparing models for training."""
 
 import copy
 import os
@@ -35,17 +35,17 @@ ADDITIVE_SCHEDULE = Schedule(
     select="auc",
     keep_first=False,
 )
-"""How Jain & Wallace train."""
+"""The schedule that Jain & Wallace train with."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """All that makes a fresh additive model, but the seed."""
+    """Everything that is needed to build an untrained additive model, except the seed."""
 
     encoder: str
     tokenizer: Any
     vectors: Tensor
-    """[token, width], to start from."""
+    """The initial embeddings, [token, width]."""
     classes: tuple[str, ...]
     device: str
     max_length: int | None = None
@@ -53,6 +53,7 @@ class ModelSpec:
     def build(
         self, seed: int, attention: str = "learned", supplied: Supplied | None = None
     ) -> AdditiveModel:
+        """Build a model. `supplied` holds frozen states or guide weights for each text."""
         states = (supplied or {}).get("states")
         width = (next(iter(states.values())) if states else self.vectors).shape[1]
         config = AdditiveConfig(
@@ -71,7 +72,7 @@ class ModelSpec:
 def spec_from_splits(
     encoder: str, splits: Splits, vocabulary: Vocabulary, run: TrainRun
 ) -> ModelSpec:
-    """A blueprint for the material's words. The run notes where their vectors come from."""
+    """Make a spec with the training texts' vocabulary, and record the vectors' source in `run`."""
     tokenizer = build_tokenizer((each.fields for each in splits.train), vocabulary.min_texts)
     given = run.settings.vectors
     run.vectors = (
@@ -81,6 +82,7 @@ def spec_from_splits(
 
 
 def spec_from_tokenizer(encoder: str, tokenizer: Any, run: TrainRun) -> ModelSpec:
+    """Make a spec with an existing vocabulary, and note the vectors' origin in `run`."""
     with seeded_torch("vectors"):
         vectors, origin = start_vectors(tokenizer, run.vectors)
     run.notes.append(origin)
@@ -91,7 +93,7 @@ def spec_from_tokenizer(encoder: str, tokenizer: Any, run: TrainRun) -> ModelSpe
 
 
 def trainable(model: Model, source: Any) -> TransformerModel:
-    """The model, or a copy where it is the caller's own object."""
+    """Check that the model can be trained. Copy it if the caller passed their own object."""
     model.require({Ability.TRAINING}, by="train")
     if not isinstance(model, TransformerModel):
         raise InputError(f"Cannot train {model.name}: it is not a transformers model.")
@@ -105,7 +107,7 @@ def trainable(model: Model, source: Any) -> TransformerModel:
 
 
 def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> TransformerModel:
-    """A classifier under these names. An encoder's weights go under a new head."""
+    """Return a classifier with these class names. A bare encoder gets a new head."""
     network, tokenizer = model.network, model.tokenizer.raw
     if not model.classes or getattr(network.config, "pad_token_id", None) is None:
         network.config.pad_token_id = tokenizer.pad_token_id
@@ -121,7 +123,7 @@ def with_head(model: TransformerModel, classes: Sequence[str], seed: int) -> Tra
 
 
 def with_new_head(network: Any, kind: Any, outputs: Sequence[str], seed: int) -> Any:
-    """A copy of the network's body, under a new head of that auto class."""
+    """Copy the network's encoder, and add a new head of the transformers auto class `kind`."""
     config = copy.deepcopy(network.config)
     config.update(_named(outputs))
     with seeded_torch("weights", seed):
@@ -131,25 +133,25 @@ def with_new_head(network: Any, kind: Any, outputs: Sequence[str], seed: int) ->
 
 
 def load_encoder_weights(model: TransformerModel, folder: Path) -> None:
-    """Give the model the weights of a saved encoder. Its head stays."""
+    """Load a saved encoder's weights into the model, leaving its head unchanged."""
     body = model.network.base_model
     body.load_state_dict(load_pretrained(str(folder), type(body))[0].state_dict(), strict=False)
 
 
 def training_defaults(model: TransformerModel) -> tuple[Schedule, type[TrainingTask]]:
-    """The schedule and the task that suit the model's architecture."""
+    """Return the schedule and the task class that suit the model's architecture."""
     if isinstance(model, AdditiveModel):
         return ADDITIVE_SCHEDULE, ClassBalancedTask
     return Schedule(), TrainingTask
 
 
 def override(schedule: Schedule, **changes: Any) -> Schedule:
-    """None means not given."""
+    """Apply the changes to a schedule, ignoring those that are None."""
     return replace(schedule, **{key: value for key, value in changes.items() if value is not None})
 
 
 def training_precision(model: Model, precision: str) -> str:
-    """bfloat16 where the hardware has it, for the networks that are large enough to gain."""
+    """Choose bfloat16 if the hardware supports it and the network is large enough to benefit."""
     kind = torch.device(model.device).type
     if precision == "full" or model.traits.is_small or kind not in ("cpu", "cuda"):
         return "float32"

@@ -1,4 +1,4 @@
-"""Labelled rows as a model learns from them."""
+"""Labelled examples, and their split into train and dev sets."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,18 +12,30 @@ _HELD_OUT = 0.1
 
 
 class Example(NamedTuple):
+    """One labelled training text."""
+
     fields: Fields
+    """The text as a tuple of one string, or of two for a pair."""
     label: int
+    """The index of its class in `Splits.classes`."""
 
 
 class Splits(NamedTuple):
+    """The labelled data of a training run."""
+
     classes: tuple[str, ...]
+    """The class names, in the order of the model's outputs."""
     train: list[Example]
+    """The examples to train on."""
     dev: list[Example]
+    """The examples on which each epoch is evaluated."""
 
 
 def hold_out(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """A tenth of each class's distinct texts for dev, so that no text is on both sides."""
+    """Split examples into train and dev, with a tenth of each class's distinct texts in dev.
+
+    Duplicates stay together, so that no text is in both sets.
+    """
     by_class: defaultdict[int, dict[Fields, None]] = defaultdict(dict)
     for example in examples:
         by_class[example.label][example.fields] = None
@@ -35,6 +47,7 @@ def hold_out(examples: Sequence[Example], seed: int) -> tuple[list[Example], lis
     train = [example for example in examples if example.fields not in held]
     if any(len({example.label for example in part}) < 2 for part in (train, dev)):
         raise InputError(
-            "There are too few texts to hold some of two classes out. Give more, or --dev FILE."
+            "There are too few texts to hold out a dev set with two classes. Give more rows, or "
+            "give --dev FILE."
         )
     return train, dev

@@ -1,4 +1,4 @@
-"""What the loop teaches. Probes and defenses override a lesson's data, its loss or its step."""
+"""What the training loop trains on. Probes and defenses override a task's data, loss or step."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,68 +23,156 @@ from robustkit.training.fast_training import fast_training
 from robustkit.training.splits import Example, Splits
 
 PASS_CHARACTERS = 6000
-"""What one pass without gradients reads at most."""
+"""The most characters in one forward pass without gradients."""
 
 Backward = Callable[[Tensor], None]
 
 
 class TrainingTask:
-    """Classify the material, by mean cross-entropy."""
+    """Trains a classifier on labelled examples by mean cross-entropy.
 
-    sums_loss = False
-    """Whether a batch's losses are summed and not averaged. Jain and Wallace sum them, which sets
-    the strength of their weight decay."""
+    A `Step` defense receives the task, and builds its own loss from the task's methods.
+
+    Args:
+        model: The model to train.
+        splits: The class names and the train and dev examples.
+    """
+
+    model: TransformerModel
+    """The model being trained."""
+    splits: Splits
+    """The class names and the train and dev examples."""
+    network: nn.Module
+    """The module that holds all trained weights, and all state that a resumed run needs."""
+    size: int
+    """The number of examples in an epoch."""
+    sums_loss: bool = False
+    """Whether a batch's losses are summed and not averaged. Jain and Wallace sum them, which
+    determines the relative strength of their weight decay."""
 
     def __init__(self, model: TransformerModel, splits: Splits) -> None:
         self.model, self.splits = model, splits
-        self.network: nn.Module = model.network
-        """All that is trained, and that a resumed run needs."""
+        self.network = model.network
         self.size = len(splits.train)
-        """Examples in an epoch."""
 
     def examples(self, epoch: int) -> Sequence[Example]:
-        """An epoch's data, which must be the same whenever that epoch is resumed."""
+        """Return one epoch's training examples.
+
+        Args:
+            epoch: The epoch's number, counted from 0.
+
+        Returns:
+            `size` examples, which must be the same whenever that epoch is resumed.
+        """
         return self.splits.train
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
-        """Leave the batch's gradient on the weights, and give its loss for each example."""
+        """Accumulate the batch's gradient on the weights.
+
+        The training loop then updates them.
+
+        Args:
+            network: The network to run, in training mode.
+            batch: The examples of this step.
+            backward: Called on a scalar loss in place of `loss.backward()`.
+
+        Returns:
+            The mean loss per example.
+        """
         loss = self.loss(network, batch)
         backward(self.total(loss))
         return float(loss.detach().mean())
 
     def after_step(self) -> None:
-        """Once the weights have moved. `step` may have run on several parts of the batch."""
+        """Run after each update of the weights.
+
+        By then, `step` may have been called several times, on parts of the batch.
+        """
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
-        """[example]."""
+        """Compute the loss of each example, by calling `inputs`, `logits` and `errors`.
+
+        Args:
+            network: The network to run.
+            batch: The examples.
+
+        Returns:
+            The losses, [example].
+        """
         return self.errors(self.logits(network, self.inputs(batch)), batch)
 
     def inputs(self, batch: Sequence[Example]) -> Any:
+        """Tokenize a batch.
+
+        Args:
+            batch: The examples.
+
+        Returns:
+            The network's keyword arguments, such as `input_ids` and `attention_mask`. Each is a
+            tensor [example, token] on the model's device.
+        """
         return self.model.inputs([each.fields for each in batch])
 
     def logits(self, network: nn.Module, inputs: Any) -> Tensor:
+        """Run the network's forward pass.
+
+        Args:
+            network: The network to run.
+            inputs: What the method `inputs` returned.
+
+        Returns:
+            The logits in float32, [example, class].
+        """
         with fast_training(self.model.network):
             return two_or_more(network(**inputs).logits).float()
 
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
-        """[example]."""
+        """Compute the cross-entropy of each example.
+
+        Args:
+            logits: The network's output, [example, class].
+            batch: The examples, which supply the labels.
+
+        Returns:
+            The losses, [example].
+        """
         labels = torch.tensor([each.label for each in batch], device=logits.device)
         return nn.functional.cross_entropy(logits, labels, reduction="none")
 
     def total(self, loss: Tensor) -> Tensor:
-        """One number from the losses [example], to give to `backward`."""
+        """Reduce the examples' losses to the scalar that `backward` takes.
+
+        Args:
+            loss: The losses, [example].
+
+        Returns:
+            Their sum if `sums_loss` is set, and otherwise their mean.
+        """
         return loss.sum() if self.sums_loss else loss.mean()
 
     def evaluate(self) -> Metrics | None:
-        """None where nothing can be measured, so that the last epoch is kept."""
+        """Measure the model on the dev examples.
+
+        Returns:
+            The metrics, or None if the task has nothing to measure. The loop then keeps the last
+            epoch.
+        """
         return evaluate(self.model, self.splits.dev)
 
     def save(self, folder: Path) -> list[str]:
+        """Save the model as a checkpoint.
+
+        Args:
+            folder: The run's folder.
+
+        Returns:
+            The names of the files that were written.
+        """
         return save_checkpoint(self.model, folder)
 
 
 class ClassBalancedTask(TrainingTask):
-    """As Jain & Wallace train: each class weighs as much in all as the first does."""
+    """Gives each class the same total weight in the loss as the first, as Jain & Wallace do."""
 
     sums_loss = True
 
@@ -99,12 +187,13 @@ class ClassBalancedTask(TrainingTask):
 
 
 def evaluate(model: Model, examples: Sequence[Example]) -> Metrics:
+    """Compute the model's metrics on labelled examples."""
     labels = np.array([each.label for each in examples])
     return metrics(labels, probabilities(model, [each.fields for each in examples]))
 
 
 def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
-    """From probabilities [example, class]. At least two classes must be among the labels."""
+    """Compute metrics from probabilities [example, class]. The labels need two or more classes."""
     predicted = scores.argmax(axis=1)
     return Metrics(
         loss=-safe_log(scores[np.arange(len(labels)), labels]).mean(),
@@ -116,7 +205,7 @@ def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
 
 
 def probabilities(model: Model, texts: Sequence[Fields]) -> Array:
-    """[text, class], for any number of texts."""
+    """Return the probabilities [text, class] of any number of texts, computed in batches."""
     scores = np.empty((len(texts), len(model.classes)))
     for group in similar_lengths(texts, PASS_CHARACTERS):
         scores[group] = softmax(model.logits([texts[row] for row in group]))

@@ -153,7 +153,7 @@ def test_a_gradient_that_is_not_finite_keeps_the_last_good_checkpoint(checkpoint
         ([*ROWS, ("so so", "mixed")], {}, "labels that the model lacks"),
         (ROWS, {"defense": "freelb,adversarial"}, "both replace the training step"),
         (ROWS, {"defense": "moco,in-batch"}, "both pretrain"),
-        (ROWS, {"defense": "none,pgd"}, "stands alone"),
+        (ROWS, {"defense": "none,pgd"}, "cannot be combined"),
         (ROWS, {"defense": "freeLP"}, "Did you mean 'freelb'"),
         (ROWS, {"defense": "freelb", "unlabeled": ["a"]}, "--unlabeled is for moco"),
         (ROWS, {"defense": "freelb", "threat": "typo"}, "use no threat"),
@@ -205,7 +205,7 @@ def test_a_model_that_gives_one_answer_is_not_passed_off_as_robust(verb, checkpo
 
 @dataclass
 class Idle(Step):
-    """A defense in name alone."""
+    """A defense that only does plain training."""
 
     name = "idle"
 

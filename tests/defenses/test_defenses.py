@@ -1,4 +1,4 @@
-"""Each defense's arithmetic, against answers worked out apart from it."""
+"""Each defense's losses and gradients, against answers that are derived independently."""
 
 import copy
 import math
@@ -25,18 +25,18 @@ from robustkit.training.task import TrainingTask
 from tests import toys
 
 BATCH = [Example((text,), row % 2) for row, text in enumerate(toys.SENTENCES[:5])]
-STILL = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 SUFFIX = Threat("suffix", toys.Suffix())
 
 
-def lesson_of(batch=BATCH, architecture="bert", **overrides):
+def task_of(batch=BATCH, architecture="bert", **overrides):
     model = load_model(toys.tiny(architecture, **overrides))
     return TrainingTask(model, Splits(model.classes, list(batch), []))
 
 
 def kit_of(task, threat=SUFFIX):
-    texts = [each.fields for each in task.material.train]
-    return Kit(task.model, task.material, texts, threat, Resources(task.model))
+    texts = [each.fields for each in task.splits.train]
+    return Kit(task.model, task.splits, texts, threat, Resources(task.model))
 
 
 def gradients(task, step, batch=BATCH):
@@ -50,9 +50,9 @@ def by(defense, task):
     return lambda *arguments: defense.step(task, *arguments)
 
 
-def plain_loop(task, defense, on_the_way):
-    """One text at a time, so that there is no padding and no batch to take a norm over."""
-    network, passes = task.network, defense.steps + (not on_the_way)
+def plain_loop(task, defense, accumulates):
+    """Compute the gradient one text at a time, so that neither padding nor batching affects it."""
+    network, passes = task.network, defense.steps + (not accumulates)
     total = 0
     for fields, label in BATCH:
         ids = task.model.inputs([fields])["input_ids"]
@@ -61,7 +61,7 @@ def plain_loop(task, defense, on_the_way):
             vectors = network.get_input_embeddings()(ids) + shift.requires_grad_()
             loss = -network(inputs_embeds=vectors).logits.log_softmax(1)[0, label]
             slope, *found = torch.autograd.grad(loss, [shift, *network.parameters()])
-            share = 1 / passes if on_the_way else number == passes - 1
+            share = 1 / passes if accumulates else number == passes - 1
             total += share * torch.cat([each.flatten() for each in found]) / len(BATCH)
             shift = shift.detach() + defense.rate * slope / slope.norm()
             if defense.radius and shift.norm() > defense.radius:
@@ -70,31 +70,31 @@ def plain_loop(task, defense, on_the_way):
 
 
 @pytest.mark.parametrize(
-    ("defense", "on_the_way"),
+    ("defense", "accumulates"),
     [
         (FreeLB(steps=3, rate=0.2, start=0, radius=0.3), True),
         (FreeLBPlusPlus(steps=4, start=0), True),
         (PGD(steps=2, rate=0.2, start=0, radius=0.3), False),
     ],
 )
-def test_the_gradient_is_that_of_a_plain_loop_over_single_texts(defense, on_the_way):
-    task = lesson_of(**STILL)
+def test_the_gradient_is_that_of_a_plain_loop_over_single_texts(defense, accumulates):
+    task = task_of(**NO_DROPOUT)
     found = gradients(task, by(defense, task))
-    torch.testing.assert_close(found, plain_loop(task, defense, on_the_way), atol=2e-4, rtol=1e-3)
+    torch.testing.assert_close(found, plain_loop(task, defense, accumulates), atol=2e-4, rtol=1e-3)
     assert not torch.allclose(found, gradients(task, task.step), atol=1e-2)
 
 
 @pytest.mark.parametrize("defense", [FreeLB(steps=1, start=0), FreeLB(steps=3, rate=0, start=0)])
 def test_without_a_shift_freelb_is_plain_training_under_one_dropout_mask(defense):
-    task = lesson_of()
+    task = task_of()
     expected = gradients(task, task.step)
     torch.testing.assert_close(gradients(task, by(defense, task)), expected)
 
 
 def test_the_first_shift_has_one_size_for_any_length_and_spares_padding():
-    real = torch.tensor([[1] * 40, [1] * 10 + [0] * 30])[..., None]
+    mask = torch.tensor([[1] * 40, [1] * 10 + [0] * 30])[..., None]
     with seeded_torch(0):
-        shift = FreeLB(start=0.6).first_shift(real, 256)
+        shift = FreeLB(start=0.6).first_shift(mask, 256)
     assert not shift[1, 10:].any()
     assert shift.flatten(1).norm(dim=1).tolist() == pytest.approx([0.6 / math.sqrt(3)] * 2, 0.03)
 
@@ -109,7 +109,7 @@ def test_info_nce_by_hand():
 
 def test_in_batch_loss_by_hand():
     clean, attacked = torch.tensor([[1.0, 0], [0, 1]]), torch.tensor([[0.6, 0.8], [-1, 0]])
-    rows = [(0.6, 0, -1), (0, 0, 0.8), (0.6, 0.8, -0.6), (0, -1, -0.6)]  # the partner first
+    rows = [(0.6, 0, -1), (0, 0, 0.8), (0.6, 0.8, -0.6), (0, -1, -0.6)]  # the positive first
     expected = [math.log(sum(math.exp(2 * s) for s in row)) - 2 * row[0] for row in rows]
     assert nt_xent(clean, attacked, 0.5).tolist() == pytest.approx(expected)
 
@@ -130,7 +130,7 @@ def test_the_key_encoder_trails_and_the_queue_drops_its_oldest():
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
-def test_the_thrifty_pass_has_the_gradient_of_the_plain_one(architecture):
+def test_the_fast_training_pass_has_the_gradient_of_the_plain_one(architecture):
     network, tokenizer = toys.tiny(architecture)
     batch = tokenizer(toys.SENTENCES[:3], padding=True, return_tensors="pt")
     expected = torch.autograd.grad(network(**batch).logits.sum(), list(network.parameters()))
@@ -155,7 +155,7 @@ def test_cheap_dropout_drops_its_share_and_attends_as_torch_does():
 def test_mocos_attack_raises_its_loss_and_only_the_query_learns(architecture, space, helpers):
     batch = [Example((text,), row) for row, text in enumerate(toys.SENTENCES)]
     moco = MoCo(space=space, masked_lm=helpers["masked_lm"])
-    moco.prepare(kit_of(lesson_of(batch, architecture)))
+    moco.prepare(kit_of(task_of(batch, architecture)))
     task, half = moco.task(), len(batch) // 2
     state, key = task.network, copy.deepcopy(task.network.key.state_dict())
     task.step(state.train(), batch[:half], torch.Tensor.backward)
@@ -182,7 +182,7 @@ def test_adversarial_learns_from_the_worst_allowed_text_at_the_current_weights()
     batch = [Example(("a warm film with a cast",), 1), Example(("the end",), 0)]
     allowed = ["a warm film with a cast", "a dull film with a cast", "a fine film with a cast"]
     allowed += ["a warm film with a plot", "a warm film with a story"]
-    task, defense = lesson_of(batch, **STILL), Adversarial(weight=0.7, consistency=2)
+    task, defense = task_of(batch, **NO_DROPOUT), Adversarial(weight=0.7, consistency=2)
     defense.prepare(kit_of(task, Threat("table", toys.Table(swaps))))
     worst = set()
     for _ in range(2):
@@ -197,14 +197,14 @@ def test_adversarial_learns_from_the_worst_allowed_text_at_the_current_weights()
     assert len(worst) == 2
 
 
-def test_augment_draws_allowed_texts_anew_for_each_epoch():
+def test_augment_samples_allowed_texts_anew_for_each_epoch():
     batch = [*BATCH, Example(("...",), 1)]
     defense = Augment(copies=2)
-    defense.prepare(kit_of(lesson_of(batch)))
-    drawn = defense.more(0)
-    assert drawn == defense.more(0) != defense.more(1)
-    assert drawn[-2:] == [batch[-1]] * 2
-    for (fields, label), original in zip(drawn[:-2:2], BATCH, strict=True):
+    defense.prepare(kit_of(task_of(batch)))
+    sampled = defense.more(0)
+    assert sampled == defense.more(0) != defense.more(1)
+    assert sampled[-2:] == [batch[-1]] * 2
+    for (fields, label), original in zip(sampled[:-2:2], BATCH, strict=True):
         old, new = Text(original.fields).words, Text(fields).words
         changed = sum(a.text != b.text for a, b in zip(old, new, strict=True))
         assert (label, changed) == (original.label, max(len(old) // 5, 1))

@@ -43,7 +43,7 @@ def smoothed(noise, bias=0.3):
 
 
 def exact_share(noise, words, bias=0.3):
-    """Of all copies, those of class 1."""
+    """Return the share of all possible noised copies that get class 1."""
     if isinstance(noise, Masking):
         copies = itertools.combinations(words, noise.kept(len(words)))
     else:
@@ -177,7 +177,7 @@ def test_safer_takes_its_synonyms_from_a_table_or_from_vectors(checkpoint):
 
 
 def test_a_smoothed_vote_that_is_too_close_to_call_is_undecided(attack):
-    # After the swap, two of the four words that a copy may draw turn it.
+    # After the swap, two of the four words that a copy may sample flip the prediction.
     links = {"good": {"fine": 1, "poor": 1, "bad": 1}}
     model = smoothed(Swapping(synonyms=links, source="", size=4, draws=100), bias=0.2)
     result = attack(model, [("nice", "yes")], attack=toys.recipe({"nice": ["good"]}))
@@ -232,7 +232,7 @@ def test_a_certificate_that_covers_nothing_is_flagged_and_not_counted(noise, tex
 
 
 @pytest.mark.parametrize("synonym", ["not bad", "", "Fine"])
-def test_safer_does_not_certify_a_text_against_a_synonym_that_it_cannot_draw(checkpoint, synonym):
+def test_safer_does_not_certify_a_text_against_a_synonym_that_it_cannot_sample(checkpoint, synonym):
     Path("table.json").write_text(json.dumps({"good": ["fine", synonym], "dull": ["flat"]}))
     options = {"defense": "safer", "synonyms": "table.json", "epochs": 1, "progress": False}
     noise = load_model(robustkit.harden(checkpoint, toys.reviews(24), **options)).noise
