@@ -1,1 +1,1 @@
-"""What people read, made from run records alone."""
+"""Terminal summaries, pages and plots, all made from a run's saved records alone."""

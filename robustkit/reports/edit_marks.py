@@ -1,4 +1,4 @@
-"""An adversarial text as its original with the edits marked."""
+"""Showing an adversarial text as the original text with its edits marked."""
 
 import heapq
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,10 @@ class Segment(NamedTuple):
 
 
 def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment]:
-    """A text longer than `whole` keeps a quarter of that on each side of an edit."""
+    """Split one field into unchanged text and the old and new text of each edit.
+
+    A text of over `whole` characters is shortened to a quarter of `whole` on each side of an edit.
+    """
     original, end, reach = row.original[field], 0, -(-whole // 4)
 
     def context(part: str, after_edit: bool, before_edit: bool) -> Segment:
@@ -37,14 +40,14 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
 
 
 def _legible(edit: Edit) -> str:
-    """A look-alike is spelled out, or the edit would seem to change nothing."""
+    """Write a homoglyph as an escape. Otherwise the edit would seem to change nothing."""
     if edit.kind != "homoglyph":
         return edit.new
     return "".join(new if new in edit.old else ascii(new)[1:-1] for new in edit.new)
 
 
-def most_telling(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:
-    """The flips that the judge accepts, with fewest edits, in short texts."""
+def clearest_flips(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:
+    """Pick flips to show, preferring accepted ones, then fewer edits, then short texts."""
 
     def order(row: AttackRow) -> tuple[bool, int, bool, int]:
         long = sum(map(len, row.original)) > SHORT

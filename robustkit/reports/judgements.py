@@ -1,4 +1,4 @@
-"""What the judge said of a table of pairs."""
+"""The judge's results for a table of original and edited texts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ _ADDED = ("score", "valid")
 
 
 class Judgement(NamedTuple):
-    """`score` is from 0 to 1, higher where the meaning is kept. None if a text is empty."""
+    """The judge's result for one pair of texts.
+
+    `score` runs from 0 to 1, and is higher where the meaning is kept. It is None if a text is
+    empty.
+    """
 
     original: str
     edited: str
@@ -33,7 +37,7 @@ class Judgements:
     judge: JudgeInfo
     file: Path | None
     columns: tuple[str, ...] = ()
-    """Those of the original and of the edited text."""
+    """The names of the columns that hold the original and the edited text."""
 
     def __rich__(self) -> Group:
         judged = [row.valid for row in self.rows if row.valid is not None]
@@ -55,7 +59,10 @@ class Judgements:
 def write_judgements(
     path: Path, columns: Sequence[str], rows: Sequence[Sequence[str]], found: Sequence[Judgement]
 ) -> None:
-    """The table as it was, with two more columns. Its own of the same names get a prefix."""
+    """Write the input table with `score` and `valid` columns added.
+
+    Input columns with those names get the prefix `input_`.
+    """
     header = [f"input_{name}" if name.lower() in _ADDED else name for name in columns]
     with spreadsheet(path) as write:
         write([*header, *_ADDED])

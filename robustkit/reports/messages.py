@@ -1,4 +1,4 @@
-"""What an attack's figures say, in the words that the terminal and the pages share."""
+"""The sentences about an attack's results that the terminal and the pages share."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -27,13 +27,16 @@ RATES = {
 }
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
-    "permutation": "TVD is the probability that moves between classes.",
-    "adversarial-attention": "JSD is the distance between two sets of weights.",
+    "permutation": "TVD (total variation distance) is the probability that moves between classes.",
+    "adversarial-attention": "JSD (Jensen-Shannon divergence) is how far apart two sets of "
+    "attention weights are.",
     "negation": "A cue is a word that negates, and its scope is what it negates.",
 }
 
 
 class Notice(NamedTuple):
+    """A highlighted message. `level` sets its colour."""
+
     level: Literal["bad", "warning", "good", "plain"]
     title: str
     text: str
@@ -52,17 +55,17 @@ def title(run: AttackRun) -> str:
 
 
 def threats(*runs: AttackRun) -> list[str]:
-    """A line on what the attacks may edit, if their records say."""
+    """Return a line that names the runs' threats, or no line if none is recorded."""
     known = [run.threat.described() for run in runs if run.threat]
     for settings in (run.settings for run in runs if "transforms" in run.settings.attack):
         rate, words = settings.max_edit_rate, settings.max_edits
-        tricks = ThreatInfo(name="transforms", attacks=(), max_edit_rate=rate, max_edits=words)
-        known.append(tricks.described() + ", on any number of words" * (not (rate or words)))
+        transforms = ThreatInfo(name="transforms", attacks=(), max_edit_rate=rate, max_edits=words)
+        known.append(transforms.described() + ", on any number of words" * (not (rate or words)))
     return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
 
 
 def scope(run: AttackRun) -> str:
-    """The edits that the headline holds for."""
+    """Name the edits that the headline rate applies to, as in `under typo`."""
     threat = run.threat
     own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
     if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
@@ -71,12 +74,13 @@ def scope(run: AttackRun) -> str:
 
 
 def broken_by(summary: AttackSummary) -> str:
-    """Which kinds of edit the flips use. A flip may use several."""
+    """Say which kinds of edit the flips use. One flip may use several."""
     kinds = [f"{kind} ({count(n.count, 'row')})" for kind, n in summary.by_kind.items() if n.count]
     return f"Broken by: {', '.join(kinds)}." if kinds else ""
 
 
 def not_tried(run: AttackRun) -> str:
+    """Say which kinds of edit the run did not test."""
     threats = [name for name in run.untried if name != "transforms"]
     names = [f"the threat{'s' * (len(threats) > 1)} {', '.join(threats)}"] if threats else []
     names += ["the attack transforms"] * ("transforms" in run.untried)
@@ -85,8 +89,8 @@ def not_tried(run: AttackRun) -> str:
 
 def without_verdict(rows: int) -> str:
     return (
-        f"{count(rows, 'row')} had no verdict on one side, as when the budget ran out. Those count "
-        "as unchanged."
+        f"{count(rows, 'row')} had no verdict in one of the two runs, for example because the "
+        "budget ran out. Such rows count as unchanged."
     )
 
 
@@ -95,6 +99,7 @@ def cost(summary: AttackSummary) -> str:
 
 
 def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> str:
+    """Explain the headline rate in a few sentences."""
     success, robust = summary.success_rate, summary.robust_accuracy
     if success is None:
         why = (
@@ -102,8 +107,9 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         )
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
     if recall := summary.robust_recall:
-        labels = " or ".join(run.positive)
-        finding = f"The detector catches {recall.value:.1%} of the {labels} rows after the attack."
+        labels = " or ".join(f'"{label}"' for label in run.positive)
+        caught = f"{recall.count:,} of {count(recall.total, 'row')}"
+        finding = f"The detector catches {caught} labelled {labels} after the attack."
     elif robust:
         finding = f"The model is still right on {robust.value:.1%} of the rows after the attack."
     elif run.settings.target:
@@ -122,7 +128,8 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         finding += _validity(run, rows)
     if undecided := outcomes[Outcome.UNDECIDED]:
         finding += (
-            f" On {count(undecided, 'row')} the answer was too close to call, and is not held."
+            f" On {count(undecided, 'row')} the answer was too close to call, which does not "
+            "count as robust."
         )
     return finding
 
@@ -133,14 +140,14 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     if run.settings.no_judge:
         return "; nothing checked that it kept the meaning."
     if seen[None] == seen.total():
-        return "; no flip was judged, as the judge reads only word swaps."
+        return "; no flip was judged, because the judge checks only word swaps."
     finding = "accepts every flipped row"
     if suspects := seen[Outcome.SUSPECT]:
         finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
     elif seen[None]:
         finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} by word swaps"
-    unread = f", and did not read {count(seen[None], 'flip')} by other edits" * bool(seen[None])
-    return f"; the judge {finding}{unread}."
+    unchecked = f", and did not check {count(seen[None], 'flip')} by other edits" * bool(seen[None])
+    return f"; the judge {finding}{unchecked}."
 
 
 def flagged(flag: Flag) -> Notice:
@@ -150,6 +157,7 @@ def flagged(flag: Flag) -> Notice:
 
 
 def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
+    """Yield the flags, and warnings about skipped rows, errors and missing labels."""
     yield from map(flagged, summary.flags)
     first: dict[Outcome, AttackRow] = {}
     unused: Counter[Outcome] = Counter()
@@ -163,9 +171,13 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         yield Notice("warning" if skipped else "bad", "", text)
     if run.data.label_column is None:
         spare = [c for c in run.data.columns if c and c not in run.data.text_columns]
-        hint = f" If one of {', '.join(spare[:6])} is, give --label-column." if spare else ""
+        hint = (
+            f" To take labels from {' or '.join(spare[:6])}, give --label-column." if spare else ""
+        )
         yield Notice(
-            "warning", "", f"No column is the label, so the model's own answer stands in.{hint}"
+            "warning",
+            "",
+            f"No label column was found, so the model's own predictions serve as labels.{hint}",
         )
     for part in run.parts if isinstance(run, AuditRun) else ():
         if part.errors and part.kind == "probe":
@@ -173,6 +185,7 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
 
 
 def left_out(run: AuditRun) -> Iterator[Notice]:
+    """Yield a notice for each reason for which an audit left parts out."""
     reasons: dict[str, list[str]] = {}
     for part in run.parts:
         if part.status == "left out":
@@ -183,8 +196,8 @@ def left_out(run: AuditRun) -> Iterator[Notice]:
         yield Notice("plain", f"Left out ({', '.join(names)})", reason)
 
 
-def on_probes(run: AuditRun, parts: AuditPartRecords) -> list[str]:
-    """What it takes to read the findings of an audit's probes."""
+def probe_notes(run: AuditRun, parts: AuditPartRecords) -> list[str]:
+    """Return the definitions and notes that a reader needs for an audit's probe findings."""
     about: dict[str, list[str]] = {}
     for part in (part for part in run.parts if part.name in parts.verdicts):
         for note in filter(None, [part.note, *parts.probes[part.name][0].notes]):
@@ -195,6 +208,7 @@ def on_probes(run: AuditRun, parts: AuditPartRecords) -> list[str]:
 
 
 def gates(run: AttackRun, summary: AttackSummary) -> Iterator[Notice]:
+    """Yield a notice for each gate's result."""
     for gate in summary.gates:
         if gate.passed and run.format < FORMAT:
             advice = "An earlier robustkit passed models that should fail. Run the command again."
@@ -206,6 +220,7 @@ def gates(run: AttackRun, summary: AttackSummary) -> Iterator[Notice]:
 
 
 def method(run: AttackRun) -> Iterator[str]:
+    """Describe the precision and the helper models that the run used."""
     if (used := run.arithmetic) is not None:
         how = f"Searched in {used.search}, decided in {used.verdicts}, on {used.device}."
         if used.search == used.verdicts:

@@ -1,4 +1,4 @@
-"""Drawing panels. Series differ in line or marker as well as in colour."""
+"""Drawing plot panels. Series differ in line style or marker as well as in colour."""
 
 import io
 import re
@@ -29,7 +29,7 @@ from robustkit.runs.probe import (
     WordBars,
 )
 
-# Okabe & Ito's, which stay apart under colour blindness.
+# Okabe & Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _LINES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -40,6 +40,7 @@ _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
 
 
 def save_plot(panels: Sequence[Panel], path: Path) -> None:
+    """Draw the panels in a grid, and save them as one PNG file."""
     columns, rows = min(len(panels), _ACROSS), -(-len(panels) // _ACROSS)
     with _styled({}), drafting(path) as draft:
         figure = Figure((1 + 4.4 * columns, 4 * rows), dpi=130, layout="constrained")
@@ -49,7 +50,7 @@ def save_plot(panels: Sequence[Panel], path: Path) -> None:
 
 
 def as_svg(panel: Panel) -> str:
-    """An element for a page, in the page's ink and font, and without its title."""
+    """Draw a panel as an inline SVG, without its title, in the page's text colour and font."""
     drawn = io.StringIO()
     with _styled(_ON_A_PAGE | {"svg.hashsalt": repr(panel)[:2000]}):
         size = (4.6, 2.9) if isinstance(panel, Lines) else (5, 4)
@@ -151,7 +152,7 @@ def _curve(axes: Axes, panel: Curve) -> None:
     x, y = np.reshape(list(panel.line.values()), (-1, 2)).T
     axes.plot(x, y, "o-", color=_COLOURS[0], label=panel.name)
     leader: Any = {"arrowstyle": "-", "color": "grey", "linewidth": 0.5}
-    # Points crowd where JSD nears its limit, so their names hang at different depths.
+    # Points crowd together as JSD nears its limit, so their labels get different offsets.
     drops = [*islice(cycle((18, 34, 50)), max(len(panel.line) - 1, 0)), -12]
     for (name, point), drop in zip(panel.line.items(), drops, strict=False):
         place: Any = {"xytext": (0, -drop), "textcoords": "offset points", "ha": "center"}
@@ -166,7 +167,7 @@ def _curve(axes: Axes, panel: Curve) -> None:
 
 
 def _head_map(axes: Axes, panel: HeadMap) -> None:
-    """The numbers are in points, and stand in the cells where there is room."""
+    """Draw the heat map, with each value written in its cell in percentage points."""
     values = 100 * np.array(panel.values)
     (layers, heads), most = values.shape, max(abs(values).max(), 100 * panel.most, 1e-6)
     scale: dict[str, Any] = (

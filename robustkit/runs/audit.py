@@ -1,4 +1,8 @@
-"""The records of `audit`: an attack's, with each row at its worst, above a folder for each part."""
+"""The records of `audit`.
+
+An audit's folder is an attack run that holds each row's worst outcome over the attacks. Each part
+of the audit is a run in a subfolder.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -16,13 +20,13 @@ REPORT = "report.html"
 
 
 class AuditPart(Record):
-    """Its folder has its name."""
+    """One attack or probe of an audit. Its subfolder is called `name`."""
 
     name: str
     kind: Literal["attack", "probe"]
     status: Literal["waiting", "finished", "left out"] = "waiting"
     note: str | None = None
-    """Why it was left out, or how it was cut down."""
+    """Why the part was left out, or how it was reduced."""
     errors: int = 0
     flags: list[Flag] = []
 
@@ -43,19 +47,22 @@ class AuditSummary(AttackSummary):
 
 
 class AuditPartRecords(NamedTuple):
-    """The records of the parts that have begun, by name."""
+    """The header and the summary of each part that has started, by name."""
 
     attacks: dict[str, tuple[AttackRun, AttackSummary]]
     probes: dict[str, tuple[ProbeRun, ProbeSummary]]
 
     @property
     def verdicts(self) -> dict[str, str]:
-        """`explain` gives scores, and finds nothing."""
+        """Each probe's verdict, except that of `explain`, which only gives scores."""
         return {name: each.verdict for name, (_, each) in self.probes.items() if name != "explain"}
 
 
 def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:
-    """From finished runs on one sample, whose attempts take the run's name."""
+    """Merge finished runs on one sample, keeping each row's worst outcome.
+
+    Each attempt is renamed after the run that it came from.
+    """
     for rows in zip(*runs.values(), strict=True):
         for name, row in zip(runs, rows, strict=True):
             row.attack = row.attack and name
@@ -65,24 +72,27 @@ def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRo
 
 
 def _merged(rows: Sequence[AttackRow]) -> AttackRow:
-    """An error stands unless another attack flipped the row, which settles it."""
+    """Merge one row's records. An error is kept, unless another attack flipped the row."""
     queries = sum(row.queries for row in rows)
     attacked = [row for row in rows if row.attempts]
     broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
-    # A random model may be wrong or undecided on the original in one part alone.
+    # A stochastic model may be wrong or undecided on the original text in only one of the parts.
     unattacked = broken or next((row for row in rows if not row.attempts), None)
     if unattacked and not any(row.outcome.flipped for row in rows):
         return unattacked.model_copy(update={"queries": queries})
     attempts = [row.attempts[0] for row in attacked]
-    place, outcome = worst(attempts, one_edit_set=False)
+    index, outcome = worst(attempts, one_edit_set=False)
     foreign = any(row.foreign for row in rows)
-    return attacked[place].model_copy(
+    return attacked[index].model_copy(
         update={"outcome": outcome, "attempts": attempts, "queries": queries, "foreign": foreign}
     )
 
 
 def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
-    """The flags are those of the parts, since one attack's blind spot hides in the worst case."""
+    """Summarize the merged rows.
+
+    The flags are taken from the parts, because merging can hide a problem with one attack.
+    """
     found = summary.summarize(run, rows)
     raised: dict[str, tuple[Flag, list[str]]] = {}
     for part in run.parts:

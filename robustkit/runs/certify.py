@@ -25,6 +25,8 @@ class CertifyRun(Run):
 
 
 class CertifyRow(Line):
+    """One row's certificate. `lower` bounds the vote share, and `radius` counts words."""
+
     label: str | None
     outcome: Verdict
     reason: Reason | None = None
@@ -48,12 +50,13 @@ class CertifySummary(Record):
     outcomes: dict[Verdict, int]
     abstention_rate: Fraction | None
     certified_accuracy: list[Fraction]
-    """For 0, 1, 2 and more edited words, up to the largest radius and one more."""
+    """The accuracy at 0, 1, 2 and more edited words, up to the largest radius plus one."""
     median_radius: int | None
     flags: list[Flag] = []
 
 
 def summarize(run: CertifyRun, rows: Iterable[CertifyRow]) -> CertifySummary:
+    """Count the outcomes, and compute the certified accuracy at each radius."""
     outcomes: Counter[Verdict] = Counter()
     certified: list[tuple[int, int]] = []
     gaps: Counter[str | None] = Counter()

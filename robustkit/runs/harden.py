@@ -1,4 +1,4 @@
-"""The records of `harden`: a training run's, with the defenses and what they gained."""
+"""The records of `harden`: those of a training run, plus the defenses and their evaluation."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,19 +15,19 @@ from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
 PRETRAINING, PLAIN = "pretraining", "plain"
 BEFORE, CONTROL, AFTER = "before", "control", "after"
-"""The attacks on MODEL, on its twin without the defense, and on the hardened model."""
+"""The subfolders of the attacks on MODEL, on the control model and on the hardened model."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What `--set evaluation.KEY` changes: the attack on the dev rows."""
+    """The parameters of the attack on the dev rows, which `--set evaluation.KEY` changes."""
 
     rows: Count = 200
     budget: Count | None = None
 
 
 class AttackedModel(Record):
-    """One model under attack."""
+    """One model's results under attack."""
 
     model: str
     clean_accuracy: Fraction | None
@@ -37,10 +37,14 @@ class AttackedModel(Record):
 
 
 class BeforeAndAfter(Record):
-    """`before`, and the pairs from it to `after`, are None where nothing was there to compare with.
+    """The results of attacking the model before and after hardening.
 
-    `plain` is a twin that was trained alike but without the defense. Where MODEL had no head, the
-    twin is `before`. `defense` pairs the twin with `after`, on the rows that training never saw.
+    `clean` and `robust` pair `before` with `after`. They and `before` are None if there was no
+    model to compare with.
+
+    `plain` is the control model, which was trained in the same way but without the defense. If
+    MODEL had no head, the control model is `before`. `defense` pairs the control model with
+    `after`, on the rows that training never saw.
     """
 
     threat: ThreatInfo | None
@@ -78,13 +82,13 @@ class HardenRun(TrainRun):
 class HardenSummary(TrainSummary):
     kind: str = "harden"
     training_seconds: float | None
-    """With pretraining and without the evaluation."""
+    """The training time, including pretraining and excluding the evaluation."""
     evaluation: BeforeAndAfter | None
 
 
-def summarize(run: HardenRun, lines: Iterable[Epoch]) -> HardenSummary:
+def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
     return HardenSummary(
-        **train.summarize(run, lines).model_dump(exclude={"kind"}),
+        **train.summarize(run, records).model_dump(exclude={"kind"}),
         training_seconds=run.training_seconds,
         evaluation=run.evaluation,
     )

@@ -1,4 +1,4 @@
-"""The records of the probes of single heads. Layers and heads count from 1."""
+"""The records of the probes of single attention heads. Layers and heads count from 1."""
 
 from typing import Literal
 
@@ -7,24 +7,30 @@ from robustkit.runs.probe import ProbeSummary
 
 
 class Counts(Record):
-    """[layer][head]: the words that point at an anchor, and those of them that are related."""
+    """Numbers of words, [layer][head].
+
+    `predicted` counts the words that attend most to an anchor, and `correct` those among them that
+    are related to it.
+    """
 
     predicted: list[list[int]]
     correct: list[list[int]]
 
 
 class HeadExample(Record):
+    """One sentence's attention, saved for the plot."""
+
     words: list[str]
     anchor: list[int]
     related: list[int]
     attention: list[list[list[float]]]
     """[layer][head][word]: each word's weight on the anchor."""
     pointing: list[list[list[int]]]
-    """[layer][head][word]: the word that it attends to most."""
+    """[layer][head][word]: the index of the word that each word attends to most."""
 
 
 class SentenceRow(Line):
-    """Counts are summed over its frames. A sentence past the length limit has none."""
+    """One sentence's counts, summed over its frames. A sentence past the length limit has none."""
 
     corpus: str
     where: str
@@ -58,7 +64,7 @@ class HeadsSummary(ProbeSummary):
 
 
 class TunedModel(Line):
-    """The heads of the pretrained model, or of one that was fine-tuned from it."""
+    """The head scores of the pretrained model, or of a model that was fine-tuned from it."""
 
     task: Literal["pretrained", "scope", "control"]
     name: str

@@ -1,4 +1,4 @@
-"""The records of `explain` and of every probe. A probe adds its own fields to its lines."""
+"""The records of `explain` and of every probe, and the panels of their plots."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -7,7 +7,7 @@ from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.stats import Estimate
 
 Figures = dict[str, dict[str, Estimate | None]]
-"""A table: what was measured, then the measure. None where no row defines it."""
+"""A table, as `figures[what was measured][measure]`. An entry is None if no row defines it."""
 
 
 class ProbeFingerprints(Fingerprints):
@@ -18,14 +18,14 @@ class ProbeFingerprints(Fingerprints):
 
 
 class ProbeRun(Run):
-    """Its `kind` is the probe's name."""
+    """The header of a probe's run. Its `kind` is the probe's name."""
 
     settings: ProbeSettings
     parameters: dict[str, Any] = {}
     lines: int
-    """How many the finished run has."""
+    """The number of records in the finished run."""
     unit: str = "row"
-    """What a line stands for."""
+    """What one record describes, such as a row, a sentence or a model."""
     attack: str | None = None
     """The run folder that was given as DATA."""
     notes: list[str] = []
@@ -39,7 +39,7 @@ class ProbeRun(Run):
 
     @property
     def is_pinned(self) -> bool:
-        """So is a probe that was given no model, and trains all of its own."""
+        """Also true for a probe that was given no model and trains all of its models itself."""
         return super().is_pinned or bool(self.fingerprints.training and not self.fingerprints.model)
 
     def identity(self) -> dict[str, object]:
@@ -47,18 +47,32 @@ class ProbeRun(Run):
 
 
 class ProbeRow(Line):
-    """A row of the data. Unless it was `measured`, what a probe adds is empty."""
+    """The record of one row of the data.
+
+    A `RowProbe` subclasses it to add its own fields.
+
+    The added fields keep their defaults unless the row was measured. The inherited `index` is the
+    row's number in the data, counted from 0.
+    """
 
     outcome: Literal["measured", "skipped", "error"] = "measured"
+    """Whether the row was measured, was skipped for having no words, or raised an error."""
     reason: Reason | None = None
+    """Why the row was skipped or ended in error."""
     label: str | None = None
+    """The row's label, if the data has one."""
     original: list[str]
+    """The text, as one string or the two strings of a pair."""
     prediction: str | None = None
+    """The name of the predicted class."""
     probability: float | None = None
+    """The model's probability for the predicted class."""
     truncated: bool = False
+    """Whether the model's length limit cut off any word."""
 
     @property
     def broke(self) -> bool:
+        """Whether the row ended in error, so that resuming tries it again."""
         return self.outcome == "error"
 
 
@@ -70,13 +84,15 @@ class WordSpan(Record):
 
 
 class Explanation(Record):
+    """One text's words with their attribution scores."""
+
     words: list[WordSpan] = []
     scores: dict[str, list[float | None]] = {}
-    """By method, a number for each word; None for a word that the length limit cuts off."""
+    """For each method, a score for each word. A word past the length limit has None."""
     outside: dict[str, float] = {}
     """The share of attention on special tokens and punctuation, which `scores` leave out."""
     convergence_error: float | None = None
-    """Of integrated gradients: how far their sum is from the change that they should add up to."""
+    """How far the sum of the integrated gradients is from the change in the explained output."""
     converged: bool | None = None
 
 
@@ -109,13 +125,15 @@ class ProbeSummary(Record):
     seconds: float
     rows: int
     counts: dict[str, int]
-    """Rows that were skipped, in error, truncated, undefined and the like."""
+    """The numbers of rows that were skipped, in error, truncated, undefined and so on."""
     figures: Figures
     by_class: dict[str, Figures]
     verdict: str
 
 
 class Histogram(NamedTuple):
+    """A panel with one histogram for each class."""
+
     title: str
     axis: str
     span: tuple[float, float]
@@ -123,7 +141,7 @@ class Histogram(NamedTuple):
 
 
 class Violins(NamedTuple):
-    """For each class, rows as (the largest attention weight, the value)."""
+    """A panel of violin plots. Each class's rows are (largest attention weight, value) pairs."""
 
     title: str
     axis: str
@@ -132,6 +150,8 @@ class Violins(NamedTuple):
 
 
 class Intervals(NamedTuple):
+    """A panel of estimates with their intervals. A dotted line marks the one named `baseline`."""
+
     title: str
     axis: str
     estimates: dict[str, Estimate | None]
@@ -139,7 +159,7 @@ class Intervals(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A line through named points, and markers of other kinds beside it."""
+    """A panel with a line through named points, and other kinds of point as separate markers."""
 
     title: str
     axes: tuple[str, str]
@@ -149,17 +169,19 @@ class Curve(NamedTuple):
 
 
 class HeadMap(NamedTuple):
+    """A panel that shows one value for each attention head as a heat map."""
+
     title: str
     axis: str
     values: list[list[float]]
-    """[layer][head]."""
+    """The values, [layer][head]."""
     signed: bool = False
     most: float = 0
-    """The least that the scale must reach, so that maps can share one."""
+    """The colour scale reaches at least this value, so that several maps can share a scale."""
 
 
 class WordBars(NamedTuple):
-    """A sentence's words, each with a weight and perhaps a role."""
+    """A panel with a bar for each word of a sentence. Words with a role are labelled with it."""
 
     title: str
     axis: str
@@ -167,17 +189,19 @@ class WordBars(NamedTuple):
     weights: list[float]
     roles: dict[str, list[int]]
     strongest: list[bool]
-    """Whether the weight is the word's largest."""
+    """For each word, whether the weight shown is its largest attention weight."""
 
 
 class Series(NamedTuple):
+    """One line of a `Lines` panel. `band` holds an interval for each point."""
+
     x: list[float]
     y: list[float]
     band: list[tuple[float, float]] = []
 
 
 class Lines(NamedTuple):
-    """Over whole numbers. `shares` fall in steps, and are drawn as percentages."""
+    """A line chart over whole numbers. With `shares`, it is drawn in steps and as percentages."""
 
     title: str
     axes: tuple[str, str]

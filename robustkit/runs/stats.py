@@ -15,17 +15,22 @@ _RESAMPLES = 2000
 
 
 class Fraction(BaseModel, frozen=True):
-    """`count` of `total`, with its 95% Wilson interval."""
+    """A share of rows, `count` of `total`, with its 95% Wilson interval."""
 
     value: float
+    """`count / total`, from 0 to 1."""
     low: float
+    """The lower end of the interval."""
     high: float
+    """The upper end of the interval."""
     count: int
+    """The numerator."""
     total: int
+    """The denominator."""
 
 
 def wilson(count: int, total: int) -> Fraction | None:
-    """The fraction with Wilson's (1927) score interval, or None where there is nothing to count."""
+    """Return the fraction with Wilson's (1927) score interval, or None if `total` is 0."""
     if total == 0:
         return None
     centre = (count + _Z**2 / 2) / (total + _Z**2)
@@ -36,32 +41,44 @@ def wilson(count: int, total: int) -> Fraction | None:
 
 
 def mcnemar(worse: int, better: int) -> float:
-    """The exact one-sided test: the chance of so many changes for the worse, by a fair coin."""
+    """Return the p-value of the exact one-sided McNemar test.
+
+    It is the chance that at least `worse` of the changed rows get worse, if each direction is
+    equally likely.
+    """
     from scipy.stats import binom
 
     return float(binom.sf(worse - 1, worse + better, 0.5))
 
 
 def two_sided_mcnemar(one_way: int, other_way: int) -> float:
+    """Return the p-value of the exact two-sided McNemar test."""
     return min(1.0, 2 * mcnemar(max(one_way, other_way), min(one_way, other_way)))
 
 
 def clopper_pearson(count: int, total: int, alpha: float) -> float:
-    """The exact lower bound on a share, which is too high with a chance of at most `alpha`."""
+    """Return the exact lower bound on a share. It is too high with probability at most `alpha`."""
     from scipy.special import betaincinv
 
     return float(betaincinv(count, total - count + 1, alpha)) if count else 0.0
 
 
 class Estimate(BaseModel, frozen=True, allow_inf_nan=False):
-    """A figure over `count` rows, with its 95% interval. One row gives no interval."""
+    """A figure computed from `count` rows, with its 95% interval.
+
+    Formatting it, as in `f"{estimate:.2f}"`, gives the value followed by the interval.
+    """
 
     value: float
+    """The point estimate."""
     low: float | None
+    """The lower end of the interval. None if there is no interval, as with a single row."""
     high: float | None
+    """The upper end of the interval. None if there is no interval."""
     count: int
+    """The number of rows or runs behind the figure."""
     sd: float | None = None
-    """Among the rows, where the figure is their mean."""
+    """The standard deviation among the rows, if the figure is their mean."""
 
     def __format__(self, spec: str) -> str:
         spec = spec or ".3f"
@@ -69,17 +86,41 @@ class Estimate(BaseModel, frozen=True, allow_inf_nan=False):
         return f"{self.value:{spec}}{interval}"
 
     def above(self, level: float) -> bool:
-        """Whether the whole interval is."""
+        """Test whether the figure is clearly above a level.
+
+        Args:
+            level: The value to compare with.
+
+        Returns:
+            Whether there is an interval and all of it lies above `level`.
+        """
         return self.low is not None and self.low > level
 
     def below(self, level: float) -> bool:
+        """Test whether the figure is clearly below a level.
+
+        Args:
+            level: The value to compare with.
+
+        Returns:
+            Whether there is an interval and all of it lies below `level`.
+        """
         return self.high is not None and self.high < level
 
 
 def mean(
     values: Iterable[float | None], least: float = -math.inf, most: float = math.inf
 ) -> Estimate | None:
-    """Of the values that are defined, with Student's interval cut to the possible range."""
+    """Estimate a mean with its 95% Student's t interval.
+
+    Args:
+        values: One value for each row. Those that are None are ignored.
+        least: The smallest possible value, at which the interval is clipped.
+        most: The largest possible value, at which the interval is clipped.
+
+    Returns:
+        The estimate, or None if there are no values. A single value gives no interval.
+    """
     known = [value for value in values if value is not None]
     if len(known) < 2:
         return Estimate(value=known[0], low=None, high=None, count=1) if known else None
@@ -89,10 +130,11 @@ def mean(
 
 
 def paired_difference(gained: int, lost: int, rows: int) -> Estimate | None:
-    """The change in a share that was measured twice on the same rows.
+    """Estimate the change in a share that was measured twice on the same rows.
 
-    The interval is Tango's (1998) score interval with a continuity correction. Without that, it
-    would leave out zero where the exact McNemar test finds nothing, as for 4 rows gained of 100.
+    The interval is Tango's (1998) score interval with a continuity correction. Without the
+    correction, it could exclude zero where the exact McNemar test is not significant, as for 4 rows
+    gained of 100.
     """
     if not rows:
         return None
@@ -104,29 +146,32 @@ def _tango_low(gained: int, lost: int, rows: int) -> float:
     from scipy.optimize import brentq
 
     def excess(change: float) -> float:
-        """By how much the score statistic for a true `change` passes its critical value."""
+        """Return how far the score statistic for a true `change` exceeds its critical value."""
         linear = (2 * rows - gained + lost) * change - gained - lost
         root = math.sqrt(max(linear**2 + 8 * rows * lost * change * (1 - change), 0))
-        chance_lost = (root - linear) / (4 * rows)  # the likeliest, given that change
+        chance_lost = (root - linear) / (4 * rows)  # its maximum-likelihood value at `change`
         variance = rows * max(2 * chance_lost + change * (1 - change), 0)
         return gained - lost - 1 - rows * change - _Z * math.sqrt(variance)
 
     top = (gained - lost - 1) / rows
     low = -1.0 if top <= -1 else float(brentq(excess, -1, top, xtol=1e-10))
-    # At the very edge of significance the exact test is the sharper of the two.
+    # At the edge of significance the exact test is more powerful, so the interval defers to it.
     is_gain = gained > lost and two_sided_mcnemar(gained, lost) < SIGNIFICANT
     return max(low, 0.0) if is_gain else low
 
 
 def exact(value: float | None) -> Estimate | None:
-    """A figure that rests on no sample, and so has no interval."""
+    """Wrap a figure that does not come from a sample, and so has no interval."""
     return mean([value])
 
 
 def jackknife(
     value: float, partial: Sequence[float], count: int, least: float, most: float
 ) -> Estimate:
-    """A figure over `count` rows, given its values without each group of them in turn."""
+    """Add a jackknife interval to a figure over `count` rows.
+
+    `partial` holds the figure's value with each group of rows left out in turn.
+    """
     if (groups := len(partial)) < 2:
         return Estimate(value=value, low=None, high=None, count=count)
     error = stdev(partial) * (groups - 1) / math.sqrt(groups)
@@ -144,7 +189,7 @@ def _student(
 
 
 def share(cases: Iterable[bool | None]) -> Estimate | None:
-    """Of the cases that are defined, with Wilson's interval."""
+    """Estimate the share of true cases with Wilson's interval, ignoring those that are None."""
     known = [case for case in cases if case is not None]
     rate = wilson(sum(known), len(known))
     if rate is None:
@@ -153,18 +198,23 @@ def share(cases: Iterable[bool | None]) -> Estimate | None:
 
 
 def f1(labels: Sequence[int], predicted: Sequence[int], classes: int) -> float:
+    """Return the second class's F1 if there are two classes, and otherwise the macro F1."""
     return float(_f1(np.ones(len(labels)), np.array(labels), np.array(predicted), classes))
 
 
 def f1_estimate(
     labels: Sequence[int], predicted: Sequence[int], classes: int, less: Sequence[int] | None = None
 ) -> Estimate:
-    """With a bootstrap interval over rows. With `less`, the gain over those predictions."""
+    """Estimate F1 with a bootstrap interval over rows.
+
+    With `less`, estimate the gain in F1 over those other predictions.
+    """
     columns = np.array([labels, predicted, predicted if less is None else less])
-    # Rows that agree in every column are alike, so a resample is a count for each kind of row.
+    # Rows with the same label and predictions are interchangeable, so a resample only needs a
+    # count for each combination.
     (truth, ours, theirs), counts = np.unique(columns, axis=1, return_counts=True)
-    drawn = np.random.default_rng(0).multinomial(len(labels), counts / len(labels), _RESAMPLES)
-    weights = np.vstack([counts, drawn]).astype(float)
+    resampled = np.random.default_rng(0).multinomial(len(labels), counts / len(labels), _RESAMPLES)
+    weights = np.vstack([counts, resampled]).astype(float)
     values = _f1(weights, truth, ours, classes)
     values = values if less is None else values - _f1(weights, truth, theirs, classes)
     low, high = np.percentile(values[1:], [2.5, 97.5]) if len(labels) > 1 else (None, None)

@@ -1,4 +1,4 @@
-"""The records of a training run, whose checkpoint lies beside them."""
+"""The records of a training run. Its checkpoint is saved in the same folder."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -16,7 +16,10 @@ from robustkit.runs.stats import Fraction, wilson
 
 @dataclass(frozen=True)
 class Schedule:
-    """What `--set train.KEY` changes. The defaults are those for fine-tuning a transformer."""
+    """The parameters that `--set train.KEY` changes.
+
+    The defaults suit fine-tuning a transformer.
+    """
 
     epochs: Count = 3
     batch_size: Count = 32
@@ -24,33 +27,36 @@ class Schedule:
     learning_rate: Annotated[Amount, Field(gt=0)] = 5e-5
     weight_decay: Amount = 0.01
     warmup: Annotated[Amount, Field(lt=1)] = 0.1
-    """The share of steps over which the rate rises."""
+    """The share of steps over which the learning rate rises."""
     decline: bool = True
-    """Whether the rate then falls to zero."""
+    """Whether the learning rate then falls to zero."""
     clip: Amount = 1.0
     """The largest norm of the gradient; 0 for no limit."""
     select: Literal["accuracy", "f1", "auc", "loss", "last"] = "accuracy"
+    """The dev metric that selects the epoch to keep, or `last`."""
     keep_first: bool = True
-    """Whether the first epoch may be the best."""
+    """Whether the first epoch may be selected as the best."""
     patience: Count | None = None
-    """Stop after so many epochs without a gain."""
+    """Stop after this many epochs without an improvement."""
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """What `--set vocabulary.KEY` changes."""
+    """The parameters that `--set vocabulary.KEY` changes."""
 
     min_texts: Count = 1
-    """A word in fewer of the training texts is unknown to the model."""
+    """A word that occurs in fewer training texts than this is left out of the vocabulary."""
 
 
 class TrainFingerprints(Fingerprints):
     dev_data: str
     teacher: str | None = None
-    """Whatever a probe's model learns from beside the labels."""
+    """A fingerprint of whatever a probe's or a defense's model learns from besides the labels."""
 
 
 class TrainRun(Run):
+    """The header of a training run, saved as `run.json`."""
+
     free: ClassVar[frozenset[str]] = FREE_ON_RESUME - {"batch_size"}
 
     kind: str = "train"
@@ -63,11 +69,12 @@ class TrainRun(Run):
     vectors: str | None = None
     """`--vectors`, in a form that works from any directory."""
     arithmetic: str = "float32"
+    """The precision of training."""
     notes: list[str] = []
     files: list[str] = []
-    """Those of the checkpoint."""
+    """The names of the checkpoint's files."""
     checksums: dict[str, str] = {}
-    """Of those files, once the run has finished."""
+    """The checksums of those files, once the run has finished."""
     fingerprints: TrainFingerprints
 
     @property
@@ -83,7 +90,10 @@ class TrainRun(Run):
         return [name for name in self.files if not (folder / name).exists()]
 
     def setting(self) -> str:
-        """What the seeds of one training share. A new head's weights follow from the seed."""
+        """Return a fingerprint that is equal for runs that differ only in their seed.
+
+        It leaves out the initial weights, because those of a new head depend on the seed.
+        """
         shared = {k: v for k, v in self.identity().items() if k not in ("--seed", "the model")}
         return fingerprint(shared, self.model.source or self.model.name)
 
@@ -91,12 +101,16 @@ class TrainRun(Run):
         return super().identity() | {"the schedule": asdict(self.schedule)}
 
     def inherit(self, saved: Self) -> None:
-        """Take over what an earlier start of this run has made."""
+        """Carry over what an earlier start of this run has saved."""
         self.files = saved.files
 
 
 class Metrics(Record):
-    """`f1` is the second class's where there are two, else the mean over classes, as is `auc`."""
+    """A model's metrics on labelled rows.
+
+    With two classes, `f1` and `auc` are those of the second. With more, they are the mean over
+    classes.
+    """
 
     loss: float
     accuracy: float
@@ -107,11 +121,13 @@ class Metrics(Record):
 
 
 class Epoch(Line):
+    """The record of one epoch."""
+
     loss: float
     dev: Metrics | None
     """None in pretraining, which has no labels."""
     best: bool
-    """Whether it was the best so far, and so was saved."""
+    """Whether this epoch was the best so far, and so was saved."""
 
 
 class TrainSummary(Record):
@@ -120,13 +136,13 @@ class TrainSummary(Record):
     seconds: float
     epochs: int
     best_epoch: int | None
-    """Counted from 1."""
+    """The epoch that was kept, counted from 1."""
     dev: Metrics | None
     dev_accuracy: Fraction | None
 
 
-def summarize(run: TrainRun, lines: Iterable[Epoch]) -> TrainSummary:
-    epochs = {line.index: line for line in lines}  # a kill may repeat one
+def summarize(run: TrainRun, records: Iterable[Epoch]) -> TrainSummary:
+    epochs = {record.index: record for record in records}  # A killed run may repeat an epoch.
     best = next((epochs[i] for i in sorted(epochs, reverse=True) if epochs[i].best), None)
     return TrainSummary(
         status=run.status,

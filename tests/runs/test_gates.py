@@ -20,7 +20,7 @@ def _synonyms():
 @pytest.fixture
 def run(attack):
     def breaking(rows, data=ROWS, **options):
-        """A run on a model that falls on just these rows."""
+        """Attack a model that can be fooled on exactly these rows."""
         model = Keywords({f"x{n}": -2 for n in rows}, bias=1)
         return attack(model, data, **{"attack": "standard", "synonyms": "s.json"} | options)
 
@@ -132,7 +132,10 @@ def test_a_baseline_with_errors_or_mixed_up_labels_is_refused(run, attack):
 
 
 def by_number(answer):
-    """A model of `w7` and `x7`, from the row's number and whether it is edited to the class."""
+    """Make a model of texts such as `w7` (original) and `x7` (edited).
+
+    `answer` maps the row's number, and whether the text is edited, to the class.
+    """
     return lambda texts: [float(answer(int(text[1:]), text[0] == "x")) for text in texts]
 
 

@@ -40,7 +40,7 @@ def test_each_rate_has_its_own_denominator(attack):
     assert [flag.name for flag in summary.flags] == ["constant_answer"]
 
 
-def test_the_saved_summary_is_the_one_drawn_from_the_rows(attack):
+def test_the_saved_summary_is_the_one_computed_from_the_rows(attack):
     result = attack(MODEL, TEN, attack=TOY)
     saved = json.loads((result.folder / "summary.json").read_text(), parse_constant=pytest.fail)
     assert AttackSummary.model_validate(saved) == result.summary
@@ -103,7 +103,7 @@ def test_a_paired_interval_agrees_with_its_test_and_is_never_a_point():
 )
 def test_the_interval_ends_where_the_corrected_score_statistic_is_critical(fixed, broken, rows):
     def statistic(change):
-        """With the chance of a loss found by maximising the likelihood numerically."""
+        """Compute it with the chance of a loss found by maximising the likelihood numerically."""
         losses = np.linspace(max(0, -change), (1 - change) / 2, 200_001)
         counts, chances = (fixed, broken, rows - fixed - broken), (losses + change, losses)
         cells = zip(counts, (*chances, np.abs(1 - sum(chances))), strict=True)

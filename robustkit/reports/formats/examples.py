@@ -1,4 +1,4 @@
-"""Adversarial examples as files that robustkit, and any trainer, read as data."""
+"""Exporting adversarial examples as data files that robustkit or any trainer can read."""
 
 import csv
 import json
@@ -44,8 +44,8 @@ def write_csv(path: Path, rows: Iterable[AttackRow], fields: int) -> int:
 
 @contextmanager
 def spreadsheet(path: Path) -> Iterator[Callable[[Iterable[Any]], None]]:
-    """Writes the rows of a CSV in which text stays text."""
-    with replacing(path, encoding="utf-8-sig") as file:  # the mark tells Excel that it is UTF-8
+    """Yield a function that writes one CSV row, escaping cells that would run as formulas."""
+    with replacing(path, encoding="utf-8-sig") as file:  # The BOM tells Excel that it is UTF-8.
         writer = csv.writer(file)
         yield lambda values: writer.writerow(map(_cell, values))
 
@@ -55,8 +55,8 @@ def _cell(value: Any) -> str:
     if value is None or isinstance(value, float):
         return "" if value is None else repr(value)
     cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
-    runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if runs and not cell.removeprefix("-").isdecimal() else cell
+    is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula and not cell.removeprefix("-").isdecimal() else cell
 
 
 WRITERS: dict[str, Callable[[Path, Iterable[AttackRow], int], int]] = {

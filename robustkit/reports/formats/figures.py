@@ -1,4 +1,4 @@
-"""Summaries as a spreadsheet: a line for each figure, named by its path in `summary.json`."""
+"""Summaries as a CSV file, with one row for each figure, named by its path in `summary.json`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ _NAMING = ("within", "word", "name")
 def write_figures(
     path: Path, runs: Iterable[tuple[str, Run, Record]], entries: Sequence[ComparedRun]
 ) -> None:
-    """`entries` are the attacks to compare."""
+    """Write each run's figures, and the comparisons between the attack runs in `entries`."""
     lines = [(name, run, summary.model_dump(mode="json"), "") for name, run, summary in runs]
     for each in contrasts(tabulate(entries)):
         found: Any = each.found.model_dump() if isinstance(each, Difference) else None

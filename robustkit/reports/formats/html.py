@@ -1,4 +1,4 @@
-"""A page as one HTML file that requests nothing. The template escapes every string."""
+"""Rendering a page as one self-contained HTML file. The template escapes every string."""
 
 import base64
 import hashlib
@@ -18,23 +18,24 @@ from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.probe import ExplainRow, Explanation, Panel
 
-ROOM = 7_000_000
-"""Bytes for all of a page's examples and heat maps."""
+MAX_BYTES = 7_000_000
+"""The size limit for all of a page's examples and heat maps together."""
 
-_WHOLE = 400  # characters: a longer text is shown around its edits
+_WHOLE = 400  # characters; a longer text is shown only around its edits
 _MOST_MAPS, _MOST_WORDS = 200, 300
 _TAGS = {"same": Markup("{}"), "old": Markup("<del>{}</del>"), "new": Markup("<ins>{}</ins>")}
 _SHADES = 6
 
 
 class Shown(NamedTuple):
-    """Items as HTML, and the values that each of their filters may take."""
+    """A list's items as HTML, and the values that each of its filters offers."""
 
     items: list[Markup]
     filters: dict[str, list[str]] = {}
 
 
-def as_html(page: Page, room: int = ROOM) -> str:
+def as_html(page: Page, room: int = MAX_BYTES) -> str:
+    """Render a page. Its lists of examples and heat maps share `room` bytes."""
     lists = [block for block in walk(page.blocks) if isinstance(block, Examples | HeatMaps)]
     shown, script = {}, _asset("page.js")
     for left, block in zip(count(len(lists), -1), sorted(lists, key=lambda each: len(each.rows))):
@@ -51,16 +52,19 @@ def as_html(page: Page, room: int = ROOM) -> str:
 
 
 def framed(page: Page, text: str) -> str:
-    """For a notebook, whose styles the frame keeps out. `text` stands in where frames are cut."""
+    """Render a page for a notebook, in an iframe that keeps the notebook's styles out.
+
+    `text` is the fallback for viewers that strip iframes.
+    """
     frame = Markup(
         '<iframe title="{}" sandbox="allow-scripts" style="width:100%;height:40em;border:0" '
         'srcdoc="{}"></iframe><details><summary>As text</summary><pre>{}</pre></details>'
     )
-    return str(frame.format(page.title, as_html(page, ROOM // 20), text))
+    return str(frame.format(page.title, as_html(page, MAX_BYTES // 20), text))
 
 
 def visible(text: object) -> Markup:
-    """Escaped, with each character that would hide or steer others as its code point."""
+    """Escape text for HTML, and show invisible and control characters as their code points."""
     marked = HIDDEN.sub(lambda found: f"<kbd>U+{ord(found[0]):04X}</kbd>", str(escape(text)))
     return Markup(marked)
 
@@ -83,8 +87,8 @@ def _facets(row: AttackRow) -> dict[str, list[str]]:
 
 def _example(row: AttackRow) -> Markup:
     texts = (
-        Markup("").join(_TAGS[role].format(visible(text)) for role, text in pieces if text)
-        for pieces in (
+        Markup("").join(_TAGS[role].format(visible(text)) for role, text in segments if text)
+        for segments in (
             edit_marks.segments(row, field, _WHOLE) for field in range(len(row.original))
         )
     )
@@ -97,7 +101,7 @@ def _example(row: AttackRow) -> Markup:
 
 @cache
 def _key(name: str, value: str) -> str:
-    """What a filter looks for, short and free of users' text."""
+    """Return the tag that a filter matches. It is a hash, so it is short and holds no user text."""
     return hashlib.sha256(f"{name} {value}".encode()).hexdigest()[:6]
 
 

@@ -1,4 +1,4 @@
-"""A page as a comment for a pull request: no charts, few examples, and nobody is mentioned."""
+"""Rendering a page as a pull request comment, with no charts, few examples and no @-mentions."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,14 +25,15 @@ from robustkit.runs.stats import Estimate, Fraction
 
 _EXAMPLES = 5
 _LONGEST = 60_000  # characters; GitHub takes 65,536
-# Markup, and what a forge turns into a link, a mention or an emoji. A backslash stops only markup.
+# Markup, and whatever a site such as GitHub turns into a link, a mention or an emoji. These go in
+# code spans, because a backslash would escape only the markup.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>#@~&$]|://|www\.|:[\w+-]+:|GH-\d", re.I)
 _OPENS_A_BLOCK = re.compile(r"[-+=|]+|\d+[.)]")
 _MARKS = {"same": "{}", "old": "[{} → ", "new": "{}]"}
 
 
 def as_markdown(page: Page) -> str:
-    """Where it would be too long for a comment, the folded parts are left out."""
+    """Render a page. If it is too long for a comment, its folded sections are left out."""
     for folded in (True, False):
         parts = [f"## {text(page.title)}", text(page.about), *_blocks(page.blocks, 3, folded)]
         if len(written := "\n\n".join(parts) + "\n") <= _LONGEST:
@@ -41,7 +42,7 @@ def as_markdown(page: Page) -> str:
 
 
 def text(string: str) -> str:
-    """Each word that could be more than text becomes a code span."""
+    """Escape a string by putting each word that Markdown would interpret in a code span."""
     words = spelled(string).strip(" ").split(" ")
     return " ".join(
         _code(word) if _ACTIVE.search(word) or (not at and _OPENS_A_BLOCK.fullmatch(word)) else word
@@ -121,7 +122,7 @@ def _cell(value: Cell) -> str:
 
 def _example(row: AttackRow) -> str:
     fields = (
-        "".join(_MARKS[role].format(piece) for role, piece in edit_marks.segments(row, field))
+        "".join(_MARKS[role].format(part) for role, part in edit_marks.segments(row, field))
         for field in range(len(row.original))
     )
     return f"- {text(edit_marks.caption(row))}: {_code(' | '.join(fields))}"

@@ -1,4 +1,4 @@
-"""What to do after an attack: mend what makes its number unsure, and then mend the model."""
+"""The next steps after an attack: first make the result reliable, then improve the model."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,14 +8,18 @@ from robustkit.reports.pages.commands import again, chosen, command, data_of, mo
 from robustkit.runs.attack.records import AttackRun, AttackSummary, Outcome
 from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings, VictimSettings
 
-_WIDE = 0.15  # an interval, from end to end
+_WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
-_UNSEEN = ("homoglyph", "zero-width")
-_AROUND = VictimSettings.model_fields.keys() - ModelSettings.model_fields.keys()
-_OF_THE_MODEL = {*DataSettings.model_fields, *VictimSettings.model_fields} - {"limit", "batch_size"}
+_INVISIBLE = ("homoglyph", "zero-width")
+_WRAPPER_OPTIONS = VictimSettings.model_fields.keys() - ModelSettings.model_fields.keys()
+_MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields} - {
+    "limit",
+    "batch_size",
+}
 
 
 def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
+    """Suggest commands to run next, each with its reason."""
     if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
         why = "Finish the run." if summary.status != "finished" else "Try the rows in error again."
         yield Command(why, again(run, out=folder))
@@ -24,21 +28,21 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
             yield Command(f"Clear the flag {flag.name} first.", again(run, **flag.remedy))
             return
-    unseen = (summary.by_kind.get(kind) for kind in _UNSEEN)
-    if not run.settings.preprocess and any(rate and rate.count for rate in unseen):
+    invisible = (summary.by_kind.get(kind) for kind in _INVISIBLE)
+    if not run.settings.preprocess and any(rate and rate.count for rate in invisible):
         why = (
-            "Edits that a reader cannot see flip it. A normaliser in front of the model undoes "
-            "those kinds; the headline moves only where no other kind flips the row."
+            "Edits that a reader cannot see flip the model. Normalising the text first undoes "
+            "them. The headline improves only on rows that no other kind of edit flips."
         )
         yield Command(why, again(run, preprocess="normalize", baseline=None))
-    yield _mend(run, summary, folder)
+    yield _improve(run, summary, folder)
     rate, rows = summary.headline_rate, min(run.data.rows, _ENOUGH_ROWS)
     if rate and rate.high - rate.low > _WIDE and rows >= 2 * run.data.sampled:
         yield Command("Narrow the interval with more rows.", again(run, limit=rows, baseline=None))
 
 
-def _mend(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
-    options = {name: value for name, value in chosen(run).items() if name in _OF_THE_MODEL}
+def _improve(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
+    options = {name: value for name, value in chosen(run).items() if name in _MODEL_AND_DATA}
     if not (summary.success_rate and summary.success_rate.count):
         if run.kind == "audit":
             wider = command(
@@ -51,7 +55,7 @@ def _mend(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
     if run.fingerprints.model is None or run.data.label_column is None or wrapped:
         export = command(["export", str(folder)], {"out": "examples.jsonl"})
         return Command("Take the examples into your own training.", export)
-    options = {name: value for name, value in options.items() if name not in _AROUND}
+    options = {name: value for name, value in options.items() if name not in _WRAPPER_OPTIONS}
     options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
     if run.kind == "audit" and (threat := _weakest_threat(summary)):
         options["threat"] = threat

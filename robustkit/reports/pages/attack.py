@@ -1,4 +1,4 @@
-"""An attack's page, and an audit's, which adds its parts."""
+"""The pages of `attack` and `audit`. An audit's page is an attack's, with its parts added."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,10 +28,10 @@ _OUTCOMES = {
     Outcome.WRONG: "Misclassified before any edit",
     Outcome.FOOLED: "An edit flipped the answer",
     Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
-    Outcome.UNDECIDED: "A random model's answer was too close to call; not held",
+    Outcome.UNDECIDED: "A stochastic model's answer was too close to call; not counted as robust",
     Outcome.NO_CANDIDATES: "Nothing could be edited",
     Outcome.PROVED: "Every allowed text was tried, and none flips",
-    Outcome.OUT_OF_BUDGET: "The queries or draws ran out without a flip",
+    Outcome.OUT_OF_BUDGET: "The queries or samples ran out without a flip",
     Outcome.SURVIVED: "The search ended without a flip",
 }
 
@@ -46,6 +46,7 @@ def attack_page(
     after_flags: Sequence[Block] = (),
     before_settings: Sequence[Block] = (),
 ) -> Page:
+    """Build an attack's page. An audit uses the keyword arguments to add its parts."""
     about = messages.threats(*attacks or [run])
     about += [rows_of(run.data, summary.rows), messages.cost(summary)]
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
@@ -64,7 +65,7 @@ def attack_page(
             TableBlock(["Word", "Flips"], words, flowing=True),
         ),
         *section("Next step", *next_steps(run, summary, folder)),
-        *section("Examples", Examples(edit_marks.most_telling(rows, len(rows)))),
+        *section("Examples", Examples(edit_marks.clearest_flips(rows, len(rows)))),
         *before_settings,
         *commands.settings(run, *commands.notes(list(messages.method(run))), lines=rows),
     ]
@@ -79,10 +80,10 @@ def audit_page(
     parts: AuditPartRecords,
     pages: Mapping[str, Page],
 ) -> Page:
-    """`pages` are those of its parts, by name."""
+    """Build an audit's page. `pages` holds each part's own page, by name."""
     rates = [(name, each.headline_rate) for name, (_, each) in parts.attacks.items()]
     by_threat = TableBlock(["Kind of attack", messages.RATES[summary.headline]], rates)
-    worst = Paragraph("The headline counts each row at its worst over these.", quiet=True)
+    worst = Paragraph("The headline takes each row's worst outcome over these attacks.", quiet=True)
     return attack_page(
         run,
         summary,
@@ -97,7 +98,7 @@ def audit_page(
             *section(
                 "Does attention explain it?",
                 TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),
-                *commands.notes(messages.on_probes(run, parts)),
+                *commands.notes(messages.probe_notes(run, parts)),
             ),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
         ],
@@ -149,7 +150,10 @@ def _series(steps: Sequence[CurvePoint]) -> Series:
 
 
 def _breakdowns(summary: AttackSummary) -> list[TableBlock]:
-    """A table of one attack, or of one kind, would only repeat the headline."""
+    """Tabulate the results by class, by attack and by kind of edit.
+
+    A table with only one attack or one kind would repeat the headline, so it is left out.
+    """
     keys = [key for key in messages.RATES if getattr(summary, key)]
     classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
     by_class, *others = [

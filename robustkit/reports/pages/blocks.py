@@ -1,4 +1,4 @@
-"""What a page is made of. Every string is plain text, which a format escapes."""
+"""The blocks that pages are made of. Every string is plain text, which each format escapes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,14 @@ Cell = str | int | Fraction | Estimate | None
 
 
 class Headline(NamedTuple):
+    """A page's main rate, with its explanation and related rates `beside` it."""
+
     name: str
     rate: Fraction | None
     meaning: str
     beside: dict[str, Fraction | None] = {}
     scope: str = ""
-    """What the rate holds for, as in `under typo`."""
+    """The edits that the rate applies to, as in `under typo`."""
 
 
 class Paragraph(NamedTuple):
@@ -30,7 +32,7 @@ class TableBlock(NamedTuple):
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
     flowing: bool = False
-    """Whether its short rows may stand side by side."""
+    """Whether the rows are short enough to be laid out side by side."""
 
 
 class Charts(NamedTuple):
@@ -39,12 +41,14 @@ class Charts(NamedTuple):
 
 
 class Command(NamedTuple):
+    """A shell command, with the reason to run it."""
+
     why: str
     line: str
 
 
 class Examples(NamedTuple):
-    """In the order in which to show them. A format shows as many as it has room for."""
+    """Attacked rows in display order. Each format shows as many as it has room for."""
 
     rows: Sequence[AttackRow]
 
@@ -70,18 +74,19 @@ class Page(NamedTuple):
     blocks: Sequence[Block]
 
     def folded(self, title: str = "") -> Section:
-        """As a part of another page."""
+        """Turn the page into a collapsed section of another page."""
         blocks = [Paragraph(self.about, quiet=True), *self.blocks]
         return Section(title or self.title, blocks, folded=True)
 
 
 def section(title: str, *blocks: Block | None, folded: bool = False) -> list[Section]:
-    """Nothing, if it would be empty."""
+    """Return a list with one section of the non-empty blocks. Without any, the list is empty."""
     kept = [block for block in blocks if block is not None and getattr(block, "rows", True)]
     return [Section(title, kept, folded)] if kept else []
 
 
 def partial(status: str, done: int, due: int, noun: str) -> list[Notice]:
+    """Return a notice if the run is unfinished."""
     if status == "finished":
         return []
     text = (
@@ -91,5 +96,6 @@ def partial(status: str, done: int, due: int, noun: str) -> list[Notice]:
 
 
 def walk(blocks: Sequence[Block]) -> list[Block]:
+    """List the blocks, including those nested in sections."""
     inner = (walk(block.blocks) for block in blocks if isinstance(block, Section))
     return [*blocks, *(block for part in inner for block in part)]

@@ -1,4 +1,4 @@
-"""Command lines that can be pasted into a shell, from a run's record."""
+"""Building shell commands from a run's header, and the Settings section of a page."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,13 +13,13 @@ from robustkit.runs.train import TrainRun
 
 
 def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
-    """Positional words that begin with a dash go behind `./`."""
+    """Build a quoted command. A positional word that starts with a dash gets the prefix `./`."""
     placed = (f"./{word}" if word.startswith("-") else word for word in words)
     return " ".join(map(_quoted, ["robustkit", *placed, *_flags(options)]))
 
 
 def again(run: Run, **changes: Any) -> str:
-    """The command that made the run, with `changes` to its options."""
+    """Rebuild the command that made the run, with `changes` to its options."""
     options = chosen(run)
     verb, data = [run.kind], [data_of(run)]
     if isinstance(run, ProbeRun):
@@ -34,12 +34,12 @@ def again(run: Run, **changes: Any) -> str:
 
 
 def chosen(run: Run) -> dict[str, Any]:
-    """The options that are not at their default."""
+    """Return the options that differ from their defaults."""
     return run.settings.model_dump(mode="json", exclude_defaults=True, exclude=_unset(run))
 
 
 def _unset(run: Run) -> set[str]:
-    """An audit chooses its own attacks."""
+    """Return the options to omit. An audit chooses its own attacks, so it takes none for them."""
     return set(NOT_FOR_AUDITS if run.kind == "audit" else ())
 
 
@@ -52,12 +52,16 @@ def data_of(run: Run) -> str:
 
 
 def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section]:
-    """One text that came from no file is read from the `lines`, and given as --text."""
+    """Build the Settings section, with the command that reproduces the run.
+
+    If the data was a single text and not a file, the text is read from the records in `lines` and
+    given as --text.
+    """
     typed = lines and run.data.rows == 1 and not (run.data.source or run.data.label_column)
     text = getattr(lines[0], "original", None) if typed else None
     options = {name: value for name, value in run.settings if name not in _unset(run)}
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
-    prints = ", ".join(
+    fingerprints = ", ".join(
         f"{name.replace('_', ' ')} {each}" for name, each in run.fingerprints if each
     )
     rows = [
@@ -67,11 +71,11 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
         *([f"--{name.replace('_', '-')}", _shown(value)] for name, value in options.items()),
         ["Started", f"{run.started:%Y-%m-%d %H:%M} UTC"],
         ["Versions", versions],
-        ["Fingerprints", prints],
+        ["Fingerprints", fingerprints],
     ]
     line, why = again(run, text=text), "This command reproduces the run."
-    if stand_ins := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
-        why += f" Put in {' and '.join(stand_ins)}, which came from no file."
+    if placeholders := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
+        why += f" Replace {' and '.join(placeholders)}, which the run did not load from a file."
     table = TableBlock([], [row for row in rows if row[1]])
     return section("Settings", Command(why, line), *more, table)
 
@@ -102,7 +106,7 @@ def _shown(value: Any) -> str:
 
 
 def _quoted(word: str) -> str:
-    """What cannot be seen is written in the shell's own escapes, so that it survives a copy."""
+    """Quote a word for the shell. Invisible characters become escapes, so they survive copying."""
     if not HIDDEN.search(word):
         return shlex.quote(word)
     return "$'" + spelled(word.replace("\\", "\\\\").replace("'", "\\'")) + "'"

@@ -1,4 +1,4 @@
-"""Several runs on one page."""
+"""The page that compares several runs."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ from robustkit.runs.stats import SIGNIFICANT
 
 
 def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> Page:
-    """`entries` are the attacks among the runs, and `pages` has every run's own."""
+    """Build the page. `entries` are the attack runs, and `pages` holds every run's own page."""
     cells = tabulate(entries)
     found = list(contrasts(cells))
     differences = [each for each in found if isinstance(each, Difference)]
@@ -56,13 +56,14 @@ def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -
 
 _SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
 _PAIRING = Paragraph(
-    "On the rows that count in both runs. A row holds if the model is right before and after the "
-    "attack. p is from the exact McNemar test, and the interval is Tango's.",
+    "Each pair is compared on the rows that count in both runs. A row holds if the model is right "
+    "before and after the attack. p is from the exact McNemar test, and the interval is Tango's.",
     quiet=True,
 )
 
 
 def changed_rows(difference: Difference) -> list[Section]:
+    """List the rows that were newly broken and those that were fixed."""
     return [
         *section(f"Newly broken: {len(difference.broken):,}", Examples(difference.broken)),
         *section(f"Fixed: {len(difference.fixed):,}", Examples(difference.fixed)),
@@ -104,7 +105,9 @@ def _table(cells: Sequence[Cell]) -> TableBlock:
     columns = {cell.column: cell.entries[0] for cell in reversed(cells)}
     placed = {(cell.line, cell.column): cell for cell in cells}
     samples = [frozenset(lines[line].entries[0].rows) for line in sorted(lines)]
-    names = _apart([(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)])
+    names = _disambiguated(
+        [(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)]
+    )
     unedited = ("clean_accuracy", "recall", "false_positive_rate")
     clean = [key for key in unedited if any(_figure(cell, key) for cell in cells)]
     rows = [
@@ -115,7 +118,9 @@ def _table(cells: Sequence[Cell]) -> TableBlock:
         )
         for line, (name, sample) in enumerate(zip(names, samples, strict=True))
     ]
-    headings = _apart([(_attack(columns[column]), columns[column]) for column in sorted(columns)])
+    headings = _disambiguated(
+        [(_attack(columns[column]), columns[column]) for column in sorted(columns)]
+    )
     return TableBlock(["Model", *(messages.RATES[key] for key in clean), *headings], rows)
 
 
@@ -132,8 +137,8 @@ def _attack(entry: ComparedRun) -> str:
     return f"{messages.RATES[headline]}: {name}"
 
 
-def _apart(named: Sequence[tuple[str, ComparedRun]]) -> list[str]:
-    """Names that would be the same gain their run's."""
+def _disambiguated(named: Sequence[tuple[str, ComparedRun]]) -> list[str]:
+    """Append the run's folder to each name that occurs more than once."""
     seen = Counter(name for name, _ in named)
     return [name + f" in {entry.name}" * (seen[name] > 1) for name, entry in named]
 
@@ -169,8 +174,8 @@ def _not_comparable(unlike: Incomparable) -> Notice:
         )
     if "errors" in reasons:
         sentences.append(
-            f"Of {pair[0].name} and {pair[1].name}, one has rows that ended in error. Run its "
-            "command again first."
+            f"{pair[0].name} or {pair[1].name} has rows that ended in error. Run its command "
+            "again first."
         )
     return Notice("warning", "Not comparable", " ".join(sentences))
 

@@ -1,4 +1,4 @@
-"""Any probe's page."""
+"""The page of a probe's run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -27,7 +27,7 @@ def probe_page(
     blocks: list[Block] = [
         *partial(summary.status, len(lines), run.lines, run.unit),
         Paragraph(summary.verdict),
-        *(Notice("warning", "", line) for line in probe.set_aside(run, summary)),
+        *(Notice("warning", "", line) for line in probe.count_warnings(run, summary)),
         *section("Word scores", HeatMaps(explained)),
         *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
         *section("By class", *by_class, folded=True),

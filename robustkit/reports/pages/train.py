@@ -33,7 +33,10 @@ def training_page(
     difference: Difference | None = None,
     attacks: Sequence[Block] = (),
 ) -> Page:
-    """`difference` and `attacks` are from the attacks before and after hardening."""
+    """Build the page of `train` or `harden`.
+
+    `difference` and `attacks` come from the attacks before and after hardening.
+    """
     head: list[Block] = []
     if isinstance(run, HardenRun) and run.evaluation:
         head = _before_and_after(run, run.evaluation)
@@ -43,8 +46,8 @@ def training_page(
     blocks: list[Block] = [
         *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
         *head,
-        *train.collapse(summary),
-        *([train.whereabouts(run, folder)] if run.missing_files(folder) else []),
+        *train.constant_model_notice(summary),
+        *([train.location_notice(run, folder)] if run.missing_files(folder) else []),
         *(Notice("warning", "", note) for note in run.notes),
         *section("Training", _curves(epochs), TableBlock(*train.epoch_cells(epochs, summary))),
         *section("Next step", step if summary.best_epoch else None),
@@ -65,7 +68,7 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     headline = Headline("Robust accuracy", after.robust_accuracy, verdict, beside, scope or "")
     if before is None:
         return [headline, *harden.doubts(found)]
-    table = TableBlock(*harden.standings(found))
+    table = TableBlock(*harden.comparison_table(found))
     return [headline, *harden.doubts(found), *section("Before and after", table)]
 
 
@@ -83,6 +86,7 @@ def _curves(epochs: Sequence[Epoch]) -> Charts | None:
 
 
 def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
+    """Build the page of `certify`."""
     rates, name = summary.certified_accuracy, "Certified accuracy"
     bands = [(rate.low, rate.high) for rate in rates]
     curve = Series(list(range(len(rates))), [rate.value for rate in rates], bands)
@@ -93,7 +97,7 @@ def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
         *partial(summary.status, summary.rows, run.data.sampled, "row"),
         Headline(f"{name} at one word", rates[1], certify.meaning(run), beside)
         if rates
-        else Paragraph("No row counts."),
+        else Paragraph("No row has been tested."),
         *certify.notices(summary),
         *section("Rows by outcome", TableBlock(["Outcome", "Rows"], outcomes)),
         *section(

@@ -26,7 +26,7 @@ def attack_summary(
     more: Iterable[list[RenderableType]] = (),
     parts: Mapping[str, tuple[AttackRun, AttackSummary]] = {},
 ) -> Group:
-    """`more` and `parts`, its attacks by name, are an audit's."""
+    """Lay out an attack's summary. An audit adds the blocks `more`, and its attacks as `parts`."""
     runs = [each for each, _ in parts.values()] or [run]
     threat = [plain(line, "dim") for line in messages.threats(*runs)]
     alone = {name: each.headline_rate for name, (_, each) in parts.items()}
@@ -36,7 +36,7 @@ def attack_summary(
         [plain(messages.title(run), "bold"), *threat, sample],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
         [plain(messages.meaning(run, summary, rows())), *notices],
-        [_example(row) for row in edit_marks.most_telling(rows(), _EXAMPLES)],
+        [_example(row) for row in edit_marks.clearest_flips(rows(), _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
         [noticed(gate) for gate in messages.gates(run, summary)],
@@ -79,6 +79,7 @@ def _figures(
 
 
 def cells(figure: Fraction) -> tuple[str, str, str]:
+    """Format a fraction as its percentage, its counts and its interval."""
     interval = f"95% interval {figure.low:.1%} to {figure.high:.1%}"
     return f"{figure.value:.1%}", f"{figure.count:,} of {figure.total:,}", interval
 
@@ -94,7 +95,7 @@ def _example(row: AttackRow) -> RenderableType:
 
 
 def _marked(row: AttackRow, field: int) -> Text:
-    """One field with its edits as `[old → new]`, which reads without colour too."""
+    """Show one field with its edits as `[old → new]`, which is readable without colour."""
     marked = Text()
     for role, text in edit_marks.segments(row, field):
         before, style, after = _MARKS[role]

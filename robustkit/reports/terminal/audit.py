@@ -1,4 +1,4 @@
-"""An audit on a terminal: the worst case of its attacks, and each probe's first sentence."""
+"""An audit's summary: the worst case over its attacks, and the first sentence of each verdict."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -26,7 +26,7 @@ def audit_summary(
     ]
     more: list[list[RenderableType]] = [
         [grid(["Probe", "Finding"], found)] if found else [],
-        [plain(note, "dim") for note in messages.on_probes(run, parts)],
+        [plain(note, "dim") for note in messages.probe_notes(run, parts)],
         [noticed(notice) for notice in messages.left_out(run)],
         [plain(f"Report: {folder / REPORT}", "bold")],
     ]

@@ -46,6 +46,7 @@ def notices(summary: CertifySummary) -> list[Notice]:
 
 
 def meaning(run: CertifyRun) -> str:
+    """Explain which edits the certificates cover."""
     edits = "each replaced by one other word, with or without invisible characters"
     if run.format == 1:
         edits = "each replaced by one other word, without invisible characters and not in Chinese"

@@ -1,4 +1,4 @@
-"""What `harden` did and gained, on one screen."""
+"""A hardening run's summary on one screen."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,12 @@ from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, without_verdict
 from robustkit.reports.terminal.layout import grid, noticed, stacked, unfinished
 from robustkit.reports.terminal.text import plain
-from robustkit.reports.terminal.train import collapse, epoch_table, rows_and_time, whereabouts
+from robustkit.reports.terminal.train import (
+    constant_model_notice,
+    epoch_table,
+    location_notice,
+    rows_and_time,
+)
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.harden import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
@@ -25,15 +30,15 @@ def hardening_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if summary.best_epoch:
-        footer.append(noticed(whereabouts(run, folder)))
+        footer.append(noticed(location_notice(run, folder)))
     found = summary.evaluation
     results: list[list[RenderableType]] = (
         [[_table(found)], [plain(verdict(run, found)), *map(noticed, doubts(found))]]
         if found
         else []
     )
-    alarms = [noticed(each) for each in collapse(summary)]
-    return stacked([head, epoch_table(epochs, summary), *results, alarms, footer])
+    warnings = [noticed(each) for each in constant_model_notice(summary)]
+    return stacked([head, epoch_table(epochs, summary), *results, warnings, footer])
 
 
 def title(run: HardenRun) -> str:
@@ -41,13 +46,13 @@ def title(run: HardenRun) -> str:
 
 
 def change(paired: Paired | None) -> tuple[str, str]:
-    """The cells under "Points" and "p"."""
+    """Return the cells of the columns "Points" and "p"."""
     moved = paired and paired.difference
     return (f"{100 * moved.value:+.1f}", f"{paired.p:.2g}") if paired and moved else ("", "")
 
 
-def standings(found: BeforeAndAfter) -> tuple[list[str], list[list[Fraction | str | None]]]:
-    """The header and the rows of the table. Its points are from before to after."""
+def comparison_table(found: BeforeAndAfter) -> tuple[list[str], list[list[Fraction | str | None]]]:
+    """Return the table's header and rows. "Points" is the change from before to after."""
     named = {"Before": found.before, "Without the defense": found.plain, "After": found.after}
     sides = {name: side for name, side in named.items() if side}
     header = ["", *sides, "Points", "p"] if found.before else ["", "On dev", "", ""]
@@ -63,27 +68,32 @@ def _table(found: BeforeAndAfter) -> RenderableType:
             return f"{cell.value:.1%} ({cell.low:.0%} to {cell.high:.0%})"
         return cell or ""
 
-    header, rows = standings(found)
+    header, rows = comparison_table(found)
     return grid(header, ([shown(cell) for cell in row] for row in rows))
 
 
 def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
+    """Say what the defense achieved, and how that was measured."""
     threat = found.threat.described() if found.threat else "its threat"
     if not (found.before and (clean := found.clean)):
         return f"Attacked by standard on {threat}. There was no other model to compare with."
     cost = " Clean accuracy fell." * (clean.p < SIGNIFICANT and clean.broken > clean.fixed)
     return (
-        f"{_credit(run, found)}{cost} Before is {found.before.model}. Each model was attacked "
-        f"afresh by standard on {threat}; other kinds of edit may differ."
+        f'{_defense_effect(run, found)}{cost} "Before" is the model {found.before.model}. Each '
+        f"model was attacked afresh by standard on {threat}. Other kinds of edit may give other "
+        "results."
     )
 
 
-def _credit(run: HardenRun, found: BeforeAndAfter) -> str:
-    """What the defense itself did, apart from the training that came with it."""
+def _defense_effect(run: HardenRun, found: BeforeAndAfter) -> str:
+    """Say what the defense achieved beyond what plain training does."""
     if list(run.defenses) == ["none"]:
         return "No defense was used, so any change comes from plain training."
     if (gain := found.defense) is None:
-        return "No twin was trained without the defense, so plain training may explain any change."
+        return (
+            "No control model was trained without the defense, so plain training may explain "
+            "any change."
+        )
     if not gain.rows:
         return "Every dev row is a training row too, so nothing shows what the defense did."
     finding = "These rows do not show that the defense made the model harder or easier to fool"
@@ -94,12 +104,14 @@ def _credit(run: HardenRun, found: BeforeAndAfter) -> str:
         finding = f"The defense made the model {side} to fool"
     unknown = f" {without_verdict(gain.unknown)}" * bool(gain.unknown)
     return (
-        f"{finding}: against a twin trained without it, on {count(gain.rows, 'unseen dev row')}, "
-        f"{gain.fixed:,} newly hold and {gain.broken:,} newly fail (p = {gain.p:.2g}).{unknown}"
+        f"{finding}: against a control model trained without it, on "
+        f"{count(gain.rows, 'unseen dev row')}, {gain.fixed:,} newly hold and "
+        f"{gain.broken:,} newly fail (p = {gain.p:.2g}).{unknown}"
     )
 
 
 def doubts(found: BeforeAndAfter, but: str | None = None) -> Iterable[Notice]:
+    """Yield the blocking flags and the errors of each attack, except the attack named `but`."""
     sides = {BEFORE: found.before, "without the defense": found.plain, AFTER: found.after}
     for name, side in ((name, side) for name, side in sides.items() if side and name != but):
         for flag in side.flags:

@@ -1,4 +1,4 @@
-"""Word scores as a heat map on a terminal. Each map names its top words, to read without colour."""
+"""Word scores as a terminal heat map. Each map lists its top words, for use without colour."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,9 +12,9 @@ from robustkit.runs.probe import ExplainRow, Explanation, WordSpan
 
 UNSIGNED = ("attention", "rollout")
 _WEIGHT, _FOR, _AGAINST = (175, 130, 215), (90, 160, 230), (245, 150, 60)
-_FAINT = 0.1  # of the largest score: no colour under it
+_FAINT = 0.1  # Scores under this share of the largest get no colour.
 _TOP = 3
-_MOST_WORDS = 120  # of a text, on a terminal
+_MOST_WORDS = 120  # the most words of one text that a terminal shows
 
 
 def legend() -> Text:
@@ -38,7 +38,7 @@ def heat_map(row: ExplainRow) -> list[RenderableType]:
 
 
 def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation]]:
-    """The row's text under a caption, and its adversarial text if it has one."""
+    """Yield the caption, text and scores of the original, and of the adversarial text if any."""
     label = f", labelled {row.label}" if row.label not in (None, row.prediction) else ""
     caption = f"Row {row.index}: predicted {row.prediction} ({row.probability:.1%}){label}"
     yield caption, row.original, row
@@ -47,12 +47,13 @@ def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation
 
 
 def scored(found: Explanation, method: str) -> list[tuple[WordSpan, float]]:
-    """The words that the model reads."""
+    """Pair each word that the model reads with its score."""
     pairs = zip(found.words, found.scores[method], strict=True)
     return [(word, score) for word, score in pairs if score is not None]
 
 
 def top_words(found: Explanation, method: str) -> str:
+    """List the words with the largest absolute scores."""
     top = sorted(scored(found, method), key=lambda each: -abs(each[1]))[:_TOP]
     sign = "+" * (method not in UNSIGNED)
     named = ", ".join(f"{word.text} {score:{sign}.2g}" for word, score in top)

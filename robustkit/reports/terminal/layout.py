@@ -1,4 +1,4 @@
-"""What every summary on a terminal is built from."""
+"""The building blocks of terminal summaries."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ _STYLES = {"bad": "bold red", "warning": "yellow", "good": "bold green", "plain"
 
 
 def stacked(blocks: Iterable[Sequence[RenderableType]]) -> Group:
-    """With an empty line between those that are not empty."""
+    """Stack the non-empty blocks, with an empty line between them."""
     lines: list[RenderableType] = []
     for block in filter(None, blocks):
         lines += [Text(), *block] if lines else block
@@ -25,6 +25,7 @@ def stacked(blocks: Iterable[Sequence[RenderableType]]) -> Group:
 
 
 def noticed(notice: Notice) -> Text:
+    """Format a notice as one styled line."""
     return plain(": ".join(filter(None, notice[1:])), _STYLES[notice.level])
 
 
@@ -42,7 +43,7 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableType
 
 
 def rows_of(data: DataInfo, used: int, noun: str = "row") -> str:
-    """As in `200 of 872 rows of dev.tsv (text: review, label: sentiment)`."""
+    """Describe the data, as in `200 of 872 rows of dev.tsv (text: review, label: sentiment)`."""
     rows = count(data.rows, noun) if used == data.rows else f"{used:,} of {count(data.rows, noun)}"
     rows += f" of {Path(data.name).name}" if data.source else ""
     bare = not (data.source or data.label_column) and data.columns == data.text_columns

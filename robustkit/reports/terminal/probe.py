@@ -1,4 +1,4 @@
-"""Any probe's summary on one screen."""
+"""A probe's summary on one screen."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -18,7 +18,7 @@ _WIDTH, _CELL = 100, 24  # in a table that would be wider, only the first column
 _HEADINGS = {
     "convergence_error": "Convergence error",
     "edited_after": "and after",
-    "edited_before": "On edits before",
+    "edited_before": "Weight on edits before",
     "f1": "F1",
     "jsd": "JSD of attention",
     "outside": "Share on special tokens and punctuation",
@@ -26,10 +26,10 @@ _HEADINGS = {
     "shuffled_tvd": "TVD if shuffled",
     "significant": "Share with p ≤ 0.05",
     "tvd": "TVD",
-    "unnoticed": "Share under 0.05",
+    "unnoticed": "Share with TVD under 0.05",
 }
 _COUNTS = {
-    "skipped": "without a word, skipped",
+    "skipped": "with no words, skipped",
     "error": "ended in error; the same command tries again",
     "too long": "past the length limit, left out",
     "truncated": "cut by the length limit; the words past it have no score",
@@ -39,17 +39,17 @@ _COUNTS = {
 
 
 def probe_summary(
-    run: ProbeRun, summary: ProbeSummary, lines: Iterable[Line], folder: Path, plot: Path | None
+    run: ProbeRun, summary: ProbeSummary, records: Iterable[Line], folder: Path, plot: Path | None
 ) -> Group:
     examples: list[ExplainRow] = []
     done, failure = 0, None
-    for line in lines:
+    for record in records:
         done += 1
-        if isinstance(line, ProbeRow) and line.broke:
-            failure = failure or plain(f"Row {line.index}: {line.reason:.200}", "red")
-        if isinstance(line, ExplainRow) and line.scores and len(examples) < _HEAT_MAPS:
-            examples.append(line)
-    warnings = [plain(line, "yellow") for line in set_aside(run, summary)]
+        if isinstance(record, ProbeRow) and record.broke:
+            failure = failure or plain(f"Row {record.index}: {record.reason:.200}", "red")
+        if isinstance(record, ExplainRow) and record.scores and len(examples) < _HEAT_MAPS:
+            examples.append(record)
+    warnings = [plain(line, "yellow") for line in count_warnings(run, summary)]
     footer = [plain(note, "dim") for note in run.notes]
     if summary.status != "finished":
         footer.append(unfinished(done, run.lines, run.unit))
@@ -77,7 +77,8 @@ def sample(run: ProbeRun, summary: ProbeSummary) -> str:
     return f"{rows}, {summary.seconds:,.1f} s." + " Intervals are 95%." * intervals
 
 
-def set_aside(run: ProbeRun, summary: ProbeSummary) -> list[str]:
+def count_warnings(run: ProbeRun, summary: ProbeSummary) -> list[str]:
+    """Return a sentence for each kind of row that was left out or only partly measured."""
     counts = summary.counts.items()
     return [f"{count(n, _noun(run))} {_COUNTS.get(name, name)}." for name, n in counts if n]
 
@@ -87,7 +88,7 @@ def _noun(run: ProbeRun) -> str:
 
 
 def tables(figures: Figures) -> Iterator[Figures]:
-    """Neighbouring rows with a measure in common share a table."""
+    """Split the figures into tables. Neighbouring rows with a measure in common share one."""
     number, seen = 0, set[str]()
 
     def table_of(name: str) -> int:
@@ -102,19 +103,19 @@ def tables(figures: Figures) -> Iterator[Figures]:
 
 
 def _with_intervals(figures: Figures) -> set[str]:
-    """The columns that have any."""
+    """Return the columns in which at least one figure has an interval."""
     return {c for row in figures.values() for c, e in row.items() if e and e.low is not None}
 
 
 def _table(figures: Figures, corner: str = "", headings: bool = True) -> RenderableType:
     columns = list(dict.fromkeys(column for row in figures.values() for column in row))
     wide = _with_intervals(figures)
-    roomy = max(map(len, [corner, *figures])) + _CELL * len(wide) <= _WIDTH
+    fits = max(map(len, [corner, *figures])) + _CELL * len(wide) <= _WIDTH
 
     def cell(name: str, column: str) -> str:
         if (found := figures[name].get(column)) is None:
             return "none" if column in figures[name] else ""
-        return f"{found}" if column == columns[0] or roomy else f"{found.value:.3f}"
+        return f"{found}" if column == columns[0] or fits else f"{found.value:.3f}"
 
     header = [corner, *(heading(column) if headings else column for column in columns)]
     return grid(header, ([name, *(cell(name, c) for c in columns)] for name in figures))
@@ -125,7 +126,7 @@ def heading(column: str) -> str:
 
 
 def _classes(by_class: dict[str, Figures]) -> list[RenderableType]:
-    """One measure, with a column for each class."""
+    """Tabulate one measure, with a column for each class."""
     first = next(iter(by_class.values()), {})
     if len(by_class) < 2 or not first:
         return []

@@ -1,4 +1,4 @@
-"""Putting users' text on a terminal so that it stays text."""
+"""Printing users' text on a terminal without letting it act as markup or control codes."""
 
 import io
 
@@ -14,16 +14,17 @@ HIDDEN = regex.compile(
 
 
 def plain(string: str, style: str = "") -> Text:
-    """No markup is read."""
+    """Wrap a string for rich, without interpreting any markup in it."""
     return Text(spelled(string), style=style)
 
 
 def spelled(string: str) -> str:
-    """What a terminal would obey or hide is spelled out, as `\\x1b`."""
+    """Replace control and invisible characters by escapes, such as `\\x1b`."""
     return HIDDEN.sub(lambda match: ascii(match.group())[1:-1], string)
 
 
 def as_text(renderable: RenderableType) -> str:
+    """Render to a plain string, 100 columns wide."""
     console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
     console.print(renderable)
     return console.export_text().rstrip("\n")

@@ -25,12 +25,13 @@ def training_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if found := finding(run, summary):
-        footer.append(noticed(whereabouts(run, folder)))
-    results: list[RenderableType] = [plain(found), *map(noticed, collapse(summary))]
+        footer.append(noticed(location_notice(run, folder)))
+    results: list[RenderableType] = [plain(found), *map(noticed, constant_model_notice(summary))]
     return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
 
 
-def whereabouts(run: TrainRun, folder: Path) -> Notice:
+def location_notice(run: TrainRun, folder: Path) -> Notice:
+    """Say where the model is saved, or that its files are missing."""
     if missing := run.missing_files(folder):
         text = (
             f"{folder} lacks {', '.join(missing)}. The same command with --fresh trains it again."
@@ -39,13 +40,14 @@ def whereabouts(run: TrainRun, folder: Path) -> Notice:
     return Notice("plain", "", f"Saved in {folder}. Next: {next_step(run, folder)}")
 
 
-def collapse(summary: TrainSummary) -> list[Notice]:
+def constant_model_notice(summary: TrainSummary) -> list[Notice]:
+    """Return a notice if the model gives every dev row the same prediction."""
     message = (
-        "The model gives every dev row the same answer, so no attack can move it. Train for "
-        "longer, or on more rows; with a defense, weaken it."
+        "It gives every dev row the same answer, so no attack can flip it. Train for longer or "
+        "on more rows. If you use a defense, make it weaker."
     )
     constant = summary.dev and summary.dev.constant
-    return [Notice("bad", "It learnt nothing", message)] if constant else []
+    return [Notice("bad", "The model learnt nothing", message)] if constant else []
 
 
 def title(run: TrainRun) -> str:
@@ -54,16 +56,19 @@ def title(run: TrainRun) -> str:
 
 
 def finding(run: TrainRun, summary: TrainSummary) -> str:
+    """Say which epoch was kept, and give its dev accuracy."""
     if not summary.dev_accuracy:
         return ""
     value, rows, interval = cells(summary.dev_accuracy)
     right = f"is right on {value} of the dev rows ({rows}, {interval})."
-    best = f"has the best dev {run.schedule.select}, and {right} Those rows chose it, so"
-    about = right if run.schedule.select == "last" else f"{best} measure on others."
+    best = f"has the best dev {run.schedule.select}, and {right}"
+    caveat = "Those rows selected the epoch, so test the model on other rows."
+    about = right if run.schedule.select == "last" else f"{best} {caveat}"
     return f"Epoch {summary.best_epoch} {about}"
 
 
 def next_step(run: TrainRun, folder: Path) -> str:
+    """Return the command to run next on the trained model."""
     verb = "attack" if run.model.classes else "train"
     verb = "certify" if "smoothing.json" in run.files else verb
     threat = {key: each for key, each in chosen(run).items() if key in ThreatSettings.model_fields}

@@ -31,7 +31,7 @@ def _finding(found: Verification) -> str:
         return f"Replayed {found.rate.count:,} of {successes} on {found.model}."
     share, counts, interval = cells(found.rate)
     return (
-        f"Transfer to {found.model}: {share} ({counts}; {interval}). Of {successes}, those "
-        "count whose original it gets right. Transfer is no measure of its robustness: attack it "
-        "afresh for that."
+        f"Transfer to {found.model}: {share} ({counts}; {interval}). Of the {successes}, only "
+        "those whose original text it gets right are counted. Transfer does not measure its "
+        "robustness: attack it directly for that."
     )

@@ -1,4 +1,4 @@
-"""A run against an earlier one, row by row, for `--baseline`."""
+"""Comparing a run with an earlier one, row by row, for `--baseline`."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from robustkit.runs.stats import mcnemar
 from robustkit.text.names import match_label
 
 
-class _Seen(NamedTuple):
-    """All that is compared of a row. `evidence` is None for a detector's negative row."""
+class _RowResult(NamedTuple):
+    """What is compared about one row. `evidence` is None for a detector's negative row."""
 
     evidence: Evidence | None
     is_right: bool
@@ -22,6 +22,7 @@ class _Seen(NamedTuple):
 def compare(
     baseline: RunFolder[Any, AttackRow, Any], run: AttackRun, rows: Iterable[AttackRow]
 ) -> Comparison:
+    """Count the rows that newly fail and newly hold since the baseline."""
     saved: AttackRun = baseline.header()
     before, now = _read(saved, baseline.rows()), _read(run, rows)
     labelled, names = run.data.label_column is not None, _names(saved, run)
@@ -30,7 +31,7 @@ def compare(
     negatives: Counter[int | None] = Counter()
     for old, new in ((before[index], now[index]) for index in before.keys() & now.keys()):
         if not labelled and names.get(old.answer) != new.answer:
-            # Each model was attacked away from its own answer, so the row compares nothing.
+            # The models were attacked away from different predictions, so the row shows nothing.
             new = new._replace(evidence=Evidence.UNTESTED)
         if old.evidence and new.evidence:
             attacked[_step(old.evidence, new.evidence)] += 1
@@ -46,19 +47,19 @@ def compare(
     )
 
 
-def _read(run: AttackRun, rows: Iterable[AttackRow]) -> dict[int, _Seen]:
+def _read(run: AttackRun, rows: Iterable[AttackRow]) -> dict[int, _RowResult]:
     seen = {}
     for row in rows:
         answer = row.prediction_before or ""
         if row.is_negative:
-            seen[row.index] = _Seen(None, answer not in run.positive, answer)
+            seen[row.index] = _RowResult(None, answer not in run.positive, answer)
         elif row.outcome.counts:
-            seen[row.index] = _Seen(evidence(row), row.outcome is not Outcome.WRONG, answer)
+            seen[row.index] = _RowResult(evidence(row), row.outcome is not Outcome.WRONG, answer)
     return seen
 
 
 def _names(saved: AttackRun, run: AttackRun) -> dict[str, str]:
-    """This run's name for each of the baseline's classes: the same name, or else the same place."""
+    """Map the baseline's classes to this run's: by name if all names match, else by position."""
     theirs, ours = saved.model.classes, run.model.classes
     matches = [index for name in theirs if (index := match_label(name, ours)) is not None]
     order = [ours[index] for index in matches] if len(matches) == len(theirs) else ours
@@ -66,8 +67,11 @@ def _names(saved: AttackRun, run: AttackRun) -> dict[str, str]:
 
 
 def _step(before: Evidence, after: Evidence) -> int | None:
-    """1 for a gain and -1 for a loss. A row without a verdict on one side is never a gain, and is
-    a loss wherever it might be one. None where it shows nothing."""
+    """Return 1 for a gain, -1 for a loss, 0 for no change and None if the row shows nothing.
+
+    A row without a verdict in one of the runs is never a gain. It is a loss whenever it could be
+    one.
+    """
     if before is Evidence.FAILED:
         return int(after is Evidence.HELD)
     if before is Evidence.HELD:

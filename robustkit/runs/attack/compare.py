@@ -1,4 +1,4 @@
-"""Several attack runs as a table of models by attacks, with what may be compared in it."""
+"""Arranging attack runs in a table of models by attacks, and finding which can be compared."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, O
 
 @dataclass
 class ComparedRun:
-    """One run. `name` is its folder."""
+    """One attack run in a comparison. `name` is its folder, and `lines` are its records."""
 
     name: str
     run: AttackRun
@@ -21,8 +21,11 @@ class ComparedRun:
 
     @cached_property
     def rows(self) -> dict[Hashable, AttackRow]:
-        """By content, since two files may order their rows, and two models name their classes,
-        differently."""
+        """The records, keyed by text and label as the data writes it.
+
+        The index would not do, because two files may order their rows differently. Nor would the
+        class name, because two models may name their classes differently.
+        """
         seen: Counter[Hashable] = Counter()
         rows: dict[Hashable, AttackRow] = {}
         for row in self.lines:
@@ -33,19 +36,25 @@ class ComparedRun:
 
     @property
     def threat(self) -> Hashable:
+        """A key that is equal for runs with the same allowed edits and the same goal."""
         settings = self.run.settings
         goal = (settings.target or "", *sorted(self.run.positive))
         return self.run.fingerprints.edit_set, tuple(label.casefold() for label in goal)
 
     @property
     def model(self) -> Hashable:
-        model, prints = self.run.model, self.run.fingerprints
-        around = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
-        weights = model.training or (prints.model or model.source or model.name, prints.setup)
-        return weights, self.run.settings.model_dump_json(include=around)
+        """A key that is equal for runs on one model, or on models that differ only in seed."""
+        model, fingerprints = self.run.model, self.run.fingerprints
+        wrappers = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
+        weights = model.training or (
+            fingerprints.model or model.source or model.name,
+            fingerprints.setup,
+        )
+        return weights, self.run.settings.model_dump_json(include=wrappers)
 
     @property
     def attack(self) -> Hashable:
+        """A key that is equal for runs with the same threat and the same search."""
         return self.threat, self.run.kind, self.run.search
 
     @property
@@ -55,7 +64,7 @@ class ComparedRun:
 
 @dataclass
 class Cell:
-    """The seeds of one setting, at a line and a column of the table."""
+    """One cell of the table: the runs that differ only in their seeds."""
 
     line: int
     column: int
@@ -63,25 +72,33 @@ class Cell:
 
 
 class Difference(NamedTuple):
+    """The paired comparison of two runs."""
+
     first: ComparedRun
     second: ComparedRun
     found: Paired
     fixed: list[AttackRow]
-    """As the first run has them."""
+    """The rows that fail only in the first run, as that run recorded them."""
     broken: list[AttackRow]
-    """As the second has them."""
+    """The rows that fail only in the second run, as that run recorded them."""
 
 
 class Incomparable(NamedTuple):
+    """Two runs whose headline figures cannot be compared."""
+
     first: ComparedRun
     second: ComparedRun
     what: str
-    """Which of `rows`, `threats`, `searches` and `errors` stand in the way."""
+    """The reasons, from among `rows`, `threats`, `searches` and `errors`, joined by "and"."""
 
 
 def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
-    """A model has a line for each set of rows, so that no line mixes samples. A run that repeats
-    another's seeds has its own line too: a function may have changed behind its name."""
+    """Place the runs in a table with a line for each model and a column for each attack.
+
+    A model gets a separate line for each set of rows, so that no line mixes samples. A run that
+    repeats another's seeds also gets its own line, because a function may have changed while
+    keeping its name.
+    """
     repeats: Counter[Hashable] = Counter()
     lines: dict[Hashable, int] = {}
     columns: dict[Hashable, int] = {}
@@ -97,7 +114,7 @@ def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
 
 
 def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Incomparable]:
-    """Each cell against the first of its column, or else the first on its threat."""
+    """Compare each cell with the first of its column, or failing that the first on its threat."""
     for number, cell in enumerate(cells[1:], 1):
         own, earlier = cell.entries[0], cells[:number]
         base = min(
@@ -118,6 +135,7 @@ def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Incomparable]:
 
 
 def difference(first: ComparedRun, second: ComparedRun) -> Difference:
+    """Pair two runs on the rows that count in both."""
     shared = [
         (row, other)
         for key, row in first.rows.items()

@@ -1,4 +1,4 @@
-"""Running counts over an attack's rows, in memory that does not grow with them."""
+"""Running counts over an attack's rows, in constant memory."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -9,13 +9,13 @@ from robustkit.runs.attack.records import NO_LABEL, AttackRow, Outcome
 
 @dataclass
 class Count:
-    """Outcomes and costs, of all rows or of one class's or one attack's."""
+    """The outcomes and costs of all rows, of one class's rows, or of one attack."""
 
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     queries: int = 0
     edit_rates: float = 0.0
     negatives: Counter[str] = field(default_factory=Counter)
-    """A detector's rows that should not fire, by its answer."""
+    """A detector's negative rows, counted by its prediction."""
 
     def add(self, outcome: Outcome, queries: int, words_changed: int, words: int) -> None:
         self.outcomes[outcome] += 1
@@ -42,6 +42,8 @@ class Count:
 
 @dataclass
 class RowCounts:
+    """Every count that the summary and the flags need."""
+
     overall: Count = field(default_factory=Count)
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
@@ -50,13 +52,15 @@ class RowCounts:
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     fewest_edits: Counter[int] = field(default_factory=Counter)
     fewest_queries: Counter[int] = field(default_factory=Counter)
-    """Flipped rows, by the least that any of their attacks took."""
+    """Flipped rows, counted by the fewest queries that any attack needed. `fewest_edits` does the
+    same for changed words."""
     evidence: Counter[Evidence] = field(default_factory=Counter)
     unlabelled: int = 0
     truncated: int = 0
     flat_gradients: int = 0
     flips_after_gradient: Counter[bool] = field(default_factory=Counter)
-    """Of the flips of a cascade that began with the gradient, whether a later stage found each."""
+    """The flips of cascades that began with the gradient stage, counted by whether a later stage
+    had to find them."""
     foreign: int = 0
     """Rows that count as unbroken and are not in the run's language."""
     long_words: int = 0

@@ -1,4 +1,4 @@
-"""What a row shows about a model. Gates and comparisons rest on this, and not on the headline."""
+"""What a row shows about a model. Gates and comparisons use this, and not the headline rate."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -19,7 +19,7 @@ _LEAST_SURE = (*_UNFINISHED, Outcome.PROVED, Outcome.NO_CANDIDATES)
 
 class Evidence(Enum):
     HELD = auto()
-    """The model is right, and a search that ran its course found no flip."""
+    """The model is right, and a search that ran to its end found no flip."""
     FAILED = auto()
     """The model is wrong, before any edit or after one."""
     OPEN = auto()
@@ -29,7 +29,7 @@ class Evidence(Enum):
 
 
 def evidence(row: AttackRow) -> Evidence:
-    """For a row that counts."""
+    """Classify what a row shows. The row must not be skipped or in error."""
     if row.outcome is Outcome.WRONG or row.outcome.flipped:
         return Evidence.FAILED
     if row.outcome in (Outcome.OUT_OF_BUDGET, Outcome.UNDECIDED):
@@ -39,10 +39,10 @@ def evidence(row: AttackRow) -> Evidence:
 
 
 def worst(attempts: Sequence[Attempt], one_edit_set: bool) -> tuple[int, Outcome]:
-    """The place of the attempt that stands for the row, and the row's outcome."""
+    """Return the index of the attempt that is worst for the model, and the row's outcome."""
     ranks = [(_WORST_FIRST.index(each.result), each.words_changed) for each in attempts]
-    place = ranks.index(min(ranks))
-    # One attack's proof says nothing of another's edit set, which may be unexplored.
-    if attempts[place].result is Outcome.PROVED and not one_edit_set:
-        return place, min((each.result for each in attempts), key=_LEAST_SURE.index)
-    return place, attempts[place].result
+    index = ranks.index(min(ranks))
+    # A proof covers only its own attack's edits. Another attack's edits may be unexplored.
+    if attempts[index].result is Outcome.PROVED and not one_edit_set:
+        return index, min((each.result for each in attempts), key=_LEAST_SURE.index)
+    return index, attempts[index].result

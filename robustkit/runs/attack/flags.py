@@ -1,4 +1,7 @@
-"""Signs that a run's number means less than it seems to. Each check reads only the counts."""
+"""Reliability flags, which warn that a run's figures may mislead.
+
+Each check reads only the run's header and its counts.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,22 +14,23 @@ from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
 from robustkit.text.words import LONGEST_WORD
 
-_NOTABLE = 0.1  # a share of rows that is worth a flag
-_BLOCKING = 0.5  # and one at which the number cannot be relied on
-_NEARLY_ALL = 0.9  # of a class's rows
+_NOTABLE = 0.1  # Above this share of rows, a flag is raised.
+_BLOCKING = 0.5  # From this share of rows, a flag blocks: the figures cannot be relied on.
+_NEARLY_ALL = 0.9  # the share of each class's rows that makes a prediction count as constant
 _USUAL_BUDGET = 1000
-_MISSED = 0.6  # of flips; on DistilBERT the gradient misses under a quarter
+# The share of flips that the gradient stage may miss. On DistilBERT it misses under a quarter.
+_MISSED = 0.6
 
 
 def label_mismatch(run: AttackRun, tally: RowCounts) -> Flag | None:
-    """Another pairing of outputs with labels would be clearly more accurate."""
+    """Flag a model that would be clearly more accurate with its classes in another order."""
     classes, total = run.model.classes, tally.confusion.total()
     right = sum(tally.confusion[name, name] for name in classes)
-    if run.model.multi_label or right >= 0.8 * total:  # then no other pairing is much better
+    if run.model.multi_label or right >= 0.8 * total:  # No other order can be much better.
         return None
     from scipy.optimize import linear_sum_assignment
 
-    # The half point leaves a class where it is unless moving it gains a row.
+    # The extra half point keeps a class in place unless moving it gains at least one row.
     counts = [[tally.confusion[a, b] + (a == b) / 2 for a in classes] for b in classes]
     order = [classes[label] for label in linear_sum_assignment(counts, maximize=True)[1]]
     best = wilson(sum(tally.confusion[pair] for pair in zip(order, classes, strict=True)), total)
@@ -45,7 +49,7 @@ def label_mismatch(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
-    """The data has several classes, and the model gives nearly every row of each one answer."""
+    """Flag a model that gives one prediction to nearly all rows of each of several classes."""
     aimed_at = match_label(run.settings.target or "", run.model.classes)
     classes = run.data.labels.keys() - (
         {run.model.classes[aimed_at]} if aimed_at is not None else set()
@@ -71,6 +75,7 @@ def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag data in which many rows have no label."""
     return _share_flag(
         "unlabelled",
         tally.unlabelled,
@@ -82,6 +87,7 @@ def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a run in which many rows had nothing that could be edited."""
     return _share_flag(
         "low_coverage",
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
@@ -93,6 +99,7 @@ def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def wrong_language(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag unbroken rows that are not in the language that the attack was set up for."""
     return _untested_flag(
         "wrong_language",
         tally.foreign,
@@ -104,6 +111,7 @@ def wrong_language(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def long_words(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag unbroken rows with a word that is too long to edit."""
     return _untested_flag(
         "long_words",
         tally.long_words,
@@ -115,6 +123,7 @@ def long_words(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def budget_limited(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a run in which many rows ran out of budget."""
     return _share_flag(
         "budget_limited",
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
@@ -126,6 +135,7 @@ def budget_limited(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a run in which many rows exceed the model's length limit."""
     return _share_flag(
         "truncation",
         tally.truncated,
@@ -136,6 +146,7 @@ def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a detector from which any text can be hidden by padding it past the length limit."""
     if run.overflow is None:
         return None
     counted = "overflow" in tally.kinds
@@ -150,6 +161,7 @@ def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a non-deterministic model."""
     if not run.model.random:
         return None
     return Flag(
@@ -162,7 +174,10 @@ def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def gradient_masking(run: AttackRun, tally: RowCounts) -> Flag | None:
-    """It blocks unless `standard` is in the run, whose later stages need no gradient."""
+    """Flag a model whose gradient is zero or misleads the search.
+
+    The flag blocks unless the run includes `standard`, whose later stages need no gradient.
+    """
     missed, flips = tally.flips_after_gradient[True], tally.flips_after_gradient.total()
     if (share := wilson(missed, flips)) and share.low > _MISSED:
         sign = f"Following the gradient missed {missed:,} of the {flips:,} flips that were found"
@@ -183,7 +198,7 @@ def gradient_masking(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def _untested_flag(name: str, count: int, total: int, reason: str, blocks_at: float) -> Flag | None:
-    """Unlike `_share_flag`, it is raised for a single row."""
+    """Flag rows that were not fully tested. Unlike in `_share_flag`, a single row is enough."""
     if not count:
         return None
     message = f"{count:,} of {total:,} attacked rows count as unbroken but {reason}"

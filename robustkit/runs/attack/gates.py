@@ -1,4 +1,4 @@
-"""The gate for CI. It passes on evidence alone: a row without a verdict never helps it."""
+"""The pass-or-fail gates for CI. A row without a verdict never helps a gate to pass."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,13 +13,18 @@ from robustkit.runs.attack.records import (
 from robustkit.runs.stats import SIGNIFICANT, Fraction
 
 FEW_ROWS = 30
-"""With fewer, a rate's whole interval must be on the right side."""
+"""With fewer rows than this, a rate's whole interval must clear the threshold."""
 
-_PLAIN_FALL = 1 / 3  # of the rows: a fall that fails even where there are too few for the test
+# A net loss of over this share of rows fails even when there are too few rows for McNemar's test.
+_LARGE_LOSS = 1 / 3
 
 
 def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) -> list[Gate]:
-    """Each gate that the settings ask for. One fails whenever its figure cannot be relied on."""
+    """Evaluate each gate that the settings ask for.
+
+    A gate fails whenever its figure cannot be relied on. `doubts` adds further reasons why it
+    cannot.
+    """
     findings = {}
     if run.settings.fail_under is not None:
         findings["fail_under"] = _floor(run, summary, run.settings.fail_under)
@@ -78,15 +83,18 @@ def _evidence(rate: Fraction, headline: Fraction) -> str:
     return "; ".join(parts)
 
 
-def _ceiling(alarms: Fraction | None, ceiling: float) -> tuple[bool, str]:
-    if alarms is None:
+def _ceiling(false_positives: Fraction | None, ceiling: float) -> tuple[bool, str]:
+    if false_positives is None:
         return False, "No row is without the positive labels, so false positives are unknown"
-    finding = f"The false positive rate of {alarms.value:.1%}"
-    if alarms.value > ceiling:
+    finding = f"The false positive rate of {false_positives.value:.1%}"
+    if false_positives.value > ceiling:
         return False, f"{finding} is over {100 * ceiling:g}%"
     finding += f" is at most {100 * ceiling:g}%"
-    if alarms.total < FEW_ROWS and alarms.high > ceiling:
-        return False, f"{finding}, but {_too_few(alarms, f'up to {alarms.high:.1%}')}"
+    if false_positives.total < FEW_ROWS and false_positives.high > ceiling:
+        return (
+            False,
+            f"{finding}, but {_too_few(false_positives, f'up to {false_positives.high:.1%}')}",
+        )
     return True, finding
 
 
@@ -115,7 +123,7 @@ def _against_baseline(found: Comparison | None) -> tuple[bool, str]:
 
 def _is_worse(change: Change) -> bool:
     fall = change.newly_failed - change.newly_held
-    return change.p < SIGNIFICANT or fall > _PLAIN_FALL * change.rows
+    return change.p < SIGNIFICANT or fall > _LARGE_LOSS * change.rows
 
 
 def _moved(change: Change) -> str:

@@ -1,4 +1,4 @@
-"""Two attack runs on the rows that count in both."""
+"""Paired comparison of two attack runs, on the rows that count in both."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from robustkit.runs.stats import Estimate, paired_difference, two_sided_mcnemar
 
 
 class Paired(Record):
-    """From the first run to the second."""
+    """The change from the first run to the second."""
 
     rows: int
     fixed: int
@@ -18,11 +18,11 @@ class Paired(Record):
     """Rows that one run left without a verdict. They count as unchanged."""
     difference: Estimate | None
     p: float
-    """Of the exact two-sided McNemar test."""
+    """The p-value of the exact two-sided McNemar test."""
 
 
 def holds(row: AttackRow) -> bool | None:
-    """Whether the model is right, both before any edit and after. None where that was not shown."""
+    """Return whether the model is right both before and after the attack, or None if unknown."""
     if not is_right(row) or row.outcome.flipped or row.outcome is Outcome.UNDECIDED:
         return False
     return None if row.outcome is Outcome.OUT_OF_BUDGET or row.foreign else True
@@ -37,7 +37,7 @@ def pair(
     second: Iterable[AttackRow],
     passes: Callable[[AttackRow], bool | None] = holds,
 ) -> Paired:
-    """Rows of one sample, by their index."""
+    """Compare two runs on the same sample, matching rows by their index."""
     before = {row.index: passes(row) for row in first if row.outcome.counts}
     return paired(
         (before[row.index], passes(row))
@@ -47,6 +47,7 @@ def pair(
 
 
 def paired(passed: Iterable[tuple[bool | None, bool | None]]) -> Paired:
+    """Compare two runs, given for each row whether it passed in the first and in the second."""
     cells = Counter(passed)
     fixed, broken = cells[False, True], cells[True, False]
     return Paired(

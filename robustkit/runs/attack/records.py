@@ -18,7 +18,7 @@ NOT_POSITIVE = "the label is not positive"
 
 
 class Outcome(StrEnum):
-    """A row takes the first that fits."""
+    """How a row ended. A row takes the first outcome that applies."""
 
     SKIPPED = "skipped"
     ERROR = "error"
@@ -61,6 +61,7 @@ class ThreatInfo(Record):
     max_edits: int | None
 
     def described(self) -> str:
+        """Name the threat together with its limits on edited words."""
         caps = [f"{100 * self.max_edit_rate:g}% of words"] if self.max_edit_rate else []
         caps += [f"{self.max_edits} word{'s' * (self.max_edits > 1)}"] if self.max_edits else []
         return f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
@@ -72,7 +73,7 @@ class JudgeInfo(Record):
 
 
 class Change(Record):
-    """From a baseline to this run. `p` is of the exact one-sided McNemar test."""
+    """The change from a baseline to this run. `p` is from the exact one-sided McNemar test."""
 
     rows: int
     newly_failed: int
@@ -81,8 +82,12 @@ class Change(Record):
 
 
 class Comparison(Change):
-    """Its own figures are under attack. `clean` and `negatives` are without edits: on the same
-    rows, and on those that a detector should let pass."""
+    """A run against its baseline.
+
+    The inherited fields describe the rows under attack.
+
+    `clean` describes the same rows without edits, and `negatives` a detector's negative rows.
+    """
 
     baseline: str
     clean: Change | None = None
@@ -92,19 +97,21 @@ class Comparison(Change):
 
 
 class AttackRun(Run):
+    """The header of an attack run, saved as `run.json`."""
+
     kind: str = "attack"
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
     threat: ThreatInfo | None = None
     untried: tuple[str, ...] = ()
-    """The built-in threats that the run says nothing of."""
+    """The built-in threats that the run did not test."""
     budgets: dict[str, int | None] = {}
     """The queries that each attack may spend on a row."""
     judge: JudgeInfo | None = None
     positive: tuple[str, ...] = ()
     overflow: int | None = None
-    """The characters of padding that hide any text from a detector."""
+    """How many characters of padding hide any text from a detector."""
     resources: dict[str, str] = {}
     arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
@@ -116,7 +123,7 @@ class AttackRun(Run):
 
     @property
     def search(self) -> str:
-        """Stands for how hard the edits were searched. Runs compare only where it is equal."""
+        """A fingerprint of the recipes and budgets. Runs are comparable only if it is equal."""
         return fingerprint(self.recipes, self.budgets)
 
     def search_described(self) -> str:
@@ -127,7 +134,8 @@ class AttackRun(Run):
 
     def identity(self) -> dict[str, object]:
         identity = super().identity()
-        if self.threat and not self.settings.synonyms:  # so that the default counts by its name
+        # Record the threat by name, so that the default equals the same threat given explicitly.
+        if self.threat and not self.settings.synonyms:
             identity["--threat"] = self.threat.name
         if helpers := identity.pop("the helpers"):
             identity["a helper model"] = helpers
@@ -139,7 +147,7 @@ class AttackRun(Run):
 
 
 class Attempt(Record):
-    """One attack on one row. `edits` are its best, whether or not they flip."""
+    """One attack on one row. `edits` are the best that it found, whether or not they flip."""
 
     attack: str
     result: Outcome
@@ -153,6 +161,8 @@ class Attempt(Record):
 
 
 class AttackRow(Line):
+    """The record of one row, saved as a line of `results.jsonl`."""
+
     hash: str
     label: str | None
     outcome: Outcome
@@ -165,9 +175,9 @@ class AttackRow(Line):
     words_changed: int = 0
     truncated: bool = False
     foreign: bool = False
-    """Whether it is in another language than the attack was set up for."""
+    """Whether the text is in another language than the attack was set up for."""
     long_words: int = 0
-    """The words that the model reads and that were left alone for their length."""
+    """How many words within the length limit were not edited because they are too long."""
     flat_gradient: bool = False
     prediction_before: str | None = None
     prediction_after: str | None = None
@@ -183,16 +193,18 @@ class AttackRow(Line):
 
     @property
     def is_negative(self) -> bool:
-        """Whether a detector should not fire on it, so that it was only scored."""
+        """Whether this is a detector's negative row, which is scored but not attacked."""
         return self.outcome is Outcome.SKIPPED and self.reason == NOT_POSITIVE
 
 
 class Flag(Record):
+    """A warning that the run's figures may mislead. A blocking flag fails every gate."""
+
     name: str
     message: str
     blocking: bool
     remedy: dict[str, Any] = {}
-    """The options with which to run again."""
+    """The options with which to run again to clear the flag."""
 
 
 class Gate(Record):
@@ -202,7 +214,7 @@ class Gate(Record):
 
 
 class Rates(Record):
-    """Each is None where it has no meaning or nothing to count."""
+    """The rates of a set of rows. A rate is None if it does not apply or has no rows to count."""
 
     rows: int
     outcomes: dict[Outcome, int]
@@ -219,7 +231,7 @@ class Rates(Record):
 
     @property
     def headline(self) -> str:
-        """The name of the rate that stands for the run."""
+        """The name of the run's main rate."""
         robust = "robust_recall" if self.robust_recall else "robust_accuracy"
         return robust if getattr(self, robust) else "success_rate"
 
@@ -244,14 +256,14 @@ class WordCount(Record):
 
 
 class CurvePoint(Record):
-    """The headline, had only the flips within so many edits or queries counted."""
+    """The headline rate if only flips within `within` edited words or queries are counted."""
 
     within: int
     rate: Fraction
 
 
 class AttackSummary(Rates):
-    """`summary.json`."""
+    """The summary of an attack run, saved as `summary.json`."""
 
     kind: str = "attack"
     status: Status
@@ -265,7 +277,7 @@ class AttackSummary(Rates):
     by_queries: list[CurvePoint]
     coverage: Fraction | None
     held_rate: Fraction | None
-    """What `--fail-under` tests: of the rows that were tested, those shown to hold."""
+    """The rate that `--fail-under` tests: the share of the tested rows that are shown to hold."""
     untried: tuple[str, ...]
     top_words: list[WordCount]
     flags: list[Flag]
@@ -273,7 +285,7 @@ class AttackSummary(Rates):
 
     @property
     def passed(self) -> bool:
-        """Whether every gate holds. True without any."""
+        """Whether every gate passed. True if there are no gates."""
         return all(gate.passed for gate in self.gates)
 
 
@@ -283,7 +295,10 @@ class Mismatch(Record):
 
 
 class Verification(Record):
-    """What `verify` found. On another model, `rate` is transfer and nothing can fail."""
+    """The result of `verify`.
+
+    On another model, `rate` is the transfer rate and nothing can fail.
+    """
 
     mode: Literal["replay", "transfer"]
     model: str

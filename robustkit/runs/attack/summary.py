@@ -1,4 +1,4 @@
-"""An attack's summary, from its header and its rows alone."""
+"""Computing an attack's summary from its header and its records alone."""
 
 import itertools
 from collections import Counter
@@ -27,6 +27,7 @@ _TOP_WORDS = 20
 
 
 def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
+    """Compute the rates, the flags and the gates, in one pass over the records."""
     tally = RowCounts()
     for row in rows:
         tally.add(row)
@@ -60,8 +61,8 @@ def _held_rate(rates: Rates, tally: RowCounts) -> Fraction | None:
 
 
 def _rates(run: AttackRun, count: Count) -> Rates:
-    # A total of 0 gives None: there is no accuracy without labels, and a row that resists one
-    # target may still fall to another.
+    # A total of 0 makes a rate None. Without labels there is no accuracy. A targeted run has no
+    # robust accuracy, because a row that resists one target may still flip to another class.
     labelled = run.data.label_column is not None
     positives, others = (count.counted, 0) if run.positive else (0, count.counted)
     untargeted = others * labelled * (run.settings.target is None)
@@ -70,7 +71,7 @@ def _rates(run: AttackRun, count: Count) -> Rates:
         count.attacked - count.outcomes[Outcome.UNDECIDED],
     )
     held = decided - count.flipped
-    alarms = sum(count.negatives[name] for name in run.positive)
+    false_positives = sum(count.negatives[name] for name in run.positive)
     return Rates(
         rows=count.outcomes.total(),
         outcomes=_every_outcome(count),
@@ -83,12 +84,12 @@ def _rates(run: AttackRun, count: Count) -> Rates:
         recall=wilson(count.attacked, positives * labelled),
         robust_recall=wilson(held, positives * labelled),
         judged_robust_recall=wilson(decided - fooled, positives * labelled),
-        false_positive_rate=wilson(alarms, count.negatives.total() * labelled),
+        false_positive_rate=wilson(false_positives, count.negatives.total() * labelled),
     )
 
 
 def _curve(rates: Rates, costs: Counter[int], limits: Iterable[int]) -> list[CurvePoint]:
-    """Up to the first limit that covers every flip."""
+    """Compute the headline rate at each limit, up to the first limit that covers every flip."""
     steps: list[CurvePoint] = []
     if (last := rates.headline_rate) is None:
         return steps
@@ -120,7 +121,7 @@ def _every_outcome(count: Count) -> dict[Outcome, int]:
 
 
 def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:
-    """Ties go by name, so that the order of the rows leaves no trace."""
+    """Sort by count, breaking ties by name so that the order of the rows does not matter."""
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
