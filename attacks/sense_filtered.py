@@ -10,7 +10,7 @@ THREAT = "--threat=synonym"
 
 
 def synonym_run() -> AttackResult:
-    return measure("careful", MODEL, SST, [THREAT]).result
+    return measure("sense-filtered", MODEL, SST, [THREAT]).result
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     flips = list(result.successes())
     # SST dev gives too few flips to read, and SST test set the filter's weights.
     more = measure(
-        "careful-train", MODEL, "sst/train.tsv", [THREAT, "--limit=300"]
+        "sense-filtered-train", MODEL, "sst/train.tsv", [THREAT, "--limit=300"]
     ).result.successes()
     for row in [*flips, *more][:READ]:
         (text,) = row.original

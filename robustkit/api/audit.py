@@ -23,7 +23,7 @@ from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
-from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, at_their_worst
+from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, merge_worst_case
 from robustkit.runs.folder import discard
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
@@ -159,7 +159,10 @@ class _Auditor:
                     result = (
                         self._attack(part, attack) if attack else self._probe(part, model, data)
                     )
-                    part.status, part.errors = "finished", sum(row.broke for row in result.rows())
+                    part.status, part.errors = (
+                        "finished",
+                        sum(row.is_error for row in result.rows()),
+                    )
                 except IncompatibleError as error:
                     if part.kind == "attack":
                         raise
@@ -176,7 +179,7 @@ class _Auditor:
         self.run.model.random |= result.run.model.random
         part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
         self.session.discard_records()
-        for row in at_their_worst({name: each.rows() for name, each in self._attacks.items()}):
+        for row in merge_worst_case({name: each.rows() for name, each in self._attacks.items()}):
             self.session.append(row)
         return result
 

@@ -34,7 +34,7 @@ from robustkit.runs.settings import (
     VictimSettings,
 )
 from robustkit.runs.train import TRAIN
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 

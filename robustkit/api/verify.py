@@ -16,8 +16,9 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verifi
 from robustkit.runs.resume import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
 from robustkit.text.names import match_label
+from robustkit.text.words import Fields
 
 
 class _Replay(NamedTuple):

@@ -9,7 +9,8 @@ from typing import ClassVar
 
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.steps import Steps, at_once
-from robustkit.text import Edit, Text, Variant, Word
+from robustkit.text import Edit, Text, Variant
+from robustkit.text.words import Word
 
 Candidates = dict[int, list[Edit]]
 """For each word position that has any, the edits that may be made there."""

@@ -16,7 +16,8 @@ from robustkit.attacks.goals import Goal
 from robustkit.attacks.steps import Steps
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Model, Precision
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
+from robustkit.text.words import Fields
 
 _REMEMBERED = 50_000  # texts
 _BATCH = 256

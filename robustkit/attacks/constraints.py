@@ -13,8 +13,9 @@ from robustkit.attacks.steps import Steps
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
-from robustkit.text import Edit, Text, Variant, Word
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import ENGLISH
+from robustkit.text.words import Word
 
 
 class KeepStopWords(Constraint):

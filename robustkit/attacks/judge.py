@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
 from robustkit.attacks.steps import Service, Steps
 from robustkit.runs.attack.records import JudgeInfo
-from robustkit.text import Fields
 from robustkit.text.languages import ENGLISH
+from robustkit.text.words import Fields
 
 ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"

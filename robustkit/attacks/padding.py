@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from robustkit.models.base import Ability, Model
-from robustkit.text import Fields
 from robustkit.text.languages import CHINESE, ENGLISH
+from robustkit.text.words import Fields
 
 _LONGEST = 50_000  # characters
 _SAME = 1e-9

@@ -18,7 +18,8 @@ from robustkit.attacks.steps import Steps
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Scorer
-from robustkit.text import Fields, Text
+from robustkit.text import Text
+from robustkit.text.words import Fields
 
 
 @dataclass
@@ -35,7 +36,7 @@ class _SamplingSearch(Search):
 
 class ThreatSampler:
     def __init__(self, threat: Threat, resources: Resources) -> None:
-        (self._recipe,) = threat.impose([Recipe("draws", None, _SamplingSearch(0))])
+        (self._recipe,) = threat.impose([Recipe("sampling", None, _SamplingSearch(0))])
         self._recipe.prepare(resources)
         self.edit_set = self._recipe.edit_set()
         self._model = resources.model

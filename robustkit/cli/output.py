@@ -36,9 +36,9 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
     try:
         result = run()
         runs = (result, *result._parts().values())
-        broke = any(line.broke for each in runs for line in each.rows())
+        is_error = any(line.is_error for each in runs for line in each.rows())
         missed = not getattr(result.summary, "passed", True)
-        exit_code = RobustkitError.exit_code if broke else int(missed)
+        exit_code = RobustkitError.exit_code if is_error else int(missed)
     except Interrupted as stop:
         result, exit_code = load(stop.folder), INTERRUPTED
     return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)

@@ -24,11 +24,11 @@ def report(
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
     from robustkit.api.report import write_report
-    from robustkit.reports.terminal.layout import noticed, stacked
+    from robustkit.reports.terminal.layout import notice_text, stacked
     from robustkit.reports.terminal.text import plain
 
     path, notices = write_report(runs, out, overwrite)
-    return Reply(stacked([[noticed(each) for each in notices], [plain(f"Wrote {path}")]]))
+    return Reply(stacked([[notice_text(each) for each in notices], [plain(f"Wrote {path}")]]))
 
 
 def list_methods(as_json: AsJson = False) -> Reply:

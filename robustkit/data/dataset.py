@@ -18,8 +18,8 @@ from robustkit.data.files import read_table
 from robustkit.data.header import ReadOptions
 from robustkit.data.tables import Table, from_python
 from robustkit.data.text_files import wants_whole_lines
-from robustkit.text import Fields
 from robustkit.text.names import fold
+from robustkit.text.words import Fields
 
 DataSource = str | os.PathLike[str] | Iterable[Any]
 

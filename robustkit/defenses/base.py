@@ -11,7 +11,7 @@ from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Precision
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.splits import Example, Splits
 
 if TYPE_CHECKING:

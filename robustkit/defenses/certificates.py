@@ -12,7 +12,8 @@ from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import clopper_pearson
-from robustkit.text import Fields, Text
+from robustkit.text import Text
+from robustkit.text.words import Fields
 
 _AT_ONCE = 1000  # noised copies scored in one call
 

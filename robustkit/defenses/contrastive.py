@@ -23,7 +23,7 @@ from robustkit.models.base import Ability
 from robustkit.models.torch_utils import seeded_torch
 from robustkit.runs.settings import Count
 from robustkit.runs.train import Schedule
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.fast_training import fast_training
 from robustkit.training.splits import Example, Splits

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from robustkit.models import fast
 from robustkit.models.base import Ability, Pooling, Precision, Scorer
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 
 class Projector(nn.Module):

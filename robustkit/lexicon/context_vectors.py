@@ -11,7 +11,8 @@ import numpy as np
 
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.vectors import Matrix
-from robustkit.text import Text, Word
+from robustkit.text import Text
+from robustkit.text.words import Word
 
 ROWS_PER_WORD = 8  # the most occurrences of one word that are indexed from each corpus
 PAPER_ROWS_PER_WORD = 100

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.logits import Array, softmax
-from robustkit.text import Fields
 from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _PASS_COST = 300  # the cost of one more forward pass, in characters of padding
 

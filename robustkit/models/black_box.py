@@ -19,7 +19,7 @@ from robustkit.models.base import (
 )
 from robustkit.models.consistency import distance
 from robustkit.models.logits import Array
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 T = TypeVar("T", bound=NDArray[Any])
 

@@ -7,7 +7,7 @@ import numpy as np
 from robustkit.core.errors import InputError, call_user_code, describe
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _TRIED_ALONE = 4  # texts
 # Times a model's tolerance: far above rounding, and far below the error of a wrong computation.

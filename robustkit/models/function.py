@@ -11,8 +11,8 @@ from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function_labels import infer_classes, meanings
 from robustkit.models.logits import Array, logit, safe_log
-from robustkit.text import Fields
 from robustkit.text.names import fold, in_order
+from robustkit.text.words import Fields
 
 _SUM_TOLERANCE = 0.02  # half-precision or rounded probabilities do not sum to exactly 1
 

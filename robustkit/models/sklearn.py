@@ -17,8 +17,8 @@ from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
 from robustkit.models.logits import Array, logit, safe_log, softmax
-from robustkit.text import Fields
 from robustkit.text.names import match_label
+from robustkit.text.words import Fields
 
 PICKLES = (".joblib", ".pkl", ".pickle")
 

@@ -14,7 +14,7 @@ from robustkit.models.consistency import check_agreement
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call
 _RECHECK_SAMPLES = 32  # samples
@@ -50,19 +50,19 @@ def check_determinism(model: Model, samples: Sequence[Fields]) -> DeterminismChe
     A deterministic model must also agree with its own output for each text alone.
     """
     texts, count = (samples[:1], 1) if is_smoothed(model) else model.determinism_check(samples)
-    sampled = Sampler(model).draws(texts, count)
-    stochastic = is_smoothed(model) or differ(sampled)
+    sampled = Sampler(model).sample(texts, count)
+    stochastic = is_smoothed(model) or samples_differ(sampled)
     if not stochastic:
         try:
             check_agreement(model, texts)
         except InputError:
             # Label noise may show in only one call of many, and then looks like a disagreement.
-            if not (stochastic := differ(Sampler(model).draws(texts, _RECHECK_SAMPLES))):
+            if not (stochastic := samples_differ(Sampler(model).sample(texts, _RECHECK_SAMPLES))):
                 raise
     return DeterminismCheck(sampled[:, 0], stochastic)
 
 
-def differ(sampled: Array) -> bool:
+def samples_differ(sampled: Array) -> bool:
     """Whether any text's samples differ from each other, given logits [..., sample, class]."""
     return bool(np.ptp(sampled - sampled[..., :1, :], axis=-1).max() > _SAME)
 
@@ -80,26 +80,26 @@ class Sampler:
     round: int = 16
     most: int = 1536
     errors: float = 4.3
-    steady: bool = False
+    fixed_noise: bool = False
     """Whether the search sees the same noise on every text."""
 
-    def draws(self, texts: Sequence[Fields], count: int) -> Array:
+    def sample(self, texts: Sequence[Fields], count: int) -> Array:
         """Sample the model `count` times, and return logits [text, sample, class]."""
         return np.stack([self.model.logits(texts) for _ in range(count)], axis=1)
 
     def search(self, texts: Sequence[Fields]) -> Array:
         """Estimate logits [text, class] from a few samples, to guide a search."""
-        return count_votes(self.draws(texts, 4))
+        return count_votes(self.sample(texts, 4))
 
     def verdict(self, texts: Sequence[Fields]) -> Array:
         """Return vote counts as logits [text, class], from as many samples as each text needs."""
-        sampled, close = list(self.draws(texts, self.round)), list(range(len(texts)))
+        sampled, close = list(self.sample(texts, self.round)), list(range(len(texts)))
         while close := [
             row
             for row in close
             if len(sampled[row]) < self.most and not has_clear_winner(sampled[row])
         ]:
-            more = self.draws([texts[row] for row in close], self.round)
+            more = self.sample([texts[row] for row in close], self.round)
             for row, each in zip(close, more, strict=True):
                 sampled[row] = np.concatenate([sampled[row], each])
         return np.stack(list(map(count_votes, sampled)))
@@ -132,7 +132,7 @@ class _SmoothedSampler(Sampler):
 
     model: Smoothed
 
-    def draws(self, texts: Sequence[Fields], count: int) -> Array:
+    def sample(self, texts: Sequence[Fields], count: int) -> Array:
         return self.model.copies(texts, count)
 
     def search(self, texts: Sequence[Fields]) -> Array:
@@ -142,5 +142,5 @@ class _SmoothedSampler(Sampler):
 def sampler_for(model: Model) -> Sampler:
     """Choose the sampler and its settings for a stochastic model."""
     if isinstance(model, Smoothed):
-        return _SmoothedSampler(model, round=48, most=480, errors=3.5, steady=True)
+        return _SmoothedSampler(model, round=48, most=480, errors=3.5, fixed_noise=True)
     return Sampler(model)

@@ -11,8 +11,9 @@ from robustkit.core.hashing import seeded
 from robustkit.models import Model
 from robustkit.models.base import Scorer
 from robustkit.models.logits import Array
-from robustkit.text import Fields, Text, Variant, Word
+from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
+from robustkit.text.words import Fields, Word
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from robustkit.models.batching import similar_lengths
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
 from robustkit.runs.probe import ProbeRow
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
+from robustkit.text.words import Fields
 
 _CHARACTERS = 2500  # per batch for a transformer on a CPU, where a backward pass takes much memory
 _LARGE_BATCH_FACTOR = 8  # for a small model or on a GPU

@@ -34,6 +34,7 @@ class Judgements:
     """A judgement for each row, in the table's order."""
 
     rows: list[Judgement]
+    """Each has the `original` and the `edited` text, a `score` from 0 to 1, and `valid`."""
     judge: JudgeInfo
     file: Path | None
     columns: tuple[str, ...] = ()

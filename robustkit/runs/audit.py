@@ -58,7 +58,7 @@ class AuditPartRecords(NamedTuple):
         return {name: each.verdict for name, (_, each) in self.probes.items() if name != "explain"}
 
 
-def at_their_worst(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:
+def merge_worst_case(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:
     """Merge finished runs on one sample, keeping each row's worst outcome.
 
     Each attempt is renamed after the run that it came from.

@@ -109,9 +109,10 @@ class Line(Record):
     """A record of `results.jsonl`."""
 
     index: int
+    """The record's place in the run. For a row of data, it is that row's index."""
 
     @property
-    def broke(self) -> bool:
+    def is_error(self) -> bool:
         """Whether it ended in error, so that resuming tries it again."""
         return False
 

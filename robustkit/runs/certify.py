@@ -38,7 +38,7 @@ class CertifyRow(Line):
     radius: int | None = None
 
     @property
-    def broke(self) -> bool:
+    def is_error(self) -> bool:
         return self.outcome == "error"
 
 

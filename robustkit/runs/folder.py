@@ -147,7 +147,7 @@ class RunFolder(Generic[R, L, S]):
         offsets = {
             row.index: offset
             for offset, row in self._placed_rows()
-            if not (drop_errors and row.broke)
+            if not (drop_errors and row.is_error)
         }
         with replacing(self.path / RESULTS) as new, (self.path / RESULTS).open("a+b") as old:
             for index in sorted(offsets):

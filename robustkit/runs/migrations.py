@@ -25,7 +25,7 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
             tried.discard("synonym")
         header["untried"] = [name for name in _FORMAT_1_THREATS if name not in tried]
     if (found := header.get("evaluation")) and found["before"]:
-        # Format 1 trained a twin only for a model without a head, and called that `before`.
+        # Format 1 trained a control only for a model without a head, and called that `before`.
         is_twin = found["before"]["model"] != header["model"]["name"]
         if is_twin and PurePath(found["before"]["model"]).name == "plain":
             found["defense"] = found["robust"]

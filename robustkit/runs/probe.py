@@ -71,7 +71,7 @@ class ProbeRow(Line):
     """Whether the model's length limit cut off any word."""
 
     @property
-    def broke(self) -> bool:
+    def is_error(self) -> bool:
         """Whether the row ended in error, so that resuming tries it again."""
         return self.outcome == "error"
 

@@ -94,9 +94,12 @@ def spec_from_tokenizer(encoder: str, tokenizer: Any, run: TrainRun) -> ModelSpe
 
 def trainable(model: Model, source: Any) -> TransformerModel:
     """Check that the model can be trained. Copy it if the caller passed their own object."""
-    model.require({Ability.TRAINING}, by="train")
     if not isinstance(model, TransformerModel):
-        raise InputError(f"Cannot train {model.name}: it is not a transformers model.")
+        raise InputError(
+            f"Cannot fine-tune {model.name}, since it is not a transformers model. You can still "
+            "attack or audit it. To train, give a checkpoint, or bilstm, cnn or average."
+        )
+    model.require({Ability.TRAINING}, by="Fine-tuning")
     config = model.network.config
     if config.problem_type in ("regression", "multi_label_classification") and not model.classes:
         raise InputError(f"Cannot train {model.name}: its head is for {config.problem_type}.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _HELD_OUT = 0.1
 

@@ -17,7 +17,7 @@ from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.torch_utils import two_or_more
 from robustkit.runs.stats import f1
 from robustkit.runs.train import Metrics
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.fast_training import fast_training
 from robustkit.training.splits import Example, Splits

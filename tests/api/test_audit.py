@@ -107,7 +107,7 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
     with pytest.raises(KeyboardInterrupt) as stop:
         audit(model, fail_under=0)
     assert "Partial" in robustkit.load(stop.value.folder).report.read_text()
-    assert not stop.value.result.summary.passed
+    assert not robustkit.load(stop.value.folder).summary.passed
     model.armed, model.calls = False, []
     resumed = audit(model)
     assert "a drab film" not in model.seen

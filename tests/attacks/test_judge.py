@@ -88,8 +88,11 @@ def test_typos_are_valid_by_rule(attack, asked):
     [
         (["good"], "the judge accepts every flipped row."),
         (["film"], "no flip was judged"),
-        (["good", "film"], "accepts 1 flip by word swaps, and did not read 1 flip by other edits."),
-        (["a warm", "film"], "is kept on 1 suspect row, and did not read 1 flip by other edits."),
+        (
+            ["good", "film"],
+            "accepts 1 flip by word swaps, and did not check 1 flip by other edits.",
+        ),
+        (["a warm", "film"], "is kept on 1 suspect row, and did not check 1 flip by other edits."),
     ],
 )
 def test_the_summary_credits_the_judge_with_only_the_flips_that_it_read(attack, asked, texts, said):

@@ -63,7 +63,7 @@ def test_projection_takes_the_nearest_of_each_words_own_candidates():
     assert tables.project(points) == (2, 1)
     assert tables.within(1, (2, 1), ascent=np.array([[0, 1], [1, 0]])) == (0, 1)  # 4 beats 3
     assert list(tables.runners_up((2, 1), points)) == [(0, (1, 1))]
-    tables.strike(0, 2)
+    tables.exclude(0, 2)
     assert tables.project(points) == (1, 1)
 
 

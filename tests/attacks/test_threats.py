@@ -39,13 +39,15 @@ def offered(name, language="en", **parameters):
 
 
 @pytest.fixture(scope="module")
-def careful():
+def sense_filtered():
     return offered("synonym")
 
 
 @pytest.mark.checkpoint
-def test_a_careful_synonym_has_the_words_sense_form_and_case(careful):
-    found = careful("The kids PURCHASED two tickets for these amazing movies with all their heart.")
+def test_a_sense_filtered_synonym_has_the_words_sense_form_and_case(sense_filtered):
+    found = sense_filtered(
+        "The kids PURCHASED two tickets for these amazing movies with all their heart."
+    )
     assert "BOUGHT" in found["PURCHASED"]
     assert "films" in found["movies"]
     assert "children" in found["kids"]
@@ -53,13 +55,15 @@ def test_a_careful_synonym_has_the_words_sense_form_and_case(careful):
 
 
 @pytest.mark.checkpoint
-def test_the_sentence_decides_between_senses(careful):
-    assert "difficult" in careful("It is hard to understand the rules.")["hard"]
-    assert "difficult" not in careful("The bread was stale and hard as a rock.").get("hard", [])
+def test_the_sentence_decides_between_senses(sense_filtered):
+    assert "difficult" in sense_filtered("It is hard to understand the rules.")["hard"]
+    assert "difficult" not in sense_filtered("The bread was stale and hard as a rock.").get(
+        "hard", []
+    )
 
 
 @pytest.mark.checkpoint
-def test_careful_synonyms_in_chinese():
+def test_sense_filtered_synonyms_in_chinese():
     found = offered("synonym", "zh")("这家的味道不错，我等了两个小时，不想再买。")
     assert "滋味" in found["味道"]
     assert not {"不错", "两个", "不想"} & set(found)

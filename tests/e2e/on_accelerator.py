@@ -68,7 +68,7 @@ def test_an_attack_finds_what_it_finds_on_the_cpu(attack, victim):
 def test_explanations_are_those_of_the_cpu(probe, victim):
     here, there = (probe("explain", victim(device), TEXTS).rows() for device in ("cpu", DEVICE))
     for expected, found in zip(here, there, strict=True):
-        assert not found.broke, found
+        assert not found.is_error, found
         for method, scores in expected.scores.items():
             np.testing.assert_allclose(found.scores[method], scores, atol=1e-3, rtol=1e-2)
 
@@ -79,7 +79,7 @@ def test_explanations_are_those_of_the_cpu(probe, victim):
 def test_a_probe_measures_every_row(probe, name):
     own = {"steps": 3} if name == "adversarial-attention" else None
     rows = list(probe(name, bert(), TEXTS, own).rows())
-    assert [row.broke for row in rows] == [False, False], rows
+    assert [row.is_error for row in rows] == [False, False], rows
 
 
 def test_the_passes_of_freelb_share_one_dropout_mask():

@@ -14,10 +14,9 @@ from sklearn.metrics import f1_score
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.results import Interrupted
 from robustkit.models import load_model
 from robustkit.probes.distances import jsd, kendall, kl, tvd
-from robustkit.runs.folder import Recorder
+from robustkit.runs.session import Interrupted, RunSession
 from robustkit.runs.stats import f1, f1_estimate, mean
 from tests import toys
 from tests.models.test_additive import untrained
@@ -182,7 +181,7 @@ def test_with_no_tolerance_the_adversary_finds_nothing(probe, bilstm):
 
 
 def test_an_interrupted_probe_resumes_to_the_same_rows(probe, bilstm, monkeypatch):
-    rows, append, calls = toys.reviews(9), Recorder.append, itertools.count()
+    rows, append, calls = toys.reviews(9), RunSession.append, itertools.count()
     whole = probe("permutation", bilstm, rows, batch_size=1)
 
     def stop_once(self, record):
@@ -190,7 +189,7 @@ def test_an_interrupted_probe_resumes_to_the_same_rows(probe, bilstm, monkeypatc
             raise KeyboardInterrupt
         append(self, record)
 
-    monkeypatch.setattr(Recorder, "append", stop_once)
+    monkeypatch.setattr(RunSession, "append", stop_once)
     with pytest.raises(Interrupted):
         probe("permutation", bilstm, rows, out="run", batch_size=1)
     Path("run/summary.json").unlink()  # as after a kill

@@ -11,13 +11,13 @@ import transformers
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.results import Interrupted
 from robustkit.data.corpora import read_corpus
 from robustkit.data.samples import NEGATIONS
 from robustkit.models import load_model
 from robustkit.probes.heads import trainer
 from robustkit.probes.heads.finetune import rank_sum
 from robustkit.probes.heads.tagging import Tagging, split
+from robustkit.runs.session import Interrupted
 from robustkit.runs.stats import jackknife, mean
 from tests import toys
 
@@ -116,7 +116,7 @@ def test_the_scope_task_marks_the_cue_and_the_control_follows_the_type():
     parts = parts._replace(train=[*read_corpus([ONE]).sentences, *parts.train])
     scope, control = (Tagging(model, parts, control, 0) for control in (False, True))
     assert scope.splits.train[0].fields == (" it is { not } so warm",)
-    tokens = model.tokenizer.pieces(["it", "is", "{", "not", "}", "so", "warm"])
+    tokens = model.tokenizer.token_ids(["it", "is", "{", "not", "}", "so", "warm"])
     tags = [t for t, own in zip([0, 1, -1, 0, -1, 1, 1], tokens, strict=True) for _ in own]
     assert scope._tags[0] == [-1, *tags, -1]
     examples = [*control.splits.train, *control.test]
@@ -156,7 +156,7 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
     monkeypatch.setattr(trainer, "fit_cached", stop_once)
     with pytest.raises(Interrupted) as stop:
         probe("negation-finetune", checkpoint, NEGATIONS, out="run", **options)
-    assert "3 of 5 models" in str(stop.value.result)
+    assert "3 of 5 models" in str(robustkit.load(stop.value.folder))
     resumed = probe("negation-finetune", checkpoint, NEGATIONS, out="run", **options)
     assert trained == ["scope 1", "control 1", "scope 2", "scope 2", "control 2"]
     assert list(resumed.rows()) == list(whole.rows())

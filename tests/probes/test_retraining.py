@@ -12,12 +12,12 @@ from scipy.spatial.distance import jensenshannon
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.results import Interrupted
 from robustkit.models import load_model
 from robustkit.models.additive.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
 from robustkit.probes.retraining.adversary_task import AdversaryTask
 from robustkit.probes.retraining.frozen_states import frozen_states
+from robustkit.runs.session import Interrupted
 from robustkit.training import cache
 from robustkit.training.splits import Example, Splits
 from tests import toys
@@ -128,7 +128,7 @@ def test_an_interrupted_probe_goes_on_with_the_next_model(probe, trained, monkey
     monkeypatch.setattr(model_cache.ModelCache, "rerun", stop_once)
     with pytest.raises(Interrupted) as stop:
         probe("seed-variance", "average", TEST, {"reruns": 1}, out="run", **SMALL)
-    assert "no verdict until all 2 models" in stop.value.result.summary.verdict
+    assert "no verdict until all 2 models" in robustkit.load(stop.value.folder).summary.verdict
     assert "Another seed" in str(
         probe("seed-variance", "average", TEST, {"reruns": 1}, out="run", **SMALL)
     )

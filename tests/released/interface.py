@@ -39,7 +39,7 @@ def described(path, thing):
     """The name, and for what users call or build, each argument with its place and default."""
     yield path
     is_built = path.rpartition(".")[2] in ("Cap", "Recipe", "Threat")
-    if inspect.isroutine(thing) or is_built:
+    if inspect.isfunction(thing) or inspect.ismethod(thing) or is_built:
         parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
         for place, each in enumerate(parameters):
             at = "keyword" if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) else place

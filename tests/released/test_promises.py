@@ -130,6 +130,11 @@ def test_a_format_1_run_serves_as_a_baseline_on_its_own_threat(cli):
     assert "Give --threat typo to compare" in cli(*command, "--threat=unicode", exits=2).stderr
 
 
+def test_hardening_names_its_own_option_for_a_larger_budget():
+    shown = " ".join(str(robustkit.load(RELEASED / "format-2/harden")).split())
+    assert "Raise --set evaluation.budget" in shown
+
+
 def test_a_gate_of_format_1_is_shown_as_judged_by_earlier_rules():
     result = robustkit.load(RELEASED / "format-1/detector")
     assert "Gate passed by earlier rules" in str(result)

@@ -237,7 +237,7 @@ def test_held_out_rows_have_every_class_and_no_training_text():
         ("average", {"set": {"train.learning_rate": 0}}, "greater than 0"),
         ("checkpoint", {"rows": [("a", "x"), ("b", "y")]}, "labels that the model lacks"),
         ("checkpoint", {"vectors": "random"}, "--vectors is for bilstm"),
-        (toys.Keywords({}), {}, "train needs training"),
+        (toys.Keywords({}), {}, "Cannot fine-tune .* not a transformers model"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(model, options, message, checkpoint):

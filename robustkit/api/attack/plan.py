@@ -35,8 +35,8 @@ from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
-from robustkit.text import Fields
 from robustkit.text.languages import LanguageCheck
+from robustkit.text.words import Fields
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.resume import differences, first_free
 from robustkit.runs.session import RunSession
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 Header = TypeVar("Header", bound=AttackRun)
 

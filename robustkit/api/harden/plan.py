@@ -18,7 +18,7 @@ from robustkit.defenses.compose import DefenseStack, stack_defenses
 from robustkit.defenses.registry import DEFENSES
 from robustkit.runs.harden import Evaluation
 from robustkit.runs.settings import HardenSettings
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 
 class HardenPlan(NamedTuple):

@@ -18,7 +18,7 @@ from robustkit.data.samples import NEGATIONS
 from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
-from robustkit.probes.heads.relation import Heads, Item, Pooled, measure_sentences
+from robustkit.probes.heads.relation import CorpusCounts, Heads, Item, measure_sentences
 from robustkit.runs.base import DataInfo, ModelInfo
 from robustkit.runs.heads import SentenceRow, TunedModel
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun
@@ -27,7 +27,7 @@ from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
 
 if TYPE_CHECKING:
     from robustkit.models.hf.transformer import TransformerModel
-    from robustkit.probes.heads.trainer import Tuner
+    from robustkit.probes.heads.trainer import FineTuner
 
 _EXAMPLE_WORDS = 12
 _TUNING = Schedule(epochs=8, batch_size=16, learning_rate=4e-5)
@@ -79,10 +79,10 @@ def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:
 
     def scored(own: "TransformerModel", **fields: Any) -> TunedModel:
         log_progress(f"Reading the heads of {fields['name']}.", request.shown)
-        pooled = Pooled(measure_sentences(own, items))
-        if len(pooled.tallies) < len(corpora):
+        pooled = CorpusCounts(measure_sentences(own, items))
+        if len(pooled.corpora) < len(corpora):
             raise InputError(f"Every sentence of a corpus is too long for {own.name}.")
-        corpora_scores = [each.record() for each in pooled.tallies]
+        corpora_scores = [each.record() for each in pooled.corpora]
         return TunedModel(corpora=corpora_scores, too_long=pooled.truncated, **fields)
 
     def records(done: set[int]) -> Iterator[TunedModel]:
@@ -199,9 +199,9 @@ def _awkwardness(item: Item) -> tuple[bool, int]:
 
 def _tuner(
     model: "TransformerModel", corpus: Corpus, request: ProbeRequest, run: ProbeRun
-) -> "Tuner":
+) -> "FineTuner":
     from robustkit.probes.heads.tagging import split
-    from robustkit.probes.heads.trainer import Tuner
+    from robustkit.probes.heads.trainer import FineTuner
     from robustkit.training.model_init import override, training_precision
 
     settings = request.settings
@@ -231,4 +231,4 @@ def _tuner(
         f"{header.arithmetic}, picks its epoch on {dev:,} and is scored on {test:,}. Heads are "
         "read on all of DATA, and intervals are over runs."
     )
-    return Tuner(model, parts, header, request.shown)
+    return FineTuner(model, parts, header, request.shown)

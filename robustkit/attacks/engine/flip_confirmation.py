@@ -36,7 +36,7 @@ class ExactAnswers:
         """The outputs for the unedited text, which is the row's first query."""
         outputs, _ = yield from self.confirm(original)
         # A smoothed model is searched on another scale than that of its votes.
-        same_scale = not (self._victim.sampler and self._victim.sampler.steady)
+        same_scale = not (self._victim.sampler and self._victim.sampler.fixed_noise)
         self.counter.count_original(original, outputs if same_scale else None)
         return outputs
 
@@ -50,7 +50,7 @@ class ExactAnswers:
             return outputs, False
         if victim.again:
             later = yield from counter.recheck(victim.again, variant.fields)
-            if stochastic.differ(np.vstack([outputs, later])):
+            if stochastic.samples_differ(np.vstack([outputs, later])):
                 raise StochasticModelDetected
         if victim.own:
             found = (variant.fields, tuple(outputs.tolist()))
@@ -154,7 +154,7 @@ class FlipVerifier:
         exact = Scored(variant, float(self._goal.objective(outputs[None])[0]), holds, outputs)
         if not holds:
             sampler = self._answers.counter.victim.sampler
-            if sampler and sampler.steady:  # its votes are not on the scale of the search
+            if sampler and sampler.fixed_noise:  # its votes are not on the scale of the search
                 exact = self.tried[variant.key]._replace(flipped=False)
             self._refuted[variant.key] = self.tried[variant.key] = exact
             return False

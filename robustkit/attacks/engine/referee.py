@@ -24,8 +24,9 @@ from robustkit.attacks.judge import Judge
 from robustkit.attacks.steps import Steps
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
 from robustkit.text.tokens import tokens_by_word
+from robustkit.text.words import Fields
 
 _CHUNK = 8  # variants; fewer waste less after a flip, and more fill batches better
 _NEAREST = 16  # texts that a stochastic model is asked about again, though none seemed to flip

@@ -15,7 +15,7 @@ from robustkit.models.base import Ability, Gradients, Model, Scorer, TokenValues
 from robustkit.models.batching import similar_lengths
 from robustkit.models.consistency import agree, disagreement
 from robustkit.models.logits import Array
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -67,7 +67,7 @@ class Victim:
         again = None
         if Ability.GRADIENTS not in model.abilities:
             again = Service(
-                partial(stochastic.Sampler(model).draws, count=_RECHECKS), remember=False
+                partial(stochastic.Sampler(model).sample, count=_RECHECKS), remember=False
             )
         own = Service(partial(_own_answers, model), remember=False)
         return cls(
@@ -86,7 +86,7 @@ class Victim:
     def stochastic(cls, model: Model) -> "Victim":
         sampler = stochastic.sampler_for(model)
         search = Service(sampler.search, remember=False)
-        exact = Service(partial(sampler.draws, count=sampler.round), remember=False)
+        exact = Service(partial(sampler.sample, count=sampler.round), remember=False)
         gradients = Service(partial(_gradients, model, None), remember=False)
         return cls(search, search, exact, gradients, 0.0, sampler, model.traits.unknown_token)
 
@@ -109,7 +109,7 @@ def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]
     for text, found in flips:
         answers.append(theirs := model.own_answer(text))
         if not agree(ours := np.array(found), theirs, model.traits.tolerance):
-            if stochastic.differ(
+            if stochastic.samples_differ(
                 np.stack([theirs, *(model.own_answer(text) for _ in range(_RESAMPLES))])
             ):
                 raise StochasticModelDetected

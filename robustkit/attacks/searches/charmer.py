@@ -8,8 +8,8 @@ from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
 from robustkit.attacks.steps import Steps
-from robustkit.text import Edit, Variant, Word
-from robustkit.text.words import graphemes
+from robustkit.text import Edit, Variant
+from robustkit.text.words import Word, graphemes
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from robustkit.attacks.engine.scored import TIE, best_of
 from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array, log_sigmoid
-from robustkit.text import Edit, Variant, Word
+from robustkit.text import Edit, Variant
+from robustkit.text.words import Word
 
 
 class Ranking(Part, ABC):

@@ -64,7 +64,7 @@ class CandidateEmbeddings:
             if np.isfinite(distances.min()):
                 yield word, (*choice[:word], int(distances.argmin()), *choice[word + 1 :])
 
-    def strike(self, word: int, row: int) -> None:
+    def exclude(self, word: int, row: int) -> None:
         """Exclude a candidate from later projections."""
         self._lengths[word][row] = np.inf
 
@@ -184,5 +184,5 @@ def _try_runners_up(
     results = yield from referee.score((variant for _, _, variant in rivals), stop=False)
     better = {result.variant.key for result in results if result.beats(current)}
     for word, row, variant in rivals:
-        tables.strike(word, choice[word] if variant.key in better else row)
+        tables.exclude(word, choice[word] if variant.key in better else row)
     return results

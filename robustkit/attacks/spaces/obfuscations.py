@@ -8,9 +8,9 @@ from robustkit.attacks.spaces.characters import neighbouring_keys
 from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, homoglyphs
-from robustkit.text import Edit, Text, Word
+from robustkit.text import Edit, Text
 from robustkit.text.languages import is_chinese
-from robustkit.text.words import graphemes
+from robustkit.text.words import Word, graphemes
 
 _LEET = str.maketrans("aeiostAEIOST", "431057431057")
 

@@ -10,8 +10,9 @@ from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import fitting_synonyms
-from robustkit.text import Edit, Text, Word
+from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
+from robustkit.text.words import Word
 
 
 class Typos(Space):

@@ -10,9 +10,9 @@ from robustkit.attacks.steps import Steps, at_once
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import synonyms
-from robustkit.text import Edit, Text, Word
+from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
-from robustkit.text.words import copy_case, lookup_form
+from robustkit.text.words import Word, copy_case, lookup_form
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:

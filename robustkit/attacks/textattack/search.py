@@ -31,9 +31,10 @@ from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Model
 from robustkit.models.logits import Array
-from robustkit.text import Fields, Variant
+from robustkit.text import Variant
 from robustkit.text.diff import diff
 from robustkit.text.languages import CHINESE, ENGLISH
+from robustkit.text.words import Fields
 
 T = TypeVar("T")
 

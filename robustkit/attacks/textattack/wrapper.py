@@ -8,8 +8,9 @@ from textattack.models.wrappers import ModelWrapper
 
 from robustkit.models.base import Model
 from robustkit.models.logits import Array, softmax
-from robustkit.text import Fields, Text
+from robustkit.text import Text
 from robustkit.text.tokens import align
+from robustkit.text.words import Fields
 
 
 def as_fields(given: str | Sequence[str]) -> Fields:

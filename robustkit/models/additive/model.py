@@ -15,7 +15,7 @@ from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer
 from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 Supplied = Mapping[str, Mapping[Fields, Tensor]]
 """Extra network inputs by name (`guide` or `states`), with a value for each token of each text."""

@@ -16,7 +16,7 @@ from robustkit.models.additive.network import END, START
 from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import pinned
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 SUBSTITUTE = "sentence-transformers/all-MiniLM-L6-v2"
 RANDOM = "random"

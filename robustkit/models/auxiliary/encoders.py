@@ -15,8 +15,8 @@ from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import fetch, pinned
 from robustkit.models.hf.sentence_transformers import load_sentence_encoder
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.text import Fields
 from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
 
 
 class SentenceEncoder:

@@ -50,7 +50,7 @@ class MaskedLanguageModel:
         self._ids = torch.tensor(list(self._words), device=device)
 
     def is_one_token(self, word: str) -> bool:
-        return len(self._tokenizer.pieces([word])[0]) == 1
+        return len(self._tokenizer.token_ids([word])[0]) == 1
 
     def fill(self, requests: Sequence[Blanks]) -> list[list[list[str]]]:
         """For each blank of each request, list the likeliest words, best first."""
@@ -92,7 +92,7 @@ def _whole_words(tokenizer: Tokenizer) -> dict[int, str]:
     tokens = tokenizer.raw.convert_ids_to_tokens(ids)
     words = {i: token.lstrip("Ġ▁") for i, token in zip(ids, tokens, strict=True)}
     words = {i: word for i, word in words.items() if len(word) > 1 and word.isalpha()}
-    again = tokenizer.pieces(list(words.values()))
+    again = tokenizer.token_ids(list(words.values()))
     return {i: word for (i, word), read in zip(words.items(), again, strict=True) if read == [i]}
 
 
@@ -106,7 +106,7 @@ class WordFit:
         network, raw = load_masked_lm(name, device)
         body = TransformerModel(network.base_model, raw, name, headless="It is an encoder.")
         self.fingerprint = body.fingerprint()
-        self.token_ids = body.tokenizer.pieces
+        self.token_ids = body.tokenizer.token_ids
         self._network, self._states = network, last_layer(body, exact=True)
         self._mask: str = raw.mask_token
 

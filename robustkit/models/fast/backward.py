@@ -14,7 +14,7 @@ from robustkit.models.fast.layouts import Layout
 from robustkit.models.fast.packed import Group, PackedEncoder
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
 from robustkit.models.torch_utils import reading
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 
 class _Product(torch.autograd.Function):

@@ -16,7 +16,7 @@ from robustkit.models.fast.layouts import Block, Layout
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
 from robustkit.models.logits import Array
 from robustkit.models.torch_utils import mode, two_or_more
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _CPU_TOKENS = 1024  # a pass of this size stays in cache; larger ones are no faster
 # OneDNN compiles and caches a kernel for each shape, so row counts are rounded up to this step.

@@ -20,7 +20,7 @@ from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.logits import Array
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _WORTHWHILE = 1.1  # how much faster a less accurate kernel must be, to rule out timing noise
 _EXACT_ERROR = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation

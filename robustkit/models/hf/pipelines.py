@@ -18,7 +18,7 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.hf.zero_shot import ZeroShot
 from robustkit.models.logits import Array, logit, safe_log
 from robustkit.models.torch_utils import mode
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _TOKENIZING = (
     "add_special_tokens",

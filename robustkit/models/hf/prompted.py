@@ -21,7 +21,7 @@ from robustkit.models.hf.prompt_template import TEXTS
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
 from robustkit.models.torch_utils import mode
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 # The most padding tokens in a pass, and the most tokens in all, prefix included.
 _WASTE, _PASS = 64, 4096

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from robustkit.core.errors import IncompatibleError, InputError
-from robustkit.text import Fields, Text
+from robustkit.text import Text
 from robustkit.text.languages import is_chinese
 from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
 
 _CHARACTERS = 6  # an upper estimate of the characters in a token, for most texts
 _SPARE_TOKENS = 16  # extra tokens to keep after the wanted ones when the rest of a text is dropped
@@ -80,7 +81,7 @@ class Tokenizer:
         options = {"padding": True, "padding_side": side} if len(texts) > 1 else {}
         return self(texts, return_tensors="pt", **options).to(device)
 
-    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+    def token_ids(self, words: Sequence[str]) -> list[list[int]]:
         """Return each word's token ids as inside a text: after a space, unless it is Chinese."""
         spaced = [word if is_chinese(word) else f" {word}" for word in words]
         return list(self.raw(spaced, add_special_tokens=False)["input_ids"])

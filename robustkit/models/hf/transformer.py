@@ -37,8 +37,8 @@ from robustkit.models.hf.attention_override import CannotOverrideAttention, Last
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
 from robustkit.models.logits import Array
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
-from robustkit.text import Fields
 from robustkit.text.tokens import Spans
+from robustkit.text.words import Fields
 
 _SAME_PASS = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
@@ -181,7 +181,7 @@ class TransformerModel(Model):
         return Embedded(spans, vectors, baseline, partial(quick or self._from_embeddings, batch))
 
     def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
-        token_ids = self.tokenizer.pieces(words)
+        token_ids = self.tokenizer.token_ids(words)
         ids = torch.tensor([i for each in token_ids for i in each], dtype=torch.long)
         rows = self._look_up(ids).float().cpu()
         counts = torch.tensor([len(each) for each in token_ids])

@@ -11,7 +11,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
 from robustkit.models.hf.prompt_template import LABEL
 from robustkit.models.logits import Array
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 HYPOTHESIS = f"This example is {LABEL}."
 

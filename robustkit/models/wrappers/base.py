@@ -22,8 +22,8 @@ from robustkit.models.base import (
     TokenValues,
 )
 from robustkit.models.logits import Array, Values
-from robustkit.text import Fields
 from robustkit.text.tokens import Spans
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from torch import Tensor

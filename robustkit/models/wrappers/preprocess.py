@@ -8,9 +8,10 @@ from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model
 from robustkit.models.wrappers.base import ModelWrapper
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
 from robustkit.text.diff import diff
 from robustkit.text.tokens import Spans
+from robustkit.text.words import Fields
 
 
 class Preprocessed(ModelWrapper):

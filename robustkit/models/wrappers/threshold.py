@@ -12,8 +12,8 @@ from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, settle_close_calls
 from robustkit.models.logits import Array, Values, log_odds, logit, softmax
 from robustkit.models.wrappers.base import ModelWrapper
-from robustkit.text import Fields
 from robustkit.text.names import NONE, match_label
+from robustkit.text.words import Fields
 
 _EPSILON = 1e-9  # a probability that equals its threshold fires
 

@@ -74,7 +74,8 @@ class Permutation(RowProbe[PermutationRow]):
                 f"Shuffling attention moves the output by a TVD of {shuffled['tvd']}, where "
                 f"removing it moves {figures['removed']['tvd']}; on {unchanged:.0%} of the rows a "
                 f"shuffle moves it by under {_UNNOTICED}. A small change shows that other weights "
-                "would do for these states, not that the model could have learned them."
+                "give the same output on these hidden states, not that the model could have "
+                "learned them."
             )
         figures |= outside_figures(lines)
         changes = against_peak(lines, lambda row: row.change)

@@ -24,7 +24,7 @@ from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, Intervals, ProbeRow, ProbeRun
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import mean
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 _PERCENTS = (1, 5, 10, 20, 50)
 _RANDOM = "random"

@@ -17,8 +17,8 @@ from robustkit.data.corpora.frames import Sentence
 from robustkit.models.batching import grouped
 from robustkit.models.logits import Array
 from robustkit.runs.heads import Counts, HeadExample
-from robustkit.text import Fields
 from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from robustkit.models.hf.transformer import TransformerModel
@@ -46,7 +46,7 @@ class JoinedWords(NamedTuple):
 
 def join_words(model: "TransformerModel", words: Sequence[str]) -> JoinedWords:
     """Join words into one text. A word that yields no token is replaced by the unknown token."""
-    tokens = model.tokenizer.pieces(words)
+    tokens = model.tokenizer.token_ids(words)
     spaced = [
         f" {word.strip() if own and word.strip() else model.traits.unknown_token}"
         for word, own in zip(words, tokens, strict=True)

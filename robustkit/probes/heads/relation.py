@@ -67,7 +67,7 @@ def measure_sentences(
             yield record
 
 
-class Pooled:
+class CorpusCounts:
     """The counts of each corpus, collected in one pass over a run's records."""
 
     def __init__(self, records: Iterable[SentenceRow]) -> None:
@@ -83,7 +83,7 @@ class Pooled:
             found.setdefault(record.corpus, HeadCounts(record.corpus)).add(record)
             starts[record.corpus] = record.index
             self.example = self.example or record.example
-        self.tallies = [found[name] for name in sorted(found, key=starts.__getitem__)]
+        self.corpora = [found[name] for name in sorted(found, key=starts.__getitem__)]
 
 
 @dataclass(frozen=True)
@@ -103,27 +103,27 @@ class Heads(Probe[SentenceRow]):
         return frozenset({Ability.ATTENTION})
 
     def findings(self, run: ProbeRun, lines: Iterable[SentenceRow]) -> Findings:
-        pooled = Pooled(lines)
-        tallies, counts = pooled.tallies, {"too long": pooled.truncated}
-        rows = pooled.truncated + sum(each.sentences for each in tallies)
+        pooled = CorpusCounts(lines)
+        corpora, counts = pooled.corpora, {"too long": pooled.truncated}
+        rows = pooled.truncated + sum(each.sentences for each in corpora)
         cut = f" The first sentence too long is {pooled.first_truncated}." * bool(pooled.truncated)
-        if not tallies:
+        if not corpora:
             return Findings({}, f"Nothing was measured.{cut}", counts=counts, rows=rows)
-        best = best_head(tallies[0].scores()["heads"][0])
+        best = best_head(corpora[0].scores()["heads"][0])
         figures: Figures = {}
-        for corpus in tallies:
-            prefix = f"{corpus.name}: " * (len(tallies) > 1)
+        for corpus in corpora:
+            prefix = f"{corpus.name}: " * (len(corpora) > 1)
             figures |= {prefix + name: row for name, row in self._table(corpus, best).items()}
-        for a, b in combinations(tallies, 2):
+        for a, b in combinations(corpora, 2):
             tau = kendall(*(each.scores()["heads"][0].ravel() for each in (a, b))).tau
             figures[f"{a.name}/{b.name}"] = {"tau": exact(tau)}
         return Findings(
             figures,
-            self._verdict(tallies[0], best) + cut,
+            self._verdict(corpora[0], best) + cut,
             counts=counts,
             plot=self._plot(pooled, best),
             rows=rows,
-            more={"corpora": [each.record() for each in tallies]},
+            more={"corpora": [each.record() for each in corpora]},
         )
 
     def _table(self, corpus: HeadCounts, first_best: tuple[int, int]) -> Figures:
@@ -175,9 +175,9 @@ class Heads(Probe[SentenceRow]):
             "that tracks a relation need not be how the model uses it."
         )
 
-    def _plot(self, pooled: Pooled, best: tuple[int, int]) -> list[Panel]:
+    def _plot(self, pooled: CorpusCounts, best: tuple[int, int]) -> list[Panel]:
         panels: list[Panel] = []
-        for corpus in pooled.tallies:
+        for corpus in pooled.corpora:
             f1 = {part: scores[0] for part, scores in corpus.scores().items()}
             panels.append(HeadMap(corpus.name, "F1", f1["heads"].tolist()))
             if "tuned" in f1:

@@ -17,7 +17,7 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import join_words
 from robustkit.runs.train import Metrics
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, TrainingTask, metrics
 

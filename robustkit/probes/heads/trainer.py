@@ -16,7 +16,7 @@ from robustkit.training.model_init import with_new_head
 
 
 @dataclass(frozen=True)
-class Tuner:
+class FineTuner:
     """Fine-tunes copies of an encoder on the scope task or the control task."""
 
     encoder: TransformerModel

@@ -16,7 +16,7 @@ from robustkit.models.batching import similar_lengths
 from robustkit.probes.distances import kl, tvd
 from robustkit.probes.retraining.model_cache import ModelCache, ModelOutput, TrainedModel
 from robustkit.runs.train import Metrics
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, TrainingTask, evaluate
 

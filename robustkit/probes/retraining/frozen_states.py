@@ -14,8 +14,8 @@ from robustkit.models.auxiliary.encoders import last_layer
 from robustkit.models.base import full_fingerprint
 from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.text import Fields
 from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
 
 _PART = 512  # texts per cache file; a killed run loses at most one file's work
 _BATCH = 16

@@ -11,7 +11,7 @@ from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Subject
 from robustkit.probes.retraining.model_cache import ModelCache, ModelOutput
 from robustkit.probes.runner import passes
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 
 Guide = dict[Fields, Tensor]
 """For each text of every split, weights [token] that sum to 1."""

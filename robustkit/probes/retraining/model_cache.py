@@ -23,7 +23,7 @@ from robustkit.models.logits import Array
 from robustkit.probes.retraining.frozen_states import frozen_states
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.train import Schedule, TrainRun
-from robustkit.text import Fields
+from robustkit.text.words import Fields
 from robustkit.training.cache import fit_cached
 from robustkit.training.model_init import ModelSpec
 from robustkit.training.splits import Example, Splits

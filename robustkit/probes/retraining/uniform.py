@@ -42,7 +42,7 @@ class Uniform(RetrainingProbe):
         meaning = (
             "The task gains from attention, though that does not make it an explanation"
             if cost.above(0)
-            else "No gain from attention shows, so this task says little on whether it explains"
+            else "Attention brings no measurable gain, so this task is a poor test of it"
         )
         verdict = (
             f"F1 is {f1_of(run, base).value:.3f} with learned attention and "

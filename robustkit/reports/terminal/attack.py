@@ -9,7 +9,7 @@ from rich.text import Text
 
 from robustkit.reports import edit_marks, messages
 from robustkit.reports.pages.commands import command
-from robustkit.reports.terminal.layout import indented, noticed, rows_of, stacked, unfinished
+from robustkit.reports.terminal.layout import indented, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.stats import Fraction
@@ -31,7 +31,7 @@ def attack_summary(
     threat = [plain(line, "dim") for line in messages.threats(*runs)]
     alone = {name: each.headline_rate for name, (_, each) in parts.items()}
     sample = plain(f"{rows_of(run.data, summary.rows)}, {messages.cost(summary)}", "dim")
-    notices = map(noticed, messages.notices(run, summary, rows()))
+    notices = map(notice_text, messages.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(messages.title(run), "bold"), *threat, sample],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
@@ -39,7 +39,7 @@ def attack_summary(
         [_example(row) for row in edit_marks.clearest_flips(rows(), _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
-        [noticed(gate) for gate in messages.gates(run, summary)],
+        [notice_text(gate) for gate in messages.gates(run, summary)],
     ]
     return stacked(blocks)
 

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from robustkit.reports import messages
 from robustkit.reports.terminal.attack import attack_summary
-from robustkit.reports.terminal.layout import grid, noticed
+from robustkit.reports.terminal.layout import grid, notice_text
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.audit import REPORT, AuditPartRecords, AuditRun, AuditSummary
@@ -27,7 +27,7 @@ def audit_summary(
     more: list[list[RenderableType]] = [
         [grid(["Probe", "Finding"], found)] if found else [],
         [plain(note, "dim") for note in messages.probe_notes(run, parts)],
-        [noticed(notice) for notice in messages.left_out(run)],
+        [notice_text(notice) for notice in messages.left_out(run)],
         [plain(f"Report: {folder / REPORT}", "bold")],
     ]
     return attack_summary(run, summary, rows, folder, more, parts.attacks)

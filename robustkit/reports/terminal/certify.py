@@ -8,7 +8,14 @@ from rich.console import Group
 from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, flagged
 from robustkit.reports.terminal.attack import cells
-from robustkit.reports.terminal.layout import grid, indented, noticed, rows_of, stacked, unfinished
+from robustkit.reports.terminal.layout import (
+    grid,
+    indented,
+    notice_text,
+    rows_of,
+    stacked,
+    unfinished,
+)
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.certify import CertifyRow, CertifyRun, CertifySummary
 
@@ -26,10 +33,12 @@ def certificate_summary(
     footer = [plain(f"Saved in {folder}")]
     if summary.status != "finished":
         footer.insert(0, unfinished(summary.rows, run.data.sampled, "row"))
-    if failed := next((row for row in rows if row.broke), None):
+    if failed := next((row for row in rows if row.is_error), None):
         footer.insert(0, plain(f"Row {failed.index} ended in error: {failed.reason:.200}", "red"))
     figures = [table, indented(plain(f"Rows: {seen or 'none yet'}"))]
-    return stacked([head, figures, [plain(meaning(run)), *map(noticed, notices(summary))], footer])
+    return stacked(
+        [head, figures, [plain(meaning(run)), *map(notice_text, notices(summary))], footer]
+    )
 
 
 def title(run: CertifyRun) -> str:

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, without_verdict
-from robustkit.reports.terminal.layout import grid, noticed, stacked, unfinished
+from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.reports.terminal.train import (
     constant_model_notice,
@@ -30,14 +30,14 @@ def hardening_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if summary.best_epoch:
-        footer.append(noticed(location_notice(run, folder)))
+        footer.append(notice_text(location_notice(run, folder)))
     found = summary.evaluation
     results: list[list[RenderableType]] = (
-        [[_table(found)], [plain(verdict(run, found)), *map(noticed, doubts(found))]]
+        [[_table(found)], [plain(verdict(run, found)), *map(notice_text, doubts(found))]]
         if found
         else []
     )
-    warnings = [noticed(each) for each in constant_model_notice(summary)]
+    warnings = [notice_text(each) for each in constant_model_notice(summary)]
     return stacked([head, epoch_table(epochs, summary), *results, warnings, footer])
 
 
@@ -116,6 +116,8 @@ def doubts(found: BeforeAndAfter, but: str | None = None) -> Iterable[Notice]:
     for name, side in ((name, side) for name, side in sides.items() if side and name != but):
         for flag in side.flags:
             if flag.blocking:
-                yield Notice("bad", f"Unreliable {name} ({flag.name})", flag.message)
+                # A flag is worded for `attack`, and `harden` has no --budget of its own.
+                message = flag.message.replace("--budget", "--set evaluation.budget")
+                yield Notice("bad", f"Unreliable {name} ({flag.name})", message)
         if errors := side.outcomes[Outcome.ERROR]:
             yield Notice("bad", "", f"The attack {name} ended in error on {count(errors, 'row')}.")

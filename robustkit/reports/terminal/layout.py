@@ -24,7 +24,7 @@ def stacked(blocks: Iterable[Sequence[RenderableType]]) -> Group:
     return Group(*lines)
 
 
-def noticed(notice: Notice) -> Text:
+def notice_text(notice: Notice) -> Text:
     """Format a notice as one styled line."""
     return plain(": ".join(filter(None, notice[1:])), _STYLES[notice.level])
 

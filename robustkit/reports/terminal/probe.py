@@ -45,7 +45,7 @@ def probe_summary(
     done, failure = 0, None
     for record in records:
         done += 1
-        if isinstance(record, ProbeRow) and record.broke:
+        if isinstance(record, ProbeRow) and record.is_error:
             failure = failure or plain(f"Row {record.index}: {record.reason:.200}", "red")
         if isinstance(record, ExplainRow) and record.scores and len(examples) < _HEAT_MAPS:
             examples.append(record)

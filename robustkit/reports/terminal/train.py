@@ -9,7 +9,7 @@ from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages.commands import chosen, command
 from robustkit.reports.terminal.attack import cells
-from robustkit.reports.terminal.layout import grid, noticed, rows_of, stacked, unfinished
+from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.settings import ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
@@ -25,8 +25,11 @@ def training_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if found := finding(run, summary):
-        footer.append(noticed(location_notice(run, folder)))
-    results: list[RenderableType] = [plain(found), *map(noticed, constant_model_notice(summary))]
+        footer.append(notice_text(location_notice(run, folder)))
+    results: list[RenderableType] = [
+        plain(found),
+        *map(notice_text, constant_model_notice(summary)),
+    ]
     return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
 
 

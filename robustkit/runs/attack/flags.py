@@ -65,7 +65,7 @@ def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
     nearly = all(tally.confusion[label, usual] >= _NEARLY_ALL * labels[label] for label in labels)
     if len(answers) > 1 and not (nearly and len(labels) > 1):
         return None
-    advice = "Check the model." if len(labels) > 1 else "The rows that count have one: test more."
+    advice = "Check the model." if len(labels) > 1 else "Test rows of more than one class."
     return Flag(
         name="constant_answer",
         message=f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the "
@@ -188,7 +188,9 @@ def gradient_masking(run: AttackRun, tally: RowCounts) -> Flag | None:
     else:
         return None
     covered = "standard" in run.settings.attack
-    advice = "standard went on by scores." if covered else "Use --attack standard."
+    advice = (
+        "standard continued with its score-based stages." if covered else "Use --attack standard."
+    )
     return Flag(
         name="gradient_masking",
         message=f"{sign}, so attacks by gradient alone overstate this model's robustness. {advice}",

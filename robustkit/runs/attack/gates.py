@@ -67,7 +67,8 @@ def _floor(run: AttackRun, summary: AttackSummary, floor: float) -> tuple[bool, 
         return False, f"{finding}, but {_too_few(rate, f'down to {rate.low:.1%}')}"
     if run.threat and "standard" not in run.threat.attacks and summary.outcomes[Outcome.SURVIVED]:
         return False, (
-            f"{finding}, but only standard searches a threat well enough to clear a row. Use "
+            f"{finding}, but only standard searches a threat thoroughly enough to show that a "
+            "row holds. Use "
             f"--attack {','.join([*run.threat.attacks, 'standard'])}"
         )
     return True, finding

@@ -188,7 +188,7 @@ class AttackRow(Line):
     attempts: list[Attempt] = []
 
     @property
-    def broke(self) -> bool:
+    def is_error(self) -> bool:
         return self.outcome is Outcome.ERROR
 
     @property
@@ -304,9 +304,11 @@ class Verification(Record):
     model: str
     successes: int
     rate: Fraction | None
+    """The share of the flips that hold on the model."""
     same_weights: bool | None
     mismatches: list[Mismatch]
 
     @property
     def passed(self) -> bool:
+        """Whether every flip replayed on an unchanged model. Always true for transfer."""
         return self.mode == "transfer" or (not self.mismatches and self.same_weights is not False)

@@ -13,7 +13,8 @@ from robustkit.models.base import Ability, Model, TokenValues, Traits
 from robustkit.models.batching import similar_lengths
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.wrappers.smoothing.noise import Noise
-from robustkit.text import Fields, Text, Variant
+from robustkit.text import Text, Variant
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from robustkit.models.logits import Array
-from robustkit.text import Edit, Text, Variant, Word
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import is_chinese
-from robustkit.text.words import copy_case, lookup_form, words_as_seen
+from robustkit.text.words import Word, copy_case, lookup_form, words_as_seen
 
 
 class _Noise(BaseModel):
