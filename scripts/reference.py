@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import griffe
@@ -55,16 +56,21 @@ def _entry(path: str, thing: Any, names: list[str]) -> Iterator[str]:
         yield f"`{thing.name}({_parameters(thing.members['__init__'], names)})`"
     yield from _described(path, thing)
     members = {name: thing.all_members[name] for name in names}
-    if attributes := {name: each for name, each in members.items() if not each.is_function}:
+    # The source alone does not show that a decorator has made a property of a function.
+    methods = [
+        name
+        for name in names
+        if callable(getattr(resolve_name(path), name, None)) and members[name].is_function
+    ]
+    if attributes := {name: each for name, each in members.items() if name not in methods}:
         rows = (
             f"| `{name}` | {' '.join(_described(f'{path}.{name}', each))} |"
             for name, each in attributes.items()
         )
         yield "\n".join(["| Attribute | Meaning |", "|---|---|", *rows])
-    for name, method in members.items():
-        if method.is_function:
-            yield f"#### `{_signature(method)}`"
-            yield from _described(f"{path}.{name}", method)
+    for name in methods:
+        yield f"#### `{_signature(members[name])}`"
+        yield from _described(f"{path}.{name}", members[name])
 
 
 def _is_built_by_users(path: str) -> bool:

@@ -17,7 +17,7 @@ from robustkit.attacks.searches.hard_label import random_variants
 from robustkit.attacks.steps import Steps
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
-from robustkit.models.base import Scorer
+from robustkit.models.outputs import Scorer
 from robustkit.text import Text
 from robustkit.text.words import Fields
 

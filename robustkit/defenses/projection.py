@@ -6,8 +6,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from robustkit.models import fast
-from robustkit.models.base import Ability, Pooling, Precision, Scorer
+from robustkit.models.base import Ability, Pooling, Precision
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.outputs import Scorer
 from robustkit.text.words import Fields
 
 

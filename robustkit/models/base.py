@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.logits import Array, softmax
-from robustkit.text.tokens import Span
+from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues
+from robustkit.models.traits import Traits
 from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
@@ -22,14 +22,7 @@ if TYPE_CHECKING:
 
 Precision = Literal["auto", "full"]
 Pooling = Literal["first", "last", "mean"]
-Batching = Literal["right", "left", "equal lengths", "alone"]
-"""How texts are batched: padded on one side, grouped by equal length, or one at a time."""
 
-ROUNDING = 1e-4
-"""How much float32 rounding may change the gap between two logits when the batch shape changes.
-
-The value is for logits of size 1.
-"""
 _LARGE_LOGIT = 1000
 
 
@@ -48,112 +41,6 @@ class Ability(StrEnum):
     """The model offers `attention`, `pooling` and `focus`."""
     TRAINING = "training"
     """The network can be fine-tuned, through `training`."""
-
-
-class TokenValues(NamedTuple):
-    """Values for the tokens of one text, without padding.
-
-    `robustkit.text.tokens.align` maps the spans to words.
-    """
-
-    spans: list[Span | None]
-    """Each token's field, start and end in the text, or None for a special token."""
-    values: Tensor
-    """A tensor with at least one token axis. The method that returns it gives its shape."""
-
-
-class Focus(NamedTuple):
-    """The last layer's attention for a padded batch, with a way to override it.
-
-    It covers only the *query* positions, which are those that the classification head reads.
-    """
-
-    spans: list[list[Span | None]]
-    """For each text, the span of each token, as in `TokenValues.spans`."""
-    weights: Tensor
-    """The attention weights, [text, head, query, token]. Padding has zeros on both axes."""
-    logits: Callable[[Tensor], Tensor]
-    """Computes logits under other attention weights, with gradients.
-
-    It maps weights [text, sample, head, query, token] to logits [text, sample, class].
-    """
-
-
-class Embedded(NamedTuple):
-    """The input embeddings of a padded batch, with a way to run the model on other embeddings."""
-
-    spans: list[list[Span | None]]
-    """For each text, the span of each token, as in `TokenValues.spans`."""
-    vectors: Tensor
-    """The embedding of each token, [text, token, width]."""
-    baseline: Tensor
-    """Like `vectors`, with `Traits.baseline_token` in place of every non-special token."""
-    logits: Callable[[Tensor], Tensor]
-    """Computes logits from other embeddings, with gradients.
-
-    It maps embeddings [sample, text, token, width] to logits [sample, text, class].
-    """
-
-
-Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """The forward pass that a search uses, which may be faster and less precise than the model's.
-
-    If it is not the fast path, `note` says why.
-    """
-
-    name: str
-    logits: Callable[[Sequence[Fields]], Array]
-    note: str | None = None
-    slack: float = 0.0
-    """How far a gap between two logits may typically differ from that of the ordinary pass."""
-    exact: bool = True
-    """Whether it runs in full precision, so that a proof may rely on it."""
-    gradients: Gradients | None = None
-    """A faster version of `Model.gradients`, which needs no padding."""
-    from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
-    """A faster version of `Embedded.logits` in full precision. It also takes the padded batch."""
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What an adapter knows about running its model. The defaults suit any model."""
-
-    precision: str = "the model's own"
-    """The number format of the ordinary forward pass, for the run's record."""
-    tolerance: float = ROUNDING
-    """How much batching may change a gap between logits, relative to the size of the logits."""
-    batch_size: int | None = None
-    """A larger batch size, for a model so fast that call overhead dominates the usual batch."""
-    batching: Batching = "right"
-    is_small: bool = False
-    """Whether large batches with gradients are cheap even on a CPU."""
-    needs_samples: bool = False
-    """Whether the classes and abilities are unknown until `prepare` has tried some texts."""
-    unknown_token: str = "[UNK]"
-    """What a search puts in a word's place to measure that word's importance."""
-    baseline_token: str = "zeros"
-    """The token whose embedding represents an absent token, as in integrated gradients."""
-    untruncated_limit: int | None = None
-    """The network's length limit in tokens, where the user's own object does not truncate."""
-    has_residual_paths: bool = True
-    """Whether residual connections let tokens reach the output without the last attention layer."""
-    attends_to_words_only: bool = False
-    """Whether special tokens and punctuation get no attention."""
-    hold_attention: Callable[[], AbstractContextManager[None]] | None = None
-    """Opens a block in which no gradient passes through attention, if the model allows that."""
-
-    @property
-    def pads_right(self) -> bool:
-        """Whether texts of several lengths may share a batch in `embedded` and `focus`."""
-        return self.batching == "right"
-
-    def for_adapter(self) -> Traits:
-        """The traits that carry over to an adapter which builds its own inputs for this model."""
-        return Traits(self.precision, self.tolerance, unknown_token=self.unknown_token)
 
 
 class Model:

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from robustkit.attacks.engine.victim import Scores, Victim
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.steps import Answer, Item, Service, Steps
-from robustkit.models.base import TokenValues
 from robustkit.models.logits import Array
+from robustkit.models.outputs import TokenValues
 from robustkit.text import Variant
 from robustkit.text.edits import Key
 

@@ -11,10 +11,12 @@ from robustkit.attacks.goals import Goal
 from robustkit.attacks.steps import Service
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import Ability, Gradients, Model, Scorer, TokenValues, Traits
+from robustkit.models.base import Ability, Model
 from robustkit.models.batching import similar_lengths
 from robustkit.models.consistency import agree, disagreement
 from robustkit.models.logits import Array
+from robustkit.models.outputs import Gradients, Scorer, TokenValues
+from robustkit.models.traits import Traits
 from robustkit.text.words import Fields
 
 if TYPE_CHECKING:

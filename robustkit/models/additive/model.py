@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer
+from robustkit.models.base import Ability, Pooling, Precision
 from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.outputs import Focus, Scorer
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.models.base import TokenValues
 from robustkit.models.fast.kernels import Kernel, Linear, finish
 from robustkit.models.fast.layouts import Layout
 from robustkit.models.fast.packed import Group, PackedEncoder
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
+from robustkit.models.outputs import TokenValues
 from robustkit.models.torch_utils import reading
 from robustkit.text.words import Fields
 

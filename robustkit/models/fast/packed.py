@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.base import TokenValues
 from robustkit.models.fast.kernels import Kernel, Linear
 from robustkit.models.fast.layouts import Block, Layout
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
 from robustkit.models.logits import Array
+from robustkit.models.outputs import TokenValues
 from robustkit.models.torch_utils import mode, two_or_more
 from robustkit.text.words import Fields
 

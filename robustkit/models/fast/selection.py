@@ -13,13 +13,14 @@ import torch
 
 from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Gradients, Precision, Scorer
+from robustkit.models.base import Precision
 from robustkit.models.fast.backward import PackedGradients
 from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Kernel, available
 from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
 from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
 from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.logits import Array
+from robustkit.models.outputs import Gradients, Scorer
 from robustkit.text.words import Fields
 
 _WORTHWHILE = 1.1  # how much faster a less accurate kernel must be, to rule out timing noise

@@ -6,10 +6,11 @@ import numpy as np
 from torch import Tensor
 
 from robustkit.core.errors import InputError, RobustkitError, describe
-from robustkit.models.base import Ability, Batching
+from robustkit.models.base import Ability
 from robustkit.models.consistency import agree, distance
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
+from robustkit.models.traits import Batching
 
 _TEXTS = [("the film",), ("the story",), ("it is a warm and clever film about a family",)]
 _WAYS: tuple[Batching, ...] = ("right", "left", "equal lengths")

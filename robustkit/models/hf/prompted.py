@@ -15,11 +15,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
+from robustkit.models.base import Ability, Model, Precision, settle_close_calls
 from robustkit.models.batching import grouped
 from robustkit.models.hf.prompt_template import TEXTS
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
+from robustkit.models.outputs import Scorer
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 

@@ -19,16 +19,10 @@ from robustkit.core.errors import IncompatibleError, InputError, RobustkitError,
 from robustkit.core.hashing import fingerprint, is_users_own
 from robustkit.models import fast
 from robustkit.models.base import (
-    ROUNDING,
     Ability,
-    Embedded,
-    Focus,
     Model,
     Pooling,
     Precision,
-    Scorer,
-    TokenValues,
-    Traits,
     name_classes,
     settle_close_calls,
 )
@@ -36,7 +30,9 @@ from robustkit.models.batching import grouped, similar_lengths
 from robustkit.models.hf.attention_override import CannotOverrideAttention, LastLayer
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
 from robustkit.models.logits import Array
+from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
+from robustkit.models.traits import ROUNDING, Traits
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 

@@ -10,18 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.models.base import (
-    Ability,
-    Embedded,
-    Focus,
-    Gradients,
-    Model,
-    Pooling,
-    Precision,
-    Scorer,
-    TokenValues,
-)
+from robustkit.models.base import Ability, Model, Pooling, Precision
 from robustkit.models.logits import Array, Values
+from robustkit.models.outputs import Embedded, Focus, Gradients, Scorer, TokenValues
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from robustkit.models.base import Focus
 from robustkit.models.logits import Array
+from robustkit.models.outputs import Focus
 from robustkit.probes.distances import jsd, tvd
 from robustkit.probes.inputs import Case, Subject
 

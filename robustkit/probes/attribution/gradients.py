@@ -10,8 +10,8 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
-from robustkit.models.base import Embedded
 from robustkit.models.logits import Array, log_odds
+from robustkit.models.outputs import Embedded
 from robustkit.probes.inputs import Case, Subject
 
 _CPU_TOKENS = 1536  # per transformer pass, which then stays in cache and takes about 0.5 GB

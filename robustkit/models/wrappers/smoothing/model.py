@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, TokenValues, Traits
+from robustkit.models.base import Ability, Model
 from robustkit.models.batching import similar_lengths
 from robustkit.models.logits import Array, safe_log, softmax
+from robustkit.models.outputs import TokenValues
+from robustkit.models.traits import Traits
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.text import Text, Variant
 from robustkit.text.words import Fields

@@ -1,0 +1,82 @@
+"""What a model's methods return beside logits: values by token, and passes that can be rerun."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from robustkit.models.logits import Array
+from robustkit.text.tokens import Span
+from robustkit.text.words import Fields
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class TokenValues(NamedTuple):
+    """Values for the tokens of one text, without padding.
+
+    `robustkit.text.tokens.align` maps the spans to words.
+    """
+
+    spans: list[Span | None]
+    """Each token's field, start and end in the text, or None for a special token."""
+    values: Tensor
+    """A tensor with at least one token axis. The method that returns it gives its shape."""
+
+
+class Focus(NamedTuple):
+    """The last layer's attention for a padded batch, with a way to override it.
+
+    It covers only the *query* positions, which are those that the classification head reads.
+    """
+
+    spans: list[list[Span | None]]
+    """For each text, the span of each token, as in `TokenValues.spans`."""
+    weights: Tensor
+    """The attention weights, [text, head, query, token]. Padding has zeros on both axes."""
+    logits: Callable[[Tensor], Tensor]
+    """Computes logits under other attention weights, with gradients.
+
+    It maps weights [text, sample, head, query, token] to logits [text, sample, class].
+    """
+
+
+class Embedded(NamedTuple):
+    """The input embeddings of a padded batch, with a way to run the model on other embeddings."""
+
+    spans: list[list[Span | None]]
+    """For each text, the span of each token, as in `TokenValues.spans`."""
+    vectors: Tensor
+    """The embedding of each token, [text, token, width]."""
+    baseline: Tensor
+    """Like `vectors`, with `Traits.baseline_token` in place of every non-special token."""
+    logits: Callable[[Tensor], Tensor]
+    """Computes logits from other embeddings, with gradients.
+
+    It maps embeddings [sample, text, token, width] to logits [sample, text, class].
+    """
+
+
+Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The forward pass that a search uses, which may be faster and less precise than the model's.
+
+    If it is not the fast path, `note` says why.
+    """
+
+    name: str
+    logits: Callable[[Sequence[Fields]], Array]
+    note: str | None = None
+    slack: float = 0.0
+    """How far a gap between two logits may typically differ from that of the ordinary pass."""
+    exact: bool = True
+    """Whether it runs in full precision, so that a proof may rely on it."""
+    gradients: Gradients | None = None
+    """A faster version of `Model.gradients`, which needs no padding."""
+    from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
+    """A faster version of `Embedded.logits` in full precision. It also takes the padded batch."""
