@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
-from robustkit.api.attack.gate_checks import check_gates
+from robustkit.api.attack.gate_preconditions import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
-from robustkit.api.attack.resume import AttackSession, own_folder
 from robustkit.api.attack.run import run_attack
+from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.inputs import LoadedModel, model_source, open_model, read_rows
 from robustkit.api.probe.run import probe

@@ -24,7 +24,7 @@ from robustkit.models.user_code import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import HARDEN
-from robustkit.runs.resume import folder_name
+from robustkit.runs.resume_checks import folder_name
 from robustkit.runs.settings import (
     AttackSettings,
     DataSettings,

@@ -8,12 +8,12 @@ from robustkit.api import options as opt
 from robustkit.api.inputs import batch_size, model_source, open_model, setup_of, versions
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.steps import Service, Steps
+from robustkit.attacks.model_requests import Service, Steps
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
-from robustkit.runs.resume import differing_versions
+from robustkit.runs.resume_checks import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Text, Variant

@@ -1,19 +1,14 @@
-"""The parts that say which edits an attack may make: spaces, constraints and caps."""
+"""What spaces, constraints and searches share, and the strings that stand for them in run folders.
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from random import Random
-from typing import ClassVar
+Resuming and `--baseline` compare these strings, so they are stored data. Each built-in part spells
+its own in `IDENTITY`, and no class or attribute name enters it. A part may therefore be renamed,
+but its `IDENTITY` changes only when its edits or its search do.
+"""
+
+from string import Formatter
+from typing import Any
 
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.steps import Steps, at_once
-from robustkit.text import Edit, Text, Variant
-from robustkit.text.words import Word
-
-Candidates = dict[int, list[Edit]]
-"""For each word position that has any, the edits that may be made there."""
 
 
 class Part:
@@ -36,112 +31,26 @@ class Part:
         """
 
 
-class Space(Part, ABC):
-    """Proposes candidate edits. TextAttack calls this a transformation."""
+def identity(value: object) -> str:
+    """The `IDENTITY` of the value's own class, with each `{attribute}` filled in.
 
-    @abstractmethod
-    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        """The edits for the words at `positions`. They depend on the original text alone."""
-
-    def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
-        """The positions whose candidates take a pass of a helper model; by default none. In a long
-        row, only as many of them get candidates as the budget could try."""
-        return ()
-
-    def members(self) -> Sequence["Space"]:
-        """For a union of threats, each threat's space, the cheapest first; by default only this."""
-        return (self,)
-
-    def widened(self) -> "Space":
-        """A cheaper space with at least these edits, for training; by default this one."""
-        return self
+    An `IDENTITY` is not inherited, since a subclass behaves otherwise. A value without one, such
+    as a number or a part that a user wrote, stands as its `repr`.
+    """
+    if (template := vars(type(value)).get("IDENTITY")) is not None:
+        return _Template().format(template, value)
+    if type(value) is list:
+        return f"[{', '.join(map(identity, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(identity, value))}{',' * (len(value) == 1)})"
+    return repr(value)
 
 
-class WordSpace(Space):
-    """Proposes replacements for one word at a time, without looking at its context."""
+class _Template(Formatter):
+    """`{name}` is the identity of an attribute, and `{name!s}` is its plain text."""
 
-    kind: ClassVar[str] = "custom"
-    """The name of its edits in records and reports."""
+    def get_value(self, key: int | str, args: Any, kwargs: Any) -> Any:
+        return getattr(args[0], str(key))
 
-    @abstractmethod
-    def replacements(self, word: str, rng: Random) -> Iterable[str]:
-        """The strings that may stand in the word's place.
-
-        Args:
-            word: The word as the text spells it.
-            rng: The row's own random generator, for a space that samples.
-        """
-
-    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        def edits(word: Word) -> list[Edit]:
-            return [Edit.of(word, new, self.kind) for new in self.replacements(word.text, rng)]
-
-        return at_once({position: edits(text.words[position]) for position in positions})
-
-
-class Constraint(Part):
-    """Keeps words from being edited, or edited texts from counting. Override any of `protects`,
-    `permits` and `allows`. What they refuse costs no query."""
-
-    flips_only: bool = False
-    """Screen only the texts that flip. This suits a constraint that costs more than a query."""
-
-    def protects(self, word: Word) -> bool:
-        """Whether the word must stay as it is. By default no word must.
-
-        Args:
-            word: A word of the original text.
-        """
-        return False
-
-    def permits(self, edit: Edit) -> bool:
-        """Whether one edit is acceptable by itself. A refused edit is never offered to the search.
-
-        Args:
-            edit: A candidate, which replaces `edit.old` with `edit.new`.
-        """
-        return True
-
-    def allows(self, variant: Variant) -> bool:
-        """Whether a whole edited text is acceptable. By default it is if each edit is permitted.
-
-        Args:
-            variant: The edited text. `variant.text` is the original.
-        """
-        return all(map(self.permits, variant.edits))
-
-    def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
-        """The variants that are allowed. A constraint that asks a helper model overrides this."""
-        return at_once([variant for variant in variants if self.allows(variant)])
-
-
-def permitted(edits: Iterable[Edit], constraints: Iterable[Constraint]) -> Iterable[Edit]:
-    """The edits that every constraint permits."""
-    for constraint in constraints:
-        edits = filter(constraint.permits, edits)
-    return edits
-
-
-@dataclass(frozen=True)
-class Cap:
-    """How many words of a text may change. If both limits are given, the lower one holds."""
-
-    rate: float | None = None
-    """The share of the words, rounded down."""
-    words: int | None = None
-    """The number of words."""
-    least: int = 1
-    """The words that `rate` allows even in a very short text."""
-
-    IDENTITY = "Cap(rate={rate}, words={words}, least={least})"
-
-    def limit(self, total: int) -> float:
-        """The most words that may change in a text of `total` words."""
-        # 0.29 * 100 is 28.999999999999996.
-        by_rate = (
-            math.inf if self.rate is None else max(self.least, math.floor(self.rate * total + 1e-9))
-        )
-        return min(by_rate, math.inf if self.words is None else self.words)
-
-
-NO_CAP = Cap()
+    def convert_field(self, value: Any, conversion: str | None) -> str:
+        return str(value) if conversion else identity(value)

@@ -8,12 +8,12 @@ import torch
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import Goal
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.recipes import Recipe
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Model, Precision
 from robustkit.text import Text, Variant

@@ -1,21 +1,90 @@
-"""The built-in constraints on edits."""
+"""Constraints on edits, and the cap on changed words. `engine/referee.py` enforces them."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
-from robustkit.attacks.base import Constraint
+from robustkit.attacks.base import Part
+from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import ENCODER, Resources
-from robustkit.attacks.steps import Steps
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Word
+
+
+class Constraint(Part):
+    """Keeps words from being edited, or edited texts from counting. Override any of `protects`,
+    `permits` and `allows`. What they refuse costs no query."""
+
+    flips_only: bool = False
+    """Screen only the texts that flip. This suits a constraint that costs more than a query."""
+
+    def protects(self, word: Word) -> bool:
+        """Whether the word must stay as it is. By default no word must.
+
+        Args:
+            word: A word of the original text.
+        """
+        return False
+
+    def permits(self, edit: Edit) -> bool:
+        """Whether one edit is acceptable by itself. A refused edit is never offered to the search.
+
+        Args:
+            edit: A candidate, which replaces `edit.old` with `edit.new`.
+        """
+        return True
+
+    def allows(self, variant: Variant) -> bool:
+        """Whether a whole edited text is acceptable. By default it is if each edit is permitted.
+
+        Args:
+            variant: The edited text. `variant.text` is the original.
+        """
+        return all(map(self.permits, variant.edits))
+
+    def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
+        """The variants that are allowed. A constraint that asks a helper model overrides this."""
+        return at_once([variant for variant in variants if self.allows(variant)])
+
+
+def permitted(edits: Iterable[Edit], constraints: Iterable[Constraint]) -> Iterable[Edit]:
+    """The edits that every constraint permits."""
+    for constraint in constraints:
+        edits = filter(constraint.permits, edits)
+    return edits
+
+
+@dataclass(frozen=True)
+class Cap:
+    """How many words of a text may change. If both limits are given, the lower one holds."""
+
+    rate: float | None = None
+    """The share of the words, rounded down."""
+    words: int | None = None
+    """The number of words."""
+    least: int = 1
+    """The words that `rate` allows even in a very short text."""
+
+    IDENTITY = "Cap(rate={rate}, words={words}, least={least})"
+
+    def limit(self, total: int) -> float:
+        """The most words that may change in a text of `total` words."""
+        # 0.29 * 100 is 28.999999999999996.
+        by_rate = (
+            math.inf if self.rate is None else max(self.least, math.floor(self.rate * total + 1e-9))
+        )
+        return min(by_rate, math.inf if self.words is None else self.words)
+
+
+NO_CAP = Cap()
 
 
 class KeepStopWords(Constraint):

@@ -9,7 +9,7 @@ import regex
 from pydantic import Field
 from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
-from robustkit.attacks.steps import Service, Steps
+from robustkit.attacks.model_requests import Service, Steps
 from robustkit.runs.attack.records import JudgeInfo
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields

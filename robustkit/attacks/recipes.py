@@ -1,24 +1,31 @@
-"""The named attacks. `--set NAME.KEY=VALUE` changes the parameters of each one's function.
+"""Recipes, and the named attacks. `--set NAME.KEY=VALUE` changes each one's parameters.
 
 `docs/attacks.md` says where each departs from its paper, and why.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
 from string import ascii_lowercase
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from robustkit.attacks.base import Cap
+from robustkit.attacks.base import identity
 from robustkit.attacks.constraints import (
+    NO_CAP,
+    Cap,
+    Constraint,
     KeepStopWords,
     MaxDistance,
     NoAntonyms,
     SamePartOfSpeech,
     SentenceSimilarity,
 )
-from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM
+from robustkit.attacks.engine.referee import AttackInstance, Referee, SearchResult, SearchRules
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM, Resources
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.cascade import BUDGET, Cascade
 from robustkit.attacks.searches.charmer import Charmer
 from robustkit.attacks.searches.genetic import Genetic
@@ -34,15 +41,79 @@ from robustkit.attacks.searches.rankings import (
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.sequential import Sequential, Stage
 from robustkit.attacks.searches.transforms import EachObfuscation
-from robustkit.attacks.spaces.characters import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
+from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked_lm import MaskedWords
 from robustkit.attacks.spaces.obfuscations import Obfuscations
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
+from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
 from robustkit.attacks.spaces.union import Union
 from robustkit.core.registry import Registry
 from robustkit.runs.settings import split_names
+
+Count = Annotated[int, Field(ge=1, le=100)]
+Cosine = Annotated[float, Field(ge=-1, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Spaces = Annotated[
+    tuple[Literal["typo", "knowledge", "context"], ...],
+    BeforeValidator(split_names),
+    Field(min_length=1),
+]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An attack. Its goal comes from the run, so every recipe can also be targeted."""
+
+    name: str
+    """What records, reports and `--attack` call it."""
+    space: Space | None
+    """Where candidate edits come from. With None, the search makes its own or needs a threat."""
+    search: Search
+    """Chooses the edits to try."""
+    constraints: Sequence[Constraint] = ()
+    """What an edited text must satisfy to count."""
+    cap: Cap = NO_CAP
+    """How many words may change. By default there is no limit."""
+    budget: int | None = None
+    """The queries that it may spend on a row, unless `--budget` says otherwise."""
+
+    @property
+    def swaps(self) -> frozenset[str]:
+        """The kinds of edit that the judge reads."""
+        return self.search.swaps if self.space is None else self.space.swaps
+
+    def prepare(self, resources: Resources) -> None:
+        """Let each part load what it needs."""
+        for part in filter(None, (self.space, *self.constraints, self.search)):
+            part.prepare(resources)
+
+    def run(self, instance: AttackInstance, rng: Random) -> Steps[SearchResult]:
+        """Attack one row, under a new referee."""
+        search = self.search
+        rules = SearchRules(
+            attack=self.name,
+            space=self.space,
+            constraints=self.constraints,
+            cap=self.cap,
+            budget=self.budget,
+            swaps=self.swaps,
+            own_edits=search.own_edits,
+            by_member=search.by_member,
+            by_margin=search.by_margin,
+        )
+        return Referee(instance, rules, rng).run_search(search.run)
+
+    def edit_set(self, cap: Cap = NO_CAP) -> str:
+        """Describes the texts that the recipe allows, under a further cap."""
+        caps = sorted(map(identity, {self.cap, cap} - {NO_CAP}))
+        return ", ".join([*map(identity, [self.space or self.search, *self.constraints]), *caps])
+
+    def identity(self) -> str:
+        """Describes the search and the texts that it may try."""
+        return f"{identity(self.search)} over {self.edit_set()}"
+
 
 ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     "attack",
@@ -65,15 +136,6 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
     },
     makes=(Recipe,),
 )
-
-Count = Annotated[int, Field(ge=1, le=100)]
-Cosine = Annotated[float, Field(ge=-1, le=1)]
-Share = Annotated[float, Field(gt=0, le=1)]
-Spaces = Annotated[
-    tuple[Literal["typo", "knowledge", "context"], ...],
-    BeforeValidator(split_names),
-    Field(min_length=1),
-]
 
 
 def standard(prove: bool = True) -> Recipe:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from robustkit.attacks.context_index import build_index
-from robustkit.attacks.steps import Service
+from robustkit.attacks.model_requests import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint

@@ -7,14 +7,15 @@ import numpy as np
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import untargeted
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.hard_label import random_variants
-from robustkit.attacks.steps import Steps
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
 from robustkit.models.outputs import Scorer

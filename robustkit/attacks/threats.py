@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.base import Candidates, Cap, Constraint, Space
-from robustkit.attacks.constraints import KeepStopWords
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.constraints import Cap, Constraint, KeepStopWords
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.misspellings import Misspellings, UnicodeSwap
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.sense_filtered import SenseFilteredSynonyms
 from robustkit.attacks.spaces.synonyms import SynonymTable, WordNet
+from robustkit.attacks.spaces.typos import Misspellings
+from robustkit.attacks.spaces.unicode import UnicodeSwap
 from robustkit.attacks.spaces.union import ThreatUnion, UnionMember
-from robustkit.attacks.steps import Steps
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Precision

@@ -10,8 +10,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from robustkit.attacks.constraints import KeepStopWords
-from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.goals import InfoNCEGoal
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import MASKED_LM
 from robustkit.attacks.searches.geometry import LabelFreeGeometry
 from robustkit.attacks.spaces.masked_lm import MaskedWords

@@ -12,7 +12,7 @@ from robustkit.core.files import WriteError
 from robustkit.core.progress import log_progress
 from robustkit.runs.base import L, R, S, Status
 from robustkit.runs.folder import HEADER, SUMMARY, RunFolder
-from robustkit.runs.resume import differences, reason_to_repeat
+from robustkit.runs.resume_checks import differences, reason_to_repeat
 
 _SAVE_EVERY = 2.0  # seconds between updates of the time spent
 

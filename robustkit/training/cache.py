@@ -8,7 +8,7 @@ from torch import nn
 from robustkit.core.cache import cache_folder
 from robustkit.core.errors import RobustkitError, listing
 from robustkit.core.progress import log_progress
-from robustkit.runs.resume import folder_name
+from robustkit.runs.resume_checks import folder_name
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
 from robustkit.training.loop import fit
 from robustkit.training.task import TrainingTask

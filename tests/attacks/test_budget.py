@@ -8,7 +8,7 @@ from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import untargeted
-from robustkit.attacks.steps import Service
+from robustkit.attacks.model_requests import Service
 from robustkit.models import TokenValues
 from robustkit.text import Edit, Text, Variant
 

@@ -9,8 +9,8 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Threat
-from robustkit.attacks.base import Space
 from robustkit.attacks.engine.candidates import all_variants, count_variants
+from robustkit.attacks.spaces.base import Space
 from robustkit.models import load_model
 from robustkit.text import Edit, Text
 from tests.toys import SENTENCES, Keywords, Suffix, Table, only, recipe, tiny

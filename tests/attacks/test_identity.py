@@ -9,10 +9,9 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Cap, Constraint, Recipe, WordSpace
-from robustkit.attacks.base import Part
-from robustkit.attacks.identity import identity
+from robustkit.attacks.base import Part, identity
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.spaces.misspellings import Misspellings
+from robustkit.attacks.spaces.typos import Misspellings
 from robustkit.attacks.threats import THREATS, listed, union
 
 PINNED = json.loads(

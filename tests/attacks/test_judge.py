@@ -14,8 +14,8 @@ from robustkit.attacks import Recipe, Threat
 from robustkit.attacks.judge import passages
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
-from robustkit.attacks.spaces.characters import RandomTypos
 from robustkit.attacks.spaces.synonyms import SynonymTable
+from robustkit.attacks.spaces.typos import RandomTypos
 from robustkit.attacks.spaces.union import Union
 from robustkit.models.auxiliary import nli
 from tests.toys import SENTENCES, Keywords, only, save, tiny

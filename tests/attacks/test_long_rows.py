@@ -9,7 +9,7 @@ from robustkit.attacks import Search, Threat
 from robustkit.attacks.engine.candidates import count_variants
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.steps import Service
+from robustkit.attacks.model_requests import Service
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import LONG_TEXT, text_key
 from robustkit.text.words import LONGEST_WORD

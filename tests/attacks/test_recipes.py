@@ -15,6 +15,7 @@ from robustkit.attacks.batch import BatchAttacker
 from robustkit.attacks.constraints import SentenceSimilarity
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
+from robustkit.attacks.model_requests import Service
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.genetic import Genetic
@@ -23,7 +24,6 @@ from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.hard_label import HardLabel
 from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
 from robustkit.attacks.spaces.masked_lm import MaskedWords
-from robustkit.attacks.steps import Service
 from robustkit.defenses.projection import Projected, Projector
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word

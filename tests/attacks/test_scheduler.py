@@ -2,7 +2,7 @@ import pytest
 
 from robustkit.attacks.engine import retry, scheduler
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.steps import Service
+from robustkit.attacks.model_requests import Service
 
 
 def recording(function=str.upper):

@@ -11,7 +11,7 @@ import transformers
 from robustkit import InputError
 from robustkit.attacks import Cap, Constraint
 from robustkit.attacks.searches.semattack import Adam, CandidateEmbeddings, EmbeddingDescent
-from robustkit.attacks.spaces.characters import neighbouring_keys, typos
+from robustkit.attacks.spaces.typos import neighbouring_keys, typos
 from robustkit.lexicon.context_vectors import ROWS_PER_WORD, ContextIndex, Passage, choose_passages
 from robustkit.lexicon.synonyms import fitting_synonyms
 from robustkit.models import Ability, Model, load_model

@@ -12,7 +12,7 @@ from robustkit.core.distributed import ProcessGroup
 from robustkit.core.errors import InputError
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.records import AttackRow, AttackRun
-from robustkit.runs.resume import differences
+from robustkit.runs.resume_checks import differences
 
 _EXCHANGE_EVERY = 3.0  # seconds; at each exchange a process waits for the others' current batch
 

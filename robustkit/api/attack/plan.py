@@ -20,11 +20,11 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.attacks.base import Cap
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.constraints import Cap
 from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.padding import find_overflow
+from robustkit.attacks.recipes import Recipe
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.attacks.base import NO_CAP, Cap, Part
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.base import Part
+from robustkit.attacks.constraints import NO_CAP, Cap
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.recipes import ATTACKS, Recipe
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
 from robustkit.attacks.threats import DEFAULT, THREATS, Threat, listed, union
 from robustkit.core.errors import InputError

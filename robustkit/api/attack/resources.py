@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustkit.api.inputs import read_texts
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource

@@ -8,9 +8,9 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.attack.distributed import Work, gather_rows, run_worker, share_rows
-from robustkit.api.attack.gate_checks import check_gates
+from robustkit.api.attack.gate_preconditions import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
-from robustkit.api.attack.resume import AttackSession, own_folder
+from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.inputs import data_source
 from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner

@@ -24,7 +24,7 @@ from robustkit.probes.registry import PROBES
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
-from robustkit.runs.resume import first_free
+from robustkit.runs.resume_checks import first_free
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import ProbeSettings
 from robustkit.runs.train import Schedule, Vocabulary

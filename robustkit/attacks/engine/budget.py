@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from robustkit.attacks.engine.victim import Scores, Victim
 from robustkit.attacks.goals import Goal
-from robustkit.attacks.steps import Answer, Item, Service, Steps
+from robustkit.attacks.model_requests import Answer, Item, Service, Steps
 from robustkit.models.logits import Array
 from robustkit.models.outputs import TokenValues
 from robustkit.text import Variant
@@ -67,7 +67,8 @@ class QueryCounter:
 
     @contextmanager
     def limited_to(self, queries: float) -> Iterator[None]:
-        """Lower the budget for a part of an attack. The original text counts as its first query."""
+        """Lower the budget for a part of an attack. The `queries` include the original text, so
+        one fewer are new."""
         whole = self.budget
         self.budget = min(whole, self.spent - 1 + queries)
         yield

@@ -5,8 +5,9 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from random import Random
 
-from robustkit.attacks.base import Candidates, Constraint, Space, permitted
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.constraints import Constraint, permitted
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long

@@ -15,7 +15,7 @@ from robustkit.attacks.engine.scored import Scored, smallest_of
 from robustkit.attacks.engine.victim import StochasticModelDetected
 from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
 from robustkit.models import stochastic
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
@@ -35,7 +35,7 @@ class ExactAnswers:
     def of_original(self, original: Variant) -> Steps[Array]:
         """The outputs for the unedited text, which is the row's first query."""
         outputs, _ = yield from self.confirm(original)
-        # A smoothed model is searched on another scale than that of its votes.
+        # A smoothed model's votes are not comparable with its search scores, so are not reused.
         same_scale = not (self._victim.sampler and self._victim.sampler.fixed_noise)
         self.counter.count_original(original, outputs if same_scale else None)
         return outputs
@@ -48,22 +48,22 @@ class ExactAnswers:
         outputs = yield from counter.exact(variant)
         if goal is None or not goal.reached(outputs[None])[0]:
             return outputs, False
-        if victim.again:
-            later = yield from counter.recheck(victim.again, variant.fields)
+        if victim.repeated_answers:
+            later = yield from counter.recheck(victim.repeated_answers, variant.fields)
             if stochastic.samples_differ(np.vstack([outputs, later])):
                 raise StochasticModelDetected
-        if victim.own:
+        if victim.own_answer:
             found = (variant.fields, tuple(outputs.tolist()))
-            outputs = yield from counter.recheck(victim.own, found)
+            outputs = yield from counter.recheck(victim.own_answer, found)
         return outputs, bool(goal.reached(outputs[None])[0])
 
     def _by_sampling(
         self, sampler: stochastic.Sampler, variant: Variant, goal: Goal | None
     ) -> Steps[tuple[Array, bool]]:
-        """Take fresh samples, since the search chose this text for its lucky ones.
+        """Sample again, since the search may have picked this text only because of noise.
 
-        A row with an undecided text can no longer hold. Its later texts therefore get only enough
-        samples to show a clear flip.
+        Once one text is too close to call, the row cannot count as robust. Its later texts
+        therefore get only enough samples to show a clear flip.
         """
         most = sampler.most // 8 if self.undecided else sampler.most
         rounds = self._samples[variant.key]
@@ -92,7 +92,8 @@ class Flip(NamedTuple):
 class FlipVerifier:
     """Holds the texts that one attack has tried on a row, and verifies the likely flips.
 
-    `swaps` are the kinds of edit that the judge reads. Edits of other kinds are always valid.
+    To verify a flip is to confirm it on the model and then put it to the judge. The judge checks
+    only the kinds of edit in `swaps`. Other kinds are taken to keep the meaning.
     """
 
     def __init__(
@@ -130,7 +131,7 @@ class FlipVerifier:
         return False
 
     def verify_nearest(self, count: int) -> Steps[bool]:
-        """Verify the texts that came nearest to a flip without seeming to be one."""
+        """Verify the `count` nearest misses, in case the search scored them too low."""
         left = (result for key, result in self.tried.items() if key not in self._decided)
         nearest = heapq.nlargest(count, left, key=lambda result: result.value)
         self.add([], nearest)

@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.base import NO_CAP, Candidates, Cap, Constraint, Space
+from robustkit.attacks.constraints import NO_CAP, Cap, Constraint
 from robustkit.attacks.engine.candidates import CandidatePool
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers, FlipVerifier
 from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Text, Variant

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
+from typing import Protocol
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
 from robustkit.core.errors import describe, exit_attempt
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
@@ -23,13 +24,24 @@ from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import is_too_long
 
 
+class Attack(Protocol):
+    """What the runner needs of a `Recipe`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def run(self, instance: AttackInstance, rng: Random) -> Steps[SearchResult]: ...
+
+    def edit_set(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class AttackRunner:
     """`classes` maps each label, as the data writes it, to its class, or to None for no label."""
 
     model: Model
     victim: Victim
-    recipes: Sequence[Recipe]
+    recipes: Sequence[Attack]
     limits: Limits
     classes: Mapping[str, int | None]
     target: int | None

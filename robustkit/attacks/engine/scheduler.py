@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from robustkit.attacks.engine.retry import Failure, RetryingCaller
-from robustkit.attacks.steps import Request, Service, Steps
+from robustkit.attacks.model_requests import Request, Service, Steps
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from robustkit.attacks.goals import Goal
-from robustkit.attacks.steps import Service
+from robustkit.attacks.model_requests import Service
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
 from robustkit.models.base import Ability, Model
@@ -50,10 +50,10 @@ class Victim:
     sampler: stochastic.Sampler | None = None
     """Set for a stochastic model alone."""
     unknown_token: str = Traits.unknown_token
-    again: Scores | None = None
+    repeated_answers: Scores | None = None
     """Repeated answers from a black box that seemed deterministic. Its noise may show only near
     the decision boundary."""
-    own: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
+    own_answer: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
     """Puts a flip, with the logits that were found for it, to the user's own object."""
 
     @classmethod

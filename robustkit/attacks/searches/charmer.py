@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import Scored, best_of
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.spaces.characters import EveryTypo, Site, splice
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.spaces.typos import EveryTypo, Site, splice
 from robustkit.text import Edit, Variant
 from robustkit.text.words import Word, graphemes
 

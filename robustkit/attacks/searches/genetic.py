@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.engine.scored import Scored, best_of
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.models.logits import log_sigmoid
 from robustkit.text import Variant
 from robustkit.text.edits import Key

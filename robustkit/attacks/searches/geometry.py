@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.attacks.base import Cap
-from robustkit.attacks.engine.recipe import Search
+from robustkit.attacks.constraints import Cap
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import Scored
 from robustkit.attacks.goals import Predict
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import ByGradient, rank_by_weight
-from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
 from robustkit.text import Edit

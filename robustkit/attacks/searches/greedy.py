@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from robustkit.attacks.constraints import SentenceSimilarity
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.engine.scored import Scored, best_of
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import Ranking, rank_by_weight
-from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

@@ -6,10 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.minimize import first_flip, minimize_flip
-from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Variant
 

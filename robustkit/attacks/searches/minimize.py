@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from robustkit.attacks.engine.referee import Referee, in_chunks
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
 from robustkit.text import Variant
 
 _MANY_EDITS = 200

@@ -9,7 +9,7 @@ import numpy as np
 from robustkit.attacks.base import Part
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import TIE, best_of
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.model_requests import Steps
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array, log_sigmoid
 from robustkit.text import Edit, Variant

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.models.base import Ability
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import padding_for
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS
-from robustkit.attacks.steps import Steps
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

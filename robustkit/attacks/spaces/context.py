@@ -6,10 +6,10 @@ from random import Random
 
 import numpy as np
 
-from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.model_requests import Service, Steps
 from robustkit.attacks.resources import CORPUS_WORDS, Resources
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
-from robustkit.attacks.steps import Service, Steps
 from robustkit.lexicon.context_vectors import Passage, split_passages
 from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import MASKED_LM, Resources
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
-from robustkit.attacks.steps import Steps
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text import Text
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.spaces.characters import neighbouring_keys
-from robustkit.attacks.steps import Steps, at_once
+from robustkit.attacks.model_requests import Steps, at_once
+from robustkit.attacks.spaces.base import Candidates, Space
+from robustkit.attacks.spaces.typos import neighbouring_keys
 from robustkit.lexicon import chinese
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, homoglyphs
 from robustkit.text import Edit, Text

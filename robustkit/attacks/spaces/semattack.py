@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space
+from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.characters import typos
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
-from robustkit.attacks.steps import Steps, at_once
+from robustkit.attacks.spaces.typos import typos
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import fitting_synonyms
 from robustkit.text import Edit, Text

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space
-from robustkit.attacks.identity import identity
+from robustkit.attacks.base import identity
+from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
-from robustkit.attacks.steps import Steps, at_once
 from robustkit.lexicon import chinese, grammar, protected
 from robustkit.lexicon.senses import Synonym, weighted_synonyms
 from robustkit.lexicon.synonyms import are_antonyms

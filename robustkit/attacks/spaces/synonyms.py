@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from robustkit.attacks.base import Candidates, Space, WordSpace
+from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.steps import Steps, at_once
+from robustkit.attacks.spaces.base import Candidates, Space, WordSpace
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon import chinese, grammar
 from robustkit.lexicon.synonyms import synonyms

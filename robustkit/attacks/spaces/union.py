@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.base import Candidates, Constraint, Space, permitted
+from robustkit.attacks.constraints import Constraint, permitted
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
 from robustkit.text import Text
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.textattack.errors import cause
 from robustkit.core.errors import InputError
 from robustkit.models import load_model

@@ -20,12 +20,12 @@ from textattack.attack_args import ATTACK_RECIPE_NAMES
 from textattack.constraints import Constraint
 from textattack.goal_functions import TargetedClassification, UntargetedClassification
 
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import Predict
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.textattack.errors import cause, failing_class
 from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
 from robustkit.core.errors import InputError, unknown

@@ -8,8 +8,8 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.data.corpora.columns import read_columns
 from robustkit.data.corpora.frames import Corpus
+from robustkit.data.corpora.json_formats import read_json_lines, read_objects, read_story
 from robustkit.data.corpora.markup import read_markup
-from robustkit.data.corpora.objects import read_json_lines, read_objects, read_story
 
 _READERS = {
     ".jsonl": read_json_lines,

@@ -35,7 +35,7 @@ def load_classifier(
 ) -> TransformerModel:
     """Load a classifier checkpoint in float32.
 
-    If its head would be randomly initialised, the model offers neither labels nor scores.
+    A checkpoint without a trained head still loads, but cannot predict.
     """
     place = find_device(device)
     network, tokenizer, missing = load_pretrained(
@@ -124,7 +124,13 @@ def load_language_model(
     )
     if missing:
         raise InputError(_NOT_GENERATIVE.format(name))
-    return adapt(network.to(place), tokenizer, name, max_length=max_length, headless="It writes.")
+    return adapt(
+        network.to(place),
+        tokenizer,
+        name,
+        max_length=max_length,
+        headless="It is a language model without a classification head.",
+    )
 
 
 class _AnyLanguageModel:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from robustkit.attacks.base import Candidates
-from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.cascade.beam import beams, narrow_beam
 from robustkit.attacks.searches.cascade.gradient import follow_gradient
 from robustkit.attacks.searches.cascade.greedy import greedy
@@ -18,7 +18,7 @@ from robustkit.attacks.searches.cascade.label_only import (
 )
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.steps import Steps
+from robustkit.attacks.spaces.base import Candidates
 from robustkit.models.base import Ability
 from robustkit.text import Edit
 

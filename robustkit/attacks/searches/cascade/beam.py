@@ -3,9 +3,9 @@
 from itertools import islice
 
 from robustkit.attacks.engine.scored import Scored
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.steps import Steps
 from robustkit.text import Edit
 from robustkit.text.edits import Key
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from robustkit.attacks.engine.budget import GRADIENT_COST
 from robustkit.attacks.engine.scored import Scored, best_of
+from robustkit.attacks.model_requests import Service, Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight, scaled
-from robustkit.attacks.steps import Service, Steps
 from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 

@@ -2,9 +2,9 @@
 
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import best_of
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
-from robustkit.attacks.steps import Steps
 from robustkit.text import Edit, Variant
 
 # With more words, one query each would leave none of the default budget for swaps.

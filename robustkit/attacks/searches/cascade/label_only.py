@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustkit.attacks.engine.candidates import all_variants
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.hard_label import random_variants
-from robustkit.attacks.steps import Steps
 from robustkit.models.logits import Array
 
 _LEAST_SAMPLES = 200  # a budget that covers fewer samples has cut the search short

@@ -7,8 +7,8 @@ from itertools import islice
 from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import Scored, best_of, smallest_of
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.minimize import first_flip, minimize_flip
-from robustkit.attacks.steps import Steps
 from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key

@@ -1,4 +1,4 @@
-"""Which folder a run belongs in, and whether it may go on in one that already holds a run."""
+"""Which folder a run belongs in, and whether a saved run matches it. `session.py` resumes."""
 
 import itertools
 import re

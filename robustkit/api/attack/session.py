@@ -10,13 +10,13 @@ from robustkit.api.attack.plan import AttackPlan
 from robustkit.api.inputs import run_folder, same_scores
 from robustkit.api.options import PathLike
 from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.steps import Service, Steps
+from robustkit.attacks.model_requests import Service, Steps
 from robustkit.core.errors import RobustkitError, describe
 from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.resume import differences, first_free
+from robustkit.runs.resume_checks import differences, first_free
 from robustkit.runs.session import RunSession
 from robustkit.text.words import Fields
 

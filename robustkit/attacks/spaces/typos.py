@@ -1,14 +1,19 @@
-"""Single-character typos. They work on graphemes, so none splits a character in two."""
+"""Typos of one character, for the `typo` threat and for the papers' attacks.
+
+They work on graphemes, so none cuts a character in two.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from random import Random
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from robustkit.attacks.base import WordSpace
 from robustkit.attacks.resources import Resources
-from robustkit.text.languages import CHINESE, ENGLISH, OTHER
+from robustkit.attacks.spaces.base import WordSpace
+from robustkit.lexicon import chinese, grammar
+from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese
 from robustkit.text.words import graphemes
 
 # Cyrillic, Greek, Armenian and other letters that look like Latin ones, and the digit 1 for l.
@@ -21,6 +26,8 @@ _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _DIGITS = {"i": "1", "l": "1", "z": "2", "e": "3", "a": "4", "s": "5", "g": "69", "b": "8"}
 _DIGITS |= {"q": "9", "o": "0"}
 _SAMPLES = 3
+_SHORTEST = 3
+_REMEMBERED = 20_000  # words
 
 
 class Site(NamedTuple):
@@ -146,3 +153,45 @@ class EveryTypo(LetterSpace):
 
     def replacements(self, word: str, rng: Random) -> Iterator[str]:
         return (typo for site in self.sites(word) for typo in self.at(word, site))
+
+
+class Misspellings(WordSpace):
+    """Typos that do not produce another word.
+
+    Inside an alphabetic word, a typo deletes a letter, doubles one, swaps two, or types a
+    neighbouring key. In Chinese, it substitutes a character with a similar sound or shape.
+    """
+
+    kind = "typo"
+    IDENTITY = "Misspellings()"
+
+    def prepare(self, resources: Resources) -> None:
+        if resources.language == OTHER:
+            resources.require_language("its typos", ENGLISH, CHINESE)
+
+    def replacements(self, word: str, rng: Random) -> Iterator[str]:
+        if is_chinese(word):
+            typos = (new for _, new in chinese.typos(word) if len(word) > 1)
+            return (typo for typo in typos if not chinese_frequency(typo))
+        return iter(_non_words(word))
+
+
+@lru_cache(_REMEMBERED)
+def _non_words(word: str) -> tuple[str, ...]:
+    return tuple(typo for typo in inner_typos(word) if not grammar.is_word(typo.lower()))
+
+
+def inner_typos(word: str) -> Iterator[str]:
+    """Yield every keyboard typo that keeps the word's first and last letter."""
+    units = graphemes(word)
+    if len(units) < _SHORTEST or any(map(str.isdigit, word)):
+        return
+    for at in (at for at in range(1, len(units) - 1) if units[at][0].isalpha()):
+        letter = units[at]
+        for key in neighbouring_keys(letter.lower()):
+            yield splice(units, at, 1, key.upper() if letter.isupper() else key)
+        yield splice(units, at, 0, letter)
+        if len(units) > _SHORTEST:
+            yield splice(units, at, 1, "")
+        if at < len(units) - 2 and units[at + 1][0].isalpha():
+            yield splice(units, at, 2, units[at + 1] + letter)

@@ -1,0 +1,45 @@
+"""The base class of searches."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from robustkit.attacks.base import Part
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.model_requests import Steps
+from robustkit.core.errors import InputError
+from robustkit.models.base import Ability
+
+
+class Search(Part, ABC):
+    """Decides which edited texts to try next. It asks the referee, and never grades itself."""
+
+    own_edits: ClassVar[bool] = False
+    """Whether it makes edits that are not among the referee's candidates."""
+    by_member: ClassVar[bool] = False
+    """Whether it asks the referee for the candidates of a union's members, one at a time. Its
+    recipe's budget then holds for each member."""
+    by_margin: ClassVar[bool] = False
+    """Whether it follows the margin between classes in place of their log-odds."""
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        """The abilities that the model must offer. The default is scores."""
+        return frozenset({Ability.SCORES})
+
+    def on_threat(self, name: str) -> "Search":
+        """The same search for a threat's candidates, without the recipe's space and constraints."""
+        if self.own_edits:
+            raise InputError(
+                f"{name} makes its own edits, so it takes no --threat or --synonyms. Give it a run "
+                "of its own."
+            )
+        return self
+
+    @abstractmethod
+    def run(self, referee: Referee) -> Steps[None]:
+        """Search one row. This is a generator, which calls the referee with `yield from`.
+
+        Args:
+            referee: Offers the candidates and scores variants. It ends the search at a confirmed
+                flip, or when the budget runs out.
+        """
