@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 from robustkit.attacks.recipes import ATTACKS
@@ -52,5 +53,13 @@ def _entry(name: str, build: Callable[..., object], needs: Needs) -> CatalogEntr
         name=name,
         about="" if is_generated else about,
         needs=[ability.value for ability in Ability if ability in needed],
-        parameters={key: p.default for key, p in inspect.signature(build).parameters.items()},
+        parameters=_defaults(build),
     )
+
+
+def _defaults(build: Callable[..., object]) -> dict[str, Any]:
+    defaults = {key: each.default for key, each in inspect.signature(build).parameters.items()}
+    for each in fields(build) if is_dataclass(build) else ():
+        if each.init and each.default_factory is not MISSING:
+            defaults[each.name] = each.default_factory()
+    return defaults

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,10 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.files import reading
-from robustkit.runs.settings import Settings
+from robustkit.runs.settings import Settings, split_names
 
 S = TypeVar("S", bound=Settings)
 PathLike = str | os.PathLike[str]
+
+_COLLECTIONS = ("list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str")
 
 
 def gather(config: PathLike | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,10 +71,23 @@ def configure(
             raise unknown("--set key", path, known)
         name, _, key = path.rpartition(".")
         try:
-            arguments[name][key] = TypeAdapter(known[path]).validate_python(value)
+            arguments[name][key] = _converted(value, TypeAdapter(known[path]))
         except ValidationError as error:
             raise _rejected(f"--set {path}", error) from None
     return arguments
+
+
+def _converted(value: Any, kind: TypeAdapter[Any]) -> Any:
+    """Read a value in the form that `robustkit list` shows: `None`, or a list with commas."""
+    if value == "None":
+        with suppress(ValidationError):
+            return kind.validate_python(None)
+    try:
+        return kind.validate_python(value)
+    except ValidationError as error:
+        if error.errors()[0]["type"] not in _COLLECTIONS or not isinstance(value, str):
+            raise
+    return kind.validate_python(split_names(value))
 
 
 def _type_of(parameter: inspect.Parameter) -> Any:

@@ -11,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from robustkit.attacks.base import Part
 from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import ENCODER, Resources
+from robustkit.core.errors import InputError
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
@@ -74,6 +75,12 @@ class Cap:
     """The words that `rate` allows even in a very short text."""
 
     IDENTITY = "Cap(rate={rate}, words={words}, least={least})"
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and not 0 <= self.rate <= 1:
+            raise InputError(
+                f"A cap's rate is a share from 0 to 1. For a number, write Cap(words={self.rate})."
+            )
 
     def limit(self, total: int) -> float:
         """The most words that may change in a text of `total` words."""

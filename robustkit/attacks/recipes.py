@@ -49,8 +49,29 @@ from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
 from robustkit.attacks.spaces.union import Union
+from robustkit.core.errors import InputError
 from robustkit.core.registry import Registry
 from robustkit.runs.settings import split_names
+
+
+def check_parts(name: str, space: object, constraints: object, cap: object) -> None:
+    """Refuse the mistakes that are easy to make in writing a recipe or a threat."""
+    if space is not None:
+        _require(name, "space", space, Space)
+    if not isinstance(constraints, Sequence):
+        raise InputError(f"The constraints of {name} must be a list.")
+    for constraint in constraints:
+        _require(name, "constraint", constraint, Constraint)
+    _require(name, "cap", cap, Cap)
+
+
+def _require(name: str, role: str, given: object, kind: type) -> None:
+    if not isinstance(given, kind):
+        hint = f" Write {given.__name__}()." if isinstance(given, type) else ""
+        raise InputError(
+            f"The {role} of {name} must be a {kind.__name__}, not {given!r:.80}.{hint}"
+        )
+
 
 Count = Annotated[int, Field(ge=1, le=100)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
@@ -78,6 +99,10 @@ class Recipe:
     """How many words may change. By default there is no limit."""
     budget: int | None = None
     """The queries that it may spend on a row, unless `--budget` says otherwise."""
+
+    def __post_init__(self) -> None:
+        check_parts(self.name, self.space, self.constraints, self.cap)
+        _require(self.name, "search", self.search, Search)
 
     @property
     def swaps(self) -> frozenset[str]:

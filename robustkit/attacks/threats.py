@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from robustkit.attacks.constraints import Cap, Constraint, KeepStopWords
 from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.recipes import Recipe
+from robustkit.attacks.recipes import Recipe, check_parts
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.sense_filtered import SenseFilteredSynonyms
@@ -67,6 +67,9 @@ class Threat:
     """What an edited text must satisfy to count."""
     cap: Cap = Cap(0.2)  # noqa: RUF009
     """How many words may change. The default is a fifth."""
+
+    def __post_init__(self) -> None:
+        check_parts(self.name, self.space, self.constraints, self.cap)
 
     def impose(self, recipes: Sequence[Recipe]) -> list[Recipe]:
         """The recipes' searches, on this threat in place of their own spaces and limits."""

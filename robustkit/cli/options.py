@@ -19,7 +19,10 @@ def _option(panel: str, flag: str, metavar: str | None, about: str, hidden: bool
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A hub name, a folder or file.py:name.")
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A hub name, a folder, file.py:name or a plugin's name:location."
+    ),
 ]
 TrainableModel = Annotated[
     str, typer.Argument(metavar="MODEL", help="A hub name, a folder, bilstm, cnn or average.")

@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from robustkit.core.distributed import WorkerDone, distributed_run, rank_and_size
-from robustkit.core.errors import RobustkitError, describe, exit_attempt
+from robustkit.core.errors import (
+    RobustkitError,
+    describe,
+    exit_attempt,
+    is_debugging,
+    outside_location,
+)
 from robustkit.core.files import WriteError, writing_to
 
 if TYPE_CHECKING:
@@ -93,13 +99,15 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
         except (Exception, SystemExit) as error:
             if isinstance(error, SystemExit):  # from the user's code, whose 0 would pass a gate
                 error = exit_attempt(error).with_traceback(error.__traceback__)
-            if os.environ.get("ROBUSTKIT_DEBUG"):
+            if is_debugging():
                 raise error
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 where = error.filename or "a library's file, such as a download"
                 error = WriteError(where, os.strerror(error.errno))
             if not isinstance(error, RobustkitError):
-                error = RobustkitError(f"{describe(error)} (ROBUSTKIT_DEBUG=1 shows where.)")
+                place = f"From {place}. " if (place := outside_location(error)) else ""
+                hint = f"({place}ROBUSTKIT_DEBUG=1 shows the traceback.)"
+                error = RobustkitError(f"{describe(error)} {hint}")
             message = plain("").append("Error: ", "bold red") + plain(describe(error))
             Console(stderr=True).print(message, soft_wrap=True)
             exit_code = error.exit_code

@@ -1,6 +1,9 @@
 """The errors that robustkit raises on purpose, and the wording they share."""
 
+import os
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import TypeVar
@@ -61,6 +64,30 @@ def is_out_of_memory(error: BaseException) -> bool:
     return (
         bool(said) or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     )
+
+
+def is_debugging() -> bool:
+    """Whether the user has asked for tracebacks."""
+    return bool(os.environ.get("ROBUSTKIT_DEBUG"))
+
+
+def row_error(error: BaseException) -> str:
+    """The reason to record for a row that raised. When debugging, the traceback is printed too."""
+    if is_debugging():
+        print(masked("".join(traceback.format_exception(error))), file=sys.stderr)
+    return describe(error)
+
+
+def outside_location(error: BaseException) -> str | None:
+    """The last function on the way to an error that robustkit called and that is not its own."""
+    found, was_ours = None, False
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        module = str(frame.f_globals.get("__name__"))
+        is_ours = module.partition(".")[0] == "robustkit"
+        if was_ours and not is_ours and module.partition(".")[0] not in sys.stdlib_module_names:
+            found = f"{frame.f_code.co_qualname} in {frame.f_code.co_filename}, line {line}"
+        was_ours = is_ours
+    return found
 
 
 def describe(error: BaseException) -> str:

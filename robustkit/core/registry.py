@@ -4,6 +4,7 @@ Nothing is imported until it is asked for. So the command line starts quickly, a
 affects only the commands that name it.
 """
 
+import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ class Registry(Generic[T]):
         except (Exception, SystemExit) as error:
             raise PluginError(
                 f"The {self.kind} {name!r} of {listing(sorted(map(package_of, points)))} cannot be "
-                f"used: {describe(error).rstrip('.'):.300}. Update or uninstall the package."
+                f"used: {describe(error).rstrip('.'):.300}. Mend, update or uninstall the package."
             ) from error
 
     def versions(self, names: Iterable[str]) -> dict[str, str]:
@@ -88,6 +89,9 @@ class Registry(Generic[T]):
             raise InputError("its entry point is not a function or a class")
         if not self.makes:
             return build
+        for each in inspect.signature(build).parameters.values():
+            if each.default is each.empty:
+                raise InputError(f"its parameter {each.name!r} needs a default")
         made: Any = build()
         if not isinstance(made, self.makes):
             wanted = " or a ".join(kind.__name__ for kind in self.makes)

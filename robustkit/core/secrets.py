@@ -31,7 +31,8 @@ def masked(message: str) -> str:
     """The message without query strings, credentials in URLs, bearer tokens, the values of keys
     and passwords, or the value of any environment variable that is named as a secret."""
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name):
+        is_secret = name != "PWD" and _SECRET_VARIABLE.search(name)  # PWD is the working directory
+        if is_secret and len(value) >= _SHORTEST_SECRET:
             message = message.replace(value, MASK)
     for pattern in _PATTERNS:
         message = pattern.sub(rf"\g<1>{MASK}", message)

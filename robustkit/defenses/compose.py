@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from torch import Tensor, nn
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, RobustkitError, count
 from robustkit.core.hashing import seeded
 from robustkit.defenses.base import Data, Defense, Plain, Pretraining, Smoothing, Step
 from robustkit.models.wrappers.smoothing.model import Smoothed
@@ -67,17 +67,30 @@ class HardeningTask(TrainingTask):
         self._plain, self._stack, self._seed, self._epoch = plain, stack, seed, 0
         self.sums_loss = plain.sums_loss
         self._noise = stack.smoothing.noise if stack.smoothing else None
-        self.size += sum(len(defense.more(0)) for defense in stack.data)
+        self.size += sum(len(self._more(defense, 0)) for defense in stack.data)
+        self._has_gradient = False
 
     def examples(self, epoch: int) -> Sequence[Example]:
         self._epoch = epoch
-        more = (example for defense in self._stack.data for example in defense.more(epoch))
+        more = (example for defense in self._stack.data for example in self._more(defense, epoch))
         return [*self.splits.train, *more]
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
-        if self._stack.step:
-            return self._stack.step.step(self, network, batch, backward)
-        return super().step(network, batch, backward)
+        if (defense := self._stack.step) is None:
+            return super().step(network, batch, backward)
+
+        def noted(loss: Tensor) -> None:
+            self._has_gradient = True
+            backward(loss)
+
+        loss = defense.step(self, network, batch, noted)
+        if not self._has_gradient:  # or the starting model would be saved as a hardened one
+            raise RobustkitError(f"The step of {defense.name} must pass its loss to `backward`.")
+        if not isinstance(loss, int | float | np.floating):
+            raise RobustkitError(
+                f"The step of {defense.name} must return a number, such as `loss.mean().item()`."
+            )
+        return float(loss)
 
     def inputs(self, batch: Sequence[Example]) -> Any:
         """Add the smoothing noise last, so that attacks and augmentation see texts without it."""
@@ -94,6 +107,17 @@ class HardeningTask(TrainingTask):
 
     def save(self, folder: Path) -> list[str]:
         return save_checkpoint(self.model, folder, self._noise)
+
+    def _more(self, defense: Data, epoch: int) -> Sequence[Example]:
+        examples, fields = defense.more(epoch), len(self.splits.train[0].fields)
+        for each in examples:
+            if isinstance(each.fields, str) or len(each.fields) != fields:
+                wanted = f"a tuple of {count(fields, 'string')}"
+                raise RobustkitError(
+                    f"Each example of {defense.name} must have {wanted} as its fields, and not "
+                    f"{each.fields!r:.80}."
+                )
+        return examples
 
     def _noised(self, example: Example) -> Example:
         if self._noise is None:

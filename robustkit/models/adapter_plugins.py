@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, describe
+from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.registry import NAME, Registry
 
 ADAPTERS: Registry[Callable[..., Any]] = Registry("model adapter", "robustkit.models", {})
@@ -15,6 +16,19 @@ def split_adapter(model: object) -> tuple[str, str] | None:
     name, colon, location = model.partition(":") if isinstance(model, str) else ("", "", "")
     is_adapter = colon and NAME.fullmatch(name.lower()) and name.lower() in ADAPTERS
     return (name.lower(), location) if is_adapter else None
+
+
+def refuse_unknown_adapter(model: str) -> None:
+    """Refuse `name:location` where it is no path and no plugin has that name."""
+    name, colon, _ = model.partition(":")
+    is_drive = len(name) == 1
+    if colon and NAME.fullmatch(name.lower()) and not is_drive and not Path(model).exists():
+        installed = (
+            f"Installed: {listing(ADAPTERS)}." if ADAPTERS.plugins() else "None is installed."
+        )
+        raise InputError(
+            f"There is no folder {model}, and no plugin has a model adapter {name!r}. {installed}"
+        )
 
 
 def adapter_versions(model: object) -> dict[str, str]:

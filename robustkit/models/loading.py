@@ -10,13 +10,18 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.lexicon.normalization import normalize
 from robustkit.models import sklearn
-from robustkit.models.adapter_plugins import load_with_adapter, split_adapter
+from robustkit.models.adapter_plugins import (
+    load_with_adapter,
+    refuse_unknown_adapter,
+    split_adapter,
+)
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
 from robustkit.models.hf.prompt_template import LABEL, read_prompt
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
 from robustkit.models.user_code import import_reference, split_reference
+from robustkit.models.wrappers.custom import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.models.wrappers.threshold import Thresholded
@@ -125,6 +130,7 @@ def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:
     trusted = options.trust_remote_code
     if adapter := split_adapter(name):
         return name, load_with_adapter(*adapter, device=options.device, trust_remote_code=trusted)
+    refuse_unknown_adapter(name)
     if name.lower().endswith(sklearn.PICKLES):
         return name, sklearn.unpickle(name, trusted)
     return name, import_reference(name) if split_reference(name) else _CHECKPOINT
@@ -247,6 +253,10 @@ def _adapt_network(
 
 def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
     labels, declared = options.labels, (options.outputs, options.detector)
+    if isinstance(source, CustomModel):
+        return CustomModel(source.base, name or source.given_name, labels or source.given_labels)
+    if isinstance(source, Model) and is_custom(source):
+        return CustomModel(source, name, labels)
     if isinstance(source, Model):
         if not labels and name is None:
             return source

@@ -8,10 +8,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from robustkit.core.errors import RobustkitError
 from robustkit.models import Ability
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.base import L, Line, Schema
 from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.stats import Estimate
 
 Row = TypeVar("Row", bound=ProbeRow)
 
@@ -85,6 +87,11 @@ class Probe(Generic[L]):
         """
         saved = list(lines)
         found = self.conclude(run, saved) if saved else Findings({}, "Nothing was measured.")
+        figures = (figure for row in found.figures.values() for figure in row.values())
+        if not all(figure is None or isinstance(figure, Estimate) for figure in figures):
+            raise RobustkitError(
+                f"Each figure of {self.name} must be an estimate, as robustkit.probes.mean gives."
+            )
         return found._replace(rows=found.rows or len(saved))
 
     def summarize(self, run: ProbeRun, lines: Iterable[L]) -> ProbeSummary:

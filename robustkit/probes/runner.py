@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from robustkit.core.errors import InputError, describe
+from robustkit.core.errors import InputError, row_error, unknown
 from robustkit.models.batching import similar_lengths
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
@@ -74,10 +74,12 @@ def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
         raise  # The fault lies with the model, so every other row would fail too.
     except (Exception, SystemExit) as error:
         if len(tasks) == 1:
-            return [_record(probe, tasks[0], outcome="error", reason=describe(error))]
+            return [_record(probe, tasks[0], outcome="error", reason=row_error(error))]
     half = len(tasks) // 2
     return _measure(probe, subject, tasks[:half]) + _measure(probe, subject, tasks[half:])
 
 
 def _record(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
+    for name in found.keys() - probe.line.model_fields.keys():
+        raise unknown(f"field of {probe.line.__name__}:", name, probe.line.model_fields)
     return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)

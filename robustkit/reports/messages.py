@@ -102,9 +102,11 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     """Explain the headline rate in a few sentences."""
     success, robust = summary.success_rate, summary.robust_accuracy
     if success is None:
-        why = (
-            "the model is wrong on all" if summary.outcomes[Outcome.WRONG] else "none could be used"
-        )
+        why = "none could be used"
+        if summary.outcomes[Outcome.ERROR]:
+            why = "every attack that began ended in error"
+        elif summary.outcomes[Outcome.WRONG]:
+            why = "the model is wrong on all"
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
     if recall := summary.robust_recall:
         labels = " or ".join(f'"{label}"' for label in run.positive)
@@ -166,8 +168,9 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         unused[row.outcome] += 1
     for outcome, row in first.items():
         skipped, number = outcome is Outcome.SKIPPED, count(unused[outcome], "row")
-        what = "skipped" if skipped else "ended in error"
-        text = f"{number} {what} and left out of every rate. Row {row.index}: {row.reason:.200}"
+        was = "was" if unused[outcome] == 1 else "were"
+        what = f"{was} skipped and" if skipped else f"ended in error and {was}"
+        text = f"{number} {what} left out of every rate. Row {row.index}: {row.reason:.200}"
         yield Notice("warning" if skipped else "bad", "", text)
     if run.data.label_column is None:
         spare = [c for c in run.data.columns if c and c not in run.data.text_columns]

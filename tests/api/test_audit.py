@@ -137,7 +137,7 @@ def test_the_gate_sets_the_exit_code(cli, victim_file):
         ({"parts": "typos"}, "Did you mean 'typo'"),
         ({"parts": "explain"}, "names no attack"),
         ({"attack": "pwws"}, "chooses its own attacks"),
-        ({"set": {"pwws.x": 1}}, "Unknown owner"),
+        ({"set": {"pwws.x": 1}}, "Unknown method in --set"),
     ],
 )
 def test_bad_options_are_refused_before_any_work(audit, options, message):

@@ -161,7 +161,7 @@ BROKEN = [
     ("import sys; sys.exit(0)", "SystemExit"),
     ("other = 1", "has no attribute 'method'"),
     ("method = 1", "is not a function or a class"),
-    ("def method(size): pass", "missing 1 required positional argument: 'size'"),
+    ("def method(size): pass", "its parameter 'size' needs a default"),
     ("def method(): return 'text'", "gives a str, and not a Threat"),
     (THREAT.format("loud"), "its name is 'loud'"),
     ("raise ValueError('[bold]\\x1b[2J')", r"[bold]\x1b[2J"),
@@ -202,6 +202,18 @@ def test_an_adapter_gets_the_options_that_it_declares_and_is_named_when_it_fails
     declare("models", "remote", "def method(location, device): raise KeyError((location, device))")
     said = cli("attack", "remote:a:b.py", "--text=x", "--threat=typo", "--device=cpu", exits=2)
     assert "'remote' cannot load 'a:b.py'. KeyError: ('a:b.py', 'cpu')" in one_line(said.stderr)
+
+
+def test_a_misspelt_adapter_is_not_taken_for_a_pickle(installed, cli):
+    said = cli("attack", "keywrods:model.joblib", "--text=x", "--threat=typo", exits=2).stderr
+    assert "no plugin has a model adapter 'keywrods'. Installed: keywords." in one_line(said)
+
+
+def test_an_error_in_a_plugins_code_says_where(declare, cli, victim_file):
+    failing = "    def prepare(self, resources):\n        return {{}}['table']\ndef method"
+    declare("threats", "shout", THREAT.replace("def method", failing).format("shout"))
+    said = cli("attack", victim_file, "--text=good", "--threat=shout", exits=3).stderr
+    assert "KeyError: 'table' (From Shout.prepare in" in one_line(said)
 
 
 def test_a_plugin_cannot_replace_a_built_in_method(declare, cli, attack):

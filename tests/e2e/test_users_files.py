@@ -121,3 +121,9 @@ def test_a_victims_secret_reaches_no_file_and_no_terminal(cli):
     assert "api.example.invalid/v1?***" in said.stdout
     saved = [path.read_bytes() for path in Path("a").rglob("*") if path.is_file()]
     assert not any(b"SECRET" in content for content in [*saved, said.output.encode()])
+
+
+def test_the_working_directory_is_no_secret(cli, victim_file, monkeypatch):
+    monkeypatch.setenv("PWD", str(Path.cwd()))
+    missing = Path.cwd() / "missing.csv"
+    assert str(missing) in cli("attack", victim_file, missing, exits=2).stderr

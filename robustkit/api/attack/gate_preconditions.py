@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, count
+from robustkit.core.errors import InputError, count, listing
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.folder import RunFolder
+from robustkit.runs.resume_checks import differing_versions
 
 
 def check_gates(
@@ -43,8 +44,15 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
     if saved.fingerprints.edit_set != run.fingerprints.edit_set:
         theirs, ours = _edits(saved), _edits(run)
-        other = f"not {ours}" if ours != theirs else "with other candidates or columns"
-        return f"is on another threat: {theirs}, {other}. {_same_threat(saved, run)}"
+        other = f"not {ours}" if ours != theirs else "with other candidates, --set or columns"
+        older = differing_versions(saved.versions, run.versions) if run.custom_parts else []
+        made = f" It was made with {listing(older)}." if older else ""
+        return f"is on another threat: {theirs}, {other}.{made} {_same_threat(saved, run)}"
+    if run.has_other_candidates(saved):
+        return (
+            "had other candidates: the code of your space, or a file that it reads, has changed. "
+            "Make a new baseline."
+        )
     if _goal(saved) != _goal(run):
         return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
     if saved.search != run.search:

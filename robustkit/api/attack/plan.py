@@ -1,6 +1,6 @@
 """Everything about an attack run that is checked before anything is written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -20,11 +20,16 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.attacks.constraints import Cap
+from robustkit.attacks.constraints import Cap, Constraint
+from robustkit.attacks.engine.candidates import candidates_of
 from robustkit.attacks.engine.referee import Limits
+from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.recipes import Recipe
+from robustkit.attacks.spaces.base import Space
+from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
@@ -35,8 +40,11 @@ from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
+from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import Fields
+
+_FINGERPRINTED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
         judge=judged_by,
         budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},
         untried=untried,
-        custom_parts=custom,
+        custom_parts=bool(custom),
         positive=tuple(model.classes[index] for index in positive),
         overflow=len(overflow) if overflow else None,
         resources=resources.used,
@@ -120,6 +128,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
             data=fingerprint_rows(labelled),
             # Another version of a plugin may allow other edits, so no baseline spans two.
             edit_set=fingerprint(edit_sets, field, *sorted(plugins.items())),
+            candidates=_custom_candidates(custom, recipes, rows),
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )
@@ -137,6 +146,29 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
     )
+
+
+def _custom_candidates(
+    custom: Sequence[Recipe | Threat], recipes: Sequence[Recipe], rows: Sequence[Row]
+) -> str | None:
+    """A fingerprint of the edits that the user's own spaces offer on the first rows. Their `repr`
+    stays the same when their code or a file that they read changes."""
+    # Under a threat, a recipe's own space is neither prepared nor used.
+    used = [each for each in custom if isinstance(each, Threat) or any(each is r for r in recipes)]
+    spaces = [(each.space, each.constraints) for each in used if each.space]
+    texts = [Text(row.fields) for row in sorted(rows)[:_FINGERPRINTED_ROWS] if row.has_text]
+
+    def offered(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[str | None]:
+        try:
+            candidates = yield from candidates_of(text, space, constraints)
+        except InputError:
+            raise
+        except (Exception, SystemExit):  # the row will end in error when it is attacked
+            return None
+        return fingerprint(sorted(edit for edits in candidates.values() for edit in edits))
+
+    tasks = (offered(text, *each) for each in spaces for text in texts)
+    return fingerprint(*Scheduler(32).run(tasks)) if spaces else None
 
 
 def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:

@@ -26,8 +26,8 @@ class Composition(NamedTuple):
     judge: Judge | None
     untried: tuple[str, ...]
     """The built-in kinds of edit that the run leaves out."""
-    custom: bool
-    """Whether a part is the user's own code."""
+    custom: list[Recipe | Threat]
+    """The recipes and threats that have a part of the user's own."""
     plugins: dict[str, str]
     """The versions of the packages whose attacks and threats the run uses."""
 
@@ -61,9 +61,8 @@ def compose(options: dict[str, Any]) -> Composition:
     judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
     settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
     parts = [built[name] for name in members]
-    custom = any(
-        map(is_users_own, parts_of([*own.values(), *map(built.__getitem__, attacks), *parts]))
-    )
+    methods = [*own.values(), *(built[name] for name in attacks), *parts]
+    custom = [method for method in methods if any(map(is_users_own, parts_of([method])))]
     plugins = ATTACKS.versions(attacks) | THREATS.versions(members)
     tried = {*(name for part in parts for name in part.name.split(",")), *names}
     untried = tuple(name for name in (*THREATS.built_in, "transforms") if name not in tried)

@@ -63,6 +63,11 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
         self.run.model.random = saved.model.random  # the trial may miss noise that a run has seen
         return changes
 
+    def reason_to_repeat(self, saved: Header) -> str | None:
+        if self.run.has_other_candidates(saved):
+            return "a space that you wrote offers other edits now"
+        return super().reason_to_repeat(saved)
+
     def resume(self, saved: Header) -> None:
         super().resume(saved)
         self.run.arithmetic = saved.arithmetic

@@ -72,6 +72,8 @@ def probe(
     )
     settings = opt.validate(ProbeSettings, options)
     method, arguments = _configure(name, settings)
+    if not hasattr(method, "line"):
+        raise InputError(f"The probe {method.name} needs `line`, the class of its records.")
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
     particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
     if not isinstance(method, RowProbe):

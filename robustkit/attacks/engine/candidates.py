@@ -8,6 +8,7 @@ from random import Random
 from robustkit.attacks.constraints import Constraint, permitted
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.spaces.base import Candidates, Space
+from robustkit.core.hashing import seeded
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long
@@ -79,6 +80,13 @@ class CandidatePool:
             return False
         # The enumeration takes one edit at each word, and would miss texts with two.
         return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
+
+
+def candidates_of(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[Candidates]:
+    """All edits that a space and its constraints offer in a text, whatever the model and seed."""
+    whole = [len(field) for field in text.fields]
+    pool = CandidatePool(text, constraints, range(len(text.words)), whole, budget=0)
+    return pool.add(space, seeded(text.fields))
 
 
 def _distinct(edits: Iterable[Edit]) -> list[Edit]:

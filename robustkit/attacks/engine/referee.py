@@ -23,6 +23,7 @@ from robustkit.attacks.goals import Goal, scale_free
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.spaces.base import Candidates, Space
+from robustkit.core.errors import RobustkitError
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Text, Variant
@@ -130,6 +131,7 @@ class Referee:
         self._original = Variant(self.text)
         self._verifier = FlipVerifier(instance.answers, self.goal, instance.judge, rules.swaps)
         self._stages: list[str] = []
+        self._unstarted = 0  # calls of `score` whose generator has not been run
         self._cut_short = self._precise = self._any_imprecise = False
 
     @property
@@ -155,6 +157,11 @@ class Referee:
         Returns:
             A result for each distinct variant that is allowed, in order.
         """
+        self._unstarted += 1
+        return self._score(variants, stop)
+
+    def _score(self, variants: Iterable[Variant], stop: bool) -> Steps[list[Scored]]:
+        self._unstarted -= 1
         allowed = yield from self.allowed(variants)
         outputs = yield from self._counter.score(allowed, self._precise)
         results = self._grade(allowed[: len(outputs)], outputs)
@@ -264,7 +271,14 @@ class Referee:
             yield from self.offer(space)
             self._unoffered.clear()
         if self.candidates or space is None or by_member:
-            yield from self._to_its_end(search(self))
+            if isinstance(steps := search(self), Iterable):
+                yield from self._to_its_end(steps)
+            # The texts that such a search meant to try would pass for texts that hold.
+            if self._unstarted or not isinstance(steps, Iterable):
+                raise RobustkitError(
+                    f"The search of {self._rules.attack} must call `referee.score` with `yield "
+                    "from`, every time."
+                )
         if self._counter.victim.sampler and not self._verifier.accepted:
             # The search's few samples may all have been right on a text that usually flips.
             yield from self._verifier.verify_nearest(_NEAREST)

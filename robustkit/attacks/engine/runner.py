@@ -12,7 +12,7 @@ from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
-from robustkit.core.errors import describe, exit_attempt
+from robustkit.core.errors import describe, exit_attempt, row_error
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Model
@@ -70,7 +70,7 @@ class AttackRunner:
             try:
                 yield from self._fill(record, Text(row.fields), label, answers)
             except Exception as error:
-                record.outcome, record.reason = Outcome.ERROR, describe(error)
+                record.outcome, record.reason = Outcome.ERROR, row_error(error)
             except SystemExit as error:
                 record.outcome, record.reason = Outcome.ERROR, describe(exit_attempt(error))
         record.queries = answers.counter.total

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from robustkit.attacks.engine.retry import Failure, RetryingCaller
 from robustkit.attacks.model_requests import Request, Service, Steps
+from robustkit.core.errors import RobustkitError
 
 T = TypeVar("T")
 
@@ -67,6 +68,8 @@ class Scheduler:
             failure = next((a for a in answers or () if isinstance(a, Failure)), None)
             try:
                 request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
+                while not isinstance(request, Request):
+                    request = task.throw(RobustkitError("A search has `yield` for `yield from`."))
                 waiting[turn] = (task, request)
             except StopIteration as stop:
                 waiting.pop(turn, None)

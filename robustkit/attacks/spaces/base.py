@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from robustkit.attacks.base import Part
 from robustkit.attacks.model_requests import Steps, at_once
+from robustkit.core.errors import InputError
 from robustkit.text import Edit, Text
 from robustkit.text.words import Word
 
@@ -52,6 +53,12 @@ class WordSpace(Space):
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         def edits(word: Word) -> list[Edit]:
-            return [Edit.of(word, new, self.kind) for new in self.replacements(word.text, rng)]
+            found = self.replacements(word.text, rng)
+            if isinstance(found, str) or not isinstance(found, Iterable):
+                raise InputError(
+                    f"{type(self).__name__}.replacements must return a list of strings, and "
+                    f"returned {found!r:.80}."
+                )
+            return [Edit.of(word, new, self.kind) for new in found]
 
         return at_once({position: edits(text.words[position]) for position in positions})

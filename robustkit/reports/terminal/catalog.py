@@ -45,4 +45,4 @@ def _table(kind: str, entries: list[CatalogEntry]) -> Table:
 
 
 def _shown(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    return ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)

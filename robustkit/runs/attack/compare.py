@@ -121,9 +121,11 @@ def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Incomparable]:
             earlier, key=lambda c: (c.column != cell.column, c.entries[0].threat != own.threat)
         )
         first = base.entries[0]
+        same_rows = first.rows.keys() == own.rows.keys()
+        other_edits = same_rows and first.run.has_other_candidates(own.run)
         differs = {
-            "rows": first.rows.keys() != own.rows.keys(),
-            "threats": first.threat != own.threat,
+            "rows": not same_rows,
+            "threats": first.threat != own.threat or other_edits,
             "searches": first.threat == own.threat and first.run.search != own.run.search,
             "errors": any(entry.has_errors for entry in (*base.entries, *cell.entries)),
         }

@@ -45,6 +45,8 @@ class AttackFingerprints(Fingerprints):
     edit_set: str
     helpers: str | None = None
     """The judge and the other models that the attacks consult."""
+    candidates: str | None = None
+    """The edits that the user's own spaces offer on the first rows. None without such a space."""
 
 
 class PrecisionInfo(Record):
@@ -126,6 +128,11 @@ class AttackRun(Run):
         """A fingerprint of the recipes and budgets. Runs are comparable only if it is equal."""
         return fingerprint(self.recipes, self.budgets)
 
+    def has_other_candidates(self, other: "AttackRun") -> bool:
+        """Whether the user's own spaces offered other edits in the two runs, on the same rows."""
+        ours, theirs = self.fingerprints.candidates, other.fingerprints.candidates
+        return bool(ours and theirs) and ours != theirs
+
     def search_described(self) -> str:
         return " and ".join(
             f"{name} with {f'a budget of {budget:,}' if budget else 'no budget'}"
@@ -134,6 +141,7 @@ class AttackRun(Run):
 
     def identity(self) -> dict[str, object]:
         identity = super().identity()
+        del identity["the candidates"]  # a change there repeats the run, and does not refuse it
         # Record the threat by name, so that the default equals the same threat given explicitly.
         if self.threat and not self.settings.synonyms:
             identity["--threat"] = self.threat.name
