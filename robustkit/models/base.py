@@ -283,6 +283,11 @@ class Model:
         def named(abilities: Iterable[Ability]) -> str:
             return listing(ability for ability in Ability if ability in abilities) or "nothing"
 
+        if missing <= self.abilities:
+            return IncompatibleError(
+                f"{by} is not implemented by {self.name}, although it offers {named(missing)}. "
+                "Override the method for that."
+            )
         return IncompatibleError(
             f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
             f"{self.missing_ability_hint}".strip()

@@ -145,6 +145,12 @@ def test_a_models_mistakes_are_refused_before_the_run(attack, members, message):
     assert not Path("run").exists()
 
 
+def test_a_method_that_an_offered_ability_lacks_is_named():
+    model = load_model(changed(abilities=frozenset({Ability.SCORES, Ability.GRADIENTS})))
+    with pytest.raises(InputError, match="not implemented by the model, although it offers grad"):
+        model.word_embeddings(["good"])
+
+
 def test_a_model_may_return_lists_and_have_numpy_classes(attack):
     model = changed(classes=np.array([0, 1]))
     result = attack(model, [("a good film", 1)], threat="typo")

@@ -12,11 +12,11 @@ from robustkit.models.logits import Array
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text.words import Fields
 
-_METHODS = {
-    Ability.LABELS: "logits",
-    Ability.GRADIENTS: "gradients",
-    Ability.HIDDEN_STATES: "hidden_states",
-    Ability.ATTENTION: "attention",
+_METHODS = {  # an ability needs at least one of its methods
+    Ability.LABELS: ("logits",),
+    Ability.GRADIENTS: ("gradients", "embedded"),
+    Ability.HIDDEN_STATES: ("hidden_states",),
+    Ability.ATTENTION: ("attention", "focus"),
 }
 
 
@@ -39,13 +39,9 @@ class CustomModel(ModelWrapper):
             raise InputError(f"{self.name} must set `abilities`, such as {{Ability.SCORES}}.")
         if Ability.LABELS in self.abilities and len(self.classes) < 2:
             raise InputError(f"{self.name} must set `classes` to the names of at least two.")
-        for ability, method in _METHODS.items():
-            bound = getattr(self.base, method)
-            if (
-                ability in self.abilities
-                and getattr(bound, "__func__", None) is vars(Model)[method]
-            ):
-                raise InputError(f"{self.name} offers {ability}, so it must override `{method}`.")
+        for ability, methods in _METHODS.items():
+            if ability in self.abilities and not any(map(self._overrides, methods)):
+                raise InputError(f"{self.name} offers {ability}, so must override `{methods[0]}`.")
         if Ability.LABELS in self.abilities:
             self._try_logits(samples)
 
@@ -62,6 +58,9 @@ class CustomModel(ModelWrapper):
         if not isinstance(found := self.base.fingerprint(), str | None):
             raise InputError(f"The fingerprint of {self.name} must be a string or None.")
         return found
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self.base, method), "__func__", None) is not vars(Model)[method]
 
     def _try_logits(self, samples: Sequence[Fields]) -> None:
         try:
