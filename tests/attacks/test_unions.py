@@ -39,6 +39,9 @@ class Swaps(Table):
     def replacements(self, word, rng):
         return self.table.get(word, [])
 
+    def costly(self, text, positions):
+        return positions
+
     def propose(self, text, positions, rng):
         self.asked += text.fields
         return super().propose(text, positions, rng)

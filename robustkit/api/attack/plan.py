@@ -1,5 +1,6 @@
 """Everything about an attack run that is checked before anything is written."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -151,12 +152,14 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
 def _custom_candidates(
     custom: Sequence[Recipe | Threat], recipes: Sequence[Recipe], rows: Sequence[Row]
 ) -> str | None:
-    """A fingerprint of the edits that the user's own spaces offer on the first rows. Their `repr`
+    """A fingerprint of the edits that the user's own spaces offer on some rows. Their `repr`
     stays the same when their code or a file that they read changes."""
     # Under a threat, a recipe's own space is neither prepared nor used.
     used = [each for each in custom if isinstance(each, Threat) or any(each is r for r in recipes)]
     spaces = [(each.space, each.constraints) for each in used if each.space]
-    texts = [Text(row.fields) for row in sorted(rows)[:_FINGERPRINTED_ROWS] if row.has_text]
+    # The choice follows from the texts alone, since two files may order the same rows differently.
+    usable = (row.fields for row in rows if row.has_text and spaces)
+    texts = list(map(Text, heapq.nsmallest(_FINGERPRINTED_ROWS, usable)))
 
     def offered(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[str | None]:
         try:

@@ -6,7 +6,7 @@ from itertools import combinations, product
 from random import Random
 
 from robustkit.attacks.constraints import Constraint, permitted
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
 from robustkit.text import Edit, Text, Variant
@@ -83,10 +83,13 @@ class CandidatePool:
 
 
 def candidates_of(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[Candidates]:
-    """All edits that a space and its constraints offer in a text, whatever the model and seed."""
+    """The edits that a space and its constraints offer in a text, whatever the model and the seed.
+    Words whose candidates take a helper model are left out."""
+    positions = range(len(text.words))
+    if not (cheap := sorted({*positions} - {*space.costly(text, positions)})):
+        return at_once({})
     whole = [len(field) for field in text.fields]
-    pool = CandidatePool(text, constraints, range(len(text.words)), whole, budget=0)
-    return pool.add(space, seeded(text.fields))
+    return CandidatePool(text, constraints, cheap, whole, budget=0).add(space, seeded(text.fields))
 
 
 def _distinct(edits: Iterable[Edit]) -> list[Edit]:

@@ -46,7 +46,7 @@ class AttackFingerprints(Fingerprints):
     helpers: str | None = None
     """The judge and the other models that the attacks consult."""
     candidates: str | None = None
-    """The edits that the user's own spaces offer on the first rows. None without such a space."""
+    """The edits that the user's own spaces offer on some rows. None without such a space."""
 
 
 class PrecisionInfo(Record):
