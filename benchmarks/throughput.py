@@ -15,7 +15,7 @@ ROWS, WIDTH, WIDE = 2048, 768, 3072
 
 
 class Meter:
-    """From now on, counts the operations of every linear layer, by their arithmetic.
+    """From now on, counts the operations of every linear layer, by their precision.
 
     Attention's own products and autograd's backward passes go uncounted, so the share errs low.
     """
@@ -37,7 +37,7 @@ class Meter:
         setattr(kind, name, counted)
 
     def least_seconds(self) -> float:
-        """What those operations would take at the peak rate of each arithmetic."""
+        """What those operations would take at the peak rate of each precision."""
         return sum(count / peak(dtype) for dtype, count in dict(self.operations).items())
 
 
