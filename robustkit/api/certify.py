@@ -16,7 +16,7 @@ from robustkit.api.inputs import (
     versions,
 )
 from robustkit.api.results import CertifyResult
-from robustkit.core.errors import InputError, describe
+from robustkit.core.errors import InputError, row_error
 from robustkit.core.progress import Progress, announce
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.data.labels import match_labels
@@ -108,7 +108,7 @@ def _certify_row(
     try:
         found = certifier.certify(model, row.fields, seed)
     except (Exception, SystemExit) as error:
-        return record.model_copy(update={"outcome": "error", "reason": describe(error)})
+        return record.model_copy(update={"outcome": "error", "reason": row_error(error)})
     outcome = "certified" if label in (None, found["prediction"]) else "wrong"
     found["outcome"] = "abstained" if found["radius"] is None else outcome
     if found["outcome"] == "certified" and (gap := model.noise.gap(Text(row.fields))):

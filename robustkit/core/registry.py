@@ -8,11 +8,14 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib import import_module, metadata
+from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from robustkit.core.errors import InputError, describe, listing, unknown
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 T = TypeVar("T")
 
@@ -54,10 +57,12 @@ class Registry(Generic[T]):
             raise unknown(self.kind, name, self)
         return self.load_plugin(key)
 
-    def plugins(self) -> dict[str, list[metadata.EntryPoint]]:
+    def plugins(self) -> dict[str, list["EntryPoint"]]:
         """The installed entry points by name, without importing any. Packages may share a name."""
-        found: dict[str, list[metadata.EntryPoint]] = {}
-        for point in metadata.entry_points(group=self.group):
+        from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+        found: dict[str, list[EntryPoint]] = {}
+        for point in entry_points(group=self.group):
             found.setdefault(point.name.lower(), []).append(point)
         return dict(sorted(found.items()))
 
@@ -101,7 +106,7 @@ class Registry(Generic[T]):
         return build
 
 
-def package_of(point: metadata.EntryPoint) -> str:
+def package_of(point: "EntryPoint") -> str:
     """The name and version of the package that declares an entry point."""
     return f"{point.dist.name} {point.dist.version}" if point.dist else point.value
 

@@ -9,10 +9,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from robustkit.core.distributed import process_group
 from robustkit.defenses.contrastive import Contrastive, ContrastiveTask
 from robustkit.models.torch_utils import mode
 from robustkit.runs.settings import Count
-from robustkit.training.distributed import gathered
 from robustkit.training.splits import Example
 from robustkit.training.task import TrainingTask
 
@@ -107,7 +107,7 @@ class _MoCoTask(ContrastiveTask):
         """Add the keys from all processes to this process's queue, and update the key encoder."""
         state, (owners, keys) = (
             self.network,
-            zip(*gathered(list(self._new_keys.items())), strict=True),
+            zip(*process_group().all_gather(list(self._new_keys.items())), strict=True),
         )
         state.enqueue(torch.stack(keys).to(state.keys), state.owners.new_tensor(owners))
         state.follow(self._moco.momentum)

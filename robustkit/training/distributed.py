@@ -20,11 +20,6 @@ def split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
     return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
 
-def gathered(own: Sequence[T]) -> list[T]:
-    """Every process's items, in the order of the processes."""
-    return process_group().all_gather(own)
-
-
 def sum_gradients(network: nn.Module) -> None:
     """Sum the gradients of all processes. A weight that none of them reached stays without a
     gradient, and so without weight decay."""

@@ -157,8 +157,10 @@ def _custom_candidates(
     # Under a threat, a recipe's own space is neither prepared nor used.
     used = [each for each in custom if isinstance(each, Threat) or any(each is r for r in recipes)]
     spaces = [(each.space, each.constraints) for each in used if each.space]
+    if not spaces:
+        return None
     # The choice follows from the texts alone, since two files may order the same rows differently.
-    usable = (row.fields for row in rows if row.has_text and spaces)
+    usable = (row.fields for row in rows if row.has_text)
     texts = list(map(Text, heapq.nsmallest(_FINGERPRINTED_ROWS, usable)))
 
     def offered(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[str | None]:
@@ -171,7 +173,7 @@ def _custom_candidates(
         return fingerprint(sorted(edit for edits in candidates.values() for edit in edits))
 
     tasks = (offered(text, *each) for each in spaces for text in texts)
-    return fingerprint(*Scheduler(32).run(tasks)) if spaces else None
+    return fingerprint(*Scheduler(32).run(tasks))
 
 
 def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
