@@ -29,6 +29,10 @@ class ProcessGroup:
 
     rank: int = 0
     size: int = 1
+    handle: Any = None
+    """torch's group, which every collective must name. torch keeps references to its default
+    group, whose threads therefore outlive it, and one that is still releasing a tensor when Python
+    exits aborts the process. Dropping a group of our own waits for its threads."""
 
     @property
     def is_main_process(self) -> bool:
@@ -39,7 +43,7 @@ class ProcessGroup:
         values = [value]
         if self.size > 1:
             with self.collectives() as distributed:
-                distributed.broadcast_object_list(values)
+                distributed.broadcast_object_list(values, 0, self.handle)
         return values[0]
 
     def all_gather(self, own: Sequence[T]) -> list[T]:
@@ -47,7 +51,7 @@ class ProcessGroup:
         everyone = [own] * self.size
         if self.size > 1:
             with self.collectives() as distributed:
-                distributed.all_gather_object(everyone, own)
+                distributed.all_gather_object(everyone, own, self.handle)
         return [item for items in everyone for item in items]
 
     def continue_alone(self) -> None:
@@ -55,7 +59,7 @@ class ProcessGroup:
         if self.size > 1:
             with self.collectives() as distributed:
                 distributed.destroy_process_group()
-        self.size = 1
+        self.size, self.handle = 1, None
         if not self.is_main_process:
             raise WorkerDone
 
@@ -97,7 +101,7 @@ def distributed_run() -> Iterator[None]:
     from accelerate import PartialState
 
     PartialState(cpu=not torch.cuda.is_available(), timeout=_TIMEOUT)  # takes this process's GPU
-    token = _GROUP.set(ProcessGroup(rank, size))
+    token = _GROUP.set(ProcessGroup(rank, size, torch.distributed.new_group(timeout=_TIMEOUT)))
     try:
         yield
     except Exception as error:

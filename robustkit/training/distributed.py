@@ -32,6 +32,6 @@ def sum_gradients(network: nn.Module) -> None:
         sums = []
         for weight in (weights[number] for number in sorted(reached)):
             weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
-            sums.append(distributed.all_reduce(weight.grad, async_op=True))
+            sums.append(distributed.all_reduce(weight.grad, group=group.handle, async_op=True))
         for each in sums:
             each.wait()
