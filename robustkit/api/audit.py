@@ -10,6 +10,7 @@ from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.run import run_attack
 from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
+from robustkit.api.detector_sample import DetectorSampler
 from robustkit.api.inputs import LoadedModel, model_source, open_model, read_rows
 from robustkit.api.probe.run import probe
 from robustkit.api.report import report
@@ -66,7 +67,7 @@ def audit(
     data = list(data) if isinstance(data, Iterator) else data
     single_texts = len(read_rows(data, settings).texts) == 1
     opened = LoadedModel(open_model(model, settings, single_texts), model_source(model))
-    plans = _plan(opened, data, settings, parts)
+    plans = _plan(opened, data, settings, parts, progress)
     run = _header(settings, plans, parts)
     first = next(iter(plans.values()))
     folder = AuditFolder(own_folder(out, run, first, AUDIT), AUDIT)
@@ -80,14 +81,20 @@ def audit(
 
 
 def _plan(
-    model: LoadedModel, data: DataSource, settings: AuditSettings, parts: list[AuditPart]
+    model: LoadedModel,
+    data: DataSource,
+    settings: AuditSettings,
+    parts: list[AuditPart],
+    shown: bool,
 ) -> dict[str, AttackPlan]:
     """Only an attack that does not suit the model is left out. Leaving one out for another error,
     such as a failed download, would make the model look better than it is."""
     plans, attacks = {}, [part for part in parts if part.kind == "attack"]
+    sampler = DetectorSampler(settings, shown)
     for part in attacks:
+        options = options_for(part.name, settings)
         try:
-            plans[part.name] = plan_attack(model, data, options_for(part.name, settings))
+            plans[part.name] = plan_attack(model, data, options, shown, sampler)
         except IncompatibleError as error:
             if not plans and part is attacks[-1]:
                 raise
@@ -188,6 +195,9 @@ class _Auditor:
         if part.name == "negation":
             while isinstance(model.model, ModelWrapper):  # heads are the network's own
                 model = model._replace(model=model.model.base)
+        elif self.run.settings.positive:
+            if (each := options["limit"]) != self.run.settings.limit and each < self.run.data.rows:
+                notes.append(f"On at most {each} positive rows, and as many negative ones.")
         elif self._rows(part) < self.run.data.sampled:
             notes.append(f"On the first {self._rows(part)} rows of the sample.")
         if (

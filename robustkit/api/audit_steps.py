@@ -63,7 +63,9 @@ def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
         options.pop("synonyms", None)
     if name == "negation":  # on the bundled sentences
         return {key: options[key] for key in options.keys() & {*ModelSettings.model_fields, "set"}}
-    limits = [limit for limit in (settings.limit, step.most) if limit]
+    # For a detector, a limit takes that many positive rows and as many negative ones.
+    most = step.most // 2 if step.most and settings.positive else step.most
+    limits = [limit for limit in (settings.limit, most) if limit]
     return options | {"limit": min(limits, default=None)}
 
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -181,7 +182,12 @@ def data_info(
     sampled: int,
     classes: Mapping[str, int | None],
     names: Sequence[str],
+    balanced: bool = False,
 ) -> DataInfo:
+    class_rows: Counter[str] = Counter()
+    for label, index in classes.items():
+        if index is not None:
+            class_rows[names[index]] += dataset.label_rows[label]
     place = dataset.table.name if isinstance(source, str | os.PathLike) else None
     return DataInfo(
         name=dataset.table.name,
@@ -192,6 +198,8 @@ def data_info(
         text_columns=dataset.text_columns,
         label_column=dataset.label_column,
         labels={names[index]: label for label, index in classes.items() if index is not None},
+        class_rows=dict(class_rows),
+        balanced=balanced,
     )
 
 

@@ -3,10 +3,11 @@
 import hashlib
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from robustkit.text.names import fold
 from robustkit.text.words import Fields
 
 DataSource = str | os.PathLike[str] | Iterable[Any]
+
+_READ_TOGETHER = 4096  # rows
 
 
 class Row(NamedTuple):
@@ -72,13 +75,28 @@ class Dataset:
     def rows(self) -> list[Row]:
         return list(self)
 
-    @cached_property
+    @property
     def first_rows(self) -> dict[str, int]:
         """A mapping from each distinct label, as written, to the first row that has it."""
+        return self._label_tally[0]
+
+    @property
+    def label_rows(self) -> Counter[str]:
+        """How many rows have each distinct label, as written."""
+        return self._label_tally[1]
+
+    @cached_property
+    def _label_tally(self) -> tuple[dict[str, int], Counter[str]]:
         first: dict[str, int] = {}
+        rows: Counter[str] = Counter()
+        for index, label in enumerate(self._every_label()):
+            first.setdefault(label, index)
+            rows[label] += 1
+        return first, rows
+
+    def _every_label(self) -> Iterator[str]:
         for index, cells in enumerate(self.table.rows if self.label_indices else ()):
-            first.setdefault(self._label(index, cells) or "", index)
-        return first
+            yield self._label(index, cells) or ""
 
     def labels(self) -> list[str]:
         return list(self.first_rows)
@@ -88,9 +106,32 @@ class Dataset:
 
         Their order depends only on `seed`, so a smaller sample is a prefix of a larger one.
         """
-        order = _shuffled(len(self), seed)[:limit]
-        rows = {index: self._row(index, self.table.rows[index]) for index in sorted(order)}
-        return [rows[index] for index in order]
+        return self.rows_at(self.order(seed)[:limit])
+
+    def sample_sides(
+        self, sides: Mapping[str, bool], limit: int, seed: int
+    ) -> tuple[list[int], list[int]]:
+        """Sample the indices of up to `limit` rows whose label `sides` maps to True, and of as many
+        whose label it maps to False. Each list is a prefix of that for a larger limit."""
+        marks = array("b", (sides.get(label, -1) for label in self._every_label()))
+
+        def first(side: bool) -> list[int]:
+            return list(islice((i for i in self.order(seed) if marks[i] == side), limit))
+
+        return first(True), first(False)
+
+    def order(self, seed: int) -> Sequence[int]:
+        """The indices of all rows, in the random order from which samples are taken."""
+        return _shuffled(len(self), seed)
+
+    def shuffled(self, seed: int) -> Iterator[Row]:
+        """Every row in random order, with only a few in memory at once."""
+        for start in range(0, len(self), _READ_TOGETHER):
+            yield from self.rows_at(self.order(seed)[start : start + _READ_TOGETHER])
+
+    def rows_at(self, indices: Sequence[int]) -> list[Row]:
+        rows = {index: self._row(index, self.table.rows[index]) for index in sorted(indices)}
+        return [rows[index] for index in indices]
 
     def _row(self, index: int, cells: list[str]) -> Row:
         return Row(index, tuple(cells[column] for column in self.texts), self._label(index, cells))

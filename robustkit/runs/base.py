@@ -44,6 +44,10 @@ class DataInfo(Record):
     label_column: str | None = None
     labels: dict[str, str] = {}
     """How the data writes each class that it has."""
+    class_rows: dict[str, int] = {}
+    """How many rows of the whole data have each class. Empty where that was not recorded."""
+    balanced: bool = False
+    """Whether `--limit` counted a detector's positive rows, and took negative ones beside them."""
 
 
 class Fingerprints(Record):

@@ -76,7 +76,13 @@ class DataSettings(FileSettings):
     language: str | None = option(
         None, "CODE", "The data's language, such as en or zh. Default: detected."
     )
-    limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
+    limit: int | None = option(
+        None,
+        "N",
+        "Take a random sample of this many rows. With --positive: this many positive rows, and as "
+        "many negative ones.",
+        ge=1,
+    )
     sample_seed: int = option(0, "N", "The seed that chooses the sample and its order.", ge=0)
 
 

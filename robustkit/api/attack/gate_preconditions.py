@@ -38,7 +38,14 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
     saved = baseline.header()
     if saved.status != "finished":
         return "is unfinished. Resume it first."
+    if _goal(saved) != _goal(run):  # before the rows, since a detector's follow from its goal
+        return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
     if not _same_rows(run, rows, saved, baseline):
+        if run.data.balanced and not saved.data.balanced and saved.data.sampled < saved.data.rows:
+            return (
+                "is on other rows: its --limit counted all rows, and --limit now counts the "
+                "positive ones. Make a new baseline."
+            )
         sample = f"--sample-seed {saved.settings.sample_seed}"
         sample = f"--limit {saved.settings.limit} {sample}" if saved.settings.limit else "every row"
         return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
@@ -53,8 +60,6 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
             "had other candidates: the code of your space, or a file that it reads, has changed. "
             "Make a new baseline."
         )
-    if _goal(saved) != _goal(run):
-        return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
     if saved.search != run.search:
         theirs, ours = saved.search_described(), run.search_described()
         other = f"not {ours}" if ours != theirs else "with other parameters"

@@ -8,6 +8,7 @@ from typing import Any
 
 from robustkit.api.attack.recipes import compose
 from robustkit.api.attack.resources import load_resources, read_attack_inputs
+from robustkit.api.detector_sample import DetectorSampler, positive_classes
 from robustkit.api.inputs import (
     batch_size,
     classes_of,
@@ -40,7 +41,6 @@ from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
-from robustkit.runs.settings import AttackSettings
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import Fields
@@ -73,8 +73,17 @@ class AttackPlan:
         return AttackRun.model_validate_json(self.header_json)
 
 
-def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> AttackPlan:
-    """The cheap checks come first, so that a mistake is reported before the model loads."""
+def plan_attack(
+    source: Any,
+    data: DataSource,
+    options: dict[str, Any],
+    shown: bool = False,
+    sampler: DetectorSampler | None = None,
+) -> AttackPlan:
+    """The cheap checks come first, so that a mistake is reported before the model loads.
+
+    `shown` says whether to show progress. Plans that are given one `sampler` get the same rows.
+    """
     settings, recipes, threat, judge, untried, custom, plugins = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
@@ -87,18 +96,21 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
 
     model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, dataset.labels())
-    refuse_rows_past_limit(model, dataset, rows)
     for recipe in recipes:
         model.require(recipe.search.needs, by=recipe.name)
     classes = classes_of(dataset, model, settings)
     target = (
         None if settings.target is None else index_of(settings.target, model.classes, "--target")
     )
-    positive = _positive(settings, model)
-    if positive and all(classes.get(row.label or "") not in positive for row in rows) and classes:
+    positive = positive_classes(settings.positive, model)
+    if positive and classes and not set(positive) & set(classes.values()):
         raise InputError(
-            f"No row of the sample has a --positive label: {listing(settings.positive)}."
+            f"No row of {dataset.table.name} has a --positive label: {listing(settings.positive)}."
         )
+    sampler = sampler or DetectorSampler(settings, shown)
+    if balanced := sampler.take(dataset, model, classes, samples):
+        rows, samples = balanced, trial_texts(dataset, balanced)
+    refuse_rows_past_limit(model, dataset, rows)
     texts = list(dict.fromkeys(model.determinism_check(samples)[0]))
     overflow = find_overflow(model, texts, inputs.language, positive) if positive else None
     trial = check_determinism(model, samples)
@@ -110,7 +122,7 @@ def plan_attack(source: Any, data: DataSource, options: dict[str, Any]) -> Attac
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
         model=model_info(source, model, trial.is_stochastic),
-        data=data_info(data, dataset, len(rows), classes, model.classes),
+        data=data_info(data, dataset, len(rows), classes, model.classes, bool(balanced)),
         language=inputs.language,
         settings=settings,
         recipes={recipe.name: recipe.identity() for recipe in recipes},
@@ -181,12 +193,3 @@ def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
         return judge.prepare(language, model.device)
     except InputError as error:
         raise InputError(f"{error} To run without the judge, add --no-judge.") from error
-
-
-def _positive(settings: AttackSettings, model: Model) -> list[int]:
-    if settings.positive and model.multilabel_classes:
-        return list(range(1, len(model.classes)))
-    positive = sorted({index_of(label, model.classes, "--positive") for label in settings.positive})
-    if len(positive) == len(model.classes):
-        raise InputError("--positive names every class. Leave out the harmless one.")
-    return positive

@@ -58,7 +58,7 @@ def attack(
     options = opt.gather(config, options | {"out": out})
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
-    plan = plan_attack(model, data_source(data, text), options)
+    plan = plan_attack(model, data_source(data, text), options, progress)
     run = plan.new_header()
     folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
     return run_attack(AttackSession(folder, run, fresh, progress, plan))

@@ -33,6 +33,11 @@ def changes_since(
     plan's model classifies the saved texts again."""
     saved = folder.header()
     if changes := differences(saved, run):
+        if changes == ["the data changed"] and run.data.balanced:
+            if not saved.data.balanced and saved.data.sampled < saved.data.rows:
+                return ["its --limit counted all rows, and --limit now counts the positive ones"]
+            if run.data.label_column is None:
+                return ["the data changed, or the rows on which the detector fires"]
         return changes
     if run.model.random and not saved.model.random:
         return ["the model is non-deterministic now"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from robustkit.api.detector_sample import DetectorSampler
 from robustkit.api.inputs import (
     batch_size,
     classes_of,
@@ -52,7 +53,6 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     samples = trial_texts(dataset, rows)
     model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
-    refuse_rows_past_limit(model, dataset, rows)
     _require(probe, model)
     if is_stochastic(model, samples):
         raise IncompatibleError(
@@ -60,6 +60,10 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         )
 
     matched = {} if attack else classes_of(dataset, model, settings)
+    sampler = DetectorSampler(settings, request.shown)
+    if balanced := [] if attack else sampler.take(dataset, model, matched, samples):
+        rows, samples = balanced, trial_texts(dataset, balanced)
+    refuse_rows_past_limit(model, dataset, rows)
 
     def label(written: str | None) -> str | None:
         index = matched.get(written or "", match_label(written or "", model.classes))
@@ -76,7 +80,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         ]
         info = _attack_info(attack, len(flips), len(tasks))
     else:
-        info = data_info(data, dataset, len(rows), matched, model.classes)
+        info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     run = ProbeRun(
         kind=probe.name,
@@ -123,7 +127,7 @@ def _flips(flips: list[Any]) -> Dataset:
 def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
     folder = attack.folder.resolve()
     changes = {"name": str(folder), "source": str(folder), "rows": flips, "sampled": sampled}
-    return attack.run.data.model_copy(update=changes)
+    return attack.run.data.model_copy(update=changes | {"class_rows": {}, "balanced": False})
 
 
 def _require(probe: RowProbe[Any], model: Model) -> None:

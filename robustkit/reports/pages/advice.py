@@ -36,8 +36,8 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         )
         yield Command(why, again(run, preprocess="normalize", baseline=None))
     yield _improve(run, summary, folder)
-    rate, rows = summary.headline_rate, min(run.data.rows, _ENOUGH_ROWS)
-    if rate and rate.high - rate.low > _WIDE and rows >= 2 * run.data.sampled:
+    rate, rows = summary.headline_rate, min(run.positive_rows or run.data.rows, _ENOUGH_ROWS)
+    if rate and rate.high - rate.low > _WIDE and rows >= 2 * (run.settings.limit or run.data.rows):
         yield Command("Narrow the interval with more rows.", again(run, limit=rows, baseline=None))
 
 

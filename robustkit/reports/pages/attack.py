@@ -17,7 +17,7 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
-from robustkit.reports.terminal.layout import rows_of
+from robustkit.reports.terminal.layout import sample_of
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
 from robustkit.runs.audit import AuditPartRecords, AuditRun
 from robustkit.runs.probe import Lines, Series
@@ -48,7 +48,7 @@ def attack_page(
 ) -> Page:
     """Build an attack's page. An audit uses the keyword arguments to add its parts."""
     about = messages.threats(*attacks or [run])
-    about += [rows_of(run.data, summary.rows), messages.cost(summary)]
+    about += [sample_of(run, summary), messages.cost(summary)]
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
     words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
     blocks: list[Block] = [

@@ -17,7 +17,7 @@ from robustkit.reports.pages.blocks import (
     TableBlock,
     section,
 )
-from robustkit.reports.terminal.layout import rows_of
+from robustkit.reports.terminal.layout import sample_of
 from robustkit.runs.attack.compare import (
     Cell,
     ComparedRun,
@@ -158,7 +158,7 @@ def _not_comparable(unlike: Incomparable) -> Notice:
         threat = (
             entry.run.threat.described() if entry.run.threat else f"the edits of {entry.run.title}"
         )
-        return f"{entry.name} ({threat}; {rows_of(entry.run.data, entry.summary.rows)})"
+        return f"{entry.name} ({threat}; {sample_of(entry.run, entry.summary)})"
 
     pair, reasons = (unlike.second, unlike.first), unlike.what.split(" and ")
     sentences = []

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from robustkit.reports import edit_marks, messages
 from robustkit.reports.pages.commands import command
-from robustkit.reports.terminal.layout import indented, notice_text, rows_of, stacked, unfinished
+from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.stats import Fraction
@@ -30,7 +30,7 @@ def attack_summary(
     runs = [each for each, _ in parts.values()] or [run]
     threat = [plain(line, "dim") for line in messages.threats(*runs)]
     alone = {name: each.headline_rate for name, (_, each) in parts.items()}
-    sample = plain(f"{rows_of(run.data, summary.rows)}, {messages.cost(summary)}", "dim")
+    sample = plain(f"{sample_of(run, summary)}, {messages.cost(summary)}", "dim")
     notices = map(notice_text, messages.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(messages.title(run), "bold"), *threat, sample],
@@ -85,7 +85,11 @@ def cells(figure: Fraction) -> tuple[str, str, str]:
 
 
 def _outcomes(summary: AttackSummary) -> RenderableType:
-    seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in summary.outcomes.items() if n]
+    outcomes = dict(summary.outcomes)
+    negatives = summary.false_positive_rate.total if summary.false_positive_rate else 0
+    outcomes[Outcome.SKIPPED] -= negatives
+    seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in outcomes.items() if n]
+    seen += [f"{negatives:,} negative (scored, not attacked)"] * bool(negatives)
     return indented(Text(f"Rows: {', '.join(seen) or 'none yet'}"))
 
 

@@ -11,6 +11,7 @@ from rich.text import Text
 from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
 from robustkit.reports.terminal.text import plain
+from robustkit.runs.attack.records import AttackRun, AttackSummary
 from robustkit.runs.base import DataInfo
 
 _STYLES = {"bad": "bold red", "warning": "yellow", "good": "bold green", "plain": ""}
@@ -45,6 +46,25 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> RenderableType
 def rows_of(data: DataInfo, used: int, noun: str = "row") -> str:
     """Describe the data, as in `200 of 872 rows of dev.tsv (text: review, label: sentiment)`."""
     rows = count(data.rows, noun) if used == data.rows else f"{used:,} of {count(data.rows, noun)}"
+    return _with_source(rows, data)
+
+
+def sample_of(run: AttackRun, summary: AttackSummary) -> str:
+    """Describe an attack's rows. A detector's positive and negative rows are counted apart."""
+    data = run.data
+    if not data.balanced:
+        return rows_of(data, summary.rows)
+    taken = sum(summary.by_class[name].rows for name in run.positive)
+    others = sum(rates.rows for rates in summary.by_class.values()) - taken
+    if data.label_column is None:
+        rows = f"{taken:,} predicted positive and {others:,} negative of {count(data.rows, 'row')}"
+    else:
+        negatives = count(sum(data.class_rows.values()) - run.positive_rows, "negative row")
+        rows = f"{taken:,} of {run.positive_rows:,} positive and {others:,} of {negatives}"
+    return _with_source(rows, data)
+
+
+def _with_source(rows: str, data: DataInfo) -> str:
     rows += f" of {Path(data.name).name}" if data.source else ""
     bare = not (data.source or data.label_column) and data.columns == data.text_columns
     if not data.text_columns or bare:  # bare texts have no columns to choose from

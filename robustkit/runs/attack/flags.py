@@ -76,10 +76,13 @@ def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag data in which many rows have no label."""
+    missing, rows = tally.unlabelled, tally.overall.outcomes.total()
+    if run.data.balanced and run.data.label_column:  # such a sample has only labelled rows
+        missing, rows = run.data.rows - sum(run.data.class_rows.values()), run.data.rows
     return _share_flag(
         "unlabelled",
-        tally.unlabelled,
-        tally.overall.outcomes.total(),
+        missing,
+        rows,
         "rows have no label and were left out. Label or remove them. If -1 is a class, name it "
         "with --labels.",
         blocks_at=0,

@@ -128,6 +128,11 @@ class AttackRun(Run):
         """A fingerprint of the recipes and budgets. Runs are comparable only if it is equal."""
         return fingerprint(self.recipes, self.budgets)
 
+    @property
+    def positive_rows(self) -> int:
+        """How many rows of the whole data have a positive label, or 0 if that is not known."""
+        return sum(self.data.class_rows.get(name, 0) for name in self.positive)
+
     def has_other_candidates(self, other: "AttackRun") -> bool:
         """Whether the user's own spaces offered other edits in the two runs, on the same rows."""
         ours, theirs = self.fingerprints.candidates, other.fingerprints.candidates
