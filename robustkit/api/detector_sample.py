@@ -111,7 +111,8 @@ class DetectorSampler:
         if not isinstance(ours, AttackSettings) or ours.baseline is None:
             return None
         path = Path(ours.baseline).expanduser()
-        folder = RunFolder(path, AUDIT if read_kind(path) == AUDIT.kind else ATTACK)
+        is_audit = read_kind(path) == AUDIT.kind
+        folder = RunFolder(path, AUDIT) if is_audit else RunFolder(path, ATTACK)
         saved = folder.header()
         sample = saved.settings.limit, saved.settings.sample_seed, saved.data.rows
         if not saved.data.balanced or sample != (ours.limit, ours.sample_seed, len(dataset)):
