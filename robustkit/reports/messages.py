@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from robustkit.core.errors import count
+from robustkit.reports import classes
 from robustkit.runs.attack.records import (
     AttackRow,
     AttackRun,
@@ -159,8 +160,9 @@ def flagged(flag: Flag) -> Notice:
 
 
 def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> Iterator[Notice]:
-    """Yield the flags, and warnings about skipped rows, errors and missing labels."""
+    """Yield the flags, and warnings about single classes, unused rows and missing labels."""
     yield from map(flagged, summary.flags)
+    yield from (Notice("warning", *note) for note in classes.notes(run, summary))
     first: dict[Outcome, AttackRow] = {}
     unused: Counter[Outcome] = Counter()
     for row in (row for row in rows if not (row.outcome.counts or row.is_negative)):

@@ -63,8 +63,10 @@ def _fence(string: str, least: int) -> str:
 def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
     for block in blocks:
         match block:
-            case Headline(name, rate, meaning, beside, scope):
+            case Headline(name, rate, meaning, beside, scope, by_class):
                 yield from [f"**{name}: {_cell(rate)}** {text(scope)}".rstrip()] if rate else []
+                each = [f"- On {text(of)}: {_cell(rate)}" for of, rate in by_class.items()]
+                yield from ["\n".join(each)] if each else []
                 yield text(meaning)
                 others = [f"- {name}: {_cell(rate)}" for name, rate in beside.items() if rate]
                 yield from ["\n".join(others)] if others else []

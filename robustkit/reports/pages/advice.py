@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from robustkit.reports.classes import rarest_label
 from robustkit.reports.pages.blocks import Command
 from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
 from robustkit.runs.attack.records import AttackRun, AttackSummary, Outcome
@@ -28,6 +29,12 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
             yield Command(f"Clear the flag {flag.name} first.", again(run, **flag.remedy))
             return
+    if label := rarest_label(run, summary):
+        why = "If the model is there to catch the rare class, measure it as a detector."
+        # A threshold without a label is the second class's, and --positive would move it.
+        threshold = {key or run.model.classes[1]: p for key, p in run.settings.threshold.items()}
+        changes = {"positive": label, "threshold": threshold, "baseline": None, "fail_under": None}
+        yield Command(why, again(run, **changes))
     invisible = (summary.by_kind.get(kind) for kind in _INVISIBLE)
     if not run.settings.preprocess and any(rate and rate.count for rate in invisible):
         why = (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robustkit.reports import edit_marks, messages
+from robustkit.reports import classes, edit_marks, messages
 from robustkit.reports.pages import commands
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.blocks import (
@@ -118,7 +118,14 @@ def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow])
         messages.not_tried(run),
     )
     meaning = " ".join(filter(None, said))
-    return Headline(name, beside.pop(name), meaning, beside, messages.scope(run))
+    return Headline(
+        name,
+        beside.pop(name),
+        meaning,
+        beside,
+        messages.scope(run),
+        classes.class_rates(run, summary),
+    )
 
 
 def _curves(summary: AttackSummary) -> Charts | None:

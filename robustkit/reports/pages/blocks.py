@@ -20,6 +20,8 @@ class Headline(NamedTuple):
     beside: dict[str, Fraction | None] = {}
     scope: str = ""
     """The edits that the rate applies to, as in `under typo`."""
+    by_class: dict[str, Fraction] = {}
+    """The same rate on single classes, where the overall one hides a rare class."""
 
 
 class Paragraph(NamedTuple):

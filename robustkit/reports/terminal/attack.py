@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from robustkit.reports import edit_marks, messages
+from robustkit.reports import classes, edit_marks, messages
 from robustkit.reports.pages.commands import command
 from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
@@ -48,7 +48,9 @@ def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
     lines = [plain(line) for line in (messages.broken_by(summary), messages.not_tried(run)) if line]
     if rate := summary.headline_rate:
         name = f"{messages.RATES[summary.headline]} {messages.scope(run)}"
-        lines.insert(0, plain(f"{name}: {rate.value:.1%}", "bold"))
+        each = [f"{r.value:.1%} on {of}" for of, r in classes.class_rates(run, summary).items()]
+        apart = f" ({', '.join(each)})" if each else ""
+        lines.insert(0, plain(f"{name}: {rate.value:.1%}{apart}", "bold"))
     return list(lines)
 
 
@@ -59,6 +61,7 @@ def _figures(
     headline = messages.RATES[summary.headline]
     figures = {
         headline: summary.headline_rate,
+        **{f"  on {name}": rate for name, rate in classes.class_rates(run, summary).items()},
         "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
         "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
     }

@@ -293,6 +293,8 @@ class AttackSummary(Rates):
     """The rate that `--fail-under` tests: the share of the tested rows that are shown to hold."""
     untried: tuple[str, ...]
     top_words: list[WordCount]
+    rare_classes: tuple[str, ...] = ()
+    """The classes that are too rare to move the robust accuracy, rarest first."""
     flags: list[Flag]
     gates: list[Gate]
 

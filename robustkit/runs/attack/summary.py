@@ -9,6 +9,7 @@ from robustkit.runs.attack.counts import Count, RowCounts
 from robustkit.runs.attack.evidence import Evidence
 from robustkit.runs.attack.flags import CHECKS
 from robustkit.runs.attack.gates import gates
+from robustkit.runs.attack.imbalance import rare_classes
 from robustkit.runs.attack.records import (
     AttackFigures,
     AttackRow,
@@ -31,6 +32,7 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
     tally = RowCounts()
     for row in rows:
         tally.add(row)
+    class_rows = run.data.class_rows or {k: v.outcomes.total() for k, v in tally.by_class.items()}
     rates, attacked = _rates(run, tally.overall), tally.overall.attacked
     flags = [flag for check in CHECKS if (flag := check(run, tally))]
     summary = AttackSummary(
@@ -48,6 +50,7 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         held_rate=_held_rate(rates, tally),
         untried=run.untried,
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
+        rare_classes=rare_classes(class_rows) if rates.robust_accuracy else (),
         flags=flags,
         gates=[],
     )

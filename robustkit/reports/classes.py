@@ -1,0 +1,68 @@
+"""What a headline hides about single classes, for the terminal and the pages alike."""
+
+from collections.abc import Iterator
+
+from robustkit.data.advice import option
+from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.records import AttackRun, AttackSummary
+from robustkit.runs.stats import Fraction, wilson
+
+
+def class_rates(run: AttackRun, summary: AttackSummary) -> dict[str, Fraction]:
+    """Each class's robust accuracy, if one is rare. Many classes are cut down to the commonest
+    and the rest. The keys are for display."""
+    if not summary.rare_classes:
+        return {}
+    sizes = _sizes(run, summary)
+    rates = {name: rate for name in sizes if (rate := summary.by_class[name].robust_accuracy)}
+    if len(sizes) <= FEW_CLASSES:
+        return {f'"{name}"': rate for name, rate in rates.items()}
+    commonest = next(iter(sizes))
+    shown = {f'"{commonest}"': rates.pop(commonest, None)}
+    shown[f"the other {len(sizes) - 1:,} classes"] = wilson(
+        sum(rate.count for rate in rates.values()), sum(rate.total for rate in rates.values())
+    )
+    return {name: rate for name, rate in shown.items() if rate}
+
+
+def rarest_label(run: AttackRun, summary: AttackSummary) -> str | None:
+    """The label to propose for `--positive`. Among many classes, none stands out."""
+    if not summary.rare_classes or len(_sizes(run, summary)) > FEW_CLASSES:
+        return None
+    return _typed(summary.rare_classes[0], run, ",")
+
+
+def notes(run: AttackRun, summary: AttackSummary) -> Iterator[tuple[str, str]]:
+    """Yield a title and a text for a rare class."""
+    if summary.rare_classes:
+        yield "Rare class", _rare(run, summary)
+
+
+def _rare(run: AttackRun, summary: AttackSummary) -> str:
+    sizes, rarest = _sizes(run, summary), summary.rare_classes[0]
+    label = rarest_label(run, summary)
+    name = next(iter(sizes)) if label is None else rarest
+    source = "data" if run.data.class_rows else "sample"
+    share = f'"{name}" is the label of {sizes[name]:,} of {sum(sizes.values()):,} rows'
+    share += f" in the {source}"
+    if label is None:
+        return (
+            f"{share}, so the overall rate says little about the other classes. If the model is "
+            "there to catch some of them, give --positive LABEL to measure its robust recall."
+        )
+    untested = "" if summary.by_class[rarest].robust_accuracy else " None of them was tested."
+    return (
+        f"{share}, so the overall rate says little about them.{untested} If the model is "
+        f"there to catch them, give {option('--positive', [label])} to measure its robust recall."
+    )
+
+
+def _sizes(run: AttackRun, summary: AttackSummary) -> dict[str, int]:
+    """The rows of each class that has any, commonest first."""
+    rows = run.data.class_rows or {name: rates.rows for name, rates in summary.by_class.items()}
+    return {name: rows[name] for name in sorted(rows, key=lambda n: (-rows[n], n)) if rows[name]}
+
+
+def _typed(name: str, run: AttackRun, separators: str) -> str:
+    """A class as an option takes it: by its index, if the name holds one of the `separators`."""
+    return str(run.model.classes.index(name)) if set(name) & set(separators) else name
