@@ -70,7 +70,8 @@ def load_model(
         trust_remote_code: Run code that comes with the checkpoint.
         prompt: A language model's prompt or an NLI model's hypothesis, or a file that holds it.
         preprocess: A step in front of the model: `"normalize"`, `"file.py:name"` or a function.
-        threshold: For each label, the probability from which it fires.
+        threshold: For each label, the probability from which it fires. A key such as
+            `"hate+offensive"` applies to the sum of those labels.
         positive: A detector's labels.
         single_texts: Whether the data has single texts and not pairs. With `labels`, this makes an
             NLI model a zero-shot classifier.

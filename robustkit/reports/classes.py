@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from robustkit.core.errors import count
 from robustkit.data.advice import option
 from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRun, AttackSummary
@@ -33,9 +34,19 @@ def rarest_label(run: AttackRun, summary: AttackSummary) -> str | None:
 
 
 def notes(run: AttackRun, summary: AttackSummary) -> Iterator[tuple[str, str]]:
-    """Yield a title and a text for a rare class."""
+    """Yield a title and a text for a rare class, and for flips that split the probability."""
     if summary.rare_classes:
         yield "Rare class", _rare(run, summary)
+    if (split := summary.split_flips) and split.rate.count:
+        total = "+".join(_typed(name, run, ",+") for name in run.positive)
+        advice = option("--threshold", [f"{total}={split.threshold:g}"])
+        names = " and ".join(f'"{name}"' for name in run.positive)
+        yield (
+            "Split between labels",
+            f"In {split.rate.count:,} of {count(split.rate.total, 'flip')}, no label fires, but "
+            f"the probabilities of {names} still add up to {split.threshold:g} or more. If your "
+            f"detector acts on their sum, give {advice}.",
+        )
 
 
 def _rare(run: AttackRun, summary: AttackSummary) -> str:

@@ -129,7 +129,10 @@ class VictimSettings(ModelSettings):
 
     positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
     threshold: Thresholds = option(
-        {}, "P|LABEL=P,...", "The probability from which a label fires. Multi-label default: 0.5."
+        {},
+        "P|LABEL=P,...",
+        "The probability from which a label fires. A+B=P applies to the sum of two labels or more. "
+        "Multi-label default: 0.5.",
     )
     prompt: FilePath | None = option(
         None,

@@ -39,8 +39,9 @@ from robustkit.models import Model
 from robustkit.models.adapter_plugins import adapter_versions
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.stochastic import check_determinism
-from robustkit.models.wrappers.threshold import index_of
+from robustkit.models.wrappers.threshold import index_of, labels_of
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.settings import AttackSettings
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import Fields
@@ -64,6 +65,8 @@ class AttackPlan:
     """The class of each label, as the data writes it."""
     target: int | None
     positive: tuple[int, ...]
+    summed: bool
+    """Whether a threshold applies to the sum of several positive classes."""
     judge: Judge | None
     language: LanguageCheck
     batch_size: int
@@ -155,10 +158,18 @@ def plan_attack(
         classes=MappingProxyType(classes),
         target=target,
         positive=tuple(positive),
+        summed=_sums_positives(settings, model, positive),
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
     )
+
+
+def _sums_positives(settings: AttackSettings, model: Model, positive: Sequence[int]) -> bool:
+    if model.multilabel_classes:
+        return False
+    keys = (labels_of(key, model.classes) for key in settings.threshold if key)
+    return any(len(labels) > 1 and labels[0] in positive for labels in keys)
 
 
 def _custom_candidates(

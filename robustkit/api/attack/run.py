@@ -138,6 +138,7 @@ def _work(
         plan.language,
         plan.judge,
         plan.positive,
+        plan.summed,
     )
 
     def work(rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:

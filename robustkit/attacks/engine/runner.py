@@ -9,7 +9,7 @@ from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
 from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
 from robustkit.attacks.engine.victim import Victim
-from robustkit.attacks.goals import evading, targeted, untargeted
+from robustkit.attacks.goals import Margin, evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
 from robustkit.core.errors import describe, exit_attempt, row_error
@@ -50,6 +50,8 @@ class AttackRunner:
     judge: Judge | None = None
     positive: Collection[int] = ()
     """A detector's classes. Only their rows are attacked, and any of them is a right answer."""
+    summed: bool = False
+    """Whether a threshold applies to the sum of several positive classes."""
 
     def attack(self, row: Row) -> Steps[AttackRow]:
         """Every row gets a record, even one that raises an error."""
@@ -112,6 +114,8 @@ class AttackRunner:
         """Describe the row for the recipes, and note in its record what rules out a proof."""
         count = len(self.model.classes)
         goal = evading(self.positive, count) if self.positive else untargeted(label, count)
+        if self.summed:  # log-odds would also reward moving probability within the sum
+            goal = Margin(goal.wanted)
         goal = goal if self.target is None else targeted(self.target, count)
         edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
         visible = self.model.visible(text.fields)

@@ -1,6 +1,7 @@
 """Applying a detector's thresholds, so that the largest logit is still the prediction."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -17,6 +18,9 @@ from robustkit.text.words import Fields
 
 _EPSILON = 1e-9  # a probability that equals its threshold fires
 
+Labels = tuple[int, ...]
+"""The classes that share a threshold: one, or the terms of a sum."""
+
 
 class Thresholded(ModelWrapper):
     """A model with decision thresholds.
@@ -27,12 +31,16 @@ class Thresholded(ModelWrapper):
 
     A threshold under the empty key applies to the `positive` labels, or to the second of two
     classes.
+
+    A key such as `hate+offensive` thresholds the sum of those labels' probabilities. The likeliest
+    of them gets the sum's logit, and the others keep their distance below it.
     """
 
     def __init__(
         self, base: Model, thresholds: Mapping[str, float], positive: Sequence[str]
     ) -> None:
-        self._given, self._positive, self._cutoffs = thresholds, positive, dict[int, float]()
+        self._given, self._positive = thresholds, positive
+        self._cutoffs: dict[Labels, float] = {}
         self._source = base
         super().__init__(base)
 
@@ -58,7 +66,9 @@ class Thresholded(ModelWrapper):
                     "Give --threshold LABEL=P, or name the labels with --positive."
                 )
             shares = dict.fromkeys(positive or [1], self._given[""])
-        named = {index_of(k, names, "--threshold"): p for k, p in self._given.items() if k}
+        keyed = [(labels_of(key, names), p) for key, p in self._given.items() if key]
+        self._check_sums([labels for labels, _ in keyed], positive)
+        named = {index: p for labels, p in keyed for index in labels}
         shares |= {i: p for i, p in named.items() if not self.multilabel_classes or i in positive}
         if self.multilabel_classes:
             if not positive:
@@ -69,7 +79,34 @@ class Thresholded(ModelWrapper):
                 "--threshold covers every class. Leave one class without a threshold, to be "
                 "predicted when no label reaches its own."
             )
-        self._cutoffs = {i: logit(p) - _EPSILON for i, p in shares.items()}
+        together = {index: labels for labels, _ in keyed for index in labels}
+        self._cutoffs = {together.get(i, (i,)): logit(p) - _EPSILON for i, p in shares.items()}
+
+    def _check_sums(self, keys: Sequence[Labels], positive: Sequence[int]) -> None:
+        names, uses = self.base.classes, Counter(index for labels in keys for index in labels)
+        for labels in (labels for labels in keys if len(labels) > 1):
+            written = "+".join(names[index] for index in labels)
+            if self.multilabel_classes:
+                raise InputError(
+                    f"--threshold cannot add up {written}, since {self.name} is multi-label. Its "
+                    "labels do not compete, and their sum is not a probability. Give each its own "
+                    "threshold, as LABEL=P,LABEL=P."
+                )
+            if twice := [names[index] for index in labels if uses[index] > 1]:
+                raise InputError(
+                    f"--threshold names {twice[0]} twice. A label may stand in one sum, or have a "
+                    "threshold of its own."
+                )
+            if len({index in positive for index in labels}) > 1:
+                raise InputError(
+                    f"--threshold adds up {written}, of which only some are positive. Name them "
+                    "all with --positive, or leave the others out of the sum."
+                )
+
+    @property
+    def _covered(self) -> list[int]:
+        """The base model's classes that have a threshold."""
+        return [index for labels in self._cutoffs for index in labels]
 
     def after(self, logits: Values) -> Values:
         if not self._cutoffs:
@@ -79,13 +116,17 @@ class Thresholded(ModelWrapper):
         if self.multilabel_classes:
             margins = [
                 0 * each[0],
-                *(each[index] - cutoff for index, cutoff in self._cutoffs.items()),
+                *(each[index] - cutoff for (index,), cutoff in self._cutoffs.items()),
             ]
         else:
-            best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in self._cutoffs))
+            covered = self._covered
+            best = reduce(xp.maximum, (x for i, x in enumerate(each) if i not in covered))
             margins = [x - best for x in each]
-            for index, cutoff in self._cutoffs.items():
-                margins[index] = log_odds(logits, np.arange(len(each)) == index) - cutoff
+            for labels, cutoff in self._cutoffs.items():
+                margin = log_odds(logits, np.isin(np.arange(len(each)), labels)) - cutoff
+                top = reduce(xp.maximum, (each[index] for index in labels))
+                for index in labels:
+                    margins[index] = margin + (each[index] - top) if len(labels) > 1 else margin
         stacked: Values = xp.stack(margins, -1)
         return stacked
 
@@ -97,27 +138,43 @@ class Thresholded(ModelWrapper):
         """Recover the model's own probabilities. `none` gets 1 minus the likeliest label's."""
         if not self._cutoffs:
             return self.base.scores(logits)
-        places = list(range(1, len(self.classes)) if self.multilabel_classes else self._cutoffs)
-        odds = logits[..., places] + list(self._cutoffs.values())
-        # Each label is scored against its own absence.
+        groups = [list(labels) for labels in self._cutoffs]
+        if self.multilabel_classes:
+            groups = [[place] for place in range(1, len(self.classes))]
+        margins = np.stack([logits[..., places].max(axis=-1) for places in groups], axis=-1)
+        odds = margins + list(self._cutoffs.values())
+        # Each label or sum is scored against its own absence.
         read = self.base.scores if self.multilabel_classes else softmax
         own = read(np.stack([np.zeros_like(odds), odds], axis=-1))[..., 1]
         left = 1 - (own.max if self.multilabel_classes else own.sum)(axis=-1, keepdims=True)
         free = logits.copy()
-        free[..., places] = -np.inf
+        free[..., [place for places in groups for place in places]] = -np.inf
         scores = softmax(free) * np.maximum(left, 0)
-        scores[..., places] = own
+        for number, places in enumerate(groups):
+            scores[..., places] = own[..., [number]] * softmax(logits[..., places])
         return np.asarray(scores)
 
     def head(self) -> Array:
         rows = self.base.head()
-        return (
-            np.vstack([0 * rows[0], rows[list(self._cutoffs)]]) if self.multilabel_classes else rows
-        )
+        return np.vstack([0 * rows[0], rows[self._covered]]) if self.multilabel_classes else rows
 
     def fingerprint(self) -> str | None:
         own = self.base.fingerprint()
-        return fingerprint(own, list(self._cutoffs.items())) if own and self._cutoffs else own
+        cutoffs = [(*labels, cutoff) for labels, cutoff in self._cutoffs.items()]
+        return fingerprint(own, cutoffs) if own and cutoffs else own
+
+
+def labels_of(key: str, classes: Sequence[str]) -> Labels:
+    """The classes that a key of `--threshold` names. A class such as `C++` is not a sum."""
+    if "+" not in key or match_label(key, classes) is not None:
+        return (index_of(key, classes, "--threshold"),)
+    terms = [term.strip() for term in key.split("+")]
+    if not all(terms):
+        raise InputError(
+            f"--threshold has an empty label in {key!r}. Write a sum as LABEL+LABEL=P, and give "
+            "a label that has a + in its name by its number, from 0."
+        )
+    return tuple(sorted(index_of(term, classes, "--threshold") for term in terms))
 
 
 def index_of(label: str, classes: Sequence[str], option: str) -> int:

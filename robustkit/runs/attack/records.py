@@ -275,6 +275,13 @@ class CurvePoint(Record):
     rate: Fraction
 
 
+class SplitFlips(Record):
+    """The flips after which a detector's positive labels together still reach `threshold`."""
+
+    threshold: float
+    rate: Fraction
+
+
 class AttackSummary(Rates):
     """The summary of an attack run, saved as `summary.json`."""
 
@@ -295,6 +302,7 @@ class AttackSummary(Rates):
     top_words: list[WordCount]
     rare_classes: tuple[str, ...] = ()
     """The classes that are too rare to move the robust accuracy, rarest first."""
+    split_flips: SplitFlips | None = None
     flags: list[Flag]
     gates: list[Gate]
 

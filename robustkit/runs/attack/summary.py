@@ -18,8 +18,10 @@ from robustkit.runs.attack.records import (
     CurvePoint,
     Outcome,
     Rates,
+    SplitFlips,
     WordCount,
 )
+from robustkit.runs.attack.split_flips import positive_probability, split_threshold
 from robustkit.runs.base import Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.stats import Fraction, wilson
@@ -29,9 +31,13 @@ _TOP_WORDS = 20
 
 def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
     """Compute the rates, the flags and the gates, in one pass over the records."""
-    tally = RowCounts()
+    tally, threshold = RowCounts(), split_threshold(run)
+    is_split: Counter[bool] = Counter()
     for row in rows:
         tally.add(row)
+        if threshold and (together := positive_probability(run, row)) is not None:
+            is_split[together >= threshold] += 1
+    split = wilson(is_split[True], is_split.total())
     class_rows = run.data.class_rows or {k: v.outcomes.total() for k, v in tally.by_class.items()}
     rates, attacked = _rates(run, tally.overall), tally.overall.attacked
     flags = [flag for check in CHECKS if (flag := check(run, tally))]
@@ -51,6 +57,7 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         untried=run.untried,
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
         rare_classes=rare_classes(class_rows) if rates.robust_accuracy else (),
+        split_flips=SplitFlips(threshold=threshold, rate=split) if threshold and split else None,
         flags=flags,
         gates=[],
     )
