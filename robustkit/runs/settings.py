@@ -76,7 +76,13 @@ class DataSettings(FileSettings):
     language: str | None = option(
         None, "CODE", "The data's language, such as en or zh. Default: detected."
     )
-    limit: int | None = option(None, "N", "Take a random sample of this many rows.", ge=1)
+    limit: int | None = option(
+        None,
+        "N",
+        "Take a random sample of this many rows. With --positive: this many positive rows, and as "
+        "many negative ones.",
+        ge=1,
+    )
     sample_seed: int = option(0, "N", "The seed that chooses the sample and its order.", ge=0)
 
 
@@ -123,7 +129,10 @@ class VictimSettings(ModelSettings):
 
     positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
     threshold: Thresholds = option(
-        {}, "P|LABEL=P,...", "The probability from which a label fires. Multi-label default: 0.5."
+        {},
+        "P|LABEL=P,...",
+        "The probability from which a label fires. A+B=P applies to the sum of two labels or more. "
+        "Multi-label default: 0.5.",
     )
     prompt: FilePath | None = option(
         None,

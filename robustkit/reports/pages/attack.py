@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robustkit.reports import edit_marks, messages
+from robustkit.reports import classes, edit_marks, messages
 from robustkit.reports.pages import commands
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.blocks import (
@@ -17,7 +17,7 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
-from robustkit.reports.terminal.layout import rows_of
+from robustkit.reports.terminal.layout import sample_of
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
 from robustkit.runs.audit import AuditPartRecords, AuditRun
 from robustkit.runs.probe import Lines, Series
@@ -48,7 +48,7 @@ def attack_page(
 ) -> Page:
     """Build an attack's page. An audit uses the keyword arguments to add its parts."""
     about = messages.threats(*attacks or [run])
-    about += [rows_of(run.data, summary.rows), messages.cost(summary)]
+    about += [sample_of(run, summary), messages.cost(summary)]
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
     words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
     blocks: list[Block] = [
@@ -118,7 +118,14 @@ def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow])
         messages.not_tried(run),
     )
     meaning = " ".join(filter(None, said))
-    return Headline(name, beside.pop(name), meaning, beside, messages.scope(run))
+    return Headline(
+        name,
+        beside.pop(name),
+        meaning,
+        beside,
+        messages.scope(run),
+        classes.class_rates(run, summary),
+    )
 
 
 def _curves(summary: AttackSummary) -> Charts | None:

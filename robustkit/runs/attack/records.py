@@ -128,6 +128,11 @@ class AttackRun(Run):
         """A fingerprint of the recipes and budgets. Runs are comparable only if it is equal."""
         return fingerprint(self.recipes, self.budgets)
 
+    @property
+    def positive_rows(self) -> int:
+        """How many rows of the whole data have a positive label, or 0 if that is not known."""
+        return sum(self.data.class_rows.get(name, 0) for name in self.positive)
+
     def has_other_candidates(self, other: "AttackRun") -> bool:
         """Whether the user's own spaces offered other edits in the two runs, on the same rows."""
         ours, theirs = self.fingerprints.candidates, other.fingerprints.candidates
@@ -270,6 +275,13 @@ class CurvePoint(Record):
     rate: Fraction
 
 
+class SplitFlips(Record):
+    """The flips after which a detector's positive labels together still reach `threshold`."""
+
+    threshold: float
+    rate: Fraction
+
+
 class AttackSummary(Rates):
     """The summary of an attack run, saved as `summary.json`."""
 
@@ -288,6 +300,9 @@ class AttackSummary(Rates):
     """The rate that `--fail-under` tests: the share of the tested rows that are shown to hold."""
     untried: tuple[str, ...]
     top_words: list[WordCount]
+    rare_classes: tuple[str, ...] = ()
+    """The classes that are too rare to move the robust accuracy, rarest first."""
+    split_flips: SplitFlips | None = None
     flags: list[Flag]
     gates: list[Gate]
 
