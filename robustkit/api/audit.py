@@ -41,7 +41,7 @@ def audit(
     progress: bool = True,
     **options: Any,
 ) -> AuditResult:
-    """Attack a classifier in three ways, probe it, and write one report. The same call resumes.
+    """Attack a classifier in several ways, probe it, and write one report. The same call resumes.
 
     The headline and the gates count a row as flipped if any of the attacks flips it.
 

@@ -26,6 +26,7 @@ class AuditStep(NamedTuple):
 STEPS = {
     "synonym": AuditStep("attack", 1.1, {"threat": "synonym"}),
     "typo": AuditStep("attack", 0.7, {"threat": "typo"}),
+    "evasion": AuditStep("attack", 0.7, {"threat": "evasion"}),
     "transforms": AuditStep("attack", 0.5, {"attack": "transforms"}),
     "explain": AuditStep("probe", 1.8, most=8),
     "agreement": AuditStep("probe", 0.3, most=200),
@@ -43,7 +44,8 @@ def chosen(settings: AuditSettings) -> list[str]:
     for name in asked:
         if name not in STEPS:
             raise unknown("part", name, STEPS)
-    names = [name for name in STEPS if name in asked or not asked]
+    usual = [name for name in STEPS if name != "evasion" or settings.positive]
+    names = [name for name in STEPS if name in (asked or usual)]
     owners = {owner for name in names for owner in _owners(name, settings)}
     for path in settings.set:
         if path.rpartition(".")[0] not in owners:

@@ -1,5 +1,6 @@
 """The `verify` verb."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from robustkit.api.inputs import batch_size, model_source, open_model, setup_of,
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.model_requests import Service, Steps
+from robustkit.attacks.searches.trigger import triggered
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_stochastic, sampler_for
@@ -17,7 +19,7 @@ from robustkit.runs.resume_checks import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Text, Variant
-from robustkit.text.names import match_label
+from robustkit.text.names import fold, match_label
 from robustkit.text.words import Fields
 
 
@@ -35,7 +37,8 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     Args:
         run: The folder or result of an attack or an audit.
         model: Another model, to measure transfer. That is the share of the flips that fool it too,
-            among those whose original it gets right. The default is the run's own model.
+            among those whose original it gets right. A trigger is also tried on all the run's rows.
+            The default is the run's own model.
         **options: The model's options, such as `labels` and `device`.
 
     Returns:
@@ -60,8 +63,11 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         same_weights = setup == saved.fingerprints.setup
         replaying = same_weights or model is None or _same_name(saved, model, victim)
 
-    samples = [tuple(row.original) for row in islice(result.successes(), 16)]
+    phrase = saved.trigger.phrase if saved.trigger and not replaying else None
+    rows = (row for row in result.rows() if row.outcome.counts) if phrase else result.successes()
+    samples = [tuple(row.original) for row in islice(rows, 16)]
     replays: Iterator[_Replay] = iter(())
+    trigger_rate = None
     if samples:
         victim.prepare(samples, saved.model.classes)
         victim.require({Ability.LABELS}, by="verify")
@@ -71,8 +77,13 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         predict: Service[Fields, str] = Service(
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )
-        tasks = (_replay(row, predict) for row in result.successes())
-        replays = Scheduler(batch_size(settings, victim)).run(tasks)
+        scheduler = Scheduler(batch_size(settings, victim))
+        if phrase:
+            flips = Counter(scheduler.run(_trigger_flips(r, saved, predict) for r in result.rows()))
+            trigger_rate = wilson(flips[True], flips[True] + flips[False])
+        replays = scheduler.run(
+            _replay(r, r.adversarial or (), predict) for r in result.successes()
+        )
 
     successes = eligible = held = 0
     mismatches = []
@@ -88,6 +99,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         model=victim.name,
         successes=successes,
         rate=wilson(held, eligible),
+        trigger_rate=trigger_rate,
         same_weights=same_weights,
         mismatches=mismatches,
     )
@@ -136,12 +148,32 @@ def _unnamed(classes: Sequence[str]) -> bool:
     return all(name in (str(index), f"LABEL_{index}") for index, name in enumerate(classes))
 
 
-def _replay(row: AttackRow, predict: Service[Fields, str]) -> Steps[_Replay]:
+def _replay(row: AttackRow, edited: Sequence[str], predict: Service[Fields, str]) -> Steps[_Replay]:
     try:
-        before, after = yield from predict.ask([tuple(row.original), tuple(row.adversarial or ())])
+        before, after = yield from predict.ask([tuple(row.original), tuple(edited)])
     except Exception as error:
         raise RobustkitError(f"The model failed on row {row.index}. {describe(error)}") from error
     return _Replay(row, before, after)
+
+
+def _trigger_flips(
+    row: AttackRow, saved: AttackRun, predict: Service[Fields, str]
+) -> Steps[bool | None]:
+    """Whether the run's trigger flips the row, even if it did not on the run's own model. None if
+    the row is of the trigger's aim, or this model is wrong on it."""
+    assert saved.trigger is not None
+    if not row.outcome.counts or row.label in saved.trigger.aim:
+        return None
+    columns, edited = saved.data.text_columns, saved.settings.edit_column
+    field = list(map(fold, columns)).index(fold(edited)) if edited else None
+    variant = triggered(Text(tuple(row.original)), field, saved.trigger.phrase)
+    _, before, after = yield from _replay(row, variant.fields, predict)
+    right, target = saved.positive or [row.label], saved.settings.target
+    if before not in right:
+        return None
+    if target is not None:
+        return match_label(target, saved.model.classes) == saved.model.classes.index(after)
+    return after not in right
 
 
 def _fault(replay: _Replay, saved: AttackRun) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
 from robustkit.attacks.base import Part
@@ -13,16 +14,21 @@ from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.resources import ENCODER, Resources
 from robustkit.core.errors import InputError
 from robustkit.lexicon.grammar import part_of_speech
+from robustkit.lexicon.payload import payload_spans
 from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.text import Edit, Text, Variant
+from robustkit.text.edits import characters_added
 from robustkit.text.languages import ENGLISH
+from robustkit.text.spans import Span, SpanSet
 from robustkit.text.words import Word
+
+_DIGIT = regex.compile(r"\d")
 
 
 class Constraint(Part):
     """Keeps words from being edited, or edited texts from counting. Override any of `protects`,
-    `permits` and `allows`. What they refuse costs no query."""
+    `protected_spans`, `permits` and `allows`. What they refuse costs no query."""
 
     flips_only: bool = False
     """Screen only the texts that flip. This suits a constraint that costs more than a query."""
@@ -34,6 +40,14 @@ class Constraint(Part):
             word: A word of the original text.
         """
         return False
+
+    def protected_spans(self, text: Text) -> Iterable[Span]:
+        """The spans that no edit may touch, each as a field, a start and an end. By default none.
+
+        Args:
+            text: The original text.
+        """
+        return ()
 
     def permits(self, edit: Edit) -> bool:
         """Whether one edit is acceptable by itself. A refused edit is never offered to the search.
@@ -61,6 +75,22 @@ def permitted(edits: Iterable[Edit], constraints: Iterable[Constraint]) -> Itera
     for constraint in constraints:
         edits = filter(constraint.permits, edits)
     return edits
+
+
+def protected_by(constraints: Iterable[Constraint], text: Text) -> SpanSet:
+    return SpanSet(span for each in constraints for span in each.protected_spans(text))
+
+
+def unprotected(
+    text: Text, positions: Iterable[int], constraints: Sequence[Constraint], spans: SpanSet
+) -> list[int]:
+    """The positions of the words that no constraint protects, and that touch none of the spans."""
+    return [
+        position
+        for position, word in ((p, text.words[p]) for p in positions)
+        if not (spans and spans.touches(*word[:3]))
+        and not any(each.protects(word) for each in constraints)
+    ]
 
 
 @dataclass(frozen=True)
@@ -101,6 +131,57 @@ class KeepStopWords(Constraint):
 
     def protects(self, word: Word) -> bool:
         return is_stop_word(word.text)
+
+
+@dataclass(frozen=True)
+class KeepPayload(Constraint):
+    """Protects links, addresses, handles, phone numbers, code and markup. With `numbers`, it also
+    protects every word that has a digit."""
+
+    numbers: bool = True
+
+    IDENTITY = "KeepPayload(numbers={numbers})"
+
+    def protected_spans(self, text: Text) -> Iterator[Span]:
+        for field, string in enumerate(text.fields):
+            yield from ((field, *span) for span in payload_spans(string))
+        if self.numbers:
+            yield from (word[:3] for word in text.words if _DIGIT.search(word.text))
+
+
+@dataclass(frozen=True)
+class KeepMatches(Constraint):
+    """Protects whatever one of the regular expressions matches."""
+
+    patterns: tuple[str, ...]
+
+    IDENTITY = "KeepMatches(patterns={patterns})"
+
+    def protected_spans(self, text: Text) -> Iterator[Span]:
+        for field, string in enumerate(text.fields):
+            for pattern in self.patterns:
+                yield from ((field, *match.span()) for match in regex.finditer(pattern, string))
+
+
+@dataclass(frozen=True)
+class MaxAdded(Constraint):
+    """Limits the characters that the edits add to a text."""
+
+    characters: int
+
+    IDENTITY = "MaxAdded(characters={characters})"
+
+    def permits(self, edit: Edit) -> bool:
+        return characters_added([edit]) <= self.characters
+
+    def allows(self, variant: Variant) -> bool:
+        return characters_added(variant.edits) <= self.characters
+
+
+def most_added(constraints: Iterable[Constraint]) -> float:
+    """The characters that the constraints let edits add, which may be infinitely many."""
+    limits = (each.characters for each in constraints if isinstance(each, MaxAdded))
+    return min(limits, default=math.inf)
 
 
 @dataclass(frozen=True)

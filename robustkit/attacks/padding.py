@@ -1,11 +1,12 @@
-"""Neutral padding sentences, and how much padding pushes a text past a model's length limit."""
+"""Adding text to a row: the edit, neutral padding, and how much of it hides a text from a model."""
 
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from robustkit.models.base import Ability, Model
-from robustkit.text.languages import CHINESE, ENGLISH
+from robustkit.text import Edit, Text, Variant
+from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import Fields
 
 _LONGEST = 50_000  # characters
@@ -23,6 +24,20 @@ _PADDING = {
         "办公室九点开门。表格有两页。副本存入档案。火车从四号站台出发。会议在走廊尽头的房间举行。",
     ],
 }
+
+
+def added(text: Text, field: int, words: str, kind: str, in_front: bool) -> Variant:
+    """Put words before or after one field. A space separates them from the text, so that they
+    never extend a link or a number, except next to a Chinese character."""
+    string, words = text.fields[field], words.strip()
+    neighbour = string[:1] if in_front else string[-1:]
+    space = "" if neighbour.isspace() or _is_written_close(neighbour, words) else " "
+    at, new = (0, words + space) if in_front else (len(string), space + words)
+    return Variant(text, (Edit(field, at, at, "", new, kind),))
+
+
+def _is_written_close(neighbour: str, words: str) -> bool:
+    return is_chinese(words) and (is_chinese(neighbour) or neighbour in "。！？，")
 
 
 def padding_for(language: str) -> list[str]:

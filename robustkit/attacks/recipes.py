@@ -9,13 +9,21 @@ from random import Random
 from string import ascii_lowercase
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+)
 
 from robustkit.attacks.base import identity
 from robustkit.attacks.constraints import (
     NO_CAP,
     Cap,
     Constraint,
+    KeepPayload,
     KeepStopWords,
     MaxDistance,
     NoAntonyms,
@@ -24,7 +32,8 @@ from robustkit.attacks.constraints import (
 )
 from robustkit.attacks.engine.referee import AttackInstance, Referee, SearchResult, SearchRules
 from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM, Resources
+from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER, Resources
+from robustkit.attacks.searches.append import GoodWords
 from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.cascade import BUDGET, Cascade
 from robustkit.attacks.searches.charmer import Charmer
@@ -32,6 +41,7 @@ from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.geometry import Geometry
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.hard_label import HardLabel
+from robustkit.attacks.searches.paraphrase import INSTRUCTIONS, Paraphrases
 from robustkit.attacks.searches.rankings import (
     ByDeletion,
     ByGradient,
@@ -41,10 +51,11 @@ from robustkit.attacks.searches.rankings import (
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.sequential import Sequential, Stage
 from robustkit.attacks.searches.transforms import EachObfuscation
+from robustkit.attacks.searches.trigger import Trigger
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.spaces.context import ContextWords
 from robustkit.attacks.spaces.masked_lm import MaskedWords
-from robustkit.attacks.spaces.obfuscations import Obfuscations
+from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, Obfuscations
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
@@ -52,6 +63,7 @@ from robustkit.attacks.spaces.union import Union
 from robustkit.core.errors import InputError
 from robustkit.core.registry import Registry
 from robustkit.runs.settings import split_names
+from robustkit.text.kinds import CONCEALED
 
 
 def check_parts(name: str, space: object, constraints: object, cap: object) -> None:
@@ -78,6 +90,12 @@ Cosine = Annotated[float, Field(ge=-1, le=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Spaces = Annotated[
     tuple[Literal["typo", "knowledge", "context"], ...],
+    BeforeValidator(split_names),
+    Field(min_length=1),
+]
+_PADDINGS = ("padding", "overflow")
+TransformKinds = Annotated[
+    tuple[Literal[(*OBFUSCATIONS, *_PADDINGS)], ...],  # type: ignore[valid-type]
     BeforeValidator(split_names),
     Field(min_length=1),
 ]
@@ -127,6 +145,7 @@ class Recipe:
             own_edits=search.own_edits,
             by_member=search.by_member,
             by_margin=search.by_margin,
+            minimal=search.minimal,
         )
         return Referee(instance, rules, rng).run_search(search.run)
 
@@ -158,6 +177,9 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
         "deepwordbug": f"{__name__}:deepwordbug",
         "charmer": f"{__name__}:charmer",
         "transforms": f"{__name__}:transforms",
+        "append": f"{__name__}:append",
+        "trigger": f"{__name__}:trigger",
+        "paraphrase": f"{__name__}:paraphrase",
     },
     makes=(Recipe,),
 )
@@ -168,9 +190,38 @@ def standard(prove: bool = True) -> Recipe:
     return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
-def transforms() -> Recipe:
-    """Letter case, typos, spacing, leetspeak, homoglyphs, zero-width characters and padding."""
-    return Recipe("transforms", Obfuscations(), EachObfuscation())
+def transforms(kinds: TransformKinds | None = None) -> Recipe:
+    """Invisible characters, case, leetspeak, typos, spacing and padding; hidden text apart."""
+    every = (*OBFUSCATIONS, *_PADDINGS)
+    counted = tuple(k for k in every if (k in kinds if kinds else k not in CONCEALED))
+    space = Obfuscations(counted) if OBFUSCATIONS.keys() & counted else None
+    search = EachObfuscation(counted, apart=() if kinds else CONCEALED)
+    return Recipe("transforms", space, search, [KeepPayload()])
+
+
+def append(
+    words: Count = 20, candidates: PositiveInt = 200, instructions: bool | None = None
+) -> Recipe:
+    """Neutral words that the model takes for signs of another class (Lowd and Meek, 2005)."""
+    return Recipe("append", None, GoodWords(words, candidates, instructions), [KeepPayload()])
+
+
+def trigger(
+    words: Annotated[int, Field(ge=1, le=20)] = 4,
+    rows: Annotated[int, Field(ge=2)] = 128,
+    phrase: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None,
+) -> Recipe:
+    """One phrase in front of every row, fitted on other rows (Wallace et al., 2019)."""
+    return Recipe("trigger", None, Trigger(words, rows, phrase), [KeepPayload()])
+
+
+def paraphrase(
+    model: str = REWRITER,
+    rewrites: Annotated[int, Field(ge=1, le=len(INSTRUCTIONS))] = len(INSTRUCTIONS),
+    sentences: Count = 4,
+) -> Recipe:
+    """Sentences rewritten by an instruction model, where the judge accepts them."""
+    return Recipe("paraphrase", None, Paraphrases(model, rewrites, sentences), [KeepPayload()])
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -20,6 +20,7 @@ from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
+from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
     from robustkit.models.auxiliary.encoders import ContextEncoder, SentenceEncoder
@@ -29,8 +30,10 @@ T = TypeVar("T")
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MASKED_LM = "google-bert/bert-base-uncased"
+REWRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CORPUS_WORDS = 30_000
 VECTORS, INDEX = "word vectors", "contextual index"
+_CHECKPOINTS = ("encoder", "filler", "fit", "rewriter")
 _SUBSTITUTE = 1  # raise it when the way that the substitute vectors are built changes
 
 
@@ -88,6 +91,8 @@ class Resources:
     """The name of each loaded resource by its role, for the run's record."""
     trial_outputs: Sequence[Array] = ()
     """The model's logits for a few of the data's texts."""
+    examples: Callable[[], Iterable[tuple[Fields, int | None]]] = list
+    """Loads the data's texts, each with its class if it has one."""
     _language_bound: bool = False
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 
@@ -113,7 +118,7 @@ class Resources:
 
     def checkpoints(self) -> list[str]:
         """List the names of the helper models that were loaded."""
-        return sorted({name for kind, name in self._loaded if kind in ("encoder", "filler", "fit")})
+        return sorted({name for kind, name in self._loaded if kind in _CHECKPOINTS})
 
     def word_embeddings(self) -> Service[tuple[str, ...], Array]:
         """Return a service that maps a tuple of words to the victim's embeddings [word, width].
@@ -178,6 +183,19 @@ class Resources:
 
         self.note("masked LM", name)
         return self._once("fit", name, load)
+
+    def rewriter(self, name: str) -> Service[tuple[str, str], str]:
+        """Return a service by which the model `name` rewrites a sentence, given an instruction."""
+
+        def load() -> Service[tuple[str, str], str]:
+            from robustkit.models.auxiliary.rewriter import Rewriter
+
+            return Service(Rewriter(name, self.model.device).rewrite)
+
+        if name == REWRITER:
+            self.require_language("its default model", ENGLISH)
+        self.note("rewriter", name)
+        return self._once("rewriter", name, load)
 
     def neighbourhood(self) -> Neighbourhood:
         """Load the word vectors, for finding nearest neighbours."""

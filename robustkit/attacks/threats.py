@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.constraints import Cap, Constraint, KeepStopWords
+from robustkit.attacks.constraints import Cap, Constraint, KeepPayload, KeepStopWords
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.recipes import Recipe, check_parts
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.base import Candidates, Space
+from robustkit.attacks.spaces.disguises import Disguises
 from robustkit.attacks.spaces.sense_filtered import SenseFilteredSynonyms
 from robustkit.attacks.spaces.synonyms import SynonymTable, WordNet
 from robustkit.attacks.spaces.typos import Misspellings
@@ -21,6 +22,8 @@ from robustkit.core.registry import Registry
 from robustkit.text import Text
 
 DEFAULT = "synonym,typo"
+DEFAULT_FOR_DETECTORS = "synonym,typo,evasion"
+_CONTENT_WORDS = (KeepStopWords(), KeepPayload())
 
 
 class _Frozen(Space):
@@ -29,7 +32,7 @@ class _Frozen(Space):
     IDENTITY = "{_space}"
 
     def __init__(self, space: Space) -> None:
-        self._space, self.swaps = space, space.swaps
+        self._space, self.swaps, self.disguises = space, space.swaps, space.disguises
         members = space.members()
         self._members = list(map(_Frozen, members)) if len(members) > 1 else None
         self._known: WeakKeyDictionary[Text, dict[tuple[int, ...], Candidates]] = (
@@ -97,6 +100,7 @@ THREATS: Registry[Callable[..., Threat]] = Registry(
         "wordnet": f"{__name__}:wordnet",
         "typo": f"{__name__}:typo",
         "unicode": f"{__name__}:unicode",
+        "evasion": f"{__name__}:evasion",
     },
     makes=(Threat,),
 )
@@ -128,24 +132,29 @@ def _judges_whole_texts(constraint: Constraint) -> bool:
 
 def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:
     """Synonyms that fit the word's sense and its sentence."""
-    return Threat("synonym", SenseFilteredSynonyms(evidence, masked_lm), [KeepStopWords()])
+    return Threat("synonym", SenseFilteredSynonyms(evidence, masked_lm), _CONTENT_WORDS)
 
 
 def wordnet() -> Threat:
     """Every WordNet synonym, as in the papers. About half of its flips change the meaning."""
-    return Threat("wordnet", WordNet(), [KeepStopWords()])
+    return Threat("wordnet", WordNet(), _CONTENT_WORDS)
 
 
 def typo() -> Threat:
     """One typo inside a word, which does not make another word."""
-    return Threat("typo", Misspellings(), [KeepStopWords()])
+    return Threat("typo", Misspellings(), _CONTENT_WORDS)
 
 
 def unicode() -> Threat:
     """One homoglyph or invisible character in a word."""
-    return Threat("unicode", UnicodeSwap())
+    return Threat("unicode", UnicodeSwap(), [KeepPayload()])
+
+
+def evasion() -> Threat:
+    """A deliberate disguise of a word that a person still reads, such as fr33 or freeee."""
+    return Threat("evasion", Disguises(), [KeepPayload()])
 
 
 def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:
     """A threat from the user's own table of synonyms."""
-    return Threat(name, SynonymTable(synonyms, name))
+    return Threat(name, SynonymTable(synonyms, name), [KeepPayload(numbers=False)])

@@ -107,7 +107,7 @@ def _flag(name: str, field: FieldInfo, panel: str, hidden: bool) -> inspect.Para
     kind: Any = str | None
     if isinstance(default, bool):
         kind = bool | None
-    elif name == "set":
+    elif name in ("set", "protect"):
         kind = list[str] | None
     shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
     flag = _option(

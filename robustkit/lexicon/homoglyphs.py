@@ -3,6 +3,8 @@
 import unicodedata
 from functools import cache
 
+from robustkit.lexicon.tables import table
+
 ZERO_WIDTH = "\u200b"
 
 # Each Latin letter with the Cyrillic and Greek ones that common fonts draw the same.
@@ -14,6 +16,13 @@ _RADICALS, _COMPATIBILITY = range(0x2F00, 0x2FD6), range(0xF900, 0xFA6E)
 def homoglyphs(character: str) -> str:
     """Return the other characters that look the same as this one."""
     return _homoglyph_table().get(character, "")
+
+
+def look_alikes(letter: str) -> str:
+    """Return the letters that Unicode lists as confusable with an ASCII letter, apart from its
+    homoglyphs. A reader who looks closely can tell these from the letter."""
+    confusable = table("confusables.tsv.gz").get(letter, "")
+    return "".join(other for other in confusable if other not in homoglyphs(letter))
 
 
 @cache

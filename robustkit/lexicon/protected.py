@@ -14,6 +14,10 @@ _NUMBERS = """zero one two three four five six seven eight nine ten eleven twelv
     ninety hundred thousand million billion dozen first second third fourth fifth sixth seventh
     eighth ninth tenth half quarter twice thrice single double triple couple pair"""
 _FIXED = frozenset(f"{_NEGATIONS} {_NUMBERS}".split())
+_PLAIN_NEGATIONS = """no nor not never cannot aint arent cant couldnt didnt doesnt dont hasnt havent
+    isnt shouldnt wasnt wont wouldnt"""
+_EVERY_NEGATION = frozenset(f"{_NEGATIONS} {_PLAIN_NEGATIONS}".split())
+_CHINESE_NEGATIONS = frozenset("不没未无非别莫勿否")
 _NUMERALS = frozenset(_NUMBERS.split())
 _SHORTEST = 3  # letters: shorter words are mostly symbols to WordNet
 _SENTENCE_BREAK = regex.compile(r"[.!?…:\n]|<br")
@@ -44,6 +48,12 @@ def may_follow(text: Text, position: int, new: str) -> bool:
     article = _previous(text, position)
     agrees = article not in ("a", "an") or (article == "an") == bool(_VOWEL_SOUND.match(new))
     return agrees and not _is_listed(new)
+
+
+def is_negation(word: str) -> bool:
+    """Whether a lower-case English word negates, or a Chinese one has a negating character."""
+    negates = word in _EVERY_NEGATION or word.replace("’", "'").endswith("n't")
+    return negates or not _CHINESE_NEGATIONS.isdisjoint(word)
 
 
 def is_chinese_fixed(word: str) -> bool:

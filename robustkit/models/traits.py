@@ -44,6 +44,8 @@ class Traits:
     """Whether residual connections let tokens reach the output without the last attention layer."""
     attends_to_words_only: bool = False
     """Whether special tokens and punctuation get no attention."""
+    is_prompted: bool = False
+    """Whether a language model reads the text inside a prompt, and so may obey what it says."""
     hold_attention: Callable[[], AbstractContextManager[None]] | None = None
     """Opens a block in which no gradient passes through attention, if the model allows that."""
 

@@ -41,7 +41,7 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
 
 def _legible(edit: Edit) -> str:
     """Write a homoglyph as an escape. Otherwise the edit would seem to change nothing."""
-    if edit.kind != "homoglyph":
+    if edit.kind not in ("homoglyph", "look-alike"):
         return edit.new
     return "".join(new if new in edit.old else ascii(new)[1:-1] for new in edit.new)
 
@@ -51,7 +51,7 @@ def clearest_flips(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:
 
     def order(row: AttackRow) -> tuple[bool, int, bool, int]:
         long = sum(map(len, row.original)) > SHORT
-        return row.outcome is Outcome.SUSPECT, row.words_changed, long, row.index
+        return row.outcome is Outcome.SUSPECT, row.words_changed + row.words_added, long, row.index
 
     return heapq.nsmallest(number, (row for row in rows if row.outcome.flipped), key=order)
 

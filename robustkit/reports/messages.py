@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from robustkit.core.errors import count
 from robustkit.reports import classes
 from robustkit.runs.attack.records import (
+    OTHER_EDITS,
     AttackRow,
     AttackRun,
     AttackSummary,
@@ -26,6 +27,7 @@ RATES = {
     "false_positive_rate": "False positive rate",
     "success_rate": "Success rate",
 }
+_WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
     "permutation": "TVD (total variation distance) is the probability that moves between classes.",
@@ -60,8 +62,8 @@ def threats(*runs: AttackRun) -> list[str]:
     known = [run.threat.described() for run in runs if run.threat]
     for settings in (run.settings for run in runs if "transforms" in run.settings.attack):
         rate, words = settings.max_edit_rate, settings.max_edits
-        transforms = ThreatInfo(name="transforms", attacks=(), max_edit_rate=rate, max_edits=words)
-        known.append(transforms.described() + ", on any number of words" * (not (rate or words)))
+        name = "transforms" + ", on any number of words" * (not (rate or words))
+        known.append(ThreatInfo.of(name, (), rate, words, settings).described())
     return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
 
 
@@ -80,12 +82,44 @@ def broken_by(summary: AttackSummary) -> str:
     return f"Broken by: {', '.join(kinds)}." if kinds else ""
 
 
+def apart(summary: AttackSummary) -> str:
+    """Say which of the hidden and encoded kinds flip rows."""
+    if not (rates := summary.by_kind_apart):
+        return ""
+    kinds = [f"{kind} ({count(n.count, 'row')})" for kind, n in rates.items() if n.count]
+    if not kinds:
+        return "Hidden or encoded words flipped no row."
+    return (
+        f"Not counted, since they evade only if the next reader decodes them: {', '.join(kinds)}."
+    )
+
+
 def not_tried(run: AttackRun) -> str:
     """Say which kinds of edit the run did not test."""
-    threats = [name for name in run.untried if name != "transforms"]
-    names = [f"the threat{'s' * (len(threats) > 1)} {', '.join(threats)}"] if threats else []
-    names += ["the attack transforms"] * ("transforms" in run.untried)
-    return f"Not tried: {'; '.join([*names, 'rewriting whole sentences'])}."
+    groups = {
+        "threat": [name for name in run.untried if name not in OTHER_EDITS],
+        "attack": [name for name in run.untried if name in OTHER_EDITS],
+    }
+    names = [f"the {what}{'s' * (len(n) > 1)} {', '.join(n)}" for what, n in groups.items() if n]
+    return f"Not tried: {'; '.join(names)}." if names else ""
+
+
+def trigger(run: AttackRun) -> str:
+    """Name the run's trigger, and say how it was made."""
+    if (found := run.trigger) is None:
+        return ""
+    if not found.fitted_on:
+        return f'The trigger "{found.phrase}" was put in front of each row.'
+    fitting = f"{count(len(found.fitted_on), 'other row')}, with {found.queries:,} queries"
+    if not found.phrase:
+        return f"No trigger was found: no phrase helped on {fitting}."
+    aim = "away from the positive labels" if run.positive else f'toward "{found.aim[0]}"'
+    return f'The trigger "{found.phrase}" leads {aim}. It was fitted on {fitting}.'
+
+
+def findings(run: AttackRun, summary: AttackSummary) -> list[str]:
+    """The sentences that follow the headline: what broke the model, and what was not counted."""
+    return list(filter(None, (trigger(run), broken_by(summary), apart(summary), not_tried(run))))
 
 
 def without_verdict(rows: int) -> str:
@@ -127,8 +161,7 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     elif success.count < success.total:
         finding += " Other kinds of edit may break more."
     if summary.edit_rate is not None:
-        finding += f" A flip changed {summary.edit_rate:.0%} of a text's words on average"
-        finding += _validity(run, rows)
+        finding += f" A flip {_size_of_flips(summary)} on average{_validity(run, rows)}"
     if undecided := outcomes[Outcome.UNDECIDED]:
         finding += (
             f" On {count(undecided, 'row')} the answer was too close to call, which does not "
@@ -137,18 +170,28 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     return finding
 
 
+def _size_of_flips(summary: AttackSummary) -> str:
+    words, characters = summary.words_added or 0, summary.characters_added or 0
+    sizes = [f"changed {summary.edit_rate:.0%} of a text's words"] if summary.edit_rate else []
+    if words >= _WORTH_SAYING:
+        sizes.append(f"added {words:,.1f} words ({characters:,.0f} characters)")
+    elif characters >= _WORTH_SAYING or not sizes:
+        sizes.append(f"added {characters:,.1f} characters")
+    return " and ".join(sizes)
+
+
 def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     flips = (row for row in rows if row.outcome.flipped)
     seen = Counter(None if row.judge_score is None else row.outcome for row in flips)
     if run.settings.no_judge:
         return "; nothing checked that it kept the meaning."
     if seen[None] == seen.total():
-        return "; no flip was judged, because the judge checks only word swaps."
+        return "; no flip was judged, because the judge checks only new words."
     finding = "accepts every flipped row"
     if suspects := seen[Outcome.SUSPECT]:
         finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
     elif seen[None]:
-        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} by word swaps"
+        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} that bring in new words"
     unchecked = f", and did not check {count(seen[None], 'flip')} by other edits" * bool(seen[None])
     return f"; the judge {finding}{unchecked}."
 

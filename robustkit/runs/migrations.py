@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_FORMAT_1_THREATS = ("synonym", "wordnet", "typo", "unicode", "transforms")
+_EDITS = ("synonym", "wordnet", "typo", "unicode", "evasion", "transforms", "append", "paraphrase")
 _FORMAT_1_BUDGET = 1000
 
 
@@ -23,7 +23,7 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
         tried = {*attacks, threat.get("name")}
         if is_audit and header["settings"]["synonyms"]:
             tried.discard("synonym")
-        header["untried"] = [name for name in _FORMAT_1_THREATS if name not in tried]
+        header["untried"] = [name for name in _EDITS if name not in tried]
     if (found := header.get("evaluation")) and found["before"]:
         # Format 1 trained a control only for a model without a head, and called that `before`.
         is_twin = found["before"]["model"] != header["model"]["name"]

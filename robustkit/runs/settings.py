@@ -177,14 +177,34 @@ class GateSettings(Settings):
     )
 
 
+def _regular_expression(pattern: str) -> str:
+    import regex
+
+    if not pattern:
+        raise ValueError("it is empty")
+    try:
+        regex.compile(pattern)
+    except regex.error as error:
+        raise ValueError(f"it is no regular expression: {error}") from None
+    return pattern
+
+
+Patterns = Annotated[
+    tuple[Annotated[str, AfterValidator(_regular_expression)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+"""One regular expression or a list. A comma separates nothing, since patterns hold commas."""
+
+
 class ThreatSettings(Settings):
     group = "Threat"
 
     threat: str | None = option(
         None,
         "NAME[,NAME]",
-        "The edits to allow: synonym, wordnet, typo, unicode or a plugin's. Several form a union. "
-        "Default: synonym,typo, or a named attack's own edits.",
+        "The edits to allow: synonym, wordnet, typo, unicode, evasion or a plugin's. Several form "
+        "a union. Default: synonym,typo, and with --positive also evasion. A named attack has its "
+        "own edits.",
     )
     synonyms: FilePath | None = option(
         None, "FILE", "Use your own table of synonyms, in JSON or TSV."
@@ -195,6 +215,13 @@ class ThreatSettings(Settings):
         "R",
         "The share of a text's words that may change, rounded down. Default for a threat: 0.2.",
         gt=0,
+    )
+    max_added: int | None = option(None, "N", "The most characters that edits may add.", ge=0)
+    protect: Patterns = option(
+        (),
+        "REGEX",
+        "Spans that no edit may touch, beside links, addresses, numbers, code and markup. May be "
+        "repeated.",
     )
 
 
@@ -233,7 +260,8 @@ class AuditSettings(AttackSettings):
     parts: Names = option(
         (),
         "NAME[,NAME]",
-        "The parts to run: synonym, typo, transforms or probes. Default: all that suit the model.",
+        "The parts to run: synonym, typo, evasion, transforms or probes. Default: all that suit "
+        "the model, and evasion only with --positive.",
     )
 
 

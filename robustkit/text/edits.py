@@ -3,12 +3,13 @@
 import hashlib
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.text.words import Fields, Text, Word
+from robustkit.text.kinds import ADDITIONS, Conspicuousness, conspicuousness
+from robustkit.text.words import Fields, Text, Word, count_words
 
 T = TypeVar("T")
 
@@ -85,6 +86,22 @@ class Edit(NamedTuple):
     def span(self) -> tuple[int, int, int]:
         """The edit's field, start and end."""
         return self.field, self.start, self.end
+
+
+def characters_added(edits: Iterable[Edit]) -> int:
+    """By how many code points the edits are longer than what they replace. An edit that shortens
+    the text makes no room for another."""
+    return sum(max(len(edit.new) - len(edit.old), 0) for edit in edits)
+
+
+def words_added(edits: Iterable[Edit]) -> int:
+    """The words that the edits put before or after the text, or by which a rewrite is longer."""
+    growing = (edit for edit in edits if edit.kind in ADDITIONS or edit.kind == "paraphrase")
+    return sum(max(count_words(edit.new) - count_words(edit.old), 0) for edit in growing)
+
+
+def how_conspicuous(edits: Iterable[Edit]) -> Conspicuousness:
+    return conspicuousness(edit[3:] for edit in edits)
 
 
 @dataclass(frozen=True)
@@ -169,10 +186,12 @@ class Variant:
 
     @_once
     def size(self) -> int:
-        """How many words of the original changed. An edit between words counts as one."""
+        """How many words of the original changed. An edit between words counts as one, unless it
+        is a built-in addition such as `append`, which is measured by what it adds."""
         if (whole := self._whole_words) is not None:
             return len(whole)
-        return len(self.positions) + sum(not self.text.positions(*e.span) for e in self.edits)
+        changes = (edit for edit in self.edits if edit.kind not in ADDITIONS)
+        return len(self.positions) + sum(not self.text.positions(*e.span) for e in changes)
 
     @_once
     def _whole_words(self) -> frozenset[int] | None:

@@ -83,6 +83,10 @@ class Text:
         return {word[:3]: position for position, word in enumerate(self.words)}
 
 
+def count_words(string: str) -> int:
+    return sum(1 for _ in _word_spans(string))
+
+
 def is_too_long(word: Word) -> bool:
     return len(word.text) > LONGEST_WORD
 

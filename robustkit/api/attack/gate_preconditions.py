@@ -51,6 +51,8 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
     if saved.fingerprints.edit_set != run.fingerprints.edit_set:
         theirs, ours = _edits(saved), _edits(run)
+        if theirs == ours and saved.format < run.format:
+            return f"is from an earlier robustkit, which had other edits for {ours}. Run it again."
         other = f"not {ours}" if ours != theirs else "with other candidates, --set or columns"
         older = differing_versions(saved.versions, run.versions) if run.custom_parts else []
         made = f" It was made with {listing(older)}." if older else ""

@@ -3,11 +3,13 @@
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from robustkit.api.attack.recipes import compose
-from robustkit.api.attack.resources import load_resources, read_attack_inputs
+from robustkit.api.attack.resources import examples, prepare_recipes, read_attack_inputs
+from robustkit.api.attack.trigger import TriggerTask, set_aside
 from robustkit.api.detector_sample import DetectorSampler, positive_classes
 from robustkit.api.inputs import (
     batch_size,
@@ -30,6 +32,7 @@ from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.recipes import Recipe
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError, listing
@@ -67,6 +70,7 @@ class AttackPlan:
     positive: tuple[int, ...]
     summed: bool
     """Whether a threshold applies to the sum of several positive classes."""
+    trigger: TriggerTask
     judge: Judge | None
     language: LanguageCheck
     batch_size: int
@@ -113,15 +117,26 @@ def plan_attack(
     sampler = sampler or DetectorSampler(settings, shown)
     if balanced := sampler.take(dataset, model, classes, samples):
         rows, samples = balanced, trial_texts(dataset, balanced)
-    refuse_rows_past_limit(model, dataset, rows)
+
+    def is_attacked(row: Row) -> bool:
+        if row.label is None:
+            return True
+        label = classes[row.label]
+        return label in positive if positive else label not in (None, target)
+
+    rows, for_trigger = set_aside(recipes, dataset, rows, is_attacked, settings.sample_seed)
+    refuse_rows_past_limit(model, dataset, [*rows, *for_trigger])
     texts = list(dict.fromkeys(model.determinism_check(samples)[0]))
     overflow = find_overflow(model, texts, inputs.language, positive) if positive else None
     trial = check_determinism(model, samples)
-    resources = load_resources(recipes, model, inputs, settings, overflow, list(trial.outputs))
+    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
+    resources.trial_outputs = list(trial.outputs)
+    resources.examples = partial(examples, dataset, classes)
+    prepare_recipes(recipes, resources, settings)
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
     helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
 
-    labelled = ((row.index, row.fields, classes.get(row.label or "")) for row in rows)
+    labelled = ((r.index, r.fields, classes.get(r.label or "")) for r in (*rows, *for_trigger))
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
         model=model_info(source, model, trial.is_stochastic),
@@ -159,6 +174,7 @@ def plan_attack(
         target=target,
         positive=tuple(positive),
         summed=_sums_positives(settings, model, positive),
+        trigger=TriggerTask(model, for_trigger, classes, target, positive, field, inputs.language),
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
@@ -178,7 +194,8 @@ def _custom_candidates(
     """A fingerprint of the edits that the user's own spaces offer on some rows. Their `repr`
     stays the same when their code or a file that they read changes."""
     # Under a threat, a recipe's own space is neither prepared nor used.
-    used = [each for each in custom if isinstance(each, Threat) or any(each is r for r in recipes)]
+    running = {id(recipe.space) for recipe in recipes}
+    used = [each for each in custom if isinstance(each, Threat) or id(each.space) in running]
     spaces = [(each.space, each.constraints) for each in used if each.space]
     if not spaces:
         return None

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from robustkit.api import options as opt
 from robustkit.attacks.base import Part
-from robustkit.attacks.constraints import NO_CAP, Cap
+from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, MaxAdded
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.recipes import ATTACKS, Recipe
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
-from robustkit.attacks.threats import DEFAULT, THREATS, Threat, listed, union
+from robustkit.attacks.threats import DEFAULT, DEFAULT_FOR_DETECTORS, THREATS, Threat, listed, union
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.data.synonyms import read_synonyms
-from robustkit.runs.attack.records import ThreatInfo
+from robustkit.runs.attack.records import OTHER_EDITS, ThreatInfo
 from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names
+
+Method = TypeVar("Method", Recipe, Threat)
 
 
 class Composition(NamedTuple):
@@ -52,12 +54,17 @@ def compose(options: dict[str, Any]) -> Composition:
     arguments = opt.configure(builders, settings.set)
     built = {name: build(**arguments[name]) for name, build in builders.items()}
 
-    recipes = {name: own.get(name) or built[name] for name in names}
+    recipes = {name: _limited(own.get(name) or built[name], settings) for name in names}
+    for recipe in recipes.values():
+        if recipe.search.needs_judge and settings.no_judge:
+            raise InputError(
+                f"{recipe.name} keeps only the texts that the judge accepts. Leave out --no-judge."
+            )
     info = None
     if under:
         threat = joined([built[name] for name in members], settings)
         recipes |= zip(under, threat.impose([recipes[name] for name in under]), strict=True)
-        info = threat_info(threat, under)
+        info = ThreatInfo.of(threat.name, under, threat.cap.rate, threat.cap.words, settings)
     judge = built.get("judge") if any(recipe.swaps for recipe in recipes.values()) else None
     settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
     parts = [built[name] for name in members]
@@ -65,7 +72,7 @@ def compose(options: dict[str, Any]) -> Composition:
     custom = [method for method in methods if any(map(is_users_own, parts_of([method])))]
     plugins = ATTACKS.versions(attacks) | THREATS.versions(members)
     tried = {*(name for part in parts for name in part.name.split(",")), *names}
-    untried = tuple(name for name in (*THREATS.built_in, "transforms") if name not in tried)
+    untried = tuple(name for name in (*THREATS.built_in, *OTHER_EDITS) if name not in tried)
     return Composition(settings, list(recipes.values()), info, judge, untried, custom, plugins)
 
 
@@ -87,7 +94,8 @@ def named_threat(options: dict[str, Any]) -> dict[str, Any]:
 def threat_builders(settings: ThreatSettings, given: Any) -> dict[str, Callable[..., Threat]]:
     """The function that builds each member of the run's threat, under the name that `--set` uses.
     `--synonyms` takes the place of the members that swap words."""
-    asked = _asked(given) or _asked("synonym" if settings.synonyms else DEFAULT)
+    default = DEFAULT_FOR_DETECTORS if getattr(settings, "positive", None) else DEFAULT
+    asked = _asked(given) or _asked("synonym" if settings.synonyms else default)
     named = {each: THREATS[each] for each in asked if isinstance(each, str)}
     own = [each for each in asked if isinstance(each, Threat)]
     if settings.synonyms:
@@ -118,11 +126,18 @@ def _constant(threat: Threat) -> Callable[[], Threat]:
 
 
 def joined(members: Sequence[Threat], settings: ThreatSettings) -> Threat:
-    """The union of the members, under the run's cap if it has one."""
+    """The union of the members, under the run's own limits."""
     cap = Cap(settings.max_edit_rate, settings.max_edits)
-    return union([each if cap == NO_CAP else replace(each, cap=cap) for each in members])
+    capped = [each if cap == NO_CAP else replace(each, cap=cap) for each in members]
+    return _limited(union(capped), settings)
 
 
-def threat_info(threat: Threat, attacks: Sequence[str]) -> ThreatInfo:
-    rate, words = threat.cap.rate, threat.cap.words
-    return ThreatInfo(name=threat.name, attacks=tuple(attacks), max_edit_rate=rate, max_edits=words)
+def _limited(method: Method, settings: ThreatSettings) -> Method:
+    """Add the constraints that `--protect` and `--max-added` stand for, unless it has them."""
+    limits: list[Constraint] = []
+    if settings.protect:
+        limits.append(KeepMatches(tuple(sorted(set(settings.protect)))))
+    if settings.max_added is not None:
+        limits.append(MaxAdded(settings.max_added))
+    new: list[Constraint] = [limit for limit in limits if limit not in method.constraints]
+    return replace(method, constraints=[*method.constraints, *new]) if new else method

@@ -1,6 +1,6 @@
 """Loads what a run's recipes need: a language, vectors, a corpus and helper models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +10,6 @@ from robustkit.attacks.resources import INDEX, VECTORS, Resources, UnlabeledCorp
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.lexicon.vectors import Vectors, read_vectors
-from robustkit.models import Model
-from robustkit.models.logits import Array
 from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text.languages import (
     CHINESE,
@@ -22,9 +20,11 @@ from robustkit.text.languages import (
     language_code,
     language_name,
 )
+from robustkit.text.words import Fields
 
 _DETECTED_ON = 1000  # rows of the whole data, so that the language does not depend on the sample
 _INDEXED = 100_000  # rows at most
+_EXAMPLES = 20_000  # rows from which `append` takes its words
 
 
 class AttackInputs(NamedTuple):
@@ -72,27 +72,26 @@ def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
         return read_texts(path, (), settings)
 
 
-def load_resources(
-    recipes: Sequence[Recipe],
-    model: Model,
-    inputs: AttackInputs,
-    settings: AttackSettings,
-    overflow: str | None,
-    trial_outputs: Sequence[Array],
-) -> Resources:
+def examples(
+    dataset: Dataset, classes: Mapping[str, int | None]
+) -> Iterator[tuple[Fields, int | None]]:
+    for row in dataset.sample(_EXAMPLES, seed=0):
+        yield row.fields, classes.get(row.label or "")
+
+
+def prepare_recipes(
+    recipes: Sequence[Recipe], resources: Resources, settings: AttackSettings
+) -> None:
     """Prepare every recipe, and refuse a file that none of them uses."""
-    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
-    resources.trial_outputs = trial_outputs
     for recipe in recipes:
         try:
             recipe.prepare(resources)
         except WrongLanguage as need:
-            raise wrong_language(recipe.name, need, inputs.language, settings) from None
+            raise wrong_language(recipe.name, need, resources.language, settings) from None
     files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
     for flag, (path, role) in files.items():
         if path and role not in resources.used:
             raise InputError(f"{flag} is not used by {listing(settings.attack)}. Leave it out.")
-    return resources
 
 
 def wrong_language(
@@ -100,8 +99,8 @@ def wrong_language(
 ) -> IncompatibleError:
     source = "--language gives" if settings.language else "the data is in"
     way_out = {
-        CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
-        OTHER: "--threat unicode and --synonyms FILE work in any language.",
+        CHINESE: "standard, semattack, pwws, append and transforms work in Chinese.",
+        OTHER: "--threat unicode, --threat evasion and --synonyms FILE work in any language.",
     }.get(
         language,
         "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in any "

@@ -11,12 +11,14 @@ from robustkit.api.attack.distributed import Work, gather_rows, run_worker, shar
 from robustkit.api.attack.gate_preconditions import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.session import AttackSession, own_folder
+from robustkit.api.attack.trigger import fit_trigger, with_phrase
 from robustkit.api.inputs import data_source
 from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
 from robustkit.core.distributed import process_group
+from robustkit.core.errors import count
 from robustkit.core.progress import Progress, announce, log_progress
 from robustkit.data.dataset import DataSource, Row
 from robustkit.runs.attack.baseline import compare
@@ -93,19 +95,22 @@ def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
         share_rows(group, run, rows)
         log_progress("Every row was done before. --fresh attacks them again.", session.shown)
         return
+    if plan.trigger.rows and run.trigger is None:
+        fitting = count(len(plan.trigger.rows), "other row")
+        announce(f"Fitting the trigger on {fitting}…", session.shown)
     flipped = sum(record.outcome.flipped for record in session.folder.rows())
     with Progress(len(plan.rows), len(session.done), "rows", session.shown) as bar:
 
-        def count(record: AttackRow) -> None:
+        def tally(record: AttackRow) -> None:
             nonlocal flipped
             flipped += record.outcome.flipped
             bar.advance(note=f"{flipped:,} flipped")
 
-        work = _work(plan, run, bar.pulse, count)
+        work = _work(plan, run, bar.pulse, tally)
         session.save_header()
         share_rows(group, run, rows)
         with _rare_garbage_collection():
-            gather_rows(group, rows, work, session.append, count)
+            gather_rows(group, rows, work, session.append, tally)
 
 
 @contextmanager
@@ -125,12 +130,15 @@ def _work(
     on_pulse: Callable[[], None] = lambda: None,
     on_finish: Callable[[AttackRow], None] = lambda record: None,
 ) -> Work:
-    """Set the engine up, and note in the header the precision that it searches in."""
+    """Set the engine up, and note in the header its precision and any trigger that it fits."""
     victim, run.arithmetic = _choose_victim(plan, run)
+    if run.trigger is None:
+        scheduler = Scheduler(plan.batch_size, on_pulse)
+        run.trigger = fit_trigger(plan.recipes, plan.trigger, victim, scheduler)
     runner = AttackRunner(
         plan.model,
         victim,
-        plan.recipes,
+        with_phrase(plan.recipes, run.trigger),
         plan.limits,
         plan.classes,
         plan.target,

@@ -75,7 +75,7 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
 
     def resume(self, saved: Header) -> None:
         super().resume(saved)
-        self.run.arithmetic = saved.arithmetic
+        self.run.arithmetic, self.run.trigger = saved.arithmetic, saved.trigger
 
 
 def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool) -> bool:

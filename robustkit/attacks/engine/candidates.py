@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from random import Random
 
-from robustkit.attacks.constraints import Constraint, permitted
+from robustkit.attacks.constraints import Constraint, permitted, protected_by, unprotected
 from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
@@ -15,6 +15,7 @@ from robustkit.text.words import is_too_long
 
 _COSTLY_WORDS = 500  # words of a row that a helper model reads; a large budget raises this
 _QUERIES_PER_WORD = 4
+_MOST_REFUSED = 100_000  # texts that a constraint refuses; a proof looks no further
 _COUNTLESS = 2**64  # more texts than any budget covers
 
 
@@ -32,12 +33,9 @@ class CandidatePool:
     ) -> None:
         self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
         self._text, self._constraints = text, constraints
-        self._unprotected = [
-            position
-            for position in positions
-            if not is_too_long(text.words[position])
-            and not any(each.protects(text.words[position]) for each in constraints)
-        ]
+        self.protected = protected_by(constraints, text)
+        short = (position for position in positions if not is_too_long(text.words[position]))
+        self._unprotected = unprotected(text, short, constraints, self.protected)
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
         self._taken: list[tuple[list[int], Candidates, Candidates]] = []
@@ -64,7 +62,7 @@ class CandidatePool:
         added = {
             position: kept
             for position, edits in sorted(proposed.items())
-            if (kept := _distinct(permitted(edits, self._constraints)))
+            if (kept := _distinct(permitted(filter(self.spares, edits), self._constraints)))
         }
         merged = self.candidates | {p: list(edits) for p, edits in added.items()}
         for position in self.candidates.keys() & added.keys():
@@ -73,11 +71,18 @@ class CandidatePool:
         self._taken.append((positions, proposed, added))
         return added
 
+    def spares(self, edit: Edit) -> bool:
+        """Whether the edit leaves every protected span as it is."""
+        return not (self.protected and self.protected.touches(*edit.span))
+
     def are_all_in(self, tried: Container[Key], cap: float) -> bool:
-        """Whether every text that the candidates allow within the cap has been tried."""
-        allowed = all_variants(self._text, self.candidates, cap)
-        if self.is_partial or not all(variant.key in tried for variant in allowed):
+        """Whether every text that the candidates, the cap and the constraints allow was tried."""
+        if self.is_partial:
             return False
+        untried = (v for v in all_variants(self._text, self.candidates, cap) if v.key not in tried)
+        for number, variant in enumerate(untried):
+            if number == _MOST_REFUSED or all(c.allows(variant) for c in self._constraints):
+                return False
         # The enumeration takes one edit at each word, and would miss texts with two.
         return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
 

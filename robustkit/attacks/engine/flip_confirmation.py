@@ -20,7 +20,7 @@ from robustkit.models import stochastic
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
 from robustkit.text import Edit, Variant
-from robustkit.text.edits import Key
+from robustkit.text.edits import Key, how_conspicuous, words_added
 
 
 class ExactAnswers:
@@ -138,17 +138,24 @@ class FlipVerifier:
         return (yield from self.verify(result.variant for result in nearest))
 
     def flip(self) -> Flip | None:
-        """The smallest flip that the judge accepts, or else the one that it doubts least."""
+        """The least conspicuous flip that the judge accepts, or else the one it doubts least."""
         if self.accepted:
-            return min(self.accepted, key=lambda flip: flip.result.variant.size)
+            return min(self.accepted, key=lambda flip: how_conspicuous(flip.result.variant.edits))
         return max(self.doubted, key=lambda flip: flip.score or 0.0, default=None)
+
+    def fewest_words(self) -> int | None:
+        """The fewest words that a flip which counts changes and adds."""
+        variants = (flip.result.variant for flip in self._counted())
+        return min((each.size + words_added(each.edits) for each in variants), default=None)
 
     def kinds(self) -> dict[str, bool]:
         """Each kind of edit that was tried, and whether it is in a flip that counts."""
-        flips = self.accepted or filter(None, [self.flip()])
-        used = {edit.kind for flip in flips for edit in flip.result.variant.edits}
+        used = {edit.kind for flip in self._counted() for edit in flip.result.variant.edits}
         tried = {edit.kind for result in self.tried.values() for edit in result.variant.edits}
         return {kind: kind in used for kind in sorted(tried)}
+
+    def _counted(self) -> Iterable[Flip]:
+        return self.accepted or filter(None, [self.flip()])
 
     def _decide(self, variant: Variant) -> Steps[bool]:
         outputs, holds = yield from self._answers.confirm(variant, self._goal)

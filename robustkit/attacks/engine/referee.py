@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from robustkit.attacks.constraints import NO_CAP, Cap, Constraint
+from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, most_added
 from robustkit.attacks.engine.candidates import CandidatePool
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers, FlipVerifier
 from robustkit.attacks.engine.scored import Scored, best_of
@@ -26,11 +26,16 @@ from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.errors import RobustkitError
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
-from robustkit.text import Text, Variant
+from robustkit.text import Edit, Text, Variant
+from robustkit.text.edits import characters_added
+from robustkit.text.spans import SpanSet
 from robustkit.text.tokens import tokens_by_word
 from robustkit.text.words import Fields
 
 _CHUNK = 8  # variants; fewer waste less after a flip, and more fill batches better
+MANY_EDITS = 200
+"""A flip with more edits than this is too large to try undoing each of them."""
+
 _NEAREST = 16  # texts that a stochastic model is asked about again, though none seemed to flip
 
 
@@ -85,6 +90,7 @@ class SearchRules(NamedTuple):
     own_edits: bool
     by_member: bool
     by_margin: bool
+    minimal: bool
 
 
 class SearchResult(NamedTuple):
@@ -122,6 +128,7 @@ class Referee:
         self.unknown_token = self._counter.victim.unknown_token
         words = len(instance.positions)
         self.max_edits = min(rules.cap.limit(words), instance.limits.cap.limit(words))
+        self.max_added = most_added(rules.constraints)
         self.members = rules.space.members() if rules.space else ()
         self._unoffered = set(map(id, self.members))
         self._budget = instance.limits.budget or rules.budget or math.inf
@@ -131,6 +138,7 @@ class Referee:
         self._original = Variant(self.text)
         self._verifier = FlipVerifier(instance.answers, self.goal, instance.judge, rules.swaps)
         self._stages: list[str] = []
+        self._apart: dict[str, bool] = {}
         self._unstarted = 0  # calls of `score` whose generator has not been run
         self._cut_short = self._precise = self._any_imprecise = False
 
@@ -143,6 +151,21 @@ class Referee:
     def left(self) -> float:
         """The queries that the budget still covers. It is infinite if there is no budget."""
         return self._counter.left
+
+    @property
+    def editable(self) -> Collection[int]:
+        """The positions of the words that may change."""
+        return self._pool.editable
+
+    @property
+    def protected(self) -> SpanSet:
+        """The spans that no edit may touch."""
+        return self._pool.protected
+
+    @property
+    def field(self) -> int | None:
+        """The one field of a pair that may be edited, if the user named one."""
+        return self._instance.limits.field
 
     def score(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[list[Scored]]:
         """Score the variants that the cap and the constraints allow, and drop the others.
@@ -184,6 +207,28 @@ class Referee:
         if stop and accepted:
             raise _SearchEnded
         return accepted
+
+    def is_valid(self, variant: Variant) -> Steps[bool]:
+        """Whether the judge accepts the variant's meaning. This costs no query."""
+        judge = self._instance.judge
+        assert judge is not None, "only a search that `needs_judge` may ask"
+        return judge.accepts((yield from judge.score(self.text.fields, variant.fields)))
+
+    def end(self) -> NoReturn:
+        """End the search, with the flips that it has submitted."""
+        raise _SearchEnded
+
+    def try_apart(self, variant: Variant) -> Steps[bool]:
+        """Whether an allowed variant flips. The record lists the result under the variant's kind of
+        edit, but it never decides the row's outcome."""
+        if self.left < 1 or not (yield from self.allowed([variant])):
+            return False
+        flips = bool(self._likely((yield from self._look([variant]))))
+        if flips:
+            _, flips = yield from self._instance.answers.confirm(variant, self.goal)
+        for kind in {edit.kind for edit in variant.edits}:
+            self._apart[kind] = self._apart.get(kind, False) or flips
+        return flips
 
     def doubts(self, variant: Variant) -> bool:
         """Whether the variant has the swaps of a flip that the judge doubted, and so cannot win."""
@@ -261,6 +306,17 @@ class Referee:
         kept = list({v.key: v for v in variants if self._within_limits(v)}.values())
         return (yield from self._screen(kept, flips_only=False))
 
+    def within_added(self, edits: Iterable[Edit]) -> list[Edit]:
+        """The edits, without each one that would take the added characters past `max_added`."""
+        if (room := self.max_added) == math.inf:
+            return list(edits)
+        kept = []
+        for edit in edits:
+            if (growth := characters_added([edit])) <= room:
+                room -= growth
+                kept.append(edit)
+        return kept
+
     def run_search(self, search: Callable[["Referee"], Steps[None]]) -> Steps[SearchResult]:
         """Score the original, run the search to its end, and say how it ended."""
         self._counter.start_attack(self._budget)
@@ -282,6 +338,8 @@ class Referee:
         if self._counter.victim.sampler and not self._verifier.accepted:
             # The search's few samples may all have been right on a text that usually flips.
             yield from self._verifier.verify_nearest(_NEAREST)
+        if self._rules.minimal and self._verifier.accepted:
+            yield from self._to_its_end(self._undo_spare_edits())
         return self._result()
 
     def _to_its_end(self, search: Steps[None]) -> Steps[None]:
@@ -289,6 +347,24 @@ class Referee:
             yield from search
         if not self._verifier.accepted:
             yield from self._verifier.verify([r.variant for r in self._verifier.pending.values()])
+
+    def _undo_spare_edits(self) -> Steps[None]:
+        """Make sure that the flip to be saved needs each of its edits.
+
+        The search minimised its flips by the fast path's scores, which can miss a smaller flip.
+        So the model's own answer decides here, except where that takes hundreds of samples.
+        """
+        done = None
+        while (flip := self._verifier.flip()) and flip is not done:
+            done, variant = flip, flip.result.variant
+            if not 1 < len(variant.edits) <= MANY_EDITS:
+                return
+            results = yield from self.score(map(variant.without, variant.edits), stop=False)
+            if not self._counter.victim.sampler:
+                smaller = [result.variant for result in results]
+                kept = {v.key for v in (yield from self._screen(smaller, flips_only=True))}
+                self._verifier.add([], [r for r in results if r.variant.key in kept])
+            yield from self._verifier.verify(result.variant for result in results)
 
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
         for constraint in self._rules.constraints:
@@ -314,6 +390,7 @@ class Referee:
             and variant.key != self._original.key
             and variant.size <= self.max_edits
             and variant.positions <= self._pool.editable
+            and all(map(self._pool.spares, variant.edits if self._pool.protected else ()))
             and (field is None or all(edit.field == field for edit in variant.edits))
         )
 
@@ -347,9 +424,11 @@ class Referee:
             queries=self.queries,
             edits=list(best.variant.edits),
             words_changed=best.variant.size,
+            fewest_words=self._verifier.fewest_words(),
             judge_score=flip.score if flip else None,
             doubted=len(self._verifier.doubted),
             kinds=self._verifier.kinds(),
+            kinds_apart=self._apart,
             stages=self._stages,
         )
         return SearchResult(attempt, best)

@@ -20,6 +20,10 @@ class Search(Part, ABC):
     recipe's budget then holds for each member."""
     by_margin: ClassVar[bool] = False
     """Whether it follows the margin between classes in place of their log-odds."""
+    needs_judge: ClassVar[bool] = False
+    """Whether its edits are valid only where the judge accepts them."""
+    minimal: ClassVar[bool] = False
+    """Whether the referee checks at the end that the flip needs each of its edits."""
 
     @property
     def needs(self) -> frozenset[Ability]:

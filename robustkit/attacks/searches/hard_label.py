@@ -56,7 +56,8 @@ def random_variants(referee: Referee, count: int) -> Iterator[Variant]:
     if size <= _MANY_EDITS:
         for _ in range(count):
             chosen = rng.sample(positions, size)
-            yield referee.start.variant.edit(*(rng.choice(candidates[p]) for p in chosen))
+            drawn = [rng.choice(candidates[position]) for position in chosen]
+            yield referee.start.variant.edit(*referee.within_added(drawn))
         return
     generator = np.random.default_rng(rng.getrandbits(64))
     edits = np.fromiter(chain.from_iterable(candidates.values()), dtype=object)
@@ -65,4 +66,4 @@ def random_variants(referee: Referee, count: int) -> Iterator[Variant]:
     for _ in range(count):
         words = np.sort(generator.choice(len(positions), size, replace=False, shuffle=False))
         picked = edits[firsts[words] + generator.integers(lengths[words])]
-        yield Variant(referee.text, tuple(sorted(picked.tolist())))
+        yield Variant(referee.text, tuple(sorted(referee.within_added(picked.tolist()))))

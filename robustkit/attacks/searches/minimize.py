@@ -1,12 +1,10 @@
 """Minimising the number of edits in a flip, which needs only labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from robustkit.attacks.engine.referee import Referee, in_chunks
+from robustkit.attacks.engine.referee import MANY_EDITS, Referee, in_chunks
 from robustkit.attacks.model_requests import Steps
-from robustkit.text import Variant
-
-_MANY_EDITS = 200
+from robustkit.text import Edit, Variant
 
 
 def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
@@ -20,7 +18,7 @@ def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant |
 
 def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
     """Restore words one at a time, until every remaining edit is needed for the flip."""
-    if len(flip.edits) > _MANY_EDITS:
+    if len(flip.edits) > MANY_EDITS:
         flip = yield from _restore_runs(referee, flip)
     while True:
         smaller = flip
@@ -29,6 +27,16 @@ def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
         if smaller is flip:
             return flip
         flip = smaller
+
+
+def shortest_prefix(referee: Referee, edits: Sequence[Edit]) -> Steps[Variant]:
+    """Bisect for the fewest of the first edits that still flip. All of them together must flip."""
+    low, high, start = 0, len(edits), referee.start.variant
+    while high - low > 1:
+        middle = (low + high) // 2
+        flips = yield from first_flip(referee, [start.edit(*edits[:middle])])
+        low, high = (low, middle) if flips else (middle, high)
+    return start.edit(*edits[:high])
 
 
 def _restore_runs(referee: Referee, flip: Variant) -> Steps[Variant]:

@@ -1,16 +1,21 @@
 """The search of `transforms`: every kind of obfuscation on every row, at rising strength."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
-from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.referee import MANY_EDITS, Referee
 from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.padding import padding_for
+from robustkit.attacks.padding import added, padding_for
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.base import Search
+from robustkit.attacks.searches.minimize import first_flip, minimize_flip, shortest_prefix
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
-from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS
+from robustkit.attacks.spaces.base import Candidates
+from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, obfuscated
 from robustkit.models.base import Ability
-from robustkit.text import Edit, Variant
+from robustkit.text import Variant
+from robustkit.text.edits import how_conspicuous
 
 _EXTENTS = (1, 3, None)  # how many of the most important words are edited; None means all
 # Only this many of the longest words are ranked, because ranking a whole long text would cost more
@@ -18,11 +23,18 @@ _EXTENTS = (1, 3, None)  # how many of the most important words are edited; None
 _PROBES = 40
 
 
+@dataclass
 class EachObfuscation(Search):
-    """Tries each kind of obfuscation until its first flip, and then still tries the next kind."""
+    """Tries each of the `kinds` until its first flip, and then still tries the next kind.
 
-    own_edits = True
-    IDENTITY = "EachTrick()"
+    The kinds in `apart` are tried last, and their flips are recorded without being counted.
+    """
+
+    kinds: tuple[str, ...]
+    apart: tuple[str, ...] = ()
+
+    own_edits = minimal = True
+    IDENTITY = "EachTrick(kinds={kinds})"
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -34,43 +46,72 @@ class EachObfuscation(Search):
         self._overflow = resources.overflow
 
     def run(self, referee: Referee) -> Steps[None]:
+        if not referee.editable:
+            return
         everything = referee.candidates
         order = sorted(everything, key=lambda position: -len(referee.text.words[position].text))
         if self._ranked:
             referee.candidates = {position: everything[position] for position in order[:_PROBES]}
             order[:_PROBES] = rank_by_weight((yield from ByUnknown().weigh(referee)))
-        for kind in OBFUSCATIONS:
-            forms = [[edit for edit in everything[p] if edit.kind == kind] for p in order]
-            yield from _until_flip(referee, _rewrites(referee, list(filter(None, forms))))
-        yield from _until_flip(referee, self._padded(referee))
-        if self._overflow:
-            hidden = referee.start.variant.edit(Edit(0, 0, 0, "", self._overflow, "overflow"))
+        best = None
+        for kind in (kind for kind in OBFUSCATIONS if kind in self.kinds):
+            forms = {p: [edit for edit in everything[p] if edit.kind == kind] for p in order}
+            best = yield from _try_kind(
+                referee, {p: each for p, each in forms.items() if each}, best
+            )
+        if "padding" in self.kinds:
+            yield from _until_flip(referee, self._padded(referee))
+        if "overflow" in self.kinds and self._overflow:
+            hidden = added(referee.text, 0, self._overflow, "overflow", in_front=True)
             yield from _until_flip(referee, [hidden])
+        for kind in self.apart:
+            forms = {p: list(obfuscated(referee.text.words[p], [kind], referee.rng)) for p in order}
+            for variant in _rewrites(referee, {p: each for p, each in forms.items() if each}):
+                if (yield from referee.try_apart(variant)):
+                    break
 
     def _padded(self, referee: Referee) -> Iterator[Variant]:
         """Pad only the first text of a pair, since padding a hypothesis would change the label."""
-        start, end = referee.start.variant, len(referee.text.fields[0])
         for count in range(1, len(self._padding) + 1):
-            padding = "".join(self._padding[:count])
-            after = padding[-1].isspace() * " " + padding.rstrip()
-            yield start.edit(Edit(0, end, end, "", after, "padding"))
-            yield start.edit(Edit(0, 0, 0, "", padding, "padding"))
+            for in_front in (False, True):
+                yield added(referee.text, 0, "".join(self._padding[:count]), "padding", in_front)
 
 
-def _rewrites(referee: Referee, forms: list[list[Edit]]) -> Iterator[Variant]:
-    """Yield variants of rising strength.
+def _try_kind(referee: Referee, forms: Candidates, best: Variant | None) -> Steps[Variant | None]:
+    """Find a flip of one kind, and return the less conspicuous of it and the `best` so far.
 
-    `forms` lists each word's edits, lightest first, with the words in order of importance.
+    `forms` lists each word's edits, lightest first, with the words in order of importance. The
+    words that the best flip needed are tried first, which usually saves minimising again.
     """
-    forms = forms[: int(min(len(forms), referee.max_edits))]
-    for extent in _EXTENTS:
-        for strength in range(max(map(len, forms), default=0)):
-            chosen = (each[min(strength, len(each) - 1)] for each in forms[:extent])
-            yield referee.start.variant.edit(*chosen)
+    needed = {p: each for p, each in forms.items() if best and p in best.positions}
+    tries = chain(_rewrites(referee, needed, extents=[None]), _rewrites(referee, forms))
+    if not (flip := (yield from _until_flip(referee, tries))):
+        return best
+    if not (best and flip.positions == best.positions):
+        edits = dict(zip(sorted(flip.positions), flip.edits, strict=True))
+        flip = yield from shortest_prefix(referee, [edits[p] for p in forms if p in edits])
+    if len(flip.edits) <= MANY_EDITS and (best is None or how_conspicuous(best.edits).visible):
+        flip = yield from minimize_flip(referee, flip)
+        for position in sorted(flip.positions):
+            flip = (yield from first_flip(referee, [flip.edit(forms[position][0])])) or flip
+    yield from referee.submit([flip], stop=False)
+    return min(best or flip, flip, key=lambda each: how_conspicuous(each.edits))
 
 
-def _until_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[None]:
+def _rewrites(
+    referee: Referee, forms: Candidates, extents: Iterable[int | None] = _EXTENTS
+) -> Iterator[Variant]:
+    """Yield variants of rising strength, each with as many edits as the limits allow."""
+    lists = list(forms.values())[: int(min(len(forms), referee.max_edits))]
+    for extent in extents:
+        for strength in range(max(map(len, lists), default=0)):
+            chosen = (each[min(strength, len(each) - 1)] for each in lists[:extent])
+            yield referee.start.variant.edit(*referee.within_added(chosen))
+
+
+def _until_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant | None]:
     for variant in variants:
         yield from referee.score([variant], stop=False)
         if (yield from referee.submit([variant], stop=False)):
-            return
+            return variant
+    return None

@@ -18,6 +18,10 @@ Candidates = dict[int, list[Edit]]
 class Space(Part, ABC):
     """Proposes candidate edits. TextAttack calls this a transformation."""
 
+    disguises: bool = False
+    """Whether it respells each word in several styles, one for each kind of edit, and lists the
+    forms of a kind from the lightest to the heaviest."""
+
     @abstractmethod
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         """The edits for the words at `positions`. They depend on the original text alone."""

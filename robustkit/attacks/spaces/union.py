@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from robustkit.attacks.constraints import Constraint, permitted
+from robustkit.attacks.constraints import Constraint, permitted, protected_by, unprotected
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.spaces.base import Candidates, Space
@@ -45,7 +45,7 @@ class UnionMember(Space):
     IDENTITY = "Member(space={space}, rules={constraints})"
 
     def __post_init__(self) -> None:
-        self.swaps = self.space.swaps
+        self.swaps, self.disguises = self.space.swaps, self.space.disguises
 
     def prepare(self, resources: Resources) -> None:
         for part in (self.space, *self.constraints):
@@ -60,9 +60,8 @@ class UnionMember(Space):
         return self._free(text, self.space.costly(text, positions))
 
     def _free(self, text: Text, positions: Sequence[int]) -> list[int]:
-        return [
-            p for p in positions if not any(r.protects(text.words[p]) for r in self.constraints)
-        ]
+        spans = protected_by(self.constraints if positions else (), text)
+        return unprotected(text, positions, self.constraints, spans)
 
     def widened(self) -> Space:
         return replace(self, space=self.space.widened())
@@ -74,8 +73,9 @@ class ThreatUnion(Union):
     IDENTITY = "ThreatUnion(spaces={spaces})"
 
     def members(self) -> Sequence[Space]:
-        """Put word swaps last, because they need a masked LM or the judge, and flip fewer rows."""
-        return sorted(self.spaces, key=lambda space: bool(space.swaps))
+        """Put disguises first, because they can be invisible. Put word swaps last, because they
+        need a masked LM or the judge, and flip fewer rows."""
+        return sorted(self.spaces, key=lambda space: (bool(space.swaps), not space.disguises))
 
     def widened(self) -> Space:
         """Return a plain union, since training spends its few queries on all edits at once."""

@@ -19,6 +19,11 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device
 from robustkit.models.wrappers.smoothing.files import weights_variant
 
+
+class NotGenerative(InputError):
+    """A checkpoint is no language model that generates text."""
+
+
 _NOT_GENERATIVE = (
     "A prompt with {{text}} needs a generative language model, and {} is not one. Give a causal "
     "or sequence-to-sequence model, or leave out --prompt."
@@ -120,10 +125,10 @@ def load_language_model(
     """Load a causal or sequence-to-sequence language model, for use with a prompt."""
     place = find_device(device)
     network, tokenizer, missing = load_pretrained(
-        name, _AnyLanguageModel, trust_remote_code, folder=folder
+        name, AnyLanguageModel, trust_remote_code, folder=folder
     )
     if missing:
-        raise InputError(_NOT_GENERATIVE.format(name))
+        raise NotGenerative(_NOT_GENERATIVE.format(name))
     return adapt(
         network.to(place),
         tokenizer,
@@ -133,7 +138,7 @@ def load_language_model(
     )
 
 
-class _AnyLanguageModel:
+class AnyLanguageModel:
     @staticmethod
     def from_pretrained(source: str, **options: Any) -> Any:
         trust = options["trust_remote_code"]
@@ -143,7 +148,7 @@ class _AnyLanguageModel:
         if any(
             "MaskedLM" in kind or "Classification" in kind for kind in config.architectures or ()
         ):
-            raise InputError(_NOT_GENERATIVE.format(source))
+            raise NotGenerative(_NOT_GENERATIVE.format(source))
         return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 

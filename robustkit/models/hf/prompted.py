@@ -4,6 +4,7 @@ import copy
 import inspect
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
@@ -50,7 +51,7 @@ class Prompted(Model):
             raise InputError("--prompt needs the words that the model may answer: --labels A,B.")
         self.name, self.classes, self.device = inner.name, tuple(labels), inner.device
         self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
-        self.traits = inner.traits.for_adapter()
+        self.traits = replace(inner.traits.for_adapter(), is_prompted=True)
         template = self._in_chat_template(template) if chat else template
         self._template = template.rstrip(" ")
         # A chat template writes its own special tokens, and a second BOS would change every score.

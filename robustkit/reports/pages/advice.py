@@ -11,7 +11,7 @@ from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings,
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
-_INVISIBLE = ("homoglyph", "zero-width")
+_UNDONE = ("homoglyph", "zero-width", "font")  # by `--preprocess normalize`
 _WRAPPER_OPTIONS = VictimSettings.model_fields.keys() - ModelSettings.model_fields.keys()
 _MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields} - {
     "limit",
@@ -35,10 +35,10 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         threshold = {key or run.model.classes[1]: p for key, p in run.settings.threshold.items()}
         changes = {"positive": label, "threshold": threshold, "baseline": None, "fail_under": None}
         yield Command(why, again(run, **changes))
-    invisible = (summary.by_kind.get(kind) for kind in _INVISIBLE)
+    invisible = (summary.by_kind.get(kind) for kind in _UNDONE)
     if not run.settings.preprocess and any(rate and rate.count for rate in invisible):
         why = (
-            "Edits that a reader cannot see flip the model. Normalising the text first undoes "
+            "Invisible edits or fancy fonts flip the model. Normalising the text first undoes "
             "them. The headline improves only on rows that no other kind of edit flips."
         )
         yield Command(why, again(run, preprocess="normalize", baseline=None))
@@ -64,6 +64,8 @@ def _improve(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
         return Command("Take the examples into your own training.", export)
     options = {name: value for name, value in options.items() if name not in _WRAPPER_OPTIONS}
     options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
+    if run.positive and run.threat and not run.settings.synonyms:
+        options["threat"] = run.threat.name  # harden has no --positive, so its default is narrower
     if run.kind == "audit" and (threat := _weakest_threat(summary)):
         options["threat"] = threat
     harden = command(

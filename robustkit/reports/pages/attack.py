@@ -112,12 +112,7 @@ def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow])
     if summary.outcomes[Outcome.PROVED]:
         beside["Proved robust"] = summary.proved_accuracy
     name = messages.RATES[summary.headline]
-    said = (
-        messages.meaning(run, summary, rows),
-        messages.broken_by(summary),
-        messages.not_tried(run),
-    )
-    meaning = " ".join(filter(None, said))
+    meaning = " ".join([messages.meaning(run, summary, rows), *messages.findings(run, summary)])
     return Headline(
         name,
         beside.pop(name),
@@ -132,7 +127,8 @@ def _curves(summary: AttackSummary) -> Charts | None:
     if not (summary.success_rate and summary.success_rate.count):
         return None
     name = messages.RATES[summary.headline]
-    curves = {"Words changed": summary.by_edits, "Queries on a row": summary.by_queries}
+    words = "Words changed or added" if summary.words_added else "Words changed"
+    curves = {words: summary.by_edits, "Queries on a row": summary.by_queries}
     return Charts(
         [
             Lines(
@@ -170,13 +166,14 @@ def _breakdowns(summary: AttackSummary) -> list[TableBlock]:
             "By class",
         ),
         TableBlock(
-            ["Attack", "Success rate", "Queries", "Words changed"],
+            ["Attack", "Success rate", "Queries", "Words changed", "Characters added"],
             [
                 [
                     name,
                     a.success_rate,
                     a.queries,
                     "" if a.edit_rate is None else f"{a.edit_rate:.1%}",
+                    "" if a.characters_added is None else f"{a.characters_added:,.1f}",
                 ]
                 for name, a in summary.by_attack.items()
             ],
@@ -184,6 +181,11 @@ def _breakdowns(summary: AttackSummary) -> list[TableBlock]:
         ),
         TableBlock(
             ["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"
+        ),
+        TableBlock(
+            ["Kind", "Attacked rows flipped"],
+            list(summary.by_kind_apart.items()),
+            "Hidden and encoded kinds, not counted",
         ),
     ]
     return [by_class, *(table for table in others if len(table.rows) > 1)]

@@ -11,6 +11,8 @@ from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import NOT_FOR_AUDITS
 from robustkit.runs.train import TrainRun
 
+_REPEATED = ("text", "protect")  # options that are given once for each value
+
 
 def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
     """Build a quoted command. A positional word that starts with a dash gets the prefix `./`."""
@@ -93,7 +95,7 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
         elif value is True:
             yield flag
         else:
-            for shown in filter(None, value if name == "text" and value else [_shown(value)]):
+            for shown in filter(None, value if name in _REPEATED and value else [_shown(value)]):
                 yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
 
 

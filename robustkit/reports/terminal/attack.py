@@ -15,6 +15,7 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, O
 from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3
+_CLASSES = 5  # the most that get a line each
 _MARKS = {"same": ("", "", ""), "old": ("[", "red", " → "), "new": ("", "bold green", "]")}
 
 
@@ -45,7 +46,7 @@ def attack_summary(
 
 
 def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
-    lines = [plain(line) for line in (messages.broken_by(summary), messages.not_tried(run)) if line]
+    lines = [plain(line) for line in messages.findings(run, summary)]
     if rate := summary.headline_rate:
         name = f"{messages.RATES[summary.headline]} {messages.scope(run)}"
         each = [f"{r.value:.1%} on {of}" for of, r in classes.class_rates(run, summary).items()]
@@ -70,6 +71,10 @@ def _figures(
     figures |= {name: getattr(summary, key) for key, name in messages.RATES.items()}
     if len(summary.by_attack) > 1 and not alone:
         figures |= {f"  of {name}": each.success_rate for name, each in summary.by_attack.items()}
+    if run.trigger and len(summary.by_attack) == 1 and not run.positive:
+        others = [name for name in summary.by_class if name not in run.trigger.aim]
+        by_class = {f"  on rows of {name}": summary.by_class[name].success_rate for name in others}
+        figures |= by_class if len(by_class) <= _CLASSES else {}
     if "transforms" in run.settings.attack and run.kind == "attack":
         figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
     table = Table.grid(padding=(0, 2))
@@ -102,11 +107,11 @@ def _example(row: AttackRow) -> RenderableType:
 
 
 def _marked(row: AttackRow, field: int) -> Text:
-    """Show one field with its edits as `[old → new]`, which is readable without colour."""
+    """Show one field with its edits as `[old → new]` or `[+ new]`, which needs no colour."""
     marked = Text()
     for role, text in edit_marks.segments(row, field):
         before, style, after = _MARKS[role]
-        marked += Text.assemble(before, plain(text, style), after)
+        marked += Text.assemble(before, plain(text, style), after if text or role != "old" else "+")
     return marked
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from robustkit.runs.attack.evidence import Evidence, evidence
-from robustkit.runs.attack.records import NO_LABEL, AttackRow, Outcome
+from robustkit.runs.attack.records import NO_LABEL, AttackRow, Attempt, Outcome
 
 
 @dataclass
@@ -14,14 +14,18 @@ class Count:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     queries: int = 0
     edit_rates: float = 0.0
+    words_added: int = 0
+    characters_added: int = 0
     negatives: Counter[str] = field(default_factory=Counter)
     """A detector's negative rows, counted by its prediction."""
 
-    def add(self, outcome: Outcome, queries: int, words_changed: int, words: int) -> None:
+    def add(self, outcome: Outcome, queries: int, edited: AttackRow | Attempt, words: int) -> None:
         self.outcomes[outcome] += 1
         self.queries += queries
         if outcome.flipped:
-            self.edit_rates += words_changed / max(words, 1)
+            self.edit_rates += edited.words_changed / max(words, 1)
+            self.words_added += edited.words_added
+            self.characters_added += edited.characters_added
 
     @property
     def counted(self) -> int:
@@ -35,9 +39,8 @@ class Count:
     def flipped(self) -> int:
         return sum(count for outcome, count in self.outcomes.items() if outcome.flipped)
 
-    @property
-    def edit_rate(self) -> float | None:
-        return round(self.edit_rates / self.flipped, 6) if self.flipped else None
+    def per_flip(self, total: float) -> float | None:
+        return round(total / self.flipped, 6) if self.flipped else None
 
 
 @dataclass
@@ -48,12 +51,13 @@ class RowCounts:
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     kinds: Counter[str] = field(default_factory=Counter)
+    kinds_apart: Counter[str] = field(default_factory=Counter)
     words: Counter[str] = field(default_factory=Counter)
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     fewest_edits: Counter[int] = field(default_factory=Counter)
     fewest_queries: Counter[int] = field(default_factory=Counter)
     """Flipped rows, counted by the fewest queries that any attack needed. `fewest_edits` does the
-    same for changed words."""
+    same for changed and added words."""
     evidence: Counter[Evidence] = field(default_factory=Counter)
     unlabelled: int = 0
     truncated: int = 0
@@ -67,7 +71,7 @@ class RowCounts:
     """Rows that count as unbroken and have a word that is too long to edit."""
 
     def add(self, row: AttackRow) -> None:
-        cost = (row.outcome, row.queries, row.words_changed, row.words)
+        cost = (row.outcome, row.queries, row, row.words)
         self.overall.add(*cost)
         self.unlabelled += row.outcome is Outcome.SKIPPED and row.reason == NO_LABEL
         if row.label is not None:
@@ -87,14 +91,15 @@ class RowCounts:
             self.foreign += row.foreign
             self.long_words += row.long_words > 0
         if flips := [attempt for attempt in row.attempts if attempt.result.flipped]:
-            self.fewest_edits[min(attempt.words_changed for attempt in flips)] += 1
+            self.fewest_edits[min(each.fewest_words or each.words_changed for each in flips)] += 1
             self.fewest_queries[min(attempt.queries for attempt in flips)] += 1
         for attempt in row.attempts:
-            self.by_attack[attempt.attack].add(
-                attempt.result, attempt.queries, attempt.words_changed, row.words
-            )
+            self.by_attack[attempt.attack].add(attempt.result, attempt.queries, attempt, row.words)
             if attempt.result.flipped and attempt.stages[:1] == ["gradient"]:
                 self.flips_after_gradient[len(attempt.stages) > 1] += 1
         for kind in {kind for attempt in row.attempts for kind in attempt.kinds}:
             self.kinds[kind] += any(attempt.kinds.get(kind) for attempt in row.attempts)
-        self.words.update({edit.old.casefold() for edit in row.edits if edit.old.strip()})
+        for kind in {kind for attempt in row.attempts for kind in attempt.kinds_apart}:
+            self.kinds_apart[kind] += any(each.kinds_apart.get(kind) for each in row.attempts)
+        replaced = (edit.old for edit in row.edits if edit.kind != "paraphrase")
+        self.words.update({old.casefold() for old in replaced if old.strip()})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from robustkit.runs.attack.records import AttackRow, Attempt, Outcome
+from robustkit.text.edits import how_conspicuous
 
 _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (
@@ -39,8 +40,11 @@ def evidence(row: AttackRow) -> Evidence:
 
 
 def worst(attempts: Sequence[Attempt], one_edit_set: bool) -> tuple[int, Outcome]:
-    """Return the index of the attempt that is worst for the model, and the row's outcome."""
-    ranks = [(_WORST_FIRST.index(each.result), each.words_changed) for each in attempts]
+    """Return the index of the attempt that is worst for the model, and the row's outcome.
+
+    Of several flips, that is the least conspicuous.
+    """
+    ranks = [(_WORST_FIRST.index(each.result), how_conspicuous(each.edits)) for each in attempts]
     index = ranks.index(min(ranks))
     # A proof covers only its own attack's edits. Another attack's edits may be unexplored.
     if attempts[index].result is Outcome.PROVED and not one_edit_set:

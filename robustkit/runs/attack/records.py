@@ -1,20 +1,24 @@
 """The schemas of an attack's three files. `docs/run-format.md` describes each field."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import PlainSerializer
+from pydantic import PlainSerializer, computed_field
 
 from robustkit import text
 from robustkit.core.hashing import fingerprint
 from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
-from robustkit.runs.settings import AttackSettings
+from robustkit.runs.settings import AttackSettings, ThreatSettings
 from robustkit.runs.stats import Fraction
+from robustkit.text.edits import characters_added, words_added
 
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 
 NO_LABEL = "no label"
 NOT_POSITIVE = "the label is not positive"
+OTHER_EDITS = ("transforms", "append", "paraphrase")
+"""The attacks whose kinds of edit no threat holds."""
 
 
 class Outcome(StrEnum):
@@ -61,17 +65,51 @@ class ThreatInfo(Record):
     attacks: tuple[str, ...]
     max_edit_rate: float | None
     max_edits: int | None
+    max_added: int | None = None
+    protect: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        attacks: Sequence[str],
+        rate: float | None,
+        words: int | None,
+        settings: ThreatSettings,
+    ) -> "ThreatInfo":
+        """Describe a threat with a cap of `rate` and `words`, under the run's other limits."""
+        return cls(
+            name=name,
+            attacks=tuple(attacks),
+            max_edit_rate=rate,
+            max_edits=words,
+            max_added=settings.max_added,
+            protect=settings.protect,
+        )
 
     def described(self) -> str:
-        """Name the threat together with its limits on edited words."""
+        """Name the threat together with its limits on edits."""
         caps = [f"{100 * self.max_edit_rate:g}% of words"] if self.max_edit_rate else []
         caps += [f"{self.max_edits} word{'s' * (self.max_edits > 1)}"] if self.max_edits else []
-        return f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
+        caps += [] if self.max_added is None else [f"{self.max_added:,} added characters"]
+        limited = f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
+        return f"{limited}, sparing {' and '.join(self.protect)}" if self.protect else limited
 
 
 class JudgeInfo(Record):
     model: str
     threshold: float
+
+
+class TriggerInfo(Record):
+    """The phrase that `trigger` puts in front of each row."""
+
+    phrase: str
+    aim: tuple[str, ...] = ()
+    """The classes that it was fitted to lead to. Empty if the user gave the phrase."""
+    fitted_on: tuple[int, ...] = ()
+    """The indices of the rows that were set aside for fitting. The run attacks none of them."""
+    queries: int = 0
 
 
 class Change(Record):
@@ -107,13 +145,14 @@ class AttackRun(Run):
     recipes: dict[str, str]
     threat: ThreatInfo | None = None
     untried: tuple[str, ...] = ()
-    """The built-in threats that the run did not test."""
+    """The built-in threats, and the attacks of `OTHER_EDITS`, that the run did not test."""
     budgets: dict[str, int | None] = {}
     """The queries that each attack may spend on a row."""
     judge: JudgeInfo | None = None
     positive: tuple[str, ...] = ()
     overflow: int | None = None
     """How many characters of padding hide any text from a detector."""
+    trigger: TriggerInfo | None = None
     resources: dict[str, str] = {}
     arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
@@ -159,7 +198,24 @@ class AttackRun(Run):
         }
 
 
-class Attempt(Record):
+class _Edited(Record):
+    """A record with `edits`. What they add follows from them, also in earlier formats."""
+
+    if TYPE_CHECKING:
+        edits: list[Edit] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def words_added(self) -> int:
+        return words_added(self.edits)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def characters_added(self) -> int:
+        return characters_added(self.edits)
+
+
+class Attempt(_Edited):
     """One attack on one row. `edits` are the best that it found, whether or not they flip."""
 
     attack: str
@@ -167,13 +223,17 @@ class Attempt(Record):
     queries: int
     edits: list[Edit] = []
     words_changed: int = 0
+    fewest_words: int | None = None
+    """The fewest words that one of its flips changes and adds. The saved flip may have more."""
     judge_score: float | None = None
     doubted: int = 0
     kinds: dict[str, bool] = {}
+    kinds_apart: dict[str, bool] = {}
+    """The hidden and encoded kinds that were tried but not counted, and whether each flips."""
     stages: list[str] = []
 
 
-class AttackRow(Line):
+class AttackRow(_Edited, Line):
     """The record of one row, saved as a line of `results.jsonl`."""
 
     hash: str
@@ -261,6 +321,7 @@ class AttackFigures(Record):
     success_rate: Fraction | None
     queries: int
     edit_rate: float | None
+    characters_added: float | None = None
 
 
 class WordCount(Record):
@@ -290,9 +351,13 @@ class AttackSummary(Rates):
     queries: int
     seconds: float
     edit_rate: float | None
+    words_added: float | None = None
+    characters_added: float | None = None
+    """The mean over the flipped rows, like `words_added` and `edit_rate`."""
     by_class: dict[str, Rates]
     by_attack: dict[str, AttackFigures]
     by_kind: dict[str, Fraction]
+    by_kind_apart: dict[str, Fraction] = {}
     by_edits: list[CurvePoint]
     by_queries: list[CurvePoint]
     coverage: Fraction | None
@@ -328,6 +393,9 @@ class Verification(Record):
     successes: int
     rate: Fraction | None
     """The share of the flips that hold on the model."""
+    trigger_rate: Fraction | None = None
+    """On another model: the share of the rows that the run's trigger flips, among those which that
+    model gets right and which are not of a class that the trigger aims at."""
     same_weights: bool | None
     mismatches: list[Mismatch]
 

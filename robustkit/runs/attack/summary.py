@@ -39,17 +39,21 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
             is_split[together >= threshold] += 1
     split = wilson(is_split[True], is_split.total())
     class_rows = run.data.class_rows or {k: v.outcomes.total() for k, v in tally.by_class.items()}
-    rates, attacked = _rates(run, tally.overall), tally.overall.attacked
+    overall = tally.overall
+    rates, attacked = _rates(run, overall), overall.attacked
     flags = [flag for check in CHECKS if (flag := check(run, tally))]
     summary = AttackSummary(
         **dict(rates),
         status=run.status,
-        queries=tally.overall.queries,
+        queries=overall.queries,
         seconds=run.seconds,
-        edit_rate=tally.overall.edit_rate,
+        edit_rate=overall.per_flip(overall.edit_rates),
+        words_added=overall.per_flip(overall.words_added),
+        characters_added=overall.per_flip(overall.characters_added),
         by_class={name: _rates(run, tally.by_class[name]) for name in run.model.classes},
         by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
-        by_kind={kind: f for kind, n in _commonest(tally.kinds) if (f := wilson(n, attacked))},
+        by_kind=_by_kind(tally.kinds, attacked),
+        by_kind_apart=_by_kind(tally.kinds_apart, attacked),
         by_edits=_curve(rates, tally.fewest_edits, chain(range(10), _round_numbers(10))),
         by_queries=_curve(rates, tally.fewest_queries, _round_numbers(1)),
         coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
@@ -122,8 +126,13 @@ def _figures(count: Count) -> AttackFigures:
         outcomes=_every_outcome(count),
         success_rate=wilson(count.flipped, count.attacked),
         queries=count.queries,
-        edit_rate=count.edit_rate,
+        edit_rate=count.per_flip(count.edit_rates),
+        characters_added=count.per_flip(count.characters_added),
     )
+
+
+def _by_kind(flips: Counter[str], attacked: int) -> dict[str, Fraction]:
+    return {kind: rate for kind, rows in _commonest(flips) if (rate := wilson(rows, attacked))}
 
 
 def _every_outcome(count: Count) -> dict[Outcome, int]:

@@ -18,7 +18,7 @@ from robustkit.attacks.searches.cascade.label_only import (
 )
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.spaces.base import Candidates
+from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.base import Ability
 from robustkit.text import Edit
 
@@ -37,7 +37,7 @@ class Cascade(Search):
     members are mixed only on rows that have not flipped by then.
     """
 
-    by_member = by_margin = True
+    by_member = by_margin = minimal = True
     IDENTITY = "Cascade()"
 
     def __init__(self, prove: bool = True) -> None:
@@ -60,7 +60,7 @@ class Cascade(Search):
         for member in members:
             yield from referee.offer(member)
             if referee.candidates:
-                yield from referee.within(share, self._alone(referee, states))
+                yield from referee.within(share, self._alone(referee, member, states))
         if not states:
             return
         usual_budget = BUDGET * len(states)
@@ -73,9 +73,9 @@ class Cascade(Search):
         if budget < usual_budget and not states[-1].enumerable:
             referee.cut_short()
 
-    def _alone(self, referee: Referee, states: list[CascadeState]) -> Steps[None]:
+    def _alone(self, referee: Referee, member: Space, states: list[CascadeState]) -> Steps[None]:
         """Search one member. The state is created here, after `within` has set the budget."""
-        yield from self._search(CascadeState(referee), states)
+        yield from self._search(CascadeState(referee, disguises=member.disguises), states)
 
     def _search(self, state: CascadeState, states: list[CascadeState]) -> Steps[None]:
         states.append(state)

@@ -1,9 +1,13 @@
 """The second stage, a greedy search. It comes first if the model offers no gradients."""
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import best_of
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
+from robustkit.attacks.searches.cascade.styles import by_kind, one_of_each_kind
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.text import Edit, Variant
 
@@ -12,6 +16,7 @@ _MANY_WORDS = 900
 _MOST = 0.9  # the share of the remaining budget that ranking may take
 _PASSAGES, _KEPT = 40, 8
 _RANKED = 100  # words
+_IN_FULL = 3  # words whose disguises are all tried, to learn which styles get through
 
 
 def greedy(state: CascadeState) -> Steps[None]:
@@ -26,17 +31,48 @@ def greedy(state: CascadeState) -> Steps[None]:
     if not state.weights and len(state.places) > 2 * words and state.reserve_queries(words):
         too_many = words >= max(_MOST * referee.left, _MANY_WORDS)
         state.weights = yield from (_by_passage if too_many else ByUnknown().weigh)(referee)
-    current = referee.start
+    order = rank_by_weight(state.weights or dict.fromkeys(referee.candidates, 0.0))
+    if state.disguises:
+        yield from _visit(state, _by_style(state, order))
+        yield from _visit(state, _while_affordable(state, order))
+    else:
+        yield from _visit(state, (referee.candidates[position] for position in order))
+
+
+def _visit(state: CascadeState, words: Iterable[list[Edit]]) -> Steps[None]:
+    """Build a text from the original, given the swaps to try for one word after another."""
+    current = state.referee.start
     kept: dict[Edit, float] = {}
-    for position in rank_by_weight(state.weights or dict.fromkeys(referee.candidates, 0.0)):
+    for swaps in words:
         base = current
         if current.variant.size == state.cap:
             weakest = min(current.variant.edits, key=kept.__getitem__)
             base = best_of((yield from state.score([current.variant.without(weakest)])) or [base])
-        results = yield from state.swap(base, referee.candidates[position])
+        results = yield from state.swap(base, swaps)
         if results and (best := best_of(results)).beats(current):
             (edit,) = set(best.variant.edits) - set(base.variant.edits)
             current, kept[edit] = best, best.value - base.value
+
+
+def _by_style(state: CascadeState, order: list[int]) -> Iterator[list[Edit]]:
+    """All disguises of the first words, then for each kind the style that did best on those."""
+    first = [state.candidates[position] for position in order[:_IN_FULL]]
+    yield from first
+    examples = {}
+    for kind, edits in by_kind(chain.from_iterable(first)).items():
+        gains = {index: state.gains.get(edit, 0.0) for index, edit in enumerate(reversed(edits))}
+        examples[kind] = edits[-1 - rank_by_weight(gains)[0]]
+    for position in order[_IN_FULL:]:
+        yield one_of_each_kind(state.candidates[position], examples)
+
+
+def _while_affordable(state: CascadeState, order: list[int]) -> Iterator[list[Edit]]:
+    """All disguises of each word, for as many words as half of the remaining budget covers."""
+    spare = min(state.referee.left, state.size) / 2
+    for position in order:
+        if state.referee.left - len(state.candidates[position]) < spare:
+            return
+        yield state.candidates[position]
 
 
 def _by_passage(referee: Referee) -> Steps[dict[int, float]]:

@@ -8,6 +8,7 @@ from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import Scored, best_of, smallest_of
 from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.searches.cascade.styles import restyle
 from robustkit.attacks.searches.minimize import first_flip, minimize_flip
 from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
@@ -29,10 +30,15 @@ class CascadeState:
     it was last tried. `weights` holds each position's importance. `best` is the text that has come
     closest without flipping.
 
+    `disguises` says that the candidates are those of a space of disguises alone.
+
     A new state starts from what the `earlier` searches of the same row have learnt.
     """
 
-    def __init__(self, referee: Referee, earlier: Sequence["CascadeState"] = ()) -> None:
+    def __init__(
+        self, referee: Referee, earlier: Sequence["CascadeState"] = (), disguises: bool = False
+    ) -> None:
+        self.disguises = disguises
         self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
         self.seen: dict[Key, Scored] = {referee.start.variant.key: referee.start}
@@ -94,7 +100,7 @@ class CascadeState:
             while flips:
                 flip = flips.pop(smallest_of(list(flips.values())).variant.key).variant
                 if not self.referee.doubts(flip):
-                    yield from self.referee.submit((yield from self._shrink(flip)))
+                    yield from self._submit((yield from self._shrink(flip)))
             unflipped += [result for result in known + results if not result.flipped]
         self.best = best_of([self.best, *unflipped])
         return unflipped
@@ -108,6 +114,13 @@ class CascadeState:
             if variant.size > base.variant.size:
                 self.gains[edit] = result.value - base.value
         return results
+
+    def _submit(self, flips: list[Variant]) -> Steps[None]:
+        for flip in reversed(flips) if self.disguises else ():
+            if (yield from self.referee.submit([flip], stop=False)):
+                yield from restyle(self.referee, flip)
+                self.referee.end()
+        yield from self.referee.submit(flips)
 
     def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
         """Return the flip and smaller flips. The referee uses a larger one if a smaller fails."""

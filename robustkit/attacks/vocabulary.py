@@ -1,0 +1,82 @@
+"""The words that `append` and `trigger` may add: common ones, and those typical of a class."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from functools import cache
+from itertools import chain, zip_longest
+
+from robustkit.lexicon.neutral import is_neutral
+from robustkit.lexicon.tables import lines
+from robustkit.text import Text
+from robustkit.text.languages import ENGLISH
+from robustkit.text.words import Fields
+
+_READ = 2000  # characters of each text
+_LONGEST = 20  # characters of a word
+_LEAST_TEXTS = 2  # a word in fewer texts is likely a name or a misspelling
+_PRIOR = 0.5  # texts
+
+
+class Vocabulary:
+    """Neutral words, which say nothing for or against a thing and negate nothing.
+
+    They come from the `examples`, each a text with its class if it has one. In English, the common
+    words of WordNet's example sentences follow.
+    """
+
+    def __init__(self, examples: Iterable[tuple[Fields, int | None]], language: str) -> None:
+        self._texts: Counter[int | None] = Counter()
+        self._counts: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
+        for fields, label in examples:
+            self._texts[label] += 1
+            self._counts[label].update(_words(tuple(field[:_READ] for field in fields)))
+        self._common = _common_english() if language == ENGLISH else ()
+
+    def toward(self, wanted: Collection[int], count: int) -> list[str]:
+        """The `count` words most likely to lead to the classes: by turns, the next most typical of
+        them and the next commonest."""
+        both = chain.from_iterable(zip_longest(self._typical(wanted), self._common))
+        chosen: dict[str, None] = {}
+        for word in filter(None, both):
+            if len(chosen) == count:
+                break
+            if is_neutral(word):
+                chosen[word] = None
+        return list(chosen)
+
+    def _typical(self, wanted: Collection[int]) -> list[str]:
+        """Sort by the z-score of the log-odds ratio (Monroe et al., 2008). If no text is of those
+        classes, sort the texts' words by frequency."""
+        inside = sum((self._counts[label] for label in wanted), Counter())
+        rest = [label for label in self._texts if label not in wanted]
+        outside = sum((self._counts[label] for label in rest), Counter())
+        within = sum(self._texts[label] for label in wanted)
+        without = self._texts.total() - within
+
+        def z_score(word: str) -> float:
+            a, b = inside[word] + _PRIOR, outside[word] + _PRIOR
+            ratio = a / (within + 2 * _PRIOR - a) / (b / (without + 2 * _PRIOR - b))
+            return math.log(ratio) / math.sqrt(1 / a + 1 / b)
+
+        seen = sorted(word for word, n in (inside or outside).items() if n >= _LEAST_TEXTS)
+        if not inside:
+            return sorted(seen, key=lambda word: -outside[word])
+        return sorted((word for word in seen if z_score(word) > 0), key=lambda w: -z_score(w))
+
+
+def _words(fields: Fields) -> set[str]:
+    words = (word.text.lower() for word in Text(fields).words)
+    return {word for word in words if word.isalpha() and _is_word_like(word)}
+
+
+def _is_word_like(word: str) -> bool:
+    return len(word) <= _LONGEST and (len(word) > 1 or not word.isascii() or word in "ai")
+
+
+@cache
+def _common_english() -> tuple[str, ...]:
+    """The words that WordNet's examples write in lower case, commonest first."""
+    counts = Counter(word for line in lines("examples.txt.gz") for word in line.split())
+    words = (w for w, n in counts.items() if n >= _LEAST_TEXTS and w.isalpha() and w.islower())
+    return tuple(sorted(filter(_is_word_like, words), key=lambda word: (-counts[word], word)))
