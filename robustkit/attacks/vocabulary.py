@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import chain, zip_longest
 
+from robustkit.attacks.constraints import KeepPayload
 from robustkit.lexicon.neutral import is_neutral
 from robustkit.lexicon.tables import lines
 from robustkit.text import Text
 from robustkit.text.languages import ENGLISH
+from robustkit.text.spans import SpanSet
 from robustkit.text.words import Fields
 
 _READ = 2000  # characters of each text
@@ -66,7 +68,9 @@ class Vocabulary:
 
 
 def _words(fields: Fields) -> set[str]:
-    words = (word.text.lower() for word in Text(fields).words)
+    text = Text(fields)
+    payload = SpanSet(KeepPayload().protected_spans(text))
+    words = (word.text.lower() for word in text.words if not payload.touches(*word[:3]))
     return {word for word in words if word.isalpha() and _is_word_like(word)}
 
 

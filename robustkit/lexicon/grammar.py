@@ -6,6 +6,7 @@ from typing import NamedTuple
 import lemminflect
 from textblob.en import parser
 
+from robustkit.lexicon.stopwords import is_stop_word
 from robustkit.text import Text
 
 UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
@@ -47,6 +48,11 @@ def is_proper(word: str) -> bool:
 def is_word(string: str) -> bool:
     """Whether the tagger or the inflection tables know a lower-case string."""
     return string in parser.lexicon or bool(lemminflect.getAllLemmas(string))
+
+
+def is_dictionary_word(string: str) -> bool:
+    """Like `is_word`, without the fragments and names that only the tagger knows, such as `gon`."""
+    return is_stop_word(string) or bool(lemminflect.getAllLemmas(string))
 
 
 def analyses(word: str, tag: str) -> list[Analysis]:

@@ -13,13 +13,14 @@ from robustkit.lexicon.stopwords import is_stop_word
 
 # Chinese puts no space between a link and the words around it.
 _CHINESE = regex.compile(r"[\p{Han}\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")
-_HAS_SYNTAX = regex.compile(r"[\d@<&{%$`_/\\]|[.:(\[]\S")
-_ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
+_HAS_SYNTAX = regex.compile(r"[\d@<&{%$`_/\\]|[.:(\[]\S|www\.", regex.IGNORECASE)
+_ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*"
 _MAY_HOLD_LINK = regex.compile(r"(?<!\S)\S*?\w[.:]\S+")
 _LONGEST_HOST = 300  # characters; nltk's pattern takes quadratic time on some longer words
 _REST_OF_WORD = regex.compile(r"\w*")
 _CODE_AND_MARKUP = (
     r"\b[a-z][a-z\d+]{1,15}://[^\s<>\"]+",  # nltk knows only http and https
+    r"\b(?:https?:?//? ?|www\. ?)[^\s<>\"]+",  # a mistyped link, which a person still follows
     # A tag. With a space, it needs an attribute or a slash, which `<so cool>` lacks.
     r"</?[a-z][\w:.-]*(?:\s[^<>=]{0,200}=[^<>]{0,4000})?\s*/?>",
     r"<[!?][^<>]{0,4000}>",
@@ -63,7 +64,8 @@ def _patterns() -> list[regex.Pattern[str]]:
     from nltk.tokenize import casual
 
     link = regex.compile(rf"(?<![a-z\d])(?:{casual.URLS})", regex.VERBOSE | regex.IGNORECASE)
-    phone = regex.compile(casual.PHONE_REGEX, regex.VERBOSE)
+    # nltk knows only the country code of North America.
+    phone = regex.compile(rf"(?:\+\d{{1,3}}[\ .-]?)?(?:{casual.PHONE_REGEX})", regex.VERBOSE)
     own = (regex.compile(p, regex.IGNORECASE | regex.DOTALL) for p in (_ADDRESS, *_CODE_AND_MARKUP))
     return [link, phone, casual.HANDLES_RE, *own]
 

@@ -11,7 +11,7 @@ SHORT = 110  # characters: on a terminal, a text up to this length is shown whol
 
 
 class Segment(NamedTuple):
-    role: Literal["same", "old", "new"]
+    role: Literal["same", "old", "new", "added"]
     text: str
 
 
@@ -28,13 +28,17 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
             part = part[:head] + "…" + part[len(part) - tail :]
         return Segment("same", part)
 
+    def shortened(new: str) -> str:
+        return new if len(new) <= whole else f"{new[:reach]}… ({len(new):,} characters)"
+
     for edit in (edit for edit in row.edits if edit.field == field):
         yield context(original[end : edit.start], end > 0, True)
-        yield Segment("old", edit.old)
-        new = _legible(edit)
-        yield Segment(
-            "new", new if len(new) <= whole else f"{new[:reach]}… ({len(new):,} characters)"
-        )
+        if edit.old:
+            yield from (Segment("old", edit.old), Segment("new", shortened(_legible(edit))))
+        else:
+            before, words, after = edit.new.partition(edit.new.strip(" ") or edit.new)
+            yield from (Segment("same", before), Segment("added", shortened(words)))
+            yield Segment("same", after)
         end = edit.end
     yield context(original[end:], end > 0, False)
 

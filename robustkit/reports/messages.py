@@ -186,7 +186,7 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     if run.settings.no_judge:
         return "; nothing checked that it kept the meaning."
     if seen[None] == seen.total():
-        return "; no flip was judged, because the judge checks only new words."
+        return "; no flip was judged, because none brings in a new word."
     finding = "accepts every flipped row"
     if suspects := seen[Outcome.SUSPECT]:
         finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"

@@ -5,7 +5,7 @@ Each function takes a word's graphemes, and yields its forms from the lightest t
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, product
 from random import Random
 
 from robustkit.attacks.model_requests import Steps, at_once
@@ -31,6 +31,8 @@ _FONTS = (
 _OTHER_INVISIBLES = "\u00ad\u2060\u200c"  # a soft hyphen, a word joiner and a non-joiner
 _SEPARATORS = "-_*."
 _LONGEST_STRETCH = 5  # added letters
+_LONGEST_DOUBLE_STRETCH = 3  # added letters, at each of two places
+_ENDINGS = {"y": "i", "s": "z", "Y": "I", "S": "Z"}  # last letters that sound the same
 _SHORTEST = 3  # letters: a shorter word is not recognised once a letter is replaced or cut off
 _EDGES_FROM = 5  # letters: a shorter word is not recognised behind another letter
 _LOOK_ALIKES = 2  # for each letter
@@ -108,27 +110,38 @@ def _leetspeak(units: Units) -> Iterator[str]:
 
 
 def _stretch(units: Units) -> Iterator[str]:
-    """One letter is repeated, and last the first vowel and the final letter together."""
+    """Doubled letters are single. One letter is repeated, and then the last one together with the
+    one before it or the first vowel."""
     runs = [run for run in _runs(units) if run[2].lower() != run[2].upper()]
     if len(units) < 2 or not runs:
         return
+
+    def stretched(*extras: tuple[tuple[int, int, str], int]) -> str:
+        longer = list(units)
+        for (at, length, unit), extra in extras:
+            longer[at + length - 1] += (unit if "".join(units).isupper() else unit.lower()) * extra
+        return "".join(longer)
+
+    if len(runs) >= _SHORTEST and all(unit[0].isalpha() for unit in units):
+        yield "".join(unit for _, _, unit in runs)
     for extra in range(1, _LONGEST_STRETCH + 1):
-        for at, length, unit in runs:
-            more = unit if "".join(units).isupper() else unit.lower()
-            yield splice(units, at + length, 0, more * extra)
-    vowel = next((at for at, _, unit in runs[:-1] if unit in tuple("aeiouAEIOU")), None)
-    if vowel is not None and units[-1].isalpha():
-        yield splice(units, vowel, 0, units[vowel] * 2) + units[-1] * 2
+        yield from (stretched((run, extra)) for run in runs)
+    *before, last = runs
+    vowels = [run for run in before if run[2] in tuple("aeiouAEIOU")]
+    for first, second in product(range(1, _LONGEST_DOUBLE_STRETCH + 1), repeat=2):
+        yield from (stretched((run, first), (last, second)) for run in before[-1:] + vowels[:1])
 
 
 def _edge(units: Units) -> Iterator[str]:
     """Edits at the ends of a word, which `typo` keeps: a doubled last letter is single, the last
-    letter is mistyped, or a letter is put before the first (TokenBreak)."""
+    letter is respelled or mistyped, or a letter is put before the first (TokenBreak)."""
     word = "".join(units)
     if not (word.isascii() and word.isalpha()):
         return
     if len(word) > _SHORTEST and word[-1] == word[-2]:
         yield word[:-1]
+    if len(word) > _SHORTEST and word[-1] in _ENDINGS:
+        yield word[:-1] + _ENDINGS[word[-1]]
     if len(word) > _EDGES_FROM:
         keys = neighbouring_keys(word[-1].lower())
         yield from (word[:-1] + (key.upper() if word[-1].isupper() else key) for key in keys)
@@ -209,4 +222,4 @@ def _reads_otherwise(word: str, form: str) -> bool:
     parts = form.translate({ord(mark): " " for mark in _SEPARATORS}).split()
     if len(parts) == 2 and all(len(part) > 1 or part in "ai" for part in parts):
         return all(map(grammar.is_word, parts))
-    return form.isalpha() and grammar.is_word(form)
+    return form.isalpha() and grammar.is_dictionary_word(form)

@@ -23,7 +23,12 @@ MAX_BYTES = 7_000_000
 
 _WHOLE = 400  # characters; a longer text is shown only around its edits
 _MOST_MAPS, _MOST_WORDS = 200, 300
-_TAGS = {"same": Markup("{}"), "old": Markup("<del>{}</del>"), "new": Markup("<ins>{}</ins>")}
+_TAGS = {
+    "same": Markup("{}"),
+    "old": Markup("<del>{}</del>"),
+    "new": Markup("<ins>{}</ins>"),
+    "added": Markup("<ins>{}</ins>"),
+}
 _SHADES = 6
 
 

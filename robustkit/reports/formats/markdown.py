@@ -29,7 +29,7 @@ _LONGEST = 60_000  # characters; GitHub takes 65,536
 # code spans, because a backslash would escape only the markup.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>#@~&$]|://|www\.|:[\w+-]+:|GH-\d", re.I)
 _OPENS_A_BLOCK = re.compile(r"[-+=|]+|\d+[.)]")
-_MARKS = {"same": "{}", "old": "[{} → ", "new": "{}]"}
+_MARKS = {"same": "{}", "old": "[{} → ", "new": "{}]", "added": "[+ {}]"}
 
 
 def as_markdown(page: Page) -> str:

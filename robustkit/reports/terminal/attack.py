@@ -16,7 +16,12 @@ from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3
 _CLASSES = 5  # the most that get a line each
-_MARKS = {"same": ("", "", ""), "old": ("[", "red", " → "), "new": ("", "bold green", "]")}
+_MARKS = {
+    "same": ("", "", ""),
+    "old": ("[", "red", " → "),
+    "new": ("", "bold green", "]"),
+    "added": ("[+ ", "bold green", "]"),
+}
 
 
 def attack_summary(
@@ -111,7 +116,7 @@ def _marked(row: AttackRow, field: int) -> Text:
     marked = Text()
     for role, text in edit_marks.segments(row, field):
         before, style, after = _MARKS[role]
-        marked += Text.assemble(before, plain(text, style), after if text or role != "old" else "+")
+        marked += Text.assemble(before, plain(text, style), after)
     return marked
 
 
