@@ -36,18 +36,16 @@ def downloads(monkeypatch):
         folder = source(repository, revision)
         return [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
 
-    def download(repository, revision, allow_patterns, tqdm_class):
+    def download(repository, file, revision):
         (folder := Path("cache", repository, revision or "main")).mkdir(parents=True, exist_ok=True)
-        for file in allow_patterns:
-            shutil.copy(source(repository, revision) / file, folder)
-        taken.extend(allow_patterns)
-        return folder
+        taken.append(file)
+        return shutil.copy(source(repository, revision) / file, folder)
 
     def convert(*arguments, **options):
         pytest.fail("transformers asked for a conversion.")
 
     monkeypatch.setattr(huggingface_hub, "list_repo_files", list_files)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     monkeypatch.setattr(transformers.modeling_utils, "auto_conversion", convert)
     return taken
 

@@ -5,9 +5,8 @@ itself, it would ask a conversion service to rewrite any repository that has no 
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.hashing import checksum, fingerprint
@@ -49,17 +48,13 @@ def fetch(name: str) -> Path:
         raise not_a_checkpoint(name)
     if not (parts := _NAME.fullmatch(name)):
         raise InputError(f"There is no folder {name}. Check the path.")
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import list_repo_files
 
     repository, revision = parts["repository"], parts["revision"]
     try:
         files = list_repo_files(repository, revision=revision)
         refuse_other_formats(name, files)
-        wanted, cached = _needed(files), _downloaded(repository, revision)
-        bar = _hidden_bar() if cached and all((cached / file).exists() for file in wanted) else None
-        return Path(
-            snapshot_download(repository, revision=revision, allow_patterns=wanted, tqdm_class=bar)
-        )
+        return _download(repository, revision, _needed(files))
     except InputError:
         raise
     except Exception as error:  # the hub client has errors of its own for each cause
@@ -129,16 +124,20 @@ def _needed(files: Collection[str]) -> list[str]:
     return [*(f for f in files if _SMALL.fullmatch(f) or f == SETFIT_HEAD), *safe, *pickled]
 
 
-def _hidden_bar() -> Any:
-    """Make a silent progress bar, as the hub client shows one even with nothing to download."""
-    from huggingface_hub.utils.tqdm import tqdm
+def _download(repository: str, revision: str | None, files: Sequence[str]) -> Path:
+    """Download the files one by one, as transformers does, and return their folder.
 
-    class Hidden(tqdm):
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            options["disable"] = True
-            super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
+    `snapshot_download` would list the files of a commit, which some mirrors of the hub cannot do.
+    """
+    from huggingface_hub import hf_hub_download
 
-    return Hidden
+    if not files:
+        raise InputError(f"{repository} has no config.json and no weights.")
+    first = Path(hf_hub_download(repository, files[0], revision=revision))
+    folder = first.parents[files[0].count("/")]
+    for file in files[1:]:  # the folder is named after the commit, and the branch may move on
+        hf_hub_download(repository, file, revision=folder.name)
+    return folder
 
 
 def _downloaded(repository: str, revision: str | None) -> Path | None:
