@@ -20,7 +20,7 @@ _LEAST_TEXTS = 2  # a word in fewer texts is likely a name or a misspelling
 _PRIOR = 0.5  # texts
 
 
-class Vocabulary:
+class NeutralWords:
     """Neutral words, which say nothing for or against a thing and negate nothing.
 
     They come from the `examples`, each a text with its class if it has one. In English, the common

@@ -28,6 +28,7 @@ RATES = {
     "success_rate": "Success rate",
 }
 _WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
+_A_WORD = 5  # characters; swaps for longer words add fewer, which is not worth saying
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
     "permutation": "TVD (total variation distance) is the probability that moves between classes.",
@@ -175,7 +176,7 @@ def _size_of_flips(summary: AttackSummary) -> str:
     sizes = [f"changed {summary.edit_rate:.0%} of a text's words"] if summary.edit_rate else []
     if words >= _WORTH_SAYING:
         sizes.append(f"added {words:,.1f} words ({characters:,.0f} characters)")
-    elif characters >= _WORTH_SAYING or not sizes:
+    elif characters >= _A_WORD or not sizes:
         sizes.append(f"added {characters:,.1f} characters")
     return " and ".join(sizes)
 
@@ -191,7 +192,7 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     if suspects := seen[Outcome.SUSPECT]:
         finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
     elif seen[None]:
-        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} that bring in new words"
+        finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} with new words"
     unchecked = f", and did not check {count(seen[None], 'flip')} by other edits" * bool(seen[None])
     return f"; the judge {finding}{unchecked}."
 

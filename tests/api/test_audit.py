@@ -41,7 +41,8 @@ def test_each_row_counts_at_its_worst(audit):
         "wrong",
         "skipped",
     ]
-    assert [row.attack for row in result.successes()] == ["synonym", "transforms"]
+    # The first row falls to a synonym too, but the invisible edit is the less conspicuous.
+    assert [row.attack for row in result.successes()] == ["transforms", "transforms"]
     assert result.summary.robust_accuracy.count == 1
     assert result.summary.queries == sum(result.parts[name].summary.queries for name in rates)
     assert robustkit.export("audit", "examples.jsonl") == 2

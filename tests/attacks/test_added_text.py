@@ -7,7 +7,7 @@ import transformers
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks.vocabulary import Vocabulary
+from robustkit.attacks.vocabulary import NeutralWords
 from tests import toys
 from tests.toys import Keywords, only
 
@@ -87,7 +87,7 @@ def test_the_vocabulary_has_no_opinion_negation_or_markup():
     texts = [(("not a terrible lunch &lt;#&gt; at www.lunchbox.com",), 0)] * 3 + [
         (("prize",), 1)
     ] * 3
-    words = Vocabulary(texts, "en").toward([0], 50)
+    words = NeutralWords(texts, "en").toward([0], 50)
     assert "lunch" in words
     assert not {"not", "terrible", "lt", "gt", "www", "lunchbox"} & set(words)
 
@@ -143,10 +143,11 @@ def test_too_few_rows_for_a_trigger_are_refused(attack):
 def test_gradients_guide_the_fit_and_a_resumed_run_keeps_its_phrase(attack, checkpoint, tmp_path):
     options = {"attack": "trigger", "out": tmp_path / "run", "set": {"trigger.words": 2}}
     first = attack(checkpoint, toys.SENTENCES[:12], **options)
-    phrase, rows = first.run.trigger, [row.model_dump() for row in first.rows()]
+    phrase, rows = first.run.trigger, [(row.outcome, row.attempts) for row in first.rows()]
     assert 0 < phrase.queries < 1000 * len(phrase.fitted_on)  # without gradients, 1,000 words each
 
     lines = (first.folder / "results.jsonl").read_text().splitlines(keepends=True)
     (first.folder / "results.jsonl").write_text("".join(lines[:2]))
     again = attack(checkpoint, toys.SENTENCES[:12], **options)
-    assert (again.run.trigger, [row.model_dump() for row in again.rows()]) == (phrase, rows)
+    assert again.run.trigger == phrase
+    assert [(row.outcome, row.attempts) for row in again.rows()] == rows

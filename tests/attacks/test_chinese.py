@@ -71,8 +71,11 @@ def test_semattack_edits_chinese_and_adds_no_space(attack, space, kinds):
     assert robustkit.verify(result, victim).passed
 
 
+ANY_LANGUAGE = {"transforms", "append", "trigger", "paraphrase"}
+
+
 @pytest.mark.parametrize(
-    "name", sorted({*ATTACKS} - {"standard", "semattack", "pwws", "transforms"})
+    "name", sorted({*ATTACKS} - {"standard", "semattack", "pwws", *ANY_LANGUAGE})
 )
 def test_an_english_attack_refuses_chinese(attack, name):
     with pytest.raises(InputError, match=f"{name} needs English .* work in Chinese"):

@@ -90,7 +90,7 @@ def test_typos_are_valid_by_rule(attack, asked):
         (["film"], "no flip was judged"),
         (
             ["good", "film"],
-            "accepts 1 flip by word swaps, and did not check 1 flip by other edits.",
+            "accepts 1 flip with new words, and did not check 1 flip by other edits.",
         ),
         (["a warm", "film"], "is kept on 1 suspect row, and did not check 1 flip by other edits."),
     ],

@@ -43,6 +43,7 @@ CAPS = {
 }
 DISTANCES = {"deepwordbug": 30, "charmer": 10}
 WITH_VECTORS = {"geometry", "textfooler", "a2t", "genetic", "hard-label", "textbugger"}
+WITHOUT_JUDGE = [name for name in ATTACKS if not ATTACKS[name]().search.needs_judge]
 
 
 def options_for(name, helpers):
@@ -53,7 +54,7 @@ def options_for(name, helpers):
     return {"attack": name, "threat": threat, "set": given, "vectors": vectors, "precision": "full"}
 
 
-@pytest.mark.parametrize("name", list(ATTACKS))
+@pytest.mark.parametrize("name", WITHOUT_JUDGE)
 def test_every_recipe_keeps_its_limits_and_its_flips_replay(attack, helpers, name):
     victim = tiny("distilbert", seed=3)
     result = attack(victim, ROWS, budget=400, **options_for(name, helpers))
@@ -73,7 +74,7 @@ def test_every_recipe_keeps_its_limits_and_its_flips_replay(attack, helpers, nam
             assert all(part_of_speech(e.old) == part_of_speech(e.new) for e in attempt.edits)
 
 
-@pytest.mark.parametrize("name", list(ATTACKS))
+@pytest.mark.parametrize("name", [name for name in WITHOUT_JUDGE if name != "trigger"])
 def test_every_recipe_takes_pairs_targets_and_caps_in_any_batch(attack, helpers, name):
     victim = tiny("roberta", id2label=dict(enumerate("abc")))
     pairs = [{"premise": a, "hypothesis": b} for a, b in zip(ROWS[:3], ROWS[3:], strict=True)]

@@ -153,7 +153,7 @@ def test_the_fingerprint_follows_the_candidates_and_the_cap(attack):
     assert len({usual, fingerprint("good\tfine"), fingerprint("good\tfine\tok", max_edits=1)}) == 3
 
 
-@pytest.mark.parametrize("name", [name for name in ATTACKS if name != "transforms"])
+@pytest.mark.parametrize("name", [name for name in ATTACKS if not ATTACKS[name]().search.own_edits])
 def test_every_search_keeps_to_a_threat(attack, name):
     table = {"film": ["movie", "flick"], "the": ["this"], "and": ["plus", "with"], "a": ["one"]}
     Path("s.tsv").write_text("\n".join("\t".join([word, *new]) for word, new in table.items()))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.toys import Keywords, only
 
-KINDS = {"case", "keyboard", "spacing", "leetspeak", "homoglyph", "zero-width", "padding"}
+KINDS = {"case", "keyboard", "spacing", "leetspeak", "homoglyph", "zero-width", "bidi", "padding"}
 
 
 def broken_by(attack, is_spam, text="claim your free prize today", **options):
@@ -29,7 +29,7 @@ def test_each_kind_gets_its_own_result(attack, is_spam, resists):
     broken, result = broken_by(attack, is_spam)
     assert set(result.summary.by_kind) == KINDS
     assert broken == KINDS - resists
-    assert only(result).queries <= 7 * len(KINDS) + 1
+    assert only(result).queries <= 7 * (len(KINDS) + len(result.summary.by_kind_apart)) + 1
     assert "by leetspeak" in str(result)
 
 
@@ -54,4 +54,4 @@ def test_chinese_gets_the_tricks_that_apply_to_it(attack):
 
     broken, result = broken_by(attack, is_spam, "恭喜获得大奖")
     assert set(result.summary.by_kind) == KINDS - {"case", "leetspeak"}
-    assert broken == {"keyboard", "spacing", "zero-width"}
+    assert broken == {"keyboard", "spacing", "zero-width", "bidi"}

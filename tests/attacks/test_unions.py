@@ -133,7 +133,7 @@ def test_the_headline_names_its_threat_what_broke_it_and_what_was_not_tried(stan
         said = " ".join(said.split())
         assert "under typo,unicode" in said
         assert "Broken by: typo (1 row)." in said
-        assert "Not tried: the threats synonym, wordnet; the attack transforms" in said
+        assert "Not tried: the threats synonym, wordnet, evasion; the attacks transforms" in said
 
 
 @pytest.mark.checkpoint

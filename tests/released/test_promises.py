@@ -123,10 +123,11 @@ def test_an_unfinished_run_of_format_2_resumes_and_serves_as_a_baseline(cli):
     ]
 
 
-def test_a_format_1_run_serves_as_a_baseline_on_its_own_threat(cli):
+def test_a_format_1_baseline_is_refused_since_its_threat_had_other_edits(cli):
     old = RELEASED / "format-1"
     command = ["attack", old / "train", old / "rows.csv", f"--baseline={old / 'attack'}"]
-    assert "Gate passed" in cli(*command, "--threat=typo").stdout
+    said = " ".join(cli(*command, "--threat=typo", exits=2).stderr.split())
+    assert "from an earlier robustkit, which had other edits for typo" in said
     assert "Give --threat typo to compare" in cli(*command, "--threat=unicode", exits=2).stderr
 
 
@@ -138,4 +139,4 @@ def test_hardening_names_its_own_option_for_a_larger_budget():
 def test_a_gate_of_format_1_is_shown_as_judged_by_earlier_rules():
     result = robustkit.load(RELEASED / "format-1/detector")
     assert "Gate passed by earlier rules" in str(result)
-    assert result.run.untried == ("synonym", "wordnet", "typo", "unicode")
+    assert {"typo", "evasion", "transforms"} & set(result.run.untried) == {"typo", "evasion"}

@@ -25,6 +25,8 @@ Header = TypeVar("Header", bound=AttackRun)
 _SAME_VOTES = 0.5  # the share by which a stochastic model's votes may now favour another class
 _RANDOM_ROWS = 16  # few rows are checked, since each answer of such a model takes many samples
 
+_BUILT_IN_CHANGES = {f"{name} changed" for name in ("the edit set", "the recipe", "the judge")}
+
 
 def changes_since(
     folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: AttackPlan
@@ -32,7 +34,11 @@ def changes_since(
     """How `run` differs from the one that the folder holds. Where no fingerprint can tell, the
     plan's model classifies the saved texts again."""
     saved = folder.header()
-    if changes := differences(saved, run):
+    changes = differences(saved, run)
+    if saved.format < run.format and not (run.custom_parts or run.settings.synonyms):
+        # With the same options, these are the new release's changes. The run is measured again.
+        changes = [change for change in changes if change not in _BUILT_IN_CHANGES]
+    if changes:
         if changes == ["the data changed"] and run.data.balanced:
             if not saved.data.balanced and saved.data.sampled < saved.data.rows:
                 return ["its --limit counted all rows, and --limit now counts the positive ones"]

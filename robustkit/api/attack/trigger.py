@@ -16,7 +16,7 @@ from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.searches.trigger import Trigger
 from robustkit.attacks.searches.trigger.fitting import TriggerFitter
-from robustkit.attacks.vocabulary import Vocabulary
+from robustkit.attacks.vocabulary import NeutralWords
 from robustkit.core.errors import InputError, RobustkitError, count, describe
 from robustkit.data.dataset import Dataset, Row
 from robustkit.models import Ability, Model
@@ -131,7 +131,7 @@ def _fitters(task: TriggerTask, victim: Victim, max_added: float) -> Steps[list[
             "the model classifies none correctly that it could attack. Check --labels."
         )
     examples = zip((row.fields for row in task.rows), labels, strict=True)
-    vocabulary = Vocabulary(examples, task.language)
+    vocabulary = NeutralWords(examples, task.language)
     fitters = []
     for goal in _goals(task, outputs[right]):
         words = vocabulary.toward(np.flatnonzero(goal.wanted).tolist(), _WORDS)

@@ -80,8 +80,9 @@ class CandidatePool:
         if self.is_partial:
             return False
         untried = (v for v in all_variants(self._text, self.candidates, cap) if v.key not in tried)
+        rules = [constraint for constraint in self._constraints if not constraint.flips_only]
         for number, variant in enumerate(untried):
-            if number == _MOST_REFUSED or all(c.allows(variant) for c in self._constraints):
+            if number == _MOST_REFUSED or all(rule.allows(variant) for rule in rules):
                 return False
         # The enumeration takes one edit at each word, and would miss texts with two.
         return not (cap > 1 and any(map(_can_combine, self.candidates.values())))

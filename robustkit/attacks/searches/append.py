@@ -15,7 +15,7 @@ from robustkit.attacks.padding import added
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.vocabulary import Vocabulary
+from robustkit.attacks.vocabulary import NeutralWords
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability
@@ -64,7 +64,7 @@ class GoodWords(Search):
         self._instructs = self.instructions
         if self.instructions is None:
             self._instructs = model.traits.is_prompted
-        vocabulary = Vocabulary(resources.examples(), resources.language)
+        vocabulary = NeutralWords(resources.examples(), resources.language)
         self._toward = cache(partial(vocabulary.toward, count=self.candidates))
         # Two models may order their classes differently, and must still get one fingerprint.
         lists = sorted({tuple(self._toward((index,))) for index in range(len(model.classes))})

@@ -34,7 +34,7 @@ class EachObfuscation(Search):
     apart: tuple[str, ...] = ()
 
     own_edits = minimal = True
-    IDENTITY = "EachTrick(kinds={kinds})"
+    IDENTITY = "EachTrick(kinds={kinds}, apart={apart})"
 
     @property
     def needs(self) -> frozenset[Ability]:

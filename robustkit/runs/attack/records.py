@@ -198,7 +198,7 @@ class AttackRun(Run):
         }
 
 
-class _Edited(Record):
+class _WithEdits(Record):
     """A record with `edits`. What they add follows from them, also in earlier formats."""
 
     if TYPE_CHECKING:
@@ -215,7 +215,7 @@ class _Edited(Record):
         return characters_added(self.edits)
 
 
-class Attempt(_Edited):
+class Attempt(_WithEdits):
     """One attack on one row. `edits` are the best that it found, whether or not they flip."""
 
     attack: str
@@ -233,7 +233,7 @@ class Attempt(_Edited):
     stages: list[str] = []
 
 
-class AttackRow(_Edited, Line):
+class AttackRow(_WithEdits, Line):
     """The record of one row, saved as a line of `results.jsonl`."""
 
     hash: str
