@@ -174,9 +174,9 @@ class Resources:
         """Load the masked language model `name`, for scoring how well words fit a sentence."""
 
         def load() -> WordFitServices:
-            from robustkit.models.auxiliary.masked_lm import WordFit
+            from robustkit.models.auxiliary.masked_lm import shared_word_fit
 
-            model = WordFit(name, self.model.device)
+            model = shared_word_fit(name, self.model.device)
             return WordFitServices(
                 model, Service(model.likelihoods, False), Service(model.cosines, False)
             )

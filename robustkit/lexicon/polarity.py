@@ -1,11 +1,15 @@
 """How favourable an English word is, by TextBlob's sentiment lexicon."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 from textblob.en import sentiment
 
 from robustkit.lexicon.grammar import analyses
+from robustkit.lexicon.protected import is_negation
 from robustkit.text.words import lookup_form
+
+_SCOPE = 3  # the words after a negation whose polarity it reverses
 
 
 @lru_cache(maxsize=65_536)
@@ -20,3 +24,12 @@ def polarity(word: str) -> float:
         if form in sentiment:
             return float(sentiment[form][None][0])
     return 0.0
+
+
+def overall_polarity(words: Iterable[str]) -> float:
+    """Sum the polarities of a text's words, reversing those that closely follow a negation."""
+    total, negated = 0.0, 0
+    for word in words:
+        total += -polarity(word) if negated else polarity(word)
+        negated = _SCOPE if is_negation(lookup_form(word)) else max(negated - 1, 0)
+    return total

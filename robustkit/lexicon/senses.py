@@ -41,6 +41,19 @@ def weighted_synonyms(word: str, tag: str) -> tuple[Synonym, ...]:
     return tuple(found.values())
 
 
+def shared_senses(word: str, other: str) -> float:
+    """Return the share of a lower-case word's uses in which it has a sense that `other` has too.
+
+    The words may be inflected. The result is that of the part of speech in which it is largest.
+    """
+    return max(
+        _shares(ours.lemma, ours.pos).get(theirs.lemma, 0.0)
+        for ours in analyses(word, "")
+        for theirs in analyses(other, "")
+        if ours.pos == theirs.pos
+    )
+
+
 def _is_plain(lemma: str) -> bool:
     """Whether a lemma may be proposed.
 

@@ -15,6 +15,11 @@ def lemmas() -> Iterator[tuple[str, str]]:
         yield lemma, pos
 
 
+def has_synonyms(lemma: str) -> bool:
+    """Whether a lower-case string is a lemma with a synonym, in any part of speech."""
+    return any(f"{lemma}\t{pos}" in table(_SENSES) for pos in "nvar")
+
+
 def senses(lemma: str, pos: str) -> list[list[str]]:
     """List the words of each sense of a lower-case lemma.
 

@@ -139,3 +139,15 @@ def copy_case(model: str, word: str) -> str:
     if model[:1].isupper():
         return word[:1].upper() + word[1:]
     return word
+
+
+class Swap(NamedTuple):
+    """A word, its substitute, and the text on both sides of them."""
+
+    before: str
+    old: str
+    new: str
+    after: str
+
+    def texts(self) -> tuple[str, str]:
+        return self.before + self.old + self.after, self.before + self.new + self.after

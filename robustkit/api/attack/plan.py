@@ -134,7 +134,7 @@ def plan_attack(
     resources.examples = partial(examples, dataset, classes)
     prepare_recipes(recipes, resources, settings)
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
-    helpers = [*resources.checkpoints(), *([judged_by.model] if judged_by else [])]
+    helpers = [*resources.checkpoints(), *(judged_by.models if judged_by else [])]
 
     labelled = ((r.index, r.fields, classes.get(r.label or "")) for r in (*rows, *for_trigger))
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})

@@ -19,8 +19,10 @@ from robustkit.attacks.model_requests import Steps
 from robustkit.models import stochastic
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
-from robustkit.text import Edit, Variant
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
+
+_BLAMED = 64  # the most swaps of a flip that are judged one by one
 
 
 class ExactAnswers:
@@ -173,7 +175,19 @@ class FlipVerifier:
             score = yield from self._judge.score(variant.text.fields, edited)
             if not self._judge.accepts(score):
                 self.doubted.append(Flip(exact, score))
-                self._doubts.append(frozenset(swaps))
+                self._doubts += yield from _to_blame(self._judge, variant.text, swaps)
                 return False
         self.accepted.append(Flip(exact, score))
         return True
+
+
+def _to_blame(judge: Judge, text: Text, swaps: tuple[Edit, ...]) -> Steps[list[frozenset[Edit]]]:
+    """The swaps of a doubted flip that the judge doubts alone, or else all of them together.
+
+    A judge that reads senses has scored each swap already, so asking again runs no model.
+    """
+    alone = []
+    for swap in swaps if judge.senses and 1 < len(swaps) <= _BLAMED else ():
+        if not judge.accepts((yield from judge.score(text.fields, Variant(text, (swap,)).fields))):
+            alone.append(frozenset([swap]))
+    return alone or [frozenset(swaps)]

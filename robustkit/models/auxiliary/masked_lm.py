@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 import transformers
@@ -18,6 +19,7 @@ from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import pinned
 from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.torch_utils import find_device
 
 Gap = tuple[str, str, tuple[str, ...]]
 """The text before a position, the text after it, and the words to try there."""
@@ -107,8 +109,9 @@ class WordFit:
         body = TransformerModel(network.base_model, raw, name, headless="It is an encoder.")
         self.fingerprint = body.fingerprint()
         self.token_ids = body.tokenizer.token_ids
-        self._network, self._states = network, last_layer(body, exact=True)
+        self._network, self.states = network, last_layer(body, exact=True)
         self._mask: str = raw.mask_token
+        self.separator: str = raw.sep_token or ""
 
     def likelihoods(self, gaps: Sequence[Gap]) -> list[list[float]]:
         """Return the mean log-probability of each word's tokens, with one mask for each token."""
@@ -116,7 +119,7 @@ class WordFit:
         asked = [
             (gap, n) for gap, ids in zip(gaps, word_ids, strict=True) for n in {*map(len, ids)}
         ]
-        states = self._states([(gap[0] + self._mask * n + gap[1],) for gap, n in asked])
+        states = self.states([(gap[0] + self._mask * n + gap[1],) for gap, n in asked])
         at_masks = []
         for (gap, count), (spans, values) in zip(asked, states, strict=True):
             first = next(i for i, span in enumerate(spans) if span and span[2] > len(gap[0]))
@@ -135,7 +138,7 @@ class WordFit:
             for before, after, words in gaps
             for word in words
         ]
-        states = self._states([(passage.text,) for passage in passages])
+        states = self.states([(passage.text,) for passage in passages])
         means = [word_means(p, *each)[0] for p, each in zip(passages, states, strict=True)]
         vectors = torch.stack(list(map(torch.from_numpy, means)))
         by_gap = vectors.split([len(words) for _, _, words in gaps])
@@ -155,3 +158,18 @@ class WordFit:
         with torch.no_grad(), self._network.base_model.register_forward_hook(exchange):
             logits = self._network(torch.ones((1, 1), dtype=torch.long, device=device)).logits
         return torch.log_softmax(logits[0], dim=1).cpu()
+
+
+_LOADED: WeakValueDictionary[tuple[str, torch.device], WordFit] = WeakValueDictionary()
+
+
+def shared_word_fit(name: str, device: str | None) -> WordFit:
+    """Load a `WordFit`, or return the one in use, so that a threat and the judge hold one copy.
+
+    Only a default model is shared, because the files behind any other name may have changed.
+    """
+    key = (pinned(name), find_device(device))
+    fit = _LOADED.get(key) or WordFit(name, str(key[1]))
+    if key[0] != name:
+        _LOADED[key] = fit
+    return fit

@@ -1,6 +1,7 @@
 """An NLI model that tests whether two texts have the same meaning."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,15 @@ from robustkit.models.hf.download import pinned
 from robustkit.models.logits import softmax
 
 _CREDIT = {"entailment": 1.0, "neutral": 0.5, "contradiction": 0.0, "not_entailment": 0.0}
+
+
+class Inference(NamedTuple):
+    """What an NLI model says of a premise and a hypothesis."""
+
+    entailment: float
+    """P(entailment)."""
+    agreement: float
+    """P(entailment) + P(neutral) / 2."""
 
 
 class Entailment:
@@ -25,10 +35,10 @@ class Entailment:
                 "not entailment, neutral and contradiction. Give an NLI model."
             )
         self._credit = np.array([_CREDIT[label] for label in classes])
+        self._entailment = classes.index("entailment")
         self._logits = (pack(model.network, model.tokenizer, exact=True) or model).logits
 
-    def agreement(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """Score each pair as P(entailment) + P(neutral) / 2, in the direction that scores lower."""
-        both_ways = [*pairs, *((second, first) for first, second in pairs)]
-        scores = softmax(self._logits(both_ways)) @ self._credit
-        return list(scores.reshape(2, -1).min(axis=0).round(4).tolist())
+    def infer(self, pairs: Sequence[tuple[str, str]]) -> list[Inference]:
+        """Read each pair as a premise and a hypothesis."""
+        shares = softmax(self._logits(list(pairs)))
+        return [Inference(float(p[self._entailment]), float(p @ self._credit)) for p in shares]

@@ -1,0 +1,136 @@
+"""The judge, which scores whether an edited text keeps the original's meaning.
+
+A verdict depends on the two texts alone, so a run and `robustkit judge` agree.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from robustkit.attacks.judge import evidence
+from robustkit.attacks.judge.changes import Changes, find_changes
+from robustkit.attacks.judge.passages import extensions, passages, surroundings
+from robustkit.attacks.model_requests import Service, Steps
+from robustkit.runs.attack.records import JudgeInfo
+from robustkit.text.languages import ENGLISH
+from robustkit.text.words import Fields, Swap
+
+ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
+MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+MASKED_LM = "distilbert/distilbert-base-uncased"
+THRESHOLD = 0.2
+"""The threshold of the judge that reads senses, as calibrated by `python -m attacks.validity`."""
+NLI_THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
+"""The thresholds of the default NLI models when they judge alone."""
+
+_UNCALIBRATED = 0.5
+_AT_ONCE = 64  # swaps or passages
+
+_Part = TypeVar("_Part")
+_Pair = tuple[str, str]
+
+
+@dataclass
+class Judge:
+    """Scores whether an edited text keeps the original's meaning.
+
+    `--set judge.KEY=VALUE` changes its fields. The default NLI `model` depends on the language.
+    With `senses`, English swaps are also checked for their sense and polarity.
+    """
+
+    model: str | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    senses: bool = True
+
+    def prepare(self, language: str, device: str | None) -> JudgeInfo:
+        """Load the models, and return the settings that the run records."""
+        from robustkit.models.auxiliary.nli import Entailment
+        from robustkit.models.auxiliary.swap_reader import SwapReader
+
+        self._english = language == ENGLISH
+        self.senses = self.senses and self._english
+        self.model = self.model or (ENGLISH_NLI if self._english else MULTILINGUAL_NLI)
+        if self.threshold is None:
+            alone = NLI_THRESHOLDS.get(self.model, _UNCALIBRATED)
+            self.threshold = THRESHOLD if self.senses else alone
+        self._nli = Service(Entailment(self.model, device).infer)
+        if self.senses:
+            self._reader = Service(SwapReader(MASKED_LM, device).read)
+        return JudgeInfo(
+            model=self.model, threshold=self.threshold, masked_lm=MASKED_LM if self.senses else None
+        )
+
+    def score(self, original: Fields, edited: Fields) -> Steps[float]:
+        """Return a score from 0 to 1, which is higher if the meaning is kept.
+
+        It is the score of the worst change. Scoring a long text stops soon after a change falls
+        below the threshold, since that decides the verdict.
+        """
+        worst = 1.0
+        for old, new in zip(original, edited, strict=True):
+            for scores in self._batches(find_changes(old, new, self._english)):
+                if not self.accepts(worst):
+                    return worst
+                worst = min(worst, *(yield from scores()))
+        return worst
+
+    def accepts(self, score: float) -> bool:
+        assert self.threshold is not None
+        return score >= self.threshold
+
+    def swap_evidence(self, swaps: Sequence[Swap]) -> Steps[list[evidence.Evidence]]:
+        """Collect what the models and the lexicons say about each swap."""
+        agreements = yield from self._agreements([swap.texts() for swap in swaps])
+        readings = yield from self._reader.ask(swaps)
+        return list(map(evidence.collect, swaps, agreements, readings))
+
+    def _batches(self, changes: Changes) -> Iterator[Callable[[], Steps[list[float]]]]:
+        original, changed = changes.original, passages(changes.original, changes.edited)
+        yield from _batched(self._additions, extensions(original, changes.before, changes.after))
+        if not self.senses:
+            yield from _batched(self._agreements, changed)
+        elif changes.is_rewrite:
+            yield from _batched(self._rewrites, changed)
+        else:
+            yield from _batched(self._swaps, _in_their_sentences(changes))
+
+    def _swaps(self, swaps: Sequence[Swap]) -> Steps[list[float]]:
+        return list(map(evidence.swap_score, (yield from self.swap_evidence(swaps))))
+
+    def _additions(self, pairs: Sequence[_Pair]) -> Steps[list[float]]:
+        """Added words say more than the original, so only one direction can be required."""
+        return [found.agreement for found in (yield from self._nli.ask(pairs))]
+
+    def _agreements(self, pairs: Sequence[_Pair]) -> Steps[list[float]]:
+        found = yield from self._nli.ask(_both_ways(pairs))
+        return [min(a.agreement, b.agreement) for a, b in zip(found[::2], found[1::2], strict=True)]
+
+    def _rewrites(self, pairs: Sequence[_Pair]) -> Steps[list[float]]:
+        """A rewrite can drop or invent a claim, which is neutral to NLI, so it must entail."""
+        found = yield from self._nli.ask(_both_ways(pairs))
+        return [
+            min(a.entailment, b.entailment) * evidence.polarity_kept(*pair)
+            for pair, a, b in zip(pairs, found[::2], found[1::2], strict=True)
+        ]
+
+
+def _batched(
+    score: Callable[[Sequence[_Part]], Steps[list[float]]], parts: Iterator[_Part]
+) -> Iterator[Callable[[], Steps[list[float]]]]:
+    while batch := list(islice(parts, _AT_ONCE)):
+        yield partial(score, batch)
+
+
+def _both_ways(pairs: Sequence[_Pair]) -> list[_Pair]:
+    return [each for old, new in pairs for each in ((old, new), (new, old))]
+
+
+def _in_their_sentences(changes: Changes) -> Iterator[Swap]:
+    """Yield each swap alone, so that its verdict does not depend on the other edits."""
+    for old, new in changes.swaps:
+        before, after = surroundings(changes.original, old.start, old.end)
+        yield Swap(before, old.text, new, after)
