@@ -94,8 +94,8 @@ def fit() -> None:
     every, rng = swords(FIRST), Random(0)
     rated = [each for each in every if each.in_wordnet]
     listed = len(rated)
-    for usable, count in UNLISTED.items():
-        rated += rng.sample([r for r in every if r.usable == usable and not r.in_wordnet], count)
+    for wanted, count in UNLISTED.items():
+        rated += rng.sample([r for r in every if r.usable == wanted and not r.in_wordnet], count)
     judge = Judge()
     judge.prepare(ENGLISH, None)
     found = [e for (e,) in Scheduler(32).run(judge.swap_evidence([r.swap]) for r in rated)]

@@ -42,10 +42,10 @@ class Judgements:
 
     def __rich__(self) -> Group:
         judged = [row.valid for row in self.rows if row.valid is not None]
-        models = " and ".join(self.judge.models)
+        models = ", ".join(self.judge.models)
         lines = [
             plain(f"{sum(judged):,} of {count(len(judged), 'pair')} keep the meaning.", "bold"),
-            plain(f"Judge: {models}, valid from {self.judge.threshold:g}.", "dim"),
+            plain(f"Judge: {models}. Valid from {self.judge.threshold:g}.", "dim"),
         ]
         if self.columns:
             original, edited = self.columns

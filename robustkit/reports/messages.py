@@ -275,6 +275,6 @@ def method(run: AttackRun) -> Iterator[str]:
         if used.search == used.verdicts:
             how = "Ran on the model's own forward pass."
         yield f"{how} {used.note or ''}".strip()
-    if helpers := run.resources | ({"judge": " and ".join(run.judge.models)} if run.judge else {}):
+    if helpers := run.resources | ({"judge": run.judge.model} if run.judge else {}):
         named = "; ".join(f"{role}: {name}" for role, name in helpers.items())
         yield f"{named[0].upper()}{named[1:]}."

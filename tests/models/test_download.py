@@ -126,7 +126,14 @@ def test_a_hub_adapter_brings_its_own_number_of_classes():
 
 
 @pytest.mark.parametrize(
-    "name", [resources.ENCODER, resources.MASKED_LM, judge.ENGLISH_NLI, judge.MULTILINGUAL_NLI]
+    "name",
+    [
+        resources.ENCODER,
+        resources.MASKED_LM,
+        judge.ENGLISH_NLI,
+        judge.MULTILINGUAL_NLI,
+        *judge.SWAP_READERS,
+    ],
 )
 def test_a_default_helper_model_is_taken_at_its_pinned_revision(name):
     toys.save(toys.tiny(), f"hub/{name}/main")

@@ -21,7 +21,7 @@ from robustkit.text.words import Fields, Swap
 
 ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
-MASKED_LM = "distilbert/distilbert-base-uncased"
+SWAP_READERS = ("distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2")
 THRESHOLD = 0.2
 """The threshold of the judge that reads senses, as calibrated by `python -m attacks.validity`."""
 NLI_THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
@@ -59,9 +59,11 @@ class Judge:
             self.threshold = THRESHOLD if self.senses else alone
         self._nli = Service(Entailment(self.model, device).infer)
         if self.senses:
-            self._reader = Service(SwapReader(MASKED_LM, device).read)
+            self._reader = Service(SwapReader(*SWAP_READERS, device).read)
         return JudgeInfo(
-            model=self.model, threshold=self.threshold, masked_lm=MASKED_LM if self.senses else None
+            model=self.model,
+            threshold=self.threshold,
+            swap_readers=SWAP_READERS if self.senses else (),
         )
 
     def score(self, original: Fields, edited: Fields) -> Steps[float]:

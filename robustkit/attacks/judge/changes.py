@@ -13,9 +13,10 @@ import regex
 from robustkit.attacks.judge import spelling
 from robustkit.text import Text
 from robustkit.text.languages import is_chinese
-from robustkit.text.words import LONGEST_WORD
+from robustkit.text.words import LONGEST_WORD, graphemes
 
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", regex.V1)
+_RIGHT_TO_LEFT = regex.compile(r"\u202e([^\u202c\u202e]*)\u202c")
 _BLANKS = regex.compile(r"[^\S\n]+")
 _RUN = r"[[\p{L}\p{N}\p{M}]--\p{Han}]+"
 # A word, or else one character. Chinese goes by characters, since an edit can move word breaks.
@@ -60,7 +61,7 @@ def words_of(text: str) -> list[str]:
 
 def find_changes(original: str, edited: str, english: bool) -> Changes:
     """Compare two texts, in time that is close to linear in their length."""
-    original, edited = (_BLANKS.sub(" ", _INVISIBLE.sub("", t)).strip() for t in (original, edited))
+    original, edited = _as_shown(original), _as_shown(edited)
     if original == edited:
         return Changes(original, edited)
     if added := _added(original, edited):
@@ -82,6 +83,12 @@ def find_changes(original: str, edited: str, english: bool) -> Changes:
     outer = {gap.start: gap.text for gap in gaps if not gap.old}
     before, after = outer.get(0, ""), outer.get(len(original), "")
     return Changes(original, alignment.restored(inner), tuple(swaps), before, after)
+
+
+def _as_shown(text: str) -> str:
+    """The text as a reader sees it, with each run of blanks as one space."""
+    text = _RIGHT_TO_LEFT.sub(lambda match: "".join(reversed(graphemes(match[1]))), text)
+    return _BLANKS.sub(" ", _INVISIBLE.sub("", text)).strip()
 
 
 def _added(original: str, edited: str) -> tuple[str, str] | None:

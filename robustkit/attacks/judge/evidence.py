@@ -29,22 +29,26 @@ class Features(NamedTuple):
     backward: float
     unlisted: float
     """1 if WordNet gives the two words no sense in common, and otherwise 0."""
+    pieces: float
 
 
 class Evidence(NamedTuple):
     features: Features
+    topic_kept: float
     polarity_kept: float
 
 
-WEIGHTS, BIAS = Features(0.33, 0.29, -1.02, 0.48, 0.29, 2.41), -1.25
+WEIGHTS, BIAS = Features(0.33, 0.29, -1.02, 0.48, 0.29, 2.41, 0), -1.25
 """As fitted by `python -m attacks.validity`."""
 
 _RARE_SENSE = 0.02
 _TINY = 1e-4
+_MOST_PIECES = 4
 _STRONG, _APART = 0.7, 0.5  # polarities by the lexicon, which run from -1 to 1
 _PENALTY = 0.1  # under the threshold, but not 0, so that doubted texts are still ranked
 _PLAIN_TONE = 0.8  # beyond this, a word is only more emphatic, as `wonderful` is than `great`
-_TONE_SHIFT, _SOFTNESS = 0.38, 0.04
+_TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.38, 1.0, 0.17  # each of these halves a score
+_STEEPNESS = 10
 
 
 def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
@@ -57,21 +61,27 @@ def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
         forward=math.log(forward + _RARE_SENSE),
         backward=math.log(backward + _RARE_SENSE),
         unlisted=float(not (forward or backward)),
+        pieces=min(reading.pieces, _MOST_PIECES),
     )
-    kept = _tone_kept(reading.old_tone, reading.new_tone)
+    tones = [min(max(t, -_PLAIN_TONE), _PLAIN_TONE) for t in (reading.old_tone, reading.new_tone)]
+    kept = min(
+        _within(tones[0] - tones[1], _TONE_SHIFT),
+        _within(reading.appraisal_shift, _APPRAISAL_SHIFT),
+    )
     before, after = polarity(old), polarity(new)
-    is_lost = abs(before) >= _STRONG and not after
-    return Evidence(features, kept * (_PENALTY if is_lost or _reverses(before, after) else 1.0))
+    if _reverses(before, after) or (abs(before) >= _STRONG and not after):
+        kept *= _PENALTY
+    return Evidence(features, _within(reading.drift, _DRIFT), kept)
 
 
 def swap_score(evidence: Evidence) -> float:
-    """The chance that people would use the swap, times the NLI agreement and the polarity kept.
+    """The chance that people would use the swap, times the share kept of topic and polarity.
 
-    The second factor ranks a contradiction below a word that is merely clumsy.
+    The NLI agreement is a factor too, so that a contradiction ranks below a clumsy word.
     """
-    features = evidence.features
+    features, topic, polarity = evidence
     usable = expit(BIAS + sum(w * value for w, value in zip(WEIGHTS, features, strict=True)))
-    return float(usable * expit(features.agreement) * evidence.polarity_kept)
+    return float(usable * expit(features.agreement) * max(topic * polarity, _PENALTY))
 
 
 def polarity_kept(old: str, new: str) -> float:
@@ -84,6 +94,6 @@ def _reverses(before: float, after: float) -> bool:
     return before * after < 0 and abs(before - after) >= _APART
 
 
-def _tone_kept(before: float, after: float) -> float:
-    before, after = (min(max(tone, -_PLAIN_TONE), _PLAIN_TONE) for tone in (before, after))
-    return float(expit((_TONE_SHIFT - abs(before - after)) / _SOFTNESS))
+def _within(shift: float, limit: float) -> float:
+    """A smooth step from 1 to 0, which is a half where the shift reaches the limit."""
+    return float(expit(_STEEPNESS * (1 - abs(shift) / limit)))

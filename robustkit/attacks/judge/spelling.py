@@ -77,7 +77,7 @@ def is_typo(word: str, form: str, english: bool) -> bool:
     is_inner = word[0] == form[0] and word[-1] == form[-1]
     most = 1 + len(word) // _LETTERS_PER_TYPO if english and is_inner else 1
     distance = OSA.distance(word, form, score_cutoff=most)
-    if distance > most:
+    if distance > most or abs(len(word) - len(form)) > 1:  # `retroverted` is no typo of `reverted`
         return False
     if not english:
         return is_inner or word.isascii() != form.isascii()

@@ -34,18 +34,18 @@ class SentenceEncoder:
 class ContextEncoder:
     """Gives each word a contextual vector from a pretrained encoder's last layer."""
 
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: str, exact: bool = False) -> None:
         network, raw, missing = load_pretrained(pinned(name), transformers.AutoModel)
         if missing := [weight for weight in missing if not weight.startswith("pooler.")]:
             raise InputError(f"{name} is not a pretrained encoder: it lacks {listing(missing, 3)}.")
         self.name = name
         model = TransformerModel(network.to(device), raw, name, headless="It is an encoder.")
         self.fingerprint = model.fingerprint()
-        self._states = last_layer(model, exact=False)
+        self.states = last_layer(model, exact)
 
     def encode(self, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
         """For each passage, return the mean vector of each word's tokens, [word, width]."""
-        states = self._states([(passage.text,) for passage in passages])
+        states = self.states([(passage.text,) for passage in passages])
         return [word_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
 
 

@@ -99,12 +99,12 @@ class ThreatInfo(Record):
 class JudgeInfo(Record):
     model: str
     threshold: float
-    masked_lm: str | None = None
-    """The model that reads the senses of swaps, or None if the NLI model judges alone."""
+    swap_readers: tuple[str, ...] = ()
+    """The models that read the sense and polarity of swaps. Empty if the NLI model judges alone."""
 
     @property
     def models(self) -> list[str]:
-        return [self.model, *filter(None, [self.masked_lm])]
+        return [self.model, *self.swap_readers]
 
 
 class TriggerInfo(Record):
