@@ -26,6 +26,7 @@ from robustkit.runs.attack.records import AttackRow
 from robustkit.text import Edit
 
 ATTACKS = ("standard", "transforms", "append", "trigger")
+ROWS = 60  # of spam
 _LINK_OR_NUMBER = re.compile(r"(?:https?:|www\.)\S*\w|\w[\w.-]*\.(?:com|net|uk|biz|tv)\b|\d+", re.I)
 
 Predict = Callable[[list[str]], list[str]]
@@ -81,7 +82,7 @@ def _apply(row: AttackRow, edits: list[Edit]) -> str:
 
 def line(name: str, model: str, predict: Predict, attack: str) -> dict[str, object]:
     flags = [f"--attack={attack}", "--positive=spam", "--trust-remote-code"]
-    flags += ["--limit=40"] if attack == "trigger" else []
+    flags += [f"--limit={ROWS}"]
     result = measure(f"spam/{name}-{attack}", model, "spam/test.csv", flags).result
     summary, flips = result.summary, list(result.successes())
     return {

@@ -1,11 +1,15 @@
-"""The synonym threat on all of SST dev: its coverage, the judge's first verdicts, flips to read."""
+"""The synonym threat on SST dev and Banking77: coverage, the judge's verdicts, flips to read."""
 
-from attacks.running import SST, measure, percent
-from benchmarks.common import MODEL
+import sys
+
+import robustkit
+from attacks.running import OUT, SST, measure, percent
+from benchmarks.common import MODEL, data_file
 from robustkit import AttackResult
-from robustkit.runs.stats import wilson
+from robustkit.attacks.resources import ENCODER
+from robustkit.runs.attack.records import Outcome
 
-READ = 100
+READ = 50  # accepted flips of each corpus
 THREAT = "--threat=synonym"
 
 
@@ -13,22 +17,26 @@ def synonym_run() -> AttackResult:
     return measure("sense-filtered", MODEL, SST, [THREAT]).result
 
 
+def banking_run() -> AttackResult:
+    folder = OUT / "banking-minilm"
+    if not (folder / "config.json").exists():
+        faster = {"train.learning_rate": 2e-4}
+        robustkit.train(ENCODER, data_file("banking/train.csv"), out=folder, set=faster)
+    flags = [THREAT, "--limit=2000"]
+    return measure("sense-filtered-banking", str(folder), "banking/test.csv", flags).result
+
+
 def main() -> None:
-    result = synonym_run()
-    flips = list(result.successes())
-    # SST dev gives too few flips to read, and SST test set the filter's weights.
-    more = measure(
-        "sense-filtered-train", MODEL, "sst/train.tsv", [THREAT, "--limit=300"]
-    ).result.successes()
-    for row in [*flips, *more][:READ]:
-        (text,) = row.original
-        for edit in reversed(row.edits):
-            text = f"{text[: edit.start]}[{edit.old} → {edit.new}]{text[edit.end :]}"
-        print(row.index, row.label, row.outcome, text)
-    at_first = wilson(sum(not row.attempts[0].doubted for row in flips), len(flips))
-    print(f"\nRows with a candidate: {percent(result.summary.coverage)}")
-    print(f"First flips that the judge accepts: {percent(at_first)} of {len(flips)}")
-    print(result)
+    runs = {"sst": synonym_run, "banking": banking_run}
+    for name in sys.argv[1:] or runs:
+        result = runs[name]()
+        for row in [row for row in result.rows() if row.outcome == Outcome.FOOLED][:READ]:
+            (text,) = row.original
+            for edit in reversed(row.edits):
+                text = f"{text[: edit.start]}[{edit.old} → {edit.new}]{text[edit.end :]}"
+            print(row.index, row.label, text)
+        print(f"\nRows with a candidate: {percent(result.summary.coverage)}")
+        print(result)
 
 
 if __name__ == "__main__":

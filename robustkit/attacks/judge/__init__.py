@@ -22,7 +22,7 @@ from robustkit.text.words import Fields, Swap
 ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 SWAP_READERS = ("distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2")
-THRESHOLD = 0.2
+THRESHOLD = 0.15
 """The threshold of the judge that reads senses, as calibrated by `python -m attacks.validity`."""
 NLI_THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
 """The thresholds of the default NLI models when they judge alone."""

@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
     polarity_kept: float
 
 
-WEIGHTS, BIAS = Features(0.33, 0.29, -1.02, 0.48, 0.29, 2.41, 0), -1.25
+WEIGHTS, BIAS = Features(0.32, 0.29, -0.93, 0.49, 0.35, 2.68, -0.56), -0.08
 """As fitted by `python -m attacks.validity`."""
 
 _RARE_SENSE = 0.02
@@ -47,7 +47,7 @@ _MOST_PIECES = 4
 _STRONG, _APART = 0.7, 0.5  # polarities by the lexicon, which run from -1 to 1
 _PENALTY = 0.1  # under the threshold, but not 0, so that doubted texts are still ranked
 _PLAIN_TONE = 0.8  # beyond this, a word is only more emphatic, as `wonderful` is than `great`
-_TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.38, 1.0, 0.17  # each of these halves a score
+_TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.38, 1.0, 0.16  # each of these halves a score
 _STEEPNESS = 10
 
 

@@ -59,7 +59,7 @@ class Paraphrases(Search):
             olds = [text.fields[field][start:end] for field, start, end in sentences]
             news = yield from self._rewriter.ask([(instruction, old) for old in olds])
             for sentence, old, new in zip(sentences, olds, news, strict=True):
-                if not _is_rewrite(old, new):
+                if not is_rewrite(old, new):
                     continue
                 edits = rewriting(text, sentence, new, referee.protected, "paraphrase")
                 trial = kept | {sentence: edits}
@@ -84,7 +84,7 @@ class Paraphrases(Search):
         return [usable[i] for i in rank_by_weight(dict(enumerate(values)))[: self.sentences]]
 
 
-def _is_rewrite(old: str, new: str) -> bool:
+def is_rewrite(old: str, new: str) -> bool:
     """Whether `new` has other words than `old`, a similar number of them, and no new number."""
     before, after = ([word.text.lower() for word in Text((each,)).words] for each in (old, new))
     invented = (word for word in set(after) - set(before) if any(map(str.isdigit, word)))
