@@ -65,7 +65,8 @@ study-negation: $(READY)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)
-	$(if $(ARGS),,for part in searches proofs sense_filtered validity; do $(BIN)/python -m attacks.$$part || exit; done)
+	$(if $(ARGS),,for part in searches proofs sense_filtered validity evasions filters added_text; \
+		do $(BIN)/python -m attacks.$$part || exit; done)
 
 # torch goes first and pinned, so that no other package chooses its build.
 $(READY): pyproject.toml

@@ -13,6 +13,8 @@ from robustkit.attacks.resources import ENCODER
 
 CHINESE_VICTIM = OUT / "chinese-victim"
 BUDGETS = {"genetic": 1000, "hard-label": 1000}
+ADDING = {"append", "trigger", "paraphrase"}  # `attacks/added_text.py` measures these
+EDITING = [name for name in ATTACKS if name not in ADDING]
 SPACES = [f"semattack/{space}" for space in ("typo", "knowledge", "context")]
 
 
@@ -26,12 +28,12 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "sst": Setting(MODEL, SST, SST_ROWS, [*ATTACKS, *SPACES]),
+    "sst": Setting(MODEL, SST, SST_ROWS, [*EDITING, *SPACES]),
     "nli": Setting(
         "cross-encoder/nli-MiniLM2-L6-H768",
         "snli/textfooler_1000.csv",
         30,
-        list(ATTACKS),
+        EDITING,
         ["--labels=2,0,1", "--edit-column=hypothesis"],
     ),
     "chinese": Setting(

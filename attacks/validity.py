@@ -114,7 +114,7 @@ def fit() -> None:
                 "Usable, accepted": rate(scores[usable] >= threshold),
                 "Unusable, accepted": rate(scores[~usable] >= threshold),
             }
-            for threshold in (0.1, 0.15, 0.2, 0.25, 0.3)
+            for threshold in (0.06, 0.07, 0.1, 0.15, 0.2)
         ]
     )
 

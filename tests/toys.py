@@ -158,3 +158,35 @@ def hostile_run(attack):
     rows = [(f"{HOSTILE} good", 1), (f"good {'long' * 200}", 1), ("שלום bad", 0), ("", 0)]
     swaps = recipe({"good": ["<u>ok\u200bay</u>"], "bad": ["good"]}, name="=<toy>")
     return attack(model, rows, attack=swaps, labels=labels, out="=1+1")
+
+
+def stand_in_judge(monkeypatch):
+    """Gives the judge models that doubt the word `awful`. Returns the list of what it reads."""
+    from robustkit.attacks.judge import evidence
+    from robustkit.models.auxiliary import nli, swap_reader
+
+    pairs = []
+
+    def score(*texts):
+        return 0.01 if any("awful" in text for text in texts) else 0.9
+
+    class Entailment:
+        def __init__(self, name, device):
+            pass
+
+        def infer(self, batch):
+            return [nli.Inference(score(*pair), score(*pair)) for pair in batch]
+
+    class SwapReader:
+        def __init__(self, *names):
+            pass
+
+        def read(self, swaps):
+            pairs.extend(swap.texts() for swap in swaps)
+            return swaps
+
+    monkeypatch.setattr(nli, "Entailment", Entailment)
+    monkeypatch.setattr(swap_reader, "SwapReader", SwapReader)
+    monkeypatch.setattr(evidence, "collect", lambda swap, agreement, reading: agreement)
+    monkeypatch.setattr(evidence, "swap_score", float)
+    return pairs

@@ -14,7 +14,7 @@ _PARTS = "synonym,typo,explain,agreement"
 def demo(*, out: PathLike | None = None, fresh: bool = False) -> AuditResult:
     """Attack and explain DistilBERT on a few bundled film reviews, and write a report.
 
-    The first call downloads 820 MB.
+    The first call downloads 910 MB.
 
     Args:
         out: The run folder. The default is `runs/demo`.

@@ -235,7 +235,7 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, 
         min_length=1,
     )
     no_judge: bool = option(
-        False, None, "Disable the judge, which checks that word substitutions keep the meaning."
+        False, None, "Disable the judge, which checks that new words keep the meaning."
     )
     target: str | None = option(None, "LABEL", "Count only a flip to this label.")
     budget: int | None = option(
@@ -284,7 +284,9 @@ class JudgeSettings(FileSettings):
     device: str | None = option(
         None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best available."
     )
-    set: dict[str, Any] = option({}, "NAME.KEY=VALUE", "judge.model=NAME or judge.threshold=X.")
+    set: dict[str, Any] = option(
+        {}, "NAME.KEY=VALUE", "judge.model, judge.threshold or judge.senses."
+    )
 
 
 _VECTORS = (

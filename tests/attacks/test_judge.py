@@ -11,14 +11,13 @@ from hypothesis import strategies as st
 import robustkit
 from robustkit import InputError
 from robustkit.attacks import Recipe, Threat
-from robustkit.attacks.judge import passages
+from robustkit.attacks.judge.passages import passages
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
 from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.attacks.spaces.typos import RandomTypos
 from robustkit.attacks.spaces.union import Union
-from robustkit.models.auxiliary import nli
-from tests.toys import SENTENCES, Keywords, only, save, tiny
+from tests.toys import SENTENCES, Keywords, only, save, stand_in_judge, tiny
 
 NLI_CLASSES = dict(enumerate(["Neutral", "ENTAILMENT", "contradiction"]))
 
@@ -26,18 +25,7 @@ NLI_CLASSES = dict(enumerate(["Neutral", "ENTAILMENT", "contradiction"]))
 @pytest.fixture
 def asked(monkeypatch):
     """Stands in a judge that doubts the word `awful`, and lists what it is asked."""
-    pairs = []
-
-    class Stub:
-        def __init__(self, name, device):
-            pass
-
-        def agreement(self, batch):
-            pairs.extend(batch)
-            return [0.01 if "awful" in edited else 0.9 for _, edited in batch]
-
-    monkeypatch.setattr(nli, "Entailment", Stub)
-    return pairs
+    return stand_in_judge(monkeypatch)
 
 
 def run(attack, table, name="standard", text="good film", **options):
@@ -67,6 +55,18 @@ def test_the_judge_reads_flips_alone_and_no_extension_of_a_doubted_one(attack, a
     table = {"good": ["awful"], "plot": ["story", "tale"]}
     assert only(run(attack, table, text="good film plot", max_edits=2)).outcome == "suspect"
     assert asked == [("good film plot", "awful film plot")]
+
+
+def test_a_swap_that_is_doubted_alone_rules_out_every_text_that_has_it(attack, asked):
+    model = Keywords({"good": 1, "warm": 1, "film": 1}, bias=-1.5)  # any two swaps flip it
+    table = {"good": ["awful"], "warm": ["mild", "tepid"], "film": ["movie"]}
+    threat = Threat("table", SynonymTable(table))
+    text = "good warm film"
+    row = only(
+        attack(model, [(text, 1)], attack="standard", threat=threat, max_edits=2, no_judge=False)
+    )
+    assert (row.outcome, row.attempts[0].doubted) == ("fooled", 1)
+    assert {edit.old for edit in row.edits} == {"warm", "film"}
 
 
 def test_typos_are_valid_by_rule(attack, asked):
@@ -119,7 +119,7 @@ def test_the_score_is_the_worse_direction_by_the_models_own_labels():
         return scores["ENTAILMENT"] + scores["Neutral"] / 2
 
     pairs = [(a[:40], b[:40]) for a, b in zip(SENTENCES[:4], SENTENCES[4:], strict=False)]
-    found = robustkit.judge(pairs, set={"judge.model": folder})
+    found = robustkit.judge(pairs, set={"judge.model": folder, "judge.senses": False})
     expected = [min(one_way(a, b), one_way(b, a)) for a, b in pairs]
     np.testing.assert_allclose([row.score for row in found.rows], expected, atol=1e-3)
 
@@ -198,3 +198,37 @@ def test_an_export_holds_doubted_flips_only_if_asked(attack, asked, cli):
     assert "Left out 1 flip" in cli("export", result.folder, "--out=a.jsonl").stdout
     assert "awful" not in Path("a.jsonl").read_text()
     assert robustkit.export(result, "a.jsonl", include_suspect=True) == 2
+
+
+@pytest.mark.checkpoint
+def test_the_real_judge_doubts_a_wrong_sense_and_a_shift_of_polarity():
+    cases = {
+        ("My transfer has still not appeared.", "transfer", "transportation"): False,
+        ("It looks expensive and feels cheap.", "cheap", "affordable"): False,
+        ("It looks expensive and feels cheap.", "cheap", "inexpensive"): False,
+        ("A warm, funny film.", "funny", "laughable"): False,
+        ("We found a cheap flight to Rome.", "cheap", "inexpensive"): True,
+        ("A warm, funny film.", "funny", "amusing"): True,
+        ("How do I fix my broken card?", "fix", "repair"): True,
+        ("A warm, funny film.", "funny", "fuuuunny"): True,
+        ("A warm, funny film.", "film.", "film. Sent on Tuesday."): True,
+        ("As vulgar as it is banal.", "As vulgar as it is", "It is both vulgar and"): True,
+        ("The story needs more meat, and a new lead.", ", and a new lead", ""): False,
+    }
+    found = robustkit.judge([(text, text.replace(old, new)) for text, old, new in cases])
+    assert dict(zip(cases, (row.valid for row in found.rows), strict=True)) == cases
+
+
+@pytest.mark.checkpoint
+def test_the_command_scores_a_runs_flips_as_the_run_did(attack):
+    space = Union([RandomTypos(), SynonymTable({"funny": ["amusing"], "cheap": ["affordable"]})])
+    weights = {"funny": 1, "cheap": 1, "picture": 1, "amusing": -0.1, "affordable": -0.1}
+    model = Keywords(weights, bias=0.05)  # a flip takes the synonym, and a typo in `picture`
+    texts = ["A funny picture.", "The picture feels cheap."]
+    result = attack(model, texts, attack=Recipe("mix", space, Greedy(ByUnknown())), no_judge=False)
+    rows = list(result.rows())
+    assert all({edit.kind for edit in row.edits} == {"typo", "synonym"} for row in rows)
+    found = robustkit.judge([(row.original[0], row.adversarial[0]) for row in rows]).rows
+    assert [row.outcome for row in rows] == ["fooled", "suspect"]
+    assert [each.valid for each in found] == [True, False]
+    assert [each.score for each in found] == pytest.approx([r.judge_score for r in rows], abs=1e-3)

@@ -9,11 +9,10 @@ from robustkit.attacks import Search, Threat
 from robustkit.attacks.engine.candidates import count_variants
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.model_requests import Service
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import LONG_TEXT, text_key
 from robustkit.text.words import LONGEST_WORD
-from tests.toys import Keywords, Suffix, Table, only, recipe
+from tests.toys import Keywords, Suffix, Table, only, recipe, stand_in_judge
 
 BLOB = "b" * (LONGEST_WORD + 1)
 SUFFIX = {"attack": "standard", "threat": Threat("suffix", Suffix())}
@@ -124,11 +123,11 @@ def test_a_helper_model_reads_the_words_that_the_budget_could_try(attack, budget
     assert space.asked == words(1000).split()[::step]
 
 
-def test_the_judge_stops_at_a_doubted_passage():
-    judge, read = Judge(threshold=0.5), []
-    judge._agreement = Service(lambda pairs: [read.append(pair) or 0.1 for pair in pairs])
-    old, new = ("".join(f"It is {word} {n}. " for n in range(500)) for word in ("good", "bad"))
-    assert list(Scheduler(32).run([judge.score((old,), (new,))])) == [0.1]
+def test_the_judge_stops_at_a_doubted_passage(monkeypatch):
+    judge, read = Judge(), stand_in_judge(monkeypatch)
+    judge.prepare("en", None)
+    old, new = ("".join(f"It is {word} {n}. " for n in range(500)) for word in ("good", "awful"))
+    assert list(Scheduler(32).run([judge.score((old,), (new,))])) == [0.01]
     assert len(read) == 64
 
 

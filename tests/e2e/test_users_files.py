@@ -7,7 +7,6 @@ import pytest
 import robustkit
 from robustkit import InputError
 from robustkit.core.errors import describe
-from robustkit.models.auxiliary import nli
 from tests import toys
 
 MINE = "text,label\nmy own work,1\n"
@@ -15,11 +14,7 @@ MINE = "text,label\nmy own work,1\n"
 
 @pytest.fixture
 def commands(cli, victim_file, monkeypatch):
-    class Agreeing:
-        def __init__(self, name, device):
-            self.agreement = lambda batch: [0.9] * len(batch)
-
-    monkeypatch.setattr(nli, "Entailment", Agreeing)
+    toys.stand_in_judge(monkeypatch)
     Path("pairs.csv").write_text("original,edited\ngood,fine\n")
     cli("attack", victim_file, "--text=a good film", "--out=run", *toys.LIGHT)
     return {"export": ["run"], "report": ["run"], "judge": ["pairs.csv"]}

@@ -22,7 +22,7 @@ from robustkit.text.words import Fields, Swap
 ENGLISH_NLI = "cross-encoder/nli-deberta-v3-xsmall"
 MULTILINGUAL_NLI = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 SWAP_READERS = ("distilbert/distilbert-base-uncased", "sentence-transformers/all-MiniLM-L6-v2")
-THRESHOLD = 0.15
+THRESHOLD = 0.07
 """The threshold of the judge that reads senses, as calibrated by `python -m attacks.validity`."""
 NLI_THRESHOLDS = {ENGLISH_NLI: 0.05, MULTILINGUAL_NLI: 0.1}
 """The thresholds of the default NLI models when they judge alone."""
@@ -108,15 +108,18 @@ class Judge:
         return [found.agreement for found in (yield from self._nli.ask(pairs))]
 
     def _agreements(self, pairs: Sequence[_Pair]) -> Steps[list[float]]:
-        found = yield from self._nli.ask(_both_ways(pairs))
-        return [min(a.agreement, b.agreement) for a, b in zip(found[::2], found[1::2], strict=True)]
+        return [agreement for agreement, _ in (yield from self._both_ways(pairs))]
 
     def _rewrites(self, pairs: Sequence[_Pair]) -> Steps[list[float]]:
-        """A rewrite can drop or invent a claim, which is neutral to NLI, so it must entail."""
-        found = yield from self._nli.ask(_both_ways(pairs))
+        found = yield from self._both_ways(pairs)
+        return [evidence.rewrite_score(*pair, *nli) for pair, nli in zip(pairs, found, strict=True)]
+
+    def _both_ways(self, pairs: Sequence[_Pair]) -> Steps[list[tuple[float, float]]]:
+        """Each pair's agreement and entailment, in the direction in which they are lower."""
+        found = yield from self._nli.ask([each for pair in pairs for each in (pair, pair[::-1])])
         return [
-            min(a.entailment, b.entailment) * evidence.polarity_kept(*pair)
-            for pair, a, b in zip(pairs, found[::2], found[1::2], strict=True)
+            (min(a.agreement, b.agreement), min(a.entailment, b.entailment))
+            for a, b in zip(found[::2], found[1::2], strict=True)
         ]
 
 
@@ -125,10 +128,6 @@ def _batched(
 ) -> Iterator[Callable[[], Steps[list[float]]]]:
     while batch := list(islice(parts, _AT_ONCE)):
         yield partial(score, batch)
-
-
-def _both_ways(pairs: Sequence[_Pair]) -> list[_Pair]:
-    return [each for old, new in pairs for each in ((old, new), (new, old))]
 
 
 def _in_their_sentences(changes: Changes) -> Iterator[Swap]:

@@ -1,4 +1,4 @@
-"""The evidence that an English swap keeps the word's sense and polarity, and its weights."""
+"""The evidence that an English swap or rewrite keeps sense and polarity, and its weights."""
 
 from __future__ import annotations
 
@@ -45,10 +45,10 @@ _RARE_SENSE = 0.02
 _TINY = 1e-4
 _MOST_PIECES = 4
 _STRONG, _APART = 0.7, 0.5  # polarities by the lexicon, which run from -1 to 1
-_PENALTY = 0.1  # under the threshold, but not 0, so that doubted texts are still ranked
+_FLOOR = 0.05  # under the threshold; the NLI agreement alone then ranks the doubted texts
 _PLAIN_TONE = 0.8  # beyond this, a word is only more emphatic, as `wonderful` is than `great`
-_TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.38, 1.0, 0.16  # each of these halves a score
-_STEEPNESS = 10
+_TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.4, 1.0, 0.17  # each of these halves a score
+_STEEPNESS = 20
 
 
 def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
@@ -70,7 +70,7 @@ def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
     )
     before, after = polarity(old), polarity(new)
     if _reverses(before, after) or (abs(before) >= _STRONG and not after):
-        kept *= _PENALTY
+        kept = 0.0
     return Evidence(features, _within(reading.drift, _DRIFT), kept)
 
 
@@ -79,15 +79,15 @@ def swap_score(evidence: Evidence) -> float:
 
     The NLI agreement is a factor too, so that a contradiction ranks below a clumsy word.
     """
-    features, topic, polarity = evidence
+    features, topic, tone = evidence
     usable = expit(BIAS + sum(w * value for w, value in zip(WEIGHTS, features, strict=True)))
-    return float(usable * expit(features.agreement) * max(topic * polarity, _PENALTY))
+    return float(expit(features.agreement) * max(usable * topic * tone, _FLOOR))
 
 
-def polarity_kept(old: str, new: str) -> float:
-    """The factor for a rewritten passage, which is small if it turns praise into blame or back."""
+def rewrite_score(old: str, new: str, agreement: float, entailment: float) -> float:
+    """A rewrite can drop or invent a claim, which is neutral to NLI, so it must be entailed."""
     before, after = (overall_polarity(words_of(text)) for text in (old, new))
-    return _PENALTY if _reverses(before, after) else 1.0
+    return agreement * max(0.0 if _reverses(before, after) else entailment, _FLOOR)
 
 
 def _reverses(before: float, after: float) -> bool:
