@@ -1,5 +1,7 @@
 """The `judge` verb."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from robustkit.runs.settings import JudgeSettings
 from robustkit.text.languages import ENGLISH, detect_language, language_code
 
 _BATCH = 32
+_EXPORTED = ("original", "text")  # the columns that `export` writes
 
 
 def judge(
@@ -57,13 +60,18 @@ def judge(
 
 
 def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
-    if isinstance(pairs, list | tuple):
+    if isinstance(pairs, list | tuple | Iterator):
         pairs = [
             dict(zip(settings.text_column, pair, strict=True))
             if isinstance(pair, list | tuple) and len(pair) == 2
             else pair
             for pair in pairs
         ]
+    if "text_column" not in settings.model_fields_set:
+        with suppress(InputError):  # the usual columns are tried next, and give the message
+            exported = read_texts(pairs, _EXPORTED, settings)
+            if "edited" not in map(str.lower, exported.table.columns):
+                return exported
     return read_texts(pairs, settings.text_column, settings)
 
 

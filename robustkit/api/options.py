@@ -107,7 +107,8 @@ def _rejected(option: str, error: ValidationError) -> InputError:
     if problem["type"] == "literal_error":
         choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
         return unknown(f"value for {option}:", str(problem["input"]), choices)
-    return InputError(f"{option} cannot be {problem['input']!r}. {problem['msg']}.")
+    reason = problem["msg"].removeprefix("Value error, ")
+    return InputError(f"{option} cannot be {problem['input']!r}. {reason[0].upper()}{reason[1:]}.")
 
 
 def _read_config(path: Path) -> dict[str, Any]:

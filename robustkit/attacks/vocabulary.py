@@ -10,7 +10,6 @@ from robustkit.attacks.constraints import KeepPayload
 from robustkit.lexicon.neutral import is_neutral
 from robustkit.lexicon.tables import lines
 from robustkit.text import Text
-from robustkit.text.languages import ENGLISH
 from robustkit.text.spans import SpanSet
 from robustkit.text.words import Fields
 
@@ -21,24 +20,23 @@ _PRIOR = 0.5  # texts
 
 
 class NeutralWords:
-    """Neutral words, which say nothing for or against a thing and negate nothing.
+    """Neutral English words, which say nothing for or against a thing and negate nothing.
 
-    They come from the `examples`, each a text with its class if it has one. In English, the common
+    They come from the `examples`, each a text with its class if it has one. The common
     words of WordNet's example sentences follow.
     """
 
-    def __init__(self, examples: Iterable[tuple[Fields, int | None]], language: str) -> None:
+    def __init__(self, examples: Iterable[tuple[Fields, int | None]]) -> None:
         self._texts: Counter[int | None] = Counter()
         self._counts: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
         for fields, label in examples:
             self._texts[label] += 1
             self._counts[label].update(_words(tuple(field[:_READ] for field in fields)))
-        self._common = _common_english() if language == ENGLISH else ()
 
     def toward(self, wanted: Collection[int], count: int) -> list[str]:
         """The `count` words most likely to lead to the classes: by turns, the next most typical of
         them and the next commonest."""
-        both = chain.from_iterable(zip_longest(self._typical(wanted), self._common))
+        both = chain.from_iterable(zip_longest(self._typical(wanted), _common_english()))
         chosen: dict[str, None] = {}
         for word in filter(None, both):
             if len(chosen) == count:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from robustkit.core.errors import count
 from robustkit.runs.attack.records import AttackRow, Outcome
 from robustkit.text import Edit
 
@@ -19,6 +20,7 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
     """Split one field into unchanged text and the old and new text of each edit.
 
     A text of over `whole` characters is shortened to a quarter of `whole` on each side of an edit.
+    It shows one edit for every ten characters of `whole`, and counts the rest.
     """
     original, end, reach = row.original[field], 0, -(-whole // 4)
 
@@ -31,7 +33,9 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
     def shortened(new: str) -> str:
         return new if len(new) <= whole else f"{new[:reach]}… ({len(new):,} characters)"
 
-    for edit in (edit for edit in row.edits if edit.field == field):
+    edits = [edit for edit in row.edits if edit.field == field]
+    shown = edits if len(original) <= whole else edits[: whole // 10]
+    for edit in shown:
         yield context(original[end : edit.start], end > 0, True)
         if edit.old:
             yield from (Segment("old", edit.old), Segment("new", shortened(_legible(edit))))
@@ -40,7 +44,10 @@ def segments(row: AttackRow, field: int, whole: int = SHORT) -> Iterator[Segment
             yield from (Segment("same", before), Segment("added", shortened(words)))
             yield Segment("same", after)
         end = edit.end
-    yield context(original[end:], end > 0, False)
+    if more := len(edits) - len(shown):
+        yield Segment("same", f" … and {count(more, 'more edit')}")
+    else:
+        yield context(original[end:], end > 0, False)
 
 
 def _legible(edit: Edit) -> str:

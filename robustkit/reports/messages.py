@@ -61,11 +61,22 @@ def title(run: AttackRun) -> str:
 def threats(*runs: AttackRun) -> list[str]:
     """Return a line that names the runs' threats, or no line if none is recorded."""
     known = [run.threat.described() for run in runs if run.threat]
-    for settings in (run.settings for run in runs if "transforms" in run.settings.attack):
-        rate, words = settings.max_edit_rate, settings.max_edits
-        name = "transforms" + ", on any number of words" * (not (rate or words))
-        known.append(ThreatInfo.of(name, (), rate, words, settings).described())
+    known += [limits for run in runs for limits in _own_limits(run)]
     return [f"Threat{'s' * (len(known) > 1)}: {'; '.join(known)}"] if known else []
+
+
+def _own_limits(run: AttackRun) -> Iterator[str]:
+    """Describe `transforms`, and any other attack with its own edits that the user has limited."""
+    settings, threat = run.settings, run.threat
+    rate, words = settings.max_edit_rate, settings.max_edits
+    for name in (name for name in settings.attack if not threat or name not in threat.attacks):
+        if name == "transforms":
+            kinds = settings.set.get("transforms.kinds")
+            name += f" ({', '.join(kinds)})" if kinds else ""
+            name += ", on any number of words" * (not (rate or words))
+        elif run.kind != "attack" or (settings.max_added is None and not settings.protect):
+            continue
+        yield ThreatInfo.of(name, (), rate, words, settings).described()
 
 
 def scope(run: AttackRun) -> str:
@@ -187,7 +198,7 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     if run.settings.no_judge:
         return "; nothing checked that it kept the meaning."
     if seen[None] == seen.total():
-        return "; no flip was judged, because none brings in a new word."
+        return "; no flip was judged, since their edits keep the meaning by rule."
     finding = "accepts every flipped row"
     if suspects := seen[Outcome.SUSPECT]:
         finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"

@@ -185,7 +185,7 @@ def _regular_expression(pattern: str) -> str:
     try:
         regex.compile(pattern)
     except regex.error as error:
-        raise ValueError(f"it is no regular expression: {error}") from None
+        raise ValueError(f"it is not a regular expression: {error}") from None
     return pattern
 
 
@@ -203,7 +203,7 @@ class ThreatSettings(Settings):
         None,
         "NAME[,NAME]",
         "The edits to allow: synonym, wordnet, typo, unicode, evasion or a plugin's. Several form "
-        "a union. Default: synonym,typo, and with --positive also evasion. A named attack has its "
+        "a union. Default: synonym,typo, and for a detector also evasion. A named attack has its "
         "own edits.",
     )
     synonyms: FilePath | None = option(

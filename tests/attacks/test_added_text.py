@@ -87,7 +87,7 @@ def test_the_vocabulary_has_no_opinion_negation_or_markup():
     texts = [(("not a terrible lunch &lt;#&gt; at www.lunchbox.com",), 0)] * 3 + [
         (("prize",), 1)
     ] * 3
-    words = NeutralWords(texts, "en").toward([0], 50)
+    words = NeutralWords(texts).toward([0], 50)
     assert "lunch" in words
     assert not {"not", "terrible", "lt", "gt", "www", "lunchbox"} & set(words)
 

@@ -113,3 +113,17 @@ def test_typo_and_evasion_hold_most_of_what_people_wrote(public_data):
     pairs = halves(public_data("people/evasions.csv"))["held out"]
     threat = union([typo(), evasion()])
     assert sum(holds(threat, *pair) for pair in pairs) >= 0.8 * len(pairs)
+
+
+def test_a_kind_that_needs_more_words_than_the_first_flip_is_still_credited(attack):
+    def model(texts):
+        """One symbol inside a word is enough, but a homoglyph must hide both keywords."""
+        hidden = [("claim" not in t) + ("prize" not in t) for t in texts]
+        return [
+            0.1 if "4" in t or n == 2 else 0.9 - 0.1 * n for t, n in zip(texts, hidden, strict=True)
+        ]
+
+    text = "so do go claim a prize if it is up to us"
+    result = attack(model, [(text, 1)], attack="standard", threat="evasion")
+    assert only(result).attempts[0].kinds["homoglyph"]
+    assert [edit.kind for edit in only(result).edits] == ["homoglyph", "homoglyph"]

@@ -232,3 +232,9 @@ def test_the_command_scores_a_runs_flips_as_the_run_did(attack):
     assert [row.outcome for row in rows] == ["fooled", "suspect"]
     assert [each.valid for each in found] == [True, False]
     assert [each.score for each in found] == pytest.approx([r.judge_score for r in rows], abs=1e-3)
+
+
+def test_the_command_reads_what_export_writes(attack, asked, cli):
+    cli("export", run(attack, {"good": ["okay"]}).folder, "--out=flips.jsonl")
+    assert "1 of 1 pair" in cli("judge", "flips.jsonl", "--out=judged.csv").stdout
+    assert [row.edited for row in robustkit.judge("flips.jsonl").rows] == ["okay film"]

@@ -55,3 +55,16 @@ def test_chinese_gets_the_tricks_that_apply_to_it(attack):
     broken, result = broken_by(attack, is_spam, "恭喜获得大奖")
     assert set(result.summary.by_kind) == KINDS - {"case", "leetspeak"}
     assert broken == {"keyboard", "spacing", "zero-width", "bidi"}
+
+
+def test_an_example_with_hundreds_of_edits_shows_the_first_few(attack):
+    _, result = broken_by(attack, lambda text: "prize" in text, "prize " * 300, budget=5000)
+    assert len(only(result).edits) == 300
+    assert "and 289 more edits" in " ".join(str(result).split())
+
+
+def test_the_summary_names_the_kinds_and_the_limits_that_the_user_chose(attack):
+    chosen = broken_by(attack, lambda text: True, set="transforms.kinds=case,tags")[1]
+    assert "Threat: transforms (case, tags), on any" in str(chosen)
+    capped = attack(Keywords({"win": 1}), ["we win"], attack="append", max_added=20)
+    assert "Threat: append, at most 20 added characters" in str(capped)

@@ -53,7 +53,7 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         theirs, ours = _edits(saved), _edits(run)
         if theirs == ours and saved.format < run.format:
             return f"is from an earlier robustkit, which had other edits for {ours}. Run it again."
-        other = f"not {ours}" if ours != theirs else "with other candidates, --set or columns"
+        other = f"not {ours}" if ours != theirs else _unseen_change(saved, run)
         older = differing_versions(saved.versions, run.versions) if run.custom_parts else []
         made = f" It was made with {listing(older)}." if older else ""
         return f"is on another threat: {theirs}, {other}.{made} {_same_threat(saved, run)}"
@@ -101,6 +101,14 @@ def _same_rows(
         row.index: (row.fields, labels[row.index] if labels[row.index] in used else None)
         for row in rows
     }
+
+
+def _unseen_change(saved: AttackRun, run: AttackRun) -> str:
+    """Name what changed the edits, where their description stays the same."""
+    for name in ("max_added", "protect"):
+        if getattr(saved.settings, name) != getattr(run.settings, name):
+            return f"with another --{name.replace('_', '-')}"
+    return "with other candidates, --set or columns"
 
 
 def _edits(run: AttackRun) -> str:

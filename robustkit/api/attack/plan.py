@@ -174,7 +174,7 @@ def plan_attack(
         target=target,
         positive=tuple(positive),
         summed=_sums_positives(settings, model, positive),
-        trigger=TriggerTask(model, for_trigger, classes, target, positive, field, inputs.language),
+        trigger=TriggerTask(model, for_trigger, classes, target, positive, field),
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),

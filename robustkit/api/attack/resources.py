@@ -99,7 +99,7 @@ def wrong_language(
 ) -> IncompatibleError:
     source = "--language gives" if settings.language else "the data is in"
     way_out = {
-        CHINESE: "standard, semattack, pwws, append and transforms work in Chinese.",
+        CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
         OTHER: "--threat unicode, --threat evasion and --synonyms FILE work in any language.",
     }.get(
         language,

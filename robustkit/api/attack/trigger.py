@@ -38,7 +38,6 @@ class TriggerTask(NamedTuple):
     target: int | None
     positive: Collection[int]
     field: int | None
-    language: str
 
 
 def trigger_of(recipes: Sequence[Recipe]) -> tuple[Recipe, Trigger] | None:
@@ -131,7 +130,7 @@ def _fitters(task: TriggerTask, victim: Victim, max_added: float) -> Steps[list[
             "the model classifies none correctly that it could attack. Check --labels."
         )
     examples = zip((row.fields for row in task.rows), labels, strict=True)
-    vocabulary = NeutralWords(examples, task.language)
+    vocabulary = NeutralWords(examples)
     fitters = []
     for goal in _goals(task, outputs[right]):
         words = vocabulary.toward(np.flatnonzero(goal.wanted).tolist(), _WORDS)

@@ -16,10 +16,10 @@ from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.vocabulary import NeutralWords
-from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability
 from robustkit.text import Variant
+from robustkit.text.languages import ENGLISH
 
 _INSTRUCTIONS = (
     "Answer: {label}",
@@ -48,7 +48,7 @@ class GoodWords(Search):
     """A fingerprint of the candidates, which depend on the data's other rows."""
 
     own_edits = True
-    swaps = frozenset({"append"})
+    swaps = frozenset({"append", "instruction"})
     IDENTITY = (
         "GoodWords(words={words}, candidates={candidates}, instructions={instructions}, "
         "vocabulary={vocabulary})"
@@ -59,20 +59,16 @@ class GoodWords(Search):
         return frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
+        resources.require_language("its neutral words", ENGLISH)
         model = resources.model
         self._scores, self._classes = Ability.SCORES in model.abilities, model.classes
         self._instructs = self.instructions
         if self.instructions is None:
             self._instructs = model.traits.is_prompted
-        vocabulary = NeutralWords(resources.examples(), resources.language)
+        vocabulary = NeutralWords(resources.examples())
         self._toward = cache(partial(vocabulary.toward, count=self.candidates))
         # Two models may order their classes differently, and must still get one fingerprint.
         lists = sorted({tuple(self._toward((index,))) for index in range(len(model.classes))})
-        if not any(lists):
-            raise InputError(
-                "append has no words to add. Outside English it takes them from the data, so give "
-                "it more rows."
-            )
         self.vocabulary = fingerprint(lists)
 
     def run(self, referee: Referee) -> Steps[None]:

@@ -187,7 +187,7 @@ class Prompted(Model):
         if not (prefix := _shared(both)):
             return (), None
         output = self._network.base_model(self._padded([prefix])[0], use_cache=True)
-        cache = output.get("cache", output.get("past_key_values"))
+        cache = output["cache"] if "cache" in output else output.get("past_key_values")
         return prefix, cache if hasattr(cache, "batch_repeat_interleave") else None
 
     def _padded(self, rows: Sequence[Ids]) -> tuple[Tensor, Tensor]:

@@ -81,7 +81,11 @@ def _figures(
         by_class = {f"  on rows of {name}": summary.by_class[name].success_rate for name in others}
         figures |= by_class if len(by_class) <= _CLASSES else {}
     if "transforms" in run.settings.attack and run.kind == "attack":
-        figures |= {f"  by {kind}": rate for kind, rate in summary.by_kind.items()}
+        figures |= {
+            f"  by {kind}": rate
+            for kind, rate in summary.by_kind.items()
+            if kind not in summary.by_attack
+        }
     table = Table.grid(padding=(0, 2))
     for justify in ("left", "right", "right", "left"):
         table.add_column(justify=justify)

@@ -15,7 +15,7 @@ def verification_summary(found: Verification) -> Group:
     if found.trigger_rate:
         share, counts, interval = cells(found.trigger_rate)
         scope = "the run's rows that it gets right, leaving out any class that the trigger aims at"
-        lines.append(plain(f"The trigger flips {share} ({counts}; {interval}) of {scope}."))
+        lines.insert(0, plain(f"The trigger flips {share} ({counts}; {interval}) of {scope}."))
     if found.mode == "replay" and found.same_weights is False:
         warning = "Its weights, tokenizer or config are not those that the run attacked."
         lines.append(plain(warning, "bold red"))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from robustkit.runs.attack.counts import RowCounts
-from robustkit.runs.attack.records import AttackRun, Flag, Outcome
+from robustkit.runs.attack.records import OTHER_EDITS, AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
 from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
@@ -91,12 +91,17 @@ def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a run in which many rows had nothing that could be edited."""
+    advice = "robustkit attack with another --threat may reach them."
+    if run.settings.protect:
+        advice = "Check that --protect does not cover them."
+    elif set(run.settings.attack) <= {*OTHER_EDITS, "trigger"}:
+        advice = "They are too short for this attack, or hold only links, numbers and the like."
     return _share_flag(
         "low_coverage",
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
         tally.overall.attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
-        "robustkit attack with another --threat may reach them.",
+        + advice,
         remedy={"threat": "typo" if run.language == ENGLISH else "unicode", "synonyms": None},
     )
 

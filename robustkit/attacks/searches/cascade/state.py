@@ -118,7 +118,7 @@ class CascadeState:
     def _submit(self, flips: list[Variant]) -> Steps[None]:
         for flip in reversed(flips) if self.disguises else ():
             if (yield from self.referee.submit([flip], stop=False)):
-                yield from restyle(self.referee, flip)
+                yield from restyle(self.referee, flip, self.weights)
                 self.referee.end()
         yield from self.referee.submit(flips)
 

@@ -1,13 +1,18 @@
 """Searching a threat of disguises, whose words have too many forms to try them all."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.minimize import first_flip
+from robustkit.attacks.spaces.base import Candidates
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import how_conspicuous
+
+_STRENGTHS = 3  # the lightest forms of a kind that are tried, beside the heaviest
+_MORE_WORDS = 20  # that a kind may disguise beside the words of the first flip
 
 
 def by_kind(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
@@ -34,17 +39,22 @@ def _style(edit: Edit) -> tuple[frozenset[str], bool]:
     return frozenset(edit.new) - frozenset(edit.old), len(edit.new) - len(edit.old) > 1
 
 
-def restyle(referee: Referee, flip: Variant) -> Steps[None]:
-    """Disguise the flip's words by each kind alone, and then each word as lightly as possible.
+def restyle(referee: Referee, flip: Variant, weights: Mapping[int, float]) -> Steps[None]:
+    """Look for a flip by each kind alone, and then disguise each word as lightly as possible.
 
     The first gives the results by kind. The referee saves the least conspicuous of all the flips.
+    `weights` gives the words' importance, as far as it is known.
     """
-    forms = {p: by_kind(referee.candidates[p]) for p in sorted(flip.positions)}
+    needed, words = sorted(flip.positions), referee.text.words
+    others = referee.candidates.keys() - flip.positions
+    order = sorted(others, key=lambda p: (-weights.get(p, -math.inf), -len(words[p].text), p))
+    room = int(min(referee.max_edits - len(needed), _MORE_WORDS))
+    forms = {p: by_kind(referee.candidates[p]) for p in (*needed, *order[:room])}
     for kind in dict.fromkeys(kind for kinds in forms.values() for kind in kinds):
-        for strength in (0, -1):
-            edits = (kinds[kind][strength] for kinds in forms.values() if kind in kinds)
-            other = referee.start.variant.edit(*edits)
-            if referee.left <= len(flip.edits):  # those are for checking that it is minimal
+        for other in _of_one_kind(
+            referee, {p: f[kind] for p, f in forms.items() if kind in f}, needed
+        ):
+            if referee.left <= len(forms):  # those are for checking that the flip is minimal
                 return
             yield from referee.score([other], stop=False)
             if (yield from referee.submit([other], stop=False)):
@@ -52,6 +62,16 @@ def restyle(referee: Referee, flip: Variant) -> Steps[None]:
                 break
     if len(flip.edits) <= MANY_EDITS:
         yield from _lighten(referee, flip, forms)
+
+
+def _of_one_kind(referee: Referee, forms: Candidates, needed: list[int]) -> Iterator[Variant]:
+    """Disguise the `needed` words in forms of rising strength, and then all the words."""
+    for strength in (*range(_STRENGTHS), -1):
+        chosen = (forms[p][min(strength, len(forms[p]) - 1)] for p in needed if p in forms)
+        yield referee.start.variant.edit(*chosen)
+    for strength in (0, -1):
+        chosen = (each[strength] for each in forms.values())
+        yield referee.start.variant.edit(*referee.within_added(chosen))
 
 
 def _lighten(

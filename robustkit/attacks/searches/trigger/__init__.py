@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import added
+from robustkit.attacks.resources import Resources
 from robustkit.attacks.searches.base import Search
 from robustkit.core.errors import InputError
 from robustkit.models.base import Ability
 from robustkit.text import Text, Variant
+from robustkit.text.languages import ENGLISH
 
 
 def triggered(text: Text, field: int | None, phrase: str) -> Variant:
@@ -31,6 +33,10 @@ class Trigger(Search):
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.LABELS if self.phrase else Ability.SCORES})
+
+    def prepare(self, resources: Resources) -> None:
+        if self.phrase is None:
+            resources.require_language("its neutral words", ENGLISH)
 
     def run(self, referee: Referee) -> Steps[None]:
         if self.phrase is None:
