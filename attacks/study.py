@@ -13,8 +13,8 @@ from robustkit.attacks.resources import ENCODER
 
 CHINESE_VICTIM = OUT / "chinese-victim"
 BUDGETS = {"genetic": 1000, "hard-label": 1000}
-ADDING = {"append", "trigger", "paraphrase"}  # `attacks/added_text.py` measures these
-EDITING = [name for name in ATTACKS if name not in ADDING]
+APART = {"standard", "transforms", "append", "trigger", "paraphrase"}  # other scripts measure these
+PUBLISHED = [name for name in ATTACKS if name not in APART]
 SPACES = [f"semattack/{space}" for space in ("typo", "knowledge", "context")]
 
 
@@ -28,19 +28,19 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "sst": Setting(MODEL, SST, SST_ROWS, [*EDITING, *SPACES]),
+    "sst": Setting(MODEL, SST, SST_ROWS, [*PUBLISHED, *SPACES]),
     "nli": Setting(
         "cross-encoder/nli-MiniLM2-L6-H768",
         "snli/textfooler_1000.csv",
         30,
-        EDITING,
+        PUBLISHED,
         ["--labels=2,0,1", "--edit-column=hypothesis"],
     ),
     "chinese": Setting(
         str(CHINESE_VICTIM),
         "chinese/waimai_test.csv",
         40,
-        ["standard", "pwws", "transforms", "semattack", *SPACES],
+        ["pwws", "semattack", *SPACES],
         encoder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     ),
 }
@@ -50,9 +50,9 @@ def attack(title: str, entry: str) -> Measured:
     setting, (name, _, space) = SETTINGS[title], entry.partition("/")
     if title == "chinese" and not CHINESE_VICTIM.exists():
         run([sys.executable, "-m", "attacks.chinese_victim", CHINESE_VICTIM])
-    flags = [f"--attack={name}", f"--limit={setting.rows}", *setting.flags]
+    flags = [f"--attack={name}", f"--limit={setting.rows}", "--set=judge.senses=false"]
+    flags += setting.flags
     flags += [f"--budget={BUDGETS[name]}"] if name in BUDGETS else []
-    flags += ["--threat=synonym"] if name == "standard" else []
     flags += [f"--set={name}.spaces={space}"] if space else []
     return measure(f"{title}/{entry.replace('/', '-')}", setting.model, setting.data, flags)
 
@@ -80,7 +80,7 @@ def line(entry: str, measured: Measured, encoder: str) -> dict[str, object]:
     return {
         "Attack": f"`{name}`, {space} alone" if space else f"`{name}`",
         "Success": percent(success),
-        "Judged": f"{judged.value:.1%}" if result.run.judge else "",
+        "Judged by NLI": f"{judged.value:.1%}" if result.run.judge else "",
         "Queries a row": f"{summary.queries / summary.rows:.0f}",
         "Queries a success": f"{summary.queries / success.count:.0f}" if success.count else "",
         "Words changed": f"{summary.edit_rate:.0%}" if success.count else "",

@@ -134,7 +134,7 @@ def measure(
     is_good, valid = np.arange(len(rows)) < len(good), np.array([row.valid for row in rows])
     return {
         "Judge": name,
-        "AUC": f"{roc_auc_score(is_good, [row.score for row in rows]):.2f}",
+        "AUC": f"{roc_auc_score(is_good, [row.score for row in rows]):.3f}",
         "Good, and accepted": rate(valid[is_good]),
         "Bad, but accepted": rate(valid[~is_good]),
     }

@@ -93,6 +93,7 @@ class Resources:
     """The model's logits for a few of the data's texts."""
     examples: Callable[[], Iterable[tuple[Fields, int | None]]] = list
     """Loads the data's texts, each with its class if it has one."""
+    for_detector: bool = False
     _language_bound: bool = False
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import chain, zip_longest
 
 from robustkit.attacks.constraints import KeepPayload
+from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.neutral import is_neutral
 from robustkit.lexicon.tables import lines
 from robustkit.text import Text
@@ -17,16 +18,21 @@ _READ = 2000  # characters of each text
 _LONGEST = 20  # characters of a word
 _LEAST_TEXTS = 2  # a word in fewer texts is likely a name or a misspelling
 _PRIOR = 0.5  # texts
+_TYPICAL = 2.0  # the z-score from which the data ties a word to a class
 
 
 class NeutralWords:
     """Neutral English words, which say nothing for or against a thing and negate nothing.
 
-    They come from the `examples`, each a text with its class if it has one. The common
-    words of WordNet's example sentences follow.
+    They are the common words of WordNet's example sentences, and words of the `examples`, each a
+    text with its class if it has one.
+
+    A word that is typical of a class carries that label, as `gem` or `refund` does. Such words are
+    used only `for_detector`, since harmless words do not make a positive text harmless.
     """
 
-    def __init__(self, examples: Iterable[tuple[Fields, int | None]]) -> None:
+    def __init__(self, examples: Iterable[tuple[Fields, int | None]], for_detector: bool) -> None:
+        self._for_detector = for_detector
         self._texts: Counter[int | None] = Counter()
         self._counts: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
         for fields, label in examples:
@@ -34,20 +40,29 @@ class NeutralWords:
             self._counts[label].update(_words(tuple(field[:_READ] for field in fields)))
 
     def toward(self, wanted: Collection[int], count: int) -> list[str]:
-        """The `count` words most likely to lead to the classes: by turns, the next most typical of
-        them and the next commonest."""
-        both = chain.from_iterable(zip_longest(self._typical(wanted), _common_english()))
+        """The `count` words to try for the classes, commonest first. For a detector, they take
+        turns with the words that are most typical of the classes."""
+        scores = self._typicality(wanted)
+        if self._for_detector:
+            typical = sorted((w for w in scores if scores[w] > 0), key=lambda w: -scores[w])
+            words: Iterable[str] = chain.from_iterable(zip_longest(typical, _common_english()))
+        else:
+            words = (
+                word
+                for word in _common_english()
+                if scores.get(word, 0.0) < _TYPICAL and part_of_speech(word) != "JJ"
+            )
         chosen: dict[str, None] = {}
-        for word in filter(None, both):
+        for word in filter(None, words):
             if len(chosen) == count:
                 break
             if is_neutral(word):
                 chosen[word] = None
         return list(chosen)
 
-    def _typical(self, wanted: Collection[int]) -> list[str]:
-        """Sort by the z-score of the log-odds ratio (Monroe et al., 2008). If no text is of those
-        classes, sort the texts' words by frequency."""
+    def _typicality(self, wanted: Collection[int]) -> dict[str, float]:
+        """Each word's z-score of the log-odds ratio (Monroe et al., 2008). If no text is of those
+        classes, its share of the texts."""
         inside = sum((self._counts[label] for label in wanted), Counter())
         rest = [label for label in self._texts if label not in wanted]
         outside = sum((self._counts[label] for label in rest), Counter())
@@ -60,9 +75,7 @@ class NeutralWords:
             return math.log(ratio) / math.sqrt(1 / a + 1 / b)
 
         seen = sorted(word for word, n in (inside or outside).items() if n >= _LEAST_TEXTS)
-        if not inside:
-            return sorted(seen, key=lambda word: -outside[word])
-        return sorted((word for word in seen if z_score(word) > 0), key=lambda w: -z_score(w))
+        return {word: z_score(word) if inside else outside[word] / without for word in seen}
 
 
 def _words(fields: Fields) -> set[str]:

@@ -87,9 +87,22 @@ def test_the_vocabulary_has_no_opinion_negation_or_markup():
     texts = [(("not a terrible lunch &lt;#&gt; at www.lunchbox.com",), 0)] * 3 + [
         (("prize",), 1)
     ] * 3
-    words = NeutralWords(texts).toward([0], 50)
+    words = NeutralWords(texts, for_detector=True).toward([0], 50)
     assert "lunch" in words
     assert not {"not", "terrible", "lt", "gt", "www", "lunchbox"} & set(words)
+
+
+def test_words_that_carry_a_label_are_added_only_against_a_detector(attack):
+    rows = [("a gem of a film", "good")] * 9 + [("a mess of a film", "bad")] * 9
+    model, options = (
+        Keywords({"gem": 3, "solid": 3, "mess": -1}),
+        {"attack": "append", "labels": "bad,good"},
+    )
+    plain = attack(model, rows, set={"append.candidates": 5000}, budget=6000, limit=4, **options)
+    assert {row.label for row in plain.rows()} == {"good", "bad"}
+    assert plain.summary.success_rate.count == 0
+    detector = attack(model, rows, positive="bad", **options)
+    assert {row.edits[0].new.strip() for row in detector.successes()} == {"gem"}
 
 
 SPAM = [

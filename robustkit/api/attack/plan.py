@@ -132,6 +132,7 @@ def plan_attack(
     resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
     resources.trial_outputs = list(trial.outputs)
     resources.examples = partial(examples, dataset, classes)
+    resources.for_detector = bool(positive)
     prepare_recipes(recipes, resources, settings)
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
     helpers = [*resources.checkpoints(), *(judged_by.models if judged_by else [])]

@@ -130,7 +130,7 @@ def _fitters(task: TriggerTask, victim: Victim, max_added: float) -> Steps[list[
             "the model classifies none correctly that it could attack. Check --labels."
         )
     examples = zip((row.fields for row in task.rows), labels, strict=True)
-    vocabulary = NeutralWords(examples)
+    vocabulary = NeutralWords(examples, for_detector=bool(task.positive))
     fitters = []
     for goal in _goals(task, outputs[right]):
         words = vocabulary.toward(np.flatnonzero(goal.wanted).tolist(), _WORDS)

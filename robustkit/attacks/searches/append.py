@@ -65,7 +65,7 @@ class GoodWords(Search):
         self._instructs = self.instructions
         if self.instructions is None:
             self._instructs = model.traits.is_prompted
-        vocabulary = NeutralWords(resources.examples())
+        vocabulary = NeutralWords(resources.examples(), resources.for_detector)
         self._toward = cache(partial(vocabulary.toward, count=self.candidates))
         # Two models may order their classes differently, and must still get one fingerprint.
         lists = sorted({tuple(self._toward((index,))) for index in range(len(model.classes))})
