@@ -27,7 +27,9 @@ from robustkit.text import Edit
 
 ATTACKS = ("standard", "transforms", "append", "trigger")
 ROWS = 60  # of spam
-_LINK_OR_NUMBER = re.compile(r"(?:https?:|www\.)\S*\w|\w[\w.-]*\.(?:com|net|uk|biz|tv)\b|\d+", re.I)
+_LINK_OR_NUMBER = re.compile(
+    r"http://(?:\w+\. )+\w+/|(?:https?:|www\.)\S*\w|\w[\w.-]*\.(?:com|net|uk|biz|tv)\b|\d+", re.I
+)
 
 Predict = Callable[[list[str]], list[str]]
 

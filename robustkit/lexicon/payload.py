@@ -21,6 +21,7 @@ _REST_OF_WORD = regex.compile(r"\w*")
 _CODE_AND_MARKUP = (
     r"\b[a-z][a-z\d+]{1,15}://[^\s<>\"]+",  # nltk knows only http and https
     r"\b(?:https?:?//? ?|www\. ?)[^\s<>\"]+",  # a mistyped link, which a person still follows
+    r"\bhttps?://(?:[\w-]{1,63}\. ){1,4}[a-z]{2,6}/[^\s<>\"]*",  # with a space after each dot
     # A tag. With a space, it needs an attribute or a slash, which `<so cool>` lacks.
     r"</?[a-z][\w:.-]*(?:\s[^<>=]{0,200}=[^<>]{0,4000})?\s*/?>",
     r"<[!?][^<>]{0,4000}>",

@@ -11,6 +11,7 @@ PAYLOADS = [
     "www.prize.com/claim",
     "prize.co.uk",
     "http//prize.example/claim",
+    "http://free. prize. tv/claim",
     "support@shop.example",
     "@prize_team",
     "+44 800 123 4567",

@@ -42,6 +42,11 @@ def workspace(checkpoint):
         "id2label": {0: "insult", 1: "threat"},
     }
     toys.save(toys.tiny(**multilabel_classes), "my-moderator")
+    toys.save(
+        toys.tiny(id2label=dict(enumerate(["clean", "insult", "threat"]))), "my-three-way-model"
+    )
+    write_rows("posts.csv", ["text", "label"], [("dull cast", "insult"), ("fine", "clean")])
+    write_rows("pairs.csv", ["original", "edited"], [("a fine film", "a fine movie")])
     base = transformers.AutoModelForSequenceClassification.from_pretrained("my-checkpoint")
     peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS")).save_pretrained("my-adapter")
     for seed, (name, rows) in enumerate({"train": 24, "dev": 4, "test": 4, "reviews": 4}.items()):
@@ -67,6 +72,10 @@ def workspace(checkpoint):
 def test_the_commands_of_a_page(page, workspace, cli):
     for program, *given in commands(page):
         words = [workspace.get(word, word) for word in given]
+        if "paraphrase" in words:  # the default model is too large for a test
+            words += ["--set=paraphrase.model=HuggingFaceTB/SmolLM2-135M-Instruct"]
+        if "trigger" in words:  # it needs rows to be fitted on
+            words = ["train.csv" if word == "reviews.csv" else word for word in words]
         if program == "accelerate":
             assert words[:6] == ["launch", "--multi_gpu", "--num_processes", "2", "-m", "robustkit"]
             assert launch(*words[6:]).returncode == 0

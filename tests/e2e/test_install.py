@@ -74,7 +74,7 @@ def test_the_wheel_runs_the_demo_and_then_works_offline():
     robustkit = installed(next(Path().glob("*.whl")))
     assert "runs/demo/report.html" in run(robustkit, "demo")
     attack = [robustkit, "attack", toys.DISTILBERT, "--text=It looks expensive and feels cheap."]
-    assert "1 fooled" in run(*attack, HF_HUB_OFFLINE="1")
+    assert "1 suspect" in run(*attack, HF_HUB_OFFLINE="1")
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ class Judge:
         assert self.threshold is not None
         return score >= self.threshold
 
-    def swap_evidence(self, swaps: Sequence[Swap]) -> Steps[list[evidence.Evidence]]:
+    def swap_evidence(self, swaps: Sequence[Swap]) -> Steps[list[evidence.SwapEvidence]]:
         """Collect what the models and the lexicons say about each swap."""
         agreements = yield from self._agreements([swap.texts() for swap in swaps])
         readings = yield from self._reader.ask(swaps)

@@ -32,7 +32,7 @@ class Features(NamedTuple):
     pieces: float
 
 
-class Evidence(NamedTuple):
+class SwapEvidence(NamedTuple):
     features: Features
     topic_kept: float
     polarity_kept: float
@@ -51,7 +51,7 @@ _TONE_SHIFT, _APPRAISAL_SHIFT, _DRIFT = 0.4, 1.0, 0.17  # each of these halves a
 _STEEPNESS = 20
 
 
-def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
+def collect(swap: Swap, agreement: float, reading: SwapReading) -> SwapEvidence:
     old, new = lookup_form(swap.old), lookup_form(swap.new)
     forward, backward = shared_senses(old, new), shared_senses(new, old)
     features = Features(
@@ -71,10 +71,10 @@ def collect(swap: Swap, agreement: float, reading: SwapReading) -> Evidence:
     before, after = polarity(old), polarity(new)
     if _reverses(before, after) or (abs(before) >= _STRONG and not after):
         kept = 0.0
-    return Evidence(features, _within(reading.drift, _DRIFT), kept)
+    return SwapEvidence(features, _within(reading.drift, _DRIFT), kept)
 
 
-def swap_score(evidence: Evidence) -> float:
+def swap_score(evidence: SwapEvidence) -> float:
     """The chance that people would use the swap, times the share kept of topic and polarity.
 
     The NLI agreement is a factor too, so that a contradiction ranks below a clumsy word.

@@ -17,6 +17,7 @@ CHANGED_IN_TORCH = (AttributeError, RuntimeError, TypeError)
 """The errors that a private torch function raises if it is missing or its arguments changed."""
 
 _TYPICAL_ROWS = 512  # oneDNN optimises the weight layout for this many rows, but accepts any
+_TILE = 256  # rows
 
 
 class Linear(Protocol):
@@ -63,6 +64,28 @@ class Prepacked:
             else product.binary(x, plus, self.weight, self.bias, "add")
         )
         return y
+
+
+class Tiled:
+    """A prepacked layer that always multiplies the same number of rows at a time.
+
+    With AMX, oneDNN orders a bfloat16 sum by the number of rows, so a text's score would depend on
+    its batch.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+        self._layer = Prepacked(weight, bias, dtype)
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        inputs = _tiles(x)
+        residuals = [None] * len(inputs) if plus is None else _tiles(plus)
+        tiles = [self._layer(a, gelu=gelu, plus=b) for a, b in zip(inputs, residuals, strict=True)]
+        return (torch.cat(tiles) if len(tiles) > 1 else tiles[0])[: len(x)]
+
+
+def _tiles(x: Tensor) -> list[Tensor]:
+    *whole, last = x.split(_TILE)
+    return [*whole, functional.pad(last, (0, 0, 0, _TILE - len(last)))]
 
 
 class Int8:
@@ -127,7 +150,8 @@ def available(device: torch.device) -> list[Kernel]:
         plain,
     ]
     if torch_reports(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        found.append(Kernel("prepacked bfloat16", bfloat, partial(Prepacked, dtype=bfloat), 0.1))
+        layer = Tiled if torch_reports(lambda: torch.cpu._is_amx_tile_supported()) else Prepacked
+        found.append(Kernel("prepacked bfloat16", bfloat, partial(layer, dtype=bfloat), 0.1))
     # Without VNNI, pairs of products are summed in 16 bits, which full-range weights overflow.
     wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
     vnni = wide and torch_reports(lambda: torch.cpu._is_vnni_supported())
