@@ -4,6 +4,7 @@ import torch
 
 from robustkit.models import load_model
 from robustkit.models.fast import kernels, selection
+from robustkit.models.fast.kernels import Tiled
 from robustkit.models.fast.layouts import find_layout
 from robustkit.models.fast.packed import PackedEncoder
 from tests.toys import SENTENCES, tiny
@@ -108,3 +109,15 @@ def test_timing_noise_cannot_change_the_choice_between_runs(monkeypatch, tmp_pat
 
         monkeypatch.setattr(selection, "_time_one_layer", noisy)
         assert model.scorer("auto", TEXTS).name == "packed float32"
+
+
+@pytest.mark.parametrize("rows", [1, 255, 256, 257, 600])
+def test_a_tiled_layer_computes_what_a_whole_one_does(rows):
+    generator = torch.Generator().manual_seed(rows)
+    weight, bias, x, plus = (
+        torch.randn(shape, generator=generator) for shape in [(8, 16), (8,), (rows, 16), (rows, 8)]
+    )
+    layer, product = Tiled(weight, bias, torch.float32), x @ weight.T + bias
+    torch.testing.assert_close(layer(x, plus=plus), product + plus, atol=1e-4, rtol=1e-4)
+    expected = torch.nn.functional.gelu(product)
+    torch.testing.assert_close(layer(x, gelu=True), expected, atol=1e-4, rtol=1e-4)

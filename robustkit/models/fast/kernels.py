@@ -80,7 +80,8 @@ class Tiled:
         inputs = _tiles(x)
         residuals = [None] * len(inputs) if plus is None else _tiles(plus)
         tiles = [self._layer(a, gelu=gelu, plus=b) for a, b in zip(inputs, residuals, strict=True)]
-        return (torch.cat(tiles) if len(tiles) > 1 else tiles[0])[: len(x)]
+        tiles[-1] = tiles[-1][: len(x) - _TILE * (len(tiles) - 1)]
+        return torch.cat(tiles)
 
 
 def _tiles(x: Tensor) -> list[Tensor]:
