@@ -67,12 +67,15 @@ def _read(pairs: DataSource, settings: JudgeSettings) -> Dataset:
             else pair
             for pair in pairs
         ]
-    if "text_column" not in settings.model_fields_set:
-        with suppress(InputError):  # the usual columns are tried next, and give the message
-            exported = read_texts(pairs, _EXPORTED, settings)
-            if "edited" not in map(str.lower, exported.table.columns):
-                return exported
-    return read_texts(pairs, settings.text_column, settings)
+    try:
+        return read_texts(pairs, settings.text_column, settings)
+    except InputError:
+        if "text_column" not in settings.model_fields_set:
+            with suppress(InputError):  # if it is no export either, the first error stands
+                exported = read_texts(pairs, _EXPORTED, settings)
+                if "edited" not in map(str.lower, exported.table.columns):
+                    return exported
+        raise
 
 
 def _destination(path: Path, dataset: Dataset, overwrite: bool) -> OutputFile:

@@ -67,9 +67,9 @@ def threats(*runs: AttackRun) -> list[str]:
 
 def _own_limits(run: AttackRun) -> Iterator[str]:
     """Describe `transforms`, and any other attack with its own edits that the user has limited."""
-    settings, threat = run.settings, run.threat
+    settings = run.settings
     rate, words = settings.max_edit_rate, settings.max_edits
-    for name in (name for name in settings.attack if not threat or name not in threat.attacks):
+    for name in run.attacks_with_own_edits:
         if name == "transforms":
             kinds = settings.set.get("transforms.kinds")
             name += f" ({', '.join(kinds)})" if kinds else ""
@@ -81,8 +81,7 @@ def _own_limits(run: AttackRun) -> Iterator[str]:
 
 def scope(run: AttackRun) -> str:
     """Name the edits that the headline rate applies to, as in `under typo`."""
-    threat = run.threat
-    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    threat, own = run.threat, run.attacks_with_own_edits
     if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
         own = [Path(run.settings.synonyms).name if name == "synonym" else name for name in own]
     return f"under {' + '.join([threat.name, *own] if threat else own)}"

@@ -112,8 +112,7 @@ def _unseen_change(saved: AttackRun, run: AttackRun) -> str:
 
 
 def _edits(run: AttackRun) -> str:
-    threat = run.threat
-    own = [name for name in run.settings.attack if not threat or name not in threat.attacks]
+    threat, own = run.threat, run.attacks_with_own_edits
     named = [threat.described()] if threat else []
     return " and ".join([*named, *(f"the edits of {name}" for name in own)])
 

@@ -52,7 +52,7 @@ class Changes:
     after: str = ""
     """What was added before and after the original. `edited` holds neither."""
     is_rewrite: bool = False
-    """Whether `edited` differs in more than `swaps`."""
+    """Whether `edited` differs in more than words swapped one for one. `swaps` is then empty."""
 
 
 def words_of(text: str) -> list[str]:
@@ -75,11 +75,9 @@ def find_changes(original: str, edited: str, english: bool) -> Changes:
     inner = [gap for gap in gaps if gap.old or 0 < gap.start < len(original)]
     swaps = [swap for gap in inner for swap in _swaps(gap)]
     moved = {swap.old.text.lower() for swap in swaps} & {swap.new.lower() for swap in swaps}
-    if len(inner) <= 2 and moved:  # two words changed places
+    changed_places = len(inner) <= 2 and moved
+    if changed_places or not all(map(_swaps, inner)):
         return Changes(original, restored, is_rewrite=True)
-    if not all(map(_swaps, inner)):
-        alone = (swap for gap in inner if len(gap.old) == 1 for swap in _swaps(gap))
-        return Changes(original, restored, tuple(alone), is_rewrite=True)
     outer = {gap.start: gap.text for gap in gaps if not gap.old}
     before, after = outer.get(0, ""), outer.get(len(original), "")
     return Changes(original, alignment.restored(inner), tuple(swaps), before, after)

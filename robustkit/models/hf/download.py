@@ -54,7 +54,7 @@ def fetch(name: str) -> Path:
     try:
         files = list_repo_files(repository, revision=revision)
         refuse_other_formats(name, files)
-        return _download(repository, revision, _needed(files))
+        return _download_files(repository, revision, _needed(files))
     except InputError:
         raise
     except Exception as error:  # the hub client has errors of its own for each cause
@@ -124,7 +124,7 @@ def _needed(files: Collection[str]) -> list[str]:
     return [*(f for f in files if _SMALL.fullmatch(f) or f == SETFIT_HEAD), *safe, *pickled]
 
 
-def _download(repository: str, revision: str | None, files: Sequence[str]) -> Path:
+def _download_files(repository: str, revision: str | None, files: Sequence[str]) -> Path:
     """Download the files one by one, as transformers does, and return their folder.
 
     `snapshot_download` would list the files of a commit, which some mirrors of the hub cannot do.

@@ -174,6 +174,12 @@ class AttackRun(Run):
         return fingerprint(self.recipes, self.budgets)
 
     @property
+    def attacks_with_own_edits(self) -> list[str]:
+        """The run's attacks that its threat, if it has one, does not bind."""
+        bound = self.threat.attacks if self.threat else ()
+        return [name for name in self.settings.attack if name not in bound]
+
+    @property
     def positive_rows(self) -> int:
         """How many rows of the whole data have a positive label, or 0 if that is not known."""
         return sum(self.data.class_rows.get(name, 0) for name in self.positive)

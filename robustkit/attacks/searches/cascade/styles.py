@@ -51,9 +51,8 @@ def restyle(referee: Referee, flip: Variant, weights: Mapping[int, float]) -> St
     room = int(min(referee.max_edits - len(needed), _MORE_WORDS))
     forms = {p: by_kind(referee.candidates[p]) for p in (*needed, *order[:room])}
     for kind in dict.fromkeys(kind for kinds in forms.values() for kind in kinds):
-        for other in _of_one_kind(
-            referee, {p: f[kind] for p, f in forms.items() if kind in f}, needed
-        ):
+        of_kind = {p: kinds[kind] for p, kinds in forms.items() if kind in kinds}
+        for other in _of_one_kind(referee, of_kind, needed):
             if referee.left <= len(forms):  # those are for checking that the flip is minimal
                 return
             yield from referee.score([other], stop=False)
