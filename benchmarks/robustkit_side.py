@@ -1,45 +1,81 @@
-"""robustkit's side of the speed benchmark, in a process of its own. Prints JSON."""
+"""robustkit's side of the speed benchmark, in a process of its own. Prints JSON.
+
+It also runs on the release, where the job must not ask to `watch` the rows.
+"""
 
 import argparse
 import json
+import resource
 import tempfile
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-
-import transformers
+from typing import Any
 
 import robustkit
-from benchmarks.throughput import Meter
+from benchmarks.plain_model import PlainModel
 from robustkit.models import load_model
 
 
-def count_replays(model: str, result: robustkit.AttackResult) -> int:
-    """Successes that also flip under a plain transformers pipeline, one text at a time."""
-    classify = transformers.pipeline("text-classification", model=model, device="cpu")
-    return sum(classify(row.adversarial)[0]["label"] != row.label for row in result.successes())
+def watch_rows() -> list[tuple[float, bool]]:
+    """From now on, note when each row is finished, and whether it was fooled."""
+    from robustkit.attacks.engine.scheduler import Scheduler
+
+    finished: list[tuple[float, bool]] = []
+    run = Scheduler.run
+
+    def watched(
+        self: Scheduler, tasks: Iterable[Any], on_finish: Callable[[Any], None] = lambda row: None
+    ) -> Any:
+        def note(row: Any) -> None:
+            if hasattr(row, "outcome"):
+                finished.append((time.perf_counter(), row.outcome == "fooled"))
+            on_finish(row)
+
+        return run(self, tasks, note)
+
+    Scheduler.run = watched  # type: ignore[method-assign]
+    return finished
+
+
+def count_replays(job: dict[str, Any], classes: list[str], flips: Iterable[Any]) -> int:
+    """The flips that also fool the model in plain transformers, one text at a time."""
+    plain = PlainModel(job["model"], **job["loading"])
+    return sum(classes[int(plain.logits([row.adversarial]).argmax())] != row.label for row in flips)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("rows", type=Path, help="JSON: a list of [text, class index]")
-    parser.add_argument("options", type=json.loads, help="JSON: those of robustkit.attack")
-    options = parser.parse_args()
-    rows = json.loads(options.rows.read_text(encoding="utf-8"))
-    model = load_model(options.model, device="cpu")
-    meter = Meter()
+    parser.add_argument("job", type=Path, help="JSON, from `Workload.job`")
+    job = json.loads(parser.parse_args().job.read_text(encoding="utf-8"))
+    model = load_model(job["model"], device="cpu", **job["loading"])
+    names = ("text", "pair")[: len(job["rows"][0]) - 1]
+    rows = [
+        dict(zip(names, texts, strict=True), label=model.classes[label])
+        for *texts, label in job["rows"]
+    ]
+    finished = watch_rows() if job.get("watch") else []
     with tempfile.TemporaryDirectory() as out:
-        result = robustkit.attack(model, rows, out=out, progress=False, **options.options)
-        summary = result.summary
-        assert summary.success_rate is not None
-        assert result.run.arithmetic is not None
+        verb, started = getattr(robustkit, job["verb"]), time.perf_counter()
+        result = verb(model, rows, text_column=names, out=out, progress=False, **job["options"])
+        whole = time.perf_counter() - started
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        summary, saved = result.summary, list(result.rows())
+        seconds = whole if job["verb"] == "audit" else summary.seconds
+        fooled = [row for row in saved if row.outcome == "fooled"]
         figures = {
-            "attacked": summary.success_rate.total,
-            "fooled": summary.success_rate.count,
-            "queries": summary.queries,
-            "seconds": summary.seconds,
+            "attacked": sum(row.outcome not in ("wrong", "skipped") for row in saved),
+            "fooled": len(fooled),
+            "flipped": sum(bool(row.adversarial) for row in saved),
+            "proved": sum(row.outcome == "proved" for row in saved),
+            "edits": sum(len(row.edits) for row in fooled),
+            "queries": sum(row.queries for row in saved),
+            "seconds": seconds,
+            "flip_seconds": [seconds - (finished[-1][0] - at) for at, flip in finished if flip],
             "arithmetic": result.run.arithmetic.search,
-            "least_seconds": meter.least_seconds(),
-            "replayed": count_replays(options.model, result),
+            "peak_gb": peak,
+            "replayed": count_replays(job, list(model.classes), fooled),
+            "rows": [(row.outcome, row.queries, len(row.edits)) for row in saved],
         }
     print(json.dumps(figures))
 

@@ -21,6 +21,7 @@ from robustkit.data.label_leaks import refuse_labels_in_texts
 from robustkit.data.labels import match_labels
 from robustkit.data.text_files import wants_whole_lines
 from robustkit.models import Model, load_model
+from robustkit.models.capacity import batch_scale
 from robustkit.models.user_code import absolute_name, code_fingerprint
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
@@ -134,7 +135,7 @@ def classes_of(
 
 
 def batch_size(settings: ModelSettings, model: Model) -> int:
-    return settings.batch_size or model.traits.batch_size or (32 if model.device == "cpu" else 256)
+    return settings.batch_size or model.traits.batch_size or 32 * batch_scale(model.device)
 
 
 def run_folder(out: PathLike | None, run: Run) -> Path:

@@ -1,15 +1,14 @@
 """An encoder with a projection head, which contrastive pretraining both trains and attacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
-from robustkit.models import fast
-from robustkit.models.base import Ability, Pooling, Precision
+from robustkit.models.base import Ability, Pooling
+from robustkit.models.fast.routes import Route, packed
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.outputs import Scorer
-from robustkit.text.words import Fields
 
 
 class Projector(nn.Module):
@@ -46,11 +45,8 @@ class Projected(TransformerModel):
         self.classes, self.abilities = (), model.abilities - {Ability.LABELS}
         self.missing_ability_hint = "Its outputs are a projection, not classes."
 
-    def scorer(
-        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
-    ) -> Scorer:
-        own, head = Scorer(self.traits.precision, self.logits), self.projector.head
-        return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer, head)
+    def _routes(self) -> Sequence[Callable[[], Route]]:
+        return [partial(packed, self.network, self.tokenizer, self.projector.head)]
 
     def _outputs(self, batch: Any) -> Tensor:
         vectors: Tensor = self.projector(**batch)

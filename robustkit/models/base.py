@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.logits import Array, softmax
-from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues
+from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
 from robustkit.models.traits import Traits
 from robustkit.text.words import Fields
 
@@ -277,7 +277,12 @@ class Model:
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         """Choose the fastest forward pass that `precision` allows, or `prefer` if it runs here."""
-        return Scorer(self.traits.precision, self.logits, "The fast path is for checkpoints alone.")
+        note = "The fast path is for checkpoints alone."
+        return Scorer(self.traits.precision, self.logits, note, ordinary=True)
+
+    def word_reader(self) -> WordReader | None:
+        """Return a way to tell which words the model reads alike, or None if it is not certain."""
+        return None
 
     def _refusal(self, missing: set[Ability], by: str) -> IncompatibleError:
         def named(abilities: Iterable[Ability]) -> str:

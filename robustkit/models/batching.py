@@ -1,22 +1,23 @@
 """Grouping texts into batches that waste little on padding."""
 
-import math
 from collections.abc import Sequence
 
 from robustkit.text.words import Fields
 
 _PASS_COST = 300  # the cost of one more forward pass, in characters of padding
+_PASS_CHARACTERS = 32_000
 
 
 def similar_lengths(
-    texts: Sequence[Fields], most: float = math.inf, padded: bool = True
+    texts: Sequence[Fields], most: float = _PASS_CHARACTERS, padded: bool = True, scale: int = 1
 ) -> list[list[int]]:
     """Group the texts' indices by length.
 
-    A new group starts where padding would cost a CPU more than another forward pass, or where a
-    group would exceed `most` characters.
+    A new group starts where padding would cost more than another forward pass, or where a group
+    would exceed `most` characters. Both are for a CPU, and `scale` is the device's `batch_scale`.
     """
-    return grouped([sum(map(len, text)) for text in texts], _PASS_COST, most, padded)
+    lengths = [sum(map(len, text)) for text in texts]
+    return grouped(lengths, _PASS_COST * scale**2, most * scale, padded)
 
 
 def grouped(

@@ -71,7 +71,10 @@ class BlackBox(Model):
     ) -> Scorer:
         note = "Its scores depend on the batch, so it was called on one text at a time."
         return Scorer(
-            self.traits.precision, self.logits, note if self._one_at_a_time else self.note
+            self.traits.precision,
+            self.logits,
+            note if self._one_at_a_time else self.note,
+            ordinary=True,
         )
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robustkit.models.logits import Array
 from robustkit.text.tokens import Span
@@ -59,6 +59,18 @@ class Embedded(NamedTuple):
     """
 
 
+class WordReader(NamedTuple):
+    """Says that a model reads a text piece by piece, whatever stands around each piece.
+
+    Pieces lie between spaces and `separators`. Two pieces with the same reading give the model the
+    same input, in any text.
+    """
+
+    read: Callable[[Sequence[str]], Sequence[Hashable]]
+    """Gives the reading of each of some strings, such as its token ids."""
+    separators: frozenset[str] = frozenset()
+
+
 Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
 
 
@@ -80,3 +92,9 @@ class Scorer:
     """A faster version of `Model.gradients`, which needs no padding."""
     from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
     """A faster version of `Embedded.logits` in full precision. It also takes the padded batch."""
+    from_tokens: Callable[[Sequence[Any]], Array] | None = None
+    """Like `logits`, for texts that are tokenized already."""
+    ordinary: bool = False
+    """Whether `logits` gives the answers of `Model.logits`, so that they may decide a verdict."""
+    shares_prefixes: bool = False
+    """Whether a batch costs less if its texts begin alike."""

@@ -9,11 +9,14 @@ import numpy as np
 
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
+from robustkit.models.capacity import batch_scale
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Scorer
 from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
 from robustkit.text.words import Fields, Word
+
+_SMALL_MODEL = 8
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,13 @@ class Subject:
     def prefers_large_batches(self) -> bool:
         """Whether large batches are faster, as they are for a small model or on a GPU."""
         return self.model.traits.is_small or self.model.device != "cpu"
+
+    @property
+    def batch_scale(self) -> int:
+        """By how much a batch may be larger than that of a transformer on a CPU."""
+        return max(
+            batch_scale(self.model.device), _SMALL_MODEL if self.model.traits.is_small else 1
+        )
 
     @cached_property
     def scorer(self) -> Scorer:

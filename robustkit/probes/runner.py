@@ -13,7 +13,6 @@ from robustkit.text import Text, Variant
 from robustkit.text.words import Fields
 
 _CHARACTERS = 2500  # per batch for a transformer on a CPU, where a backward pass takes much memory
-_LARGE_BATCH_FACTOR = 8  # for a small model or on a GPU
 # Rows are sorted by length within this many batches. That is enough to limit padding, and few
 # enough that an unfinished run is not biased toward short or long rows.
 _SORTED_TOGETHER = 4
@@ -46,7 +45,7 @@ def measure_rows(
 
 def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
     """Yield the texts' indices in batches of similar length and bounded size."""
-    most = _CHARACTERS * (_LARGE_BATCH_FACTOR if subject.prefers_large_batches else 1)
+    most = _CHARACTERS * subject.batch_scale
     for group in similar_lengths(texts, most, padded=not subject.prefers_large_batches):
         size = subject.batch_size if subject.model.traits.pads_right else 1
         yield from (group[start : start + size] for start in range(0, len(group), size))

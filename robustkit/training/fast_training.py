@@ -23,8 +23,8 @@ def fast_training(network: Any) -> Iterator[None]:
     """
     with ExitStack() as stack:
         with suppress(NoLayout):
-            if (layout := find_layout(network)).head is not None:
-                norm = layout.blocks[-1].mix_norm
+            layout = find_layout(network)
+            if layout.head is not None and (norm := layout.last_mix_norm) is not None:
                 stack.enter_context(norm.register_forward_hook(lambda _, given, x: x[:, :1]))
         if network.device.type == "cpu":
             stack.enter_context(_CheapDropout())

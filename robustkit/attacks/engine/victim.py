@@ -13,6 +13,7 @@ from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
 from robustkit.models.base import Ability, Model
 from robustkit.models.batching import similar_lengths
+from robustkit.models.capacity import batch_scale
 from robustkit.models.consistency import agree, disagreement
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Gradients, Scorer, TokenValues
@@ -122,12 +123,12 @@ def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]
 def _gradients(
     model: Model, packed: Gradients | None, requests: Sequence[tuple[Fields, Goal]]
 ) -> list[TokenValues]:
-    """A backward pass holds much memory, so a CPU takes small groups of similar length."""
-    take = packed or model.gradients
-    if model.device != "cpu":
-        return _group_gradients(take, requests)
+    """A backward pass holds much memory, so it takes small groups of similar length."""
+    take, texts = packed or model.gradients, [text for text, _ in requests]
     found: dict[int, TokenValues] = {}
-    for group in similar_lengths([t for t, _ in requests], _GRADIENT_CHARACTERS, not packed):
+    for group in similar_lengths(
+        texts, _GRADIENT_CHARACTERS, not packed, batch_scale(model.device)
+    ):
         values = _group_gradients(take, [requests[row] for row in group])
         found.update(zip(group, values, strict=True))
     return [found[row] for row in range(len(requests))]

@@ -72,4 +72,4 @@ class AdditiveModel(TransformerModel):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        return Scorer(self.traits.precision, self.logits)
+        return Scorer(self.traits.precision, self.logits, ordinary=True)

@@ -1,4 +1,4 @@
-"""The fast path: a padding-free forward pass for BERT-like models, in the fastest precision."""
+"""The fast path: forward passes that save work, in the fastest precision that is good enough."""
 
 from robustkit.models.fast.selection import choose, pack
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from robustkit.models.fast.kernels import Kernel, Linear, finish
 from robustkit.models.fast.layouts import Layout
-from robustkit.models.fast.packed import Group, PackedEncoder
-from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
+from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, batch_tokens
 from robustkit.models.outputs import TokenValues
 from robustkit.models.torch_utils import reading
 from robustkit.text.words import Fields
@@ -62,24 +63,29 @@ class PackedGradients(PackedEncoder):
             looked_up.append(embeddings.detach().requires_grad_())
             return looked_up[-1].clone()
 
-        table = self._embeddings.get_submodule("word_embeddings")
-        with torch.enable_grad(), table.register_forward_hook(tap):
-            order, logits = self._classify(batch)
-            groups = torch.autograd.grad(objective(logits).sum(), looked_up)
-        found = dict(zip(order, (each for group in groups for each in group), strict=True))
+        with torch.enable_grad(), self._layout.words.register_forward_hook(tap):
+            order, logits = self._classify(batch_tokens(batch))
+            value = objective(logits[np.argsort(order).tolist()]).sum()
+            groups = torch.autograd.grad(value, looked_up)
+        found = dict(zip(order, (each for group in groups for each in group.cpu()), strict=True))
         spans = batch_token_spans(batch)
-        return [TokenValues(each, found[row].cpu()) for row, each in enumerate(spans)]
+        return [TokenValues(each, found[row][: len(each)]) for row, each in enumerate(spans)]
 
     def from_embeddings(self, batch: Mapping[str, Tensor], vectors: Tensor) -> Tensor:
         """Compute the same logits as `Embedded.logits`."""
         samples, texts = vectors.shape[:2]
         names = ("input_ids", "token_type_ids") if self._typed else ("input_ids",)
         inputs = {name: batch[name].repeat(samples, 1) for name in names if name in batch}
-        table = self._embeddings.get_submodule("word_embeddings")
-        with reading(self._embeddings, table, vectors.flatten(0, 1)):
-            by_text = self._embeddings(**inputs).view_as(vectors).unbind(1)
+        embeddings = self._layout.embeddings
+        with reading(embeddings, self._layout.words, vectors.flatten(0, 1)):
+            by_text = (
+                embeddings(**inputs).view(samples, texts, vectors.shape[2], -1).transpose(0, 1)
+            )
             lengths = batch["attention_mask"].sum(dim=1).tolist()
-            x = torch.cat([x[:, :n].flatten(0, 1) for x, n in zip(by_text, lengths, strict=True)])
-            pooled = self._through(x, [Group(samples, n) for n in lengths])[: samples * texts]
-            logits = self._decide(pooled).float()  # on the CPU, as MPS has no float64
-            return logits.view(texts, samples, -1).transpose(0, 1).to(vectors.device)
+            groups, x = (
+                self._unpadded([each[:, :n] for each, n in zip(by_text, lengths, strict=True)])
+                if self._on_cpu
+                else self._padded(by_text.flatten(0, 1), np.repeat(lengths, samples).tolist())
+            )
+            logits = self._decide(self._pooled(x, groups)[: samples * texts]).float()
+            return logits.view(texts, samples, -1).transpose(0, 1)

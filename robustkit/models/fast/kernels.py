@@ -37,6 +37,10 @@ class Kernel:
     """How far a gap between two logits may typically differ from that of the ordinary pass."""
     exact: bool = False
 
+    @property
+    def number_format(self) -> str:
+        return self.name.split()[-1]
+
 
 class Dense:
     """torch's own linear layer, which runs on any device."""
@@ -52,7 +56,8 @@ class Prepacked:
     """oneDNN's linear layer, with weights that are laid out once and a fused GELU or residual."""
 
     def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _TYPICAL_ROWS)
+        weight = weight.to(dtype).contiguous()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
         self.bias = bias.to(dtype)
 
     def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
@@ -98,7 +103,7 @@ class Int8:
 
     def __init__(self, weight: Tensor, bias: Tensor, levels: int) -> None:
         self.scales = weight.abs().amax(dim=1).clamp_min(1e-12) / levels
-        rounded = (weight / self.scales[:, None]).round().to(torch.int8)
+        rounded = (weight / self.scales[:, None]).round().to(torch.int8).contiguous()
         self.weight = torch.ops.onednn.qlinear_prepack(rounded, [_TYPICAL_ROWS, weight.shape[1]])
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.sums = rounded.sum(dim=1) * self.scales

@@ -1,81 +1,43 @@
-"""A forward pass over concatenated ("packed") texts, which spends no computation on padding."""
+"""A forward pass over concatenated ("packed") texts.
+
+A CPU spends nothing on padding, and makes one attention call for each distinct length. An
+accelerator pays for each call, so there a pass is padded to one of a few shapes, with one call.
+"""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.fast.kernels import Kernel, Linear
-from robustkit.models.fast.layouts import Block, Layout
-from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans
+from robustkit.models.batching import grouped
+from robustkit.models.capacity import batch_scale
+from robustkit.models.fast.attention import Group
+from robustkit.models.fast.kernels import Kernel
+from robustkit.models.fast.layers import filled, real_tokens
+from robustkit.models.fast.layouts import Layout
+from robustkit.models.hf.tokenizer import Tokenizer, Tokens, batch_token_spans, batch_tokens
 from robustkit.models.logits import Array
 from robustkit.models.outputs import TokenValues
 from robustkit.models.torch_utils import mode, two_or_more
 from robustkit.text.words import Fields
 
-_CPU_TOKENS = 1024  # a pass of this size stays in cache; larger ones are no faster
-# OneDNN compiles and caches a kernel for each shape, so row counts are rounded up to this step.
-_ROW_STEP = 16
+CPU_TOKENS = 1024
+"""A pass of this size stays in a CPU's cache, and larger ones are no faster."""
+
+_DEVICE_TOKENS = 4096  # for each unit of `batch_scale`
 
 
-class Group(NamedTuple):
-    """Adjacent texts of equal length, whose attention runs as one batch without a mask."""
+class Pass(NamedTuple):
+    """The indices of the texts that ran together, how they lay, and their states [token, width]."""
 
-    texts: int
-    length: int
-
-
-class PackedLayer:
-    """One encoder layer, which maps [token, width] to [token, width].
-
-    A classifier's last layer computes only the first token of each text.
-    """
-
-    def __init__(self, block: Block, heads: int, kernel: Kernel, last: bool) -> None:
-        def linear(*parts: nn.Linear) -> Linear:
-            weight = torch.cat([part.weight.detach() for part in parts])
-            return kernel.linear(weight, torch.cat([part.bias.detach() for part in parts]))
-
-        self.heads = heads
-        self.first_query = linear(block.query) if last else None
-        self.project = linear(block.key, block.value, *([] if last else [block.query]))
-        self.mix, self.widen, self.narrow = map(linear, (block.mix, block.widen, block.narrow))
-        self.mix_norm = copy.deepcopy(block.mix_norm).to(kernel.dtype)
-        self.narrow_norm = copy.deepcopy(block.narrow_norm).to(kernel.dtype)
-
-    def __call__(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
-        key, value, *query = self.project(x).split(x.shape[1], dim=1)
-        if self.first_query is not None:
-            lengths = [group.length for group in groups for _ in range(group.texts)]
-            x = _fill(x[np.cumsum([0, *lengths[:-1]]).tolist()])
-            query = [self.first_query(x)]
-        x = self.mix_norm(self.mix(self._attend(query[0], key, value, groups), plus=x))
-        out: Tensor = self.narrow_norm(self.narrow(self.widen(x, gelu=True), plus=x))
-        return out
-
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, groups: Sequence[Group]) -> Tensor:
-        def by_head(x: Tensor, start: int, texts: int, length: int) -> Tensor:
-            rows = x[start : start + texts * length]
-            return rows.view(texts, length, self.heads, -1).transpose(1, 2)
-
-        mixed = query.new_empty(query.shape)
-        query_start = key_start = 0
-        for texts, length in groups:
-            queries = length if self.first_query is None else 1
-            q = by_head(query, query_start, texts, queries)
-            k, v = by_head(key, key_start, texts, length), by_head(value, key_start, texts, length)
-            # With fewer than four queries, the kernel's rounding depends on the batch.
-            q = q.expand(-1, -1, 4, -1) if queries == 1 else q
-            out = functional.scaled_dot_product_attention(q, k, v)
-            by_head(mixed, query_start, texts, queries).copy_(out[:, :, :queries])
-            query_start, key_start = query_start + texts * queries, key_start + texts * length
-        mixed[query_start:] = 0
-        return mixed
+    rows: list[int]
+    groups: list[Group]
+    states: Tensor
 
 
 class PackedEncoder:
@@ -85,21 +47,25 @@ class PackedEncoder:
     """
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
-        self._tokenizer, self._embeddings = tokenizer, layout.embeddings
-        self._dtype, self._device = kernel.dtype, layout.blocks[0].query.weight.device
-        pooling = None if layout.head is None else layout.blocks[-1]
+        self._tokenizer, self._layout = tokenizer, layout
+        self._dtype, self._device = kernel.dtype, layout.widest.weight.device
+        self._on_cpu = self._device.type == "cpu"
+        reads_first = layout.head is not None and not layout.pools_mean
         self._layers = [
-            PackedLayer(block, layout.heads, kernel, last=block is pooling)
-            for block in layout.blocks
+            build(kernel, reads_first and build is layout.layers[-1]) for build in layout.layers
         ]
         # In double precision, the head's rounding does not depend on the batch's shape.
-        self._head = copy.deepcopy(layout.head or nn.Identity()).cpu().double().eval()
-        self._typed = hasattr(layout.embeddings, "token_type_embeddings")
+        self._head_dtype = torch.float64 if self._on_cpu else torch.float32
+        self._head = copy.deepcopy(layout.head or nn.Identity()).to(self._head_dtype).eval()
+        self._typed = getattr(layout.embeddings, "token_type_embeddings", None) is not None
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        with torch.no_grad():
-            _, logits = self._classify(self._tokenizer(texts))
-        return np.asarray(logits.float().double().numpy())
+        return self.from_tokens(self._tokenizer.tokens(texts))
+
+    @torch.no_grad()
+    def from_tokens(self, tokens: Sequence[Tokens]) -> Array:
+        order, logits = self._classify(tokens)
+        return np.asarray(logits.float().cpu().double().numpy()[np.argsort(order)])
 
     @torch.no_grad()
     def states(self, texts: Sequence[Fields]) -> list[TokenValues]:
@@ -107,58 +73,88 @@ class PackedEncoder:
         batch = self._tokenizer(texts)
         spans = batch_token_spans(batch)
         found: dict[int, Tensor] = {}
-        for rows, x in self._run(batch):
-            lengths = [len(spans[row]) for row in rows]
-            found |= dict(zip(rows, x[: sum(lengths)].float().cpu().split(lengths), strict=True))
-        return [TokenValues(each, found[row]) for row, each in enumerate(spans)]
+        for rows, groups, x in self._run(batch_tokens(batch)):
+            sizes = [group.length for group in groups for _ in range(group.texts)]
+            found |= dict(zip(rows, x[: sum(sizes)].float().cpu().split(sizes), strict=False))
+        return [TokenValues(each, found[row][: len(each)]) for row, each in enumerate(spans)]
 
-    def _classify(self, batch: Any) -> tuple[list[int], Tensor]:
-        """Return the order in which the texts ran, and their logits in the batch's own order."""
-        passes = self._run(batch)
-        order = [row for rows, _ in passes for row in rows]
-        pooled = torch.cat([x[: len(rows)] for rows, x in passes])
-        return order, self._decide(pooled)[np.argsort(order).tolist()]
+    def _classify(self, tokens: Sequence[Tokens]) -> tuple[list[int], Tensor]:
+        """Return the order in which the texts ran, and their logits in that order."""
+        order, pooled = [], []
+        for rows, groups, x in self._run(tokens):
+            order += rows
+            pooled.append(self._pooled(x, groups)[: len(rows)])
+        return order, self._decide(torch.cat(pooled))
+
+    def _pooled(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
+        if not self._layout.pools_mean:
+            return x
+        sizes = [group.texts * group.length for group in groups]
+        means = []
+        for group, part in zip(groups, x[: sum(sizes)].split(sizes), strict=True):
+            real = real_tokens(group, part)[..., None].to(self._head_dtype)
+            means.append((part.view(group.texts, group.length, -1) * real).sum(1) / real.sum(1))
+        return torch.cat(means)
 
     def _decide(self, pooled: Tensor) -> Tensor:
-        return two_or_more(self._head(pooled.cpu().double()[:, None]))
+        return two_or_more(self._head(pooled.to(self._head_dtype)[:, None]))
 
-    def _run(self, batch: Any) -> list[tuple[list[int], Tensor]]:
-        """Run the encoder. For each pass, return the indices of its texts and its output."""
-        inputs = {"input_ids": batch["input_ids"]}
-        if self._typed and "token_type_ids" in batch:
-            inputs["token_type_ids"] = batch["token_type_ids"]
-        lengths = [len(ids) for ids in inputs["input_ids"]]
-        order = sorted(range(len(lengths)), key=lengths.__getitem__)
-        with mode(self._embeddings):
-            return [(p, self._encode(inputs, p, lengths)) for p in self._passes(order, lengths)]
+    def _run(self, tokens: Sequence[Tokens]) -> Iterator[Pass]:
+        lengths = [len(ids) for ids, _ in tokens]
+        for rows in self._passes(lengths):
+            same = groupby(rows, key=lengths.__getitem__ if self._on_cpu else lambda row: 0)
+            parts = [[tokens[row] for row in members] for _, members in same]
+            with mode(self._layout.embeddings):
+                embedded = [self._layout.embeddings(**self._inputs(part)) for part in parts]
+            if self._on_cpu:
+                yield Pass(rows, *self._unpadded(embedded))
+            else:
+                yield Pass(rows, *self._padded(embedded[0], [lengths[row] for row in rows]))
 
-    def _passes(self, order: list[int], lengths: list[int]) -> Iterator[list[int]]:
-        """On a CPU, split the batch into parts of about equal size that fit in the cache."""
-        total = sum(lengths)
-        parts = -(-total // _CPU_TOKENS) if self._device.type == "cpu" else 1
+    def _passes(self, lengths: list[int]) -> list[list[int]]:
+        """Split the batch into parts that fit the device's memory, or the CPU's cache."""
+        if not self._on_cpu:
+            most = _DEVICE_TOKENS * batch_scale(str(self._device))
+            return grouped(lengths, waste=_DEVICE_TOKENS, most=most)
+        order, total = sorted(range(len(lengths)), key=lengths.__getitem__), sum(lengths)
+        parts = -(-total // CPU_TOKENS)
         starts = dict(zip(order, np.cumsum([0, *(lengths[i] for i in order)]), strict=False))
-        return (list(part) for _, part in groupby(order, key=lambda i: starts[i] * parts // total))
+        return [list(part) for _, part in groupby(order, key=lambda i: starts[i] * parts // total)]
 
-    def _encode(
-        self, inputs: dict[str, list[list[int]]], order: list[int], lengths: list[int]
-    ) -> Tensor:
-        groups, embedded = [], []
-        for length, members in groupby(order, key=lengths.__getitem__):
-            rows = list(members)
-            tensors = {
-                name: torch.tensor([column[row] for row in rows], device=self._device)
-                for name, column in inputs.items()
-            }
-            embedded.append(self._embeddings(**tensors).flatten(0, 1))
-            groups.append(Group(len(rows), length))
-        return self._through(torch.cat(embedded), groups)
+    def _inputs(self, tokens: Sequence[Tokens]) -> Mapping[str, Tensor]:
+        """Pad on the right with any token, since that moves no position and is never attended."""
+        typed = self._typed and bool(tokens[0][1])
+        table = np.zeros((1 + typed, len(tokens), max(len(ids) for ids, _ in tokens)), np.int64)
+        for row, each in enumerate(tokens):
+            table[:, row, : len(each[0])] = each[: 1 + typed]
+        columns = torch.from_numpy(table).to(self._device, non_blocking=self._device.type == "cuda")
+        return dict(zip(("input_ids", "token_type_ids"), columns, strict=False))
+
+    def _unpadded(self, embedded: Sequence[Tensor]) -> tuple[list[Group], Tensor]:
+        """Run the layers on batches [text, token, width] that have no padding."""
+        groups = [Group(len(part), part.shape[1]) for part in embedded]
+        return groups, self._through(torch.cat([part.flatten(0, 1) for part in embedded]), groups)
+
+    def _padded(self, embedded: Tensor, lengths: Sequence[int]) -> tuple[list[Group], Tensor]:
+        """Run the layers on one batch [text, token, width] of texts with these lengths."""
+        texts, length = (rounded_up(size) for size in embedded.shape[:2])
+        x = functional.pad(
+            embedded, (0, 0, 0, length - embedded.shape[1], 0, texts - len(embedded))
+        )
+        ends = torch.tensor([*lengths, *[1] * (texts - len(lengths))])
+        padding = torch.where(torch.arange(length) < ends[:, None], 0, -torch.inf).to(self._dtype)
+        padding = padding.to(self._device, non_blocking=self._device.type == "cuda")
+        groups = [Group(texts, length, padding[:, None, None])]
+        return groups, self._through(x.flatten(0, 1), groups)
 
     def _through(self, embedded: Tensor, groups: Sequence[Group]) -> Tensor:
-        x = _fill(embedded.to(self._dtype))
+        x = filled(embedded)
         for layer in self._layers:
             x = layer(x, groups)
-        return x
+        return self._layout.final_norm(x) if self._layout.final_norm else x
 
 
-def _fill(x: Tensor) -> Tensor:
-    return functional.pad(x, (0, 0, 0, -len(x) % _ROW_STEP))
+def rounded_up(size: int) -> int:
+    """Round up to a multiple of 8, and to one of four sizes in each doubling."""
+    step = max(8, 1 << max((size - 1).bit_length() - 3, 0))
+    return size + -size % step

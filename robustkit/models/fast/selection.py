@@ -1,85 +1,58 @@
-"""Choosing the fast path's kernel by a short trial on this hardware and this model."""
+"""Choosing the fast path by a short trial on this hardware and this model."""
 
-import platform
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from robustkit.core.cache import cached
-from robustkit.core.hashing import fingerprint
+from robustkit.core.errors import describe
 from robustkit.models.base import Precision
-from robustkit.models.fast.backward import PackedGradients
-from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Kernel, available
-from robustkit.models.fast.layouts import Layout, NoLayout, find_layout
-from robustkit.models.fast.packed import Group, PackedEncoder, PackedLayer
+from robustkit.models.deduplication import Deduplicated
+from robustkit.models.fast import timing
+from robustkit.models.fast.kernels import Kernel
+from robustkit.models.fast.layouts import NoLayout, find_layout
+from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.fast.routes import Logits, Route, best_float, best_kernel, is_faster
 from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Gradients, Scorer
+from robustkit.models.outputs import Scorer
+from robustkit.models.torch_utils import has_hooks
 from robustkit.text.words import Fields
 
-_WORTHWHILE = 1.1  # how much faster a less accurate kernel must be, to rule out timing noise
 _EXACT_ERROR = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
 _RANKING_ERROR = 0.03  # the mean error allowed, as a share of the mean spread of a text's logits
+_TIMED_TEXTS = 256
 
 
 def choose(
     network: Any,
-    tokenizer: Tokenizer,
+    routes: Sequence[Callable[[], Route]],
     own: Scorer,
+    read: Callable[[Sequence[Fields]], Sequence[object]],
     precision: Precision,
     samples: Sequence[Fields],
     prefer: str | None,
-    head: torch.nn.Module | None = None,
 ) -> Scorer:
-    """Choose the fastest kernel that agrees with `own`, the ordinary forward pass, on `samples`.
+    """Choose the first route, and its fastest kernel, that agrees with `own` on `samples`.
 
-    `prefer` names a kernel to use without a trial, so that a resumed run continues in the precision
-    that it began with. `head` replaces the network's own head, and reads the first token of the
-    last layer.
+    `own` is the ordinary forward pass, and `read` gives each text's tokens. The result runs once on
+    the same tokens. `prefer` names a scorer to use without a trial, so that a resumed run continues
+    in the precision that it began with.
     """
-    try:
-        layout = find_layout(network)
-    except NoLayout as reason:
-        return replace(own, note=f"The fast path does not fit this model: {reason}.")
-    layout = layout._replace(head=head or layout.head)
-
-    def build(kernel: Kernel) -> Scorer:
-        encoder = PackedEncoder(layout, tokenizer, kernel)
-        differentiable = cache(
-            partial(PackedGradients, layout, tokenizer, _best_float(timed, True))
-        )
-        return Scorer(
-            kernel.name,
-            partial(_finite, encoder, own),
-            slack=kernel.slack,
-            exact=kernel.exact,
-            gradients=_gradients(layout, tokenizer, _best_float(timed, kernel.exact)),
-            from_embeddings=lambda batch, vectors: differentiable().from_embeddings(batch, vectors),
-        )
-
-    timed = _timings(layout, network.device)
-    seconds = {k: timed[k] for k in timed if k.exact or precision == "auto"}
-    for kernel in seconds:
-        if kernel.name == prefer:
-            return build(kernel)
-    expected = own.logits(samples)
-    while seconds:
-        kernel = _best(seconds)
-        scorer = build(kernel)
-        if _agrees(scorer.logits(samples), expected, kernel.exact):
-            return scorer
-        del seconds[kernel], scorer
-    return replace(own, note="The fast path does not fit this model: its scores differ.")
+    trial = _Trial(network, own, samples)
+    found = None if prefer == own.name else trial.run(routes, precision, prefer)
+    if found is None:
+        note = f"The fast path does not fit this model: {trial.reason}." if trial.reason else None
+        return replace(own, logits=Deduplicated(read, own.logits, from_texts=True), note=note)
+    once = Deduplicated(read, found.from_tokens or found.logits, not found.from_tokens)
+    return replace(found, logits=partial(_finite, once, own))
 
 
 def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | None:
-    """Put a helper model on the fast path, or return None if that does not support it.
+    """Put a helper model on the packed pass, or return None if that does not support it.
 
     Integer kernels are not used, because no trial checks their accuracy here.
     """
@@ -87,90 +60,92 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
         layout = find_layout(network)
     except NoLayout:
         return None
-    return PackedEncoder(layout, tokenizer, _best_float(_timings(layout, network.device), exact))
+    return PackedEncoder(layout, tokenizer, best_float(timing.time_layer(layout), exact))
 
 
-def _best_float(timed: dict[Kernel, float], exact: bool = False) -> Kernel:
-    return _best(
-        {k: timed[k] for k in timed if k.exact or (not exact and k.dtype != torch.float32)}
-    )
+class _Trial:
+    """`reason` says why the passes that were tried are not used."""
 
+    def __init__(self, network: Any, own: Scorer, samples: Sequence[Fields]) -> None:
+        self._network, self._own, self._samples = network, own, samples
+        self._expected: Array | None = None
+        self.reason = ""
 
-def _gradients(layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> Gradients | None:
-    """Return a gradient function that is built on first use, or None unless this is bfloat16.
-
-    float16 would lose small gradients, and float32 gains too little to justify two more copies of
-    the weights.
-    """
-    if kernel.dtype != torch.bfloat16:
+    def run(
+        self, routes: Sequence[Callable[[], Route]], precision: Precision, prefer: str | None
+    ) -> Scorer | None:
+        if any(map(has_hooks, self._network.modules())):
+            self.reason = "it has hooks"
+            return None
+        for route in self._usable(routes, precision) if prefer else ():
+            for kernel in route.seconds:
+                if route.name(kernel) == prefer:
+                    return _build(route, kernel)
+        for route in self._usable(routes, precision):
+            while route.seconds:
+                kernel = best_kernel(route.seconds)
+                if scorer := self._checked(route, kernel):
+                    return scorer if self._is_worthwhile(scorer) else None
+                del route.seconds[kernel]
         return None
-    encoder = cache(partial(PackedGradients, layout, tokenizer, kernel))
-    return lambda texts, objective: encoder().gradients(texts, objective)
+
+    def _usable(
+        self, routes: Sequence[Callable[[], Route]], precision: Precision
+    ) -> Iterator[Route]:
+        for find in routes:
+            try:
+                route = find()
+            except NoLayout as reason:
+                self._note(str(reason))
+                continue
+            allowed = {k: s for k, s in route.seconds.items() if k.exact or precision == "auto"}
+            yield route._replace(seconds=allowed)
+
+    def _checked(self, route: Route, kernel: Kernel) -> Scorer | None:
+        if self._expected is None:
+            self._expected = self._own.logits(self._samples)
+        try:
+            scorer = _build(route, kernel)
+            if _agrees(scorer.logits(self._samples), self._expected, kernel.exact):
+                return scorer
+            self._note("its scores differ")
+        except NoLayout as reason:
+            self._note(str(reason))
+        except Exception as error:  # an architecture may do anything with its layers
+            self._note(f"it fails there ({describe(error):.100})")
+        return None
+
+    def _is_worthwhile(self, scorer: Scorer) -> bool:
+        """On an accelerator, the cost of each call can outweigh what a pass saves in arithmetic."""
+        device = self._network.device
+        if device.type == "cpu":
+            return True
+        texts = [self._samples[turn % len(self._samples)] for turn in range(_TIMED_TEXTS)]
+        passes: dict[str, Logits] = {"fast": scorer.logits, "own": self._own.logits}
+        size = (type(self._network).__name__, self._network.num_parameters())
+        works = {name: partial(logits, texts) for name, logits in passes.items()}
+        with suppress(RuntimeError):  # the ordinary pass may lack the memory for so many texts
+            seconds = timing.timed_once((scorer.name, size), device, lambda: works)
+            if is_faster(seconds["own"], seconds["fast"]):
+                self.reason = "its own pass is faster here"
+                return False
+        return True
+
+    def _note(self, reason: str) -> None:
+        if reason not in self.reason:
+            self.reason = f"{self.reason}, and {reason}" if self.reason else reason
 
 
-def _best(seconds: dict[Kernel, float]) -> Kernel:
-    """Choose the most accurate of the kernels that are about as fast as the fastest."""
-    return next(k for k in seconds if seconds[k] <= _WORTHWHILE * min(seconds.values()))
+def _build(route: Route, kernel: Kernel) -> Scorer:
+    return replace(route.build(kernel), slack=kernel.slack, exact=kernel.exact)
 
 
-def _finite(encoder: PackedEncoder, own: Scorer, texts: Sequence[Fields]) -> Array:
+def _finite(fast: Logits, own: Scorer, texts: Sequence[Fields]) -> Array:
     """Compute logits, and use the ordinary pass for a rare text that overflows half precision."""
-    logits = encoder.logits(texts)
+    logits = fast(texts)
     for row in np.flatnonzero(~np.isfinite(logits).all(axis=1)).tolist():
         logits[row] = own.logits([texts[row]])[0]
     return logits
-
-
-def _timings(layout: Layout, device: torch.device) -> dict[Kernel, float]:
-    """Return each kernel's time, measured once per machine and layer size, and then cached.
-
-    If every run timed them again, noise could select another kernel, and the same command would
-    give another result.
-    """
-    choices = available(device)
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    machine = (platform.node(), hardware, torch.backends.cpu.get_cpu_capability())
-    shape = layout.blocks[0].widen.weight.shape
-    key = fingerprint(machine, torch.__version__, [k.name for k in choices], shape)
-    saved = cached(
-        f"trial-{key}",
-        lambda: {k.name: np.array(s) for k, s in _time_one_layer(layout, choices).items()},
-    )
-    return {k: float(saved[k.name]) for k in choices if k.name in saved}
-
-
-def _time_one_layer(layout: Layout, choices: list[Kernel]) -> dict[Kernel, float]:
-    """Time each kernel that runs here, as the best of a few passes.
-
-    The kernels take turns, so that all are exposed to the same noise. A CPU is timed with one
-    thread's own clock, which other programs do not affect.
-    """
-    weight = layout.blocks[0].query.weight
-    group = Group(texts=16 if weight.is_cpu else 256, length=32)
-    x = torch.linspace(-1, 1, weight.shape[1], device=weight.device)
-    x = x.repeat(group.texts * group.length, 1)
-
-    clock = time.thread_time if weight.is_cpu else time.perf_counter
-
-    def one_pass(layer: PackedLayer, dtype: torch.dtype) -> float:
-        started = clock()
-        with torch.no_grad():
-            layer(x.to(dtype), [group])[0, 0].item()  # reading a value waits for the device
-        return clock() - started
-
-    layers = {}
-    for kernel in choices:
-        with suppress(*CHANGED_IN_TORCH):
-            layer = PackedLayer(layout.blocks[0], layout.heads, kernel, last=False)
-            one_pass(layer, kernel.dtype)
-            layers[kernel] = layer
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        rounds = [{k: one_pass(layer, k.dtype) for k, layer in layers.items()} for _ in range(6)]
-    finally:
-        torch.set_num_threads(threads)
-    return {kernel: min(each[kernel] for each in rounds) for kernel in layers}
 
 
 def _agrees(found: Array, expected: Array, exact: bool) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
+from robustkit.models import fast
 from robustkit.models.base import Ability, Model, Precision, settle_close_calls
 from robustkit.models.batching import grouped
+from robustkit.models.capacity import batch_scale
+from robustkit.models.fast import routes
+from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
 from robustkit.models.hf.prompt_template import TEXTS
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
@@ -25,12 +29,10 @@ from robustkit.models.outputs import Scorer
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 
-# The most padding tokens in a pass, and the most tokens in all, prefix included.
+# The most padding tokens in a pass, and the most tokens in all, prefix included, on a CPU.
 _WASTE, _PASS = 64, 4096
 _JOIN_TOKENS = 4  # tokens that joining a text and the prompt may add
 _PLACEHOLDERS = re.compile("|".join(map(re.escape, TEXTS)))
-
-Ids = tuple[int, ...]
 
 
 class Prompted(Model):
@@ -59,6 +61,7 @@ class Prompted(Model):
         self._adds_special = not (chat or (start and template.lstrip().startswith(start)))
         takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
         self._cache_name = "cache" if "cache" in takes else "past_key_values"
+        self._waste = _WASTE * batch_scale(self.device)
         self._fields = len(_PLACEHOLDERS.findall(template))
         self._answers = [self._answer(label) for label in labels]
         if len(set(self._answers)) < len(labels) or not all(self._answers):
@@ -87,10 +90,11 @@ class Prompted(Model):
 
     @torch.no_grad()
     def logits(self, texts: Sequence[Fields]) -> Array:
-        prompts = [self._ids(self._filled(text)) for text in texts]
+        prompts = self._prompts(texts)
         scores = np.empty((len(texts), len(self.classes)))
+        scale = batch_scale(self.device)
         with mode(self._network):
-            for group in grouped(list(map(len, prompts)), _WASTE, _PASS):
+            for group in grouped(list(map(len, prompts)), self._waste, _PASS * scale):
                 scores[group] = self._score([prompts[row] for row in group])
         return settle_close_calls(scores, texts, self)
 
@@ -103,7 +107,25 @@ class Prompted(Model):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        return Scorer(self.traits.precision, self.logits)
+        network, own = self._network, Scorer(self.traits.precision, self.logits, ordinary=True)
+        found = [partial(routes.reduced_precision, network, self._run_on)]
+        if not network.config.is_encoder_decoder:
+            found.insert(0, partial(routes.shared_prefixes, network, self._on_tree, self._start))
+        return fast.choose(network, found, own, self._prompts, precision, samples, prefer)
+
+    def _run_on(self, network: Any) -> routes.Logits:
+        """Padding changes the last bits, which reduced precision magnifies, so a CPU has none."""
+        twin = copy.copy(self)
+        vars(twin).pop("_prefix", None)
+        twin._network, twin._waste = network, 0 if self.device == "cpu" else self._waste
+        return twin.logits
+
+    def _on_tree(self, decoder: PrefixSharingDecoder, texts: Sequence[Fields]) -> Array:
+        prompts, stems = self._prompts(texts), sorted({answer[:-1] for answer in self._answers})
+        sequences = [prompt + stem for stem in stems for prompt in prompts]
+        outputs = iter(decoder.outputs(sequences, [1 + len(s) for s in stems for _ in prompts]))
+        by_stem = {stem: torch.stack(list(islice(outputs, len(prompts)))) for stem in stems}
+        return self._label_scores({s: x.float().log_softmax(dim=-1) for s, x in by_stem.items()})
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         room, end_of = self._room, self._inner.tokenizer.end_of
@@ -129,6 +151,11 @@ class Prompted(Model):
         seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]
         return _PLACEHOLDERS.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
 
+    def _prompts(self, texts: Sequence[Fields]) -> list[Ids]:
+        filled = list(map(self._filled, texts))
+        batch = self._raw(filled, add_special_tokens=self._adds_special, verbose=False)
+        return list(map(tuple, batch["input_ids"]))
+
     def _ids(self, string: str, special: bool = True) -> Ids:
         special = special and self._adds_special
         return tuple(self._raw(string, add_special_tokens=special, verbose=False)["input_ids"])
@@ -145,7 +172,10 @@ class Prompted(Model):
         """Score every label. Labels that differ only in their last token share a forward pass."""
         following: Any = partial(self._continued, cached=cached)
         following = self._decoded if self._network.config.is_encoder_decoder else following
-        stems = {stem: following(prompts, stem) for stem in {a[:-1] for a in self._answers}}
+        stems = {answer[:-1] for answer in self._answers}
+        return self._label_scores({stem: following(prompts, stem) for stem in stems})
+
+    def _label_scores(self, stems: dict[Ids, Tensor]) -> Array:
         scores = [stems[a[:-1]][:, range(len(a)), list(a)].sum(dim=1) for a in self._answers]
         return np.asarray(torch.stack(scores, dim=1).cpu().double().numpy())
 
@@ -179,12 +209,15 @@ class Prompted(Model):
         return scores
 
     @cached_property
+    def _start(self) -> Ids:
+        """The tokens that every prompt starts with."""
+        words = ("a", "B", "(", " 1")
+        return _shared([self._ids(_PLACEHOLDERS.sub(word, self._template)) for word in words])
+
+    @cached_property
     def _prefix(self) -> tuple[Ids, Any]:
-        """The tokens that every prompt starts with, and their keys and values, computed once."""
-        both = [
-            self._ids(_PLACEHOLDERS.sub(word, self._template)) for word in ("a", "B", "(", " 1")
-        ]
-        if not (prefix := _shared(both)):
+        """The start of every prompt, and its keys and values, computed once."""
+        if not (prefix := self._start):
             return (), None
         output = self._network.base_model(self._padded([prefix])[0], use_cache=True)
         cache = output["cache"] if "cache" in output else output.get("past_key_values")
@@ -198,5 +231,4 @@ class Prompted(Model):
 
 def _shared(rows: Sequence[Ids]) -> Ids:
     """Return the longest prefix that all rows share."""
-    columns = zip(*rows, strict=False)
-    return tuple(column[0] for column in takewhile(lambda ids: len(set(ids)) == 1, columns))
+    return rows[0][: min(shared_length(rows[0], row) for row in rows)]

@@ -20,6 +20,9 @@ _AT_ONCE = 1000  # texts to tokenize
 _NO_LIMIT = 10**6  # tokenizers that know no limit report an absurd one
 _SAMPLE = "Don't re-split these: Café, NAÏVE @user http://a.b 1,000 好看 😀"
 
+Tokens = tuple[list[int], list[int]]
+"""All that a network reads of a text: its token ids, and their type ids if it takes any."""
+
 
 class Tokenizer:
     """Handles truncation and padding, so that every forward pass reads the same tokens."""
@@ -55,6 +58,7 @@ class Tokenizer:
         # refuse.
         takes = inspect.getfullargspec(network.forward)
         typed = takes.varkw or "token_type_ids" in takes.args
+        self.has_own_options = bool(own.keys() - {"padding"})
         self._options = ({} if typed else {"return_token_type_ids": False}) | own
 
     def __call__(self, texts: Sequence[Fields], **options: Any) -> Any:
@@ -63,6 +67,9 @@ class Tokenizer:
             columns = [[self.beginning(string, self.max_length) for string in columns[0]]]
         limits = {"truncation": self.truncation, "max_length": self.max_length}
         return self.raw(*columns, **limits | self._options | options)
+
+    def tokens(self, texts: Sequence[Fields]) -> list[Tokens]:
+        return batch_tokens(self(texts))
 
     def beginning(self, string: str, tokens: int) -> str:
         """Return a prefix that contains the first `tokens`, to avoid tokenizing a long string."""
@@ -153,6 +160,11 @@ class Tokenizer:
         inputs = [raw.model_input_names, raw.special_tokens_map, raw.split_special_tokens]
         options = [str(self.truncation), self._options] if self._is_a_pipelines else []
         return [own, self.max_length, raw.truncation_side, *inputs, *options]
+
+
+def batch_tokens(batch: Any) -> list[Tokens]:
+    ids = batch["input_ids"]
+    return list(zip(ids, batch.get("token_type_ids") or [[]] * len(ids), strict=True))
 
 
 def batch_token_spans(batch: Any) -> list[list[Span | None]]:

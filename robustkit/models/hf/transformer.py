@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,10 +28,14 @@ from robustkit.models.base import (
     settle_close_calls,
 )
 from robustkit.models.batching import grouped, similar_lengths
+from robustkit.models.capacity import batch_scale
+from robustkit.models.fast.routes import Logits, Route
 from robustkit.models.hf.attention_override import CannotOverrideAttention, LastLayer
+from robustkit.models.hf.classifier_routes import classifier_routes
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
+from robustkit.models.hf.word_reading import find_word_reader
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues
+from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.models.traits import ROUNDING, Traits
 from robustkit.text.tokens import Spans
@@ -121,14 +126,19 @@ class TransformerModel(Model):
         scores = self.batch_logits(texts)
         return settle_close_calls(scores, texts, self) if self.classes else scores
 
-    def batch_logits(self, texts: Sequence[Fields], together: bool = False) -> Array:
+    def batch_logits(
+        self, texts: Sequence[Fields], together: bool = False, finite: bool = True
+    ) -> Array:
         """Compute logits without rescoring near ties.
 
-        With `together`, texts are not split into groups to save padding.
+        With `together`, texts are not split into groups to save padding. With `finite`, a score
+        that is not finite is an error.
         """
         rows: dict[int, Array] = {}
         for group in self._groups(texts, together):
-            rows.update(zip(group, self._classify([texts[row] for row in group]), strict=True))
+            rows.update(
+                zip(group, self._classify([texts[row] for row in group], finite), strict=True)
+            )
         return np.stack([rows[row] for row in range(len(texts))])
 
     def own_answer(self, text: Fields) -> Array:
@@ -275,8 +285,22 @@ class TransformerModel(Model):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        own = Scorer(self.traits.precision, self.logits)
-        return fast.choose(self.network, self.tokenizer, own, precision, samples, prefer)
+        own, read = Scorer(self.traits.precision, self.logits, ordinary=True), self.tokenizer.tokens
+        return fast.choose(self.network, self._routes(), own, read, precision, samples, prefer)
+
+    def word_reader(self) -> WordReader | None:
+        return find_word_reader(self.tokenizer)
+
+    def _routes(self) -> Sequence[Callable[[], Route]]:
+        return classifier_routes(self.network, self.tokenizer, self._run_on)
+
+    def _run_on(self, network: Any) -> Logits:
+        """Padding changes the last bits, which reduced precision magnifies, so a CPU has none."""
+        twin = copy.copy(self)
+        twin.network = network
+        if self.device == "cpu" and self.traits.batching != "alone":
+            twin.traits = replace(self.traits, batching="equal lengths")
+        return partial(twin.batch_logits, finite=False)
 
     def body(self) -> "TransformerModel":
         """Return the encoder without its head. It shares this model's weights."""
@@ -312,10 +336,10 @@ class TransformerModel(Model):
     def _outputs(self, batch: Any) -> Tensor:
         return two_or_more(self.network(**batch).logits)
 
-    def _classify(self, texts: Sequence[Fields]) -> Array:
+    def _classify(self, texts: Sequence[Fields], finite: bool = True) -> Array:
         with mode(self.network), torch.no_grad():
             scores = self._outputs(self.inputs(texts)).cpu().double().numpy()
-        if not np.isfinite(scores).all():
+        if finite and not np.isfinite(scores).all():
             raise RobustkitError(f"{self.name} returned NaN or an infinite score.")
         return np.asarray(scores)
 
@@ -332,8 +356,9 @@ class TransformerModel(Model):
             return [[row] for row in range(len(texts))]
         if self.traits.batching == "equal lengths":
             return grouped(self.tokenizer.lengths(texts), waste=0, most=math.inf)
-        apart = self.device == "cpu" and not together
-        return similar_lengths(texts) if apart else [list(range(len(texts)))]
+        if together:
+            return [list(range(len(texts)))]
+        return similar_lengths(texts, scale=batch_scale(self.device))
 
     def _right_padded(self, texts: Sequence[Fields]) -> list[Sequence[Fields]]:
         """Split texts into batches without left padding: one batch for all, or one for each."""

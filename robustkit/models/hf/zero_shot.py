@@ -11,7 +11,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, Precision, settle_close_calls
 from robustkit.models.hf.prompt_template import LABEL
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Scorer
+from robustkit.models.outputs import Scorer, WordReader
 from robustkit.text.words import Fields
 
 HYPOTHESIS = f"This example is {LABEL}."
@@ -62,7 +62,12 @@ class ZeroShot(Model):
         return self._nli.determinism_check(samples)
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        found = self._logits(self._nli.logits, texts)
+        return self._settled(self._nli.logits, texts)
+
+    def _settled(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        found = self._logits(logits, texts)
         return found if self.multilabel_classes else settle_close_calls(found, texts, self)
 
     def own_answer(self, text: Fields) -> Array:
@@ -75,8 +80,11 @@ class ZeroShot(Model):
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         own = self._nli.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
-        quick = self.logits if own.logits == self._nli.logits else partial(self._logits, own.logits)
-        return replace(own, logits=quick, gradients=None, from_embeddings=None)
+        quick = partial(self._settled if own.ordinary else self._logits, own.logits)
+        return replace(own, logits=quick, gradients=None, from_embeddings=None, from_tokens=None)
+
+    def word_reader(self) -> WordReader | None:
+        return self._nli.word_reader()
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         return (max(self._nli.visible(pair)[0] for pair in self._pairs([text])),)

@@ -52,7 +52,7 @@ class ModelWrapper(Model):
     def logits(self, texts: Sequence[Fields]) -> Array:
         if self.traits.needs_samples:
             self.prepare(texts)
-        return self._logits(self.base.logits, texts)
+        return self._ordinary(self.base.logits, texts)
 
     def own_answer(self, text: Fields) -> Array:
         return self.after(self.base.own_answer(self.before([text])[0]))
@@ -63,12 +63,13 @@ class ModelWrapper(Model):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        own = self.base.scorer(precision, self.before(samples), prefer)
+        return self._wrapped(self.base.scorer(precision, self.before(samples), prefer))
+
+    def _wrapped(self, own: Scorer) -> Scorer:
         return replace(
             own,
-            logits=self.logits
-            if own.logits == self.base.logits
-            else partial(self._logits, own.logits),
+            logits=partial(self._ordinary if own.ordinary else self._logits, own.logits),
+            from_tokens=None,
             gradients=partial(self._gradients, own.gradients) if own.gradients else None,
         )
 
@@ -111,6 +112,12 @@ class ModelWrapper(Model):
         for name in _SHARED:
             setattr(self, name, getattr(self.base, name))
         self.abilities = self.base.abilities - {Ability.TRAINING}
+
+    def _ordinary(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        """Like `_logits`, for logits of the base model that may decide a verdict."""
+        return self._logits(logits, texts)
 
     def _logits(
         self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]

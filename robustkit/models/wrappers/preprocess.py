@@ -1,12 +1,15 @@
 """A model with a preprocessing step in front of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalization import normalize
-from robustkit.models.base import Model
+from robustkit.models.base import Model, Precision
+from robustkit.models.deduplication import Deduplicated
+from robustkit.models.outputs import Scorer
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text import Text, Variant
 from robustkit.text.diff import diff
@@ -47,6 +50,13 @@ class Preprocessed(ModelWrapper):
         usable = self._usable or samples
         answered, count = self.base.determinism_check(self.before(usable))
         return [text for text in usable if self.before([text])[0] in answered], count
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        """Ask the base model once about all texts that are cleaned to the same one."""
+        own = self.base.scorer(precision, self.before(samples), prefer)
+        return replace(self._wrapped(own), logits=Deduplicated(self.before, own.logits))
 
     def spans(self, text: Fields, spans: Spans) -> Spans:
         cleaned = _aligned(text, self.before([text])[0])

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -12,6 +12,7 @@ from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, settle_close_calls
 from robustkit.models.logits import Array, Values, log_odds, logit, softmax
+from robustkit.models.outputs import WordReader
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.text.names import NONE, match_label
 from robustkit.text.words import Fields
@@ -130,8 +131,13 @@ class Thresholded(ModelWrapper):
         stacked: Values = xp.stack(margins, -1)
         return stacked
 
-    def logits(self, texts: Sequence[Fields]) -> Array:
-        found = super().logits(texts)
+    def word_reader(self) -> WordReader | None:
+        return self.base.word_reader()
+
+    def _ordinary(
+        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
+    ) -> Array:
+        found = self._logits(logits, texts)
         return settle_close_calls(found, texts, self) if self._cutoffs else found
 
     def scores(self, logits: Array) -> Array:

@@ -15,7 +15,6 @@ from robustkit.models.outputs import Embedded
 from robustkit.probes.inputs import Case, Subject
 
 _CPU_TOKENS = 1536  # per transformer pass, which then stays in cache and takes about 0.5 GB
-_LARGE_BATCH_TOKENS = 16384
 _TOKEN_CHARACTERS = 4  # a token's rough length
 _TOLERANCE = 0.05  # the convergence error allowed, as a share of the summed absolute scores
 
@@ -46,7 +45,7 @@ def integrate(
     Gauss-Legendre rule.
     """
     model = subject.model
-    max_tokens = _LARGE_BATCH_TOKENS if subject.prefers_large_batches else _CPU_TOKENS
+    max_tokens = _CPU_TOKENS * subject.batch_scale
     longest = max(sum(case.visible) for case in cases) // _TOKEN_CHARACTERS + 2
     together = max(max_tokens // (longest * steps), 1)
     for start in range(0, len(cases), together):

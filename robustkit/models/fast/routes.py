@@ -1,0 +1,118 @@
+"""The ways to run a network faster than its ordinary pass, each in any kernel."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import torch
+
+from robustkit.models.fast import timing
+from robustkit.models.fast.backward import PackedGradients
+from robustkit.models.fast.kernels import Dense, Kernel
+from robustkit.models.fast.layouts import NoLayout, find_layout
+from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder
+from robustkit.models.fast.twin import twin_of, widest_weight
+from robustkit.models.hf.tokenizer import Tokenizer
+from robustkit.models.logits import Array
+from robustkit.models.outputs import Gradients, Scorer
+from robustkit.text.words import Fields
+
+Logits = Callable[[Sequence[Fields]], Array]
+
+_WORTHWHILE = 1.1  # how much faster a less accurate pass must be, to rule out timing noise
+_HALF_SLACK = 0.25
+
+
+class Route(NamedTuple):
+    """One way to run a network. `seconds` lists its kernels, the most accurate first."""
+
+    seconds: dict[Kernel, float]
+    name: Callable[[Kernel], str]
+    build: Callable[[Kernel], Scorer]
+
+
+def is_faster(seconds: float, than: float) -> bool:
+    return _WORTHWHILE * seconds < than
+
+
+def best_kernel(seconds: dict[Kernel, float]) -> Kernel:
+    """Choose the most accurate of the kernels that are about as fast as the fastest."""
+    return next(k for k in seconds if not is_faster(min(seconds.values()), seconds[k]))
+
+
+def best_float(seconds: dict[Kernel, float], exact: bool) -> Kernel:
+    return best_kernel(
+        {k: s for k, s in seconds.items() if k.exact or (not exact and k.dtype != torch.float32)}
+    )
+
+
+def packed(network: Any, tokenizer: Tokenizer, head: torch.nn.Module | None = None) -> Route:
+    """The packed pass. `head` replaces the network's own, and reads the same pooled state."""
+    layout = find_layout(network)
+    layout = layout._replace(head=head or layout.head)
+    seconds = timing.time_layer(layout)
+
+    def gradients(kernel: Kernel) -> Gradients | None:
+        """float16 would lose small gradients, and float32 gains too little to justify two more
+        copies of the weights."""
+        if kernel.exact or kernel.dtype == torch.float16:
+            return None
+        encoder = cache(partial(PackedGradients, layout, tokenizer, kernel))
+        return lambda texts, objective: encoder().gradients(texts, objective)
+
+    def build(kernel: Kernel) -> Scorer:
+        encoder = PackedEncoder(layout, tokenizer, kernel)
+        exact = cache(partial(PackedGradients, layout, tokenizer, best_float(seconds, True)))
+        return Scorer(
+            kernel.name,
+            encoder.logits,
+            gradients=gradients(kernel),
+            from_embeddings=lambda batch, vectors: exact().from_embeddings(batch, vectors),
+            from_tokens=encoder.from_tokens,
+        )
+
+    return Route(seconds, lambda kernel: kernel.name, build)
+
+
+def shared_prefixes(
+    network: Any, read: Callable[[PrefixSharingDecoder, Sequence[Fields]], Array], prefix: Ids = ()
+) -> Route:
+    """A decoder's pass on token trees. `read` classifies texts with that decoder."""
+    own = network.dtype
+    if own == torch.float32:
+        seconds = timing.time_product(_widest(network))
+    else:
+        seconds = {
+            Kernel(str(own).removeprefix("torch."), own, partial(Dense, dtype=own), _HALF_SLACK): 0
+        }
+
+    def name(kernel: Kernel) -> str:
+        return f"{kernel.name} on shared prefixes".removeprefix("packed ")
+
+    def build(kernel: Kernel) -> Scorer:
+        decoder = PrefixSharingDecoder(network, kernel, prefix)
+        return Scorer(name(kernel), partial(read, decoder), shares_prefixes=True)
+
+    return Route(seconds, name, build)
+
+
+def reduced_precision(network: Any, run_on: Callable[[Any], Logits]) -> Route:
+    """The ordinary pass with faster linear layers. `run_on` classifies with the network's twin."""
+    if network.dtype != torch.float32:
+        raise NoLayout(f"its weights are {network.dtype}")
+    timed = timing.time_product(_widest(network))
+    exact = min(seconds for kernel, seconds in timed.items() if kernel.exact)
+    if not (seconds := {k: s for k, s in timed.items() if is_faster(s, exact)}):
+        raise NoLayout("reduced precision is no faster here")
+
+    def name(kernel: Kernel) -> str:
+        return f"{kernel.number_format} linear layers"
+
+    return Route(seconds, name, lambda k: Scorer(name(k), run_on(twin_of(network, k))))
+
+
+def _widest(network: Any) -> torch.Tensor:
+    if (weight := widest_weight(network)) is None:
+        raise NoLayout("it has no large linear layer")
+    return weight
