@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+RELEASE ?= d332214
 export ROBUSTKIT_DATA ?= ../shared/data
 
 # The script picks the torch that suits this machine. `make TORCH=torch==2.9.1` names another.
@@ -36,8 +37,9 @@ lint: $(READY)
 reference: $(READY)
 	$(BIN)/python -m scripts.reference
 
-bench: $(READY) .bench/env/.installed .bench/nltk_data
-	NLTK_DATA=$(CURDIR)/.bench/nltk_data $(BIN)/python -m benchmarks.speed .bench/env/bin/python $(ARGS)
+bench: $(READY) .bench/env/.installed .bench/nltk_data .bench/$(RELEASE)
+	NLTK_DATA=$(CURDIR)/.bench/nltk_data $(BIN)/python -m benchmarks.speed \
+		.bench/env/bin/python .bench/$(RELEASE) $(ARGS)
 
 bench-memory: $(READY)
 	$(BIN)/python -m benchmarks.memory $(ARGS)
@@ -83,6 +85,13 @@ $(READY): pyproject.toml
 	.bench/env/bin/uv pip install -q --python .bench/env/bin/python \
 		-e ".[textattack]" textattack==0.3.11 flair==0.15.1 pytest hypothesis
 	touch $@
+
+.bench/$(RELEASE):
+	mkdir -p $@.part
+	git archive --output $@.tar $(RELEASE) robustkit
+	tar -xf $@.tar -C $@.part
+	mv $@.part $@
+	rm $@.tar
 
 # nltk reads only private, unlinked files, which those of a conda package are not.
 .bench/nltk_data:

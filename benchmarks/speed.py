@@ -1,19 +1,20 @@
-"""TextAttack's PWWS against ours and against `standard`, on the same rows of SST dev, in turn."""
+"""`standard` against TextAttack's PWWS and against the release, each pair side by side."""
 
 import argparse
 import json
-import statistics
+import math
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import MODEL, data_file, print_table, run
-from robustkit.data.dataset import load_dataset
+from benchmarks.common import print_table, run
+from benchmarks.workloads import AGAINST_RELEASE, AGAINST_TEXTATTACK, Workload
 
-TEXTATTACK_SIDE = Path(__file__).with_name("textattack_side.py")
-BUDGETS = (48, 64, 96, 128, 192, 256, 1000)
-STOCK_ROWS = 1  # the stock wrapper takes about a minute a row
+ROOT = Path(__file__).parents[1]
+SHARES = (90, 95, 100)  # percent of TextAttack's flips
+SST_SAMPLES = 3
 
 # Holds torch, MKL and oneDNN to what a CPU with AVX2 alone offers: no bf16 and no VNNI.
 AVX2 = {
@@ -22,74 +23,119 @@ AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
 
+Figures = dict[str, Any]
 
-def line(name: str, side: dict[str, Any], rows: int, baseline: float = 0) -> dict[str, object]:
-    ours = "arithmetic" in side
+
+class Sides:
+    """Runs each side of a comparison in a process of its own."""
+
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self._options, self.folder = options, folder
+        self._env = {"CUDA_VISIBLE_DEVICES": ""} | (AVX2 if options.avx2 else {})
+
+    def ours(self, job: Figures) -> Figures:
+        return self._run(sys.executable, "robustkit_side", job | {"watch": True}, [ROOT])
+
+    def release(self, job: Figures) -> Figures:
+        return self._run(sys.executable, "robustkit_side", job, [self._options.release, ROOT])
+
+    def textattack(self, job: Figures) -> Figures:
+        return self._run(self._options.python, "textattack_side", job, [ROOT])
+
+    def _run(self, python: str, side: str, job: Figures, path: list[Path]) -> Figures:
+        (file := self.folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        env = self._env | {"PYTHONPATH": ":".join(str(each.resolve()) for each in path)}
+        finished = run([python, "-P", "-m", f"benchmarks.{side}", file], env)
+        return dict(json.loads(finished.stdout.splitlines()[-1]), stolen=finished.stolen)
+
+
+def against_textattack(sides: Sides, name: str, work: Workload, seed: int) -> Figures:
+    """`standard` gets TextAttack's candidates and, like it, no cap. It has its default budget."""
+    job = work.job(seed)
+    theirs = sides.textattack(job)
+    (table := sides.folder / "synonyms.json").write_text(json.dumps(theirs["synonyms"]))
+    options = {"synonyms": str(table), "max_edit_rate": 1, "no_judge": True}
+    ours = sides.ours(job | {"options": options})
+
+    def time_to(share: int) -> str:
+        flips = math.ceil(share * theirs["fooled"] / 100)
+        if not 0 < flips <= ours["fooled"]:
+            return "not reached" if flips else ""
+        seconds = ours["flip_seconds"][flips - 1]
+        return f"{seconds:.1f} s, {theirs['seconds'] / seconds:.1f}×"
+
     return {
-        "Attack": f"{name} ({side['arithmetic']})" if ours else name,
-        "Success": f"{side['fooled']}/{side['attacked']} = {side['fooled'] / side['attacked']:.1%}",
-        "Queries a row": f"{side['queries'] / rows:.0f}",
-        "Seconds": f"{side['seconds']:.1f}",
-        "Speed": f"{baseline / side['seconds']:.1f}×" if baseline else "",
-        "Of peak": f"{side['least_seconds'] / side['seconds']:.0%}" if ours else "",
-        "Replayed": f"{side['replayed']}/{side['fooled']}" if ours else "",
-        "CPU stolen": f"{side['stolen']:.0%}",
+        "Work": f"{name}, sample {seed + 1}" if name == "sst" else name,
+        "Attacked": ours["attacked"],
+        "TextAttack": f"{theirs['fooled']} flips, {theirs['seconds']:.0f} s",
+        **{f"To {share}%": time_to(share) for share in SHARES},
+        "Whole run": f"{ours['fooled']} flips, {ours['seconds']:.0f} s",
+        **_checks(ours, theirs),
     }
+
+
+def against_release(sides: Sides, name: str, work: Workload) -> Figures:
+    job = work.job()
+    old, ours = sides.release(job), sides.ours(job)
+    return {
+        "Work": name,
+        "Attacked": ours["attacked"],
+        **{
+            column: f"{old[key]:,.0f}, {ours[key]:,.0f}"
+            for column, key in [
+                ("Flips", "flipped"),
+                ("Queries", "queries"),
+                ("Seconds", "seconds"),
+            ]
+        },
+        "Edits a flip": ", ".join(f"{s['edits'] / max(s['fooled'], 1):.1f}" for s in (old, ours)),
+        "Speed": f"{old['seconds'] / ours['seconds']:.1f}×",
+        **_checks(ours, old),
+    }
+
+
+def _checks(ours: Figures, other: Figures) -> Figures:
+    return {
+        "Search": ours["arithmetic"],
+        "Peak GB": f"{ours['peak_gb']:.1f}",
+        "Replayed": f"{ours['replayed']}/{ours['fooled']}",
+        "CPU stolen": f"{max(ours['stolen'], other['stolen']):.0%}",
+    }
+
+
+def _shown(lines: Iterator[Figures]) -> None:
+    """Print each line as it comes, since the whole takes an hour, and then the table."""
+    table = []
+    for line in lines:
+        print(json.dumps(line, ensure_ascii=False), file=sys.stderr, flush=True)
+        table.append(line)
+    if table:
+        print_table(table)
 
 
 def main() -> None:
+    parts = [f"textattack/{n}" for n in AGAINST_TEXTATTACK] + [
+        f"release/{n}" for n in AGAINST_RELEASE
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="the interpreter of TextAttack's environment")
-    parser.add_argument("--rows", type=int, default=100)
-    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument("release", type=Path, help="a folder with the release's package")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--avx2", action="store_true", help="hold all sides to AVX2")
     options = parser.parse_args()
-    env = {"CUDA_VISIBLE_DEVICES": ""} | (AVX2 if options.avx2 else {})
-    sample = load_dataset(data_file("sst/dev.tsv")).sample(options.rows, seed=0)
-    rows = [(row.fields[0], int(row.label or "")) for row in sample]
-
-    def measure(command: list[object], count: int, *flags: str) -> dict[str, Any]:
-        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-            json.dump(rows[:count], file)
-            file.flush()
-            finished = run([*command, MODEL, file.name, *flags], env)
-        return dict(json.loads(finished.stdout.splitlines()[-1]), stolen=finished.stolen)
-
-    def ours(**options: object) -> dict[str, Any]:
-        command: list[object] = [sys.executable, "-m", "benchmarks.robustkit_side"]
-        return measure(
-            command, len(rows), json.dumps({"attack": "pwws", "no_judge": True} | options)
+    with tempfile.TemporaryDirectory() as folder:
+        sides = Sides(options, Path(folder))
+        _shown(
+            against_textattack(sides, name, work, seed)
+            for name, work in AGAINST_TEXTATTACK.items()
+            if f"textattack/{name}" in options.parts
+            for seed in range(SST_SAMPLES if name == "sst" else 1)
         )
-
-    theirs: list[object] = [options.python, TEXTATTACK_SIDE]
-    # Ours runs on both sides of theirs, which shows how far the machine drifts meanwhile.
-    sides = {
-        "`pwws`, before": ours(),
-        "TextAttack's PWWS, patched": (patched := measure(theirs, len(rows))),
-        "`pwws`, after": ours(),
-        "`pwws --precision full`": ours(precision="full"),
-    }
-    # On TextAttack's candidates and, like it, without a cap, until it breaks as many rows.
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        json.dump(patched["synonyms"], file)
-        file.flush()
-        for budget in BUDGETS:
-            side = ours(attack="standard", synonyms=file.name, max_edit_rate=1, budget=budget)
-            sides[f"`standard --budget {budget}`"] = side
-            if side["fooled"] >= patched["fooled"]:
-                break
-    print_table([line(name, side, len(rows), patched["seconds"]) for name, side in sides.items()])
-    threats = {
-        f"`standard --threat {t}`": ours(attack="standard", threat=t) for t in ("typo", "synonym")
-    }
-    print_table([line(name, side, len(rows)) for name, side in threats.items()])
-
-    stock = measure(theirs, STOCK_ROWS, "--stock")
-    print(
-        f"TextAttack scores {patched['scored'] / patched['seconds']:.1f} texts a second patched, "
-        f"and {stock['scored'] / stock['seconds']:.1f} as it ships (on {stock['scored']} texts)."
-    )
-    usage = [run([sys.executable, "-m", "robustkit", "--help"]).seconds for _ in range(9)]
-    print(f"robustkit --help takes {statistics.median(usage):.2f} s (median of {len(usage)}).")
+        _shown(
+            against_release(sides, name, work)
+            for name, work in AGAINST_RELEASE.items()
+            if f"release/{name}" in options.parts
+        )
 
 
 if __name__ == "__main__":

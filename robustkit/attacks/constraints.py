@@ -296,3 +296,11 @@ def _around(variant: Variant, edit: Edit, window: int) -> tuple[str, str] | None
     passage = Text((string[start:end],))
     inside = (Edit(0, e.start - start, e.end - start, *e[3:]) for e in near if e.end <= end)
     return passage.fields[0], Variant(passage, tuple(inside)).fields[0]
+
+
+def judges_whole_texts(constraint: Constraint) -> bool:
+    """Whether the constraint may refuse a text although it permits each of its edits."""
+    return (
+        type(constraint).allows is not Constraint.allows
+        or type(constraint).screen is not Constraint.screen
+    )

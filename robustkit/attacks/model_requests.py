@@ -12,6 +12,8 @@ Answer = TypeVar("Answer")
 class Request(NamedTuple):
     service: "Service[Any, Any]"
     items: Sequence[Any]
+    rank: float = 0
+    """How many more queries its row may need. The scheduler answers low ranks first."""
 
 
 Steps = Generator[Request, list[Any], T]
@@ -24,10 +26,12 @@ class Service(Generic[Item, Answer]):
 
     run: Callable[[Sequence[Item]], Iterable[Answer]]
     remember: bool = True
+    order: Callable[[Item], Any] | None = None
+    """Sorts the items that are cheap in one batch next to each other. By default, length does."""
 
-    def ask(self, items: Sequence[Item]) -> Steps[list[Answer]]:
+    def ask(self, items: Sequence[Item], rank: float = 0) -> Steps[list[Answer]]:
         """An answer for each item. If the model fails on one, the error is raised here."""
-        return (yield Request(self, items)) if items else []
+        return (yield Request(self, items, rank)) if items else []
 
 
 def at_once(value: T) -> Steps[T]:

@@ -146,6 +146,7 @@ class Recipe:
             by_member=search.by_member,
             by_margin=search.by_margin,
             minimal=search.minimal,
+            merges=search.merges,
         )
         return Referee(instance, rules, rng).run_search(search.run)
 

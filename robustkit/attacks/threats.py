@@ -5,7 +5,13 @@ from dataclasses import dataclass, replace
 from random import Random
 from weakref import WeakKeyDictionary
 
-from robustkit.attacks.constraints import Cap, Constraint, KeepPayload, KeepStopWords
+from robustkit.attacks.constraints import (
+    Cap,
+    Constraint,
+    KeepPayload,
+    KeepStopWords,
+    judges_whole_texts,
+)
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.recipes import Recipe, check_parts
 from robustkit.attacks.resources import Resources
@@ -114,20 +120,13 @@ def union(threats: Sequence[Threat]) -> Threat:
     if len({threat.cap for threat in threats}) > 1:
         raise InputError(f"The threats {name} have different caps. Give one with --max-edit-rate.")
     for threat in threats:
-        if any(map(_judges_whole_texts, threat.constraints)):
+        if any(map(judges_whole_texts, threat.constraints)):
             raise InputError(
                 f"A constraint of the threat {threat.name} judges whole texts, so the threat "
                 "cannot be joined with another. Give it a run of its own."
             )
     members = [UnionMember(threat.space, threat.constraints) for threat in threats]
     return Threat(name, ThreatUnion(members), cap=threats[0].cap)
-
-
-def _judges_whole_texts(constraint: Constraint) -> bool:
-    return (
-        type(constraint).allows is not Constraint.allows
-        or type(constraint).screen is not Constraint.screen
-    )
 
 
 def synonym(evidence: float = 0.0, masked_lm: str | None = None) -> Threat:

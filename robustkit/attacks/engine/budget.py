@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from robustkit.attacks.engine.scheduler import characters
 from robustkit.attacks.engine.victim import Scores, Victim
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.model_requests import Answer, Item, Service, Steps
@@ -15,12 +16,14 @@ from robustkit.models.logits import Array
 from robustkit.models.outputs import TokenValues
 from robustkit.text import Variant
 from robustkit.text.edits import Key
+from robustkit.text.words import Fields
 
 GRADIENT_COST = 3
 """What a gradient costs in queries: a forward pass, and a backward pass of twice its cost."""
 
 _REQUEST_CHARACTERS = 2_000_000  # a long row's variants are built and sent a few at a time
 _SMALLEST_REQUEST = 8  # texts
+_NEAREST = 0.2  # a row may stay just short of a flip, so no smaller distance is believed
 
 
 class QueryCounter:
@@ -38,7 +41,9 @@ class QueryCounter:
         """The queries of the present attack."""
         self.is_exhausted = False
         """Whether the present attack has been refused a query."""
-        self._attack = 0
+        self.distance = 1.0
+        """The share of the way to a flip that the present attack has still to go."""
+        self._attack = self._screened = 0
         # For each text, the number of the last attack that paid for its scores or its gradient.
         self._paid_scores: dict[Key, int] = {}
         self._paid_gradients: dict[Key, int] = {}
@@ -48,7 +53,7 @@ class QueryCounter:
     @property
     def total(self) -> int:
         """The queries of all attacks on the row."""
-        return len(self._paid_scores) + GRADIENT_COST * len(self._gradients)
+        return len(self._paid_scores) + GRADIENT_COST * len(self._gradients) + self._screened
 
     @property
     def left(self) -> float:
@@ -64,6 +69,7 @@ class QueryCounter:
         """Charge later queries to a new attack, which has this budget."""
         self._attack += 1
         self.budget, self.spent, self.is_exhausted = budget, 0, False
+        self.distance = 1.0
 
     @contextmanager
     def limited_to(self, queries: float) -> Iterator[None]:
@@ -96,6 +102,19 @@ class QueryCounter:
             self._paid_scores.update((variant.key, self._attack) for variant in chunk)
         return outputs
 
+    def screen(self, passages: Sequence[Fields], whole: int) -> Steps[list[Array] | None]:
+        """The outputs for passages of a text, or None if the budget does not cover them.
+
+        They cost a query for every `whole` characters, the length of the text that the model reads.
+        """
+        cost = math.ceil(sum(map(characters, set(passages))) / whole)
+        if cost > self.left:
+            self.is_exhausted = True
+            return None
+        self.spent += cost
+        self._screened += cost
+        return (yield from self.victim.search.ask(passages, self._rank))
+
     def gradient(self, variant: Variant, goal: Goal) -> Steps[TokenValues | None]:
         """The goal's gradient at the variant's tokens, or None if the budget does not cover it."""
         if self._paid_gradients.get(variant.key) != self._attack:
@@ -119,6 +138,11 @@ class QueryCounter:
         (answer,) = yield from service.ask([item])
         return answer
 
+    @property
+    def _rank(self) -> float:
+        """A row that has cost much and is still far from a flip is likely to cost much more."""
+        return self.spent * max(self.distance, _NEAREST)
+
     def _charge(self, variants: Sequence[Variant]) -> Sequence[Variant]:
         """Pay for the variants in order, and return those that the budget covers."""
         charged: set[Key] = set()
@@ -134,6 +158,6 @@ class QueryCounter:
     def _ask_once(self, service: Scores, variants: Sequence[Variant]) -> Steps[list[Array]]:
         known = self._outputs[service]
         fresh = [variant for variant in variants if variant.key not in known]
-        answers = yield from service.ask([variant.fields for variant in fresh])
+        answers = yield from service.ask([variant.fields for variant in fresh], self._rank)
         known.update(zip((variant.key for variant in fresh), answers, strict=True))
         return [known[variant.key] for variant in variants]

@@ -2,26 +2,51 @@
 
 import math
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations, product
 from random import Random
+from typing import NamedTuple
 
-from robustkit.attacks.constraints import Constraint, permitted, protected_by, unprotected
+from robustkit.attacks.constraints import (
+    Constraint,
+    judges_whole_texts,
+    permitted,
+    protected_by,
+    unprotected,
+)
+from robustkit.attacks.engine.merging import merged, replace_whole_words
 from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
+from robustkit.models.outputs import WordReader
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long
 
-_COSTLY_WORDS = 500  # words of a row that a helper model reads; a large budget raises this
-_QUERIES_PER_WORD = 4
+_COSTLY_WORDS = 64  # words of a row that a helper model may read, however small the budget
+_QUERIES_PER_WORD = 2
 _MOST_REFUSED = 100_000  # texts that a constraint refuses; a proof looks no further
 _COUNTLESS = 2**64  # more texts than any budget covers
 
 
+class Merging(NamedTuple):
+    """How the model reads words, and the kinds of edit that must not be merged."""
+
+    reader: WordReader
+    apart: Collection[str]
+
+
+@dataclass
+class _Offer:
+    """The positions that a space was asked about, and its edits for them."""
+
+    asked: set[int] = field(default_factory=set)
+    candidates: Candidates = field(default_factory=dict)
+
+
 class CandidatePool:
     """`editable` are the positions that may change, and `candidates` all edits offered so far.
-    `is_partial` says that some words got no candidates, since the budget could not try them."""
+    `merged_kinds` are the kinds of the edits that were dropped as no different to the model."""
 
     def __init__(
         self,
@@ -30,16 +55,25 @@ class CandidatePool:
         positions: Collection[int],
         visible: Sequence[int],
         budget: float,
+        merging: Merging | None = None,
     ) -> None:
-        self._costly_words, self.is_partial = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD), False
+        self._costly_words = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD)
+        # Such a constraint might refuse the edit that is kept, and allow one that is dropped.
+        self._merging = None if any(map(judges_whole_texts, constraints)) else merging
+        self.merged_kinds: set[str] = set()
         self._text, self._constraints = text, constraints
         self.protected = protected_by(constraints, text)
         short = (position for position in positions if not is_too_long(text.words[position]))
-        self._unprotected = unprotected(text, short, constraints, self.protected)
+        self._unprotected = set(unprotected(text, short, constraints, self.protected))
         self.editable: set[int] = set()
         self.candidates: Candidates = {}
-        self._taken: list[tuple[list[int], Candidates, Candidates]] = []
+        self._offers: dict[int, _Offer] = {}
         self.reach(visible)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some space was not asked about every editable word."""
+        return any(offer.asked != self.editable for offer in self._offers.values())
 
     def reach(self, visible: Sequence[int]) -> bool:
         """Let the words that start within so many characters of each field change. Returns
@@ -48,28 +82,41 @@ class CandidatePool:
         self.editable |= {p for p in self._unprotected if words[p].start < visible[words[p].field]}
         return len(self.editable) > before
 
-    def add(self, space: Space, rng: Random) -> Steps[Candidates]:
-        """Offer the edits of a space that the constraints permit, and return them."""
-        positions = sorted(self.editable)
-        if len(costly := space.costly(self._text, positions)) > self._costly_words:
-            count = int(self._costly_words)
-            spread = {costly[turn * len(costly) // count] for turn in range(count)}
-            positions, self.is_partial = sorted(self.editable - set(costly) | spread), True
+    def add(
+        self, space: Space, rng: Random, only: Collection[int] | None = None
+    ) -> Steps[Candidates]:
+        """Offer the edits of a space that the constraints permit, and return all that it has given.
+
+        Of the words whose candidates take a helper model, it is asked about those in `only`, or
+        else about as many as the budget could try.
+        """
+        offer = self._offers.setdefault(id(space), _Offer())
+        costly = space.costly(self._text, sorted(self.editable))
+        waiting = [p for p in costly if p not in offer.asked and (only is None or p in only)]
+        if len(waiting) > (room := self._costly_words - len(offer.asked.intersection(costly))):
+            waiting = [waiting[turn * len(waiting) // int(room)] for turn in range(int(room))]
+        if not (positions := sorted(self.editable - {*costly} - offer.asked | {*waiting})):
+            return offer.candidates
         proposed = yield from space.propose(self._text, positions, rng)
-        for asked, answer, added in self._taken:
-            if answer is proposed and asked == positions:  # a threat returns the same object
-                return added
         added = {
             position: kept
-            for position, edits in sorted(proposed.items())
+            for position, edits in proposed.items()
             if (kept := _distinct(permitted(filter(self.spares, edits), self._constraints)))
         }
-        merged = self.candidates | {p: list(edits) for p, edits in added.items()}
-        for position in self.candidates.keys() & added.keys():
-            merged[position] = _distinct(self.candidates[position] + added[position])
-        self.candidates = dict(sorted(merged.items()))
-        self._taken.append((positions, proposed, added))
-        return added
+        added = self._merged(added)
+        offer.asked.update(positions)
+        offer.candidates = _joined(offer.candidates, added)
+        self.candidates = _joined(self.candidates, added)
+        return offer.candidates
+
+    def _merged(self, offered: Candidates) -> Candidates:
+        if self._merging is None or not replace_whole_words(self._text, offered):
+            return offered
+        reader, apart = self._merging
+        kept = merged(self._text, offered, reader, self._unprotected, apart)
+        for position, edits in offered.items():
+            self.merged_kinds |= {edit.kind for edit in {*edits} - {*kept.get(position, ())}}
+        return kept
 
     def spares(self, edit: Edit) -> bool:
         """Whether the edit leaves every protected span as it is."""
@@ -78,6 +125,8 @@ class CandidatePool:
     def are_all_in(self, tried: Container[Key], cap: float) -> bool:
         """Whether every text that the candidates, the cap and the constraints allow was tried."""
         if self.is_partial:
+            return False
+        if self.merged_kinds and not replace_whole_words(self._text, self.candidates):
             return False
         untried = (v for v in all_variants(self._text, self.candidates, cap) if v.key not in tried)
         rules = [constraint for constraint in self._constraints if not constraint.flips_only]
@@ -96,6 +145,11 @@ def candidates_of(text: Text, space: Space, constraints: Sequence[Constraint]) -
         return at_once({})
     whole = [len(field) for field in text.fields]
     return CandidatePool(text, constraints, cheap, whole, budget=0).add(space, seeded(text.fields))
+
+
+def _joined(one: Candidates, other: Candidates) -> Candidates:
+    both = {p: _distinct(one[p] + other[p]) for p in one.keys() & other.keys()}
+    return dict(sorted((one | other | both).items()))
 
 
 def _distinct(edits: Iterable[Edit]) -> list[Edit]:

@@ -17,6 +17,7 @@ from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
 from robustkit.models import stochastic
+from robustkit.models.consistency import distance
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
 from robustkit.text import Edit, Text, Variant
@@ -58,6 +59,16 @@ class ExactAnswers:
             found = (variant.fields, tuple(outputs.tolist()))
             outputs = yield from counter.recheck(victim.own_answer, found)
         return outputs, bool(goal.reached(outputs[None])[0])
+
+    def confirm_likely(self, found: Scored, goal: Goal) -> Steps[tuple[Array, bool]]:
+        """Like `confirm`. Where the fast path found a flip, and the user's own object agrees with
+        its scores, that one pass decides."""
+        if (alone := self._victim.alone) and found.flipped:
+            outputs = yield from self.counter.recheck(alone, found.variant.fields)
+            error = distance(outputs[None], found.outputs[None])
+            if goal.reached(outputs[None])[0] and error <= self._victim.widest_error:
+                return outputs, True
+        return (yield from self.confirm(found.variant, goal))
 
     def _by_sampling(
         self, sampler: stochastic.Sampler, variant: Variant, goal: Goal | None
@@ -160,7 +171,9 @@ class FlipVerifier:
         return self.accepted or filter(None, [self.flip()])
 
     def _decide(self, variant: Variant) -> Steps[bool]:
-        outputs, holds = yield from self._answers.confirm(variant, self._goal)
+        outputs, holds = yield from self._answers.confirm_likely(
+            self.tried[variant.key], self._goal
+        )
         exact = Scored(variant, float(self._goal.objective(outputs[None])[0]), holds, outputs)
         if not holds:
             sampler = self._answers.counter.victim.sampler

@@ -16,7 +16,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, most_added
-from robustkit.attacks.engine.candidates import CandidatePool
+from robustkit.attacks.engine.candidates import CandidatePool, Merging
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers, FlipVerifier
 from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.goals import Goal, scale_free
@@ -91,6 +91,7 @@ class SearchRules(NamedTuple):
     by_member: bool
     by_margin: bool
     minimal: bool
+    merges: bool
 
 
 class SearchResult(NamedTuple):
@@ -132,8 +133,15 @@ class Referee:
         self.members = rules.space.members() if rules.space else ()
         self._unoffered = set(map(id, self.members))
         self._budget = instance.limits.budget or rules.budget or math.inf
+        reader = self._counter.victim.word_reader() if rules.merges else None
+        merging = Merging(reader, rules.swaps) if reader else None
         self._pool = CandidatePool(
-            self.text, rules.constraints, instance.positions, instance.visible, self._budget
+            self.text,
+            rules.constraints,
+            instance.positions,
+            instance.visible,
+            self._budget,
+            merging,
         )
         self._original = Variant(self.text)
         self._verifier = FlipVerifier(instance.answers, self.goal, instance.judge, rules.swaps)
@@ -151,6 +159,11 @@ class Referee:
     def left(self) -> float:
         """The queries that the budget still covers. It is infinite if there is no budget."""
         return self._counter.left
+
+    @property
+    def budget(self) -> float:
+        """The queries that this attack may make on the row in all."""
+        return self._budget
 
     @property
     def editable(self) -> Collection[int]:
@@ -190,6 +203,9 @@ class Referee:
         results = self._grade(allowed[: len(outputs)], outputs)
         results, likely = yield from self._screen_flips(results)
         self._verifier.add(results, likely)
+        if results and self.start.value < 0:
+            nearest = max(result.value for result in results) / self.start.value
+            self._counter.distance = min(self._counter.distance, nearest)
         self._any_imprecise |= bool(results) and not self._precise
         if stop:
             yield from self._verifier.verify(result.variant for result in likely)
@@ -242,13 +258,20 @@ class Referee:
         """Record that the search stopped for lack of queries or samples, before its natural end."""
         self._cut_short = True
 
-    def offer(self, *spaces: Space) -> Steps[None]:
-        """For a search that is `by_member`: take the candidates from these of the `members`."""
+    def offer(self, *spaces: Space, only: Collection[int] | None = None) -> Steps[None]:
+        """For a search that is `by_member`: take the candidates from these of the `members`.
+
+        With `only`, no helper model runs for the words at other positions.
+        """
         for space in spaces:
-            self.candidates = yield from self._pool.add(space, self.rng)
+            self.candidates = yield from self._pool.add(space, self.rng, only)
             self._unoffered.discard(id(space))
         if len(spaces) > 1:
             self.candidates = self._pool.candidates
+
+    def costly(self, space: Space) -> Sequence[int]:
+        """The editable words whose candidates from this space take a helper model."""
+        return space.costly(self.text, sorted(self.editable))
 
     def uncover(self) -> bool:
         """Make the words editable that a tried edit pulled inside the model's length limit, by
@@ -279,6 +302,14 @@ class Referee:
         """The objective of texts that only guide the search, such as those with a word deleted.
         They cost queries, need not be allowed, and never count as flips."""
         return [result.value for result in (yield from self._look(variants))]
+
+    def screen(self, passages: Sequence[Fields]) -> Steps[list[float]]:
+        """The objective of short passages of the row, each read as a text of its own. A passage
+        costs the share of a query that it has of the row's length, and never counts as a flip."""
+        outputs = yield from self._counter.screen(passages, max(sum(self._instance.visible), 1))
+        if outputs is None:
+            raise _SearchEnded
+        return list(self.goal.objective(np.array(outputs)).tolist()) if outputs else []
 
     def consult(self, variants: Sequence[Variant]) -> Steps[list[Array]]:
         """Like `probe`, but gives the outputs, which are exact wherever they seem to flip. This is
@@ -352,19 +383,25 @@ class Referee:
         """Make sure that the flip to be saved needs each of its edits.
 
         The search minimised its flips by the fast path's scores, which can miss a smaller flip.
-        So the model's own answer decides here, except where that takes hundreds of samples.
+        So the model's own answer decides on those that come near one, except where that takes
+        hundreds of samples.
         """
         done = None
         while (flip := self._verifier.flip()) and flip is not done:
             done, variant = flip, flip.result.variant
-            if not 1 < len(variant.edits) <= MANY_EDITS:
+            if len(variant.edits) > MANY_EDITS:
                 return
-            results = yield from self.score(map(variant.without, variant.edits), stop=False)
-            if not self._counter.victim.sampler:
-                smaller = [result.variant for result in results]
-                kept = {v.key for v in (yield from self._screen(smaller, flips_only=True))}
-                self._verifier.add([], [r for r in results if r.variant.key in kept])
-            yield from self._verifier.verify(result.variant for result in results)
+            for edit in variant.edits:
+                if len(variant.edits) > 1 and (yield from self._still_flips(variant.without(edit))):
+                    variant = variant.without(edit)
+
+    def _still_flips(self, variant: Variant) -> Steps[bool]:
+        results = yield from self.score([variant], stop=False)
+        if not self._counter.victim.sampler:
+            near = self._near(results, self._counter.victim.widest_error)
+            if (yield from self._screen([result.variant for result in near], flips_only=True)):
+                self._verifier.add([], near)
+        return (yield from self._verifier.verify([variant]))
 
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
         for constraint in self._rules.constraints:
@@ -409,10 +446,13 @@ class Referee:
 
     def _likely(self, results: list[Scored]) -> list[Scored]:
         """The results that flip, or that miss by no more than the search's precision may be off."""
+        return self._near(results, self._counter.victim.error(self._precise))
+
+    def _near(self, results: list[Scored], error: float) -> list[Scored]:
         if not results:
             return []
         outputs = np.array([result.outputs for result in results])
-        near = self.goal.reached(outputs, self._counter.victim.error(self._precise))
+        near = self.goal.reached(outputs, error)
         return [results[index] for index in np.flatnonzero(near)]
 
     def _result(self) -> SearchResult:
@@ -427,7 +467,7 @@ class Referee:
             fewest_words=self._verifier.fewest_words(),
             judge_score=flip.score if flip else None,
             doubted=len(self._verifier.doubted),
-            kinds=self._verifier.kinds(),
+            kinds=dict.fromkeys(sorted(self._pool.merged_kinds), False) | self._verifier.kinds(),
             kinds_apart=self._apart,
             stages=self._stages,
         )
@@ -440,10 +480,11 @@ class Referee:
         ran_out = self._counter.is_exhausted or self._cut_short or self._pool.is_partial
         if any(key in tried for key in self._instance.answers.undecided):
             return Outcome.UNDECIDED
-        if not tried and not ran_out:
+        covered = bool(tried or self._pool.merged_kinds)
+        if not covered and not ran_out:
             return Outcome.NO_CANDIDATES
         listed = self._rules.space and not (self._unoffered or self._rules.own_edits)
-        if tried and listed and self._pool.are_all_in(tried, self.max_edits):
+        if covered and listed and self._pool.are_all_in(tried, self.max_edits):
             proved = self._instance.provable and not self._any_imprecise
             return Outcome.PROVED if proved else Outcome.SURVIVED
         return Outcome.OUT_OF_BUDGET if ran_out else Outcome.SURVIVED

@@ -1,6 +1,7 @@
 """Runs many rows at once and answers what they ask in shared, length-sorted batches."""
 
 import itertools
+import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ T = TypeVar("T")
 _ROWS = 32  # the fewest rows that are under way at once
 _AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving
 _PATIENCE = 6  # rounds that a small batch may wait to grow
+_CHEAP = 24  # the highest rank of a request that never waits for other rows
+_MOST_DELAY = 30  # seconds after which a row waits for no other, since it holds up their saving
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
 _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
 _REMEMBERED_CHARACTERS = 20_000_000
@@ -43,6 +46,13 @@ class _Memory:
             self.size -= characters(self.answers.popitem(last=False)[0])
 
 
+def _urgent(requests: dict[int, Request], started: dict[int, float]) -> set[int]:
+    """The rows that promise a flip for the fewest queries, and those that have waited long."""
+    most = max(_CHEAP, 1.5 * min((request.rank for request in requests.values()), default=0))
+    overdue = time.monotonic() - _MOST_DELAY
+    return {turn for turn, r in requests.items() if r.rank <= most or started[turn] < overdue}
+
+
 @dataclass
 class Scheduler:
     """Advances many generators in turn. `on_batch` is called after each batch of a model."""
@@ -62,6 +72,7 @@ class Scheduler:
         upcoming = enumerate(tasks)
         waiting: dict[int, tuple[Steps[T], Request]] = {}
         finished: dict[int, T] = {}
+        started: dict[int, float] = {}
         due = 0
 
         def advance(turn: int, task: Steps[T], answers: list[Any] | None) -> None:
@@ -70,20 +81,27 @@ class Scheduler:
                 request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
                 while not isinstance(request, Request):
                     request = task.throw(RobustkitError("A search has `yield` for `yield from`."))
+                started.setdefault(turn, time.monotonic())
                 waiting[turn] = (task, request)
             except StopIteration as stop:
                 waiting.pop(turn, None)
+                started.pop(turn, None)
                 finished[turn] = stop.value
                 on_finish(stop.value)
 
         for round_number in itertools.count(1):
-            room = window - len(waiting) if len(finished) < _AHEAD * window else 0
-            for turn, task in itertools.islice(upcoming, room):
+            cheap = sum(request.rank <= _CHEAP for _, request in waiting.values())
+            room = min(window - cheap, 2 * window - len(waiting)) * (
+                len(finished) < _AHEAD * window
+            )
+            for turn, task in itertools.islice(upcoming, max(room, 0)):
                 advance(turn, task, None)
             if not waiting and not finished:
                 return
-            for service in self._ready([r for _, r in waiting.values()], round_number):
-                pool = self._pool({t: r for t, (_, r) in waiting.items() if r.service is service})
+            urgent = _urgent({turn: request for turn, (_, request) in waiting.items()}, started)
+            for service in self._ready([waiting[turn][1] for turn in sorted(urgent)], round_number):
+                asked = {t: r for t, (_, r) in waiting.items() if r.service is service}
+                pool = self._pool(asked, urgent)
                 answers = self._answer(service, [i for items in pool.values() for i in items])
                 for turn, items in pool.items():
                     advance(turn, waiting[turn][0], [answers[item] for item in items])
@@ -94,17 +112,19 @@ class Scheduler:
     def _ready(self, requests: list[Request], round_number: int) -> list[Service[Any, Any]]:
         """The services to run now. One with under half a batch waits while others have work."""
         pending: Counter[Service[Any, Any]] = Counter()
-        for service, items in requests:
+        for service, items, _ in requests:
             pending[service] += len(items)
         full = [service for service, count in pending.items() if 2 * count >= self.batch_size]
         return full if full and round_number % _PATIENCE else list(pending)
 
-    def _pool(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
-        """Take enough requests to fill batches, the oldest first, so that rows keep finishing."""
+    def _pool(self, requests: dict[int, Request], urgent: set[int]) -> dict[int, Sequence[Any]]:
+        """Take enough urgent requests to fill batches, the oldest first, so that rows keep
+        finishing. Other requests only fill the first batch."""
         pool: dict[int, Sequence[Any]] = {}
         count = size = 0
-        for turn, request in requests.items():
-            if count >= self.batch_size and size >= _POOL * self.batch_size:
+        for turn in sorted(requests, key=lambda t: (t not in urgent) * (1 + requests[t].rank)):
+            request = requests[turn]
+            if count >= self.batch_size and (turn not in urgent or size >= _POOL * self.batch_size):
                 break
             pool[turn] = request.items
             count += len(request.items)
@@ -116,7 +136,8 @@ class Scheduler:
             self._callers[service] = RetryingCaller(service.run, self.batch_size), _Memory()
         caller, memory = self._callers[service]
         answers = {item: memory.answers[item] for item in items if item in memory.answers}
-        fresh = sorted((i for i in dict.fromkeys(items) if i not in answers), key=characters)
+        unknown = (item for item in dict.fromkeys(items) if item not in answers)
+        fresh = sorted(unknown, key=service.order or characters)
         start = 0
         while batch := fresh[start : start + caller.batch_size]:
             answers.update(zip(batch, caller.call(batch), strict=True))

@@ -16,7 +16,7 @@ from robustkit.models.batching import similar_lengths
 from robustkit.models.capacity import batch_scale
 from robustkit.models.consistency import agree, disagreement
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Gradients, Scorer, TokenValues
+from robustkit.models.outputs import Gradients, Scorer, TokenValues, WordReader
 from robustkit.models.traits import Traits
 from robustkit.text.words import Fields
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
+_WIDEST = 2  # times the slack
 _RECHECKS = 3
 _RESAMPLES = 32  # enough to tell a stochastic model from a misread one
 
@@ -56,33 +57,37 @@ class Victim:
     the decision boundary."""
     own_answer: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
     """Puts a flip, with the logits that were found for it, to the user's own object."""
+    alone: Scores | None = None
+    """The user's own object's answer to each text, if the search runs on a fast pass."""
+    word_reader: Callable[[], WordReader | None] = lambda: None
 
     @classmethod
     def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
         """`full` makes a scorer in full precision, when a proof first needs one."""
-        exact: Scores = Service(model.logits)
-        search = exact if scorer.logits == model.logits else Service(scorer.logits)
+        ordinary = scorer.ordinary or scorer.logits == model.logits
+        order = tuple if scorer.shares_prefixes else None
+        search: Scores = Service(scorer.logits, order=order)
+        exact: Scores = search if ordinary else Service(model.logits)
         precise = search if scorer.exact else exact
         if full and not scorer.exact:
             made = cache(full)
-            precise = Service(lambda texts: made().logits(texts))
-        gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
+            precise = Service(lambda texts: made().logits(texts), order=order)
         again = None
-        if Ability.GRADIENTS not in model.abilities:
+        if ordinary and Ability.GRADIENTS not in model.abilities:
             again = Service(
                 partial(stochastic.Sampler(model).sample, count=_RECHECKS), remember=False
             )
-        own = Service(partial(_own_answers, model), remember=False)
         return cls(
             search,
             precise,
             exact,
-            gradients,
+            Service(partial(_gradients, model, scorer.gradients), remember=False),
             scorer.slack,
-            None,
-            model.traits.unknown_token,
-            again,
-            own,
+            unknown_token=model.traits.unknown_token,
+            repeated_answers=again,
+            own_answer=Service(partial(_own_answers, model), remember=False),
+            alone=None if ordinary else Service(partial(map, model.own_answer)),
+            word_reader=cache(model.word_reader),
         )
 
     @classmethod
@@ -99,6 +104,11 @@ class Victim:
         scores: Scores = Service(scorer.logits)
         gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
         return cls(scores, scores, scores, gradients, unknown_token=model.traits.unknown_token)
+
+    @property
+    def widest_error(self) -> float:
+        """How far a gap between logits is off in the `search` scores, in all but freak cases."""
+        return max(_PRECISE_SLACK, _WIDEST * self.slack)
 
     def error(self, precise: bool) -> float:
         """How far a gap between logits may be off in the `search` or the `precise` scores."""

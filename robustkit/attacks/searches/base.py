@@ -24,6 +24,8 @@ class Search(Part, ABC):
     """Whether its edits are valid only where the judge accepts them."""
     minimal: ClassVar[bool] = False
     """Whether the referee checks at the end that the flip needs each of its edits."""
+    merges: ClassVar[bool] = False
+    """Whether the referee offers only one of a word's candidates that the model reads alike."""
 
     @property
     def needs(self) -> frozenset[Ability]:

@@ -18,15 +18,23 @@ def first_flip(referee: Referee, variants: Iterable[Variant]) -> Steps[Variant |
 
 def minimize_flip(referee: Referee, flip: Variant) -> Steps[Variant]:
     """Restore words one at a time, until every remaining edit is needed for the flip."""
+    return (yield from smaller_flips(referee, flip))[-1]
+
+
+def smaller_flips(
+    referee: Referee, flip: Variant, order: Sequence[Edit] = ()
+) -> Steps[list[Variant]]:
+    """The flip, and each smaller one on the way to a minimal one. The edits in `order` go first."""
+    found = [flip]
     if len(flip.edits) > MANY_EDITS:
-        flip = yield from _restore_runs(referee, flip)
+        found.append((yield from _restore_runs(referee, flip)))
     while True:
-        smaller = flip
-        for edit in flip.edits:
-            smaller = (yield from first_flip(referee, [smaller.without(edit)])) or smaller
-        if smaller is flip:
-            return flip
-        flip = smaller
+        flip = found[-1]
+        for edit in dict.fromkeys([*filter(flip.edits.__contains__, order), *flip.edits]):
+            if smaller := (yield from first_flip(referee, [found[-1].without(edit)])):
+                found.append(smaller)
+        if found[-1] is flip:
+            return found
 
 
 def shortest_prefix(referee: Referee, edits: Sequence[Edit]) -> Steps[Variant]:

@@ -87,13 +87,14 @@ class SenseFilteredSynonyms(Space):
         self.fingerprint = self._fit.model.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        key = (identity(self), text_key(text.fields), tuple(positions))
-        if key not in _SCORE_CACHE:
-            scored = yield from self._score_synonyms(text, positions)
-            if len(_SCORE_CACHE) >= _CACHE_SIZE:
-                del _SCORE_CACHE[next(iter(_SCORE_CACHE))]
-            _SCORE_CACHE[key] = scored
-        return _swaps(text, _SCORE_CACHE[key])
+        key = (identity(self), text_key(text.fields))
+        if key not in _SCORE_CACHE and len(_SCORE_CACHE) >= _CACHE_SIZE:
+            del _SCORE_CACHE[next(iter(_SCORE_CACHE))]
+        known = _SCORE_CACHE.setdefault(key, {})
+        if new := [position for position in positions if position not in known]:
+            scored = yield from self._score_synonyms(text, new)
+            known.update((position, scored.get(position, {})) for position in new)
+        return _swaps(text, {p: known[p] for p in positions if known[p]})
 
     def _score_synonyms(
         self, text: Text, positions: Sequence[int]

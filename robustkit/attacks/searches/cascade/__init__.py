@@ -17,6 +17,7 @@ from robustkit.attacks.searches.cascade.label_only import (
     spot_check,
 )
 from robustkit.attacks.searches.cascade.state import CascadeState
+from robustkit.attacks.searches.cascade.windows import by_windows, is_long
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.base import Ability
@@ -26,6 +27,8 @@ BUDGET = 1000
 """The default queries per threat and row. With fewer, a search counts as out of budget."""
 
 _FEW = 16  # texts; trying a set this small costs less than ranking it
+# The share of the way to a flip from which a network's row gets the costly stages.
+_NEAR, _NEAR_IF_LONG = 0.4, 0.8
 _BEST_OF_EACH = 2  # edits per word that each member of a union contributes to the mixed search
 
 
@@ -37,7 +40,7 @@ class Cascade(Search):
     members are mixed only on rows that have not flipped by then.
     """
 
-    by_member = by_margin = minimal = True
+    by_member = by_margin = minimal = merges = True
     IDENTITY = "Cascade()"
 
     def __init__(self, prove: bool = True) -> None:
@@ -51,6 +54,7 @@ class Cascade(Search):
         abilities = resources.model.abilities
         self._scores = Ability.SCORES in abilities
         self._embed = resources.word_embeddings() if Ability.GRADIENTS in abilities else None
+        self._is_network = bool(self._embed) or resources.model.traits.is_prompted
         self._trial_outputs = resources.trial_outputs
 
     def run(self, referee: Referee) -> Steps[None]:
@@ -58,14 +62,12 @@ class Cascade(Search):
         share = budget if budget == math.inf else max(BUDGET, budget // len(members))
         states: list[CascadeState] = []
         for member in members:
-            yield from referee.offer(member)
-            if referee.candidates:
-                yield from referee.within(share, self._alone(referee, member, states))
+            yield from referee.within(share, self._alone(referee, member, states))
         if not states:
             return
         usual_budget = BUDGET * len(states)
         if len(states) > 1:
-            yield from referee.offer(*members)
+            yield from referee.offer(*members, only=())
             yield from self._mixed(referee, states)
         while states[-1].enumerable and referee.uncover():
             yield from referee.offer(*members)
@@ -75,24 +77,59 @@ class Cascade(Search):
 
     def _alone(self, referee: Referee, member: Space, states: list[CascadeState]) -> Steps[None]:
         """Search one member. The state is created here, after `within` has set the budget."""
-        yield from self._search(CascadeState(referee, disguises=member.disguises), states)
+        long_row = self._is_network and is_long(referee)
+        yield from referee.offer(member, only=() if long_row else None)
+        state = CascadeState(referee, disguises=member.disguises)
+        if long_row and (referee.costly(member) or not state.enumerable):
+            screened = yield from by_windows(referee, member, bool(self._embed))
+            yield from referee.offer(member)
+            state = CascadeState(referee, [screened], member.disguises)
+            state.weights = {p: screened.weights[p] for p in state.candidates}
+            state.is_long = True
+        if state.candidates:
+            yield from self._search(state, states)
 
     def _search(self, state: CascadeState, states: list[CascadeState]) -> Steps[None]:
         states.append(state)
         state.referee.aim_for_proof(state.enumerable and self._prove)
         if state.size > _FEW or not state.enumerable:
-            if self._embed:
+            if self._embed and not state.is_long:
                 yield from follow_gradient(state, self._embed)
+                yield from state.check_best()
             if self._scores:
-                yield from greedy(state)
+                yield from greedy(
+                    state,
+                    state.best if state.is_long or not state.disguises else state.referee.start,
+                )
+                yield from state.check_best()
             if state.scores_vary:
-                if not (self._embed or state.enumerable):
+                if not (self._embed or state.enumerable or self._is_network):
                     yield from spot_check(state)
-                yield from beams(state)
+                yield from self._widen(state)
             if not state.scores_vary or self._lacks_signal(state):
                 yield from self._sample(state)
         if state.enumerable:
             yield from enumerate_all(state)
+
+    def _widen(self, state: CascadeState) -> Steps[None]:
+        """Run the costly stages, except on a row that a network keeps far from a flip."""
+        if self._is_network:
+            if state.is_long:
+                yield from greedy(state, state.best)
+            else:
+                yield from narrow_beam(state, refine=False)
+        if self._is_worth_more(state):
+            if self._embed and not (state.is_long or state.disguises):
+                yield from greedy(state, state.referee.start)
+            yield from beams(state)
+
+    def _is_worth_more(self, state: CascadeState) -> bool:
+        near = _NEAR_IF_LONG if state.is_long else _NEAR
+        return (
+            not self._is_network
+            or state.referee.budget > BUDGET * len(state.referee.members)
+            or state.progress >= near
+        )
 
     def _mixed(self, referee: Referee, alone: list[CascadeState]) -> Steps[None]:
         """Search texts that mix several members' edits, guided by each edit's earlier gain."""
@@ -100,7 +137,12 @@ class Cascade(Search):
         referee.aim_for_proof(state.enumerable and self._prove)
         if state.cap > 1 and any(each.scores_vary for each in alone):
             referee.candidates = _shortlist(alone)
-            yield from narrow_beam(CascadeState(referee, alone))
+            mixed = CascadeState(referee, alone)
+            if any(each.is_long for each in alone):
+                mixed.is_long, mixed.weights = True, _weights(alone)
+                yield from greedy(mixed, mixed.best)
+            if not mixed.is_long or self._is_worth_more(mixed):
+                yield from narrow_beam(mixed)
             referee.candidates = state.candidates
         elif state.cap > 1 and not state.enumerable:
             state.weights = alone[0].weights
@@ -119,6 +161,10 @@ class Cascade(Search):
         if not self._scores or state.is_saturated:
             return True
         return not (self._embed or has_graded_scores(state, self._trial_outputs))
+
+
+def _weights(states: Sequence[CascadeState]) -> dict[int, float]:
+    return {p: state.weights.get(p, 0.0) for state in reversed(states) for p in state.candidates}
 
 
 def _shortlist(states: Sequence[CascadeState]) -> Candidates:

@@ -26,11 +26,12 @@ def beams(state: CascadeState) -> Steps[None]:
             return
 
 
-def narrow_beam(state: CascadeState) -> Steps[None]:
-    """Run only the narrowest beam, then refine its best text."""
+def narrow_beam(state: CascadeState, refine: bool = True) -> Steps[None]:
+    """Run only the narrowest beam, then refine its best text if asked."""
     state.referee.enter("beam")
     yield from _beam(state, _WIDTH, _SHORTLIST)
-    yield from _refine(state)
+    if refine:
+        yield from _refine(state)
 
 
 def _beam(state: CascadeState, width: int, shortlist: int) -> Steps[None]:

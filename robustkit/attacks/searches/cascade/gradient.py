@@ -14,6 +14,7 @@ from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 
 _SWAPS, _PER_WORD = 6, 2  # scored in a round
+_FIRST = 2  # of those are scored before the others, since they often flip
 _EXTRA_ROUNDS = 4  # rounds beyond the edit cap, to revise early choices
 _PATIENCE = 3  # rounds without a gain
 # A bonus for a large change to a sensitive word, whose effect a first-order estimate misses.
@@ -88,7 +89,9 @@ def _favoured(
 
 def _round(state: CascadeState, current: Scored, chosen: dict[Variant, Edit]) -> Steps[set[Edit]]:
     """Score the chosen texts, then combine the swaps that helped. Return the swaps that did not."""
-    helped = [result for result in (yield from state.score(chosen)) if result.beats(current)]
+    results = yield from state.score(list(chosen)[:_FIRST])
+    results += yield from state.score(list(chosen)[_FIRST:])
+    helped = [result for result in results if result.beats(current)]
     together, combined = best_of([current, *helped]).variant, []
     for index in rank_by_weight(dict(enumerate(result.value for result in helped))):
         edit = chosen[helped[index].variant]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scored import best_of
+from robustkit.attacks.engine.scored import Scored, best_of
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.cascade.styles import by_kind, one_of_each_kind
+from robustkit.attacks.searches.cascade.windows import best_on_window
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.text import Edit, Variant
 
@@ -19,10 +20,10 @@ _RANKED = 100  # words
 _IN_FULL = 3  # words whose disguises are all tried, to learn which styles get through
 
 
-def greedy(state: CascadeState) -> Steps[None]:
+def greedy(state: CascadeState, start: Scored) -> Steps[None]:
     """Try each word's swaps, most important word first, and keep the best swap if it helps.
 
-    At the edit cap, the swap that gained least is removed to make room.
+    It builds on `start`. At the edit cap, the swap that gained least is removed to make room.
     """
     referee = state.referee
     referee.enter("greedy")
@@ -33,25 +34,37 @@ def greedy(state: CascadeState) -> Steps[None]:
         state.weights = yield from (_by_passage if too_many else ByUnknown().weigh)(referee)
     order = rank_by_weight(state.weights or dict.fromkeys(referee.candidates, 0.0))
     if state.disguises:
-        yield from _visit(state, _by_style(state, order))
-        yield from _visit(state, _while_affordable(state, order))
+        yield from _visit(state, start, _by_style(state, order))
+        yield from _visit(state, start, _while_affordable(state, order))
     else:
-        yield from _visit(state, (referee.candidates[position] for position in order))
+        yield from _visit(state, start, (referee.candidates[position] for position in order))
 
 
-def _visit(state: CascadeState, words: Iterable[list[Edit]]) -> Steps[None]:
-    """Build a text from the original, given the swaps to try for one word after another."""
-    current = state.referee.start
+def _visit(state: CascadeState, current: Scored, words: Iterable[list[Edit]]) -> Steps[None]:
+    """Improve a text, given the swaps to try for one word after another."""
     kept: dict[Edit, float] = {}
-    for swaps in words:
-        base = current
-        if current.variant.size == state.cap:
-            weakest = min(current.variant.edits, key=kept.__getitem__)
-            base = best_of((yield from state.score([current.variant.without(weakest)])) or [base])
+    for swaps in filter(None, words):
+        base, variant = current, current.variant
+        own = [edit for edit in variant.edits if state.places[edit] == state.places[swaps[0]]]
+        if own or variant.size == state.cap:
+            for edit in own or variant.edits:
+                if edit not in kept:
+                    kept[edit] = current.value - (yield from _without(state, current, edit)).value
+            base = yield from _without(
+                state, current, min(own or variant.edits, key=kept.__getitem__)
+            )
+        if state.is_long:
+            swaps = yield from best_on_window(state, base.variant, swaps)
         results = yield from state.swap(base, swaps)
-        if results and (best := best_of(results)).beats(current):
-            (edit,) = set(best.variant.edits) - set(base.variant.edits)
-            current, kept[edit] = best, best.value - base.value
+        if (best := best_of([base, *results])).beats(current):
+            kept |= dict.fromkeys(
+                {*best.variant.edits} - {*base.variant.edits}, best.value - base.value
+            )
+            current = best
+
+
+def _without(state: CascadeState, current: Scored, edit: Edit) -> Steps[Scored]:
+    return best_of((yield from state.score([current.variant.without(edit)])) or [current])
 
 
 def _by_style(state: CascadeState, order: list[int]) -> Iterator[list[Edit]]:

@@ -9,7 +9,7 @@ from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scored import Scored, best_of, smallest_of
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.cascade.styles import restyle
-from robustkit.attacks.searches.minimize import first_flip, minimize_flip
+from robustkit.attacks.searches.minimize import first_flip, shortest_prefix, smaller_flips
 from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
@@ -17,7 +17,9 @@ from robustkit.text.edits import Key
 # The fewest texts in a request; it grows with the row's queries, so that few are wasted and a
 # costly row does not delay the others.
 _AT_ONCE = 8
-_SHRINKING = 0.25  # the share of the remaining budget for trying every text with fewer edits
+# The share of the remaining budget for trying every text with fewer edits than a flip. That is
+# also left out if it would cost more than the flip did.
+_SHRINKING = 0.25
 _LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
 _SHIFT = 10  # how far further classes or a threshold may shift the log-odds of a probability of 0
 
@@ -30,15 +32,20 @@ class CascadeState:
     it was last tried. `weights` holds each position's importance. `best` is the text that has come
     closest without flipping.
 
-    `disguises` says that the candidates are those of a space of disguises alone.
+    `disguises` says that the candidates are those of a space of disguises alone, and `partial`
+    that more may follow. `is_long` says that swaps are screened on windows.
 
     A new state starts from what the `earlier` searches of the same row have learnt.
     """
 
     def __init__(
-        self, referee: Referee, earlier: Sequence["CascadeState"] = (), disguises: bool = False
+        self,
+        referee: Referee,
+        earlier: Sequence["CascadeState"] = (),
+        disguises: bool = False,
+        partial: bool = False,
     ) -> None:
-        self.disguises = disguises
+        self.disguises, self.is_long = disguises, False
         self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
         self.seen: dict[Key, Scored] = {referee.start.variant.key: referee.start}
@@ -48,11 +55,12 @@ class CascadeState:
             self.gains |= each.gains
         self.best = best_of([referee.start, *(r for r in self.seen.values() if not r.flipped)])
         self.weights: dict[int, float] = {}
+        self._weakest_first: Sequence[Edit] = ()
         self._counts = count_variants(referee.candidates, referee.max_edits)
         self.size = sum(self._counts)
         self.cap = int(min(referee.max_edits, len(referee.candidates)))
         self._spare = referee.left - (self.size - (len(self.seen) - 1))
-        self.enumerable = self._spare >= 0
+        self.enumerable = self._spare >= 0 and not partial
 
     @property
     def scores_vary(self) -> bool:
@@ -63,6 +71,12 @@ class CascadeState:
     def is_saturated(self) -> bool:
         """Whether the model gives the goal a probability of exactly 0, which hides any progress."""
         return abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT
+
+    @property
+    def progress(self) -> float:
+        """The share of the way from the original to a flip that the best text has come."""
+        start = self.referee.start.value
+        return 1 - self.best.value / start if start < 0 else 1.0
 
     def _unflipped(self) -> Iterator[Scored]:
         return (result for result in self.seen.values() if not result.flipped)
@@ -101,9 +115,34 @@ class CascadeState:
                 flip = flips.pop(smallest_of(list(flips.values())).variant.key).variant
                 if not self.referee.doubts(flip):
                     yield from self._submit((yield from self._shrink(flip)))
+            if any(result.flipped for result in results):
+                # A flip that the model's own pass refuted is the best text to build on.
+                results = yield from self.referee.score((r.variant for r in results), stop=False)
+                self.seen |= {result.variant.key: result for result in results}
             unflipped += [result for result in known + results if not result.flipped]
         self.best = best_of([self.best, *unflipped])
         return unflipped
+
+    def check_best(self) -> Steps[None]:
+        """Put the best text to the model's own pass, if it misses by less than the fast path's
+        error. Otherwise that would wait until every stage has run."""
+        if not self.enumerable:
+            yield from self.referee.submit([self.best.variant])
+
+    def make(self, edits: Sequence[Edit]) -> Steps[None]:
+        """Score the text with all these edits, which come most promising first.
+
+        If it flips, bisection finds how many of them are needed before the rest is minimised.
+        """
+        referee, variant = self.referee, self.referee.start.variant
+        for edit in referee.within_added(edits):
+            if not referee.doubts(larger := variant.edit(edit)):
+                variant = larger
+        if variant.key not in self.seen and (yield from first_flip(referee, [variant])):
+            kept = [edit for edit in edits if edit in variant.edits]
+            variant = yield from shortest_prefix(referee, kept)
+        self._weakest_first = edits[::-1]
+        yield from self.score([variant])
 
     def swap(self, base: Scored, edits: Iterable[Edit]) -> Steps[list[Scored]]:
         """Score `base` with each of the edits in turn, and record each edit's gain."""
@@ -124,8 +163,9 @@ class CascadeState:
 
     def _shrink(self, flip: Variant) -> Steps[list[Variant]]:
         """Return the flip and smaller flips. The referee uses a larger one if a smaller fails."""
-        found = [flip, (yield from minimize_flip(self.referee, flip))]
-        allowance = self.referee.left * (1 if self.enumerable else _SHRINKING)
+        found = yield from smaller_flips(self.referee, flip, self._weakest_first)
+        left, spent = self.referee.left, self.referee.queries
+        allowance = left if self.enumerable else min(_SHRINKING * left, spent)
         for size in range(1, found[-1].size):
             allowance -= 0 if self.enumerable else self._counts[size - 1]
             if allowance < 0:
