@@ -1,5 +1,6 @@
 """The `audit` verb."""
 
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -69,10 +70,10 @@ def audit(
     opened = LoadedModel(open_model(model, settings, single_texts), model_source(model))
     plans = _plan(opened, data, settings, parts, progress)
     run = _header(settings, plans, parts)
-    first = next(iter(plans.values()))
-    folder = AuditFolder(own_folder(out, run, first, AUDIT), AUDIT)
-    baseline = check_gates(run, first.rows, folder)
-    with _AuditSession(folder, run, fresh, progress, first).open() as session:
+    plan = [*plans.values()][-1]  # the session keeps it, and the last has no helper models
+    folder = AuditFolder(own_folder(out, run, plan, AUDIT), AUDIT)
+    baseline = check_gates(run, plan.rows, folder)
+    with _AuditSession(folder, run, fresh, progress, plan).open() as session:
         (folder.path / REPORT).unlink(missing_ok=True)
         _Auditor(session).run_parts(plans, opened, data)
         if baseline:
@@ -175,6 +176,8 @@ class _Auditor:
                         raise
                     part.status, part.note = "left out", describe(error)
             self.session.save_header()
+            attack = None
+            gc.collect()  # the part's helper models and packed weights are in reference cycles
 
     def _rows(self, part: AuditPart) -> int:
         return min(self.run.data.sampled, STEPS[part.name].most or self.run.data.sampled)

@@ -98,3 +98,5 @@ class Scorer:
     """Whether `logits` gives the answers of `Model.logits`, so that they may decide a verdict."""
     shares_prefixes: bool = False
     """Whether a batch costs less if its texts begin alike."""
+    confirms_in_batches: bool = False
+    """Whether `Model.logits` differs from `Model.own_answer` in nothing but its batching."""

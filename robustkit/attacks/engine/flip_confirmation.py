@@ -63,8 +63,8 @@ class ExactAnswers:
     def confirm_likely(self, found: Scored, goal: Goal) -> Steps[tuple[Array, bool]]:
         """Like `confirm`. Where the fast path found a flip, and the user's own object agrees with
         its scores, that one pass decides."""
-        if (alone := self._victim.alone) and found.flipped:
-            outputs = yield from self.counter.recheck(alone, found.variant.fields)
+        if (deciding := self._victim.deciding) and found.flipped:
+            outputs = yield from self.counter.recheck(deciding, found.variant.fields)
             error = distance(outputs[None], found.outputs[None])
             if goal.reached(outputs[None])[0] and error <= self._victim.widest_error:
                 return outputs, True

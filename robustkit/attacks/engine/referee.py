@@ -239,9 +239,9 @@ class Referee:
         edit, but it never decides the row's outcome."""
         if self.left < 1 or not (yield from self.allowed([variant])):
             return False
-        flips = bool(self._likely((yield from self._look([variant]))))
-        if flips:
-            _, flips = yield from self._instance.answers.confirm(variant, self.goal)
+        flips = False
+        for found in self._likely((yield from self._look([variant]))):
+            _, flips = yield from self._instance.answers.confirm_likely(found, self.goal)
         for kind in {edit.kind for edit in variant.edits}:
             self._apart[kind] = self._apart.get(kind, False) or flips
         return flips

@@ -57,8 +57,8 @@ class Victim:
     the decision boundary."""
     own_answer: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
     """Puts a flip, with the logits that were found for it, to the user's own object."""
-    alone: Scores | None = None
-    """The user's own object's answer to each text, if the search runs on a fast pass."""
+    deciding: Scores | None = None
+    """The answers of the user's own object, if the search runs on a fast pass."""
     word_reader: Callable[[], WordReader | None] = lambda: None
 
     @classmethod
@@ -72,6 +72,7 @@ class Victim:
         if full and not scorer.exact:
             made = cache(full)
             precise = Service(lambda texts: made().logits(texts), order=order)
+        deciding = exact if scorer.confirms_in_batches else Service(partial(map, model.own_answer))
         again = None
         if ordinary and Ability.GRADIENTS not in model.abilities:
             again = Service(
@@ -86,7 +87,7 @@ class Victim:
             unknown_token=model.traits.unknown_token,
             repeated_answers=again,
             own_answer=Service(partial(_own_answers, model), remember=False),
-            alone=None if ordinary else Service(partial(map, model.own_answer)),
+            deciding=None if ordinary else deciding,
             word_reader=cache(model.word_reader),
         )
 

@@ -61,16 +61,20 @@ class RelativePositions:
     """For each pair of tokens, the row of DeBERTa's position table that their distance selects."""
 
     def __init__(self, encoder: Any) -> None:
-        self._encoder = encoder
+        table = encoder.rel_embeddings.weight
+        self._size, self._device = len(table), table.device
+        self._buckets = encoder.position_buckets, encoder.max_relative_positions
         self._rows = self._on_device = torch.empty(0, 0)
 
     def __call__(self, length: int) -> tuple[Tensor, slice]:
         """Return the rows [query, key] within the part of the table that is read, and that part."""
-        table = self._encoder.rel_embeddings.weight
         if length > len(self._rows):
-            distances = self._encoder.get_rel_pos(torch.empty(1 << (length - 1).bit_length(), 1))[0]
-            self._rows = (distances + len(table) // 2).clamp(0, len(table) - 1)
-            self._on_device = self._rows.to(table.device)
+            from transformers.models.deberta_v2.modeling_deberta_v2 import build_relative_position
+
+            tokens = torch.empty(1 << (length - 1).bit_length(), 1)
+            distances = build_relative_position(tokens, tokens, *self._buckets)[0]
+            self._rows = (distances + self._size // 2).clamp(0, self._size - 1)
+            self._on_device = self._rows.to(self._device)
         low, high = int(self._rows[0, length - 1]), int(self._rows[length - 1, 0])
         return self._on_device[:length, :length] - low, slice(low, high + 1)
 

@@ -49,8 +49,9 @@ class PackedGradients(PackedEncoder):
     """A packed encoder that also supports a backward pass to the word embeddings."""
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
-        differentiable = replace(kernel, linear=partial(_DifferentiableLinear, kernel.linear))
-        super().__init__(layout, tokenizer, differentiable)
+        if not kernel.differentiable:
+            kernel = replace(kernel, linear=partial(_DifferentiableLinear, kernel.linear))
+        super().__init__(layout, tokenizer, kernel)
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
@@ -63,7 +64,7 @@ class PackedGradients(PackedEncoder):
             looked_up.append(embeddings.detach().requires_grad_())
             return looked_up[-1].clone()
 
-        with torch.enable_grad(), self._layout.words.register_forward_hook(tap):
+        with torch.enable_grad(), self._words.register_forward_hook(tap):
             order, logits = self._classify(batch_tokens(batch))
             value = objective(logits[np.argsort(order).tolist()]).sum()
             groups = torch.autograd.grad(value, looked_up)
@@ -76,10 +77,11 @@ class PackedGradients(PackedEncoder):
         samples, texts = vectors.shape[:2]
         names = ("input_ids", "token_type_ids") if self._typed else ("input_ids",)
         inputs = {name: batch[name].repeat(samples, 1) for name in names if name in batch}
-        embeddings = self._layout.embeddings
-        with reading(embeddings, self._layout.words, vectors.flatten(0, 1)):
+        with reading(self._embeddings, self._words, vectors.flatten(0, 1)):
             by_text = (
-                embeddings(**inputs).view(samples, texts, vectors.shape[2], -1).transpose(0, 1)
+                self._embeddings(**inputs)
+                .view(samples, texts, vectors.shape[2], -1)
+                .transpose(0, 1)
             )
             lengths = batch["attention_mask"].sum(dim=1).tolist()
             groups, x = (

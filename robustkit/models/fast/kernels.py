@@ -36,6 +36,8 @@ class Kernel:
     slack: float = 1e-3
     """How far a gap between two logits may typically differ from that of the ordinary pass."""
     exact: bool = False
+    differentiable: bool = False
+    """Whether autograd knows its derivative, so that a backward pass copies no weights."""
 
     @property
     def number_format(self) -> str:
@@ -146,7 +148,9 @@ def torch_reports(check: Callable[[], object]) -> bool:
 def available(device: torch.device) -> list[Kernel]:
     """List the kernels that this device may be able to run, most accurate first."""
     single, half, bfloat = torch.float32, torch.float16, torch.bfloat16
-    plain = Kernel("packed float32", single, partial(Dense, dtype=single), exact=True)
+    plain = Kernel(
+        "packed float32", single, partial(Dense, dtype=single), exact=True, differentiable=True
+    )
     if device.type != "cpu":
         return [plain, Kernel("packed float16", half, partial(Dense, dtype=half), 0.02)]
     if not torch.backends.mkldnn.is_available():

@@ -138,4 +138,5 @@ def _joined(kernel: Kernel, *parts: nn.Linear) -> Linear:
         weight.new_zeros(len(weight)) if part.bias is None else part.bias.detach()
         for part, weight in zip(parts, weights, strict=True)
     ]
-    return kernel.linear(torch.cat(weights), torch.cat(biases))
+    weight = torch.cat(weights) if len(weights) > 1 else weights[0]  # which saves a copy
+    return kernel.linear(weight, torch.cat(biases))

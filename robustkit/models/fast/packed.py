@@ -41,13 +41,15 @@ class Pass(NamedTuple):
 
 
 class PackedEncoder:
-    """An encoder built from a copy of the network's current weights.
+    """An encoder built from the network's current weights.
 
     It computes logits if the layout has a head, and hidden states otherwise.
     """
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
-        self._tokenizer, self._layout = tokenizer, layout
+        # The layout is not kept, so that a helper model's own layers can be freed.
+        self._tokenizer, self._embeddings, self._words = tokenizer, layout.embeddings, layout.words
+        self._final_norm, self._pools_mean = layout.final_norm, layout.pools_mean
         self._dtype, self._device = kernel.dtype, layout.widest.weight.device
         self._on_cpu = self._device.type == "cpu"
         reads_first = layout.head is not None and not layout.pools_mean
@@ -87,7 +89,7 @@ class PackedEncoder:
         return order, self._decide(torch.cat(pooled))
 
     def _pooled(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
-        if not self._layout.pools_mean:
+        if not self._pools_mean:
             return x
         sizes = [group.texts * group.length for group in groups]
         means = []
@@ -104,8 +106,8 @@ class PackedEncoder:
         for rows in self._passes(lengths):
             same = groupby(rows, key=lengths.__getitem__ if self._on_cpu else lambda row: 0)
             parts = [[tokens[row] for row in members] for _, members in same]
-            with mode(self._layout.embeddings):
-                embedded = [self._layout.embeddings(**self._inputs(part)) for part in parts]
+            with mode(self._embeddings):
+                embedded = [self._embeddings(**self._inputs(part)) for part in parts]
             if self._on_cpu:
                 yield Pass(rows, *self._unpadded(embedded))
             else:
@@ -151,7 +153,7 @@ class PackedEncoder:
         x = filled(embedded)
         for layer in self._layers:
             x = layer(x, groups)
-        return self._layout.final_norm(x) if self._layout.final_norm else x
+        return self._final_norm(x) if self._final_norm else x
 
 
 def rounded_up(size: int) -> int:

@@ -21,6 +21,7 @@ from robustkit.text.words import Fields
 Logits = Callable[[Sequence[Fields]], Array]
 
 _WORTHWHILE = 1.1  # how much faster a less accurate pass must be, to rule out timing noise
+_INT8_COST = 1.1  # its larger error sends more texts to the ordinary pass
 _HALF_SLACK = 0.25
 
 
@@ -38,7 +39,8 @@ def is_faster(seconds: float, than: float) -> bool:
 
 def best_kernel(seconds: dict[Kernel, float]) -> Kernel:
     """Choose the most accurate of the kernels that are about as fast as the fastest."""
-    return next(k for k in seconds if not is_faster(min(seconds.values()), seconds[k]))
+    costs = {k: s * (_INT8_COST if k.number_format == "int8" else 1) for k, s in seconds.items()}
+    return next(k for k in costs if not is_faster(min(costs.values()), costs[k]))
 
 
 def best_float(seconds: dict[Kernel, float], exact: bool) -> Kernel:
@@ -53,22 +55,25 @@ def packed(network: Any, tokenizer: Tokenizer, head: torch.nn.Module | None = No
     layout = layout._replace(head=head or layout.head)
     seconds = timing.time_layer(layout)
 
+    exact = best_kernel({k: seconds[k] for k in sorted(seconds, key=_copies_weights) if k.exact})
+
     def gradients(kernel: Kernel) -> Gradients | None:
-        """float16 would lose small gradients, and float32 gains too little to justify two more
-        copies of the weights."""
-        if kernel.exact or kernel.dtype == torch.float16:
+        """float16 would lose small gradients, and prepacked float32 gains too little to justify
+        two more copies of the weights."""
+        kernel = exact if kernel.exact or kernel.dtype == torch.float16 else kernel
+        if kernel.exact and not kernel.differentiable:
             return None
         encoder = cache(partial(PackedGradients, layout, tokenizer, kernel))
         return lambda texts, objective: encoder().gradients(texts, objective)
 
     def build(kernel: Kernel) -> Scorer:
         encoder = PackedEncoder(layout, tokenizer, kernel)
-        exact = cache(partial(PackedGradients, layout, tokenizer, best_float(seconds, True)))
+        precise = cache(partial(PackedGradients, layout, tokenizer, exact))
         return Scorer(
             kernel.name,
             encoder.logits,
             gradients=gradients(kernel),
-            from_embeddings=lambda batch, vectors: exact().from_embeddings(batch, vectors),
+            from_embeddings=lambda batch, vectors: precise().from_embeddings(batch, vectors),
             from_tokens=encoder.from_tokens,
         )
 
@@ -110,6 +115,10 @@ def reduced_precision(network: Any, run_on: Callable[[Any], Logits]) -> Route:
         return f"{kernel.number_format} linear layers"
 
     return Route(seconds, name, lambda k: Scorer(name(k), run_on(twin_of(network, k))))
+
+
+def _copies_weights(kernel: Kernel) -> bool:
+    return not kernel.differentiable
 
 
 def _widest(network: Any) -> torch.Tensor:

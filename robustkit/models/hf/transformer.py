@@ -286,7 +286,9 @@ class TransformerModel(Model):
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         own, read = Scorer(self.traits.precision, self.logits, ordinary=True), self.tokenizer.tokens
-        return fast.choose(self.network, self._routes(), own, read, precision, samples, prefer)
+        found = fast.choose(self.network, self._routes(), own, read, precision, samples, prefer)
+        is_own = not self.pipeline and self.network.config is self._own_config
+        return replace(found, confirms_in_batches=is_own)
 
     def word_reader(self) -> WordReader | None:
         return find_word_reader(self.tokenizer)

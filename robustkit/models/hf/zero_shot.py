@@ -81,6 +81,7 @@ class ZeroShot(Model):
     ) -> Scorer:
         own = self._nli.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
         quick = partial(self._settled if own.ordinary else self._logits, own.logits)
+        own = replace(own, confirms_in_batches=own.confirms_in_batches and not self.pipeline)
         return replace(own, logits=quick, gradients=None, from_embeddings=None, from_tokens=None)
 
     def word_reader(self) -> WordReader | None:

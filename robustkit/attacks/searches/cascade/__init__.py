@@ -108,7 +108,7 @@ class Cascade(Search):
                 yield from self._widen(state)
             if not state.scores_vary or self._lacks_signal(state):
                 yield from self._sample(state)
-        if state.enumerable:
+        if self._is_enumerated(state):
             yield from enumerate_all(state)
 
     def _widen(self, state: CascadeState) -> Steps[None]:
@@ -121,14 +121,22 @@ class Cascade(Search):
         if self._is_worth_more(state):
             if self._embed and not (state.is_long or state.disguises):
                 yield from greedy(state, state.referee.start)
-            yield from beams(state)
+            yield from beams(state, self._is_thorough(state))
+
+    def _is_thorough(self, state: CascadeState) -> bool:
+        """Only a network's scores are known to tell how far a flip is. A budget above the default
+        asks for every stage."""
+        referee = state.referee
+        return not self._is_network or referee.budget > BUDGET * len(referee.members)
 
     def _is_worth_more(self, state: CascadeState) -> bool:
-        near = _NEAR_IF_LONG if state.is_long else _NEAR
-        return (
-            not self._is_network
-            or state.referee.budget > BUDGET * len(state.referee.members)
-            or state.progress >= near
+        return self._is_thorough(state) or state.progress >= (
+            _NEAR_IF_LONG if state.is_long else _NEAR
+        )
+
+    def _is_enumerated(self, state: CascadeState) -> bool:
+        return state.enumerable and (
+            self._prove or state.size <= _FEW or self._is_worth_more(state)
         )
 
     def _mixed(self, referee: Referee, alone: list[CascadeState]) -> Steps[None]:
@@ -148,7 +156,7 @@ class Cascade(Search):
             state.weights = alone[0].weights
             yield from self._sample(state)
         alone.append(state)
-        if state.enumerable:
+        if self._is_enumerated(state):
             yield from enumerate_all(state)
 
     def _sample(self, state: CascadeState) -> Steps[None]:

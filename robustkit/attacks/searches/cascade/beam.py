@@ -10,19 +10,27 @@ from robustkit.text import Edit
 from robustkit.text.edits import Key
 
 _WIDTH, _SHORTLIST = 3, 8
+_ALMOST = 0.1  # the share of the way to a flip within which beams always go on
+_ROUNDS = 4  # further rounds like the last, within which a flip must be in sight
 
 
-def beams(state: CascadeState) -> Steps[None]:
-    """Run a narrow beam, then wider ones for as long as the budget covers them."""
+def beams(state: CascadeState, thorough: bool) -> Steps[None]:
+    """Run a narrow beam, then wider ones for as long as the budget covers them.
+
+    Unless it is `thorough`, it also ends when a round's gain is small beside the way left to go.
+    """
     referee = state.referee
     referee.enter("beam")
     width, shortlist = _WIDTH, _SHORTLIST
     while True:
+        before = state.progress
         yield from _beam(state, width, shortlist)
         yield from _refine(state)
         width, shortlist = width + (width + 1) // 2, min(2 * shortlist, len(state.places))
         cost = width * shortlist * max(state.cap - 1, 1)
         if state.enumerable or cost > min(referee.left, state.size):
+            return
+        if not thorough and 1 - state.progress > max(_ALMOST, _ROUNDS * (state.progress - before)):
             return
 
 

@@ -88,7 +88,8 @@ def _next_words(
     referee: Referee, member: Space, waiting: set[int], weights: dict[int, float], count: int
 ) -> Steps[list[int]]:
     """Take the most important words out of `waiting`, until `count` of them have candidates."""
-    order, found = iter(rank_by_weight({p: weights[p] for p in sorted(waiting)})), []
+    order = iter(rank_by_weight({p: weights[p] for p in sorted(waiting)}))
+    found: list[int] = []
     while part := list(islice(order, count - len(found))):
         waiting.difference_update(part)
         yield from referee.offer(member, only=part)
@@ -145,10 +146,10 @@ def _gains(
 def window(text: Text, position: int, edits: Iterable[Edit]) -> Fields:
     """The words around a position, with the edits among them. A pair's other text stays whole."""
     field, start, end, _ = text.words[position]
-    near = text.words[max(position - _REACH, 0) : position + _REACH + 1]
+    around = text.words[max(position - _REACH, 0) : position + _REACH + 1]
     near = [
         w
-        for w in near
+        for w in around
         if w.field == field
         and start - _MOST_CHARACTERS <= w.start
         and w.end <= end + _MOST_CHARACTERS
