@@ -25,7 +25,8 @@ test-textattack: .bench/env/.installed
 	.bench/env/bin/pytest -q -m "not slow or not checkpoint" $(addprefix tests/, \
 		attacks/test_textattack.py attacks/test_semattack.py defenses/test_defenses.py \
 		models/test_architectures.py models/test_attention_override.py models/test_detectors.py \
-		models/test_fast_path.py models/test_other_models.py models/test_transformers.py \
+		models/test_fast_decoders.py models/test_fast_path.py \
+		models/test_other_models.py models/test_transformers.py \
 		probes/test_attribution.py probes/test_heads.py training/test_training.py)
 
 lint: $(READY)

@@ -47,10 +47,10 @@ class Workload(NamedTuple):
 
 # The judge has changed since the release, so it would count other flips on each side.
 AGAINST_RELEASE = {
-    "imdb-typo": Workload(MODEL, IMDB, 10, {"threat": "typo"}),
+    "imdb-typo": Workload(MODEL, IMDB, 8, {"threat": "typo"}),
     "imdb-synonym": Workload(MODEL, IMDB, 6, {"threat": "synonym", "no_judge": True}),
-    "deberta": Workload(DEBERTA, SNLI, 40, {"threat": "typo"}),
-    "prompted": Workload(DECODER, SST, 24, {"threat": "typo"}, PROMPT),
+    "deberta": Workload(DEBERTA, SNLI, 100, {"threat": "typo"}),
+    "prompted": Workload(DECODER, SST, 20, {"threat": "typo"}, PROMPT),
     "unicode": Workload(MODEL, SST, 50, {"threat": "unicode"}),
     "audit": Workload(MODEL, SST, 100, verb="audit"),
 }

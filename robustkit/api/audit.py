@@ -1,6 +1,5 @@
 """The `audit` verb."""
 
-import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, InputError, describe
 from robustkit.core.hashing import fingerprint
+from robustkit.core.memory import release_memory
 from robustkit.core.progress import StagedProgress, announce
 from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
@@ -177,7 +177,7 @@ class _Auditor:
                     part.status, part.note = "left out", describe(error)
             self.session.save_header()
             attack = None
-            gc.collect()  # the part's helper models and packed weights are in reference cycles
+            release_memory()  # of the part's helper models and packed weights
 
     def _rows(self, part: AuditPart) -> int:
         return min(self.run.data.sampled, STEPS[part.name].most or self.run.data.sampled)

@@ -8,7 +8,7 @@ import torch
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
+from robustkit.attacks.engine.instance import AttackInstance, Limits, SearchResult
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import Goal

@@ -30,7 +30,8 @@ from robustkit.attacks.constraints import (
     SamePartOfSpeech,
     SentenceSimilarity,
 )
-from robustkit.attacks.engine.referee import AttackInstance, Referee, SearchResult, SearchRules
+from robustkit.attacks.engine.instance import AttackInstance, SearchResult, SearchRules
+from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER, Resources
 from robustkit.attacks.searches.append import GoodWords

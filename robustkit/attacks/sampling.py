@@ -7,7 +7,8 @@ import numpy as np
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
+from robustkit.attacks.engine.instance import AttackInstance, Limits
+from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import untargeted

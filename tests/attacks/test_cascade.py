@@ -119,7 +119,9 @@ def test_a_budget_that_just_covers_the_set_gives_a_proof(standard, model):
     quick = only(
         standard(model, [TEXT], max_edits=2, budget=size + 1, set={"standard.prove": False})
     )
-    assert (quick.outcome, quick.queries) == ("survived", size + 1)
+    assert quick.outcome == "survived"
+    # Without a proof to gain, a row that a network keeps far from a flip is not enumerated.
+    assert (quick.queries == size + 1) == callable(model)
 
 
 def test_the_beam_finds_what_greedy_search_walks_past(standard, attack):

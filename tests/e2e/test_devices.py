@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 from robustkit import RobustkitError
 from robustkit.models import load_model
 from robustkit.models.additive.network import BiLstm, Cnn
+from robustkit.models.capacity import batch_scale
 from robustkit.training.cache import load_weights
 from robustkit.training.model_init import training_precision
 from scripts.pick_torch import requirement
@@ -118,3 +119,13 @@ def test_an_intel_mac_needs_a_torch_of_its_own():
     assert requirement("Darwin", "x86_64", None, has_torch=True) == "torch>=2.6"
     with pytest.raises(SystemExit, match="no wheel for Intel Macs"):
         requirement("Darwin", "x86_64", None, has_torch=False)
+
+
+@pytest.mark.parametrize(
+    ("free", "used", "scale"), [(0.2, 1, 1), (7, 0.3, 4), (15, 0.3, 8), (15, 1.5, 4), (78, 0.3, 32)]
+)
+def test_batches_are_sized_by_the_free_memory_and_the_weights(monkeypatch, free, used, scale):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free * 2**30, 0))
+    for name in ("memory_allocated", "memory_reserved"):
+        monkeypatch.setattr(torch.cuda, name, lambda device: used * 2**30)
+    assert (batch_scale("cuda:0"), batch_scale("cpu")) == (scale, 1)

@@ -128,3 +128,32 @@ def test_the_bilstm_reaches_the_papers_range_on_sst(public_data, probe):
     model = robustkit.train("bilstm", train, dev=dev, epochs=2, progress=False)
     rows = list(probe("permutation", model, test, {"shuffles": 1}).rows())
     assert f1([int(r.label) for r in rows], [int(r.prediction) for r in rows], 2) >= 0.78
+
+
+def real_modernbert():
+    name = "answerdotai/ModernBERT-base"
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    return load_model((network.eval(), transformers.AutoTokenizer.from_pretrained(name)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [
+        (lambda: load_model("cross-encoder/nli-deberta-v3-xsmall"), "packed float32"),
+        (real_modernbert, "packed float32"),
+        (
+            lambda: load_model(
+                "HuggingFaceTB/SmolLM2-135M-Instruct",
+                prompt="Review: {text} It is",
+                labels=["bad", "good"],
+            ),
+            "on shared prefixes",
+        ),
+    ],
+)
+def test_other_architectures_have_an_exact_fast_path_on_real_weights(build, name):
+    model, texts = build(), [(text,) for text in [*SENTENCES[:4], " ".join(SENTENCES * 2)]]
+    scorer = model.scorer("full", texts[:2])
+    assert scorer.name.endswith(name), scorer.note
+    np.testing.assert_allclose(scorer.logits(texts), model.logits(texts), atol=1e-3)

@@ -3,10 +3,12 @@ import pytest
 import torch
 
 from robustkit.models import load_model
-from robustkit.models.fast import kernels, selection
+from robustkit.models.fast import kernels, timing
+from robustkit.models.fast.backward import PackedGradients
 from robustkit.models.fast.kernels import Tiled
 from robustkit.models.fast.layouts import find_layout
 from robustkit.models.fast.packed import PackedEncoder
+from tests.models.encoders import PACKED
 from tests.toys import SENTENCES, tiny
 
 TEXTS = [(text,) for text in [*SENTENCES, "a", "film " * 200]]
@@ -21,19 +23,39 @@ def packed(model, kernel):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("texts", [TEXTS, PAIRS], ids=["single", "pairs"])
-@pytest.mark.parametrize("name", ["bert", "distilbert", "roberta", "xlm-roberta", "camembert"])
+@pytest.mark.parametrize("name", PACKED)
 def test_the_packed_pass_equals_the_ordinary_one(name, texts, device):
-    model = load_model(tiny(name), device=device)
+    model = load_model(PACKED[name](), device=device)
     scorer = model.scorer("full", texts[:4])
-    assert scorer.name.endswith("packed float32")
+    assert scorer.name.endswith("packed float32"), scorer.note
     np.testing.assert_allclose(scorer.logits(texts * 4), model.logits(texts * 4), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_packed_gradients_equal_the_ordinary_ones(name):
+    model = load_model(PACKED[name]())
+    kernel = next(each for each in ON_CPU if each.differentiable)
+    encoder = PackedGradients(find_layout(model.network), model.tokenizer, kernel)
+    weights = torch.arange(1.0, len(TEXTS) + 1)
+
+    def objective(logits):
+        return weights * (logits[:, 0] - logits[:, 1])
+
+    found, expected = (each.gradients(TEXTS, objective) for each in (encoder, model))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.spans == theirs.spans
+        torch.testing.assert_close(ours.values, theirs.values, atol=2e-3, rtol=1e-3)
+    quick, own = (model.embedded(TEXTS[:3], s) for s in (model.scorer("full", TEXTS), None))
+    vectors = torch.stack([own.vectors, own.baseline])
+    torch.testing.assert_close(quick.logits(vectors), own.logits(vectors), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
     "kernel", [*ON_CPU, *kernels.available(torch.device("cuda"))[1:]], ids=lambda a: a.name
 )
-def test_each_kernel_stays_near_the_exact_scores(kernel):
-    model = load_model(tiny())
+@pytest.mark.parametrize("name", ["bert", "deberta-v2", "modernbert"])
+def test_each_kernel_stays_near_the_exact_scores(name, kernel):
+    model = load_model(PACKED[name]())
     error = np.ptp(packed(model, kernel).logits(TEXTS) - model.logits(TEXTS), axis=1)
     assert error.mean() < kernel.slack
 
@@ -41,8 +63,9 @@ def test_each_kernel_stays_near_the_exact_scores(kernel):
 @pytest.mark.parametrize(
     "kernel", [a for a in ON_CPU if not a.exact], ids=lambda kernel: kernel.name
 )
-def test_reduced_precision_gives_a_text_the_same_bits_in_any_batch(kernel):
-    encoder = packed(load_model(tiny(hidden_size=128, num_attention_heads=2)), kernel)
+@pytest.mark.parametrize("name", ["bert", "deberta-v3", "modernbert"])
+def test_reduced_precision_gives_a_text_the_same_bits_in_any_batch(name, kernel):
+    encoder = packed(load_model(PACKED[name](hidden_size=128, num_attention_heads=2)), kernel)
     alone = np.concatenate([encoder.logits([text]) for text in TEXTS])
     assert np.array_equal(encoder.logits(TEXTS * 3)[-len(TEXTS) :], alone)
 
@@ -71,7 +94,7 @@ def patched():
 @pytest.mark.parametrize(
     ("build", "reason"),
     [
-        (lambda: tiny("gpt2"), "no layout for GPT2"),
+        (lambda: tiny("electra"), "no layout for Electra"),
         (lambda: tiny(hidden_act="relu"), "not GELU"),
         (lambda: tiny(is_decoder=True), "decoder"),
         (hooked, "hooks"),
@@ -79,7 +102,7 @@ def patched():
     ],
 )
 def test_a_model_that_does_not_fit_runs_on_its_own_pass_and_the_run_says_so(attack, build, reason):
-    result = attack(build(), SENTENCES[:4], attack="deepwordbug")
+    result = attack(build(), SENTENCES[:4], attack="deepwordbug", precision="full")
     assert result.run.arithmetic.search == result.run.arithmetic.verdicts == "float32"
     assert reason in result.run.arithmetic.note
     assert "own forward pass" in str(result)
@@ -93,7 +116,7 @@ def test_the_trial_takes_the_fastest_that_agrees(monkeypatch):
 
     seconds = {exact: 9.0, variant("good", 1): 5.4, variant("hardly faster", 1): 5.0}
     seconds[variant("fast but wrong", 2)] = 1.0
-    monkeypatch.setattr(selection, "_timings", lambda layout, device: seconds)
+    monkeypatch.setattr(timing, "time_layer", lambda layout: seconds)
     model = load_model(tiny())
     assert model.scorer("auto", TEXTS).name == "good"
     assert model.scorer("auto", TEXTS, prefer=exact.name).name == exact.name
@@ -104,10 +127,10 @@ def test_timing_noise_cannot_change_the_choice_between_runs(monkeypatch, tmp_pat
     model = load_model(tiny(), device="cpu")
     for lucky in ("packed float32", "prepacked float32"):
 
-        def noisy(layout, choices, lucky=lucky):
-            return {a: 1.0 if a.name == lucky else 2.0 for a in choices}
+        def noisy(works, device, lucky=lucky):
+            return {name: 1.0 if name == lucky else 2.0 for name in works}
 
-        monkeypatch.setattr(selection, "_time_one_layer", noisy)
+        monkeypatch.setattr(timing, "_best_times", noisy)
         assert model.scorer("auto", TEXTS).name == "packed float32"
 
 

@@ -26,7 +26,7 @@ from robustkit.api.inputs import (
 )
 from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.candidates import candidates_of
-from robustkit.attacks.engine.referee import Limits
+from robustkit.attacks.engine.instance import Limits
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from robustkit.attacks.engine.budget import QueryCounter
 from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
+from robustkit.attacks.engine.instance import AttackInstance, Limits, SearchResult
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import Margin, evading, targeted, untargeted
 from robustkit.attacks.judge import Judge

@@ -103,6 +103,7 @@ class Disentangled:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         rows, part = self._positions(key.shape[2])
         rows = rows[: query.shape[2]].expand(*query.shape[:2], -1, -1)
+        # One product for all texts would be quicker, but its rounding depends on the batch.
         scores = (query @ self._keys[..., part]).gather(3, rows)
         scores = scores + (key @ self._queries[..., part]).gather(3, rows.mT).mT
         return dot_product(

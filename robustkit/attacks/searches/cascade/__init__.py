@@ -41,7 +41,7 @@ class Cascade(Search):
     """
 
     by_member = by_margin = minimal = merges = True
-    IDENTITY = "Cascade()"
+    IDENTITY = "Cascade(revision=2)"
 
     def __init__(self, prove: bool = True) -> None:
         self._prove = prove
