@@ -46,7 +46,7 @@ def test_the_prepared_synonym_threat_keeps_its_identity(attack):
         lambda texts: [0.9] * len(texts), ["a fine film"], attack="standard", threat="synonym"
     )
     assert result.run.recipes["standard"].startswith(
-        "Cascade() over CarefulSynonyms(evidence=0.0, model=None, weights=_Weights(model="
+        "Cascade(revision=2) over CarefulSynonyms(evidence=0.0, model=None, weights=_Weights(model="
         "'distilbert/distilbert-base-uncased', bias=-6.4, forward=0.8, backward=0.4, cosine=10.0, "
         "fit=0.27, split=-1.0), fingerprint='"
     )

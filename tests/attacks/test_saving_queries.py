@@ -65,7 +65,7 @@ def test_a_long_row_gets_candidates_and_whole_queries_only_where_the_search_goes
     assert [edit.new for edit in row.edits] == [cue + "y" for cue in cues[:3]]
     assert sorted(space.asked) == [5, 45, 85, 125]
     assert len({text for text in model.read if len(text) > len(LONG) / 2}) < 40
-    assert row.queries < 50
+    assert row.queries < 70  # 26 of them are the two windows of each word, which rank it
 
 
 def test_a_flip_on_a_window_alone_never_counts(attack):

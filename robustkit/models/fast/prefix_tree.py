@@ -68,7 +68,7 @@ def shared_length(one: Ids, other: Ids) -> int:
     return next((at for at, (a, b) in enumerate(pairs) if a != b), min(len(one), len(other)))
 
 
-class _Block(NamedTuple):
+class _Stretch(NamedTuple):
     """Some queries, the keys that they may see, and how far back each key is, or -1 if unseen."""
 
     queries: slice
@@ -80,7 +80,7 @@ class _Block(NamedTuple):
 class _TreePass:
     """What the attention of every layer needs in one pass."""
 
-    blocks: list[_Block]
+    blocks: list[_Stretch]
     known: KeysAndValues
     dtype: torch.dtype | None
     computed: KeysAndValues | None = None
@@ -208,7 +208,7 @@ class PrefixSharingDecoder:
             raise NoLayout("some of its layers mix tokens by other means than attention")
         return output
 
-    def _blocks(self, tree: TokenTree, positions: Tensor, ends: Tensor) -> Iterator[_Block]:
+    def _blocks(self, tree: TokenTree, positions: Tensor, ends: Tensor) -> Iterator[_Stretch]:
         size, last = len(tree.tokens), np.array(tree.ends())
         step = _CPU_BLOCK if self._on_cpu else size
         for start in range(tree.known, size, step):
@@ -217,4 +217,4 @@ class PrefixSharingDecoder:
             own = keys[start - stop :, None]
             seen = (keys <= own) & (own < ends[keys])
             distances = torch.where(seen, positions[own] - positions[keys], -1)
-            yield _Block(slice(start - tree.known, stop - tree.known), keys, distances)
+            yield _Stretch(slice(start - tree.known, stop - tree.known), keys, distances)

@@ -30,7 +30,7 @@ _CONFIRMED = 1  # of a word's swaps, in the greedy stage
 _PATIENCE = 2  # rounds without a gain
 
 
-class _Swap(NamedTuple):
+class _Screened(NamedTuple):
     """A word's best swap, its gain on the window, and that gain times the word's weight."""
 
     edit: Edit
@@ -54,7 +54,7 @@ def by_windows(referee: Referee, member: Space, has_gradients: bool) -> Steps[Ca
     referee.enter("windows")
     state = CascadeState(referee, disguises=member.disguises, partial=True)
     waiting = {*referee.candidates, *referee.costly(member)}
-    swaps: dict[int, _Swap] = {}
+    swaps: dict[int, _Screened] = {}
     weights: dict[int, float] = {}
     count, failures = _FIRST_WORDS, 0
     while waiting and failures < _PATIENCE:
@@ -97,7 +97,7 @@ def _next_words(
     return found
 
 
-def _screen(state: CascadeState, weights: dict[int, float]) -> Steps[dict[int, _Swap]]:
+def _screen(state: CascadeState, weights: dict[int, float]) -> Steps[dict[int, _Screened]]:
     """The best swap of each of these words, if it helps on its window."""
     start = state.referee.start.variant
     tried = {
@@ -108,7 +108,7 @@ def _screen(state: CascadeState, weights: dict[int, float]) -> Steps[dict[int, _
     for position, gains in (yield from _gains(state, state.best.variant, tried)).items():
         for best in rank_by_weight(dict(enumerate(gains)))[:1]:
             if (gain := gains[best]) > 0:
-                found[position] = _Swap(tried[position][best], gain, gain * weights[position])
+                found[position] = _Screened(tried[position][best], gain, gain * weights[position])
     return found
 
 
