@@ -10,11 +10,26 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import robustkit
 from benchmarks.plain_model import PlainModel
+from robustkit.attacks import Cap, Threat, WordSpace
 from robustkit.models import load_model
+
+
+class TextAttackSwaps(WordSpace):
+    """TextAttack's candidates. Unlike those of `--synonyms`, they depend on a word's case."""
+
+    kind = "synonym"
+    swaps = frozenset({kind})
+
+    def __init__(self, synonyms: dict[str, list[str]]) -> None:
+        self._synonyms = synonyms
+
+    def replacements(self, word: str, rng: Random) -> list[str]:
+        return sorted(set(self._synonyms.get(word, ())))
 
 
 def watch_rows() -> list[tuple[float, bool]]:
@@ -54,6 +69,9 @@ def main() -> None:
         dict(zip(names, texts, strict=True), label=model.classes[label])
         for *texts, label in job["rows"]
     ]
+    if "synonyms" in job:
+        threat = Threat("pwws", TextAttackSwaps(job["synonyms"]), cap=Cap(1.0))
+        job["options"] = {"threat": threat, "no_judge": True}
     finished = watch_rows() if job.get("watch") else []
     with tempfile.TemporaryDirectory() as out:
         verb, started = getattr(robustkit, job["verb"]), time.perf_counter()

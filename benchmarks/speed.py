@@ -30,7 +30,7 @@ class Sides:
     """Runs each side of a comparison in a process of its own."""
 
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
-        self._options, self.folder = options, folder
+        self._options, self._folder = options, folder
         self._env = {"CUDA_VISIBLE_DEVICES": ""} | (AVX2 if options.avx2 else {})
 
     def ours(self, job: Figures) -> Figures:
@@ -43,7 +43,7 @@ class Sides:
         return self._run(self._options.python, "textattack_side", job, [ROOT])
 
     def _run(self, python: str, side: str, job: Figures, path: list[Path]) -> Figures:
-        (file := self.folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        (file := self._folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         env = self._env | {"PYTHONPATH": ":".join(str(each.resolve()) for each in path)}
         finished = run([python, "-P", "-m", f"benchmarks.{side}", file], env)
         return dict(json.loads(finished.stdout.splitlines()[-1]), stolen=finished.stolen)
@@ -53,9 +53,7 @@ def against_textattack(sides: Sides, name: str, work: Workload, seed: int) -> Fi
     """`standard` gets TextAttack's candidates and, like it, no cap. It has its default budget."""
     job = work.job(seed)
     theirs = sides.textattack(job)
-    (table := sides.folder / "synonyms.json").write_text(json.dumps(theirs["synonyms"]))
-    options = {"synonyms": str(table), "max_edit_rate": 1, "no_judge": True}
-    ours = sides.ours(job | {"options": options})
+    ours = sides.ours(job | {"synonyms": theirs["synonyms"]})
 
     def time_to(share: int) -> str:
         flips = math.ceil(share * theirs["fooled"] / 100)

@@ -30,9 +30,9 @@ class Patched(ModelWrapper):  # type: ignore[misc]
 
 
 def synonyms(attack: Any, texts: list[Any]) -> dict[str, list[str]]:
-    """The candidates that it had. Those of capitalised stop words, which it edits, are left out."""
+    """The candidates that it had. It spares a stop word in lower case only."""
     _, stop_words = attack.pre_transformation_constraints
-    words = {word.lower() for text in texts for word in text.words} - set(stop_words.stopwords)
+    words = {word for text in texts for word in text.words} - set(stop_words.stopwords)
     return {word: attack.transformation._get_replacement_words(word) for word in words}
 
 

@@ -91,6 +91,8 @@ class Disentangled:
     ) -> None:
         heads, self._positions = own.num_attention_heads, positions
         self._scale = (3 * own.attention_head_size) ** -0.5
+        # In double precision, a CPU's rounding of these products does not depend on the batch.
+        dtype = torch.float64 if table.is_cpu else dtype
         shared = own.share_att_key
         layers = (
             (own.key_proj, own.query_proj) if shared else (own.pos_key_proj, own.pos_query_proj)
@@ -103,12 +105,18 @@ class Disentangled:
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         rows, part = self._positions(key.shape[2])
         rows = rows[: query.shape[2]].expand(*query.shape[:2], -1, -1)
-        # One product for all texts would be quicker, but its rounding depends on the batch.
-        scores = (query @ self._keys[..., part]).gather(3, rows)
-        scores = scores + (key @ self._queries[..., part]).gather(3, rows.mT).mT
+        scores = _by_head(query, self._keys[..., part]).gather(3, rows)
+        scores = scores + _by_head(key, self._queries[..., part]).gather(3, rows.mT).mT
         return dot_product(
             query, key, value, scores if bias is None else scores + bias, self._scale
         )
+
+
+def _by_head(x: Tensor, table: Tensor) -> Tensor:
+    """Multiply x [text, head, token, width] by a table [head, width, position]."""
+    texts, heads, tokens, _ = x.shape
+    rows = x.transpose(0, 1).to(table.dtype, memory_format=torch.contiguous_format).flatten(1, 2)
+    return (rows @ table).to(x.dtype).view(heads, texts, tokens, -1).transpose(0, 1)
 
 
 class Rotary:
