@@ -55,7 +55,7 @@ AGAINST_RELEASE = {
     "audit": Workload(MODEL, SST, 100, verb="audit"),
 }
 AGAINST_TEXTATTACK = {
-    "sst": Workload(MODEL, SST, 50),
+    "sst": Workload(MODEL, SST, 100),
     "imdb": Workload(MODEL, IMDB, 2),
     "deberta": Workload(DEBERTA, SNLI, 20),
     "prompted": Workload(DECODER, SST, 10, loading=PROMPT),

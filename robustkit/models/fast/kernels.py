@@ -105,8 +105,10 @@ class Int8:
 
     def __init__(self, weight: Tensor, bias: Tensor, levels: int) -> None:
         self.scales = weight.abs().amax(dim=1).clamp_min(1e-12) / levels
-        rounded = (weight / self.scales[:, None]).round().to(torch.int8).contiguous()
-        self.weight = torch.ops.onednn.qlinear_prepack(rounded, [_TYPICAL_ROWS, weight.shape[1]])
+        rounded = (weight / self.scales[:, None]).round_()
+        self.weight = torch.ops.onednn.qlinear_prepack(
+            rounded.to(torch.int8).contiguous(), [_TYPICAL_ROWS, weight.shape[1]]
+        )
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.sums = rounded.sum(dim=1) * self.scales
         self.bias = bias

@@ -10,7 +10,8 @@ from robustkit.text import Edit
 from robustkit.text.edits import Key
 
 _WIDTH, _SHORTLIST = 3, 8
-_ALMOST = 0.1  # the share of the way to a flip within which beams always go on
+# The share of the way to a flip within which a wider beam always follows the first, and the others.
+_CLOSE, _ALMOST = 1 / 3, 0.1
 _ROUNDS = 4  # further rounds like the last, within which a flip must be in sight
 
 
@@ -21,7 +22,7 @@ def beams(state: CascadeState, thorough: bool) -> Steps[None]:
     """
     referee = state.referee
     referee.enter("beam")
-    width, shortlist = _WIDTH, _SHORTLIST
+    width, shortlist, within = _WIDTH, _SHORTLIST, _CLOSE
     while True:
         before = state.progress
         yield from _beam(state, width, shortlist)
@@ -30,8 +31,9 @@ def beams(state: CascadeState, thorough: bool) -> Steps[None]:
         cost = width * shortlist * max(state.cap - 1, 1)
         if state.enumerable or cost > min(referee.left, state.size):
             return
-        if not thorough and 1 - state.progress > max(_ALMOST, _ROUNDS * (state.progress - before)):
+        if not thorough and 1 - state.progress > max(within, _ROUNDS * (state.progress - before)):
             return
+        within = _ALMOST
 
 
 def narrow_beam(state: CascadeState, refine: bool = True) -> Steps[None]:
