@@ -1,0 +1,80 @@
+"""The files that users deploy: `repair.py`, which needs only Python, and its tables."""
+
+import ast
+import gzip
+import json
+from functools import cache, lru_cache
+from importlib.resources import files
+from pathlib import Path
+
+from robustkit.core.errors import InputError
+from robustkit.core.files import drafting
+from robustkit.core.hashing import checksum
+from robustkit.repair.tables import ENGLISH_TABLES, Tables
+from robustkit.repair.texts import TABLES_FILE, Repair, load_repair
+from robustkit.text.languages import ENGLISH
+
+SOURCE_FILE = "repair.py"
+
+_MODULES = ("characters", "typing_errors", "spelling", "words", "texts", "windows")
+_HEAD = f"""\"\"\"Undoes disguises and misspellings in a text, before a classifier reads it.
+
+    from repair import repair
+    repair("Cla1m your fr ee prizeee")
+
+robustkit wrote this file, under the Apache License 2.0. It needs only Python 3.11 or later, and
+{TABLES_FILE} beside it. The terms of its English word lists are under their key "notice".
+\"\"\"
+"""
+_TAIL = "repair = load_repair(Path(__file__).with_name(TABLES_FILE))\n"
+
+
+@cache
+def standalone_source() -> str:
+    """Join the modules into one, with their imports from the standard library first."""
+    imports: dict[str, None] = {}
+    bodies = []
+    for name in _MODULES:
+        source = (files(__package__) / f"{name}.py").read_text("utf-8")
+        tree = ast.parse(source)
+        found = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        lines = map(ast.unparse, found)
+        imports |= dict.fromkeys(line for line in lines if not line.startswith("from robustkit"))
+        about = "".join(
+            f"# {line}".rstrip() + "\n" for line in str(ast.get_docstring(tree)).split("\n")
+        )
+        bodies.append(about + "\n".join(source.split("\n")[found[-1].end_lineno :]))
+    return "\n\n".join([_HEAD + "\n" + "\n".join(sorted(imports)) + "\n", *bodies, _TAIL])
+
+
+def save_repair(tables: Tables, folder: Path) -> list[str]:
+    """Write both files, and return their names."""
+    is_english = tables["language"] == ENGLISH
+    general = (files("robustkit.lexicon.tables") / ENGLISH_TABLES).read_bytes() * is_english
+    # A gzip file may have several members, so the general tables need not be compressed again.
+    own = gzip.compress(json.dumps(tables).encode() + b"\n", mtime=0)
+    contents = {TABLES_FILE: general + own, SOURCE_FILE: standalone_source().encode()}
+    for name, content in contents.items():
+        with drafting(folder / name) as draft:
+            draft.write_bytes(content)
+    return list(contents)
+
+
+def saved_repair(source: Path) -> tuple[Repair, str] | None:
+    """The repair of a `repair.py`, and the checksum of its tables.
+
+    Return None unless the file is this robustkit's own, unchanged, so that its workings are known.
+    """
+    if not source.is_file() or source.read_bytes() != standalone_source().encode():
+        return None
+    tables = source.with_name(TABLES_FILE)
+    try:
+        key = checksum(tables) if tables.is_file() else ""
+        return _loaded(tables.resolve(), key), key
+    except (OSError, ValueError) as error:
+        raise InputError(str(error)) from None
+
+
+@lru_cache(1)
+def _loaded(path: Path, key: str) -> Repair:
+    return load_repair(path)
