@@ -9,7 +9,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
-	bench-hardening bench-training study study-probes study-negation study-defenses
+	bench-hardening bench-training study study-probes study-negation study-defenses study-repair
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -24,6 +24,7 @@ test-full: lint test-textattack
 test-textattack: .bench/env/.installed
 	.bench/env/bin/pytest -q -m "not slow or not checkpoint" $(addprefix tests/, \
 		attacks/test_textattack.py attacks/test_semattack.py defenses/test_defenses.py \
+		api/test_harden_deployment.py repair/test_behind_repair.py \
 		models/test_architectures.py models/test_attention_override.py models/test_detectors.py \
 		models/test_fast_decoders.py models/test_fast_path.py \
 		models/test_other_models.py models/test_transformers.py \
@@ -59,6 +60,9 @@ bench-training: $(READY)
 
 study-defenses: $(READY)
 	$(BIN)/python -m defenses.study $(ARGS)
+
+study-repair: $(READY)
+	$(BIN)/python -m defenses.repair_study
 
 study-probes: $(READY)
 	$(BIN)/python -m probes.study $(ARGS)

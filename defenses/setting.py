@@ -14,7 +14,8 @@ class Setting(BaseModel, extra="forbid"):
     train: str
     test: str
     dev: str | None = None
-    """For --tune."""
+    """For --tune, and for holding a detector's false positive rate."""
+    positive: str | None = None
     training: dict[str, Any] = {}
     """Options of `harden`."""
     set: dict[str, dict[str, Any]] = {}
@@ -23,6 +24,14 @@ class Setting(BaseModel, extra="forbid"):
     """How many runs each `--defense` gets. `NAME@THREAT` trains on another threat."""
     attacks: dict[str, dict[str, Any]]
     """Options of `attack`. The first attack is the headline."""
+    only: dict[str, list[str]] = {}
+    """For a costly attack, the defenses that meet it."""
+    repaired: list[str] = []
+    """The defenses whose models are also attacked behind their repair."""
+    continues: dict[str, str] = {}
+    """A combination that starts from the encoder which the named defense's run has pretrained."""
+    baselines: dict[str, str] = {}
+    """A defense that is also compared with another than `none`."""
     smoothed_rows: int = 1000
     """A smoothed model costs some twenty times as much to attack."""
     agreement_rows: int = 0

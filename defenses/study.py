@@ -1,6 +1,7 @@
 """Trains each defense, attacks it afresh and prints the tables. Run it again to resume."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.common import print_table
@@ -38,12 +39,23 @@ def main() -> None:
         for defense in options.defenses or setting.seeds
     }
     chosen = attacks if options.attacks is None else options.attacks
+    repaired = (seeds for name, seeds in trials.items() if name in setting.repaired)
+    every = [*trials.values(), *([replace(t, is_repaired=True) for t in s] for s in repaired)]
     print(f"## {setting.title}: accuracy on {split}, in percent\n")
-    print_table([tables.accuracy(seeds, chosen, split) for seeds in trials.values()])
-    defended = [seeds for name, seeds in trials.items() if name != "none"]
-    if defended and "none" in trials:
-        print("## The gain over `none`, in points\n")
-        print_table([tables.gains(seeds, trials["none"], chosen, split) for seeds in defended])
+    print_table([tables.accuracy(seeds, chosen, split) for seeds in every])
+    pairs = [
+        (seeds, trials[baseline])
+        for seeds in every
+        for baseline in ("none", setting.baselines.get(seeds[0].line))
+        if baseline in trials and baseline != seeds[0].line
+    ]
+    if pairs:
+        print("## The gain, in points\n")
+        print_table([tables.gains(*pair, chosen, split) for pair in pairs])
+    if chosen:
+        print("## How the rows that held ended, in percent of all\n")
+        ends = (tables.outcomes(seeds, name, split) for name in chosen for seeds in every)
+        print_table([line for line in ends if line["proved"]])
     if setting.agreement_rows and not tuning and options.attacks is None:
         lines = (tables.agreement(seeds[0], split) for seeds in trials.values())
         if taus := [line for line in lines if len(line) > 1]:

@@ -1,11 +1,12 @@
 """The study's tables. A defense is the list of its trials, one for each seed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 
 from defenses.trial import Trial
 from robustkit.runs.attack.paired import holds
+from robustkit.runs.attack.records import Outcome
 from robustkit.runs.stats import Estimate, mean
 
 Line = dict[str, object]
@@ -13,25 +14,40 @@ Line = dict[str, object]
 
 def accuracy(trials: Sequence[Trial], attacks: Sequence[str], split: str) -> Line:
     cells: Line = {
-        "Defense": f"`{trials[0].name}`",
+        "Defense": _name(trials[0]),
         "Seeds": len(trials),
         "CPU-seconds": _spread([trial.train() for trial in trials], ".0f"),
-        "Clean": _spread([100 * trial.clean(split) for trial in trials]),
     }
+    clean = [trial.clean(split) for trial in trials]
+    cells |= {name: _spread([100 * each[name] for each in clean]) for name in clean[0]}
     for name in attacks:
         cells[name] = _spread([100 * fmean(run.values()) for run in _held(trials, name, split)])
     return cells
 
 
+def outcomes(trials: Sequence[Trial], attack: str, split: str) -> Line:
+    """How much of a line's robustness is proved, and how much rests on the budget."""
+    results = filter(None, (trial.attack(attack, split) for trial in trials))
+    tallies = [Counter(r.outcome for r in each.rows() if r.outcome.counts) for each in results]
+    return {"Defense": _name(trials[0]), "Attack": attack} | {
+        outcome.value: _spread([100 * each[outcome] / each.total() for each in tallies])
+        for outcome in (Outcome.PROVED, Outcome.SURVIVED, Outcome.OUT_OF_BUDGET)
+    }
+
+
 def gains(
-    trials: Sequence[Trial], plain: Sequence[Trial], attacks: Sequence[str], split: str
+    trials: Sequence[Trial], baseline: Sequence[Trial], attacks: Sequence[str], split: str
 ) -> Line:
-    cost = fmean(trial.train() for trial in trials) / fmean(trial.train() for trial in plain)
-    cells: Line = {"Defense": f"`{trials[0].name}`", "Cost": f"{cost:.1f}×"}
+    cost = fmean(trial.train() for trial in trials) / fmean(trial.train() for trial in baseline)
+    cells: Line = {"Defense": _name(trials[0]), "Over": _name(baseline[0]), "Cost": f"{cost:.1f}×"}
     for name in attacks:
-        points = gain(_held(plain, name, split), _held(trials, name, split))
+        points = gain(_held(baseline, name, split), _held(trials, name, split))
         cells[name] = f"{points:+.1f}" if points else ""
     return cells
+
+
+def _name(trial: Trial) -> str:
+    return f"`{trial.name}`" + " behind its repair" * trial.is_repaired
 
 
 def agreement(trial: Trial, split: str) -> Line:

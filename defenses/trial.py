@@ -3,8 +3,11 @@
 import json
 import sys
 import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import robustkit
 from benchmarks.common import data_file
@@ -14,70 +17,109 @@ from robustkit.attacks.recipes import ATTACKS
 from robustkit.data.labels import match_labels
 from robustkit.models.loading import load_model
 from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.runs.harden import PRETRAINING
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
-from robustkit.training.task import evaluate
-
-_TAKE_A_THREAT = {"adversarial", "augment", "in-batch", "moco"}
+from robustkit.training.task import probabilities
 
 
+@dataclass(frozen=True)
 class Trial:
-    def __init__(
-        self, setting: Setting, out: Path, defense: str, seed: int, changes: dict[str, str]
-    ) -> None:
-        self.setting, self.seed = setting, seed
-        self.defense, _, self.threat = defense.partition("@")
-        if not self.threat and _TAKE_A_THREAT.intersection(self.defense.split(",")):
-            self.threat = "synonym"
-        self.parameters = setting.parameters(self.defense) | changes
-        self.name = " ".join([defense, *map("=".join, changes.items())])
-        self.folder = out / f"{self.name} {seed}".replace(" ", "_")
+    setting: Setting
+    out: Path
+    line: str
+    """The defense, as `NAME` or `NAME@THREAT`."""
+    seed: int
+    changes: dict[str, str]
+    is_repaired: bool = False
+    """Whether the model is measured behind its repair."""
+
+    @property
+    def name(self) -> str:
+        return " ".join([self.line, *map("=".join, self.changes.items())])
+
+    @property
+    def folder(self) -> Path:
+        return self.out / f"{self.name} {self.seed}".replace(" ", "_")
 
     def train(self) -> float:
         """CPU-seconds, which other work on the machine moves less than it does the clock."""
-        cost = self.folder / "cost.json"
+        setting, cost = self.setting, self.folder / "cost.json"
         if not cost.exists():
+            defense, _, threat = self.line.partition("@")
+            model, earlier = setting.model, 0.0
+            if first := setting.continues.get(defense):
+                model, earlier = replace(self, line=first)._pretrained()
+                defense = defense.removeprefix(f"{first},")
+            options: dict[str, Any] = setting.training | {
+                "set": setting.parameters(defense) | self.changes
+            }
+            if setting.positive and setting.dev:  # the study makes its own attacks, on test rows
+                options |= {"positive": setting.positive, "dev": data_file(setting.dev)}
+                options["set"] |= {"evaluation.rows": 1, "evaluation.budget": 1}
             self._say("training")
             started = time.process_time()
-            robustkit.harden(
-                self.setting.model,
-                data_file(self.setting.train),
-                defense=self.defense,
-                threat=self.threat or None,
-                seed=self.seed,
-                set=self.parameters,
-                out=self.folder / "model",
-                fresh=True,
-                progress=False,
-                **self.setting.training,
-            )
-            cost.write_text(json.dumps(time.process_time() - started))
+            options |= {"defense": defense, "threat": threat or None, "seed": self.seed}
+            options |= {"out": self.folder / "model", "fresh": True, "progress": False}
+            run = robustkit.harden(model, data_file(setting.train), **options).run
+            share = (run.training_seconds or 0) / run.seconds
+            cost.write_text(json.dumps(earlier + share * (time.process_time() - started)))
         return float(json.loads(cost.read_text()))
 
+    def _pretrained(self) -> tuple[str, float]:
+        """The folder of this trial's pretrained encoder, and its share of the cost."""
+        seconds, model = self.train(), self.folder / "model"
+        whole = robustkit.HardenResult(model).run.training_seconds or 1
+        stage = robustkit.TrainResult(model / PRETRAINING)
+        return str(stage.folder), seconds * stage.run.seconds / whole
+
     def attack(self, name: str, split: str) -> robustkit.AttackResult | None:
-        """None where the model lacks what the attack needs."""
+        """None where the config spares this defense, or the model lacks what the attack needs."""
+        if self.line not in self.setting.only.get(name, [self.line]):
+            return None
+        self.train()
         options, model = self.setting.attacks[name], load_model(self.folder / "model")
         if not ATTACKS[options["attack"]]().search.needs <= model.abilities:
             return None
         if isinstance(model, Smoothed):
             options = options | {"limit": self.setting.smoothed_rows}
         result: robustkit.AttackResult = self._once(
-            f"{split}-{name}", robustkit.attack, split, no_judge=True, **options
+            self._file(split, name),
+            robustkit.attack,
+            split,
+            no_judge=True,
+            **options,
+            **self._deployed(),
         )
         return result
 
-    def clean(self, split: str) -> float:
+    def clean(self, split: str) -> dict[str, float]:
         """On every row, since a sample's interval would hide the losses that matter."""
-        saved = self.folder / f"{split}-clean.json"
+        saved = self.folder / f"{self._file(split, 'clean')}.json"
         if not saved.exists():
-            model = load_model(self.folder / "model")
+            self.train()
+            model = load_model(self.folder / "model", preprocess=self._deployed()["preprocess"])
             data = labelled(data_file(getattr(self.setting, split)), DataSettings())
             rows = data.sample(10 * self.setting.smoothed_rows, 0)
             rows = rows if isinstance(model, Smoothed) else data.rows
             classes = match_labels(data, model.classes)
-            examples = examples_of(data, rows, classes, model.classes, [])
-            saved.write_text(json.dumps(evaluate(model, list(examples.values())).accuracy))
-        return float(json.loads(saved.read_text()))
+            examples = examples_of(data, rows, classes, model.classes, []).values()
+            labels = np.array([each.label for each in examples])
+            answers = probabilities(model, [each.fields for each in examples]).argmax(axis=1)
+            rates = {"Clean": (answers == labels).mean()}
+            if self.setting.positive:
+                index = model.classes.index(self.setting.positive)
+                rates["Recall"] = (answers[labels == index] == index).mean()
+                rates["False positives"] = (answers[labels != index] == index).mean()
+            saved.write_text(json.dumps(rates))
+        return dict(json.loads(saved.read_text()))
+
+    def _deployed(self) -> dict[str, Any]:
+        repair = f"{self.folder / 'model' / 'repair.py'}:repair" if self.is_repaired else None
+        return {"preprocess": repair, "positive": self.setting.positive or ()}
+
+    def _file(self, split: str, name: str) -> str:
+        return f"{split}-{name}" + "-repaired" * self.is_repaired
 
     def agreement(self, split: str) -> dict[str, Estimate]:
         """Kendall's tau between attention and each other method."""

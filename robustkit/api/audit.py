@@ -11,7 +11,7 @@ from robustkit.api.attack.run import run_attack
 from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.detector_sample import DetectorSampler
-from robustkit.api.inputs import LoadedModel, model_source, open_model, read_rows
+from robustkit.api.inputs import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.api.probe.run import probe
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
@@ -66,8 +66,8 @@ def audit(
         raise InputError("--parts names no attack. Add one, or use robustkit probe.")
     announce("Reading the data and loading the model…", shown=progress)
     data = list(data) if isinstance(data, Iterator) else data
-    single_texts = len(read_rows(data, settings).texts) == 1
-    opened = LoadedModel(open_model(model, settings, single_texts), model_source(model))
+    loaded = open_model_for(read_rows(data, settings), model, settings)
+    opened = LoadedModel(loaded, model_source(model))
     plans = _plan(opened, data, settings, parts, progress)
     run = _header(settings, plans, parts)
     plan = [*plans.values()][-1]  # the session keeps it, and the last has no helper models

@@ -30,17 +30,20 @@ from robustkit.runs.resume_checks import folder_name
 from robustkit.runs.settings import (
     AttackSettings,
     DataSettings,
+    DecisionSettings,
     FileSettings,
     ModelSettings,
     ProbeSettings,
     VictimSettings,
 )
 from robustkit.runs.train import TRAIN
+from robustkit.text.languages import ENGLISH, detect_language, language_code
 from robustkit.text.words import Fields
 
 _SAME_SCORE = 2e-3  # leaves room for a function that computes in half precision
 
 _TRIAL_TEXTS = 16
+_DETECTED_ON = 1000  # rows of the whole data, so that the language does not depend on the sample
 _LIBRARIES: tuple[str, ...] = ("numpy", "torch", "transformers")
 
 
@@ -99,17 +102,42 @@ class LoadedModel(NamedTuple):
     source: str | None
 
 
-def open_model(source: Any, settings: ModelSettings, single_texts: bool = False) -> Model:
+def open_model(
+    source: Any, settings: ModelSettings, single_texts: bool = False, language: str = ENGLISH
+) -> Model:
     """Load MODEL with the run's options."""
     if isinstance(source, LoadedModel):
         return source.model
-    options = {name: value for name, value in settings if name in VictimSettings.model_fields}
-    del options["batch_size"], options["precision"]
-    return load_model(source, **options, single_texts=single_texts)
+    options = model_options(settings)
+    return load_model(source, **options, single_texts=single_texts, language=language)
+
+
+def model_options(settings: ModelSettings) -> dict[str, Any]:
+    """The settings that `load_model` takes."""
+    wanted = VictimSettings.model_fields.keys() - {"batch_size", "precision"}
+    return {name: value for name, value in settings if name in wanted}
+
+
+def open_model_for(
+    dataset: Dataset, source: Any, settings: AttackSettings | ProbeSettings
+) -> Model:
+    """Load MODEL to read this data."""
+    language = find_language(settings, dataset) if settings.preprocess else ENGLISH
+    return open_model(source, settings, len(dataset.texts) == 1, language)
+
+
+def find_language(settings: DataSettings, dataset: Dataset, field: int | None = None) -> str:
+    strings = sampled_strings(dataset, field)
+    return language_code(settings.language or detect_language(strings) or ENGLISH)
+
+
+def sampled_strings(dataset: Dataset, field: int | None) -> list[str]:
+    rows = dataset.sample(_DETECTED_ON, seed=0)
+    return [s for row in rows for i, s in enumerate(row.fields) if field in (None, i)]
 
 
 def read_rows(data: DataSource, settings: DataSettings) -> Dataset:
-    positive = settings.positive if isinstance(settings, VictimSettings) else ()
+    positive = settings.positive if isinstance(settings, DecisionSettings) else ()
     columns = settings.text_column, settings.label_column
     return load_dataset(data, *columns, positive=positive, **_file_options(settings))
 

@@ -32,7 +32,16 @@ from robustkit.runs.audit import AUDIT, REPORT, AuditPart, AuditPartRecords, Aud
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
-from robustkit.runs.harden import AFTER, BEFORE, CONTROL, HARDEN, HardenRun, HardenSummary
+from robustkit.runs.harden import (
+    AFTER,
+    BEFORE,
+    CONTROL,
+    HARDEN,
+    REPAIRED,
+    UNSEEN,
+    HardenRun,
+    HardenSummary,
+)
 from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
@@ -190,14 +199,16 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
         return hardening_summary(self.run, self.summary, self.rows(), self.folder)
 
     def _parts(self) -> dict[str, Any]:
-        found = self.run.evaluation
-        sides = {BEFORE: found.before, CONTROL: found.plain, AFTER: found.after} if found else {}
-        return {name: AttackResult(self.folder / name) for name, side in sides.items() if side}
+        sides = found.sides if (found := self.run.evaluation) else {}
+        unseen = [name + UNSEEN for name, side in sides.items() if side.unseen]
+        return {name: AttackResult(self.folder / name) for name in (*sides, *unseen)}
 
     def _page(self) -> Page:
         parts = self._parts()
-        last_two = [part._entry for part in parts.values()][-2:]
-        changed = difference(*last_two) if len(parts) > 1 else None
+        # The rows that changed are those between the plain model and the one that is deployed.
+        own = {name: part._entry for name, part in parts.items() if not name.endswith(UNSEEN)}
+        first, last = own.get(CONTROL, own.get(BEFORE)), own.get(REPAIRED, own.get(AFTER))
+        changed = difference(first, last) if first and last else None
         pages = [part._page().folded(name.capitalize()) for name, part in parts.items()]
         return training_page(self.run, self.summary, list(self.rows()), self.folder, changed, pages)
 

@@ -112,7 +112,7 @@ def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model,
             "Give it with --model, or as robustkit.verify(run, model)."
         )
     own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
-    as_saved = saved.settings.model_dump(include=own | {"outputs", "chat_template"})
+    as_saved = saved.settings.model_dump(include=own | {"outputs", "chat_template", "windows"})
     source = saved.model.source if model is None else model
     same = model is None or model_source(model) == saved.model.source
     options = (as_saved if same else {"positive": saved.positive}) | options
@@ -121,7 +121,8 @@ def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model,
             f"This run cleaned with {options['preprocess']}. Give it again, as preprocess."
         )
     settings = opt.validate(VictimSettings, options)
-    return open_model(source, settings, len(saved.data.text_columns) == 1), settings
+    single_texts = len(saved.data.text_columns) == 1
+    return open_model(source, settings, single_texts, saved.language), settings
 
 
 def _same_name(saved: AttackRun, source: Any, model: Model) -> bool:

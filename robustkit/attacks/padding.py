@@ -55,7 +55,11 @@ def find_overflow(
     padding, own, texts = "".join(padding_for(language)), model.fingerprint(), samples[:4]
     while len(padding) <= _LONGEST:
         padded = [(padding + first, *rest) for first, *rest in texts]
-        if model.visible(padded[0])[0] <= len(padding) or (
+        if reach := model.traits.window_reach:
+            # Windows should make the padding useless, which only trying it can show.
+            if reach(padding) < len(padding.rstrip()):
+                return None if model.logits([(padding,)]).argmax() in positive else padding
+        elif model.visible(padded[0])[0] <= len(padding) or (
             not own and _hides(model, texts, padding)
         ):
             return None if model.logits(padded[:1]).argmax() in positive else padding

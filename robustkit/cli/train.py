@@ -41,7 +41,13 @@ def train(
 
 @taking(HardenSettings)
 def harden(
-    model: TrainableModel,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="As for train. Any other model that attack takes gets the repair alone.",
+        ),
+    ],
     data: LabelledData,
     *,
     out: Checkpoint = None,
@@ -58,7 +64,7 @@ def harden(
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
-    """Fine-tune a classifier so that it is harder to fool. The same command resumes."""
+    """Train a classifier to be harder to fool, and fit its repair. The same command resumes."""
     options |= {"dev": dev, "out": out, "fresh": fresh, "config": config}
     return reply(lambda: robustkit.harden(model, data, **options), as_json)
 

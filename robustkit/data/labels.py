@@ -119,17 +119,46 @@ def _match_multilabel(
     The label is a list of names, a 0 or 1 for each of the head's labels, or a single 0 or 1 for any
     positive label.
     """
-    parts = [fold(part.strip(" '\"")) for part in re.split("[,;|]", label.strip("[](){}"))]
-    numbers, names = [whole(part) for part in parts], [fold(name) for name in multilabel_classes]
-    if whole(label) in (0, 1):
-        return whole(label)
-    if truth(label) is not None and fold(label) not in names:
-        return truth(label)
-    if len(parts) == len(names) and set(numbers) <= {0, 1}:
-        parts = [name for name, on in zip(names, numbers, strict=True) if on]
-    if not set(parts) <= {*names, NONE, ""}:
+    if (flag := _flag(label, multilabel_classes)) is not None:
+        return flag
+    if (parts := _named_labels(label, multilabel_classes)) is None:
         return None
     return next((index for index, name in enumerate(classes) if index and fold(name) in parts), 0)
+
+
+def _flag(label: str, names: Sequence[str]) -> int | None:
+    """Read a label that says only whether any positive label applies."""
+    if whole(label) in (0, 1):
+        return whole(label)
+    return None if fold(label) in map(fold, names) else truth(label)
+
+
+def _named_labels(label: str, multilabel_classes: Sequence[str]) -> set[str] | None:
+    parts = [fold(part.strip(" '\"")) for part in re.split("[,;|]", label.strip("[](){}"))]
+    numbers, names = [whole(part) for part in parts], [fold(name) for name in multilabel_classes]
+    if len(parts) == len(names) and set(numbers) <= {0, 1}:
+        parts = [name for name, on in zip(names, numbers, strict=True) if on]
+    return set(parts) if set(parts) <= {*names, NONE, ""} else None
+
+
+def label_states(
+    data: Dataset, classes: Sequence[str], multilabel_classes: Sequence[str]
+) -> dict[str, list[bool | None]]:
+    """For each label as the data writes it, whether each of a multi-label head's labels applies.
+
+    It is None for a head's label that the data never names, unless that one is positive.
+    """
+    names, positive = [fold(name) for name in multilabel_classes], {*map(fold, classes[1:])}
+    flags = {label: _flag(label, names) for label in data.labels()}
+    named = {label: _named_labels(label, names) or set() for label in flags if flags[label] is None}
+    covered = positive.union(*named.values())
+
+    def state(label: str, name: str) -> bool | None:
+        if label in named:
+            return name in named[label] if name in covered else None
+        return False if name in positive and not flags[label] else None
+
+    return {label: [state(label, name) for name in names] for label in flags}
 
 
 def find_classes(data: Dataset) -> list[str]:

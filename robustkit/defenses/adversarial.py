@@ -2,59 +2,113 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from random import Random
 
+import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt
-from torch import Tensor, nn
+from pydantic import NonNegativeInt
+from torch import nn
 
-from robustkit.attacks.goals import MaximizeLoss, untargeted
+from robustkit.attacks.batch import BatchAttacker
+from robustkit.attacks.goals import MaximizeLoss, evading, untargeted
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.defenses.base import Kit, Step
-from robustkit.runs.settings import Amount
+from robustkit.attacks.searches.cascade.gradient import estimated_gains
+from robustkit.defenses.base import Kit
+from robustkit.defenses.noise import NOISE_RATE, ConsistentStep, Portion
+from robustkit.defenses.word_states import word_tokens
+from robustkit.models.logits import Array
+from robustkit.models.torch_utils import shifted
+from robustkit.runs.settings import Count
+from robustkit.text import Edit, Text, Variant
 from robustkit.training.splits import Example
 from robustkit.training.task import Backward, TrainingTask
 
+_SEARCH_BUDGET = 8  # queries for each text
+
 
 @dataclass
-class Adversarial(Step):
+class Adversarial(ConsistentStep):
     """Attacks each batch within --threat, and trains on the clean and the adversarial texts."""
 
     name = "adversarial"
 
-    attack: str = "standard"
-    """The attack whose search generates the adversarial texts."""
-    budget: NonNegativeInt = 8
-    """The queries allowed for each text. 0 uses the attack's own budget."""
+    candidates: Count = 4
+    """The edits that are drawn for each word, among which the gradient chooses."""
+    past_repair: Portion = 0.2
+    """The share of the texts that take only edits which the repair gets wrong."""
+    attack: str | None = None
+    """An attack whose search makes the adversarial texts, in place of the gradient."""
+    budget: NonNegativeInt | None = None
+    """That search's queries for each text: 8 by default, and with 0 the attack's own budget."""
     stop_at_flip: bool = False
-    """Whether the search stops at the first flip, or goes on to maximize the loss."""
-    weight: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """The adversarial text's share of the cross-entropy."""
-    consistency: Amount = 1.0
-    """The weight of the symmetric KL divergence between the predictions for the two texts."""
+    """Whether that search stops at the first flip, or goes on to maximize the loss."""
 
     def prepare(self, kit: Kit) -> None:
-        recipe = ATTACKS[self.attack]()
-        recipe = replace(recipe, budget=self.budget or recipe.budget)
-        self._attacker = kit.attacker(recipe, kit.training_threat, kit.model)
+        self._kit, self._sampler, self._attacker = kit, kit.edit_sampler(), None
+        # Smoothing's noise, or a tokenizer without offsets, hides which word a token belongs to.
+        is_unaligned = kit.is_smoothed or not kit.model.tokenizer.raw.is_fast
+        if self.attack or self.budget is not None or self.stop_at_flip or is_unaligned:
+            recipe = ATTACKS[self.attack or "standard"]()
+            budget = _SEARCH_BUDGET if self.budget is None else self.budget
+            recipe = replace(recipe, budget=budget or recipe.budget)
+            self._attacker = kit.attacker(recipe, kit.training_threat, kit.victim)
 
     def step(
         self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
     ) -> float:
-        flip_goals = [untargeted(each.label, len(task.model.classes)) for each in batch]
-        goals = (
-            flip_goals if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in flip_goals]
-        )
-        found = self._attacker.perturb([each.fields for each in batch], goals, torch.initial_seed())
-        attacked = [Example(v.fields, each.label) for v, each in zip(found, batch, strict=True)]
-        clean, edited = (task.logits(network, task.inputs(part)) for part in (batch, attacked))
-        loss = torch.lerp(task.errors(clean, batch), task.errors(edited, batch), self.weight)
-        loss = loss + self.consistency * _divergence(clean, edited)
-        backward(task.total(loss))
-        return float(loss.detach().mean())
+        """The clean texts' backward pass reaches the embeddings anyway, so the gradient that guides
+        the attack costs nothing more."""
+        inputs, body = task.inputs(batch), task.model.network
+        table = body.get_input_embeddings().weight
+        shift = table.new_zeros(*inputs["input_ids"].shape, table.shape[1]).requires_grad_()
+        with shifted(body, shift):
+            clean = task.logits(network, inputs)
+        loss = self.learn_clean(task, clean, batch, backward)
 
+        rng, positive = Random(torch.initial_seed()), self._kit.positive
+        texts = [self._sampler.text(each.fields) for each in batch]
+        rows = [row for row, each in enumerate(batch) if not positive or each.label in positive]
+        if self._attacker:
+            found = self._searched(self._attacker, [batch[row] for row in rows])
+        else:
+            assert shift.grad is not None
+            slopes = word_tokens(inputs, list(map(Variant, texts))) @ shift.grad
+            by_word = slopes.float().cpu().numpy()
+            edits = [self._worst_edits(texts[row], by_word[row], rng) for row in rows]
+            found = self._sampler.variants([texts[row] for row in rows], edits)
+        # A detector's negative rows get random edits. With none, it would learn that an edit as
+        # such makes a text positive.
+        attacked = dict(zip(rows, found, strict=True))
+        variants = [
+            attacked.get(row) or self._sampler.noised([text], NOISE_RATE, rng)[0]
+            for row, text in enumerate(texts)
+        ]
+        return loss + self.learn_edited(task, network, batch, backward, variants, clean)
 
-def _divergence(one: Tensor, other: Tensor) -> Tensor:
-    """Return the mean of the KL divergence and its reverse, [text], from two sets of logits."""
-    one, other = one.log_softmax(dim=1), other.log_softmax(dim=1)
-    return ((one.exp() - other.exp()) * (one - other)).sum(dim=1) / 2
+    def _worst_edits(self, text: Text, slopes: Array, rng: Random) -> list[Edit]:
+        """As many edits as the cap allows, where the gradient [word, width] expects most harm."""
+        if (repair := self._kit.repair) and rng.random() < self.past_repair:
+            offered = self._sampler.past(repair, text, self.candidates, rng)
+        else:
+            offered = self._sampler.draw(text, self.candidates, rng)
+        words = [word for edits in offered.values() for e in edits for word in (e.old, e.new)]
+        if not words:
+            return []
+        vectors = self._kit.model.word_embeddings(words)
+        ends = np.cumsum([len(edits) for edits in offered.values()])
+        moves = np.split(vectors[1::2] - vectors[::2], ends[:-1])
+        best = [
+            max(zip(estimated_gains(own, slopes[[position]]), edits, strict=True))
+            for (position, edits), own in zip(offered.items(), moves, strict=True)
+        ]
+        return [edit for _, edit in sorted(best, reverse=True)[: self._sampler.cap(text)]]
+
+    def _searched(self, attacker: BatchAttacker, batch: Sequence[Example]) -> list[Variant]:
+        kit = self._kit
+        classes = len(kit.victim.classes)
+        flips = [
+            evading(kit.positive, classes) if kit.positive else untargeted(each.label, classes)
+            for each in batch
+        ]
+        goals = flips if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in flips]
+        return attacker.perturb([each.fields for each in batch], goals, torch.initial_seed())

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
-from robustkit.models.base import Ability, Precision
+from robustkit.models.base import Ability, Model, Precision
 from robustkit.text.words import Fields
 from robustkit.training.splits import Example, Splits
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from robustkit.attacks.batch import BatchAttacker
+    from robustkit.defenses.edit_sampler import EditSampler
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.wrappers.smoothing.noise import Noise
     from robustkit.runs.train import Schedule
@@ -49,13 +50,36 @@ class Kit:
     sources: list[object] = field(default_factory=list)
     """A defense appends here whatever else it learns from. The entries are fingerprinted, so that a
     run refuses to resume after they have changed."""
+    repair: Callable[[str], str] | None = None
+    """The repair that is deployed in front of the model."""
+    detector: Model | None = None
+    """With `--positive`, the model behind its thresholds."""
+    positive: tuple[int, ...] = ()
+    """The classes that a detector must fire on. Only their rows are attacked."""
+    had_head: bool = False
+    """Whether the model was a classifier already, and not a bare encoder."""
+    is_smoothed: bool = False
+    """Whether a smoothing defense noises each text before the model reads it."""
+
+    @property
+    def victim(self) -> Model:
+        """The model as an attack on its labels sees it."""
+        return self.detector or self.model
+
+    def edit_sampler(self) -> EditSampler:
+        """Build a sampler of the training threat's edits."""
+        from robustkit.defenses.edit_sampler import EditSampler
+
+        sampler = EditSampler(self.threat, self.resources)
+        self.sources.append(sampler.edit_set)
+        return sampler
 
     @property
     def training_threat(self) -> Threat:
         """The threat with a wider set of edits, which skips filters too costly for training."""
         return replace(self.threat, space=self.threat.space.widened())
 
-    def attacker(self, recipe: Recipe, threat: Threat, model: TransformerModel) -> BatchAttacker:
+    def attacker(self, recipe: Recipe, threat: Threat, model: Model) -> BatchAttacker:
         """Build an attacker that runs a recipe's search against the model's current weights.
 
         Args:
@@ -114,6 +138,10 @@ class Pretraining(Defense, ABC):
         """Return the pretraining schedule, given the `usual` one for fine-tuning."""
         return usual
 
+    def consistency_step(self) -> Step | None:
+        """Return the step that keeps fine-tuning from erasing what pretraining has taught."""
+        return None
+
 
 class Data(Defense, ABC):
     """A defense that adds training examples to each epoch."""
@@ -133,6 +161,10 @@ class Data(Defense, ABC):
 
 class Step(Defense, ABC):
     """A defense that replaces the training step."""
+
+    is_consistent: ClassVar[bool] = False
+    """Whether its loss already ties an edited text to the clean one. After contrastive pretraining,
+    any other step is followed by one that does."""
 
     @abstractmethod
     def step(

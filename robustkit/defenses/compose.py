@@ -69,6 +69,9 @@ class HardeningTask(TrainingTask):
         self._noise = stack.smoothing.noise if stack.smoothing else None
         self.size += sum(len(self._more(defense, 0)) for defense in stack.data)
         self._has_gradient = False
+        self._steps = [stack.step] if stack.step else []
+        if stack.pretraining and not (stack.step and stack.step.is_consistent):
+            self._steps += filter(None, [stack.pretraining.consistency_step()])
 
     def examples(self, epoch: int) -> Sequence[Example]:
         self._epoch = epoch
@@ -76,12 +79,17 @@ class HardeningTask(TrainingTask):
         return [*self.splits.train, *more]
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
-        if (defense := self._stack.step) is None:
+        if not self._steps:
             return super().step(network, batch, backward)
+        losses = [self._step_of(defense, network, batch, backward) for defense in self._steps]
+        return sum(losses) / len(losses)
 
+    def _step_of(
+        self, defense: Step, network: nn.Module, batch: Sequence[Example], backward: Backward
+    ) -> float:
         def noted(loss: Tensor) -> None:
             self._has_gradient = True
-            backward(loss)
+            backward(loss / len(self._steps))
 
         loss = defense.step(self, network, batch, noted)
         if not self._has_gradient:  # or the starting model would be saved as a hardened one
@@ -99,9 +107,12 @@ class HardeningTask(TrainingTask):
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
         return self._plain.errors(logits, batch)
 
+    def divergence(self, one: Tensor, other: Tensor) -> Tensor:
+        return self._plain.divergence(one, other)
+
     def evaluate(self) -> Metrics | None:
         if self._noise is None:
-            return super().evaluate()
+            return self._plain.evaluate()
         few = self._noise.model_copy(update={"draws": _DEV_COPIES})
         return evaluate(Smoothed(self.model, few, self._seed), self.splits.dev)
 

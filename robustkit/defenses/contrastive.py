@@ -1,9 +1,11 @@
 """Code shared by the two kinds of contrastive adversarial pretraining (Meng et al., 2022)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from random import Random
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from pydantic import Field
@@ -17,13 +19,15 @@ from robustkit.attacks.searches.geometry import LabelFreeGeometry
 from robustkit.attacks.spaces.masked_lm import MaskedWords
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError
-from robustkit.defenses.base import Kit, Pretraining
+from robustkit.defenses.base import Kit, Pretraining, Step
+from robustkit.defenses.noise import Portion, RandomEdits
 from robustkit.defenses.projection import Projected, Projector
-from robustkit.models.base import Ability
+from robustkit.defenses.word_states import word_distance, word_states, word_tokens
+from robustkit.models.base import Ability, Pooling
 from robustkit.models.torch_utils import seeded_torch
-from robustkit.runs.settings import Count
+from robustkit.runs.settings import Amount, Count
 from robustkit.runs.train import Schedule
-from robustkit.text.words import Fields
+from robustkit.text import Text, Variant
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.fast_training import fast_training
 from robustkit.training.splits import Example, Splits
@@ -36,16 +40,29 @@ _MIN_TEXTS = 4
 
 @dataclass
 class Contrastive(Pretraining):
-    """Pretrains the encoder to give a text and its adversarial copy similar vectors."""
+    """Pretrains the encoder to give a text and its edited copy similar vectors."""
 
     needs = frozenset({Ability.TRAINING, Ability.HIDDEN_STATES})
 
-    epochs: Count = 1
-    learning_rate: Positive = 5e-5
+    epochs: Count = 3
+    learning_rate: Positive = 2e-4
     temperature: Positive = 0.07
     width: Count = 128
     """The size of the projected vectors."""
-    rounds: Count = 3
+    pooling: Pooling | None = None
+    """How a text's states become one vector. The default is what a classifier's own head reads,
+    and for a bare encoder the mean."""
+    attacked: Portion = 1 / 32
+    """The share of the copies that the Geometry Attack edits."""
+    noise: Portion = 0.4
+    """The share of the editable words that get a random edit, after the attack's own edits."""
+    word_weight: Amount = 1.0
+    """The weight of the word-level InfoNCE loss, by which an edited word must find its original."""
+    alignment: Amount = 10.0
+    """The weight of the cosine distance between each word's states in the two texts."""
+    consistency: Amount = 1.0
+    """The weight of the term that keeps a text and a noised copy alike during fine-tuning."""
+    rounds: Count = 2
     """The attack's rounds. Each round may substitute one word."""
     candidates: Count = 4
     """The substitutes that the attack tries in each round."""
@@ -60,8 +77,9 @@ class Contrastive(Pretraining):
                 f"{self.name} learns by contrasting texts, so it needs at least {_MIN_TEXTS} "
                 "different ones. Give more texts."
             )
+        pooling = self.pooling or (kit.model.pooling() if kit.had_head else "mean")
         with seeded_torch("projection", kit.seed):
-            projector = Projector(kit.model.network.base_model, kit.model.pooling(), self.width)
+            projector = Projector(kit.model.network.base_model, pooling, self.width)
         self.model = Projected(kit.model, projector)
         masked = MaskedWords(self.candidates, mask=False, model=self.masked_lm)
         threat = kit.training_threat
@@ -69,6 +87,10 @@ class Contrastive(Pretraining):
             threat = Threat("masked", masked, [KeepStopWords()], threat.cap)
         search = LabelFreeGeometry(self.rounds, self.candidates)
         self.attacker = kit.attacker(Recipe(self.name, None, search), threat, self.model)
+        self.sampler = kit.edit_sampler() if self.noise else None
+        self._step = RandomEdits(weight=0.0, consistency=self.consistency)
+        if self.consistency:
+            self._step.prepare(kit)
 
     def schedule(self, usual: Schedule) -> Schedule:
         return replace(
@@ -78,6 +100,24 @@ class Contrastive(Pretraining):
             select="last",
             patience=None,
         )
+
+    def consistency_step(self) -> Step | None:
+        return self._step if self.consistency else None
+
+
+class Encoded(NamedTuple):
+    """An encoder's unit vectors for some texts."""
+
+    texts: Tensor
+    """The projected vectors, [text, width]. The authors' MoCo does not normalize them, so its
+    logits reach 1,800."""
+    words: Tensor
+    """The states in each original word's place, [layer, text, word, width]."""
+
+    @property
+    def lexical(self) -> Tensor:
+        """The words' vectors halfway up, [text, word, width]. Later ones are mostly context."""
+        return self.words[(len(self.words) - 1) // 2]
 
 
 class ContrastiveTask(TrainingTask):
@@ -89,31 +129,82 @@ class ContrastiveTask(TrainingTask):
         self.network = defense.model.projector
         self._defense = defense
 
-    def attacked(
-        self, batch: Sequence[Example], keys: Tensor, negatives: Sequence[Tensor]
-    ) -> list[Fields]:
-        """Edit each text so that its vector moves away from its key and toward its negatives.
+    def originals(self, batch: Sequence[Example]) -> list[Variant]:
+        return [Variant(Text(each.fields)) for each in batch]
 
-        The keys and the negatives are unit vectors.
+    def positives(
+        self, originals: Sequence[Variant], keys: Tensor, negatives: Sequence[Tensor]
+    ) -> list[Variant]:
+        """Make each text's edited copy.
+
+        The attack moves a text's vector away from its key and toward its negatives, all of which
+        are unit vectors. Noise then edits more words, since a few edits are too easy to match.
         """
+        defense, rng = self._defense, Random(torch.initial_seed())
+        texts = [variant.text for variant in originals]
+        rows = rng.sample(range(len(texts)), math.ceil(defense.attacked * len(texts)))
         goals = [
-            InfoNCEGoal(key.cpu().numpy(), others.cpu().numpy(), self._defense.temperature)
-            for key, others in zip(keys.detach(), negatives, strict=True)
+            InfoNCEGoal(
+                keys[row].detach().cpu().numpy(), negatives[row].cpu().numpy(), defense.temperature
+            )
+            for row in rows
         ]
-        texts = [each.fields for each in batch]
-        found = self._defense.attacker.perturb(texts, goals, torch.initial_seed())
-        return [variant.fields for variant in found]
+        fields = [texts[row].fields for row in rows]
+        found = defense.attacker.perturb(fields, goals, torch.initial_seed()) if rows else []
+        hard = {row: variant.edits for row, variant in zip(rows, found, strict=True)}
+        if defense.sampler is None:
+            return [Variant(text, hard.get(row, ())) for row, text in enumerate(texts)]
+        noised = defense.sampler.noised(texts, defense.noise, rng)
+        edits = [[*hard.get(row, ()), *variant.edits] for row, variant in enumerate(noised)]
+        return defense.sampler.variants(texts, edits)
 
-    def vectors(self, network: nn.Module, texts: Sequence[Fields]) -> Tensor:
-        """Return the texts' unit vectors, [text, width].
+    def encode(self, projector: Projector, variants: Sequence[Variant]) -> Encoded:
+        inputs = self.model.inputs([variant.fields for variant in variants])
+        with fast_training(self.model.network, every_position=True):
+            output = projector.body(**inputs, output_hidden_states=True)
+        vectors = projector.project(output[0], inputs["attention_mask"])
+        states = word_states(output, word_tokens(inputs, variants))
+        return Encoded(nn.functional.normalize(vectors), states)
 
-        The authors' MoCo does not normalize them, so its logits reach 1,800.
+    def word_loss(self, queries: Encoded, keys: Encoded, variants: Sequence[Variant]) -> Tensor:
+        """Return the word-level terms, [text].
+
+        An edited word's positive is the clean word in its place. Its negatives are the clean
+        texts' words that are spelled otherwise.
         """
-        with fast_training(self.model.network):
-            return nn.functional.normalize(network(**self.model.inputs(texts)))
+        defense, device = self._defense, keys.texts.device
+        loss = defense.alignment * word_distance(queries.words, keys.words)
+        is_read = (queries.lexical.any(dim=-1) & keys.lexical.any(dim=-1)).tolist()
+        spellings: dict[str, int] = {}
+        words = [
+            (row, at, spellings.setdefault(word.text.lower(), len(spellings)), at in v.positions)
+            for row, v in enumerate(variants)
+            for at, word in enumerate(v.text.words)
+            if is_read[row][at]
+        ]
+        rows, places, ids, is_edited = torch.tensor(words, device=device).long().view(-1, 4).T
+        edited = is_edited.bool()
+        own, every = queries.lexical[rows, places][edited], keys.lexical[rows, places]
+        others = ids[edited, None] != ids
+        each = info_nce(own, every[edited], every, others, defense.temperature)
+        counts = torch.bincount(rows[edited], minlength=len(variants)).clamp(min=1)
+        total = torch.zeros_like(loss).index_add(0, rows[edited], each)
+        return loss + defense.word_weight * total / counts
 
     def evaluate(self) -> None:
         return None
 
     def save(self, folder: Path) -> list[str]:
         return save_checkpoint(self.model.body(), folder)
+
+
+def info_nce(
+    queries: Tensor, keys: Tensor, queue: Tensor, counted: Tensor, temperature: float
+) -> Tensor:
+    """Return the InfoNCE loss, [text].
+
+    `counted` is a mask [text, slot] of each text's negatives.
+    """
+    others = (queries @ queue.T).float().masked_fill(~counted, -torch.inf)
+    logits = torch.column_stack([(queries * keys).sum(dim=1), others]) / temperature
+    return -logits.log_softmax(dim=1)[:, 0]

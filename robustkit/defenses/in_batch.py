@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from robustkit.defenses.contrastive import Contrastive, ContrastiveTask, Positive
+from robustkit.defenses.contrastive import Contrastive, ContrastiveTask, Encoded, Positive
 from robustkit.training.splits import Example
 from robustkit.training.task import TrainingTask
 
@@ -37,8 +37,11 @@ def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
 
 class _InBatchTask(ContrastiveTask):
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
-        clean = self.vectors(network, [each.fields for each in batch])
-        keys = clean.detach()
-        others = [torch.cat([keys[:row], keys[row + 1 :]]) for row in range(len(batch))]
-        attacked = self.vectors(network, self.attacked(batch, keys, others))
-        return nt_xent(clean, attacked, self._defense.temperature)
+        projector, originals = self._defense.model.projector, self.originals(batch)
+        clean = self.encode(projector, originals)
+        keys = Encoded(*(part.detach() for part in clean))
+        others = [torch.cat([keys.texts[:row], keys.texts[row + 1 :]]) for row in range(len(batch))]
+        copies = self.positives(originals, keys.texts, others)
+        edited = self.encode(projector, copies)
+        loss = nt_xent(clean.texts, edited.texts, self._defense.temperature)
+        return loss.view(2, -1).mean(dim=0) + self.word_loss(edited, keys, copies)

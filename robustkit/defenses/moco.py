@@ -10,7 +10,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from robustkit.core.distributed import process_group
-from robustkit.defenses.contrastive import Contrastive, ContrastiveTask
+from robustkit.defenses.contrastive import Contrastive, ContrastiveTask, info_nce
+from robustkit.defenses.projection import Projector
 from robustkit.models.torch_utils import mode
 from robustkit.runs.settings import Count
 from robustkit.training.splits import Example
@@ -25,9 +26,9 @@ class MoCo(Contrastive):
 
     name = "moco"
 
-    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
-    """The key encoder's momentum. With the paper's 0.999 it lags by a thousand steps, which is more
-    than training on a small corpus takes."""
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.999
+    """The key encoder's momentum. It lags by a thousand steps, and so holds the encoder near what
+    it knew at the start."""
     queue: Count = 65_536
     """The queue's size. It is capped at half of the texts, so that few texts find an old key of
     their own in the queue."""
@@ -44,16 +45,12 @@ class Momentum(nn.Module):
     owners: Tensor
     """For each slot, the index of the text that its key came from."""
 
-    def __init__(self, query: nn.Module, size: int, width: int) -> None:
+    def __init__(self, query: Projector, size: int, width: int) -> None:
         super().__init__()
         self.query, self.key = query, copy.deepcopy(query).requires_grad_(False)
         device = next(query.parameters()).device
         self.register_buffer("keys", torch.zeros(size, width, device=device))
         self.register_buffer("owners", torch.full((size,), _EMPTY, device=device))
-
-    def forward(self, **inputs: Tensor) -> Tensor:
-        vectors: Tensor = self.query(**inputs)
-        return vectors
 
     @torch.no_grad()
     def follow(self, momentum: float) -> None:
@@ -70,18 +67,6 @@ class Momentum(nn.Module):
         self.owners = torch.cat([self.owners, owners])[len(keys) :]
 
 
-def info_nce(
-    queries: Tensor, keys: Tensor, queue: Tensor, counted: Tensor, temperature: float
-) -> Tensor:
-    """Return the InfoNCE loss, [text].
-
-    `counted` is a mask [text, slot] of each text's negatives.
-    """
-    others = (queries @ queue.T).float().masked_fill(~counted, -torch.inf)
-    logits = torch.column_stack([(queries * keys).sum(dim=1), others]) / temperature
-    return -logits.log_softmax(dim=1)[:, 0]
-
-
 class _MoCoTask(ContrastiveTask):
     network: Momentum
 
@@ -94,14 +79,17 @@ class _MoCoTask(ContrastiveTask):
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         """Compute the keys once, before the attack. The authors compute them again after it."""
         state = self.network
+        originals = self.originals(batch)
         with torch.no_grad(), mode(state.key):
-            keys = self.vectors(state.key, [each.fields for each in batch])
-        owners = torch.tensor([each.label for each in batch], device=keys.device)
+            keys = self.encode(state.key, originals)
+        owners = torch.tensor([each.label for each in batch], device=keys.texts.device)
         counted = state.negatives(owners)
         shared = state.keys[counted.all(dim=0)].cpu()
-        queries = self.vectors(network, self.attacked(batch, keys, [shared] * len(batch)))
-        self._new_keys |= zip(owners.tolist(), keys.float().cpu(), strict=True)
-        return info_nce(queries, keys, state.keys, counted, self._moco.temperature)
+        copies = self.positives(originals, keys.texts, [shared] * len(batch))
+        queries = self.encode(state.query, copies)
+        self._new_keys |= zip(owners.tolist(), keys.texts.float().cpu(), strict=True)
+        loss = info_nce(queries.texts, keys.texts, state.keys, counted, self._moco.temperature)
+        return loss + self.word_loss(queries, keys, copies)
 
     def after_step(self) -> None:
         """Add the keys from all processes to this process's queue, and update the key encoder."""

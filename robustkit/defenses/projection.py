@@ -12,7 +12,7 @@ from robustkit.models.hf.transformer import TransformerModel
 
 
 class Projector(nn.Module):
-    """An encoder with a linear layer and tanh on the states that a classifier would pool."""
+    """An encoder with a linear layer and tanh on its pooled states."""
 
     def __init__(self, body: Any, pooling: Pooling, width: int) -> None:
         super().__init__()
@@ -22,7 +22,11 @@ class Projector(nn.Module):
 
     def forward(self, **inputs: Tensor) -> Tensor:
         """Return the projected vectors, [text, width]."""
-        states, mask = self.body(**inputs)[0], inputs["attention_mask"][..., None]
+        return self.project(self.body(**inputs)[0], inputs["attention_mask"])
+
+    def project(self, states: Tensor, attention_mask: Tensor) -> Tensor:
+        """Pool the last layer's states [text, token, width], and apply the head."""
+        mask = attention_mask[..., None]
         match self.pooling:
             case "first":
                 pooled = states[:, 0]
@@ -46,6 +50,8 @@ class Projected(TransformerModel):
         self.missing_ability_hint = "Its outputs are a projection, not classes."
 
     def _routes(self) -> Sequence[Callable[[], Route]]:
+        if self.projector.pooling != "first":
+            return []
         return [partial(packed, self.network, self.tokenizer, self.projector.head)]
 
     def _outputs(self, batch: Any) -> Tensor:

@@ -11,6 +11,7 @@ DEFENSES: Registry[Callable[..., Defense]] = Registry(
     {
         "adversarial": "robustkit.defenses.adversarial:Adversarial",
         "augment": "robustkit.defenses.augment:Augment",
+        "noise": "robustkit.defenses.noise:RandomEdits",
         "freelb": "robustkit.defenses.freelb:FreeLB",
         "freelb++": "robustkit.defenses.freelb:FreeLBPlusPlus",
         "pgd": "robustkit.defenses.freelb:PGD",

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from robustkit.core.errors import InputError
-from robustkit.lexicon.normalization import normalize
 from robustkit.models import sklearn
 from robustkit.models.adapter_plugins import (
     load_with_adapter,
@@ -22,9 +21,12 @@ from robustkit.models.hf.prompt_template import LABEL, read_prompt
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
 from robustkit.models.user_code import import_reference, split_reference
 from robustkit.models.wrappers.custom import CustomModel, is_custom
-from robustkit.models.wrappers.preprocess import Preprocessed
+from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.models.wrappers.threshold import Thresholded
+from robustkit.models.wrappers.windows import Windowed
+from robustkit.repair.windows import WINDOW_WORDS
+from robustkit.text.languages import ENGLISH
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
 _PIPELINES = ("TextClassificationPipeline", "ZeroShotClassificationPipeline")
@@ -38,9 +40,10 @@ class _Options:
     device: str | None
     trust_remote_code: bool
     template: str | None
-    chat_template: bool
-    outputs: str | None
     detector: bool
+    chat_template: bool = False
+    outputs: str | None = None
+    windows: bool = False
 
 
 def load_model(
@@ -57,6 +60,8 @@ def load_model(
     single_texts: bool = False,
     outputs: str | None = None,
     chat_template: bool = False,
+    windows: bool = False,
+    language: str = ENGLISH,
 ) -> Model:
     """Load a model behind the one interface that attacks, probes and defenses share.
 
@@ -69,7 +74,8 @@ def load_model(
         device: A torch device. The default is the best one available.
         trust_remote_code: Run code that comes with the checkpoint.
         prompt: A language model's prompt or an NLI model's hypothesis, or a file that holds it.
-        preprocess: A step in front of the model: `"normalize"`, `"file.py:name"` or a function.
+        preprocess: A step in front of the model: `"repair"`, `"normalize"`, `"file.py:name"` or a
+            function.
         threshold: For each label, the probability from which it fires. A key such as
             `"hate+offensive"` applies to the sum of those labels.
         positive: A detector's labels.
@@ -78,25 +84,46 @@ def load_model(
         outputs: What a function returns: `"logits"`, `"probabilities"`, `"multilabel"` or
             `"labels"`.
         chat_template: Put the prompt into the model's own chat template.
+        windows: Score a long text in overlapping windows, and fire if any of them does.
+        language: The texts' language. Outside English, `"repair"` mends only characters.
 
     Raises:
         InputError: If the model cannot be loaded, or an option does not suit it.
     """
+    cleaner = find_cleaner(preprocess, language)
+    model = load_base(
+        source,
+        labels=labels,
+        max_length=max_length,
+        device=device,
+        trust_remote_code=trust_remote_code,
+        prompt=prompt,
+        positive=positive,
+        single_texts=single_texts,
+        outputs=outputs,
+        chat_template=chat_template,
+        windows=windows,
+    )
+    if threshold or positive:
+        detector = Thresholded(model, threshold or {}, positive)
+        model = Windowed(detector, window_words(model, max_length)) if windows else detector
+    return Preprocessed(model, cleaner) if cleaner else model
+
+
+def load_base(source: Any, *, single_texts: bool = False, **given: Any) -> Model:
+    """Load the model that `load_model`, with the same arguments, puts behind its wrappers."""
+    labels, prompt = given["labels"], given.get("prompt")
     if len({label.casefold() for label in labels}) != len(labels):
         raise InputError("--labels gives one name twice. Give each output its own.")
-    clean = _preprocessor(preprocess)
     template = read_prompt(prompt) if prompt else None
-    options = _Options(
-        labels,
-        max_length,
-        device,
-        trust_remote_code,
-        template,
-        chat_template,
-        outputs,
-        bool(positive),
-    )
-    if chat_template and (not template or LABEL in template):
+    own = {name: value for name, value in given.items() if name in _Options.__annotations__}
+    options = _Options(**own, template=template, detector=bool(given.get("positive")))
+    if options.windows and not options.detector:
+        raise InputError(
+            "--windows is for a detector, which fires if any window does. Name the labels that "
+            "must fire with --positive."
+        )
+    if options.chat_template and (not template or LABEL in template):
         raise InputError("--chat-template needs a --prompt with {text}.")
     name, source = _resolve(source, options)
     if _is_classifying_pipeline(source):
@@ -106,21 +133,17 @@ def load_model(
         model = ZeroShot(nli, labels, template)
     else:
         model = _load(source, name, options, single_texts)
-    if outputs and not isinstance(model, FunctionModel):
+    if options.outputs and not isinstance(model, FunctionModel):
         raise InputError(f"--outputs is for functions, and {model.name} is not one. Leave it out.")
-    if threshold or positive:
-        model = Thresholded(model, threshold or {}, positive)
-    return Preprocessed(model, *clean) if clean else model
+    return model
 
 
-def _preprocessor(given: Any) -> tuple[Callable[[str], str], str] | None:
-    if given is None or callable(given):
-        return given and (given, getattr(given, "__name__", type(given).__name__))
-    if given.strip().lower() == "normalize":
-        return normalize, "normalize"
-    if split_reference(given) is None:
-        raise InputError(f"--preprocess takes normalize or file.py:name, not {given!r}.")
-    return import_reference(given), given
+def window_words(model: Model, max_length: int | None) -> int | None:
+    """None for a model that says itself how much of a text it reads."""
+    if isinstance(model, Smoothed):
+        raise InputError(f"--windows does not suit {model.name}, which is smoothed. Leave it out.")
+    own = model.base if isinstance(model, CustomModel) else model
+    return (max_length or WINDOW_WORDS) if type(own).visible is Model.visible else None
 
 
 def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:
@@ -147,7 +170,8 @@ def _load(source: Any, name: str | None, options: _Options, single_texts: bool =
 
 
 def _refuse_network_options(options: _Options) -> None:
-    for flag, given in (("--max-length", options.max_length), ("--prompt", options.template)):
+    length = None if options.windows else options.max_length  # which is then a window's words
+    for flag, given in (("--max-length", length), ("--prompt", options.template)):
         if given is not None:
             raise InputError(f"{flag} is for transformers models. Do that inside your function.")
 

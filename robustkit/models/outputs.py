@@ -69,6 +69,11 @@ class WordReader(NamedTuple):
     read: Callable[[Sequence[str]], Sequence[Hashable]]
     """Gives the reading of each of some strings, such as its token ids."""
     separators: frozenset[str] = frozenset()
+    in_context: Callable[[Sequence[Sequence[str]], Sequence[str]], list[list[Hashable]]] | None = (
+        None
+    )
+    """Takes every spelling that each piece of one text may have, and the spaces between the pieces.
+    Gives readings that hold within that text, and so merge more."""
 
 
 Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]

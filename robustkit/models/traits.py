@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    pass
+from typing import Literal
 
 Batching = Literal["right", "left", "equal lengths", "alone"]
 """How texts are batched: padded on one side, grouped by equal length, or one at a time."""
@@ -40,6 +37,8 @@ class Traits:
     """The token whose embedding represents an absent token, as in integrated gradients."""
     untruncated_limit: int | None = None
     """The network's length limit in tokens, where the user's own object does not truncate."""
+    window_reach: Callable[[str], int] | None = None
+    """If a long text is scored in windows, gives the end of a string's first window."""
     has_residual_paths: bool = True
     """Whether residual connections let tokens reach the output without the last attention layer."""
     attends_to_words_only: bool = False

@@ -19,7 +19,7 @@ from robustkit.repair.typing_errors import (
 )
 
 LONGEST_WORD = 30
-MARGIN = 1.5
+MARGIN = 1.2
 """How far behind the best correction another may be, and still win by its context."""
 
 _SYMBOLS = {"0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b"}
@@ -37,6 +37,7 @@ _UNSEEN, _LETTERS = 4.6, 0.7  # an unknown word's score, and the weight of its l
 _DERIVED, _CODE = 0.0, 1.5  # the scores of an unknown compound, and of letters mixed with digits
 _SYMBOL, _ACCENT, _STRETCH_KEPT = 0.5, 0.3, 2.0  # costs
 _COMMON, _SLOPE = 4.5, 0.4
+_SETTLED, _SHORT_LETTERS, _LISTED = 3.0, 6, 1.2
 _WELL_EXPLAINED = 2.0
 
 
@@ -61,24 +62,33 @@ class Speller:
         self.pairs = _values(layers, "pairs")
         """How much likelier two words are together than apart."""
         self._trigrams = _values(layers, "trigrams")
+        self._boldness: float = layers[-1].get("boldness", 0.0)
+
+    def is_settled(self, typed: str) -> bool:
+        """Whether a spelling is always kept. A short, rare word may be a typo of a common one."""
+        zipf = self.words.get(typed)
+        return zipf is not None and (zipf >= _SETTLED or len(typed) > _SHORT_LETTERS)
 
     def own_score(self, typed: str) -> float:
         """The score of leaving a spelling as it is."""
         if typed in self.words:
-            return self.words[typed]
+            return self.words[typed] + _LISTED - self._boldness
         score = self._unseen_score(typed)
         if typed in self.seen:
             # A short spelling is near many words by chance.
             score = max(score, self.seen[typed] + _SEEN + _SHORT * max(6 - len(typed), 0))
-        return score - _STRETCH_KEPT * bool(_STRETCH.search(typed))
+        return score - self._boldness - _STRETCH_KEPT * bool(_STRETCH.search(typed))
 
     def prior(self, word: str) -> float:
         """The commonest words are seldom the ones that people misspell or disguise."""
         zipf = self.words[word]
         return zipf if zipf < _COMMON else _COMMON + _SLOPE * (zipf - _COMMON)
 
-    def corrections(self, typed: str, floor: float) -> dict[str, float]:
-        """The words that score above `floor` and within `MARGIN` of the best, with their scores."""
+    def corrections(self, typed: str, floor: float, far: bool = True) -> dict[str, float]:
+        """The words that score above `floor` and within `MARGIN` of the best, with their scores.
+
+        Without `far`, none is sought more than one error away.
+        """
         if not 1 < len(without_repeats(typed)) <= LONGEST_WORD:
             return {}
         plain, cost = _without_accents(typed), 0.0
@@ -87,12 +97,14 @@ class Speller:
         if not plain.isalpha():
             found = self._decoded(plain)
         elif typed.isascii():
-            found = self._mistyped(typed, floor)
+            found = self._mistyped(typed, floor, far)
         else:  # with an accent and a typo, it is more likely a foreign word
             found = dict(self._repeated(plain))
         best = max(found.values(), default=floor)
         least = max(floor + cost, best - MARGIN)
-        return {word: score - cost for word, score in found.items() if score > least}
+        return {
+            word: score - cost for word, score in found.items() if score > least and word != typed
+        }
 
     def _unseen_score(self, typed: str) -> float:
         """An unknown word is as likely as its letters, or as the word that it is derived from."""
@@ -134,21 +146,21 @@ class Speller:
                     found[word] = self.prior(word) - cost - _SYMBOL
         return found
 
-    def _mistyped(self, typed: str, floor: float) -> dict[str, float]:
-        found = dict(self._repeated(typed))
+    def _mistyped(self, typed: str, floor: float, look_far: bool) -> dict[str, float]:
+        found = {word: score for word, score in self._repeated(typed) if word != typed}
         typed, stretches = _STRETCH.subn(r"\1\1", typed)
         if not (5 if stretches else 3) <= len(typed) <= LONGEST_WORD:
             return found
         shorter = _deletions(typed)
         index = self._by_deletion
         near = {word for key in (typed, *shorter) for word in index.get(key, "").split()}
-        self._score(typed, near, found, floor, CHEAPEST_ERROR)
+        self._score(typed, near if stretches else near - {typed}, found, floor, CHEAPEST_ERROR)
         # Two errors are looked for only if one does not explain the spelling well.
-        if len(typed) > 4 and max([floor, *found.values()]) < _WELL_EXPLAINED:
+        if look_far and len(typed) > 4 and max([floor, *found.values()]) < _WELL_EXPLAINED:
             keys = {key for each in shorter for key in _deletions(each)}
             far = {word for key in keys for word in index.get(key, "").split()}
             far.update(self._by_skeleton.get(_skeleton(typed), "").split())
-            far = {word for word in far - near if abs(len(word) - len(typed)) < 4}
+            far = {word for word in far - near - {typed} if abs(len(word) - len(typed)) < 4}
             self._score(typed, far, found, floor, 2 * CHEAPEST_ERROR)
         return found
 

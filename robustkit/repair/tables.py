@@ -23,6 +23,7 @@ _WORD = re.compile(r"(?<![\w@/])(?<!\w['â€™.])[a-z\d]*[a-z][a-z\d]*(?![\w@/]|['â
 CYRILLIC_OR_GREEK = ("be", "bg", "el", "kk", "ky", "mk", "mn", "ru", "sr", "tg", "uk", OTHER)
 _HALF_TRUSTED = 20_000  # words of training text
 _MOST_TRUST = 0.8
+_BOLDNESS = 1.5
 _TEXTS = 2  # in which a new word or a pair must occur, so that no one text's secret is stored
 _OUTNUMBERED = 20  # times, by its correction, for a spelling of the training texts to be a typo
 _STRONGEST_PAIR = 3.0
@@ -67,7 +68,11 @@ def fit_tables(texts: Sequence[str], language: str) -> Tables:
             if strength > general.pairs.get(f"{a} {b}", 0):
                 pairs[f"{a} {b}"] = strength
     own = {"words": words, "seen": seen, "pairs": pairs}
-    return _without_words(language) | {name: by_value(each) for name, each in own.items()}
+    # A spelling that many texts of this kind never use is less likely to be meant.
+    boldness = {"boldness": round(_BOLDNESS * weight * total, 2)}
+    return (
+        _without_words(language) | boldness | {name: by_value(each) for name, each in own.items()}
+    )
 
 
 def pair_strength(lift: float) -> float:

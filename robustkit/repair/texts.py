@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from robustkit.repair.characters import CharacterRepair
@@ -23,7 +24,8 @@ _REMEMBERED, _LONGEST_REMEMBERED = 100_000, 100  # pieces, and their characters
 _BILLION = 9.0  # a Zipf value less this is the logarithm of a probability
 _MOST_PASSES = 2 * LONGEST_WORD
 _SPLIT, _PER_PART = 2.0, 0.3  # the cost of a split that leaves a fragment
-_SPLIT_INTO_WORDS = 4.3
+_SPLIT_INTO_WORDS, _LOST_LETTER = 4.3, 1.2
+_STRAY, _LETTER_WORD = 3.3, 6.4
 _FRAGMENT, _SHORT_WORD = 2.5, 5.3  # the Zipf values under which a part, or a short one, is no word
 _PREFIX = re.compile("e|re|co|de|un|ex|bi|pre|non|mid|anti|multi|semi")
 
@@ -44,7 +46,7 @@ class Repair:
     def __init__(self, layers: Layers) -> None:
         tables = layers[-1]
         self.speller = speller = Speller(layers)
-        self._words = WordReading(speller)
+        self.words = WordReading(speller)
         is_word = speller.words.__contains__ if speller.words else None
         self._characters = CharacterRepair(tables["characters"], tables["script"], is_word)
         self._remembered = lru_cache(_REMEMBERED)(self._tokens)
@@ -53,7 +55,7 @@ class Repair:
     def __call__(self, text: str) -> str:
         # A pass may leave two words that can now be joined. Each later pass lengthens a word.
         for _ in range(_MOST_PASSES):
-            repaired = self._once(self.read(text))
+            repaired = self.repair_once(self.read(text))
             if repaired == text:
                 break
             text = repaired
@@ -72,25 +74,15 @@ class Repair:
         if piece.isspace():
             return (piece,)
         piece = self._characters(piece)
-        return tuple(filter(None, self._words.tokens(piece))) if self.speller.words else (piece,)
+        return tuple(filter(None, self.words.tokens(piece))) if self.speller.words else (piece,)
 
-    def _once(self, tokens: Sequence[Token]) -> str:
-        words: list[Reading] = []
-        gaps: list[str] = []  # what stands before each word, and last what follows them
-        pending: list[str] = []
-        for token in tokens:
-            if isinstance(token, str):
-                pending.append(token)
-            else:
-                words.append(token)
-                gaps.append("".join(pending))
-                pending = []
-        gaps.append("".join(pending))
+    def repair_once(self, tokens: Sequence[Token]) -> str:
+        words, gaps = words_and_gaps(tokens)
         texts = [
             word.options[0].text if len(word.options) == 1 else self._chosen(words, gaps, at)
             for at, word in enumerate(words)
         ]
-        for start, end, _, text in _best_joins(list(self._joins(words, gaps)), len(words)):
+        for start, end, _, text in _best_joins(list(self.joins(words, gaps)), len(words)):
             texts[start:end] = [text] + [""] * (end - start - 1)
             gaps[start + 1 : end] = [""] * (end - start - 1)
         return "".join(gap + text for gap, text in zip(gaps, [*texts, ""], strict=True))
@@ -107,30 +99,43 @@ class Repair:
 
         return max(words[at].options, key=score).text
 
-    def _joins(self, words: Sequence[Reading], gaps: Sequence[str]) -> Iterator[_Join]:
+    def joins(self, words: Sequence[Reading], gaps: Sequence[str]) -> Iterator[_Join]:
         """Yield each run of words that is likelier as one word that was split."""
-        beginnings = self._words.beginnings
+        beginnings = self.words.beginnings
         for start in range(len(words) - 1):
             typed, gap = words[start].part, gaps[start + 1]
             for end in range(start + 1, len(words)):
                 if gap not in _SPLITTERS or gaps[end] != gap:
                     break
                 typed, parts = typed + words[end].part, words[start : end + 1]
-                word, score = self._joined(typed.lower(), parts)
-                if word and (gain := score - self._apart(parts, gap)) > 0:
+                word, score = self._joined(typed.lower(), parts, gap)
+                is_prefix = gaps[end + 1] == "-" != gap and _PREFIX.fullmatch(words[end].part)
+                if word and not is_prefix and (gain := score - self._apart(parts, gap)) > 0:
                     yield _Join(start, end + 1, gain, in_case_of(typed, word))
                 if typed.lower() not in beginnings:
                     break
 
-    def _joined(self, typed: str, parts: Sequence[Reading]) -> tuple[str, float]:
-        """The word that the parts spell, and its score. Two fragments may hold a typo as well."""
+    def _joined(self, typed: str, parts: Sequence[Reading], gap: str) -> tuple[str, float]:
+        """The word that the parts spell, and its score. Between two parts a space may stand for a
+        letter, and two fragments may hold a typo as well."""
         known = self.speller.words
         if len(typed) > 2 and typed in known:
             return typed, known[typed]
-        if len(parts) == 2 and 5 < len(typed) <= LONGEST_WORD:
-            for part in parts:
-                if part.score < _FRAGMENT and part.part.islower() and part.part not in known:
-                    return self._respelled(typed)
+        first, *rest = (part.part.lower() for part in parts)
+        if (
+            len(rest) > 1
+            or not 2 < len(typed) <= LONGEST_WORD
+            or (self._stands_alone(first) and self._stands_alone(rest[0]))
+        ):
+            return "", 0.0
+        if gap == " " and first in self.words.beginnings and rest[0] in self.words.endings:
+            filled = (first + letter + rest[0] for letter in ascii_lowercase)
+            if word := max(filter(known.__contains__, filled), key=known.__getitem__, default=""):
+                return word, known[word] - _LOST_LETTER
+        if len(typed) > 5 and any(
+            p.score < _FRAGMENT and p.part.islower() and p.part not in known for p in parts
+        ):
+            return self._respelled(typed)
         return "", 0.0
 
     def _best_correction(self, typed: str) -> tuple[str, float]:
@@ -146,14 +151,38 @@ class Repair:
         if gap != " " and len(keys) == 2 and (are_words or _PREFIX.fullmatch(keys[0])):
             return math.inf  # a compound
         together = sum(self.speller.pairs.get(f"{a} {b}", 0) for a, b in pairwise(keys))
-        own = sum(part.score - _BILLION for part in parts) + _BILLION + together
+        # A frequency list overrates fragments such as `s` and `re`, which come from contractions.
+        scores = (
+            min(part.score, _STRAY)
+            if part.part.islower() and not self._stands_alone(key)
+            else part.score
+            for part, key in zip(parts, keys, strict=True)
+        )
+        own = sum(score - _BILLION for score in scores) + _BILLION + together
         if are_words:
             return own + _SPLIT_INTO_WORDS * (len(parts) - 1)
         return own + _SPLIT + _PER_PART * len(parts)
 
     def _stands_alone(self, key: str) -> bool:
         least = _SHORT_WORD if len(key) < 3 else _FRAGMENT
-        return self.speller.words.get(key, 0) >= least and (len(key) > 1 or key in "aiu")
+        if len(key) == 1 and key not in "aiu":
+            least = _LETTER_WORD
+        return self.speller.words.get(key, 0) >= least
+
+
+def words_and_gaps(tokens: Sequence[Token]) -> tuple[list[Reading], list[str]]:
+    """A gap is what stands before a word. The last one is what follows all words."""
+    words: list[Reading] = []
+    gaps: list[str] = []
+    pending: list[str] = []
+    for token in tokens:
+        if isinstance(token, str):
+            pending.append(token)
+        else:
+            words.append(token)
+            gaps.append("".join(pending))
+            pending = []
+    return words, [*gaps, "".join(pending)]
 
 
 def _best_joins(joins: Sequence[_Join], words: int) -> Iterator[_Join]:

@@ -23,9 +23,12 @@ def window_spans(text: str, reach: Callable[[str], int]) -> list[tuple[int, int]
     spans, start, last = [], 0, len(text.rstrip())
     while (end := _end(text, start, reach)) < last:
         spans.append((start, end))
-        # Words are counted, not characters, since a tokenizer skips any amount of white space.
+        # Padding may have many characters in few tokens, or many tokens in few words. So the next
+        # window starts by the middle in both measures.
         starts = [word.start() for word in _WORD.finditer(text, start, end)]
-        start = starts[len(starts) // 2] if len(starts) > 1 else max((start + end) // 2, start + 1)
+        middle = (starts[0] + end) // 2 if starts else end
+        early = [at for at in starts[1 : len(starts) // 2 + 1] if at <= middle]
+        start = early[-1] if early else starts[1] if len(starts) > 1 else max(middle, start + 1)
     return [*spans, (start, len(text))]
 
 

@@ -85,22 +85,26 @@ class WordReading:
 
     def _read(self, typed: str, lower: str) -> Reading:
         speller = self._speller
-        own = speller.own_score(lower)
-        if lower in speller.words:
+        if speller.is_settled(lower):
             text = lower if _is_alternating(typed) else typed
-            return Reading((Option(text, lower),), text, own)
+            return Reading((Option(text, lower),), text, speller.words[lower])
+        own = speller.own_score(lower)
         bar = own + _name_bonus(typed)
-        if (core := _CORE.fullmatch(lower)) and core[1] in speller.words:
+        if (core := _CORE.fullmatch(lower)) and core[1] != lower and core[1] in speller.words:
             bar = max(bar, speller.prior(core[1]) - _EDGE)
-        if len(lower) < 3 or not (found := speller.corrections(lower, bar)):
-            return Reading((Option(typed, lower),), typed, speller.seen.get(lower, own))
+        if len(lower) < 3 or not (found := speller.corrections(lower, bar, not typed.istitle())):
+            return Reading(
+                (Option(typed, lower),),
+                typed,
+                speller.words.get(lower, speller.seen.get(lower, own)),
+            )
         ranked = sorted(found, key=lambda word: (-found[word], word))[:_MOST_OPTIONS]
         best = found[ranked[0]]
         options = tuple(
             Option(in_case_of(typed, word), word, round(2 * (best - found[word])) / 2)
             for word in ranked
         )
-        if lower in self.beginnings or lower in self._endings:
+        if lower in self.beginnings or lower in self.endings:
             return Reading(options, typed, round(best))
         # Nothing is kept of the typo, so all typos of a word read alike unless one is ambiguous.
         return Reading(options, options[0].text, speller.words[ranked[0]])
@@ -113,7 +117,7 @@ class WordReading:
         return {word[:end] for word in self._joinable() for end in range(1, len(word) + 1)}
 
     @cached_property
-    def _endings(self) -> set[str]:
+    def endings(self) -> set[str]:
         return {word[start:] for word in self._joinable() for start in range(1, len(word))}
 
 

@@ -47,8 +47,11 @@ class Notice(NamedTuple):
 
 
 def victim(run: AttackRun) -> str:
-    cleaning = run.settings.preprocess
-    return f"{run.model.name} behind {cleaning}" if cleaning else run.model.name
+    cleaning = str(run.settings.preprocess or "")
+    if cleaning.strip().lower() == "repair" and run.language != "en":
+        cleaning = "repair (of Unicode only, since the data is not English)"
+    name = run.model.name + " in windows" * run.settings.windows
+    return f"{name} behind {cleaning}" if cleaning else name
 
 
 def title(run: AttackRun) -> str:

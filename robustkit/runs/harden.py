@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from robustkit.runs import train
 from robustkit.runs.attack.paired import Paired
@@ -14,8 +14,11 @@ from robustkit.runs.stats import Fraction
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
 PRETRAINING, PLAIN = "pretraining", "plain"
-BEFORE, CONTROL, AFTER = "before", "control", "after"
-"""The subfolders of the attacks on MODEL, on the control model and on the hardened model."""
+BEFORE, CONTROL, AFTER, REPAIRED = "before", "control", "after", "repaired"
+"""The subfolders of the attacks on MODEL, on the control model, on the hardened checkpoint, and on
+that checkpoint behind its repair."""
+UNSEEN = "-unseen"
+"""The suffix of the subfolder in which the same model meets the attack that was not trained on."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,9 @@ class Evaluation:
 
     rows: Count = 200
     budget: Count | None = None
+    unseen: str | None = None
+    """The attack that was not trained on. The default is `deepwordbug`. It is `transforms` with
+    `--windows`, for a model without scores, and for data that is not in Latin letters."""
 
 
 class AttackedModel(Record):
@@ -34,6 +40,20 @@ class AttackedModel(Record):
     robust_accuracy: Fraction | None
     outcomes: dict[Outcome, int]
     flags: list[Flag]
+    proved_accuracy: Fraction | None = None
+    recall: Fraction | None = None
+    robust_recall: Fraction | None = None
+    false_positive_rate: Fraction | None = None
+    unseen: "AttackedModel | None" = None
+    """Its results under the attack that was not trained on."""
+
+    @property
+    def clean(self) -> Fraction | None:
+        return self.clean_accuracy or self.recall
+
+    @property
+    def robust(self) -> Fraction | None:
+        return self.robust_accuracy or self.robust_recall
 
 
 class BeforeAndAfter(Record):
@@ -45,6 +65,10 @@ class BeforeAndAfter(Record):
     `plain` is the control model, which was trained in the same way but without the defense. If
     MODEL had no head, the control model is `before`. `defense` pairs the control model with
     `after`, on the rows that training never saw.
+
+    `repaired` is `after` behind all that it is deployed with. `repair` pairs the two, and `overall`
+    pairs `before` with `repaired`. A model that was not trained is `before`, and behind its repair
+    it is `after`.
     """
 
     threat: ThreatInfo | None
@@ -54,6 +78,21 @@ class BeforeAndAfter(Record):
     robust: Paired | None
     plain: AttackedModel | None = None
     defense: Paired | None = None
+    repaired: AttackedModel | None = None
+    repair: Paired | None = None
+    overall: Paired | None = None
+    unseen_attack: str | None = None
+
+    @property
+    def sides(self) -> dict[str, AttackedModel]:
+        """The attacked models, by their subfolders."""
+        every = {
+            BEFORE: self.before,
+            CONTROL: self.plain,
+            AFTER: self.after,
+            REPAIRED: self.repaired,
+        }
+        return {name: side for name, side in every.items() if side}
 
 
 class HardenRun(TrainRun):
@@ -62,21 +101,36 @@ class HardenRun(TrainRun):
     defenses: dict[str, dict[str, Any]] = {}
     training_seconds: float | None = None
     evaluation: BeforeAndAfter | None = None
+    loader: Literal["transformers", "robustkit"] | None = None
+    """What loads the checkpoint. None if there is none, and in a run that has no repair."""
+    bias_shift: float = 0.0
+    """By how much a detector's positive logits were lowered, to hold its false positive rate."""
+
+    @property
+    def is_trained(self) -> bool:
+        """False if MODEL cannot be trained, so that only its repair was fitted."""
+        return bool(self.defenses)
+
+    @property
+    def lines_due(self) -> int | None:
+        return super().lines_due if self.is_trained else 0
 
     @property
     def title(self) -> str:
-        return ",".join(self.defenses)
+        return ",".join(self.defenses) or "repair"
 
     @property
     def children(self) -> tuple[str, ...]:
-        return (PRETRAINING, PLAIN, BEFORE, CONTROL, AFTER) if self.dev else (PRETRAINING,)
+        attacks = (BEFORE, CONTROL, AFTER, REPAIRED) if self.dev or not self.is_trained else ()
+        control = (PLAIN,) if self.dev or self.settings.positive else ()
+        return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
 
     def identity(self) -> dict[str, object]:
         return super().identity() | {"the defense": self.defenses}
 
     def inherit(self, saved: Self) -> None:
         super().inherit(saved)
-        self.training_seconds = saved.training_seconds
+        self.training_seconds, self.bias_shift = saved.training_seconds, saved.bias_shift
 
 
 class HardenSummary(TrainSummary):

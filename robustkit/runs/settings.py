@@ -124,7 +124,7 @@ Preprocessor = Annotated[
 ]
 
 
-class VictimSettings(ModelSettings):
+class DecisionSettings(ModelSettings):
     group = "Model"
 
     positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
@@ -133,6 +133,11 @@ class VictimSettings(ModelSettings):
         "P|LABEL=P,...",
         "The probability from which a label fires. A+B=P applies to the sum of two labels or more. "
         "Multi-label default: 0.5.",
+    )
+    windows: bool = option(
+        False,
+        None,
+        "For a detector: score a long text in overlapping windows, and fire if any of them does.",
     )
     prompt: FilePath | None = option(
         None,
@@ -149,8 +154,13 @@ class VictimSettings(ModelSettings):
         "What a function returns: logits, probabilities, multilabel or labels. Default: inferred "
         "from a trial call.",
     )
+
+
+class VictimSettings(DecisionSettings):
+    group = "Model"
+
     preprocess: Preprocessor = option(
-        None, "NAME", "A step in front of the model: normalize, or file.py:name."
+        None, "NAME", "A step in front of the model: repair, normalize, or file.py:name."
     )
 
 
@@ -307,7 +317,7 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
-class HardenSettings(ThreatSettings, TrainSettings):
+class HardenSettings(ThreatSettings, TrainSettings, DecisionSettings):
     group = "Defense"
 
     defense: Names = option(

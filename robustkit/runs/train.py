@@ -32,6 +32,9 @@ class Schedule:
     """Whether the learning rate then falls to zero."""
     clip: Amount = 1.0
     """The largest norm of the gradient; 0 for no limit."""
+    balance: bool = False
+    """Whether every class has the same total weight in the loss. It is on by default if one class
+    has two thirds of the rows, and training sees under 500 examples of the others."""
     select: Literal["accuracy", "f1", "auc", "loss", "last"] = "accuracy"
     """The dev metric that selects the epoch to keep, or `last`."""
     keep_first: bool = True

@@ -15,6 +15,7 @@ from robustkit.models.hf.checkpoints import quiet
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.wrappers.smoothing.files import VARIANT, save_noise
 from robustkit.models.wrappers.smoothing.noise import Noise
+from robustkit.training.normalizer import name_generic_class
 
 STATE = "resume.safetensors"
 _DRAFT = "checkpoint" + PARTIAL
@@ -52,6 +53,7 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
             )
         with quiet(), writing_to(f"the tokenizer's files in {folder}"):
             tokenizer.save_pretrained(draft)
+            name_generic_class(draft)
         names = sorted((path.name for path in draft.iterdir()), key="config.json".__eq__)
         for name in names:
             with writing_to(folder / name):

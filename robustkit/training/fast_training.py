@@ -15,16 +15,17 @@ _LEVELS = 2**16
 
 
 @contextmanager
-def fast_training(network: Any) -> Iterator[None]:
+def fast_training(network: Any, every_position: bool = False) -> Iterator[None]:
     """Speed up forward passes within the block.
 
-    The last feed-forward layer runs only on the position that the head reads. On a CPU, dropout
-    uses fewer random bits.
+    The last feed-forward layer runs only on the position that the head reads, unless
+    `every_position` is wanted. On a CPU, dropout uses fewer random bits.
     """
     with ExitStack() as stack:
         with suppress(NoLayout):
             layout = find_layout(network)
-            if layout.head is not None and (norm := layout.last_mix_norm) is not None:
+            norm = layout.last_mix_norm
+            if layout.head is not None and norm is not None and not every_position:
                 stack.enter_context(norm.register_forward_hook(lambda _, given, x: x[:, :1]))
         if network.device.type == "cpu":
             stack.enter_context(_CheapDropout())

@@ -67,6 +67,10 @@ class _Loop:
             while state.epoch < schedule.epochs and state.since_best != schedule.patience:
                 examples = self.task.examples(state.epoch)
                 lengths = self.task.model.tokenizer.lengths([each.fields for each in examples])
+                if schedule.balance:
+                    # A rare class may have lengths of its own. In batches of its own, clipping
+                    # would undo its weight.
+                    lengths = [0] * len(lengths)
                 batches = _batches(lengths, schedule.batch_size, seeded(self.seed, state.epoch))
                 for batch in batches[state.step :]:
                     self._step([examples[row] for row in batch], len(batches))

@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, listing
 from robustkit.models import Ability, Model
 from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.additive.network import AdditiveConfig, AdditiveForSequenceClassification
@@ -20,6 +20,7 @@ from robustkit.models.fast.kernels import torch_reports
 from robustkit.models.hf.checkpoints import adapt, load_pretrained
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.torch_utils import find_device, seeded_torch
+from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 from robustkit.training.splits import Splits
 from robustkit.training.task import ClassBalancedTask, TrainingTask
@@ -92,17 +93,27 @@ def spec_from_tokenizer(encoder: str, tokenizer: Any, run: TrainRun) -> ModelSpe
     )
 
 
-def trainable(model: Model, source: Any) -> TransformerModel:
+def can_be_trained(model: Model) -> bool:
+    return isinstance(model, TransformerModel | Smoothed)
+
+
+def trainable(model: Model, source: Any, is_detector: bool = False) -> TransformerModel:
     """Check that the model can be trained. Copy it if the caller passed their own object."""
+    model = model.base if isinstance(model, Smoothed) else model
     if not isinstance(model, TransformerModel):
         raise InputError(
-            f"Cannot fine-tune {model.name}, since it is not a transformers model. You can still "
-            "attack or audit it. To train, give a checkpoint, or bilstm, cnn or average."
+            f"Cannot fine-tune {model.name}, since it is not a transformers model. `harden` can "
+            "still fit a repair in front of it. To train, give a checkpoint, or bilstm, cnn or "
+            "average."
         )
     model.require({Ability.TRAINING}, by="Fine-tuning")
-    config = model.network.config
-    if config.problem_type in ("regression", "multi_label_classification") and not model.classes:
-        raise InputError(f"Cannot train {model.name}: its head is for {config.problem_type}.")
+    if model.network.config.problem_type == "regression" and not model.classes:
+        raise InputError(f"Cannot train {model.name}: its head is for regression.")
+    if model.multilabel_classes and not is_detector:
+        raise InputError(
+            f"{model.name} has a multi-label head, which only `harden` trains. Give it the labels "
+            f"that must fire with --positive. The head has {listing(model.multilabel_classes)}."
+        )
     if not isinstance(source, str | os.PathLike):
         model = copy.deepcopy(model)
     model.network.float()

@@ -44,9 +44,9 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
         if process_group().is_main_process:
             super().save_header()
 
-    def reason_to_repeat(self, saved: Header) -> None:
+    def reason_to_repeat(self, saved: Header) -> str | None:
         """A checkpoint is never discarded unless the user gives `--fresh`."""
-        return
+        return None
 
     def resume(self, saved: Header) -> None:
         super().resume(saved)

@@ -1,7 +1,7 @@
 """Labelled examples, and their split into train and dev sets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from robustkit.core.errors import InputError
@@ -18,6 +18,22 @@ class Example(NamedTuple):
     """The text as a tuple of one string, or of two for a pair."""
     label: int
     """The index of its class in `Splits.classes`."""
+
+
+class LabelSet(int):
+    """A row's class for a multi-label detector, which also holds the target of each output.
+
+    It is an `int`, so that a defense which copies an example's label need not know of it.
+    """
+
+    targets: tuple[float | None, ...]
+    """None where the data does not say."""
+
+    @classmethod
+    def of(cls, index: int, targets: Iterable[float | None]) -> "LabelSet":
+        label = cls(index)
+        label.targets = tuple(targets)
+        return label
 
 
 class Splits(NamedTuple):

@@ -25,6 +25,8 @@ from robustkit.training.splits import Example, Splits
 PASS_CHARACTERS = 6000
 """The most characters in one forward pass without gradients."""
 
+_ENOUGH_EXAMPLES = 500
+
 Backward = Callable[[Tensor], None]
 
 
@@ -54,6 +56,12 @@ class TrainingTask:
         self.model, self.splits = model, splits
         self.network = model.network
         self.size = len(splits.train)
+        self._weights: Array | None = None
+
+    def balance(self) -> None:
+        """Give every class the same total weight in the loss, and an example a mean weight of 1."""
+        counts = class_counts(self.splits)
+        self._weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
 
     def examples(self, epoch: int) -> Sequence[Example]:
         """Return one epoch's training examples.
@@ -126,6 +134,11 @@ class TrainingTask:
         with fast_training(self.model.network):
             return two_or_more(network(**inputs).logits).float()
 
+    def divergence(self, one: Tensor, other: Tensor) -> Tensor:
+        """Return the mean of the KL divergence and its reverse, [example], between two logits."""
+        one, other = one.log_softmax(dim=1), other.log_softmax(dim=1)
+        return ((one.exp() - other.exp()) * (one - other)).sum(dim=1) / 2
+
     def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
         """Compute the cross-entropy of each example.
 
@@ -137,7 +150,12 @@ class TrainingTask:
             The losses, [example].
         """
         labels = torch.tensor([each.label for each in batch], device=logits.device)
-        return nn.functional.cross_entropy(logits, labels, reduction="none")
+        return self._weighted(nn.functional.cross_entropy(logits, labels, reduction="none"), batch)
+
+    def _weighted(self, loss: Tensor, batch: Sequence[Example]) -> Tensor:
+        if self._weights is None:
+            return loss
+        return loss * loss.new_tensor(self._weights[[each.label for each in batch]])
 
     def total(self, loss: Tensor) -> Tensor:
         """Reduce the examples' losses to the scalar that `backward` takes.
@@ -178,12 +196,22 @@ class ClassBalancedTask(TrainingTask):
 
     def __init__(self, model: TransformerModel, splits: Splits) -> None:
         super().__init__(model, splits)
-        counts = np.bincount([each.label for each in splits.train], minlength=len(model.classes))
+        self.balance()
+
+    def balance(self) -> None:
+        counts = class_counts(self.splits)
         self._weights = counts[counts > 0][0] / np.maximum(counts, 1)
 
-    def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
-        loss = super().errors(logits, batch)
-        return loss * loss.new_tensor(self._weights[[each.label for each in batch]])
+
+def class_counts(splits: Splits) -> NDArray[np.int64]:
+    return np.bincount([each.label for each in splits.train], minlength=len(splits.classes))
+
+
+def needs_balance(splits: Splits, epochs: int) -> bool:
+    """Whether training may end before the model stops giving the commonest class to every text."""
+    counts = class_counts(splits)
+    others = counts.sum() - counts.max()
+    return bool(0 < 2 * others <= counts.max() and others * epochs < _ENOUGH_EXAMPLES)
 
 
 def evaluate(model: Model, examples: Sequence[Example]) -> Metrics:

@@ -45,7 +45,7 @@ def same(a, b):
 
 @pytest.mark.parametrize("defense", [name for name in DEFENSES if name not in ("ranmask", "safer")])
 def test_every_defense_saves_a_checkpoint_that_plain_transformers_loads(defense, checkpoint):
-    uses_threat = defense in ("adversarial", "augment", "moco", "in-batch")
+    uses_threat = defense in ("adversarial", "noise", "augment", "moco", "in-batch")
     result = harden(checkpoint, defense=defense, threat=THREAT if uses_threat else None)
     assert transformers.pipeline("text-classification", "model")("a film")[0]["label"] in (
         result.run.model.classes
@@ -118,7 +118,7 @@ def test_a_resumed_run_ends_with_the_same_weights(stop, checkpoint, monkeypatch)
     with pytest.raises(Interrupted):
         harden(checkpoint, **options)
     assert same(whole, harden(checkpoint, **options))
-    assert next(steps) == 3 + 6 + 1
+    assert next(steps) == 9 + 6 + 1
 
 
 def test_augment_adds_an_attacks_flips_but_not_those_of_dev_rows(checkpoint, attack):
@@ -172,7 +172,7 @@ def test_the_source_checkpoint_is_never_overwritten(checkpoint):
         harden(checkpoint, out=checkpoint)
 
 
-@pytest.mark.parametrize("config", ["sst", "contrastive", "textdefender"])
+@pytest.mark.parametrize("config", ["sst", "spam", "contrastive", "textdefender"])
 def test_the_studys_configs_name_real_defenses_and_options(config):
     setting = Setting.read(config)
     for name in setting.seeds:

@@ -2,6 +2,9 @@
 
 import copy
 import math
+from collections import Counter
+from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -9,17 +12,22 @@ import torch
 import transformers
 
 from robustkit.attacks import Threat
+from robustkit.attacks.constraints import MaxAdded
 from robustkit.attacks.resources import Resources
-from robustkit.attacks.threats import synonym
+from robustkit.attacks.threats import synonym, union
 from robustkit.defenses import Kit
 from robustkit.defenses.adversarial import Adversarial
 from robustkit.defenses.augment import Augment
+from robustkit.defenses.compose import HardeningTask, stack_defenses
+from robustkit.defenses.contrastive import Encoded, info_nce
 from robustkit.defenses.freelb import PGD, FreeLB, FreeLBPlusPlus
 from robustkit.defenses.in_batch import nt_xent
-from robustkit.defenses.moco import MoCo, Momentum, info_nce
+from robustkit.defenses.moco import MoCo, Momentum
+from robustkit.defenses.noise import RandomEdits
+from robustkit.defenses.word_states import word_tokens
 from robustkit.models import load_model
 from robustkit.models.torch_utils import seeded_torch
-from robustkit.text import Text
+from robustkit.text import Edit, Text, Variant
 from robustkit.training import fast_training
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import TrainingTask
@@ -155,7 +163,7 @@ def test_cheap_dropout_drops_its_share_and_attends_as_torch_does():
 @pytest.mark.parametrize(("architecture", "space"), [("bert", "masked"), ("gpt2", "threat")])
 def test_mocos_attack_raises_its_loss_and_only_the_query_learns(architecture, space, helpers):
     batch = [Example((text,), row) for row, text in enumerate(toys.SENTENCES)]
-    moco = MoCo(space=space, masked_lm=helpers["masked_lm"])
+    moco = MoCo(space=space, masked_lm=helpers["masked_lm"], attacked=1, noise=0)
     moco.prepare(kit_of(task_of(batch, architecture)))
     task, half = moco.task(), len(batch) // 2
     state, key = task.network, copy.deepcopy(task.network.key.state_dict())
@@ -166,24 +174,24 @@ def test_mocos_attack_raises_its_loss_and_only_the_query_learns(architecture, sp
     assert state.query.head[1].weight.grad is not None
     torch.testing.assert_close(state.key.state_dict(), key)
 
-    rest, texts = batch[half:], [each.fields for each in batch[half:]]
-    keys = task.vectors(state.eval().key, texts)
-    attacked = task.attacked(rest, keys, [state.keys] * len(rest))
+    rest = task.originals(batch[half:])
+    keys = task.encode(state.eval().key, rest).texts
+    attacked = task.positives(rest, keys, [state.keys] * len(rest))
     counted = torch.ones(len(rest), half, dtype=torch.bool)
     before, after = (
-        info_nce(task.vectors(state, each), keys, state.keys, counted, moco.temperature)
-        for each in (texts, attacked)
+        info_nce(task.encode(state.query, each).texts, keys, state.keys, counted, moco.temperature)
+        for each in (rest, attacked)
     )
     assert (after - before).min() > -1e-3
     assert (after > before + 1e-3).float().mean() > 0.8
 
 
-def test_adversarial_learns_from_the_worst_allowed_text_at_the_current_weights():
+def test_a_search_gives_adversarial_the_worst_allowed_text_at_the_current_weights():
     swaps = {"warm": ["dull", "fine"], "cast": ["plot", "story"]}
     batch = [Example(("a warm film with a cast",), 1), Example(("the end",), 0)]
     allowed = ["a warm film with a cast", "a dull film with a cast", "a fine film with a cast"]
     allowed += ["a warm film with a plot", "a warm film with a story"]
-    task, defense = task_of(batch, **NO_DROPOUT), Adversarial(weight=0.7, consistency=2)
+    task, defense = task_of(batch, **NO_DROPOUT), Adversarial(weight=0.7, consistency=2, budget=8)
     defense.prepare(kit_of(task, Threat("table", toys.Table(swaps))))
     worst = set()
     for _ in range(2):
@@ -196,6 +204,124 @@ def test_adversarial_learns_from_the_worst_allowed_text_at_the_current_weights()
         assert found == pytest.approx((first - np.log(p[-1, 0])) / 2, abs=1e-4)
         task.network.classifier.weight.data *= -1
     assert len(worst) == 2
+
+
+def trained_on(defense, task, batch):
+    """The texts of the step's second pass."""
+    seen, inputs = [], task.inputs
+    task.inputs = lambda part: seen.append([each.fields[0] for each in part]) or inputs(part)
+    with seeded_torch(0):
+        defense.step(task, task.network, batch, torch.Tensor.backward)
+    return seen[1]
+
+
+def test_the_gradient_edits_as_many_words_as_the_cap_allows_where_it_expects_most_harm():
+    text = "the film is warm and the cast is fine but the plot is slow and dull"
+    words = text.split()
+    swaps = {
+        "film": ["story"],
+        "warm": ["flat"],
+        "cast": ["plot"],
+        "fine": ["bad"],
+        "dull": ["good"],
+    }
+    batch = [Example((" ".join(words),), 1)]
+    task, defense = task_of(batch, **NO_DROPOUT), Adversarial()
+    defense.prepare(kit_of(task, Threat("table", toys.Table(swaps))))
+
+    (slopes,) = task.model.gradients([batch[0].fields], lambda x: -x.log_softmax(1)[:, 1])
+    gains = {}
+    for old, (new,) in swaps.items():
+        before, after = task.model.word_embeddings([old, new])
+        start = batch[0].fields[0].index(old)
+        own = [at for at, s in enumerate(slopes.spans) if s and start <= s[1] < start + len(old)]
+        slope, move = slopes.values[own].sum(dim=0).numpy(), after - before
+        gains[old] = move @ slope + 0.1 * np.linalg.norm(move) * np.linalg.norm(slope)
+    worst = sorted(gains, key=gains.get)[-3:]  # a fifth of 16 words
+    expected = " ".join(swaps[word][0] if word in worst else word for word in words)
+    assert trained_on(defense, task, batch) == [expected]
+
+
+def test_past_the_repair_training_sees_only_its_mistakes_as_it_makes_them():
+    batch = [Example(("a warm film",), 1)] * 6
+    threat = Threat("table", toys.Table({"warm": ["wqrm", "wrm"], "film": ["fiml"]}))
+    repairs = {"wqrm": "warm", "wrm": "worm", "fiml": "film"}
+    task, defense = task_of(batch), Adversarial(past_repair=1)
+    defense.prepare(replace(kit_of(task, threat), repair=repairs.get))
+    assert set(trained_on(defense, task, batch)) == {"a worm film"}
+
+
+def test_a_detectors_negatives_get_noise_and_not_the_attack():
+    batch = [Example(("one two six ten for the end now",), label) for label in (1, 0)]
+    task, defense = task_of(batch), Adversarial()
+    defense.prepare(replace(kit_of(task), positive=(1,)))
+    edited = [text.split() for text in trained_on(defense, task, batch)]
+    assert [sum(len(word) == 4 for word in words) for words in edited] == [1, 4]  # the cap; 40%
+
+
+def test_a_unions_members_are_drawn_equally_and_the_constraints_hold():
+    many = Threat("many", toys.Table({"film": [f"film{'x' * n}" for n in range(1, 50)]}))
+    few = Threat("few", toys.Table({"film": ["movie"]}))
+    sampler = kit_of(task_of(), union([many, few])).edit_sampler()
+    drawn = Counter(edit.new for edit in sampler.draw(Text(("a film",)), 1000, Random(0))[1])
+    assert drawn["movie"] == pytest.approx(500, abs=50)
+
+    sampler = kit_of(task_of(), replace(SUFFIX, constraints=[MaxAdded(2)])).edit_sampler()
+    (variant,) = sampler.noised([Text(("one two six ten",))], 1, Random(0))
+    assert len(variant.edits) == 2
+
+
+def test_noise_has_both_cross_entropies_and_the_divergence():
+    batch = [Example(("a warm film",), 1)]
+    task, defense = task_of(batch, **NO_DROPOUT), RandomEdits(weight=0.25, consistency=3)
+    defense.prepare(kit_of(task, Threat("table", toys.Table({"warm": ["dull"]}))))
+    clean, edited = task.model.probabilities([("a warm film",), ("a dull film",)])
+    gap = (clean - edited) @ np.log(clean / edited) / 2
+    expected = -0.75 * np.log(clean[1]) - 0.25 * np.log(edited[1]) + 3 * gap
+    found = defense.step(task, task.network, batch, torch.Tensor.backward)
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_typos_tokens_stand_in_the_place_of_the_original_word():
+    text = Text(("a warm film",))
+    variant = Variant(text).edit(Edit.of(text.words[1], "w rm", "typo"))
+    (mask,) = word_tokens(task_of().model.inputs([variant.fields]), [variant])
+    assert [row.nonzero().flatten().tolist() for row in mask] == [[1], [2, 3, 4], [5], [0, 6]]
+
+
+def test_the_word_level_loss_by_hand():
+    moco = MoCo(temperature=0.5, word_weight=2, alignment=3)
+    moco.prepare(kit_of(task_of()))
+    text = Text(("good film good",))
+    variant = Variant(text).edit(Edit.of(text.words[0], "gopd", "typo"))
+    keys = torch.tensor([[[[1.0, 0], [0, 1], [1, 0]]]])
+    queries = torch.tensor([[[[0.6, 0.8], [0, 1], [1, 0]]]])
+    found = moco.task().word_loss(Encoded(keys, queries), Encoded(keys, keys), [variant])
+    # The other `good` is no negative.
+    contrast = -math.log(math.exp(1.2) / (math.exp(1.2) + math.exp(1.6)))
+    assert found.item() == pytest.approx(2 * contrast + 3 * 0.4 / 3)
+
+
+@pytest.mark.parametrize(("had_head", "pooling"), [(False, "mean"), (True, "first")])
+def test_the_pooling_suits_the_encoder(had_head, pooling):
+    moco = MoCo()
+    moco.prepare(replace(kit_of(task_of()), had_head=had_head))
+    assert moco.model.projector.pooling == pooling
+
+
+@pytest.mark.parametrize(
+    ("moco", "others", "passes"),
+    [({}, [], 2), ({"consistency": 0}, [], 1), ({}, [Adversarial()], 2), ({}, [PGD(steps=1)], 3)],
+)
+def test_fine_tuning_keeps_one_consistency_term_after_pretraining(moco, others, passes):
+    plain, stack = task_of(), stack_defenses([MoCo(**moco), *others])
+    for defense in stack.defenses:
+        defense.prepare(kit_of(plain))
+    losses = []
+    HardeningTask(plain, stack, 0).step(
+        plain.network, BATCH, lambda loss: losses.append(loss.backward())
+    )
+    assert len(losses) == passes
 
 
 def test_augment_samples_allowed_texts_anew_for_each_epoch():

@@ -170,7 +170,8 @@ def test_the_next_step_clears_a_blocking_flag_before_anything_else(attack, check
 
     swapped = [("good", 0), ("dull", 1)] * 10
     assert "--labels 1,0" in step(attack(toys.Keywords(WEIGHTS), swapped, attack=SWAPS))
-    assert "robustkit export" in step(attack(toys.Keywords(WEIGHTS), ROWS, attack=SWAPS))
+    assert "robustkit harden MODEL" in step(attack(toys.Keywords(WEIGHTS), ROWS, attack=SWAPS))
+    assert "robustkit export" in step(attack(toys.Keywords(WEIGHTS), ["good"], attack=SWAPS))
     flipped = attack(checkpoint, toys.reviews(20), attack="standard", threat="typo")
     assert f"robustkit harden {checkpoint} TRAIN --threat typo" in step(flipped)
 

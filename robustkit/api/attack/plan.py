@@ -17,7 +17,7 @@ from robustkit.api.inputs import (
     data_info,
     model_info,
     model_source,
-    open_model,
+    open_model_for,
     read_rows,
     refuse_rows_past_limit,
     setup_of,
@@ -101,7 +101,7 @@ def plan_attack(
     samples = trial_texts(dataset, rows)
     inputs = read_attack_inputs(settings, dataset, field)
 
-    model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
+    model = open_model_for(dataset, source, settings)
     model.prepare(samples, dataset.labels())
     for recipe in recipes:
         model.require(recipe.search.needs, by=recipe.name)

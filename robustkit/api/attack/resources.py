@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from robustkit.api.inputs import read_texts
+from robustkit.api.inputs import find_language, read_texts, sampled_strings
 from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.resources import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
 from robustkit.core.errors import IncompatibleError, InputError, listing
@@ -15,14 +15,11 @@ from robustkit.text.languages import (
     CHINESE,
     ENGLISH,
     OTHER,
-    detect_language,
     detect_script,
-    language_code,
     language_name,
 )
 from robustkit.text.words import Fields
 
-_DETECTED_ON = 1000  # rows of the whole data, so that the language does not depend on the sample
 _INDEXED = 100_000  # rows at most
 _EXAMPLES = 20_000  # rows from which `append` takes its words
 
@@ -36,22 +33,13 @@ class AttackInputs(NamedTuple):
     corpus: UnlabeledCorpus
 
 
-def find_language(settings: DataSettings, dataset: Dataset, field: int | None = None) -> str:
-    return language_code(settings.language or detect_language(_strings(dataset, field)) or ENGLISH)
-
-
-def _strings(dataset: Dataset, field: int | None) -> list[str]:
-    rows = dataset.sample(_DETECTED_ON, seed=0)
-    return [s for row in rows for i, s in enumerate(row.fields) if field in (None, i)]
-
-
 def read_attack_inputs(
     settings: AttackSettings, dataset: Dataset, field: int | None
 ) -> AttackInputs:
     language = find_language(settings, dataset, field)
     script = language
     if language not in (ENGLISH, CHINESE, OTHER):
-        script = detect_script(_strings(dataset, field)) or ENGLISH
+        script = detect_script(sampled_strings(dataset, field)) or ENGLISH
     vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
     name = "the data"
     if settings.unlabeled:

@@ -1,1 +1,5 @@
-"""The `harden` verb: `plan` checks the request, `run` trains, and `evaluate` attacks the result."""
+"""The `harden` verb.
+
+`plan` checks the request, `run` trains, `repair` fits the repair, `false_positives` holds a
+detector's rate, and `evaluate` attacks the result.
+"""

@@ -1,63 +1,136 @@
 """The last step of `harden`: attacking each model afresh on the same dev rows."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustkit.api.attack.run import attack
 from robustkit.api.harden.plan import HardenPlan
-from robustkit.api.inputs import model_source
+from robustkit.api.inputs import model_source, sampled_strings
 from robustkit.api.results import AttackResult
 from robustkit.api.train.splits import RawSplits
 from robustkit.core.progress import log_progress
+from robustkit.data.dataset import DataSource
+from robustkit.repair.standalone import SOURCE_FILE
 from robustkit.runs.attack.paired import is_right, pair
-from robustkit.runs.harden import AFTER, BEFORE, CONTROL, AttackedModel, BeforeAndAfter
-from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings
+from robustkit.runs.harden import (
+    AFTER,
+    BEFORE,
+    CONTROL,
+    REPAIRED,
+    UNSEEN,
+    AttackedModel,
+    BeforeAndAfter,
+    HardenRun,
+)
+from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
+from robustkit.text.languages import ENGLISH, detect_script
 from robustkit.training.splits import Splits
 
 
-def before_and_after(
-    given: Any,
-    control: Path | None,
-    splits: Splits,
-    sources: RawSplits,
-    plan: HardenPlan,
-    out: Path,
-    shown: bool,
-) -> BeforeAndAfter:
-    """Attack each model on the dev rows, and compare them.
+class _Side(NamedTuple):
+    """One model's two attacks."""
 
-    `given` is MODEL if it had a head. `control` was trained without the defense, if there was one.
-    The judge is off, since it does not change robust accuracy.
-    """
-    assert sources.dev is not None
-    shared = {*DataSettings.model_fields, *ModelSettings.model_fields, *ThreatSettings.model_fields}
-    options = plan.settings.model_dump(include=shared - {"batch_size", "synonyms"})
-    options |= {"threat": plan.threat, "labels": splits.classes, "seed": plan.settings.seed}
-    options |= {"limit": plan.evaluation.rows, "budget": plan.evaluation.budget}
-    table = sources.dev.table
-    rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-    data = sources.dev_data if model_source(sources.dev_data) else rows
+    trained_on: AttackResult
+    unseen: AttackResult
 
-    def attacked(model: Any, name: str, called: str) -> AttackResult:
-        log_progress(f"Attacking {called}.", shown)
-        return attack(model, data, out=out / name, no_judge=True, progress=shown, **options)
+    def record(self) -> AttackedModel:
+        own, unseen = map(_attacked_model, self)
+        return own.model_copy(update={"unseen": unseen})
 
-    start = None if given is None else attacked(given, BEFORE, "the model before hardening")
-    plain = control and attacked(
-        control, CONTROL if start else BEFORE, "the control model, trained without the defense"
-    )
-    before, after = start or plain, attacked(out, AFTER, "the hardened model")
-    trained_on = {each.fields for each in splits.train}
-    unseen = (row for row in after.rows() if tuple(row.original) not in trained_on)
-    return BeforeAndAfter(
-        threat=after.run.threat,
-        before=_attacked_model(before) if before else None,
-        after=_attacked_model(after),
-        clean=pair(before.rows(), after.rows(), is_right) if before else None,
-        robust=pair(before.rows(), after.rows()) if before else None,
-        plain=_attacked_model(plain) if start and plain else None,
-        defense=pair(plain.rows(), unseen) if plain else None,
-    )
+
+@dataclass
+class Evaluator:
+    """Attacks models into the run's subfolders. The judge is off, since it does not change robust
+    accuracy."""
+
+    plan: HardenPlan
+    run: HardenRun
+    splits: Splits
+    sources: RawSplits
+    out: Path
+    shown: bool
+    has_scores: bool = True
+
+    def trained(self, given: Any, control: Path | None) -> BeforeAndAfter:
+        """`given` is MODEL if it had a head. `control` was trained without the defense."""
+        start = None if given is None else self._side(given, BEFORE, "the model before hardening")
+        called = "the control model, trained without the defense"
+        plain = self._side(control, CONTROL if start else BEFORE, called) if control else None
+        after = self._side(self.out, AFTER, "the hardened checkpoint")
+        repaired = self._side(self.out, REPAIRED, "it behind its repair", **self._deployed())
+        found = self._compared(start or plain, after)
+        trained_on = {each.fields for each in self.splits.train}
+        new = (row for row in after.trained_on.rows() if tuple(row.original) not in trained_on)
+        found.plain = plain.record() if start and plain else None
+        found.defense = pair(plain.trained_on.rows(), new) if plain else None
+        found.repaired = repaired.record()
+        found.repair = pair(after.trained_on.rows(), repaired.trained_on.rows())
+        if before := start or plain:
+            found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
+        return found
+
+    def repaired_only(self, given: Any) -> BeforeAndAfter:
+        length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
+        before = self._side(given, BEFORE, "the model as it is", **length)
+        return self._compared(
+            before, self._side(given, AFTER, "it behind its repair", **self._deployed())
+        )
+
+    def _compared(self, before: _Side | None, after: _Side) -> BeforeAndAfter:
+        first, second = before and before.trained_on, after.trained_on
+        return BeforeAndAfter(
+            threat=second.run.threat,
+            before=before.record() if before else None,
+            after=after.record(),
+            clean=pair(first.rows(), second.rows(), is_right) if first else None,
+            robust=pair(first.rows(), second.rows()) if first else None,
+            unseen_attack=self._unseen_attack(),
+        )
+
+    def _deployed(self) -> dict[str, Any]:
+        return {
+            "preprocess": f"{self.out.resolve() / SOURCE_FILE}:repair",
+            "windows": self.plan.settings.windows,
+        }
+
+    def _unseen_attack(self) -> str:
+        is_latin = detect_script(sampled_strings(self.sources.train, None)) == ENGLISH
+        suits = is_latin and self.has_scores and not self.plan.settings.windows
+        return self.plan.evaluation.unseen or ("deepwordbug" if suits else "transforms")
+
+    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Side:
+        settings, evaluation = self.plan.settings, self.plan.evaluation
+        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields, "protect", "seed"}
+        options = settings.model_dump(include=shared - {"batch_size", "windows"})
+        if self.run.is_trained and not self.run.model.multi_label:
+            options["labels"] = self.splits.classes
+        data, columns = self._data()
+        options |= columns | {"limit": evaluation.rows, "budget": evaluation.budget} | deployed
+        options |= {"no_judge": True, "progress": self.shown}
+        limits = settings.model_dump(include=ThreatSettings.model_fields.keys() - {"synonyms"})
+        log_progress(f"Attacking {called}.", self.shown)
+        own: dict[str, Any] = (
+            options | limits | {"threat": self.plan.threat, "out": self.out / name}
+        )
+        other: dict[str, Any] = options | {
+            "attack": self._unseen_attack(),
+            "out": self.out / (name + UNSEEN),
+        }
+        return _Side(attack(model, data, **own), attack(model, data, **other))
+
+    def _data(self) -> tuple[DataSource, dict[str, Any]]:
+        """The dev rows, and the options that read them. Without `--dev` they were held out."""
+        sources = self.sources
+        if sources.dev_data is not None and model_source(sources.dev_data):
+            return sources.dev_data, {}
+        dataset, held = sources.dev or sources.train, {each.fields for each in self.splits.dev}
+        table = dataset.table
+        cells = zip(dataset.rows, table.rows, strict=True)
+        kept = (each for row, each in cells if sources.dev or row.fields in held)
+        columns = {"text_column": dataset.text_columns, "label_column": dataset.label_column}
+        rows = [dict(zip(table.columns, each, strict=True)) for each in kept]
+        return rows, columns | FileSettings().model_dump()
 
 
 def _attacked_model(result: AttackResult) -> AttackedModel:

@@ -11,7 +11,7 @@ from robustkit.api.inputs import (
     classes_of,
     data_info,
     model_info,
-    open_model,
+    open_model_for,
     read_rows,
     refuse_rows_past_limit,
     same_scores,
@@ -51,7 +51,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     dataset = _flips(flips) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
-    model = open_model(source, settings, single_texts=len(dataset.texts) == 1)
+    model = open_model_for(dataset, source, settings)
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
     _require(probe, model)
     if is_stochastic(model, samples):

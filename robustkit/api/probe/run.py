@@ -77,7 +77,7 @@ def probe(
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
     particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
     if not isinstance(method, RowProbe):
-        wrappers = ("positive", "threshold", "prompt", "preprocess")
+        wrappers = ("positive", "threshold", "prompt", "preprocess", "windows")
         particular |= {name: getattr(settings, name) or None for name in wrappers}
     for flag, value in particular.items():
         if value is not None and flag not in method.takes:

@@ -49,7 +49,7 @@ def train(
 
     from robustkit.training.loop import fit
 
-    task, run, _ = setup_training(model, sources, settings, arguments)
+    task, run, *_ = setup_training(model, sources, settings, arguments)
     folder = TrainFolder(run_folder(out, run), TRAIN)
     fit(task, run, folder, fresh, progress)
     process_group().continue_alone()

@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from robustkit.api.inputs import architecture, model_source, open_model
+from robustkit.api.inputs import architecture, model_options, model_source
 from robustkit.api.options import PathLike
 from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.core.errors import InputError
+from robustkit.models import Model
+from robustkit.models.loading import load_base
+from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.runs.base import ModelInfo
-from robustkit.runs.settings import TrainSettings
+from robustkit.runs.settings import DecisionSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 
 if TYPE_CHECKING:
@@ -26,6 +31,8 @@ class TrainingSetup(NamedTuple):
     """Ordinary fine-tuning."""
     run: TrainRun
     had_head: bool
+    detector: "Thresholded | None" = None
+    """The model behind `--positive` and `--threshold`."""
 
 
 def settable(model: Any) -> dict[str, Any]:
@@ -46,40 +53,75 @@ def check_training_options(model: Any, out: PathLike | None, settings: TrainSett
         raise InputError(f"--out {out} holds the checkpoint to start from. Choose a new folder.")
 
 
-def setup_training(
-    model: Any, sources: RawSplits, settings: TrainSettings, arguments: Arguments
-) -> TrainingSetup:
-    """Load or build the model, split the data, and make the run's header."""
+def open_for_training(model: Any, settings: TrainSettings) -> Model:
+    """Load MODEL without any thresholds, since an encoder has no classes for them yet."""
     from robustkit.models.torch_utils import seeded_torch
-    from robustkit.models.wrappers.smoothing.model import Smoothed
-    from robustkit.training import model_init
 
-    had_head = False
+    with seeded_torch("loading", settings.seed):  # for weights that the checkpoint lacks
+        return load_base(model, **model_options(settings))
+
+
+def setup_training(
+    model: Any,
+    sources: RawSplits,
+    settings: TrainSettings,
+    arguments: Arguments,
+    decision: DecisionSettings | None = None,
+    given: Model | None = None,
+) -> TrainingSetup:
+    """Load or build the model, split the data, and make the run's header.
+
+    `decision` has a detector's labels and thresholds. `given` is MODEL, if it is loaded already.
+    """
+    from robustkit.training import model_init
+    from robustkit.training.detector import MultiLabelTask
+    from robustkit.training.task import needs_balance
+
+    def thresholded(model: Model) -> Thresholded | None:
+        if not (decision and (decision.positive or decision.threshold)):
+            return None
+        return Thresholded(model, decision.threshold, decision.positive)
+
     if papers := architecture(model):
         splits, run = make_splits(sources, settings, ())
         vocabulary = Vocabulary(**arguments["vocabulary"])
-        classifier: Any = model_init.spec_from_splits(papers, splits, vocabulary, run).build(
-            settings.seed
-        )
+        spec = model_init.spec_from_splits(papers, splits, vocabulary, run)
+        classifier: Any = spec.build(settings.seed)
+        had_head = False
     else:
-        with seeded_torch("loading", settings.seed):  # for weights that the checkpoint lacks
-            given = open_model(model, settings)
-        classifier = model_init.trainable(
-            given.base if isinstance(given, Smoothed) else given, model
-        )
-        had_head = bool(classifier.classes)
-        splits, run = make_splits(sources, settings, classifier.classes)
-        # Without labels a head only shows which positions to pool, and is not saved.
-        outputs = splits.classes or classifier.classes or ("0", "1")
-        classifier = model_init.with_head(classifier, outputs, settings.seed)
+        given = given or open_for_training(model, settings)
+        classifier = model_init.trainable(given, model, bool(decision and decision.positive))
+        had_head = bool(classifier.classes or classifier.multilabel_classes)
+        if labels := classifier.multilabel_classes:
+            detector = thresholded(classifier)
+            assert detector is not None
+            splits, run = make_splits(sources, settings, detector.classes, labels)
+        else:
+            splits, run = make_splits(sources, settings, classifier.classes)
+            # Without labels a head only shows which positions to pool, and is not saved.
+            outputs = splits.classes or classifier.classes or ("0", "1")
+            classifier = model_init.with_head(classifier, outputs, settings.seed)
         if isinstance(given, Smoothed):
             run.notes.append(f"{given.name} is smoothed. Training starts from its network alone.")
     source = None if papers else model_source(model)
-    run.model = ModelInfo(name=classifier.name, source=source, classes=run.model.classes)
+    run.model = ModelInfo(
+        name=classifier.name,
+        source=source,
+        classes=run.model.classes,
+        multi_label=bool(classifier.multilabel_classes),
+    )
     run.fingerprints.model = classifier.fingerprint()
     run.fingerprints.setup = classifier.setup_fingerprint()
-    flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
-    usual, kind = model_init.training_defaults(classifier)
-    run.schedule = model_init.override(usual, **flags | dict(arguments["train"]))
     run.arithmetic = model_init.training_precision(classifier, settings.precision)
-    return TrainingSetup(kind(classifier, splits), run, had_head)
+    usual, kind = model_init.training_defaults(classifier)
+    flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
+    run.schedule = model_init.override(usual, **flags | dict(arguments["train"]))
+    if "balance" not in arguments["train"] and not kind.sums_loss:
+        run.schedule = replace(run.schedule, balance=needs_balance(splits, run.schedule.epochs))
+    if (detector := thresholded(classifier)) and classifier.multilabel_classes:
+        task: TrainingTask = MultiLabelTask(classifier.for_thresholds(False), splits, detector)
+    else:
+        task = kind(classifier, splits)
+    if run.schedule.balance:
+        task.balance()
+    return TrainingSetup(task, run, had_head, detector)

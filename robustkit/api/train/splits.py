@@ -7,11 +7,11 @@ from robustkit.api.inputs import data_info, read_rows, versions
 from robustkit.core.errors import InputError, count, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row
-from robustkit.data.labels import find_classes, match_labels
+from robustkit.data.labels import find_classes, label_states, match_labels
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.settings import DataSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
-from robustkit.training.splits import Example, Splits, hold_out
+from robustkit.training.splits import Example, LabelSet, Splits, hold_out
 
 
 class RawSplits(NamedTuple):
@@ -38,11 +38,15 @@ class RawSplits(NamedTuple):
 
 
 def make_splits(
-    sources: RawSplits, settings: TrainSettings, classes: Sequence[str]
+    sources: RawSplits,
+    settings: TrainSettings,
+    classes: Sequence[str],
+    multilabel_classes: Sequence[str] = (),
 ) -> tuple[Splits, TrainRun]:
     """The examples, and a header that still lacks its model and its schedule.
 
-    If `classes` is empty, they are taken from the data.
+    If `classes` is empty, they are taken from the data. A multi-label detector's are `none` and
+    its positive labels, and `multilabel_classes` are all that its head has.
     """
     notes: list[str] = []
     rows = sorted(sources.train.sample(settings.limit, settings.sample_seed))
@@ -58,16 +62,20 @@ def make_splits(
         )
     else:
         names = tuple(classes or settings.labels or find_classes(sources.train))
-        matched = match_labels(sources.train, names)
-        train = list(examples_of(sources.train, rows, matched, names, notes).values())
+        matched = labels = match_labels(sources.train, names, multilabel_classes)
+        if multilabel_classes:
+            states = label_states(sources.train, names, multilabel_classes)
+            labels = {k: v if v is None else LabelSet.of(v, states[k]) for k, v in matched.items()}
+        train = list(examples_of(sources.train, rows, labels, names, notes).values())
         if sources.dev is None:
             train, dev = hold_out(train, settings.sample_seed)
     if sources.dev is not None and sources.dev_data is not None:
-        in_dev = match_labels(sources.dev, names)
+        in_dev = match_labels(sources.dev, names, multilabel_classes)
         dev = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
         dev_info = data_info(sources.dev_data, sources.dev, len(sources.dev.rows), in_dev, names)
         if shared := len({each.fields for each in train} & {each.fields for each in dev}):
             notes.append(f"The dev figures flatter: training has {count(shared, 'dev text')} too.")
+    targets = [each.label.targets for each in train if isinstance(each.label, LabelSet)]
     run = TrainRun(
         model=ModelInfo(name="", source=None, classes=names),
         data=data_info(sources.data, sources.train, len(rows), matched, names),
@@ -79,7 +87,7 @@ def make_splits(
         notes=notes,
         versions=versions(),
         fingerprints=TrainFingerprints(
-            model=None, data=fingerprint(train), dev_data=fingerprint(dev)
+            model=None, data=fingerprint([*train, *targets]), dev_data=fingerprint(dev)
         ),
     )
     return Splits(names, train, dev), run

@@ -14,7 +14,7 @@ from robustkit.attacks.constraints import (
     protected_by,
     unprotected,
 )
-from robustkit.attacks.engine.merging import merged, replace_whole_words
+from robustkit.attacks.engine.merging import merged, merged_in_context, replace_whole_words
 from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
@@ -34,6 +34,8 @@ class Merging(NamedTuple):
 
     reader: WordReader
     apart: Collection[str]
+    has_one_space: bool = False
+    """Whether all of the row's edits come from one space."""
 
 
 @dataclass
@@ -103,17 +105,19 @@ class CandidatePool:
             for position, edits in proposed.items()
             if (kept := _distinct(permitted(filter(self.spares, edits), self._constraints)))
         }
-        added = self._merged(added)
+        added = self._merged(added, is_all={*positions} == self._unprotected)
         offer.asked.update(positions)
         offer.candidates = _joined(offer.candidates, added)
         self.candidates = _joined(self.candidates, added)
         return offer.candidates
 
-    def _merged(self, offered: Candidates) -> Candidates:
+    def _merged(self, offered: Candidates, is_all: bool) -> Candidates:
         if self._merging is None or not replace_whole_words(self._text, offered):
             return offered
-        reader, apart = self._merging
+        reader, apart, has_one_space = self._merging
         kept = merged(self._text, offered, reader, self._unprotected, apart)
+        if is_all and has_one_space:
+            kept = merged_in_context(self._text, kept, reader, apart)
         for position, edits in offered.items():
             self.merged_kinds |= {edit.kind for edit in {*edits} - {*kept.get(position, ())}}
         return kept

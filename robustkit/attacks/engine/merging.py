@@ -4,12 +4,16 @@ Every allowed text then gives the model the same input as some text of the merge
 no more edits. So trying those is a proof about all.
 """
 
-from collections.abc import Collection, Hashable, Iterator
+import re
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import islice, pairwise
 
 from robustkit.attacks.spaces.base import Candidates
 from robustkit.models.outputs import WordReader
 from robustkit.text import Edit, Text
 
+_MOST_IN_CONTEXT = 200  # edits; with more, no proof is in reach
+_PIECE = re.compile(r"\S+")
 _LONGEST_PIECE = 200  # characters
 _SPACES = " \t\n\r"  # some tokenizers delete other white space, and so join its neighbours
 
@@ -35,15 +39,50 @@ def merged(
     readings = iter(reader.read(pieces) if pieces else ())
     kept = dict(candidates)
     for position in frames:
-        original = next(readings)
-        first: dict[Hashable, Edit] = {}
-        for edit, reading in zip(candidates[position], readings, strict=False):
-            if edit.kind in apart:
-                first[edit] = edit
-            elif reading != original:
-                first.setdefault((edit.kind, reading), edit)
-        kept[position] = list(first.values())
+        own = list(islice(readings, 1 + len(candidates[position])))
+        kept[position] = _one_for_each(own, candidates[position], apart)
     return {position: edits for position, edits in kept.items() if edits}
+
+
+def merged_in_context(
+    text: Text, candidates: Candidates, reader: WordReader, apart: Collection[str]
+) -> Candidates:
+    """Merge further, given all the edits that the text will ever be offered."""
+    if reader.in_context is None or sum(map(len, candidates.values())) > _MOST_IN_CONTEXT:
+        return candidates
+    kept = dict(candidates)
+    for field, string in enumerate(text.fields):
+        spans = [match.span() for match in _PIECE.finditer(string)]
+        owners = [[p for p in text.positions(field, *span) if p in candidates] for span in spans]
+        if any(len(each) > 1 for each in owners):
+            continue
+        spellings = [
+            [string[start:end]]
+            + [
+                string[start : e.start] + e.new + string[e.end : end]
+                for p in own
+                for e in candidates[p]
+            ]
+            for (start, end), own in zip(spans, owners, strict=True)
+        ]
+        spaces = [string[a[1] : b[0]] for a, b in pairwise(spans)]
+        for own, readings in zip(owners, reader.in_context(spellings, spaces), strict=True):
+            for position in own:
+                kept[position] = _one_for_each(readings, candidates[position], apart)
+    return {position: edits for position, edits in kept.items() if edits}
+
+
+def _one_for_each(
+    readings: Sequence[Hashable], edits: Sequence[Edit], apart: Collection[str]
+) -> list[Edit]:
+    """The first reading is the original word's."""
+    first: dict[Hashable, Edit] = {}
+    for edit, reading in zip(edits, readings[1:], strict=True):
+        if edit.kind in apart:
+            first[edit] = edit
+        elif reading != readings[0]:
+            first.setdefault((edit.kind, reading), edit)
+    return list(first.values())
 
 
 def replace_whole_words(text: Text, candidates: Candidates) -> bool:

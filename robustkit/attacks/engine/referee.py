@@ -77,7 +77,7 @@ class Referee:
         self._unoffered = set(map(id, self.members))
         self._budget = instance.limits.budget or rules.budget or math.inf
         reader = self._counter.victim.word_reader() if rules.merges else None
-        merging = Merging(reader, rules.swaps) if reader else None
+        merging = Merging(reader, rules.swaps, len(self.members) == 1) if reader else None
         self._pool = CandidatePool(
             self.text,
             rules.constraints,

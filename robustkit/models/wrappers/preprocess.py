@@ -2,19 +2,50 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model, Precision
 from robustkit.models.deduplication import Deduplicated
-from robustkit.models.outputs import Scorer
+from robustkit.models.outputs import Scorer, WordReader
+from robustkit.models.user_code import import_reference, split_reference
 from robustkit.models.wrappers.base import ModelWrapper
+from robustkit.repair.equivalence import keys_in_context
+from robustkit.repair.standalone import saved_repair, standalone_source
+from robustkit.repair.tables import general_repair
+from robustkit.repair.texts import Repair
 from robustkit.text import Text, Variant
 from robustkit.text.diff import diff
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
+
+REPAIR = "repair"
+
+
+class Cleaner(NamedTuple):
+    """The step that `--preprocess` names."""
+
+    clean: Callable[[str], str]
+    called: str
+    identity: str | None = None
+    """What pins its behaviour. None for a user's own function, whose changes cannot be seen."""
+
+
+def find_cleaner(given: Any, language: str) -> Cleaner | None:
+    if given is None or callable(given):
+        return given and Cleaner(given, getattr(given, "__name__", type(given).__name__))
+    if given.strip().lower() == "normalize":
+        return Cleaner(normalize, "normalize", "normalize")
+    if given.strip().lower() == REPAIR:
+        return Cleaner(general_repair(language), REPAIR, fingerprint(standalone_source(), language))
+    if (reference := split_reference(given)) is None:
+        raise InputError(f"--preprocess takes repair, normalize or file.py:name, not {given!r}.")
+    if reference[1] == REPAIR and (saved := saved_repair(reference[0])):
+        return Cleaner(saved[0], given, saved[1])
+    return Cleaner(import_reference(given), given)
 
 
 class Preprocessed(ModelWrapper):
@@ -24,9 +55,9 @@ class Preprocessed(ModelWrapper):
     word are attributed to the original word.
     """
 
-    def __init__(self, base: Model, clean: Callable[[str], str], called: str) -> None:
+    def __init__(self, base: Model, cleaner: Cleaner) -> None:
         super().__init__(base)
-        self._clean, self._called = clean, called
+        self._clean, self._called, self._identity = cleaner
         self._usable: Sequence[Fields] = ()
 
     def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
@@ -72,9 +103,15 @@ class Preprocessed(ModelWrapper):
         )
 
     def fingerprint(self) -> str | None:
-        """Return None for a user's own function, because a change in it cannot be detected."""
-        own = self.base.fingerprint() if self._clean is normalize else None
-        return own and fingerprint(own, "normalize")
+        own = self._identity and self.base.fingerprint()
+        return own and fingerprint(own, self._identity)
+
+    def word_reader(self) -> WordReader | None:
+        """Words that the repair reads alike give any model behind it the same text."""
+        if not isinstance(repair := self._clean, Repair):
+            return None
+        in_context = partial(keys_in_context, repair)
+        return WordReader(lambda pieces: list(map(repair.read, pieces)), in_context=in_context)
 
     def _cleaned(self, string: str) -> str:
         try:

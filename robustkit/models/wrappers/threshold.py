@@ -105,6 +105,23 @@ class Thresholded(ModelWrapper):
                 )
 
     @property
+    def positive(self) -> list[int]:
+        """The classes that must fire."""
+        if self.multilabel_classes:
+            return list(range(1, len(self.classes)))
+        return sorted({index_of(label, self.classes, "--positive") for label in self._positive})
+
+    @property
+    def positive_outputs(self) -> list[int]:
+        """The base model's outputs behind those classes."""
+        return self._covered if self.multilabel_classes else self.positive
+
+    def margins(self, logits: Array) -> Array:
+        """How far each text's logits [text, class] are past firing, [text]."""
+        fires = np.isin(np.arange(logits.shape[1]), self.positive)
+        return np.asarray(logits[:, fires].max(axis=1) - logits[:, ~fires].max(axis=1))
+
+    @property
     def _covered(self) -> list[int]:
         """The base model's classes that have a threshold."""
         return [index for labels in self._cutoffs for index in labels]

@@ -7,12 +7,11 @@ from robustkit.reports.classes import rarest_label
 from robustkit.reports.pages.blocks import Command
 from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
 from robustkit.runs.attack.records import AttackRun, AttackSummary, Outcome
-from robustkit.runs.settings import DataSettings, ModelSettings, ThreatSettings, VictimSettings
+from robustkit.runs.settings import DataSettings, ThreatSettings, VictimSettings
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
 _UNDONE = ("homoglyph", "zero-width", "font")  # by `--preprocess normalize`
-_WRAPPER_OPTIONS = VictimSettings.model_fields.keys() - ModelSettings.model_fields.keys()
 _MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields} - {
     "limit",
     "batch_size",
@@ -58,14 +57,11 @@ def _improve(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
             return Command("Nothing flipped. Try edits that the audit does not make.", wider)
         audit = command(["audit", model_of(run), data_of(run)], options)
         return Command("Nothing flipped. Try other kinds of edit.", audit)
-    wrapped = run.settings.prompt or run.model.multi_label
-    if run.fingerprints.model is None or run.data.label_column is None or wrapped:
+    if run.data.label_column is None:
         export = command(["export", str(folder)], {"out": "examples.jsonl"})
         return Command("Take the examples into your own training.", export)
-    options = {name: value for name, value in options.items() if name not in _WRAPPER_OPTIONS}
+    options.pop("preprocess", None)  # harden fits its own
     options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
-    if run.positive and run.threat and not run.settings.synonyms:
-        options["threat"] = run.threat.name  # harden has no --positive, so its default is narrower
     if run.kind == "audit" and (threat := _weakest_threat(summary)):
         options["threat"] = threat
     harden = command(

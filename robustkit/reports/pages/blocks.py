@@ -43,7 +43,7 @@ class Charts(NamedTuple):
 
 
 class Command(NamedTuple):
-    """A shell command, with the reason to run it."""
+    """A shell command or some lines of Python, with the reason to run it."""
 
     why: str
     line: str

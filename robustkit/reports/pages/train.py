@@ -17,6 +17,7 @@ from robustkit.reports.pages.blocks import (
     section,
 )
 from robustkit.reports.pages.comparison import changed_rows
+from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal import certify, harden, train
 from robustkit.runs.attack.compare import Difference
 from robustkit.runs.certify import CertifyRun, CertifySummary
@@ -38,19 +39,26 @@ def training_page(
     `difference` and `attacks` come from the attacks before and after hardening.
     """
     head: list[Block] = []
-    if isinstance(run, HardenRun) and run.evaluation:
-        head = _before_and_after(run, run.evaluation)
+    hardening = run if isinstance(run, HardenRun) else None
+    if hardening and hardening.evaluation:
+        head = _before_and_after(hardening, hardening.evaluation)
     elif summary.dev_accuracy:
         head = [Headline("Dev accuracy", summary.dev_accuracy, train.finding(run, summary))]
     step = Command("Measure it on rows that it has not seen.", train.next_step(run, folder))
+    progress = partial(summary.status, summary.epochs, run.schedule.epochs, "epoch")
+    if progress and hardening and not hardening.is_trained:
+        progress = [Notice("warning", "", harden.UNFINISHED)]
+    notes = harden.notes(hardening) if hardening else run.notes
+    table = TableBlock(*train.epoch_cells(epochs, summary)) if epochs else None
     blocks: list[Block] = [
-        *partial(summary.status, summary.epochs, run.schedule.epochs, "epoch"),
+        *progress,
         *head,
         *train.constant_model_notice(summary),
         *([train.location_notice(run, folder)] if run.missing_files(folder) else []),
-        *(Notice("warning", "", note) for note in run.notes),
-        *section("Training", _curves(epochs), TableBlock(*train.epoch_cells(epochs, summary))),
-        *section("Next step", step if summary.best_epoch else None),
+        *(Notice("warning", "", note) for note in notes),
+        *section("Deploying it", deployment(hardening, folder) if hardening else None),
+        *section("Training", _curves(epochs), table),
+        *section("Next step", step if run.files else None),
         *(changed_rows(difference) if difference else ()),
         *section("Each attack in full", *attacks),
         *commands.settings(run),
@@ -60,15 +68,16 @@ def training_page(
 
 
 def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
-    before, after = found.before, found.after
-    beside = {"Before hardening": before.robust_accuracy if before else None}
-    beside["Trained without the defense"] = found.plain.robust_accuracy if found.plain else None
-    beside["Clean accuracy after"] = after.clean_accuracy
-    verdict, scope = harden.verdict(run, found), found.threat and f"under {found.threat.name}"
-    headline = Headline("Robust accuracy", after.robust_accuracy, verdict, beside, scope or "")
-    if before is None:
-        return [headline, *harden.doubts(found)]
-    table = TableBlock(*harden.comparison_table(found))
+    names, (*earlier, (last, deployed)) = harden.side_names(run, found), found.sides.items()
+    rate = "recall" if run.settings.positive else "accuracy"
+    beside = {names[name]: side.robust for name, side in earlier}
+    beside[f"Clean {rate} now"] = deployed.clean
+    scope = f"under {found.threat.name}" if found.threat else ""
+    scope += f", {names[last].lower()}"
+    headline = Headline(
+        f"Robust {rate}", deployed.robust, harden.verdict(run, found), beside, scope
+    )
+    table = TableBlock(*harden.comparison_table(run, found))
     return [headline, *harden.doubts(found), *section("Before and after", table)]
 
 

@@ -1,12 +1,13 @@
 """A hardening run's summary on one screen."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, without_verdict
+from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.reports.terminal.train import (
@@ -17,32 +18,59 @@ from robustkit.reports.terminal.train import (
 )
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import Outcome
-from robustkit.runs.harden import AFTER, BEFORE, BeforeAndAfter, HardenRun, HardenSummary
+from robustkit.runs.harden import (
+    AFTER,
+    BEFORE,
+    CONTROL,
+    REPAIRED,
+    AttackedModel,
+    BeforeAndAfter,
+    HardenRun,
+    HardenSummary,
+)
 from robustkit.runs.stats import SIGNIFICANT, Fraction
 from robustkit.runs.train import Epoch
+
+UNFINISHED = "Unfinished: the attacks are not done. The same command resumes."
+_CONTROL = "Without the defense"
 
 
 def hardening_summary(
     run: HardenRun, summary: HardenSummary, epochs: Iterable[Epoch], folder: Path
 ) -> Group:
     head = [plain(title(run), "bold"), plain(rows_and_time(run), "dim")]
-    footer = [plain(note, "yellow") for note in run.notes]
+    footer = [plain(note, "yellow") for note in notes(run)]
     if summary.status != "finished":
-        footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
-    if summary.best_epoch:
+        due = run.schedule.epochs
+        footer.append(
+            unfinished(summary.epochs, due, "epoch")
+            if run.is_trained
+            else plain(UNFINISHED, "bold yellow")
+        )
+    if summary.best_epoch or (run.files and not run.is_trained):
         footer.append(notice_text(location_notice(run, folder)))
     found = summary.evaluation
     results: list[list[RenderableType]] = (
-        [[_table(found)], [plain(verdict(run, found)), *map(notice_text, doubts(found))]]
+        [[_table(run, found)], [plain(verdict(run, found)), *map(notice_text, doubts(found))]]
         if found
         else []
     )
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
-    return stacked([head, epoch_table(epochs, summary), *results, warnings, footer])
+    code = deployment(run, folder)
+    deploying = [plain(code.why, "dim"), *map(plain, code.line.split("\n"))] if code else []
+    return stacked([head, epoch_table(epochs, summary), *results, warnings, footer, deploying])
 
 
 def title(run: HardenRun) -> str:
-    return f"Hardening {run.model.name} with {' and '.join(run.defenses)}"
+    return f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
+
+
+def notes(run: HardenRun) -> list[str]:
+    shifted = (
+        f"The positive logits were lowered by {run.bias_shift:.2f}, so that no more negative dev "
+        "rows fire than before hardening. Those rows set it, so check the rate on others."
+    )
+    return [*run.notes, *[shifted] * bool(run.bias_shift)]
 
 
 def change(paired: Paired | None) -> tuple[str, str]:
@@ -51,38 +79,77 @@ def change(paired: Paired | None) -> tuple[str, str]:
     return (f"{100 * moved.value:+.1f}", f"{paired.p:.2g}") if paired and moved else ("", "")
 
 
-def comparison_table(found: BeforeAndAfter) -> tuple[list[str], list[list[Fraction | str | None]]]:
-    """Return the table's header and rows. "Points" is the change from before to after."""
-    named = {"Before": found.before, "Without the defense": found.plain, "After": found.after}
-    sides = {name: side for name, side in named.items() if side}
-    header = ["", *sides, "Points", "p"] if found.before else ["", "On dev", "", ""]
-    return header, [
-        ["Robust accuracy", *(s.robust_accuracy for s in sides.values()), *change(found.robust)],
-        ["Clean accuracy", *(s.clean_accuracy for s in sides.values()), *change(found.clean)],
+def side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
+    """What each attacked model is called, by its subfolder."""
+    repaired = "With the repair" + " and windows" * run.settings.windows
+    is_control = found.defense is not None and found.plain is None
+    return {
+        BEFORE: _CONTROL if is_control else "Before",
+        CONTROL: _CONTROL,
+        AFTER: "Hardened" if run.is_trained else repaired,
+        REPAIRED: repaired,
+    }
+
+
+def comparison_table(
+    run: HardenRun, found: BeforeAndAfter
+) -> tuple[list[str], list[list[Fraction | str | None]]]:
+    """Return the table's header and a row for each model. "Points" is the change under the threat
+    since the first row."""
+    names, changes = side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
+    columns: dict[str, Callable[[AttackedModel], Fraction | None]] = {
+        "Recall" if run.settings.positive else "Clean": lambda side: side.clean
+    }
+    if run.settings.positive:
+        columns["False positives"] = lambda side: side.false_positive_rate
+    if found.unseen_attack:
+        columns[f"Under {found.unseen_attack}"] = lambda side: (
+            side.unseen.robust if side.unseen else None
+        )
+    columns["Under the threat"] = lambda side: side.robust
+    return ["", *columns, *("Points", "p") * bool(found.before)], [
+        [
+            names[name],
+            *(cell(side) for cell in columns.values()),
+            *change(changes.get(name)) * bool(found.before),
+        ]
+        for name, side in found.sides.items()
     ]
 
 
-def _table(found: BeforeAndAfter) -> RenderableType:
-    def shown(cell: Fraction | str | None) -> str:
+def _table(run: HardenRun, found: BeforeAndAfter) -> RenderableType:
+    """Only the last rate has its interval, for which the others have no room."""
+
+    def shown(cell: Fraction | str | None, is_last: bool) -> str:
         if isinstance(cell, Fraction):
-            return f"{cell.value:.1%} ({cell.low:.0%} to {cell.high:.0%})"
+            return f"{cell.value:.1%}" + f" ({cell.low:.0%} to {cell.high:.0%})" * is_last
         return cell or ""
 
-    header, rows = comparison_table(found)
-    return grid(header, ([shown(cell) for cell in row] for row in rows))
+    header, rows = comparison_table(run, found)
+    last = header.index("Under the threat")
+    return grid(header, ([shown(cell, at == last) for at, cell in enumerate(row)] for row in rows))
 
 
 def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
-    """Say what the defense achieved, and how that was measured."""
+    """Say what the defense and the repair achieved, and how that was measured."""
     threat = found.threat.described() if found.threat else "its threat"
-    if not (found.before and (clean := found.clean)):
-        return f"Attacked by standard on {threat}. There was no other model to compare with."
-    cost = " Clean accuracy fell." * (clean.p < SIGNIFICANT and clean.broken > clean.fixed)
-    return (
-        f'{_defense_effect(run, found)}{cost} "Before" is the model {found.before.model}. Each '
-        f"model was attacked afresh by standard on {threat}. Other kinds of edit may give other "
-        "results."
+    rate = "recall" if run.settings.positive else "accuracy"
+    sentences = []
+    if found.before and run.is_trained:
+        sentences.append(_defense_effect(run, found))
+    if gain := found.repair if run.is_trained else found.robust:
+        is_doubted = any(doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
+        sentences.append(f"{_finding('the repair', gain, is_doubted)}: {_counts(gain, 'dev row')}")
+    if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:
+        sentences.append(f"Clean {rate} fell.")
+    if found.before and side_names(run, found)[BEFORE] != _CONTROL:
+        sentences.append(f'"Before" is the model {found.before.model}.')
+    unseen = f", and by {found.unseen_attack}, which it was not hardened against"
+    sentences.append(
+        f"Each model's {rate} was measured afresh, under attack by standard on {threat}"
+        f"{unseen * bool(found.unseen_attack)}. Other kinds of edit may give other results."
     )
+    return " ".join(sentences)
 
 
 def _defense_effect(run: HardenRun, found: BeforeAndAfter) -> str:
@@ -96,24 +163,37 @@ def _defense_effect(run: HardenRun, found: BeforeAndAfter) -> str:
         )
     if not gain.rows:
         return "Every dev row is a training row too, so nothing shows what the defense did."
-    finding = "These rows do not show that the defense made the model harder or easier to fool"
-    if any(doubts(found, but=BEFORE if found.plain else None)):
-        finding = "The attacks are unreliable, so they give no verdict on the defense"
-    elif gain.p < SIGNIFICANT:
-        side = "harder" if gain.fixed > gain.broken else "easier"
-        finding = f"The defense made the model {side} to fool"
-    unknown = f" {without_verdict(gain.unknown)}" * bool(gain.unknown)
+    is_doubted = any(doubts(found, (CONTROL if found.plain else BEFORE, AFTER)))
     return (
-        f"{finding}: against a control model trained without it, on "
-        f"{count(gain.rows, 'unseen dev row')}, {gain.fixed:,} newly hold and "
-        f"{gain.broken:,} newly fail (p = {gain.p:.2g}).{unknown}"
+        f"{_finding('the defense', gain, is_doubted)}: against a control model trained without it, "
+        f"{_counts(gain, 'unseen dev row')}"
     )
 
 
-def doubts(found: BeforeAndAfter, but: str | None = None) -> Iterable[Notice]:
-    """Yield the blocking flags and the errors of each attack, except the attack named `but`."""
-    sides = {BEFORE: found.before, "without the defense": found.plain, AFTER: found.after}
-    for name, side in ((name, side) for name, side in sides.items() if side and name != but):
+def _finding(cause: str, gain: Paired, is_doubted: bool) -> str:
+    if is_doubted:
+        return f"The attacks are unreliable, so they give no verdict on {cause}"
+    if gain.p >= SIGNIFICANT:
+        return f"These rows do not show that {cause} made the model harder or easier to fool"
+    side = "harder" if gain.fixed > gain.broken else "easier"
+    return f"{cause.capitalize()} made the model {side} to fool"
+
+
+def _counts(gain: Paired, noun: str) -> str:
+    unknown = f" {without_verdict(gain.unknown)}" * bool(gain.unknown)
+    return (
+        f"on {count(gain.rows, noun)}, {gain.fixed:,} newly hold and {gain.broken:,} newly fail "
+        f"(p = {gain.p:.2g}).{unknown}"
+    )
+
+
+def doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice]:
+    """Yield the blocking flags and the errors of every attack, or of the threat's on `only`."""
+    called = {CONTROL: "without the defense", REPAIRED: "behind the repair"}
+    attacks = [(called.get(n, n), s) for n, s in found.sides.items() if not only or n in only]
+    if not only:
+        attacks += [(f"by {found.unseen_attack} {n}", s.unseen) for n, s in attacks if s.unseen]
+    for name, side in attacks:
         for flag in side.flags:
             if flag.blocking:
                 # A flag is worded for `attack`, and `harden` has no --budget of its own.

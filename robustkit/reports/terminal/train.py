@@ -7,10 +7,12 @@ from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
-from robustkit.reports.pages.commands import chosen, command
+from robustkit.reports.pages.commands import chosen, command, model_of
+from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
+from robustkit.runs.harden import HardenRun
 from robustkit.runs.settings import ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
@@ -74,8 +76,18 @@ def next_step(run: TrainRun, folder: Path) -> str:
     """Return the command to run next on the trained model."""
     verb = "attack" if run.model.classes else "train"
     verb = "certify" if "smoothing.json" in run.files else verb
-    threat = {key: each for key, each in chosen(run).items() if key in ThreatSettings.model_fields}
-    return command([verb, str(folder), "DATA"], threat if verb == "attack" else {})
+    if verb != "attack":
+        return command([verb, str(folder), "DATA"], {})
+    model, kept = str(folder), {*ThreatSettings.model_fields, "positive", "threshold", "windows"}
+    if isinstance(run, HardenRun) and not run.is_trained:
+        model, kept = (
+            model_of(run),
+            kept | {"labels", "max_length", "prompt", "chat_template", "outputs"},
+        )
+    options = {key: each for key, each in chosen(run).items() if key in kept}
+    if REPAIR_FILE in run.files:
+        options["preprocess"] = f"{folder / REPAIR_FILE}:repair"
+    return command([verb, model, "DATA"], options)
 
 
 def rows_and_time(run: TrainRun) -> str:

@@ -42,7 +42,9 @@ def follow_gradient(state: CascadeState, embed: Service[tuple[str, ...], Array])
         gains = {
             edit: gain
             for position, edits in candidates.items()
-            for edit, gain in zip(edits, _gains(moves[position], by_word[position]), strict=True)
+            for edit, gain in zip(
+                edits, estimated_gains(moves[position], by_word[position]), strict=True
+            )
         }
         for _ in range(_PATIENCE):
             chosen = dict(_favoured(state, current.variant, gains, useless))
@@ -53,7 +55,7 @@ def follow_gradient(state: CascadeState, embed: Service[tuple[str, ...], Array])
             return
 
 
-def _gains(moves: Array, token_gradients: Array) -> list[float]:
+def estimated_gains(moves: Array, token_gradients: Array) -> list[float]:
     """Estimate each swap's gain.
 
     A word's embedding is the mean of its tokens' embeddings, so their gradients are summed.

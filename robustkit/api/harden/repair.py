@@ -1,0 +1,106 @@
+"""Fitting the repair, which is all that `harden` does for a model that cannot be trained."""
+
+from pathlib import Path
+from typing import Any
+
+from robustkit.api.harden.evaluate import Evaluator
+from robustkit.api.harden.plan import HardenPlan, prepare_threat
+from robustkit.api.inputs import (
+    find_language,
+    model_info,
+    run_folder,
+    setup_of,
+    trial_texts,
+)
+from robustkit.api.options import PathLike
+from robustkit.api.train.splits import RawSplits, make_splits
+from robustkit.attacks.resources import Resources
+from robustkit.core.distributed import process_group
+from robustkit.core.errors import InputError
+from robustkit.models import Ability, Model, load_model
+from robustkit.models.loading import window_words
+from robustkit.repair.standalone import save_repair
+from robustkit.repair.tables import Tables, fit_tables
+from robustkit.runs.harden import HARDEN, HardenFolder, HardenRun
+from robustkit.runs.resume_checks import reason_to_repeat
+from robustkit.runs.train import TrainRun
+from robustkit.text.languages import ENGLISH
+from robustkit.training.session import TrainingSession
+from robustkit.training.splits import Splits
+
+
+def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
+    """Fit the repair to the training rows alone, so that the dev rows can measure it."""
+    language = find_language(plan.settings, sources.train)
+    if language != ENGLISH:
+        run.notes.append(
+            "The data is not English, so the repair undoes only invisible characters, homoglyphs "
+            "and fonts. It corrects no spelling."
+        )
+    return fit_tables([field for each in splits.train for field in each.fields], language)
+
+
+class _RepairSession(TrainingSession[HardenRun]):
+    def reason_to_repeat(self, saved: HardenRun) -> str | None:
+        """There is no checkpoint to lose, and a function may have changed since it was measured."""
+        return reason_to_repeat(saved, self.run)
+
+
+def repair_alone(
+    source: Any,
+    given: Model,
+    sources: RawSplits,
+    plan: HardenPlan,
+    out: PathLike | None,
+    fresh: bool,
+    shown: bool,
+) -> Path:
+    """Fit the repair, and attack the model with and without it. Return the run's folder."""
+    settings = plan.settings
+    _refuse_training(given, plan)
+    if settings.windows and window_words(given, None) is None:
+        raise InputError(
+            f"repair.py cannot cut windows as {given.name} reads them. Leave out --windows, or "
+            "give the model as a function."
+        )
+    model = load_model(given, threshold=settings.threshold, positive=settings.positive)
+    model.prepare(trial_texts(sources.train, sources.train.rows), sources.train.labels())
+    model.require({Ability.LABELS}, by="Measuring the repair")
+    heads = model.multilabel_classes if settings.positive else ()
+    splits, header = make_splits(sources, settings, model.classes, heads)
+    prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
+    tables = fit_repair(splits, sources, plan, header)
+    header.model = model_info(source, model)
+    header.fingerprints.model, header.fingerprints.setup = (
+        model.fingerprint(),
+        setup_of(source, model),
+    )
+    run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
+    run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
+    folder = HardenFolder(run_folder(out, run), HARDEN)
+    with _RepairSession(folder, run, fresh, shown).open() as session:
+        process_group().continue_alone()
+        if session.has_work:
+            run.files = save_repair(tables, folder.path)
+            session.save_header()
+            has_scores = Ability.SCORES in model.abilities
+            evaluator = Evaluator(plan, run, splits, sources, folder.path, shown, has_scores)
+            run.evaluation = evaluator.repaired_only(source)
+    return folder.path
+
+
+def _refuse_training(model: Model, plan: HardenPlan) -> None:
+    asked = {
+        "--defense": plan.names_defense and not plan.stack.is_plain,
+        "--epochs": plan.settings.epochs,
+        "--unlabeled": plan.unlabeled is not None,
+        **{
+            f"--set {key}": key.startswith(("train.", *plan.settings.defense))
+            for key in plan.settings.set
+        },
+    }
+    if flag := next((flag for flag, is_given in asked.items() if is_given), None):
+        raise InputError(
+            f"{model.name} cannot be fine-tuned, so `harden` only fits a repair in front of it. "
+            f"Leave out {flag}."
+        )

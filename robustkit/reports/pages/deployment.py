@@ -1,0 +1,66 @@
+"""The lines of Python that deploy what `harden` has saved."""
+
+from pathlib import Path
+
+from robustkit.reports.pages.blocks import Command
+from robustkit.runs.harden import HardenRun
+
+REPAIR_FILE = "repair.py"
+
+
+def deployment(run: HardenRun, folder: Path) -> Command | None:
+    """Return None if the folder has no repair, or no classifier to put behind it.
+
+    The lines are short, since a terminal that wrapped one would break it.
+    """
+    if REPAIR_FILE not in run.files or not run.model.classes or run.missing_files(folder):
+        return None
+    first = f"folder = {str(folder)!a}"
+    if run.loader == "robustkit":
+        return Command("Deploy it in Python:", "\n".join([first, *_in_robustkit(run)]))
+    lines = _in_transformers(run) if run.loader else _before_a_function(run)
+    why = "Deploy it in Python, without robustkit"
+    why += ". A text fires if any of its windows does:" if run.settings.windows else ":"
+    return Command(why, "\n".join([first, "import sys; sys.path.append(folder)", *lines]))
+
+
+def _in_transformers(run: HardenRun) -> list[str]:
+    settings = run.settings
+    names, given = "repair", "repair(text)"
+    if settings.windows:
+        names += ", token_reach, windows"
+        given = "windows(repair(text), token_reach(classify.tokenizer))"
+    elif len(run.data.text_columns) > 1:
+        given = "{'text': repair(text), 'text_pair': repair(text_pair)}"
+    if settings.max_length and not settings.windows:
+        given += f", max_length={settings.max_length}"
+    if settings.positive or settings.threshold:
+        given += ", top_k=None"
+    return [
+        f"from repair import {names}",
+        "from transformers import pipeline",
+        "classify = pipeline('text-classification', folder, truncation=True)",
+        f"classify({given})",
+    ]
+
+
+def _before_a_function(run: HardenRun) -> list[str]:
+    if not run.settings.windows:
+        return ["from repair import repair", "your_model([repair(text) for text in texts])"]
+    return [
+        "from repair import repair, windows, word_reach",
+        f"your_model(windows(repair(text), word_reach({run.settings.max_length or ''})))",
+    ]
+
+
+def _in_robustkit(run: HardenRun) -> list[str]:
+    wanted = {"max_length", "positive", "threshold", "windows"}
+    options = run.settings.model_dump(include=wanted, exclude_defaults=True)
+    given = "".join(f", {name}={value!a}" for name, value in options.items())
+    text = "(text, text_pair)" if len(run.data.text_columns) > 1 else "(text,)"
+    return [
+        "from robustkit.models import load_model",
+        f"repair = folder + '/{REPAIR_FILE}:repair'",
+        f"model = load_model(folder, preprocess=repair{given})",
+        f"model.predict([{text}])",
+    ]
