@@ -25,7 +25,7 @@ class Setting(BaseModel, extra="forbid"):
     attacks: dict[str, dict[str, Any]]
     """Options of `attack`. The first attack is the headline."""
     only: dict[str, list[str]] = {}
-    """For a costly attack, the defenses that meet it."""
+    """For a costly attack, the defenses that meet it. `NAME+repair` is one behind its repair."""
     repaired: list[str] = []
     """The defenses whose models are also attacked behind their repair."""
     continues: dict[str, str] = {}

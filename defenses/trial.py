@@ -75,7 +75,8 @@ class Trial:
 
     def attack(self, name: str, split: str) -> robustkit.AttackResult | None:
         """None where the config spares this defense, or the model lacks what the attack needs."""
-        if self.line not in self.setting.only.get(name, [self.line]):
+        line = self.line + "+repair" * self.is_repaired
+        if line not in self.setting.only.get(name, [line]):
             return None
         self.train()
         options, model = self.setting.attacks[name], load_model(self.folder / "model")

@@ -32,7 +32,7 @@ from robustkit.runs.stats import SIGNIFICANT, Fraction
 from robustkit.runs.train import Epoch
 
 UNFINISHED = "Unfinished: the attacks are not done. The same command resumes."
-_CONTROL = "Without the defense"
+_CONTROL, _REPAIRED, _STANDARD = "Without the defense", "With the repair", "standard"
 
 
 def hardening_summary(
@@ -81,13 +81,12 @@ def change(paired: Paired | None) -> tuple[str, str]:
 
 def side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
     """What each attacked model is called, by its subfolder."""
-    repaired = "With the repair" + " and windows" * run.settings.windows
     is_control = found.defense is not None and found.plain is None
     return {
         BEFORE: _CONTROL if is_control else "Before",
         CONTROL: _CONTROL,
-        AFTER: "Hardened" if run.is_trained else repaired,
-        REPAIRED: repaired,
+        AFTER: "Hardened" if run.is_trained else _REPAIRED,
+        REPAIRED: _REPAIRED,
     }
 
 
@@ -103,10 +102,8 @@ def comparison_table(
     if run.settings.positive:
         columns["False positives"] = lambda side: side.false_positive_rate
     if found.unseen_attack:
-        columns[f"Under {found.unseen_attack}"] = lambda side: (
-            side.unseen.robust if side.unseen else None
-        )
-    columns["Under the threat"] = lambda side: side.robust
+        columns[found.unseen_attack] = lambda side: side.unseen.robust if side.unseen else None
+    columns[_STANDARD] = lambda side: side.robust
     return ["", *columns, *("Points", "p") * bool(found.before)], [
         [
             names[name],
@@ -118,7 +115,7 @@ def comparison_table(
 
 
 def _table(run: HardenRun, found: BeforeAndAfter) -> RenderableType:
-    """Only the last rate has its interval, for which the others have no room."""
+    """There is room for the last rate's interval alone, and for a detector's not even that."""
 
     def shown(cell: Fraction | str | None, is_last: bool) -> str:
         if isinstance(cell, Fraction):
@@ -126,7 +123,7 @@ def _table(run: HardenRun, found: BeforeAndAfter) -> RenderableType:
         return cell or ""
 
     header, rows = comparison_table(run, found)
-    last = header.index("Under the threat")
+    last = None if run.settings.positive else header.index(_STANDARD)
     return grid(header, ([shown(cell, at == last) for at, cell in enumerate(row)] for row in rows))
 
 
@@ -144,6 +141,8 @@ def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
         sentences.append(f"Clean {rate} fell.")
     if found.before and side_names(run, found)[BEFORE] != _CONTROL:
         sentences.append(f'"Before" is the model {found.before.model}.')
+    if run.settings.windows:
+        sentences.append("With the repair, a long text is also scored in windows.")
     unseen = f", and by {found.unseen_attack}, which it was not hardened against"
     sentences.append(
         f"Each model's {rate} was measured afresh, under attack by standard on {threat}"
@@ -191,13 +190,18 @@ def doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice
     """Yield the blocking flags and the errors of every attack, or of the threat's on `only`."""
     called = {CONTROL: "without the defense", REPAIRED: "behind the repair"}
     attacks = [(called.get(n, n), s) for n, s in found.sides.items() if not only or n in only]
+    if found.defense and not found.plain:
+        attacks = [(called[CONTROL] if n == BEFORE else n, side) for n, side in attacks]
     if not only:
         attacks += [(f"by {found.unseen_attack} {n}", s.unseen) for n, s in attacks if s.unseen]
+    flagged: dict[tuple[str, str], list[str]] = {}
     for name, side in attacks:
-        for flag in side.flags:
-            if flag.blocking:
-                # A flag is worded for `attack`, and `harden` has no --budget of its own.
-                message = flag.message.replace("--budget", "--set evaluation.budget")
-                yield Notice("bad", f"Unreliable {name} ({flag.name})", message)
+        for flag in (flag for flag in side.flags if flag.blocking):
+            # A flag is worded for `attack`, and `harden` has no --budget of its own.
+            message = flag.message.replace("--budget", "--set evaluation.budget")
+            flagged.setdefault((flag.name, message), []).append(name)
+    for (kind, message), names in flagged.items():
+        yield Notice("bad", f"Unreliable {', '.join(names)} ({kind})", message)
+    for name, side in attacks:
         if errors := side.outcomes[Outcome.ERROR]:
             yield Notice("bad", "", f"The attack {name} ended in error on {count(errors, 'row')}.")
