@@ -14,7 +14,7 @@ from robustkit.attacks.goals import MaximizeLoss, evading, untargeted
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.searches.cascade.gradient import estimated_gains
 from robustkit.defenses.base import Kit
-from robustkit.defenses.noise import NOISE_RATE, ConsistentStep, Portion
+from robustkit.defenses.noise import ConsistentStep, Portion
 from robustkit.defenses.word_states import word_tokens
 from robustkit.models.logits import Array
 from robustkit.models.torch_utils import shifted
@@ -24,6 +24,7 @@ from robustkit.training.splits import Example
 from robustkit.training.task import Backward, TrainingTask
 
 _SEARCH_BUDGET = 8  # queries for each text
+_NEGATIVES_NOISE = 0.4  # of a text's editable words
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Adversarial(ConsistentStep):
         # such makes a text positive.
         attacked = dict(zip(rows, found, strict=True))
         variants = [
-            attacked.get(row) or self._sampler.noised([text], NOISE_RATE, rng)[0]
+            attacked.get(row) or self._sampler.noised([text], _NEGATIVES_NOISE, rng)[0]
             for row, text in enumerate(texts)
         ]
         return loss + self.learn_edited(task, network, batch, backward, variants, clean)

@@ -60,8 +60,9 @@ class Contrastive(Pretraining):
     """The weight of the word-level InfoNCE loss, by which an edited word must find its original."""
     alignment: Amount = 10.0
     """The weight of the cosine distance between each word's states in the two texts."""
-    consistency: Amount = 1.0
-    """The weight of the term that keeps a text and a noised copy alike during fine-tuning."""
+    consistency: Amount = 3.0
+    """Fine-tuning takes the step of `noise`, with this weight on its consistency. With 0 it is
+    plain."""
     rounds: Count = 2
     """The attack's rounds. Each round may substitute one word."""
     candidates: Count = 4
@@ -88,7 +89,7 @@ class Contrastive(Pretraining):
         search = LabelFreeGeometry(self.rounds, self.candidates)
         self.attacker = kit.attacker(Recipe(self.name, None, search), threat, self.model)
         self.sampler = kit.edit_sampler() if self.noise else None
-        self._step = RandomEdits(weight=0.0, consistency=self.consistency)
+        self._step = RandomEdits(consistency=self.consistency)
         if self.consistency:
             self._step.prepare(kit)
 

@@ -17,8 +17,6 @@ from robustkit.training.task import Backward, TrainingTask
 
 Portion = Annotated[float, Field(ge=0, le=1)]
 
-NOISE_RATE = 0.4
-
 
 @dataclass
 class ConsistentStep(Step):
@@ -63,7 +61,8 @@ class RandomEdits(ConsistentStep):
 
     name = "noise"
 
-    rate: Portion = NOISE_RATE
+    consistency: Amount = 3.0
+    rate: Portion = 0.5
     """The share of the editable words that each copy changes."""
 
     def prepare(self, kit: Kit) -> None:
