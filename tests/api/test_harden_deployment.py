@@ -175,6 +175,7 @@ def test_a_detector_fires_on_no_more_negatives_than_before():
     assert harden(start, dev=dev, threat=THREAT, batch_size=4, **options).run == result.run
 
 
+@pytest.mark.slow
 def test_a_multi_label_head_learns_its_named_labels_and_keeps_the_others():
     names = {"id2label": {0: "rude", 1: "praise", 2: "other"}}
     network, tokenizer = toys.tiny(problem_type="multi_label_classification", **names)

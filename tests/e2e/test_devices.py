@@ -22,6 +22,7 @@ from tests import toys
 cudnn = torch.backends.cudnn
 
 
+@pytest.mark.slow
 def test_the_verbs_run_on_an_imitated_accelerator(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/e2e/on_accelerator.py"]
     done = subprocess.run(

@@ -107,10 +107,13 @@ def test_hardening_shows_before_and_after_and_certificates_their_curve(opened, c
     options = {"defense": "freelb", "threat": "typo", "set": {"evaluation.budget": 9}, "epochs": 2}
     result = robustkit.harden(checkpoint, rows, dev=toys.reviews(6, 1), **options | quiet)
     found = result.summary.evaluation
-    line = opened(result).locator("tr", has_text="Robust accuracy").first.locator("strong")
-    expect(line).to_have_text(
-        [f"{s.robust_accuracy.value:.1%}" for s in (found.before, found.plain, found.after)]
-    )
+    page = opened(result)
+    names = ("Before", "Without the defense", "Hardened", "With the repair")
+    for name, side in zip(names, found.sides.values(), strict=True):
+        rates = (side.clean_accuracy, side.unseen.robust_accuracy, side.robust_accuracy)
+        line = page.locator("tr", has_text=name).first.locator("strong")
+        expect(line).to_have_text([f"{rate.value:.1%}" for rate in rates])
+    expect(page.locator("body")).to_contain_text("from repair import repair")
     smoothed = robustkit.harden(checkpoint, rows, defense="ranmask", epochs=1, **quiet)
     page = opened(
         smoothed, robustkit.certify(smoothed, rows[:3], set={"certify.draws": 20}, **quiet)

@@ -28,7 +28,7 @@ from robustkit.text.languages import ENGLISH, detect_script
 from robustkit.training.splits import Splits
 
 
-class _Side(NamedTuple):
+class _Attacks(NamedTuple):
     """One model's two attacks."""
 
     trained_on: AttackResult
@@ -77,7 +77,7 @@ class Evaluator:
             before, self._side(given, AFTER, "it behind its repair", **self._deployed())
         )
 
-    def _compared(self, before: _Side | None, after: _Side) -> BeforeAndAfter:
+    def _compared(self, before: _Attacks | None, after: _Attacks) -> BeforeAndAfter:
         first, second = before and before.trained_on, after.trained_on
         return BeforeAndAfter(
             threat=second.run.threat,
@@ -99,7 +99,7 @@ class Evaluator:
         suits = is_latin and self.has_scores and not self.plan.settings.windows
         return self.plan.evaluation.unseen or ("deepwordbug" if suits else "transforms")
 
-    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Side:
+    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
         settings, evaluation = self.plan.settings, self.plan.evaluation
         shared = {*DataSettings.model_fields, *DecisionSettings.model_fields, "protect", "seed"}
         options = settings.model_dump(include=shared - {"batch_size", "windows"})
@@ -117,7 +117,7 @@ class Evaluator:
             "attack": self._unseen_attack(),
             "out": self.out / (name + UNSEEN),
         }
-        return _Side(attack(model, data, **own), attack(model, data, **other))
+        return _Attacks(attack(model, data, **own), attack(model, data, **other))
 
     def _data(self) -> tuple[DataSource, dict[str, Any]]:
         """The dev rows, and the options that read them. Without `--dev` they were held out."""
