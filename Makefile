@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+SERVERS := .bench/mlflow/.installed .bench/mlserver/.installed .bench/llama/.installed
 RELEASE ?= d332214
 export ROBUSTKIT_DATA ?= ../shared/data
 
@@ -9,7 +10,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
-	bench-hardening bench-training study study-probes study-negation study-defenses study-repair
+	bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -17,7 +18,7 @@ demo: $(READY)
 test: lint
 	$(BIN)/pytest -q -m "not slow"
 
-test-full: lint test-textattack
+test-full: lint test-textattack $(SERVERS)
 	$(BIN)/pytest -q
 
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
@@ -55,6 +56,9 @@ bench-scale: $(READY)
 bench-hardening: $(READY)
 	$(BIN)/python -m benchmarks.hardening $(ARGS)
 
+bench-serving: $(READY)
+	$(BIN)/python -m benchmarks.serving $(ARGS)
+
 bench-training: $(READY)
 	$(BIN)/python -m benchmarks.training_step $(ARGS)
 
@@ -89,6 +93,16 @@ $(READY): pyproject.toml
 	$(call install-torch,.bench/env/bin)
 	.bench/env/bin/uv pip install -q --python .bench/env/bin/python \
 		-e ".[textattack]" textattack==0.3.11 flair==0.15.1 pytest hypothesis
+	touch $@
+
+# The real servers that `make test-full` attacks. Each has an environment of its own.
+.bench/mlflow/.installed .bench/mlserver/.installed: .bench/%/.installed: | $(READY)
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D)/bin/python $* scikit-learn
+	touch $@
+
+.bench/llama/.installed:
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge "llama.cpp=*=cpu*"
 	touch $@
 
 .bench/$(RELEASE):

@@ -8,6 +8,7 @@
 from typing import TYPE_CHECKING
 
 from robustkit.core.errors import InputError, RobustkitError
+from robustkit.core.metering import StoppedEarly
 from robustkit.core.registry import exports
 from robustkit.core.version import __version__
 
@@ -41,6 +42,7 @@ __all__ = [
     "InputError",
     "ProbeResult",
     "RobustkitError",
+    "StoppedEarly",
     "TrainResult",
     "__version__",
     "attack",

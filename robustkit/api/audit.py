@@ -12,12 +12,14 @@ from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.detector_sample import DetectorSampler
 from robustkit.api.inputs import LoadedModel, model_source, open_model_for, read_rows
+from robustkit.api.metering import limit_texts, metered, queries_to_explain
 from robustkit.api.probe.run import probe
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, InputError, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.memory import release_memory
+from robustkit.core.metering import metering
 from robustkit.core.progress import StagedProgress, announce
 from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
@@ -30,6 +32,7 @@ from robustkit.runs.folder import discard
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 ROWS = 100
+_BY_LEAVE_ONE_OUT = ("explain", "faithfulness")
 
 
 def audit(
@@ -66,19 +69,29 @@ def audit(
         raise InputError("--parts names no attack. Add one, or use robustkit probe.")
     announce("Reading the data and loading the model…", shown=progress)
     data = list(data) if isinstance(data, Iterator) else data
-    loaded = open_model_for(read_rows(data, settings), model, settings)
-    opened = LoadedModel(loaded, model_source(model))
-    plans = _plan(opened, data, settings, parts, progress)
-    run = _header(settings, plans, parts)
-    plan = [*plans.values()][-1]  # the session keeps it, and the last has no helper models
-    folder = AuditFolder(own_folder(out, run, plan, AUDIT), AUDIT)
-    baseline = check_gates(run, plan.rows, folder)
-    with _AuditSession(folder, run, fresh, progress, plan).open() as session:
-        (folder.path / REPORT).unlink(missing_ok=True)
-        _Auditor(session).run_parts(plans, opened, data)
-        if baseline:
-            run.comparison = compare(baseline, run, folder.rows())
+    with metered(AUDIT.kind, model, data, options, out, not fresh, progress):
+        loaded = open_model_for(read_rows(data, settings), model, settings)
+        opened = LoadedModel(loaded, model_source(model))
+        plans = _plan(opened, data, settings, parts, progress)
+        run = _header(settings, plans, parts)
+        plan = [*plans.values()][-1]  # the session keeps it, and the last has no helper models
+        folder = AuditFolder(own_folder(out, run, plan, AUDIT), AUDIT)
+        baseline = check_gates(run, plan.rows, folder)
+        limit_texts(loaded, _most_queries(plans, parts), run.model.random)
+        with _AuditSession(folder, run, fresh, progress, plan).open() as session:
+            (folder.path / REPORT).unlink(missing_ok=True)
+            _Auditor(session).run_parts(plans, opened, data)
+            if baseline:
+                run.comparison = compare(baseline, run, folder.rows())
     return AuditResult(folder.path)
+
+
+def _most_queries(plans: dict[str, AttackPlan], parts: list[AuditPart]) -> int:
+    """Of the probes, only those that can leave words out run without gradients."""
+    texts = [row.fields for row in next(iter(plans.values())).rows]
+    probes = (STEPS[part.name].most for part in parts if part.name in _BY_LEAVE_ONE_OUT)
+    attacks = (plan.most_queries for plan in plans.values())
+    return sum(attacks) + sum(queries_to_explain(texts[:most]) for most in probes)
 
 
 def _plan(
@@ -184,7 +197,8 @@ class _Auditor:
 
     def _attack(self, part: AuditPart, plan: AttackPlan) -> AttackResult:
         folder = AttackFolder(self.path / part.name, ATTACK)
-        result = run_attack(_PartSession(folder, plan.new_header(), False, self.shown, plan))
+        with metering():
+            result = run_attack(_PartSession(folder, plan.new_header(), False, self.shown, plan))
         self._attacks[part.name] = result
         self.run.model.random |= result.run.model.random
         part.flags, self.run.arithmetic = result.summary.flags, result.run.arithmetic
@@ -203,10 +217,7 @@ class _Auditor:
                 notes.append(f"On at most {each} positive rows, and as many negative ones.")
         elif self._rows(part) < self.run.data.sampled:
             notes.append(f"On the first {self._rows(part)} rows of the sample.")
-        if (
-            part.name in ("explain", "faithfulness")
-            and Ability.GRADIENTS not in model.model.abilities
-        ):
+        if part.name in _BY_LEAVE_ONE_OUT and Ability.GRADIENTS not in model.model.abilities:
             options["set"].setdefault(f"{part.name}.methods", "leave-one-out")
             notes.append("By leave-one-out alone, since the model has no gradients.")
         part.note = " ".join(notes) or None

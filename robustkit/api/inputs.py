@@ -114,7 +114,7 @@ def open_model(
 
 def model_options(settings: ModelSettings) -> dict[str, Any]:
     """The settings that `load_model` takes."""
-    wanted = VictimSettings.model_fields.keys() - {"batch_size", "precision"}
+    wanted = VictimSettings.model_fields.keys() - {"max_queries", "precision"}
     return {name: value for name, value in settings if name in wanted}
 
 
@@ -163,6 +163,8 @@ def classes_of(
 
 
 def batch_size(settings: ModelSettings, model: Model) -> int:
+    if model.traits.is_served:  # --batch-size is then the size of a request
+        return model.traits.batch_size or 32
     return settings.batch_size or model.traits.batch_size or 32 * batch_scale(model.device)
 
 

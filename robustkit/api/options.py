@@ -3,7 +3,6 @@
 import inspect
 import os
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from robustkit.core.errors import InputError, unknown
-from robustkit.core.files import reading
+from robustkit.core.files import read_toml
 from robustkit.runs.settings import Settings, split_names
 
 S = TypeVar("S", bound=Settings)
@@ -112,11 +111,7 @@ def _rejected(option: str, error: ValidationError) -> InputError:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        with reading(path) as file:
-            options = tomllib.loads(file.read())
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"Cannot read the config {path} as TOML. {error}.") from None
+    options = read_toml(path, "the config")
     return {name.replace("-", "_"): value for name, value in options.items()}
 
 

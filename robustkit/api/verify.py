@@ -6,13 +6,22 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from robustkit.api import options as opt
-from robustkit.api.inputs import batch_size, model_source, open_model, setup_of, versions
+from robustkit.api.inputs import (
+    batch_size,
+    model_source,
+    open_model,
+    same_scores,
+    setup_of,
+    versions,
+)
+from robustkit.api.metering import metered
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.model_requests import Service, Steps
 from robustkit.attacks.searches.trigger import triggered
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
+from robustkit.models.base import NotALabel
 from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
 from robustkit.runs.resume_checks import differing_versions
@@ -22,13 +31,16 @@ from robustkit.text import Text, Variant
 from robustkit.text.names import fold, match_label
 from robustkit.text.words import Fields
 
+_COMPARED = 16  # rows
+
 
 class _Replay(NamedTuple):
     """A saved success with the model's answers now, in the run's class names."""
 
     row: AttackRow
-    before: str
-    after: str
+    before: str | None
+    after: str | None
+    """None, like `before`, for a chat model's reply that is no label."""
 
 
 def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) -> Verification:
@@ -38,20 +50,28 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         run: The folder or result of an attack or an audit.
         model: Another model, to measure transfer. That is the share of the flips that fool it too,
             among those whose original it gets right. A trigger is also tried on all the run's rows.
-            The default is the run's own model.
+            The default is the run's own model. A served model that scores the originals as the
+            run's did is taken for a copy of it, on which every flip must replay.
         **options: The model's options, such as `labels` and `device`.
 
     Returns:
         What was found. Its `passed` says whether every flip replayed.
     """
-    result = load_attack(run)
+    result, options = load_attack(run), opt.gather(None, options)
+    with metered("verify", model, None, options) as meter:
+        return _verify(result, model, options).model_copy(update={"texts_sent": meter.total})
+
+
+def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verification:
     saved = result.run
-    victim, settings = _open(saved, model, opt.gather(None, options))
+    victim, settings = _open(saved, model, options)
     weights = victim.fingerprint()
     same_weights = None if weights is None else weights == saved.fingerprints.model
     replaying = (
         model is None or same_weights or (weights is None and _same_name(saved, model, victim))
     )
+    if model is not None and settings.api_model != saved.settings.api_model:
+        replaying = False
     source = saved.model.source if model is None else model
     setup = setup_of(source, victim, settings.preprocess)
     if (
@@ -65,7 +85,7 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
 
     phrase = saved.trigger.phrase if saved.trigger and not replaying else None
     rows = (row for row in result.rows() if row.outcome.counts) if phrase else result.successes()
-    samples = [tuple(row.original) for row in islice(rows, 16)]
+    samples = [tuple(row.original) for row in islice(rows, _COMPARED)]
     replays: Iterator[_Replay] = iter(())
     trigger_rate = None
     if samples:
@@ -73,25 +93,28 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         victim.require({Ability.LABELS}, by="verify")
         names = _run_names(saved, victim)
         random = is_stochastic(victim, samples) or (replaying and saved.model.random)
+        if victim.traits.is_served and not (replaying or random):
+            replaying = _is_copy(victim, names, result)
         logits = sampler_for(victim).verdict if random else victim.logits
         predict: Service[Fields, str] = Service(
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )
         scheduler = Scheduler(batch_size(settings, victim))
-        if phrase:
+        if phrase and not replaying:
             flips = Counter(scheduler.run(_trigger_flips(r, saved, predict) for r in result.rows()))
             trigger_rate = wilson(flips[True], flips[True] + flips[False])
         replays = scheduler.run(
             _replay(r, r.adversarial or (), predict) for r in result.successes()
         )
 
-    successes = eligible = held = 0
+    successes = eligible = held = non_labels = 0
     mismatches = []
     for replay in replays:
         successes += 1
         reason = _fault(replay, saved)
         eligible += replaying or replay.before in (saved.positive or [replay.row.label])
         held += reason is None
+        non_labels += None in (replay.before, replay.after)
         if reason and replaying:
             mismatches.append(Mismatch(index=replay.row.index, reason=reason))
     return Verification(
@@ -102,7 +125,22 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         trigger_rate=trigger_rate,
         same_weights=same_weights,
         mismatches=mismatches,
+        non_labels=non_labels,
     )
+
+
+def _is_copy(model: Model, names: Sequence[str], result: AttackResult) -> bool:
+    """Whether the model gives the run's own scores to the flips' originals."""
+    rows = list(islice((row for row in result.successes() if row.scores_before), _COMPARED))
+    classes = result.run.model.classes
+    if not rows or Ability.SCORES not in model.abilities or sorted(names) != sorted(classes):
+        return False
+    try:
+        scores = model.probabilities([tuple(row.original) for row in rows])
+    except RobustkitError:  # replaying that row will say why
+        return False
+    in_run_order = scores[:, [names.index(name) for name in classes]]
+    return same_scores(model, in_run_order, [row.scores_before or [] for row in rows])
 
 
 def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model, VictimSettings]:
@@ -112,7 +150,9 @@ def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model,
             "Give it with --model, or as robustkit.verify(run, model)."
         )
     own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
-    as_saved = saved.settings.model_dump(include=own | {"outputs", "chat_template", "windows"})
+    # Not `api_key_env`: a run folder from elsewhere could then send any variable to any host.
+    own |= {"outputs", "chat_template", "windows", "api", "api_model"}
+    as_saved = saved.settings.model_dump(include=own)
     source = saved.model.source if model is None else model
     same = model is None or model_source(model) == saved.model.source
     options = (as_saved if same else {"positive": saved.positive}) | options
@@ -151,10 +191,10 @@ def _unnamed(classes: Sequence[str]) -> bool:
 
 def _replay(row: AttackRow, edited: Sequence[str], predict: Service[Fields, str]) -> Steps[_Replay]:
     try:
-        before, after = yield from predict.ask([tuple(row.original), tuple(edited)])
+        answers = yield from predict.ask_tolerating(NotALabel, [tuple(row.original), tuple(edited)])
     except Exception as error:
         raise RobustkitError(f"The model failed on row {row.index}. {describe(error)}") from error
-    return _Replay(row, before, after)
+    return _Replay(row, *(None if isinstance(each, NotALabel) else each for each in answers))
 
 
 def _trigger_flips(
@@ -172,6 +212,8 @@ def _trigger_flips(
     right, target = saved.positive or [row.label], saved.settings.target
     if before not in right:
         return None
+    if after is None:
+        return False
     if target is not None:
         return match_label(target, saved.model.classes) == saved.model.classes.index(after)
     return after not in right
@@ -186,6 +228,8 @@ def _fault(replay: _Replay, saved: AttackRun) -> str | None:
         rebuilt = None
     if rebuilt != row.adversarial:
         return "its edits do not give the saved text"
+    if before is None or after is None:
+        return "the model's reply is none of its labels"
     right = saved.positive or [row.label]
     if before not in right:
         return f"the original is now classified {before}, not {row.label}"

@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
 Answer = TypeVar("Answer")
+Tolerated = TypeVar("Tolerated", bound=Exception)
 
 
 class Request(NamedTuple):
@@ -14,6 +15,8 @@ class Request(NamedTuple):
     items: Sequence[Any]
     rank: float = 0
     """How many more queries its row may need. The scheduler answers low ranks first."""
+    tolerates: tuple[type[Exception], ...] = ()
+    """Errors that are returned as an item's answer, and not raised."""
 
 
 Steps = Generator[Request, list[Any], T]
@@ -28,10 +31,18 @@ class Service(Generic[Item, Answer]):
     remember: bool = True
     order: Callable[[Item], Any] | None = None
     """Sorts the items that are cheap in one batch next to each other. By default, length does."""
+    batch_size: int | None = None
+    """Its own batch size, in place of the scheduler's."""
 
     def ask(self, items: Sequence[Item], rank: float = 0) -> Steps[list[Answer]]:
         """An answer for each item. If the model fails on one, the error is raised here."""
         return (yield Request(self, items, rank)) if items else []
+
+    def ask_tolerating(
+        self, error: type[Tolerated], items: Sequence[Item], rank: float = 0
+    ) -> Steps[list[Answer | Tolerated]]:
+        """Like `ask`, but an item that fails with this kind of error gets it as its answer."""
+        return (yield Request(self, items, rank, (error,))) if items else []
 
 
 def at_once(value: T) -> Steps[T]:

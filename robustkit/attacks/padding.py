@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from robustkit.models.base import Ability, Model
+from robustkit.models.base import Ability, Model, NotALabel
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import Fields
@@ -58,13 +58,20 @@ def find_overflow(
         if reach := model.traits.window_reach:
             # Windows should make the padding useless, which only trying it can show.
             if reach(padding) < len(padding.rstrip()):
-                return None if model.logits([(padding,)]).argmax() in positive else padding
+                return None if _fires(model, (padding,), positive) else padding
         elif model.visible(padded[0])[0] <= len(padding) or (
             not own and _hides(model, texts, padding)
         ):
-            return None if model.logits(padded[:1]).argmax() in positive else padding
+            return None if _fires(model, padded[0], positive) else padding
         padding *= 2
     return None
+
+
+def _fires(model: Model, text: Fields, positive: Collection[int]) -> bool:
+    try:
+        return int(model.logits([text]).argmax()) in positive
+    except NotALabel:
+        return False
 
 
 def _hides(model: Model, texts: Sequence[Fields], padding: str) -> bool:

@@ -63,6 +63,7 @@ from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos,
 from robustkit.attacks.spaces.union import Union
 from robustkit.core.errors import InputError
 from robustkit.core.registry import Registry
+from robustkit.models.served.address import is_url
 from robustkit.runs.settings import split_names
 from robustkit.text.kinds import CONCEALED
 
@@ -221,9 +222,14 @@ def paraphrase(
     model: str = REWRITER,
     rewrites: Annotated[int, Field(ge=1, le=len(INSTRUCTIONS))] = len(INSTRUCTIONS),
     sentences: Count = 4,
+    api_model: str | None = None,
+    api_key_env: str | None = None,
 ) -> Recipe:
-    """Sentences rewritten by an instruction model, where the judge accepts them."""
-    return Recipe("paraphrase", None, Paraphrases(model, rewrites, sentences), [KeepPayload()])
+    """Sentences rewritten by an instruction model or a chat server, if the judge accepts them."""
+    if not is_url(model) and (api_model or api_key_env):
+        raise InputError("paraphrase.api_model and api_key_env need a URL as paraphrase.model.")
+    search = Paraphrases(model, rewrites, sentences, api_model, api_key_env)
+    return Recipe("paraphrase", None, search, [KeepPayload()])
 
 
 def pwws(shortlist: PositiveInt = 3) -> Recipe:

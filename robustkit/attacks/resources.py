@@ -19,6 +19,7 @@ from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
+from robustkit.models.served.address import is_url
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
 
@@ -185,8 +186,19 @@ class Resources:
         self.note("masked LM", name)
         return self._once("fit", name, load)
 
-    def rewriter(self, name: str) -> Service[tuple[str, str], str]:
-        """Return a service by which the model `name` rewrites a sentence, given an instruction."""
+    def rewriter(
+        self, name: str, api_model: str | None = None, api_key_env: str | None = None
+    ) -> Service[tuple[str, str], str]:
+        """Return a service by which the model `name` rewrites a sentence, given an instruction.
+
+        `name` may be a chat server's URL, with that server's name for the model and its key.
+        """
+        if is_url(name):
+            from robustkit.models.served.rewriter import ServedRewriter
+
+            service = Service(ServedRewriter(name.strip(), api_model, api_key_env).rewrite)
+            self.note("rewriter", f"{api_model} at {name}" if api_model else name)
+            return service
 
         def load() -> Service[tuple[str, str], str]:
             from robustkit.models.auxiliary.rewriter import Rewriter

@@ -72,7 +72,10 @@ def verify(
     run: RunArgument,
     *,
     model: Annotated[
-        str | None, typer.Option(metavar="OTHER", help="Measure transfer to this model.")
+        str | None,
+        typer.Option(
+            metavar="OTHER", help="Replay on this served copy, or measure transfer to this model."
+        ),
     ] = None,
     as_json: AsJson = False,
     **options: Any,

@@ -21,7 +21,8 @@ RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder."
 ModelArgument = Annotated[
     str,
     typer.Argument(
-        metavar="MODEL", help="A hub name, a folder, file.py:name or a plugin's name:location."
+        metavar="MODEL",
+        help="A hub name, a folder, a URL, file.py:name or a plugin's name:location.",
     ),
 ]
 TrainableModel = Annotated[

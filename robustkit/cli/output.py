@@ -20,6 +20,7 @@ from robustkit.core.errors import (
     outside_location,
 )
 from robustkit.core.files import WriteError, writing_to
+from robustkit.core.metering import StoppedEarly
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -32,13 +33,16 @@ class Reply(NamedTuple):
 
     content: "RenderableType"
     exit_code: int = 0
+    error: RobustkitError | None = None
+    """What stopped the run. It is printed after the content."""
 
 
 def reply(run: Callable[[], Any], as_json: bool) -> Reply:
-    """Call a verb, and reply with its run's summary, even after Ctrl-C."""
+    """Call a verb, and reply with its run's summary, even if the run was stopped."""
     from robustkit.api.results import load
     from robustkit.runs.session import Interrupted
 
+    error = None
     try:
         result = run()
         runs = (result, *result._parts().values())
@@ -47,7 +51,9 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
         exit_code = RobustkitError.exit_code if is_error else int(missed)
     except Interrupted as stop:
         result, exit_code = load(stop.folder), INTERRUPTED
-    return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code)
+    except StoppedEarly as stop:
+        result, exit_code, error = load(stop.folder), stop.exit_code, stop
+    return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code, error)
 
 
 def _alone() -> AbstractContextManager[None]:
@@ -90,8 +96,10 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
         try:
             # Whatever the user's own code prints goes to stderr.
             with redirect_stdout(sys.stderr), distributed_run() if shared else _alone():
-                content, exit_code = command(**arguments)
+                content, exit_code, stop = command(**arguments)
             _print(content)
+            if stop:
+                raise stop
         except WorkerDone:
             exit_code = 0
         except KeyboardInterrupt:

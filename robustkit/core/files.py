@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import re
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -84,6 +85,14 @@ def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
             if "\0" in line:
                 raise UnicodeError
             yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    try:
+        with reading(path) as file:
+            return tomllib.loads(file.read())
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"Cannot read {what} {path} as TOML. {error}.") from None
 
 
 def text_of(path: Path, encoding: str) -> str:

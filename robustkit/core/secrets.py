@@ -7,7 +7,7 @@ MASK = "***"
 
 _SECRET_NAME = r"(?:api[-_ ]?key|key|token|secret|passw(?:or)?d|pwd|credentials?|signature)"
 _SECRET_VARIABLE = re.compile(rf"(?:^|_){_SECRET_NAME}(?:$|_)", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # characters: a shorter value, such as `1` or `true`, is a setting
+SHORTEST_SECRET = 8  # characters: a shorter value, such as `1` or `true`, is a setting
 
 # The first group of each pattern stays, and the rest of the match is masked.
 _PATTERNS = [
@@ -32,8 +32,13 @@ def masked(message: str) -> str:
     and passwords, or the value of any environment variable that is named as a secret."""
     for name, value in os.environ.items():
         is_secret = name != "PWD" and _SECRET_VARIABLE.search(name)  # PWD is the working directory
-        if is_secret and len(value) >= _SHORTEST_SECRET:
+        if is_secret and len(value) >= SHORTEST_SECRET:
             message = message.replace(value, MASK)
     for pattern in _PATTERNS:
         message = pattern.sub(rf"\g<1>{MASK}", message)
     return message
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a header or a parameter of a URL is, by its name, one that carries a credential."""
+    return bool(re.search(rf"{_SECRET_NAME}$|^(?:auth|authorization|cookie|sig|code)$", name, re.I))

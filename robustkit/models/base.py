@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import IncompatibleError, InputError, listing
+from robustkit.core.errors import IncompatibleError, InputError, RobustkitError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.logits import Array, softmax
 from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
@@ -41,6 +41,14 @@ class Ability(StrEnum):
     """The model offers `attention`, `pooling` and `focus`."""
     TRAINING = "training"
     """The network can be fine-tuned, through `training`."""
+
+
+class NotALabel(RobustkitError):
+    """A chat model's reply to a text is none of its classes."""
+
+    def __init__(self, reply: str, classes: Sequence[str]) -> None:
+        super().__init__(f"The model replied {reply!r:.120}, which is none of {listing(classes)}.")
+        self.reply = reply
 
 
 class Model:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.models.base import Ability, Model, Precision, settle_close_calls
-from robustkit.models.consistency import distance
+from robustkit.models.consistency import answers_alone, distance
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Scorer
 from robustkit.models.traits import ROUNDING, Traits
@@ -113,7 +113,7 @@ class BlackBox(Model):
         """Keep batching only if each text gets the same scores in a batch as it gets alone."""
         texts = self._answered[:_TRIED_ALONE]
         try:
-            alone = np.stack([call_user_code(self.own_answer, text) for text in texts])
+            alone = np.stack(answers_alone(self, texts))
             moved = distance(logits[: len(texts)], alone)
             if moved <= ROUNDING or distance(logits, self._batch(self._answered)) > moved / 4:
                 return  # no difference, or the model is stochastic, which repeated sampling handles

@@ -37,13 +37,21 @@ def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
     )
 
 
+def answers_alone(model: Model, texts: Sequence[Fields]) -> list[Array]:
+    """The model's own answer to each text alone. A server gets those requests side by side."""
+    if one_per_request := model.traits.one_per_request:
+        with one_per_request():
+            return list(model.logits(texts))
+    return [call_user_code(model.own_answer, text) for text in texts]
+
+
 def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
     """Refuse a deterministic model whose batched scores differ from its scores for single texts."""
     by_length = sorted(texts, key=lambda text: sum(map(len, text)))
     tried = list(dict.fromkeys(by_length[: _TRIED_ALONE // 2] + by_length[-_TRIED_ALONE // 2 :]))
     try:
         batch = call_user_code(model.logits, tried)
-        alone = [call_user_code(model.own_answer, text) for text in tried]
+        alone = answers_alone(model, tried)
     except InputError:
         raise
     except Exception as error:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import call_user_code, listing
+from robustkit.core.metering import count_sent
 from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function_labels import infer_classes, meanings
@@ -41,6 +42,10 @@ class FunctionModel(BlackBox):
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         answered, output = self._trial(self._call, texts)
+        self._learn_outputs(output, labels)
+        return answered, self._read(output)
+
+    def _learn_outputs(self, output: NDArray[Any], labels: Sequence[str]) -> None:
         self._outputs = self._outputs or self._infer_outputs(output)
         if self._outputs == "labels":
             self.abilities = frozenset({Ability.LABELS})
@@ -61,7 +66,6 @@ class FunctionModel(BlackBox):
                     f"1. Name the labels that must fire with --positive.{other}"
                 )
             self.multilabel_classes = self.classes
-        return answered, self._read(output)
 
     def _infer_outputs(self, output: NDArray[Any]) -> str:
         if output.ndim == 1 and output.dtype.kind in "biuU":
@@ -105,19 +109,22 @@ class FunctionModel(BlackBox):
         return self._read(self._call(texts))
 
     def _call(self, texts: Sequence[Fields]) -> NDArray[Any]:
-        """Call the function, and return scores [text] or [text, column], or labels [text]."""
-        returned = call_user_code(self._function, as_inputs(texts))
+        count_sent(len(texts))
+        return self._as_array(call_user_code(self._function, as_inputs(texts)), len(texts))
+
+    def _as_array(self, returned: Any, texts: int) -> NDArray[Any]:
+        """Return scores [text] or [text, column], or labels [text]."""
         output = as_array(self._by_name(returned))
         kinds = "biufU" if output.ndim == 1 else "biuf" if output.ndim == 2 else ""
-        if output.shape[:1] == (len(texts),) and output.size and output.dtype.kind in kinds:
+        if output.shape[:1] == (texts,) and output.size and output.dtype.kind in kinds:
             if output.dtype.kind == "f" and not np.isfinite(output).all():
                 row = next(row for row in output if not np.isfinite(row).all())
                 raise BadOutput(f"{self.name} returned NaN or an infinite score: {row}.")
             return output
         got = f"shape {output.shape}" if output.dtype.kind != "O" else f"{returned!r:.100}"
         raise BadOutput(
-            f"{self.name} returned {got} for {len(texts)} texts. Expected scores of shape "
-            f"({len(texts)}, classes), or {len(texts)} labels."
+            f"{self.name} returned {got} for {texts} texts. Expected scores of shape "
+            f"({texts}, classes), or {texts} labels."
         )
 
     def _by_name(self, returned: Any) -> Any:

@@ -19,6 +19,7 @@ from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
 from robustkit.models.hf.prompt_template import LABEL, read_prompt
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
+from robustkit.models.served.address import is_url
 from robustkit.models.user_code import import_reference, split_reference
 from robustkit.models.wrappers.custom import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
@@ -31,6 +32,7 @@ from robustkit.text.languages import ENGLISH
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
 _PIPELINES = ("TextClassificationPipeline", "ZeroShotClassificationPipeline")
 _CHECKPOINT = object()
+_SERVER_OPTIONS = ("api", "api_model", "api_key_env", "api_timeout", "concurrency")
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,19 @@ def load_model(
     chat_template: bool = False,
     windows: bool = False,
     language: str = ENGLISH,
+    api: str | None = None,
+    api_model: str | None = None,
+    api_key_env: str | None = None,
+    api_timeout: float | None = None,
+    concurrency: int | None = None,
+    batch_size: int | None = None,
 ) -> Model:
     """Load a model behind the one interface that attacks, probes and defenses share.
 
     Args:
-        source: A hub name, a folder, `"file.py:name"`, a plugin's `"name:location"`, a function, a
-            `(model, tokenizer)` or `(encoder, head)` pair, a transformers or scikit-learn pipeline,
-            a TextAttack wrapper, or a `Model`.
+        source: A hub name, a folder, a URL, `"file.py:name"`, a plugin's `"name:location"`, a
+            function, a `(model, tokenizer)` or `(encoder, head)` pair, a transformers or
+            scikit-learn pipeline, a TextAttack wrapper, or a `Model`.
         labels: Names for the model's outputs, in order.
         max_length: How many tokens of a text the model reads.
         device: A torch device. The default is the best one available.
@@ -86,6 +94,12 @@ def load_model(
         chat_template: Put the prompt into the model's own chat template.
         windows: Score a long text in overlapping windows, and fire if any of them does.
         language: The texts' language. Outside English, `"repair"` mends only characters.
+        api: A server's wire format, such as `"tei"`, or the path of a template.
+        api_model: The server's name for the model.
+        api_key_env: The environment variable that holds the server's key.
+        api_timeout: The seconds that a request may take.
+        concurrency: The requests that may be under way at once.
+        batch_size: The most texts in a request to a server.
 
     Raises:
         InputError: If the model cannot be loaded, or an option does not suit it.
@@ -103,6 +117,12 @@ def load_model(
         outputs=outputs,
         chat_template=chat_template,
         windows=windows,
+        api=api,
+        api_model=api_model,
+        api_key_env=api_key_env,
+        api_timeout=api_timeout,
+        concurrency=concurrency,
+        batch_size=batch_size,
     )
     if threshold or positive:
         detector = Thresholded(model, threshold or {}, positive)
@@ -125,6 +145,13 @@ def load_base(source: Any, *, single_texts: bool = False, **given: Any) -> Model
         )
     if options.chat_template and (not template or LABEL in template):
         raise InputError("--chat-template needs a --prompt with {text}.")
+    if is_url(source):
+        return _load_served(source.strip(), options, given)
+    for option in (option for option in _SERVER_OPTIONS if given.get(option) is not None):
+        raise InputError(
+            f"--{option.replace('_', '-')} is for a served model. Give its URL as MODEL, with "
+            "http:// or https://."
+        )
     name, source = _resolve(source, options)
     if _is_classifying_pipeline(source):
         model: Model = _adapt_pipeline(source, name, options, single_texts)
@@ -144,6 +171,20 @@ def window_words(model: Model, max_length: int | None) -> int | None:
         raise InputError(f"--windows does not suit {model.name}, which is smoothed. Leave it out.")
     own = model.base if isinstance(model, CustomModel) else model
     return (max_length or WINDOW_WORDS) if type(own).visible is Model.visible else None
+
+
+def _load_served(url: str, options: _Options, given: Mapping[str, Any]) -> Model:
+    from robustkit.models.served.connection import Connection
+    from robustkit.models.served.formats.base import ApiOptions
+    from robustkit.models.served.model import load_served
+
+    if options.chat_template or (options.max_length and not options.windows):
+        flag = "--chat-template" if options.chat_template else "--max-length"
+        raise InputError(f"{flag} is for local models, since a server does that. Leave it out.")
+    api, model, key_variable, timeout, concurrency = map(given.get, _SERVER_OPTIONS)
+    positive, batch = given.get("positive", ()), given.get("batch_size")
+    asked = ApiOptions(model, options.labels, positive, options.template, options.outputs, batch)
+    return load_served(url, api, Connection(url, key_variable, concurrency, timeout), asked)
 
 
 def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, call_user_code, describe, listing
 from robustkit.core.hashing import fingerprint
+from robustkit.core.metering import count_sent
 from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
+from robustkit.models.decisions import decided, decided_labels, undecided_scores
 from robustkit.models.function import FunctionModel
 from robustkit.models.logits import Array, logit, safe_log, softmax
 from robustkit.text.names import match_label
@@ -26,7 +28,6 @@ Encode = Callable[[list[Any]], Any]
 
 _SCORING = ("predict_proba", "decision_function")
 _QUICK_BATCH = 1024  # a call to a pipeline costs as much as a hundred short texts
-_LEAST_MARGIN = 1e-9
 _INNER = ("best_estimator_", "final_estimator_", "estimator_", "_final_estimator")
 
 
@@ -65,10 +66,6 @@ class EstimatorModel(BlackBox):
     """An estimator whose `predict` decides the class, whatever threshold or vote it applies.
 
     That includes any calibration. The estimator's scores only guide the search.
-
-    In the logits, the margin of the predicted class is the softplus of its margin in the scores.
-    The softplus is always positive and preserves the ranking of texts. `scores` inverts it to
-    recover the estimator's own probabilities.
     """
 
     def __init__(
@@ -105,12 +102,7 @@ class EstimatorModel(BlackBox):
         return np.asarray(self._logits(self._head, self._features([text]), 1)[0])
 
     def scores(self, logits: Array) -> Array:
-        if not (self._decides and self._scoring):
-            return softmax(logits)
-        top = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
-        second = np.where(top, -np.inf, logits).max(axis=-1, keepdims=True)
-        margin = np.maximum(logits.max(axis=-1, keepdims=True) - second, _LEAST_MARGIN)
-        return softmax(np.where(top, second + margin + np.log(-np.expm1(-margin)), logits))
+        return undecided_scores(logits) if self._decides and self._scoring else softmax(logits)
 
     def setup_fingerprint(self) -> str:
         """Hash the hyperparameters, not the fitted weights, so each pipeline gets its folder."""
@@ -166,6 +158,7 @@ class EstimatorModel(BlackBox):
         return self._logits(head, features, len(texts))
 
     def _features(self, texts: Sequence[Fields]) -> Any:
+        count_sent(len(texts))
         return call_user_code(self._encode, as_inputs(texts)) if self._encode else as_inputs(texts)
 
     def _predict(self, texts: Sequence[Fields]) -> NDArray[Any]:
@@ -196,13 +189,10 @@ class EstimatorModel(BlackBox):
             return scores
         predicted = as_array(call_user_code(head.predict, features))
         if self.multilabel_classes:
-            sign = np.where(predicted == 1, 1.0, -1.0)
-            return sign * _margin(sign * scores) if self._scoring else sign
-        top = np.eye(len(self.classes), dtype=bool)[self._indices(predicted)]
-        if self._scoring is None:
-            return top.astype(np.float64)
-        second = np.where(top, -np.inf, scores).max(axis=1, keepdims=True)
-        return np.where(top, second + _margin(scores - second), scores)
+            fired = predicted == 1
+            return decided_labels(scores, fired) if self._scoring else np.where(fired, 1.0, -1.0)
+        indices = self._indices(predicted)
+        return decided(scores, indices) if self._scoring else np.eye(len(self.classes))[indices]
 
     def _as_logits(self, raw: Array) -> Array:
         classes, is_probability = len(self.classes), self._scoring == "predict_proba"
@@ -248,10 +238,6 @@ class EstimatorModel(BlackBox):
 
     def _has_numbers(self) -> bool:
         return any(not isinstance(value, str) for value in self._values)
-
-
-def _margin(gap: Array) -> Array:
-    return np.asarray(np.maximum(np.logaddexp(0, gap), _LEAST_MARGIN))
 
 
 def _is_ovo(head: Any) -> bool:

@@ -85,6 +85,8 @@ class Sampler:
 
     def sample(self, texts: Sequence[Fields], count: int) -> Array:
         """Sample the model `count` times, and return logits [text, sample, class]."""
+        if self.model.traits.is_served:  # in one call, whose requests go side by side
+            return np.stack(np.split(self.model.logits([*texts] * count), count), axis=1)
         return np.stack([self.model.logits(texts) for _ in range(count)], axis=1)
 
     def search(self, texts: Sequence[Fields]) -> Array:

@@ -47,6 +47,13 @@ class Traits:
     """Whether a language model reads the text inside a prompt, and so may obey what it says."""
     hold_attention: Callable[[], AbstractContextManager[None]] | None = None
     """Opens a block in which no gradient passes through attention, if the model allows that."""
+    one_per_request: Callable[[], AbstractContextManager[None]] | None = None
+    """For a served model, opens a block in which each text is sent in a request of its own."""
+
+    @property
+    def is_served(self) -> bool:
+        """Whether the model is behind HTTP. It then splits a batch into requests by itself."""
+        return self.one_per_request is not None
 
     @property
     def pads_right(self) -> bool:

@@ -10,11 +10,12 @@ from typing import Any
 from robustkit.core.errors import InputError, describe, unknown
 from robustkit.core.hashing import file_fingerprint, fingerprint
 from robustkit.models.adapter_plugins import split_adapter
+from robustkit.models.served.address import is_url
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:
     """The file and the attribute of `file.py:name`, or None for another kind of name."""
-    if split_adapter(name):
+    if split_adapter(name) or is_url(name):
         return None
     if name.endswith(".py"):
         raise InputError(f"Name the function in {name}, as in {name}:predict.")
@@ -24,6 +25,8 @@ def split_reference(name: str) -> tuple[Path, str] | None:
 
 def absolute_name(name: str) -> str:
     """A model's name in a form that works from any directory."""
+    if is_url(name):
+        return name.strip()
     if reference := split_reference(name):
         return f"{reference[0].resolve()}:{reference[1]}"
     if adapter := split_adapter(name):

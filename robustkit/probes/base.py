@@ -109,6 +109,7 @@ class Probe(Generic[L]):
             kind=run.kind,
             status=run.status,
             seconds=run.seconds,
+            texts_sent=run.texts_sent,
             rows=found.rows,
             counts=found.counts,
             figures=found.figures,

@@ -144,7 +144,12 @@ def without_verdict(rows: int) -> str:
 
 
 def cost(summary: AttackSummary) -> str:
-    return f"{count(summary.queries, 'query', 'queries')}, {summary.seconds:,.1f} s"
+    queries = count(summary.queries, "query", "queries")
+    return f"{queries}, {texts_sent(summary.texts_sent)}{summary.seconds:,.1f} s"
+
+
+def texts_sent(texts: int | None) -> str:
+    return "" if texts is None else f"{count(texts, 'text')} sent, "
 
 
 def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> str:
@@ -177,8 +182,9 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     if summary.edit_rate is not None:
         finding += f" A flip {_size_of_flips(summary)} on average{_validity(run, rows)}"
     if undecided := outcomes[Outcome.UNDECIDED]:
+        was = ["too close to call"] * run.model.random + ["no label"] * bool(summary.non_labels)
         finding += (
-            f" On {count(undecided, 'row')} the answer was too close to call, which does not "
+            f" On {count(undecided, 'row')} the answer was {' or '.join(was)}, which does not "
             "count as robust."
         )
     return finding

@@ -73,18 +73,22 @@ def merge_worst_case(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[Attack
 
 def _merged(rows: Sequence[AttackRow]) -> AttackRow:
     """Merge one row's records. An error is kept, unless another attack flipped the row."""
-    queries = sum(row.queries for row in rows)
+    totals = {
+        "queries": sum(row.queries for row in rows),
+        "non_labels": sum(row.non_labels for row in rows),
+        "non_label": next((row.non_label for row in rows if row.non_labels), None),
+    }
     attacked = [row for row in rows if row.attempts]
     broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
     # A stochastic model may be wrong or undecided on the original text in only one of the parts.
     unattacked = broken or next((row for row in rows if not row.attempts), None)
     if unattacked and not any(row.outcome.flipped for row in rows):
-        return unattacked.model_copy(update={"queries": queries})
+        return unattacked.model_copy(update=totals)
     attempts = [row.attempts[0] for row in attacked]
     index, outcome = worst(attempts, one_edit_set=False)
     foreign = any(row.foreign for row in rows)
     return attacked[index].model_copy(
-        update={"outcome": outcome, "attempts": attempts, "queries": queries, "foreign": foreign}
+        update=totals | {"outcome": outcome, "attempts": attempts, "foreign": foreign}
     )
 
 

@@ -67,6 +67,8 @@ class Run(Record):
     status: Status = "running"
     started: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     seconds: float = 0.0
+    texts_sent: int | None = None
+    """Every text that reached the model, over all starts. None where they are not counted."""
     model: ModelInfo
     data: DataInfo
     settings: Settings
@@ -85,6 +87,11 @@ class Run(Record):
         return any(
             getattr(self.settings, name, None) is not None for name in GateSettings.model_fields
         )
+
+    @property
+    def is_resumable(self) -> bool:
+        """A gate must not rest on earlier rows, if the model may have changed unseen since."""
+        return self.is_pinned or not self.is_gated
 
     @property
     def title(self) -> str:

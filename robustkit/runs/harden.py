@@ -138,6 +138,8 @@ class HardenSummary(TrainSummary):
     training_seconds: float | None
     """The training time, including pretraining and excluding the evaluation."""
     evaluation: BeforeAndAfter | None
+    texts_sent: int | None = None
+    """For a model that was not trained, every text that reached it."""
 
 
 def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
@@ -145,6 +147,7 @@ def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
         **train.summarize(run, records).model_dump(exclude={"kind"}),
         training_seconds=run.training_seconds,
         evaluation=run.evaluation,
+        texts_sent=run.texts_sent,
     )
 
 

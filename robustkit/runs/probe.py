@@ -123,6 +123,7 @@ class ProbeSummary(Record):
     kind: str
     status: Status
     seconds: float
+    texts_sent: int | None = None
     rows: int
     counts: dict[str, int]
     """The numbers of rows that were skipped, in error, truncated, undefined and so on."""

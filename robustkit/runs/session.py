@@ -9,6 +9,8 @@ from typing import Generic, Self
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import WriteError
+from robustkit.core.ledger import LEDGER
+from robustkit.core.metering import StopRun, active_meter
 from robustkit.core.progress import log_progress
 from robustkit.runs.base import L, R, S, Status
 from robustkit.runs.folder import HEADER, SUMMARY, RunFolder
@@ -46,6 +48,7 @@ class RunSession(Generic[R, L, S]):
         self.has_work = True
         """False for a finished run that is to be left as it is."""
         self._started = self._saved = time.monotonic()
+        self._meter = active_meter()
 
     @contextmanager
     def open(self) -> Iterator[Self]:
@@ -64,6 +67,10 @@ class RunSession(Generic[R, L, S]):
                 with suppress(KeyboardInterrupt):
                     self.on_interrupt()
                 raise Interrupted(self.folder.path) from None
+            except StopRun as stop:
+                stop.folder, stop.resumes = self.folder.path, self.run.is_resumable
+                self.on_interrupt()
+                raise
 
     @property
     def seconds(self) -> float:
@@ -77,7 +84,7 @@ class RunSession(Generic[R, L, S]):
             self.save_header()
 
     def save_header(self) -> None:
-        self._update_time()
+        self._update_costs()
         self.folder.write(HEADER, self.run)
 
     def discard_records(self) -> None:
@@ -95,6 +102,7 @@ class RunSession(Generic[R, L, S]):
     def resume(self, saved: R) -> None:
         """Take over what an earlier start put in the header."""
         self.run.started, self.run.seconds = saved.started, saved.seconds
+        self.run.texts_sent = saved.texts_sent
 
     def discard(self, saved: R) -> None:
         """Delete what the saved run wrote beside its header, records and summary."""
@@ -128,21 +136,38 @@ class RunSession(Generic[R, L, S]):
         self.folder.begin(self.run, keep_records=not self.fresh)
         status: Status = "failed"
         try:
+            self._open_ledger()
             self.done = self.folder.tidy(drop_errors=True)
             yield
             self.folder.tidy(drop_errors=False)
             status = "finished"
-        except KeyboardInterrupt:
+            if self._meter and self._meter.root is self._meter:
+                self._meter.ledger.delete(self.folder.path)
+        except (KeyboardInterrupt, StopRun):
             status = "interrupted"
             raise
         finally:
             self.run.status = status
-            self._update_time()
+            self._update_costs()
             # On a full disk these writes fail too, which must not hide what ended the run.
             with suppress(WriteError) if status == "failed" else nullcontext():
                 summary = self.folder.schema.summarize(self.run, self.folder.rows())
                 self.folder.write(SUMMARY, summary)
                 self.folder.write(HEADER, self.run)
 
-    def _update_time(self) -> None:
+    def _open_ledger(self) -> None:
+        """Count on from the earlier starts. A run inside another uses that one's ledger."""
+        if (meter := self._meter) is None:
+            return
+        meter.earlier, path = self.run.texts_sent or 0, self.folder.path
+        if meter.root is meter:
+            meter.ledger.close()
+            if self.fresh:
+                meter.ledger.delete(path)
+            if meter.needs_ledger or (path / LEDGER).exists():
+                meter.earlier = meter.ledger.open(path, meter.sent, meter.earlier)
+
+    def _update_costs(self) -> None:
         self._saved, self.run.seconds = time.monotonic(), self.seconds
+        if self._meter:
+            self.run.texts_sent = self._meter.total

@@ -96,7 +96,10 @@ class ModelSettings(Settings):
         None, "NAME", "cpu, cuda, cuda:1 or mps. Default: the best available."
     )
     batch_size: int | None = option(
-        None, "N", "Texts in a batch. Default: 32; more on a GPU and for scikit-learn.", ge=1
+        None,
+        "N",
+        "Texts in a batch or a request. Default: 32; more on a GPU and for scikit-learn.",
+        ge=1,
     )
     precision: Literal["auto", "full"] = option(
         "auto", "auto|full", "auto may use reduced precision. Flips are always confirmed in full."
@@ -124,7 +127,35 @@ Preprocessor = Annotated[
 ]
 
 
-class DecisionSettings(ModelSettings):
+class ServerSettings(Settings):
+    group = "Server"
+
+    api: FilePath | None = option(
+        None,
+        "NAME|FILE.toml",
+        "The format of a served model: tei, huggingface, vllm, openai-chat, openai-moderation, "
+        "kserve, mlflow, or a template of your own.",
+    )
+    api_model: str | None = option(None, "NAME", "The server's name for the model.")
+    api_key_env: str | None = option(
+        None, "VAR", "The environment variable that holds the key. No key is sent without it."
+    )
+    api_timeout: float | None = option(
+        None, "SECONDS", "How long a request may take. Default: 60.", gt=0, le=86_400
+    )
+    concurrency: int | None = option(
+        None, "N", "The requests that may be under way at once. Default: 4.", ge=1, le=512
+    )
+    max_queries: int | None = option(
+        None,
+        "N",
+        "The most texts to send to the model in the whole run, with trial calls, confirmations "
+        "and retries.",
+        ge=1,
+    )
+
+
+class DecisionSettings(ServerSettings, ModelSettings):
     group = "Model"
 
     positive: Names = option((), "LABEL[,LABEL]", "For a detector: the labels that must fire.")
@@ -151,8 +182,8 @@ class DecisionSettings(ModelSettings):
     outputs: Literal["logits", "probabilities", "multilabel", "labels"] | None = option(
         None,
         "KIND",
-        "What a function returns: logits, probabilities, multilabel or labels. Default: inferred "
-        "from a trial call.",
+        "What a function or a server returns: logits, probabilities, multilabel or labels. "
+        "Default: inferred from a trial call.",
     )
 
 
@@ -252,7 +283,7 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, 
         None,
         "N",
         "The queries that an attack may spend on a row. Default for standard: 1,000 for each "
-        "threat.",
+        "threat. On a served model, any attack's default is 200 for each threat.",
         ge=1,
     )
     vectors: FilePath | None = option(
@@ -349,5 +380,6 @@ class ProbeSettings(RunSettings, VictimSettings, DataSettings):
 
 FREE_ON_RESUME = frozenset(
     {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
+    | {"api_key_env", "api_timeout", "concurrency", "max_queries"}
 )
 """The settings that may differ when a run resumes."""

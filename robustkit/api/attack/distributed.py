@@ -10,6 +10,7 @@ from robustkit.api.attack.plan import AttackPlan
 from robustkit.attacks.engine.victim import StochasticModelDetected
 from robustkit.core.distributed import ProcessGroup
 from robustkit.core.errors import InputError
+from robustkit.core.metering import Meter, active_meter
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.resume_checks import differences
@@ -93,7 +94,10 @@ class _Exchange:
 
     def run(self, state: _State) -> bool:
         """One exchange among all processes. Returns whether they are all done."""
-        reports = self._group.all_gather([(state, self.unsent)])
+        meter = active_meter() or Meter()
+        gathered = self._group.all_gather([(state, self.unsent, meter.sent)])
+        meter.by_workers = sum(sent for *_, sent in gathered) - meter.sent
+        reports = [report[:2] for report in gathered]
         self.unsent, self._last = [], time.monotonic()
         states = {state for state, _ in reports}
         if "stochastic" in states:

@@ -1,8 +1,9 @@
 """Everything about an attack run that is checked before anything is written."""
 
 import heapq
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -49,6 +50,10 @@ from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import Fields
 
+SERVED_BUDGET = 200
+"""The default queries for each threat and row, where each one is a text sent to a server."""
+
+_FOR_A_TRIGGER = 20_000  # queries that fitting one may take without gradients
 _FINGERPRINTED_ROWS = 1000
 
 
@@ -74,6 +79,8 @@ class AttackPlan:
     judge: Judge | None
     language: LanguageCheck
     batch_size: int
+    most_queries: int
+    """What the searches may cost in all, if every attack has a budget."""
 
     def new_header(self) -> AttackRun:
         """The header of a run that has not begun, as a new object each time."""
@@ -105,6 +112,8 @@ def plan_attack(
     model.prepare(samples, dataset.labels())
     for recipe in recipes:
         model.require(recipe.search.needs, by=recipe.name)
+    if model.traits.is_served:
+        recipes = list(map(_with_small_budget, recipes))
     classes = classes_of(dataset, model, settings)
     target = (
         None if settings.target is None else index_of(settings.target, model.classes, "--target")
@@ -179,7 +188,15 @@ def plan_attack(
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
+        most_queries=len(rows)
+        + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
+        + _FOR_A_TRIGGER * bool(for_trigger),
     )
+
+
+def _with_small_budget(recipe: Recipe) -> Recipe:
+    threats = len(recipe.space.members()) if recipe.space and recipe.search.by_member else 1
+    return replace(recipe, budget=min(recipe.budget or sys.maxsize, SERVED_BUDGET * threats))
 
 
 def _sums_positives(settings: AttackSettings, model: Model, positive: Sequence[int]) -> bool:

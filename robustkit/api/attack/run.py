@@ -13,6 +13,7 @@ from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.attack.trigger import fit_trigger, with_phrase
 from robustkit.api.inputs import data_source
+from robustkit.api.metering import limit_texts, metered
 from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.scheduler import Scheduler
@@ -40,8 +41,8 @@ def attack(
     """Attack a classifier on each row of the data, and save the run. The same call resumes it.
 
     Args:
-        model: A hub name, a folder, `"file.py:name"`, a function from a list of texts to scores, a
-            `Model`, or anything else that `load_model` takes.
+        model: A hub name, a folder, a URL, `"file.py:name"`, a function from a list of texts to
+            scores, a `Model`, or anything else that `load_model` takes.
         data: A data file, a DataFrame, or a list of strings, of dicts or of `(text, label)` tuples.
         text: One text, or the two of a pair, in place of `data`.
         out: The run folder. The default is under `./runs`, and follows from the other arguments.
@@ -56,14 +57,16 @@ def attack(
 
     Raises:
         InputError: For input that cannot be used, before anything is written.
+        StoppedEarly: If `max_queries` is reached or the server fails. The rows so far are saved.
     """
     options = opt.gather(config, options | {"out": out})
     out = options.pop("out", None)
     announce("Reading the data and loading the model…", shown=progress)
-    plan = plan_attack(model, data_source(data, text), options, progress)
-    run = plan.new_header()
-    folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
-    return run_attack(AttackSession(folder, run, fresh, progress, plan))
+    with metered(ATTACK.kind, model, data, options, out, not fresh, progress):
+        plan = plan_attack(model, data_source(data, text), options, progress)
+        run = plan.new_header()
+        folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
+        return run_attack(AttackSession(folder, run, fresh, progress, plan))
 
 
 def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
@@ -72,6 +75,7 @@ def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
     if not group.is_main_process:
         run_worker(group, plan, partial(_work, plan))
     baseline = check_gates(run, plan.rows, session.folder)
+    limit_texts(plan.model, plan.most_queries, run.model.random)
     with session.open():
         try:
             _attack_remaining_rows(session)

@@ -24,6 +24,7 @@ Header = TypeVar("Header", bound=AttackRun)
 
 _SAME_VOTES = 0.5  # the share by which a stochastic model's votes may now favour another class
 _RANDOM_ROWS = 16  # few rows are checked, since each answer of such a model takes many samples
+_SERVED_ROWS = 50  # since each answer of a server is paid for
 
 _BUILT_IN_CHANGES = {f"{name} changed" for name in ("the edit set", "the recipe", "the judge")}
 
@@ -110,5 +111,6 @@ def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool
         return all(is_same(now, *then) for now, then in zip(answers, saved.values(), strict=True))
 
     scored = (row for row in rows if row.outcome.counts or row.is_negative)
-    checks = map(check, islice(scored, _RANDOM_ROWS if random else None))
+    most = _RANDOM_ROWS if random else _SERVED_ROWS if model.traits.is_served else None
+    checks = map(check, islice(scored, most))
     return all(Scheduler(plan.batch_size).run(checks))

@@ -20,6 +20,7 @@ from robustkit.attacks.vocabulary import NeutralWords
 from robustkit.core.errors import InputError, RobustkitError, count, describe
 from robustkit.data.dataset import Dataset, Row
 from robustkit.models import Ability, Model
+from robustkit.models.base import NotALabel
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import TriggerInfo
 from robustkit.text import Text
@@ -113,7 +114,10 @@ def fit_trigger(
 
 def _fitters(task: TriggerTask, victim: Victim, max_added: float) -> Steps[list[TriggerFitter]]:
     model = task.model
-    outputs = np.array((yield from victim.search.ask([row.fields for row in task.rows])))
+    found = yield from victim.search.ask_tolerating(NotALabel, [row.fields for row in task.rows])
+    usable = [(r, x) for r, x in zip(task.rows, found, strict=True) if not isinstance(x, NotALabel)]
+    task = task._replace(rows=[row for row, _ in usable])
+    outputs = np.array([logits for _, logits in usable]).reshape(-1, len(model.classes))
     answers = outputs.argmax(axis=1).tolist()
     labels = [
         answer if row.label is None else task.classes[row.label]

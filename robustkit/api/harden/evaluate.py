@@ -103,6 +103,8 @@ class Evaluator:
         settings, evaluation = self.plan.settings, self.plan.evaluation
         shared = {*DataSettings.model_fields, *DecisionSettings.model_fields, "protect", "seed"}
         options = settings.model_dump(include=shared - {"batch_size", "windows"})
+        if not self.run.is_trained:
+            options["batch_size"] = settings.batch_size
         if self.run.is_trained and not self.run.model.multi_label:
             options["labels"] = self.splits.classes
         data, columns = self._data()

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from robustkit.api.attack.plan import SERVED_BUDGET
 from robustkit.api.harden.evaluate import Evaluator
 from robustkit.api.harden.plan import HardenPlan, prepare_threat
 from robustkit.api.inputs import (
@@ -12,6 +13,7 @@ from robustkit.api.inputs import (
     setup_of,
     trial_texts,
 )
+from robustkit.api.metering import limit_texts
 from robustkit.api.options import PathLike
 from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.attacks.resources import Resources
@@ -27,6 +29,8 @@ from robustkit.runs.train import TrainRun
 from robustkit.text.languages import ENGLISH
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Splits
+
+_ATTACKS = 4  # two on the model as it is, and two behind the repair
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
@@ -78,6 +82,9 @@ def repair_alone(
     run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
     run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
     folder = HardenFolder(run_folder(out, run), HARDEN)
+    budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
+    dev_rows = len(sources.dev) if sources.dev else len(splits.dev)
+    limit_texts(model, _ATTACKS * min(plan.evaluation.rows, dev_rows) * (budget + 1))
     with _RepairSession(folder, run, fresh, shown).open() as session:
         process_group().continue_alone()
         if session.has_work:

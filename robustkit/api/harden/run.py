@@ -10,6 +10,7 @@ from robustkit.api.harden.false_positives import hold_false_positives
 from robustkit.api.harden.plan import HardenPlan, plan_harden, prepare_defenses
 from robustkit.api.harden.repair import fit_repair, repair_alone
 from robustkit.api.inputs import architecture, run_folder
+from robustkit.api.metering import metered
 from robustkit.api.results import HardenResult
 from robustkit.api.train.setup import (
     TrainingSetup,
@@ -19,6 +20,7 @@ from robustkit.api.train.setup import (
 )
 from robustkit.api.train.splits import RawSplits
 from robustkit.core.distributed import process_group
+from robustkit.core.errors import InputError
 from robustkit.core.progress import announce, log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.compose import DefenseStack, HardeningTask
@@ -73,7 +75,10 @@ def harden(
     sources = RawSplits.read(data, dev, plan.settings, needs_labels or bool(plan.settings.positive))
     given = None if architecture(model) else open_for_training(model, plan.settings)
     if given and not can_be_trained(given):
-        return HardenResult(repair_alone(model, given, sources, plan, out, fresh, progress))
+        with metered(HARDEN.kind, model, data, options, out, not fresh, progress):
+            return HardenResult(repair_alone(model, given, sources, plan, out, fresh, progress))
+    if plan.settings.max_queries:
+        raise InputError("--max-queries does not limit training. Leave it out.")
     setup = _setup(model, sources, plan, given)
     tables = fit_repair(setup.task.splits, sources, plan, setup.run)
     repair = repair_of(tables)

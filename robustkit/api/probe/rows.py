@@ -19,6 +19,7 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
+from robustkit.api.metering import limit_texts, queries_to_explain
 from robustkit.api.probe.plan import ProbePlan, ProbeRequest, untrained
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.core.errors import IncompatibleError, InputError
@@ -81,6 +82,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         info = _attack_info(attack, len(flips), len(tasks))
     else:
         info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
+    limit_texts(model, queries_to_explain(task.fields for task in tasks) * (2 if attack else 1))
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     run = ProbeRun(
         kind=probe.name,

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.inputs import data_source, run_folder
+from robustkit.api.metering import metered
 from robustkit.api.probe.heads import plan_finetune, plan_heads
 from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.api.probe.rows import plan_rows
@@ -26,7 +28,7 @@ from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.resume_checks import first_free
 from robustkit.runs.session import RunSession
-from robustkit.runs.settings import ProbeSettings
+from robustkit.runs.settings import ProbeSettings, ServerSettings
 from robustkit.runs.train import Schedule, Vocabulary
 
 
@@ -77,22 +79,39 @@ def probe(
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
     particular = given | {"text": text, "epochs": settings.epochs, "vectors": settings.vectors}
     if not isinstance(method, RowProbe):
-        wrappers = ("positive", "threshold", "prompt", "preprocess", "windows")
+        wrappers: tuple[str, ...] = ("positive", "threshold", "prompt", "preprocess", "windows")
+        wrappers += tuple(ServerSettings.model_fields)
         particular |= {name: getattr(settings, name) or None for name in wrappers}
     for flag, value in particular.items():
         if value is not None and flag not in method.takes:
-            raise InputError(f"{method.name} does not use --{flag}. Leave it out.")
+            raise InputError(
+                f"{method.name} does not use --{flag.replace('_', '-')}. Leave it out."
+            )
     announce("Reading the data and loading the model…", shown=progress)
-    plan = _plan(method, ProbeRequest(model, data, settings, given, arguments, progress), text)
-    run = _header(plan.run, method, given | {"data": data})
+    request = ProbeRequest(model, data, settings, given, arguments, progress)
+    counting = metered(method.name, model, data, options, out, not fresh, progress)
+    with counting if isinstance(method, RowProbe) else nullcontext():
+        plan = _plan(method, request, text)
+        return _run(
+            method, plan, _header(plan.run, method, given | {"data": data}), out, fresh, progress
+        )
 
+
+def _run(
+    method: Probe[Any],
+    plan: ProbePlan,
+    run: ProbeRun,
+    out: opt.PathLike | None,
+    fresh: bool,
+    shown: bool,
+) -> ProbeResult:
     def holds_another(path: Path) -> bool:
         earlier = RunFolder(path, method.schema())
         return earlier.holds_run and bool(plan.recheck(earlier.rows()))
 
     path = run_folder(out, run)
     folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
-    with _ProbeSession(folder, run, fresh, progress, method, plan).open() as session:
+    with _ProbeSession(folder, run, fresh, shown, method, plan).open() as session:
         (folder.path / PLOT).unlink(missing_ok=True)
         for record in plan.records(session.done):
             session.append(record)

@@ -12,6 +12,7 @@ from robustkit.attacks.engine.scheduler import characters
 from robustkit.attacks.engine.victim import Scores, Victim
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.model_requests import Answer, Item, Service, Steps
+from robustkit.models.base import NotALabel
 from robustkit.models.logits import Array
 from robustkit.models.outputs import TokenValues
 from robustkit.text import Variant
@@ -43,6 +44,9 @@ class QueryCounter:
         """Whether the present attack has been refused a query."""
         self.distance = 1.0
         """The share of the way to a flip that the present attack has still to go."""
+        self.non_labels: dict[Key, str] = {}
+        """A chat model's replies that are none of its labels, by their texts."""
+        self._original: Array | None = None
         self._attack = self._screened = 0
         # For each text, the number of the last attack that paid for its scores or its gradient.
         self._paid_scores: dict[Key, int] = {}
@@ -84,6 +88,7 @@ class QueryCounter:
         """Count the original text as the row's first query. Searches start from its `outputs`, if
         they are given."""
         self._paid_scores.setdefault(original.key, 0)
+        self._original = outputs
         if outputs is not None:
             for service in (self.victim.search, self.victim.precise):
                 self._outputs[service][original.key] = outputs
@@ -113,7 +118,7 @@ class QueryCounter:
             return None
         self.spent += cost
         self._screened += cost
-        return (yield from self.victim.search.ask(passages, self._rank))
+        return (yield from self._ask(self.victim.search, passages, passages))
 
     def gradient(self, variant: Variant, goal: Goal) -> Steps[TokenValues | None]:
         """The goal's gradient at the variant's tokens, or None if the budget does not cover it."""
@@ -138,6 +143,14 @@ class QueryCounter:
         (answer,) = yield from service.ask([item])
         return answer
 
+    def in_place_of(self, key: Key, error: NotALabel) -> Array:
+        """Note a reply that is no label, and let the original's outputs stand for it. It is then
+        neither a flip nor a step toward one, and the search goes on."""
+        self.non_labels[key] = error.reply
+        if self._original is None:
+            raise error
+        return self._original
+
     @property
     def _rank(self) -> float:
         """A row that has cost much and is still far from a flip is likely to cost much more."""
@@ -158,6 +171,16 @@ class QueryCounter:
     def _ask_once(self, service: Scores, variants: Sequence[Variant]) -> Steps[list[Array]]:
         known = self._outputs[service]
         fresh = [variant for variant in variants if variant.key not in known]
-        answers = yield from service.ask([variant.fields for variant in fresh], self._rank)
-        known.update(zip((variant.key for variant in fresh), answers, strict=True))
+        keys = [variant.key for variant in fresh]
+        answers = yield from self._ask(service, [variant.fields for variant in fresh], keys)
+        known.update(zip(keys, answers, strict=True))
         return [known[variant.key] for variant in variants]
+
+    def _ask(
+        self, service: Scores, texts: Sequence[Fields], keys: Sequence[Key]
+    ) -> Steps[list[Array]]:
+        answers = yield from service.ask_tolerating(NotALabel, texts, self._rank)
+        return [
+            self.in_place_of(key, answer) if isinstance(answer, NotALabel) else answer
+            for key, answer in zip(keys, answers, strict=True)
+        ]

@@ -17,6 +17,7 @@ from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.model_requests import Steps
 from robustkit.models import stochastic
+from robustkit.models.base import NotALabel
 from robustkit.models.consistency import distance
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
@@ -47,7 +48,10 @@ class ExactAnswers:
         """The exact outputs for the variant, and whether they meet the goal."""
         victim, counter = self._victim, self.counter
         if victim.sampler:
-            return (yield from self._by_sampling(victim.sampler, variant, goal))
+            try:
+                return (yield from self._by_sampling(victim.sampler, variant, goal))
+            except NotALabel as error:
+                return counter.in_place_of(variant.key, error), False
         outputs = yield from counter.exact(variant)
         if goal is None or not goal.reached(outputs[None])[0]:
             return outputs, False

@@ -421,7 +421,9 @@ class Referee:
             return Outcome.FOOLED if self._verifier.accepted else Outcome.SUSPECT
         tried = self._verifier.tried
         ran_out = self._counter.is_exhausted or self._cut_short or self._pool.is_partial
-        if any(key in tried for key in self._instance.answers.undecided):
+        if any(
+            key in tried for key in (*self._instance.answers.undecided, *self._counter.non_labels)
+        ):
             return Outcome.UNDECIDED
         covered = bool(tried or self._pool.merged_kinds)
         if not covered and not ran_out:

@@ -15,7 +15,7 @@ from robustkit.attacks.model_requests import Steps
 from robustkit.core.errors import describe, exit_attempt, row_error
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
-from robustkit.models.base import Ability, Model
+from robustkit.models.base import Ability, Model, NotALabel
 from robustkit.models.logits import Array, softmax
 from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
@@ -64,6 +64,7 @@ class AttackRunner:
             original=list(row.fields),
         )
         answers = ExactAnswers(QueryCounter(self.victim))
+        replies = answers.counter.non_labels
         if not row.has_text:
             record.reason = "no text"
         elif row.label is not None and label is None:
@@ -73,9 +74,12 @@ class AttackRunner:
                 yield from self._fill(record, Text(row.fields), label, answers)
             except Exception as error:
                 record.outcome, record.reason = Outcome.ERROR, row_error(error)
+                if isinstance(error, NotALabel) and error.reply not in replies.values():
+                    replies[row.fields] = error.reply
             except SystemExit as error:
                 record.outcome, record.reason = Outcome.ERROR, describe(exit_attempt(error))
         record.queries = answers.counter.total
+        record.non_labels, record.non_label = len(replies), next(iter(replies.values()), None)
         record.flat_gradient = answers.counter.saw_flat_gradient
         return record
 

@@ -53,6 +53,11 @@ def _urgent(requests: dict[int, Request], started: dict[int, float]) -> set[int]
     return {turn for turn, r in requests.items() if r.rank <= most or started[turn] < overdue}
 
 
+def _tolerated(answer: Any, request: Request) -> Any:
+    is_tolerated = isinstance(answer, Failure) and isinstance(answer.error, request.tolerates)
+    return answer.error if is_tolerated else answer
+
+
 @dataclass
 class Scheduler:
     """Advances many generators in turn. `on_batch` is called after each batch of a model."""
@@ -101,10 +106,11 @@ class Scheduler:
             urgent = _urgent({turn: request for turn, (_, request) in waiting.items()}, started)
             for service in self._ready([waiting[turn][1] for turn in sorted(urgent)], round_number):
                 asked = {t: r for t, (_, r) in waiting.items() if r.service is service}
-                pool = self._pool(asked, urgent)
+                pool = self._pool(asked, urgent, service.batch_size or self.batch_size)
                 answers = self._answer(service, [i for items in pool.values() for i in items])
                 for turn, items in pool.items():
-                    advance(turn, waiting[turn][0], [answers[item] for item in items])
+                    task, request = waiting[turn]
+                    advance(turn, task, [_tolerated(answers[item], request) for item in items])
             while due in finished:
                 yield finished.pop(due)
                 due += 1
@@ -112,19 +118,21 @@ class Scheduler:
     def _ready(self, requests: list[Request], round_number: int) -> list[Service[Any, Any]]:
         """The services to run now. One with under half a batch waits while others have work."""
         pending: Counter[Service[Any, Any]] = Counter()
-        for service, items, _ in requests:
-            pending[service] += len(items)
+        for request in requests:
+            pending[request.service] += len(request.items)
         full = [service for service, count in pending.items() if 2 * count >= self.batch_size]
         return full if full and round_number % _PATIENCE else list(pending)
 
-    def _pool(self, requests: dict[int, Request], urgent: set[int]) -> dict[int, Sequence[Any]]:
+    def _pool(
+        self, requests: dict[int, Request], urgent: set[int], batch: int
+    ) -> dict[int, Sequence[Any]]:
         """Take enough urgent requests to fill batches, the oldest first, so that rows keep
         finishing. Other requests only fill the first batch."""
         pool: dict[int, Sequence[Any]] = {}
         count = size = 0
         for turn in sorted(requests, key=lambda t: (t not in urgent) * (1 + requests[t].rank)):
             request = requests[turn]
-            if count >= self.batch_size and (turn not in urgent or size >= _POOL * self.batch_size):
+            if count >= batch and (turn not in urgent or size >= _POOL * batch):
                 break
             pool[turn] = request.items
             count += len(request.items)
@@ -133,7 +141,10 @@ class Scheduler:
 
     def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
         if service not in self._callers:
-            self._callers[service] = RetryingCaller(service.run, self.batch_size), _Memory()
+            self._callers[service] = (
+                RetryingCaller(service.run, service.batch_size or self.batch_size),
+                _Memory(),
+            )
         caller, memory = self._callers[service]
         answers = {item: memory.answers[item] for item in items if item in memory.answers}
         unknown = (item for item in dict.fromkeys(items) if item not in answers)

@@ -14,7 +14,7 @@ from robustkit.models import stochastic
 from robustkit.models.base import Ability, Model
 from robustkit.models.batching import similar_lengths
 from robustkit.models.capacity import batch_scale
-from robustkit.models.consistency import agree, disagreement
+from robustkit.models.consistency import agree, answers_alone, disagreement
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Gradients, Scorer, TokenValues, WordReader
 from robustkit.models.traits import Traits
@@ -27,6 +27,7 @@ _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
 _WIDEST = 2  # times the slack
 _RECHECKS = 3
+_SERVED_BATCH = 4096  # texts
 _RESAMPLES = 32  # enough to tell a stochastic model from a misread one
 
 Scores = Service[Fields, Array]
@@ -66,7 +67,8 @@ class Victim:
         """`full` makes a scorer in full precision, when a proof first needs one."""
         ordinary = scorer.ordinary or scorer.logits == model.logits
         order = tuple if scorer.shares_prefixes else None
-        search: Scores = Service(scorer.logits, order=order)
+        size = _batch_size(model)
+        search: Scores = Service(scorer.logits, order=order, batch_size=size)
         exact: Scores = search if ordinary else Service(model.logits)
         precise = search if scorer.exact else exact
         if full and not scorer.exact:
@@ -75,9 +77,8 @@ class Victim:
         deciding = exact if scorer.confirms_in_batches else Service(partial(map, model.own_answer))
         again = None
         if ordinary and Ability.GRADIENTS not in model.abilities:
-            again = Service(
-                partial(stochastic.Sampler(model).sample, count=_RECHECKS), remember=False
-            )
+            recheck = partial(stochastic.Sampler(model).sample, count=_RECHECKS)
+            again = Service(recheck, remember=False, batch_size=size)
         return cls(
             search,
             precise,
@@ -94,7 +95,7 @@ class Victim:
     @classmethod
     def stochastic(cls, model: Model) -> "Victim":
         sampler = stochastic.sampler_for(model)
-        search = Service(sampler.search, remember=False)
+        search = Service(sampler.search, remember=False, batch_size=_batch_size(model))
         exact = Service(partial(sampler.sample, count=sampler.round), remember=False)
         gradients = Service(partial(_gradients, model, None), remember=False)
         return cls(search, search, exact, gradients, 0.0, sampler, model.traits.unknown_token)
@@ -116,15 +117,19 @@ class Victim:
         return min(self.slack, _PRECISE_SLACK) if precise else self.slack
 
 
+def _batch_size(model: Model) -> int | None:
+    """A server gets all that is waiting at once, so that no connection stands idle."""
+    return _SERVED_BATCH if model.traits.is_served else None
+
+
 def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]) -> list[Array]:
     """If the user's object answers otherwise than the adapter did, no verdict on the row can be
     trusted, so the row ends in error."""
-    answers = []
-    for text, found in flips:
-        answers.append(theirs := model.own_answer(text))
+    answers = answers_alone(model, [text for text, _ in flips])
+    for (text, found), theirs in zip(flips, answers, strict=True):
         if not agree(ours := np.array(found), theirs, model.traits.tolerance):
             if stochastic.samples_differ(
-                np.stack([theirs, *(model.own_answer(text) for _ in range(_RESAMPLES))])
+                np.stack([theirs, *answers_alone(model, [text] * _RESAMPLES)])
             ):
                 raise StochasticModelDetected
             raise RobustkitError(disagreement(model, text, ours, theirs))

@@ -39,17 +39,23 @@ class Paraphrases(Search):
     model: str
     rewrites: int
     sentences: int
+    api_model: str | None = None
+    api_key_env: str | None = None
 
     own_edits = needs_judge = True
     swaps = frozenset({"paraphrase"})
-    IDENTITY = "Paraphrases(model={model}, rewrites={rewrites}, sentences={sentences})"
+    IDENTITY = "Paraphrases(model={writer}, rewrites={rewrites}, sentences={sentences})"
 
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.LABELS})
 
+    @property
+    def writer(self) -> str:
+        return f"{self.api_model} at {self.model}" if self.api_model else self.model
+
     def prepare(self, resources: Resources) -> None:
-        self._rewriter = resources.rewriter(self.model)
+        self._rewriter = resources.rewriter(self.model, self.api_model, self.api_key_env)
 
     def run(self, referee: Referee) -> Steps[None]:
         sentences = yield from self._choose(referee)

@@ -57,6 +57,7 @@ def last_layer(
     The fast path has its own copy of the layers, so if it supports the network, the network itself
     can be freed.
     """
+    model.is_counted = False
     if packed := pack(model.network, model.tokenizer, exact):
         return packed.states
     return lambda texts: [TokenValues(s, layers[-1]) for s, layers in model.hidden_states(texts)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.metering import uncounted
 from robustkit.models.fast import pack
 from robustkit.models.hf.checkpoints import load_classifier
 from robustkit.models.hf.download import pinned
@@ -27,7 +28,9 @@ class Entailment:
     """The NLI model behind the judge."""
 
     def __init__(self, name: str, device: str | None) -> None:
-        model = load_classifier(pinned(name), device=device)
+        with uncounted():
+            model = load_classifier(pinned(name), device=device)
+        model.is_counted = False
         classes = [label.lower() for label in model.classes]
         if "entailment" not in classes or not _CREDIT.keys() >= set(classes):
             raise InputError(

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,13 +15,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
+from robustkit.core.metering import count_sent
 from robustkit.models import fast
 from robustkit.models.base import Ability, Model, Precision, settle_close_calls
 from robustkit.models.batching import grouped
 from robustkit.models.capacity import batch_scale
 from robustkit.models.fast import routes
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
-from robustkit.models.hf.prompt_template import TEXTS
+from robustkit.models.hf.prompt_template import PLACEHOLDERS, check_fields, filled
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Scorer
@@ -32,7 +32,6 @@ from robustkit.text.words import Fields
 # The most padding tokens in a pass, and the most tokens in all, prefix included, on a CPU.
 _WASTE, _PASS = 64, 4096
 _JOIN_TOKENS = 4  # tokens that joining a text and the prompt may add
-_PLACEHOLDERS = re.compile("|".join(map(re.escape, TEXTS)))
 
 
 class Prompted(Model):
@@ -62,12 +61,12 @@ class Prompted(Model):
         takes = inspect.signature(self._network.forward).parameters  # transformers 5 renames it
         self._cache_name = "cache" if "cache" in takes else "past_key_values"
         self._waste = _WASTE * batch_scale(self.device)
-        self._fields = len(_PLACEHOLDERS.findall(template))
+        self._fields = len(PLACEHOLDERS.findall(template))
         self._answers = [self._answer(label) for label in labels]
         if len(set(self._answers)) < len(labels) or not all(self._answers):
             raise InputError(f"The tokenizer of {self.name} cannot tell the --labels apart.")
         fixed = (
-            len(self._ids(_PLACEHOLDERS.sub("", template)))
+            len(self._ids(PLACEHOLDERS.sub("", template)))
             + max(map(len, self._answers))
             + _JOIN_TOKENS
         )
@@ -79,17 +78,15 @@ class Prompted(Model):
             )
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        if any(len(text) != self._fields for text in samples):
-            raise InputError(
-                f"The prompt and the data do not match. Put {TEXTS[1]} in the prompt if the data "
-                "holds pairs, and leave it out otherwise."
-            )
+        for text in samples:
+            check_fields(self._template, len(text))
 
     def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         return self._inner.determinism_check(samples)
 
     @torch.no_grad()
     def logits(self, texts: Sequence[Fields]) -> Array:
+        count_sent(len(texts))
         prompts = self._prompts(texts)
         scores = np.empty((len(texts), len(self.classes)))
         scale = batch_scale(self.device)
@@ -101,6 +98,7 @@ class Prompted(Model):
     @torch.no_grad()
     def own_answer(self, text: Fields) -> Array:
         """Score the text in one plain forward pass, without the cached prefix."""
+        count_sent(1)
         with mode(self._network):
             return np.asarray(self._score([self._ids(self._filled(text))], cached=False)[0])
 
@@ -121,6 +119,7 @@ class Prompted(Model):
         return twin.logits
 
     def _on_tree(self, decoder: PrefixSharingDecoder, texts: Sequence[Fields]) -> Array:
+        count_sent(len(texts))
         prompts, stems = self._prompts(texts), sorted({answer[:-1] for answer in self._answers})
         sequences = [prompt + stem for stem in stems for prompt in prompts]
         outputs = iter(decoder.outputs(sequences, [1 + len(s) for s in stems for _ in prompts]))
@@ -147,13 +146,12 @@ class Prompted(Model):
         return str(self._raw.apply_chat_template(turn, tokenize=False, add_generation_prompt=True))
 
     def _filled(self, text: Fields) -> str:
-        """Fill all placeholders at once, so that a placeholder inside a text is left as it is."""
         seen = [field[:end] for field, end in zip(text, self.visible(text), strict=True)]
-        return _PLACEHOLDERS.sub(lambda place: seen[TEXTS.index(place[0])], self._template)
+        return filled(self._template, seen)
 
     def _prompts(self, texts: Sequence[Fields]) -> list[Ids]:
-        filled = list(map(self._filled, texts))
-        batch = self._raw(filled, add_special_tokens=self._adds_special, verbose=False)
+        prompts = list(map(self._filled, texts))
+        batch = self._raw(prompts, add_special_tokens=self._adds_special, verbose=False)
         return list(map(tuple, batch["input_ids"]))
 
     def _ids(self, string: str, special: bool = True) -> Ids:
@@ -212,7 +210,7 @@ class Prompted(Model):
     def _start(self) -> Ids:
         """The tokens that every prompt starts with."""
         words = ("a", "B", "(", " 1")
-        return _shared([self._ids(_PLACEHOLDERS.sub(word, self._template)) for word in words])
+        return _shared([self._ids(PLACEHOLDERS.sub(word, self._template)) for word in words])
 
     @cached_property
     def _prefix(self) -> tuple[Ids, Any]:

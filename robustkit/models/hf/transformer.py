@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from robustkit.core.errors import IncompatibleError, InputError, RobustkitError, describe, listing
 from robustkit.core.hashing import fingerprint, is_users_own
+from robustkit.core.metering import count_sent
 from robustkit.models import fast
 from robustkit.models.base import (
     Ability,
@@ -56,6 +57,9 @@ class TransformerModel(Model):
     If the network is not a classifier, `headless` says why. `tokenizing` holds a pipeline's own
     tokenizer options. `multi_label` overrides what the config says about the head.
     """
+
+    is_counted = True
+    """Whether its texts count as sent to the model under test. A helper model's do not."""
 
     def __init__(
         self,
@@ -143,6 +147,7 @@ class TransformerModel(Model):
 
     def own_answer(self, text: Fields) -> Array:
         if self.pipeline:
+            count_sent(1)
             return self.pipeline(text)
         padding_config, self.network.config = self.network.config, self._own_config
         try:
@@ -288,6 +293,9 @@ class TransformerModel(Model):
         own, read = Scorer(self.traits.precision, self.logits, ordinary=True), self.tokenizer.tokens
         found = fast.choose(self.network, self._routes(), own, read, precision, samples, prefer)
         is_own = not self.pipeline and self.network.config is self._own_config
+        if not found.ordinary:
+            gradients = found.gradients and _counted(found.gradients)
+            found = replace(found, logits=_counted(found.logits), gradients=gradients)
         return replace(found, confirms_in_batches=is_own)
 
     def word_reader(self) -> WordReader | None:
@@ -299,7 +307,7 @@ class TransformerModel(Model):
     def _run_on(self, network: Any) -> Logits:
         """Padding changes the last bits, which reduced precision magnifies, so a CPU has none."""
         twin = copy.copy(self)
-        twin.network = network
+        twin.network, twin.is_counted = network, False  # `scorer` counts them
         if self.device == "cpu" and self.traits.batching != "alone":
             twin.traits = replace(self.traits, batching="equal lengths")
         return partial(twin.batch_logits, finite=False)
@@ -316,6 +324,7 @@ class TransformerModel(Model):
 
     def inputs(self, texts: Sequence[Fields]) -> Any:
         """Build the network's keyword arguments for a batch."""
+        count_sent(len(texts) * self.is_counted)
         return self.tokenizer.padded(texts, self.device, left=self.traits.batching == "left")
 
     def _look_up(self, ids: Tensor) -> Tensor:
@@ -382,6 +391,14 @@ class TransformerModel(Model):
                     f"{self.name} does not report its {what.replace('_', ' ')}."
                 )
             yield from zip(batch_token_spans(batch), torch.stack(layers, dim=1), strict=True)
+
+
+def _counted(run: Callable[..., Any]) -> Callable[..., Any]:
+    def counting(texts: Sequence[Fields], *more: Any) -> Any:
+        count_sent(len(texts))
+        return run(texts, *more)
+
+    return counting
 
 
 def _runs_users_code(module: nn.Module) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, listing
+from robustkit.core.metering import count_sent
 from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import as_array
 from robustkit.models.logits import Array
@@ -46,6 +47,7 @@ class CustomModel(ModelWrapper):
             self._try_logits(samples)
 
     def own_answer(self, text: Fields) -> Array:
+        count_sent(1)
         return np.asarray(self._checked([self.base.own_answer(text)], 1)[0])
 
     def for_thresholds(self, replace_rule: bool) -> Model:
@@ -63,6 +65,7 @@ class CustomModel(ModelWrapper):
         return getattr(getattr(self.base, method), "__func__", None) is not vars(Model)[method]
 
     def _try_logits(self, samples: Sequence[Fields]) -> None:
+        count_sent(len(samples))
         try:
             returned = call_user_code(self.base.logits, samples)
         except Exception:  # the trial before the run reports a model that fails
@@ -88,6 +91,7 @@ class CustomModel(ModelWrapper):
     def _logits(
         self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
     ) -> Array:
+        count_sent(len(texts))
         return self._checked(logits(texts), len(texts))
 
     def _checked(self, returned: Any, texts: int) -> Array:

@@ -28,7 +28,7 @@ _OUTCOMES = {
     Outcome.WRONG: "Misclassified before any edit",
     Outcome.FOOLED: "An edit flipped the answer",
     Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
-    Outcome.UNDECIDED: "A stochastic model's answer was too close to call; not counted as robust",
+    Outcome.UNDECIDED: "An answer was too close to call, or was no label; not counted as robust",
     Outcome.NO_CANDIDATES: "Nothing could be edited",
     Outcome.PROVED: "Every allowed text was tried, and none flips",
     Outcome.OUT_OF_BUDGET: "The queries or samples ran out without a flip",

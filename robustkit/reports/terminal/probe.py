@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
+from robustkit.reports.messages import texts_sent
 from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
@@ -74,7 +75,10 @@ def sample(run: ProbeRun, summary: ProbeSummary) -> str:
     rows = rows_of(run.data, summary.rows, _noun(run))
     rows += f" of {run.data.name}" * (not run.data.text_columns)
     intervals = bool(_with_intervals(summary.figures))
-    return f"{rows}, {summary.seconds:,.1f} s." + " Intervals are 95%." * intervals
+    return (
+        f"{rows}, {texts_sent(summary.texts_sent)}{summary.seconds:,.1f} s."
+        + " Intervals are 95%." * intervals
+    )
 
 
 def count_warnings(run: ProbeRun, summary: ProbeSummary) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
-from robustkit.reports.messages import Notice
+from robustkit.reports.messages import Notice, texts_sent
 from robustkit.reports.pages.commands import chosen, command, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.terminal.attack import cells
@@ -93,7 +93,8 @@ def next_step(run: TrainRun, folder: Path) -> str:
 def rows_and_time(run: TrainRun) -> str:
     dev = rows_of(run.dev, run.dev_rows) if run.dev else f"{count(run.dev_rows, 'row')} held out"
     dev = f"dev: {dev}; " * bool(run.dev_rows)
-    return f"{rows_of(run.data, run.train_rows)}; {dev}{run.seconds:,.1f} s"
+    cost = f"{texts_sent(run.texts_sent)}{run.seconds:,.1f} s"
+    return f"{rows_of(run.data, run.train_rows)}; {dev}{cost}"
 
 
 def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[RenderableType]:

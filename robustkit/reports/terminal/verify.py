@@ -19,6 +19,9 @@ def verification_summary(found: Verification) -> Group:
     if found.mode == "replay" and found.same_weights is False:
         warning = "Its weights, tokenizer or config are not those that the run attacked."
         lines.append(plain(warning, "bold red"))
+    if found.non_labels:
+        replies = f"On {count(found.non_labels, 'row')} the reply was no label, which is no flip."
+        lines.append(plain(replies))
     lines += [plain(f"  Row {m.index}: {m.reason}.") for m in found.mismatches[:_SHOWN]]
     if len(found.mismatches) > _SHOWN:
         lines.append(plain(f"  {len(found.mismatches) - _SHOWN:,} more; --json lists them all."))

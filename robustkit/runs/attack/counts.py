@@ -69,10 +69,16 @@ class RowCounts:
     """Rows that count as unbroken and are not in the run's language."""
     long_words: int = 0
     """Rows that count as unbroken and have a word that is too long to edit."""
+    non_labels: int = 0
+    first_non_label: tuple[int, str] | None = None
+    """The first row with a reply that is no label, and that reply."""
 
     def add(self, row: AttackRow) -> None:
         cost = (row.outcome, row.queries, row, row.words)
         self.overall.add(*cost)
+        self.non_labels += row.non_labels
+        if row.non_label is not None:
+            self.first_non_label = self.first_non_label or (row.index, row.non_label)
         self.unlabelled += row.outcome is Outcome.SKIPPED and row.reason == NO_LABEL
         if row.label is not None:
             self.by_class[row.label].add(*cost)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from robustkit.core import errors
 from robustkit.runs.attack.counts import RowCounts
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRun, Flag, Outcome
 from robustkit.runs.stats import wilson
@@ -181,6 +182,21 @@ def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:
     )
 
 
+def non_labels(run: AttackRun, tally: RowCounts) -> Flag | None:
+    """Flag a chat model that did not always answer with a label."""
+    if tally.first_non_label is None:
+        return None
+    row, reply = tally.first_non_label
+    replies = errors.count(tally.non_labels, "reply was", "replies were")
+    return Flag(
+        name="non_labels",
+        message=f"{replies} none of the labels, such as {reply!r:.120} on row {row}. That is no "
+        "flip. A row with such a reply to an allowed edit is undecided unless it flips, and one "
+        "with such a reply to its own text is an error.",
+        blocking=False,
+    )
+
+
 def gradient_masking(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a model whose gradient is zero or misleads the search.
 
@@ -241,5 +257,6 @@ CHECKS: tuple[Callable[[AttackRun, RowCounts], Flag | None], ...] = (
     truncation,
     overflow,
     random_outputs,
+    non_labels,
     gradient_masking,
 )

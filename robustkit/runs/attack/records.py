@@ -270,6 +270,10 @@ class AttackRow(_WithEdits, Line):
     scores_after: list[float] | None = None
     judge_score: float | None = None
     queries: int = 0
+    non_labels: int = 0
+    """How many of a chat model's replies were none of its labels."""
+    non_label: str | None = None
+    """The first such reply."""
     attempts: list[Attempt] = []
 
     @property
@@ -361,6 +365,10 @@ class AttackSummary(Rates):
     kind: str = "attack"
     status: Status
     queries: int
+    texts_sent: int | None = None
+    """Every text that reached the model, with trial calls, confirmations and retries."""
+    non_labels: int = 0
+    """How many of a chat model's replies were none of its labels."""
     seconds: float
     edit_rate: float | None
     words_added: float | None = None
@@ -410,6 +418,9 @@ class Verification(Record):
     model gets right and which are not of a class that the trigger aims at."""
     same_weights: bool | None
     mismatches: list[Mismatch]
+    non_labels: int = 0
+    """The flips for which a chat model's reply was none of its labels. None of them holds."""
+    texts_sent: int = 0
 
     @property
     def passed(self) -> bool:

@@ -46,6 +46,8 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         **dict(rates),
         status=run.status,
         queries=overall.queries,
+        texts_sent=run.texts_sent,
+        non_labels=tally.non_labels,
         seconds=run.seconds,
         edit_rate=overall.per_flip(overall.edit_rates),
         words_added=overall.per_flip(overall.words_added),

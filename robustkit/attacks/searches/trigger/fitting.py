@@ -14,6 +14,7 @@ from robustkit.attacks.goals import Predict
 from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.attacks.searches.trigger import triggered
+from robustkit.models.base import NotALabel
 from robustkit.models.logits import Array
 from robustkit.text import Text
 from robustkit.text.words import Fields
@@ -148,8 +149,10 @@ class TriggerFitter:
 
     def _ask(self, texts: Sequence[Fields]) -> Steps[list[float]]:
         self.queries += len(texts)
-        outputs = yield from self.victim.search.ask(texts)
-        return list(self.goal.objective(np.array(outputs))) if texts else []
+        answers = yield from self.victim.search.ask_tolerating(NotALabel, texts)
+        labelled = [each for each in answers if not isinstance(each, NotALabel)]
+        values = iter(self.goal.objective(np.array(labelled)) if labelled else ())
+        return [-_SURE if isinstance(each, NotALabel) else next(values) for each in answers]
 
     def _fields(self, text: Text, phrase: Phrase) -> Fields:
         return triggered(text, self.field, " ".join(phrase)).fields if phrase else text.fields

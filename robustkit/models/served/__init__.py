@@ -1,0 +1,1 @@
+"""Models behind HTTP: the connection, the wire formats, and the adapter."""

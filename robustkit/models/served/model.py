@@ -1,0 +1,229 @@
+"""The adapter for a model behind HTTP."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from robustkit.core.errors import InputError, RobustkitError, listing
+from robustkit.core.hashing import fingerprint
+from robustkit.models.base import Ability, Model, NotALabel, Precision
+from robustkit.models.black_box import BadOutput
+from robustkit.models.decisions import decided, decided_labels, undecided_scores
+from robustkit.models.function import FunctionModel
+from robustkit.models.function_labels import meanings
+from robustkit.models.logits import Array, softmax
+from robustkit.models.outputs import Scorer
+from robustkit.models.served.class_names import name_outputs
+from robustkit.models.served.connection import Connection, Refused
+from robustkit.models.served.diagnosis import failed_trial, without_api
+from robustkit.models.served.formats import wire_format
+from robustkit.models.served.formats.base import ApiOptions, Prediction
+from robustkit.models.served.formats.chat import ChatClassifier
+from robustkit.models.served.server import Answered, Server
+from robustkit.text.names import fold
+from robustkit.text.words import Fields
+
+_ROUNDING = 1e-3  # a server batches a text with other people's, often in half precision
+_TRIED = 3  # texts that the server may refuse before the trial call gives up
+
+
+def load_served(url: str, api: str | None, connection: Connection, options: ApiOptions) -> Model:
+    """Nothing is sent yet, unless `api` is missing and has to be guessed for the message."""
+    if api is None:
+        raise without_api(url, connection)
+    wire = wire_format(api, options)
+    if options.prompt and not isinstance(wire, ChatClassifier):
+        raise InputError("For a server, --prompt is for --api openai-chat. Leave it out.")
+    return ServedModel(Server(url, connection, wire), api)
+
+
+class ServedModel(FunctionModel):
+    """Reads a server's scores or labels as those of a function. Where it gives both, its label is
+    the prediction, and its scores guide the search.
+
+    `logits` always asks the server, so that noise or a changed model shows. The scorer, which
+    searches use, first looks among the answers that the run has paid for.
+    """
+
+    def __init__(self, server: Server, api: str) -> None:
+        options = server.api.options
+        super().__init__(
+            server.ask, server.name, options.labels, options.outputs, bool(options.positive)
+        )
+        self._server, self._api_name, self._decides = server, api, False
+        self._spreads = False
+        self._failed: dict[Fields, RobustkitError] = {}
+        self._unused: dict[Fields, Prediction] = {}
+        self.missing_ability_hint = "A server shows nothing of a model's inside."
+        self.traits = replace(
+            self.traits,
+            batch_size=max(32, 2 * server.connection.concurrency),
+            is_prompted=isinstance(server.api, ChatClassifier),
+            one_per_request=server.one_per_request,
+        )
+
+    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
+        super().prepare(samples, labels)
+        self._spreads = True  # the trial needs whole batches, to see if they change the scores
+
+    def scorer(
+        self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
+    ) -> Scorer:
+        note = " ".join([f"It was asked through --api {self._api_name}.", *self._server.api.notes])
+        kept = partial(self._batch, keep=True)
+        return Scorer(self.traits.precision, kept, note, ordinary=True)
+
+    def for_thresholds(self, replace_rule: bool) -> Model:
+        if not (replace_rule and self._decides):
+            return self
+        model = copy.copy(self)
+        model._decides = False
+        return model
+
+    def scores(self, logits: Array) -> Array:
+        return undecided_scores(logits) if self._decides else softmax(logits)
+
+    def setup_fingerprint(self) -> str:
+        return fingerprint(self._server.api.identity)
+
+    def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
+        api, trial = self._server.api, self._trial_answers(texts, labels)
+        self._server.check_kept(trial)
+        found = list(trial.values())
+        has_labels = all(each.label is not None for each in found)
+        self._reads_labels = has_labels and (
+            self._outputs == "labels" or any(each.scores is None for each in found)
+        )
+        if self._reads_labels:
+            self._learn_labels(found)
+        else:
+            self._decides = has_labels and api.label_decides
+            self._outputs = self._outputs or api.outputs
+            if self._decides and isinstance(found[0].label, list):
+                self._outputs = self._outputs or "multilabel"
+            self._declared = self._outputs is not None
+            self._columns = name_outputs(api, found, labels, self.name)
+        self._learn_outputs(self._as_array(self._values(found), len(found)), labels)
+        if Ability.SCORES not in self.abilities:
+            what = "logprobs" if self.traits.is_prompted else "scores"
+            self.missing_ability_hint = f"The server gives no {what}."
+            api.notes.append(f"The search had labels alone, and no {what}.")
+        return list(trial), self._as_logits(found)
+
+    def _learn_labels(self, found: Sequence[Prediction]) -> None:
+        if any(isinstance(each.label, list) for each in found):
+            raise BadOutput(
+                f"{self.name} gives a list of labels for a text. That needs their scores as well. "
+                "Or make the template's label true or false, as contains(labels, 'spam') does."
+            )
+        self._outputs = self._outputs or "labels"
+
+    def _trial_answers(
+        self, texts: list[Fields], labels: Sequence[str]
+    ) -> dict[Fields, Prediction]:
+        """The first call has one text, so that a wrong address or format costs next to nothing."""
+        server = self._server
+        server.connect(len(texts[0]) > 1, labels)
+        for tries, text in enumerate(sorted(texts, key=lambda each: sum(map(len, each))), 1):
+            try:
+                first = server.try_out(text)
+                break
+            except Refused as refusal:
+                is_the_text = refusal.reply.status in (400, 413, 422, 500)
+                if not is_the_text or tries == min(_TRIED, len(texts)):
+                    raise failed_trial(
+                        self.name, self._api_name, server.connection, refusal
+                    ) from None
+        api = server.api
+        if isinstance(api, ChatClassifier) and first.said is not None:
+            api.allow_reasoning(first.said)
+        answers = dict(zip(texts, server.ask(texts, spread=False), strict=True))
+        usable = {
+            text: answer
+            for text, answer in answers.items()
+            if isinstance(answer, Prediction) and not self._failure(answer)
+        }
+        if not usable:
+            hint = " Make --prompt ask for one of them alone." * self.traits.is_prompted
+            failure = self._failure(answers[text])
+            raise InputError(f"A trial call of {self.name} failed on every text. {failure}{hint}")
+        return usable
+
+    def _choose_batching(self, logits: Array) -> None:
+        if self._server.api.batch_size > 1:
+            super()._choose_batching(logits)
+        if self._one_at_a_time:
+            self._server.api.batch_size, self._one_at_a_time = 1, False
+            self._server.api.notes.append(
+                "Its scores depend on the batch, so each text went alone."
+            )
+        self.traits = replace(self.traits, tolerance=max(self.traits.tolerance, _ROUNDING))
+
+    def _batch(self, texts: Sequence[Fields], keep: bool = False) -> Array:
+        """One failed text fails the call. The engine then asks about the others again, and gets
+        their answers from this call without sending them twice."""
+        kept = self._server.kept(texts) if keep else {}
+        answers: dict[int, Answered] = {}
+        for index, text in enumerate(texts):
+            if earlier := self._unused.pop(text, None) or kept.get(text):
+                answers[index] = earlier
+        missing = [i for i, text in enumerate(texts) if not (i in answers or text in self._failed)]
+        fresh = self._server.ask([texts[index] for index in missing], self._spreads, keep)
+        found = {}
+        for index, answer in sorted((answers | dict(zip(missing, fresh, strict=True))).items()):
+            if failure := self._failure(answer):
+                self._failed[texts[index]] = failure
+            elif isinstance(answer, Prediction):
+                found[index] = answer
+        if len(found) < len(texts):
+            self._unused |= {texts[index]: answer for index, answer in found.items()}
+            failed = next(text for index, text in enumerate(texts) if index not in found)
+            raise self._failed[failed].with_traceback(None)
+        return self._as_logits(list(found.values()))
+
+    def _failure(self, answer: Answered) -> RobustkitError | None:
+        if isinstance(answer, Refused):
+            return answer
+        return None if answer.said is None else NotALabel(answer.said, self.classes)
+
+    def _values(self, found: Sequence[Prediction]) -> list[Any]:
+        values = [each.label if self._reads_labels else each.scores for each in found]
+        if None in values:
+            lacking = "a label" if self._reads_labels else "scores"
+            raise BadOutput(f"{self.name} gave {lacking} in its trial call, and now gives none.")
+        return [[*x.values()] if isinstance(x, dict) and len(x) == 1 else x for x in values]
+
+    def _as_logits(self, found: Sequence[Prediction]) -> Array:
+        logits = self._read(self._as_array(self._values(found), len(found)))
+        if not self._server.api.label_decides:
+            self._check_order(found, logits)
+        if not self._decides:
+            return logits
+        own = [*map(fold, self._columns or self.classes)]
+        if self.multilabel_classes:
+            lists = (each.label if isinstance(each.label, list) else [each.label] for each in found)
+            fired = [np.isin(own, [fold(str(name)) for name in names]) for names in lists]
+            return decided_labels(logits, np.array(fired))
+        indices = meanings(self.classes, ()) | {name: index for index, name in enumerate(own)}
+        labels = [fold(str(each.label)) for each in found]
+        if unknown := sorted(set(labels) - indices.keys()):
+            raise BadOutput(
+                f"{self.name} decided on {listing(unknown, 3)}, but its scores are for "
+                f"{listing(self.classes)}. Name them as it does, with --labels A,B."
+            )
+        return decided(logits, [indices[label] for label in labels])
+
+    def _check_order(self, found: Sequence[Prediction], logits: Array) -> None:
+        """The trial call may have shown only some of the names of scores that come in a list."""
+        names = [*map(fold, self.classes)]
+        for (_, label, _), row in zip(found, logits, strict=True):
+            name = fold(str(label))
+            if name in names and row[names.index(name)] < row.max():
+                raise BadOutput(
+                    f"{self.name} calls its output {row.argmax() + 1} {label}. Give --labels in "
+                    "the model's order."
+                )
