@@ -33,6 +33,8 @@ class Service(Generic[Item, Answer]):
     """Sorts the items that are cheap in one batch next to each other. By default, length does."""
     batch_size: int | None = None
     """Its own batch size, in place of the scheduler's."""
+    prefetch: Callable[[Sequence[Item]], None] | None = None
+    """Starts on items in the background as soon as they are asked for. `run` collects them."""
 
     def ask(self, items: Sequence[Item], rank: float = 0) -> Steps[list[Answer]]:
         """An answer for each item. If the model fails on one, the error is raised here."""

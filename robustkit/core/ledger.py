@@ -16,9 +16,12 @@ from robustkit.core.errors import InputError
 from robustkit.core.files import WriteError
 
 LEDGER = "answers.sqlite"
+LEDGER_FILES = (LEDGER, f"{LEDGER}-wal")  # the second remains after a kill
 
 _TABLES = """
-PRAGMA synchronous = OFF;
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS command (fingerprint TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS starts (start TEXT PRIMARY KEY, texts INTEGER);
 CREATE TABLE IF NOT EXISTS answers (request BLOB PRIMARY KEY, answer TEXT) WITHOUT ROWID;
@@ -33,6 +36,7 @@ class Ledger:
         """A fingerprint of the command, by which its next start finds this ledger."""
         self.folder: Path | None = None
         self._database: sqlite3.Connection | None = None
+        self._answered: set[bytes] = set()
         self._start, self._lock = uuid.uuid4().hex, threading.Lock()
         self._trial: tuple[Mapping[bytes, Any], Callable[[Any, Any], bool]] | None = None
 
@@ -48,6 +52,7 @@ class Ledger:
         if not self._read("SELECT 1 FROM starts"):
             self._write("INSERT INTO starts VALUES ('', ?)", [(recorded,)])
         self.record_sent(sent)
+        self._answered = {request for (request,) in self._read("SELECT request FROM answers")}
         if self._trial:
             self.check(*self._trial)
         return int(self._read("SELECT TOTAL(texts) FROM starts")[0][0]) - sent
@@ -60,7 +65,8 @@ class Ledger:
 
     def delete(self, folder: Path) -> None:
         self.close()
-        (folder / LEDGER).unlink(missing_ok=True)
+        for name in LEDGER_FILES:
+            (folder / name).unlink(missing_ok=True)
 
     def record_sent(self, texts: int) -> None:
         if self._database:
@@ -69,11 +75,14 @@ class Ledger:
     def answers(self, requests: Sequence[bytes]) -> dict[bytes, Any]:
         """The kept answers to those of the requests that have one."""
         query = "SELECT answer FROM answers WHERE request = ?"
-        return {r: json.loads(found[0][0]) for r in requests if (found := self._read(query, r))}
+        known = (request for request in requests if request in self._answered)
+        return {r: json.loads(found[0][0]) for r in known if (found := self._read(query, r))}
 
     def keep(self, answers: Mapping[bytes, Any]) -> None:
         rows = [(request, json.dumps(answer)) for request, answer in answers.items()]
         self._write("INSERT OR IGNORE INTO answers VALUES (?, ?)", rows)
+        if self._database:
+            self._answered.update(answers)
 
     def check(self, trial: Mapping[bytes, Any], same: Callable[[Any, Any], bool]) -> None:
         """Forget every answer unless a fresh `trial` agrees with them. The model may have changed
@@ -111,7 +120,8 @@ def is_ledger_of(command: str, folder: Path) -> bool:
     if not (folder / LEDGER).is_file():
         return False
     try:
-        with closing(sqlite3.connect(folder / LEDGER)) as database:
+        with closing(sqlite3.connect(folder / LEDGER, timeout=0)) as database:
+            database.execute("PRAGMA locking_mode = EXCLUSIVE")  # which needs no further file
             return (command,) in database.execute("SELECT fingerprint FROM command").fetchall()
     except sqlite3.DatabaseError:  # `open` reports it, if this is the run's own folder
         return False

@@ -48,6 +48,8 @@ class Meter:
         self.needs_ledger = limit is not None
         self.say: Callable[[str], None] = lambda message: None
         """Tells the user what the run is waiting for."""
+        self.when_done: list[Callable[[], None]] = []
+        """Each ends the requests that a server still has under way."""
         self._lock: threading.Lock = outer._lock if outer else threading.Lock()
 
     @property
@@ -71,6 +73,11 @@ class Meter:
         """Uncount texts that never left, since no connection could be made."""
         with self._lock:
             self._add(-texts)
+
+    def finish(self) -> None:
+        """Make the count final."""
+        for wind_down in self.when_done:
+            wind_down()
 
     def _add(self, texts: int) -> None:
         self.sent += texts
@@ -116,6 +123,7 @@ def metering(limit: int | None = None) -> Iterator[Meter]:
         raise _as_error(stop) from None
     finally:
         _ACTIVE.reset(token)
+        meter.finish()
         if meter.root is meter:
             meter.ledger.close()
 

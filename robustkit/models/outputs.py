@@ -105,3 +105,5 @@ class Scorer:
     """Whether a batch costs less if its texts begin alike."""
     confirms_in_batches: bool = False
     """Whether `Model.logits` differs from `Model.own_answer` in nothing but its batching."""
+    prefetch: Callable[[Sequence[Fields]], None] | None = None
+    """Starts work in the background on texts that `logits` will soon be asked about."""

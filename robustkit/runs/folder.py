@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.files import PARTIAL, replacing, writing_to
-from robustkit.core.ledger import LEDGER
+from robustkit.core.ledger import LEDGER_FILES
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
 
@@ -20,7 +20,7 @@ HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".
 PLOT = "plot.png"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
-_OURS = {LOCK, LEDGER, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
+_OURS = {LOCK, *LEDGER_FILES, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -148,6 +148,8 @@ class RunSession(Generic[R, L, S]):
             raise
         finally:
             self.run.status = status
+            if self._meter:
+                self._meter.finish()
             self._update_costs()
             # On a full disk these writes fail too, which must not hide what ended the run.
             with suppress(WriteError) if status == "failed" else nullcontext():

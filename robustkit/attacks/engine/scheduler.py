@@ -4,6 +4,7 @@ import itertools
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ _AHEAD = 8  # windows of rows that may finish while an earlier row holds up thei
 _PATIENCE = 6  # rounds that a small batch may wait to grow
 _CHEAP = 24  # the highest rank of a request that never waits for other rows
 _MOST_DELAY = 30  # seconds after which a row waits for no other, since it holds up their saving
+_COLLECTED = 4  # requests at a time, of those that run in the background
+_SHORT_ROUNDS = 8  # of those make up one ordinary round
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
 _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
 _REMEMBERED_CHARACTERS = 20_000_000
@@ -87,6 +90,10 @@ class Scheduler:
                 while not isinstance(request, Request):
                     request = task.throw(RobustkitError("A search has `yield` for `yield from`."))
                 started.setdefault(turn, time.monotonic())
+                if prefetch := request.service.prefetch:
+                    waiting.pop(turn, None)  # so that `waiting` has the oldest request first
+                    with suppress(Exception):  # `run` will raise it again, for the item to blame
+                        prefetch(request.items)
                 waiting[turn] = (task, request)
             except StopIteration as stop:
                 waiting.pop(turn, None)
@@ -106,7 +113,8 @@ class Scheduler:
             urgent = _urgent({turn: request for turn, (_, request) in waiting.items()}, started)
             for service in self._ready([waiting[turn][1] for turn in sorted(urgent)], round_number):
                 asked = {t: r for t, (_, r) in waiting.items() if r.service is service}
-                pool = self._pool(asked, urgent, service.batch_size or self.batch_size)
+                size = service.batch_size or self.batch_size
+                pool = self._oldest(asked) if service.prefetch else self._pool(asked, urgent, size)
                 answers = self._answer(service, [i for items in pool.values() for i in items])
                 for turn, items in pool.items():
                     task, request = waiting[turn]
@@ -121,7 +129,14 @@ class Scheduler:
         for request in requests:
             pending[request.service] += len(request.items)
         full = [service for service, count in pending.items() if 2 * count >= self.batch_size]
-        return full if full and round_number % _PATIENCE else list(pending)
+        patience = _PATIENCE * (_SHORT_ROUNDS if any(each.prefetch for each in full) else 1)
+        return full if full and round_number % patience else list(pending)
+
+    def _oldest(self, requests: dict[int, Request]) -> dict[int, Sequence[Any]]:
+        """Collect only the requests that were started first. Their rows then go on, and ask for
+        more, while the server is still busy with the others."""
+        oldest = itertools.islice(requests.items(), _COLLECTED)
+        return {turn: request.items for turn, request in oldest}
 
     def _pool(
         self, requests: dict[int, Request], urgent: set[int], batch: int

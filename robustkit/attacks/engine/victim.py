@@ -68,7 +68,7 @@ class Victim:
         ordinary = scorer.ordinary or scorer.logits == model.logits
         order = tuple if scorer.shares_prefixes else None
         size = _batch_size(model)
-        search: Scores = Service(scorer.logits, order=order, batch_size=size)
+        search: Scores = Service(scorer.logits, True, order, size, scorer.prefetch)
         exact: Scores = search if ordinary else Service(model.logits)
         precise = search if scorer.exact else exact
         if full and not scorer.exact:

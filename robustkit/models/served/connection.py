@@ -4,8 +4,8 @@ import json
 import re
 import time
 import weakref
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -99,11 +99,10 @@ class Connection:
             "User-Agent": f"robustkit/{__version__}",
         }
         self._has_answered, self._quiet_until = False, 0.0
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=self.concurrency)
-        # A transport of our own bypasses any proxy, which would read a key sent over plain HTTP.
-        direct = httpx.HTTPTransport(limits=limits) if is_loopback(self.url) else None
-        self._client = httpx.Client(timeout=self._timeout, limits=limits, transport=direct)
-        weakref.finalize(self, self._client.close)
+        self._certificates = httpx.create_ssl_context()
+        # One client for each request under way, since a shared pool costs more with its size.
+        self._idle: list[httpx.Client] = []
+        weakref.finalize(self, _close, self._idle)
 
     @property
     def has_key(self) -> bool:
@@ -191,7 +190,10 @@ class Connection:
             headers[self.key_header] = "Bearer " * is_bearer + self._key
         deadline, body = time.monotonic() + self._timeout, bytearray()
         try:
-            with self._client.stream(method, url, content=content, headers=headers) as response:
+            with (
+                self._client() as client,
+                client.stream(method, url, content=content, headers=headers) as response,
+            ):
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > REPLY_BYTES:
@@ -207,8 +209,28 @@ class Connection:
         shown = {name: self._without_key(value) for name, value in response.headers.items()}
         return ServerReply(response.status_code, text, shown, is_whole=len(body) <= REPLY_BYTES)
 
+    @contextmanager
+    def _client(self) -> Iterator[httpx.Client]:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            # A proxy would read a key that goes to loopback over plain HTTP.
+            uses_proxy = not is_loopback(self.url)
+            client = httpx.Client(
+                verify=self._certificates, timeout=self._timeout, trust_env=uses_proxy
+            )
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
+
     def _without_key(self, text: str) -> str:
         return self._echo.sub(MASK, text) if self._echo else text
+
+
+def _close(clients: list[httpx.Client]) -> None:
+    for client in clients:
+        client.close()
 
 
 def _echo_of(key: str) -> re.Pattern[str] | None:

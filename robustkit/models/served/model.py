@@ -1,7 +1,7 @@
 """The adapter for a model behind HTTP."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,7 +61,7 @@ class ServedModel(FunctionModel):
         self.missing_ability_hint = "A server shows nothing of a model's inside."
         self.traits = replace(
             self.traits,
-            batch_size=max(32, 2 * server.connection.concurrency),
+            batch_size=max(32, 4 * server.connection.concurrency),
             is_prompted=isinstance(server.api, ChatClassifier),
             one_per_request=server.one_per_request,
         )
@@ -74,8 +74,11 @@ class ServedModel(FunctionModel):
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
         note = " ".join([f"It was asked through --api {self._api_name}.", *self._server.api.notes])
-        kept = partial(self._batch, keep=True)
-        return Scorer(self.traits.precision, kept, note, ordinary=True)
+        once = partial(self._batch, ask=self._server.ask_once)
+        return Scorer(self.traits.precision, once, note, ordinary=True, prefetch=self._prefetch)
+
+    def _prefetch(self, texts: Sequence[Fields]) -> None:
+        self._server.prefetch([t for t in texts if not (t in self._failed or t in self._unused)])
 
     def for_thresholds(self, replace_rule: bool) -> Model:
         if not (replace_rule and self._decides):
@@ -163,16 +166,18 @@ class ServedModel(FunctionModel):
             )
         self.traits = replace(self.traits, tolerance=max(self.traits.tolerance, _ROUNDING))
 
-    def _batch(self, texts: Sequence[Fields], keep: bool = False) -> Array:
+    def _batch(
+        self, texts: Sequence[Fields], ask: Callable[..., list[Answered]] | None = None
+    ) -> Array:
         """One failed text fails the call. The engine then asks about the others again, and gets
         their answers from this call without sending them twice."""
-        kept = self._server.kept(texts) if keep else {}
+        ask = ask or partial(self._server.ask, spread=self._spreads)
         answers: dict[int, Answered] = {}
         for index, text in enumerate(texts):
-            if earlier := self._unused.pop(text, None) or kept.get(text):
+            if earlier := self._unused.pop(text, None):
                 answers[index] = earlier
         missing = [i for i, text in enumerate(texts) if not (i in answers or text in self._failed)]
-        fresh = self._server.ask([texts[index] for index in missing], self._spreads, keep)
+        fresh = ask([texts[index] for index in missing])
         found = {}
         for index, answer in sorted((answers | dict(zip(missing, fresh, strict=True))).items()):
             if failure := self._failure(answer):

@@ -4,19 +4,21 @@ import hashlib
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 
 from robustkit.core.errors import RobustkitError
 from robustkit.core.metering import Meter, StopRun, active_meter
-from robustkit.models.served.connection import Abandoned, Connection, Refused
+from robustkit.models.served.connection import Connection, Refused
+from robustkit.models.served.dispatcher import Dispatcher, Sending
 from robustkit.models.served.formats.base import Prediction, WireFormat, WrongShape
 from robustkit.text.words import Fields
 
 Answered = Prediction | Refused
 
-_CHARACTERS = 150_000  # in a request: under TEI's 2 MB, even at JSON's 12 bytes for each
 _NAMED_LIMIT = re.compile(r"(?:batch-size must be <=|maximum allowed batch size) (\d+)")
 _TOO_MANY = (400, 413, 422)
 
@@ -33,7 +35,10 @@ class Server:
         self._is_helper = is_helper
         self._path = api.path(connection.url.path)
         self._known_good: Fields | None = None
-        self._most = math.inf
+        self._most = sys.maxsize
+        self._dispatcher = Dispatcher(connection.concurrency, connection.throttle)
+        self._started: dict[Fields, Future[Answered]] = {}
+        self._ahead: tuple[Meter, Sending] | None = None
 
     def connect(self, pairs: bool, labels: Sequence[str]) -> None:
         with self._metered():
@@ -52,30 +57,51 @@ class Server:
                     self._known_good = text
                     return found
 
-    def ask(
-        self, texts: Sequence[Fields], spread: bool = True, keep: bool = False
-    ) -> list[Answered]:
-        """Send every text. With `spread`, few texts still use every connection. With `keep`, each
-        answer goes into the run's ledger as it arrives."""
-        if not texts:
-            return []
-        size = min(self.api.batch_size, self._most)
-        size = min(size, math.ceil(len(texts) / self.connection.concurrency)) if spread else size
-        throttle = self.connection.throttle
-        with self._metered() as meter, ThreadPoolExecutor(self.connection.concurrency) as pool:
-            try:
-                futures = [pool.submit(self._settle, b, meter, keep) for b in _batches(texts, size)]
-                wait(futures, return_when=FIRST_EXCEPTION)
-            finally:  # the requests under way still finish, since they are paid for
-                throttle.close()
-                pool.shutdown(cancel_futures=True)
-                throttle.closing.clear()
-            for error in (future.exception() for future in futures if not future.cancelled()):
-                if error and not isinstance(error, Abandoned):
-                    raise error
-        return [answer for future in futures for answer in future.result()]
+    def ask(self, texts: Sequence[Fields], spread: bool = True) -> list[Answered]:
+        """Send every text afresh. With `spread`, few texts still use every connection."""
+        most = math.ceil(len(texts) / self.connection.concurrency) if spread else len(texts)
+        with self._metered() as meter:
+            how = Sending(
+                partial(self._settle, meter=meter, keep=False),
+                lambda: min(self.api.batch_size, self._most, most),
+            )
+            return self._collect(self._dispatcher.put(texts, how, urgent=True))
 
-    def kept(self, texts: Sequence[Fields]) -> dict[Fields, Prediction]:
+    def prefetch(self, texts: Sequence[Fields]) -> None:
+        """Start on those of the texts for which the run has no answer, and wait for none."""
+        meter = active_meter() or Meter()
+        new = [text for text in dict.fromkeys(texts) if text not in self._started]
+        kept = self._kept(new)
+        new = [text for text in new if text not in kept]
+        if self._ahead is None or self._ahead[0] is not meter:
+            meter.when_done.append(self._wind_down)
+            keeping = partial(self._settle, meter=meter, keep=True)
+            self._ahead = meter, Sending(keeping, lambda: self.api.batch_size)
+        self._started.update(
+            zip(new, self._dispatcher.put(new, self._ahead[1], False), strict=True)
+        )
+
+    def ask_once(self, texts: Sequence[Fields]) -> list[Answered]:
+        """Like `ask`, but an answer goes into the run's ledger, and is never paid for twice."""
+        with self._metered():
+            self.prefetch(texts)
+            started = {text: self._started.pop(text) for text in texts if text in self._started}
+            answers = dict(zip(started, self._collect([*started.values()]), strict=True))
+            answers |= self._kept([text for text in texts if text not in answers])
+        return [answers[text] for text in texts]
+
+    def _collect(self, futures: Sequence[Future[Answered]]) -> list[Answered]:
+        try:
+            return [future.result() for future in futures]
+        except BaseException:
+            self._wind_down()
+            raise
+
+    def _wind_down(self) -> None:
+        self._dispatcher.wind_down()
+        self._started.clear()
+
+    def _kept(self, texts: Sequence[Fields]) -> dict[Fields, Prediction]:
         """The answers that the run has paid for already."""
         if (meter := active_meter()) is None:
             return {}
@@ -134,7 +160,8 @@ class Server:
             if len(texts) == 1:
                 return [refusal]
         half = (len(texts) + 1) // 2
-        parts = (self._settle(part, meter, keep, bool(refusal)) for part in _batches(texts, half))
+        halves = texts[:half], texts[half:]
+        parts = (self._settle(part, meter, keep, bool(refusal)) for part in halves)
         answers = [answer for part in parts for answer in part]
         is_size = (
             refusal and refusal.reply.status in _TOO_MANY and len(texts) <= self.api.batch_size
@@ -169,14 +196,3 @@ class Server:
             raise Refused(reply, str(error)) from None
         except (TypeError, AttributeError, ValueError):
             raise Refused(reply, "that has another shape than the format's") from None
-
-
-def _batches(texts: Sequence[Fields], size: float) -> Iterator[Sequence[Fields]]:
-    start = characters = 0
-    for end, text in enumerate(texts):
-        length = sum(map(len, text))
-        if end > start and (end - start >= size or characters + length > _CHARACTERS):
-            yield texts[start:end]
-            start, characters = end, 0
-        characters += length
-    yield texts[start:]

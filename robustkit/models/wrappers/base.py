@@ -71,7 +71,11 @@ class ModelWrapper(Model):
             logits=partial(self._ordinary if own.ordinary else self._logits, own.logits),
             from_tokens=None,
             gradients=partial(self._gradients, own.gradients) if own.gradients else None,
+            prefetch=partial(self._prefetch, own.prefetch) if own.prefetch else None,
         )
+
+    def _prefetch(self, start: Callable[[Sequence[Fields]], None], texts: Sequence[Fields]) -> None:
+        start(self.before(texts))
 
     def gradients(
         self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]

@@ -66,6 +66,9 @@ class Windowed(ModelWrapper):
         own = (np.stack(list(islice(scores, len(group)))) for group in groups)
         return np.stack([each[self.base.margins(each).argmax()] for each in own])
 
+    def _prefetch(self, start: Callable[[Sequence[Fields]], None], texts: Sequence[Fields]) -> None:
+        start([window for text in texts for _, window in self._windows(text)])
+
     def _windows(self, text: Fields) -> list[tuple[int, Fields]]:
         """Each window with its start."""
         if len(text) > 1:
