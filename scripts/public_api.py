@@ -23,6 +23,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.runs.stats.Estimate": "value low high",
         "robustkit.InputError": "",
         "robustkit.RobustkitError": "",
+        "robustkit.StoppedEarly": "",
     },
     "Texts": {
         "robustkit.text.Text": "fields words",

@@ -13,6 +13,7 @@ import transformers
 import robustkit
 from tests import toys
 from tests.e2e.test_distributed import launch
+from tests.serving import mocks
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,7 +32,16 @@ def write_rows(name, header, rows):
 
 
 @pytest.fixture
-def workspace(checkpoint):
+def servers():
+    """What the manual's URLs stand for."""
+    started = {"8080": mocks.Tei().start(), "8000": mocks.Chat().start()}
+    yield {f"http://127.0.0.1:{port}": mock.url for port, mock in started.items()}
+    for mock in started.values():
+        mock.stop()
+
+
+@pytest.fixture
+def workspace(checkpoint, servers):
     """Gives what the placeholders stand for."""
     peft = pytest.importorskip("peft")
     shutil.copytree(checkpoint, "my-checkpoint")
@@ -63,7 +73,7 @@ def workspace(checkpoint):
         archive.add("sfu.xml")
     robustkit.attack("my-checkpoint", "train.csv", threat="typo", out="run", progress=False)
     others = {"OTHER": "new-checkpoint", "HARDENED": "new-checkpoint"}
-    return {"MODEL": "my-checkpoint", "DATA": "reviews.csv", "RUN": "run", **others}
+    return {"MODEL": "my-checkpoint", "DATA": "reviews.csv", "RUN": "run", **others, **servers}
 
 
 @pytest.mark.slow
