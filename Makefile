@@ -16,7 +16,7 @@ demo: $(READY)
 	$(BIN)/robustkit demo
 
 test: lint
-	$(BIN)/pytest -q -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not slow" --numprocesses 2 --dist loadfile
 
 test-full: lint test-textattack $(SERVERS)
 	$(BIN)/pytest -q

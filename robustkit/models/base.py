@@ -314,7 +314,7 @@ def full_fingerprint(model: Model) -> str:
 
 def settle_close_calls(scores: Array, texts: Sequence[Fields], model: Model) -> Array:
     """Rescore near ties one text at a time, because the batch shape changes the last bits."""
-    if len(texts) > 1:
+    if len(texts) > 1 and scores.shape[1] > 1:
         ranked = np.sort(scores, axis=1)
         near = model.traits.tolerance * np.abs(scores).max(axis=1).clip(1, _LARGE_LOGIT)
         for row in np.flatnonzero(ranked[:, -1] - ranked[:, -2] < near).tolist():

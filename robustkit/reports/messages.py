@@ -85,9 +85,20 @@ def _own_limits(run: AttackRun) -> Iterator[str]:
 def scope(run: AttackRun) -> str:
     """Name the edits that the headline rate applies to, as in `under typo`."""
     threat, own = run.threat, run.attacks_with_own_edits
+    if isinstance(run, AuditRun):  # an unfinished one has only the rows of its finished parts
+        done = {part.name for part in run.parts if part.status == "finished"}
+        own = [name for name in own if name in done] or own
     if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
         own = [Path(run.settings.synonyms).name if name == "synonym" else name for name in own]
     return f"under {' + '.join([threat.name, *own] if threat else own)}"
+
+
+def work_done(run: AttackRun, summary: AttackSummary) -> tuple[int, int, str]:
+    """How many of its rows a run has done, or an audit of its parts: done, due and the noun."""
+    if not isinstance(run, AuditRun):
+        return summary.rows, run.data.sampled, "row"
+    parts = [part.status == "finished" for part in run.parts if part.status != "left out"]
+    return sum(parts), len(parts), "part"
 
 
 def broken_by(summary: AttackSummary) -> str:

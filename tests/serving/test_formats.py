@@ -268,6 +268,23 @@ def test_a_template_for_one_text_with_a_score_and_a_flag(serve):
     assert model.probabilities([("lunch",)]) == pytest.approx(np.array(local(["lunch"])))
 
 
+def test_a_template_with_the_labels_that_fire(serve):
+    class Tags(mocks.HomeMade):
+        fired = "scam"
+
+        def answer(self, texts, body):
+            rows = ((text, {"scam": own[1]}) for text, own in zip(texts, local(texts), strict=True))
+            return {
+                "results": [{"verdict": [self.fired] * ("cash" in t), "scores": s} for t, s in rows]
+            }
+
+    Path("api.toml").write_text(manual_template())
+    model = loaded(serve(Tags), api="api.toml", positive=["scam"])
+    assert model.predict([("cash",), ("free prize",)]) == ["scam", "none"]
+    with pytest.raises(InputError, match="decided on fraud, but its scores are for scam"):
+        loaded(serve(Tags, fired="fraud"), api="api.toml", positive=["scam"])
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -30,9 +30,12 @@ def test_an_audit(serve, cli, mail):
 def test_an_audit_stops_at_its_limit_and_resumes(serve, mail):
     mock, options = serve(), QUIET | {"parts": "typo,transforms", "budget": 40, "out": "run"}
     with pytest.raises(robustkit.StoppedEarly) as stop:
-        robustkit.audit(mock.url, mail, max_queries=500, **options)
+        robustkit.audit(mock.url, mail, max_queries=450, **options)
     assert (stop.value.folder / "report.html").exists()
-    assert len(mock.seen) <= 500
+    shown = str(robustkit.load(stop.value.folder))
+    assert "Robust accuracy under typo:" in shown  # and not under the part that is still to come
+    assert "Unfinished: 1 of 2 parts done" in shown
+    assert len(mock.seen) <= 450
     assert robustkit.audit(mock.url, mail, **options).summary.texts_sent == len(mock.seen)
 
 
@@ -93,6 +96,9 @@ def test_harden_fits_and_measures_the_repair(serve, mail):
     assert found.after.robust_accuracy.count > found.before.robust_accuracy.count
     assert result.summary.texts_sent == len(mock.seen)
     assert Path("hardened/repair.py").exists()
+    assert f"attack {mock.url} DATA --api tei" in " ".join(str(result).split())
+    robustkit.report(result, out="page.html")
+    assert "\nfrom repair import repair\n" in Path("page.html").read_text()
 
 
 def test_a_noisy_server_is_attacked_as_a_stochastic_model(serve, attack_served):

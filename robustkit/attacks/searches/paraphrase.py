@@ -1,6 +1,6 @@
 """Rewriting whole sentences with an instruction model, as far as the judge accepts the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from robustkit.attacks.engine.referee import Referee
@@ -40,19 +40,18 @@ class Paraphrases(Search):
     rewrites: int
     sentences: int
     api_model: str | None = None
-    api_key_env: str | None = None
+    api_key_env: str | None = field(default=None, repr=False)
 
     own_edits = needs_judge = True
     swaps = frozenset({"paraphrase"})
-    IDENTITY = "Paraphrases(model={writer}, rewrites={rewrites}, sentences={sentences})"
+    IDENTITY = (
+        "Paraphrases(model={model}, api_model={api_model}, rewrites={rewrites}, "
+        "sentences={sentences})"
+    )
 
     @property
     def needs(self) -> frozenset[Ability]:
         return frozenset({Ability.LABELS})
-
-    @property
-    def writer(self) -> str:
-        return f"{self.api_model} at {self.model}" if self.api_model else self.model
 
     def prepare(self, resources: Resources) -> None:
         self._rewriter = resources.rewriter(self.model, self.api_model, self.api_key_env)
@@ -62,7 +61,7 @@ class Paraphrases(Search):
         text, current = referee.text, referee.start
         kept: _Rewrites = {}
         for instruction in INSTRUCTIONS[: self.rewrites]:
-            olds = [text.fields[field][start:end] for field, start, end in sentences]
+            olds = [text.fields[f][start:end] for f, start, end in sentences]
             news = yield from self._rewriter.ask([(instruction, old) for old in olds])
             for sentence, old, new in zip(sentences, olds, news, strict=True):
                 if not is_rewrite(old, new):

@@ -20,10 +20,12 @@ def name_outputs(
     """
     scores = trial[0].scores
     if isinstance(scores, dict):
-        if len(scores) > 1 and set(api.classes) == scores.keys():
+        if len(scores) == 1:  # it is the second of two classes, or the only label that can fire
+            return list(scores) if isinstance(trial[0].label, list) else ()
+        if set(api.classes) == scores.keys():
             return api.classes
         numbered = [f"LABEL_{index}" for index in range(len(scores))]
-        return numbered if len(scores) > 1 and set(numbered) == scores.keys() else ()
+        return numbered if set(numbered) == scores.keys() else ()
     return _by_top_labels(trial, api, labels, model)
 
 

@@ -208,19 +208,20 @@ class ServedModel(FunctionModel):
             self._check_order(found, logits)
         if not self._decides:
             return logits
-        own = [*map(fold, self._columns or self.classes)]
-        if self.multilabel_classes:
-            lists = (each.label if isinstance(each.label, list) else [each.label] for each in found)
-            fired = [np.isin(own, [fold(str(name)) for name in names]) for names in lists]
-            return decided_labels(logits, np.array(fired))
-        indices = meanings(self.classes, ()) | {name: index for index, name in enumerate(own)}
-        labels = [fold(str(each.label)) for each in found]
-        if unknown := sorted(set(labels) - indices.keys()):
+        own = {fold(name): index for index, name in enumerate(self._columns or self.classes)}
+        indices = own if self.multilabel_classes else meanings(self.classes, ()) | own
+        lists = (each.label if isinstance(each.label, list) else [each.label] for each in found)
+        labels = [[fold(str(name)) for name in names] for names in lists]
+        if unknown := sorted({name for names in labels for name in names} - indices.keys()):
             raise BadOutput(
                 f"{self.name} decided on {listing(unknown, 3)}, but its scores are for "
                 f"{listing(self.classes)}. Name them as it does, with --labels A,B."
             )
-        return decided(logits, [indices[label] for label in labels])
+        if self.multilabel_classes:
+            return decided_labels(logits, np.array([np.isin([*own], names) for names in labels]))
+        if any(len(names) != 1 for names in labels):
+            raise BadOutput(f"{self.name} gave a list of labels. Give --outputs multilabel.")
+        return decided(logits, [indices[name] for (name,) in labels])
 
     def _check_order(self, found: Sequence[Prediction], logits: Array) -> None:
         """The trial call may have shown only some of the names of scores that come in a list."""

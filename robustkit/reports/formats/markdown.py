@@ -78,8 +78,8 @@ def _blocks(blocks: Sequence[Block], level: int, folded: bool) -> Iterator[str]:
                 yield from _table(block)
             case Charts():
                 yield from (part for table in block.numbers for part in _table(table))
-            case Command(why, line):
-                yield f"{text(why)}\n\n{_fence(line, 3)}sh\n{line}\n{_fence(line, 3)}"
+            case Command(why, line, language):
+                yield f"{text(why)}\n\n{_fence(line, 3)}{language}\n{line}\n{_fence(line, 3)}"
             case Examples(rows):
                 yield "\n".join(map(_example, rows[:_EXAMPLES]))
                 yield from [f"And {len(rows) - _EXAMPLES:,} more."] * (len(rows) > _EXAMPLES)

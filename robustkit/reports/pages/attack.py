@@ -52,7 +52,7 @@ def attack_page(
     outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
     words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
     blocks: list[Block] = [
-        *partial(summary.status, summary.rows, run.data.sampled, "row"),
+        *partial(summary.status, *messages.work_done(run, summary)),
         _headline(run, summary, rows),
         *messages.gates(run, summary),
         *messages.notices(run, summary, rows),

@@ -47,6 +47,7 @@ class Command(NamedTuple):
 
     why: str
     line: str
+    language: str = "sh"
 
 
 class Examples(NamedTuple):

@@ -17,11 +17,11 @@ def deployment(run: HardenRun, folder: Path) -> Command | None:
         return None
     first = f"folder = {str(folder)!a}"
     if run.loader == "robustkit":
-        return Command("Deploy it in Python:", "\n".join([first, *_in_robustkit(run)]))
+        return Command("Deploy it in Python:", "\n".join([first, *_in_robustkit(run)]), "python")
     lines = _in_transformers(run) if run.loader else _before_a_function(run)
     why = "Deploy it in Python, without robustkit"
     why += ". A text fires if any of its windows does:" if run.settings.windows else ":"
-    return Command(why, "\n".join([first, "import sys; sys.path.append(folder)", *lines]))
+    return Command(why, "\n".join([first, "import sys; sys.path.append(folder)", *lines]), "python")
 
 
 def _in_transformers(run: HardenRun) -> list[str]:

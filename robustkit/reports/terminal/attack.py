@@ -127,7 +127,7 @@ def _marked(row: AttackRow, field: int) -> Text:
 def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[RenderableType]:
     lines: list[RenderableType] = [plain(line, "dim") for line in messages.method(run)]
     if summary.status != "finished":
-        lines.append(unfinished(summary.rows, run.data.sampled, "row"))
+        lines.append(unfinished(*messages.work_done(run, summary)))
     elif summary.outcomes[Outcome.ERROR]:
         lines.append(plain("The same command tries the rows in error again.", "yellow"))
     lines.append(plain(f"Saved in {folder}"))

@@ -13,7 +13,7 @@ from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.harden import HardenRun
-from robustkit.runs.settings import ThreatSettings
+from robustkit.runs.settings import ServerSettings, ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
 _HEADER = ("Epoch", "Loss", "Dev loss", "Accuracy", "F1", "AUC", "")
@@ -80,10 +80,9 @@ def next_step(run: TrainRun, folder: Path) -> str:
         return command([verb, str(folder), "DATA"], {})
     model, kept = str(folder), {*ThreatSettings.model_fields, "positive", "threshold", "windows"}
     if isinstance(run, HardenRun) and not run.is_trained:
-        model, kept = (
-            model_of(run),
-            kept | {"labels", "max_length", "prompt", "chat_template", "outputs"},
-        )
+        model = model_of(run)
+        kept |= {"labels", "max_length", "prompt", "chat_template", "outputs"}
+        kept |= ServerSettings.model_fields.keys() - {"max_queries"}
     options = {key: each for key, each in chosen(run).items() if key in kept}
     if REPAIR_FILE in run.files:
         options["preprocess"] = f"{folder / REPAIR_FILE}:repair"
