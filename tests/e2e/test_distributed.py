@@ -127,7 +127,9 @@ def test_two_processes_harden_to_the_weights_of_one(cli, steady):
     """25 rows in batches of 8 leave one process nothing in the last step."""
     command = ["harden", steady, "rows.csv", "--defense=moco,freelb", "--threat=typo", "--epochs=1"]
     # Each process draws its own noise, and takes a word's negatives from its own part of the batch.
-    command += [f"--set=moco.{key}=0" for key in ("noise", "word_weight", "consistency")]
+    # While the queue is empty every edit ties, and only `alignment` depends on which one wins.
+    keys = ("noise", "word_weight", "alignment", "consistency")
+    command += [f"--set=moco.{key}=0" for key in keys]
     command += ["--set=moco.attacked=1", "--set=moco.epochs=1"]
     command += [
         "--precision=full",

@@ -28,8 +28,8 @@ _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class _ReplyPaths(BaseModel, extra="forbid"):
-    scores: str | None = None
-    label: str | None = None
+    scores: Annotated[str, Field(min_length=1)] | None = None
+    label: Annotated[str, Field(min_length=1)] | None = None
 
 
 class _TemplateFile(BaseModel, extra="forbid"):
