@@ -25,8 +25,12 @@ def deployed(result, **names):
     """Run the printed lines, and return the value of the last."""
     *lines, last = deployment(result.run, result.folder).line.split("\n")
     assert {*lines, last} <= {line.rstrip() for line in str(result).splitlines()}
-    path = list(sys.path)
+    path, other = list(sys.path), Path("another model")
+    other.mkdir(exist_ok=True)
+    (other / "repair.py").write_text("def repair(text): raise AssertionError('the wrong repair')")
     try:
+        sys.path.insert(0, str(other.resolve()))
+        exec("import repair", {})
         exec("\n".join(lines), names)
         return eval(last, names)
     finally:

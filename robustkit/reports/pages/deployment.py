@@ -7,6 +7,9 @@ from robustkit.runs.harden import HardenRun
 
 REPAIR_FILE = "repair.py"
 
+# Another model's repair may already be on the path, or imported.
+_FIND_THIS_REPAIR = "import sys; sys.path.insert(0, folder); sys.modules.pop('repair', None)"
+
 
 def deployment(run: HardenRun, folder: Path) -> Command | None:
     """Return None if the folder has no repair, or no classifier to put behind it.
@@ -21,7 +24,7 @@ def deployment(run: HardenRun, folder: Path) -> Command | None:
     lines = _in_transformers(run) if run.loader else _before_a_function(run)
     why = "Deploy it in Python, without robustkit"
     why += ". A text fires if any of its windows does:" if run.settings.windows else ":"
-    return Command(why, "\n".join([first, "import sys; sys.path.append(folder)", *lines]), "python")
+    return Command(why, "\n".join([first, _FIND_THIS_REPAIR, *lines]), "python")
 
 
 def _in_transformers(run: HardenRun) -> list[str]:
