@@ -10,7 +10,8 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
-	bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair
+	bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
+	study-explanations
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -29,7 +30,8 @@ test-textattack: .bench/env/.installed
 		models/test_architectures.py models/test_attention_override.py models/test_detectors.py \
 		models/test_fast_decoders.py models/test_fast_path.py \
 		models/test_other_models.py models/test_transformers.py \
-		probes/test_attribution.py probes/test_heads.py training/test_training.py)
+		probes/test_attribution.py probes/test_heads.py probes/test_layers.py \
+		probes/test_methods.py training/test_training.py)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -73,6 +75,9 @@ study-probes: $(READY)
 
 study-negation: $(READY)
 	$(BIN)/python -m probes.negation $(ARGS)
+
+study-explanations: $(READY)
+	$(BIN)/python -m probes.explanations $(ARGS)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)

@@ -3,14 +3,15 @@
 import argparse
 import csv
 import tomllib
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import robustkit
 from benchmarks.common import data_file, print_table
-from probes.tables import figures_of
-from robustkit.runs.heads import HeadsSummary
+from probes.tables import print_figures
+from robustkit.runs.heads import CorpusScores, HeadsSummary
 
 OUT = Path("runs/study/negation")
 CORPORA = {
@@ -20,6 +21,8 @@ CORPORA = {
 PRETRAINED = {
     "bert-base": "google-bert/bert-base-uncased",
     "roberta-base": "FacebookAI/roberta-base",
+    "bert-large": "google-bert/bert-large-uncased",
+    "roberta-large": "FacebookAI/roberta-large",
 }
 MEASURES = ("precision", "recall", "f1")
 
@@ -33,25 +36,25 @@ def published(model: str, corpus: str) -> Heads:
     return {f"{row['layer']}-{row['head']}": [float(row[m]) for m in MEASURES] for row in rows}
 
 
-def pretrained(model: str, corpus: str) -> dict[str, object]:
-    out = OUT / f"{model}-{corpus}"
-    summary = robustkit.probe(
-        "negation", PRETRAINED[model], data_file(CORPORA[corpus]), out=out
-    ).summary
-    assert isinstance(summary, HeadsSummary)
-    ours = {
-        f"{h.layer}-{h.head}": [getattr(h, m) for m in MEASURES] for h in summary.corpora[0].heads
-    }
-    theirs = published(model, corpus)
-    gap = max(abs(a - b) for head in ours for a, b in zip(ours[head], theirs[head], strict=True))
-    return {
-        "Model": model,
-        "Corpus": corpus,
-        "Best head": f"{_best(ours)} [{_best(theirs)}]",
-        "Average head": f"{_average(ours)} [{_average(theirs)}]",
-        "All in scope": f"{summary.figures['all in scope']['f1']:.1%}",
-        "Largest difference": f"{100 * gap:.2f}",
-    }
+def pretrained(model: str, corpora: list[str]) -> None:
+    files = [data_file(CORPORA[corpus]) for corpus in corpora]
+    out = OUT / "-".join([model, *corpora])
+    result = robustkit.probe("negation", PRETRAINED[model], files, out=out)
+    assert isinstance(result.summary, HeadsSummary)
+    print(f"## {model}\n")
+    print_table(list(map(partial(_beside_theirs, model), corpora, result.summary.corpora)))
+    print_figures(result, {})
+    print(result.summary.verdict, end="\n\n", flush=True)
+
+
+def _beside_theirs(model: str, corpus: str, scores: CorpusScores) -> dict[str, object]:
+    ours = {f"{h.layer}-{h.head}": [getattr(h, m) for m in MEASURES] for h in scores.heads}
+    line: dict[str, object] = {"Corpus": corpus}
+    theirs = published(model, corpus)  # They released each head's scores for the base models.
+    for name, describe in (("Best head", _best), ("Average head", _average)):
+        line[name] = describe(ours) + (f" [{describe(theirs)}]" if theirs else "")
+    gaps = [abs(a - b) for head in theirs for a, b in zip(ours[head], theirs[head], strict=True)]
+    return line | {"Largest difference": f"{100 * max(gaps):.2f}" if gaps else ""}
 
 
 def _best(heads: Heads) -> str:
@@ -77,7 +80,7 @@ def fine_tune(name: str, setting: dict[str, Any]) -> None:
         out=OUT / name,
     )
     print(f"## {name}\n")
-    print_table(figures_of(result, {}))
+    print_figures(result, {})
     print(result.summary.verdict, end="\n\n", flush=True)
 
 
@@ -85,15 +88,20 @@ def main() -> None:
     config = Path(__file__).parent / "configs/negation.toml"
     settings = tomllib.loads(config.read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["pretrained", *settings]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:3])
+    parts = [*PRETRAINED, *settings]
+    usual = [part for part in parts if not part.startswith("paper-")]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=usual)
     parser.add_argument(
-        "--corpora", nargs="+", choices=CORPORA, default=list(CORPORA), help="for pretrained"
+        "--corpora",
+        nargs="+",
+        choices=CORPORA,
+        default=list(CORPORA),
+        help="for the pretrained models",
     )
     options = parser.parse_args()
     for part in options.parts:
-        if part == "pretrained":
-            print_table([pretrained(m, corpus) for corpus in options.corpora for m in PRETRAINED])
+        if part in PRETRAINED:
+            pretrained(part, options.corpora)
         else:
             fine_tune(part, settings[part])
 

@@ -22,6 +22,7 @@ class Setting(BaseModel, extra="forbid"):
     drop_longest: bool = False
     min_texts: int
     adversary_epochs: int = 40
+    reruns: int = 8
     probes: list[str]
     published: dict[str, dict[str, Any]]
 

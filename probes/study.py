@@ -9,7 +9,7 @@ from typing import Any
 import robustkit
 from benchmarks.common import print_table
 from probes.setting import Setting
-from probes.tables import beside, figures_of
+from probes.tables import beside, print_figures
 from robustkit.runs.stats import f1_estimate
 
 OUT = Path("runs/study/attention")
@@ -44,20 +44,22 @@ class Study:
 
     def report(self, name: str) -> None:
         published, epochs = self.setting.published.get(name, {}), self.setting.adversary_epochs
+        reruns = {"reruns": self.setting.reruns}
         match name:
             case "agreement":
                 print_table([self._agreement(each, published[each]) for each in ENCODERS])
                 return
             case "trained-adversary":
                 strengths = [float(theirs) / THEIR_SCALE for theirs in published]
-                result = self.trials(name, strengths=strengths, epochs=epochs)
+                result = self.trials(name, strengths=strengths, epochs=epochs, **reruns)
                 print_table(_sweep(result, published))
             case "uniform" | "guided-mlp" | "seed-variance":
-                result = self.trials(name, **({"epochs": epochs} if name == "guided-mlp" else {}))
-                print_table(figures_of(result, published))
+                own = {"guided-mlp": {"epochs": epochs}, "seed-variance": reruns}
+                result = self.trials(name, **own.get(name, {}))
+                print_figures(result, published)
             case _:
                 result = self.probe(name)
-                print_table(figures_of(result, published))
+                print_figures(result, published)
         print(result.summary.verdict, end="\n\n", flush=True)
 
     def _agreement(self, encoder: str, published: list[float]) -> dict[str, object]:
@@ -87,7 +89,9 @@ def _sweep(result: robustkit.ProbeResult, published: dict[str, Any]) -> list[dic
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", nargs="*", default=["sst", "agnews"], help="names or files")
+    parser.add_argument(
+        "configs", nargs="*", default=["sst", "agnews", "imdb"], help="names or files"
+    )
     parser.add_argument("--probes", nargs="+", help="these, in place of the config's")
     options = parser.parse_args()
     for study in map(Study, options.configs):

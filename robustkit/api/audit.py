@@ -13,7 +13,7 @@ from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.detector_sample import DetectorSampler
 from robustkit.api.inputs import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.api.metering import limit_texts, metered, queries_to_explain
-from robustkit.api.probe.run import probe
+from robustkit.api.probe.run import configure_probe, probe
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, InputError, describe
@@ -24,12 +24,13 @@ from robustkit.core.progress import StagedProgress, announce
 from robustkit.data.dataset import DataSource
 from robustkit.models import Ability
 from robustkit.models.wrappers.base import ModelWrapper
+from robustkit.probes.base import RowProbe
 from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, merge_worst_case
 from robustkit.runs.folder import discard
-from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
+from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings, ProbeSettings
 
 ROWS = 100
 _BY_LEAVE_ONE_OUT = ("explain", "faithfulness")
@@ -77,7 +78,7 @@ def audit(
         plan = [*plans.values()][-1]  # the session keeps it, and the last has no helper models
         folder = AuditFolder(own_folder(out, run, plan, AUDIT), AUDIT)
         baseline = check_gates(run, plan.rows, folder)
-        limit_texts(loaded, _most_queries(plans, parts), run.model.random)
+        limit_texts(loaded, _most_queries(plans, parts, settings), run.model.random)
         with _AuditSession(folder, run, fresh, progress, plan).open() as session:
             (folder.path / REPORT).unlink(missing_ok=True)
             _Auditor(session).run_parts(plans, opened, data)
@@ -86,12 +87,17 @@ def audit(
     return AuditResult(folder.path)
 
 
-def _most_queries(plans: dict[str, AttackPlan], parts: list[AuditPart]) -> int:
+def _most_queries(
+    plans: dict[str, AttackPlan], parts: list[AuditPart], settings: AuditSettings
+) -> int:
     """Of the probes, only those that can leave words out run without gradients."""
     texts = [row.fields for row in next(iter(plans.values())).rows]
-    probes = (STEPS[part.name].most for part in parts if part.name in _BY_LEAVE_ONE_OUT)
-    attacks = (plan.most_queries for plan in plans.values())
-    return sum(attacks) + sum(queries_to_explain(texts[:most]) for most in probes)
+    queries = sum(plan.most_queries for plan in plans.values())
+    for name in (part.name for part in parts if part.name in _BY_LEAVE_ONE_OUT):
+        method, _ = configure_probe(name, ProbeSettings(set=options_for(name, settings)["set"]))
+        assert isinstance(method, RowProbe)
+        queries += queries_to_explain(texts[: STEPS[name].most], method.queries_per_word)
+    return queries
 
 
 def _plan(
@@ -217,8 +223,10 @@ class _Auditor:
                 notes.append(f"On at most {each} positive rows, and as many negative ones.")
         elif self._rows(part) < self.run.data.sampled:
             notes.append(f"On the first {self._rows(part)} rows of the sample.")
-        if part.name in _BY_LEAVE_ONE_OUT and Ability.GRADIENTS not in model.model.abilities:
-            options["set"].setdefault(f"{part.name}.methods", "leave-one-out")
+        is_chosen = (methods := f"{part.name}.methods") in options["set"]
+        is_opaque = Ability.GRADIENTS not in model.model.abilities
+        if part.name in _BY_LEAVE_ONE_OUT and is_opaque and not is_chosen:
+            options["set"][methods] = "leave-one-out"
             notes.append("By leave-one-out alone, since the model has no gradients.")
         part.note = " ".join(notes) or None
         rows = None if part.name == "negation" else data

@@ -20,7 +20,7 @@ from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, ServerSettings
 from robustkit.text.words import Fields, Text
 
 _TRIAL_TEXTS = 500  # more than the calls before the first row need
-_BESIDE_WORDS = 100  # queries for a row, beside one for each word
+_BESIDE_WORDS = 100  # queries for a row, beside those for each word
 _HEADROOM = 2  # for confirmations and retries
 _SAMPLES = 4  # times as many texts for a stochastic model
 
@@ -80,6 +80,6 @@ def limit_texts(model: Model, queries: int, is_stochastic: bool = False) -> None
     )
 
 
-def queries_to_explain(texts: Iterable[Fields]) -> int:
-    """What leave-one-out and the tests of its faithfulness may cost."""
-    return sum(len(Text(text).words) + _BESIDE_WORDS for text in texts)
+def queries_to_explain(texts: Iterable[Fields], per_word: int) -> int:
+    """What the methods that delete words, and the tests of their faithfulness, may cost."""
+    return sum(per_word * len(Text(text).words) + _BESIDE_WORDS for text in texts)

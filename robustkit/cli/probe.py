@@ -66,6 +66,6 @@ def explain(
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
-    """Score each word by five methods, and show a heat map."""
+    """Score each word by several methods, and show a heat map."""
     options |= {"text": text, "out": out, "fresh": fresh, "config": config}
     return reply(lambda: robustkit.explain(model, data, **options), as_json)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from robustkit.core.errors import InputError, listing
 from robustkit.core.files import too_long
 from robustkit.core.limits import ROW_CHARACTERS
@@ -62,7 +64,12 @@ def as_string(value: Any) -> str:
     """Convert a cell to text. Only a missing value becomes empty, so `NA` and `null` are kept."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return str(value)
+    return str(_as_lists(value) if isinstance(value, np.ndarray) else value)
+
+
+def _as_lists(value: Any) -> Any:
+    """pandas reads a Parquet file's lists as arrays, whose text has no commas and may be cut."""
+    return [*map(_as_lists, value.tolist())] if getattr(value, "ndim", 0) else value
 
 
 def from_python(data: Any, name: str = "the data") -> Table:

@@ -247,6 +247,19 @@ class Model:
         """
         raise self._refusal({Ability.ATTENTION}, "Imposing attention")
 
+    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
+        """Like `focus`, for every query position of the given layers, which count from 0.
+
+        The head axis holds the heads of each of those layers in turn.
+        """
+        raise self._refusal({Ability.ATTENTION}, "Imposing attention in an earlier layer")
+
+    def weighted_attention(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[TokenValues]:
+        """Like `attention`, with each weight multiplied by the objective's gradient at it."""
+        raise self._refusal({Ability.ATTENTION, Ability.GRADIENTS}, "Differentiating attention")
+
     def training(self) -> AbstractContextManager[nn.Module]:
         """Put the network in training mode for the length of a `with` block.
 

@@ -135,6 +135,16 @@ class RowProbe(Probe[Row]):
     returns. Each needs a default, for rows that are skipped or end in error."""
     follows_attacks: ClassVar[bool] = False
     """Whether DATA may be an attack's run folder."""
+    reads_rationales: ClassVar[bool] = False
+    """Whether DATA must have a `rationale` column, whose spans each case then holds."""
+
+    @property
+    def queries_per_word(self) -> int:
+        """The most texts that it scores for each word of a row, which sets a server's limit."""
+        return 1
+
+    def check(self, subject: Subject) -> None:
+        """Raise an `InputError` if the parameters do not fit the model. It precedes any work."""
 
     def notes(self, subject: Subject) -> list[str]:
         """Return what a reader must know about how this model is measured.
@@ -179,6 +189,11 @@ class RowProbe(Probe[Row]):
         counts = {"skipped": outcomes["skipped"], "error": outcomes["error"]}
         counts["truncated"] = sum(row.truncated for row in lines)
         return found._replace(counts=counts | found.counts, rows=len(lines))
+
+
+def by_sign(difference: Estimate, above: str, below: str, unclear: str) -> str:
+    """Choose a verdict's words by where the interval of a difference lies from zero."""
+    return above if difference.above(0) else below if difference.below(0) else unclear
 
 
 def by_prediction(rows: Iterable[Row]) -> dict[str, list[Row]]:

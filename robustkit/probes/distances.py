@@ -11,6 +11,8 @@ import numpy as np
 from robustkit.models.logits import Array
 
 MOST_JSD = math.log(2)
+VERY_DIFFERENT = 0.4
+"""The mean JSD beyond which Wiegreffe & Pinter count attention as adversarial."""
 
 _TINY = 1e-10
 _BITS = 18  # Ranking keeps 18 of float32's 24 bits, so that rounding errors do not break ties.
@@ -47,13 +49,13 @@ def kendall(a: Array, b: Array) -> Correlation:
 
     if is_constant(a) or is_constant(b):
         return Correlation(None, None)
-    tau, p = kendalltau(_rounded(a), _rounded(b))
+    tau, p = kendalltau(rounded(a), rounded(b))
     return Correlation(float(tau), float(p))
 
 
 def is_constant(scores: Array) -> bool:
     """Return whether all scores are equal up to rounding. A single score counts as constant."""
-    return len(np.unique(_rounded(scores))) < 2
+    return len(np.unique(rounded(scores))) < 2
 
 
 def shares(scores: Array) -> Array:
@@ -61,6 +63,7 @@ def shares(scores: Array) -> Array:
     return np.asarray(abs(scores) / (abs(scores).sum() or 1))
 
 
-def _rounded(scores: Array) -> Array:
+def rounded(scores: Array) -> Array:
+    """Drop the last bits, so that scores which differ only by rounding tie."""
     fraction, exponent = np.frexp(scores)
     return np.asarray(np.ldexp(np.round(fraction * 2**_BITS), exponent - _BITS))

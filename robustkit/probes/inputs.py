@@ -17,6 +17,7 @@ from robustkit.text.tokens import Span, align
 from robustkit.text.words import Fields, Word
 
 _SMALL_MODEL = 8
+_TRIALS, _TRIAL_WORDS = 3, 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Case:
     """The index of the predicted class in `subject.model.classes`."""
     edited: Variant | None = None
     """The adversarial version of the text, if the data is an attack's run."""
+    label: str | None = None
+    """The row's label, as the model names that class if it has it."""
+    rationale: Sequence[tuple[int, int]] = ()
+    """The spans of characters that people marked, for a probe that reads them."""
 
     @cached_property
     def seen(self) -> list[int]:
@@ -129,6 +134,17 @@ class Subject:
     def scorer(self) -> Scorer:
         """The model's full-precision scorer."""
         return self.model.scorer("full", self.samples[:4])
+
+    @cached_property
+    def trial_texts(self) -> list[Fields]:
+        """The first few words of some samples, on which a method is tried before any work."""
+        texts = (tuple(" ".join(f.split()[:_TRIAL_WORDS]) for f in each) for each in self.samples)
+        return [text for text in texts if Text(text).words][:_TRIALS]
+
+    @cached_property
+    def layers(self) -> int:
+        """The number of layers of attention."""
+        return len(self.model.attention([("a",) * len(self.samples[0])])[0].values)
 
     def cases(self, texts: Sequence[Fields]) -> list[Case]:
         """Run the model on a batch of texts.

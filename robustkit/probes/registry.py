@@ -13,6 +13,7 @@ PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
         "explain": "robustkit.probes.attribution.explain:Explain",
         "agreement": "robustkit.probes.attention.agreement:Agreement",
         "faithfulness": "robustkit.probes.attribution.faithfulness:Faithfulness",
+        "plausibility": "robustkit.probes.attribution.plausibility:Plausibility",
         "permutation": "robustkit.probes.attention.permutation:Permutation",
         "adversarial-attention": "robustkit.probes.attention.adversarial:AdversarialAttention",
         "uniform": "robustkit.probes.retraining.uniform:Uniform",

@@ -25,6 +25,7 @@ class ProbeInput(NamedTuple):
     fields: Fields
     label: str | None
     edited: Variant | None = None
+    rationale: Sequence[tuple[int, int]] = ()
 
 
 def measure_rows(
@@ -55,7 +56,10 @@ def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
     """Measure a batch. If it raises, halve it repeatedly to isolate the failing row."""
     try:
         cases = subject.cases([task.fields for task in tasks])
-        cases = [replace(case, edited=task.edited) for case, task in zip(cases, tasks, strict=True)]
+        cases = [
+            replace(case, edited=task.edited, label=task.label, rationale=task.rationale)
+            for case, task in zip(cases, tasks, strict=True)
+        ]
         if not all(case.seen for case in cases):
             raise ValueError("the length limit cuts off every word")
         return [

@@ -41,7 +41,8 @@ _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
 
 def save_plot(panels: Sequence[Panel], path: Path) -> None:
     """Draw the panels in a grid, and save them as one PNG file."""
-    columns, rows = min(len(panels), _ACROSS), -(-len(panels) // _ACROSS)
+    rows = -(-len(panels) // _ACROSS)
+    columns = -(-len(panels) // rows)
     with _styled({}), drafting(path) as draft:
         figure = Figure((1 + 4.4 * columns, 4 * rows), dpi=130, layout="constrained")
         for number, panel in enumerate(panels, 1):

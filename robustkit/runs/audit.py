@@ -57,6 +57,10 @@ class AuditPartRecords(NamedTuple):
         """Each probe's verdict, except that of `explain`, which only gives scores."""
         return {name: each.verdict for name, (_, each) in self.probes.items() if name != "explain"}
 
+    @property
+    def faithfulness(self) -> ProbeSummary | None:
+        return self.probes["faithfulness"][1] if "faithfulness" in self.probes else None
+
 
 def merge_worst_case(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:
     """Merge finished runs on one sample, keeping each row's worst outcome.

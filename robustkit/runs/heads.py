@@ -17,6 +17,20 @@ class Counts(Record):
     correct: list[list[int]]
 
 
+class RegressionSums(Record):
+    """The sums that a least-squares fit needs, over the words outside each frame's anchor.
+
+    For a word, y is its attention on the anchor. x holds 1, whether it is related, its distance in
+    words from the anchor, and the inverse of that distance.
+    """
+
+    xx: list[list[float]]
+    xy: list[list[list[float]]]
+    """[layer][head][term]"""
+    yy: list[list[float]]
+    """[layer][head]"""
+
+
 class HeadExample(Record):
     """One sentence's attention, saved for the plot."""
 
@@ -40,6 +54,7 @@ class SentenceRow(Line):
     heads: Counts | None = None
     tuned: Counts | None = None
     baselines: Counts | None = None
+    regression: RegressionSums | None = None
     example: HeadExample | None = None
 
 

@@ -94,6 +94,10 @@ class Explanation(Record):
     convergence_error: float | None = None
     """How far the sum of the integrated gradients is from the change in the explained output."""
     converged: bool | None = None
+    bias: dict[str, float] = {}
+    """For `decomposition` and `shapley`, the part of the output that belongs to no word."""
+    sampling_error: float | None = None
+    """Half the width of the widest 95% interval of a word's Shapley value. 0 if they are exact."""
 
 
 class Edited(Explanation):
@@ -130,6 +134,28 @@ class ProbeSummary(Record):
     figures: Figures
     by_class: dict[str, Figures]
     verdict: str
+
+
+class RankedMethod(Record):
+    """One attribution method's comprehensiveness, compared row by row, and its cost."""
+
+    method: str
+    over_random: Estimate
+    behind_best: Estimate
+    seconds: float | None
+    """The mean time to explain one row."""
+
+
+class FaithfulnessSummary(ProbeSummary):
+    ranking: list[RankedMethod] = []
+    """The most comprehensive method comes first."""
+    recommended: str | None = None
+
+
+class AdversarySummary(ProbeSummary):
+    best_adversary: str | None = None
+    example: ExplainRow | None = None
+    """One test row under the attention of the base and of both kinds of adversary."""
 
 
 class Histogram(NamedTuple):

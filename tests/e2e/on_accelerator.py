@@ -13,6 +13,7 @@ from robustkit.models.fast import kernels, timing
 from robustkit.models.fast.layouts import find_layout
 from robustkit.models.fast.packed import PackedEncoder, rounded_up
 from robustkit.models.torch_utils import seeded_torch
+from robustkit.probes.attribution.methods import METHODS
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import TrainingTask
 from tests import toys
@@ -78,7 +79,8 @@ def test_an_attack_finds_what_it_finds_on_the_cpu(attack, victim):
 
 @pytest.mark.parametrize("victim", [bert, cnn])
 def test_explanations_are_those_of_the_cpu(probe, victim):
-    here, there = (probe("explain", victim(device), TEXTS).rows() for device in ("cpu", DEVICE))
+    own = {"methods": list(METHODS), "permutations": 4}
+    here, there = (probe("explain", victim(d), TEXTS, own).rows() for d in ("cpu", DEVICE))
     for expected, found in zip(here, there, strict=True):
         assert not found.is_error, found
         for method, scores in expected.scores.items():
@@ -90,6 +92,13 @@ def test_explanations_are_those_of_the_cpu(probe, victim):
 )
 def test_a_probe_measures_every_row(probe, name):
     own = {"steps": 3} if name == "adversarial-attention" else None
+    rows = list(probe(name, bert(), TEXTS, own).rows())
+    assert [row.is_error for row in rows] == [False, False], rows
+
+
+@pytest.mark.parametrize("name", ["permutation", "adversarial-attention"])
+def test_attention_is_replaced_in_every_layer(probe, name):
+    own = {"layer": "all"} | ({"steps": 3} if name == "adversarial-attention" else {})
     rows = list(probe(name, bert(), TEXTS, own).rows())
     assert [row.is_error for row in rows] == [False, False], rows
 

@@ -80,3 +80,37 @@ def test_a_network_whose_layers_are_shared_is_refused():
     model = load_model(toys.tiny("albert", embedding_size=16))
     with pytest.raises(InputError, match=r"Cannot impose attention.*shared"):
         model.focus(TEXTS)
+
+
+class FlattenLayers(TorchFunctionMode):
+    """In the given layers, a position attends equally to every token that it may attend to."""
+
+    def __init__(self, layers):
+        super().__init__()
+        self.layers, self.calls = layers, 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        self.calls += func.__name__ == "softmax"
+        return (
+            flat(result) if func.__name__ == "softmax" and self.calls - 1 in self.layers else result
+        )
+
+
+def flat(weights):
+    return (weights > 0) / (weights > 0).sum(dim=-1, keepdim=True).clamp_min(1)
+
+
+@pytest.mark.parametrize("layers", [[0], [1], [0, 1, 2]], ids=str)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_other_weights_in_any_layer_give_what_a_whole_pass_gives(name, layers):
+    architecture, config, _ = NETWORKS[name]
+    model = load_model(toys.tiny(architecture, **config, num_hidden_layers=3))
+    focus = model.focus_on_layers(TEXTS, layers)
+    found = focus.logits(torch.stack([flat(focus.weights), focus.weights], dim=1)).detach()
+    np.testing.assert_allclose(found[:, 1], model.logits(TEXTS), atol=1e-4, rtol=0)
+    model.network.config._attn_implementation = "eager"
+    for text, ours in zip(TEXTS, found[:, 0], strict=True):
+        with FlattenLayers(layers):
+            expected = model.network(**model.inputs([text]), output_attentions=True).logits
+        torch.testing.assert_close(ours, expected[0], atol=1e-4, rtol=0)

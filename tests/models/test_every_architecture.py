@@ -124,3 +124,12 @@ def test_it_gives_its_own_answers_or_is_refused_before_any_work(architecture, at
             reasons = str(refusal)
         refused = method != "leave-one-out" and any(cause in reasons for cause in CAUSES)
         assert refused or reasons == [None, None]
+
+    others = [("explain", {"methods": name}) for name in ("decomposition", "attention-gradient")]
+    for name, own in [*others, ("permutation", {"layer": "all", "shuffles": 2})]:
+        try:
+            rows = list(probe(name, pair, TEXTS[:2], own, out="run", fresh=True).rows())
+        except InputError as refusal:
+            print("REFUSED", architecture, own, refusal)
+            continue
+        assert [row.reason for row in rows] == [None, None]

@@ -76,8 +76,8 @@ def test_every_probe_gives_a_row_the_same_alone_and_in_a_batch(name, kind, probe
     model = load_model(bilstm if kind == "bilstm" else toys.tiny(kind, **config))
     result = probe(name, model, [*TEXTS, "?!"], QUICK[name])
     alone = only(probe(name, model, TEXTS[:1], QUICK[name]))
-    assert numbers(next(result.rows()).model_dump()) == pytest.approx(
-        numbers(alone.model_dump()), abs=1e-4
+    assert numbers(next(result.rows()).model_dump(exclude={"seconds"})) == pytest.approx(
+        numbers(alone.model_dump(exclude={"seconds"})), abs=1e-4
     )
     assert [row.outcome for row in result.rows()] == ["measured"] * 4 + ["skipped"]
     assert result.summary.verdict in " ".join(str(robustkit.load(result.folder)).split())
@@ -228,6 +228,9 @@ def test_a_row_that_raises_costs_no_other_and_is_tried_again(cli):
         (["agreement", "MODEL", "--set=agreement.methods=attention"], "at least 2"),
         (["explain", "MODEL", "--set=explain.methods=atention"], "Did you mean 'attention'"),
         (["permutation", "MODEL", "--set=permutation.shuffles=0"], "greater than or equal to 1"),
+        (["permutation", "MODEL", "--set=permutation.layer=0"], "a layer's number from 1"),
+        (["permutation", "MODEL", "--set=permutation.layer=2"], "has 1 layer of"),
+        (["explain", "MODEL", "--set=explain.permutations=5"], "multiple of 2"),
         (["uniform", "bilstm", "--train=rows.csv"], "does not use --text"),
     ],
 )

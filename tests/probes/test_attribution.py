@@ -11,7 +11,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.outputs import Embedded
-from robustkit.probes.attribution.methods import ALL, rollout
+from robustkit.probes.attribution.methods import DEFAULT_METHODS, rollout
 from robustkit.probes.inputs import Subject
 from robustkit.text import Text
 from tests import toys
@@ -143,7 +143,7 @@ def test_words_past_the_length_limit_are_marked_and_change_no_score(probe, check
     result = probe("explain", checkpoint, ["the film is a warm story too"], max_length=5)
     cut, short = only(result), only(probe("explain", checkpoint, ["the film is"]))
     assert cut.truncated
-    for method in ALL:
+    for method in DEFAULT_METHODS:
         assert cut.scores[method][3:] == [None] * 4
         assert cut.scores[method][:3] == pytest.approx(short.scores[method], abs=1e-4)
     assert "4 more cut off" in " ".join(str(result).split())

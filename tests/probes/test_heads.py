@@ -8,14 +8,17 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from scipy import stats
 
 import robustkit
 from robustkit import InputError
 from robustkit.data.corpora import read_corpus
 from robustkit.data.samples import NEGATIONS
 from robustkit.models import load_model
+from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.heads import trainer
 from robustkit.probes.heads.finetune import rank_sum
+from robustkit.probes.heads.pointing import word_attention
 from robustkit.probes.heads.tagging import Tagging, split
 from robustkit.runs.session import Interrupted
 from robustkit.runs.stats import jackknife, mean
@@ -77,6 +80,34 @@ def test_the_baselines_by_hand(probe):
     assert values("average offset") == pytest.approx([1 / 2, 1 / 6, 1 / 4])
 
 
+@pytest.mark.parametrize("name", ["distance", "1/distance"])
+def test_the_regression_is_least_squares_on_every_word(name, probe):
+    pair = encoder()
+    figures = probe("negation", pair).summary.figures
+    best = next(iter(figures)).removeprefix("best ")
+    layer, head = (int(number) - 1 for number in best.removeprefix("head ").split("-"))
+    rows = []
+    for index, attention in word_attention(load_model(pair), SENTENCES):
+        for cue, scope in SENTENCES[index].frames:
+            for word in set(range(attention.shape[-1])) - set(cue):
+                far = min(abs(word - each) for each in cue)
+                on_cue = attention[layer, head, word, list(cue)].sum()
+                rows.append([1, word in scope, far if name == "distance" else 1 / far, on_cue])
+    x, y = np.array(rows, dtype=float)[:, :3], np.array(rows, dtype=float)[:, 3]
+    coefficients, (residual,), *_ = np.linalg.lstsq(x, y)
+    for column, term in ((1, "in scope"), (2, name)):
+        lost = np.linalg.lstsq(np.delete(x, column, 1), y)[1][0] - residual
+        p = stats.f.sf(lost / residual * (len(y) - 3), 1, len(y) - 3)
+        found = [each.value for each in figures[f"{best} with {name}: {term}"].values()]
+        assert found == pytest.approx([coefficients[column], lost, p], rel=2e-3, abs=1e-6)
+
+
+def test_a_relation_that_is_all_one_label_has_no_regression(probe):
+    result = probe("heads", encoder(), [ONE | {"related": []}])
+    assert not any("distance" in name for name in result.summary.figures)
+    assert "Nearness" not in result.summary.verdict
+
+
 def test_the_jackknife_of_a_mean_is_students_interval():
     values = np.array([0.2, 0.5, 0.1, 0.9])
     found = jackknife(values.mean(), (values.sum() - values) / 3, 4, -9, 9)
@@ -96,7 +127,10 @@ def test_several_corpora_with_long_sentences_and_empty_words(cli, checkpoint):
         ("negations", 20),
         ("mine", 2),
     ]
-    assert "negations/mine" in summary["figures"]
+    for measure, name in (("f1", "negations/mine"), ("recall", "negations/mine, recall")):
+        sides = ([round(h[measure], 9) for h in each["heads"]] for each in summary["corpora"])
+        found = [figure["value"] for figure in summary["figures"][name].values()]
+        assert found == pytest.approx(list(stats.kendalltau(*sides)))
     assert "takes one file" in cli("probe", "agreement", checkpoint, "a", "b", exits=2).stderr
 
 
@@ -128,6 +162,16 @@ def test_the_scope_task_marks_the_cue_and_the_control_follows_the_type():
     }
     assert len(pairs) == len(dict(pairs))
     assert set(dict(pairs).values()) == {-1, 0, 1}
+
+
+def test_a_control_model_that_says_yes_to_all_has_the_scope_rate_as_its_precision():
+    pair = toys.tiny(kind=transformers.AutoModelForTokenClassification, id2label={0: "tag"})
+    pair[0].classifier.bias.data.fill_(100)
+    task = Tagging(TransformerModel(*pair, "m", headless="tags"), split(SENTENCES, 0), True, 0)
+    scope = [tag for each in task.test for tag in task._scope_tags[each.label] if tag >= 0]
+    found = task.test_figures()
+    assert (found["scope_precision"], found["scope_recall"]) == pytest.approx((np.mean(scope), 1))
+    assert found["precision"] == pytest.approx(found["accuracy"])
 
 
 def test_the_rank_sum_test_gives_the_papers_smallest_p():
@@ -165,7 +209,17 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
     found = resumed.summary.figures["change of the average head"]["scope"]
     assert found.value == pytest.approx(np.mean(others[::2]) - before.mean())
     assert found.sd > 0
-    assert "do not set scope apart" in resumed.summary.verdict
+    figures, records = resumed.summary.figures, list(resumed.rows())
+    start, *recalls = (np.array([h.recall for h in each.corpora[0].heads]) for each in records)
+    change = figures["change of the average head, recall"]["control"]
+    assert change.value == pytest.approx(np.mean(recalls[1::2]) - start.mean())
+    tests = [stats.kendalltau(start, (each - start).round(9)).pvalue for each in recalls[::2]]
+    counted = figures["tau of recall and gain: p < 0.05"]["significant_scope_runs"]
+    assert counted.value == sum(p < 0.05 for p in tests)
+    assert figures["F1 on scope"]["scope"] == figures["own task's F1"]["scope"]
+    assert figures["F1 on scope"]["control"] != figures["own task's F1"]["control"]
+    assert "The control task by layer" in robustkit.report(resumed, out="page.html").read_text()
+    assert "does not clearly do more than a meaningless task" in resumed.summary.verdict
 
 
 def test_checkpoints_that_are_already_tuned_are_only_read(probe):

@@ -17,7 +17,9 @@ from robustkit.models.additive.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
 from robustkit.probes.retraining.adversary_task import AdversaryTask
 from robustkit.probes.retraining.frozen_states import frozen_states
+from robustkit.probes.retraining.trained_adversary import best_adversary
 from robustkit.runs.session import Interrupted
+from robustkit.runs.stats import exact
 from robustkit.training import cache
 from robustkit.training.splits import Example, Splits
 from tests import toys
@@ -90,6 +92,32 @@ def test_the_adversarys_loss_is_the_papers():
         assert loss.item() == pytest.approx(gap - 0.5 * (a * (a / b).log()).sum().item(), abs=1e-5)
 
 
+def check_example(result):
+    example, records = result.summary.example, by_name(result)
+    text, place = (TEST[example.index][0],), records["base"].rows.index(example.index)
+    own, searched, learned = map(np.array, example.scores.values())
+    base, adversary = (load_model(records[name].folder) for name in ("base", "lambda 1"))
+    assert [word.text for word in example.words] == text[0].split()
+    for model, weights in ((base, own), (adversary, learned)):
+        assert weights == pytest.approx(model.focus([text]).weights.flatten()[1:-1], abs=1e-5)
+    far = records["per-instance"].jsd[place]
+    assert jensenshannon(own, searched) ** 2 == pytest.approx(far, abs=1e-4)
+    page = robustkit.report(result, out="page.html").read_text()
+    for shown in (str(result), page):
+        assert all(name in shown for name in example.scores)
+
+
+def test_the_best_adversary_in_the_papers_grid_is_that_of_its_table_4():
+    imdb = {"2e-4": (0.906, 0.059), "1e-4": (0.907, 0.027), "8e-4": (0.906, 0.405)}
+    imdb |= {"1e-3": (0.905, 0.615), "5e-3": (0.888, 0.691)}
+    figures = {
+        f"lambda {name}": {"f1": exact(f1), "jsd": exact(jsd), "tvd": exact(0.01)}
+        for name, (f1, jsd) in imdb.items()
+    }
+    assert best_adversary(figures) == "lambda 8e-4"
+    assert best_adversary(dict(list(figures.items())[:2])) is None
+
+
 def test_lambda_pushes_attention_away_and_later_probes_reuse_the_models(probe, trained):
     fast = {"train.learning_rate": 0.01}
     sweep = {"strengths": "0,1", "epochs": 4, "reruns": 1}
@@ -101,6 +129,8 @@ def test_lambda_pushes_attention_away_and_later_probes_reuse_the_models(probe, t
     assert max(by_name(result)["per-instance"].tvd) <= 0.05
     assert set(result.summary.by_class) == {"negative", "positive"}
     assert len(trained) == 5
+    assert result.summary.best_adversary == "lambda 1"
+    check_example(result)
 
     probe("uniform", "average", TEST[:6], set=fast, **SMALL)
     assert len(trained) == 5
@@ -129,7 +159,7 @@ def test_an_interrupted_probe_goes_on_with_the_next_model(probe, trained, monkey
     with pytest.raises(Interrupted) as stop:
         probe("seed-variance", "average", TEST, {"reruns": 1}, out="run", **SMALL)
     assert "no verdict until all 2 models" in robustkit.load(stop.value.folder).summary.verdict
-    assert "Another seed" in str(
+    assert "trained again" in str(
         probe("seed-variance", "average", TEST, {"reruns": 1}, out="run", **SMALL)
     )
     assert len(trained) == 2

@@ -150,6 +150,8 @@ class Tei(Mock):
         return [each[0] if len(each) == 1 else tuple(each) for each in batch]
 
     def answer(self, texts, body):
+        if "" in texts:
+            raise Refuse(400, self.error("`inputs` cannot be empty"))
         return [self.ranked(text, list if body.get("raw_scores") else softmax) for text in texts]
 
     def error(self, message):

@@ -76,12 +76,14 @@ def test_verify_takes_no_other_reply_for_a_flip(serve, attack_served):
     assert (found.rate.count, found.non_labels, found.successes) == (0, 2, 2)
 
 
-def test_explain_by_leave_one_out(serve):
-    mock, options = serve(), {"set": {"explain.methods": "leave-one-out"}, "progress": False}
-    served = robustkit.explain(mock.url, ROWS, api="tei", **options)
-    own = robustkit.explain(local, ROWS, labels="ham,spam", **options)
+@pytest.mark.parametrize("method", ["leave-one-out", "shapley"])
+def test_explain_by_deleting_words(method, serve):
+    mock, options = serve(), {"set": {"explain.methods": method}, "progress": False}
+    rows = [*ROWS, ("prize", "spam"), (" ".join(f"w{i}" for i in range(150)), "ham")]
+    served = robustkit.explain(mock.url, rows, api="tei", **options)
+    own = robustkit.explain(local, rows, labels="ham,spam", **options)
     for ours, theirs in zip(served.rows(), own.rows(), strict=True):
-        assert ours.scores["leave-one-out"] == pytest.approx(theirs.scores["leave-one-out"])
+        assert ours.scores[method] == pytest.approx(theirs.scores[method])
     assert served.summary.texts_sent == len(mock.seen)
 
 

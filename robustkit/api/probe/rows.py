@@ -26,8 +26,10 @@ from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.data.rationales import read_rationales
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_stochastic
+from robustkit.probes.attribution.base import AttributionProbe
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
 from robustkit.probes.runner import ProbeInput, measure_rows
@@ -52,6 +54,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     dataset = _flips(flips) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
+    rationales = read_rationales(dataset) if probe.reads_rationales else {}
     model = open_model_for(dataset, source, settings)
     model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
     _require(probe, model)
@@ -70,7 +73,10 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         index = matched.get(written or "", match_label(written or "", model.classes))
         return (written or None) if index is None else model.classes[index]
 
-    tasks = [ProbeInput(row.index, row.fields, label(row.label)) for row in rows]
+    tasks = [
+        ProbeInput(row.index, row.fields, label(row.label), None, rationales.get(row.index, ()))
+        for row in rows
+    ]
     if attack:
         tasks = [
             task._replace(
@@ -82,8 +88,10 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         info = _attack_info(attack, len(flips), len(tasks))
     else:
         info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
-    limit_texts(model, queries_to_explain(task.fields for task in tasks) * (2 if attack else 1))
+    queries = queries_to_explain((task.fields for task in tasks), probe.queries_per_word)
+    limit_texts(model, queries * (2 if attack else 1))
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
+    probe.check(subject)
     run = ProbeRun(
         kind=probe.name,
         model=model_info(source, model),
@@ -96,7 +104,9 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         fingerprints=ProbeFingerprints(
             model=model.fingerprint(),
             setup=setup_of(source, model, settings.preprocess),
-            data=fingerprint([(*task[:3], task.edited and task.edited.edits) for task in tasks]),
+            data=fingerprint(
+                [(*task[:3], task.edited and task.edited.edits, *task.rationale) for task in tasks]
+            ),
         ),
     )
 
@@ -136,9 +146,8 @@ def _require(probe: RowProbe[Any], model: Model) -> None:
     try:
         model.require(probe.needs, by=probe.name)
     except IncompatibleError as error:
-        if probe.name in ("explain", "faithfulness") and Ability.SCORES in model.abilities:
-            hint = f"--set {probe.name}.methods=leave-one-out needs only scores."
-            raise IncompatibleError(f"{error} {hint}") from None
+        if isinstance(probe, AttributionProbe) and (advice := probe.advice(model)):
+            raise IncompatibleError(f"{error} {advice}") from None
         raise
     if Ability.ATTENTION in probe.needs:
         model.pooling()

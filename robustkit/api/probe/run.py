@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ def probe(
         {key: options.pop(key) for key in files if key in options},
     )
     settings = opt.validate(ProbeSettings, options)
-    method, arguments = _configure(name, settings)
+    method, arguments = configure_probe(name, settings)
     if not hasattr(method, "line"):
         raise InputError(f"The probe {method.name} needs `line`, the class of its records.")
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
@@ -119,9 +119,10 @@ def _run(
 
 
 def explain(model: Any, data: Any = None, **options: Any) -> ProbeResult:
-    """Score each word by five attribution methods.
+    """Score each word by several attribution methods.
 
-    They are attention, rollout, gradient times input, integrated gradients and leave-one-out.
+    The default methods are attention, rollout, gradient times input, integrated gradients and
+    leave-one-out. Decomposition, gradient-weighted attention and Shapley values can be picked too.
 
     Args:
         model: As for `attack`.
@@ -156,7 +157,7 @@ def _paths(given: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def _configure(
+def configure_probe(
     name: str | Probe[Any], settings: ProbeSettings
 ) -> tuple[Probe[Any], dict[str, dict[str, Any]]]:
     if isinstance(name, Probe):
@@ -195,6 +196,10 @@ class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
     plan: ProbePlan
 
     def changes(self, saved: ProbeRun) -> list[str]:
+        if saved.kind == self.run.kind and is_dataclass(self.probe):
+            # A run from before a parameter existed was measured as its default measures.
+            usual = [f.name for f in fields(self.probe) if getattr(self.probe, f.name) == f.default]
+            saved.parameters = {key: self.run.parameters[key] for key in usual} | saved.parameters
         return super().changes(saved) or self.plan.recheck(self.folder.rows())
 
     def on_finish(self) -> None:

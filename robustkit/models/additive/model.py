@@ -3,7 +3,7 @@
 It differs from the adapter for transformers in how it reads and overrides attention.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.models.base import Ability, Pooling, Precision
 from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.outputs import Focus, Scorer
+from robustkit.models.outputs import Focus, Scorer, TokenValues
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 
@@ -68,6 +68,19 @@ class AdditiveModel(TransformerModel):
             weights[:, None, None],
             lambda imposed: self.network.decide(imposed[:, :, 0, 0], states),
         )
+
+    def weighted_attention(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[TokenValues]:
+        spans, weights, logits = self.focus(texts)
+        with torch.enable_grad():
+            output = objective(logits(weights.requires_grad_()[:, None])[:, 0])
+            (gradient,) = torch.autograd.grad(output.sum(), weights)
+        square = (gradient * weights).detach().cpu().expand(-1, -1, weights.shape[-1], -1)
+        return [
+            TokenValues(own, each[None, :, : len(own), : len(own)])
+            for own, each in zip(spans, square, strict=True)
+        ]
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None

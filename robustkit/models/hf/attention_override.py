@@ -1,11 +1,11 @@
-"""Overriding the attention weights of a transformer's last layer, in any architecture.
+"""Overriding the attention weights of a transformer, in any architecture.
 
 In every architecture, eager attention is a softmax followed by a product with the values. One
-forward pass records the last such product and the last layer's input. Trying other weights then
-needs only that layer and the head, at the positions that the head reads.
+forward pass records those products and a layer's input. Trying other weights then needs only that
+layer and what follows it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,14 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from robustkit.models.base import Pooling
+from robustkit.models.outputs import Focus
 from robustkit.models.torch_utils import eager, mode, two_or_more
+from robustkit.text.tokens import Span
+
+_SAME_PASS = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
+
+Mix = Callable[[Tensor, Tensor], Tensor]
+"""Computes what a layer takes for the product of its attention weights and its values."""
 
 
 class CannotOverrideAttention(Exception):
@@ -22,75 +29,74 @@ class CannotOverrideAttention(Exception):
 
 
 class _Mixing(TorchFunctionMode):
-    """Records the last product of attention weights and values. If set, `mixed` replaces it."""
+    """Passes each product of attention weights and values to `mix`."""
 
-    def __init__(self, mixed: Tensor | None = None) -> None:
+    def __init__(self, mix: Mix) -> None:
         super().__init__()
-        self.mixed, self._after_softmax = mixed, False
-        self.factors: tuple[Tensor, ...] = ()
+        self._mix, self._after_softmax = mix, False
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        result = func(*args, **kwargs or {})
         name = getattr(func, "__name__", "")
         if name == "softmax":
             self._after_softmax = True
         elif self._after_softmax and name in ("matmul", "__matmul__", "bmm"):
-            self._after_softmax, self.factors = False, tuple(args)
-            return result if self.mixed is None else self.mixed.reshape(result.shape)
-        return result
+            self._after_softmax = False
+            return self._mix(*args)
+        return func(*args, **kwargs or {})
 
 
-class LastLayer:
-    """A batch whose forward pass is paused before the last layer applies its attention weights.
+class PausedPass:
+    """A batch whose forward pass can start again from the layer `first`, under other attention."""
 
-    `weights` has the shape [text, head, query, token], and is zero for a query that is padding.
-    """
+    weights: Tensor
+    """The model's own, [text, head, query, token]. A query that is padding has zeros."""
 
-    def __init__(self, network: Any, batch: Mapping[str, Tensor], pooling: Pooling) -> None:
+    def __init__(self, network: Any, batch: Mapping[str, Tensor], first: int) -> None:
         self._network = network
         self._owner, self._attribute = _find_layers(network)
-        self._layer = getattr(self._owner, self._attribute)[-1]
-        entering: list[Tensor] = []
+        self._layers = getattr(self._owner, self._attribute)
+        self._first = self._layers[first]
+        self._factors: list[list[Tensor]] = []
+        texts, tokens = batch["attention_mask"].shape
 
-        def note(states: Tensor) -> Tensor:
-            entering.append(states)
+        def note_states(states: Tensor) -> Tensor:
+            self._states = states
             return states
 
-        with self._entering(note), torch.no_grad(), _Mixing() as mixing:
-            self.original = self._run(batch)
-        if not mixing.factors:
+        def note_factors(*factors: Tensor) -> Tensor:
+            self._factors.append([x.reshape(texts, -1, tokens, x.shape[-1]) for x in factors])
+            return factors[0] @ factors[1]
+
+        with self._entering(note_states), torch.no_grad():
+            self._original = self._run(batch, note_factors)
+        if not self._factors:
             raise CannotOverrideAttention("it forms no attention weights")
-        mask = batch["attention_mask"]
-        texts, tokens = mask.shape
-        weights, self._values = (x.reshape(texts, -1, tokens, x.shape[-1]) for x in mixing.factors)
-        at = {
-            "first": mask.new_zeros(texts, 1),
-            "last": mask.sum(dim=1, keepdim=True) - 1,
-            "mean": torch.arange(tokens, device=mask.device).expand(texts, -1),
-        }[pooling]
-        self._inputs = {name: batch[name].gather(1, at) for name in ("input_ids", "attention_mask")}
-        self._states = entering[0].take_along_dim(at[..., None], 1)
-        real = self._inputs["attention_mask"][:, None, :, None]
-        self.weights = weights.take_along_dim(at[:, None, :, None], 2) * real
 
     def logits(self, weights: Tensor) -> Tensor:
         """Compute logits [text, sample, class] from weights [text, sample, head, query, token]."""
-        texts, samples = weights.shape[:2]
-        mixed = torch.einsum("tdhrp,thpw->tdhrw", weights, self._values)
-        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._inputs.items()}
-        states = self._states.repeat_interleave(samples, 0)
-        with self._alone(), self._entering(lambda _: states), _Mixing(mixed):
-            return self._run(inputs).view(texts, samples, -1)
+        raise NotImplementedError
 
-    def _run(self, inputs: Mapping[str, Tensor]) -> Tensor:
+    def focus(self, spans: list[list[Span | None]], tolerance: float) -> Focus:
+        """Check that the model's own weights, imposed, give its own output."""
+        with torch.no_grad():
+            again = self.logits(self.weights[:, None])[:, 0]
+        near = max(_SAME_PASS, tolerance)
+        if not torch.allclose(again, self._original, rtol=near, atol=near):
+            raise CannotOverrideAttention("its own weights, imposed, change its output")
+        # The probes compute in at least float32, whatever precision the network has.
+        own, wide = self.weights.dtype, torch.promote_types(self.weights.dtype, torch.float32)
+        return Focus(spans, self.weights.to(wide), lambda x: self.logits(x.to(own)).to(wide))
+
+    def _run(self, inputs: Mapping[str, Tensor], mix: Mix) -> Tensor:
         # In transformers 4, a fused layer forms its weights only when they are asked for.
-        return two_or_more(self._network(**inputs, output_attentions=True).logits)
+        with _Mixing(mix):
+            return two_or_more(self._network(**inputs, output_attentions=True).logits)
 
     @contextmanager
     def _entering(self, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-        """Run eagerly and without dropout, and pass the last layer's input through `change`."""
+        """Run eagerly and without dropout, and pass the first layer's input through `change`."""
 
         def hook(layer: nn.Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
             if args:
@@ -102,18 +108,76 @@ class LastLayer:
         with (
             mode(network),
             eager(network),
-            self._layer.register_forward_pre_hook(hook, with_kwargs=True),
+            self._first.register_forward_pre_hook(hook, with_kwargs=True),
         ):
             yield
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        layers = getattr(self._owner, self._attribute)
-        setattr(self._owner, self._attribute, nn.ModuleList([self._layer]))
+    def _with_layers(self, layers: Sequence[nn.Module]) -> Iterator[None]:
+        setattr(self._owner, self._attribute, nn.ModuleList(layers))
         try:
             yield
         finally:
-            setattr(self._owner, self._attribute, layers)
+            setattr(self._owner, self._attribute, self._layers)
+
+
+class LastLayer(PausedPass):
+    """Overrides the last layer, at only the positions that the head reads."""
+
+    def __init__(self, network: Any, batch: Mapping[str, Tensor], pooling: Pooling) -> None:
+        super().__init__(network, batch, -1)
+        weights, self._values = self._factors[-1]
+        self._factors.clear()
+        mask = batch["attention_mask"]
+        texts, tokens = mask.shape
+        at = {
+            "first": mask.new_zeros(texts, 1),
+            "last": mask.sum(dim=1, keepdim=True) - 1,
+            "mean": torch.arange(tokens, device=mask.device).expand(texts, -1),
+        }[pooling]
+        self._inputs = {name: batch[name].gather(1, at) for name in ("input_ids", "attention_mask")}
+        self._states = self._states.take_along_dim(at[..., None], 1)
+        real = self._inputs["attention_mask"][:, None, :, None]
+        self.weights = weights.take_along_dim(at[:, None, :, None], 2) * real
+
+    def logits(self, weights: Tensor) -> Tensor:
+        texts, samples = weights.shape[:2]
+        mixed = torch.einsum("tdhrp,thpw->tdhrw", weights, self._values)
+        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._inputs.items()}
+        states = self._states.repeat_interleave(samples, 0)
+        with self._with_layers([self._first]), self._entering(lambda _: states):
+            logits = self._run(inputs, lambda own, _: mixed.reshape(*own.shape[:-1], -1))
+        return logits.view(texts, samples, -1)
+
+
+class ChosenLayers(PausedPass):
+    """Overrides some layers at every position. Their heads follow each other on the head axis.
+
+    Each layer's values, and the attention of the other layers, are computed anew.
+    """
+
+    def __init__(self, network: Any, batch: Mapping[str, Tensor], chosen: Sequence[int]) -> None:
+        super().__init__(network, batch, min(chosen))
+        if len(self._factors) != len(self._layers):
+            raise CannotOverrideAttention("it does not attend exactly once in each layer")
+        self._batch, self._chosen = batch, chosen
+        own = [self._factors[layer][0] for layer in chosen]
+        self._factors.clear()
+        self._heads = [each.shape[1] for each in own]
+        self.weights = torch.cat(own, dim=1) * batch["attention_mask"][:, None, :, None]
+
+    def logits(self, weights: Tensor) -> Tensor:
+        texts, samples = weights.shape[:2]
+        imposed = dict(zip(self._chosen, weights.split(self._heads, dim=2), strict=True))
+        numbers = iter(range(first := min(self._chosen), len(self._layers)))
+
+        def mix(own: Tensor, values: Tensor) -> Tensor:
+            return torch.matmul(imposed.get(next(numbers), own).reshape(own.shape), values)
+
+        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._batch.items()}
+        states = self._states.repeat_interleave(samples, 0)
+        with self._with_layers(self._layers[first:]), self._entering(lambda _: states):
+            return self._run(inputs, mix).view(texts, samples, -1)
 
 
 def _find_layers(network: Any) -> tuple[nn.Module, str]:

@@ -31,7 +31,12 @@ from robustkit.models.base import (
 from robustkit.models.batching import grouped, similar_lengths
 from robustkit.models.capacity import batch_scale
 from robustkit.models.fast.routes import Logits, Route
-from robustkit.models.hf.attention_override import CannotOverrideAttention, LastLayer
+from robustkit.models.hf.attention_override import (
+    CannotOverrideAttention,
+    ChosenLayers,
+    LastLayer,
+    PausedPass,
+)
 from robustkit.models.hf.classifier_routes import classifier_routes
 from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
 from robustkit.models.hf.word_reading import find_word_reader
@@ -42,7 +47,6 @@ from robustkit.models.traits import ROUNDING, Traits
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
-_SAME_PASS = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
 _ROUNDINGS = 8  # units in the last place by which a batch may move a half-precision logit
 _NEED_OFFSETS = (Ability.GRADIENTS, Ability.HIDDEN_STATES, Ability.ATTENTION)
@@ -243,26 +247,35 @@ class TransformerModel(Model):
         return torch.any(grad[0], dim=1)
 
     def focus(self, texts: Sequence[Fields]) -> Focus:
+        return self._focus(texts, lambda batch: LastLayer(self.network, batch, self.pooling()))
+
+    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
+        return self._focus(texts, lambda batch: ChosenLayers(self.network, batch, layers))
+
+    def _focus(self, texts: Sequence[Fields], pause: Callable[[Any], PausedPass]) -> Focus:
         self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
         batch = self._one_batch(texts)
         try:
             if self.network.config.is_encoder_decoder:
                 raise CannotOverrideAttention("its head reads a decoder")
-            last = LastLayer(self.network, batch, self.pooling())
-            with torch.no_grad():
-                again = last.logits(last.weights[:, None])[:, 0]
-            near = max(_SAME_PASS, self.traits.tolerance)
-            if not torch.allclose(again, last.original, rtol=near, atol=near):
-                raise CannotOverrideAttention("its own weights, imposed, change its output")
+            return pause(batch).focus(batch_token_spans(batch), self.traits.tolerance)
         except CannotOverrideAttention as reason:
             raise IncompatibleError(f"Cannot impose attention on {self.name}: {reason}.") from None
-        # The probes compute in at least float32, whatever precision the network has.
-        own, wide = last.weights.dtype, torch.promote_types(last.weights.dtype, torch.float32)
-        return Focus(
-            batch_token_spans(batch),
-            last.weights.to(wide),
-            lambda x: last.logits(x.to(own)).to(wide),
-        )
+
+    def weighted_attention(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[TokenValues]:
+        batch = self._one_batch(texts)
+        vectors = self._look_up(batch["input_ids"]).requires_grad_()
+        with eager(self.network), self._reading(vectors):
+            output = self.network(**batch, output_attentions=True)
+            layers = output.get("attentions") or output.get("encoder_attentions")
+            grads = torch.autograd.grad(objective(two_or_more(output.logits)).sum(), layers)
+        products = (torch.stack(layers, dim=1).detach() * torch.stack(grads, dim=1)).cpu()
+        return [
+            TokenValues(spans, each[:, :, : len(spans), : len(spans)])
+            for spans, each in zip(batch_token_spans(batch), products, strict=True)
+        ]
 
     @contextmanager
     def training(self) -> Iterator[nn.Module]:

@@ -90,6 +90,15 @@ class ModelWrapper(Model):
         found: Focus = self._batch(texts, self.base.focus(self.before(texts)))
         return found
 
+    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
+        found: Focus = self._batch(texts, self.base.focus_on_layers(self.before(texts), layers))
+        return found
+
+    def weighted_attention(
+        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+    ) -> list[TokenValues]:
+        return self._gradients(self.base.weighted_attention, texts, objective)
+
     def hidden_states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         return self._placed(texts, self.base.hidden_states(self.before(texts)))
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from robustkit.models.logits import Array
-from robustkit.probes.attention.figures import (
+from robustkit.probes.attention.base import (
+    InterventionProbe,
     InterventionRow,
     against_peak,
-    intervention_notes,
     outside_figures,
+    whose_attention,
 )
-from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
-from robustkit.probes.distances import MOST_JSD, jsd
+from robustkit.probes.base import UNDEFINED, Findings, each_class
+from robustkit.probes.distances import MOST_JSD, VERY_DIFFERENT, jsd
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, Histogram, ProbeRun, Violins
 from robustkit.runs.settings import Count, Share
@@ -44,10 +45,12 @@ class Adversary(NamedTuple):
     jsd: float
     change: float
     weights: Array
+    output: Array
+    """The probability of each class under those weights."""
 
 
 @dataclass(frozen=True)
-class AdversarialAttention(RowProbe[AdversarialRow]):
+class AdversarialAttention(InterventionProbe[AdversarialRow]):
     """Searches each row for the most different attention that gives nearly the same output."""
 
     candidates: Count = 5
@@ -61,13 +64,8 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
     name = "adversarial-attention"
     line = AdversarialRow
 
-    def notes(self, subject: Subject) -> list[str]:
-        return intervention_notes(subject)
-
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        from robustkit.probes.attention.intervention import AttentionIntervention
-
-        intervention = AttentionIntervention.of(subject, cases)
+        intervention = self.intervention(subject, cases)
         found = self.search(intervention, [subject.rng(case) for case in cases])
         peaks, outside, flat = (
             intervention.peaks(),
@@ -119,10 +117,14 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
         with torch.no_grad():
             weights = torch.cat([intervention.own, intervention.weights_from(scores)], dim=1)
             on_words, change = intervention.on_words(weights), intervention.change(weights)
+            outputs = intervention.output(weights).cpu().numpy()
             distance = jsd(on_words, intervention.attention) * (change <= self.tolerance)
         return [
             Adversary(
-                float(distance[row, i]), float(change[row, i]), on_words[row, i, :n].cpu().numpy()
+                float(distance[row, i]),
+                float(change[row, i]),
+                on_words[row, i, :n].cpu().numpy(),
+                outputs[row, int(i)],
             )
             if n > 1
             else None
@@ -134,9 +136,17 @@ class AdversarialAttention(RowProbe[AdversarialRow]):
     def conclude(self, run: ProbeRun, lines: list[AdversarialRow]) -> Findings:
         figures, verdict = _table(lines), UNDEFINED
         if found := figures["adversary"]["jsd"]:
+            finding = (
+                f"Very different weights in place of {whose_attention(run)} give nearly the same "
+                "answers, so its heat map is only one of many"
+                if found.value > VERY_DIFFERENT
+                else f"The search found no very different weights that could replace "
+                f"{whose_attention(run)} and give the same answers"
+            )
             verdict = (
-                f"Attention can move by a JSD of {found}, of at most {MOST_JSD:.3f}, while the "
-                f"output stays within {run.parameters['tolerance']}; uniform attention lies "
+                f"{finding}. Attention can move by a JSD of {found}, of at most "
+                f"{MOST_JSD:.3f}, while the output stays within {run.parameters['tolerance']}; "
+                "uniform attention lies "
                 f"{figures['uniform']['jsd']} away. These weights were fitted to each row alone, "
                 "so they do not show that a model could learn them: trained-adversary tests that."
             )

@@ -8,16 +8,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from robustkit.models import Ability
 from robustkit.probes.attribution import shifts
-from robustkit.probes.attribution.methods import Methods, explain, needs_of
-from robustkit.probes.base import UNDEFINED, Findings, RowProbe, by_prediction, each_class
+from robustkit.probes.attribution.base import AttributionProbe
+from robustkit.probes.attribution.methods import Methods
+from robustkit.probes.base import UNDEFINED, Findings, by_prediction, by_sign, each_class
 from robustkit.probes.distances import kendall
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, Histogram, Panel, ProbeRow, ProbeRun, Shift
 from robustkit.runs.stats import mean, share
 
 _TESTED, _REFERENCE = "attention/gradient", "gradient/leave-one-out"
+_MOSTLY = 0.5  # the tau at which three of four pairs of words are in the same order
 
 
 class AgreementRow(ProbeRow):
@@ -30,7 +31,7 @@ class AgreementRow(ProbeRow):
 
 
 @dataclass(frozen=True)
-class Agreement(RowProbe[AgreementRow]):
+class Agreement(AttributionProbe[AgreementRow]):
     """Compares the word rankings of attention, gradients and leave-one-out by Kendall's tau."""
 
     methods: Annotated[Methods, Field(min_length=2)] = ("attention", "gradient", "leave-one-out")
@@ -39,17 +40,13 @@ class Agreement(RowProbe[AgreementRow]):
     line = AgreementRow
     follows_attacks = True
 
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return needs_of(self.methods)
-
     def notes(self, subject: Subject) -> list[str]:
         if subject.model.traits.hold_attention:
             return ["No gradient passes through attention, as in Jain & Wallace."]
         return ["Gradients pass through attention, so tau is not comparable with Jain & Wallace's."]
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        score = partial(explain, subject, methods=self.methods, target="probability", hold=True)
+        score = partial(self.explained, subject, target="probability", hold=True)
         found, records = score(cases), []
         for each, moved in zip(found, shifts.follow(subject, found, score), strict=True):
             pairs = {
@@ -107,13 +104,20 @@ def _verdict(rows: list[AgreementRow], figures: Figures) -> str:
         return UNDEFINED
     pair = _TESTED if _TESTED in defined else next(iter(defined))
     tau, (first, second) = defined[pair], pair.split("/")
-    chance = "above" if tau.above(0) else "below" if tau.below(0) else "not clearly above"
+    chance = by_sign(tau, "above", "below", "not clearly above")
     finding = f"The rankings by {first} and {second} have a tau of {tau:.2f}, {chance} chance (0)"
     both = ((row.tau.get(_TESTED), row.tau.get(_REFERENCE)) for row in rows)
     if gap := mean(a - b for a, b in both if a is not None and b is not None):
-        than = "below" if gap.below(0) else "above" if gap.above(0) else "not clearly apart from"
+        than = by_sign(gap, "above", "below", "not clearly apart from")
         finding += f" and {than} the {defined[_REFERENCE]:.2f} of gradient and leave-one-out"
+    agree = by_sign(
+        tau,
+        "mostly agree" if tau.value >= _MOSTLY else "agree only in part",
+        "disagree",
+        "do not clearly agree",
+    )
     return (
-        f"{finding}. No method here is the truth, so disagreement does not show which is wrong, "
-        "nor agreement that both are right."
+        f"The {first} and {second} explanations {agree} on which words matter. {finding}. No "
+        "method here is the truth, so disagreement does not show which is wrong, nor agreement "
+        "that both are right."
     )

@@ -13,7 +13,6 @@ from torch.nn.utils.rnn import pad_sequence
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Focus
 from robustkit.probes.distances import jsd, tvd
-from robustkit.probes.inputs import Case, Subject
 
 _MOST_WEIGHTS = 2**24  # attention weights imposed in one forward pass
 
@@ -24,10 +23,13 @@ class AttentionIntervention:
     `grids` holds a [token, word] matrix for each text, which sums tokens into words. Weights have
     the shape [text, sample, head, reader, token]. A reader is a query position whose state the
     classifier's head pools.
+
+    With `every_query`, each position is a reader. It then keeps to the tokens that it may attend
+    to, so a decoder never reads ahead.
     """
 
-    def __init__(self, focus: Focus, grids: Sequence[Array]) -> None:
-        self._focus = focus
+    def __init__(self, focus: Focus, grids: Sequence[Array], every_query: bool = False) -> None:
+        self._focus, self._every_query = focus, every_query
         self.own = focus.weights[:, None]
         self.words = [grid.shape[1] for grid in grids]
         self._grid = self.own.new_zeros(len(grids), self.own.shape[-1], max(self.words))
@@ -39,12 +41,7 @@ class AttentionIntervention:
         self._movable_weight = (self.own - self.fixed).sum(dim=-1, keepdim=True)
         self.attention = self.on_words(self.own)
         with torch.no_grad():
-            self._output = focus.logits(self.own).softmax(dim=-1)
-
-    @classmethod
-    def of(cls, subject: Subject, cases: Sequence[Case]) -> "AttentionIntervention":
-        focus = subject.model.focus([case.text.fields for case in cases])
-        return cls(focus, [case.grid(s) for case, s in zip(cases, focus.spans, strict=True)])
+            self._output = self.output(self.own)
 
     def on_words(self, weights: Tensor) -> Tensor:
         """Sum weights into a distribution over words, [text, sample, word]."""
@@ -69,14 +66,23 @@ class AttentionIntervention:
         """Turn scores [text, sample, head, token] into attention weights.
 
         Each head keeps its total weight on words, and divides it by the softmax of the scores.
+        With `every_query`, the scores are added to each reader's own, since one distribution for
+        all positions would wreck the layer whatever the scores were.
         """
-        movable = self.movable[:, None, None]
-        parts = scores.masked_fill(~movable, torch.finfo(scores.dtype).min).softmax(dim=-1)
-        return self.fixed + self._movable_weight * (parts * movable)[:, :, :, None]
+        if self._every_query:
+            scores, allowed = scores[:, :, :, None] + self.own.log(), self.own > self.fixed
+        else:
+            scores, allowed = scores[:, :, :, None], self.movable[:, None, None, None]
+        parts = scores.masked_fill(~allowed, torch.finfo(scores.dtype).min).softmax(dim=-1)
+        return self.fixed + self._movable_weight * parts * allowed
+
+    def output(self, weights: Tensor) -> Tensor:
+        """Return the probabilities under these weights, [text, sample, class]."""
+        return self._focus.logits(weights).softmax(dim=-1)
 
     def change(self, weights: Tensor) -> Tensor:
         """Return the TVD from the original output under these weights, [text, sample]."""
-        distance: Tensor = tvd(self._focus.logits(weights).softmax(dim=-1), self._output)
+        distance: Tensor = tvd(self.output(weights), self._output)
         return distance
 
     @torch.no_grad()
@@ -89,5 +95,17 @@ class AttentionIntervention:
         # attention weights.
         size = max(self.own.numel(), self.own[..., 0, :, 0].numel() * 4096)
         parts = orders.to(self.own.device).split(max(_MOST_WEIGHTS // size, 1), dim=1)
-        moved = (self.own.take_along_dim(part[:, :, None, None], dim=-1) for part in parts)
-        return torch.cat([self.change(weights) for weights in moved], dim=1)
+        return torch.cat([self.change(self.permuted(part)) for part in parts], dim=1)
+
+    def permuted(self, orders: Tensor) -> Tensor:
+        """Give each token the weight of the token that `orders` has in its place."""
+        orders = orders[:, :, None, None]
+        if not self._every_query:
+            return self.own.take_along_dim(orders, dim=-1)
+        # Among the tokens that a reader may attend to, the first takes the weight of the one that
+        # comes first in the order, and so on. The others sort last, and stay.
+        places = torch.arange(orders.shape[-1], device=orders.device)
+        allowed, last = self.own > self.fixed, places + len(places)
+        sources = torch.where(allowed, orders.argsort(dim=-1), last).argsort(dim=-1)
+        targets = torch.where(allowed, places, last).argsort(dim=-1).argsort(dim=-1)
+        return self.own.take_along_dim(sources.take_along_dim(targets, dim=-1), dim=-1)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from robustkit.probes.attention.figures import (
+from robustkit.probes.attention.base import (
+    InterventionProbe,
     InterventionRow,
     against_peak,
-    intervention_notes,
     outside_figures,
+    whose_attention,
 )
-from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
+from robustkit.probes.base import UNDEFINED, Findings, each_class
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, ProbeRun, Violins
@@ -30,7 +31,7 @@ class PermutationRow(InterventionRow):
 
 
 @dataclass(frozen=True)
-class Permutation(RowProbe[PermutationRow]):
+class Permutation(InterventionProbe[PermutationRow]):
     """Shuffles the attention weights inside the forward pass."""
 
     shuffles: Count = 100
@@ -38,15 +39,10 @@ class Permutation(RowProbe[PermutationRow]):
     name = "permutation"
     line = PermutationRow
 
-    def notes(self, subject: Subject) -> list[str]:
-        return intervention_notes(subject)
-
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         import torch
 
-        from robustkit.probes.attention.intervention import AttentionIntervention
-
-        intervention = AttentionIntervention.of(subject, cases)
+        intervention = self.intervention(subject, cases)
         movable = intervention.movable.cpu().numpy()
         orders = np.tile(np.arange(movable.shape[1]), (len(cases), self.shuffles, 1))
         for case, order, tokens in zip(cases, orders, movable, strict=True):
@@ -71,11 +67,11 @@ class Permutation(RowProbe[PermutationRow]):
         shuffled, verdict = figures["shuffled"], UNDEFINED
         if (unchanged := shuffled["unnoticed"]) is not None:
             verdict = (
-                f"Shuffling attention moves the output by a TVD of {shuffled['tvd']}, where "
-                f"removing it moves {figures['removed']['tvd']}; on {unchanged:.0%} of the rows a "
-                f"shuffle moves it by under {_UNNOTICED}. A small change shows that other weights "
-                "give the same output on these hidden states, not that the model could have "
-                "learned them."
+                f"Shuffling {whose_attention(run)} among the words barely changes the answer on "
+                f"{unchanged.value:.0%} of the texts. It moves the output by a TVD of "
+                f"{shuffled['tvd']}, where removing it moves {figures['removed']['tvd']}; the "
+                f"share of rows under {_UNNOTICED} is {unchanged:.0%}. A small change shows that "
+                "other weights give the same output, not that the model could have learned them."
             )
         figures |= outside_figures(lines)
         changes = against_peak(lines, lambda row: row.change)

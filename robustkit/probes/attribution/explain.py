@@ -2,40 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from robustkit.models import Ability
 from robustkit.probes.attribution import shifts
-from robustkit.probes.attribution.methods import (
-    ALL,
-    Explained,
-    Methods,
-    StepCount,
-    Target,
-    explain,
-    needs_of,
-)
-from robustkit.probes.base import Findings, RowProbe
+from robustkit.probes.attribution.base import AttributionProbe
+from robustkit.probes.attribution.methods import Target
+from robustkit.probes.base import Findings
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Edited, ExplainRow, Figures, ProbeRun
 from robustkit.runs.stats import mean
 
 
 @dataclass(frozen=True)
-class Explain(RowProbe[ExplainRow]):
-    """Scores each word by five attribution methods. Also available as `robustkit explain`."""
+class Explain(AttributionProbe[ExplainRow]):
+    """Scores each word by several attribution methods. Also available as `robustkit explain`."""
 
-    methods: Methods = ALL
     target: Target = "log-odds"
-    steps: StepCount = 50
 
     name = "explain"
     line = ExplainRow
     follows_attacks = True
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return needs_of(self.methods)
 
     def notes(self, subject: Subject) -> list[str]:
         notes = [f"Signed scores explain the {self.target} of the predicted class."]
@@ -49,9 +36,7 @@ class Explain(RowProbe[ExplainRow]):
         return notes
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        def score(cases: Sequence[Case]) -> list[Explained]:
-            return explain(subject, cases, self.methods, self.target, self.steps)
-
+        score = partial(self.explained, subject, target=self.target)
         found = score(cases)
         records = [dict(each.record()) for each in found]
         for record, moved in zip(records, shifts.follow(subject, found, score), strict=True):
@@ -78,9 +63,11 @@ class Explain(RowProbe[ExplainRow]):
             counts["unconverged"] = sum(
                 not (row.converged and (row.adversarial or row).converged) for row in lines
             )
+        if "shapley" in lines[0].scores:
+            figures["shapley"] = {"sampling_error": mean((r.sampling_error for r in lines), 0)}
         verdict = (
-            "Scores say what each method points at, not what the model relies on: "
-            "the faithfulness probe tests that."
+            "Each method points at the words that it credits for the answer. That need not be "
+            "what the model relies on: the faithfulness probe says which method to trust."
         )
         if run.attack:
             figures |= shifts.shift_figures([row.shift for row in lines])

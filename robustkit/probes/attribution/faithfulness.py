@@ -8,26 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from robustkit.models import Ability
+from robustkit.core.errors import listing
 from robustkit.models.logits import softmax
-from robustkit.probes.attribution.methods import (
-    ALL,
-    Explained,
-    Methods,
-    StepCount,
-    explain,
-    needs_of,
-)
-from robustkit.probes.base import UNDEFINED, Findings, RowProbe, each_class
+from robustkit.probes.attribution.base import AttributionProbe
+from robustkit.probes.attribution.methods import METHODS, Explained, needs_of
+from robustkit.probes.attribution.ranking import RANDOM, rank, recommend
+from robustkit.probes.base import UNDEFINED, Findings, each_class
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
-from robustkit.runs.probe import Figures, Intervals, ProbeRow, ProbeRun
+from robustkit.runs.probe import (
+    FaithfulnessSummary,
+    Figures,
+    Intervals,
+    ProbeRow,
+    ProbeRun,
+    RankedMethod,
+)
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import mean
 from robustkit.text.words import Fields
 
 _PERCENTS = (1, 5, 10, 20, 50)
-_RANDOM = "random"
 _MEASURES = ("comprehensiveness", "sufficiency")
 
 Deletions = dict[str, dict[str, list[Fields]]]
@@ -38,26 +39,32 @@ predicted class's probability over those texts."""
 class FaithfulnessRow(ProbeRow):
     comprehensiveness: dict[str, float | None] = {}
     sufficiency: dict[str, float | None] = {}
+    seconds: dict[str, float] = {}
 
 
 @dataclass(frozen=True)
-class Faithfulness(RowProbe[FaithfulnessRow]):
-    """Deletes each method's top words, or all other words, and compares with a random ranking."""
+class Faithfulness(AttributionProbe[FaithfulnessRow]):
+    """Deletes each method's top words, and says which method to trust for this model."""
 
-    methods: Methods = ALL
-    steps: StepCount = 50
     draws: Count = 3
     """The number of random rankings in the baseline."""
 
     name = "faithfulness"
     line = FaithfulnessRow
+    summary = FaithfulnessSummary
 
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return needs_of(self.methods)
+    def notes(self, subject: Subject) -> list[str]:
+        others = [name for name in METHODS if name not in self.methods]
+        if able := [name for name in others if needs_of([name]) <= subject.model.abilities]:
+            return [f"Not ranked: {listing(able)}. --set faithfulness.methods picks the methods."]
+        return []
+
+    def check(self, subject: Subject) -> None:
+        super().check(subject)
+        _ = subject.scorer  # so that no method's time includes choosing it
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        found = explain(subject, cases, self.methods, steps=self.steps)
+        found = self.explained(subject, cases)
         deletions = [self._deletions(subject, each) for each in found]
         queries = [
             t for each in deletions for by in each.values() for texts in by.values() for t in texts
@@ -70,7 +77,8 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
 
         return [
             {name: {m: loss(case, texts) for m, texts in by.items()} for name, by in each.items()}
-            for case, each in zip(cases, deletions, strict=True)
+            | {"seconds": explained.seconds}
+            for case, explained, each in zip(cases, found, deletions, strict=True)
         ]
 
     def _deletions(self, subject: Subject, explained: Explained) -> Deletions:
@@ -80,7 +88,7 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
             method: [] if is_constant(scores) else [np.argsort(-scores, kind="stable").tolist()]
             for method, scores in explained.scores.items()
         }
-        orders[_RANDOM] = [rng.sample(range(count), count) for _ in range(self.draws * (count > 1))]
+        orders[RANDOM] = [rng.sample(range(count), count) for _ in range(self.draws * (count > 1))]
         tops = [math.ceil(count * percent / 100) for percent in _PERCENTS]
         dropped = ([slice(top) for top in tops], [slice(top, None) for top in tops])
         return {
@@ -98,12 +106,16 @@ class Faithfulness(RowProbe[FaithfulnessRow]):
                 f"{measure.capitalize()} ({better} is better)",
                 "Probability lost",
                 {method: row[measure] for method, row in figures.items()},
-                _RANDOM,
+                RANDOM,
             )
             for measure, better in zip(_MEASURES, ("higher", "lower"), strict=True)
         ]
         counts = {"undefined": sum(None in row.comprehensiveness.values() for row in lines)}
-        return Findings(figures, _verdict(lines, figures), each_class(lines, _table), counts, plot)
+        ranked = rank([r.comprehensiveness for r in lines], [r.seconds for r in lines])
+        chosen = recommend(ranked)
+        more = {"ranking": ranked, "recommended": chosen and chosen.method}
+        verdict = _verdict(ranked, chosen)
+        return Findings(figures, verdict, each_class(lines, _table), counts, plot, more=more)
 
 
 def _table(rows: list[FaithfulnessRow]) -> Figures:
@@ -113,22 +125,32 @@ def _table(rows: list[FaithfulnessRow]) -> Figures:
     }
 
 
-def _verdict(rows: list[FaithfulnessRow], figures: Figures) -> str:
-    found = {name: lost for name, row in figures.items() if (lost := row["comprehensiveness"])}
-    chance = found.pop(_RANDOM, None)
-    if not found or not chance:
+def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
+    if not ranked:
         return UNDEFINED
-    best = max(found, key=lambda name: found[name].value)
-    method = "attention" if "attention" in found else best
-    pairs = ((row.comprehensiveness[method], row.comprehensiveness[_RANDOM]) for row in rows)
-    gain = mean(a - b for a, b in pairs if a is not None and b is not None)
-    assert gain is not None
-    than = (
-        "more than" if gain.above(0) else "less than" if gain.below(0) else "not clearly more than"
+    best, *others = ranked
+    if chosen is None:
+        advice = "No method clearly finds the words that the model relies on, in these rows"
+    elif chosen is not best:
+        advice = (
+            f"To explain this model, use {chosen.method}: it finds the words that the model relies "
+            f"on about as well as {best.method}, the best here, and is faster"
+        )
+    else:
+        how = "best" if others else "better than chance"
+        advice = (
+            f"To explain this model, use {best.method}: it finds the words that the model relies "
+            f"on {how}"
+        )
+        if close := [each.method for each in others if not each.behind_best.above(0)]:
+            advice += f", though more rows are needed to tell it from {listing(close)}"
+    found = (
+        f"Deleting the top words by {best.method} costs the prediction {best.over_random:.2f} more "
+        "of its probability than deleting random words does"
     )
-    ahead = "" if best == method else f"; {best} finds the most, {found[best]:.2f}"
+    for each in (each for each in others if each is chosen or each.method == "attention"):
+        found += f"; by {each.method}, {each.over_random:.2f}"
     return (
-        f"Deleting the top words by {method} costs the prediction {found[method]:.2f} of its "
-        f"probability, {than} the {chance:.2f} of random words{ahead}. Deletion makes texts "
-        "unlike the training data and favours leave-one-out, which deletes too."
+        f"{advice}. {found}. Deletion makes texts unlike the training data, and favours "
+        "leave-one-out and shapley, which delete too."
     )

@@ -10,13 +10,16 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
+from robustkit.core.errors import RobustkitError
 from robustkit.models.logits import Array, log_odds
-from robustkit.models.outputs import Embedded
+from robustkit.models.outputs import Embedded, TokenValues
+from robustkit.probes.attribution.linearization import Linearization
 from robustkit.probes.inputs import Case, Subject
 
 _CPU_TOKENS = 1536  # per transformer pass, which then stays in cache and takes about 0.5 GB
 _TOKEN_CHARACTERS = 4  # a token's rough length
 _TOLERANCE = 0.05  # the convergence error allowed, as a share of the summed absolute scores
+_ADDS_UP = 1e-4  # the error allowed in a decomposition's sum, as a share of the size of its parts
 
 
 class Integral(NamedTuple):
@@ -69,14 +72,59 @@ def integrate(
         yield from map(Integral, scores, errors.tolist(), converged.tolist())
 
 
+def decompose(
+    subject: Subject, cases: Sequence[Case], target: str
+) -> Iterator[tuple[Array, float]]:
+    """Split each case's output into a part for each word and a bias (Modarressi et al., 2023).
+
+    They carry every token's part forward through the linearized network. That network is affine,
+    so one backward pass gives the same parts. The bias is its output without the words'
+    embeddings, which a second pass computes, so that the sum tests the linearization.
+    """
+    embedded = subject.model.embedded([case.text.fields for case in cases])
+    vectors, others = embedded.vectors.requires_grad_(), embedded.vectors.detach().clone()
+    for own, case, spans in zip(others, cases, embedded.spans, strict=True):
+        own[np.flatnonzero(case.grid(spans).any(axis=1)).tolist()] = 0
+    output = partial(_target, embedded, cases, "log-odds")
+    with torch.enable_grad():
+        with Linearization() as linear:
+            whole = output(vectors)
+        (gradient,) = torch.autograd.grad(whole.sum(), vectors)
+        with linear.replay():
+            biases = output(others.requires_grad_()).tolist()
+    parts = _by_word(cases, embedded, gradient * vectors)
+    allowed = max(_ADDS_UP, subject.model.traits.tolerance)
+    for scores, bias, odds in zip(parts, biases, whole.tolist(), strict=True):
+        size = max(abs(scores).sum() + abs(bias), 1)
+        if not abs(scores.sum() + bias - odds) <= allowed * size:
+            raise RobustkitError("A step of its network cannot be split into parts that add up.")
+        if target == "log-odds":
+            yield scores, bias
+        else:  # The probability less a half is one more activation.
+            slope = math.tanh(odds / 2) / (2 * odds) if odds else 0.25
+            yield slope * scores, slope * bias + 0.5
+
+
+def weighted_attention(subject: Subject, cases: Sequence[Case], target: str) -> list[TokenValues]:
+    """Return each attention weight times its gradient, [layer, head, token, token]."""
+    texts = [case.text.fields for case in cases]
+    return subject.model.weighted_attention(texts, partial(_explained, cases, target))
+
+
 def _target(embedded: Embedded, cases: Sequence[Case], target: str, vectors: Tensor) -> Tensor:
-    """Compute the output that is explained. `vectors` may stack several copies of the batch."""
-    logits = embedded.logits(vectors.unflatten(0, (-1, len(cases)))).cpu().double()
+    """`vectors` may stack several copies of the batch."""
+    logits = embedded.logits(vectors.unflatten(0, (-1, len(cases))))
+    return _explained(cases, target, logits).to(vectors.dtype)
+
+
+def _explained(cases: Sequence[Case], target: str, given: Tensor) -> Tensor:
+    """Compute the output that is explained, from logits [..., case, class]."""
+    logits = given.cpu().double()
     predicted = np.array([case.predicted for case in cases])
     odds = log_odds(logits, np.arange(logits.shape[-1]) == predicted[:, None])
     values = odds if target == "log-odds" else -torch.sigmoid(-odds)  # the probability minus 1
     # Cast before moving. Otherwise the backward pass needs float64 on the device, which MPS lacks.
-    return values.flatten().to(vectors.dtype).to(vectors.device)
+    return values.flatten().to(given.dtype).to(given.device)
 
 
 def _by_word(cases: Sequence[Case], embedded: Embedded, parts: Tensor) -> list[Array]:

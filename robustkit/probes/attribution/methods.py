@@ -3,16 +3,18 @@
 A signed score is positive where the word supports the predicted class.
 """
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from robustkit.models import Ability
-from robustkit.models.logits import Array, log_odds, log_sigmoid
+from robustkit.models.logits import Array
+from robustkit.probes.attribution import deletions
 from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Explanation, WordSpan
@@ -21,24 +23,36 @@ from robustkit.runs.settings import split_names
 if TYPE_CHECKING:
     from robustkit.probes.attribution.gradients import Integral
 
-Method = Literal["attention", "rollout", "gradient", "integrated-gradients", "leave-one-out"]
+Method = Literal[
+    "attention",
+    "rollout",
+    "gradient",
+    "integrated-gradients",
+    "leave-one-out",
+    "decomposition",
+    "attention-gradient",
+    "shapley",
+]
 Methods = Annotated[tuple[Method, ...], BeforeValidator(split_names), Field(min_length=1)]
 Target = Literal["log-odds", "probability"]
-StepCount = Annotated[int, Field(ge=2)]
 
-ALL: tuple[Method, ...] = get_args(Method)
-_NEEDS = {
-    "attention": Ability.ATTENTION,
-    "rollout": Ability.ATTENTION,
-    "gradient": Ability.GRADIENTS,
-    "integrated-gradients": Ability.GRADIENTS,
-    "leave-one-out": Ability.SCORES,
-}
+DEFAULT_METHODS: tuple[Method, ...] = (
+    "attention",
+    "rollout",
+    "gradient",
+    "integrated-gradients",
+    "leave-one-out",
+)
 
 
-def needs_of(methods: Iterable[str]) -> frozenset[Ability]:
-    """Return the abilities that a model must have for these methods."""
-    return frozenset({Ability.SCORES, *(_NEEDS[method] for method in methods)})
+class MethodOptions(NamedTuple):
+    """What the methods explain, and how finely."""
+
+    target: Target = "log-odds"
+    steps: int = 50
+    permutations: int = 20
+    hold: bool = False
+    """Whether the `gradient` method treats attention as constant, if the model allows that."""
 
 
 @dataclass
@@ -48,7 +62,11 @@ class Explained:
     case: Case
     scores: dict[str, Array] = field(default_factory=dict)
     outside: dict[str, float] = field(default_factory=dict)
+    bias: dict[str, float] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    """This case's equal share of the time that each method took for its batch."""
     integral: "Integral | None" = None
+    sampling_error: float | None = None
 
     def record(self) -> Explanation:
         return Explanation(
@@ -57,78 +75,135 @@ class Explained:
             outside=self.outside,
             convergence_error=self.integral.error if self.integral else None,
             converged=self.integral.converged if self.integral else None,
+            bias=self.bias,
+            sampling_error=self.sampling_error,
         )
 
 
 def explain(
-    subject: Subject,
-    cases: Sequence[Case],
-    methods: Sequence[str],
-    target: Target = "log-odds",
-    steps: int = 50,
-    hold: bool = False,
+    subject: Subject, cases: Sequence[Case], methods: Sequence[str], options: MethodOptions
 ) -> list[Explained]:
-    """Score the words of each case by each method.
-
-    With `hold`, the `gradient` method treats attention as constant, if the model allows that.
-    """
-    found = [Explained(case) for case in cases]
-    if {"attention", "rollout"} & {*methods}:
-        _attend(subject, found, methods)
-    if "gradient" in methods:
-        from robustkit.probes.attribution.gradients import times_input
-
-        holding = subject.model.traits.hold_attention if hold else None
-        with (holding or nullcontext)():
-            products = times_input(subject, cases, target)
-        for each, scores in zip(found, products, strict=True):
-            each.scores["gradient"] = scores
-    if "integrated-gradients" in methods:
-        from robustkit.probes.attribution.gradients import integrate
-
-        for each, integral in zip(found, integrate(subject, cases, target, steps), strict=True):
-            each.scores["integrated-gradients"], each.integral = integral.scores, integral
-    if "leave-one-out" in methods:
-        _leave_out(subject, found, target)
+    """Score the words of each case by each method."""
+    found, seconds = [Explained(case) for case in cases], {}
+    for run in dict.fromkeys(METHODS[method].run for method in methods):
+        started = time.perf_counter()
+        run(subject, found, options)
+        seconds[run] = (time.perf_counter() - started) / len(cases)
     for each in found:
         each.scores = {method: each.scores[method] for method in methods}
+        each.outside = {name: share for name, share in each.outside.items() if name in methods}
+        each.seconds = {method: seconds[METHODS[method].run] for method in methods}
     return found
 
 
-def rollout(layers: Array) -> Array:
-    """Compute attention rollout (Abnar & Zuidema, 2020) from weights [layer, token, token].
+def needs_of(methods: Iterable[str]) -> frozenset[Ability]:
+    """Return the abilities that a model must have for these methods."""
+    return frozenset({Ability.SCORES}).union(*(METHODS[method].needs for method in methods))
 
-    Each layer is averaged with the identity, to account for its residual connection.
+
+def rollout(layers: Array, rows: slice = slice(None)) -> Array:
+    """Compute some rows of attention rollout (Abnar & Zuidema, 2020).
+
+    `layers` is [layer, token, token]. Each is averaged with the identity, to account for its
+    residual connection.
     """
-    reach = eye = np.eye(layers.shape[-1])
-    for layer in layers:
-        reach = (layer + eye) / 2 @ reach
+    return _through(layers, rows) * 0.5 ** len(layers)
+
+
+def _through(layers: Array, rows: slice) -> Array:
+    """Return some rows of the product of the layers, each with the identity added."""
+    reach = np.eye(layers.shape[-1])[rows]
+    for layer in layers[::-1]:
+        reach = reach + reach @ layer
     return reach
 
 
-def _attend(subject: Subject, found: Sequence[Explained], methods: Sequence[str]) -> None:
-    model = subject.model
-    readers = {"first": slice(1), "last": slice(-1, None), "mean": slice(None)}[model.pooling()]
+def _readers(subject: Subject) -> slice:
+    """Return the positions that the classifier pools."""
+    return {"first": slice(1), "last": slice(-1, None), "mean": slice(None)}[
+        subject.model.pooling()
+    ]
+
+
+def _attend(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    model, readers = subject.model, _readers(subject)
     maps = model.attention([each.case.text.fields for each in found])
     for each, (spans, weights) in zip(found, maps, strict=True):
         layers, grid = weights.double().mean(dim=1).numpy(), each.case.grid(spans)
-        for method in (name for name in ("attention", "rollout") if name in methods):
-            square = layers[-1] if method == "attention" else rollout(layers)
-            on_words = square[readers].mean(axis=0) @ grid
+        read = {"attention": layers[-1, readers], "rollout": rollout(layers, readers)}
+        for method, rows in read.items():
+            on_words = rows.mean(axis=0) @ grid
             each.scores[method] = shares(on_words)
             if not model.traits.attends_to_words_only:
                 each.outside[method] = max(1 - float(on_words.sum()), 0)
 
 
-def _leave_out(subject: Subject, found: Sequence[Explained], target: Target) -> None:
-    variants = [
-        [each.case.without(()), *(each.case.without([i]) for i in range(len(each.case.seen)))]
-        for each in found
-    ]
-    logits = subject.logits(text for texts in variants for text in texts)
-    for each, texts in zip(found, variants, strict=True):
-        outputs, own = np.stack([logits[text] for text in texts]), each.case.predicted
-        odds = np.nan_to_num(log_odds(outputs, np.arange(outputs.shape[1]) == own))
-        # Use the probability minus 1, because small changes near 1 would be lost to rounding.
-        values = odds if target == "log-odds" else -np.exp(log_sigmoid(-odds))
-        each.scores["leave-one-out"] = values[0] - values[1:]
+def _weigh_attention(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    """Chefer et al. (2021). The identity that they start from says nothing, and is taken out."""
+    from robustkit.probes.attribution.gradients import weighted_attention
+
+    readers, maps = _readers(subject), weighted_attention(subject, _cases(found), options.target)
+    for each, (spans, products) in zip(found, maps, strict=True):
+        layers = products.double().relu().mean(dim=1).numpy()
+        relevance = _through(layers, readers) - np.eye(len(spans))[readers]
+        each.scores["attention-gradient"] = shares(relevance.mean(axis=0) @ each.case.grid(spans))
+
+
+def _multiply(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    from robustkit.probes.attribution.gradients import times_input
+
+    holding = subject.model.traits.hold_attention if options.hold else None
+    with (holding or nullcontext)():
+        products = times_input(subject, _cases(found), options.target)
+    for each, scores in zip(found, products, strict=True):
+        each.scores["gradient"] = scores
+
+
+def _integrate(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    from robustkit.probes.attribution.gradients import integrate
+
+    integrals = integrate(subject, _cases(found), options.target, options.steps)
+    for each, integral in zip(found, integrals, strict=True):
+        each.scores["integrated-gradients"], each.integral = integral.scores, integral
+
+
+def _decompose(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    from robustkit.probes.attribution.gradients import decompose
+
+    for each, parts in zip(found, decompose(subject, _cases(found), options.target), strict=True):
+        each.scores["decomposition"], each.bias["decomposition"] = parts
+
+
+def _leave_out(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    drops = deletions.leave_one_out(subject, _cases(found), options.target)
+    for each, scores in zip(found, drops, strict=True):
+        each.scores["leave-one-out"] = scores
+
+
+def _shapley(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    values = deletions.shapley(subject, _cases(found), options.target, options.permutations)
+    for each, own in zip(found, values, strict=True):
+        each.scores["shapley"], each.bias["shapley"], each.sampling_error = own
+
+
+def _cases(found: Sequence[Explained]) -> list[Case]:
+    return [each.case for each in found]
+
+
+class _MethodEntry(NamedTuple):
+    run: Callable[[Subject, Sequence[Explained], MethodOptions], None]
+    """Adds the method's scores to each of a batch."""
+    needs: tuple[Ability, ...] = ()
+    """What the model must offer beside scores."""
+
+
+METHODS = {
+    "attention": _MethodEntry(_attend, (Ability.ATTENTION,)),
+    "rollout": _MethodEntry(_attend, (Ability.ATTENTION,)),
+    "gradient": _MethodEntry(_multiply, (Ability.GRADIENTS,)),
+    "integrated-gradients": _MethodEntry(_integrate, (Ability.GRADIENTS,)),
+    "leave-one-out": _MethodEntry(_leave_out),
+    "decomposition": _MethodEntry(_decompose, (Ability.GRADIENTS,)),
+    "attention-gradient": _MethodEntry(_weigh_attention, (Ability.ATTENTION, Ability.GRADIENTS)),
+    "shapley": _MethodEntry(_shapley),
+}

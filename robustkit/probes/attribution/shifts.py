@@ -96,9 +96,14 @@ def shift_verdict(figures: Figures) -> str:
         for name in dict.fromkeys([order[0], order[-1]])
         if (chance := moved[name][1])
     ]
+    least = moved[order[0]][0].value
+    plain = (
+        f"The edits that fool the model also shift {least:.0%} of its explanation to other words"
+    )
     return (
-        f"The attack moves {', and '.join(parts)}. The answer changed too, so a faithful "
-        "explanation may move: this measures stability, not truth."
+        f"{plain}{', by the steadiest method' * (len(order) > 1)}. The attack moves "
+        f"{', and '.join(parts)}. The answer changed too, so a faithful explanation may move: this "
+        "measures stability, not truth."
     )
 
 

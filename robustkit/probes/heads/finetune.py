@@ -6,22 +6,36 @@ fine-tuning on a control task does.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from robustkit.models import Ability
 from robustkit.models.logits import Array
 from robustkit.probes.base import Findings, Probe
-from robustkit.probes.distances import kendall
-from robustkit.probes.heads.scores import best_head, f1_grid, head_name
+from robustkit.probes.distances import Correlation, kendall
+from robustkit.probes.heads.scores import MEASURES, best_head, head_name, named_for, score_grid
 from robustkit.runs.heads import TunedModel
 from robustkit.runs.probe import Figures, HeadMap, Intervals, Panel, ProbeRun
 from robustkit.runs.settings import Count
-from robustkit.runs.stats import exact, mean
+from robustkit.runs.stats import SIGNIFICANT, Estimate, exact, mean
 
 TASKS = ("scope", "control")
 
 _AVERAGE, _TAU_OF_GAIN = "change of the average head", "tau of F1 and gain"
+_TEST_FIGURES = {
+    "f1": "own task's F1",
+    "precision": "own task's precision",
+    "recall": "own task's recall",
+    "accuracy": "own task's accuracy",
+    "scope_f1": "F1 on scope",
+    "scope_precision": "precision on scope",
+    "scope_recall": "recall on scope",
+}
+
+T = TypeVar("T")
+ByTask = dict[str, list[TunedModel]]
 
 
 @dataclass(frozen=True)
@@ -45,32 +59,13 @@ class NegationFinetune(Probe[TunedModel]):
         best = best_head(f1)
         named = f"change of head {head_name(best)}"
         by_task = {task: own for task in TASKS if (own := [m for m in others if m.task == task])}
-        measures: dict[str, Callable[[TunedModel], float | None]] = {
-            named: lambda model: (_grid(model) - f1)[best],
-            _AVERAGE: lambda model: (_grid(model) - f1).mean(),
-            _TAU_OF_GAIN: lambda model: kendall(f1.ravel(), (_grid(model) - f1).ravel()).tau,
-        }
-        figures: Figures = {
-            f"best head {head_name(best)}": {"pretrained": exact(f1[best])},
-            "average head": {"pretrained": exact(f1.mean())},
-        }
-        if len(before.corpora) > 1:
-            figures["tau across corpora"] = {
-                "pretrained": exact(start := _tau_across_corpora(before))
-            }
-            measures["change of tau across corpora"] = lambda model: (
-                None
-                if start is None or (tau := _tau_across_corpora(model)) is None
-                else tau - start
-            )
-        for name, measure in measures.items():
-            values = {task: [measure(model) for model in own] for task, own in by_task.items()}
-            figures[name] = {task: mean(each, -1, 1) for task, each in values.items()}
-            if len(values) == len(TASKS):
-                figures[name]["p"] = exact(rank_sum(*values.values()))
-        if any(model.test for model in others):
-            for name, key in (("own task's F1", "f1"), ("own task's accuracy", "accuracy")):
-                figures[name] = {t: mean((m.test[key] for m in by_task[t]), 0, 1) for t in by_task}
+        figures = _changes(before, by_task, best)
+        for key, name in _TEST_FIGURES.items():
+            if any(key in model.test for model in others):
+                figures[name] = {
+                    task: mean((model.test.get(key) for model in own), 0, 1)
+                    for task, own in by_task.items()
+                }
         if len(lines) < run.lines:
             figures = {name: row for name, row in figures.items() if row}
             return Findings(figures, "There is no verdict until all runs are done.", rows=rows)
@@ -89,12 +84,63 @@ def rank_sum(a: list[float | None], b: list[float | None]) -> float | None:
     return float(mannwhitneyu(*known, method="exact").pvalue) if all(known) else None
 
 
-def _grid(model: TunedModel, corpus: int = 0) -> Array:
-    return f1_grid(model.corpora[corpus].heads)
+def _changes(before: TunedModel, by_task: ByTask, best: tuple[int, int]) -> Figures:
+    """Tabulate the pretrained model's figures, and what each task does to them."""
+    head = head_name(best)
+    scores: dict[tuple[str, str], Callable[[str, TunedModel], float | None]] = {
+        (f"best head {head}", f"change of head {head}"): lambda m, model: _grid(model, m)[best],
+        ("average head", _AVERAGE): lambda m, model: _grid(model, m).mean(),
+    }
+    if len(before.corpora) > 1:
+        scores["tau across corpora", "change of tau across corpora"] = _tau_across_corpora
+    starts: Figures = {}
+    changes: Figures = {}
+    for (name, change), score in scores.items():
+        for measure in MEASURES:
+            starts[named_for(measure, name)] = {"pretrained": exact(score(measure, before))}
+            gain = partial(_change, partial(score, measure), before)
+            changes[named_for(measure, change)] = _compared(_each(by_task, gain))
+    significant: Figures = {}
+    for measure in MEASURES:
+        name = _TAU_OF_GAIN if measure == "f1" else f"tau of {measure} and gain"
+        tests = _each(by_task, partial(_rich_get_richer, measure, before))
+        changes[name] = _compared({task: [tau for tau, _ in own] for task, own in tests.items()})
+        significant[name] = {
+            f"significant_{task}_runs": exact(
+                sum(p is not None and p < SIGNIFICANT for _, p in own)
+            )
+            for task, own in tests.items()
+        }
+    return starts | changes | {f"{name}: p < 0.05": row for name, row in significant.items()}
 
 
-def _tau_across_corpora(model: TunedModel) -> float | None:
-    return kendall(_grid(model).ravel(), _grid(model, 1).ravel()).tau
+def _each(by_task: ByTask, figure: Callable[[TunedModel], T]) -> dict[str, list[T]]:
+    return {task: [figure(model) for model in own] for task, own in by_task.items()}
+
+
+def _compared(values: dict[str, list[float | None]]) -> dict[str, Estimate | None]:
+    row = {task: mean(each, -1, 1) for task, each in values.items()}
+    return row | ({"p": exact(rank_sum(*values.values()))} if len(values) == len(TASKS) else {})
+
+
+def _change(
+    score: Callable[[TunedModel], float | None], before: TunedModel, after: TunedModel
+) -> float | None:
+    start, end = score(before), score(after)
+    return None if start is None or end is None else end - start
+
+
+def _grid(model: TunedModel, measure: str = "f1", corpus: int = 0) -> Array:
+    return score_grid(model.corpora[corpus].heads, measure)
+
+
+def _tau_across_corpora(measure: str, model: TunedModel) -> float | None:
+    return kendall(*(_grid(model, measure, corpus).ravel() for corpus in (0, 1))).tau
+
+
+def _rich_get_richer(measure: str, before: TunedModel, after: TunedModel) -> Correlation:
+    start = _grid(before, measure).ravel()
+    return kendall(start, _grid(after, measure).ravel() - start)
 
 
 def _verdict(figures: Figures, named: str) -> str:
@@ -107,28 +153,31 @@ def _verdict(figures: Figures, named: str) -> str:
     row = figures[_AVERAGE]
     scope, control, p = row["scope"], row.get("control"), row.get("p")
     if not (scope and control and p):
-        meaning = "Without control models, any fine-tuning might have done the same"
-    elif p.value >= 0.05:
-        meaning = "These runs do not set scope apart from the control"
+        meaning = "Without control models, this cannot show that the model must be taught negation"
+    elif p.value >= SIGNIFICANT:
+        meaning = "Teaching the model negation does not clearly do more than a meaningless task"
     else:
         more = "more" if scope.value > control.value else "less"
-        meaning = f"Scope strengthens the average head {more} than the control does"
+        meaning = f"Teaching the model negation does {more} than a meaningless task"
     tau = figures[_TAU_OF_GAIN]["scope"]
     correlation = f"; the tau between a head's F1 and its gain is {tau:+.2f}" if tau else ""
     return (
-        f"Fine-tuning changes the F1 of {named.removeprefix('change of ')} by {change(named)}, "
-        f"and the average head's by {change(_AVERAGE)}{correlation}. {meaning}; this does not "
-        "show that the model decides through these heads."
+        f"{meaning} to make its attention follow negation. Fine-tuning changes the F1 of "
+        f"{named.removeprefix('change of ')} by {change(named)}, and the average head's by "
+        f"{change(_AVERAGE)}{correlation}. This does not show that the model decides through "
+        "these heads."
     )
 
 
 def _plot(gains: dict[str, Array]) -> list[Panel]:
     means = {task: each.mean(axis=0) for task, each in gains.items()}
     most = max(abs(each).max() for each in means.values())
-    maps = [
+    panels: list[Panel] = [
         HeadMap(f"After the {task} task", "Mean change of F1", each.tolist(), True, most)
         for task, each in means.items()
     ]
-    layers = enumerate(gains["scope"].mean(axis=2).T.tolist(), 1)
-    by_layer = {f"layer {number}": mean(runs) for number, runs in layers}
-    return [*maps, Intervals("The scope task by layer", "Change of F1", by_layer)]
+    for task, each in gains.items():
+        layers = enumerate(each.mean(axis=2).T.tolist(), 1)
+        by_layer = {f"layer {number}": mean(runs) for number, runs in layers}
+        panels.append(Intervals(f"The {task} task by layer", "Change of F1", by_layer))
+    return panels

@@ -1,5 +1,6 @@
 """The `heads` and `negation` probes, which score each head at finding related words."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,10 +10,18 @@ import numpy as np
 
 from robustkit.data.corpora.frames import Sentence
 from robustkit.models import Ability
-from robustkit.probes.base import Findings, Probe
+from robustkit.probes.base import Findings, Probe, by_sign
 from robustkit.probes.distances import kendall
 from robustkit.probes.heads import pointing
-from robustkit.probes.heads.scores import MEASURES, Figure, HeadCounts, best_head, head_name
+from robustkit.probes.heads.confounds import DISTANCES, RELATED, Regression, regression_sums
+from robustkit.probes.heads.scores import (
+    MEASURES,
+    Figure,
+    HeadCounts,
+    best_head,
+    head_name,
+    named_for,
+)
 from robustkit.runs.heads import HeadExample, HeadsSummary, SentenceRow
 from robustkit.runs.probe import Figures, HeadMap, Panel, ProbeRun, WordBars
 from robustkit.runs.stats import exact
@@ -63,6 +72,7 @@ def measure_sentences(
             else:
                 record.heads = pointing.count(sentence, attention.argmax(axis=-1))
                 record.tuned, record.baselines = after.get(row), pointing.baselines(sentence)
+                record.regression = regression_sums(sentence, attention)
                 record.example = pointing.example(sentence, attention) if index == shown else None
             yield record
 
@@ -73,6 +83,7 @@ class CorpusCounts:
     def __init__(self, records: Iterable[SentenceRow]) -> None:
         found: dict[str, HeadCounts] = {}
         starts: dict[str, int] = {}
+        self.regressions: defaultdict[str, Regression] = defaultdict(Regression)
         self.example: HeadExample | None = None
         self.truncated, self.first_truncated = 0, ""
         for record in records:
@@ -81,6 +92,7 @@ class CorpusCounts:
                 self.first_truncated = self.first_truncated or f"{record.corpus}, {record.where}"
                 continue
             found.setdefault(record.corpus, HeadCounts(record.corpus)).add(record)
+            self.regressions[record.corpus].add(record)
             starts[record.corpus] = record.index
             self.example = self.example or record.example
         self.corpora = [found[name] for name in sorted(found, key=starts.__getitem__)]
@@ -97,6 +109,7 @@ class Heads(Probe[SentenceRow]):
     unit = "sentence"
     related: ClassVar[str] = "related"
     anchor: ClassVar[str] = "anchor"
+    relation: ClassVar[str] = "this relation"
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -111,15 +124,19 @@ class Heads(Probe[SentenceRow]):
             return Findings({}, f"Nothing was measured.{cut}", counts=counts, rows=rows)
         best = best_head(corpora[0].scores()["heads"][0])
         figures: Figures = {}
-        for corpus in corpora:
-            prefix = f"{corpus.name}: " * (len(corpora) > 1)
-            figures |= {prefix + name: row for name, row in self._table(corpus, best).items()}
+        tables = [(each.name, self._table(each, best)) for each in corpora]
+        tables += [(c.name, self._confounds(pooled.regressions[c.name], best)) for c in corpora]
+        for corpus, table in tables:
+            prefix = f"{corpus}: " * (len(corpora) > 1)
+            figures |= {prefix + name: row for name, row in table.items()}
         for a, b in combinations(corpora, 2):
-            tau = kendall(*(each.scores()["heads"][0].ravel() for each in (a, b))).tau
-            figures[f"{a.name}/{b.name}"] = {"tau": exact(tau)}
+            for i, measure in enumerate(MEASURES):
+                tau, p = kendall(*(each.scores()["heads"][i].ravel() for each in (a, b)))
+                name = named_for(measure, f"{a.name}/{b.name}")
+                figures[name] = {"tau": exact(tau), "tau_p": exact(p)}
         return Findings(
             figures,
-            self._verdict(corpora[0], best) + cut,
+            self._verdict(corpora[0], best, pooled.regressions[corpora[0].name]) + cut,
             counts=counts,
             plot=self._plot(pooled, best),
             rows=rows,
@@ -157,23 +174,44 @@ class Heads(Probe[SentenceRow]):
             for name, pick in picks.items()
         }
 
-    def _verdict(self, corpus: HeadCounts, best: tuple[int, int]) -> str:
+    def _confounds(self, regression: Regression, best: tuple[int, int]) -> Figures:
+        return {
+            f"head {head_name(best)} with {name}: {self.related if term == RELATED else name}": (
+                effect._asdict()
+            )
+            for name, distance in DISTANCES.items()
+            for term, effect in regression.effects(best, distance).items()
+        }
+
+    def _verdict(self, corpus: HeadCounts, best: tuple[int, int], regression: Regression) -> str:
         own, baseline = _pick("heads", best), _pick("baselines", (0, 0))
         if "tuned" in corpus.scores():
             one, every = (corpus.estimate(_change(at), least=-1) for at in (best, ...))
+            how = by_sign(every, "more closely than", "less closely than", "about as closely as")
             return (
-                f"From this model to the tuned one, the F1 of head {head_name(best)} changes by "
-                f"{one:+.3f} and the average head's by {every:+.3f}. That is one pair of "
-                "checkpoints: another seed, or any other fine-tuning, may move the heads as much."
+                f"On average, the tuned model's attention follows {self.relation} {how} the "
+                f"original's. The F1 of head {head_name(best)} changes by {one:+.3f} and the "
+                f"average head's by {every:+.3f}. That is one pair of checkpoints: another seed, "
+                "or any other fine-tuning, may move the heads as much."
             )
         gain = corpus.estimate(lambda s, i: own(s, i) - baseline(s, i), least=-1)
-        than = "above" if gain.above(0) else "below" if gain.below(0) else "level with"
+        which = "One part" if gain.above(0) else "No single part"
         return (
-            f"Head {head_name(best)} points at the {self.anchor} with an F1 of "
-            f"{corpus.estimate(own)}, {than} the {baseline(corpus.scores(), 0):.3f} of "
-            f"calling all words {self.related}. It was picked on these same sentences, and a head "
-            "that tracks a relation need not be how the model uses it."
+            f"{which} of the model's attention follows {self.relation} clearly better than a "
+            f"blind guess does. Head {head_name(best)} points at the {self.anchor} with an F1 of "
+            f"{corpus.estimate(own)}, {by_sign(gain, 'above', 'below', 'level with')} the "
+            f"{baseline(corpus.scores(), 0):.3f} of calling all words {self.related}. "
+            f"{self._beyond_distance(regression, best)}It was picked on these same sentences, and "
+            "a head that tracks a relation need not be how the model uses it."
         )
+
+    def _beyond_distance(self, regression: Regression, best: tuple[int, int]) -> str:
+        fits = [regression.effects(best, distance) for distance in DISTANCES.values()]
+        if not all(fits):
+            return ""
+        if all(fit[RELATED].coefficient.above(0) for fit in fits):
+            return f"Nearness to the {self.anchor} does not explain all of its attention. "
+        return f"Nearness to the {self.anchor} may explain its attention. "
 
     def _plot(self, pooled: CorpusCounts, best: tuple[int, int]) -> list[Panel]:
         panels: list[Panel] = []
@@ -198,7 +236,7 @@ class Negation(Heads):
     """Scores every head at pointing from a negation's scope to its cue."""
 
     name = "negation"
-    related, anchor = "in scope", "cue"
+    related, anchor, relation = "in scope", "cue", "negation"
 
 
 def _pick(part: str, heads: Any) -> Figure:

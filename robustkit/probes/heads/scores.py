@@ -9,8 +9,7 @@ from robustkit.runs.heads import CorpusScores, HeadScore, SentenceRow
 from robustkit.runs.stats import Estimate, jackknife
 
 MEASURES = ("f1", "precision", "recall")
-
-_GROUPS = 30
+GROUPS = 30
 
 Scores = dict[str, Array]
 """Arrays [measure, layer, head] under the keys `heads`, `baselines` and, if given, `tuned`."""
@@ -31,8 +30,8 @@ class HeadCounts:
             if counts := getattr(row, part):
                 own = np.array(np.broadcast_arrays(counts.correct, counts.predicted, row.related))
                 if part not in self._counts:
-                    self._counts[part] = np.zeros((_GROUPS, *own.shape))
-                self._counts[part][row.index % _GROUPS] += own
+                    self._counts[part] = np.zeros((GROUPS, *own.shape))
+                self._counts[part][row.index % GROUPS] += own
 
     def scores(self, without: int | None = None) -> Scores:
         """Compute the scores, leaving out the group `without` if one is given."""
@@ -70,9 +69,14 @@ def listed(scores: Array) -> list[HeadScore]:
     ]
 
 
-def f1_grid(heads: list[HeadScore]) -> Array:
-    """Return the heads' F1 as an array [layer, head]."""
-    return np.reshape([each.f1 for each in heads], (heads[-1].layer, -1))
+def score_grid(heads: list[HeadScore], measure: str = "f1") -> Array:
+    """Return one of the heads' `MEASURES` as an array [layer, head]."""
+    return np.reshape([getattr(each, measure) for each in heads], (heads[-1].layer, -1))
+
+
+def named_for(measure: str, name: str) -> str:
+    """Name a row of a table whose columns are not the measures. F1 has the bare name."""
+    return name if measure == "f1" else f"{name}, {measure}"
 
 
 def best_head(f1: Array) -> tuple[int, int]:

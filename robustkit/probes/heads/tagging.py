@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -66,7 +67,7 @@ class Tagging(TrainingTask):
             for part in parts
         )
         tagged = [*train, *dev, *test]
-        self._tags = [each.tags for each in tagged]
+        self._tags = self._scope_tags = [each.tags for each in tagged]
         if control:
             known = {
                 i for each in train for i, t in zip(each.ids, each.tags, strict=True) if t >= 0
@@ -81,33 +82,52 @@ class Tagging(TrainingTask):
 
     def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
         """Return the loss of every scored token in the batch, [token]."""
-        logits, tags = self._logits_and_tags(network, batch)
+        logits, tags = self._logits_and_tags(network, batch, self._tags)
         return nn.functional.binary_cross_entropy_with_logits(
             logits, tags.float(), reduction="none"
         )
 
     def evaluate(self) -> Metrics:
-        return self.score(self.splits.dev)
+        logits, tags = self._predict(self.splits.dev, self._tags)
+        return metrics(tags.numpy(), torch.stack([-logits, logits], 1).double().sigmoid().numpy())
+
+    def test_figures(self) -> dict[str, float]:
+        """Score the test frames on the model's own task, and on scope.
+
+        On scope, a control model shows what the labels of word types give by chance.
+        """
+        figures: dict[str, float] = {}
+        for prefix, truth in (("", self._tags), ("scope_", self._scope_tags)):
+            logits, tags = self._predict(self.test, truth)
+            said = (logits > 0).long()
+            found = precision_recall_fscore_support(tags, said, average="binary", zero_division=0)
+            names = (f"{prefix}{name}" for name in ("precision", "recall", "f1"))
+            figures |= dict(zip(names, map(float, found[:3]), strict=True))
+            figures.setdefault("accuracy", float((said == tags).double().mean()))
+        return figures
 
     @torch.no_grad()
-    def score(self, examples: Sequence[Example]) -> Metrics:
+    def _predict(
+        self, examples: Sequence[Example], truth: Sequence[list[int]]
+    ) -> tuple[Tensor, Tensor]:
         with mode(network := self.model.network):
             groups = similar_lengths([each.fields for each in examples], PASS_CHARACTERS)
             parts = [
-                self._logits_and_tags(network, [examples[row] for row in group]) for group in groups
+                self._logits_and_tags(network, [examples[row] for row in group], truth)
+                for group in groups
             ]
         logits, tags = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         if len(tags.unique()) < 2:
             raise InputError(
                 "All tokens of the held-out sentences have the same label. Give more sentences."
             )
-        return metrics(tags.numpy(), torch.stack([-logits, logits], 1).double().sigmoid().numpy())
+        return logits, tags
 
     def _logits_and_tags(
-        self, network: nn.Module, batch: Sequence[Example]
+        self, network: nn.Module, batch: Sequence[Example], truth: Sequence[list[int]]
     ) -> tuple[Tensor, Tensor]:
         logits = network(**self.model.inputs([each.fields for each in batch])).logits[..., 0]
-        each = [torch.tensor(self._tags[example.label]) for example in batch]
+        each = [torch.tensor(truth[example.label]) for example in batch]
         tags = pad_sequence(each, batch_first=True, padding_value=_UNSCORED).to(logits.device)
         return logits[tags >= 0].float(), tags[tags >= 0]
 

@@ -47,6 +47,5 @@ class FineTuner:
         run.train_rows, run.dev_rows = len(tagging.splits.train), len(tagging.splits.dev)
         run.fingerprints.teacher = task
         folder = fit_cached(f"{task} {number + 1}", tagging, run, self.shown)
-        test = tagging.score(tagging.test).model_dump(include={"f1", "accuracy"})
-        yield model, {"best_epoch": folder.summary().best_epoch, "test": test}
+        yield model, {"best_epoch": folder.summary().best_epoch, "test": tagging.test_figures()}
         shutil.rmtree(folder.path)

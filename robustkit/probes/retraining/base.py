@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe
 from robustkit.probes.distances import MOST_JSD, jsd, tvd
-from robustkit.runs.base import Line
-from robustkit.runs.probe import Figures, ProbeRun
+from robustkit.runs.base import Line, Record
+from robustkit.runs.probe import Figures, ProbeRun, WordSpan
 from robustkit.runs.stats import Estimate, f1_estimate, mean
 
 if TYPE_CHECKING:
@@ -16,8 +16,20 @@ if TYPE_CHECKING:
 
 BASE = "base"
 
+_EXAMPLE_WORDS = 12  # The example is the first test row nearest this length, whatever it shows.
+
 TrainingPlan = Mapping[str, Callable[[], dict[str, Any]]]
 """Maps each record's name to a function that trains and measures its model."""
+
+
+class ExampleAttention(Record):
+    """One test row under a model's attention, saved for the heat maps."""
+
+    row: int
+    original: list[str]
+    words: list[WordSpan]
+    weights: list[float]
+    probabilities: list[float]
 
 
 class ModelRecord(Line):
@@ -36,6 +48,7 @@ class ModelRecord(Line):
     """The largest attention weight."""
     flat_jsd: list[float | None]
     """The JSD between this model's attention and uniform attention."""
+    example: ExampleAttention | None = None
 
 
 class RetrainingProbe(Probe[ModelRecord]):
@@ -83,7 +96,9 @@ def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
     texts = cache.test_texts
     own, base = trained.read(texts), cache.base.read(texts)
     model, found = trained.model, [own[text] for text in texts]
-    is_word = [[span is not None for span in each] for each in model.tokenizer.token_spans(texts)]
+    spans = model.tokenizer.token_spans(texts)
+    is_word = [[span is not None for span in each] for each in spans]
+    shown = min(range(len(texts)), key=lambda row: abs(sum(is_word[row]) - _EXAMPLE_WORDS))
 
     def distances(others: list[Any]) -> list[float | None]:
         return [
@@ -100,6 +115,16 @@ def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
         "jsd": distances([base[text].weights for text in texts]),
         "peak": [float(each.weights.max()) for each in found],
         "flat_jsd": distances([found[0].weights.new_tensor(r) / max(sum(r), 1) for r in is_word]),
+        "example": ExampleAttention(
+            row=list(cache.test)[shown],
+            original=list(texts[shown]),
+            words=[
+                WordSpan(field=field, start=start, end=end, text=texts[shown][field][start:end])
+                for field, start, end in filter(None, spans[shown])
+            ],
+            weights=found[shown].weights[is_word[shown]].tolist(),
+            probabilities=found[shown].probabilities.tolist(),
+        ),
     }
 
 

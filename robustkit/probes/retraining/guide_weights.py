@@ -6,7 +6,7 @@ from torch import Tensor
 
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import tracked_batches
-from robustkit.probes.attribution.methods import explain
+from robustkit.probes.attribution.methods import MethodOptions, explain
 from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Subject
 from robustkit.probes.retraining.model_cache import ModelCache, ModelOutput
@@ -40,7 +40,7 @@ def explained(cache: ModelCache, method: str) -> Guide:
         list(passes(subject, cache.texts)), 1, f"Reading the model's {method}"
     ):
         texts = [cache.texts[row] for row in group[0]]
-        found = explain(subject, subject.cases(texts), [method])
+        found = explain(subject, subject.cases(texts), [method], MethodOptions())
         for text, each, spans in zip(texts, found, tokenizer.token_spans(texts), strict=True):
             grid = each.case.grid(spans)
             on_tokens = grid @ (abs(each.scores[method]) / np.maximum(grid.sum(axis=0), 1))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BeforeValidator
 
 from robustkit.core.errors import InputError
-from robustkit.probes.base import Findings
+from robustkit.probes.base import Findings, by_sign
 from robustkit.probes.retraining.base import (
     ModelRecord,
     RetrainingProbe,
@@ -76,7 +76,9 @@ class GuidedMlp(RetrainingProbe):
             figures[record.name]["over_uniform"] = f1_of(run, record, uniform)
         gain, gap = f1_of(run, base, uniform), f1_of(run, base, adversarial)
         figures["base less adversary"] = {"f1": gap}
+        effect = by_sign(gain, "helps", "harms", "does not clearly help")
         verdict = (
+            f"Telling a simpler model where this one looks {effect} it at the task. "
             f"As a guide, the base's attention is {_than(gain)} uniform weights, and {_than(gap)} "
             f"the adversary's: F1 differs by {gain:+.3f} and {gap:+.3f}. A good guide holds "
             "something about the task, maybe the label itself; it need not be how the base decides."
@@ -86,4 +88,4 @@ class GuidedMlp(RetrainingProbe):
 
 
 def _than(gain: Estimate) -> str:
-    return "better than" if gain.above(0) else "worse than" if gain.below(0) else "level with"
+    return by_sign(gain, "better than", "worse than", "level with")

@@ -48,15 +48,15 @@ class SeedVariance(RetrainingProbe):
         figures = table(run, lines) | {each.name: mean_distances(each) for each in pooled}
         figures["uniform weights"] = {"jsd": (flat := mean(base.flat_jsd, 0, MOST_JSD))}
         typical, farthest = (figures[each.name]["jsd"] for each in pooled)
-        verdict = (
-            UNDEFINED
-            if flat is None
-            else (
-                f"Another seed moves attention by a JSD of {typical}, and the farthest of "
-                f"{len(reruns)} by {farthest}, where uniform weights lie {flat} away. An adversary "
-                "must go beyond this floor to show anything; stable attention need not be faithful."
+        verdict = UNDEFINED
+        if flat and typical:
+            words = "similar" if typical.value < flat.value / 2 else "noticeably different"
+            verdict = (
+                f"When the same model is trained again, it looks at {words} words. Another seed "
+                f"moves attention by a JSD of {typical}, and the farthest of {len(reruns)} by "
+                f"{farthest}, where uniform weights lie {flat} away. An adversary must go beyond "
+                "this floor to show anything; stable attention need not be faithful."
             )
-        )
         rows = {
             name: [
                 (peak, distance)

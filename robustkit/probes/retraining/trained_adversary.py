@@ -12,6 +12,7 @@ from robustkit.core.progress import log_progress
 from robustkit.models.batching import similar_lengths
 from robustkit.probes.attention.adversarial import AdversarialAttention
 from robustkit.probes.base import UNDEFINED, Findings
+from robustkit.probes.distances import VERY_DIFFERENT
 from robustkit.probes.retraining import base
 from robustkit.probes.retraining.base import (
     BASE,
@@ -21,8 +22,9 @@ from robustkit.probes.retraining.base import (
     measured,
 )
 from robustkit.probes.retraining.seed_variance import rerun_plan
-from robustkit.runs.probe import Curve, Figures, ProbeRun
+from robustkit.runs.probe import AdversarySummary, Curve, ExplainRow, Figures, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
+from robustkit.runs.stats import Estimate
 
 if TYPE_CHECKING:
     from robustkit.probes.retraining.model_cache import ModelCache
@@ -43,6 +45,7 @@ class TrainedAdversary(RetrainingProbe):
     reruns: Count = 8
 
     name = "trained-adversary"
+    summary = AdversarySummary
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
         from robustkit.probes.retraining.adversary_task import adversary
@@ -69,7 +72,46 @@ class TrainedAdversary(RetrainingProbe):
         views |= {f"Class {c}": each for c, each in base.distances_by_class(run, lines).items()}
         plot = [_curve(title, table) for title, table in views.items()]
         by_class = base.distances_by_class(run, [*shown, floor])
-        return Findings(figures, _verdict(figures), by_class, plot=plot)
+        best = best_adversary(figures)
+        more = {"best_adversary": best, "example": _example(run, lines, best or _farthest(figures))}
+        gap = next((base.f1_of(run, each, lines[0]) for each in lines if each.name == best), None)
+        return Findings(figures, _verdict(figures, best, gap), by_class, plot=plot, more=more)
+
+
+def best_adversary(figures: Figures) -> str | None:
+    """Apply the rule of the paper's table 4: the best F1 among those whose mean JSD is over 0.4."""
+    far = {
+        name: f1.value
+        for name, (jsd, _) in _points(figures).items()
+        if name.startswith(_LAMBDA) and jsd > VERY_DIFFERENT and (f1 := figures[name]["f1"])
+    }
+    return max(far, key=far.__getitem__, default=None)
+
+
+def _farthest(figures: Figures) -> str | None:
+    points = _points(figures)
+    return max((n for n in points if n.startswith(_LAMBDA)), key=points.__getitem__, default=None)
+
+
+def _example(run: ProbeRun, lines: list[ModelRecord], trained: str | None) -> ExplainRow | None:
+    """Gather the paper's figure 2. Each map is named with its probability for the base's answer."""
+    saved = {record.name: record.example for record in lines}
+    own, searched, learned = saved[BASE], saved[_PER_INSTANCE], saved.get(trained or "")
+    if not (own and searched and learned and own.words):
+        return None
+    answer = int(np.argmax(own.probabilities))
+    maps = {BASE: own, "per-instance adversary": searched, f"trained, {trained}": learned}
+    return ExplainRow(
+        index=own.row,
+        original=own.original,
+        prediction=run.model.classes[answer],
+        probability=own.probabilities[answer],
+        words=own.words,
+        scores={
+            f"{name} ({each.probabilities[answer]:.1%})": list(each.weights)
+            for name, each in maps.items()
+        },
+    )
 
 
 def _per_instance_adversary(cache: "ModelCache") -> dict[str, Any]:
@@ -85,6 +127,8 @@ def _per_instance_adversary(cache: "ModelCache") -> dict[str, Any]:
         found = AdversarialAttention().search(AttentionIntervention(focus, grids), rngs)
         for row, best in zip(group, found, strict=True):
             record["jsd"][row], record["tvd"][row] = (best.jsd, best.change) if best else (None, 0)
+            if best and record["rows"][row] == (example := record["example"]).row:
+                example.weights, example.probabilities = best.weights.tolist(), best.output.tolist()
     return record
 
 
@@ -107,7 +151,7 @@ def _curve(title: str, figures: Figures) -> Curve:
     return Curve(title, axes, "adversary, by lambda", line, markers)
 
 
-def _verdict(figures: Figures) -> str:
+def _verdict(figures: Figures, chosen: str | None, gap: Estimate | None) -> str:
     """An adversary's outputs count as unchanged if they are as near the base's as a rerun's are."""
     points = _points(figures)
     if _RERUNS not in points:
@@ -125,8 +169,22 @@ def _verdict(figures: Figures) -> str:
         else "No adversary's outputs are as near the base's as another seed's; the nearest"
     )
     found, floor = figures[best], figures[_RERUNS]
+    if gap is None:
+        plain = "No model that was trained here learned to look at very different words"
+        rule = f"None has a mean JSD over {VERY_DIFFERENT}."
+    else:
+        plain = (
+            "A second model can learn to look at very different words and still do about as well, "
+            "so the attention heat map is not the only explanation"
+            if not gap.below(0)
+            else "A second model that looks at very different words does clearly worse"
+        )
+        rule = (
+            f"The best adversary, by F1 among those with a JSD over {VERY_DIFFERENT}, is {chosen}: "
+            f"its F1 differs from the base's by {gap:+.3f}."
+        )
     return (
-        f"{lead} ({best}) moves attention by a JSD of {found['jsd']} at a TVD of "
+        f"{plain}. {rule} {lead} ({best}) moves attention by a JSD of {found['jsd']} at a TVD of "
         f"{points[best][1]:.3f}, where another seed moves it {floor['jsd']} at "
         f"{points[_RERUNS][1]:.3f}. That other weights give the same answers does not show that "
         "they are as meaningful: guided-mlp tests that."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from robustkit.probes.base import Findings
+from robustkit.probes.base import Findings, by_sign
 from robustkit.probes.retraining.base import (
     BASE,
     ModelRecord,
@@ -39,14 +39,16 @@ class Uniform(RetrainingProbe):
             Intervals("With and without attention", "F1", {n: figures[n]["f1"] for n in figures})
         ]
         figures["base less uniform"] = {"f1": cost}
-        meaning = (
-            "The task gains from attention, though that does not make it an explanation"
-            if cost.above(0)
-            else "Attention brings no measurable gain, so this task is a poor test of it"
+        meaning = by_sign(
+            cost,
+            "The model does better with attention than without, though that does not make "
+            "attention an explanation",
+            "The model does better without attention, so this task is a poor test of it",
+            "The model does about as well without attention, so this task is a poor test of it",
         )
         verdict = (
-            f"F1 is {f1_of(run, base).value:.3f} with learned attention and "
+            f"{meaning}. F1 is {f1_of(run, base).value:.3f} with learned attention and "
             f"{f1_of(run, uniform).value:.3f} with uniform, a difference of {cost:+.3f} over test "
-            f"rows, for this one seed. {meaning}."
+            "rows, for this one seed."
         )
         return Findings(figures, verdict, distances_by_class(run, lines), plot=plot)

@@ -140,7 +140,7 @@ def _shaded(fields: Sequence[str], found: Explanation, method: str) -> Iterator[
         if word.field != field:
             yield visible(f"{fields[field][end:]} | ")
             field, end = word.field, 0
-        hue = "weight" if method in heat_maps.UNSIGNED else "for" if score > 0 else "against"
+        hue = "weight" if method not in heat_maps.SIGNED else "for" if score > 0 else "against"
         shade = round(_SHADES * abs(score) / largest)
         yield visible(fields[field][end : word.start])
         yield Markup('<span class="{}" title="{:.3g}">{}</span>').format(

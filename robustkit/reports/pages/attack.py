@@ -17,6 +17,7 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
+from robustkit.reports.pages.probe import ranking_section
 from robustkit.reports.terminal.layout import sample_of
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
 from robustkit.runs.audit import AuditPartRecords, AuditRun
@@ -100,6 +101,7 @@ def audit_page(
                 TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),
                 *commands.notes(messages.probe_notes(run, parts)),
             ),
+            *ranking_section(parts.faithfulness),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
         ],
     )

@@ -10,6 +10,7 @@ from robustkit.reports.pages.blocks import (
     HeatMaps,
     Page,
     Paragraph,
+    Section,
     TableBlock,
     partial,
     section,
@@ -28,7 +29,8 @@ def probe_page(
         *partial(summary.status, len(lines), run.lines, run.unit),
         Paragraph(summary.verdict),
         *(Notice("warning", "", line) for line in probe.count_warnings(run, summary)),
-        *section("Word scores", HeatMaps(explained)),
+        *ranking_section(summary),
+        *section("Word scores", HeatMaps(probe.own_examples(summary) + explained)),
         *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
         *section("By class", *by_class, folded=True),
         *commands.settings(run, *commands.notes(run.notes), lines=lines),
@@ -36,8 +38,17 @@ def probe_page(
     return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
 
 
+def ranking_section(summary: ProbeSummary | None) -> list[Section]:
+    table = TableBlock(probe.RANKING_HEADER, probe.ranking(summary))
+    note = Paragraph(probe.RANKING_NOTE, quiet=True) if table.rows else None
+    return section(probe.RANKING_TITLE, table, note)
+
+
 def _tables(figures: Figures, caption: str = "") -> Iterator[TableBlock]:
     for table in probe.tables(figures):
         columns = list(dict.fromkeys(column for row in table.values() for column in row))
-        rows = [(name, *map(row.get, columns)) for name, row in table.items()]
+        rows = [
+            (name, *(probe.formatted(c, row.get(c)) for c in columns))
+            for name, row in table.items()
+        ]
         yield TableBlock(["", *map(probe.heading, columns)], rows, caption)

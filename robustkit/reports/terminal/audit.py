@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from robustkit.reports import messages
 from robustkit.reports.terminal.attack import attack_summary
 from robustkit.reports.terminal.layout import grid, notice_text
+from robustkit.reports.terminal.probe import ranking_block
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.audit import REPORT, AuditPartRecords, AuditRun, AuditSummary
@@ -28,6 +29,7 @@ def audit_summary(
         [grid(["Probe", "Finding"], found)] if found else [],
         [plain(note, "dim") for note in messages.probe_notes(run, parts)],
         [notice_text(notice) for notice in messages.left_out(run)],
+        ranking_block(parts.faithfulness),
         [plain(f"Report: {folder / REPORT}", "bold")],
     ]
     return attack_summary(run, summary, rows, folder, more, parts.attacks)

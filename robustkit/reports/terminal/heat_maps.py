@@ -10,7 +10,7 @@ from robustkit.reports.terminal.layout import indented
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.probe import ExplainRow, Explanation, WordSpan
 
-UNSIGNED = ("attention", "rollout")
+SIGNED = ("gradient", "integrated-gradients", "leave-one-out", "decomposition", "shapley")
 _WEIGHT, _FOR, _AGAINST = (175, 130, 215), (90, 160, 230), (245, 150, 60)
 _FAINT = 0.1  # Scores under this share of the largest get no colour.
 _TOP = 3
@@ -55,10 +55,14 @@ def scored(found: Explanation, method: str) -> list[tuple[WordSpan, float]]:
 def top_words(found: Explanation, method: str) -> str:
     """List the words with the largest absolute scores."""
     top = sorted(scored(found, method), key=lambda each: -abs(each[1]))[:_TOP]
-    sign = "+" * (method not in UNSIGNED)
+    sign = "+" * (method in SIGNED)
     named = ", ".join(f"{word.text} {score:{sign}.2g}" for word, score in top)
     if method == "integrated-gradients" and not found.converged:
         named += f"; not converged, off by {found.convergence_error:.2g}"
+    if method == "shapley" and found.sampling_error:
+        named += f"; each within {found.sampling_error:.2g}"
+    if method in found.bias:
+        named += f"; bias {found.bias[method]:+.2g}"
     return named
 
 
@@ -67,7 +71,7 @@ def _methods(fields: Sequence[str], found: Explanation) -> RenderableType:
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for method, scores in found.scores.items():
-        signed = method not in UNSIGNED
+        signed = method in SIGNED
         known, named = scored(found, method), top_words(found, method)
         text = _marked(
             fields, known[:_MOST_WORDS], signed, len(known) == len(scores) <= _MOST_WORDS

@@ -12,11 +12,30 @@ from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.base import Line
-from robustkit.runs.probe import ExplainRow, Figures, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.probe import (
+    AdversarySummary,
+    ExplainRow,
+    FaithfulnessSummary,
+    Figures,
+    ProbeRow,
+    ProbeRun,
+    ProbeSummary,
+)
+from robustkit.runs.stats import Estimate
+
+RANKING_TITLE = "Which explanation to trust"
+RANKING_HEADER = ("By faithfulness", "Ahead of random", "Behind the best", "Time for a row")
+RANKING_NOTE = (
+    "Figures are differences in comprehensiveness, paired by row. A star marks the fastest method "
+    "that is shown to be nearly as faithful as the best."
+)
 
 _HEAT_MAPS = 3
 _WIDTH, _CELL = 100, 24  # in a table that would be wider, only the first column has intervals
 _HEADINGS = {
+    "anova_p": "ANOVA p",
+    "auprc": "AUPRC",
+    "auprc_behind_best": "AUPRC behind the best",
     "convergence_error": "Convergence error",
     "edited_after": "and after",
     "edited_before": "Weight on edits before",
@@ -26,15 +45,26 @@ _HEADINGS = {
     "p": "Rank-sum p",
     "shuffled_tvd": "TVD if shuffled",
     "significant": "Share with p ≤ 0.05",
+    "tau_p": "p",
     "tvd": "TVD",
     "unnoticed": "Share with TVD under 0.05",
 }
+_FORMATS = {
+    "coefficient": ".4f",
+    "significant_control_runs": ".0f",
+    "significant_scope_runs": ".0f",
+    "sum_of_squares": ".2f",
+    **dict.fromkeys(("anova_p", "p", "tau_p"), ".2g"),
+}
+_SMALLEST_P = 1e-16
 _COUNTS = {
     "skipped": "with no words, skipped",
     "error": "ended in error; the same command tries again",
     "too long": "past the length limit, left out",
     "truncated": "cut by the length limit; the words past it have no score",
     "undefined": "with one word or constant scores, left out where a figure is undefined",
+    "unmarked": "where no word or every word is marked, left out",
+    "split word": "where a span starts or ends inside a word; many mean that offsets are shifted",
     "unconverged": "where integrated gradients did not converge; raise --set explain.steps",
 }
 
@@ -42,7 +72,7 @@ _COUNTS = {
 def probe_summary(
     run: ProbeRun, summary: ProbeSummary, records: Iterable[Line], folder: Path, plot: Path | None
 ) -> Group:
-    examples: list[ExplainRow] = []
+    examples = own_examples(summary)
     done, failure = 0, None
     for record in records:
         done += 1
@@ -65,9 +95,46 @@ def probe_summary(
             [legend()] if examples else [],
             *([_table(table)] for table in tables(summary.figures)),
             _classes(summary.by_class),
+            ranking_block(summary),
             [plain(summary.verdict, "bold"), *warnings, *filter(None, [failure])],
             footer,
         ]
+    )
+
+
+def own_examples(summary: ProbeSummary) -> list[ExplainRow]:
+    """Return the heat maps that a summary holds."""
+    return [summary.example] if isinstance(summary, AdversarySummary) and summary.example else []
+
+
+def ranking(summary: ProbeSummary | None) -> list[tuple[str, Estimate, Estimate | str, str]]:
+    """Return the rows under `RANKING_HEADER`, if the summary ranks methods."""
+    if not isinstance(summary, FaithfulnessSummary):
+        return []
+    times = sorted({each.seconds for each in summary.ranking if each.seconds is not None})
+    return [
+        (
+            f"{place}. {each.method}{' *' * (each.method == summary.recommended)}",
+            each.over_random,
+            each.behind_best if place > 1 else "",
+            ""
+            if each.seconds is None
+            else f"{times.index(each.seconds) + 1}. {_time(each.seconds)}",
+        )
+        for place, each in enumerate(summary.ranking, 1)
+    ]
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.{int(seconds < 0.01)}f} ms"
+
+
+def ranking_block(summary: ProbeSummary | None) -> list[RenderableType]:
+    rows = [[f"{cell}" for cell in row] for row in ranking(summary)]
+    return (
+        [plain(RANKING_TITLE), grid(RANKING_HEADER, rows), plain(RANKING_NOTE, "dim")]
+        if rows
+        else []
     )
 
 
@@ -119,10 +186,19 @@ def _table(figures: Figures, corner: str = "", headings: bool = True) -> Rendera
     def cell(name: str, column: str) -> str:
         if (found := figures[name].get(column)) is None:
             return "none" if column in figures[name] else ""
-        return f"{found}" if column == columns[0] or fits else f"{found.value:.3f}"
+        bare = found.model_copy(update={"low": None, "high": None})
+        return f"{formatted(column, found if column == columns[0] or fits else bare)}"
 
     header = [corner, *(heading(column) if headings else column for column in columns)]
     return grid(header, ([name, *(cell(name, c) for c in columns)] for name in figures))
+
+
+def formatted(column: str, figure: Estimate | None) -> Estimate | str | None:
+    """Write a figure as text, if its column is not one for the usual three decimals."""
+    if figure is None or (spec := _FORMATS.get(column)) is None:
+        return figure
+    is_tiny_p = spec.endswith("g") and figure.value < _SMALLEST_P
+    return f"< {_SMALLEST_P:g}" if is_tiny_p else f"{figure:{spec}}"
 
 
 def heading(column: str) -> str:

@@ -41,7 +41,8 @@ class Tei(WireFormat):
 
     def body(self, texts: Sequence[Fields]) -> Any:
         # Each text is a list of its own, since the server reads two bare strings as one pair.
-        return {"inputs": list(map(list, texts)), "raw_scores": True}
+        # It refuses an empty string, which is what deleting every word may leave.
+        return {"inputs": [[field or " " for field in text] for text in texts], "raw_scores": True}
 
     def read(self, reply: Any, texts: int) -> list[Prediction]:
         found = [as_scores(each) for each in one_each(reply, texts)]
