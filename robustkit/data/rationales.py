@@ -1,6 +1,11 @@
 """The spans that people marked in each text, from a `rationale` column."""
 
 import ast
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import regex
 
 from robustkit.core.errors import InputError, listing
 from robustkit.data.dataset import Dataset
@@ -9,6 +14,16 @@ from robustkit.text.names import fold
 Rationale = tuple[tuple[int, int], ...]
 
 _FORM = "Write each span as [start, end] in characters from 0, as in [[0, 4], [10, 17]]."
+_INSIDE_A_WORD = regex.compile(r"[\p{Cased}\p{M}\d]{2}")
+_OTHER_COUNTS: dict[str, Callable[[str], str]] = {
+    "a Windows line break as one character": lambda text: text.replace("\r\n", "\n"),
+    "an emoji as two characters, as JavaScript does": lambda text: regex.sub(
+        "[\U00010000-\U0010ffff]", "--", text
+    ),
+    "a letter and its accent as one character": lambda text: unicodedata.normalize("NFC", text),
+    "from after the spaces that start a text": str.lstrip,
+}
+"""How offsets come to be shifted, each with the text to which they would then refer."""
 
 
 def read_rationales(dataset: Dataset) -> dict[int, Rationale]:
@@ -22,15 +37,32 @@ def read_rationales(dataset: Dataset) -> dict[int, Rationale]:
         )
     if len(dataset.texts) > 1:
         raise InputError(f"{table.name} holds pairs, and a rationale's spans are in one text.")
-    found = {}
+    found, votes, first = {}, Counter[str](), dict[str, int]()
     for index, cells in enumerate(table.rows):
         try:
-            spans = _spans(cells[columns[0]], cells[dataset.texts[0]])
+            spans = _spans(cells[columns[0]], text := cells[dataset.texts[0]])
         except ValueError as error:
             raise InputError(f"{table.name}, {table.where(index)}: {error} {_FORM}") from None
         if spans:
             found[index] = spans
+        for way, recounted in _OTHER_COUNTS.items():
+            vote = splits_word(text, spans) - splits_word(recounted(text), spans)
+            votes[way] += vote
+            if vote > 0:
+                first.setdefault(way, index)
+    for way in +votes:
+        raise InputError(
+            f"{table.name}, {table.where(first[way])}: a span starts or ends inside a word. The "
+            f"file's spans fit better if they count {way}. Count every code point of the text as "
+            "it is saved."
+        )
     return found
+
+
+def splits_word(text: str, spans: Sequence[tuple[int, int]]) -> bool:
+    """Whether a span starts or ends between two letters, in a script with spaces."""
+    edges = (edge for span in spans for edge in span if 0 < edge < len(text))
+    return any(_INSIDE_A_WORD.fullmatch(text, edge - 1, edge + 1) for edge in edges)
 
 
 def _spans(cell: str, text: str) -> Rationale:

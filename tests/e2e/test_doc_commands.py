@@ -56,6 +56,8 @@ def workspace(checkpoint, servers):
         toys.tiny(id2label=dict(enumerate(["clean", "insult", "threat"]))), "my-three-way-model"
     )
     write_rows("posts.csv", ["text", "label"], [("dull cast", "insult"), ("fine", "clean")])
+    marks = re.search(r"```text\n(.*?)```", (ROOT / "docs/explaining.md").read_text("utf-8"), re.S)
+    Path("rationales.csv").write_text(marks[1])
     write_rows("pairs.csv", ["original", "edited"], [("a fine film", "a fine movie")])
     base = transformers.AutoModelForSequenceClassification.from_pretrained("my-checkpoint")
     peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS")).save_pretrained("my-adapter")

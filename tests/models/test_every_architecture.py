@@ -130,6 +130,9 @@ def test_it_gives_its_own_answers_or_is_refused_before_any_work(architecture, at
         try:
             rows = list(probe(name, pair, TEXTS[:2], own, out="run", fresh=True).rows())
         except InputError as refusal:
-            print("REFUSED", architecture, own, refusal)
-            continue
-        assert [row.reason for row in rows] == [None, None]
+            rows = str(refusal)
+        named = (*CAUSES, "does not fit", "Cannot impose attention")
+        if isinstance(rows, str):
+            assert any(cause in rows for cause in named)
+        else:
+            assert [row.reason for row in rows] == [None, None]

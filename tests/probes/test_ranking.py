@@ -126,3 +126,20 @@ def test_other_spans_are_another_run_and_missing_ones_are_named(probe):
         probe("plausibility", MODEL, [marked("a good film", [[0, 6]])], ALONE, out="run")
     with pytest.raises(InputError, match="one column named 'rationale'"):
         probe("plausibility", MODEL, ["a good film"], ALONE)
+
+
+@pytest.mark.parametrize(
+    ("text", "span", "cause"),
+    [
+        ("so\r\n\r\na good film", [6, 10], "Windows line break"),
+        ("🙂 a good film", [5, 9], "emoji as two"),
+        ("cafe\u0301 a good film", [7, 11], "accent"),
+        (" a good film", [2, 6], "spaces that start"),
+    ],
+)
+def test_shifted_offsets_are_refused_with_their_cause(text, span, cause, probe):
+    with pytest.raises(InputError, match=f"row 1: .*{cause}"):
+        probe("plausibility", MODEL, [marked("a film", []), marked(text, [span])], ALONE)
+    right = marked(text, [[text.index("good"), text.index(" film")]])
+    result = probe("plausibility", MODEL, [right, marked(text, [span]), right], ALONE)
+    assert result.summary.counts["split word"] == 1

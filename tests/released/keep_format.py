@@ -25,6 +25,8 @@ TRIALS = {
 def write_inputs():
     for name, rows in (("rows.csv", toys.reviews(12, 1)), ("train.csv", toys.reviews(120))):
         Path(name).write_text("text,label\n" + "".join(f"{text},{y}\n" for text, y in rows))
+    marked = (f'{text},{y},"[[0, {text.index(" ")}]]"\n' for text, y in toys.reviews(4, 1))
+    Path("rationales.csv").write_text("text,label,rationale\n" + "".join(marked))
     words = sorted({word for text, _ in toys.reviews(120) for word in text.split()})
     numbers = np.random.default_rng(0).normal(size=(len(words), 4)).round(2)
     lines = (
@@ -50,6 +52,7 @@ def run_each_kind():
     robustkit.explain("train", "audit", limit=2, out="explain")
     for name in ("agreement", "faithfulness", "permutation", "adversarial-attention"):
         robustkit.probe(name, "train", "rows.csv", limit=6, out=name)
+    robustkit.probe("plausibility", "train", "rationales.csv", out="plausibility")
     for name, own in TRIALS.items():
         robustkit.probe(name, "train", "rows.csv", epochs=2, set={name: own}, out=name)
     others = {"heads": {}, "negation": {"tuned": "tuned"}}
@@ -68,5 +71,5 @@ if __name__ == "__main__":
         derived = shutil.ignore_patterns(".lock", "plot.png", "report.html")
         for header in Path().glob("*/run.json"):
             shutil.copytree(header.parent, KEPT / header.parent, ignore=derived)
-        for path in KEPT.rglob("*.json*"):
+        for path in [*KEPT.rglob("*.json"), *KEPT.rglob("*.jsonl")]:
             path.write_text(path.read_text("utf-8").replace(scratch, "/project"), "utf-8")

@@ -58,7 +58,8 @@ def test_the_reference_is_up_to_date():
 def test_every_kind_of_run_is_kept(number):
     headers = RELEASED.glob(f"format-{number}/*/run.json")
     kinds = {json.loads(header.read_bytes())["kind"] for header in headers}
-    assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES}
+    later = {"plausibility"} if number == 1 else set()
+    assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES} - later
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(RELEASED)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robustkit.data.rationales import splits_word
 from robustkit.models.logits import Array
 from robustkit.probes.attribution.base import AttributionProbe
 from robustkit.probes.attribution.ranking import RANDOM, rank
@@ -43,7 +44,10 @@ class Plausibility(AttributionProbe[PlausibilityRow]):
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         marks = [_marks(case) for case in cases]
         records: list[dict[str, Any]] = [
-            {"marked": np.flatnonzero(own).tolist(), "splits_word": _splits_word(case)}
+            {
+                "marked": np.flatnonzero(own).tolist(),
+                "splits_word": splits_word(case.text.fields[0], case.rationale),
+            }
             for case, own in zip(cases, marks, strict=True)
         ]
         rows = [row for row, own in enumerate(marks) if own.any() and not own.all()]
@@ -102,13 +106,6 @@ def by_chance(words: int, marked: int) -> tuple[float, float]:
 def _marks(case: Case) -> NDArray[np.bool_]:
     spans = case.rationale
     return np.array([any(a < word.end and word.start < b for a, b in spans) for word in case.words])
-
-
-def _splits_word(case: Case) -> bool:
-    text = case.text.fields[0]
-    edges = (edge for span in case.rationale for edge in span if 0 < edge < len(text))
-    inside = [edge for edge in edges if text[edge - 1 : edge + 1].isalnum()]
-    return any(word.start < edge < word.end for edge in inside for word in case.words)
 
 
 def _for_label(subject: Subject, case: Case) -> Case:
