@@ -44,15 +44,15 @@ class AttributionProbe(RowProbe[Row]):
 
     def advice(self, model: Model) -> str:
         """Name the methods that need more than the model offers, and those that do not."""
-        fits = [name for name in METHODS if needs_of([name]) <= model.abilities]
-        if not fits:
+        able = [name for name in METHODS if needs_of([name]) <= model.abilities]
+        if not able:
             return ""
-        unfit = listing(name for name in self.methods if name not in fits)
-        return f"That rules out {unfit}. --set {self.name}.methods={','.join(fits)} would fit."
+        unfit = listing(name for name in self.methods if name not in able)
+        return f"That rules out {unfit}. --set {self.name}.methods={','.join(able)} would fit."
 
     def check(self, subject: Subject) -> None:
         """Try each method that looks inside the network. That also keeps set-up out of its time."""
-        for method in (name for name in self.methods if METHODS[name].needs):
+        for method in self.methods:
             if failure := _failure(subject, method):
                 raise IncompatibleError(
                     f"{method} does not fit {subject.model.name}. {failure:.200} Leave it out of "
@@ -70,10 +70,14 @@ class AttributionProbe(RowProbe[Row]):
         return explain(subject, cases, self.methods, options)
 
 
+def fits(subject: Subject, method: str) -> bool:
+    return needs_of([method]) <= subject.model.abilities and not _failure(subject, method)
+
+
 def _failure(subject: Subject, method: str) -> str | None:
     """One text may fail for a reason of its own, so a method is unfit only if all do."""
     failure = None
-    for text in subject.trial_texts:
+    for text in subject.trial_texts if METHODS[method].needs else ():
         try:
             explain(subject, subject.cases([text]), [method], MethodOptions(steps=2))
             return None

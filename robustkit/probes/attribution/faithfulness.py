@@ -10,8 +10,8 @@ import numpy as np
 
 from robustkit.core.errors import listing
 from robustkit.models.logits import softmax
-from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.methods import METHODS, Explained, needs_of
+from robustkit.probes.attribution.base import AttributionProbe, fits
+from robustkit.probes.attribution.methods import METHODS, Explained
 from robustkit.probes.attribution.ranking import RANDOM, rank, recommend
 from robustkit.probes.base import UNDEFINED, Findings, each_class
 from robustkit.probes.distances import is_constant
@@ -54,8 +54,7 @@ class Faithfulness(AttributionProbe[FaithfulnessRow]):
     summary = FaithfulnessSummary
 
     def notes(self, subject: Subject) -> list[str]:
-        others = [name for name in METHODS if name not in self.methods]
-        if able := [name for name in others if needs_of([name]) <= subject.model.abilities]:
+        if able := [name for name in METHODS if name not in self.methods and fits(subject, name)]:
             return [f"Not ranked: {listing(able)}. --set faithfulness.methods picks the methods."]
         return []
 
@@ -137,10 +136,10 @@ def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
             f"on about as well as {best.method}, the best here, and is faster"
         )
     else:
-        how = "best" if others else "better than chance"
+        how = "the best" if others else "better than chance"
         advice = (
-            f"To explain this model, use {best.method}: it finds the words that the model relies "
-            f"on {how}"
+            f"To explain this model, use {best.method}: it is {how} at finding the words that "
+            "the model relies on"
         )
         if close := [each.method for each in others if not each.behind_best.above(0)]:
             advice += f", though more rows are needed to tell it from {listing(close)}"

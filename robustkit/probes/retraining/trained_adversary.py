@@ -174,8 +174,8 @@ def _verdict(figures: Figures, chosen: str | None, gap: Estimate | None) -> str:
         rule = f"None has a mean JSD over {VERY_DIFFERENT}."
     else:
         plain = (
-            "A second model can learn to look at very different words and still do about as well, "
-            "so the attention heat map is not the only explanation"
+            "A second model can learn to look at very different words without doing clearly "
+            "worse, so the attention heat map is not the only explanation"
             if not gap.below(0)
             else "A second model that looks at very different words does clearly worse"
         )

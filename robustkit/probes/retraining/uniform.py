@@ -44,7 +44,7 @@ class Uniform(RetrainingProbe):
             "The model does better with attention than without, though that does not make "
             "attention an explanation",
             "The model does better without attention, so this task is a poor test of it",
-            "The model does about as well without attention, so this task is a poor test of it",
+            "The model is not clearly worse without attention, so this task is a poor test of it",
         )
         verdict = (
             f"{meaning}. F1 is {f1_of(run, base).value:.3f} with learned attention and "

@@ -119,7 +119,7 @@ def ranking(summary: ProbeSummary | None) -> list[tuple[str, Estimate, Estimate 
             each.behind_best if place > 1 else "",
             ""
             if each.seconds is None
-            else f"{times.index(each.seconds) + 1}. {_time(each.seconds)}",
+            else f"{_time(each.seconds)} (rank {times.index(each.seconds) + 1})",
         )
         for place, each in enumerate(summary.ranking, 1)
     ]
