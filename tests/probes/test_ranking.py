@@ -68,6 +68,15 @@ def marked(text, spans, label="1"):
     return {"text": text, "label": label, "rationale": spans}
 
 
+def test_plausibility_names_the_methods_that_tie_with_the_best(probe):
+    rows = [marked(f"a good film {'too ' * more}", [[2, 6]]) for more in range(4)]
+    verdict = probe(
+        "plausibility", MODEL, rows, {"methods": "leave-one-out,shapley"}
+    ).summary.verdict
+    assert verdict.startswith("People marked 100% of the top words by leave-one-out")
+    assert "more rows are needed to tell it from shapley." in verdict
+
+
 def test_plausibility_by_hand(probe):
     rows = [
         marked("a good warm dull", [[2, 6], [12, 16]]),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from robustkit.data.rationales import splits_word
 from robustkit.models.logits import Array
 from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.ranking import RANDOM, rank
+from robustkit.probes.attribution.ranking import RANDOM, doubt, rank
 from robustkit.probes.base import Findings, each_class
 from robustkit.probes.distances import rounded
 from robustkit.probes.inputs import Case, Subject
@@ -77,9 +77,7 @@ class Plausibility(AttributionProbe[PlausibilityRow]):
         ]
         for each in ranked[1:]:
             figures[each.method]["auprc_behind_best"] = each.behind_best
-        return Findings(
-            figures, _verdict(ranked[0], figures), each_class(rows, _table), counts, plot
-        )
+        return Findings(figures, _verdict(ranked, figures), each_class(rows, _table), counts, plot)
 
 
 def match(marks: NDArray[np.bool_], scores: Array) -> tuple[float, float]:
@@ -120,13 +118,14 @@ def _table(rows: list[PlausibilityRow]) -> Figures:
     }
 
 
-def _verdict(best: RankedMethod, figures: Figures) -> str:
+def _verdict(ranked: list[RankedMethod], figures: Figures) -> str:
+    best = ranked[0]
     own, chance = figures[best.method], figures[RANDOM]["auprc"]
     assert own["f1"]
     assert chance
     plain = (
-        f"The explanation that agrees most with people is {best.method}: they marked "
-        f"{own['f1'].value:.0%} of its top words"
+        f"People marked {own['f1'].value:.0%} of the top words by {best.method}, the explanation "
+        f"that agrees most with them{doubt(ranked)}"
         if best.over_random.above(0)
         else "No method clearly points at the words that people marked, in these rows"
     )

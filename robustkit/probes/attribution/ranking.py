@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from robustkit.core.errors import listing
 from robustkit.runs.probe import RankedMethod
 from robustkit.runs.stats import Estimate, mean
 
@@ -54,3 +55,9 @@ def recommend(ranked: Sequence[RankedMethod]) -> RankedMethod | None:
     allowed = _MARGIN * ranked[0].over_random.value
     close = [each for each in ranked if each.behind_best.below(allowed)]
     return min(close, key=lambda each: each.seconds or 0)
+
+
+def doubt(ranked: Sequence[RankedMethod]) -> str:
+    """Return a clause that names the methods not clearly behind the best, if there are any."""
+    close = [each.method for each in ranked[1:] if not each.behind_best.above(0)]
+    return f", though more rows are needed to tell it from {listing(close)}" if close else ""
