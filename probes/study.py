@@ -54,7 +54,8 @@ class Study:
                 result = self.trials(name, strengths=strengths, epochs=epochs, **reruns)
                 print_table(_sweep(result, published))
             case "uniform" | "guided-mlp" | "seed-variance":
-                own = {"guided-mlp": {"epochs": epochs}, "seed-variance": reruns}
+                guide = {"epochs": epochs, "strength": self.setting.guide_strength / THEIR_SCALE}
+                own = {"guided-mlp": guide, "seed-variance": reruns}
                 result = self.trials(name, **own.get(name, {}))
                 print_figures(result, published)
             case _:

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -152,19 +152,20 @@ def _intervals(axes: Axes, panel: Intervals) -> None:
 def _curve(axes: Axes, panel: Curve) -> None:
     x, y = np.reshape(list(panel.line.values()), (-1, 2)).T
     axes.plot(x, y, "o-", color=_COLOURS[0], label=panel.name)
-    leader: Any = {"arrowstyle": "-", "color": "grey", "linewidth": 0.5}
-    # Points crowd together as JSD nears its limit, so their labels get different offsets.
-    drops = [*islice(cycle((18, 34, 50)), max(len(panel.line) - 1, 0)), -12]
-    for (name, point), drop in zip(panel.line.items(), drops, strict=False):
-        place: Any = {"xytext": (0, -drop), "textcoords": "offset points", "ha": "center"}
-        axes.annotate(name, point, size=8, arrowprops=leader, **place)
+    leader: Any = {"arrowstyle": "-", "color": "silver", "linewidth": 0.5}
+    style: Any = {"ha": "center", "va": "top", "rotation": 90 * (len(x) > 7), "zorder": 1}
+    # Points crowd together at both ends of the line, so their labels stand in a row above it.
+    for place, (name, point) in enumerate(sorted(panel.line.items(), key=lambda item: item[1])):
+        above = ((place + 0.5) / len(x), 1)
+        axes.annotate(name, point, above, "data", "axes fraction", leader, size=8, **style)
     for (name, points), colour, marker in zip(
         panel.markers.items(), _COLOURS[1:], "^sP", strict=False
     ):
         axes.scatter(*np.reshape(points, (-1, 2)).T, color=colour, marker=marker, label=name)
-    axes.margins(0.1)
+    axes.margins(0.1, 0.2)
     axes.set(xlabel=panel.axes[0], ylabel=panel.axes[1], ylim=(0, None))
-    axes.legend(frameon=False, fontsize=8)
+    below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.14), "columnspacing": 0.8}
+    axes.legend(frameon=False, fontsize=8, ncols=4, handletextpad=0.3, **below)
 
 
 def _head_map(axes: Axes, panel: HeadMap) -> None:
