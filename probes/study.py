@@ -55,7 +55,7 @@ class Study:
                 print_table(_sweep(result, published))
             case "uniform" | "guided-mlp" | "seed-variance":
                 guide = {"epochs": epochs, "strength": self.setting.guide_strength / THEIR_SCALE}
-                own = {"guided-mlp": guide, "seed-variance": reruns}
+                own: dict[str, Any] = {"guided-mlp": guide, "seed-variance": reruns}
                 result = self.trials(name, **own.get(name, {}))
                 print_figures(result, published)
             case _:

@@ -130,12 +130,19 @@ def _time(seconds: float) -> str:
 
 
 def ranking_block(summary: ProbeSummary | None) -> list[RenderableType]:
-    rows = [[f"{cell}" for cell in row] for row in ranking(summary)]
-    return (
-        [plain(RANKING_TITLE), grid(RANKING_HEADER, rows), plain(RANKING_NOTE, "dim")]
-        if rows
-        else []
-    )
+    """Lay out the ranking, with the times under the table so that it fits 80 columns."""
+    if not (ranked := ranking(summary)):
+        return []
+    rows = [[f"{cell}" for cell in row[:-1]] for row in ranked]
+    assert isinstance(summary, FaithfulnessSummary)
+    timed = sorted((m.seconds, m.method) for m in summary.ranking if m.seconds is not None)
+    times = ", ".join(f"{method} {_time(seconds)}" for seconds, method in timed)
+    return [
+        plain(RANKING_TITLE),
+        grid(RANKING_HEADER[:-1], rows),
+        *([plain(f"By time for a row: {times}.")] if timed else []),
+        plain(RANKING_NOTE, "dim"),
+    ]
 
 
 def sample(run: ProbeRun, summary: ProbeSummary) -> str:
