@@ -126,13 +126,21 @@ def test_it_gives_its_own_answers_or_is_refused_before_any_work(architecture, at
         assert refused or reasons == [None, None]
 
     others = [("explain", {"methods": name}) for name in ("decomposition", "attention-gradient")]
-    for name, own in [*others, ("permutation", {"layer": "all", "shuffles": 2})]:
+    others += [("permutation", {"layer": layer, "shuffles": 2}) for layer in ("last", 2, "all")]
+    for name, own in others:
         try:
-            rows = list(probe(name, pair, TEXTS[:2], own, out="run", fresh=True).rows())
+            rows = list(probe(name, pair, TEXTS[:2], own).rows())
         except InputError as refusal:
             rows = str(refusal)
-        named = (*CAUSES, "does not fit", "Cannot impose attention")
+        named = (*CAUSES, "does not fit", "Cannot impose attention", "layer cannot be 2")
         if isinstance(rows, str):
-            assert any(cause in rows for cause in named)
+            assert any(cause in rows for cause in named), rows
         else:
             assert [row.reason for row in rows] == [None, None]
+
+
+@pytest.mark.parametrize("layer", ["last", "all"])
+def test_a_choice_among_experts_is_not_taken_for_attention(layer, probe):
+    result = probe("permutation", build("mixtral"), TEXTS[:2], {"layer": layer, "shuffles": 2})
+    assert [row.reason for row in result.rows()] == [None, None]
+    assert result.summary.figures["removed"]["tvd"].value > 0

@@ -33,18 +33,20 @@ class _Mixing(TorchFunctionMode):
 
     def __init__(self, mix: Mix) -> None:
         super().__init__()
-        self._mix, self._after_softmax = mix, False
+        self._mix = mix
+        self._queries: int | None = None  # in the last softmax, over all texts and heads
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         name = getattr(func, "__name__", "")
-        if name == "softmax":
-            self._after_softmax = True
-        elif self._after_softmax and name in ("matmul", "__matmul__", "bmm"):
-            self._after_softmax = False
+        if name in ("matmul", "__matmul__", "bmm") and args[0].shape[:-1].numel() == self._queries:
+            self._queries = None
             return self._mix(*args)
-        return func(*args, **kwargs or {})
+        result = func(*args, **kwargs or {})
+        if name == "softmax":  # One without an axis of heads chooses among experts.
+            self._queries = result.shape[:-1].numel() if result.ndim > 2 else None
+        return result
 
 
 class PausedPass:
@@ -59,10 +61,11 @@ class PausedPass:
         self._layers = getattr(self._owner, self._attribute)
         self._first = self._layers[first]
         self._factors: list[list[Tensor]] = []
+        entered: list[tuple[Tensor, int]] = []
         texts, tokens = batch["attention_mask"].shape
 
         def note_states(states: Tensor) -> Tensor:
-            self._states = states
+            entered.append((states, len(self._factors)))
             return states
 
         def note_factors(*factors: Tensor) -> Tensor:
@@ -73,6 +76,9 @@ class PausedPass:
             self._original = self._run(batch, note_factors)
         if not self._factors:
             raise CannotOverrideAttention("it forms no attention weights")
+        if len(entered) != 1:
+            raise CannotOverrideAttention("it does not call each layer once")
+        self._states, self._earlier_factors = entered[0]
 
     def logits(self, weights: Tensor) -> Tensor:
         """Compute logits [text, sample, class] from weights [text, sample, head, query, token]."""
@@ -80,8 +86,11 @@ class PausedPass:
 
     def focus(self, spans: list[list[Span | None]], tolerance: float) -> Focus:
         """Check that the model's own weights, imposed, give its own output."""
-        with torch.no_grad():
-            again = self.logits(self.weights[:, None])[:, 0]
+        try:
+            with torch.no_grad():
+                again = self.logits(self.weights[:, None])[:, 0]
+        except (AttributeError, IndexError, KeyError, ValueError) as error:
+            raise CannotOverrideAttention("it cannot start again from a layer") from error
         near = max(_SAME_PASS, tolerance)
         if not torch.allclose(again, self._original, rtol=near, atol=near):
             raise CannotOverrideAttention("its own weights, imposed, change its output")
@@ -126,6 +135,8 @@ class LastLayer(PausedPass):
 
     def __init__(self, network: Any, batch: Mapping[str, Tensor], pooling: Pooling) -> None:
         super().__init__(network, batch, -1)
+        if len(self._factors) != self._earlier_factors + 1:
+            raise CannotOverrideAttention("its last layer does not attend exactly once")
         weights, self._values = self._factors[-1]
         self._factors.clear()
         mask = batch["attention_mask"]

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from robustkit.core.errors import RobustkitError
+
 _HELD = frozenset({"softmax", "sigmoid", "rsqrt", "sqrt"})
 _ACTIVATIONS = frozenset({"gelu", "relu", "relu6", "leaky_relu", "elu", "silu", "mish", "tanh"})
 _PRODUCTS = frozenset({"mul", "__mul__", "__rmul__"})
@@ -45,6 +47,8 @@ class Linearization(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if not any(map(_varies, (*args, *kwargs.values()))):
             return func(*args, **kwargs)
+        if name == "softplus":  # On a short text, its error can be too small for the sum to show.
+            raise RobustkitError("Its state-space layers cannot be split into parts that add up.")
         if name in _HELD:
             return self._hold(func(*args, **kwargs))
         if name in _ACTIVATIONS:
