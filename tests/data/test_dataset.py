@@ -79,7 +79,7 @@ def test_pairs_are_found_by_name_or_given():
         ("a.csv", "text,Text,label\na,b,1\n", "several columns"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "", "no rows"),
-        ("a.csv.gz", gzip.compress(b"text\n" + b"a\n" * 99)[:-9], "Cannot read"),
+        ("a.csv.gz", gzip.compress(b"text\n" + b"a\n" * 99, mtime=0)[:-9], "Cannot read"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not JSON"),
         ("a.jsonl", '["a"]\n', "line 1: expected an object"),
         ("a.jsonl", '{"text": ["a", "b"]}\n', "line 1: .* not text"),
