@@ -34,7 +34,8 @@ class _Mixing(TorchFunctionMode):
     def __init__(self, mix: Mix) -> None:
         super().__init__()
         self._mix = mix
-        self._queries: int | None = None  # in the last softmax, over all texts and heads
+        self._queries: int | None = None
+        """How many rows the last softmax gave. The next product with as many is attention's."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
@@ -44,7 +45,7 @@ class _Mixing(TorchFunctionMode):
             self._queries = None
             return self._mix(*args)
         result = func(*args, **kwargs or {})
-        if name == "softmax":  # One without an axis of heads chooses among experts.
+        if name == "softmax":  # A softmax over a plain matrix is a router that picks experts.
             self._queries = result.shape[:-1].numel() if result.ndim > 2 else None
         return result
 

@@ -12,7 +12,7 @@ from robustkit.core.errors import listing
 from robustkit.models.logits import softmax
 from robustkit.probes.attribution.base import AttributionProbe, fits
 from robustkit.probes.attribution.methods import METHODS, Explained
-from robustkit.probes.attribution.ranking import RANDOM, doubt, rank, recommend
+from robustkit.probes.attribution.ranking import RANDOM, close_methods_clause, rank, recommend
 from robustkit.probes.base import UNDEFINED, Findings, each_class
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
@@ -139,7 +139,7 @@ def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
         how = "the best" if others else "better than chance"
         advice = (
             f"To explain this model, use {best.method}: it is {how} at finding the words that "
-            f"the model relies on{doubt(ranked)}"
+            f"the model relies on{close_methods_clause(ranked)}"
         )
     found = (
         f"Deleting the top words by {best.method} costs the prediction {best.over_random:.2f} more "

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from robustkit.data.rationales import splits_word
 from robustkit.models.logits import Array
 from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.ranking import RANDOM, doubt, rank
+from robustkit.probes.attribution.ranking import RANDOM, close_methods_clause, rank
 from robustkit.probes.base import Findings, each_class
 from robustkit.probes.distances import rounded
 from robustkit.probes.inputs import Case, Subject
@@ -125,7 +125,7 @@ def _verdict(ranked: list[RankedMethod], figures: Figures) -> str:
     assert chance
     plain = (
         f"People marked {own['f1'].value:.0%} of the top words by {best.method}, the explanation "
-        f"that agrees most with them{doubt(ranked)}"
+        f"that agrees most with them{close_methods_clause(ranked)}"
         if best.over_random.above(0)
         else "No method clearly points at the words that people marked, in these rows"
     )

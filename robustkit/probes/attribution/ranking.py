@@ -57,7 +57,7 @@ def recommend(ranked: Sequence[RankedMethod]) -> RankedMethod | None:
     return min(close, key=lambda each: each.seconds or 0)
 
 
-def doubt(ranked: Sequence[RankedMethod]) -> str:
+def close_methods_clause(ranked: Sequence[RankedMethod]) -> str:
     """Return a clause that names the methods not clearly behind the best, if there are any."""
     close = [each.method for each in ranked[1:] if not each.behind_best.above(0)]
     return f", though more rows are needed to tell it from {listing(close)}" if close else ""

@@ -131,10 +131,9 @@ def _time(seconds: float) -> str:
 
 def ranking_block(summary: ProbeSummary | None) -> list[RenderableType]:
     """Lay out the ranking, with the times under the table so that it fits 80 columns."""
-    if not (ranked := ranking(summary)):
+    if not isinstance(summary, FaithfulnessSummary) or not summary.ranking:
         return []
-    rows = [[f"{cell}" for cell in row[:-1]] for row in ranked]
-    assert isinstance(summary, FaithfulnessSummary)
+    rows = [[f"{cell}" for cell in row[:-1]] for row in ranking(summary)]
     timed = sorted((m.seconds, m.method) for m in summary.ranking if m.seconds is not None)
     times = ", ".join(f"{method} {_time(seconds)}" for seconds, method in timed)
     return [
