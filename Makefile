@@ -10,7 +10,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
-	bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
+	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
 	study-explanations
 
 demo: $(READY)
@@ -54,6 +54,9 @@ bench-probes: $(READY)
 
 bench-scale: $(READY)
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-gpu: $(READY)
+	$(BIN)/python -m benchmarks.accelerator $(ARGS)
 
 bench-hardening: $(READY)
 	$(BIN)/python -m benchmarks.hardening $(ARGS)

@@ -14,6 +14,7 @@ from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import Progress
+from robustkit.models.cudnn import exact_cudnn
 from robustkit.models.torch_utils import mode, seeded_torch
 from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.checkpoint import restore_state, save_state
@@ -123,7 +124,7 @@ class _Loop:
                 (loss if self.task.sums_loss else loss * share).backward()
 
         seed = (self.seed, self.state.epoch, self.state.step, *[number] * bool(number))
-        with seeded_torch(*seed), self._autocast(True):
+        with seeded_torch(*seed), exact_cudnn(), self._autocast(True):
             return share * self.task.step(self.network, part, backward)
 
     def _autocast(self, on: bool) -> torch.autocast:

@@ -81,7 +81,6 @@ def test_no_encoder_runs_in_tf32(monkeypatch, kind, training, precision):
             layer.register_forward_pre_hook(lambda *_: seen.append(cudnn_settings()))
     with monkeypatch.context() as patch:
         patch.setattr(torch.backends, "fp32_precision", precision)
-        patch.setattr(cudnn, "deterministic", True)
         before = cudnn_settings()
         encoder(torch.ones(1, 3, 4), torch.ones(1, 3, dtype=torch.bool))
         assert cudnn_settings() == before
@@ -130,3 +129,15 @@ def test_batches_are_sized_by_the_free_memory_and_the_weights(monkeypatch, free,
     for name in ("memory_allocated", "memory_reserved"):
         monkeypatch.setattr(torch.cuda, name, lambda device: used * 2**30)
     assert (batch_scale("cuda:0"), batch_scale("cpu")) == (scale, 1)
+
+
+def test_tf32_is_off_even_where_an_operation_has_its_own_setting():
+    """In another process, since torch cannot unset an operation's precision again."""
+    script = (
+        "from torch.backends import cudnn; from robustkit.models.cudnn import exact_cudnn\n"
+        "cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = 'tf32'\n"
+        "with exact_cudnn(): print(cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)\n"
+        "print(cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["ieee", "ieee", "tf32", "tf32"]

@@ -102,7 +102,7 @@ def test_constant_scores_give_null_and_are_counted(name, probe):
 
 
 def test_agreement_follows_jain_and_wallace(probe, bilstm):
-    model, text = load_model(bilstm), TEXTS[1]
+    model, text = load_model(bilstm, device="cpu"), TEXTS[1]
     network, words = model.network, text.split()
     ids = torch.tensor(model.tokenizer([(text,)])["input_ids"])
     embedded = network.embedding(ids).detach().requires_grad_()
@@ -145,8 +145,8 @@ def test_faithfulness_by_hand(probe):
 def outputs(model, text, weights):
     """The probability of class 1 under each row of weights on the text's words."""
     padded = torch.nn.functional.pad(torch.as_tensor(weights, dtype=torch.float32), (1, 1))
-    logits = model.focus([(text,)]).logits(padded[None, :, None, None])
-    return logits[0].softmax(dim=1)[:, 1].detach().numpy()
+    logits = model.focus([(text,)]).logits(padded[None, :, None, None].to(model.device))
+    return logits[0].softmax(dim=1)[:, 1].numpy(force=True)
 
 
 def test_permutation_against_every_order(probe, bilstm):

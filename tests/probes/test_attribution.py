@@ -67,7 +67,8 @@ def test_a_saturated_model_with_four_steps_is_flagged(probe):
 @pytest.mark.parametrize("architecture", ["bert", "roberta", "distilbert", "modernbert", "bilstm"])
 def test_batches_give_what_captum_gives_row_by_row(architecture, probe, bilstm):
     config = MODERN if architecture == "modernbert" else {}
-    model = load_model(bilstm if architecture == "bilstm" else toys.tiny(architecture, **config))
+    source = bilstm if architecture == "bilstm" else toys.tiny(architecture, **config)
+    model = load_model(source, device="cpu")
     network, texts = model.network, ["Unwatchably dull, isn't it?", "a good film", "so so"]
     for row in probe("explain", model, texts, GRADIENTS | {"steps": 12}).rows():
         batch, own = (

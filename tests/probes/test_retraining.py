@@ -71,7 +71,7 @@ def test_seed_variance_takes_each_rows_farthest_rerun(probe, trained):
     base, *reruns = (load_model(record.folder) for record in result.rows())
 
     def weights(model, text):
-        return model.focus([(text,)]).weights.flatten().double()
+        return model.focus([(text,)]).weights.flatten().cpu().double()
 
     far = [
         max(jensenshannon(weights(base, t), weights(m, t)) ** 2 for m in reruns) for t, _ in TEST
@@ -99,7 +99,7 @@ def check_example(result):
     base, adversary = (load_model(records[name].folder) for name in ("base", "lambda 1"))
     assert [word.text for word in example.words] == text[0].split()
     for model, weights in ((base, own), (adversary, learned)):
-        assert weights == pytest.approx(model.focus([text]).weights.flatten()[1:-1], abs=1e-5)
+        assert weights == pytest.approx(model.focus([text]).weights.flatten()[1:-1].cpu(), abs=1e-5)
     far = records["per-instance"].jsd[place]
     assert jensenshannon(own, searched) ** 2 == pytest.approx(far, abs=1e-4)
     page = robustkit.report(result, out="page.html").read_text()

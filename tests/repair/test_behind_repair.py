@@ -121,7 +121,7 @@ def test_a_checkpoints_windows_are_those_that_plain_transformers_scores():
     tokenizer.model_max_length = 16
     model = load_model((network, tokenizer), positive=["positive"], windows=True)
     classify = transformers.pipeline(
-        "text-classification", network, tokenizer=tokenizer, top_k=None
+        "text-classification", network, tokenizer=tokenizer, top_k=None, device=network.device
     )
     texts = [" ".join(toys.SENTENCES[:4]), " ".join(toys.SENTENCES[4:9]) + " ", "a film"]
     expected = []

@@ -186,7 +186,9 @@ def test_bfloat16_trains_float32_weights(checkpoint, monkeypatch):
     full = train(checkpoint, ROWS[:8], "full", epochs=1, precision="full")
     monkeypatch.setattr(model_init, "training_precision", lambda *_: "bfloat16")
     half = train(checkpoint, ROWS[:8], epochs=1)
-    assert 0 < abs(next(half.rows()).loss - next(full.rows()).loss) < 0.2
+    # A GPU draws other dropout in each precision, so only the dev losses are close.
+    assert next(half.rows()).loss != next(full.rows()).loss
+    assert half.summary.dev.loss == pytest.approx(full.summary.dev.loss, abs=0.02)
     assert {value.dtype for value in weights(half).values()} == {torch.float32}
 
 

@@ -1,7 +1,7 @@
 """The additive-attention network. Its layer sizes are those of the authors' code."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ import transformers
 from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 
+from robustkit.models.cudnn import exact_cudnn, without_cudnn
 from robustkit.models.torch_utils import two_or_more
 
 
@@ -35,40 +36,9 @@ class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]
         super().__init__(**{"pad_token_id": 0} | others)
 
 
-@contextmanager
-def _in_float32(training: bool) -> Iterator[None]:
-    """Keep cuDNN in true float32.
-
-    By default cuDNN rounds to TF32, and its LSTM has no backward pass outside training mode. So it
-    is used only in training, and there without TF32.
-
-    `cudnn.flags` is avoided because it would reset the caller's other flags, and because it raises
-    once `fp32_precision` is set.
-    """
-    cudnn = torch.backends.cudnn
-    name: str
-    value: object
-    if not training:
-        name, value, before = "enabled", False, cudnn.enabled
-    elif hasattr(cudnn, "fp32_precision"):
-        name, value, before = "fp32_precision", "ieee", _own_precision()
-    else:  # before torch 2.9
-        name, value, before = "allow_tf32", False, cudnn.allow_tf32
-    setattr(cudnn, name, value)
-    try:
-        yield
-    finally:
-        setattr(cudnn, name, before)
-
-
-def _own_precision() -> Any:
-    """Return cuDNN's own precision setting, or "none" if it has none.
-
-    Reading an unset setting gives the global one, and restoring that value would leave it set.
-    """
-    backends: Any = torch.backends
-    found = backends.cudnn.fp32_precision
-    return "none" if found == backends.fp32_precision else found
+def _in_float32(training: bool) -> AbstractContextManager[None]:
+    """cuDNN's LSTM has no backward pass outside training mode, so it is used only in training."""
+    return exact_cudnn() if training else without_cudnn()
 
 
 class BiLstm(nn.Module):
