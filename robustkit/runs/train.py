@@ -25,6 +25,9 @@ class Schedule:
     batch_size: Count = 32
     optimizer: Literal["adamw", "amsgrad"] = "adamw"
     learning_rate: Annotated[Amount, Field(gt=0)] = 5e-5
+    head_rate: Annotated[Amount, Field(gt=0)] = 1.0
+    """How many times the learning rate a transformer's output layer gets. For a new head the
+    default is one less than the number of classes, up to 100."""
     weight_decay: Amount = 0.01
     warmup: Annotated[Amount, Field(lt=1)] = 0.1
     """The share of steps over which the learning rate rises."""

@@ -82,7 +82,7 @@ class _Loop:
         state, schedule = self.state, self.schedule
         rate = learning_rate(schedule, state.epoch * steps + state.step, schedule.epochs * steps)
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group.get("times", 1)
         own = split_evenly(batch, self.group.size)[self.group.rank]
         loss = sum(self.group.all_gather([self._learn(own, len(batch))]))
         sum_gradients(self.network)
@@ -179,16 +179,27 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     amsgrad = schedule.optimizer == "amsgrad"
     decayed: list[Tensor] = []
     spared: list[Tensor] = []
+    head = _output_layer(network) if schedule.head_rate != 1 else []
     for name, weight in network.named_parameters():
         exempt = name.startswith("attention.") if amsgrad else weight.ndim < 2
-        if weight.requires_grad:
+        if weight.requires_grad and not any(weight is each for each in head):
             (spared if exempt else decayed).append(weight)
     groups = [
         {"params": decayed, "weight_decay": schedule.weight_decay},
         {"params": spared, "weight_decay": 0.0},
+        *[{"params": head, "weight_decay": 0.0, "times": schedule.head_rate}] * bool(head),
     ]
     kind = torch.optim.Adam if amsgrad else torch.optim.AdamW
     return kind(groups, schedule.learning_rate, amsgrad=amsgrad, fused=True)
+
+
+def _output_layer(network: nn.Module) -> list[nn.Parameter]:
+    """The weights of the last linear layer with one output for each class."""
+    configs = (each.config for each in network.modules() if hasattr(each, "config"))
+    classes = getattr(next(configs, None), "num_labels", None)
+    layers = [m for m in network.modules() if isinstance(m, nn.Linear)]
+    last = [layer for layer in layers if layer.out_features == classes][-1:]
+    return [weight for layer in last for weight in layer.parameters()]
 
 
 def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:

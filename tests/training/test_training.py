@@ -273,3 +273,14 @@ def test_training_never_drops_the_class_minus_one_unasked():
     for labels in ("-1,0,1", "0,1"):
         result = train("average", rows, dev=None, epochs=1, labels=labels, fresh=True)
         assert ",".join(result.run.model.classes) == labels
+
+
+def test_a_new_head_of_many_classes_learns_at_a_higher_rate(helpers):
+    """Adam's first step moves each weight by exactly its rate."""
+    rows = [(text, f"class{n % 5}") for n, (text, _) in enumerate(toys.reviews(20))]
+    schedule = {"train": {"warmup": 0, "weight_decay": 0, "learning_rate": 1e-3}}
+    options = {"dev": rows, "epochs": 1, "precision": "full", "set": schedule}
+    new = train(helpers["bert"], rows, "new", **options)
+    assert weights(new)["classifier.bias"].abs().tolist() == pytest.approx([4e-3] * 5, rel=1e-3)
+    assert train(new.folder, rows, "again", **options).run.schedule.head_rate == 1
+    assert train(helpers["bert"], out="two", epochs=1).run.schedule.head_rate == 1

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Arguments = Mapping[str, Mapping[str, Any]]
 
+_MOST_HEAD_RATE = 100
+
 
 class TrainingSetup(NamedTuple):
     """A model that is ready to train. `had_head` says whether MODEL was already a classifier."""
@@ -114,6 +116,10 @@ def setup_training(
     run.fingerprints.setup = classifier.setup_fingerprint()
     run.arithmetic = model_init.training_precision(classifier, settings.precision)
     usual, kind = model_init.training_defaults(classifier)
+    if not (papers or had_head):
+        # Adam moves each weight by about the rate, whatever its gradient. At the encoder's rate,
+        # a new head's logits stay too small to tell many classes apart.
+        usual = replace(usual, head_rate=float(min(len(classifier.classes) - 1, _MOST_HEAD_RATE)))
     flags = {"epochs": settings.epochs, "batch_size": settings.batch_size}
     run.schedule = model_init.override(usual, **flags | dict(arguments["train"]))
     if "balance" not in arguments["train"] and not kind.sums_loss:
