@@ -18,7 +18,7 @@ from robustkit.models import load_model
 
 Table = Iterator[dict[str, object]]
 
-SCORED = 8192
+ATTACKED, SCORED = 200, 8192
 
 
 def training(encoder: str, device: str, folder: Path) -> Table:
@@ -42,10 +42,12 @@ def training(encoder: str, device: str, folder: Path) -> Table:
 
 
 def attacks(victim: Path, device: str, folder: Path) -> Table:
+    """A few rows go first each time, so that the timed run leaves out the fast path's trial."""
     for place, precision in ((device, "auto"), (device, "full"), ("cpu", "auto")):
         options: dict[str, Any] = {"device": place, "precision": precision, "threat": "typo"}
-        out = folder / f"attack-{place}-{precision}"
-        run = robustkit.attack(victim, data_file("sst/dev.tsv"), out=out, progress=False, **options)
+        for rows in (8, ATTACKED):
+            options |= {"limit": rows, "out": (out := folder / f"{place}-{precision}-{rows}")}
+            run = robustkit.attack(victim, data_file("sst/dev.tsv"), progress=False, **options)
         replayed = robustkit.verify(out, device="cpu").rate
         yield {
             "Device": place,
@@ -88,8 +90,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, encoder = Path(name), options.encoder
         print_table(list(training(encoder, options.device, folder)))
-        print_table(list(attacks(folder / f"{Path(encoder).name}-sst", options.device, folder)))
         print_table(list(scoring(encoder, options.device)))
+        print_table(list(attacks(folder / f"{Path(encoder).name}-sst", options.device, folder)))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,19 @@ def without_cudnn() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN's attention, which half precision selects, takes longer to plan for each new shape of
+    batch than the other kernels take to run."""
+    cuda = torch.backends.cuda
+    before = cuda.cudnn_sdp_enabled()
+    cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        cuda.enable_cudnn_sdp(before)
+
+
+@contextmanager
 def exact_cudnn() -> Iterator[None]:
     """Make cuDNN compute in true float32, and give the same bits each time.
 
@@ -25,6 +38,7 @@ def exact_cudnn() -> Iterator[None]:
     cudnn = backends.cudnn
     with ExitStack() as stack:
         stack.enter_context(_setting(cudnn, "deterministic", True))
+        stack.enter_context(without_cudnn_attention())
         if not hasattr(cudnn, "fp32_precision"):  # before torch 2.9
             stack.enter_context(_setting(cudnn, "allow_tf32", False))
         else:

@@ -1,11 +1,14 @@
 """Attention over packed texts, with each architecture's way of encoding positions."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from robustkit.models.cudnn import without_cudnn_attention
 
 
 class Group(NamedTuple):
@@ -53,7 +56,8 @@ def dot_product(
     queries = query.shape[2]
     if queries == 1 and query.is_cpu:  # with fewer than four, the rounding depends on the batch
         query = query.expand(-1, -1, 4, -1)
-    mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+    with without_cudnn_attention() if query.is_cuda else nullcontext():
+        mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
     return mixed if mixed.shape[2] == queries else mixed[:, :, :queries]
 
 
