@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 SERVERS := .bench/mlflow/.installed .bench/mlserver/.installed .bench/llama/.installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 RELEASE ?= d332214
 export ROBUSTKIT_DATA ?= ../shared/data
 
@@ -17,10 +18,10 @@ demo: $(READY)
 	$(BIN)/robustkit demo
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "not slow" --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
 
-test-full: lint test-textattack $(SERVERS)
-	$(BIN)/pytest -q
+test-full: lint test-textattack $(SERVERS) .bench/actionlint/.installed
+	$(PYTEST)
 
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
@@ -111,6 +112,10 @@ $(READY): pyproject.toml
 
 .bench/llama/.installed:
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge "llama.cpp=*=cpu*"
+	touch $@
+
+.bench/actionlint/.installed:
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge actionlint shellcheck
 	touch $@
 
 .bench/$(RELEASE):

@@ -9,11 +9,13 @@ from robustkit.api.attack.gate_preconditions import check_gates
 from robustkit.api.attack.plan import AttackPlan, plan_attack
 from robustkit.api.attack.run import run_attack
 from robustkit.api.attack.session import AttackSession, own_folder
+from robustkit.api.audit_repair import behind_repair, what_it_wins
 from robustkit.api.audit_steps import STEPS, TRAINING, chosen, options_for
 from robustkit.api.detector_sample import DetectorSampler
 from robustkit.api.inputs import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.api.metering import limit_texts, metered, queries_to_explain
 from robustkit.api.probe.run import configure_probe, probe
+from robustkit.api.redaction import redactable
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, InputError, describe
@@ -28,7 +30,15 @@ from robustkit.probes.base import RowProbe
 from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
-from robustkit.runs.audit import AUDIT, REPORT, AuditFolder, AuditPart, AuditRun, merge_worst_case
+from robustkit.runs.audit import (
+    AUDIT,
+    REPAIR,
+    REPORT,
+    AuditFolder,
+    AuditPart,
+    AuditRun,
+    merge_worst_case,
+)
 from robustkit.runs.folder import discard
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings, ProbeSettings
 
@@ -36,6 +46,7 @@ ROWS = 100
 _BY_LEAVE_ONE_OUT = ("explain", "faithfulness")
 
 
+@redactable
 def audit(
     model: Any,
     data: DataSource,
@@ -48,7 +59,8 @@ def audit(
 ) -> AuditResult:
     """Attack a classifier in several ways, probe it, and write one report. The same call resumes.
 
-    The headline and the gates count a row as flipped if any of the attacks flips it.
+    The headline and the gates count a row as flipped if any of the attacks flips it. The attacks
+    are then made afresh behind the built-in repair, to show what it would win back.
 
     Args:
         model: As for `attack`.
@@ -93,6 +105,7 @@ def _most_queries(
     """Of the probes, only those that can leave words out run without gradients."""
     texts = [row.fields for row in next(iter(plans.values())).rows]
     queries = sum(plan.most_queries for plan in plans.values())
+    queries *= 2 if any(part.name == REPAIR for part in parts) else 1
     for name in (part.name for part in parts if part.name in _BY_LEAVE_ONE_OUT):
         method, _ = configure_probe(name, ProbeSettings(set=options_for(name, settings)["set"]))
         assert isinstance(method, RowProbe)
@@ -152,10 +165,29 @@ def _header(
 class _AuditSession(AttackSession[AuditRun]):
     def discard(self, saved: AuditRun) -> None:
         for part in (part for part in saved.parts if part.status != "left out"):
-            discard(self.folder.path / Path(part.name).name)
+            path = self.folder.path / Path(part.name).name
+            for name in saved.settings.attack if part.name == REPAIR else ():
+                discard(path / Path(name).name)
+            discard(path)
 
     def on_finish(self) -> None:
         report(self.folder.path, out=self.folder.path / REPORT, overwrite=True)
+
+    on_interrupt = on_finish
+
+
+class _RepairedSession(_AuditSession):
+    """The audit behind the repair. It follows from the outer one, whose report shows it."""
+
+    def changes(self, saved: AuditRun) -> list[str]:
+        self.fresh = saved.settings.windows != self.run.settings.windows
+        return []
+
+    def reason_to_repeat(self, saved: AuditRun) -> None:
+        return
+
+    def on_finish(self) -> None:
+        return
 
     on_interrupt = on_finish
 
@@ -169,34 +201,35 @@ class _PartSession(AttackSession[AttackRun]):
 class _Auditor:
     """Each part resumes in a folder of its own, and the worst case is computed from them anew."""
 
-    def __init__(self, session: _AuditSession) -> None:
-        self.session, self.run = session, session.run
+    def __init__(self, session: _AuditSession, called: str = "Part") -> None:
+        self.session, self.run, self._called = session, session.run, called
         self.path, self.shown = session.folder.path, session.shown
         self._attacks: dict[str, AttackResult] = {}
 
     def run_parts(self, plans: dict[str, AttackPlan], model: LoadedModel, data: DataSource) -> None:
         parts = [part for part in self.run.parts if part.status == "waiting"]
         stages = StagedProgress(
-            {p.name: STEPS[p.name].seconds * self._rows(p) for p in parts}, self.shown
+            {p.name: STEPS[p.name].seconds * self._rows(p) for p in parts}, self.shown, self._called
         )
         for part in parts:
             with stages.stage(part.name):
                 try:
-                    attack = plans.pop(part.name, None)
-                    result = (
-                        self._attack(part, attack) if attack else self._probe(part, model, data)
-                    )
-                    part.status, part.errors = (
-                        "finished",
-                        sum(row.is_error for row in result.rows()),
-                    )
+                    self._run(part, plans, model, data)
                 except IncompatibleError as error:
                     if part.kind == "attack":
                         raise
                     part.status, part.note = "left out", describe(error)
             self.session.save_header()
-            attack = None
             release_memory()  # of the part's helper models and packed weights
+
+    def _run(
+        self, part: AuditPart, plans: dict[str, AttackPlan], model: LoadedModel, data: DataSource
+    ) -> None:
+        if part.kind == "attack":
+            result = self._attack(part, plans.pop(part.name))
+        else:
+            result = (self._probe if part.kind == "probe" else self._repair)(part, model, data)
+        part.status, part.errors = "finished", sum(row.is_error for row in result.rows())
 
     def _rows(self, part: AuditPart) -> int:
         return min(self.run.data.sampled, STEPS[part.name].most or self.run.data.sampled)
@@ -211,6 +244,22 @@ class _Auditor:
         self.session.discard_records()
         for row in merge_worst_case({name: each.rows() for name, each in self._attacks.items()}):
             self.session.append(row)
+        return result
+
+    def _repair(self, part: AuditPart, model: LoadedModel, data: DataSource) -> Any:
+        """Attack afresh, since replaying the saved flips would flatter the repair."""
+        found = AUDIT.summarize(self.run, self.session.folder.rows())
+        repaired, settings = behind_repair(model.model, self.run, found)
+        model = model._replace(model=repaired)
+        parts = [AuditPart(name=name, kind="attack") for name in settings.attack]
+        folder = AuditFolder(self.path / part.name, AUDIT)
+        with metering():
+            plans = _plan(model, data, settings, parts, self.shown)
+            run, last = _header(settings, plans, parts), [*plans.values()][-1]
+            with _RepairedSession(folder, run, False, self.shown, last).open() as session:
+                _Auditor(session, "Behind the repair, part").run_parts(plans, model, data)
+        result = AuditResult(folder.path)
+        self.run.repaired = what_it_wins(self.session.folder, result)
         return result
 
     def _probe(self, part: AuditPart, model: LoadedModel, data: DataSource) -> Any:

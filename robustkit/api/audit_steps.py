@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from robustkit.core.errors import unknown
+from robustkit.runs.audit import REPAIR
 from robustkit.runs.settings import (
     AttackSettings,
     AuditSettings,
@@ -17,7 +18,7 @@ class AuditStep(NamedTuple):
     """One part of an audit. `seconds` is its cost for a row on DistilBERT and two cores, of which
     only the ratios matter. A costly probe takes only the first `most` rows of the sample."""
 
-    kind: Literal["attack", "probe"]
+    kind: Literal["attack", "repair", "probe"]
     seconds: float
     options: dict[str, Any] = {}
     most: int | None = None
@@ -28,6 +29,7 @@ STEPS = {
     "typo": AuditStep("attack", 0.7, {"threat": "typo"}),
     "evasion": AuditStep("attack", 0.7, {"threat": "evasion"}),
     "transforms": AuditStep("attack", 0.5, {"attack": "transforms"}),
+    REPAIR: AuditStep("repair", 2.5),
     "explain": AuditStep("probe", 1.8, most=8),
     "agreement": AuditStep("probe", 0.3, most=200),
     "faithfulness": AuditStep("probe", 2.2, most=12),

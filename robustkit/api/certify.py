@@ -15,6 +15,7 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
+from robustkit.api.redaction import redactable
 from robustkit.api.results import CertifyResult
 from robustkit.core.errors import InputError, row_error
 from robustkit.core.progress import Progress, announce
@@ -30,6 +31,7 @@ from robustkit.runs.settings import CertifySettings
 from robustkit.text import Text
 
 
+@redactable
 def certify(
     model: Any,
     data: DataSource | None = None,

@@ -8,11 +8,11 @@ from robustkit.api.results import AuditResult
 from robustkit.data.samples import REVIEWS
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_PARTS = "synonym,typo,explain,agreement"
+_PARTS = "synonym,typo,repair,explain,agreement"
 
 
 def demo(*, out: PathLike | None = None, fresh: bool = False) -> AuditResult:
-    """Attack and explain DistilBERT on a few bundled film reviews, and write a report.
+    """Attack DistilBERT on a few bundled film reviews, repair it, attack again and write a report.
 
     The first call downloads 910 MB.
 

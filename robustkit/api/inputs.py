@@ -20,9 +20,12 @@ from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
 from robustkit.data.label_leaks import refuse_labels_in_texts
 from robustkit.data.labels import match_labels
 from robustkit.data.text_files import wants_whole_lines
-from robustkit.models import Model, load_model
+from robustkit.models import Ability, Model, load_model
 from robustkit.models.capacity import batch_scale
 from robustkit.models.user_code import absolute_name, code_fingerprint
+from robustkit.models.wrappers.base import ModelWrapper
+from robustkit.models.wrappers.custom import CustomModel
+from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import HARDEN
@@ -180,8 +183,15 @@ def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
         classes=model.classes,
         random=random,
         multi_label=bool(model.multilabel_classes) and model.classes != model.multilabel_classes,
+        trainable=_is_trainable(model),
         training=_training(Path(place)) if place else None,
     )
+
+
+def _is_trainable(model: Model) -> bool:
+    while isinstance(model, ModelWrapper | Smoothed) and not isinstance(model, CustomModel):
+        model = model.base
+    return Ability.TRAINING in model.abilities
 
 
 def setup_of(source: Any, model: Model, preprocess: object = None) -> str | None:

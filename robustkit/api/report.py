@@ -12,6 +12,7 @@ from robustkit.core.files import replacing
 from robustkit.core.outputs import OutputFile
 from robustkit.reports.formats.figures import write_figures
 from robustkit.reports.formats.html import as_html
+from robustkit.reports.formats.junit import Suite, as_junit
 from robustkit.reports.formats.markdown import as_markdown
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages.blocks import Page
@@ -22,34 +23,37 @@ Given = PathLike | Result[Any, Any, Any]
 _PAGES: dict[str, Callable[[Page], str]] = {".html": as_html, ".htm": as_html, ".md": as_markdown}
 
 
-def report(*runs: Given | Sequence[Given], out: PathLike, overwrite: bool = False) -> Path:
+def report(
+    *runs: Given | Sequence[Given],
+    out: PathLike,
+    overwrite: bool = False,
+    redact: bool | None = None,
+) -> Path:
     """Write a report on a run, or a comparison of several. No model is loaded.
 
     Args:
         *runs: Run folders or results.
-        out: The file to write: `.html` for a page that works offline, `.md` for a pull request, or
-            `.csv` for every figure of the summaries.
+        out: The file to write: `.html` for a page that works offline, `.md` for a pull request,
+            `.xml` for JUnit, or `.csv` for every figure of the summaries.
         overwrite: Replace `out` even if `report` did not write it.
+        redact: Leave out the rows' text. The default is to do so if any run was made with `redact`.
 
     Returns:
         The path of the report.
     """
-    return write_report(runs, out, overwrite)[0]
+    return write_report(runs, out, overwrite, redact)[0]
 
 
 def write_report(
-    runs: Sequence[Given | Sequence[Given]], out: PathLike, overwrite: bool
+    runs: Sequence[Given | Sequence[Given]], out: PathLike, overwrite: bool, redact: bool | None
 ) -> tuple[Path, list[Notice]]:
     """As `report`, but also returns a comparison's notices, for the terminal."""
     path = Path(out).expanduser()
-    if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv"):
-        raise InputError(f"Cannot write a report to {path}: --out must end in .html, .md or .csv.")
-    given: list[Any] = [
-        each for run in runs for each in (run if isinstance(run, list | tuple) else [run])
-    ]
-    results = list({result.folder.resolve(): result for result in map(load, given)}.values())
-    if not results:
-        raise InputError("Give the folder of at least one run.")
+    if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv", ".xml"):
+        raise InputError(
+            f"Cannot write a report to {path}: --out must end in .html, .md, .xml or .csv."
+        )
+    results = _opened(runs, redact)
     nested = list(
         {r.folder.resolve(): r for result in results for r in _with_parts(result)}.values()
     )
@@ -62,10 +66,32 @@ def write_report(
             write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
             return path, []
         pages = {str(result.folder): result._page() for result in results}
+        if suffix == ".xml":
+            with replacing(draft) as file:
+                file.write(as_junit(map(_suite, results, pages.values())))
+            return path, []
         page = comparison_page(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
         with replacing(draft) as file:
             file.write(_PAGES[suffix](page))
-    return path, [block for block in page.blocks if isinstance(block, Notice) and len(pages) > 1]
+    return path, [block for block in page.summary if isinstance(block, Notice) and len(pages) > 1]
+
+
+def _opened(
+    runs: Sequence[Given | Sequence[Given]], redact: bool | None
+) -> list[Result[Any, Any, Any]]:
+    """One redacted run redacts the others too, since they may hold the same rows."""
+    given: list[Any] = [
+        each for run in runs for each in (run if isinstance(run, list | tuple) else [run])
+    ]
+    results = list({result.folder.resolve(): result for result in map(load, given)}.values())
+    if not results:
+        raise InputError("Give the folder of at least one run.")
+    redact = any(result._redacts for result in results) if redact is None else redact
+    return [result._for_display(redact) for result in results]
+
+
+def _suite(result: Result[Any, Any, Any], page: Page) -> Suite:
+    return Suite(str(result.folder), result.run, result.summary, result._errors(), page.verdict)
 
 
 def _with_parts(result: Result[Any, Any, Any]) -> Iterator[Result[Any, Any, Any]]:

@@ -1,10 +1,11 @@
 """A run as Python sees it: a view of its folder."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, cast
 
 from pydantic import ConfigDict
 from rich.console import Group
@@ -28,7 +29,15 @@ from robustkit.reports.terminal.train import training_summary
 from robustkit.runs.attack.compare import ComparedRun, difference
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.attack.summary import ATTACK
-from robustkit.runs.audit import AUDIT, REPORT, AuditPart, AuditPartRecords, AuditRun, AuditSummary
+from robustkit.runs.audit import (
+    AUDIT,
+    REPAIR,
+    REPORT,
+    AuditPart,
+    AuditPartRecords,
+    AuditRun,
+    AuditSummary,
+)
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
@@ -42,7 +51,8 @@ from robustkit.runs.harden import (
     HardenRun,
     HardenSummary,
 )
-from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary, WordBars
+from robustkit.runs.redacted import redacted, redacted_row
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
 if TYPE_CHECKING:
@@ -61,6 +71,8 @@ class Result(Generic[R, L, S]):
         self.folder = Path(folder).expanduser()
         self._files = RunFolder(self.folder.resolve(), schema)
         self.run = RunFolder(self.folder, schema).header()
+        self._redacts: bool = getattr(self.run.settings, "redact", False)
+        self._is_redacted = False
 
     @cached_property
     def summary(self) -> S:
@@ -69,13 +81,32 @@ class Result(Generic[R, L, S]):
 
     def rows(self) -> Iterator[L]:
         """The records of `results.jsonl`, read one at a time."""
-        return self._files.rows()
+        rows = self._files.rows()
+        return cast(Iterator[L], map(redacted_row, rows)) if self._is_redacted else rows
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A row for each record. A nested field gets a column such as `dev.accuracy`."""
         return _pandas().json_normalize([row.model_dump(mode="json") for row in self.rows()])
 
     def __rich__(self) -> Group:
+        return self._for_display()._screen()
+
+    def _for_display(self, redact: bool | None = None) -> Self:
+        """The result as it is to be printed or shared. By default, its run says if to redact."""
+        if self._is_redacted or not (self._redacts if redact is None else redact):
+            return self
+        view = copy.copy(self)
+        for cached in ("_entry", "parts"):
+            vars(view).pop(cached, None)
+        view.run, view.summary = redacted(self.run), redacted(self.summary)
+        view._is_redacted = True
+        return view
+
+    def _part(self, name: str) -> Any:
+        """Open a run in a subfolder, redacted if this one is."""
+        return load(self.folder / name)._for_display(self._is_redacted)
+
+    def _screen(self) -> Group:
         raise NotImplementedError
 
     def _page(self) -> Page:
@@ -84,6 +115,11 @@ class Result(Generic[R, L, S]):
     def _parts(self) -> "dict[str, Any]":
         """The runs inside this one that a report shows."""
         return {}
+
+    def _errors(self) -> int:
+        """The most rows that ended in error, in the run or in any one of its parts."""
+        own = sum(line.is_error for line in self.rows())
+        return max([own, *(part._errors() for part in self._parts().values())])
 
     def __str__(self) -> str:
         return text.as_text(self)
@@ -94,7 +130,7 @@ class Result(Generic[R, L, S]):
     def _repr_html_(self) -> str:
         from robustkit.reports.formats.html import framed
 
-        return framed(self._page(), str(self))
+        return framed(self._for_display()._page(), str(self))
 
 
 class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
@@ -118,7 +154,7 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
                 frame[column] = [line[column] and line[column][0] for line in lines]
         return frame
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return attack_summary(self.run, self.summary, self.rows, self.folder)
 
     @cached_property
@@ -140,7 +176,7 @@ class AuditResult(AttackResult):
     def parts(self) -> "dict[str, AttackResult | ProbeResult]":
         """The result of each part that has begun, by name."""
         begun = (p for p in self.run.parts if p.status == "finished" or self._holds(p))
-        return {part.name: load(self.folder / part.name) for part in begun}
+        return {part.name: self._part(part.name) for part in begun}
 
     @property
     def report(self) -> Path:
@@ -154,13 +190,19 @@ class AuditResult(AttackResult):
         return self.parts
 
     def _records(self) -> AuditPartRecords:
-        parts = self.parts.items()
+        parts = [(name, part) for name, part in self.parts.items() if name != REPAIR]
         return AuditPartRecords(
             {name: (p.run, p.summary) for name, p in parts if isinstance(p, AttackResult)},
             {name: (p.run, p.summary) for name, p in parts if isinstance(p, ProbeResult)},
+            [
+                row.model_copy(update={"attack": name})
+                for name, part in parts
+                if isinstance(part, AttackResult)
+                for row in part.successes()
+            ],
         )
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return audit_summary(self.run, self.summary, self.rows, self._records(), self.folder)
 
     def _page(self) -> Page:
@@ -182,7 +224,7 @@ class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, TRAIN)
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return training_summary(self.run, self.summary, self.rows(), self.folder)
 
     def _page(self) -> Page:
@@ -195,13 +237,13 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, HARDEN)
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return hardening_summary(self.run, self.summary, self.rows(), self.folder)
 
     def _parts(self) -> dict[str, Any]:
         sides = found.sides if (found := self.run.evaluation) else {}
         unseen = [name + UNSEEN for name, side in sides.items() if side.unseen]
-        return {name: AttackResult(self.folder / name) for name in (*sides, *unseen)}
+        return {name: self._part(name) for name in (*sides, *unseen)}
 
     def _page(self) -> Page:
         parts = self._parts()
@@ -219,7 +261,7 @@ class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, CERTIFY)
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return certificate_summary(self.run, self.summary, self.rows(), self.folder)
 
     def _page(self) -> Page:
@@ -266,12 +308,14 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
         """The path of the plot, if the probe has finished and drew one."""
         return self.folder / PLOT if (self._files.path / PLOT).exists() else None
 
-    def __rich__(self) -> Group:
+    def _screen(self) -> Group:
         return probe_summary(self.run, self.summary, self.rows(), self.folder, self.plot)
 
     def _page(self) -> Page:
-        lines = list(self.rows())
-        return probe_page(self.run, self.summary, lines, self._probe.findings(self.run, lines).plot)
+        panels = self._probe.findings(self.run, list(self._files.rows())).plot
+        if self._is_redacted:
+            panels = [panel for panel in panels if not isinstance(panel, WordBars)]
+        return probe_page(self.run, self.summary, list(self.rows()), panels)
 
 
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:

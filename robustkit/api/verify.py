@@ -15,6 +15,7 @@ from robustkit.api.inputs import (
     versions,
 )
 from robustkit.api.metering import metered
+from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.model_requests import Service, Steps
@@ -43,6 +44,7 @@ class _Replay(NamedTuple):
     """None, like `before`, for a chat model's reply that is no label."""
 
 
+@redactable
 def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) -> Verification:
     """Classify every saved flip again, through the model's ordinary forward pass.
 
@@ -52,12 +54,12 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
             among those whose original it gets right. A trigger is also tried on all the run's rows.
             The default is the run's own model. A served model that scores the originals as the
             run's did is taken for a copy of it, on which every flip must replay.
-        **options: The model's options, such as `labels` and `device`.
+        **options: The model's options, such as `labels` and `device`, and `redact`.
 
     Returns:
         What was found. Its `passed` says whether every flip replayed.
     """
-    result, options = load_attack(run), opt.gather(None, options)
+    result, options = load_attack(run), opt.gather(None, options | {"redact": None})
     with metered("verify", model, None, options) as meter:
         return _verify(result, model, options).model_copy(update={"texts_sent": meter.total})
 

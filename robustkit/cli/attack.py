@@ -14,6 +14,7 @@ from robustkit.cli.options import (
     ModelArgument,
     Out,
     Overwrite,
+    Redact,
     RequiredData,
     RunArgument,
     Text,
@@ -47,7 +48,7 @@ def attack(
 
 
 def demo(out: Out = None, fresh: Fresh = False, as_json: AsJson = False) -> Reply:
-    """Attack and explain DistilBERT on bundled reviews; writes ./runs/demo/report.html."""
+    """Attack DistilBERT, repair it and attack it again; writes ./runs/demo/report.html."""
     return reply(lambda: robustkit.demo(out=out, fresh=fresh), as_json)
 
 
@@ -77,13 +78,14 @@ def verify(
             metavar="OTHER", help="Replay on this served copy, or measure transfer to this model."
         ),
     ] = None,
+    redact: Redact = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> Reply:
     """Replay every saved flip, or measure how many transfer to another model."""
     from robustkit.reports.terminal.verify import verification_summary
 
-    found = robustkit.verify(run, model, **options)
+    found = robustkit.verify(run, model, redact=redact, **options)
     content = found.model_dump_json(indent=2) if as_json else verification_summary(found)
     return Reply(content, 0 if found.passed else 1)
 

@@ -72,6 +72,7 @@ Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file that this command did not write.")
 ]
+Redact = Annotated[bool, _option("Run", "--redact", None, "Keep the rows' text out of all output.")]
 AsJson = Annotated[bool, _option("Run", "--json", None, "Print only the result, as JSON.")]
 
 

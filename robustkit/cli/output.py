@@ -45,15 +45,14 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
     error = None
     try:
         result = run()
-        runs = (result, *result._parts().values())
-        is_error = any(line.is_error for each in runs for line in each.rows())
         missed = not getattr(result.summary, "passed", True)
-        exit_code = RobustkitError.exit_code if is_error else int(missed)
+        exit_code = RobustkitError.exit_code if result._errors() else int(missed)
     except Interrupted as stop:
         result, exit_code = load(stop.folder), INTERRUPTED
     except StoppedEarly as stop:
         result, exit_code, error = load(stop.folder), stop.exit_code, stop
-    return Reply(result.summary.model_dump_json(indent=2) if as_json else result, exit_code, error)
+    content = result._for_display().summary.model_dump_json(indent=2) if as_json else result
+    return Reply(content, exit_code, error)
 
 
 def _alone() -> AbstractContextManager[None]:
@@ -73,7 +72,7 @@ def _print(content: "RenderableType") -> None:
             if isinstance(content, str):
                 print(content, flush=True)
             else:
-                Console().print(content)
+                Console().print(content, crop=False)
     except WriteError:
         sys.stdout = io.StringIO()  # or Python would try the write again as it exits
         raise

@@ -17,17 +17,26 @@ def report(
     out: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help=".html to read, .md for a pull request, .csv for figures."
+            metavar="FILE",
+            help=".html to read, .md for a pull request, .xml for JUnit, .csv for figures.",
         ),
     ],
     overwrite: Overwrite = False,
+    redact: Annotated[
+        bool | None,
+        typer.Option(
+            "--redact/--no-redact",
+            help="Leave out the rows' text. Default: only if a run was made with --redact.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
     from robustkit.api.report import write_report
     from robustkit.reports.terminal.layout import notice_text, stacked
     from robustkit.reports.terminal.text import plain
 
-    path, notices = write_report(runs, out, overwrite)
+    path, notices = write_report(runs, out, overwrite, redact)
     return Reply(stacked([[notice_text(each) for each in notices], [plain(f"Wrote {path}")]]))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import TypeVar
 
+from robustkit.core.redaction import is_redacting, quoted, shown
 from robustkit.core.secrets import masked
 
 T = TypeVar("T")
@@ -53,7 +54,8 @@ def call_user_code(function: Callable[..., T], *arguments: object) -> T:
 
 
 def exit_attempt(error: SystemExit) -> RobustkitError:
-    return RobustkitError(f"The model or a part of the run called sys.exit({error.code!r}).")
+    code = quoted(error.code) if isinstance(error.code, str) else error.code
+    return RobustkitError(f"The model or a part of the run called sys.exit({code}).")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -68,7 +70,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def is_debugging() -> bool:
     """Whether the user has asked for tracebacks."""
-    return bool(os.environ.get("ROBUSTKIT_DEBUG"))
+    return bool(os.environ.get("ROBUSTKIT_DEBUG")) and not is_redacting()
 
 
 def row_error(error: BaseException) -> str:
@@ -91,11 +93,14 @@ def outside_location(error: BaseException) -> str | None:
 
 
 def describe(error: BaseException) -> str:
-    """An exception on one line and without secrets, with its type unless it is one of ours."""
+    """An exception on one line and without secrets, with its type unless it is one of ours.
+
+    Any other exception may quote a row, so `--redact` leaves only its type.
+    """
     message = masked(" ".join(str(error).split()))
     if isinstance(error, RobustkitError):
         return message
-    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+    return f"{type(error).__name__}: {shown(message)}" if message else type(error).__name__
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

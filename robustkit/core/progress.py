@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from rich import progress as bars
 from rich.console import Console
@@ -12,22 +12,27 @@ from rich.markup import escape
 from rich.progress import track
 
 from robustkit.core.distributed import process_group
+from robustkit.core.redaction import own_stderr
 
 _LOG_EVERY = 20.0  # seconds
 _TOO_EARLY = 0.08  # a share of the work; rows finish in bursts, so less says nothing of the pace
 T = TypeVar("T")
 
 
+def _stderr_console(**options: Any) -> Console:
+    return Console(file=own_stderr(), stderr=True, **options)
+
+
 def announce(message: str, shown: bool) -> None:
     """Say what is about to take a while, on a terminal only."""
-    console = Console(stderr=True)
+    console = _stderr_console()
     if shown and console.is_terminal and process_group().is_main_process:
         console.print(message, style="dim")
 
 
 def log_progress(message: str, shown: bool) -> None:
     """Print a line of progress, on a terminal or in a log."""
-    Console(stderr=True, quiet=not (shown and process_group().is_main_process)).print(
+    _stderr_console(quiet=not (shown and process_group().is_main_process)).print(
         message, markup=False, highlight=False
     )
 
@@ -35,15 +40,18 @@ def log_progress(message: str, shown: bool) -> None:
 class StagedProgress:
     """Estimates the time left over several stages of work, each with a weight for its cost."""
 
-    def __init__(self, weights: Mapping[str, float], shown: bool) -> None:
-        self._weights, self._shown = dict(weights), shown
+    def __init__(self, weights: Mapping[str, float], shown: bool, called: str = "Part") -> None:
+        self._weights, self._shown, self._called = dict(weights), shown, called
+        self._outer = _STAGES.get()
+        """The stages of which these are one. Those estimate the time."""
+        self._total = sum(weights.values())
         self._names, self._started = list(weights), time.monotonic()
         self._finished, self._stage, self._share = 0.0, 0.0, 0.0
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._stage, self._share = self._weights[name], 0.0
-        place = f"Part {self._names.index(name) + 1} of {len(self._names)}: {name}"
+        place = f"{self._called} {self._names.index(name) + 1} of {len(self._names)}: {name}"
         log_progress(f"{place}{self.time_left()}", self._shown)
         token = _STAGES.set(self)
         try:
@@ -55,12 +63,16 @@ class StagedProgress:
 
     def advance(self, share: float, timed: bool = True) -> None:
         """Count a share of this stage as done. Work from an earlier start is not `timed`."""
+        if self._outer:
+            self._outer.advance(share * self._stage / self._total, timed)
         if timed:
             self._share += share
         else:
             self._weights[next(iter(self._weights))] -= share * self._stage
 
     def time_left(self) -> str:
+        if self._outer:
+            return self._outer.time_left()
         done = self._stage * self._share
         finished, ahead = self._finished + done, sum(self._weights.values()) - done
         if finished <= _TOO_EARLY * ahead:
@@ -79,7 +91,7 @@ class Progress:
     """Counts `unit`s, of which `done` were done by an earlier start."""
 
     def __init__(self, total: int, done: int, unit: str, shown: bool) -> None:
-        self._console = Console(stderr=True, quiet=not shown, highlight=False, markup=False)
+        self._console = _stderr_console(quiet=not shown, highlight=False, markup=False)
         self._live = self._console.is_terminal or self._console.is_jupyter
         self._bar = bars.Progress(
             bars.SpinnerColumn(),
@@ -91,6 +103,8 @@ class Progress:
             bars.TimeRemainingColumn(),
             console=self._console,
             transient=True,
+            redirect_stdout=not own_stderr(),  # the bar would print what others write
+            redirect_stderr=not own_stderr(),
             refresh_per_second=4,
             speed_estimate_period=600,
             disable=not (shown and self._live),
@@ -136,8 +150,8 @@ class Progress:
 
 def tracked_batches(items: Sequence[T], size: int, job: str) -> Iterator[Sequence[T]]:
     """The items in parts, under a bar on a terminal and after one line in a log."""
-    console, starts = Console(stderr=True), range(0, len(items), size)
-    live = console.is_terminal or console.is_jupyter
+    console, starts = _stderr_console(), range(0, len(items), size)
+    live = (console.is_terminal or console.is_jupyter) and not own_stderr()
     if not live:
         console.print(f"{job}.", markup=False, highlight=False)
     for start in track(starts, escape(job), console=console, transient=True, disable=not live):

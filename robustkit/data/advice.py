@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.redaction import is_redacting
 from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.data.tables import Table
 from robustkit.text.names import fold, in_order, match_label, whole
@@ -44,6 +45,12 @@ def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) 
 
     `texts` is the number of text columns that are needed.
     """
+    if is_redacting():  # the names of the columns may be the cells of a row
+        return InputError(
+            f"The columns of {table.name} are unclear. Name them with --text-column and "
+            "--label-column, and add --no-header if the first row is data. Without --redact, this "
+            "message proposes the options."
+        )
     lengths = {column: _letters(table, column) for column in range(len(table.columns))}
     longest = sorted(filter(lengths.get, lengths), key=lengths.__getitem__, reverse=True)[:texts]
     if len(longest) < texts:

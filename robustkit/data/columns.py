@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.redaction import quoted
 from robustkit.data.advice import ask_for_columns, header_is_data, option
 from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
 from robustkit.data.tables import Table
@@ -191,7 +192,7 @@ def indicated(table: Table, index: int, cells: Sequence[str], label_indices: Seq
         column = label_indices[states.index(None)]
         raise InputError(
             f"{table.name}, {table.where(index)}: column {table.columns[column]!r} has "
-            f"{cells[column]!r:.40}. A column that stands for one label holds 0 or 1."
+            f"{quoted(cells[column], 40)}. A column that stands for one label holds 0 or 1."
         )
     on = [
         table.columns[column]
@@ -226,4 +227,4 @@ def _named(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def _quoted(columns: Sequence[str]) -> str:
-    return listing(f"{column[:40]!r}" for column in columns)
+    return listing(quoted(column[:40], 200) for column in columns)

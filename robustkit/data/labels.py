@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.redaction import is_redacting, quoted
 from robustkit.data.advice import LABELS_ORDER_ADVICE, option
 from robustkit.data.dataset import Dataset
 from robustkit.data.label_values import FEW_CLASSES
@@ -32,10 +33,12 @@ def match_labels(
     ]
     if unknown:
         places = (
-            f"{label[:40]!r} ({data.table.where(data.first_rows[label])})" for label in unknown
+            f"{quoted(label[:40], 200)} ({data.table.where(data.first_rows[label])})"
+            for label in unknown
         )
         advice = "Correct the data, or name the model's outputs in order with --labels A,B."
-        if not multilabel_classes and (names := _names_for_outputs(data, classes)):
+        may_propose = not (multilabel_classes or is_redacting())  # the labels may be texts
+        if may_propose and (names := _names_for_outputs(data, classes)):
             advice = (
                 f"{LABELS_ORDER_ADVICE} If the data has the same classes under other names, run "
                 f"again with: {option('--labels', names)}"
@@ -195,7 +198,8 @@ def _refuse_outliers(data: Dataset, written: Counter[str]) -> None:
         alone = sizes[key] == 1 < most
         if alone or (isinstance(usual, int) and isinstance(key, str)):
             raise InputError(
-                f"{data.table.name}, {data.table.where(row.index)}: the label {row.label!r:.40} "
+                f"{data.table.name}, {data.table.where(row.index)}: the label "
+                f"{quoted(row.label, 40)} "
                 f"{'is on no other row' if alone else 'is not a number, unlike most others'}. "
                 "Correct or remove the row, or name every class with --labels A,B."
             )

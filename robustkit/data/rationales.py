@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import regex
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.redaction import quoted
 from robustkit.data.dataset import Dataset
 from robustkit.text.names import fold
 
@@ -33,7 +34,7 @@ def read_rationales(dataset: Dataset) -> dict[int, Rationale]:
     if len(columns) != 1 or columns[0] in dataset.texts:
         raise InputError(
             f"{table.name} needs one column named 'rationale', beside the text. Its columns are "
-            f"{listing(map(repr, table.columns))}. {_FORM}"
+            f"{listing(map(quoted, table.columns))}. {_FORM}"
         )
     if len(dataset.texts) > 1:
         raise InputError(f"{table.name} holds pairs, and a rationale's spans are in one text.")
@@ -71,7 +72,7 @@ def _spans(cell: str, text: str) -> Rationale:
         if any(type(edge) is not int for span in spans for edge in span):
             raise TypeError
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise ValueError(f"the rationale {cell!r:.60} is not a list of spans.") from None
+        raise ValueError(f"the rationale {quoted(cell, 60)} is not a list of spans.") from None
     for start, end in spans:
         if start >= end:
             raise ValueError(f"the span [{start}, {end}] does not end after its start.")

@@ -11,6 +11,7 @@ import numpy as np
 from robustkit.core.errors import InputError, listing
 from robustkit.core.files import too_long
 from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.core.redaction import quoted
 from robustkit.data.spool import Spool
 
 _AT_ONCE = 10_000  # rows
@@ -126,7 +127,7 @@ def _as_record(item: Any) -> Mapping[Any, Any]:
         case [text, label]:
             return {"text": text, "label": label}
     raise InputError(
-        f"Cannot use {item!r:.80} as a row. Give strings, dicts, (text, label) or "
+        f"Cannot use {quoted(item)} as a row. Give strings, dicts, (text, label) or "
         "(first, second, label)."
     )
 

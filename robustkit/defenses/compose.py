@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from robustkit.core.errors import InputError, RobustkitError, count
 from robustkit.core.hashing import seeded
+from robustkit.core.redaction import quoted
 from robustkit.defenses.base import Data, Defense, Plain, Pretraining, Smoothing, Step
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.runs.train import Metrics
@@ -126,7 +127,7 @@ class HardeningTask(TrainingTask):
                 wanted = f"a tuple of {count(fields, 'string')}"
                 raise RobustkitError(
                     f"Each example of {defense.name} must have {wanted} as its fields, and not "
-                    f"{each.fields!r:.80}."
+                    f"{quoted(each.fields)}."
                 )
         return examples
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import IncompatibleError, InputError, RobustkitError, listing
 from robustkit.core.hashing import fingerprint
+from robustkit.core.redaction import quoted
 from robustkit.models.logits import Array, softmax
 from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
 from robustkit.models.traits import Traits
@@ -47,7 +48,9 @@ class NotALabel(RobustkitError):
     """A chat model's reply to a text is none of its classes."""
 
     def __init__(self, reply: str, classes: Sequence[str]) -> None:
-        super().__init__(f"The model replied {reply!r:.120}, which is none of {listing(classes)}.")
+        super().__init__(
+            f"The model replied {quoted(reply, 120)}, which is none of {listing(classes)}."
+        )
         self.reply = reply
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustkit.core.errors import InputError, call_user_code, describe
+from robustkit.core.redaction import quoted
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.text.words import Fields
@@ -31,7 +32,7 @@ def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
         return f"{model.classes[logits.argmax()]} ({model.scores(logits).max():.4f})"
 
     return (
-        f"robustkit misreads {model.name}: it finds {said(ours)} for {' | '.join(text)!r:.80}, "
+        f"robustkit misreads {model.name}: it finds {said(ours)} for {quoted(' | '.join(text))}, "
         f"where the model itself answers {said(theirs)} to that text alone. Give it as a function "
         "that classifies each text by itself."
     )

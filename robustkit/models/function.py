@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import call_user_code, listing
 from robustkit.core.metering import count_sent
+from robustkit.core.redaction import quoted, shown
 from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function_labels import infer_classes, meanings
@@ -101,7 +102,7 @@ class FunctionModel(BlackBox):
 
     def _unclear(self, what: str, output: NDArray[Any], *readings: str) -> BadOutput:
         return BadOutput(
-            f"{self.name} returns {what}, such as {output[:3].tolist()!r:.80}, which can be read "
+            f"{self.name} returns {what}, such as {quoted(output[:3].tolist())}, which can be read "
             f"in two ways. Say which with {' or '.join(f'--outputs {each}' for each in readings)}."
         )
 
@@ -121,7 +122,7 @@ class FunctionModel(BlackBox):
                 row = next(row for row in output if not np.isfinite(row).all())
                 raise BadOutput(f"{self.name} returned NaN or an infinite score: {row}.")
             return output
-        got = f"shape {output.shape}" if output.dtype.kind != "O" else f"{returned!r:.100}"
+        got = f"shape {output.shape}" if output.dtype.kind != "O" else quoted(returned, 100)
         raise BadOutput(
             f"{self.name} returned {got} for {texts} texts. Expected scores of shape "
             f"({texts}, classes), or {texts} labels."
@@ -136,7 +137,7 @@ class FunctionModel(BlackBox):
         first = rows[0][0] if isinstance(rows[0], list) and rows[0] else rows[0]
         if isinstance(first, Mapping) and {"label", "score"} <= first.keys():
             raise BadOutput(
-                f"{self.name} returned {first!r:.80}, as a transformers pipeline does. Give the "
+                f"{self.name} returned {quoted(first)}, as a transformers pipeline does. Give the "
                 "pipeline itself as the model, or return a dict of each class's score."
             )
         if not all(isinstance(row, Mapping) and len(row) > 1 for row in rows):
@@ -149,7 +150,7 @@ class FunctionModel(BlackBox):
         keys = list(map(fold, self._columns))
         if odd := next((row for row in named if row.keys() != set(keys)), None):
             raise BadOutput(
-                f"{self.name} returned scores for {listing(odd)}, and before for "
+                f"{self.name} returned scores for {shown(listing(odd))}, and before for "
                 f"{listing(self._columns)}. Return a score for every class."
             )
         return [[row[key] for key in keys] for row in named]
@@ -186,7 +187,7 @@ class FunctionModel(BlackBox):
 
     def _scores(self, output: NDArray[Any]) -> Array:
         if output.dtype.kind == "U":
-            raise BadOutput(f"{self.name} returned {output[0]!r:.80} where scores were expected.")
+            raise BadOutput(f"{self.name} returned {quoted(output[0])} where scores were expected.")
         return output.astype(np.float64).reshape(len(output), -1)
 
     def _answers(self, output: NDArray[Any]) -> list[str]:
@@ -202,7 +203,7 @@ class FunctionModel(BlackBox):
         answers = [label.casefold() for label in self._answers(output)]
         if unknown := sorted(set(answers) - set(self._meanings)):
             raise BadOutput(
-                f"{self.name} returned {listing(unknown, 3)}, but its known labels are "
+                f"{self.name} returned {shown(listing(unknown, 3))}, but its known labels are "
                 f"{listing(self.classes)}. Name them all with --labels A,B."
             )
         return np.eye(len(self.classes))[[self._meanings[answer] for answer in answers]]

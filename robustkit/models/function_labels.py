@@ -1,8 +1,9 @@
 """Inferring the classes of a function that returns labels, and the class that each label means."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from robustkit.core.errors import listing
+from robustkit.core.redaction import shown
 from robustkit.models.black_box import BadOutput
 from robustkit.text.names import fold, truth, whole
 
@@ -21,11 +22,11 @@ def infer_classes(answers: Sequence[str], labels: Sequence[str], model: str) -> 
     if len({*map(fold, named)}) > 1 and {*map(fold, named)}.isdisjoint(map(fold, answers)):
         if any(truth(label) is None for label in named):
             raise BadOutput(
-                f"{model} returned {listing(sorted(set(answers)), 3)}, and the data's labels are "
+                f"{model} returned {_some(answers)}, and the data's labels are "
                 f"{listing(named, 3)}. Return the labels as the data writes them."
             )
         raise BadOutput(
-            f"{model} returned {listing(sorted(set(answers)), 3)}, and the data's labels are False "
+            f"{model} returned {_some(answers)}, and the data's labels are False "
             "and True. Give --labels A,B, with the answer that means False first."
         )
     first = (label for label in reversed([*answers, *named]) if any(map(str.isalpha, label)))
@@ -68,3 +69,7 @@ def meanings(classes: Sequence[str], answers: Sequence[str]) -> dict[str, int]:
 
 def _count_from_one(names: Sequence[str]) -> bool:
     return len(names) > 1 and set(names) == {str(n) for n in range(1, len(names) + 1)}
+
+
+def _some(answers: Iterable[str]) -> str:
+    return shown(listing(sorted(set(answers)), 3))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError, call_user_code, describe, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
+from robustkit.core.redaction import quoted
 from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.decisions import decided, decided_labels, undecided_scores
@@ -230,7 +231,7 @@ class EstimatorModel(BlackBox):
                 )
             if index is None:
                 raise BadOutput(
-                    f"{self.name} predicted {label!r:.40}, but its known classes are "
+                    f"{self.name} predicted {quoted(label, 40)}, but its known classes are "
                     f"{listing(self.classes)}. Name its columns of scores with --labels A,B."
                 )
             indices.append(index)

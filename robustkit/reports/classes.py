@@ -1,11 +1,12 @@
 """What a headline hides about single classes, for the terminal and the pages alike."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
-from robustkit.core.errors import count
+from robustkit.core.errors import count, listing
 from robustkit.data.advice import option
 from robustkit.runs.attack.imbalance import FEW_CLASSES
-from robustkit.runs.attack.records import AttackRun, AttackSummary
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.stats import Fraction, wilson
 
 
@@ -77,3 +78,28 @@ def _sizes(run: AttackRun, summary: AttackSummary) -> dict[str, int]:
 def _typed(name: str, run: AttackRun, separators: str) -> str:
     """A class as an option takes it: by its index, if the name holds one of the `separators`."""
     return str(run.model.classes.index(name)) if set(name) & set(separators) else name
+
+
+def weakest(summary: AttackSummary) -> list[str]:
+    """The tested classes, weakest first. A class ranks by the end of its interval that favours
+    it, so that one unlucky row does not put it ahead of a class with many broken rows."""
+
+    def at_best(name: str) -> tuple[float, float]:
+        rates = summary.by_class[name]
+        rate = rates.headline_rate
+        assert rate is not None
+        if rates.headline == "success_rate":
+            return 1 - rate.low, 1 - rate.value
+        return rate.high, rate.value
+
+    return sorted((n for n, rates in summary.by_class.items() if rates.headline_rate), key=at_best)
+
+
+def destinations(rows: Iterable[AttackRow]) -> dict[str, str]:
+    """For each class with flips, the answers that most of them went to."""
+    flips: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        if row.outcome.flipped:
+            flips[row.label or ""][row.prediction_after or ""] += 1
+    ranked = {name: sorted(to.items(), key=lambda e: (-e[1], e[0])) for name, to in flips.items()}
+    return {name: listing((f"{to} ({n:,})" for to, n in each), 3) for name, each in ranked.items()}

@@ -25,8 +25,9 @@ RATES = {
     "clean_accuracy": "Clean accuracy",
     "recall": "Recall without edits",
     "false_positive_rate": "False positive rate",
-    "success_rate": "Success rate",
+    "success_rate": "Attacker's success rate",
 }
+NEGATIVE = "negative"
 _WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
 _A_WORD = 5  # characters; swaps for longer words add fewer, which is not worth saying
 _MEASURES = {
@@ -147,6 +148,14 @@ def findings(run: AttackRun, summary: AttackSummary) -> list[str]:
     return list(filter(None, (trigger(run), broken_by(summary), apart(summary), not_tried(run))))
 
 
+def outcomes(summary: AttackSummary) -> dict[str, int]:
+    """The rows of each outcome. A detector's negative rows were scored, and so are not skipped."""
+    rows = {outcome.value: n for outcome, n in summary.outcomes.items()}
+    rows[NEGATIVE] = summary.negatives
+    rows[Outcome.SKIPPED] -= summary.negatives
+    return {outcome: n for outcome, n in rows.items() if n}
+
+
 def without_verdict(rows: int) -> str:
     return (
         f"{count(rows, 'row')} had no verdict in one of the two runs, for example because the "
@@ -258,15 +267,19 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
             "",
             f"No label column was found, so the model's own predictions serve as labels.{hint}",
         )
-    for part in run.parts if isinstance(run, AuditRun) else ():
-        if part.errors and part.kind == "probe":
+    if isinstance(run, AuditRun):
+        yield from (notice._replace(level="warning") for notice in left_out(run, "attack"))
+        for part in (part for part in run.parts if part.errors and part.kind != "attack"):
             yield Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
+        if run.repaired and run.repaired.doubts:
+            why = " and ".join(run.repaired.doubts)
+            yield Notice("warning", "No verdict on the repair", f"Behind it, {why}.")
 
 
-def left_out(run: AuditRun) -> Iterator[Notice]:
-    """Yield a notice for each reason for which an audit left parts out."""
+def left_out(run: AuditRun, *kinds: str) -> Iterator[Notice]:
+    """Yield a notice for each reason for which an audit left out parts of these kinds."""
     reasons: dict[str, list[str]] = {}
-    for part in run.parts:
+    for part in (part for part in run.parts if part.kind in kinds):
         if part.status == "left out":
             reasons.setdefault((part.note or "").removeprefix(f"{part.name} "), []).append(
                 part.name

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib as mpl
 import numpy as np
@@ -25,9 +25,12 @@ from robustkit.runs.probe import (
     Intervals,
     Lines,
     Panel,
+    Tradeoff,
     Violins,
     WordBars,
 )
+
+T = TypeVar("T")
 
 # Okabe & Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -54,7 +57,7 @@ def as_svg(panel: Panel) -> str:
     """Draw a panel as an inline SVG, without its title, in the page's text colour and font."""
     drawn = io.StringIO()
     with _styled(_ON_A_PAGE | {"svg.hashsalt": repr(panel)[:2000]}):
-        size = (4.6, 2.9) if isinstance(panel, Lines) else (5, 4)
+        size = {Lines: (4.6, 2.9), Tradeoff: (4.6, 3.6)}.get(type(panel), (5, 4))
         figure = Figure(size, layout="constrained")
         _draw(figure.add_subplot(), panel)
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -87,27 +90,38 @@ def _draw(axes: Axes, panel: Panel) -> None:
             _word_bars(axes, panel)
         case Lines():
             _lines(axes, panel)
+        case Tradeoff():
+            _tradeoff(axes, panel)
 
 
 def _label(name: str) -> str:
     return spelled(name[:50])
 
 
+def _pooled(by_class: dict[str, list[T]]) -> dict[str, list[T]]:
+    """With more classes than colours, draw them as one."""
+    if len(by_class) <= len(_COLOURS):
+        return by_class
+    return {f"all {len(by_class):,} classes": [v for each in by_class.values() for v in each]}
+
+
 def _histogram(axes: Axes, panel: Histogram) -> None:
     drawn = []
-    for values, colour, line in zip(panel.values.values(), cycle(_COLOURS), cycle(_LINES)):
+    by_class = _pooled(panel.values)
+    for values, colour, line in zip(by_class.values(), cycle(_COLOURS), cycle(_LINES)):
         counts, edges = np.histogram(np.clip(values, *panel.span), _BINS, panel.span)
         heights = counts / max(len(values), 1)
         axes.stairs(heights, edges, fill=True, color=colour, alpha=0.15)
         drawn.append(axes.stairs(heights, edges, color=colour, linestyle=line, linewidth=1.5))
-    axes.legend(drawn, map(_label, panel.values), frameon=False, title="Predicted class")
+    axes.legend(drawn, map(_label, by_class), frameon=False, title="Predicted class")
     axes.locator_params("x", nbins=5)
     axes.set(xlabel=panel.axis, ylabel="Share of the class's rows")
 
 
 def _violins(axes: Axes, panel: Violins) -> None:
-    height, keys = 0.9 / max(len(panel.rows), 1), []
-    styles = zip(panel.rows.values(), cycle(_COLOURS), cycle(_HATCHES))
+    by_class = _pooled(panel.rows)
+    height, keys = 0.9 / max(len(by_class), 1), []
+    styles = zip(by_class.values(), cycle(_COLOURS), cycle(_HATCHES))
     for number, (rows, colour, hatch) in enumerate(styles):
         keys.append(Patch(facecolor=colour, edgecolor=_INK, hatch=hatch, alpha=0.6))
         for band in range(_PEAK_BINS):
@@ -128,7 +142,7 @@ def _violins(axes: Axes, panel: Violins) -> None:
     axes.set_yticks(range(_PEAK_BINS), bands)
     axes.set(xlim=panel.span, ylim=(-0.6, _PEAK_BINS), ylabel="Largest attention weight")
     axes.set_xlabel(f"{panel.axis}; rows at the right")
-    axes.legend(keys, map(_label, panel.rows), frameon=False, ncols=4, loc="upper center")
+    axes.legend(keys, map(_label, by_class), frameon=False, ncols=4, loc="upper center")
 
 
 def _intervals(axes: Axes, panel: Intervals) -> None:
@@ -224,3 +238,24 @@ def _lines(axes: Axes, panel: Lines) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if len(drawn) > 1:
         axes.legend(drawn, map(_label, panel.series), frameon=False)
+
+
+def _tradeoff(axes: Axes, panel: Tradeoff) -> None:
+    """Past its first step the axis is logarithmic, since only low rates are of use."""
+    x = [0, *panel.false_positives, 1]
+    curves = {
+        "Recall without edits": panel.recall,
+        "Robust recall: an upper bound": panel.robust_recall,
+    }
+    for (name, y), colour, line in zip(curves.items(), _COLOURS, _LINES, strict=False):
+        axes.step(x, [0, *y, 1], where="post", color=colour, linestyle=line, label=name)
+    marker: dict[str, Any] = {"color": _COLOURS[5], "clip_on": False, "zorder": 3}
+    axes.plot(*panel.attacked, "D", label="Robust recall at the attacked threshold", **marker)
+    first = 10 ** np.floor(np.log10(min(rate for rate in x if rate) * 1.001))
+    axes.set_xscale("symlog", linthresh=first, linscale=0.5)
+    axes.minorticks_off()
+    axes.set(xlabel="False positive rate", ylabel="Share caught")
+    axes.set(xlim=(-first / 15, 1), ylim=(-0.02, 1.03))
+    axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.22))

@@ -9,21 +9,26 @@ from typing import Literal, NamedTuple
 
 from robustkit.runs.attack import summary
 from robustkit.runs.attack.evidence import worst
+from robustkit.runs.attack.flags import NOT_COUNTED
 from robustkit.runs.attack.gates import gates
+from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
+from robustkit.runs.stats import Fraction
 
 REPORT = "report.html"
+REPAIR = "repair"
+"""The part that repeats the attacks behind the built-in repair. It is an audit itself."""
 
 
 class AuditPart(Record):
-    """One attack or probe of an audit. Its subfolder is called `name`."""
+    """One attack or probe of an audit, or its repair. Its subfolder is called `name`."""
 
     name: str
-    kind: Literal["attack", "probe"]
+    kind: Literal["attack", "repair", "probe"]
     status: Literal["waiting", "finished", "left out"] = "waiting"
     note: str | None = None
     """Why the part was left out, or how it was reduced."""
@@ -31,10 +36,29 @@ class AuditPart(Record):
     flags: list[Flag] = []
 
 
+class Repaired(Record):
+    """What an audit's attacks found when they were made afresh behind the built-in repair."""
+
+    windows: bool
+    """Whether long texts were scored in windows too."""
+    clean: Fraction | None
+    headline: Fraction | None
+    false_positive_rate: Fraction | None
+    by_attack: dict[str, Fraction | None]
+    change: Paired
+    doubts: list[str]
+    """Why these figures cannot be relied on, if they cannot."""
+
+    @property
+    def called(self) -> str:
+        return f"the built-in repair{' with windows' * self.windows}"
+
+
 class AuditRun(AttackRun):
     kind: str = "audit"
     settings: AuditSettings
     parts: list[AuditPart]
+    repaired: Repaired | None = None
 
     @property
     def title(self) -> str:
@@ -44,6 +68,7 @@ class AuditRun(AttackRun):
 class AuditSummary(AttackSummary):
     kind: str = "audit"
     parts: list[AuditPart]
+    repaired: Repaired | None = None
 
 
 class AuditPartRecords(NamedTuple):
@@ -51,6 +76,8 @@ class AuditPartRecords(NamedTuple):
 
     attacks: dict[str, tuple[AttackRun, AttackSummary]]
     probes: dict[str, tuple[ProbeRun, ProbeSummary]]
+    flips: list[AttackRow]
+    """Every attack's flips, of which the merged records keep only one for each row."""
 
     @property
     def verdicts(self) -> dict[str, str]:
@@ -105,6 +132,8 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
     raised: dict[str, tuple[Flag, list[str]]] = {}
     for part in run.parts:
         for flag in part.flags:
+            if "overflow" in found.by_kind and flag.message.endswith(NOT_COUNTED):
+                continue  # another part counts it
             raised.setdefault(flag.message, (flag, []))[1].append(part.name)
     flags = [
         flag.model_copy(update={"message": f"Under {', '.join(parts)}: {flag.message}"})
@@ -116,7 +145,7 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
     ]
     verdicts = gates(run, found.model_copy(update={"flags": flags}), doubts)
     own = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
-    return AuditSummary.model_validate(dict(found) | own)
+    return AuditSummary.model_validate(dict(found) | own | {"repaired": run.repaired})
 
 
 AUDIT = Schema("audit", AuditRun, AttackRow, summarize)

@@ -30,6 +30,8 @@ class ModelInfo(Record):
     classes: tuple[str, ...]
     random: bool = False
     multi_label: bool = False
+    trainable: bool = True
+    """False for a model that `harden` cannot fine-tune, such as a function or a server."""
     training: str | None = None
     """A fingerprint of how robustkit trained it, apart from the seed."""
 

@@ -237,4 +237,15 @@ class Lines(NamedTuple):
     logarithmic: bool = False
 
 
-Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars | Lines
+class Tradeoff(NamedTuple):
+    """A panel of a detector's recall, with and without edits, against its false positive rate."""
+
+    title: str
+    false_positives: list[float]
+    recall: list[float]
+    robust_recall: list[float]
+    attacked: tuple[float, float]
+    """The false positive rate and the robust recall at the threshold that was attacked."""
+
+
+Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars | Lines | Tradeoff

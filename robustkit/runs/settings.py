@@ -202,6 +202,9 @@ class RunSettings(Settings):
     set: dict[str, Any] = option(
         {}, "NAME.KEY=VALUE", "Change a method's parameter; `robustkit list` shows them."
     )
+    redact: bool = option(
+        False, None, "Keep the rows' text out of all output, and out of this run's reports."
+    )
 
 
 class GateSettings(Settings):
@@ -301,8 +304,8 @@ class AuditSettings(AttackSettings):
     parts: Names = option(
         (),
         "NAME[,NAME]",
-        "The parts to run: synonym, typo, evasion, transforms or probes. Default: all that suit "
-        "the model, and evasion only with --positive.",
+        "The parts to run: synonym, typo, evasion, transforms, repair or probes. Default: all that "
+        "suit the model, and evasion only with --positive.",
     )
 
 
@@ -380,6 +383,6 @@ class ProbeSettings(RunSettings, VictimSettings, DataSettings):
 
 FREE_ON_RESUME = frozenset(
     {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
-    | {"api_key_env", "api_timeout", "concurrency", "max_queries"}
+    | {"api_key_env", "api_timeout", "concurrency", "max_queries", "redact"}
 )
 """The settings that may differ when a run resumes."""

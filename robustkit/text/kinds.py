@@ -20,6 +20,9 @@ DISGUISES = (
 CONCEALED = ("tags", "variation-selectors", "upside-down", "rot13", "base64", "hex")
 """Edits that hide or encode a word. They evade only if the text's next reader decodes them."""
 
+REPAIRABLE = frozenset({"typo", *DISGUISES}) - {"case"}
+"""The kinds that the repair is made to undo."""
+
 _RESPELLINGS = frozenset({"typo", *DISGUISES, *CONCEALED})
 
 

@@ -61,6 +61,37 @@ def test_the_terminal_and_the_page_give_each_attack_as_they_do_the_headline(audi
         assert "faithfulness: By leave-one-out alone" in output
 
 
+def test_the_repair_is_attacked_afresh_as_an_audit_behind_it_would(audit):
+    rows = [("wonderful and good", 1), ("so superb", 1), ("excellent, good", 1), ("dull film", 0)]
+    model = toys.Keywords({"wonderful": 1, "superb": 1, "excellent": 1})
+    options = {"parts": "synonym,typo,repair", "fail_under": 0.5}
+    result = audit(model, rows, **options)
+    alone = audit(model, rows, **options, preprocess="repair", out="alone")
+    found = result.summary.repaired
+    assert list(result.parts["repair"].rows()) == list(alone.rows())
+    assert (result.summary.robust_accuracy.count, found.headline.count) == (1, 3)
+    assert (found.change.fixed, found.change.broken, found.windows) == (2, 0, False)
+    assert found.by_attack["synonym"] == result.parts["synonym"].summary.robust_accuracy
+    assert "to 25.0%, and the built-in repair brings it back to 75.0%." in result.report.read_text()
+    assert "25.0% is under 50%" in result.summary.gates[0].message
+    assert alone.summary.parts[-1].note == "The model is behind --preprocess already."
+    audit(model, rows, parts="typo", fresh=True)
+    assert not Path("audit/repair").exists()
+
+
+def test_the_repair_is_left_out_where_only_swaps_get_through(audit):
+    found = audit(toys.Keywords({"good": 1}), parts="synonym,repair").summary
+    assert (found.parts[-1].status, found.repaired) == ("left out", None)
+
+
+def test_a_repair_whose_attack_is_unreliable_gets_no_figure(audit):
+    rows = [(f"a wonderful film {n}", 1) for n in range(4)]
+    result = audit(toys.Keywords({"wonderful": 1}), rows, parts="transforms,repair", budget=12)
+    assert result.summary.repaired.doubts == ["the flag budget_limited blocks"]
+    assert "brings it back" not in result.report.read_text()
+    assert "No verdict on the repair" in str(result)
+
+
 def test_a_cap_on_transforms_is_named(audit):
     result = audit(Blunt({"good": 1}), parts="transforms", max_edits=2)
     assert "Threat: transforms, at most 2 words\n" in str(result)
@@ -73,7 +104,14 @@ def test_a_flag_of_attack_leads_to_parts(cli, victim_file):
 def test_it_says_what_it_left_out_and_why(audit):
     result = audit(toys.Keywords({"good": 1}))
     notes = {part.name: part.note for part in result.summary.parts}
-    assert list(result.parts) == ["synonym", "typo", "transforms", "explain", "faithfulness"]
+    assert list(result.parts) == [
+        "synonym",
+        "typo",
+        "transforms",
+        "repair",
+        "explain",
+        "faithfulness",
+    ]
     assert "needs attention" in notes["permutation"]
     assert "leave-one-out alone" in notes["explain"]
     for output in (" ".join(str(result).split()), result.report.read_text()):
@@ -104,18 +142,18 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
                 raise KeyboardInterrupt
             return super().margin(text)
 
-    model = Stopped({"good": 1})
+    model, parts = Stopped({"good": 1}), {"parts": "synonym,typo,transforms,explain"}
     with pytest.raises(KeyboardInterrupt) as stop:
-        audit(model, fail_under=0)
+        audit(model, fail_under=0, **parts)
     assert "Partial" in robustkit.load(stop.value.folder).report.read_text()
     assert not robustkit.load(stop.value.folder).summary.passed
     model.armed, model.calls = False, []
-    resumed = audit(model)
+    resumed = audit(model, **parts)
     assert "a drab film" not in model.seen
-    assert list(resumed.rows()) == list(audit(model, out="whole").rows())
+    assert list(resumed.rows()) == list(audit(model, out="whole", **parts).rows())
     assert "Partial" not in resumed.report.read_text()
     with pytest.raises(InputError, match="--seed was 0, now 1"):
-        audit(model, seed=1)
+        audit(model, seed=1, **parts)
     assert audit(model, seed=1, fresh=True, parts="typo").parts.keys() == {"typo"}
     assert not Path("audit/synonym").exists()
 
@@ -156,3 +194,24 @@ def test_the_time_left_follows_the_pace_so_far(monkeypatch):
         bar.advance(5)
     with stages.stage("b"):
         assert stages.time_left() == "; about 9 min left in all"
+
+
+def test_it_resumes_inside_the_repair(audit):
+    class Stopped(toys.Keywords):
+        left = -1
+
+        def __call__(self, texts):
+            self.left -= Path("audit/repair/typo").exists()
+            if self.left == 0:
+                self.left = -1
+                raise KeyboardInterrupt
+            return super().__call__(texts)
+
+    model, options = Stopped({"good": 1, "superb": 1}), {"parts": "synonym,typo,repair"}
+    model.left = 2
+    with pytest.raises(KeyboardInterrupt) as stop:
+        audit(model, **options)
+    assert stop.value.folder == Path("audit")
+    assert "2 of 3 parts done" in robustkit.load("audit").report.read_text()
+    resumed, whole = audit(model, **options), audit(model, out="whole", **options)
+    assert resumed.summary.repaired == whole.summary.repaired is not None

@@ -48,7 +48,7 @@ def test_a_pickle_loads_only_when_asked(cli):
     joblib.dump(fitted(LogisticRegression()), "model.joblib")
     command = ["attack", "model.joblib", "--text=a good film", "--threat=typo"]
     assert "is a pickle" in cli(*command, exits=2).stderr
-    assert "Success rate" in cli(*command, "--trust-remote-code").stdout
+    assert "Attacker's success rate" in cli(*command, "--trust-remote-code").stdout
 
 
 def test_a_sentence_encoder_with_a_head(helpers):

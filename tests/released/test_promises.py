@@ -72,7 +72,7 @@ def test_a_released_run_opens_whole(folder):
     for record, name in ((result.run, "run.json"), (result.summary, "summary.json")):
         assert holds(record.model_dump(mode="json"), json.loads((folder / name).read_bytes()))
     assert "Saved in" in str(result)
-    assert "### Settings" in robustkit.report(folder, out="report.md").read_text("utf-8")
+    assert "Method and settings" in robustkit.report(folder, out="report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("number", "alpha"), [(1, 0.05), (2, 0.001)])

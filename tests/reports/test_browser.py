@@ -1,5 +1,6 @@
 """Every kind of page, in Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def opened(browser):
-    """A report on a phone, unfolded. It must log nothing, request nothing and fit the screen."""
+    """A report, unfolded. It must log nothing, request nothing, and fit a phone and a desk."""
     page, faults = browser.new_page(viewport={"width": 390, "height": 800}), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
@@ -32,12 +33,73 @@ def opened(browser):
     def visit(*runs):
         page.goto(robustkit.report(*runs, out="report.html").resolve().as_uri())
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        for width in (1440, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         return page
 
     yield visit
     page.close()
     assert faults == []
+
+
+@pytest.fixture(scope="module")
+def detector_page(tmp_path_factory):
+    """The fullest first screen: five figures, a gate, many kinds of edit and every remedy."""
+    folder = tmp_path_factory.mktemp("detector")
+    (folder / "table.json").write_text('{"prize": ["reward"]}')
+    spam = "Congratulations! Claim your prize number {} today, or it will go to somebody else"
+    rows = [(spam.format(n), "spam") for n in range(6)] + [(f"lunch {n}", "ham") for n in range(6)]
+
+    def model(texts):
+        starts = (" ".join(text.split()[:80]) for text in texts)
+        return [0.9 if "prize" in s else 0.1 + len(s) / 4e3 for s in starts]
+
+    options = {"labels": "ham,spam", "positive": "spam", "fail_under": 0.5, "no_judge": True}
+    options |= {"synonyms": folder / "table.json", "out": folder / "run", "progress": False}
+    return robustkit.audit(model, rows, **options).report
+
+
+def contrast(first, second):
+    """WCAG's ratio between two CSS colours."""
+
+    def luminance(colour):
+        shares = (int(each) / 255 for each in re.findall(r"\d+", colour)[:3])
+        linear = [s / 12.92 if s <= 0.04045 else ((s + 0.055) / 1.055) ** 2.4 for s in shares]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    return max(ratio := luminance(first) / luminance(second), 1 / ratio)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize(("width", "height", "screens"), [(1440, 900, 1), (390, 844, 2.2)])
+def test_the_first_screen(browser, detector_page, scheme, width, height, screens):
+    page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
+    page.goto(detector_page.as_uri())
+
+    def bottom(selector):
+        box = page.locator(f".summary {selector}").last.bounding_box()
+        return box["y"] + box["height"]
+
+    expect(page.locator(".summary .figure")).to_have_count(5)
+    expect(page.locator(".summary .samples li")).to_have_count(3)
+    ends = list(map(bottom, (".verdict", ".figure", ".kinds", ".samples", ".command")))
+    assert ends == sorted(ends)
+    assert ends[1] <= height
+    assert ends[-1] <= screens * height
+    clean, robust = (page.locator(".figure").nth(n).bounding_box() for n in (0, 1))
+    assert clean["y"] == robust["y"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert "Left out" not in page.locator(".summary").inner_text()
+    assert "Left out" in page.locator("main > section").last.inner_text()
+
+    def colour(selector, of="color"):
+        return page.locator(selector).first.evaluate(f"each => getComputedStyle(each).{of}")
+
+    for ground in (colour("body", "backgroundColor"), colour(".figure", "backgroundColor")):
+        for text in (".verdict", ".figure small", "del", "ins", ".bad strong", ".warning strong"):
+            assert contrast(colour(text), ground) >= 4.5
+    page.close()
 
 
 def test_users_text_stays_text(opened, attack):
@@ -48,7 +110,10 @@ def test_users_text_stays_text(opened, attack):
         == 0
     )
     text = page.locator("main").text_content()
-    assert "<b>x</b> <!-- & <s> </template></script>" in page.locator("li p").nth(1).inner_text()
+    assert (
+        "<b>x</b> <!-- & <s> </template></script>"
+        in page.locator(".examples li p").nth(1).inner_text()
+    )
     assert not {"\x1b", "\u202e", "\u200b"} & set(text)
     assert "<u>okU+200Bay</u>" in page.locator("ins").all_inner_texts()
 
@@ -83,8 +148,8 @@ def test_it_reads_in_the_dark_in_print_and_without_colour(opened, attack):
     page.emulate_media(media="print")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
     expect(page.get_by_text("Copy").first).to_be_hidden()
-    expect(page.locator("del")).to_have_css("text-decoration-line", "line-through")
-    expect(page.locator("ins")).to_have_css("text-decoration-line", "underline")
+    expect(page.locator("del").first).to_have_css("text-decoration-line", "line-through")
+    expect(page.locator("ins").first).to_have_css("text-decoration-line", "underline")
 
 
 def test_an_audit_shows_every_probe(opened, checkpoint):
@@ -92,7 +157,7 @@ def test_an_audit_shows_every_probe(opened, checkpoint):
     options = {"synonyms": "table.json", "no_judge": True, "budget": 20, "progress": False}
     result = robustkit.audit(checkpoint, toys.reviews(4), **options)
     page = opened(result)
-    assert len(result.parts) == 9
+    assert len(result.parts) == 10
     expect(page.locator(".texts li").first.locator("dt")).to_have_count(5)
     expect(page.locator(".against").first).to_have_css("text-decoration-line", "underline")
     tau = result.parts["agreement"].summary.figures["attention/gradient"]["tau"]

@@ -15,19 +15,11 @@ from markdown_it import MarkdownIt
 import robustkit
 from robustkit import InputError
 from tests import toys
+from tests.reports.pages import commands_of, page_of, words_of, written
 
 SWAPS = toys.recipe({"good": ["okay"], "warm": ["mild"], "fine": ["okay"]})
 WEIGHTS = {"good": 1, "warm": 1, "fine": 1}
 ROWS = [("good", 1), ("a good warm film", 1), ("good warm fine", 1), ("dull", 0), ("dull too", 1)]
-
-
-def written(*runs, to="report.html"):
-    return robustkit.report(*runs, out=to).read_text(encoding="utf-8-sig")
-
-
-def words_of(page):
-    body = re.sub(r"<(style|script|svg)\b.*?</\1>", "", page, flags=re.S)
-    return " ".join(unescape(re.sub(r"<[^>]+>", " ", body)).split())
 
 
 def figures(*runs):
@@ -61,27 +53,15 @@ def test_without_labels_the_curves_are_of_success(attack):
 
 def test_an_attacks_page_has_its_parts_in_order(run):
     page = words_of(written(run))
-    parts = [
-        "Robust accuracy 20.0% 95% interval 3.6% to 62.4%",
-        "Note (low_coverage)",
-        "Rows by outcome",
-    ]
-    parts += [
-        "against words changed",
-        "against queries",
-        "By class",
-    ]
-    parts += [
-        "Words that break",
-        "Next step",
-        "Examples",
-        "Settings",
-        "robustkit attack MODEL DATA",
-    ]
+    parts = ["Edits cut this model's accuracy from 80.0% to 20.0%.", "Clean accuracy 80.0% 4 of 5"]
+    parts += ["Robust accuracy 20.0% 1 of 5; 3.6% to 62.4%", "Attacker's success rate 75.0% 3 of 4"]
+    parts += ["What gets through", "For example", "Next step", "Note (low_coverage)", "By class"]
+    parts += ["Examples", "against words changed", "against queries", "Words that break"]
+    parts += ["Rows by outcome", "Method and settings"]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
     assert "By attack" not in page
-    assert "good 3 warm 2 Next step" in page  # and not `fine`, with its one flip
+    assert "good 3 warm 2 Rows by outcome" in page  # and not `fine`, with its one flip
 
 
 @pytest.mark.parametrize("name", ["report.html", "report.md"])
@@ -96,7 +76,7 @@ def test_every_rate_on_a_page_is_one_of_the_summarys(run, name):
     page = written(run, to=name)
     page = words_of(page) if name.endswith("html") else page
     shown = re.findall(r"([\d.]+%) \(?([\d.]+%) to ([\d.]+%), (\d+) of (\d+)", page)
-    assert len(shown) > 12
+    assert len(shown) > (12 if name.endswith("html") else 2)
     assert {" ".join(rate) for rate in shown} <= saved
 
 
@@ -112,10 +92,10 @@ def test_the_spreadsheet_has_the_summarys_figures_as_numbers(run):
 def test_users_text_stays_text_in_markdown_and_csv(attack):
     result = toys.hostile_run(attack)
     page = written(result, result.folder, attack(toys.Keywords({}), ROWS, attack=SWAPS), to="r.md")
+    page += written(result, to="r.md")
     assert not re.search("[\x1b\u202e\u200b]", page)
     for token in MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(page):
-        if token.type == "html_block":
-            assert token.content.strip() in ("<details><summary>", "</summary>", "</details>")
+        assert token.type != "html_block"
         for part in token.children or ():
             assert part.type in ("text", "code_inline", "strong_open", "strong_close")
             assert part.type != "text" or not re.search("[@#<]|://", part.content)
@@ -136,7 +116,7 @@ def test_the_command_on_the_page_reproduces_the_run(cli, victim_file):
         *options,
         "--out=a",
     )
-    line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
+    line = commands_of("a")[-1]
     echo = f"robustkit() {{ printf '%s\\0' \"$@\"; }}; {line}"
     words = subprocess.check_output(["bash", "-c", echo], env={"LC_ALL": "C.UTF-8"}, text=True)
     cli(*words.split("\0")[:-1], "--out=b")
@@ -146,14 +126,14 @@ def test_the_command_on_the_page_reproduces_the_run(cli, victim_file):
 @pytest.mark.parametrize("verb", [["explain"], ["attack", "--attack=deepwordbug"]])
 def test_the_command_of_a_typed_text_gives_that_text(cli, checkpoint, verb):
     cli(*verb, checkpoint, "--text=-it's good, really", "--text", "a film", "--out=a")
-    line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
+    line = commands_of("a")[-1]
     cli(*shlex.split(line)[1:], "--out=b")
     assert robustkit.load("a").run.identity() == robustkit.load("b").run.identity()
 
 
 def test_a_probes_command_names_its_files(cli, checkpoint):
     cli("probe", "negation", checkpoint, "--tuned", checkpoint, "--out=a")
-    line = re.findall(r"```sh\n(.*)\n```", written("a", to="r.md"))[-1]
+    line = commands_of("a")[-1]
     assert shlex.split(line) == [
         "robustkit",
         "probe",
@@ -164,16 +144,68 @@ def test_a_probes_command_names_its_files(cli, checkpoint):
     ]
 
 
-def test_the_next_step_clears_a_blocking_flag_before_anything_else(attack, checkpoint):
-    def step(result):
-        return written(result, to="r.md").partition("Next step")[2].partition("###")[0]
+def test_markdown_is_the_first_screen_alone(attack):
+    result = attack(
+        toys.Keywords(WEIGHTS), [(f"good film {n}", 1) for n in range(300)], attack=SWAPS
+    )
+    page = written(result, to="r.md")
+    assert page.count("- Row ") == 3
+    assert "robustkit " in page
+    assert len(page) < 2000
 
-    swapped = [("good", 0), ("dull", 1)] * 10
-    assert "--labels 1,0" in step(attack(toys.Keywords(WEIGHTS), swapped, attack=SWAPS))
-    assert "robustkit harden MODEL" in step(attack(toys.Keywords(WEIGHTS), ROWS, attack=SWAPS))
-    assert "robustkit export" in step(attack(toys.Keywords(WEIGHTS), ["good"], attack=SWAPS))
-    flipped = attack(checkpoint, toys.reviews(20), attack="standard", threat="typo")
-    assert f"robustkit harden {checkpoint} TRAIN --threat typo" in step(flipped)
+
+def test_the_examples_are_small_sure_and_of_different_kinds(attack):
+    rows = [
+        ("a good warm fine film that many people saw", 1),  # three edits
+        ("good", 1),  # its one word is all of it
+        ("this was a good film to see", 1),
+        ("that was a superb film to see", 1),  # the model is surer of it
+        ("a film with a charming cast in it", 1),
+    ]
+
+    class Kinds(toys.Table):
+        def propose(self, text, positions, rng):
+            found = yield from super().propose(text, positions, rng)
+            return {
+                place: [e._replace(kind="typo") if e.old == "charming" else e for e in edits]
+                for place, edits in found.items()
+            }
+
+    swaps = {word: ["plain"] for word in (*WEIGHTS, "superb", "charming")}
+    model = toys.Keywords(WEIGHTS | {"superb": 3, "charming": 0.6})
+    page = written(attack(model, rows, attack=toys.recipe(Kinds(swaps))), to="r.md")
+    assert re.findall(r"- Row (\d)", page) == ["3", "4", "2"]
+
+
+def test_the_verdict_fits_the_run(attack):
+    def verdict(rows, weights=WEIGHTS, **options):
+        page = written(attack(toys.Keywords(weights), rows, attack=SWAPS, **options), to="r.md")
+        return re.search(r"\*\*(.*?)\*\*", page)[1]
+
+    rows = [("good", 1), ("good great", 1), ("fine warm", 0)]
+    assert verdict(["good"]) == "Of this model's answers, edits change 100.0%."
+    assert verdict(rows[:2], {"good": 1, "great": 1}, positive="1") == (
+        'Edits cut the share of "1" that this detector catches from 100.0% to 50.0%.'
+    )
+    assert verdict(rows[1:], {"great": 1}) == (
+        "No edit that was tried lowers this model's accuracy, which is 100.0%."
+    )
+    assert verdict([("good", 0), ("dull", 1)] * 10).startswith("This run gives no verdict, since")
+    unedited = [("great", 1), ("dull", 0)]
+    assert verdict([("good", 1), *unedited], {"good": 1, "great": 1}).endswith(
+        "from 100.0% to 66.7%, and a complete search may do more."
+    )
+    assert verdict(unedited, {"great": 1}).endswith(
+        "no verdict, since the flag `low_coverage` blocks."
+    )
+    assert verdict([("good", 0)]) == "No row was attacked, so there is no verdict."
+
+
+def test_runs_of_other_kinds_are_listed_with_their_findings(probe):
+    own = {"methods": "leave-one-out"}
+    runs = [probe("faithfulness", toys.Keywords(WEIGHTS), ROWS[:n], own) for n in (2, 3)]
+    page = written(*runs, to="r.md")
+    assert all(run.summary.verdict[:40] in page for run in runs)
 
 
 def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack, cli):
@@ -185,19 +217,30 @@ def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack, cli):
     runs = [attacked("old", WEIGHTS), attacked("new", WEIGHTS | {"mild": 1, "dull": 1}, ROWS[::-1])]
     runs += [attacked("few", WEIGHTS, ROWS[:2])]
     runs += [attacked("old", WEIGHTS, recipe=toys.recipe(toys.Suffix(), name="suffix"))]
-    page = written(*runs, to="r.md")
-    assert "| old-toy | new-toy | 5 | 3 | 1 | +40.0 (" in page
-    assert "| old-toy | few-toy | 2 | 0 | 0 |" in page
-    assert "| old-toy | old-suffix |" not in page
-    assert "`<few>` (other rows: not comparable)" in page
-    assert re.findall(r"Not comparable.*different (\w+)", page) == ["rows", "threats"]
-    assert re.search(r"Newly broken: 1\n\n- Row 1, labelled 0, classified 1: `dull`", page)
+    page = page_of(*runs)
+    assert "old-toy new-toy 5 3 1 +40.0 (" in page
+    assert "old-toy few-toy 2 0 0" in page
+    assert "old-toy old-suffix" not in page
+    assert "<few> (other rows: not comparable)" in page
+    assert re.findall(r"Not comparable.*?different (\w+)", page) == ["rows", "threats"]
+    assert "Newly broken: 1 Row 1, labelled 0, classified 1 dull" in page
+    assert "went from" not in page + page_of(runs[0], runs[2])
     said = " ".join(cli("report", *runs[:3], "--out=r.html").stdout.split())
     assert said.startswith("From old-toy to new-toy: Of 5 shared rows, 3 newly hold and 1 newly")
     assert "no clear difference (p = 0.62)" in said
     assert "Not comparable: few-toy" in said
     paired = {r["figure"]: r["value"] for r in figures(*runs[:2]) if r["against"]}
     assert (paired["paired.fixed"], paired["paired.difference"]) == ("3", "0.4")
+
+
+def test_two_runs_on_the_same_rows_get_a_verdict_and_show_their_gates(attack):
+    rows = [(f"good film {n}", 1) for n in range(8)]
+    before = attack(toys.Keywords(WEIGHTS), rows, attack=SWAPS, fail_under=0.5)
+    after = attack(toys.Keywords(WEIGHTS | {"okay": 1}), rows, attack=SWAPS)
+    page = written(before, after, to="r.md")
+    assert "went from 0.0% to 100.0%, so the second model is harder to fool." in page
+    assert "Gate failed" in page
+    assert "easier to fool" in page_of(after, before)
 
 
 def test_seeds_of_one_training_fold_and_other_settings_do_not(attack, checkpoint):
@@ -218,7 +261,7 @@ def test_two_runs_of_a_function_under_one_name_and_seed_are_compared_and_not_fol
         attack(toys.Keywords(WEIGHTS | {"okay": 1}), ROWS, attack=SWAPS, seed=seed)
         for seed in (0, 1)
     )
-    assert "Paired differences" in written(run, changed, to="r.md")
+    assert "Paired differences" in page_of(run, changed)
     assert "(2 runs)" in written(changed, reseeded, to="r.md")
 
 

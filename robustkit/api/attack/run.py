@@ -14,6 +14,7 @@ from robustkit.api.attack.session import AttackSession, own_folder
 from robustkit.api.attack.trigger import fit_trigger, with_phrase
 from robustkit.api.inputs import data_source
 from robustkit.api.metering import limit_texts, metered
+from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.scheduler import Scheduler
@@ -27,6 +28,7 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 
 
+@redactable
 def attack(
     model: Any,
     data: DataSource | None = None,

@@ -11,6 +11,7 @@ from robustkit.api.harden.plan import HardenPlan, plan_harden, prepare_defenses
 from robustkit.api.harden.repair import fit_repair, repair_alone
 from robustkit.api.inputs import architecture, run_folder
 from robustkit.api.metering import metered
+from robustkit.api.redaction import redactable
 from robustkit.api.results import HardenResult
 from robustkit.api.train.setup import (
     TrainingSetup,
@@ -37,6 +38,7 @@ from robustkit.training.model_init import can_be_trained, load_encoder_weights
 from robustkit.training.session import TrainingSession
 
 
+@redactable
 def harden(
     model: Any,
     data: DataSource,

@@ -13,6 +13,7 @@ from robustkit.api.metering import metered
 from robustkit.api.probe.heads import plan_finetune, plan_heads
 from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.api.probe.rows import plan_rows
+from robustkit.api.redaction import redactable
 from robustkit.api.results import ProbeResult
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
@@ -32,6 +33,7 @@ from robustkit.runs.settings import ProbeSettings, ServerSettings
 from robustkit.runs.train import Schedule, Vocabulary
 
 
+@redactable
 def probe(
     name: str | Probe[Any],
     model: Any,

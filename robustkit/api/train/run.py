@@ -4,6 +4,7 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.inputs import run_folder
+from robustkit.api.redaction import redactable
 from robustkit.api.results import TrainResult
 from robustkit.api.train.setup import check_training_options, settable, setup_training
 from robustkit.api.train.splits import RawSplits
@@ -14,6 +15,7 @@ from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder
 
 
+@redactable
 def train(
     model: Any,
     data: DataSource,

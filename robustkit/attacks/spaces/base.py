@@ -8,6 +8,7 @@ from typing import ClassVar
 from robustkit.attacks.base import Part
 from robustkit.attacks.model_requests import Steps, at_once
 from robustkit.core.errors import InputError
+from robustkit.core.redaction import quoted
 from robustkit.text import Edit, Text
 from robustkit.text.words import Word
 
@@ -61,7 +62,7 @@ class WordSpace(Space):
             if isinstance(found, str) or not isinstance(found, Iterable):
                 raise InputError(
                     f"{type(self).__name__}.replacements must return a list of strings, and "
-                    f"returned {found!r:.80}."
+                    f"returned {quoted(found)}."
                 )
             return [Edit.of(word, new, self.kind) for new in found]
 

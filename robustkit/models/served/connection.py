@@ -16,6 +16,7 @@ import tenacity
 from robustkit.core.errors import RobustkitError, describe
 from robustkit.core.limits import REPLY_BYTES
 from robustkit.core.metering import Meter, StopRun, active_meter
+from robustkit.core.redaction import shown
 from robustkit.core.secrets import MASK, SHORTEST_SECRET
 from robustkit.core.version import __version__
 from robustkit.models.served.address import checked_url, is_loopback, read_key
@@ -61,7 +62,7 @@ class ServerReply(NamedTuple):
         start = f"{start[:_SHOWN]}…" if len(start) > _SHOWN else start or "(an empty body)"
         size = "" if self.is_whole else f" with over {REPLY_BYTES // 2**20} MB"
         status = f"{self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
-        return f"answered {status}{size}: {start}"
+        return f"answered {status}{size}: {shown(start)}"
 
 
 class Refused(RobustkitError):
@@ -206,8 +207,8 @@ class Connection:
             why = f"none within {self._timeout:g} s" if is_timeout else describe(error)
             return ServerReply(0, self._without_key(why), {}, is_timeout, was_sent)
         text = self._without_key(body.decode(response.encoding or "utf-8", "replace"))
-        shown = {name: self._without_key(value) for name, value in response.headers.items()}
-        return ServerReply(response.status_code, text, shown, is_whole=len(body) <= REPLY_BYTES)
+        headers = {name: self._without_key(value) for name, value in response.headers.items()}
+        return ServerReply(response.status_code, text, headers, is_whole=len(body) <= REPLY_BYTES)
 
     @contextmanager
     def _client(self) -> Iterator[httpx.Client]:

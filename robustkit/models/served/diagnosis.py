@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.redaction import shown
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.formats import FORMATS
 
@@ -61,7 +62,9 @@ def advice(connection: Connection, refusal: Refused) -> str:
         given = f"Check the key in the variable that {option} names."
         return given if connection.has_key else f"If it needs a key, give {option} VARIABLE."
     if 300 <= reply.status < 400 and (place := reply.headers.get("location")):
-        return f"It redirects to {place:.200} and no redirect is followed. Give the final URL."
+        return (
+            f"It redirects to {shown(place):.200} and no redirect is followed. Give the final URL."
+        )
     if re.match(r"\s*<(!doctype|html|head|body)", reply.body, re.IGNORECASE):
         return "That is a web page, so check the URL's port and path."
     if reply.status in (400, 404, 422) and re.search(r"\bmodel\b", reply.body, re.IGNORECASE):

@@ -10,6 +10,7 @@ import numpy as np
 
 from robustkit.core.errors import InputError, RobustkitError, listing
 from robustkit.core.hashing import fingerprint
+from robustkit.core.redaction import shown
 from robustkit.models.base import Ability, Model, NotALabel, Precision
 from robustkit.models.black_box import BadOutput
 from robustkit.models.decisions import decided, decided_labels, undecided_scores
@@ -214,7 +215,7 @@ class ServedModel(FunctionModel):
         labels = [[fold(str(name)) for name in names] for names in lists]
         if unknown := sorted({name for names in labels for name in names} - indices.keys()):
             raise BadOutput(
-                f"{self.name} decided on {listing(unknown, 3)}, but its scores are for "
+                f"{self.name} decided on {shown(listing(unknown, 3))}, but its scores are for "
                 f"{listing(self.classes)}. Name them as it does, with --labels A,B."
             )
         if self.multilabel_classes:

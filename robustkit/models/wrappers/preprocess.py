@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
+from robustkit.core.redaction import quoted
 from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model, Precision
 from robustkit.models.deduplication import Deduplicated
@@ -121,7 +122,7 @@ class Preprocessed(ModelWrapper):
                 f"--preprocess {self._called} failed. {describe(error)}."
             ) from error
         if not isinstance(cleaned, str):
-            raise RobustkitError(f"--preprocess {self._called} returned {cleaned!r:.80}.")
+            raise RobustkitError(f"--preprocess {self._called} returned {quoted(cleaned)}.")
         return cleaned
 
 

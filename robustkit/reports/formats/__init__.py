@@ -1,1 +1,1 @@
-"""Pages as HTML and as Markdown, and summaries as CSV."""
+"""Pages as HTML and as Markdown, and summaries as CSV and JUnit XML."""

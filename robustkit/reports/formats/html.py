@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import count
 from typing import Any, NamedTuple
@@ -22,11 +22,13 @@ MAX_BYTES = 7_000_000
 """The size limit for all of a page's examples and heat maps together."""
 
 _WHOLE = 400  # characters; a longer text is shown only around its edits
+_WHOLE_SAMPLE = 170  # two lines of the first screen
 _MOST_MAPS, _MOST_WORDS = 200, 300
 _TAGS = {
     "same": Markup("{}"),
     "old": Markup("<del>{}</del>"),
     "new": Markup("<ins>{}</ins>"),
+    "note": Markup("<small>{}</small>"),
     "added": Markup("<ins>{}</ins>"),
 }
 _SHADES = 6
@@ -86,16 +88,14 @@ def _facets(row: AttackRow) -> dict[str, list[str]]:
         "class": [row.label or ""],
         "outcome": [row.outcome],
         "attack": [row.attack] if row.attack else [],
-        "edit": sorted({edit.kind for edit in row.edits}),
+        "edit": edit_marks.kinds(row),
     }
 
 
-def _example(row: AttackRow) -> Markup:
+def _example(row: AttackRow, whole: int = _WHOLE) -> Markup:
     texts = (
         Markup("").join(_TAGS[role].format(visible(text)) for role, text in segments if text)
-        for segments in (
-            edit_marks.segments(row, field, _WHOLE) for field in range(len(row.original))
-        )
+        for segments in edit_marks.fields(row, whole)
     )
     facets = _facets(row)
     tags = " ".join(_key(name, value) for name, values in facets.items() for value in values)
@@ -177,7 +177,7 @@ def _template() -> Template:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"visible": visible, "chart": _chart, "kind": _kind, "spelled": spelled}
-    environment.globals["key"] = _key
+    environment.globals |= {"key": _key, "sample": partial(_example, whole=_WHOLE_SAMPLE)}
     return environment.from_string(_asset("page.html"))
 
 

@@ -1,25 +1,38 @@
-"""The next steps after an attack: first make the result reliable, then improve the model."""
+"""The next steps after an attack: make the result reliable, fix what got through, prove the fix
+and keep it."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+from robustkit.core.errors import count
 from robustkit.reports.classes import rarest_label
 from robustkit.reports.pages.blocks import Command
 from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
-from robustkit.runs.attack.records import AttackRun, AttackSummary, Outcome
-from robustkit.runs.settings import DataSettings, ThreatSettings, VictimSettings
+from robustkit.reports.pages.deployment import REPAIR_FILE
+from robustkit.reports.verdict import repair_of
+from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.settings import DataSettings, GateSettings, ThreatSettings, VictimSettings
+from robustkit.text.kinds import REPAIRABLE
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
-_UNDONE = ("homoglyph", "zero-width", "font")  # by `--preprocess normalize`
-_MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields} - {
+_MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields, "redact"} - {
     "limit",
     "batch_size",
+    "max_queries",
 }
+_UNGATED = dict.fromkeys(GateSettings.model_fields)
+_HARDENED = "hardened"
+_TRAIN = "TRAIN is your training data, without the rows that were attacked."
+_REPAIR, _WINDOWS, _TRAINING = "repair", "windows", "training"
 
 
-def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
-    """Suggest commands to run next, each with its reason."""
+def next_steps(
+    run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
+) -> Iterator[Command]:
+    """Suggest commands to run next, each with its reason, the most useful first."""
     if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
         why = "Finish the run." if summary.status != "finished" else "Try the rows in error again."
         yield Command(why, again(run, out=folder))
@@ -34,46 +47,126 @@ def next_steps(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator
         threshold = {key or run.model.classes[1]: p for key, p in run.settings.threshold.items()}
         changes = {"positive": label, "threshold": threshold, "baseline": None, "fail_under": None}
         yield Command(why, again(run, **changes))
-    invisible = (summary.by_kind.get(kind) for kind in _UNDONE)
-    if not run.settings.preprocess and any(rate and rate.count for rate in invisible):
-        why = (
-            "Invisible edits or fancy fonts flip the model. Normalising the text first undoes "
-            "them. The headline improves only on rows that no other kind of edit flips."
-        )
-        yield Command(why, again(run, preprocess="normalize", baseline=None))
-    yield _improve(run, summary, folder)
-    rate, rows = summary.headline_rate, min(run.positive_rows or run.data.rows, _ENOUGH_ROWS)
-    if rate and rate.high - rate.low > _WIDE and rows >= 2 * (run.settings.limit or run.data.rows):
-        yield Command("Narrow the interval with more rows.", again(run, limit=rows, baseline=None))
+    if summary.success_rate and summary.success_rate.count:
+        yield from _fixes(run, _rows_by_remedy(run, rows), folder)
+    elif summary.success_rate:
+        yield from _without_flips(run, folder)
+    rate, most = summary.headline_rate, min(run.positive_rows or run.data.rows, _ENOUGH_ROWS)
+    if rate and rate.high - rate.low > _WIDE and most >= 2 * (run.settings.limit or run.data.rows):
+        yield Command("Narrow the interval with more rows.", again(run, limit=most, baseline=None))
 
 
-def _improve(run: AttackRun, summary: AttackSummary, folder: Path) -> Command:
+def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
+    """Count the rows whose flips use edits that each remedy is for. What gets past a remedy that
+    is in place already is left to training."""
+
+    def remedy(kind: str) -> str:
+        if kind in REPAIRABLE and not run.settings.preprocess:
+            return _REPAIR
+        return _WINDOWS if kind == "overflow" and _lacks_windows(run) else _TRAINING
+
+    found: Counter[str] = Counter()
+    for row in (row for row in rows if row.outcome.flipped):
+        kinds = {kind for each in row.attempts for kind, flips in each.kinds.items() if flips}
+        found.update(set(map(remedy, kinds | {edit.kind for edit in row.edits})))
+    return found
+
+
+def _lacks_windows(run: AttackRun) -> bool:
+    return bool(run.overflow) and not run.settings.windows and len(run.data.text_columns) == 1
+
+
+def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
+    """A step in front of the model is tried before any training, unless training mends more."""
+    windows, why = _lacks_windows(run), _reasons(run, flips)
+    in_front = " ".join(why[name] for name in (_REPAIR, _WINDOWS) if name in why)
+    is_measured, trial = repair_of(run) is not None, []
+    if in_front and not is_measured:
+        changes: dict[str, Any] = {"windows": True} if windows else {}
+        changes |= {"preprocess": "repair"} if flips[_REPAIR] else {}
+        line = again(run, **_UNGATED | changes | {"out": f"{folder}-repaired"})
+        trial.append(Command(f"{in_front} Measure what that wins back.", line))
+    reason = in_front * is_measured
+    if run.model.trainable:
+        quick, training = trial, _harden(run, f"{reason} {why.get(_TRAINING, '')}", folder)
+    else:
+        quick = trial + _harden(run, reason, folder) * bool(in_front)
+        training = [_own_training(run, why[_TRAINING])] if _TRAINING in why else []
+    mends_more = flips[_TRAINING] > max(flips[_REPAIR], flips[_WINDOWS])
+    return training + quick if mends_more else quick + training
+
+
+def _reasons(run: AttackRun, flips: Counter[str]) -> dict[str, str]:
+    why = {}
+    if rows := flips[_REPAIR]:
+        why[_REPAIR] = f"Typos and disguises flip {count(rows, 'row')}, which calls for a repair."
+    if _lacks_windows(run):
+        hidden = count(flips[_WINDOWS], "row") if flips[_WINDOWS] else "any text"
+        why[_WINDOWS] = f"Padding hides {hidden} past the length limit, which calls for windows."
+    if rows := flips[_TRAINING]:
+        what = "Word swaps and other edits that no repair undoes"
+        what = f"Edits that get past {run.settings.preprocess}" if run.settings.preprocess else what
+        why[_TRAINING] = f"{what} flip {count(rows, 'row')}, which calls for training."
+    return why
+
+
+def _model_and_threat(run: AttackRun) -> dict[str, Any]:
+    wanted = _MODEL_AND_DATA | ThreatSettings.model_fields.keys()
+    options = {name: value for name, value in chosen(run).items() if name in wanted}
+    if run.data.label_column is None:  # the training data has labels
+        options.pop("label_column", None)
+    if run.kind == "audit" and run.settings.synonyms:  # alone, they would be the whole threat
+        options["threat"] = [name for name in run.settings.attack if name not in OTHER_EDITS]
+    return options
+
+
+def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
+    """Harden, prove and gate. The attacked file is never `--dev`, since it must stay unseen."""
+    name, model, windows = _HARDENED, model_of(run), _lacks_windows(run)
+    while Path(model).name == name:
+        name += "-again"
+    options = _model_and_threat(run) | ({"windows": True} if windows else {})
+    line = command(["harden", model, "TRAIN"], options | {"preprocess": None, "out": name})
+    does = "fits a repair to your texts, and saves it as a file to deploy"
+    does = "trains the model and fits its repair" if run.model.trainable else does
+    after = f"{folder}-{name}"
+    deployed = _UNGATED | {"preprocess": f"{name}/{REPAIR_FILE}:repair"}
+    deployed |= {"windows": windows or run.settings.windows}
+    deployed |= _attacks_alone(run)
+    fixed = name if run.model.trainable else None
+    proof = again(run, fixed, **deployed | {"out": after})
+    gain = command(["report", str(folder), after], {"out": "gain.html"})
+    gate = again(run, fixed, **deployed | {"baseline": after, "redact": True})
+    return [
+        Command(f"{why.strip()} This command {does}. {_TRAIN}".strip(), line),
+        Command("Prove the fix on the same rows, and compare.", f"{proof}\n{gain}"),
+        Command("Keep it fixed. In CI, this exits with 1 if a later model does worse.", gate),
+    ]
+
+
+def _attacks_alone(run: AttackRun) -> dict[str, Any]:
+    """A proof and a gate have no use for an audit's probes, or for its trial of the repair."""
+    return {"parts": run.settings.attack} if run.kind == "audit" else {}
+
+
+def _own_training(run: AttackRun, why: str) -> Command:
+    options = _model_and_threat(run) | {"limit": _ENOUGH_ROWS, "out": "runs/training"}
+    attack = command(["attack", model_of(run), "TRAIN"], options)
+    export = command(["export", "runs/training"], {"out": "examples.jsonl"})
+    own = "robustkit cannot train this model, so make examples for your own training."
+    return Command(f"{why} {own} {_TRAIN}", f"{attack}\n{export}")
+
+
+def _without_flips(run: AttackRun, folder: Path) -> Iterator[Command]:
     options = {name: value for name, value in chosen(run).items() if name in _MODEL_AND_DATA}
-    if not (summary.success_rate and summary.success_rate.count):
-        if run.kind == "audit":
-            wider = command(
-                ["attack", model_of(run), data_of(run)], options | {"threat": "unicode"}
-            )
-            return Command("Nothing flipped. Try edits that the audit does not make.", wider)
-        audit = command(["audit", model_of(run), data_of(run)], options)
-        return Command("Nothing flipped. Try other kinds of edit.", audit)
-    if run.data.label_column is None:
-        export = command(["export", str(folder)], {"out": "examples.jsonl"})
-        return Command("Take the examples into your own training.", export)
-    options.pop("preprocess", None)  # harden fits its own
-    options |= {name: v for name, v in chosen(run).items() if name in ThreatSettings.model_fields}
-    if run.kind == "audit" and (threat := _weakest_threat(summary)):
-        options["threat"] = threat
-    harden = command(
-        ["harden", model_of(run), "TRAIN"], options | {"dev": data_of(run), "out": "hardened"}
-    )
-    return Command("Harden the model, and measure the gain. TRAIN is your training data.", harden)
-
-
-def _weakest_threat(summary: AttackSummary) -> str | None:
-    rates = {
-        name: figures.success_rate.value
-        for name, figures in summary.by_attack.items()
-        if figures.success_rate and name != "transforms"
-    }
-    return max(rates, key=rates.__getitem__, default=None)
+    words = [model_of(run), data_of(run)]
+    if run.kind == "audit":
+        wider = command(
+            ["attack", *words], options | {"attack": "append", "limit": run.settings.limit}
+        )
+        yield Command("Nothing flipped. Try edits that the audit does not make.", wider)
+    else:
+        audit = command(["audit", *words], options)
+        yield Command("Nothing flipped. Try other kinds of edit.", audit)
+    gate = again(run, baseline=str(folder), redact=True, **_attacks_alone(run))
+    yield Command("Keep it so. In CI, this exits with 1 if a later model does worse.", gate)

@@ -3,38 +3,33 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from robustkit.core.errors import count
 from robustkit.reports import classes, edit_marks, messages
-from robustkit.reports.pages import commands
+from robustkit.reports.pages import breakdowns, commands
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.blocks import (
     Block,
-    Charts,
+    Cell,
     Examples,
+    Figure,
     Headline,
+    Kinds,
     Page,
     Paragraph,
+    Samples,
+    Section,
     TableBlock,
     partial,
     section,
 )
 from robustkit.reports.pages.probe import ranking_section
 from robustkit.reports.terminal.layout import sample_of
-from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
-from robustkit.runs.audit import AuditPartRecords, AuditRun
-from robustkit.runs.probe import Lines, Series
+from robustkit.reports.verdict import kinds_that_flip, repair_of, verdict
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.audit import AuditPartRecords, AuditRun, Repaired
+from robustkit.runs.stats import Fraction
 
-_OUTCOMES = {
-    Outcome.SKIPPED: "Not attacked, and left out of the headline",
-    Outcome.ERROR: "The attack or the model failed; left out of every rate",
-    Outcome.WRONG: "Misclassified before any edit",
-    Outcome.FOOLED: "An edit flipped the answer",
-    Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
-    Outcome.UNDECIDED: "An answer was too close to call, or was no label; not counted as robust",
-    Outcome.NO_CANDIDATES: "Nothing could be edited",
-    Outcome.PROVED: "Every allowed text was tried, and none flips",
-    Outcome.OUT_OF_BUDGET: "The queries or samples ran out without a flip",
-    Outcome.SURVIVED: "The search ended without a flip",
-}
+SAMPLES = 3
 
 
 def attack_page(
@@ -43,34 +38,55 @@ def attack_page(
     rows: Sequence[AttackRow],
     folder: Path,
     *,
-    attacks: Sequence[AttackRun] = (),
-    after_flags: Sequence[Block] = (),
-    before_settings: Sequence[Block] = (),
+    audit: AuditPartRecords | None = None,
+    each_attack: Sequence[Block] = (),
+    parts: Sequence[Block] = (),
+    notes: Sequence[str] = (),
 ) -> Page:
     """Build an attack's page. An audit uses the keyword arguments to add its parts."""
-    about = messages.threats(*attacks or [run])
-    about += [sample_of(run, summary), messages.cost(summary)]
-    outcomes = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in summary.outcomes.items() if n]
-    words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
-    blocks: list[Block] = [
+    attacks, flips = (audit.attacks, audit.flips) if audit else ({}, rows)
+    alone = {name: each.headline_rate for name, (_, each) in attacks.items()}
+    notices = list(messages.notices(run, summary, rows))
+    steps = list(next_steps(run, summary, rows, folder))
+    samples = Samples(edit_marks.believable_flips(flips, SAMPLES))
+    scope = [f"{line}." for line in messages.threats(*[r for r, _ in attacks.values()] or [run])]
+    scope += filter(None, (messages.apart(summary), messages.not_tried(run)))
+    opening: list[Block] = [
         *partial(summary.status, *messages.work_done(run, summary)),
-        _headline(run, summary, rows),
+        Headline(verdict(run, summary), _figures(run, summary, alone)),
         *messages.gates(run, summary),
-        *messages.notices(run, summary, rows),
-        *after_flags,
-        *section("Rows by outcome", TableBlock(["Outcome", "Rows", "Meaning"], outcomes)),
-        *section("What a flip takes", _curves(summary)),
-        *section("Where it breaks", *_breakdowns(summary)),
+        *(notice for notice in notices if notice.level == "bad"),
+        *section("What gets through", Kinds(kinds_that_flip(summary))),
+        *section("For example", samples, stands_alone=True),
+        *section("Next step", *steps[:1], stands_alone=True),
+        *section(
+            "What the figures cover",
+            Paragraph(f"{messages.meaning(run, summary, rows)} {messages.trigger(run)}".strip()),
+            Paragraph(" ".join(scope)) if scope else None,
+            *(notice for notice in notices if notice.level != "bad"),
+        ),
+    ]
+    words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
+    method = [f"{messages.cost(summary)}.", *messages.method(run), *notes]
+    details: list[Block] = [
+        *section("After that", *steps[1:], stands_alone=True),
+        *each_attack,
+        *breakdowns.by_threshold(run, summary, rows),
+        *breakdowns.by_class(run, summary, rows),
+        *section("Examples", Examples(edit_marks.clearest_flips(rows, len(rows)))),
+        *section("What a flip takes", breakdowns.curves(summary)),
+        *section("Where it breaks", *breakdowns.by_attack_and_kind(summary)),
         *section(
             "Words that break the model most, with their flips",
             TableBlock(["Word", "Flips"], words, flowing=True),
         ),
-        *section("Next step", *next_steps(run, summary, folder)),
-        *section("Examples", Examples(edit_marks.clearest_flips(rows, len(rows)))),
-        *before_settings,
-        *commands.settings(run, *commands.notes(list(messages.method(run))), lines=rows),
+        *section("Rows by outcome", breakdowns.by_outcome(summary)),
+        *parts,
+        *commands.settings(run, *commands.notes(method), lines=rows),
     ]
-    return Page(messages.title(run), " · ".join(about), blocks)
+    return Page(
+        messages.title(run), f"{sample_of(run, summary)}. Intervals are 95%.", opening, details
+    )
 
 
 def audit_page(
@@ -82,20 +98,14 @@ def audit_page(
     pages: Mapping[str, Page],
 ) -> Page:
     """Build an audit's page. `pages` holds each part's own page, by name."""
-    rates = [(name, each.headline_rate) for name, (_, each) in parts.attacks.items()]
-    by_threat = TableBlock(["Kind of attack", messages.RATES[summary.headline]], rates)
-    worst = Paragraph("The headline takes each row's worst outcome over these attacks.", quiet=True)
     return attack_page(
         run,
         summary,
         rows,
         folder,
-        attacks=[each for each, _ in parts.attacks.values()],
-        after_flags=[
-            *messages.left_out(run),
-            *section("Each attack alone", by_threat, worst if rates else None),
-        ],
-        before_settings=[
+        audit=parts,
+        each_attack=_each_attack(run, summary, parts),
+        parts=[
             *section(
                 "Does attention explain it?",
                 TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),
@@ -104,90 +114,75 @@ def audit_page(
             *ranking_section(parts.faithfulness),
             *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
         ],
+        notes=[f"{n.title}: {n.text}" for n in messages.left_out(run, "repair", "probe")],
     )
 
 
-def _headline(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> Headline:
-    beside = {name: getattr(summary, key) for key, name in messages.RATES.items()}
+def _figures(
+    run: AttackRun, summary: AttackSummary, alone: Mapping[str, Fraction | None]
+) -> list[Figure]:
+    """Clean before robust, so that the fall reads from left to right."""
+    notes: dict[str, list[str]] = {key: [] for key in messages.RATES}
+    notes["success_rate"].append("of the attacked rows")
+    notes["false_positive_rate"].append("of the negative rows")
+    main = notes[summary.headline] = [messages.scope(run)]
+    main += [f"{r.value:.1%} on {name}" for name, r in classes.class_rates(run, summary).items()]
     if summary.outcomes[Outcome.SUSPECT]:
-        beside["After the judge"] = getattr(summary, f"judged_{summary.headline}")
-    if summary.outcomes[Outcome.PROVED]:
-        beside["Proved robust"] = summary.proved_accuracy
-    name = messages.RATES[summary.headline]
-    meaning = " ".join([messages.meaning(run, summary, rows), *messages.findings(run, summary)])
-    return Headline(
-        name,
-        beside.pop(name),
-        meaning,
-        beside,
-        messages.scope(run),
-        classes.class_rates(run, summary),
-    )
-
-
-def _curves(summary: AttackSummary) -> Charts | None:
-    if not (summary.success_rate and summary.success_rate.count):
-        return None
-    name = messages.RATES[summary.headline]
-    words = "Words changed or added" if summary.words_added else "Words changed"
-    curves = {words: summary.by_edits, "Queries on a row": summary.by_queries}
-    return Charts(
-        [
-            Lines(
-                f"{name} against {axis.lower()}",
-                (f"{axis}, at most", name),
-                {name: _series(steps)},
-                shares=True,
-                logarithmic=steps is summary.by_queries,
-            )
-            for axis, steps in curves.items()
-        ],
-        [
-            TableBlock([axis, name], [[s.within, s.rate] for s in steps])
-            for axis, steps in curves.items()
-        ],
-    )
-
-
-def _series(steps: Sequence[CurvePoint]) -> Series:
-    bands = [(step.rate.low, step.rate.high) for step in steps]
-    return Series([step.within for step in steps], [step.rate.value for step in steps], bands)
-
-
-def _breakdowns(summary: AttackSummary) -> list[TableBlock]:
-    """Tabulate the results by class, by attack and by kind of edit.
-
-    A table with only one attack or one kind would repeat the headline, so it is left out.
-    """
-    keys = [key for key in messages.RATES if getattr(summary, key)]
-    classes = [(name, rates) for name, rates in summary.by_class.items() if rates.rows]
-    by_class, *others = [
-        TableBlock(
-            ["Class", "Rows", *(messages.RATES[key] for key in keys)],
-            [[name, rates.rows, *(getattr(rates, key) for key in keys)] for name, rates in classes],
-            "By class",
-        ),
-        TableBlock(
-            ["Attack", "Success rate", "Queries", "Words changed", "Characters added"],
-            [
-                [
-                    name,
-                    a.success_rate,
-                    a.queries,
-                    "" if a.edit_rate is None else f"{a.edit_rate:.1%}",
-                    "" if a.characters_added is None else f"{a.characters_added:,.1f}",
-                ]
-                for name, a in summary.by_attack.items()
-            ],
-            "By attack",
-        ),
-        TableBlock(
-            ["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"
-        ),
-        TableBlock(
-            ["Kind", "Attacked rows flipped"],
-            list(summary.by_kind_apart.items()),
-            "Hidden and encoded kinds, not counted",
-        ),
+        judged = getattr(summary, f"judged_{summary.headline}")
+        main.append(f"{judged.value:.1%} after the judge")
+    if summary.outcomes[Outcome.PROVED] and summary.proved_accuracy:
+        main.append(f"{summary.proved_accuracy.value:.1%} proved robust")
+    order = ["clean_accuracy", "recall", summary.headline, "false_positive_rate", "success_rate"]
+    figures = [
+        Figure(messages.RATES[key], rate, notes[key], key == summary.headline)
+        for key in dict.fromkeys(order)
+        if (rate := getattr(summary, key))
     ]
-    return [by_class, *(table for table in others if len(table.rows) > 1)]
+    if repaired := repair_of(run):
+        beside = {"without edits": repaired.clean, "false positives": repaired.false_positive_rate}
+        costs = ", ".join(f"{rate.value:.1%} {name}" for name, rate in beside.items() if rate)
+        about = list(filter(None, [costs, _largest_gain(repaired, alone)]))
+        after = [figure.is_main for figure in figures].index(True) + 1
+        figures.insert(
+            after,
+            Figure(
+                "Repair and windows" if repaired.windows else "Behind the repair",
+                repaired.headline,
+                about,
+            ),
+        )
+    return figures
+
+
+def _largest_gain(repaired: Repaired, alone: Mapping[str, Fraction | None]) -> str:
+    """One attack that the repair cannot stop hides, in the headline, what it does to the others."""
+    pairs = {
+        name: (before.value, after.value)
+        for name, before in alone.items()
+        if before and (after := repaired.by_attack.get(name)) and after != repaired.headline
+    }
+    name = max(pairs, key=lambda name: abs(pairs[name][1] - pairs[name][0]), default=None)
+    if name is None or pairs[name][0] == pairs[name][1]:
+        return ""
+    return f"{name} alone: {pairs[name][0]:.0%} to {pairs[name][1]:.0%}"
+
+
+def _each_attack(run: AuditRun, summary: AttackSummary, parts: AuditPartRecords) -> list[Section]:
+    if not parts.attacks:
+        return []
+    header = ["Kind of attack", messages.RATES[summary.headline]]
+    lines: list[list[Cell]] = [[name, s.headline_rate] for name, (_, s) in parts.attacks.items()]
+    note = "The headline takes each row's worst outcome over these attacks."
+    if not (repaired := repair_of(run)):
+        return section("Each attack alone", TableBlock(header, lines), Paragraph(note, quiet=True))
+    lines = [[*line, repaired.by_attack.get(f"{line[0]}")] for line in lines]
+    change = repaired.change
+    finding = (
+        f"Every attack was made again with {repaired.called} in front of the model. Of "
+        f"{count(change.rows, 'row')}, {change.fixed:,} newly hold and {change.broken:,} newly "
+        f"fail (p = {change.p:.2g})."
+    )
+    if change.unknown:
+        finding += f" {messages.without_verdict(change.unknown)}"
+    table = TableBlock([*header, "Behind the repair"], lines)
+    return section("What the repair wins back", Paragraph(finding), table, Paragraph(note, True))

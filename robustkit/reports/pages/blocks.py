@@ -11,17 +11,26 @@ from robustkit.runs.stats import Estimate, Fraction
 Cell = str | int | Fraction | Estimate | None
 
 
-class Headline(NamedTuple):
-    """A page's main rate, with its explanation and related rates `beside` it."""
+class Figure(NamedTuple):
+    """One of the rates that stand side by side under a verdict."""
 
     name: str
     rate: Fraction | None
-    meaning: str
-    beside: dict[str, Fraction | None] = {}
-    scope: str = ""
-    """The edits that the rate applies to, as in `under typo`."""
-    by_class: dict[str, Fraction] = {}
-    """The same rate on single classes, where the overall one hides a rare class."""
+    notes: Sequence[str] = ()
+    is_main: bool = False
+
+
+class Headline(NamedTuple):
+    """A page's finding in one sentence, and the figures that it rests on."""
+
+    verdict: str
+    figures: Sequence[Figure]
+
+
+class Kinds(NamedTuple):
+    """The kinds of edit that flip rows, commonest first, each with its meaning and its share."""
+
+    rows: Sequence[tuple[str, str, Fraction]]
 
 
 class Paragraph(NamedTuple):
@@ -51,7 +60,13 @@ class Command(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """Attacked rows in display order. Each format shows as many as it has room for."""
+    """Attacked rows in display order. A page shows as many as it has room for."""
+
+    rows: Sequence[AttackRow]
+
+
+class Samples(NamedTuple):
+    """A few attacked rows, which are all shown, each cut down to its edits."""
 
     rows: Sequence[AttackRow]
 
@@ -64,28 +79,55 @@ class Section(NamedTuple):
     title: str
     blocks: Sequence["Block"]
     folded: bool = False
+    stands_alone: bool = False
+    """Whether it belongs only on the run's own page, as advice does, and not inside another."""
 
 
 Block = (
-    Headline | Paragraph | Notice | TableBlock | Charts | Command | Examples | HeatMaps | Section
+    Headline
+    | Kinds
+    | Paragraph
+    | Notice
+    | TableBlock
+    | Charts
+    | Command
+    | Examples
+    | Samples
+    | HeatMaps
+    | Section
 )
 
 
 class Page(NamedTuple):
+    """`summary` is what a reader must see, and all that a pull request gets."""
+
     title: str
     about: str
-    blocks: Sequence[Block]
+    summary: Sequence[Block]
+    details: Sequence[Block]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [*self.summary, *self.details]
+
+    @property
+    def verdict(self) -> str:
+        """The run's finding, if it has one."""
+        found = (b[0] for b in self.summary if isinstance(b, Headline | Paragraph))
+        return next(found, "")
 
     def folded(self, title: str = "") -> Section:
         """Turn the page into a collapsed section of another page."""
-        blocks = [Paragraph(self.about, quiet=True), *self.blocks]
-        return Section(title or self.title, blocks, folded=True)
+        kept = (b for b in self.blocks if not (isinstance(b, Section) and b.stands_alone))
+        return Section(title or self.title, [Paragraph(self.about, quiet=True), *kept], folded=True)
 
 
-def section(title: str, *blocks: Block | None, folded: bool = False) -> list[Section]:
+def section(
+    title: str, *blocks: Block | None, folded: bool = False, stands_alone: bool = False
+) -> list[Section]:
     """Return a list with one section of the non-empty blocks. Without any, the list is empty."""
     kept = [block for block in blocks if block is not None and getattr(block, "rows", True)]
-    return [Section(title, kept, folded)] if kept else []
+    return [Section(title, kept, folded, stands_alone)] if kept else []
 
 
 def partial(status: str, done: int, due: int, noun: str) -> list[Notice]:

@@ -1,4 +1,4 @@
-"""Building shell commands from a run's header, and the Settings section of a page."""
+"""Building shell commands from a run's header, and the last section of a page."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,8 +20,8 @@ def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
     return " ".join(map(_quoted, ["robustkit", *placed, *_flags(options)]))
 
 
-def again(run: Run, **changes: Any) -> str:
-    """Rebuild the command that made the run, with `changes` to its options."""
+def again(run: Run, model: str | None = None, /, **changes: Any) -> str:
+    """Rebuild the run's command, on another `model` or with `changes` to its options."""
     options = chosen(run)
     verb, data = [run.kind], [data_of(run)]
     if isinstance(run, ProbeRun):
@@ -32,7 +32,7 @@ def again(run: Run, **changes: Any) -> str:
         data = []
     if isinstance(run, TrainRun) and run.dev:
         options["dev"] = run.dev.name if run.dev.source else "DEV"
-    return command([*verb, model_of(run), *data], options | changes)
+    return command([*verb, model or model_of(run), *data], options | changes)
 
 
 def chosen(run: Run) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def data_of(run: Run) -> str:
 
 
 def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section]:
-    """Build the Settings section, with the command that reproduces the run.
+    """Build the section on the method, with the command that reproduces the run.
 
     If the data was a single text and not a file, the text is read from the records in `lines` and
     given as --text.
@@ -79,7 +79,7 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
     if placeholders := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
         why += f" Replace {' and '.join(placeholders)}, which the run did not load from a file."
     table = TableBlock([], [row for row in rows if row[1]])
-    return section("Settings", Command(why, line), *more, table)
+    return section("Method and settings", Command(why, line), *more, table)
 
 
 def notes(lines: Sequence[str]) -> list[Paragraph]:

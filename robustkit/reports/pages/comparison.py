@@ -1,7 +1,7 @@
 """The page that compares several runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 
 from robustkit.core.errors import count
@@ -11,6 +11,8 @@ from robustkit.reports.pages import blocks
 from robustkit.reports.pages.blocks import (
     Block,
     Examples,
+    Figure,
+    Headline,
     Page,
     Paragraph,
     Section,
@@ -26,6 +28,7 @@ from robustkit.runs.attack.compare import (
     contrasts,
     tabulate,
 )
+from robustkit.runs.attack.gates import reasons_to_doubt
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.stats import SIGNIFICANT
 
@@ -42,16 +45,25 @@ def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -
         if (rows := changed_rows(each))
     )
     seeds = any(len(cell.entries) > 1 for cell in cells)
-    content: list[Block] = [
-        *(_verdict(d) for d in differences if {d.first.name, d.second.name} <= pages.keys()),
+    given = [d for d in differences if {d.first.name, d.second.name} <= pages.keys()]
+    attacked = {entry.name for entry in entries}
+    others = [(name, page.verdict) for name, page in pages.items() if name not in attacked]
+    is_one_pair = len(given) == 1 and len(pages) == 2
+    opening: list[Block] = [
+        *(_headline(given[0]) if is_one_pair else ()),
+        *map(_verdict, given),
+        *_gates(entry for entry in entries if entry.name in pages),
         *_doubts(entries),
         *(section("Models by attacks", _table(cells), _SEEDS if seeds else None) if cells else ()),
         *(_not_comparable(each) for each in unlike),
+        *section("Findings", TableBlock(["Run", "Finding"], others)),
+    ]
+    details: list[Block] = [
         *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
         *section("Rows that changed", *changed),
         *section("Each run in full", *(page.folded(name) for name, page in pages.items())),
     ]
-    return Page(f"Comparison of {count(len(pages), 'run')}", "Intervals are 95%.", content)
+    return Page(f"Comparison of {count(len(pages), 'run')}", "Intervals are 95%.", opening, details)
 
 
 _SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
@@ -68,6 +80,33 @@ def changed_rows(difference: Difference) -> list[Section]:
         *section(f"Newly broken: {len(difference.broken):,}", Examples(difference.broken)),
         *section(f"Fixed: {len(difference.fixed):,}", Examples(difference.fixed)),
     ]
+
+
+def _headline(each: Difference) -> list[Headline]:
+    """Two runs get a headline if they are reliable and on the same rows."""
+    first, second = each.first, each.second
+    before, after = first.summary.headline_rate, second.summary.headline_rate
+    is_doubted = any(any(reasons_to_doubt(entry.summary)) for entry in (first, second))
+    if not (before and after) or is_doubted or first.rows.keys() != second.rows.keys():
+        return []
+    name = messages.RATES[second.summary.headline]
+    finding = "which these rows do not show to be a real change"
+    if each.found.p < SIGNIFICANT:
+        side = "harder" if each.found.fixed > each.found.broken else "easier"
+        finding = f"so the second model is {side} to fool"
+    verdict = f"{name} went from {before.value:.1%} to {after.value:.1%}, {finding}."
+    keys = ("clean_accuracy", "recall", "false_positive_rate")
+    figures = [Figure("Before", before, [first.name]), Figure("After", after, [second.name], True)]
+    for key in keys:
+        if (old := getattr(first.summary, key)) and (new := getattr(second.summary, key)):
+            figures.append(Figure(f"{messages.RATES[key]} now", new, [f"{old.value:.1%} before"]))
+    return [Headline(verdict, figures)]
+
+
+def _gates(entries: Iterable[ComparedRun]) -> Iterator[Notice]:
+    for entry in entries:
+        for notice in messages.gates(entry.run, entry.summary):
+            yield notice._replace(title=f"{notice.title} ({entry.name})")
 
 
 def _verdict(each: Difference) -> Notice:

@@ -12,10 +12,7 @@ _FIND_THIS_REPAIR = "import sys; sys.path.insert(0, folder); sys.modules.pop('re
 
 
 def deployment(run: HardenRun, folder: Path) -> Command | None:
-    """Return None if the folder has no repair, or no classifier to put behind it.
-
-    The lines are short, since a terminal that wrapped one would break it.
-    """
+    """Return None if the folder has no repair, or no classifier to put behind it."""
     if REPAIR_FILE not in run.files or not run.model.classes or run.missing_files(folder):
         return None
     first = f"folder = {str(folder)!a}"

@@ -25,17 +25,19 @@ def probe_page(
 ) -> Page:
     explained = [line for line in lines if isinstance(line, ExplainRow) and line.scores]
     by_class = (t for name, each in summary.by_class.items() for t in _tables(each, name))
-    blocks: list[Block] = [
+    opening: list[Block] = [
         *partial(summary.status, len(lines), run.lines, run.unit),
         Paragraph(summary.verdict),
         *(Notice("warning", "", line) for line in probe.count_warnings(run, summary)),
         *ranking_section(summary),
+    ]
+    details: list[Block] = [
         *section("Word scores", HeatMaps(probe.own_examples(summary) + explained)),
         *section("Figures", *_tables(summary.figures), Charts(panels) if panels else None),
         *section("By class", *by_class, folded=True),
         *commands.settings(run, *commands.notes(run.notes), lines=lines),
     ]
-    return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), blocks)
+    return Page(f"{run.kind} on {run.model.name}", probe.sample(run, summary), opening, details)
 
 
 def ranking_section(summary: ProbeSummary | None) -> list[Section]:

@@ -9,6 +9,7 @@ from robustkit.reports.pages.blocks import (
     Block,
     Charts,
     Command,
+    Figure,
     Headline,
     Page,
     Paragraph,
@@ -21,7 +22,7 @@ from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal import certify, harden, train
 from robustkit.runs.attack.compare import Difference
 from robustkit.runs.certify import CertifyRun, CertifySummary
-from robustkit.runs.harden import BeforeAndAfter, HardenRun
+from robustkit.runs.harden import AttackedModel, BeforeAndAfter, HardenRun
 from robustkit.runs.probe import Lines, Series
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
@@ -43,42 +44,62 @@ def training_page(
     if hardening and hardening.evaluation:
         head = _before_and_after(hardening, hardening.evaluation)
     elif summary.dev_accuracy:
-        head = [Headline("Dev accuracy", summary.dev_accuracy, train.finding(run, summary))]
+        head = [
+            Headline(
+                f"The model is right on {summary.dev_accuracy.value:.1%} of the dev rows.",
+                [Figure("Dev accuracy", summary.dev_accuracy, is_main=True)],
+            ),
+            Paragraph(train.finding(run, summary)),
+        ]
     step = Command("Measure it on rows that it has not seen.", train.next_step(run, folder))
     progress = partial(summary.status, summary.epochs, run.schedule.epochs, "epoch")
     if progress and hardening and not hardening.is_trained:
         progress = [Notice("warning", "", harden.UNFINISHED)]
     notes = harden.notes(hardening) if hardening else run.notes
     table = TableBlock(*train.epoch_cells(epochs, summary)) if epochs else None
-    blocks: list[Block] = [
+    opening: list[Block] = [
         *progress,
         *head,
         *train.constant_model_notice(summary),
-        *([train.location_notice(run, folder)] if run.missing_files(folder) else []),
+        *train.missing_files_notice(run, folder),
         *(Notice("warning", "", note) for note in notes),
         *section("Deploying it", deployment(hardening, folder) if hardening else None),
+        *section("Next step", step if run.files else None, stands_alone=True),
+    ]
+    details: list[Block] = [
         *section("Training", _curves(epochs), table),
-        *section("Next step", step if run.files else None),
         *(changed_rows(difference) if difference else ()),
         *section("Each attack in full", *attacks),
         *commands.settings(run),
     ]
     title = harden.title(run) if isinstance(run, HardenRun) else train.title(run)
-    return Page(title, train.rows_and_time(run), blocks)
+    return Page(title, f"{train.rows_and_time(run)}. Intervals are 95%.", opening, details)
 
 
 def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
-    names, (*earlier, (last, deployed)) = harden.side_names(run, found), found.sides.items()
+    names, sides = harden.side_names(run, found), found.sides
+    first, last = next(iter(sides)), next(reversed(sides))
     rate = "recall" if run.settings.positive else "accuracy"
-    beside = {names[name]: side.robust for name, side in earlier}
-    beside[f"Clean {rate} now"] = deployed.clean
-    scope = f"under {found.threat.name}" if found.threat else ""
-    scope += f", {names[last].lower()}"
-    headline = Headline(
-        f"Robust {rate}", deployed.robust, harden.verdict(run, found), beside, scope
-    )
-    table = TableBlock(*harden.comparison_table(run, found))
-    return [headline, *harden.doubts(found), *section("Before and after", table)]
+    scope = f" under {found.threat.name}" if found.threat else ""
+    figures = [
+        Figure(names[name], side.robust, [f"robust {rate}", *_clean(side)], name == last)
+        for name, side in sides.items()
+    ]
+    before, now = sides[first].robust, sides[last].robust
+    verdict = f"Robust {rate}{scope} is {now.value:.1%} as deployed" if now else ""
+    verdict += f", against {before.value:.1%} before" if before and first != last else ""
+    if not now or any(harden.doubts(found, (first, last))):
+        verdict = "The attacks are unreliable, so they give no verdict"
+    return [
+        Headline(f"{verdict}.", figures),
+        *harden.doubts(found),
+        Paragraph(harden.verdict(run, found)),
+        *section("Before and after", TableBlock(*harden.comparison_table(run, found))),
+    ]
+
+
+def _clean(side: AttackedModel) -> list[str]:
+    return [f"{side.clean.value:.1%} without edits"] if side.clean else []
 
 
 def _curves(epochs: Sequence[Epoch]) -> Charts | None:
@@ -100,14 +121,13 @@ def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
     bands = [(rate.low, rate.high) for rate in rates]
     curve = Series(list(range(len(rates))), [rate.value for rate in rates], bands)
     chart = Lines(f"{name} against words changed", ("Words changed", name), {name: curve}, True)
-    beside = {"Without edits": rates[0] if rates else None, "Abstains": summary.abstention_rate}
     outcomes = [(outcome, rows) for outcome, rows in summary.outcomes.items() if rows]
-    blocks: list[Block] = [
+    opening: list[Block] = [
         *partial(summary.status, summary.rows, run.data.sampled, "row"),
-        Headline(f"{name} at one word", rates[1], certify.meaning(run), beside)
-        if rates
-        else Paragraph("No row has been tested."),
+        *(_certified(run, summary) if rates else [Paragraph("No row has been tested.")]),
         *certify.notices(summary),
+    ]
+    details: list[Block] = [
         *section("Rows by outcome", TableBlock(["Outcome", "Rows"], outcomes)),
         *section(
             "By radius",
@@ -116,4 +136,17 @@ def certificate_page(run: CertifyRun, summary: CertifySummary) -> Page:
         ),
         *commands.settings(run),
     ]
-    return Page(certify.title(run), certify.sample(run, summary), blocks)
+    return Page(
+        certify.title(run), f"{certify.sample(run, summary)}. Intervals are 95%.", opening, details
+    )
+
+
+def _certified(run: CertifyRun, summary: CertifySummary) -> list[Block]:
+    unedited, at_one_word, *_ = summary.certified_accuracy
+    figures = [
+        Figure("Without edits", unedited),
+        Figure("Certified accuracy at one word", at_one_word, is_main=True),
+        Figure("Abstains", summary.abstention_rate),
+    ]
+    verdict = f"{at_one_word.value:.1%} of the rows are certified against the change of one word."
+    return [Headline(verdict, figures), Paragraph(certify.meaning(run))]

@@ -8,10 +8,14 @@ from rich.table import Table
 from rich.text import Text
 
 from robustkit.reports import classes, edit_marks, messages
+from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.commands import command
 from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
-from robustkit.reports.terminal.text import plain
+from robustkit.reports.terminal.text import plain, unbroken
+from robustkit.reports.verdict import repair_of, verdict
+from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.audit import REPORT, AuditPartRecords
 from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3
@@ -20,6 +24,7 @@ _MARKS = {
     "same": ("", "", ""),
     "old": ("[", "red", " → "),
     "new": ("", "bold green", "]"),
+    "note": ("", "dim", ""),
     "added": ("[+ ", "bold green", "]"),
 }
 
@@ -30,9 +35,10 @@ def attack_summary(
     rows: Callable[[], Iterable[AttackRow]],
     folder: Path,
     more: Iterable[list[RenderableType]] = (),
-    parts: Mapping[str, tuple[AttackRun, AttackSummary]] = {},
+    audit: AuditPartRecords | None = None,
 ) -> Group:
-    """Lay out an attack's summary. An audit adds the blocks `more`, and its attacks as `parts`."""
+    """Lay out an attack's summary. An audit adds the blocks `more`, and its parts."""
+    parts, flips = (audit.attacks, audit.flips) if audit else ({}, rows())
     runs = [each for each, _ in parts.values()] or [run]
     threat = [plain(line, "dim") for line in messages.threats(*runs)]
     alone = {name: each.headline_rate for name, (_, each) in parts.items()}
@@ -40,11 +46,13 @@ def attack_summary(
     notices = map(notice_text, messages.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(messages.title(run), "bold"), *threat, sample],
+        [plain(verdict(run, summary), "bold")],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
         [plain(messages.meaning(run, summary, rows())), *notices],
-        [_example(row) for row in edit_marks.clearest_flips(rows(), _EXAMPLES)],
+        [_example(row) for row in edit_marks.believable_flips(flips, _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
+        _next_step(run, summary, rows(), folder),
         [notice_text(gate) for gate in messages.gates(run, summary)],
     ]
     return stacked(blocks)
@@ -56,7 +64,9 @@ def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
         name = f"{messages.RATES[summary.headline]} {messages.scope(run)}"
         each = [f"{r.value:.1%} on {of}" for of, r in classes.class_rates(run, summary).items()]
         apart = f" ({', '.join(each)})" if each else ""
-        lines.insert(0, plain(f"{name}: {rate.value:.1%}{apart}", "bold"))
+        lines.insert(0, plain(f"{name}: {rate.value:.1%}{apart}"))
+    if len(weakest := classes.weakest(summary)) > FEW_CLASSES:
+        lines.append(plain(f"Weakest classes: {', '.join(weakest[:_EXAMPLES])}."))
     return list(lines)
 
 
@@ -71,6 +81,8 @@ def _figures(
         "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
         "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
     }
+    if repaired := repair_of(run):
+        figures[f"  behind the repair{' and windows' * repaired.windows}"] = repaired.headline
     if len(alone) > 1:
         figures |= {f"  under {name} alone": rate for name, rate in alone.items()}
     figures |= {name: getattr(summary, key) for key, name in messages.RATES.items()}
@@ -102,23 +114,23 @@ def cells(figure: Fraction) -> tuple[str, str, str]:
 
 
 def _outcomes(summary: AttackSummary) -> RenderableType:
-    outcomes = dict(summary.outcomes)
-    negatives = summary.false_positive_rate.total if summary.false_positive_rate else 0
-    outcomes[Outcome.SKIPPED] -= negatives
-    seen = [f"{n:,} {outcome.replace('_', ' ')}" for outcome, n in outcomes.items() if n]
-    seen += [f"{negatives:,} negative (scored, not attacked)"] * bool(negatives)
+    seen = [
+        f"{n:,} {outcome.replace('_', ' ')}"
+        + " (scored, not attacked)" * (outcome == messages.NEGATIVE)
+        for outcome, n in messages.outcomes(summary).items()
+    ]
     return indented(Text(f"Rows: {', '.join(seen) or 'none yet'}"))
 
 
 def _example(row: AttackRow) -> RenderableType:
-    text = Text(" | ").join(_marked(row, field) for field in range(len(row.original)))
+    text = Text(" | ").join(map(_marked, edit_marks.fields(row)))
     return indented(Text.assemble(plain(f"{edit_marks.caption(row)}: ", "cyan"), text))
 
 
-def _marked(row: AttackRow, field: int) -> Text:
+def _marked(segments: Iterable[edit_marks.Segment]) -> Text:
     """Show one field with its edits as `[old → new]` or `[+ new]`, which needs no colour."""
     marked = Text()
-    for role, text in edit_marks.segments(row, field):
+    for role, text in segments:
         before, style, after = _MARKS[role]
         marked += Text.assemble(before, plain(text, style), after)
     return marked
@@ -132,5 +144,20 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         lines.append(plain("The same command tries the rows in error again.", "yellow"))
     lines.append(plain(f"Saved in {folder}"))
     if run.kind == "attack":
-        lines.append(plain(f"Next: {command(['report', str(folder)], {'out': 'report.html'})}"))
+        lines.append(
+            unbroken(f"Report: {command(['report', str(folder)], {'out': 'report.html'})}")
+        )
+    elif (folder / REPORT).exists():
+        lines.append(plain(f"Report: {folder / REPORT}", "bold"))
     return lines
+
+
+def _next_step(
+    run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
+) -> list[RenderableType]:
+    """The footer has already said how to finish a run."""
+    if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
+        return []
+    if (step := next(next_steps(run, summary, rows, folder), None)) is None:
+        return []
+    return [plain(f"Next: {step.why}"), *(unbroken(f"  {line}") for line in step.line.split("\n"))]

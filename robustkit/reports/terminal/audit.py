@@ -11,7 +11,7 @@ from robustkit.reports.terminal.layout import grid, notice_text
 from robustkit.reports.terminal.probe import ranking_block
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRow
-from robustkit.runs.audit import REPORT, AuditPartRecords, AuditRun, AuditSummary
+from robustkit.runs.audit import AuditPartRecords, AuditRun, AuditSummary
 
 
 def audit_summary(
@@ -28,8 +28,7 @@ def audit_summary(
     more: list[list[RenderableType]] = [
         [grid(["Probe", "Finding"], found)] if found else [],
         [plain(note, "dim") for note in messages.probe_notes(run, parts)],
-        [notice_text(notice) for notice in messages.left_out(run)],
+        [notice_text(notice) for notice in messages.left_out(run, "repair", "probe")],
         ranking_block(parts.faithfulness),
-        [plain(f"Report: {folder / REPORT}", "bold")],
     ]
-    return attack_summary(run, summary, rows, folder, more, parts.attacks)
+    return attack_summary(run, summary, rows, folder, more, parts)

@@ -9,11 +9,11 @@ from robustkit.core.errors import count
 from robustkit.reports.messages import Notice, without_verdict
 from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
-from robustkit.reports.terminal.text import plain
+from robustkit.reports.terminal.text import plain, unbroken
 from robustkit.reports.terminal.train import (
     constant_model_notice,
     epoch_table,
-    location_notice,
+    location,
     rows_and_time,
 )
 from robustkit.runs.attack.paired import Paired
@@ -48,7 +48,7 @@ def hardening_summary(
             else plain(UNFINISHED, "bold yellow")
         )
     if summary.best_epoch or (run.files and not run.is_trained):
-        footer.append(notice_text(location_notice(run, folder)))
+        footer += location(run, folder)
     found = summary.evaluation
     results: list[list[RenderableType]] = (
         [[_table(run, found)], [plain(verdict(run, found)), *map(notice_text, doubts(found))]]
@@ -57,7 +57,7 @@ def hardening_summary(
     )
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
     code = deployment(run, folder)
-    deploying = [plain(code.why, "dim"), *map(plain, code.line.split("\n"))] if code else []
+    deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
     return stacked([head, epoch_table(epochs, summary), *results, warnings, footer, deploying])
 
 

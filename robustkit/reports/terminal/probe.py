@@ -11,6 +11,7 @@ from robustkit.reports.messages import texts_sent
 from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
+from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.base import Line
 from robustkit.runs.probe import (
     AdversarySummary,
@@ -212,9 +213,9 @@ def heading(column: str) -> str:
 
 
 def _classes(by_class: dict[str, Figures]) -> list[RenderableType]:
-    """Tabulate one measure, with a column for each class."""
+    """Tabulate one measure, with a column for each of a few classes."""
     first = next(iter(by_class.values()), {})
-    if len(by_class) < 2 or not first:
+    if not (1 < len(by_class) <= FEW_CLASSES and first):
         return []
     measures = next(iter(first.values()))
     measure = "jsd" if "jsd" in measures else next(iter(measures))

@@ -18,6 +18,11 @@ def plain(string: str, style: str = "") -> Text:
     return Text(spelled(string), style=style)
 
 
+def unbroken(line: str) -> Text:
+    """A line to copy, such as a command. Only the terminal may wrap it, which adds no newline."""
+    return Text(spelled(line), no_wrap=True, overflow="ignore")
+
+
 def spelled(string: str) -> str:
     """Replace control and invisible characters by escapes, such as `\\x1b`."""
     return HIDDEN.sub(lambda match: ascii(match.group())[1:-1], string)
@@ -26,5 +31,5 @@ def spelled(string: str) -> str:
 def as_text(renderable: RenderableType) -> str:
     """Render to a plain string, 100 columns wide."""
     console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
-    console.print(renderable)
+    console.print(renderable, crop=False)
     return console.export_text().rstrip("\n")

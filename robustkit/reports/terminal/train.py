@@ -4,14 +4,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
-from robustkit.core.errors import count
+from robustkit.core.errors import count, listing
 from robustkit.reports.messages import Notice, texts_sent
 from robustkit.reports.pages.commands import chosen, command, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
-from robustkit.reports.terminal.text import plain
+from robustkit.reports.terminal.text import plain, unbroken
+from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.settings import ServerSettings, ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
@@ -27,7 +29,7 @@ def training_summary(
     if summary.status != "finished":
         footer.append(unfinished(summary.epochs, run.schedule.epochs, "epoch"))
     if found := finding(run, summary):
-        footer.append(notice_text(location_notice(run, folder)))
+        footer += location(run, folder)
     results: list[RenderableType] = [
         plain(found),
         *map(notice_text, constant_model_notice(summary)),
@@ -35,14 +37,16 @@ def training_summary(
     return stacked([head, epoch_table(epochs, summary), results if found else [], footer])
 
 
-def location_notice(run: TrainRun, folder: Path) -> Notice:
-    """Say where the model is saved, or that its files are missing."""
-    if missing := run.missing_files(folder):
-        text = (
-            f"{folder} lacks {', '.join(missing)}. The same command with --fresh trains it again."
-        )
-        return Notice("bad", "The model is gone", text)
-    return Notice("plain", "", f"Saved in {folder}. Next: {next_step(run, folder)}")
+def location(run: TrainRun, folder: Path) -> list[Text]:
+    """Say where the model is saved and what to run next, or that its files are missing."""
+    gone = list(map(notice_text, missing_files_notice(run, folder)))
+    return gone or [plain(f"Saved in {folder}."), unbroken(f"Next: {next_step(run, folder)}")]
+
+
+def missing_files_notice(run: TrainRun, folder: Path) -> list[Notice]:
+    missing = ", ".join(run.missing_files(folder))
+    text = f"{folder} lacks {missing}. The same command with --fresh trains it again."
+    return [Notice("bad", "The model is gone", text)] if missing else []
 
 
 def constant_model_notice(summary: TrainSummary) -> list[Notice]:
@@ -56,7 +60,7 @@ def constant_model_notice(summary: TrainSummary) -> list[Notice]:
 
 
 def title(run: TrainRun) -> str:
-    classes = f" for {', '.join(run.model.classes)}" * bool(run.dev_rows)
+    classes = f" for {listing(run.model.classes, FEW_CLASSES)}" * bool(run.dev_rows)
     return f"Training {run.model.name}{classes}"
 
 

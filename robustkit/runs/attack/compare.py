@@ -29,7 +29,7 @@ class ComparedRun:
         seen: Counter[Hashable] = Counter()
         rows: dict[Hashable, AttackRow] = {}
         for row in self.lines:
-            key = (*row.original, self.run.data.labels.get(row.label or "", "").casefold())
+            key = (*row.text_key, self.run.data.labels.get(row.label or "", "").casefold())
             seen[key] += 1
             rows[key, seen[key]] = row
         return rows

@@ -15,6 +15,8 @@ from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
 from robustkit.text.words import LONGEST_WORD
 
+NOT_COUNTED = " This run does not count that; --attack transforms does."
+
 _NOTABLE = 0.1  # Above this share of rows, a flag is raised.
 _BLOCKING = 0.5  # From this share of rows, a flag blocks: the figures cannot be relied on.
 _NEARLY_ALL = 0.9  # the share of each class's rows that makes a prediction count as constant
@@ -163,7 +165,7 @@ def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
         name="truncation",
         message=f"{run.overflow:,} characters of padding in front push any text past the model's "
         "length limit, and the detector does not fire on them. Score long texts in windows."
-        + " This run does not count that; --attack transforms does."
+        + NOT_COUNTED
         * (not counted),
         blocking=False,
     )

@@ -32,7 +32,7 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
         findings["max_fpr"] = _ceiling(summary.false_positive_rate, run.settings.max_fpr)
     if run.settings.baseline is not None:
         findings["baseline"] = _against_baseline(run.comparison)
-    doubts = [*doubts, *_doubts(run, summary)]
+    doubts = [*doubts, *reasons_to_doubt(summary)]
     return [
         Gate(
             name=name,
@@ -45,11 +45,12 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
     ]
 
 
-def _doubts(run: AttackRun, summary: AttackSummary) -> Iterator[str]:
+def reasons_to_doubt(summary: AttackSummary) -> Iterator[str]:
+    """Why a run's figures cannot be relied on, if they cannot."""
     yield from dict.fromkeys(f"the flag {f.name} blocks" for f in summary.flags if f.blocking)
     if summary.outcomes[Outcome.ERROR]:
         yield "rows ended in error"
-    if run.status != "finished":
+    if summary.status != "finished":
         yield "the run is unfinished"
 
 

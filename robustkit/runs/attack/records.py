@@ -281,6 +281,11 @@ class AttackRow(_WithEdits, Line):
         return self.outcome is Outcome.ERROR
 
     @property
+    def text_key(self) -> tuple[str, ...]:
+        """What identifies the row's text in any run."""
+        return tuple(self.original)
+
+    @property
     def is_negative(self) -> bool:
         """Whether this is a detector's negative row, which is scored but not attacked."""
         return self.outcome is Outcome.SKIPPED and self.reason == NOT_POSITIVE
@@ -317,12 +322,20 @@ class Rates(Record):
     robust_recall: Fraction | None
     judged_robust_recall: Fraction | None
     false_positive_rate: Fraction | None
+    negatives: int = 0
+    """A detector's negative rows, which were scored and not attacked. `outcomes` counts them among
+    the skipped."""
 
     @property
     def headline(self) -> str:
         """The name of the run's main rate."""
         robust = "robust_recall" if self.robust_recall else "robust_accuracy"
         return robust if getattr(self, robust) else "success_rate"
+
+    @property
+    def clean_rate(self) -> Fraction | None:
+        """The headline rate without edits, if the run has one."""
+        return self.recall or self.clean_accuracy
 
     @property
     def headline_rate(self) -> Fraction | None:

@@ -11,15 +11,24 @@ def split_threshold(run: AttackRun) -> float | None:
     for a label that has none. None where the sum is no probability, or already decides."""
     if len(run.positive) < 2 or run.model.multi_label or run.model.random:
         return None
-    classes, given = run.model.classes, run.settings.threshold
+    if sums_positives(run):
+        return None
+    given = run.settings.threshold
     thresholds = dict.fromkeys(run.positive, given.get("", _USUAL_THRESHOLD))
     for key in filter(None, given):
-        terms = [key] if match_label(key, classes) is not None else key.split("+")
-        named = {classes[i] for term in terms if (i := match_label(term, classes)) is not None}
-        if named >= set(run.positive):
-            return None
-        thresholds |= dict.fromkeys(named & set(run.positive), given[key])
+        thresholds |= dict.fromkeys(_named_by(key, run) & set(run.positive), given[key])
     return max(thresholds.values())
+
+
+def sums_positives(run: AttackRun) -> bool:
+    """Whether one threshold applies to the sum of all the positive labels."""
+    return any(_named_by(key, run) >= set(run.positive) for key in run.settings.threshold if key)
+
+
+def _named_by(key: str, run: AttackRun) -> set[str]:
+    classes = run.model.classes
+    terms = [key] if match_label(key, classes) is not None else key.split("+")
+    return {classes[i] for term in terms if (i := match_label(term.strip(), classes)) is not None}
 
 
 def positive_probability(run: AttackRun, row: AttackRow) -> float | None:

@@ -101,6 +101,7 @@ def _rates(run: AttackRun, count: Count) -> Rates:
         robust_recall=wilson(held, positives * labelled),
         judged_robust_recall=wilson(decided - fooled, positives * labelled),
         false_positive_rate=wilson(false_positives, count.negatives.total() * labelled),
+        negatives=count.negatives.total(),
     )
 
 

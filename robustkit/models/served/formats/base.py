@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from robustkit.core.errors import InputError, count
+from robustkit.core.redaction import quoted
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.text.words import Fields
 
@@ -146,5 +147,5 @@ def as_scores(value: Any) -> dict[str, float] | list[float]:
 
 def as_number(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e308:
-        raise WrongShape(f"it has {value!r:.40} in place of a score")
+        raise WrongShape(f"it has {quoted(value, 40)} in place of a score")
     return float(value)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import read_toml
+from robustkit.core.redaction import quoted
 from robustkit.core.secrets import names_a_secret
 from robustkit.models.served.connection import Connection
 from robustkit.models.served.formats.base import (
@@ -149,5 +150,5 @@ def _with_values(value: Any, values: Mapping[str, Any]) -> Any:
 def _as_label(value: Any) -> Any:
     is_list = isinstance(value, list) and all(isinstance(each, str) for each in value)
     if not (is_list or isinstance(value, str | int)):
-        raise WrongShape(f"it has {value!r:.40} in place of a label")
+        raise WrongShape(f"it has {quoted(value, 40)} in place of a label")
     return value

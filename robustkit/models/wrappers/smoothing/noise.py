@@ -118,8 +118,8 @@ class Swapping(_Noise):
 
     def gap(self, text: Text) -> str | None:
         forms = [lookup_form(word.text) for word in text.words]
-        if word := next((form for form in forms if form in self._uncovered), None):
-            return f"a synonym of {word!r} is not one plain word, so the noise never draws it"
+        if any(form in self._uncovered for form in forms):
+            return "a word has a synonym that is not one plain word, so the noise never draws it"
         if not any(form in self.synonyms for form in forms):
             return "none of its words has a synonym"
         return super().gap(text)

@@ -1,0 +1,56 @@
+"""Putting an audited model behind the built-in repair, and recording what that wins back."""
+
+from contextlib import suppress
+from typing import Any
+
+from robustkit.api.results import AuditResult
+from robustkit.core.errors import IncompatibleError, InputError
+from robustkit.models import Model
+from robustkit.models.loading import window_words
+from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
+from robustkit.models.wrappers.threshold import Thresholded
+from robustkit.models.wrappers.windows import Windowed
+from robustkit.runs.attack.gates import reasons_to_doubt
+from robustkit.runs.attack.paired import pair
+from robustkit.runs.audit import REPAIR, AuditFolder, AuditRun, AuditSummary, Repaired
+from robustkit.runs.settings import AuditSettings, GateSettings
+from robustkit.text.kinds import REPAIRABLE
+
+
+def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
+    """The repaired model, and the settings of its audit. `found` is what the attacks found.
+
+    It gets windows too if padding hid a text, since that would otherwise flip every row again.
+
+    Raises:
+        IncompatibleError: If there is nothing that the repair could win back.
+    """
+    settings = run.settings
+    if settings.preprocess:
+        raise IncompatibleError("The model is behind --preprocess already.")
+    kinds = {kind for kind, rate in found.by_kind.items() if rate.count}
+    changes: dict[str, Any] = {"preprocess": REPAIR, "parts": settings.attack}
+    if "overflow" in kinds and isinstance(model, Thresholded) and len(run.data.text_columns) == 1:
+        with suppress(InputError):  # a smoothed model takes no windows
+            model, changes["windows"] = Windowed(model, window_words(model.base, None)), True
+    if not (kinds & REPAIRABLE or "windows" in changes):
+        raise IncompatibleError("No flip uses an edit that the repair undoes.")
+    cleaner = find_cleaner(REPAIR, run.language)
+    assert cleaner is not None
+    changes |= dict.fromkeys(GateSettings.model_fields)
+    return Preprocessed(model, cleaner), settings.model_copy(update=changes)
+
+
+def what_it_wins(before: AuditFolder, after: AuditResult) -> Repaired:
+    found = after.summary
+    return Repaired(
+        windows=after.run.settings.windows and not before.header().settings.windows,
+        clean=found.clean_rate,
+        headline=found.headline_rate,
+        false_positive_rate=found.false_positive_rate,
+        by_attack={
+            name: each.headline_rate for name, (_, each) in after._records().attacks.items()
+        },
+        change=pair(before.rows(), after.rows()),
+        doubts=list(reasons_to_doubt(found)),
+    )

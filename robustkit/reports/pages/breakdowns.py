@@ -1,0 +1,152 @@
+"""An attack's figures in detail: by threshold, by class, by attack, and by what a flip takes."""
+
+from collections.abc import Sequence
+
+from robustkit.reports import classes, messages
+from robustkit.reports.pages.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
+from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
+from robustkit.runs.attack.thresholds import best_within, operating_points
+from robustkit.runs.probe import Lines, Series, Tradeoff
+
+_WEAKEST = 8
+_FALSE_POSITIVE_RATES = (0, 0.001, 0.01, 0.05, 0.1)
+_OUTCOMES: dict[str, str] = {
+    Outcome.SKIPPED: "Not used, and left out of every rate",
+    Outcome.ERROR: "The attack or the model failed; left out of every rate",
+    Outcome.WRONG: "Misclassified before any edit",
+    Outcome.FOOLED: "An edit flipped the answer",
+    Outcome.SUSPECT: "Flipped, but the judge doubts that the meaning is kept",
+    Outcome.UNDECIDED: "An answer was too close to call, or was no label; not counted as robust",
+    Outcome.NO_CANDIDATES: "Nothing could be edited",
+    Outcome.PROVED: "Every allowed text was tried, and none flips",
+    Outcome.OUT_OF_BUDGET: "The queries or samples ran out without a flip",
+    Outcome.SURVIVED: "The search ended without a flip",
+    messages.NEGATIVE: "Scored for false positives, and not attacked",
+}
+_UPPER_BOUND = (
+    "Robust recall was measured only at the threshold that was attacked. Anywhere else it is an "
+    "upper bound from the saved scores, because the attack stopped once a text got through, and "
+    "would go further against a lower threshold. Attack a new --threshold before you rely on it."
+)
+
+
+def by_threshold(
+    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]
+) -> list[Section]:
+    points, own = operating_points(run, rows), summary.false_positive_rate
+    if not (points and own and summary.robust_recall):
+        return []
+    chart = Tradeoff(
+        "Recall against the false positive rate",
+        [point.false_positive_rate.value for point in points],
+        [point.recall.value for point in points],
+        [point.robust_recall.value for point in points],
+        (own.value, summary.robust_recall.value),
+    )
+    best = (best_within(points, most) for most in _FALSE_POSITIVE_RATES)
+    others = {f"{point.threshold:g}": point[1:] for point in best if point}
+    header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall, at most"]
+    lines: list[Sequence[Cell]] = [["As attacked", own, summary.recall, summary.robust_recall]]
+    lines += [[threshold, *rates] for threshold, rates in others.items()]
+    table = TableBlock(header, lines)
+    return section("Would another threshold help?", Paragraph(_UPPER_BOUND), Charts([chart]), table)
+
+
+def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> list[Section]:
+    """Of many classes, the weakest come first, and the whole table is folded."""
+    keys = [key for key in messages.RATES if getattr(summary, key)]
+    goes_to = classes.destinations(rows) if len(run.model.classes) > 2 else {}
+
+    def table(names: Sequence[str], keys: Sequence[str]) -> TableBlock:
+        header = ["Class", "Rows", *(messages.RATES[key] for key in keys)]
+        lines: list[list[Cell]] = []
+        for name in names:
+            rates = summary.by_class[name]
+            lines.append([name, rates.rows, *(getattr(rates, key) for key in keys)])
+            lines[-1] += [goes_to.get(name)] * bool(goes_to)
+        return TableBlock(header + ["Its flips go to"] * bool(goes_to), lines)
+
+    present = [name for name, rates in summary.by_class.items() if rates.rows]
+    if len(present) <= FEW_CLASSES:
+        return section("By class", table(present, keys))
+    note = (
+        "Classes are ranked by the end of their interval that favours them. With few rows of each, "
+        "raise --limit before you act on this order."
+    )
+    shown = [key for key in keys if key in ("clean_accuracy", "recall", summary.headline)]
+    return section(
+        "The weakest classes",
+        table(classes.weakest(summary)[:_WEAKEST], shown),
+        Paragraph(note, quiet=True),
+        *section(f"All {len(present):,} classes", table(present, keys), folded=True),
+    )
+
+
+def by_outcome(summary: AttackSummary) -> TableBlock:
+    rows = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in messages.outcomes(summary).items()]
+    return TableBlock(["Outcome", "Rows", "Meaning"], rows)
+
+
+def curves(summary: AttackSummary) -> Charts | None:
+    if not (summary.success_rate and summary.success_rate.count):
+        return None
+    name = messages.RATES[summary.headline]
+    words = "Words changed or added" if summary.words_added else "Words changed"
+    curves = {words: summary.by_edits, "Queries on a row": summary.by_queries}
+    return Charts(
+        [
+            Lines(
+                f"{name} against {axis.lower()}",
+                (f"{axis}, at most", name),
+                {name: _series(steps)},
+                shares=True,
+                logarithmic=steps is summary.by_queries,
+            )
+            for axis, steps in curves.items()
+        ],
+        [
+            TableBlock([axis, name], [[s.within, s.rate] for s in steps])
+            for axis, steps in curves.items()
+        ],
+    )
+
+
+def _series(steps: Sequence[CurvePoint]) -> Series:
+    bands = [(step.rate.low, step.rate.high) for step in steps]
+    return Series([step.within for step in steps], [step.rate.value for step in steps], bands)
+
+
+def by_attack_and_kind(summary: AttackSummary) -> list[TableBlock]:
+    """A table with only one attack or one kind would repeat the headline, so it is left out."""
+    tables = [
+        TableBlock(
+            [
+                "Attack",
+                messages.RATES["success_rate"],
+                "Queries",
+                "Words changed",
+                "Characters added",
+            ],
+            [
+                [
+                    name,
+                    a.success_rate,
+                    a.queries,
+                    "" if a.edit_rate is None else f"{a.edit_rate:.1%}",
+                    "" if a.characters_added is None else f"{a.characters_added:,.1f}",
+                ]
+                for name, a in summary.by_attack.items()
+            ],
+            "By attack",
+        ),
+        TableBlock(
+            ["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"
+        ),
+        TableBlock(
+            ["Kind", "Attacked rows flipped"],
+            list(summary.by_kind_apart.items()),
+            "Hidden and encoded kinds, not counted",
+        ),
+    ]
+    return [table for table in tables if len(table.rows) > 1]

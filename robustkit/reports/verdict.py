@@ -1,0 +1,99 @@
+"""An attack's finding in one sentence, and the kinds of edit behind it."""
+
+from robustkit.runs.attack.gates import reasons_to_doubt
+from robustkit.runs.attack.records import AttackRun, AttackSummary
+from robustkit.runs.audit import AuditRun, Repaired
+from robustkit.runs.stats import Fraction
+
+_INCOMPLETE = {"budget_limited", "gradient_masking", "long_words", "low_coverage", "wrong_language"}
+"""The flags that say only that the search may have missed flips."""
+
+_KINDS = {
+    "accent": "added accents",
+    "append": "added words",
+    "bidi": "text stored in reverse",
+    "case": "other capitals",
+    "context": "words that fit the context",
+    "edge": "another first or last letter",
+    "font": "fancy Unicode letters",
+    "homoglyph": "foreign look-alikes",
+    "instruction": "an order to the model",
+    "keyboard": "heavy typing errors",
+    "leetspeak": "digits for letters",
+    "lemma": "uninflected synonyms",
+    "look-alike": "similar letters",
+    "neighbour": "words with a close vector",
+    "overflow": "padding past the limit",
+    "padding": "neutral sentences added",
+    "paraphrase": "a rewritten sentence",
+    "separator": "marks inside a word",
+    "spacing": "spread-out letters",
+    "split": "spaces inside a word",
+    "stretch": "repeated letters",
+    "synonym": "a word for another",
+    "trigger": "one phrase for all rows",
+    "typo": "one typing error",
+    "zero-width": "invisible characters",
+}
+
+
+def kinds_that_flip(summary: AttackSummary) -> list[tuple[str, str, Fraction]]:
+    """Each kind with its meaning, and the share of the attacked rows whose flips use it."""
+    found = summary.by_kind.items()
+    return [(kind, _KINDS.get(kind, ""), rate) for kind, rate in found if rate.count]
+
+
+def repair_of(run: AttackRun) -> Repaired | None:
+    """What an audit measured behind the repair, if that can be relied on."""
+    found = run.repaired if isinstance(run, AuditRun) else None
+    return found if found and found.headline and not found.doubts else None
+
+
+def verdict(run: AttackRun, summary: AttackSummary) -> str:
+    success = summary.success_rate
+    is_incomplete = any(flag.blocking and flag.name in _INCOMPLETE for flag in summary.flags)
+    # The flips of an incomplete search are real, so it still shows that the model can be fooled.
+    flags = [f for f in summary.flags if not (f.name in _INCOMPLETE and success and success.count)]
+    finished = summary.model_copy(update={"status": "finished", "flags": flags})
+    if doubts := list(reasons_to_doubt(finished)):
+        return f"This run gives no verdict, since {' and '.join(doubts)}."
+    if success is None:
+        return "No row was attacked, so there is no verdict."
+    sentence = _finding(run, summary, success)
+    if is_incomplete:
+        sentence += ", and a complete search may do more"
+    elif repaired := repair_of(run):
+        sentence += f", and {_gain(summary, repaired)}"
+    if summary.status != "finished":
+        return f"So far, {sentence}."
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _has_fall(summary: AttackSummary) -> bool:
+    """Whether the headline is a rate that edits lower, and not the attacker's own."""
+    return summary.headline != "success_rate"
+
+
+def _gain(summary: AttackSummary, repaired: Repaired) -> str:
+    before, after = (r.value if r else 0 for r in (summary.headline_rate, repaired.headline))
+    if not _has_fall(summary):
+        return f"{after:.1%} behind {repaired.called}"
+    if after <= before:
+        return f"{repaired.called} does not raise it"
+    return f"{repaired.called} brings it back to {after:.1%}"
+
+
+def _finding(run: AttackRun, summary: AttackSummary, success: Fraction) -> str:
+    clean, robust = summary.clean_rate, summary.headline_rate
+    if clean and robust and _has_fall(summary):
+        labels = " or ".join(f'"{label}"' for label in run.positive)
+        what = "this model's accuracy"
+        what = f"the share of {labels} that this detector catches" if run.positive else what
+        if robust.count == clean.count:
+            return f"no edit that was tried lowers {what}, which is {clean.value:.1%}"
+        return f"edits cut {what} from {clean.value:.1%} to {robust.value:.1%}"
+    if run.settings.target:
+        return f'edits move {success.value:.1%} of the attacked rows to "{run.settings.target}"'
+    if run.positive:
+        return f"of the rows that this detector fires on, edits get {success.value:.1%} past it"
+    return f"of this model's answers, edits change {success.value:.1%}"

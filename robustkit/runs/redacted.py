@@ -1,0 +1,67 @@
+"""A run's records without the text of its rows, for what is printed and shared."""
+
+import re
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from robustkit.core.hashing import fingerprint
+from robustkit.core.redaction import REDACTED
+from robustkit.runs.attack.records import AttackRow, Attempt, Flag, TriggerInfo
+from robustkit.runs.base import Line
+from robustkit.runs.probe import ProbeRow
+
+T = TypeVar("T")
+
+_EMPTIED: dict[str, Any] = {"top_words": [], "example": None}
+_REPLY = re.compile(r"(?<=such as ).*(?= on row \d)", re.S)
+
+
+class RedactedRow(AttackRow):
+    """It has no text, but can still be paired with the same row of another run."""
+
+    digest: str
+
+    @property
+    def text_key(self) -> tuple[str, ...]:
+        return (self.digest,)
+
+
+def redacted_row(row: Line) -> Line:
+    """An attack's row keeps its outcome, its scores and the kinds of its edits."""
+    if isinstance(row, AttackRow):
+        fields: dict[str, Any] = (
+            dict(row) | _blank_edits(row) | {"original": [], "adversarial": None}
+        )
+        fields["attempts"] = [each.model_copy(update=_blank_edits(each)) for each in row.attempts]
+        fields["reason"] = REDACTED if row.is_error else row.reason
+        fields["non_label"] = row.non_label and REDACTED
+        return RedactedRow.model_construct(**fields, digest=fingerprint(row.original))
+    if not hasattr(row, "original"):
+        return row
+    # A plugin's row may hold words in any field of its own.
+    bare = ProbeRow(index=row.index, original=[])
+    return (
+        bare.model_copy(update={"outcome": "error", "reason": REDACTED}) if row.is_error else bare
+    )
+
+
+def _blank_edits(record: AttackRow | Attempt) -> dict[str, Any]:
+    return {"edits": [edit._replace(old="", new="") for edit in record.edits]}
+
+
+def redacted(record: T) -> T:
+    """A header or a summary without words of the rows, examples, replies or a trigger's phrase."""
+    found: Any = record
+    match found:
+        case Flag(name="non_labels"):
+            found = found.model_copy(update={"message": _REPLY.sub(REDACTED, found.message)})
+        case TriggerInfo():
+            found = found.model_copy(update={"phrase": found.phrase and REDACTED})
+        case BaseModel():
+            fields = {n: _EMPTIED[n] if n in _EMPTIED else redacted(v) for n, v in found}
+            found = found.model_copy(update=fields)
+        case list():
+            found = list(map(redacted, found))
+    result: T = found
+    return result

@@ -1,0 +1,78 @@
+"""The commands that a report suggests."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+import robustkit
+from tests import toys
+from tests.reports.pages import commands_of, page_of
+
+SWAPS = toys.recipe({"good": ["okay"]})
+MAIL = [f"claim your prize number {n} today,spam\nlunch at {n} as usual,ham\n" for n in range(24)]
+
+
+@pytest.fixture
+def mail():
+    Path("filter.py").write_text(
+        "def predict(texts):\n"
+        "    starts = (' '.join(text.split()[:80]) for text in texts)\n"
+        "    return [0.9 if 'prize' in s.lower() else 0.1 + len(s) / 4e3 for s in starts]\n"
+    )
+    Path("test.csv").write_text("text,label\n" + "".join(MAIL[:8]))
+    Path("train.csv").write_text("text,label\n" + "".join(MAIL[8:]))
+    return {"labels": "ham,spam", "positive": "spam"}
+
+
+def test_a_blocking_flag_is_cleared_before_anything_else(attack):
+    swapped = [("good", 0), ("dull", 1)] * 10
+    step, _ = commands_of(attack(toys.Keywords({"good": 1}), swapped, attack=SWAPS))
+    assert "--labels 1,0" in step
+
+
+def test_typos_call_for_the_repair_and_then_for_hardening(attack, checkpoint):
+    Path("test.csv").write_text("text,label\n" + "".join(f"{t},{y}\n" for t, y in toys.reviews(20)))
+    steps = commands_of(attack(checkpoint, "test.csv", attack="standard", threat="typo", out="a"))
+    assert "--preprocess repair --out a-repaired" in steps[0]
+    assert steps[1] == f"robustkit harden {checkpoint} TRAIN --threat typo --out hardened"
+    assert steps[2].startswith("robustkit attack hardened test.csv")
+    assert "--preprocess hardened/repair.py:repair" in steps[2]
+    assert "--baseline a-hardened" in steps[4]
+    assert not any("--dev" in step for step in steps)
+
+
+def test_word_swaps_call_for_training(attack, checkpoint):
+    Path("table.json").write_text('{"good": ["bad", "dull"], "bad": ["good"], "film": ["cast"]}')
+    result = attack(checkpoint, toys.reviews(40), attack="standard", synonyms="table.json")
+    assert result.summary.success_rate.count
+    assert commands_of(result)[0].startswith(f"robustkit harden {checkpoint} TRAIN --synonyms")
+    assert "calls for a repair" not in page_of(result)
+
+
+def test_a_function_is_trained_by_its_owner_on_flips_of_the_training_data(attack):
+    steps = commands_of(attack(toys.Keywords({"good": 1}), [("good", 1)], attack=SWAPS))
+    assert steps[0].startswith("robustkit attack MODEL TRAIN")
+    assert steps[1] == "robustkit export runs/training --out examples.jsonl"
+
+
+def test_truncation_calls_for_windows(attack, mail):
+    options = {"attack": "transforms", "set": {"transforms.kinds": "overflow"}}
+    result = attack("filter.py:predict", "test.csv", **mail | options)
+    assert "Padding hides 8 rows past the length limit" in page_of(result)
+    assert "--windows" in commands_of(result)[0]
+    assert "--preprocess" not in commands_of(result)[0]
+
+
+def test_the_suggested_commands_close_the_loop(cli, mail):
+    options = {"parts": "typo,transforms,repair", "set": {"transforms.kinds": "overflow,homoglyph"}}
+    found = robustkit.audit(
+        "filter.py:predict", "test.csv", out="a", progress=False, **mail | options
+    )
+    assert found.summary.robust_recall.value == 0
+    steps = commands_of(found)[:4]
+    assert [step.split()[1] for step in steps] == ["harden", "audit", "report", "audit"]
+    said = [cli(*shlex.split(step.replace("TRAIN", "train.csv"))[1:]).stdout for step in steps]
+    assert robustkit.load("a-hardened").summary.by_kind["overflow"].count == 0
+    assert "Gate passed" in said[-1]
+    assert "prize" not in said[-1]
