@@ -20,7 +20,7 @@ def synonym_run() -> AttackResult:
 def banking_run() -> AttackResult:
     folder = OUT / "banking-minilm"
     if not (folder / "config.json").exists():
-        faster = {"train.learning_rate": 2e-4}
+        faster = {"train.learning_rate": 2e-4, "train.head_rate": 1}
         robustkit.train(ENCODER, data_file("banking/train.csv"), out=folder, set=faster)
     flags = [THREAT, "--limit=2000"]
     return measure("sense-filtered-banking", str(folder), "banking/test.csv", flags).result

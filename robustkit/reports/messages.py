@@ -173,8 +173,8 @@ def texts_sent(texts: int | None) -> str:
 
 
 def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -> str:
-    """Explain the headline rate in a few sentences."""
-    success, robust = summary.success_rate, summary.robust_accuracy
+    """Say how far the headline rate can be trusted, and what a flip took."""
+    success = summary.success_rate
     if success is None:
         why = "none could be used"
         if summary.outcomes[Outcome.ERROR]:
@@ -182,16 +182,7 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
         elif summary.outcomes[Outcome.WRONG]:
             why = "the model is wrong on all"
         return f"No row was attacked{f': {why}' if summary.rows else ' yet'}."
-    if recall := summary.robust_recall:
-        labels = " or ".join(f'"{label}"' for label in run.positive)
-        caught = f"{recall.count:,} of {count(recall.total, 'row')}"
-        finding = f"The detector catches {caught} labelled {labels} after the attack."
-    elif robust:
-        finding = f"The model is still right on {robust.value:.1%} of the rows after the attack."
-    elif run.settings.target:
-        finding = f"Edits moved {success.value:.1%} of the attacked rows to {run.settings.target}."
-    else:
-        finding = f"Edits changed the model's answer on {success.value:.1%} of the rows."
+    finding = ""
     outcomes = summary.outcomes
     if proved := outcomes[Outcome.PROVED]:
         finding += f" On {count(proved, 'row')}, every allowed text was tried."
@@ -207,7 +198,7 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
             f" On {count(undecided, 'row')} the answer was {' or '.join(was)}, which does not "
             "count as robust."
         )
-    return finding
+    return finding.strip()
 
 
 def _size_of_flips(summary: AttackSummary) -> str:

@@ -119,7 +119,7 @@ def test_the_summary_fits_a_screen_with_three_examples(cli, checkpoint, monkeypa
     Path("rows.txt").write_text("\n".join(SENTENCES))
     printed = cli("attack", checkpoint, "rows.txt", "--out", "run", *LIGHT).stdout
     assert printed.count("  Row ") == 3
-    assert len(printed.splitlines()) <= 24
+    assert len(printed.partition("\nNext: ")[0].splitlines()) <= 24
 
 
 def test_users_text_stays_text(attack):

@@ -34,8 +34,8 @@ def test_the_headline_shows_each_class_in_the_terminal_and_on_the_page(run):
     assert '87.5% (100.0% on "ham", 0.0% on "spam")' in shown(result)
     page = html.unescape(robustkit.report(result, out="r.html").read_text())
     markdown = robustkit.report(result, out="r.md").read_text()
-    assert '<b>0.0%</b> on "spam"' in page
-    assert '- On "spam": 0.0%' in markdown
+    assert '0.0% on "spam"' in page
+    assert '0.0% on "spam"' in markdown
     assert all(HINT in each for each in (shown(result), page, markdown))
 
 

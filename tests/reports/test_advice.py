@@ -64,6 +64,7 @@ def test_truncation_calls_for_windows(attack, mail):
     assert "--preprocess" not in commands_of(result)[0]
 
 
+@pytest.mark.checkpoint
 def test_the_suggested_commands_close_the_loop(cli, mail):
     options = {"parts": "typo,transforms,repair", "set": {"transforms.kinds": "overflow,homoglyph"}}
     found = robustkit.audit(

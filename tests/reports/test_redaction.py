@@ -156,3 +156,9 @@ def test_a_config_file_redacts_and_python_gets_its_streams_back():
     assert (sys.stdout, sys.stderr) == streams
     with pytest.raises(RobustkitError, match="zanzibar"):
         robustkit.attack("m.py:raises", "rows.csv", threat="typo")
+
+
+def test_verify_remembers_that_a_run_was_redacted(cli):
+    cli("attack", "m.py:talks", "ones.csv", "--threat=typo", "--redact", "--out=run")
+    assert not SECRET.search(cli("verify", "run").output)
+    assert not SECRET.search(cli("verify", "run", "--model=m.py:raises", exits=2).output)

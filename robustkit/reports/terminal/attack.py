@@ -46,7 +46,6 @@ def attack_summary(
     notices = map(notice_text, messages.notices(run, summary, rows()))
     blocks: list[list[RenderableType]] = [
         [plain(messages.title(run), "bold"), *threat, sample],
-        [plain(verdict(run, summary), "bold")],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
         [plain(messages.meaning(run, summary, rows())), *notices],
         [_example(row) for row in edit_marks.believable_flips(flips, _EXAMPLES)],
@@ -67,7 +66,7 @@ def _headline(run: AttackRun, summary: AttackSummary) -> list[RenderableType]:
         lines.insert(0, plain(f"{name}: {rate.value:.1%}{apart}"))
     if len(weakest := classes.weakest(summary)) > FEW_CLASSES:
         lines.append(plain(f"Weakest classes: {', '.join(weakest[:_EXAMPLES])}."))
-    return list(lines)
+    return [plain(verdict(run, summary), "bold"), *lines]
 
 
 def _figures(
@@ -142,14 +141,9 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
         lines.append(unfinished(*messages.work_done(run, summary)))
     elif summary.outcomes[Outcome.ERROR]:
         lines.append(plain("The same command tries the rows in error again.", "yellow"))
-    lines.append(plain(f"Saved in {folder}"))
-    if run.kind == "attack":
-        lines.append(
-            unbroken(f"Report: {command(['report', str(folder)], {'out': 'report.html'})}")
-        )
-    elif (folder / REPORT).exists():
-        lines.append(plain(f"Report: {folder / REPORT}", "bold"))
-    return lines
+    report = command(["report", str(folder)], {"out": REPORT})
+    report = str(folder / REPORT) if run.kind == "audit" and (folder / REPORT).exists() else report
+    return [*lines, unbroken(f"Saved in {folder}. Report: {report}")]
 
 
 def _next_step(
