@@ -96,4 +96,5 @@ def _suite(result: Result[Any, Any, Any], page: Page) -> Suite:
 
 def _with_parts(result: Result[Any, Any, Any]) -> Iterator[Result[Any, Any, Any]]:
     yield result
-    yield from result._parts().values()
+    for part in result._parts().values():
+        yield from _with_parts(part)

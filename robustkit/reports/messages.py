@@ -217,10 +217,11 @@ def _validity(run: AttackRun, rows: Iterable[AttackRow]) -> str:
     if run.settings.no_judge:
         return "; nothing checked that it kept the meaning."
     if seen[None] == seen.total():
-        return "; no flip was judged, since their edits keep the meaning by rule."
+        return "; the judge checked none, since it reads only swapped and new words."
     finding = "accepts every flipped row"
     if suspects := seen[Outcome.SUSPECT]:
-        finding = f"doubts that the meaning is kept on {count(suspects, 'suspect row')}"
+        noun = "flip" if isinstance(run, AuditRun) else "suspect row"  # each part may flip a row
+        finding = f"doubts that the meaning is kept on {count(suspects, noun)}"
     elif seen[None]:
         finding = f"accepts {count(seen[Outcome.FOOLED], 'flip')} with new words"
     unchecked = f", and did not check {count(seen[None], 'flip')} by other edits" * bool(seen[None])
@@ -264,7 +265,8 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
             yield Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
         if run.repaired and run.repaired.doubts:
             why = " and ".join(run.repaired.doubts)
-            yield Notice("warning", "No verdict on the repair", f"Behind it, {why}.")
+            advice = " Raise --budget." * ("budget_limited" in why)
+            yield Notice("warning", "No verdict on the repair", f"Behind it, {why}.{advice}")
 
 
 def left_out(run: AuditRun, *kinds: str) -> Iterator[Notice]:

@@ -60,7 +60,7 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
     if success is None:
         return "No row was attacked, so there is no verdict."
     sentence = _finding(run, summary, success)
-    if is_incomplete:
+    if is_incomplete and success.count < success.total:
         sentence += ", and a complete search may do more"
     elif repaired := repair_of(run):
         sentence += f", and {_gain(summary, repaired)}"

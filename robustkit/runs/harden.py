@@ -126,7 +126,10 @@ class HardenRun(TrainRun):
         return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
 
     def identity(self) -> dict[str, object]:
-        return super().identity() | {"the defense": self.defenses}
+        identity = super().identity() | {"the defense": self.defenses}
+        if not self.is_trained:  # it then sets only the size of a request
+            del identity["--batch-size"]
+        return identity
 
     def inherit(self, saved: Self) -> None:
         super().inherit(saved)

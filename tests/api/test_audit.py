@@ -215,3 +215,20 @@ def test_it_resumes_inside_the_repair(audit):
     assert "2 of 3 parts done" in robustkit.load("audit").report.read_text()
     resumed, whole = audit(model, **options), audit(model, out="whole", **options)
     assert resumed.summary.repaired == whole.summary.repaired is not None
+
+
+def test_a_baseline_that_does_not_fit_names_every_option_to_give(audit):
+    model = toys.Keywords({"good": 1})
+    audit(model, parts="typo,repair", limit=3, out="quick")
+    with pytest.raises(InputError, match=r"Unlike this run, it had --limit 3, --parts typo\.$"):
+        audit(model, baseline="quick")
+    assert audit(model, baseline="quick", parts="typo", limit=3).summary.gates
+
+
+def test_two_audits_are_not_compared_with_their_own_parts(audit, cli):
+    model, parts = toys.Keywords({"good": 1}), "typo,transforms,repair"
+    audit(model, parts=parts, out="before")
+    audit(model, parts=parts, preprocess="repair", out="after")
+    said = cli("report", "before", "after", "--out=gain.html").stdout
+    assert "From before to after" in said
+    assert "Not comparable" not in said

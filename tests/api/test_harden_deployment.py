@@ -21,7 +21,7 @@ from tests import toys
 from tests.api.test_harden import DEV, ROWS, THREAT, harden
 
 
-def deployed(result, **names):
+def deployed(result, names):
     """Run the printed lines, and return the value of the last."""
     *lines, last = deployment(result.run, result.folder).line.split("\n")
     assert {*lines, last} <= {line.rstrip() for line in str(result).splitlines()}
@@ -40,7 +40,7 @@ def deployed(result, **names):
 
 def test_the_printed_lines_deploy_what_the_table_measured(checkpoint):
     result = harden(checkpoint, dev=DEV[:4], threat="typo")
-    (answer,) = deployed(result, text="a w0nderful flim")
+    (answer,) = deployed(result, {"text": "a w0nderful flim"})
     scores = load_model("model").probabilities([("a wonderful film",)])[0]
     assert answer["score"] == pytest.approx(scores.max(), abs=1e-5)
 
@@ -112,9 +112,9 @@ def test_a_scikit_learn_model_gets_the_repair_alone_measured_on_held_out_rows():
     assert found.after.robust_recall.value > 0.6
     assert found.after.false_positive_rate.count == 0
     assert result.run.files == ["repair.jsonl.gz", "repair.py"]
-    assert list(deployed(result, your_model=model.predict, texts=["our j@ckp0t is here"])) == [
-        "spam"
-    ]
+    assert list(
+        deployed(result, {"your_model": model.predict, "texts": ["our j@ckp0t is here"]})
+    ) == ["spam"]
     robustkit.report("model", out="report.md")
     assert "With the repair" in Path("report.md").read_text()
 
@@ -201,7 +201,9 @@ def test_windows_are_saved_with_the_checkpoint_and_deploy_with_the_repair(checkp
     result = harden(checkpoint, dev=DEV[:4], threat=THREAT, positive="positive", windows=True)
     assert transformers.AutoTokenizer.from_pretrained("model").model_max_length == 32
     text = " ".join(toys.SENTENCES[:6]) + " g00d"
-    answers = deployed(result, text=text)
+    fires = deployed(result, names := {"text": text})
+    answers = names["scores"]
+    assert fires is any(window[0]["label"] == "positive" for window in answers)
     found = max(each["score"] for one in answers for each in one if each["label"] == "positive")
     options = {"positive": ["positive"], "windows": True, "preprocess": "model/repair.py:repair"}
     assert len(answers) > 2
@@ -209,6 +211,9 @@ def test_windows_are_saved_with_the_checkpoint_and_deploy_with_the_repair(checkp
         load_model("model", **options).probabilities([(text,)])[0, 1], 1e-4
     )
     assert robustkit.load("model/repaired-unseen").run.settings.windows
+    for threshold in (found - 0.01, found + 0.01):
+        result.run.settings = result.run.settings.model_copy(update={"threshold": {"": threshold}})
+        assert deployed(result, {"text": text}) is (threshold < found)
     assert {"--windows", "model/repair.py:repair"} <= set(str(result).split())
 
 

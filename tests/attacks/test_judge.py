@@ -87,7 +87,7 @@ def test_typos_are_valid_by_rule(attack, asked):
     ("texts", "said"),
     [
         (["good"], "the judge accepts every flipped row."),
-        (["film"], "no flip was judged"),
+        (["film"], "the judge checked none"),
         (
             ["good", "film"],
             "accepts 1 flip with new words, and did not check 1 flip by other edits.",

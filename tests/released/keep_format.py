@@ -43,7 +43,7 @@ def run_each_kind():
     faster = {"train.learning_rate": 0.01}
     robustkit.train("bilstm", "train.csv", vectors="vectors.txt", epochs=8, set=faster, out="train")
     robustkit.attack("train", "rows.csv", threat="typo", precision="full", out="attack")
-    robustkit.audit("train", "rows.csv", parts="typo,transforms,agreement", out="audit")
+    robustkit.audit("train", "rows.csv", parts="typo,transforms,repair,agreement", out="audit")
     detector = {"positive": "negative", "threshold": 0.6, "preprocess": "normalize", "max_fpr": 0.5}
     robustkit.attack("train", "rows.csv", attack="transforms", out="detector", **detector)
     defense = {"defense": "freelb,ranmask", "threat": "typo", "set": {"evaluation.budget": 8}}

@@ -113,6 +113,7 @@ def test_windows_close_the_truncation_bypass_of_a_function(attack):
     result = attack(reads_a_start, rows, windows=True, **options)
     assert result.summary.robust_recall.value == 1
     assert result.summary.by_kind["overflow"].count == 0
+    assert "truncation" not in [flag.name for flag in result.summary.flags]
     assert robustkit.verify(result.folder, reads_a_start).passed
 
 

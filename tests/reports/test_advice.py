@@ -8,6 +8,7 @@ import pytest
 import robustkit
 from tests import toys
 from tests.reports.pages import commands_of, page_of
+from tests.serving import mocks
 
 SWAPS = toys.recipe({"good": ["okay"]})
 MAIL = [f"claim your prize number {n} today,spam\nlunch at {n} as usual,ham\n" for n in range(24)]
@@ -35,10 +36,10 @@ def test_typos_call_for_the_repair_and_then_for_hardening(attack, checkpoint):
     Path("test.csv").write_text("text,label\n" + "".join(f"{t},{y}\n" for t, y in toys.reviews(20)))
     steps = commands_of(attack(checkpoint, "test.csv", attack="standard", threat="typo", out="a"))
     assert "--preprocess repair --out a-repaired" in steps[0]
-    assert steps[1] == f"robustkit harden {checkpoint} TRAIN --threat typo --out hardened"
-    assert steps[2].startswith("robustkit attack hardened test.csv")
-    assert "--preprocess hardened/repair.py:repair" in steps[2]
-    assert "--baseline a-hardened" in steps[4]
+    assert steps[1] == f"robustkit harden {checkpoint} TRAIN --threat typo --out a-hardened"
+    assert steps[2].startswith("robustkit attack a-hardened test.csv")
+    assert "--preprocess a-hardened/repair.py:repair" in steps[2]
+    assert "--baseline a-after" in steps[4]
     assert not any("--dev" in step for step in steps)
 
 
@@ -74,6 +75,23 @@ def test_the_suggested_commands_close_the_loop(cli, mail):
     steps = commands_of(found)[:4]
     assert [step.split()[1] for step in steps] == ["harden", "audit", "report", "audit"]
     said = [cli(*shlex.split(step.replace("TRAIN", "train.csv"))[1:]).stdout for step in steps]
-    assert robustkit.load("a-hardened").summary.by_kind["overflow"].count == 0
+    assert robustkit.load("a-after").summary.by_kind["overflow"].count == 0
+    assert "robustkit report EARLIER a-after" in said[1]
+    assert "--baseline a-after" in said[1]
+    assert "robustkit harden" not in said[1]
     assert "Gate passed" in said[-1]
+    assert "Next:" not in said[-1]
     assert "prize" not in said[-1]
+
+
+def test_a_servers_batch_size_carries_over_and_may_change_on_resuming(attack, mail):
+    server = mocks.Endpoint().start()
+    options = {"api": "huggingface", "positive": "spam", "threat": "typo"}
+    result = attack(server.url, "test.csv", attack="standard", batch_size=64, **options)
+    (hardening,) = (step for step in commands_of(result) if step.startswith("robustkit harden"))
+    assert "--batch-size 64" in hardening
+    options |= {"out": "repaired", "progress": False, "set": {"evaluation.budget": 2}}
+    runs = [robustkit.harden(server.url, "train.csv", batch_size=n, **options) for n in (4, 64)]
+    server.stop()
+    assert "+0.0" not in str(runs[1])  # the budget ran out, which is not the same as no change
+    assert "graded scores" not in str(runs[1])

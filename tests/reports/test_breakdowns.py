@@ -58,6 +58,12 @@ def test_the_curve_bounds_an_attack_on_any_threshold_from_above(detected):
     assert gaps == [0, 1, 0, 0, 0, 0, 0, 0]  # at 0.8, `money` gets through
 
 
+def test_another_attacks_flips_tighten_the_bound(detected):
+    result, deeper = detected(), detected(attack=toys.recipe({"prize": ["nothing"]}))
+    points = operating_points(result.run, result.rows(), deeper.successes())
+    assert [counts(point) for point in points[-2:]] == [(0.1, 4, 3, 2), (0.05, 4, 3, 3)]
+
+
 def test_a_threshold_on_a_sum_scores_the_sum(detected):
     def three_way(texts):
         return [[ham, spam / 2, spam / 2] for ham, spam in graded(texts)]

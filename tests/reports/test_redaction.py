@@ -124,6 +124,7 @@ def test_a_chat_models_reply_is_left_out_of_the_flag(attack):
     assert "such as [redacted] on row 0" in shown
 
 
+@pytest.mark.slow
 def test_the_plots_of_heads_and_the_adversarys_example_are_left_out(probe, checkpoint, bilstm):
     frames = [{"words": ["not", "in", "zanzibar"], "anchor": [0], "related": [1, 2]}]
     own = {"strengths": [0.001], "epochs": 1, "reruns": 1}
@@ -158,6 +159,7 @@ def test_a_config_file_redacts_and_python_gets_its_streams_back():
         robustkit.attack("m.py:raises", "rows.csv", threat="typo")
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_verify_remembers_that_a_run_was_redacted(cli):
     cli("attack", "m.py:talks", "ones.csv", "--threat=typo", "--redact", "--out=run")
     assert not SECRET.search(cli("verify", "run").output)

@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError, count, listing
+from robustkit.data.advice import option
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.resume_checks import differing_versions
+
+_COMPARED = (
+    *("limit", "sample_seed", "positive", "target", "attack", "threat", "synonyms", "budget"),
+    *("max_edits", "max_edit_rate", "max_added"),
+)
 
 
 def check_gates(
@@ -30,8 +36,22 @@ def check_gates(
     if baseline.path.resolve() == out.path.resolve():
         raise InputError(f"--baseline {baseline.path} is this run's own folder. Give an --out.")
     if problem := _mismatch(run, rows, baseline):
-        raise InputError(f"--baseline {baseline.path} {problem}")
+        raise InputError(
+            f"--baseline {baseline.path} {problem}{_options_of(baseline.header(), run)}"
+        )
     return baseline
+
+
+def _options_of(saved: AttackRun, run: AttackRun) -> str:
+    """Name every option of the sample and the search that differs, so that one more try will do."""
+    theirs, ours = (each.settings.model_dump(mode="json") for each in (saved, run))
+    said = []
+    for name in (name for name in _COMPARED if theirs[name] != ours[name]):
+        flag = "--parts" if name == "attack" and run.kind == "audit" else f"--{name}"
+        flag, value = flag.replace("_", "-"), theirs[name]
+        values = value if isinstance(value, list) else [] if value is None else [str(value)]
+        said.append(option(flag, values) if values else f"no {flag}")
+    return f" Unlike this run, it had {', '.join(said)}." if said else ""
 
 
 def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> str | None:
@@ -114,7 +134,7 @@ def _unseen_change(saved: AttackRun, run: AttackRun) -> str:
 def _edits(run: AttackRun) -> str:
     threat, own = run.threat, run.attacks_with_own_edits
     named = [threat.described()] if threat else []
-    return " and ".join([*named, *(f"the edits of {name}" for name in own)])
+    return " and ".join([*named, *[f"the edits of {' + '.join(own)}"] * bool(own)])
 
 
 def _goal(run: AttackRun) -> str:

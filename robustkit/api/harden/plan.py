@@ -164,7 +164,8 @@ def _with_windows(plan: HardenPlan, kit: Kit) -> DefenseStack:
     tokenizer.max_length = tokenizer.raw.model_max_length = size
     tokenizer.truncation = True
     kit.notes.append(
-        f"A window has {size} tokens, and the checkpoint alone reads no more of a text."
+        f"The checkpoint now reads no more than one window of {size} tokens, so deploy it with its "
+        "windows."
     )
     padded = Padded()
     defenses, data = [*plan.stack.defenses, padded], [*plan.stack.data, padded]

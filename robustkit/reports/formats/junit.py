@@ -24,7 +24,7 @@ class Suite(NamedTuple):
     verdict: str
 
 
-class _Case(NamedTuple):
+class _TestCase(NamedTuple):
     name: str
     result: str | None
     """The element that marks it, or None if it passed."""
@@ -66,17 +66,17 @@ def _properties(suite: Suite) -> Iterator[tuple[str, str]]:
         yield from ((key, f"{rate.value:.4f}") for key, rate in rates.items() if rate)
 
 
-def _cases(suite: Suite) -> Iterator[_Case]:
+def _cases(suite: Suite) -> Iterator[_TestCase]:
     run, summary = suite.run, suite.summary
     problems = ["The run is unfinished."] * (run.status != "finished")
     problems += [f"{count(suite.errors, 'row')} ended in error."] * bool(suite.errors)
-    yield _Case("finished", "error" if problems else None, " ".join(problems) or suite.verdict)
+    yield _TestCase("finished", "error" if problems else None, " ".join(problems) or suite.verdict)
     if not (isinstance(run, AttackRun) and isinstance(summary, AttackSummary)):
         return
     for gate, notice in zip(summary.gates, messages.gates(run, summary), strict=True):
-        yield _Case(f"--{gate.name.replace('_', '-')}", _RESULTS[notice.level], notice.text)
+        yield _TestCase(f"--{gate.name.replace('_', '-')}", _RESULTS[notice.level], notice.text)
     if not summary.gates:
-        yield _Case("gate", "skipped", "The run has no --fail-under, --max-fpr or --baseline.")
+        yield _TestCase("gate", "skipped", "The run has no --fail-under, --max-fpr or --baseline.")
 
 
 def _count_cases(element: Element) -> None:

@@ -2,7 +2,7 @@
 and keep it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ _MODEL_AND_DATA = {*DataSettings.model_fields, *VictimSettings.model_fields, "re
     "max_queries",
 }
 _UNGATED = dict.fromkeys(GateSettings.model_fields)
-_HARDENED = "hardened"
 _TRAIN = "TRAIN is your training data, without the rows that were attacked."
+_KEEP = "Keep it fixed. In CI, this exits with 1 if a later model does worse."
 _REPAIR, _WINDOWS, _TRAINING = "repair", "windows", "training"
 
 
@@ -39,7 +39,10 @@ def next_steps(
         return
     for flag in summary.flags:
         if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
-            yield Command(f"Clear the flag {flag.name} first.", again(run, **flag.remedy))
+            yield Command(
+                f"Clear the flag {flag.name} first.",
+                again(run, **flag.remedy, out=f"{folder}-again"),
+            )
             return
     if label := rarest_label(run, summary):
         why = "If the model is there to catch the rare class, measure it as a detector."
@@ -47,13 +50,20 @@ def next_steps(
         threshold = {key or run.model.classes[1]: p for key, p in run.settings.threshold.items()}
         changes = {"positive": label, "threshold": threshold, "baseline": None, "fail_under": None}
         yield Command(why, again(run, **changes))
-    if summary.success_rate and summary.success_rate.count:
+    if summary.success_rate and _is_hardened(run):
+        yield from _after_hardening(run, summary, folder)
+    elif summary.success_rate and summary.success_rate.count:
         yield from _fixes(run, _rows_by_remedy(run, rows), folder)
     elif summary.success_rate:
         yield from _without_flips(run, folder)
     rate, most = summary.headline_rate, min(run.positive_rows or run.data.rows, _ENOUGH_ROWS)
     if rate and rate.high - rate.low > _WIDE and most >= 2 * (run.settings.limit or run.data.rows):
         yield Command("Narrow the interval with more rows.", again(run, limit=most, baseline=None))
+
+
+def first_steps(steps: Sequence[Command]) -> Sequence[Command]:
+    """The step that a terminal has room for, and the gate if that follows it at once."""
+    return steps[: 2 if steps[1:] and steps[1].why == _KEEP else 1]
 
 
 def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
@@ -99,7 +109,7 @@ def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
 def _reasons(run: AttackRun, flips: Counter[str]) -> dict[str, str]:
     why = {}
     if rows := flips[_REPAIR]:
-        why[_REPAIR] = f"Typos and disguises flip {count(rows, 'row')}, which calls for a repair."
+        why[_REPAIR] = f"Typos or disguises flip {count(rows, 'row')}, which calls for a repair."
     if _lacks_windows(run):
         hidden = count(flips[_WINDOWS], "row") if flips[_WINDOWS] else "any text"
         why[_WINDOWS] = f"Padding hides {hidden} past the length limit, which calls for windows."
@@ -113,6 +123,8 @@ def _reasons(run: AttackRun, flips: Counter[str]) -> dict[str, str]:
 def _model_and_threat(run: AttackRun) -> dict[str, Any]:
     wanted = _MODEL_AND_DATA | ThreatSettings.model_fields.keys()
     options = {name: value for name, value in chosen(run).items() if name in wanted}
+    if run.settings.api:  # it is then the size of a request
+        options["batch_size"] = run.settings.batch_size
     if run.data.label_column is None:  # the training data has labels
         options.pop("label_column", None)
     if run.kind == "audit" and run.settings.synonyms:  # alone, they would be the whole threat
@@ -122,14 +134,12 @@ def _model_and_threat(run: AttackRun) -> dict[str, Any]:
 
 def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     """Harden, prove and gate. The attacked file is never `--dev`, since it must stay unseen."""
-    name, model, windows = _HARDENED, model_of(run), _lacks_windows(run)
-    while Path(model).name == name:
-        name += "-again"
+    name, model, windows = f"{folder}-hardened", model_of(run), _lacks_windows(run)
     options = _model_and_threat(run) | ({"windows": True} if windows else {})
     line = command(["harden", model, "TRAIN"], options | {"preprocess": None, "out": name})
     does = "fits a repair to your texts, and saves it as a file to deploy"
     does = "trains the model and fits its repair" if run.model.trainable else does
-    after = f"{folder}-{name}"
+    after = f"{folder}-after"
     deployed = _UNGATED | {"preprocess": f"{name}/{REPAIR_FILE}:repair"}
     deployed |= {"windows": windows or run.settings.windows}
     deployed |= _attacks_alone(run)
@@ -140,7 +150,7 @@ def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     return [
         Command(f"{why.strip()} This command {does}. {_TRAIN}".strip(), line),
         Command("Prove the fix on the same rows, and compare.", f"{proof}\n{gain}"),
-        Command("Keep it fixed. In CI, this exits with 1 if a later model does worse.", gate),
+        Command(_KEEP, gate),
     ]
 
 
@@ -151,9 +161,14 @@ def _attacks_alone(run: AttackRun) -> dict[str, Any]:
 
 def _own_training(run: AttackRun, why: str) -> Command:
     options = _model_and_threat(run) | {"limit": _ENOUGH_ROWS, "out": "runs/training"}
+    if run.kind == "attack":
+        options["attack"] = chosen(run).get("attack")
+    elif "transforms" in run.settings.attack:
+        options["attack"] = "standard,transforms"
     attack = command(["attack", model_of(run), "TRAIN"], options)
     export = command(["export", "runs/training"], {"out": "examples.jsonl"})
-    own = "robustkit cannot train this model, so make examples for your own training."
+    own = "Add these examples to your training data."
+    own = own if run.model.trainable else f"robustkit cannot train this model. {own}"
     return Command(f"{why} {own} {_TRAIN}", f"{attack}\n{export}")
 
 
@@ -168,5 +183,24 @@ def _without_flips(run: AttackRun, folder: Path) -> Iterator[Command]:
     else:
         audit = command(["audit", *words], options)
         yield Command("Nothing flipped. Try other kinds of edit.", audit)
-    gate = again(run, baseline=str(folder), redact=True, **_attacks_alone(run))
-    yield Command("Keep it so. In CI, this exits with 1 if a later model does worse.", gate)
+    yield from _gate(run, folder)
+
+
+def _gate(run: AttackRun, folder: Path) -> list[Command]:
+    line = again(run, baseline=str(folder), redact=True, **_attacks_alone(run))
+    return [] if run.is_gated else [Command(_KEEP, line)]
+
+
+def _is_hardened(run: AttackRun) -> bool:
+    return str(run.settings.preprocess).endswith(f"{REPAIR_FILE}:repair")
+
+
+def _after_hardening(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
+    """The same hardening again would gain little, so the loop ends with its gate."""
+    compare = command(["report", "EARLIER", str(folder)], {"out": "gain.html"})
+    if not run.is_gated:
+        yield Command("See what the fix gained. EARLIER is the run before hardening.", compare)
+    yield from _gate(run, folder)
+    if summary.success_rate and (flips := summary.success_rate.count):
+        why = f"Edits still flip {count(flips, 'row')}. Training on such flips may mend some."
+        yield _own_training(run, why)

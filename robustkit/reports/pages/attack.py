@@ -61,7 +61,7 @@ def attack_page(
         *section("Next step", *steps[:1], stands_alone=True),
         *section(
             "What the figures cover",
-            Paragraph(f"{messages.meaning(run, summary, rows)} {messages.trigger(run)}".strip()),
+            Paragraph(f"{messages.meaning(run, summary, flips)} {messages.trigger(run)}".strip()),
             Paragraph(" ".join(scope)) if scope else None,
             *(notice for notice in notices if notice.level != "bad"),
         ),
@@ -71,7 +71,7 @@ def attack_page(
     details: list[Block] = [
         *section("After that", *steps[1:], stands_alone=True),
         *each_attack,
-        *breakdowns.by_threshold(run, summary, rows),
+        *breakdowns.by_threshold(run, summary, rows, flips),
         *breakdowns.by_class(run, summary, rows),
         *section("Examples", Examples(edit_marks.clearest_flips(rows, len(rows)))),
         *section("What a flip takes", breakdowns.curves(summary)),

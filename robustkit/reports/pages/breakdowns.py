@@ -26,15 +26,16 @@ _OUTCOMES: dict[str, str] = {
 }
 _UPPER_BOUND = (
     "Robust recall was measured only at the threshold that was attacked. Anywhere else it is an "
-    "upper bound from the saved scores, because the attack stopped once a text got through, and "
+    "upper bound, and often a loose one, because the attack stopped once a text got through, and "
     "would go further against a lower threshold. Attack a new --threshold before you rely on it."
 )
+_PADDING = " No threshold catches a text that padding has pushed past the length limit."
 
 
 def by_threshold(
-    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]
+    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], flips: Sequence[AttackRow]
 ) -> list[Section]:
-    points, own = operating_points(run, rows), summary.false_positive_rate
+    points, own = operating_points(run, rows, flips), summary.false_positive_rate
     if not (points and own and summary.robust_recall):
         return []
     chart = Tradeoff(
@@ -49,8 +50,11 @@ def by_threshold(
     header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall, at most"]
     lines: list[Sequence[Cell]] = [["As attacked", own, summary.recall, summary.robust_recall]]
     lines += [[threshold, *rates] for threshold, rates in others.items()]
-    table = TableBlock(header, lines)
-    return section("Would another threshold help?", Paragraph(_UPPER_BOUND), Charts([chart]), table)
+    table, caveat = (
+        TableBlock(header, lines),
+        _UPPER_BOUND + _PADDING * bool(run.overflow and not run.settings.windows),
+    )
+    return section("Would another threshold help?", Paragraph(caveat), Charts([chart]), table)
 
 
 def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> list[Section]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean, stdev
 
 from robustkit.core.errors import count
@@ -30,6 +31,7 @@ from robustkit.runs.attack.compare import (
 )
 from robustkit.runs.attack.gates import reasons_to_doubt
 from robustkit.runs.attack.paired import Paired
+from robustkit.runs.harden import UNSEEN
 from robustkit.runs.stats import SIGNIFICANT
 
 
@@ -39,6 +41,7 @@ def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -
     found = list(contrasts(cells))
     differences = [each for each in found if isinstance(each, Difference)]
     unlike = [each for each in found if isinstance(each, Incomparable)]
+    unlike = [each for each in unlike if not _is_between_parts(each, entries)]
     changed = (
         Section(f"{each.first.name} → {each.second.name}", rows, folded=True)
         for each in differences
@@ -80,6 +83,15 @@ def changed_rows(difference: Difference) -> list[Section]:
         *section(f"Newly broken: {len(difference.broken):,}", Examples(difference.broken)),
         *section(f"Fixed: {len(difference.fixed):,}", Examples(difference.fixed)),
     ]
+
+
+def _is_between_parts(unlike: Incomparable, entries: Sequence[ComparedRun]) -> bool:
+    """Whether it concerns a part of an audit, which is compared as a whole, or two parts of one
+    run, which nobody asked to compare."""
+    first, second = Path(unlike.first.name), Path(unlike.second.name)
+    audits = {Path(entry.name) for entry in entries if entry.run.kind == "audit"}
+    is_hardening = first.parent == second.parent and second.name.endswith(UNSEEN)
+    return is_hardening or bool(audits & set(second.parents))
 
 
 def _headline(each: Difference) -> list[Headline]:

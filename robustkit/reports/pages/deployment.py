@@ -4,6 +4,7 @@ from pathlib import Path
 
 from robustkit.reports.pages.blocks import Command
 from robustkit.runs.harden import HardenRun
+from robustkit.text.names import match_label
 
 REPAIR_FILE = "repair.py"
 
@@ -40,8 +41,24 @@ def _in_transformers(run: HardenRun) -> list[str]:
         f"from repair import {names}",
         "from transformers import pipeline",
         "classify = pipeline('text-classification', folder, truncation=True)",
-        f"classify({given})",
+        *_decision(run, f"classify({given})"),
     ]
+
+
+def _decision(run: HardenRun, call: str) -> list[str]:
+    """Spell out a windowed detector's rule, unless it has several thresholds or a sum."""
+    settings, classes = run.settings, run.model.classes
+    if not settings.windows or set(settings.threshold) - {""}:
+        return [call]
+    matches = (match_label(label, classes) for label in settings.positive)
+    positive = [classes[index] for index in matches if index is not None]
+    if threshold := settings.threshold.get("", 0.5 * run.model.multi_label):
+        rule = (
+            f"s['label'] in {positive!a} and s['score'] >= {threshold} for w in scores for s in w"
+        )
+    else:  # the pipeline puts the likeliest label first
+        rule = f"window[0]['label'] in {positive!a} for window in scores"
+    return [f"scores = {call}", f"any({rule})"]
 
 
 def _before_a_function(run: HardenRun) -> list[str]:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from robustkit.reports import classes, edit_marks, messages
-from robustkit.reports.pages.advice import next_steps
+from robustkit.reports.pages.advice import first_steps, next_steps
 from robustkit.reports.pages.commands import command
 from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
@@ -47,7 +47,7 @@ def attack_summary(
     blocks: list[list[RenderableType]] = [
         [plain(messages.title(run), "bold"), *threat, sample],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
-        [plain(messages.meaning(run, summary, rows())), *notices],
+        [plain(messages.meaning(run, summary, audit.flips if audit else rows())), *notices],
         [_example(row) for row in edit_marks.believable_flips(flips, _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
@@ -149,9 +149,13 @@ def _footer(run: AttackRun, summary: AttackSummary, folder: Path) -> list[Render
 def _next_step(
     run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
 ) -> list[RenderableType]:
-    """The footer has already said how to finish a run."""
+    """The footer has already said how to finish a run, and a gate that passes needs no advice."""
     if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
         return []
-    if (step := next(next_steps(run, summary, rows, folder), None)) is None:
+    if summary.gates and summary.passed:
         return []
-    return [plain(f"Next: {step.why}"), *(unbroken(f"  {line}") for line in step.line.split("\n"))]
+    lines: list[RenderableType] = []
+    for step in first_steps(list(next_steps(run, summary, rows, folder))):
+        lines.append(plain(f"{'Then' if lines else 'Next'}: {step.why}"))
+        lines += [unbroken(f"  {line}") for line in step.line.split("\n")]
+    return lines

@@ -96,6 +96,8 @@ def comparison_table(
     """Return the table's header and a row for each model. "Points" is the change under the threat
     since the first row."""
     names, changes = side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
+    # Rows without a verdict count as unchanged, so an unreliable attack would show as no change.
+    changes = {name: c for name, c in changes.items() if not any(doubts(found, (BEFORE, name)))}
     columns: dict[str, Callable[[AttackedModel], Fraction | None]] = {
         "Recall" if run.settings.positive else "Clean": lambda side: side.clean
     }

@@ -40,7 +40,15 @@ def training_summary(
 def location(run: TrainRun, folder: Path) -> list[Text]:
     """Say where the model is saved and what to run next, or that its files are missing."""
     gone = list(map(notice_text, missing_files_notice(run, folder)))
-    return gone or [plain(f"Saved in {folder}."), unbroken(f"Next: {next_step(run, folder)}")]
+    return gone or [plain(f"Saved in {folder}."), *_next(run, folder)]
+
+
+def _next(run: TrainRun, folder: Path) -> list[Text]:
+    line = next_step(run, folder)
+    if "--preprocess" in line:
+        why = "Next: repeat your audit or attack behind the repair, and compare the two runs."
+        return [plain(why), unbroken(f"  {line}")]
+    return [unbroken(f"Next: {line}")]
 
 
 def missing_files_notice(run: TrainRun, folder: Path) -> list[Notice]:
@@ -85,7 +93,7 @@ def next_step(run: TrainRun, folder: Path) -> str:
     model, kept = str(folder), {*ThreatSettings.model_fields, "positive", "threshold", "windows"}
     if isinstance(run, HardenRun) and not run.is_trained:
         model = model_of(run)
-        kept |= {"labels", "max_length", "prompt", "chat_template", "outputs"}
+        kept |= {"labels", "max_length", "prompt", "chat_template", "outputs", "batch_size"}
         kept |= ServerSettings.model_fields.keys() - {"max_queries"}
     options = {key: each for key, each in chosen(run).items() if key in kept}
     if REPAIR_FILE in run.files:

@@ -135,13 +135,15 @@ def long_words(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 def budget_limited(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a run in which many rows ran out of budget."""
+    budget = max(filter(None, run.budgets.values()), default=_USUAL_BUDGET)
+    advice = "Raise --budget" + ", or give the model graded scores" * (budget >= _USUAL_BUDGET)
     return _share_flag(
         "budget_limited",
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
         tally.overall.attacked,
         "attacked rows ran out of queries or of random draws. The headline counts them as "
-        "unbroken, and a gate does not. Raise --budget, or give the model graded scores.",
-        remedy={"budget": 5 * max(filter(None, run.budgets.values()), default=_USUAL_BUDGET)},
+        f"unbroken, and a gate does not. {advice}.",
+        remedy={"budget": 5 * budget},
     )
 
 
@@ -161,6 +163,14 @@ def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
     if run.overflow is None:
         return None
     counted = "overflow" in tally.kinds
+    if run.settings.windows:  # the padding was only tried, and hides no text by itself
+        if not (diluted := tally.kinds["overflow"]):
+            return None
+        message = (
+            f"Padding hides {errors.count(diluted, 'row')} despite the windows, by diluting the "
+            "text. Shorter windows may help, and so may harden --windows."
+        )
+        return Flag(name="truncation", message=message, blocking=False)
     return Flag(
         name="truncation",
         message=f"{run.overflow:,} characters of padding in front push any text past the model's "

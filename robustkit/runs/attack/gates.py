@@ -131,5 +131,5 @@ def _is_worse(change: Change) -> bool:
 def _moved(change: Change) -> str:
     return (
         f"of {change.rows:,} rows, {change.newly_failed:,} newly fail and {change.newly_held:,} "
-        f"newly hold (p = {change.p:.2g})"
+        f"newly hold (one-sided p = {change.p:.2g})"
     )

@@ -19,12 +19,14 @@ class OperatingPoint(NamedTuple):
     """An upper bound. The attack stopped at its own threshold, and saved only its flips' scores."""
 
 
-def operating_points(run: AttackRun, rows: Iterable[AttackRow]) -> list[OperatingPoint]:
+def operating_points(
+    run: AttackRun, rows: Iterable[AttackRow], flips: Iterable[AttackRow] = ()
+) -> list[OperatingPoint]:
     """A point at each saved score, from the highest threshold down. The list is empty without
     labels, graded scores, or rows of both sides.
 
     A text's score is that of its likeliest positive label, or their sum if the run's threshold is
-    on the sum.
+    on the sum. `flips` are further flips of the same rows, which tighten the bound.
     """
     if not run.positive or run.model.random or run.data.label_column is None:
         return []
@@ -35,13 +37,23 @@ def operating_points(run: AttackRun, rows: Iterable[AttackRow]) -> list[Operatin
         own = [scores[place] for place in places]
         return round(sum(own), 6) if is_summed else max(own)
 
+    lowest: dict[int, float] = {}
+    for row in flips:
+        if row.scores_after:
+            lowest[row.index] = min(score(row.scores_after), lowest.get(row.index, 1))
     negatives, clean, worst = [], [], []
     for row in rows:
         if row.scores_before and row.is_negative:
             negatives.append(score(row.scores_before))
         elif row.scores_before and row.outcome.counts:
             clean.append(score(row.scores_before))
-            worst.append(min(clean[-1], score(row.scores_after or row.scores_before)))
+            worst.append(
+                min(
+                    clean[-1],
+                    score(row.scores_after or row.scores_before),
+                    lowest.get(row.index, 1),
+                )
+            )
     sides = [sorted(side) for side in (negatives, clean, worst)]
     thresholds = sorted({*negatives, *clean, *worst}, reverse=True)
     if not (negatives and clean) or len(thresholds) <= 2:
