@@ -14,7 +14,7 @@ from robustkit.core.version import __version__
 
 if TYPE_CHECKING:
     from robustkit.api.attack.run import attack
-    from robustkit.api.audit import audit
+    from robustkit.api.audit.run import audit
     from robustkit.api.certify import certify
     from robustkit.api.demo import demo
     from robustkit.api.export import export
@@ -70,7 +70,7 @@ __getattr__ = exports(
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
         "attack": "api.attack.run",
-        "audit": "api.audit",
+        "audit": "api.audit.run",
         "certify": "api.certify",
         "demo": "api.demo",
         "explain": "api.probe.run",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robustkit.api.audit import audit
+from robustkit.api.audit.run import audit
 from robustkit.api.options import PathLike
 from robustkit.api.results import AuditResult
 from robustkit.data.samples import REVIEWS

@@ -95,3 +95,11 @@ def test_a_servers_batch_size_carries_over_and_may_change_on_resuming(attack, ma
     server.stop()
     assert "+0.0" not in str(runs[1])  # the budget ran out, which is not the same as no change
     assert "graded scores" not in str(runs[1])
+
+
+def test_the_gate_of_a_run_in_its_default_folder_runs(cli, checkpoint):
+    Path("test.csv").write_text("text,label\n" + "".join(f"{t},{y}\n" for t, y in toys.reviews(6)))
+    Path("repair.py").write_text("def repair(text): return text")
+    options = {"threat": "typo", "preprocess": "repair.py:repair", "progress": False}
+    steps = commands_of(robustkit.attack(checkpoint, "test.csv", **options))
+    assert "Not significantly worse" in cli(*shlex.split(steps[1])[1:], exits=(0, 1)).stdout

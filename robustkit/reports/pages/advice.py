@@ -187,7 +187,9 @@ def _without_flips(run: AttackRun, folder: Path) -> Iterator[Command]:
 
 
 def _gate(run: AttackRun, folder: Path) -> list[Command]:
-    line = again(run, baseline=str(folder), redact=True, **_attacks_alone(run))
+    """It names a folder, since the default one may be the baseline's own."""
+    own = {"baseline": str(folder), "redact": True, "out": f"{folder}-gate", "fresh": True}
+    line = again(run, **own | _attacks_alone(run))
     return [] if run.is_gated else [Command(_KEEP, line)]
 
 

@@ -37,6 +37,8 @@ STEPS = {
     "adversarial-attention": AuditStep("probe", 1.4, most=12),
     "negation": AuditStep("probe", 0.1, most=20),
 }
+BY_LEAVE_ONE_OUT = ("explain", "faithfulness")
+"""The probes that can do without gradients."""
 TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
 
 
