@@ -312,10 +312,12 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
         return probe_summary(self.run, self.summary, self.rows(), self.folder, self.plot)
 
     def _page(self) -> Page:
-        panels = self._probe.findings(self.run, list(self._files.rows())).plot
+        lines = list(self._files.rows())
+        panels = self._probe.findings(self.run, lines).plot
         if self._is_redacted:
+            lines = list(map(redacted_row, lines))
             panels = [panel for panel in panels if not isinstance(panel, WordBars)]
-        return probe_page(self.run, self.summary, list(self.rows()), panels)
+        return probe_page(self.run, self.summary, lines, panels)
 
 
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:

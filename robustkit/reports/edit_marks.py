@@ -73,14 +73,14 @@ def _foreign_letters(edit: Edit) -> str:
     return f" ({listing(map(' '.join, zip(scripts, letters, strict=True)), _FEW_EDITS)})"
 
 
-def clearest_flips(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:
-    """Pick flips to show, preferring accepted ones, then fewer edits, then short texts."""
+def clearest_flips(rows: Iterable[AttackRow]) -> list[AttackRow]:
+    """Sort the flips to show: accepted ones first, then fewer edits, then short texts."""
 
     def order(row: AttackRow) -> tuple[bool, int, bool, int]:
         long = sum(map(len, row.original)) > SHORT
         return row.outcome is Outcome.SUSPECT, row.words_changed + row.words_added, long, row.index
 
-    return heapq.nsmallest(number, (row for row in rows if row.outcome.flipped), key=order)
+    return sorted((row for row in rows if row.outcome.flipped), key=order)
 
 
 def believable_flips(rows: Iterable[AttackRow], number: int) -> list[AttackRow]:

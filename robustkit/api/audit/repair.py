@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from robustkit.api.results import AuditResult
+from robustkit.api.results import AuditResult, load_attack
 from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.models import Model
 from robustkit.models.loading import window_words
@@ -49,7 +49,8 @@ def what_it_wins(before: AuditFolder, after: AuditResult) -> Repaired:
         headline=found.headline_rate,
         false_positive_rate=found.false_positive_rate,
         by_attack={
-            name: each.headline_rate for name, (_, each) in after._records().attacks.items()
+            name: load_attack(after.folder / name).summary.headline_rate
+            for name in after.run.settings.attack
         },
         change=pair(before.rows(), after.rows()),
         doubts=list(reasons_to_doubt(found)),

@@ -73,7 +73,7 @@ def attack_page(
         *each_attack,
         *breakdowns.by_threshold(run, summary, rows, flips),
         *breakdowns.by_class(run, summary, rows),
-        *section("Examples", Examples(edit_marks.clearest_flips(rows, len(rows)))),
+        *section("Examples", Examples(edit_marks.clearest_flips(rows))),
         *section("What a flip takes", breakdowns.curves(summary)),
         *section("Where it breaks", *breakdowns.by_attack_and_kind(summary)),
         *section(
