@@ -44,7 +44,9 @@ TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "nega
 
 def chosen(settings: AuditSettings) -> list[str]:
     """The names of the parts to run, in the usual order, which has the attacks first."""
-    asked = [name.lower() for name in settings.parts]
+    probes = [name for name, step in STEPS.items() if step.kind == "probe"]
+    given = (name.lower() for name in settings.parts)
+    asked = [name for each in given for name in (probes if each == "probes" else [each])]
     for name in asked:
         if name not in STEPS:
             raise unknown("part", name, STEPS)
