@@ -32,7 +32,6 @@ from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import (
     AUDIT,
     REPAIR,
-    REPORT,
     AuditPart,
     AuditPartRecords,
     AuditRun,
@@ -40,7 +39,7 @@ from robustkit.runs.audit import (
 )
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
-from robustkit.runs.folder import HEADER, PLOT, SUMMARY, RunFolder, read_kind
+from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_kind
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
@@ -51,6 +50,7 @@ from robustkit.runs.harden import (
     HardenRun,
     HardenSummary,
 )
+from robustkit.runs.own_files import PLOT, REPORT
 from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary, WordBars
 from robustkit.runs.redacted import redacted, redacted_row
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary

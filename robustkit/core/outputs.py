@@ -16,6 +16,18 @@ from robustkit.core.files import PARTIAL, writing_to
 from robustkit.core.hashing import checksum, fingerprint
 
 
+def was_written_by(command: str, path: Path) -> bool:
+    """Whether a file is known to be, byte for byte, what the command wrote there."""
+    try:
+        return _receipt_of(command, path).read_bytes() == checksum(path).encode()
+    except OSError:
+        return False
+
+
+def _receipt_of(command: str, path: Path) -> Path:
+    return cache_folder() / "written" / fingerprint(command, str(path.resolve()))
+
+
 class OutputFile:
     """The `--out` file of `command`. Making one raises `InputError` if it may not be written.
 
@@ -26,7 +38,7 @@ class OutputFile:
         self, path: Path, command: str, overwrite: bool, protected: Iterable[str | Path] = ()
     ) -> None:
         self.path, self._command, self._overwrite = path, command, overwrite
-        self._receipt = cache_folder() / "written" / fingerprint(command, str(path.resolve()))
+        self._receipt = _receipt_of(command, path)
         if path.resolve() in {Path(each).resolve() for each in protected}:
             raise InputError(f"{path} is this command's own data or record. Choose another --out.")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
@@ -51,11 +63,8 @@ class OutputFile:
             self._receipt.write_text(written)
 
     def _refuse_to_destroy(self) -> None:
-        if self._overwrite or not self.path.exists():
+        if self._overwrite or not self.path.exists() or was_written_by(self._command, self.path):
             return
-        with suppress(OSError):
-            if self._receipt.read_text() == checksum(self.path):
-                return
         raise InputError(
             f"{self.path} exists, and is not known to be an unchanged file of robustkit "
             f"{self._command}. Choose another --out, or add --overwrite to replace it."

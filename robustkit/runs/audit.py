@@ -15,11 +15,11 @@ from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
+from robustkit.runs.own_files import REPORT as REPORT
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
 from robustkit.runs.stats import Fraction
 
-REPORT = "report.html"
 REPAIR = "repair"
 """The part that repeats the attacks behind the built-in repair. It is an audit itself."""
 
@@ -63,6 +63,10 @@ class AuditRun(AttackRun):
     @property
     def title(self) -> str:
         return self.kind
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        return tuple(part.name for part in self.parts if part.status != "left out")
 
 
 class AuditSummary(AttackSummary):

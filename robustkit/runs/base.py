@@ -78,6 +78,8 @@ class Run(Record):
     fingerprints: Fingerprints
     custom_parts: bool = False
     """Whether an attack, a threat or a probe of the run is the user's own Python object."""
+    checksums: dict[str, str] = {}
+    """Of the files that the run has written beside its records, such as a checkpoint or a plot."""
 
     @property
     def is_pinned(self) -> bool:
@@ -103,6 +105,11 @@ class Run(Record):
     def lines_due(self) -> int | None:
         """How many records it has when finished, if that is known beforehand."""
         return self.data.sampled
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        """The folders of the runs that this one may have made inside its own."""
+        return ()
 
     def identity(self) -> dict[str, object]:
         """Everything that decides the run's results, under the names that messages use."""

@@ -15,9 +15,10 @@ from robustkit.core.files import PARTIAL, replacing, writing_to
 from robustkit.core.ledger import LEDGER_FILES
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
+from robustkit.runs.own_files import PLOT as PLOT
+from robustkit.runs.own_files import Header, drawn_files, keep_users_files
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
-PLOT = "plot.png"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *LEDGER_FILES, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
@@ -32,6 +33,11 @@ class _Summary(BaseModel):
 
 def read_kind(path: Path) -> str:
     """What kind of run a folder holds."""
+    return str(read_header(path)["kind"])
+
+
+def read_header(path: Path) -> Header:
+    """The header of a run of any kind, as plain JSON."""
     if not (path / HEADER).exists():
         raise InputError(f"{path} is not a run folder: it has no {HEADER}.")
     try:
@@ -41,20 +47,19 @@ def read_kind(path: Path) -> str:
                 f"{path} has format {saved['format']}, and this robustkit reads up to "
                 f"{FORMAT}. Upgrade robustkit."
             )
-        return str(saved["kind"])
+        return {**saved, "kind": saved["kind"]}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _damaged(path / HEADER, error) from None
 
 
 def discard(path: Path, more: Iterable[str] = ()) -> None:
     """Delete the run in a folder, if it holds one, along with the `more` files that the run wrote.
-    If the folder also holds the user's files, those and the folder stay."""
+    If the folder also holds files that the user wrote or edited, those and the folder stay."""
     if not (path / HEADER).exists():
         return
-    read_kind(path)  # another program's run.json is not ours to discard
-    saved = json.loads((path / HEADER).read_bytes())
-    plots = [PLOT] if "parameters" in saved else []  # only a probe draws one
-    for name in (*saved.get("files", ()), *more, *plots, RESULTS, SUMMARY, *_OURS):
+    saved = read_header(path)  # another program's run.json is not ours to discard
+    keep_users_files(path, saved)
+    for name in (*saved.get("files", ()), *more, *drawn_files(saved), RESULTS, SUMMARY, *_OURS):
         (path / Path(name).name).unlink(missing_ok=True)
     (path / HEADER).replace(path / _VACATED)
     if [entry.name for entry in path.iterdir()] == [_VACATED]:
@@ -131,9 +136,16 @@ class RunFolder(Generic[R, L, S]):
         finally:
             lock.release()
 
-    def begin(self, run: R, keep_records: bool) -> None:
-        """Write the header of a run that starts or resumes, and delete what it outdates."""
-        self.write(HEADER, run, outdated=(SUMMARY,) if keep_records else (SUMMARY, RESULTS))
+    def begin(self, run: R, discard_saved: Callable[[], None] | None) -> None:
+        """Write the header of a run that starts or resumes, and delete what it outdates. With
+        `discard_saved`, the records go too. Nothing is deleted unless the header has found room."""
+        outdated = [SUMMARY, *drawn_files(dict(run))]
+        with self._writing(HEADER, run):
+            if discard_saved:
+                discard_saved()
+                outdated.append(RESULTS)
+            for name in outdated:
+                (self.path / name).unlink(missing_ok=True)
         (self.path / _VACATED).unlink(missing_ok=True)
 
     def append(self, record: L) -> None:
@@ -156,13 +168,17 @@ class RunFolder(Generic[R, L, S]):
                 new.write(old.readline().decode().rstrip() + "\n")
         return set(offsets)
 
-    def write(self, name: str, record: BaseModel, outdated: Iterable[str] = ()) -> None:
-        """The `outdated` files are deleted only once the disk has had room for the record."""
+    def write(self, name: str, record: BaseModel) -> None:
+        with self._writing(name, record):
+            pass
+
+    @contextmanager
+    def _writing(self, name: str, record: BaseModel) -> Iterator[None]:
+        """The block runs when the record is on disk, just before it takes its place."""
         with replacing(self.path / name) as file:
             file.write(record.model_dump_json(indent=2) + "\n")
             file.flush()
-            for each in outdated:
-                (self.path / each).unlink(missing_ok=True)
+            yield
 
     def _placed_rows(self) -> Iterator[tuple[int, L]]:
         """Each row with its offset in the file. A last line that a kill cut short is no row."""

@@ -1,19 +1,22 @@
 """The life of a run in its folder: locking, resuming, recording and interruption."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Generic, Self
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, listing
 from robustkit.core.files import WriteError
+from robustkit.core.hashing import checksum
 from robustkit.core.ledger import LEDGER
 from robustkit.core.metering import StopRun, active_meter
 from robustkit.core.progress import log_progress
 from robustkit.runs.base import L, R, S, Status
-from robustkit.runs.folder import HEADER, SUMMARY, RunFolder
+from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_header
+from robustkit.runs.own_files import drawn_files, edited_files, keep_users_files
 from robustkit.runs.resume_checks import differences, reason_to_repeat
 
 _SAVE_EVERY = 2.0  # seconds between updates of the time spent
@@ -55,21 +58,22 @@ class RunSession(Generic[R, L, S]):
         """Hold the folder while the block does the work. However the block ends, the folder gets a
         status and a summary. Ctrl-C leaves the block as `Interrupted`."""
         with self.folder.lock():
-            if self.folder.holds_run:
-                self._resume_or_discard(self.folder.header())
+            saved = self.folder.header() if self.folder.holds_run else None
+            if saved:
+                self._resume_or_repeat(saved)
             try:
-                with self._recording() if self.has_work else nullcontext():
+                with self._recording(saved) if self.has_work else nullcontext():
                     yield self
-                self.on_finish()
+                self._draw(self.on_finish)
             except KeyboardInterrupt:
                 if not self.folder.holds_run:
                     raise
                 with suppress(KeyboardInterrupt):
-                    self.on_interrupt()
+                    self._draw(self.on_interrupt)
                 raise Interrupted(self.folder.path) from None
             except StopRun as stop:
                 stop.folder, stop.resumes = self.folder.path, self.run.is_resumable
-                self.on_interrupt()
+                self._draw(self.on_interrupt)
                 raise
 
     @property
@@ -113,7 +117,7 @@ class RunSession(Generic[R, L, S]):
     def on_interrupt(self) -> None:
         """Called once the interrupted run is saved, while the folder is still locked."""
 
-    def _resume_or_discard(self, saved: R) -> None:
+    def _resume_or_repeat(self, saved: R) -> None:
         path = self.folder.path
         if not self.fresh:
             if changes := self.changes(saved):
@@ -121,19 +125,27 @@ class RunSession(Generic[R, L, S]):
                     f"{path} holds another run: {'; '.join(changes)}. Choose another --out, or add "
                     "--fresh to discard that run."
                 )
+            _refuse_edited_files(path, saved.children)
             if reason := self.reason_to_repeat(saved):
                 log_progress(f"Starting {path} again, since {reason}.", self.shown)
                 self.fresh = True
-        if self.fresh:
-            self.discard(saved)
-        else:
+        keep_users_files(path, read_header(path))
+        if not self.fresh:
             self.resume(saved)
 
+    def _draw(self, draw: Callable[[], None]) -> None:
+        """Let a kind of run draw its report or its plot, and record what it drew."""
+        draw()
+        paths = (self.folder.path / name for name in drawn_files(dict(self.run)))
+        if drawn := {path.name: checksum(path) for path in paths if path.is_file()}:
+            self.run.checksums = drawn
+            self.folder.write(HEADER, self.run)
+
     @contextmanager
-    def _recording(self) -> Iterator[None]:
+    def _recording(self, saved: R | None) -> Iterator[None]:
         self._saved = time.monotonic()
         self._started, self.run.status = self._saved - self.run.seconds, "running"
-        self.folder.begin(self.run, keep_records=not self.fresh)
+        self.folder.begin(self.run, partial(self.discard, saved) if saved and self.fresh else None)
         status: Status = "failed"
         try:
             self._open_ledger()
@@ -173,3 +185,12 @@ class RunSession(Generic[R, L, S]):
         self._saved, self.run.seconds = time.monotonic(), self.seconds
         if self._meter:
             self.run.texts_sent = self._meter.total
+
+
+def _refuse_edited_files(path: Path, children: tuple[str, ...]) -> None:
+    folders = [each for each in (path, *map(path.joinpath, children)) if (each / HEADER).exists()]
+    if edited := [file for each in folders for file in edited_files(each, read_header(each))]:
+        raise InputError(
+            f"{listing(edited, 3)} changed after the run wrote it. Choose another --out, or add "
+            "--fresh, which starts the run again and keeps a changed file under another name."
+        )

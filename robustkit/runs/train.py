@@ -79,18 +79,11 @@ class TrainRun(Run):
     notes: list[str] = []
     files: list[str] = []
     """The names of the checkpoint's files."""
-    checksums: dict[str, str] = {}
-    """The checksums of those files, once the run has finished."""
     fingerprints: TrainFingerprints
 
     @property
     def lines_due(self) -> int | None:
         return None if self.schedule.patience else self.schedule.epochs
-
-    @property
-    def children(self) -> tuple[str, ...]:
-        """The folders of the runs that this one may have made inside its own."""
-        return ()
 
     def missing_files(self, folder: Path) -> list[str]:
         return [name for name in self.files if not (folder / name).exists()]
@@ -108,7 +101,7 @@ class TrainRun(Run):
 
     def inherit(self, saved: Self) -> None:
         """Carry over what an earlier start of this run has saved."""
-        self.files = saved.files
+        self.files, self.checksums = saved.files, saved.checksums
 
 
 class Metrics(Record):

@@ -138,7 +138,7 @@ class _Loop:
         score = tuple(self.group.broadcast(_selection_score(dev, schedule.select, state.epoch)))
         best = state.best is None or score > state.best
         if best:
-            self.header.files = self.task.save(self.path) if self.group.is_main_process else []
+            self.session.save_files(self.task.save)
             state.best = score if state.epoch or schedule.keep_first else None
         loss = state.loss / examples
         self.session.append(Epoch(index=state.epoch, loss=loss, dev=dev, best=best))

@@ -1,6 +1,6 @@
 """A training run in its folder, which also holds the checkpoint and the state for resuming."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -26,9 +26,6 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
             with super().open():
                 group.broadcast((identity, self.has_work))
                 yield self
-                if self.has_work:
-                    path = self.folder.path
-                    self.run.checksums = {name: checksum(path / name) for name in self.run.files}
         else:
             main_identity, self.has_work = group.broadcast()
             if main_identity != identity:
@@ -41,8 +38,23 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
             super().append(record)
 
     def save_header(self) -> None:
+        """A file that has been added to the header's `files` gets its checksum here."""
         if process_group().is_main_process:
+            run, path = self.run, self.folder.path
+            run.checksums = {n: run.checksums.get(n) or checksum(path / n) for n in run.files}
             super().save_header()
+
+    def save_files(self, write: Callable[[Path], list[str]]) -> None:
+        """Let `write` put files into the folder, and record those that it names."""
+        if not process_group().is_main_process:
+            return
+        run, known = self.run, self.run.checksums
+        run.checksums = {}  # or a kill while the files are replaced would look like an edit
+        super().save_header()
+        written = write(self.folder.path)
+        run.files = sorted({*run.files, *written})
+        run.checksums = {name: old for name, old in known.items() if name not in written}
+        self.save_header()
 
     def reason_to_repeat(self, saved: Header) -> str | None:
         """A checkpoint is never discarded unless the user gives `--fresh`."""
@@ -50,7 +62,11 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
 
     def resume(self, saved: Header) -> None:
         super().resume(saved)
-        _check_files(self.folder.path, saved)
+        if missing := saved.missing_files(self.folder.path):
+            raise InputError(
+                f"{self.folder.path} lacks {listing(missing)}, which its run wrote. Restore that, "
+                "or add --fresh to train again."
+            )
         self.run.inherit(saved)
         self.has_work = saved.status != "finished"
 
@@ -62,14 +78,3 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
 
     def on_finish(self) -> None:
         (self.folder.path / STATE).unlink(missing_ok=True)
-
-
-def _check_files(path: Path, saved: TrainRun) -> None:
-    """The record's figures hold only for the very checkpoint that the run wrote."""
-    problem = ""
-    if missing := saved.missing_files(path):
-        problem = f"lacks {listing(missing)}, which its run wrote"
-    elif changed := [name for name, old in saved.checksums.items() if checksum(path / name) != old]:
-        problem = f"has another {listing(changed)} than its run wrote"
-    if problem:
-        raise InputError(f"{path} {problem}. Restore that, or add --fresh to train again.")

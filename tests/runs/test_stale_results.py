@@ -175,7 +175,7 @@ def test_a_training_run_does_not_claim_files_that_are_gone_or_changed(cli, rows)
     command = ["train", "average", rows, "--label-column=y", "--vectors=random", "--out=model"]
     cli(*command)
     Path("model/model.safetensors").write_bytes(b"other weights")
-    assert "has another model.safetensors" in cli(*command, exits=2).stderr
+    assert "model.safetensors changed after" in cli(*command, exits=2).stderr
     Path("model/model.safetensors").unlink()
     assert "lacks model.safetensors" in cli(*command, exits=2).stderr
     assert "Saved in" not in str(robustkit.load("model"))

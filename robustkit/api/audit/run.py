@@ -17,12 +17,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.runs.attack.baseline import compare
-from robustkit.runs.audit import (
-    AUDIT,
-    REPORT,
-    AuditFolder,
-    AuditPart,
-)
+from robustkit.runs.audit import AUDIT, AuditFolder, AuditPart
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 ROWS = 100
@@ -74,7 +69,6 @@ def audit(
         baseline = check_gates(run, plan.rows, folder)
         limit_texts(loaded, most_queries(plans, parts, settings), run.model.random)
         with AuditSession(folder, run, fresh, progress, plan).open() as session:
-            (folder.path / REPORT).unlink(missing_ok=True)
             Auditor(session).run_parts(plans, opened, data)
             if baseline:
                 run.comparison = compare(baseline, run, folder.rows())

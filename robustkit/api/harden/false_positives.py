@@ -1,7 +1,7 @@
 """Holding a hardened detector's false positive rate to that of the model that it replaces."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,16 @@ from robustkit.runs.harden import HardenRun
 from robustkit.runs.settings import DecisionSettings, ModelSettings
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.detector import logits_of, lower_positives, output_bias
+from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
 
 
 def hold_false_positives(
-    reference: Any, folder: Path, run: HardenRun, dev: Sequence[Example], repair: Repair
+    reference: Any, session: TrainingSession[HardenRun], dev: Sequence[Example], repair: Repair
 ) -> None:
     """Lower the saved head's bias until it fires on no more negative dev rows than `reference`,
     alone and behind its repair. The user's threshold then stays as it is."""
-    settings = run.settings
+    run, folder, settings = session.run, session.folder.path, session.run.settings
     own = settings.model_dump(include=DecisionSettings.model_fields.keys() - {"windows"})
     if not run.model.multi_label:
         own["labels"] = run.model.classes
@@ -50,4 +51,4 @@ def hold_false_positives(
             )
     elif shift := lower_positives(bias, alone.positive_outputs, margins, allowed):
         run.bias_shift += shift
-        save_checkpoint(saved, folder)
+        session.save_files(partial(save_checkpoint, saved))

@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import asdict, is_dataclass
+from functools import partial
 from typing import Any
 
 from robustkit.api import options as opt
@@ -95,8 +96,7 @@ def harden(
             run.training_seconds = run.training_seconds or session.seconds
         process_group().continue_alone()
         if session.has_work:
-            run.files = sorted({*run.files, *save_repair(tables, folder.path)})
-            session.save_header()
+            session.save_files(partial(save_repair, tables))
             gc.collect()  # frees the optimizer's moments, whose memory the attacks need
             _compare(model, sources, plan, setup, session, repair)
     return HardenResult(folder.path)
@@ -119,8 +119,7 @@ def _compare(
         task, header, *_ = _setup(model, sources, plan)
         fit(task, header, TrainFolder(control := path / PLAIN, TRAIN), False, shown)
     if plan.settings.positive and (reference := control if given is None else given) is not None:
-        hold_false_positives(reference, path, run, splits.dev, repair)
-        session.save_header()
+        hold_false_positives(reference, session, splits.dev, repair)
     if sources.dev:
         run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
 
