@@ -1,13 +1,26 @@
 """Running a verb under `--redact`."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from robustkit.api import options as opt
-from robustkit.api.results import Result
-from robustkit.core.errors import RobustkitError, describe, exit_attempt, outside_location
+from robustkit.api.results import AttackResult
+from robustkit.core.errors import (
+    InputError,
+    RobustkitError,
+    describe,
+    exit_attempt,
+    outside_location,
+)
 from robustkit.core.redaction import redacting
+from robustkit.runs.attack.summary import ATTACK
+from robustkit.runs.audit import AUDIT
+from robustkit.runs.folder import read_kind
+from robustkit.runs.redacted import asks_to_redact
 from robustkit.runs.settings import RunSettings
 
 P = ParamSpec("P")
@@ -15,24 +28,36 @@ T = TypeVar("T")
 
 
 def redactable(verb: Callable[P, T]) -> Callable[P, T]:
-    """Make a verb obey its option `redact`, from its first line to the printing of its result."""
+    """Make a verb obey its option `redact` from its first line. A verb that reads the rows of an
+    attack that was made with `redact` redacts too."""
 
     @wraps(verb)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         config: Any = options.get("config")
+        if any(map(_is_redacted_attack, (*arguments, options.get("run"), options.get("data")))):
+            options["redact"] = True
         asked = opt.gather(config, {"redact": options.get("redact")}).get("redact", False)
         if not opt.validate(RunSettings, {"redact": asked}).redact:
             return verb(*arguments, **options)
         with redacting():
             try:
-                result = verb(*arguments, **options)
+                return verb(*arguments, **options)
             except (Exception, SystemExit) as error:
                 raise _without_text(error) from None
-        if isinstance(result, Result):
-            result._redacts = True  # a finished checkpoint keeps the header of its first command
-        return result
 
     return call
+
+
+def _is_redacted_attack(given: object) -> bool:
+    if isinstance(given, AttackResult):
+        return given._redacts
+    if isinstance(given, str | os.PathLike):
+        with suppress(
+            InputError, OSError, RuntimeError
+        ):  # it is no run's folder, or no path at all
+            folder = Path(given).expanduser()
+            return read_kind(folder) in (ATTACK.kind, AUDIT.kind) and asks_to_redact(folder)
+    return False
 
 
 def _without_text(error: BaseException) -> RobustkitError:

@@ -52,7 +52,7 @@ from robustkit.runs.harden import (
 )
 from robustkit.runs.own_files import PLOT, REPORT
 from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary, WordBars
-from robustkit.runs.redacted import redacted, redacted_row
+from robustkit.runs.redacted import asks_to_redact, redacted, redacted_row
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Result(Generic[R, L, S]):
         self.folder = Path(folder).expanduser()
         self._files = RunFolder(self.folder.resolve(), schema)
         self.run = RunFolder(self.folder, schema).header()
-        self._redacts: bool = getattr(self.run.settings, "redact", False)
+        self._redacts: bool = asks_to_redact(self.folder)
         self._is_redacted = False
 
     @cached_property

@@ -21,7 +21,6 @@ from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.model_requests import Service, Steps
 from robustkit.attacks.searches.trigger import triggered
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
-from robustkit.core.redaction import is_redacting
 from robustkit.models import Ability, Model
 from robustkit.models.base import NotALabel
 from robustkit.models.stochastic import is_stochastic, sampler_for
@@ -61,8 +60,6 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
         What was found. Its `passed` says whether every flip replayed.
     """
     result, options = load_attack(run), opt.gather(None, options | {"redact": None})
-    if result._redacts and not is_redacting():
-        return verify(result, model, **options, redact=True)
     with metered("verify", model, None, options) as meter:
         return _verify(result, model, options).model_copy(update={"texts_sent": meter.total})
 

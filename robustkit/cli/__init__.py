@@ -8,6 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from robustkit.cli import attack, probe, report, train
 from robustkit.cli.output import Reply, guarded
+from robustkit.core.redaction import let_redaction_last
 from robustkit.core.version import __version__
 
 
@@ -70,4 +71,5 @@ def _root(
 
 
 def main() -> None:
+    let_redaction_last()
     app(prog_name="robustkit")

@@ -21,6 +21,7 @@ from robustkit.core.errors import (
 )
 from robustkit.core.files import WriteError, writing_to
 from robustkit.core.metering import StoppedEarly
+from robustkit.core.redaction import own_stderr, own_stdout
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -70,9 +71,9 @@ def _print(content: "RenderableType") -> None:
     try:
         with writing_to("the standard output"):
             if isinstance(content, str):
-                print(content, flush=True)
+                print(content, file=own_stdout(), flush=True)
             else:
-                Console().print(content, crop=False)
+                Console(file=own_stdout()).print(content, crop=False)
     except WriteError:
         sys.stdout = io.StringIO()  # or Python would try the write again as it exits
         raise
@@ -116,7 +117,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
                 hint = f"({place}ROBUSTKIT_DEBUG=1 shows the traceback.)"
                 error = RobustkitError(f"{describe(error)} {hint}")
             message = plain("").append("Error: ", "bold red") + plain(describe(error))
-            Console(stderr=True).print(message, soft_wrap=True)
+            Console(file=own_stderr(), stderr=True).print(message, soft_wrap=True)
             exit_code = error.exit_code
         raise typer.Exit(exit_code)
 

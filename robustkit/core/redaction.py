@@ -1,22 +1,32 @@
-"""Keeping the rows' text out of messages and logs while a command runs with `--redact`."""
+"""Keeping the rows' text out of messages and logs while a command runs with `--redact`.
 
+The state belongs to the whole process, as the file descriptors do.
+"""
+
+import ctypes
+import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
 REDACTED = "[redacted]"
 
-_active = False  # for the whole process, since requests to a server are read in other threads
+_STDOUT, _STDERR = 1, 2
+
+_own: dict[int, TextIO] = {}
+"""While redacting, the streams that still lead where those descriptors led."""
+_until_exit: ExitStack | None = None
 
 
 def is_redacting() -> bool:
-    return _active
+    return bool(_own)
 
 
 def shown(text: str) -> str:
     """Return `text` for a message, or a placeholder if it may hold a row's words."""
-    return REDACTED if _active else text
+    return REDACTED if is_redacting() else text
 
 
 def quoted(value: object, most: int = 80) -> str:
@@ -24,38 +34,99 @@ def quoted(value: object, most: int = 80) -> str:
     return shown(repr(value)[:most])
 
 
+def own_stdout() -> TextIO | None:
+    """The stream for robustkit's own results, if the standard output is muted."""
+    return _own.get(_STDOUT)
+
+
 def own_stderr() -> TextIO | None:
-    """The stream for robustkit's own messages, if `sys.stderr` is muted."""
-    return sys.stderr.stream if isinstance(sys.stderr, _Muted) else None
+    """The stream for robustkit's own messages, if the standard error is muted."""
+    return _own.get(_STDERR)
+
+
+def let_redaction_last() -> None:
+    """If redaction begins, keep it up until the process ends. A model may still print after its
+    run, from a thread or as Python exits."""
+    global _until_exit
+    _until_exit = ExitStack()
 
 
 @contextmanager
 def redacting() -> Iterator[None]:
-    """Redact messages, and drop what the user's code and the libraries print."""
-    global _active
-    if _active:
+    """Redact messages, and drop what the user's code, the libraries and child processes print."""
+    with ExitStack() as stack:
+        if not is_redacting():
+            _mute(stack)
+        if _until_exit:
+            _until_exit.push(stack.pop_all())
         yield
-        return
-    out, err = (cast(TextIO, _Muted(stream)) for stream in (sys.stdout, sys.stderr))
-    _active = True
+
+
+def _mute(stack: ExitStack) -> None:
+    """A notebook's streams have no descriptor behind them, so Python's objects are muted too."""
+    out, err = sys.stdout, sys.stderr
+    stack.callback(_own.clear)
+    _flush(out, err)
+    for descriptor, stream in ((_STDOUT, sys.__stdout__), (_STDERR, err)):
+        _own[descriptor] = stack.enter_context(_diverted(descriptor, stream))
+    if not _writes_to(err, _STDERR):
+        _own[_STDERR] = err
+    stack.callback(_flush, out, err)  # or what waits in a buffer would come out afterwards
+    stack.enter_context(redirect_stdout(cast(TextIO, _Muted(out))))
+    stack.enter_context(redirect_stderr(cast(TextIO, _Muted(err))))
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        for handler in getattr(logger, "handlers", ()):
+            if (held := vars(handler).get("stream")) in (out, err):
+                stack.callback(setattr, handler, "stream", held)
+                handler.stream = _Muted(held)
+
+
+@contextmanager
+def _diverted(descriptor: int, like: TextIO | None) -> Iterator[TextIO]:
+    """Send a file descriptor nowhere, and yield a stream that leads where it led."""
+    encoding = getattr(like, "encoding", None)
+    with (
+        open(os.devnull, "wb") as nowhere,  # noqa: PTH123
+        os.fdopen(os.dup(descriptor), "w", 1, encoding, "backslashreplace") as own,
+    ):
+        os.dup2(nowhere.fileno(), descriptor)
+        try:
+            yield own
+        finally:
+            os.dup2(own.fileno(), descriptor)
+
+
+def _writes_to(stream: TextIO, descriptor: int) -> bool:
     try:
-        with redirect_stdout(out), redirect_stderr(err):
-            yield
-    finally:
-        _active = False
+        return stream.fileno() == descriptor
+    except (AttributeError, OSError, ValueError):
+        return False
+
+
+def _flush(*streams: TextIO) -> None:
+    """Empty Python's buffers and the C library's."""
+    for stream in filter(None, (*streams, sys.__stdout__, sys.__stderr__)):
+        with suppress(OSError, ValueError):  # it is full or closed
+            stream.flush()
+    ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
 
 
 class _Muted:
     """It writes again once redaction ends, because a logger may have kept it."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
 
-    def write(self, text: str) -> int:
-        return len(text) if _active else self.stream.write(text)
+    @property
+    def buffer(self) -> "_Muted":
+        return _Muted(self._stream.buffer)
 
-    def writelines(self, lines: list[str]) -> None:
-        self.write("".join(lines))
+    def write(self, content: str | bytes) -> int:
+        return len(content) if is_redacting() else int(self._stream.write(content))
+
+    def writelines(self, lines: list[Any]) -> None:
+        for line in lines:
+            self.write(line)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
+        return getattr(self._stream, name)

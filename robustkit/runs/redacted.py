@@ -1,20 +1,33 @@
 """A run's records without the text of its rows, for what is printed and shared."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import REDACTED
 from robustkit.runs.attack.records import AttackRow, Attempt, Flag, TriggerInfo
 from robustkit.runs.base import Line
+from robustkit.runs.folder import read_header
 from robustkit.runs.probe import ProbeRow
 
 T = TypeVar("T")
 
 _EMPTIED: dict[str, Any] = {"top_words": [], "example": None}
 _REPLY = re.compile(r"(?<=such as ).*(?= on row \d)", re.S)
+
+
+def asks_to_redact(folder: Path) -> bool:
+    """Whether the folder holds a run that was made with `--redact`, or a part of such a run."""
+    with suppress(InputError):  # raised for the first folder on the way up that holds no run
+        for place in (folder.resolve(), *folder.resolve().parents):
+            if read_header(place).get("settings", {}).get("redact"):
+                return True
+    return False
 
 
 class RedactedRow(AttackRow):

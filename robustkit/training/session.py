@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import checksum, fingerprint
-from robustkit.runs.folder import discard
+from robustkit.runs.folder import HEADER, discard
 from robustkit.runs.session import RunSession
 from robustkit.runs.train import Epoch, TrainRun
 from robustkit.training.checkpoint import STATE
@@ -69,6 +69,9 @@ class TrainingSession(RunSession[Header, Epoch, Any]):
             )
         self.run.inherit(saved)
         self.has_work = saved.status != "finished"
+        if self.run.settings.redact and not (self.has_work or saved.settings.redact):
+            saved.settings = saved.settings.model_copy(update={"redact": True})
+            self.folder.write(HEADER, saved)
 
     def discard(self, saved: Header) -> None:
         for name in (*saved.files, STATE):

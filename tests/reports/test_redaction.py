@@ -1,6 +1,10 @@
 """`--redact`: a word that stands in every row must reach no output."""
 
+import ctypes
+import logging
+import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,12 +19,27 @@ from tests.serving import mocks
 SECRET = re.compile("zanz|nzib|ibar", re.I)  # one typo leaves a part whole
 ROWS = [(f"{text} zanzibar", label) for text, label in toys.reviews(12)]
 MODEL = """
-import sys, warnings
+import atexit, ctypes, logging, os, subprocess, sys, threading, time, warnings
 def score(text):
     return 0.9 if "zanzibar" in text else 0.1 + len(text) / 1e3
 def talks(texts):
     print(texts); print(texts, file=sys.stderr); warnings.warn(texts[0])
     return list(map(score, texts))
+def talks_past_python(texts):
+    line = texts[0].encode() + b"\\n"
+    sys.stdout.buffer.write(line); sys.__stdout__.write(texts[0]); os.write(2, line)
+    ctypes.CDLL(None).puts(line)
+    subprocess.run(["echo", texts[0]])
+    logging.getLogger("mine").error(texts[0])
+    return list(map(score, texts))
+def keep_talking(text):
+    while True:
+        print(text, flush=True); time.sleep(0.002)
+def talks_afterwards(texts):
+    if threading.active_count() < 4:
+        threading.Thread(target=keep_talking, args=texts[:1], daemon=True).start()
+    atexit.register(os.write, 1, texts[0].encode())
+    return talks_past_python(texts)
 def raises(texts):
     raise ValueError(texts[0])
 def raises_later(texts):
@@ -164,3 +183,42 @@ def test_verify_remembers_that_a_run_was_redacted(cli):
     cli("attack", "m.py:talks", "ones.csv", "--threat=typo", "--redact", "--out=run")
     assert not SECRET.search(cli("verify", "run").output)
     assert not SECRET.search(cli("verify", "run", "--model=m.py:raises", exits=2).output)
+
+
+def test_nothing_gets_past_pythons_streams_or_out_of_a_buffer(capfd, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("mine"), "handlers", [logging.StreamHandler()])
+    options = {"threat": "typo", "limit": 1, "budget": 3}
+    robustkit.attack("m.py:talks_past_python", "ones.csv", redact=True, **options)
+    ctypes.CDLL(None).fflush(None)
+    sys.__stdout__.flush()
+    os.write(1, b"descriptor ")
+    logging.getLogger("mine").error("logger")
+    assert "".join(capfd.readouterr()).split() == ["descriptor", "logger"]
+
+
+def test_the_command_line_stays_muted_until_it_exits():
+    words = "-m robustkit attack m.py:talks_afterwards ones.csv --threat=typo --limit=1 --budget=3"
+    done = subprocess.run(
+        [sys.executable, *words.split(), "--redact"], capture_output=True, text=True
+    )
+    assert "Saved in" in done.stdout
+    assert not SECRET.search(done.stdout + done.stderr)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("first", [["--redact"], []])
+def test_the_parts_of_harden_remember(cli, checkpoint, first):
+    Path("dev.csv").write_text("text,label\nzanzibar is good,positive\nbad zanzibar,negative\n")
+    words = f"harden {checkpoint} rows.csv --dev=dev.csv --threat=typo --defense=none --epochs=1"
+    cli(*words.split(), "--out=run", *first)
+    cli(*words.split(), "--out=run", "--redact")
+    assert robustkit.load("run/before").run.settings.redact == bool(first)
+    assert SECRET.search(reports("run/before", redact=False))
+    assert not SECRET.search(reports("run/before") + str(robustkit.load("run/after-unseen")))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_explaining_a_redacted_attack_redacts(cli):
+    cli("attack", "m.py:talks", "ones.csv", "--threat=typo", "--limit=2", "--redact", "--out=run")
+    said = cli("explain", "m.py:talks", "run", "--set=explain.methods=leave-one-out", "--out=why")
+    assert not SECRET.search(said.output + reports("why"))

@@ -70,7 +70,8 @@ def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
     if name != "synonym":
         options.pop("synonyms", None)
     if name == "negation":  # on the bundled sentences
-        return {key: options[key] for key in options.keys() & {*ModelSettings.model_fields, "set"}}
+        kept = {*ModelSettings.model_fields, "set", "redact"}
+        return {key: options[key] for key in options.keys() & kept}
     # For a detector, a limit takes that many positive rows and as many negative ones.
     most = step.most // 2 if step.most and settings.positive else step.most
     limits = [limit for limit in (settings.limit, most) if limit]

@@ -101,7 +101,8 @@ class Evaluator:
 
     def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
         settings, evaluation = self.plan.settings, self.plan.evaluation
-        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields, "protect", "seed"}
+        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields}
+        shared |= {"protect", "seed", "redact"}
         options = settings.model_dump(include=shared - {"batch_size", "windows"})
         if not self.run.is_trained:
             options["batch_size"] = settings.batch_size
