@@ -55,7 +55,7 @@ def harden(
         str | None,
         typer.Option(
             metavar="FILE",
-            help="Rows to attack before and after hardening.",
+            help="Rows that MODEL was not trained on, to attack before and after hardening.",
             rich_help_panel="Defense",
         ),
     ] = None,

@@ -11,7 +11,7 @@ from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, HardenSettings
 from robustkit.runs.stats import Fraction
-from robustkit.runs.train import Epoch, TrainRun, TrainSummary
+from robustkit.runs.train import Epoch, Metrics, TrainRun, TrainSummary
 
 PRETRAINING, PLAIN = "pretraining", "plain"
 BEFORE, CONTROL, AFTER, REPAIRED = "before", "control", "after", "repaired"
@@ -82,6 +82,8 @@ class BeforeAndAfter(Record):
     repair: Paired | None = None
     overall: Paired | None = None
     unseen_attack: str | None = None
+    on_seen_rows: bool = False
+    """Whether a model may have been trained on the rows, which then support no verdict."""
 
     @property
     def sides(self) -> dict[str, AttackedModel]:
@@ -95,6 +97,25 @@ class BeforeAndAfter(Record):
         return {name: side for name, side in every.items() if side}
 
 
+class DetectorRates(Record):
+    recall: Fraction | None
+    false_positive_rate: Fraction | None
+
+
+class Detection(Record):
+    """A detector's rates on the clean dev rows, at each stage of holding its false positives."""
+
+    before: DetectorRates
+    """Of MODEL, or of the control model if MODEL had no head."""
+    trained: DetectorRates
+    held: DetectorRates
+    """After the bias was lowered, or at `threshold`. If neither was needed, equal to `trained`."""
+    threshold: float | None = None
+    """For a head without a bias, the threshold that holds the false positive rate."""
+    dev: Metrics | None = None
+    """The figures of the saved checkpoint, if its bias was lowered after the last epoch."""
+
+
 class HardenRun(TrainRun):
     kind: str = "harden"
     settings: HardenSettings
@@ -105,6 +126,7 @@ class HardenRun(TrainRun):
     """What loads the checkpoint. None if there is none, and in a run that has no repair."""
     bias_shift: float = 0.0
     """By how much a detector's positive logits were lowered, to hold its false positive rate."""
+    detection: Detection | None = None
 
     @property
     def is_trained(self) -> bool:
@@ -134,6 +156,7 @@ class HardenRun(TrainRun):
     def inherit(self, saved: Self) -> None:
         super().inherit(saved)
         self.training_seconds, self.bias_shift = saved.training_seconds, saved.bias_shift
+        self.detection = saved.detection
 
 
 class HardenSummary(TrainSummary):
@@ -141,15 +164,19 @@ class HardenSummary(TrainSummary):
     training_seconds: float | None
     """The training time, including pretraining and excluding the evaluation."""
     evaluation: BeforeAndAfter | None
+    detection: Detection | None = None
     texts_sent: int | None = None
     """For a model that was not trained, every text that reached it."""
 
 
 def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
+    if run.detection and run.detection.dev:
+        records = [epoch.model_copy(update={"dev": run.detection.dev}) for epoch in records]
     return HardenSummary(
         **train.summarize(run, records).model_dump(exclude={"kind"}),
         training_seconds=run.training_seconds,
         evaluation=run.evaluation,
+        detection=run.detection,
         texts_sent=run.texts_sent,
     )
 

@@ -10,7 +10,10 @@ _FORMAT_1_BUDGET = 1000
 
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
-    """`run.json` with what format 2 added, as far as it follows from the rest. `format` stays."""
+    """`run.json` with what was added later, as far as it follows from the rest. `format` stays."""
+    if found := header.get("evaluation"):
+        dev, data = header["dev"], header["data"]["source"]
+        found.setdefault("on_seen_rows", dev is None or bool(data and dev["source"] == data))
     if header["format"] > 1:
         return header
     if header["kind"] in ("attack", "audit"):
@@ -24,7 +27,7 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
         if is_audit and header["settings"]["synonyms"]:
             tried.discard("synonym")
         header["untried"] = [name for name in _EDITS if name not in tried]
-    if (found := header.get("evaluation")) and found["before"]:
+    if found and found["before"]:
         # Format 1 trained a control only for a model without a head, and called that `before`.
         is_twin = found["before"]["model"] != header["model"]["name"]
         if is_twin and PurePath(found["before"]["model"]).name == "plain":

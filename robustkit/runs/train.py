@@ -71,6 +71,8 @@ class TrainRun(Run):
     """None where the dev rows were held out of the data."""
     train_rows: int
     dev_rows: int
+    dev_may_be_seen: bool = False
+    """Whether MODEL was a classifier already, and may have been trained on the dev rows."""
     schedule: Schedule
     vectors: str | None = None
     """`--vectors`, in a form that works from any directory."""

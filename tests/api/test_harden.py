@@ -78,9 +78,9 @@ def test_before_is_the_given_model_and_shared_rows_are_named(checkpoint, cli):
     Path("swaps.json").write_text(json.dumps(SWAPS))
     flags = ["--dev=dev.csv", "--synonyms=swaps.json", "--epochs=1", "--out=model", "--json"]
     done = cli("harden", checkpoint, "train.csv", "--defense=moco,augment,freelb", *flags)
-    assert "training has 1 dev text too" in done.stderr
+    assert "Training has 1 dev text too" in done.stderr
     found = json.loads(done.stdout)["evaluation"]
-    assert (found["before"]["model"], found["robust"]["rows"]) == (checkpoint, 5)
+    assert (found["before"]["model"], found["robust"]["rows"]) == (checkpoint, 4)
     cli("harden", checkpoint, "train.csv", "--defense=freelb", *flags, exits=2)
     cli("harden", checkpoint, "train.csv", "--defense=freelb", *flags, "--fresh")
     assert not Path("model/pretraining").exists()
@@ -233,4 +233,21 @@ def test_plain_training_is_not_credited_to_the_defense(checkpoint, defense, verd
 
 def test_dev_rows_that_training_saw_take_no_part_in_the_verdict(checkpoint):
     result = harden(checkpoint, dev=[*DEV[:4], *ROWS[:3]], threat=THREAT)
-    assert result.summary.evaluation.defense.rows == 4
+    found = result.summary.evaluation
+    assert {each.rows for each in (found.defense, found.robust, found.repair)} == {4}
+    assert {side.clean.total for side in found.sides.values()} == {4}
+    assert not found.on_seen_rows
+
+
+def test_held_out_rows_count_only_if_the_model_held_them_out_too(checkpoint):
+    def page(result):
+        return robustkit.report(result, out="page.md").read_text()
+
+    options = {"epochs": 1, "progress": False}
+    tuned = robustkit.train(checkpoint, ROWS, **options)
+    for result in (tuned, harden(tuned, defense="none")):
+        assert "is right on" not in str(result) + page(result)
+        assert "never saw" in " ".join(str(result).split())
+    own = robustkit.train("average", ROWS, vectors="random", **options)
+    assert "is right on" in page(harden(own, defense="none", out="same"))
+    assert "is right on" not in page(harden(own, defense="none", out="other", sample_seed=1))

@@ -99,14 +99,17 @@ MAIL = [
 ]
 
 
+NEW_MAIL = [(f"my {word} was here", label) for label, words in WORDS.items() for word in words] * 2
+
+
 def bag_of_words():
     model = make_pipeline(CountVectorizer(), LogisticRegression(class_weight={"ham": 2, "spam": 1}))
     return model.fit(*zip(*MAIL, strict=True))
 
 
-def test_a_scikit_learn_model_gets_the_repair_alone_measured_on_held_out_rows():
+def test_a_scikit_learn_model_gets_the_repair_alone_measured_on_new_rows():
     model = bag_of_words()
-    result = harden(model, MAIL, epochs=None, positive="spam", threat="typo")
+    result = harden(model, MAIL, dev=NEW_MAIL, epochs=None, positive="spam", threat="typo")
     found = result.summary.evaluation
     assert (found.before.robust_recall.value, found.after.robust_recall.total) == (0, 6)
     assert found.after.robust_recall.value > 0.6
@@ -117,6 +120,24 @@ def test_a_scikit_learn_model_gets_the_repair_alone_measured_on_held_out_rows():
     ) == ["spam"]
     robustkit.report("model", out="report.md")
     assert "With the repair" in Path("report.md").read_text()
+
+
+def test_no_before_and_after_rests_on_rows_that_the_model_was_fitted_on():
+    options = {"epochs": None, "positive": "spam", "threat": "typo", "set": "evaluation.rows=4"}
+    result = harden(bag_of_words(), MAIL, **options)
+    assert result.summary.evaluation is None
+    assert Path("model/repair.py").exists()
+    assert not Path("model/before").exists()
+    assert "add --dev FILE" in " ".join(str(result).split())
+
+    said = " ".join(str(harden(bag_of_words(), MAIL, dev=MAIL, fresh=True, **options)).split())
+    assert "give no verdict on the repair" in said
+    assert "may have been trained on these rows" in said
+
+    header = json.loads(Path("model/run.json").read_text())
+    del header["evaluation"]["on_seen_rows"]
+    Path("model/run.json").write_text(json.dumps(header | {"dev": None}))  # as the last release did
+    assert "give no verdict on the repair" in " ".join(str(robustkit.load("model")).split())
 
 
 def test_a_function_is_measured_again_since_it_may_have_changed():
@@ -177,6 +198,29 @@ def test_a_detector_fires_on_no_more_negatives_than_before():
         "model", dev
     )
     assert harden(start, dev=dev, threat=THREAT, batch_size=4, **options).run == result.run
+
+    detector = load_model("model", positive=["positive"], threshold={"": 0.3})
+    answers = detector.predict([(text,) for text, _ in dev])
+    right = [label for answer, (_, label) in zip(answers, dev, strict=True) if answer == label]
+    held = result.summary.detection.held
+    assert held.recall.count == right.count("positive") < result.run.detection.trained.recall.count
+    assert result.summary.dev_accuracy.count == len(right)
+    assert f"to recall {held.recall.value:.1%}" in " ".join(str(result).split())
+
+
+def test_a_head_without_a_bias_gets_the_threshold_that_holds_its_rate():
+    start, dev = toys.save(toys.tiny("llama"), "start"), toys.reviews(20, seed=1)
+    rows = [(text, "positive") for text, _ in toys.reviews(40)[1:]] + toys.reviews(1)
+    own = {"train.learning_rate": 0.01, "train.balance": False, "evaluation.budget": 1}
+    result = harden(start, rows, dev=dev, positive="positive", threat=THREAT, batch_size=4, set=own)
+    found = result.summary.detection
+    assert found.trained.false_positive_rate.count > found.before.false_positive_rate.count
+    detector = load_model("model", positive=["positive"], threshold={"": found.threshold})
+    answers = detector.predict([(text,) for text, _ in dev])
+    fired = [label for answer, (_, label) in zip(answers, dev, strict=True) if answer == "positive"]
+    assert fired.count("negative") <= found.before.false_positive_rate.count
+    assert fired.count("positive") == found.held.recall.count
+    assert f"--threshold {found.threshold}" in " ".join(str(result).split())
 
 
 @pytest.mark.slow

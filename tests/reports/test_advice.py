@@ -90,7 +90,12 @@ def test_a_servers_batch_size_carries_over_and_may_change_on_resuming(attack, ma
     result = attack(server.url, "test.csv", attack="standard", batch_size=64, **options)
     (hardening,) = (step for step in commands_of(result) if step.startswith("robustkit harden"))
     assert "--batch-size 64" in hardening
-    options |= {"out": "repaired", "progress": False, "set": {"evaluation.budget": 2}}
+    options |= {
+        "dev": "test.csv",
+        "out": "repaired",
+        "progress": False,
+        "set": {"evaluation.budget": 2},
+    }
     runs = [robustkit.harden(server.url, "train.csv", batch_size=n, **options) for n in (4, 64)]
     server.stop()
     assert "+0.0" not in str(runs[1])  # the budget ran out, which is not the same as no change

@@ -1,6 +1,7 @@
 """The last step of `harden`: attacking each model afresh on the same dev rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from robustkit.runs.harden import (
 )
 from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
 from robustkit.text.languages import ENGLISH, detect_script
+from robustkit.text.words import Fields
 from robustkit.training.splits import Splits
 
 
@@ -60,17 +62,18 @@ class Evaluator:
         after = self._side(self.out, AFTER, "the hardened checkpoint")
         repaired = self._side(self.out, REPAIRED, "it behind its repair", **self._deployed())
         found = self._compared(start or plain, after)
-        trained_on = {each.fields for each in self.splits.train}
-        new = (row for row in after.trained_on.rows() if tuple(row.original) not in trained_on)
         found.plain = plain.record() if start and plain else None
-        found.defense = pair(plain.trained_on.rows(), new) if plain else None
+        found.defense = pair(plain.trained_on.rows(), after.trained_on.rows()) if plain else None
         found.repaired = repaired.record()
         found.repair = pair(after.trained_on.rows(), repaired.trained_on.rows())
         if before := start or plain:
             found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
         return found
 
-    def repaired_only(self, given: Any) -> BeforeAndAfter:
+    def repaired_only(self, given: Any) -> BeforeAndAfter | None:
+        """Without `--dev` nothing is attacked, since the model may have been fitted on DATA."""
+        if self.sources.dev is None:
+            return None
         length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
         before = self._side(given, BEFORE, "the model as it is", **length)
         return self._compared(
@@ -86,7 +89,12 @@ class Evaluator:
             clean=pair(first.rows(), second.rows(), is_right) if first else None,
             robust=pair(first.rows(), second.rows()) if first else None,
             unseen_attack=self._unseen_attack(),
+            on_seen_rows=self.run.dev_may_be_seen or not self._unseen,
         )
+
+    @cached_property
+    def _unseen(self) -> set[Fields]:
+        return self.sources.unseen_dev()
 
     def _deployed(self) -> dict[str, Any]:
         return {
@@ -123,14 +131,16 @@ class Evaluator:
         return _Attacks(attack(model, data, **own), attack(model, data, **other))
 
     def _data(self) -> tuple[DataSource, dict[str, Any]]:
-        """The dev rows, and the options that read them. Without `--dev` they were held out."""
-        sources = self.sources
-        if sources.dev_data is not None and model_source(sources.dev_data):
-            return sources.dev_data, {}
-        dataset, held = sources.dev or sources.train, {each.fields for each in self.splits.dev}
-        table = dataset.table
+        """The dev rows without those that are in DATA too, and the options that read them."""
+        source, dataset = self.sources.dev_data, self.sources.dev
+        assert source is not None
+        assert dataset is not None
+        texts = {row.fields for row in dataset.rows if row.has_text}
+        shared, table = texts - (self._unseen or texts), dataset.table
+        if model_source(source) and not shared:
+            return source, {}
         cells = zip(dataset.rows, table.rows, strict=True)
-        kept = (each for row, each in cells if sources.dev or row.fields in held)
+        kept = (each for row, each in cells if row.fields not in shared)
         columns = {"text_column": dataset.text_columns, "label_column": dataset.label_column}
         rows = [dict(zip(table.columns, each, strict=True)) for each in kept]
         return rows, columns | FileSettings().model_dump()

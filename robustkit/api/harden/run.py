@@ -59,8 +59,8 @@ def harden(
     Args:
         model: As for `train`. Any other model that `attack` takes gets the repair alone.
         data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
-        dev: Rows on which to attack the result with and without its repair, the starting model, and
-            a control model that is trained without the defense.
+        dev: Rows that `model` was not trained on. On them, the result is attacked with and without
+            its repair, and so are `model` and a control model that is trained without the defense.
         unlabeled: Texts to pretrain on. The default is those of `data`.
         out: The folder for the checkpoint and the run's record. The default is under `./runs`.
         fresh: Discard the run that the folder holds.
@@ -118,8 +118,11 @@ def _compare(
         log_progress("Training a control model without the defense, to compare with.", shown)
         task, header, *_ = _setup(model, sources, plan)
         fit(task, header, TrainFolder(control := path / PLAIN, TRAIN), False, shown)
-    if plan.settings.positive and (reference := control if given is None else given) is not None:
-        hold_false_positives(reference, session, splits.dev, repair)
+    reference = control if given is None else given
+    if plan.settings.positive and reference is not None and run.detection is None:
+        unseen = sources.unseen_dev()
+        dev = [each for each in splits.dev if each.fields in unseen] or splits.dev
+        hold_false_positives(reference, session, dev, repair)
     if sources.dev:
         run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
 

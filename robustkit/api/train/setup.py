@@ -15,6 +15,7 @@ from robustkit.models.loading import load_base
 from robustkit.models.wrappers.smoothing.model import Smoothed
 from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.runs.base import ModelInfo
+from robustkit.runs.folder import read_header
 from robustkit.runs.settings import DecisionSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 
@@ -114,6 +115,7 @@ def setup_training(
     )
     run.fingerprints.model = classifier.fingerprint()
     run.fingerprints.setup = classifier.setup_fingerprint()
+    run.dev_may_be_seen = had_head and _may_have_seen_dev(source, run)
     run.arithmetic = model_init.training_precision(classifier, settings.precision)
     usual, kind = model_init.training_defaults(classifier)
     if not (papers or had_head):
@@ -131,3 +133,16 @@ def setup_training(
     if run.schedule.balance:
         task.balance()
     return TrainingSetup(task, run, had_head, detector)
+
+
+def _may_have_seen_dev(source: str | None, run: TrainRun) -> bool:
+    """A classifier may have been fitted on all of DATA, unless its own record shows that it held
+    out the same rows. `--dev` is taken for new, unless that record has it as training data."""
+    try:
+        earlier = read_header(Path(source)) if source else {}
+    except InputError:  # robustkit did not train it
+        earlier = {}
+    if run.dev:
+        return bool(run.dev.source) and run.dev.source == earlier.get("data", {}).get("source")
+    is_same_split = earlier.get("fingerprints", {}).get("dev_data") == run.fingerprints.dev_data
+    return not is_same_split or earlier.get("dev_may_be_seen", False)

@@ -11,6 +11,7 @@ from robustkit.data.labels import find_classes, label_states, match_labels
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.settings import DataSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
+from robustkit.text.words import Fields
 from robustkit.training.splits import Example, LabelSet, Splits, hold_out
 
 
@@ -35,6 +36,15 @@ class RawSplits(NamedTuple):
                 "single texts. Name the columns with --text-column."
             )
         return cls(data, train, dev, held)
+
+    def unseen_dev(self) -> set[Fields]:
+        """The texts of `--dev` that DATA lacks, on which models can be compared. The set is empty
+        unless they have every label that `--dev` has."""
+        rows = [row for row in self.dev.rows if row.has_text] if self.dev else []
+        seen = {row.fields for row in self.train.rows}
+        unseen = [row for row in rows if row.fields not in seen]
+        is_whole = {row.label for row in unseen} >= {row.label for row in rows if row.label}
+        return {row.fields for row in unseen} if is_whole else set()
 
 
 def make_splits(
@@ -74,7 +84,10 @@ def make_splits(
         dev = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
         dev_info = data_info(sources.dev_data, sources.dev, len(sources.dev.rows), in_dev, names)
         if shared := len({each.fields for each in train} & {each.fields for each in dev}):
-            notes.append(f"The dev figures flatter: training has {count(shared, 'dev text')} too.")
+            notes.append(
+                f"Training has {count(shared, 'dev text')} too. Such texts flatter an epoch's "
+                "figures, and count toward no verdict on hardening."
+            )
     targets = [each.label.targets for each in train if isinstance(each.label, LabelSet)]
     run = TrainRun(
         model=ModelInfo(name="", source=None, classes=names),

@@ -22,7 +22,7 @@ from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal import certify, harden, train
 from robustkit.runs.attack.compare import Difference
 from robustkit.runs.certify import CertifyRun, CertifySummary
-from robustkit.runs.harden import AttackedModel, BeforeAndAfter, HardenRun
+from robustkit.runs.harden import AttackedModel, BeforeAndAfter, DetectorRates, HardenRun
 from robustkit.runs.probe import Lines, Series
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
 
@@ -43,7 +43,11 @@ def training_page(
     hardening = run if isinstance(run, HardenRun) else None
     if hardening and hardening.evaluation:
         head = _before_and_after(hardening, hardening.evaluation)
-    elif summary.dev_accuracy:
+    elif hardening and hardening.detection and not run.dev_may_be_seen:
+        head = _detection(hardening.detection.held)
+    elif run.dev_may_be_seen and not hardening:
+        head = [Notice("warning", "", train.finding(run, summary))] if summary.best_epoch else []
+    elif summary.dev_accuracy and not run.dev_may_be_seen:
         head = [
             Headline(
                 f"The model is right on {summary.dev_accuracy.value:.1%} of the dev rows.",
@@ -96,6 +100,14 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
         Paragraph(harden.verdict(run, found)),
         *section("Before and after", TableBlock(*harden.comparison_table(run, found))),
     ]
+
+
+def _detection(rates: DetectorRates) -> list[Block]:
+    figures = [
+        Figure("Recall", rates.recall, is_main=True),
+        Figure("False positives", rates.false_positive_rate),
+    ]
+    return [Headline(f"On the dev rows, the detector has {harden.rates(rates)}.", figures)]
 
 
 def _clean(side: AttackedModel) -> list[str]:

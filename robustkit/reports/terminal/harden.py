@@ -25,6 +25,7 @@ from robustkit.runs.harden import (
     REPAIRED,
     AttackedModel,
     BeforeAndAfter,
+    DetectorRates,
     HardenRun,
     HardenSummary,
 )
@@ -66,11 +67,42 @@ def title(run: HardenRun) -> str:
 
 
 def notes(run: HardenRun) -> list[str]:
-    shifted = (
-        f"The positive logits were lowered by {run.bias_shift:.2f}, so that no more negative dev "
-        "rows fire than before hardening. Those rows set it, so check the rate on others."
+    """The run's own notes, what holding a detector's rate did, and what was not measured."""
+    found = [*run.notes, _detection(run)]
+    if run.status == "finished" and run.model.classes and not (run.dev or run.evaluation):
+        seen = f"{run.model.name} may have been trained on all of {run.data.name}. "
+        found.append(
+            f"{seen if run.dev_may_be_seen or not run.is_trained else ''}For a before and after, "
+            "add --dev FILE with rows that the model never saw, or run the next command."
+        )
+    return list(filter(None, found))
+
+
+def _detection(run: HardenRun) -> str:
+    aim = "so that no more negative dev rows fire than before hardening"
+    check = "Those rows set it, so check the rates on others."
+    lowered = f"The positive logits were lowered by {run.bias_shift:.2f}, {aim}."
+    if (found := run.detection) is None:
+        return f"{lowered} {check}" if run.bias_shift else ""
+    moved = f"That takes the detector from {rates(found.trained)} to {rates(found.held)}."
+    if found.threshold:
+        return (
+            f"The head has no bias to lower. Deploy it with the threshold {found.threshold}, "
+            f"{aim}. {moved} {check}"
+        )
+    if run.bias_shift:
+        return f"{lowered} {moved} {check}"
+    if run.evaluation or run.dev_may_be_seen:
+        return ""
+    return f"On the dev rows it has {rates(found.held)}. Before, it had {rates(found.before)}."
+
+
+def rates(found: DetectorRates) -> str:
+    recall, blocked = (
+        f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else "unknown"
+        for rate in (found.recall, found.false_positive_rate)
     )
-    return [*run.notes, *[shifted] * bool(run.bias_shift)]
+    return f"recall {recall} and false positives {blocked}"
 
 
 def change(paired: Paired | None) -> tuple[str, str]:
@@ -162,8 +194,8 @@ def _defense_effect(run: HardenRun, found: BeforeAndAfter) -> str:
             "No control model was trained without the defense, so plain training may explain "
             "any change."
         )
-    if not gain.rows:
-        return "Every dev row is a training row too, so nothing shows what the defense did."
+    if found.on_seen_rows or not gain.rows:
+        return "Rows that training may have seen cannot show what the defense did."
     is_doubted = any(doubts(found, (CONTROL if found.plain else BEFORE, AFTER)))
     return (
         f"{_finding('the defense', gain, is_doubted)}: against a control model trained without it, "
@@ -190,6 +222,11 @@ def _counts(gain: Paired, noun: str) -> str:
 
 def doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice]:
     """Yield the blocking flags and the errors of every attack, or of the threat's on `only`."""
+    if found.on_seen_rows:
+        way_out = "Give --dev FILE with rows of each class that the model never saw."
+        yield Notice(
+            "bad", "Unreliable", f"The model may have been trained on these rows. {way_out}"
+        )
     called = {CONTROL: "without the defense", REPAIRED: "behind the repair"}
     attacks = [(called.get(n, n), s) for n, s in found.sides.items() if not only or n in only]
     if found.defense and not found.plain:

@@ -76,6 +76,11 @@ def finding(run: TrainRun, summary: TrainSummary) -> str:
     """Say which epoch was kept, and give its dev accuracy."""
     if not summary.dev_accuracy:
         return ""
+    if run.dev_may_be_seen:
+        return (
+            f"Epoch {summary.best_epoch} was kept. {run.model.name} may have been trained on the "
+            "dev rows, and then their figures flatter. Give --dev FILE with rows that it never saw."
+        )
     value, rows, interval = cells(summary.dev_accuracy)
     right = f"is right on {value} of the dev rows ({rows}, {interval})."
     best = f"has the best dev {run.schedule.select}, and {right}"
@@ -96,6 +101,8 @@ def next_step(run: TrainRun, folder: Path) -> str:
         kept |= {"labels", "max_length", "prompt", "chat_template", "outputs", "batch_size"}
         kept |= ServerSettings.model_fields.keys() - {"max_queries"}
     options = {key: each for key, each in chosen(run).items() if key in kept}
+    if isinstance(run, HardenRun) and run.detection and run.detection.threshold:
+        options["threshold"] = run.detection.threshold
     if REPAIR_FILE in run.files:
         options["preprocess"] = f"{folder / REPAIR_FILE}:repair"
     return command([verb, model, "DATA"], options)
@@ -103,7 +110,7 @@ def next_step(run: TrainRun, folder: Path) -> str:
 
 def rows_and_time(run: TrainRun) -> str:
     dev = rows_of(run.dev, run.dev_rows) if run.dev else f"{count(run.dev_rows, 'row')} held out"
-    dev = f"dev: {dev}; " * bool(run.dev_rows)
+    dev = f"dev: {dev}; " if run.dev_rows else ""
     cost = f"{texts_sent(run.texts_sent)}{run.seconds:,.1f} s"
     return f"{rows_of(run.data, run.train_rows)}; {dev}{cost}"
 
