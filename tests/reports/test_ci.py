@@ -18,6 +18,15 @@ from tests.reports.pages import written
 ROOT = Path(__file__).parents[2]
 WORKFLOW = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text("utf-8"), re.S)[1]
 LINTERS = ROOT / ".bench/actionlint/bin"
+JUNIT_10 = {
+    "testsuites": {"name", "time", "tests", "failures", "errors"},
+    "testsuite": {"name", "time", "tests", "failures", "errors", "skipped", "timestamp"},
+    "testcase": {"name", "time", "classname"},
+    "property": {"name", "value"},
+    **{tag: {"message", "type"} for tag in ("failure", "error", "skipped")},
+    **{tag: set() for tag in ("properties", "system-out")},
+}
+"""Attributes that the schema of Jenkins' xUnit plugin, `junit-10.xsd`, allows on each element."""
 
 
 def results(*runs):
@@ -26,6 +35,8 @@ def results(*runs):
         assert int(element.get("tests")) == len(element.findall(".//testcase"))
         assert int(element.get("failures")) == len(element.findall(".//failure"))
         assert int(element.get("errors")) == len(element.findall(".//error"))
+    for element in root.iter():
+        assert element.attrib.keys() <= JUNIT_10[element.tag]
     return {case.get("name"): case[0].tag for case in root.iter("testcase")}
 
 

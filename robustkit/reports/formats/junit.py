@@ -36,6 +36,7 @@ def as_junit(suites: Iterable[Suite]) -> str:
     root = Element("testsuites", name="robustkit")
     root.extend(map(_suite, suites))
     _count_cases(root)
+    del root.attrib["skipped"]  # Jenkins' schema allows it only on a single suite
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
