@@ -155,9 +155,11 @@ def _refuse_ambiguous_label(
     """Stop and ask if a column that was not chosen could be the label.
 
     A column called `category` may describe the text while another column holds the label. And if a
-    column holds only labels, the user seldom wants a run without labels.
+    column holds only labels, the user seldom wants a run without labels. Even `label` is in doubt
+    if it never varies: an annotation tool writes its question there, and the verdict elsewhere.
     """
-    if label_indices and fold(table.columns[label_indices[0]]) in _SURE_LABELS:
+    is_sure = bool(label_indices) and fold(table.columns[label_indices[0]]) in _SURE_LABELS
+    if is_sure and _varies(table, label_indices[0]):
         return
     alternatives = []
     for column, name in enumerate(table.columns):
@@ -171,6 +173,11 @@ def _refuse_ambiguous_label(
         return
     names = [*(table.columns[column] for column in label_indices), *alternatives]
     choices = " or ".join(option("--label-column", [name]) for name in names[:6])
+    if is_sure:
+        raise InputError(
+            f"Every row of {table.name} has the same value in {_quoted(names[:1])}, so the label "
+            f"may be in {_quoted(alternatives)}. Give {choices}."
+        )
     several = "several columns" if names[1:] else "a column"
     advice = (
         "" if label_indices else f" To use the model's predictions, give --label-column {NONE}."
@@ -179,6 +186,12 @@ def _refuse_ambiguous_label(
         f"{table.name} has {several} that could be the label: {_quoted(names)}. "
         f"Give {choices}.{advice}"
     )
+
+
+def _varies(table: Table, column: int) -> bool:
+    values = filter(None, (fold(value.strip()) for value in table.values(column)))
+    first = next(values, None)
+    return any(value != first for value in values)
 
 
 def indicated(table: Table, index: int, cells: Sequence[str], label_indices: Sequence[int]) -> str:

@@ -410,3 +410,16 @@ def test_both_options_reach_every_file_of_rows(probe):
     assert {part.status for part in audit.run.parts} == {"finished"}
     assert len(read_unlabeled("dev.csv", AttackSettings(**options))) == 8
     assert len(read_pairs("dev.csv", JudgeSettings(text_column="1,2", **reading))) == 8
+
+
+def test_a_label_that_never_varies_is_not_trusted_beside_a_verdict():
+    rows = [
+        {"text": f"message {n}", "label": "SPAM", "answer": ["accept", "reject"][n % 2], "id": n}
+        for n in range(8)
+    ]
+    with pytest.raises(InputError, match="--label-column label or --label-column answer"):
+        load_dataset(rows)
+    assert load_dataset(rows, label_column="answer").labels() == ["accept", "reject"]
+    assert load_dataset(rows, label_column="label").labels() == ["SPAM"]
+    assert load_dataset([row | {"answer": "accept"} for row in rows]).labels() == ["SPAM"]
+    assert load_dataset([*rows, rows[0] | {"label": "HAM"}]).labels() == ["SPAM", "HAM"]
