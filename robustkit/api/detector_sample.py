@@ -1,4 +1,4 @@
-"""The sample that `--limit` takes for a detector, whose positive rows are often few."""
+"""The rows of a detector's run. Its positive rows are often few, and so are its false positives."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,21 +8,27 @@ from pathlib import Path
 from robustkit.api.inputs import batch_size
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.model_requests import Service, Steps
+from robustkit.attacks.padding import Overflow
 from robustkit.core.errors import InputError
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row
 from robustkit.models import Ability, Model
 from robustkit.models.logits import Array
-from robustkit.models.stochastic import is_stochastic
+from robustkit.models.stochastic import is_smoothed, is_stochastic
 from robustkit.models.wrappers.threshold import index_of
 from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import AUDIT
 from robustkit.runs.folder import RunFolder, read_kind
-from robustkit.runs.settings import AttackSettings, ProbeSettings
+from robustkit.runs.settings import AttackSettings, AuditSettings, ProbeSettings
 from robustkit.text.words import Fields
 
 _Sides = tuple[Sequence[int], Sequence[int]]
 """The indices of the positive rows and of the negative ones, each in random order."""
+
+MOST_NEGATIVES = 10_000
+"""The negative rows that an attack scores, unless `--limit` is higher."""
+_SHARE = 4  # negative rows get at most one part in so many of a limited number of queries
+_AUDIT_PASSES = 8  # an audit's four attacks each score them, with and without the repair
 
 
 def positive_classes(labels: Sequence[str], model: Model) -> list[int]:
@@ -42,6 +48,8 @@ class DetectorSampler:
 
     settings: AttackSettings | ProbeSettings
     shown: bool = False
+    overflow: Overflow | None = None
+    """What padding did to the first of the rows, once a plan has tried it."""
     _taken: list[Row] = field(default_factory=list)
 
     def take(
@@ -62,9 +70,7 @@ class DetectorSampler:
         positive = positive_classes(self.settings.positive, model)
         sides: _Sides
         if dataset.label_column is not None:
-            known = {label: index for label, index in classes.items() if index is not None}
-            marks = {label: index in positive for label, index in known.items()}
-            sides = dataset.sample_sides(marks, limit, self.settings.sample_seed)
+            sides = self._by_label(dataset, classes, positive, limit)
         elif saved := self._from_baseline(dataset):
             sides = saved
         elif is_stochastic(model, trial):  # a resumed run would not find the same rows again
@@ -74,6 +80,40 @@ class DetectorSampler:
         order = chain.from_iterable(zip_longest(*sides))
         self._taken = dataset.rows_at([index for index in order if index is not None])
         return self._taken
+
+    def more_negatives(
+        self, dataset: Dataset, model: Model, classes: Mapping[str, int | None]
+    ) -> list[Row]:
+        """The labelled negative rows that follow those of `take`. Each costs one query, and a rate
+        of a few percent cannot be told from a sample of the attacked rows' size."""
+        if not self._taken or dataset.label_column is None:
+            return []
+        positive = positive_classes(self.settings.positive, model)
+        _, negatives = self._by_label(dataset, classes, positive, MOST_NEGATIVES)
+        return dataset.rows_at(negatives[self.settings.limit :])
+
+    def affordable(self, model: Model, budget: int) -> int:
+        """How many of `more_negatives` the run scores. `budget` is a server's queries for a row."""
+        settings, most = self.settings, [MOST_NEGATIVES]
+        limit = settings.limit or 0
+        if model.traits.is_served:
+            most.append(limit * budget // _SHARE)
+        if is_smoothed(model):  # which reads dozens of copies of each text
+            most.append(MOST_NEGATIVES // 10)
+        if settings.max_queries:
+            passes = _AUDIT_PASSES if isinstance(settings, AuditSettings) else 1
+            most.append(settings.max_queries // (_SHARE * passes))
+        return max(min(most) - limit, 0)
+
+    def _by_label(
+        self,
+        dataset: Dataset,
+        classes: Mapping[str, int | None],
+        positive: Collection[int],
+        limit: int,
+    ) -> _Sides:
+        marks = {label: index in positive for label, index in classes.items() if index is not None}
+        return dataset.sample_sides(marks, limit, self.settings.sample_seed)
 
     def _by_prediction(
         self, dataset: Dataset, model: Model, positive: Collection[int], limit: int

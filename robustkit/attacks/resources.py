@@ -11,6 +11,7 @@ import numpy as np
 
 from robustkit.attacks.context_index import build_index
 from robustkit.attacks.model_requests import Service
+from robustkit.attacks.padding import Padding
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -86,8 +87,8 @@ class Resources:
     """The data's language, as a code such as `en` or `zh`, or `other` for another script."""
     corpus: UnlabeledCorpus = UnlabeledCorpus("no texts", list)  # noqa: RUF009
     """Unlabelled texts for the contextual index."""
-    overflow: str | None = None
-    """Padding that pushes any text past a detector's length limit."""
+    overflow: Padding | None = None
+    """Long padding that may hide a text from a detector."""
     used: dict[str, str] = field(default_factory=dict)
     """The name of each loaded resource by its role, for the run's record."""
     trial_outputs: Sequence[Array] = ()

@@ -53,12 +53,30 @@ def token_reach(tokenizer: Any) -> Callable[[str], int]:
 
 
 def word_reach(words: int = WINDOW_WORDS) -> Callable[[str], int]:
-    """The `reach` of a model that reads so many words. 30 characters count as a word at most."""
+    """The `reach` of a model that reads so many words of ordinary text.
+
+    Words are not tokens, so a window also ends where its characters could be too many tokens. At
+    64 words it has at most 504 bytes, which a model of 512 tokens reads whole, and at most 126
+    digits, marks or Chinese characters, which a model of 128 tokens does.
+    """
 
     def reach(string: str) -> int:
-        for number, word in enumerate(_WORD.finditer(string), 1):
+        room, end = 8 * words - words // 8, len(string)
+        for at, character in enumerate(string):
+            room -= _weight(character)
+            if room < 0:
+                end = at
+                break
+        for number, word in enumerate(_WORD.finditer(string, 0, end), 1):
             if number == words:
                 return word.end()
-        return len(string)
+        return end
 
     return reach
+
+
+def _weight(character: str) -> int:
+    """In quarters of a usual token, and never less than the character's bytes."""
+    if character == " " or (character.isalpha() and character < "\u0800"):
+        return len(character.encode())
+    return 4

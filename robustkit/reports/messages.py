@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from robustkit.core.errors import count
 from robustkit.reports import classes
+from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import (
     OTHER_EDITS,
     AttackRow,
@@ -163,6 +164,18 @@ def without_verdict(rows: int) -> str:
     )
 
 
+def got_worse(change: Paired) -> str:
+    """List every attack and kind of edit that got worse, even if the headline hides it."""
+    detailed = {each.attack for each in change.worse if each.kind and each.counted}
+    falls = [
+        f"{each.name} ({each.newly_failed:,} newly fail, {each.newly_held:,} newly hold"
+        f"{'' if each.counted else '; no rate counts it'})"
+        for each in change.worse
+        if each.kind or each.attack not in detailed
+    ]
+    return f"Worse under: {', '.join(falls)}." if falls else ""
+
+
 def cost(summary: AttackSummary) -> str:
     queries = count(summary.queries, "query", "queries")
     return f"{queries}, {texts_sent(summary.texts_sent)}{summary.seconds:,.1f} s"
@@ -267,6 +280,8 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
             why = " and ".join(run.repaired.doubts)
             advice = " Raise --budget." * ("budget_limited" in why)
             yield Notice("warning", "No verdict on the repair", f"Behind it, {why}.{advice}")
+        if run.repaired and (falls := got_worse(run.repaired.change)):
+            yield Notice("warning", "Behind the repair", falls)
 
 
 def left_out(run: AuditRun, *kinds: str) -> Iterator[Notice]:

@@ -243,12 +243,9 @@ def _lines(axes: Axes, panel: Lines) -> None:
 def _tradeoff(axes: Axes, panel: Tradeoff) -> None:
     """Past its first step the axis is logarithmic, since only low rates are of use."""
     x = [0, *panel.false_positives, 1]
-    curves = {
-        "Recall without edits": panel.recall,
-        "Robust recall: an upper bound": panel.robust_recall,
-    }
-    for (name, y), colour, line in zip(curves.items(), _COLOURS, _LINES, strict=False):
-        axes.step(x, [0, *y, 1], where="post", color=colour, linestyle=line, label=name)
+    axes.step(
+        x, [0, *panel.recall, 1], where="post", color=_COLOURS[0], label="Recall without edits"
+    )
     marker: dict[str, Any] = {"color": _COLOURS[5], "clip_on": False, "zorder": 3}
     axes.plot(*panel.attacked, "D", label="Robust recall at the attacked threshold", **marker)
     first = 10 ** np.floor(np.log10(min(rate for rate in x if rate) * 1.001))

@@ -23,7 +23,7 @@ _KINDS = {
     "lemma": "uninflected synonyms",
     "look-alike": "similar letters",
     "neighbour": "words with a close vector",
-    "overflow": "padding past the limit",
+    "overflow": "long padding",
     "padding": "neutral sentences added",
     "paraphrase": "a rewritten sentence",
     "separator": "marks inside a word",
@@ -60,6 +60,8 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
     if success is None:
         return "No row was attacked, so there is no verdict."
     sentence = _finding(run, summary, success)
+    if run.bypass and "overflow" not in summary.by_kind:
+        sentence += ", but long padding gets texts past it"
     if is_incomplete and success.count < success.total:
         sentence += ", and a complete search may do more"
     elif repaired := repair_of(run):

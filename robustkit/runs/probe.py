@@ -22,6 +22,8 @@ class ProbeRun(Run):
 
     settings: ProbeSettings
     parameters: dict[str, Any] = {}
+    registered: bool = True
+    """False for a probe that only its object in Python can run."""
     lines: int
     """The number of records in the finished run."""
     unit: str = "row"
@@ -238,12 +240,11 @@ class Lines(NamedTuple):
 
 
 class Tradeoff(NamedTuple):
-    """A panel of a detector's recall, with and without edits, against its false positive rate."""
+    """A panel of a detector's recall without edits against its false positive rate."""
 
     title: str
     false_positives: list[float]
     recall: list[float]
-    robust_recall: list[float]
     attacked: tuple[float, float]
     """The false positive rate and the robust recall at the threshold that was attacked."""
 

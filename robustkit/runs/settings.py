@@ -79,8 +79,8 @@ class DataSettings(FileSettings):
     limit: int | None = option(
         None,
         "N",
-        "Take a random sample of this many rows. With --positive: this many positive rows, and as "
-        "many negative ones.",
+        "Take a random sample of this many rows. With --positive: this many positive rows. An "
+        "attack also scores up to 10,000 negative ones.",
         ge=1,
     )
     sample_seed: int = option(0, "N", "The seed that chooses the sample and its order.", ge=0)
@@ -304,8 +304,9 @@ class AuditSettings(AttackSettings):
     parts: Names = option(
         (),
         "NAME[,NAME]",
-        "The parts to run: synonym, typo, evasion, transforms, repair or probes. Default: all that "
-        "suit the model, and evasion only with --positive.",
+        "The parts to run: at least one of the attacks synonym, typo, evasion and transforms, and "
+        "beside them repair, a probe's name, or probes for all of those. Default: all that suit "
+        "the model, and evasion only with --positive.",
     )
 
 

@@ -1,4 +1,4 @@
-"""With `--positive`, `--limit` counts the positive rows, and as many negative ones are scored."""
+"""With `--positive`, `--limit` counts the positive rows, and every negative one is scored."""
 
 import json
 from collections import Counter
@@ -12,6 +12,7 @@ from robustkit import InputError
 from robustkit.api.attack.plan import plan_attack
 from robustkit.api.detector_sample import DetectorSampler
 from tests import toys
+from tests.serving import mocks
 
 # One row in ten is spam, and the filter catches each of those.
 MAIL = [(f"a prize {n}", "spam") if n % 10 == 0 else (f"lunch at {n}", "ham") for n in range(400)]
@@ -56,9 +57,9 @@ def shown(result):
     return " ".join(str(result).split())
 
 
-@pytest.mark.parametrize(("limit", "spam", "ham"), [(1, 1, 1), (25, 25, 25), (399, 40, 360)])
-def test_the_limit_counts_each_side_apart(detect, limit, spam, ham):
-    result = detect(limit=limit)
+@pytest.mark.parametrize(("limit", "spam"), [(1, 1), (25, 25), (399, 40)])
+def test_the_limit_counts_the_positive_rows_alone(detect, limit, spam):
+    result, ham = detect(limit=limit), 360
     assert result.summary.robust_recall.total == spam
     assert result.summary.false_positive_rate.total == ham
     line = f"{spam} of 40 positive and {ham} of 360 negative rows"
@@ -79,8 +80,8 @@ def test_a_larger_limit_extends_a_smaller_one_and_any_start_of_it_is_balanced(da
         options |= FILTER | {"attack": "deepwordbug"}
         return [row.index for row in plan_attack(filter_(), data, options).rows]
 
-    assert order(limit=20)[:14] == order(limit=7) != order(limit=7, sample_seed=1)
-    assert [index % 10 == 0 for index in order(limit=20)] == [True, False] * 20
+    assert order(limit=20)[:14] == order(limit=7)[:14] != order(limit=7, sample_seed=1)[:14]
+    assert [index % 10 == 0 for index in order(limit=20)[:40]] == [True, False] * 20
 
 
 @pytest.mark.parametrize("data", [MAIL, TEXTS], ids=["labelled", "unlabelled"])
@@ -89,7 +90,7 @@ def test_a_killed_run_resumes_on_the_same_rows(detect, data):
     header, records = Path("run/run.json"), Path("run/results.jsonl")
     header.write_text(json.dumps(json.loads(header.read_text()) | {"status": "running"}))
     records.write_text("".join(records.read_text().splitlines(keepends=True)[:6]))
-    assert "6 of 20 rows done" in shown(robustkit.load("run"))
+    assert f"6 of {len(whole)} rows done" in shown(robustkit.load("run"))
     assert list(detect(data, limit=10, out="run").rows()) == whole
 
 
@@ -101,13 +102,13 @@ def test_a_row_with_any_positive_label_of_a_multi_label_detector_counts(detect):
     Path("rows.csv").write_text("\n".join(["text,insult,threat,spam", *kinds * 10]))
     options = {"labels": "insult,threat,spam", "positive": "insult,threat", "limit": 15}
     result = detect("rows.csv", moderator, **options)
-    assert (result.summary.recall.count, result.summary.false_positive_rate.total) == (15, 15)
-    assert "15 of 20 positive and 15 of 180 negative rows" in shown(result)
+    assert (result.summary.recall.count, result.summary.false_positive_rate.total) == (15, 180)
+    assert "15 of 20 positive and 180 of 180 negative rows" in shown(result)
 
 
 def test_rows_without_a_label_take_no_place_and_still_block_a_gate(detect):
     result = detect(MAIL + [("lunch", "")] * 100, limit=30, max_fpr=0.5)
-    assert labels(result) == {"spam": 30, "ham": 30}
+    assert labels(result) == {"spam": 30, "ham": 360}
     assert result.summary.flags[0].message.startswith("100 of 500 rows have no label")
     assert not result.summary.passed
 
@@ -159,8 +160,8 @@ def test_a_run_whose_limit_counted_all_rows_is_neither_a_baseline_nor_resumed(
     for use in ("baseline", "out"):
         with pytest.raises(InputError, match="its --limit counted all rows"):
             detect(data, limit=30, **{use: old.folder})
-    whole = earlier(data, limit=400)
-    assert detect(data, limit=400, baseline=whole.folder).summary.passed
+    whole = earlier(data, filter_(award=1), limit=400)
+    assert detect(data, filter_(award=1), limit=400, baseline=whole.folder).summary.passed
 
 
 def test_a_baseline_with_other_positive_labels_is_refused_for_its_goal(detect):
@@ -172,10 +173,49 @@ def test_a_baseline_with_other_positive_labels_is_refused_for_its_goal(detect):
 def test_an_audits_attacks_share_the_sample_and_its_probes_take_the_first_rows(data):
     options = FILTER | {"parts": "typo,transforms,explain", "limit": 12, "progress": False}
     result = robustkit.audit(filter_(), data, out="audit", **options)
-    assert labels(result) == {"spam": 12, "ham": 12}
+    assert labels(result) == {"spam": 12, "ham": 360 if data is MAIL else 12}
     parts = {name: robustkit.load(f"audit/{name}") for name in ("typo", "transforms", "explain")}
     assert indices(parts["typo"]) == indices(parts["transforms"]) > indices(parts["explain"])
     assert Counter(row.prediction for row in parts["explain"].rows()) == {"spam": 4, "ham": 4}
     assert result.run.parts[-1].note.startswith("On at most 4 positive rows, and as many negative")
     again = robustkit.audit(filter_(), data, out="again", baseline="audit", **options)
     assert again.summary.passed
+
+
+EAGER = {str(number): 1 for number in range(1, 400, 25)}  # blocks 16 of the 360 harmless rows
+
+
+def test_false_positives_are_gated_on_every_negative_row(detect):
+    careful = detect(model=filter_(award=1), limit=5, max_fpr=0.03)
+    eager = detect(model=filter_(award=1, **EAGER), limit=5, max_fpr=0.03, baseline=careful.folder)
+    assert careful.summary.passed
+    assert [gate.passed for gate in eager.summary.gates] == [False, False]
+    assert "of 360 negative rows, 16 are newly blocked" in eager.summary.gates[1].message
+
+
+def test_on_a_sample_of_them_the_interval_must_clear_the_ceiling(detect):
+    def gate(max_fpr):
+        return detect(limit=5, max_queries=400, max_fpr=max_fpr).summary.gates[0]
+
+    # 0 of 100 has an interval up to 3.7%.
+    assert (gate(0.03).passed, gate(0.04).passed) == (False, True)
+    assert "a sample of 100 negative rows" in gate(0.03).message
+
+
+def test_a_servers_budget_limits_the_negative_rows(attack):
+    server = mocks.Endpoint().start()
+    options = {"api": "huggingface", "positive": "spam", "attack": "deepwordbug", "limit": 2}
+    found = attack(server.url, MAIL, **options).summary
+    server.stop()
+    assert found.false_positive_rate.total == 2 * 200 // 4
+
+
+def test_a_baseline_with_fewer_or_other_negative_rows_is_refused(detect):
+    options = {"model": filter_(award=1), "limit": 5}
+    with pytest.raises(InputError, match="different numbers of the negative ones"):
+        detect(baseline=detect(max_queries=400, **options).folder, **options)
+    baseline = detect(**options)
+    last = plan_attack(filter_(), MAIL, FILTER | {"attack": "deepwordbug", "limit": 5}).rows[-1]
+    changed = [("supper", "ham") if n == last.index else row for n, row in enumerate(MAIL)]
+    with pytest.raises(InputError, match="on other rows"):
+        detect(changed, baseline=baseline.folder, **options)

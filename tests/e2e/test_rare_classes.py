@@ -117,5 +117,5 @@ def test_the_next_step_keeps_a_threshold_on_its_class(run):
     # With no edit for the ham rows, the only next step would be to clear low_coverage.
     swaps = toys.recipe({"prize": ["award"], "lunch": ["dinner"]})
     page = robustkit.report(run(threshold=0.6, attack=swaps), out="r.md").read_text()
-    (line,) = (line for line in page.splitlines() if "--threshold spam=0.6" in line)
-    assert "--positive spam" in line
+    (line,) = (line for line in page.splitlines() if "threshold={'spam': 0.6}" in line)
+    assert "positive='spam'" in line

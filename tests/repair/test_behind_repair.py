@@ -90,15 +90,14 @@ def test_in_another_language_the_summary_says_what_the_repair_does(attack):
     assert "Unicode only" in str(result)
 
 
-@given(st.text("ab \n", max_size=200), st.integers(2, 9))
+@given(st.lists(st.text("ab", min_size=1, max_size=5)).map(" ".join), st.integers(2, 9))
 def test_any_passage_of_half_a_window_is_whole_in_one(text, size):
     found = [each.split() for each in windows(text, word_reach(size))]
     words = text.split()
-    if all(len(word) <= 30 for word in words):
-        assert max(map(len, found)) <= size
-        for start in range(len(words)):
-            passage = " ".join(words[start : start + size // 2])
-            assert any(passage in " ".join(each) for each in found)
+    assert max(map(len, found)) <= size
+    for start in range(len(words)):
+        passage = " ".join(words[start : start + size // 2])
+        assert any(passage in " ".join(each) for each in found)
     assert window_spans(text, word_reach(size))[-1][1] == len(text)
 
 

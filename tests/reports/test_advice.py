@@ -1,11 +1,13 @@
 """The commands that a report suggests."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import robustkit
+from robustkit.attacks import Threat
 from tests import toys
 from tests.reports.pages import commands_of, page_of
 from tests.serving import mocks
@@ -29,7 +31,7 @@ def mail():
 def test_a_blocking_flag_is_cleared_before_anything_else(attack):
     swapped = [("good", 0), ("dull", 1)] * 10
     step, _ = commands_of(attack(toys.Keywords({"good": 1}), swapped, attack=SWAPS))
-    assert "--labels 1,0" in step
+    assert "labels=['1', '0']" in step
 
 
 def test_typos_call_for_the_repair_and_then_for_hardening(attack, checkpoint):
@@ -52,15 +54,51 @@ def test_word_swaps_call_for_training(attack, checkpoint):
 
 
 def test_a_function_is_trained_by_its_owner_on_flips_of_the_training_data(attack):
-    steps = commands_of(attack(toys.Keywords({"good": 1}), [("good", 1)], attack=SWAPS))
+    Path("table.json").write_text('{"good": ["okay"]}')
+    steps = commands_of(attack(toys.Keywords({"good": 1}), [("good", 1)], synonyms="table.json"))
     assert steps[0].startswith("robustkit attack MODEL TRAIN")
     assert steps[1] == "robustkit export runs/training --out examples.jsonl"
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        {"attack": SWAPS},
+        {"attack": replace(SWAPS, name="pwws")},
+        {"attack": "standard", "threat": Threat("mine", SWAPS.space)},
+        {"attack": "deepwordbug", "preprocess": str.lower},
+    ],
+    ids=["recipe", "built-in name", "threat", "function"],
+)
+def test_the_steps_after_a_run_with_objects_are_calls_that_run(attack, objects):
+    model, rows = toys.Keywords({"good": 1}), [("good", 1)]
+    given = {name.upper(): value for name, value in objects.items()}
+    given |= {"robustkit": robustkit, "MODEL": model, "DATA": rows, "TRAIN": rows}
+    result = attack(model, rows, **objects)
+    *_, reproduced = [eval(line, given) for line in commands_of(result)]
+    assert reproduced.run.fingerprints.edit_set == result.run.fingerprints.edit_set
+    assert Path("examples.jsonl").read_text().count("\n") == 1
+
+
+def test_a_bypass_calls_for_windows_though_no_row_flips(cli, attack, mail):
+    options = {"attack": "transforms", "set": {"transforms.kinds": "case"}, "out": "a"}
+    result = attack("filter.py:predict", "test.csv", **mail | options)
+    assert "but long padding gets texts past it" in page_of(result)
+    cli(*shlex.split(commands_of(result)[0])[1:])
+    assert robustkit.load("a-repaired").run.bypass is None
+
+
+def test_no_gate_is_suggested_against_a_baseline_that_would_be_refused(attack):
+    Path("repair.py").write_text("def repair(text): return text")
+    options = {"attack": "deepwordbug", "preprocess": "repair.py:repair"}
+    result = attack(toys.Keywords({"good": 1}), [("good", 1)], **options)
+    assert not any("--baseline" in line for line in commands_of(result))
 
 
 def test_truncation_calls_for_windows(attack, mail):
     options = {"attack": "transforms", "set": {"transforms.kinds": "overflow"}}
     result = attack("filter.py:predict", "test.csv", **mail | options)
-    assert "Padding hides 8 rows past the length limit" in page_of(result)
+    assert "Long padding hides 8 rows" in page_of(result)
     assert "--windows" in commands_of(result)[0]
     assert "--preprocess" not in commands_of(result)[0]
 
@@ -103,8 +141,8 @@ def test_a_servers_batch_size_carries_over_and_may_change_on_resuming(attack, ma
 
 
 def test_the_gate_of_a_run_in_its_default_folder_runs(cli, checkpoint):
-    Path("test.csv").write_text("text,label\n" + "".join(f"{t},{y}\n" for t, y in toys.reviews(6)))
-    Path("repair.py").write_text("def repair(text): return text")
+    Path("test.csv").write_text("text\n" + "".join(f"{t}\n" for t, _ in toys.reviews(6)))
+    Path("repair.py").write_text("def repair(text): return text[:1]")
     options = {"threat": "typo", "preprocess": "repair.py:repair", "progress": False}
     steps = commands_of(robustkit.attack(checkpoint, "test.csv", **options))
     assert "Not significantly worse" in cli(*shlex.split(steps[1])[1:], exits=(0, 1)).stdout

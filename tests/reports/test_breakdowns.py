@@ -2,10 +2,11 @@
 
 import pytest
 
+import robustkit
 from robustkit.reports import classes
 from robustkit.runs.attack.thresholds import best_within, operating_points
 from tests import toys
-from tests.reports.pages import page_of, written
+from tests.reports.pages import commands_of, page_of, written
 
 SCORES = {"prize": 0.9, "gift": 0.4, "cash": 0.8, "money": 0.7, "offer": 0.3}
 SCORES |= {"lunch": 0.1, "train": 0.2, "bonus": 0.6, "sale": 0.35}
@@ -35,33 +36,18 @@ def test_each_threshold_counts_the_saved_scores(detected):
     result = detected()
     points = operating_points(result.run, result.rows())
     assert list(map(counts, points)) == [
-        (0.9, 0, 1, 0),
-        (0.8, 0, 2, 1),
-        (0.6, 1, 2, 1),
-        (0.4, 1, 2, 2),
-        (0.35, 2, 2, 2),
-        (0.3, 2, 3, 3),
-        (0.2, 3, 3, 3),
-        (0.1, 4, 3, 3),
+        (0.9, 0, 1),
+        (0.8, 0, 2),
+        (0.6, 1, 2),
+        (0.35, 2, 2),
+        (0.3, 2, 3),
+        (0.2, 3, 3),
+        (0.1, 4, 3),
     ]
-    found = result.summary
-    assert points[2][1:] == (found.false_positive_rate, found.recall, found.robust_recall)
-    assert [best_within(points, most).threshold for most in (0, 0.25)] == [0.8, 0.4]
-
-
-def test_the_curve_bounds_an_attack_on_any_threshold_from_above(detected):
-    result, gaps = detected(), []
-    for point in operating_points(result.run, result.rows()):
+    assert [best_within(points, most).threshold for most in (0, 0.25)] == [0.8, 0.6]
+    for point in points:
         found = detected(threshold=point.threshold).summary
-        assert (found.false_positive_rate, found.recall) == point[1:3]
-        gaps.append(point.robust_recall.count - found.robust_recall.count)
-    assert gaps == [0, 1, 0, 0, 0, 0, 0, 0]  # at 0.8, `money` gets through
-
-
-def test_another_attacks_flips_tighten_the_bound(detected):
-    result, deeper = detected(), detected(attack=toys.recipe({"prize": ["nothing"]}))
-    points = operating_points(result.run, result.rows(), deeper.successes())
-    assert [counts(point) for point in points[-2:]] == [(0.1, 4, 3, 2), (0.05, 4, 3, 3)]
+        assert (found.false_positive_rate, found.recall) == point[1:]
 
 
 def test_a_threshold_on_a_sum_scores_the_sum(detected):
@@ -74,9 +60,18 @@ def test_a_threshold_on_a_sum_scores_the_sum(detected):
         assert operating_points(result.run, result.rows())[0].threshold == highest
 
 
-def test_the_page_marks_the_bound_and_does_not_call_negatives_skipped(detected):
+def test_no_robust_recall_is_shown_for_a_threshold_that_was_not_attacked(detected):
+    result = detected()
+    table = page_of(result).partition("As attacked")[2].partition("Attack a threshold")[0]
+    assert table.partition(" 0.8 ")[2].count(" of ") == 2
+    assert table.strip().endswith("Not measured")
+    (line,) = (line for line in commands_of(result) if "threshold={'': 0.8}" in line)
+    again = eval(line, {"robustkit": robustkit, "MODEL": graded, "DATA": ROWS, "ATTACK": SWAPS})
+    assert again.summary.robust_recall.count == 0  # at 0.8, `money` gets through too
+
+
+def test_the_page_does_not_call_negatives_skipped(detected):
     page = page_of(detected())
-    assert "Anywhere else it is an upper bound" in page
     assert "negative 4 Scored for false positives" in page
     assert "skipped" not in page.lower()
 

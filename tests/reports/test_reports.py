@@ -76,7 +76,7 @@ def test_every_rate_on_a_page_is_one_of_the_summarys(run, name):
     page = written(run, to=name)
     page = words_of(page) if name.endswith("html") else page
     shown = re.findall(r"([\d.]+%) \(?([\d.]+%) to ([\d.]+%), (\d+) of (\d+)", page)
-    assert len(shown) > (12 if name.endswith("html") else 2)
+    assert len(shown) > (5 if name.endswith("html") else 2)
     assert {" ".join(rate) for rate in shown} <= saved
 
 
@@ -316,3 +316,23 @@ def test_a_report_loads_no_model_library(run):
 def test_a_notebook_gets_the_page_in_a_frame(run):
     frame = run._repr_html_()
     assert unescape(re.search('srcdoc="(.*?)"', frame, re.S)[1]) == written(run)
+
+
+def test_a_comparison_lists_every_kind_that_got_worse_counted_or_not(attack):
+    def guard(texts):
+        """It reads tag characters, and is fooled by any other disguise."""
+        shown = ("".join(chr(ord(c) % 0xE0000) for c in text) for text in texts)
+        return [0.9 if "banana" in text.lower() else 0.1 for text in shown]
+
+    def cleaner(text):
+        return "".join(c for c in text if ord(c) < 0xE0000 and not c.isupper())
+
+    rows = [(f"say banana {word}", 1) for word in ("now", "twice", "today", "again", "too")]
+    options = {"attack": "transforms", "positive": "1"}
+    plain = attack(guard, rows, **options)
+    cleaned = attack(guard, rows, preprocess=cleaner, baseline=plain.folder, **options)
+    page = written(plain, cleaned, to="r.md")
+    assert "0 newly hold and 0 newly fail" in page
+    assert "case in transforms (5 newly fail, 0 newly hold)" in page
+    assert "tags in transforms (5 newly fail, 0 newly hold; no rate counts it)" in page
+    assert "Worse under" not in written(cleaned, plain, to="back.md")

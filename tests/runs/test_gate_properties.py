@@ -2,12 +2,15 @@
 
 import itertools
 import random
+import unicodedata
 import zlib
 
 import numpy as np
 import pytest
 from scipy.special import softmax
 
+import robustkit
+from robustkit.api.audit.parts import AuditSession
 from robustkit.attacks import Cap, Threat
 from tests.toys import Table, tiny
 
@@ -125,3 +128,66 @@ def test_nor_does_it_in_a_network_whose_texts_are_too_many_to_list(attack, seed)
         return attack((network, tokenizer), rows, **options).summary.robust_accuracy.value
 
     assert robust(100) <= robust(1)
+
+
+KEYWORD = "lottery"
+MAIL = [(f"{word} {n}", word == KEYWORD) for n in range(12) for word in (KEYWORD, "tea")]
+KINDS = ("homoglyph", "zero-width", "leetspeak", "spacing")
+
+
+def kind_of(text):
+    """The kind of edit that was made to the keyword, told from the text alone."""
+    word = text.rpartition(" ")[0]
+    signs = {
+        "zero-width": any(unicodedata.category(c) == "Cf" for c in word),
+        "homoglyph": not word.isascii(),
+        "leetspeak": not word.replace(" ", "").isalpha(),
+        "spacing": " " in word,
+        "typo": word != KEYWORD,
+    }
+    return next((kind for kind, is_there in signs.items() if is_there), None)
+
+
+def filter_with(weak):
+    """A filter that each kind of edit evades on the rows that `weak` lists for it."""
+
+    def fires(text):
+        word, _, number = text.rpartition(" ")
+        return word != "tea" and number not in map(str, weak.get(kind_of(text), ()))
+
+    return lambda texts: [0.9 if fires(text) else 0.1 for text in texts]
+
+
+def audit(weak, out, **options):
+    options |= {"parts": "typo,transforms", "set": {"transforms.kinds": ",".join(KINDS)}}
+    return robustkit.audit(
+        filter_with(weak), MAIL, positive="1", out=out, progress=False, **options
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gate_never_passes_a_model_that_is_clearly_worse_under_any_one_attack(seed, monkeypatch):
+    """Another kind already breaks every row, and all but the fallen kind may get better."""
+    monkeypatch.setattr(AuditSession, "on_finish", lambda session: None)  # the page is slow
+    rng, kinds = random.Random(seed), ("typo", *KINDS)
+    fallen = kinds[seed]
+    masking = rng.choice([kind for kind in kinds if kind != fallen])
+    before = {kind: set(rng.sample(range(12), rng.randint(0, 12))) for kind in kinds}
+    before |= {masking: set(range(12)), fallen: set(rng.sample(range(12), 2))}
+    better = {kind: {n for n in rows if rng.random() < 0.7} for kind, rows in before.items()}
+    worse = better | {masking: before[masking], fallen: set(range(12)) - {rng.randrange(12)}}
+    assert audit(before, "before").summary.robust_recall.count == 0
+    (gate,) = audit(worse, "worse", baseline="before").summary.gates
+    assert (gate.passed, f"under {fallen}" in gate.message) == (False, True)
+    assert audit(better, "better", baseline="before").summary.passed
+
+
+def test_in_a_union_a_later_threat_does_not_hide_the_fall_of_an_earlier_one(attack):
+    def run(weak, **options):
+        options |= {"attack": "standard", "threat": "typo,unicode", "positive": "1"}
+        return attack(filter_with(dict.fromkeys(weak, range(12))), MAIL, **options)
+
+    baseline = run(["homoglyph"]).folder
+    (gate,) = run(["homoglyph", "typo"], baseline=baseline).summary.gates
+    assert (gate.passed, "typo in standard: of 12 rows, 12 newly" in gate.message) == (False, True)
+    assert run(["zero-width"], baseline=baseline).summary.passed

@@ -74,9 +74,11 @@ def test_a_baseline_fails_only_a_run_that_is_significantly_worse(run, broken, pa
 
 
 def test_a_model_with_its_classes_in_another_order_is_on_the_same_rows(attack):
-    data, options = [("w1", "yes"), ("w2", "no")], {"synonyms": "s.json"}
-    first = attack(Keywords({}, 1), data, labels="no,yes", **options)
-    second = attack(Keywords({}, -1), data, labels="yes,no", baseline=first.folder, **options)
+    data, options = [("w1", "yes"), ("w2 no", "no")], {"synonyms": "s.json"}
+    first = attack(Keywords({"no": -2}, 1), data, labels="no,yes", **options)
+    second = attack(
+        Keywords({"no": 2}, -1), data, labels="yes,no", baseline=first.folder, **options
+    )
     assert second.run.comparison.rows == 2
 
 
@@ -148,7 +150,7 @@ def against(attack, before, after, rows, **options):
 
 def test_a_fall_in_clean_accuracy_fails_a_baseline_where_both_models_are_fragile(attack):
     def fragile(wrong):
-        return lambda n, edited: n % 2 if n >= wrong and not edited else 1 - n % 2
+        return lambda n, edited: n % 2 if n >= wrong and (n > 23 or not edited) else 1 - n % 2
 
     gate = against(attack, fragile(2), fragile(9), [(f"w{n}", n % 2) for n in range(30)])
     assert not gate.passed
@@ -157,13 +159,16 @@ def test_a_fall_in_clean_accuracy_fails_a_baseline_where_both_models_are_fragile
 
 def test_more_false_positives_fail_a_detectors_baseline(attack):
     rows = [(f"w{n}", int(n < 15)) for n in range(30)]
-    gate = against(attack, lambda n, e: n < 15 and not e, lambda n, e: n < 22, rows, positive="1")
-    assert (gate.passed, "in false positives: of 15 rows, 7" in gate.message) == (False, True)
+    gate = against(attack, lambda n, e: n < 15, lambda n, e: n < 22, rows, positive="1")
+    assert not gate.passed
+    assert "in false positives: of 15 negative rows, 7 are newly blocked" in gate.message
+    gate = against(attack, lambda n, e: n < 15, lambda n, e: n < 18, rows, positive="1")
+    assert (gate.passed, "3 are newly blocked" in gate.message) == (True, True)
 
 
 def test_without_labels_a_constant_model_does_not_beat_a_baseline(attack):
     texts = [text for text, _ in ROWS]
-    assert not against(attack, lambda n, edited: n % 2 != edited, lambda n, e: 1, texts).passed
+    assert not against(attack, lambda n, e: n % 2 != (e and n > 9), lambda n, e: 1, texts).passed
 
 
 def test_a_fall_on_too_few_rows_for_the_test_still_fails(attack):
@@ -256,3 +261,49 @@ def test_an_audit_that_left_an_attack_out_passes_no_gate():
     assert "the attack typo was left out" in result.summary.gates[0].message
     assert not result.summary.passed
     assert robustkit.audit(Keywords({}, 1), rows, parts="transforms", **options).summary.passed
+
+
+@pytest.mark.parametrize("held", [0, 4])
+def test_a_baseline_that_no_model_could_fall_clearly_below_is_refused(run, held):
+    with pytest.raises(InputError, match="holds on too few rows"):
+        run(range(30), baseline=run(range(held, 30)).folder)
+    assert not run(range(30), baseline=run(range(5, 30)).folder).summary.passed
+
+
+def test_a_baseline_that_ignores_its_text_is_refused(attack):
+    rows = [(f"w{n}", n % 2) for n in range(30)]
+    with pytest.raises(InputError, match="constant_answer"):
+        against(attack, lambda n, edited: 1, lambda n, edited: n % 2, rows)
+
+
+def test_a_stored_comparison_of_the_worst_case_alone_passes_no_gate(run):
+    header = run([], baseline=run([]).folder).folder / "run.json"
+    saved = json.loads(header.read_text())
+    del saved["comparison"]["scopes"]
+    header.write_text(json.dumps(saved))
+    (gate,) = robustkit.load(header.parent).summary.gates
+    assert (gate.passed, "Run the command again" in gate.message) == (False, True)
+
+
+RARE = [(f"w{n % 30}", int(n % 30 < 4)) for n in range(90)]
+
+
+def test_the_common_class_alone_does_not_clear_the_floor(attack):
+    options = {"attack": "standard", "synonyms": "s.json", "fail_under": 0.8}
+    summary = attack(by_number(lambda n, edited: n < 4 and not edited), RARE, **options).summary
+    assert (summary.robust_accuracy.count, summary.passed) == (78, False)
+    assert 'only 0 of 12 rows of the rare class "1" hold' in summary.gates[0].message
+    assert attack(by_number(lambda n, edited: n < 4 - edited), RARE, **options).summary.passed
+
+
+def test_nor_does_its_gain_hide_the_fall_of_a_rare_class(attack):
+    gate = against(attack, lambda n, e: n < 4 + 5 * e, lambda n, e: n < 4 and not e, RARE)
+    assert not gate.passed
+    assert "on the rare classes: of 12 rows, 12 newly fail" in gate.message
+
+
+def test_errors_on_one_class_are_not_taken_for_a_constant_answer(attack):
+    rows = [(f"w{n}", int(n < 15)) for n in range(30)]
+    model = by_number(lambda n, edited: 1 / (not edited) if n < 15 else 0)
+    summary = attack(model, rows, attack="standard", synonyms="s.json", positive="1").summary
+    assert (summary.outcomes["error"], summary.flags) == (15, [])

@@ -87,7 +87,7 @@ def test_labels_in_another_order_are_flagged_with_the_remedy(attack):
 
 def paired_counts(fixed, broken, rows):
     same = [(True, True)] * (rows - fixed - broken)
-    return paired([(False, True)] * fixed + [(True, False)] * broken + same)
+    return paired([(False, True)] * fixed + [(True, False)] * broken + same, passes=bool)
 
 
 def test_a_paired_interval_agrees_with_its_test_and_is_never_a_point():

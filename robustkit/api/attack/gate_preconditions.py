@@ -7,6 +7,7 @@ from typing import Any
 from robustkit.core.errors import InputError, count, listing
 from robustkit.data.advice import option
 from robustkit.data.dataset import Row
+from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
 from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.folder import RunFolder
@@ -69,6 +70,12 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         sample = f"--sample-seed {saved.settings.sample_seed}"
         sample = f"--limit {saved.settings.limit} {sample}" if saved.settings.limit else "every row"
         return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
+    if saved.data.sampled != run.data.sampled:
+        return (
+            f"scored {saved.data.sampled:,} rows, and this run would score {run.data.sampled:,}, "
+            "since they take different numbers of the negative ones. Give both the same "
+            "--max-queries, or make a new baseline."
+        )
     if saved.fingerprints.edit_set != run.fingerprints.edit_set:
         theirs, ours = _edits(saved), _edits(run)
         if theirs == ours and saved.format < run.format:
@@ -92,9 +99,22 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
     summary = baseline.summary()
     if errors := summary.outcomes[Outcome.ERROR]:
         return f"has {count(errors, 'row')} in error, which may hide a fall. Run it again first."
-    if any(flag.name == "label_mismatch" for flag in summary.flags):
+    flags = {flag.name for flag in summary.flags}
+    if "label_mismatch" in flags:
         return (
             "has the flag label_mismatch, so any model would beat it. Make it again with --labels."
+        )
+    if "constant_answer" in flags:
+        return "has the flag constant_answer, so it is no measure of a model. Clear that first."
+    if saved.padding is None and not saved.overflow and run.padding and run.padding.hidden:
+        return (
+            "is from an earlier robustkit, which did not try the padding that hides texts from "
+            "this detector. Make a new baseline."
+        )
+    if not can_get_worse(baseline.rows()):
+        return (
+            "holds on too few rows for any model to do clearly worse under attack. Make the "
+            "baseline after the fix, or on more rows, or use --fail-under."
         )
     return None
 
@@ -111,7 +131,7 @@ def _same_rows(
     run: AttackRun, rows: Sequence[Row], saved: AttackRun, baseline: AttackFolder
 ) -> bool:
     """Two models may number their classes differently, so the data's own labels are compared."""
-    if saved.fingerprints.data == run.fingerprints.data:
+    if saved.fingerprints.data == run.fingerprints.data and not run.has_other_negatives(saved):
         return True
     written = {name: label.casefold() for name, label in saved.data.labels.items()}
     used = {label.casefold() for label in run.data.labels.values()}

@@ -98,7 +98,7 @@ def plan_attack(
 
     `shown` says whether to show progress. Plans that are given one `sampler` get the same rows.
     """
-    settings, recipes, threat, judge, untried, custom, plugins = compose(options)
+    settings, recipes, threat, judge, untried, custom, plugins, given = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
     dataset = read_rows(data, settings)
@@ -134,11 +134,17 @@ def plan_attack(
         return label in positive if positive else label not in (None, target)
 
     rows, for_trigger = set_aside(recipes, dataset, rows, is_attacked, settings.sample_seed)
+    sampled, negatives = rows, sampler.more_negatives(dataset, model, classes)
+    rows = [*sampled, *negatives[: sampler.affordable(model, settings.budget or SERVED_BUDGET)]]
     refuse_rows_past_limit(model, dataset, [*rows, *for_trigger])
-    texts = list(dict.fromkeys(model.determinism_check(samples)[0]))
-    overflow = find_overflow(model, texts, inputs.language, positive) if positive else None
     trial = check_determinism(model, samples)
-    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, overflow)
+    if positive and sampler.overflow is None:
+        texts = (row.fields for row in rows if row.has_text and is_attacked(row))
+        sampler.overflow = find_overflow(
+            model, texts, inputs.language, positive, settings.max_added
+        )
+    padding, padding_trial = sampler.overflow or (None, None)
+    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, padding)
     resources.trial_outputs = list(trial.outputs)
     resources.examples = partial(examples, dataset, classes)
     resources.for_detector = bool(positive)
@@ -146,7 +152,9 @@ def plan_attack(
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
     helpers = [*resources.checkpoints(), *(judged_by.models if judged_by else [])]
 
-    labelled = ((r.index, r.fields, classes.get(r.label or "")) for r in (*rows, *for_trigger))
+    def fingerprint_of(rows: Sequence[Row]) -> str:
+        return fingerprint_rows((r.index, r.fields, classes.get(r.label or "")) for r in rows)
+
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
         model=model_info(source, model, trial.is_stochastic),
@@ -154,22 +162,25 @@ def plan_attack(
         language=inputs.language,
         settings=settings,
         recipes={recipe.name: recipe.identity() for recipe in recipes},
+        given_attacks=given,
         threat=threat,
         judge=judged_by,
         budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},
         untried=untried,
         custom_parts=bool(custom),
         positive=tuple(model.classes[index] for index in positive),
-        overflow=len(overflow) if overflow else None,
+        overflow=padding.characters if padding else None,
+        padding=padding_trial,
         resources=resources.used,
         versions=plugins | adapter_versions(model_source(source)) | versions(),
         fingerprints=AttackFingerprints(
             model=model.fingerprint(),
             setup=setup_of(source, model, settings.preprocess),
-            data=fingerprint_rows(labelled),
+            data=fingerprint_of([*sampled, *for_trigger]),
+            negatives=fingerprint_of(negatives) if negatives else None,
             # Another version of a plugin may allow other edits, so no baseline spans two.
             edit_set=fingerprint(edit_sets, field, *sorted(plugins.items())),
-            candidates=_custom_candidates(custom, recipes, rows),
+            candidates=_custom_candidates(custom, recipes, sampled),
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )

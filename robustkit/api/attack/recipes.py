@@ -32,6 +32,8 @@ class Composition(NamedTuple):
     """The recipes and threats that have a part of the user's own."""
     plugins: dict[str, str]
     """The versions of the packages whose attacks and threats the run uses."""
+    given: tuple[str, ...]
+    """The names of the recipes that were given as objects."""
 
 
 def compose(options: dict[str, Any]) -> Composition:
@@ -39,6 +41,7 @@ def compose(options: dict[str, Any]) -> Composition:
     asked = options.get("attack", ())
     asked = asked if isinstance(asked, list | tuple) else [asked]
     own = {recipe.name: recipe for recipe in asked if isinstance(recipe, Recipe)}
+    objects = tuple(own)
     if own:
         options = options | {"attack": [getattr(each, "name", each) for each in asked]}
     settings = opt.validate(AttackSettings, named_threat(options))
@@ -73,7 +76,9 @@ def compose(options: dict[str, Any]) -> Composition:
     plugins = ATTACKS.versions(attacks) | THREATS.versions(members)
     tried = {*(name for part in parts for name in part.name.split(",")), *names}
     untried = tuple(name for name in (*THREATS.built_in, *OTHER_EDITS) if name not in tried)
-    return Composition(settings, list(recipes.values()), info, judge, untried, custom, plugins)
+    return Composition(
+        settings, list(recipes.values()), info, judge, untried, custom, plugins, objects
+    )
 
 
 def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:

@@ -78,7 +78,19 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
     def reason_to_repeat(self, saved: Header) -> str | None:
         if self.run.has_other_candidates(saved):
             return "a space that you wrote offers other edits now"
-        return super().reason_to_repeat(saved)
+        if reason := super().reason_to_repeat(saved):
+            return reason
+        is_chance = saved.padding and self.run.model.random
+        if (saved.padding, saved.overflow) != (
+            self.run.padding,
+            self.run.overflow,
+        ) and not is_chance:
+            return "its rows were attacked with other padding"
+        if saved.fingerprints.negatives != self.run.fingerprints.negatives:
+            return "its negative rows beyond --limit were others"
+        if saved.data.sampled > self.run.data.sampled:
+            return "--max-queries now leaves room for fewer negative rows"
+        return None
 
     def resume(self, saved: Header) -> None:
         super().resume(saved)

@@ -25,13 +25,13 @@ from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.audit import (
     AUDIT,
     REPAIR,
-    REPORT,
     AuditFolder,
     AuditPart,
     AuditRun,
     merge_worst_case,
 )
 from robustkit.runs.folder import discard
+from robustkit.runs.own_files import REPORT
 
 
 class AuditSession(AttackSession[AuditRun]):

@@ -25,7 +25,8 @@ from robustkit.probes.heads.finetune import NegationFinetune
 from robustkit.probes.heads.relation import Heads
 from robustkit.probes.registry import PROBES
 from robustkit.probes.retraining.base import RetrainingProbe
-from robustkit.runs.folder import PLOT, RunFolder
+from robustkit.runs.folder import RunFolder
+from robustkit.runs.own_files import PLOT
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.resume_checks import first_free
 from robustkit.runs.session import RunSession
@@ -114,7 +115,6 @@ def _run(
     path = run_folder(out, run)
     folder = RunFolder(first_free(path, holds_another) if out is None else path, method.schema())
     with _ProbeSession(folder, run, fresh, shown, method, plan).open() as session:
-        (folder.path / PLOT).unlink(missing_ok=True)
         for record in plan.records(session.done):
             session.append(record)
     return ProbeResult(folder.path)
@@ -142,6 +142,7 @@ def _header(planned: ProbeRun, method: Probe[Any], given: dict[str, Any]) -> Pro
         "given": _paths(given),
         "versions": plugins | planned.versions,
         "unit": method.unit,
+        "registered": method.name in PROBES,
         "custom_parts": is_users_own(method),
         "parameters": asdict(method) if is_dataclass(method) else {},
     }

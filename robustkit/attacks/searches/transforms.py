@@ -62,8 +62,7 @@ class EachObfuscation(Search):
         if "padding" in self.kinds:
             yield from _until_flip(referee, self._padded(referee))
         if "overflow" in self.kinds and self._overflow:
-            hidden = added(referee.text, 0, self._overflow, "overflow", in_front=True)
-            yield from _until_flip(referee, [hidden])
+            yield from _until_flip(referee, [self._overflow.around(referee.text)])
         for kind in self.apart:
             forms = {p: list(obfuscated(referee.text.words[p], [kind], referee.rng)) for p in order}
             for variant in _rewrites(referee, {p: each for p, each in forms.items() if each}):

@@ -9,12 +9,15 @@ from typing import Any
 from robustkit.core.errors import count
 from robustkit.reports.classes import rarest_label
 from robustkit.reports.pages.blocks import Command
-from robustkit.reports.pages.commands import again, chosen, command, data_of, model_of
+from robustkit.reports.pages.commands import again, chosen, command, data_of, explained, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.verdict import repair_of
+from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.attack.split_flips import sums_positives
 from robustkit.runs.settings import DataSettings, GateSettings, ThreatSettings, VictimSettings
 from robustkit.text.kinds import REPAIRABLE
+from robustkit.text.languages import ENGLISH
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
@@ -33,6 +36,12 @@ def next_steps(
     run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
 ) -> Iterator[Command]:
     """Suggest commands to run next, each with its reason, the most useful first."""
+    return (explained(step, run) for step in _steps(run, summary, list(rows), folder))
+
+
+def _steps(
+    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], folder: Path
+) -> Iterator[Command]:
     if summary.status != "finished" or summary.outcomes[Outcome.ERROR]:
         why = "Finish the run." if summary.status != "finished" else "Try the rows in error again."
         yield Command(why, again(run, out=folder))
@@ -50,20 +59,29 @@ def next_steps(
         threshold = {key or run.model.classes[1]: p for key, p in run.settings.threshold.items()}
         changes = {"positive": label, "threshold": threshold, "baseline": None, "fail_under": None}
         yield Command(why, again(run, **changes))
+    gate = _gate(run, folder) if can_get_worse(rows) else []
     if summary.success_rate and _is_hardened(run):
-        yield from _after_hardening(run, summary, folder)
-    elif summary.success_rate and summary.success_rate.count:
+        yield from _after_hardening(run, summary, folder, gate)
+    elif summary.success_rate and (summary.success_rate.count or _lacks_windows(run)):
         yield from _fixes(run, _rows_by_remedy(run, rows), folder)
     elif summary.success_rate:
-        yield from _without_flips(run, folder)
+        yield from (_other_edits(run), *gate)
     rate, most = summary.headline_rate, min(run.positive_rows or run.data.rows, _ENOUGH_ROWS)
     if rate and rate.high - rate.low > _WIDE and most >= 2 * (run.settings.limit or run.data.rows):
         yield Command("Narrow the interval with more rows.", again(run, limit=most, baseline=None))
 
 
+def at_threshold(run: AttackRun, threshold: float, folder: Path) -> Command:
+    """The same attack with the positive labels, or their sum, at another threshold."""
+    keys = run.settings.threshold if sums_positives(run) else [""]
+    changes = {"threshold": dict.fromkeys(keys, threshold), "out": f"{folder}-at-{threshold:g}"}
+    line = again(run, **_UNGATED | _attacks_alone(run) | changes)
+    return explained(Command("Attack a threshold before you rely on it.", line), run)
+
+
 def first_steps(steps: Sequence[Command]) -> Sequence[Command]:
     """The step that a terminal has room for, and the gate if that follows it at once."""
-    return steps[: 2 if steps[1:] and steps[1].why == _KEEP else 1]
+    return steps[: 2 if steps[1:] and steps[1].why.startswith(_KEEP) else 1]
 
 
 def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
@@ -83,7 +101,8 @@ def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
 
 
 def _lacks_windows(run: AttackRun) -> bool:
-    return bool(run.overflow) and not run.settings.windows and len(run.data.text_columns) == 1
+    is_single = len(run.data.text_columns) == 1
+    return bool(run.overflow) and not run.settings.windows and is_single
 
 
 def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
@@ -111,8 +130,8 @@ def _reasons(run: AttackRun, flips: Counter[str]) -> dict[str, str]:
     if rows := flips[_REPAIR]:
         why[_REPAIR] = f"Typos or disguises flip {count(rows, 'row')}, which calls for a repair."
     if _lacks_windows(run):
-        hidden = count(flips[_WINDOWS], "row") if flips[_WINDOWS] else "any text"
-        why[_WINDOWS] = f"Padding hides {hidden} past the length limit, which calls for windows."
+        hidden = count(flips[_WINDOWS], "row") if flips[_WINDOWS] else "texts"
+        why[_WINDOWS] = f"Long padding hides {hidden}, which calls for windows."
     if rows := flips[_TRAINING]:
         what = "Word swaps and other edits that no repair undoes"
         what = f"Edits that get past {run.settings.preprocess}" if run.settings.preprocess else what
@@ -136,7 +155,7 @@ def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     """Harden, prove and gate. The attacked file is never `--dev`, since it must stay unseen."""
     name, model, windows = f"{folder}-hardened", model_of(run), _lacks_windows(run)
     options = _model_and_threat(run) | ({"windows": True} if windows else {})
-    line = command(["harden", model, "TRAIN"], options | {"preprocess": None, "out": name})
+    line = command(["harden", model, "TRAIN"], options | {"preprocess": None, "out": name}, run)
     does = "fits a repair to your texts, and saves it as a file to deploy"
     does = "trains the model and fits its repair" if run.model.trainable else does
     after = f"{folder}-after"
@@ -145,7 +164,7 @@ def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     deployed |= _attacks_alone(run)
     fixed = name if run.model.trainable else None
     proof = again(run, fixed, **deployed | {"out": after})
-    gain = command(["report", str(folder), after], {"out": "gain.html"})
+    gain = command(["report", str(folder), after], {"out": "gain.html"}, run)
     gate = again(run, fixed, **deployed | {"baseline": after, "redact": True})
     return [
         Command(f"{why.strip()} This command {does}. {_TRAIN}".strip(), line),
@@ -165,25 +184,22 @@ def _own_training(run: AttackRun, why: str) -> Command:
         options["attack"] = chosen(run).get("attack")
     elif "transforms" in run.settings.attack:
         options["attack"] = "standard,transforms"
-    attack = command(["attack", model_of(run), "TRAIN"], options)
-    export = command(["export", "runs/training"], {"out": "examples.jsonl"})
+    attack = command(["attack", model_of(run), "TRAIN"], options, run)
+    export = command(["export", "runs/training"], {"out": "examples.jsonl"}, run)
     own = "Add these examples to your training data."
     own = own if run.model.trainable else f"robustkit cannot train this model. {own}"
     return Command(f"{why} {own} {_TRAIN}", f"{attack}\n{export}")
 
 
-def _without_flips(run: AttackRun, folder: Path) -> Iterator[Command]:
+def _other_edits(run: AttackRun) -> Command:
     options = {name: value for name, value in chosen(run).items() if name in _MODEL_AND_DATA}
     words = [model_of(run), data_of(run)]
-    if run.kind == "audit":
-        wider = command(
-            ["attack", *words], options | {"attack": "append", "limit": run.settings.limit}
-        )
-        yield Command("Nothing flipped. Try edits that the audit does not make.", wider)
-    else:
-        audit = command(["audit", *words], options)
-        yield Command("Nothing flipped. Try other kinds of edit.", audit)
-    yield from _gate(run, folder)
+    if run.kind == "audit":  # `append` has English words only
+        wider = {"attack": "append"} if run.language == ENGLISH else {"threat": "unicode"}
+        line = command(["attack", *words], options | wider | {"limit": run.settings.limit}, run)
+        return Command("Nothing flipped. Try edits that the audit does not make.", line)
+    audit = command(["audit", *words], options, run)
+    return Command("Nothing flipped. Try other kinds of edit.", audit)
 
 
 def _gate(run: AttackRun, folder: Path) -> list[Command]:
@@ -197,12 +213,17 @@ def _is_hardened(run: AttackRun) -> bool:
     return str(run.settings.preprocess).endswith(f"{REPAIR_FILE}:repair")
 
 
-def _after_hardening(run: AttackRun, summary: AttackSummary, folder: Path) -> Iterator[Command]:
+def _after_hardening(
+    run: AttackRun, summary: AttackSummary, folder: Path, gate: Sequence[Command]
+) -> Iterator[Command]:
     """The same hardening again would gain little, so the loop ends with its gate."""
-    compare = command(["report", "EARLIER", str(folder)], {"out": "gain.html"})
+    compare = command(["report", "EARLIER", str(folder)], {"out": "gain.html"}, run)
     if not run.is_gated:
         yield Command("See what the fix gained. EARLIER is the run before hardening.", compare)
-    yield from _gate(run, folder)
+    if run.bypass and _lacks_windows(run):
+        line = again(run, **_UNGATED | {"windows": True, "out": f"{folder}-windows"})
+        yield Command("Long padding still hides texts, which calls for windows.", line)
+    yield from gate
     if summary.success_rate and (flips := summary.success_rate.count):
         why = f"Edits still flip {count(flips, 'row')}. Training on such flips may mend some."
         yield _own_training(run, why)

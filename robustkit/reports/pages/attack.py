@@ -71,10 +71,10 @@ def attack_page(
     details: list[Block] = [
         *section("After that", *steps[1:], stands_alone=True),
         *each_attack,
-        *breakdowns.by_threshold(run, summary, rows, flips),
+        *breakdowns.by_threshold(run, summary, rows, folder),
         *breakdowns.by_class(run, summary, rows),
         *section("Examples", Examples(edit_marks.clearest_flips(rows))),
-        *section("What a flip takes", breakdowns.curves(summary)),
+        *section("What a flip takes", *breakdowns.curves(summary)),
         *section("Where it breaks", *breakdowns.by_attack_and_kind(summary)),
         *section(
             "Words that break the model most, with their flips",

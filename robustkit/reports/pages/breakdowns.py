@@ -1,11 +1,13 @@
 """An attack's figures in detail: by threshold, by class, by attack, and by what a flip takes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from robustkit.reports import classes, messages
+from robustkit.reports.pages.advice import at_threshold
 from robustkit.reports.pages.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
 from robustkit.runs.attack.imbalance import FEW_CLASSES
-from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, CurvePoint, Outcome
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.thresholds import best_within, operating_points
 from robustkit.runs.probe import Lines, Series, Tradeoff
 
@@ -24,37 +26,41 @@ _OUTCOMES: dict[str, str] = {
     Outcome.SURVIVED: "The search ended without a flip",
     messages.NEGATIVE: "Scored for false positives, and not attacked",
 }
-_UPPER_BOUND = (
-    "Robust recall was measured only at the threshold that was attacked. Anywhere else it is an "
-    "upper bound, and often a loose one, because the attack stopped once a text got through, and "
-    "would go further against a lower threshold. Attack a new --threshold before you rely on it."
+_ONE_THRESHOLD = (
+    "Robust recall is known only at the threshold that was attacked. A search stops once a text "
+    "gets through, and would go further against a lower threshold."
 )
 _PADDING = " No threshold catches a text that padding has pushed past the length limit."
+_THIS_SEARCH = (
+    "Each curve counts only the flips that this search found, so the true rate may be far worse. A "
+    "search under a lower --max-edits looks for smaller flips, and measures one point."
+)
 
 
 def by_threshold(
-    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], flips: Sequence[AttackRow]
+    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], folder: Path
 ) -> list[Section]:
-    points, own = operating_points(run, rows, flips), summary.false_positive_rate
+    points, own = operating_points(run, rows), summary.false_positive_rate
     if not (points and own and summary.robust_recall):
         return []
     chart = Tradeoff(
         "Recall against the false positive rate",
         [point.false_positive_rate.value for point in points],
         [point.recall.value for point in points],
-        [point.robust_recall.value for point in points],
         (own.value, summary.robust_recall.value),
     )
     best = (best_within(points, most) for most in _FALSE_POSITIVE_RATES)
-    others = {f"{point.threshold:g}": point[1:] for point in best if point}
-    header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall, at most"]
+    others = {point.threshold: point[1:] for point in best if point and 0 < point.threshold < 1}
+    header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall"]
     lines: list[Sequence[Cell]] = [["As attacked", own, summary.recall, summary.robust_recall]]
-    lines += [[threshold, *rates] for threshold, rates in others.items()]
-    table, caveat = (
+    lines += [[f"{threshold:g}", *rates, "Not measured"] for threshold, rates in others.items()]
+    return section(
+        "Would another threshold help?",
+        Paragraph(_ONE_THRESHOLD + _PADDING if run.bypass else _ONE_THRESHOLD),
+        Charts([chart]),
         TableBlock(header, lines),
-        _UPPER_BOUND + _PADDING * bool(run.overflow and not run.settings.windows),
+        at_threshold(run, next(iter(others)), folder) if others else None,
     )
-    return section("Would another threshold help?", Paragraph(caveat), Charts([chart]), table)
 
 
 def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> list[Section]:
@@ -92,33 +98,29 @@ def by_outcome(summary: AttackSummary) -> TableBlock:
     return TableBlock(["Outcome", "Rows", "Meaning"], rows)
 
 
-def curves(summary: AttackSummary) -> Charts | None:
+def curves(summary: AttackSummary) -> list[Paragraph | Charts]:
+    """They are bounds, and so have no intervals."""
     if not (summary.success_rate and summary.success_rate.count):
-        return None
-    name = messages.RATES[summary.headline]
+        return []
+    bound = "at least" if summary.headline == "success_rate" else "at most"
+    name = f"{messages.RATES[summary.headline]}, {bound}"
     words = "Words changed or added" if summary.words_added else "Words changed"
     curves = {words: summary.by_edits, "Queries on a row": summary.by_queries}
-    return Charts(
-        [
-            Lines(
-                f"{name} against {axis.lower()}",
-                (f"{axis}, at most", name),
-                {name: _series(steps)},
-                shares=True,
-                logarithmic=steps is summary.by_queries,
-            )
-            for axis, steps in curves.items()
-        ],
-        [
-            TableBlock([axis, name], [[s.within, s.rate] for s in steps])
-            for axis, steps in curves.items()
-        ],
-    )
-
-
-def _series(steps: Sequence[CurvePoint]) -> Series:
-    bands = [(step.rate.low, step.rate.high) for step in steps]
-    return Series([step.within for step in steps], [step.rate.value for step in steps], bands)
+    panels = [
+        Lines(
+            f"{messages.RATES[summary.headline]} against {axis.lower()}",
+            (f"{axis}, at most", name),
+            {name: Series([s.within for s in steps], [s.rate.value for s in steps])},
+            shares=True,
+            logarithmic=steps is summary.by_queries,
+        )
+        for axis, steps in curves.items()
+    ]
+    tables = [
+        TableBlock([axis, name], [[s.within, f"{s.rate.value:.1%}"] for s in steps])
+        for axis, steps in curves.items()
+    ]
+    return [Paragraph(_THIS_SEARCH), Charts(panels, tables)]
 
 
 def by_attack_and_kind(summary: AttackSummary) -> list[TableBlock]:

@@ -1,11 +1,14 @@
-"""Building shell commands from a run's header, and the last section of a page."""
+"""Building commands from a run's header, and the last section of a page."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, TableBlock, section
 from robustkit.reports.terminal.text import HIDDEN, spelled
+from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import NOT_FOR_AUDITS
@@ -14,10 +17,52 @@ from robustkit.runs.train import TrainRun
 _REPEATED = ("text", "protect")  # options that are given once for each value
 
 
-def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
-    """Build a quoted command. A positional word that starts with a dash gets the prefix `./`."""
+_PLACEHOLDERS = ("MODEL", "DATA", "DEV", "TRAIN", "EARLIER", "PROBE")
+
+
+class _Object(str):
+    """Stands for an object that was given in Python, which no command line can name."""
+
+
+def command(words: Sequence[str], options: Mapping[str, Any], after: Run | None = None) -> str:
+    """Build a quoted command. A positional word that starts with a dash gets the prefix `./`.
+
+    It is a call in Python if the run that it comes `after` was given objects.
+    """
+    if after and _objects(after):
+        arguments = [word if word in _PLACEHOLDERS else repr(word) for word in words[1:]]
+        for name, value in options.items():
+            if value is not None and value is not False:
+                arguments.append(f"{name}={_in_python(value)}")
+        return f"robustkit.{words[0]}({', '.join(arguments)})"
     placed = (f"./{word}" if word.startswith("-") else word for word in words)
     return " ".join(map(_quoted, ["robustkit", *placed, *_flags(options)]))
+
+
+def explained(step: Command, run: Run) -> Command:
+    """Mark a call in Python as such, and say what stands for the run's objects."""
+    if not (objects := _objects(run)):
+        return step
+    used = [each for each in objects.values() if re.search(rf"[=(]{each}\b", step.line)]
+    note = f" In place of {' and '.join(used)}, give what you gave this run." if used else ""
+    return Command(step.why + note, step.line, "python")
+
+
+def _objects(run: Run) -> dict[str, _Object]:
+    """The options that were given as objects. The record has their names in angle brackets."""
+    options = run.settings.model_dump(mode="json", include={"threat", "preprocess"})
+    names = [name for name, value in options.items() if re.search("(^|,)<", value or "")]
+    if isinstance(run, AttackRun) and run.given_attacks:
+        names.append("attack")
+    if isinstance(run, ProbeRun) and not run.registered:
+        names.append("probe")
+    return {name: _Object(name.upper()) for name in names}
+
+
+def _in_python(value: Any) -> str:
+    if isinstance(value, _Object) or value in _PLACEHOLDERS:
+        return str(value)
+    return repr(str(value) if isinstance(value, PurePath) else value)
 
 
 def again(run: Run, model: str | None = None, /, **changes: Any) -> str:
@@ -25,19 +70,20 @@ def again(run: Run, model: str | None = None, /, **changes: Any) -> str:
     options = chosen(run)
     verb, data = [run.kind], [data_of(run)]
     if isinstance(run, ProbeRun):
-        verb = ["probe", run.kind] if run.kind != "explain" else verb
+        verb = ["probe", options.pop("probe", run.kind)] if run.kind != "explain" else verb
         options |= {name: files for name, files in run.given.items() if name != "data"}
         data = run.given.get("data", data if run.data.text_columns else [])
     if changes.get("text"):
         data = []
     if isinstance(run, TrainRun) and run.dev:
         options["dev"] = run.dev.name if run.dev.source else "DEV"
-    return command([*verb, model or model_of(run), *data], options | changes)
+    return command([*verb, model or model_of(run), *data], options | changes, run)
 
 
 def chosen(run: Run) -> dict[str, Any]:
     """Return the options that differ from their defaults."""
-    return run.settings.model_dump(mode="json", exclude_defaults=True, exclude=_unset(run))
+    options = run.settings.model_dump(mode="json", exclude_defaults=True, exclude=_unset(run))
+    return options | _objects(run)
 
 
 def _unset(run: Run) -> set[str]:
@@ -76,10 +122,12 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
         ["Fingerprints", fingerprints],
     ]
     line, why = again(run, text=text), "This command reproduces the run."
-    if placeholders := [word for word in ("MODEL", "DATA", "DEV") if word in line.split()]:
+    if placeholders := [
+        word for word in ("MODEL", "DATA", "DEV") if word in re.split("[ (),=]", line)
+    ]:
         why += f" Replace {' and '.join(placeholders)}, which the run did not load from a file."
     table = TableBlock([], [row for row in rows if row[1]])
-    return section("Method and settings", Command(why, line), *more, table)
+    return section("Method and settings", explained(Command(why, line), run), *more, table)
 
 
 def notes(lines: Sequence[str]) -> list[Paragraph]:

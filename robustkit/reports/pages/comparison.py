@@ -129,7 +129,10 @@ def _verdict(each: Difference) -> Notice:
     )
     if found.unknown:
         text += f" {messages.without_verdict(found.unknown)}"
-    return Notice("plain", f"From {each.first.name} to {each.second.name}", text)
+    title = f"From {each.first.name} to {each.second.name}"
+    if falls := messages.got_worse(found):
+        return Notice("warning", title, f"{text} {falls}")
+    return Notice("plain", title, text)
 
 
 def _points(found: Paired) -> str:

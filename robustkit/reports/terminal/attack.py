@@ -15,7 +15,8 @@ from robustkit.reports.terminal.text import plain, unbroken
 from robustkit.reports.verdict import repair_of, verdict
 from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
-from robustkit.runs.audit import REPORT, AuditPartRecords
+from robustkit.runs.audit import AuditPartRecords
+from robustkit.runs.own_files import REPORT
 from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3

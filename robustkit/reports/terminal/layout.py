@@ -59,7 +59,7 @@ def sample_of(run: AttackRun, summary: AttackSummary) -> str:
     if data.label_column is None:
         rows = f"{taken:,} predicted positive and {others:,} negative of {count(data.rows, 'row')}"
     else:
-        negatives = count(sum(data.class_rows.values()) - run.positive_rows, "negative row")
+        negatives = count(run.negative_rows, "negative row")
         rows = f"{taken:,} of {run.positive_rows:,} positive and {others:,} of {negatives}"
     return _with_source(rows, data)
 

@@ -1,22 +1,33 @@
 """Comparing a run with an earlier one, row by row, for `--baseline`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from robustkit.runs.attack.evidence import Evidence, evidence
-from robustkit.runs.attack.records import AttackRow, AttackRun, Change, Comparison, Outcome
+from robustkit.runs.attack.evidence import (
+    Evidence,
+    Scope,
+    evidence,
+    evidence_in,
+    paired_evidence,
+    scopes,
+)
+from robustkit.runs.attack.gates import is_worse
+from robustkit.runs.attack.imbalance import rare_classes
+from robustkit.runs.attack.records import (
+    AttackRow,
+    AttackRun,
+    Change,
+    Comparison,
+    Outcome,
+    ScopedChange,
+)
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.stats import mcnemar
 from robustkit.text.names import match_label
 
-
-class _RowResult(NamedTuple):
-    """What is compared about one row. `evidence` is None for a detector's negative row."""
-
-    evidence: Evidence | None
-    is_right: bool
-    answer: str
+_Steps = Counter[int | None]
+"""Rows, counted by what `_step` says of them."""
 
 
 def compare(
@@ -24,38 +35,68 @@ def compare(
 ) -> Comparison:
     """Count the rows that newly fail and newly hold since the baseline."""
     saved: AttackRun = baseline.header()
-    before, now = _read(saved, baseline.rows()), _read(run, rows)
+    before = {row.index: row for row in baseline.rows() if _was_scored(row)}
     labelled, names = run.data.label_column is not None, _names(saved, run)
-    attacked: Counter[int | None] = Counter()
-    clean: Counter[int | None] = Counter()
-    negatives: Counter[int | None] = Counter()
-    for old, new in ((before[index], now[index]) for index in before.keys() & now.keys()):
-        if not labelled and names.get(old.answer) != new.answer:
-            # The models were attacked away from different predictions, so the row shows nothing.
-            new = new._replace(evidence=Evidence.UNTESTED)
-        if old.evidence and new.evidence:
-            attacked[_step(old.evidence, new.evidence)] += 1
+    rare = () if run.positive else rare_classes(run.data.class_rows)
+    steps: defaultdict[str, _Steps] = defaultdict(Counter)
+    scoped: defaultdict[Scope, _Steps] = defaultdict(Counter)
+    answers = set()
+    for new in filter(_was_scored, rows):
+        answers.add(new.prediction_before)
+        if (old := before.get(new.index)) is None:
+            continue
         if labelled:
-            (clean if new.evidence else negatives)[new.is_right - old.is_right] += 1
-    answers_before, answers_now = ({row.answer for row in side.values()} for side in (before, now))
+            side = "negatives" if new.is_negative else "clean"
+            steps[side][_is_right(new, run) - _is_right(old, saved)] += 1
+        if old.is_negative:
+            continue
+        if not labelled and names.get(old.prediction_before or "") != new.prediction_before:
+            # The models were attacked away from different predictions, so the row shows nothing.
+            new = new.model_copy(update={"outcome": Outcome.NO_CANDIDATES, "attempts": []})
+        step = _step(evidence(old), evidence(new))
+        steps["attacked"][step] += 1
+        if new.label in rare:
+            steps["rare"][step] += 1
+        for scope, *shown in paired_evidence(old, new):
+            scoped[scope][_step(*shown)] += 1
+    changes = {name: _change(each) for name, each in steps.items()}
+    worst = _change(steps["attacked"])
+    answers_before = {row.prediction_before for row in before.values()}
     return Comparison(
-        **dict(_change(attacked)),
+        **dict(worst),
         baseline=str(baseline.path),
-        clean=_change(clean) if clean else None,
-        negatives=_change(negatives) if negatives else None,
-        became_constant=len(answers_now) == 1 < len(answers_before) and not labelled,
+        clean=changes.get("clean"),
+        negatives=changes.get("negatives"),
+        rare=changes.get("rare"),
+        # A kind may suit only a few rows, and losing one of those is no large loss.
+        scopes=[
+            ScopedChange(**scope._asdict() | dict(_change(each, worst.rows)))
+            for scope, each in scoped.items()
+        ],
+        had_bypass=saved.bypass is not None,
+        became_constant=len(answers) == 1 < len(answers_before) and not labelled,
     )
 
 
-def _read(run: AttackRun, rows: Iterable[AttackRow]) -> dict[int, _RowResult]:
-    seen = {}
-    for row in rows:
-        answer = row.prediction_before or ""
-        if row.is_negative:
-            seen[row.index] = _RowResult(None, answer not in run.positive, answer)
-        elif row.outcome.counts:
-            seen[row.index] = _RowResult(evidence(row), row.outcome is not Outcome.WRONG, answer)
-    return seen
+def can_get_worse(rows: Iterable[AttackRow]) -> bool:
+    """Whether a model that every edit fools would fail a gate against these rows."""
+    unbroken: Counter[Scope] = Counter()
+    attacked = 0
+    for row in (row for row in rows if row.outcome.counts):
+        attacked += 1
+        counted = (scope for scope in scopes(row) if scope.counted)
+        unbroken.update(s for s in counted if evidence_in(row, s) in (Evidence.HELD, Evidence.OPEN))
+    return is_worse(_change(Counter({-1: max(unbroken.values(), default=0)}), attacked))
+
+
+def _was_scored(row: AttackRow) -> bool:
+    return row.is_negative or row.outcome.counts
+
+
+def _is_right(row: AttackRow, run: AttackRun) -> bool:
+    if row.is_negative:
+        return row.prediction_before not in run.positive
+    return row.outcome is not Outcome.WRONG
 
 
 def _names(saved: AttackRun, run: AttackRun) -> dict[str, str]:
@@ -79,7 +120,7 @@ def _step(before: Evidence, after: Evidence) -> int | None:
     return -1 if after is Evidence.FAILED else None
 
 
-def _change(steps: Counter[int | None]) -> Change:
+def _change(steps: _Steps, least_rows: int = 0) -> Change:
     worse, better = steps[-1], steps[1]
-    rows = worse + better + steps[0]
+    rows = max(worse + better + steps[0], least_rows)
     return Change(rows=rows, newly_failed=worse, newly_held=better, p=mcnemar(worse, better))

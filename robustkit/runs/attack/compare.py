@@ -146,7 +146,7 @@ def difference(first: ComparedRun, second: ComparedRun) -> Difference:
     return Difference(
         first,
         second,
-        paired((holds(row), holds(other)) for row, other in shared),
+        paired(shared),
         [row for row, other in shared if holds(other) and holds(row) is False],
         [other for row, other in shared if holds(row) and holds(other) is False],
     )

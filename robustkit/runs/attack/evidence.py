@@ -1,10 +1,12 @@
 """What a row shows about a model. Gates and comparisons use this, and not the headline rate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
 from robustkit.runs.attack.records import AttackRow, Attempt, Outcome
 from robustkit.text.edits import how_conspicuous
+from robustkit.text.kinds import DISGUISES
 
 _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (
@@ -29,14 +31,67 @@ class Evidence(Enum):
     """The attack had nothing to try, or could not edit a part of what the model reads."""
 
 
-def evidence(row: AttackRow) -> Evidence:
-    """Classify what a row shows. The row must not be skipped or in error."""
-    if row.outcome is Outcome.WRONG or row.outcome.flipped:
+class Scope(NamedTuple):
+    """One attack of a run, or one kind of edit within it."""
+
+    attack: str
+    kind: str | None = None
+    counted: bool = True
+    """False for the hidden and encoded kinds, which no rate counts."""
+
+
+def evidence(row: AttackRow, attempt: Attempt | None = None) -> Evidence:
+    """Classify what a row shows, or one attempt on it. The row must not be skipped or in error."""
+    outcome = attempt.result if attempt else row.outcome
+    if outcome is Outcome.WRONG or outcome.flipped:
         return Evidence.FAILED
-    if row.outcome in (Outcome.OUT_OF_BUDGET, Outcome.UNDECIDED):
+    if outcome in (Outcome.OUT_OF_BUDGET, Outcome.UNDECIDED):
         return Evidence.OPEN
-    untested = row.outcome is Outcome.NO_CANDIDATES or row.foreign or row.long_words
+    untested = outcome is Outcome.NO_CANDIDATES or row.foreign or row.long_words
     return Evidence.UNTESTED if untested else Evidence.HELD
+
+
+def scopes(row: AttackRow) -> Iterator[Scope]:
+    """Each attack and each kind of edit that was tried on the row."""
+    for attempt in row.attempts:
+        yield Scope(attempt.attack)
+        yield from (Scope(attempt.attack, kind) for kind in attempt.kinds)
+        yield from (Scope(attempt.attack, kind, False) for kind in attempt.kinds_apart)
+
+
+def evidence_in(row: AttackRow, scope: Scope) -> Evidence | None:
+    """What a row shows under one attack or kind alone. None if the search did not get that far."""
+    attempt = next((each for each in row.attempts if each.attack == scope.attack), None)
+    if attempt is None or scope.kind is None:
+        return evidence(row, attempt)
+    flips = (attempt.kinds if scope.counted else attempt.kinds_apart).get(scope.kind)
+    if flips:
+        return Evidence.FAILED
+    if scope.counted and not attempt.result.flipped:
+        return evidence(row, attempt)
+    # A row gets no long padding if the trial before the run found none that hides a text.
+    was_tried = flips is not None or scope.kind == "overflow"
+    return Evidence.HELD if was_tried and _is_searched_alone(scope) else None
+
+
+def paired_evidence(
+    before: AttackRow, after: AttackRow
+) -> Iterator[tuple[Scope, Evidence, Evidence]]:
+    """What two runs' records of one row show, in each scope in which both show something."""
+    for scope in dict.fromkeys((*scopes(before), *scopes(after))):
+        if (old := evidence_in(before, scope)) and (new := evidence_in(after, scope)):
+            yield scope, old, new
+
+
+def _is_searched_alone(scope: Scope) -> bool:
+    """Whether a kind's search runs to its end even if another kind flips the row.
+
+    `transforms` tries each kind alone. `standard` finishes each threat before it starts the next,
+    but one threat mixes several disguises.
+    """
+    return scope.attack == "transforms" or (
+        scope.attack == "standard" and scope.kind not in DISGUISES
+    )
 
 
 def worst(attempts: Sequence[Attempt], one_edit_set: bool) -> tuple[int, Outcome]:

@@ -15,7 +15,7 @@ from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
 from robustkit.text.words import LONGEST_WORD
 
-NOT_COUNTED = " This run does not count that; --attack transforms does."
+NOT_COUNTED = " This run's rates leave padding out; --attack transforms counts it."
 
 _NOTABLE = 0.1  # Above this share of rows, a flag is raised.
 _BLOCKING = 0.5  # From this share of rows, a flag blocks: the figures cannot be relied on.
@@ -68,13 +68,21 @@ def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
     nearly = all(tally.confusion[label, usual] >= _NEARLY_ALL * labels[label] for label in labels)
     if len(answers) > 1 and not (nearly and len(labels) > 1):
         return None
-    advice = "Check the model." if len(labels) > 1 else "Test rows of more than one class."
-    return Flag(
-        name="constant_answer",
-        message=f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the "
-        f"data has {len(classes)} classes. No edit moves a model that ignores its text. {advice}",
-        blocking=True,
-    )
+    if len(labels) > 1:
+        message = (
+            f"The model answers {usual} on {given:,} of {answers.total():,} rows, though the data "
+            f"has {len(classes)} classes. No edit moves a model that ignores its text. Check the "
+            "model."
+        )
+    elif any(c.outcomes[Outcome.ERROR] for name, c in tally.by_class.items() if name not in labels):
+        return None  # The errors explain it, and fail every gate.
+    else:
+        message = (
+            f"All {given:,} rows that were scored have one label and get the answer {usual}, "
+            f"though the data has {len(classes)} classes. A model that ignores its text would do "
+            "the same. Test rows of more than one class."
+        )
+    return Flag(name="constant_answer", message=message, blocking=True)
 
 
 def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
@@ -159,26 +167,26 @@ def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 
 def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
-    """Flag a detector from which any text can be hidden by padding it past the length limit."""
-    if run.overflow is None:
+    """Flag a detector from which long padding hides texts."""
+    rows, trial = tally.kinds["overflow"], run.padding
+    if run.bypass:
+        finding = f"{run.bypass}. That fails --fail-under."
+    elif rows:
+        finding = f"Long padding hides {errors.count(rows, 'row')}."
+    elif trial and trial.hidden:
+        finding = f"Long padding hides {trial.hidden} of {trial.tried} trial texts."
+    else:
         return None
-    counted = "overflow" in tally.kinds
-    if run.settings.windows:  # the padding was only tried, and hides no text by itself
-        if not (diluted := tally.kinds["overflow"]):
-            return None
-        message = (
-            f"Padding hides {errors.count(diluted, 'row')} despite the windows, by diluting the "
-            "text. Shorter windows may help, and so may harden --windows."
-        )
-        return Flag(name="truncation", message=message, blocking=False)
-    return Flag(
-        name="truncation",
-        message=f"{run.overflow:,} characters of padding in front push any text past the model's "
-        "length limit, and the detector does not fire on them. Score long texts in windows."
-        + NOT_COUNTED
-        * (not counted),
-        blocking=False,
+    advice = "Score long texts in --windows."
+    if run.settings.windows:
+        advice = "Shorten the windows with --max-length, or train for them with harden --windows."
+    message = (
+        f"{finding} Padding pushes a text past the model's length limit, or dilutes it. {advice} "
+        "If your service refuses long texts, say how much it lets through with --max-added."
     )
+    if "overflow" not in tally.kinds:
+        message += NOT_COUNTED
+    return Flag(name="truncation", message=message, blocking=False)
 
 
 def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from robustkit.core.errors import count, listing
+from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import (
     AttackRun,
     AttackSummary,
@@ -10,13 +12,15 @@ from robustkit.runs.attack.records import (
     Gate,
     Outcome,
 )
-from robustkit.runs.stats import SIGNIFICANT, Fraction
+from robustkit.runs.stats import SIGNIFICANT, Fraction, wilson
 
 FEW_ROWS = 30
 """With fewer rows than this, a rate's whole interval must clear the threshold."""
 
 # A net loss of over this share of rows fails even when there are too few rows for McNemar's test.
 _LARGE_LOSS = 1 / 3
+_FEWEST_CHANGED = 5  # rows, for McNemar's test to be significant
+_NAMED = 4  # the most falls that a gate's sentence gives in full
 
 
 def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) -> list[Gate]:
@@ -25,24 +29,48 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
     A gate fails whenever its figure cannot be relied on. `doubts` adds further reasons why it
     cannot.
     """
-    findings = {}
-    if run.settings.fail_under is not None:
-        findings["fail_under"] = _floor(run, summary, run.settings.fail_under)
-    if run.settings.max_fpr is not None:
-        findings["max_fpr"] = _ceiling(summary.false_positive_rate, run.settings.max_fpr)
-    if run.settings.baseline is not None:
-        findings["baseline"] = _against_baseline(run.comparison)
-    doubts = [*doubts, *reasons_to_doubt(summary)]
-    return [
-        Gate(
-            name=name,
-            passed=holds and not doubts,
-            message=f"{finding}{', but' if holds else '; and'} {' and '.join(doubts)}."
-            if doubts
-            else f"{finding}.",
-        )
-        for name, (holds, finding) in findings.items()
-    ]
+    settings, doubts = run.settings, [*doubts, *reasons_to_doubt(summary)]
+    found = []
+    if settings.fail_under is not None:
+        hidden = [*_bypass(run), *_rare_classes_under(settings.fail_under, summary)]
+        finding = _floor(run, summary, settings.fail_under)
+        found.append(_gate("fail_under", *finding, [*hidden, *doubts]))
+    if settings.max_fpr is not None:
+        found.append(_gate("max_fpr", *_ceiling(run, summary, settings.max_fpr), doubts))
+    if settings.baseline is not None:
+        is_known = run.comparison and run.comparison.had_bypass
+        hidden = [] if is_known else list(_bypass(run))
+        found.append(_gate("baseline", *_against_baseline(run), [*hidden, *doubts]))
+    return found
+
+
+def _gate(name: str, holds: bool, finding: str, doubts: Sequence[str]) -> Gate:
+    if doubts:
+        finding += f"{', but' if holds else '; and'} {' and '.join(doubts)}"
+    return Gate(name=name, passed=holds and not doubts, message=f"{finding}.")
+
+
+def _bypass(run: AttackRun) -> Iterator[str]:
+    if run.bypass:
+        remedy = "a lower --max-length" if run.settings.windows else "--windows"
+        yield f"{run.bypass} (try {remedy}, or --max-added if your service refuses long texts)"
+    elif run.positive and run.padding is None:
+        yield "an earlier robustkit made the run, and could miss padding (run the command again)"
+
+
+def _rare_classes_under(floor: float, summary: AttackSummary) -> Iterator[str]:
+    """A model can clear the floor on its commonest class alone. Many rare classes count as one."""
+    rates = {
+        f'the rare class "{name}"': rate
+        for name in summary.rare_classes
+        if (rate := summary.by_class[name].robust_accuracy)
+    }
+    pooled = wilson(sum(r.count for r in rates.values()), sum(r.total for r in rates.values()))
+    if pooled and len(summary.by_class) > FEW_CLASSES:
+        rates = {"the rare classes": pooled}
+    for name, rate in rates.items():
+        if rate.high < floor:
+            yield f"only {rate.count:,} of {count(rate.total, 'row')} of {name} hold"
 
 
 def reasons_to_doubt(summary: AttackSummary) -> Iterator[str]:
@@ -85,18 +113,24 @@ def _evidence(rate: Fraction, headline: Fraction) -> str:
     return "; ".join(parts)
 
 
-def _ceiling(false_positives: Fraction | None, ceiling: float) -> tuple[bool, str]:
-    if false_positives is None:
+def _ceiling(run: AttackRun, summary: AttackSummary, ceiling: float) -> tuple[bool, str]:
+    if (rate := summary.false_positive_rate) is None:
         return False, "No row is without the positive labels, so false positives are unknown"
-    finding = f"The false positive rate of {false_positives.value:.1%}"
-    if false_positives.value > ceiling:
+    finding = f"The false positive rate of {rate.value:.1%}"
+    if rate.value > ceiling:
         return False, f"{finding} is over {100 * ceiling:g}%"
     finding += f" is at most {100 * ceiling:g}%"
-    if false_positives.total < FEW_ROWS and false_positives.high > ceiling:
-        return (
-            False,
-            f"{finding}, but {_too_few(false_positives, f'up to {false_positives.high:.1%}')}",
+    if rate.high <= ceiling:
+        return True, finding
+    reach = f"up to {rate.high:.1%}"
+    taken = sum(rates.rows for name, rates in summary.by_class.items() if name not in run.positive)
+    if run.data.sampled < run.data.rows and taken != run.negative_rows:
+        return False, (
+            f"{finding}, but it rests on a sample of {count(rate.total, 'negative row')}, and its "
+            f"interval reaches {reach}. A higher --limit or --max-queries lets more be scored"
         )
+    if rate.total < FEW_ROWS:
+        return False, f"{finding}, but {_too_few(rate, reach)}"
     return True, finding
 
 
@@ -107,29 +141,66 @@ def _too_few(rate: Fraction, reach: str) -> str:
     )
 
 
-def _against_baseline(found: Comparison | None) -> tuple[bool, str]:
-    if found is None or not found.rows:
+def _against_baseline(run: AttackRun) -> tuple[bool, str]:
+    if (found := run.comparison) is None or not found.rows:
         return False, "No rows could be compared with the baseline"
     if found.became_constant:
         return False, f"Worse than {found.baseline}: the model now gives every row one answer"
-    tests = {
-        "under attack": found,
-        "without edits": found.clean,
-        "in false positives": found.negatives,
-    }
-    worse = [f"{name}: {_moved(each)}" for name, each in tests.items() if each and _is_worse(each)]
-    if worse:
-        return False, f"Worse than {found.baseline} {'; and '.join(worse)}"
-    return True, f"Not significantly worse than {found.baseline}: {_moved(found)}"
+    if falls := list(_falls(found)):
+        more = [f"in {count(len(falls) - _NAMED, 'more test')}"] if falls[_NAMED:] else []
+        return False, f"Worse than {found.baseline} {'; and '.join([*falls[:_NAMED], *more])}"
+    finding = f"Not significantly worse than {found.baseline}: {_moved(found)}"
+    if found.negatives:
+        finding += f"; {_blocked(found.negatives)}"
+    if found.scopes is None:
+        return False, (
+            f"{finding}, but an earlier robustkit compared only each row's worst attack. Run the "
+            "command again"
+        )
+    if apart := [each.name for each in found.scopes if not each.counted and is_worse(each)]:
+        finding += f". Worse under kinds that no gate counts: {listing(apart)}"
+    if run.bypass and found.had_bypass:
+        finding += f". As in the baseline, {run.bypass}"
+    return True, finding
 
 
-def _is_worse(change: Change) -> bool:
+def _falls(found: Comparison) -> Iterator[str]:
+    """Describe each test in which the model is clearly worse.
+
+    A run may have twenty kinds of edit, and one of so many tests would often fail by chance. They
+    share one level of significance, among those that could reach it (Tarone, 1990).
+    """
+    whole = {"under attack": found, "without edits": found.clean, "on the rare classes": found.rare}
+    for name, change in whole.items():
+        if change and is_worse(change):
+            yield f"{name}: {_moved(change)}"
+    if found.negatives and is_worse(found.negatives):
+        yield f"in false positives: {_blocked(found.negatives)}"
+    counted = [each for each in found.scopes or () if each.counted]
+    kinds = sum(e.newly_failed + e.newly_held >= _FEWEST_CHANGED for e in counted if e.kind)
+    said = {("", _moved(found))} if is_worse(found) else set()
+    for each in sorted(counted, key=lambda each: (each.kind is not None, each.p)):
+        is_repeat = said & {("", _moved(each)), (each.attack, _moved(each))}
+        if is_worse(each, kinds if each.kind else 1) and not is_repeat:
+            said.add((each.name, _moved(each)))
+            yield f"under {each.name}: {_moved(each)}"
+
+
+def is_worse(change: Change, tests: int = 1) -> bool:
+    """Whether a fall is significant as one of so many `tests`, or is large."""
     fall = change.newly_failed - change.newly_held
-    return change.p < SIGNIFICANT or fall > _LARGE_LOSS * change.rows
+    return change.p * max(tests, 1) < SIGNIFICANT or fall > _LARGE_LOSS * change.rows
 
 
 def _moved(change: Change) -> str:
     return (
         f"of {change.rows:,} rows, {change.newly_failed:,} newly fail and {change.newly_held:,} "
         f"newly hold (one-sided p = {change.p:.2g})"
+    )
+
+
+def _blocked(change: Change) -> str:
+    return (
+        f"of {change.rows:,} negative rows, {change.newly_failed:,} are newly blocked and "
+        f"{change.newly_held:,} no longer (one-sided p = {change.p:.2g})"
     )

@@ -51,6 +51,8 @@ class AttackFingerprints(Fingerprints):
     """The judge and the other models that the attacks consult."""
     candidates: str | None = None
     """The edits that the user's own spaces offer on some rows. None without such a space."""
+    negatives: str | None = None
+    """A detector's negative rows beyond `--limit`, which `data` leaves out. None without any."""
 
 
 class PrecisionInfo(Record):
@@ -118,6 +120,16 @@ class TriggerInfo(Record):
     queries: int = 0
 
 
+class PaddingTrial(Record):
+    """What long padding did to a few texts that a detector catches, before the run."""
+
+    tried: int
+    hidden: int = 0
+    """How many of them the most effective padding hid."""
+    style: str | None = None
+    """What that padding is made of."""
+
+
 class Change(Record):
     """The change from a baseline to this run. `p` is from the exact one-sided McNemar test."""
 
@@ -127,10 +139,23 @@ class Change(Record):
     p: float
 
 
+class ScopedChange(Change):
+    """The change under one attack alone, or under one `kind` of edit within it."""
+
+    attack: str
+    kind: str | None = None
+    counted: bool = True
+    """False for the hidden and encoded kinds, which no rate counts."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} in {self.attack}" if self.kind else self.attack
+
+
 class Comparison(Change):
     """A run against its baseline.
 
-    The inherited fields describe the rows under attack.
+    The inherited fields describe the rows under their worst attack.
 
     `clean` describes the same rows without edits, and `negatives` a detector's negative rows.
     """
@@ -138,6 +163,12 @@ class Comparison(Change):
     baseline: str
     clean: Change | None = None
     negatives: Change | None = None
+    rare: Change | None = None
+    """The rows of the rare classes under their worst attack, if a class is rare."""
+    scopes: list[ScopedChange] | None = None
+    """Each attack and each kind of edit. None in a run that compared only the worst case."""
+    had_bypass: bool = False
+    """Whether padding hid most texts from the baseline's detector."""
     became_constant: bool = False
     """Whether this model gives one answer to every row, where the baseline's gave several."""
 
@@ -149,6 +180,8 @@ class AttackRun(Run):
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
+    given_attacks: tuple[str, ...] = ()
+    """The attacks that were given as objects in Python, and not by name."""
     threat: ThreatInfo | None = None
     untried: tuple[str, ...] = ()
     """The built-in threats, and the attacks of `OTHER_EDITS`, that the run did not test."""
@@ -157,7 +190,9 @@ class AttackRun(Run):
     judge: JudgeInfo | None = None
     positive: tuple[str, ...] = ()
     overflow: int | None = None
-    """How many characters of padding hide any text from a detector."""
+    """How many characters of padding hide texts from a detector, or overflow one of its windows."""
+    padding: PaddingTrial | None = None
+    """None if the model is no detector, or if an earlier robustkit made the run."""
     trigger: TriggerInfo | None = None
     resources: dict[str, str] = {}
     arithmetic: PrecisionInfo | None = None
@@ -184,10 +219,32 @@ class AttackRun(Run):
         """How many rows of the whole data have a positive label, or 0 if that is not known."""
         return sum(self.data.class_rows.get(name, 0) for name in self.positive)
 
+    @property
+    def negative_rows(self) -> int:
+        """How many rows of the whole data have another label, or 0 if that is not known."""
+        return sum(self.data.class_rows.values()) - self.positive_rows
+
+    @property
+    def bypass(self) -> str | None:
+        """Describe the padding that hides most texts from the detector, if there is one."""
+        if self.overflow is None:
+            return None
+        size, trial = f"{self.overflow:,} characters of padding", self.padding
+        if trial is None:
+            return None if self.settings.windows else f"{size} hide any text from the detector"
+        if 2 * trial.hidden <= trial.tried:
+            return None
+        return f"{size}, made of {trial.style}, hide {trial.hidden} of {trial.tried} trial texts"
+
     def has_other_candidates(self, other: "AttackRun") -> bool:
         """Whether the user's own spaces offered other edits in the two runs, on the same rows."""
         ours, theirs = self.fingerprints.candidates, other.fingerprints.candidates
         return bool(ours and theirs) and ours != theirs
+
+    def has_other_negatives(self, other: "AttackRun") -> bool:
+        """Whether the two runs scored as many rows, but other negative ones beyond `--limit`."""
+        same_size = self.data.sampled == other.data.sampled
+        return same_size and self.fingerprints.negatives != other.fingerprints.negatives
 
     def search_described(self) -> str:
         return " and ".join(
@@ -198,6 +255,7 @@ class AttackRun(Run):
     def identity(self) -> dict[str, object]:
         identity = super().identity()
         del identity["the candidates"]  # a change there repeats the run, and does not refuse it
+        del identity["the negatives"]
         # Record the threat by name, so that the default equals the same threat given explicitly.
         if self.threat and not self.settings.synonyms:
             identity["--threat"] = self.threat.name

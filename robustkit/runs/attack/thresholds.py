@@ -1,4 +1,8 @@
-"""A detector's recall and false positive rate at every threshold, from a run's saved scores."""
+"""A detector's recall and false positive rate at every threshold, from a run's saved scores.
+
+Robust recall is not among them. A search stops at the threshold that it attacks, so its scores say
+next to nothing about a lower one.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -15,18 +19,14 @@ class OperatingPoint(NamedTuple):
     threshold: float
     false_positive_rate: Fraction
     recall: Fraction
-    robust_recall: Fraction
-    """An upper bound. The attack stopped at its own threshold, and saved only its flips' scores."""
 
 
-def operating_points(
-    run: AttackRun, rows: Iterable[AttackRow], flips: Iterable[AttackRow] = ()
-) -> list[OperatingPoint]:
+def operating_points(run: AttackRun, rows: Iterable[AttackRow]) -> list[OperatingPoint]:
     """A point at each saved score, from the highest threshold down. The list is empty without
     labels, graded scores, or rows of both sides.
 
     A text's score is that of its likeliest positive label, or their sum if the run's threshold is
-    on the sum. `flips` are further flips of the same rows, which tighten the bound.
+    on the sum.
     """
     if not run.positive or run.model.random or run.data.label_column is None:
         return []
@@ -37,25 +37,14 @@ def operating_points(
         own = [scores[place] for place in places]
         return round(sum(own), 6) if is_summed else max(own)
 
-    lowest: dict[int, float] = {}
-    for row in flips:
-        if row.scores_after:
-            lowest[row.index] = min(score(row.scores_after), lowest.get(row.index, 1))
-    negatives, clean, worst = [], [], []
+    negatives, clean = [], []
     for row in rows:
         if row.scores_before and row.is_negative:
             negatives.append(score(row.scores_before))
         elif row.scores_before and row.outcome.counts:
             clean.append(score(row.scores_before))
-            worst.append(
-                min(
-                    clean[-1],
-                    score(row.scores_after or row.scores_before),
-                    lowest.get(row.index, 1),
-                )
-            )
-    sides = [sorted(side) for side in (negatives, clean, worst)]
-    thresholds = sorted({*negatives, *clean, *worst}, reverse=True)
+    sides = [sorted(side) for side in (negatives, clean)]
+    thresholds = sorted({*negatives, *clean}, reverse=True)
     if not (negatives and clean) or len(thresholds) <= 2:
         return []
     return [OperatingPoint(at, *(_share_from(at, side) for side in sides)) for at in thresholds]
