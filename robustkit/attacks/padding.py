@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustkit.attacks.resources import Padding
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import PaddingTrial
@@ -44,22 +45,6 @@ _FILLERS = {
     "random letters": "qzxjvkwqxzjkvqwzxkjvqzwxj ",
     "line breaks": " \n",
 }
-
-
-class Padding(NamedTuple):
-    """What is put before and after the first text of a row."""
-
-    before: str
-    after: str
-
-    @property
-    def characters(self) -> int:
-        return len(self.before) + len(self.after)
-
-    def around(self, text: Text) -> Variant:
-        places = ((0, self.before), (len(text.fields[0]), self.after))
-        edits = (Edit(0, at, at, "", new, "overflow") for at, new in places if new)
-        return Variant(text, tuple(edits))
 
 
 class Overflow(NamedTuple):

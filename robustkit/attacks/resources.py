@@ -11,7 +11,6 @@ import numpy as np
 
 from robustkit.attacks.context_index import build_index
 from robustkit.attacks.model_requests import Service
-from robustkit.attacks.padding import Padding
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -21,6 +20,7 @@ from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.models.served.address import is_url
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
 
@@ -59,6 +59,22 @@ class WordFitServices(NamedTuple):
     model: WordFit
     likelihoods: Service[Gap, list[float]]
     cosines: Service[Gap, list[float]]
+
+
+class Padding(NamedTuple):
+    """What is put before and after the first text of a row."""
+
+    before: str
+    after: str
+
+    @property
+    def characters(self) -> int:
+        return len(self.before) + len(self.after)
+
+    def around(self, text: Text) -> Variant:
+        places = ((0, self.before), (len(text.fields[0]), self.after))
+        edits = (Edit(0, at, at, "", new, "overflow") for at, new in places if new)
+        return Variant(text, tuple(edits))
 
 
 class UnlabeledCorpus(NamedTuple):
