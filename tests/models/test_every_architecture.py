@@ -16,6 +16,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 TEXTS = ["A warm film", toys.SENTENCES[1], "dull", "a cold story", toys.SENTENCES[2]]
 CAUSES = ("cannot be read", "Cannot tell which positions")
+FLOOR = """
+albert bart bert bloom camembert convbert deberta deberta-v2 distilbert electra falcon fnet gemma
+gemma2 gemma3_text gpt2 gpt_neox llama longformer mistral mixtral mobilebert modernbert mpnet opt
+phi phi3 qwen2 qwen3 roberta t5 xlm-roberta xlnet
+""".split()  # noqa: SIM905
+"""These must build and run. Any other may be skipped, since a release may add odd ones."""
 MOST_WEIGHTS = 20_000_000
 SIZES = {
     32: "hidden_size d_model n_embd dim emb_dim embedding_size embed_dim pooler_hidden_size "
@@ -92,16 +98,22 @@ def own_logits(network, tokenizer, text):
         return network(**tokenizer(text, return_tensors="pt")).logits[0].numpy()
 
 
-@pytest.mark.parametrize("architecture", MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES)
+@pytest.mark.parametrize(
+    "architecture", sorted({*MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES, *FLOOR})
+)
 def test_it_gives_its_own_answers_or_is_refused_before_any_work(architecture, attack, probe):
     try:
         pair = build(architecture)
     except Exception as error:
+        if architecture in FLOOR:
+            raise
         pytest.skip(f"transformers cannot build it small: {error!r:.200}")
     try:
         expected = np.stack([own_logits(*pair, text) for text in TEXTS])
         assert np.isfinite(expected).all()
     except Exception:  # it does not run in transformers either
+        if architecture in FLOOR:
+            raise
         with pytest.raises(InputError, match="cannot classify a text"):
             load_model(pair)
         return
