@@ -1,6 +1,13 @@
 """Checkpoints by hub name, against a stand-in for the hub that serves folders."""
 
+import errno
+import json
+import os
 import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import huggingface_hub
@@ -9,7 +16,7 @@ import pytest
 import torch
 import transformers
 
-from robustkit import InputError
+from robustkit import InputError, RobustkitError
 from robustkit.attacks import judge, resources
 from robustkit.models import load_model
 from robustkit.models.hf import download as hub
@@ -139,3 +146,47 @@ def test_a_default_helper_model_is_taken_at_its_pinned_revision(name):
     toys.save(toys.tiny(), f"hub/{name}/main")
     toys.save(toys.tiny(seed=1), f"hub/{name}/{hub.PINNED[name]}")
     assert_same(hub.pinned(name), toys.tiny(seed=1))
+
+
+class BlockedWeights(BaseHTTPRequestHandler):
+    """A hub that lists a model and serves its config, behind a proxy that refuses the weights."""
+
+    def do_GET(self):
+        files = [{"type": "file", "path": p, "size": 2, "oid": "0"} for p in self.server.files]
+        body = json.dumps(files if "/tree/" in self.path else {}).encode()
+        self.send_response(403 if self.path.endswith("safetensors") else 200)
+        for header in (("X-Repo-Commit", "a" * 40), ("ETag", '"e"'), ("Content-Length", len(body))):
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+
+def test_weights_that_are_refused_name_the_file_and_the_status():
+    server = HTTPServer(("127.0.0.1", 0), BlockedWeights)
+    server.files = ["config.json", "model.safetensors"]
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "home"}
+    program = [sys.executable, "-c", f"from {hub.__name__} import fetch; fetch('we/model')"]
+    online, offline = (
+        subprocess.run(program, env=env | more, capture_output=True, text=True).stderr
+        for more in ({}, {"HF_HUB_OFFLINE": "1"})
+    )
+    server.shutdown()
+    server.server_close()
+    assert "InputError: Cannot download model.safetensors of we/model" in online.splitlines()[-1]
+    assert "403" in online.splitlines()[-1]
+    assert "Its download is unfinished" in offline.splitlines()[-1]
+
+
+def test_a_download_onto_a_full_disk_says_so(monkeypatch):
+    def download(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    toys.save(toys.tiny(), "hub/we/model/main")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(RobustkitError, match=r"Cannot write .*No space left"):
+        load_model("we/model")

@@ -4,11 +4,14 @@ A hub model is downloaded first and then loaded as a folder. If transformers wer
 itself, it would ask a conversion service to rewrite any repository that has no safetensors.
 """
 
+import errno
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from robustkit.core.errors import InputError, describe, listing
+from robustkit.core.files import WriteError
 from robustkit.core.hashing import checksum, fingerprint
 
 SETFIT_HEAD = "model_head.pkl"
@@ -33,6 +36,7 @@ _SAFE = re.compile(rf"{_MODULE}(adapter_)?model(\.smoothed|[^/]*-\d+-of-\d+)?\.s
 _PICKLED = re.compile(rf"{_MODULE}(adapter|pytorch)_model(-\d+-of-\d+)?\.bin")
 _OTHER_FORMATS = {".onnx": "ONNX", ".h5": "TensorFlow", ".msgpack": "Flax", ".gguf": "GGUF"}
 _WEIGHTS_ONLY_IS_SAFE = "2.10"
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
 
 
 def pinned(name: str) -> str:
@@ -53,19 +57,33 @@ def fetch(name: str) -> Path:
     repository, revision = parts["repository"], parts["revision"]
     try:
         files = list_repo_files(repository, revision=revision)
-        refuse_other_formats(name, files)
-        return _download_files(repository, revision, _needed(files))
-    except InputError:
-        raise
     except Exception as error:  # the hub client has errors of its own for each cause
-        if folder := _downloaded(repository, revision):
+        if (folder := _downloaded(repository, revision)) and _weights(_files_in(folder)):
             return folder  # when offline, use the cached copy, as transformers does
         way_out = "It is not a folder here; check the spelling, the connection and your access."
+        if folder:
+            way_out = "Its download is unfinished; check the connection and your access."
         if type(error).__name__ == "RevisionNotFoundError":
             way_out = f"{repository} has no branch, tag or commit {revision}."
         raise InputError(
             f"Cannot load the model {name}. {way_out} ({describe(error):.300})"
         ) from error
+    refuse_other_formats(name, files)
+    try:
+        return _download_files(repository, revision, _needed(files))
+    except InputError:  # transformers may have cached the model without the files that it skips
+        folder, weights = _downloaded(repository, revision), _weights(_needed(files))
+        if folder and weights and all((folder / file).exists() for file in weights):
+            return folder
+        raise
+
+
+def local_copy(name: str) -> Path | None:
+    """The folder of a checkpoint that is local or downloaded. Nothing is requested."""
+    if name and (folder := Path(name).expanduser()).is_dir():
+        return folder
+    parts = _NAME.fullmatch(name)
+    return _downloaded(parts["repository"], parts["revision"]) if parts else None
 
 
 def not_a_checkpoint(name: str) -> InputError:
@@ -80,7 +98,7 @@ def refuse_other_formats(name: str, files: Collection[str]) -> None:
     others = sorted(
         {kind for end, kind in _OTHER_FORMATS.items() for f in files if f.endswith(end)}
     )
-    if others and not any(_SAFE.fullmatch(file) or _PICKLED.fullmatch(file) for file in files):
+    if others and not _weights(files):
         raise InputError(
             f"{name} has weights only for {listing(others)}. Give the PyTorch checkpoint that it "
             "was made from, or run it in a function and give that, as file.py:name."
@@ -95,7 +113,7 @@ def check_weights(name: str, folder: Path, trusted: bool) -> None:
     """
     import torch
 
-    files = [path.relative_to(folder).as_posix() for g in ("*", "*/*") for path in folder.glob(g)]
+    files = _files_in(folder)
     refuse_other_formats(name, files)
     pickled = any(map(_PICKLED.fullmatch, _needed(files)))
     if pickled and not trusted and torch.__version__ < _WEIGHTS_ONLY_IS_SAFE:
@@ -109,10 +127,8 @@ def check_weights(name: str, folder: Path, trusted: bool) -> None:
 def checkpoint_fingerprint(name: str) -> str | None:
     """Identify a loaded helper model by a hash of its folder's files, or by its hub revision."""
     if (folder := Path(name).expanduser()).is_dir():
-        files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-        return fingerprint({file: checksum(folder / file) for file in _needed(files)})
-    parts = _NAME.fullmatch(pinned(name))
-    snapshot = parts and _downloaded(parts["repository"], parts["revision"])
+        return fingerprint({file: checksum(folder / file) for file in _needed(_files_in(folder))})
+    snapshot = local_copy(pinned(name))
     return snapshot.name if snapshot else None
 
 
@@ -129,15 +145,38 @@ def _download_files(repository: str, revision: str | None, files: Sequence[str])
 
     `snapshot_download` would list the files of a commit, which some mirrors of the hub cannot do.
     """
-    from huggingface_hub import hf_hub_download
-
     if not files:
         raise InputError(f"{repository} has no config.json and no weights.")
-    first = Path(hf_hub_download(repository, files[0], revision=revision))
-    folder = first.parents[files[0].count("/")]
+    folder = _download_file(repository, revision, files[0]).parents[files[0].count("/")]
     for file in files[1:]:  # the folder is named after the commit, and the branch may move on
-        hf_hub_download(repository, file, revision=folder.name)
+        _download_file(repository, folder.name, file)
     return folder
+
+
+def _download_file(repository: str, revision: str | None, file: str) -> Path:
+    from huggingface_hub import constants, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+            raise WriteError(
+                f"{file} to {constants.HF_HUB_CACHE}", os.strerror(error.errno)
+            ) from None
+        # The client blames the connection for a refusal, and keeps the real error as the cause.
+        cause = error.__cause__ if type(error).__name__ == "LocalEntryNotFoundError" else None
+        raise InputError(
+            f"Cannot download {file} of {repository}. Check the connection, any proxy, and your "
+            f"access to the model. ({describe(cause or error):.300})"
+        ) from error
+
+
+def _weights(files: Collection[str]) -> list[str]:
+    return [file for file in files if _SAFE.fullmatch(file) or _PICKLED.fullmatch(file)]
+
+
+def _files_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for g in ("*", "*/*") for path in folder.glob(g)]
 
 
 def _downloaded(repository: str, revision: str | None) -> Path | None:
