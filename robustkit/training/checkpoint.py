@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import torch
+import transformers
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -16,9 +17,11 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.wrappers.smoothing.files import VARIANT, save_noise
 from robustkit.models.wrappers.smoothing.noise import Noise
 from robustkit.training.normalizer import name_generic_class
+from robustkit.training.saved_config import complete_config
 
 STATE = "resume.safetensors"
 _DRAFT = "checkpoint" + PARTIAL
+_PLAIN, _DISGUISED = "It's a FREE gift,  worth $1250!", "fr\u200bee 𝐠𝐢𝐟𝐭"
 
 
 class TrainerState(BaseModel):
@@ -43,6 +46,8 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
     if tokenizer.is_fast:  # Otherwise the last batch's padding is saved as a tokenizer setting.
         tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.no_truncation()
+    # Left unsaid, transformers 4 would add token types, which many networks do not take.
+    tokenizer.init_kwargs["model_input_names"] = tokenizer.model_input_names
     try:
         with writing_to(f"the checkpoint in {folder}"):
             draft.mkdir(exist_ok=True)
@@ -51,8 +56,9 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
             model.network.save_pretrained(
                 draft, max_shard_size="1000GB", variant=VARIANT if noise else None
             )
+            complete_config(draft / "config.json", model.network.config.name_or_path)
         with quiet(), writing_to(f"the tokenizer's files in {folder}"):
-            tokenizer.save_pretrained(draft)
+            tokenizer.save_pretrained(draft, save_jinja_files=False)  # some would need a subfolder
             name_generic_class(draft)
         names = sorted((path.name for path in draft.iterdir()), key="config.json".__eq__)
         for name in names:
@@ -63,6 +69,31 @@ def save_checkpoint(model: TransformerModel, folder: Path, noise: Noise | None =
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return sorted(names)
+
+
+def lost_on_loading(model: TransformerModel, folder: Path, trust_remote_code: bool) -> list[str]:
+    """Load the saved tokenizer as its users will, and return a note on what does not hold. For
+    some architectures, `AutoTokenizer` ignores the saved class and builds one of its own."""
+    try:
+        with quiet():
+            loaded = transformers.AutoTokenizer.from_pretrained(
+                folder, trust_remote_code=trust_remote_code
+            )
+    except Exception as error:  # a tokenizer of the user's own class fails in its own way
+        return [f"AutoTokenizer cannot load the saved tokenizer ({describe(error):.300})."]
+    losses = {
+        _PLAIN: "It reads plain text otherwise than the model was trained to.",
+        _DISGUISED: "That drops the Unicode clean-up, so only the repair undoes such disguises.",
+    }
+    for text, loss in losses.items():
+        if loaded(text)["input_ids"] != model.tokenizer.raw(text)["input_ids"]:
+            return [
+                f"In transformers {transformers.__version__}, AutoTokenizer builds a "
+                f"{type(loaded).__name__} in place of the saved tokenizer. {loss} robustkit and "
+                "pipeline() load the folder in that way. PreTrainedTokenizerFast.from_pretrained "
+                "loads the tokenizer as it was saved."
+            ]
+    return []
 
 
 def save_state(

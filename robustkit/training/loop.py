@@ -17,7 +17,7 @@ from robustkit.core.progress import Progress
 from robustkit.models.cudnn import exact_cudnn
 from robustkit.models.torch_utils import mode, seeded_torch
 from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
-from robustkit.training.checkpoint import restore_state, save_state
+from robustkit.training.checkpoint import lost_on_loading, restore_state, save_state
 from robustkit.training.distributed import split_evenly, sum_gradients
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
@@ -39,6 +39,9 @@ def run_epochs(task: TrainingTask, session: TrainingSession[Any]) -> None:
     """Run the epochs that are still to do, in a session that is open."""
     with mode(task.network, training=True):
         _Loop(task, session).run()
+    if process_group().is_main_process:
+        trust = session.run.settings.trust_remote_code
+        session.run.notes += lost_on_loading(task.model, session.folder.path, trust)
 
 
 class _Loop:

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import robustkit
 from robustkit import InputError
+from robustkit.attacks.judge import ENGLISH_NLI
 from robustkit.models import load_model
 from robustkit.reports.pages.deployment import deployment
 from robustkit.training.detector import lower_positives
@@ -75,7 +76,11 @@ def test_the_unicode_clean_up_survives_loading(architecture):
 @pytest.mark.checkpoint
 @pytest.mark.parametrize(
     ("name", "keeps_russian"),
-    [(toys.DISTILBERT, False), ("google-bert/bert-base-multilingual-cased", True)],
+    [
+        (toys.DISTILBERT, False),
+        (ENGLISH_NLI, False),
+        ("google-bert/bert-base-multilingual-cased", True),
+    ],
 )
 def test_a_real_tokenizer_keeps_its_clean_up_and_its_languages(name, keeps_russian):
     from robustkit.training.normalizer import name_generic_class, with_clean_up
