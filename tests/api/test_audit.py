@@ -222,7 +222,8 @@ def test_a_baseline_that_does_not_fit_names_every_option_to_give(audit):
     audit(model, parts="typo,repair", limit=3, out="quick")
     with pytest.raises(InputError, match=r"Unlike this run, it had --limit 3, --parts typo\.$"):
         audit(model, baseline="quick")
-    assert audit(model, baseline="quick", parts="typo", limit=3).summary.gates
+    with pytest.raises(InputError, match="holds on too few rows"):  # so the options now fit
+        audit(model, baseline="quick", parts="typo", limit=3)
 
 
 def test_two_audits_are_not_compared_with_their_own_parts(audit, cli):

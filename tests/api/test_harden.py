@@ -68,7 +68,7 @@ def test_adversarial_training_mends_what_plain_training_leaves_open():
     assert found.robust.p == pytest.approx(2 * 0.5**found.robust.fixed)
     assert found.robust.difference.value == pytest.approx(found.robust.fixed / 40)
     assert "harder to fool" in str(result)
-    assert "--threat '<table>'" in " ".join(str(result).split())
+    assert "threat=THREAT" in " ".join(str(result).split())
     assert robustkit.verify("model/before").passed
 
 

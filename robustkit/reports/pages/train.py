@@ -56,6 +56,7 @@ def training_page(
             Paragraph(train.finding(run, summary)),
         ]
     step = Command("Measure it on rows that it has not seen.", train.next_step(run, folder))
+    step = commands.explained(step, run)
     progress = partial(summary.status, summary.epochs, run.schedule.epochs, "epoch")
     if progress and hardening and not hardening.is_trained:
         progress = [Notice("warning", "", harden.UNFINISHED)]

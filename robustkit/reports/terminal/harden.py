@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
-from robustkit.reports.messages import Notice, without_verdict
+from robustkit.reports.messages import Notice, got_worse, without_verdict
 from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
@@ -171,6 +171,8 @@ def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
     if gain := found.repair if run.is_trained else found.robust:
         is_doubted = any(doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
         sentences.append(f"{_finding('the repair', gain, is_doubted)}: {_counts(gain, 'dev row')}")
+    if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
+        sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:
         sentences.append(f"Clean {rate} fell.")
     if found.before and side_names(run, found)[BEFORE] != _CONTROL:

@@ -105,7 +105,7 @@ def next_step(run: TrainRun, folder: Path) -> str:
         options["threshold"] = run.detection.threshold
     if REPAIR_FILE in run.files:
         options["preprocess"] = f"{folder / REPAIR_FILE}:repair"
-    return command([verb, model, "DATA"], options)
+    return command([verb, model, "DATA"], options, run)
 
 
 def rows_and_time(run: TrainRun) -> str:
