@@ -35,7 +35,10 @@ _TEXTS = (
 _LABELS = ("labels", "gold_label", "sentiment", "class", "category", "target")
 _SURE_LABELS = ("label", "labels", "gold_label")
 _LABEL_WORDS = re.compile(r"y|(is|has)[_ -].*|.*label.*")
-_BOOKKEEPING = re.compile(r"|#|no\.?|nr|(.*[_ ])?(id|idx|index)|unnamed: \d+|row|split|fold")
+_BOOKKEEPING = re.compile(
+    r"|#|no\.?|nr|(.*[_ ])?(id|idx|index)|unnamed: \d+|row|split|fold|rationale"
+)
+_EXPORTED = ("original", "edits", "outcome")  # by `robustkit export`, whose labels can be trusted
 _STATES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1, "": -1}
 
 _ALL_LABELS = ("label", *_LABELS)
@@ -159,7 +162,7 @@ def _refuse_ambiguous_label(
     if it never varies: an annotation tool writes its question there, and the verdict elsewhere.
     """
     is_sure = bool(label_indices) and fold(table.columns[label_indices[0]]) in _SURE_LABELS
-    if is_sure and _varies(table, label_indices[0]):
+    if is_sure and (_varies(table, label_indices[0]) or set(_EXPORTED) <= set(table.columns)):
         return
     alternatives = []
     for column, name in enumerate(table.columns):
