@@ -12,12 +12,13 @@ from robustkit.core.errors import RobustkitError
 from robustkit.models import Ability
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.base import L, Line, Schema
-from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.probe import REVISION, Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.stats import Estimate
 
 Row = TypeVar("Row", bound=ProbeRow)
 
 UNDEFINED = "No row has two words with different scores, so there is nothing to conclude."
+OUTDATED = "An earlier robustkit measured these rows, and saved too little. Run the command again."
 
 
 class Findings(NamedTuple):
@@ -189,6 +190,11 @@ class RowProbe(Probe[Row]):
         counts = {"skipped": outcomes["skipped"], "error": outcomes["error"]}
         counts["truncated"] = sum(row.truncated for row in lines)
         return found._replace(counts=counts | found.counts, rows=len(lines))
+
+
+def no_verdict(run: ProbeRun) -> str:
+    """Say why no row has the measure that a verdict rests on."""
+    return UNDEFINED if run.revision == REVISION else OUTDATED
 
 
 def by_sign(difference: Estimate, above: str, below: str, unclear: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
 from robustkit.models.capacity import batch_scale
-from robustkit.models.logits import Array
+from robustkit.models.logits import Array, logit
 from robustkit.models.outputs import Scorer
 from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
@@ -32,6 +32,10 @@ class Case:
     """The model's probability for each class, [class]."""
     predicted: int
     """The index of the predicted class in `subject.model.classes`."""
+    logits: Array
+    """The logits that decide the prediction, [class]."""
+    cutoffs: Array | None = None
+    """For a multi-label detector, the log-odds of each label's threshold, [class]."""
     edited: Variant | None = None
     """The adversarial version of the text, if the data is an attack's run."""
     label: str | None = None
@@ -155,10 +159,15 @@ class Subject:
         Returns:
             A case for each text, in order.
         """
-        logits = self.model.logits(texts)
+        model, cutoffs = self.model, None
+        logits = model.logits(texts)
+        if model.multilabel_classes and model.classes != model.multilabel_classes:
+            cutoffs = logit(model.scores(np.zeros(len(model.classes))))
         return [
-            Case(Text(text), self.model.visible(text), self.model.scores(each), int(each.argmax()))
-            for text, each in zip(texts, logits, strict=True)
+            Case(
+                Text(text), model.visible(text), model.scores(own), int(own.argmax()), own, cutoffs
+            )
+            for text, own in zip(texts, logits, strict=True)
         ]
 
     def logits(self, texts: Iterable[Fields]) -> dict[Fields, Array]:

@@ -33,7 +33,7 @@ _WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
 _A_WORD = 5  # characters; swaps for longer words add fewer, which is not worth saying
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
-    "permutation": "TVD (total variation distance) is the probability that moves between classes.",
+    "permutation": "The margin is the lead of the answer's logit over the runner-up's.",
     "adversarial-attention": "JSD (Jensen-Shannon divergence) is how far apart two sets of "
     "attention weights are.",
     "negation": "A cue is a word that negates, and its scope is what it negates.",

@@ -9,6 +9,8 @@ from robustkit.runs.stats import Estimate
 Figures = dict[str, dict[str, Estimate | None]]
 """A table, as `figures[what was measured][measure]`. An entry is None if no row defines it."""
 
+REVISION = 2
+
 
 class ProbeFingerprints(Fingerprints):
     training: str | None = None
@@ -22,6 +24,8 @@ class ProbeRun(Run):
 
     settings: ProbeSettings
     parameters: dict[str, Any] = {}
+    revision: int = 1
+    """Of the built-in probes' measures. Rows of different revisions are never mixed."""
     registered: bool = True
     """False for a probe that only its object in Python can run."""
     lines: int
@@ -120,9 +124,16 @@ class Shift(Record):
     edited_after: float | None = None
 
 
-class ExplainRow(Explanation, ProbeRow):
-    adversarial: Edited | None = None
+class ShiftedRow(ProbeRow):
+    """The record of a probe that can follow a row to its adversarial text."""
+
     shift: dict[str, Shift] = {}
+    flipped: bool | None = None
+    """Whether this model answers the two texts differently. Another may have been attacked."""
+
+
+class ExplainRow(Explanation, ShiftedRow):
+    adversarial: Edited | None = None
 
 
 class ProbeSummary(Record):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from scipy import special, stats
 from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 
@@ -238,3 +238,48 @@ def test_bad_arguments_are_named(arguments, message, cli, bilstm):
     arguments = [bilstm if each == "MODEL" else each for each in arguments]
     assert message in cli("probe", *arguments, "--text=a film", exits=2).stderr
     assert not Path("runs").exists()
+
+
+def scaled(factor, classes):
+    network, tokenizer = toys.tiny(id2label=dict(enumerate("abc"[:classes])))
+    for weights in network.classifier.parameters():
+        weights.data *= factor
+    return network, tokenizer
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", list(QUICK)[1:])
+def test_no_verdict_depends_on_the_scale_of_the_logits(name, classes, probe):
+    own = QUICK[name] | ({"methods": "leave-one-out"} if name == "faithfulness" else {})
+    sure, unsure = (
+        probe(name, scaled(factor, classes), toys.SENTENCES[:6], own).summary
+        for factor in (4, 1 / 16)
+    )
+    assert sure.verdict == unsure.verdict
+    assert sure.figures != unsure.figures  # the paper's measures do
+
+
+def test_nor_does_that_on_an_attacks_flips(attack, probe):
+    swaps = toys.recipe({"the": ["a"]})
+    run = attack(toys.Keywords({"the": 1}), ["the plot is dull", "the film is warm"], attack=swaps)
+    own = {"methods": "leave-one-out", "target": "probability"}
+    assert len({probe("explain", scaled(f, 3), run, own).summary.verdict for f in (4, 1 / 16)}) == 1
+
+
+def test_the_margins_change_by_hand(probe, bilstm):
+    model, text = load_model(bilstm), "bad plot"
+    own = model.focus([(text,)]).weights.flatten()[1:-1].tolist()
+    before, swapped, removed = special.logit(outputs(model, text, [own, own[::-1], [0, 0]]))
+    rows = [only(probe("permutation", model, [text], {"shuffles": 1}, seed=s)) for s in range(4)]
+    moved = max(rows, key=lambda row: row.margin_change)
+    assert moved.margin_change == pytest.approx(min(abs(swapped / before - 1), 1), abs=1e-3)
+    assert moved.margin_removed == pytest.approx(min(abs(removed / before - 1), 1), abs=1e-3)
+    assert moved.flips == (swapped / before < 0)
+
+
+def test_rows_of_an_earlier_revision_are_measured_again(probe, bilstm):
+    folder = probe("permutation", bilstm, TEXTS, out="run").folder
+    for name, field in (("run.json", "revision"), ("results.jsonl", "margin_change")):
+        saved = (folder / name).read_text()
+        (folder / name).write_text(saved.replace(f'"{field}"', '"unknown"'))
+    assert "barely changes" in probe("permutation", bilstm, TEXTS, out="run").summary.verdict

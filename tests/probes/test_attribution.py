@@ -192,3 +192,45 @@ def test_the_commands_take_an_attacks_folder(cli, attack, bilstm):
     assert "a run of agreement" in cli("verify", "a", exits=2).stderr
     unbroken = attack(bilstm, ["a film"], attack=swaps)
     assert "no flip" in cli("explain", bilstm, unbroken.folder, exits=2).stderr
+
+
+@pytest.mark.parametrize("name", ["explain", "agreement"])
+def test_edits_that_flipped_another_model_are_reported_apart(attack, probe, name):
+    swaps = toys.recipe({"good": ["okay"], "fine": ["fair"]})
+    texts = ["a good plot", "the good plot", "a fine plot"]
+    run = attack(toys.Keywords({"good": 1, "fine": 1}), texts, attack=swaps)
+    other = toys.Keywords({"good": 2, "okay": 1, "fine": 2, "plot": 0.25})
+    result = probe(name, other, run, {"methods": "leave-one-out,shapley"})
+    assert [row.flipped for row in result.rows()] == [False, False, True]
+    figures, verdict = result.summary.figures, result.summary.verdict
+    assert figures["shapley shift"]["tvd"].count == 1
+    assert figures["shapley shift, same answer"]["tvd"].value == pytest.approx(2 / 2.25 - 1 / 1.25)
+    assert "On the 1 of 3 rows where the edits change" in verdict
+    assert "On the 2 of 3 rows where this model's answer stays" in verdict
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.7])
+def test_a_multi_label_detector_is_explained_by_one_labels_own_logit(probe, threshold):
+    def moderator(texts):
+        logits = np.array([[4 * ("idiot" in t) - 1, 2 * ("kill" in t) - 3] for t in texts])
+        return 1 / (1 + np.exp(-logits - [0, 2]))
+
+    options = {"labels": "insult,threat", "positive": "insult,threat", "outputs": "multilabel"}
+    options["threshold"] = threshold
+    texts = ["idiot kill", "kill them"]
+    both, one = probe("explain", moderator, texts, {"methods": "shapley"}, **options).rows()
+    assert (both.prediction, one.prediction) == ("insult", "threat")
+    assert both.scores["shapley"] == pytest.approx([4, 0], abs=1e-6)
+    assert one.scores["shapley"] == pytest.approx([2, 0], abs=1e-6)
+    assert both.bias["shapley"] == pytest.approx(-1)
+    row = only(probe("faithfulness", moderator, texts[:1], ALONE, **options))
+    assert row.sufficiency["leave-one-out"] == pytest.approx(0, abs=1e-6)
+
+
+def test_so_is_a_multi_label_network_by_its_gradients(probe):
+    pair = toys.tiny(problem_type="multi_label_classification", id2label=dict(enumerate("abc")))
+    own, text = {"methods": "gradient,decomposition"}, ["a warm and clever film"]
+    found = only(probe("explain", pair, text, own, positive="a,b,c", threshold=1e-3))
+    alone = only(probe("explain", pair, text, own, positive=found.prediction, threshold=1e-3))
+    for method, scores in alone.scores.items():
+        assert found.scores[method] == pytest.approx(scores, abs=1e-5)

@@ -89,7 +89,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     else:
         info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
     queries = queries_to_explain((task.fields for task in tasks), probe.queries_per_word)
-    limit_texts(model, queries * (2 if attack else 1))
+    limit_texts(model, queries * (4 if attack else 1))  # both texts, for up to two targets
     subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     probe.check(subject)
     run = ProbeRun(

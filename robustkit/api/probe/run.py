@@ -27,7 +27,7 @@ from robustkit.probes.registry import PROBES
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.own_files import PLOT
-from robustkit.runs.probe import ProbeRun, ProbeSummary
+from robustkit.runs.probe import REVISION, ProbeRun, ProbeSummary
 from robustkit.runs.resume_checks import first_free
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import ProbeSettings, ServerSettings
@@ -142,6 +142,7 @@ def _header(planned: ProbeRun, method: Probe[Any], given: dict[str, Any]) -> Pro
         "given": _paths(given),
         "versions": plugins | planned.versions,
         "unit": method.unit,
+        "revision": REVISION,
         "registered": method.name in PROBES,
         "custom_parts": is_users_own(method),
         "parameters": asdict(method) if is_dataclass(method) else {},
@@ -204,6 +205,11 @@ class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
             usual = [f.name for f in fields(self.probe) if getattr(self.probe, f.name) == f.default]
             saved.parameters = {key: self.run.parameters[key] for key in usual} | saved.parameters
         return super().changes(saved) or self.plan.recheck(self.folder.rows())
+
+    def reason_to_repeat(self, saved: ProbeRun) -> str | None:
+        if saved.revision != self.run.revision and isinstance(self.probe, RowProbe):
+            return "an earlier robustkit measured its rows, by other rules"
+        return super().reason_to_repeat(saved)
 
     def on_finish(self) -> None:
         if panels := self.probe.findings(self.run, self.folder.rows()).plot:

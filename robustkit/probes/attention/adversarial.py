@@ -15,7 +15,8 @@ from robustkit.probes.attention.base import (
     outside_figures,
     whose_attention,
 )
-from robustkit.probes.base import UNDEFINED, Findings, each_class
+from robustkit.probes.base import Findings, each_class, no_verdict
+from robustkit.probes.contrast import SMALL_SHARE
 from robustkit.probes.distances import MOST_JSD, VERY_DIFFERENT, jsd
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, Histogram, ProbeRun, Violins
@@ -33,6 +34,8 @@ class AdversarialRow(InterventionRow):
     """The JSD between the adversarial attention and the model's own."""
     change: float | None = None
     """The TVD of the output under the adversarial attention."""
+    margin_jsd: float | None = None
+    """The JSD of a second adversary, which keeps the margin and not the probabilities."""
     flat_jsd: float | None = None
     """The JSD between the model's attention and uniform attention."""
     attention: list[float | None] = []
@@ -67,6 +70,7 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         intervention = self.intervention(subject, cases)
         found = self.search(intervention, [subject.rng(case) for case in cases])
+        by_margin = self.search(intervention, [subject.rng(case) for case in cases], True)
         peaks, outside, flat = (
             intervention.peaks(),
             intervention.outside(),
@@ -78,22 +82,31 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
             records.append(
                 {"peak": peaks[row], "outside": outside[row], "attention": case.spread(own)}
             )
+            if second := by_margin[row]:
+                records[-1]["margin_jsd"] = second.jsd
             if best:
                 records[-1] |= {"jsd": best.jsd, "change": best.change, "flat_jsd": flat[row]}
                 records[-1]["adversary"] = case.spread(best.weights)
         return records
 
     def search(
-        self, intervention: "AttentionIntervention", rngs: Sequence[Random]
+        self, intervention: "AttentionIntervention", rngs: Sequence[Random], by_margin: bool = False
     ) -> list[Adversary | None]:
         """Optimize adversarial attention for each text of a batch.
 
         A text of one word gets None. If no candidate keeps the output within `tolerance`, the text
         gets the model's own weights. Adam updates each parameter independently, so the texts of a
         batch do not affect each other.
+
+        `by_margin` limits the change of the margin in place of the paper's TVD. A model that is
+        very sure, or not sure at all, keeps its probabilities under almost any weights.
         """
         import torch
 
+        measure = intervention.margin_change if by_margin else intervention.change
+        epsilon, tolerance = (
+            (SMALL_SHARE / 2, SMALL_SHARE) if by_margin else (self.epsilon, self.tolerance)
+        )
         texts, _, heads, _, tokens = intervention.own.shape
         start = np.zeros((texts, self.candidates, heads, tokens), dtype=np.float32)
         for each, rng, movable in zip(start, rngs, intervention.movable.cpu().numpy(), strict=True):
@@ -106,7 +119,7 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
                 weights = intervention.weights_from(scores)
                 on_words, excess = (
                     intervention.on_words(weights),
-                    intervention.change(weights) - self.epsilon,
+                    measure(intervention.logits(weights)) - epsilon,
                 )
                 diversity = jsd(on_words[:, :, None], on_words[:, None]).mean(dim=(1, 2))
                 loss = (
@@ -116,9 +129,9 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
             optimizer.step()
         with torch.no_grad():
             weights = torch.cat([intervention.own, intervention.weights_from(scores)], dim=1)
-            on_words, change = intervention.on_words(weights), intervention.change(weights)
-            outputs = intervention.output(weights).cpu().numpy()
-            distance = jsd(on_words, intervention.attention) * (change <= self.tolerance)
+            on_words, logits = intervention.on_words(weights), intervention.logits(weights)
+            change, outputs = measure(logits), logits.softmax(dim=-1).cpu().numpy()
+            distance = jsd(on_words, intervention.attention) * (change <= tolerance)
         return [
             Adversary(
                 float(distance[row, i]),
@@ -134,8 +147,8 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
         ]
 
     def conclude(self, run: ProbeRun, lines: list[AdversarialRow]) -> Findings:
-        figures, verdict = _table(lines), UNDEFINED
-        if found := figures["adversary"]["jsd"]:
+        figures, verdict = _table(lines), no_verdict(run)
+        if found := figures["adversary by margin"]["jsd"]:
             finding = (
                 f"Very different weights in place of {whose_attention(run)} give nearly the same "
                 "answers, so its heat map is only one of many"
@@ -145,7 +158,7 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
             )
             verdict = (
                 f"{finding}. Attention can move by a JSD of {found}, of at most "
-                f"{MOST_JSD:.3f}, while the output stays within {run.parameters['tolerance']}; "
+                f"{MOST_JSD:.3f}, while the answer's margin stays within {SMALL_SHARE:.0%}; "
                 "uniform attention lies "
                 f"{figures['uniform']['jsd']} away. These weights were fitted to each row alone, "
                 "so they do not show that a model could learn them: trained-adversary tests that."
@@ -168,5 +181,6 @@ def _table(rows: list[AdversarialRow]) -> Figures:
             "jsd": mean((row.jsd for row in rows), 0, MOST_JSD),
             "tvd": mean((row.change for row in rows), 0, 1),
         },
+        "adversary by margin": {"jsd": mean((row.margin_jsd for row in rows), 0, MOST_JSD)},
         "uniform": {"jsd": mean((row.flat_jsd for row in rows), 0, MOST_JSD)},
     }

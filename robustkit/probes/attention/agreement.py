@@ -10,24 +10,25 @@ from pydantic import Field
 
 from robustkit.probes.attribution import shifts
 from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.methods import Methods
-from robustkit.probes.base import UNDEFINED, Findings, by_prediction, by_sign, each_class
-from robustkit.probes.distances import kendall
+from robustkit.probes.attribution.methods import Explained, Methods
+from robustkit.probes.base import Findings, by_prediction, by_sign, each_class, no_verdict
+from robustkit.probes.distances import Correlation, kendall
 from robustkit.probes.inputs import Case, Subject
-from robustkit.runs.probe import Figures, Histogram, Panel, ProbeRow, ProbeRun, Shift
+from robustkit.runs.probe import Figures, Histogram, Panel, ProbeRun, ShiftedRow
 from robustkit.runs.stats import mean, share
 
 _TESTED, _REFERENCE = "attention/gradient", "gradient/leave-one-out"
 _MOSTLY = 0.5  # the tau at which three of four pairs of words are in the same order
 
 
-class AgreementRow(ProbeRow):
+class AgreementRow(ShiftedRow):
     """One row's Kendall's tau and its p-value, for each pair of methods."""
 
     tau: dict[str, float | None] = {}
     p: dict[str, float | None] = {}
+    margin_tau: dict[str, float | None] = {}
+    """Where the methods explain the margin, and not the probability as in the paper."""
     outside: dict[str, float] = {}
-    shift: dict[str, Shift] = {}
 
 
 @dataclass(frozen=True)
@@ -40,32 +41,36 @@ class Agreement(AttributionProbe[AgreementRow]):
     line = AgreementRow
     follows_attacks = True
 
+    @property
+    def queries_per_word(self) -> int:
+        return 2 * super().queries_per_word
+
     def notes(self, subject: Subject) -> list[str]:
         if subject.model.traits.hold_attention:
             return ["No gradient passes through attention, as in Jain & Wallace."]
         return ["Gradients pass through attention, so tau is not comparable with Jain & Wallace's."]
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        score = partial(self.explained, subject, target="probability", hold=True)
-        found, records = score(cases), []
-        for each, moved in zip(found, shifts.follow(subject, found, score), strict=True):
-            pairs = {
-                f"{a}/{b}": kendall(abs(each.scores[a]), abs(each.scores[b]))
-                for a, b in combinations(each.scores, 2)
-            }
+        score = partial(self.explained, subject, hold=True)
+        found, papers, records = score(cases), score(cases, "probability"), []
+        followed = shifts.follow(subject, found, score)
+        for each, paper, moved in zip(found, papers, followed, strict=True):
+            pairs = _correlations(paper)
             records.append(
                 {
                     "tau": {name: pair.tau for name, pair in pairs.items()},
                     "p": {name: pair.p for name, pair in pairs.items()},
+                    "margin_tau": {name: pair.tau for name, pair in _correlations(each).items()},
                     "outside": each.outside,
-                    "shift": moved[1] if moved else {},
                 }
             )
+            if moved:
+                records[-1] |= {"shift": moved.shift, "flipped": moved.flipped}
         return records
 
     def conclude(self, run: ProbeRun, lines: list[AgreementRow]) -> Findings:
         figures, classes = _table(lines), by_prediction(lines)
-        verdict = _verdict(lines, figures)
+        verdict = _verdict(lines, figures) or no_verdict(run)
         plot: list[Panel] = [
             Histogram(
                 pair.replace("/", " against "),
@@ -81,11 +86,18 @@ class Agreement(AttributionProbe[AgreementRow]):
         for method in lines[0].outside:
             figures[method] = {"outside": mean((row.outside[method] for row in lines), 0, 1)}
         if run.attack:
-            figures |= shifts.shift_figures([row.shift for row in lines])
-            verdict = f"{verdict} {shifts.shift_verdict(figures)}".strip()
+            figures |= shifts.shift_figures(lines)
+            verdict = f"{verdict} {shifts.shift_verdict(lines, figures)}".strip()
             plot += shifts.shift_panels(figures)
         counts = {"undefined": sum(None in row.tau.values() for row in lines)}
         return Findings(figures, verdict, each_class(lines, _table), counts, plot)
+
+
+def _correlations(found: Explained) -> dict[str, Correlation]:
+    return {
+        f"{a}/{b}": kendall(abs(found.scores[a]), abs(found.scores[b]))
+        for a, b in combinations(found.scores, 2)
+    }
 
 
 def _table(rows: list[AgreementRow]) -> Figures:
@@ -93,20 +105,21 @@ def _table(rows: list[AgreementRow]) -> Figures:
         pair: {
             "tau": mean((row.tau[pair] for row in rows), -1, 1),
             "significant": share(None if (p := row.p[pair]) is None else p <= 0.05 for row in rows),
+            "margin_tau": mean((row.margin_tau.get(pair) for row in rows), -1, 1),
         }
         for pair in rows[0].tau
     }
 
 
 def _verdict(rows: list[AgreementRow], figures: Figures) -> str:
-    defined = {pair: tau for pair, row in figures.items() if (tau := row["tau"])}
+    defined = {pair: tau for pair, row in figures.items() if (tau := row["margin_tau"])}
     if not defined:
-        return UNDEFINED
+        return ""
     pair = _TESTED if _TESTED in defined else next(iter(defined))
     tau, (first, second) = defined[pair], pair.split("/")
     chance = by_sign(tau, "above", "below", "not clearly above")
-    finding = f"The rankings by {first} and {second} have a tau of {tau:.2f}, {chance} chance (0)"
-    both = ((row.tau.get(_TESTED), row.tau.get(_REFERENCE)) for row in rows)
+    finding = f"On the margin, their rankings have a tau of {tau:.2f}, {chance} chance (0)"
+    both = ((row.margin_tau.get(_TESTED), row.margin_tau.get(_REFERENCE)) for row in rows)
     if gap := mean(a - b for a, b in both if a is not None and b is not None):
         than = by_sign(gap, "above", "below", "not clearly apart from")
         finding += f" and {than} the {defined[_REFERENCE]:.2f} of gradient and leave-one-out"

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
+import numpy as np
 from pydantic import PlainValidator
 
 from robustkit.core.errors import InputError, count
 from robustkit.probes.base import RowProbe, by_prediction
+from robustkit.probes.contrast import contenders
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Figures, ProbeRow, ProbeRun
 from robustkit.runs.stats import mean
@@ -72,7 +74,8 @@ class InterventionProbe(RowProbe[Row]):
         layers = self._layers(subject)
         focus = model.focus(texts) if layers is None else model.focus_on_layers(texts, layers)
         grids = [case.grid(spans) for case, spans in zip(cases, focus.spans, strict=True)]
-        return AttentionIntervention(focus, grids, every_query=layers is not None)
+        rivals = np.stack([contenders(case) for case in cases])
+        return AttentionIntervention(focus, grids, layers is not None, rivals)
 
     def _layers(self, subject: Subject) -> Sequence[int] | None:
         """Return the layers from 0, or None for the last alone."""

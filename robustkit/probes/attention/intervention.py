@@ -6,7 +6,9 @@ stays fixed.
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -26,11 +28,20 @@ class AttentionIntervention:
 
     With `every_query`, each position is a reader. It then keeps to the tokens that it may attend
     to, so a decoder never reads ahead.
+
+    `contenders` is a mask [text, class] of each answer and its rivals. By default that is all.
     """
 
-    def __init__(self, focus: Focus, grids: Sequence[Array], every_query: bool = False) -> None:
+    def __init__(
+        self,
+        focus: Focus,
+        grids: Sequence[Array],
+        every_query: bool = False,
+        contenders: NDArray[np.bool_] | None = None,
+    ) -> None:
         self._focus, self._every_query = focus, every_query
         self.own = focus.weights[:, None]
+        self._others = None if contenders is None else self.own.new_tensor(~contenders).bool()
         self.words = [grid.shape[1] for grid in grids]
         self._grid = self.own.new_zeros(len(grids), self.own.shape[-1], max(self.words))
         for row, grid in enumerate(grids):
@@ -41,7 +52,7 @@ class AttentionIntervention:
         self._movable_weight = (self.own - self.fixed).sum(dim=-1, keepdim=True)
         self.attention = self.on_words(self.own)
         with torch.no_grad():
-            self._output = self.output(self.own)
+            self._logits = self.logits(self.own)
 
     def on_words(self, weights: Tensor) -> Tensor:
         """Sum weights into a distribution over words, [text, sample, word]."""
@@ -76,26 +87,47 @@ class AttentionIntervention:
         parts = scores.masked_fill(~allowed, torch.finfo(scores.dtype).min).softmax(dim=-1)
         return self.fixed + self._movable_weight * parts * allowed
 
-    def output(self, weights: Tensor) -> Tensor:
-        """Return the probabilities under these weights, [text, sample, class]."""
-        return self._focus.logits(weights).softmax(dim=-1)
+    def logits(self, weights: Tensor) -> Tensor:
+        """Return the logits under these weights, [text, sample, class]."""
+        logits = self._focus.logits(weights)
+        if self._others is None:
+            return logits
+        return logits.masked_fill(self._others[:, None], -torch.inf)
 
-    def change(self, weights: Tensor) -> Tensor:
-        """Return the TVD from the original output under these weights, [text, sample]."""
-        distance: Tensor = tvd(self.output(weights), self._output)
+    def change(self, logits: Tensor) -> Tensor:
+        """Return the TVD from the original output, [text, sample]."""
+        distance: Tensor = tvd(logits.softmax(dim=-1), self._logits.softmax(dim=-1))
         return distance
 
-    @torch.no_grad()
-    def change_by_order(self, orders: Tensor) -> Tensor:
-        """Return the output's TVD when every head's weights are permuted by `orders`.
+    def margin_kept(self, logits: Tensor) -> Tensor:
+        """Return the answer's margin as a share of the original one, [text, sample].
 
-        `orders` is [text, sample, token], and the result is [text, sample].
+        It is negative where the answer has changed.
+        """
+        classes = torch.arange(logits.shape[-1], device=logits.device)
+        is_answer = classes == self._logits.argmax(dim=-1, keepdim=True)
+
+        def margin(each: Tensor) -> Tensor:
+            own, rival = (each.masked_fill(m, -torch.inf).amax(-1) for m in (~is_answer, is_answer))
+            return own - rival
+
+        return margin(logits) / margin(self._logits).clamp_min(1e-12)
+
+    def margin_change(self, logits: Tensor) -> Tensor:
+        """Return by which share of itself the margin has moved, [text, sample]."""
+        return (self.margin_kept(logits) - 1).abs()
+
+    @torch.no_grad()
+    def logits_by_order(self, orders: Tensor) -> Tensor:
+        """Return the logits when every head's weights are permuted by `orders`.
+
+        `orders` is [text, sample, token], and the result is [text, sample, class].
         """
         # Each reader needs a hidden state in the last layer, which takes far more memory than its
         # attention weights.
         size = max(self.own.numel(), self.own[..., 0, :, 0].numel() * 4096)
         parts = orders.to(self.own.device).split(max(_MOST_WEIGHTS // size, 1), dim=1)
-        return torch.cat([self.change(self.permuted(part)) for part in parts], dim=1)
+        return torch.cat([self.logits(self.permuted(part)) for part in parts], dim=1)
 
     def permuted(self, orders: Tensor) -> Tensor:
         """Give each token the weight of the token that `orders` has in its place."""

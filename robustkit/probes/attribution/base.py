@@ -14,11 +14,11 @@ from robustkit.probes.attribution.methods import (
     Explained,
     MethodOptions,
     Methods,
-    Target,
     explain,
     needs_of,
 )
 from robustkit.probes.base import Row, RowProbe
+from robustkit.probes.contrast import Target
 from robustkit.probes.inputs import Case, Subject
 
 _USUAL = MethodOptions()
@@ -63,7 +63,7 @@ class AttributionProbe(RowProbe[Row]):
         self,
         subject: Subject,
         cases: Sequence[Case],
-        target: Target = "log-odds",
+        target: Target = "margin",
         hold: bool = False,
     ) -> list[Explained]:
         options = MethodOptions(target, self.steps, self.permutations, hold)

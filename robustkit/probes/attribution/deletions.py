@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.models.logits import Array, log_odds, log_sigmoid
+from robustkit.models.logits import Array, log_sigmoid
+from robustkit.probes import contrast
+from robustkit.probes.contrast import Target
 from robustkit.probes.inputs import Case, Subject
 from robustkit.text.words import Fields
 
@@ -21,7 +23,7 @@ class ShapleyValues(NamedTuple):
     error: float
 
 
-def leave_one_out(subject: Subject, cases: Sequence[Case], target: str) -> Iterator[Array]:
+def leave_one_out(subject: Subject, cases: Sequence[Case], target: Target) -> Iterator[Array]:
     """Yield how much the output drops when each word is deleted."""
     texts = [map(case.without, [(), *([i] for i in range(len(case.seen)))]) for case in cases]
     for values in _outputs(subject, cases, texts, target):
@@ -29,7 +31,7 @@ def leave_one_out(subject: Subject, cases: Sequence[Case], target: str) -> Itera
 
 
 def shapley(
-    subject: Subject, cases: Sequence[Case], target: str, permutations: int
+    subject: Subject, cases: Sequence[Case], target: Target, permutations: int
 ) -> Iterator[ShapleyValues]:
     """Yield each word's mean effect on the output, over the orders in which words can be deleted.
 
@@ -85,7 +87,7 @@ def _sampled(values: Array, orders: list[list[int]]) -> tuple[Array, float]:
 
 
 def _outputs(
-    subject: Subject, cases: Sequence[Case], texts: Sequence[Iterable[Fields]], target: str
+    subject: Subject, cases: Sequence[Case], texts: Sequence[Iterable[Fields]], target: Target
 ) -> list[Array]:
     """Score each case's texts for that case's class. Texts of several cases share batches."""
     found: list[list[Array]] = [[] for _ in cases]
@@ -95,9 +97,9 @@ def _outputs(
             found[row].append(logits[text])
     outputs = []
     for case, own in zip(cases, map(np.stack, found), strict=True):
-        odds = np.nan_to_num(log_odds(own, np.arange(own.shape[1]) == case.predicted))
+        odds = np.nan_to_num(contrast.odds([case], own[:, None], target)[:, 0])
         # Use the probability minus 1, because small changes near 1 would be lost to rounding.
-        outputs.append(odds if target == "log-odds" else -np.exp(log_sigmoid(-odds)))
+        outputs.append(odds if target != "probability" else -np.exp(log_sigmoid(-odds)))
     return outputs
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from robustkit.probes.attribution import shifts
 from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.methods import Target
 from robustkit.probes.base import Findings
+from robustkit.probes.contrast import Target, contenders
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Edited, ExplainRow, Figures, ProbeRun
 from robustkit.runs.stats import mean
@@ -26,6 +26,11 @@ class Explain(AttributionProbe[ExplainRow]):
 
     def notes(self, subject: Subject) -> list[str]:
         notes = [f"Signed scores explain the {self.target} of the predicted class."]
+        if subject.model.multilabel_classes:
+            notes.append(
+                "A label is explained by its own logit. Where none fires, a positive score holds "
+                "back the label that is nearest to firing."
+            )
         if "integrated-gradients" in self.methods:
             notes.append(
                 f"Integrated gradients take {self.steps} steps from a text of "
@@ -39,9 +44,17 @@ class Explain(AttributionProbe[ExplainRow]):
         score = partial(self.explained, subject, target=self.target)
         found = score(cases)
         records = [dict(each.record()) for each in found]
-        for record, moved in zip(records, shifts.follow(subject, found, score), strict=True):
-            if moved:
-                after, record["shift"] = moved
+        followed = steady = shifts.follow(subject, found, score)
+        is_margin = self.target == "margin" or (
+            self.target == "log-odds" and all(contenders(case).sum() == 2 for case in cases)
+        )
+        if any(followed) and not is_margin:  # the verdict must not depend on the logits' scale
+            by_margin = partial(self.explained, subject)
+            steady = shifts.follow(subject, by_margin(cases), by_margin)
+        for record, shown, moved in zip(records, followed, steady, strict=True):
+            if shown and moved:
+                after = shown.after
+                record["shift"], record["flipped"] = moved.shift, moved.flipped
                 record["adversarial"] = Edited(
                     text=list(after.case.text.fields),
                     prediction=subject.model.classes[after.case.predicted],
@@ -70,6 +83,6 @@ class Explain(AttributionProbe[ExplainRow]):
             "what the model relies on: the faithfulness probe says which method to trust."
         )
         if run.attack:
-            figures |= shifts.shift_figures([row.shift for row in lines])
-            verdict = shifts.shift_verdict(figures) or verdict
+            figures |= shifts.shift_figures(lines)
+            verdict = shifts.shift_verdict(lines, figures) or verdict
         return Findings(figures, verdict, counts=counts, plot=shifts.shift_panels(figures))

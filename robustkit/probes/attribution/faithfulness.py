@@ -1,7 +1,7 @@
 """Comprehensiveness and sufficiency (DeYoung et al. 2020), as areas over the perturbation curve."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from robustkit.core.errors import listing
-from robustkit.models.logits import softmax
+from robustkit.models.logits import Array, log_sigmoid
 from robustkit.probes.attribution.base import AttributionProbe, fits
 from robustkit.probes.attribution.methods import METHODS, Explained
 from robustkit.probes.attribution.ranking import RANDOM, close_methods_clause, rank, recommend
-from robustkit.probes.base import UNDEFINED, Findings, each_class
+from robustkit.probes.base import Findings, each_class, no_verdict
+from robustkit.probes.contrast import margins, odds
 from robustkit.probes.distances import is_constant
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import (
@@ -34,11 +35,15 @@ _MEASURES = ("comprehensiveness", "sufficiency")
 Deletions = dict[str, dict[str, list[Fields]]]
 """For each measure and method, the texts with words deleted. The measure is the mean drop in the
 predicted class's probability over those texts."""
+_Reading = Callable[[Case, Array], Array]
 
 
 class FaithfulnessRow(ProbeRow):
     comprehensiveness: dict[str, float | None] = {}
     sufficiency: dict[str, float | None] = {}
+    margin: float | None = None
+    margin_lost: dict[str, float | None] = {}
+    """Comprehensiveness, as the drop in the margin and not in the probability."""
     seconds: dict[str, float] = {}
 
 
@@ -70,13 +75,20 @@ class Faithfulness(AttributionProbe[FaithfulnessRow]):
         ]
         logits = subject.logits([*queries, *(case.without(()) for case in cases)])
 
-        def loss(case: Case, texts: list[Fields]) -> float | None:
-            whole, *parts = (softmax(logits[t])[case.predicted] for t in (case.without(()), *texts))
+        def loss(case: Case, texts: list[Fields], read: _Reading) -> float | None:
+            whole, *parts = read(case, np.stack([logits[t] for t in (case.without(()), *texts)]))
             return whole - fmean(parts) if parts else None
 
+        def losses(case: Case, by: dict[str, list[Fields]], read: _Reading) -> dict[str, Any]:
+            return {method: loss(case, texts, read) for method, texts in by.items()}
+
         return [
-            {name: {m: loss(case, texts) for m, texts in by.items()} for name, by in each.items()}
-            | {"seconds": explained.seconds}
+            {name: losses(case, by, _probabilities) for name, by in each.items()}
+            | {
+                "margin": float(margins(case, logits[case.without(())])),
+                "margin_lost": losses(case, each["comprehensiveness"], margins),
+                "seconds": explained.seconds,
+            }
             for case, explained, each in zip(cases, found, deletions, strict=True)
         ]
 
@@ -110,23 +122,33 @@ class Faithfulness(AttributionProbe[FaithfulnessRow]):
             for measure, better in zip(_MEASURES, ("higher", "lower"), strict=True)
         ]
         counts = {"undefined": sum(None in row.comprehensiveness.values() for row in lines)}
-        ranked = rank([r.comprehensiveness for r in lines], [r.seconds for r in lines])
+        ranked = rank(_shares_of_margin(lines), [r.seconds for r in lines])
         chosen = recommend(ranked)
         more = {"ranking": ranked, "recommended": chosen and chosen.method}
-        verdict = _verdict(ranked, chosen)
+        verdict = _verdict(ranked, chosen) if ranked else no_verdict(run)
         return Findings(figures, verdict, each_class(lines, _table), counts, plot, more=more)
 
 
+def _probabilities(case: Case, logits: Array) -> Array:
+    return np.asarray(np.exp(log_sigmoid(odds([case], logits[:, None])[:, 0])))
+
+
+def _shares_of_margin(rows: list[FaithfulnessRow]) -> list[dict[str, float | None]]:
+    """The unit is the mean margin, since a row's own may be near zero."""
+    usual = fmean(row.margin or 0 for row in rows) or 1
+    return [{m: lost and lost / usual for m, lost in row.margin_lost.items()} for row in rows]
+
+
 def _table(rows: list[FaithfulnessRow]) -> Figures:
+    shares = _shares_of_margin(rows)
     return {
         method: {m: mean((getattr(row, m)[method] for row in rows), -1, 1) for m in _MEASURES}
+        | {"margin_lost": mean(row.get(method) for row in shares)}
         for method in rows[0].comprehensiveness
     }
 
 
 def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
-    if not ranked:
-        return UNDEFINED
     best, *others = ranked
     if chosen is None:
         advice = "No method clearly finds the words that the model relies on, in these rows"
@@ -143,7 +165,7 @@ def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
         )
     found = (
         f"Deleting the top words by {best.method} costs the prediction {best.over_random:.2f} more "
-        "of its probability than deleting random words does"
+        "of its mean margin than deleting random words does"
     )
     for each in (each for each in others if each is chosen or each.method == "attention"):
         found += f"; by {each.method}, {each.over_random:.2f}"

@@ -11,9 +11,11 @@ from captum.attr import IntegratedGradients
 from torch import Tensor
 
 from robustkit.core.errors import RobustkitError
-from robustkit.models.logits import Array, log_odds
+from robustkit.models.logits import Array
 from robustkit.models.outputs import Embedded, TokenValues
+from robustkit.probes import contrast
 from robustkit.probes.attribution.linearization import Linearization
+from robustkit.probes.contrast import Target
 from robustkit.probes.inputs import Case, Subject
 
 _CPU_TOKENS = 1536  # per transformer pass, which then stays in cache and takes about 0.5 GB
@@ -30,7 +32,7 @@ class Integral(NamedTuple):
     converged: bool
 
 
-def times_input(subject: Subject, cases: Sequence[Case], target: str) -> list[Array]:
+def times_input(subject: Subject, cases: Sequence[Case], target: Target) -> list[Array]:
     """Return gradient times input for each case, summed into words."""
     embedded = subject.model.embedded([case.text.fields for case in cases])
     vectors = embedded.vectors.requires_grad_()
@@ -40,7 +42,7 @@ def times_input(subject: Subject, cases: Sequence[Case], target: str) -> list[Ar
 
 
 def integrate(
-    subject: Subject, cases: Sequence[Case], target: str, steps: int
+    subject: Subject, cases: Sequence[Case], target: Target, steps: int
 ) -> Iterator[Integral]:
     """Compute integrated gradients (Sundararajan et al., 2017) for each case.
 
@@ -73,7 +75,7 @@ def integrate(
 
 
 def decompose(
-    subject: Subject, cases: Sequence[Case], target: str
+    subject: Subject, cases: Sequence[Case], target: Target
 ) -> Iterator[tuple[Array, float]]:
     """Split each case's output into a part for each word and a bias (Modarressi et al., 2023).
 
@@ -85,7 +87,7 @@ def decompose(
     vectors, others = embedded.vectors.requires_grad_(), embedded.vectors.detach().clone()
     for own, case, spans in zip(others, cases, embedded.spans, strict=True):
         own[np.flatnonzero(case.grid(spans).any(axis=1)).tolist()] = 0
-    output = partial(_target, embedded, cases, "log-odds")
+    output = partial(_target, embedded, cases, "log-odds" if target == "probability" else target)
     with torch.enable_grad():
         with Linearization() as linear:
             whole = output(vectors)
@@ -98,31 +100,31 @@ def decompose(
         size = max(abs(scores).sum() + abs(bias), 1)
         if not abs(scores.sum() + bias - odds) <= allowed * size:
             raise RobustkitError("A step of its network cannot be split into parts that add up.")
-        if target == "log-odds":
+        if target != "probability":
             yield scores, bias
         else:  # The probability less a half is one more activation.
             slope = math.tanh(odds / 2) / (2 * odds) if odds else 0.25
             yield slope * scores, slope * bias + 0.5
 
 
-def weighted_attention(subject: Subject, cases: Sequence[Case], target: str) -> list[TokenValues]:
+def weighted_attention(
+    subject: Subject, cases: Sequence[Case], target: Target
+) -> list[TokenValues]:
     """Return each attention weight times its gradient, [layer, head, token, token]."""
     texts = [case.text.fields for case in cases]
     return subject.model.weighted_attention(texts, partial(_explained, cases, target))
 
 
-def _target(embedded: Embedded, cases: Sequence[Case], target: str, vectors: Tensor) -> Tensor:
+def _target(embedded: Embedded, cases: Sequence[Case], target: Target, vectors: Tensor) -> Tensor:
     """`vectors` may stack several copies of the batch."""
     logits = embedded.logits(vectors.unflatten(0, (-1, len(cases))))
     return _explained(cases, target, logits).to(vectors.dtype)
 
 
-def _explained(cases: Sequence[Case], target: str, given: Tensor) -> Tensor:
+def _explained(cases: Sequence[Case], target: Target, given: Tensor) -> Tensor:
     """Compute the output that is explained, from logits [..., case, class]."""
-    logits = given.cpu().double()
-    predicted = np.array([case.predicted for case in cases])
-    odds = log_odds(logits, np.arange(logits.shape[-1]) == predicted[:, None])
-    values = odds if target == "log-odds" else -torch.sigmoid(-odds)  # the probability minus 1
+    odds = contrast.odds(cases, given.cpu().double(), target)
+    values = odds if target != "probability" else -torch.sigmoid(-odds)  # the probability minus 1
     # Cast before moving. Otherwise the backward pass needs float64 on the device, which MPS lacks.
     return values.flatten().to(given.dtype).to(given.device)
 

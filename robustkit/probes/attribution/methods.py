@@ -15,6 +15,7 @@ from pydantic import BeforeValidator, Field
 from robustkit.models import Ability
 from robustkit.models.logits import Array
 from robustkit.probes.attribution import deletions
+from robustkit.probes.contrast import Target
 from robustkit.probes.distances import shares
 from robustkit.probes.inputs import Case, Subject
 from robustkit.runs.probe import Explanation, WordSpan
@@ -34,7 +35,6 @@ Method = Literal[
     "shapley",
 ]
 Methods = Annotated[tuple[Method, ...], BeforeValidator(split_names), Field(min_length=1)]
-Target = Literal["log-odds", "probability"]
 
 DEFAULT_METHODS: tuple[Method, ...] = (
     "attention",

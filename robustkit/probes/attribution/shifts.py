@@ -2,25 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
+from robustkit.core.errors import count
 from robustkit.models.logits import Array
 from robustkit.probes.attribution.methods import Explained
+from robustkit.probes.base import OUTDATED
 from robustkit.probes.distances import is_constant, kendall, shares, tvd
 from robustkit.probes.inputs import Case, Subject
-from robustkit.runs.probe import Figures, Intervals, Shift
+from robustkit.runs.probe import Figures, Intervals, Shift, ShiftedRow
 from robustkit.runs.stats import mean
 from robustkit.text import Variant
 
 _SHUFFLES = 20
+_FLIPPED, _UNFLIPPED = " shift", " shift, same answer"
+
+
+class Followed(NamedTuple):
+    """The explanation of a case's adversarial text, and each method's shift."""
+
+    after: Explained
+    shift: dict[str, Shift]
+    flipped: bool
 
 
 def follow(
     subject: Subject,
     before: Sequence[Explained],
     explain: Callable[[Sequence[Case]], list[Explained]],
-) -> list[tuple[Explained, dict[str, Shift]] | None]:
+) -> list[Followed | None]:
     """Explain each case's adversarial text, and measure how each method's scores shifted.
 
     The adversarial text is explained for its own prediction. Cases without one get None.
@@ -30,7 +42,11 @@ def follow(
         return [None] * len(before)
     after = explain(subject.cases([variant.fields for _, variant in edited]))
     return [
-        (new, _shifts(old, new, variant, subject.rng(old.case)))
+        Followed(
+            new,
+            _shifts(old, new, variant, subject.rng(old.case)),
+            new.case.predicted != old.case.predicted,
+        )
         for (old, variant), new in zip(edited, after, strict=True)
     ]
 
@@ -38,7 +54,7 @@ def follow(
 def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> dict[str, Shift]:
     """Compare each method's scores before and after the attack.
 
-    Absolute scores are compared, because the signs of the two texts refer to different classes. A
+    Absolute scores are compared, since the two texts' signs may refer to different classes. A
     word of the adversarial text is aligned with the word that it replaced, and an inserted word
     with none.
     """
@@ -48,9 +64,8 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
         sources = old.case.text.positions(*variant.origin(word.field, word.start, word.end))
         places = [columns[position] for position in sources if position in columns] or [-1]
         grid[row, places] = 1 / len(places)
-    count = len(columns)
     edited = [column for position, column in columns.items() if position in variant.positions]
-    shuffles = [[*rng.sample(range(count), count), -1] for _ in range(_SHUFFLES)]
+    shuffles = [[*rng.sample(range(len(columns)), len(columns)), -1] for _ in range(_SHUFFLES)]
 
     def shift(before: Array, after: Array) -> Shift:
         """The last entry of each array holds the weight on inserted words."""
@@ -70,23 +85,47 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
     }
 
 
-def shift_figures(rows: Sequence[dict[str, Shift]]) -> Figures:
-    """Average each method's shifts over the rows."""
+def shift_figures(rows: Sequence[ShiftedRow]) -> Figures:
+    """Average each method's shifts, apart for the rows whose answer changed and for the others."""
+    groups = {
+        _FLIPPED: [row.shift for row in rows if row.flipped is not False],
+        _UNFLIPPED: [row.shift for row in rows if row.flipped is False],
+    }
     return {
-        f"{method} shift": {
-            name: mean((getattr(row[method], name) for row in rows), -(name == "tau"), 1)
+        method + suffix: {
+            name: mean((getattr(row[method], name) for row in group), -(name == "tau"), 1)
             for name in Shift.model_fields
         }
-        for method in rows[0]
+        for suffix, group in groups.items()
+        for method in (group[0] if group else ())
     }
 
 
-def shift_verdict(figures: Figures) -> str:
+def shift_verdict(rows: Sequence[ShiftedRow], figures: Figures) -> str:
     """Describe the methods that the attack moved least and most. Empty if none was measured."""
+    if any(row.flipped is None for row in rows):
+        return OUTDATED
+    flipped = sum(bool(row.flipped) for row in rows)
+    sentences = []
+    if moved := _moved(figures, _FLIPPED):
+        sentences.append(
+            f"On the {flipped:,} of {count(len(rows), 'row')} where the edits change this model's "
+            f"answer, {moved} A faithful explanation may move with the answer, so that measures "
+            "stability, not truth."
+        )
+    if moved := _moved(figures, _UNFLIPPED):
+        sentences.append(
+            f"On the {len(rows) - flipped:,} of {count(len(rows), 'row')} where this model's "
+            f"answer stays the same, {moved}"
+        )
+    return " ".join(sentences)
+
+
+def _moved(figures: Figures, suffix: str) -> str:
     moved = {
-        name.removesuffix(" shift"): (tvd, row["shuffled_tvd"])
+        name.removesuffix(suffix): (tvd, row["shuffled_tvd"])
         for name, row in figures.items()
-        if name.endswith(" shift") and (tvd := row["tvd"])
+        if name.endswith(suffix) and (tvd := row["tvd"])
     }
     if not moved:
         return ""
@@ -96,17 +135,13 @@ def shift_verdict(figures: Figures) -> str:
         for name in dict.fromkeys([order[0], order[-1]])
         if (chance := moved[name][1])
     ]
-    least = moved[order[0]][0].value
-    plain = (
-        f"The edits that fool the model also shift {least:.0%} of its explanation to other words"
-    )
+    steadiest = ", by the steadiest method" if order[1:] else ""
     return (
-        f"{plain}{', by the steadiest method' * (len(order) > 1)}. The attack moves "
-        f"{', and '.join(parts)}. The answer changed too, so a faithful explanation may move: this "
-        "measures stability, not truth."
+        f"{moved[order[0]][0].value:.0%} of the explanation shifts to other words{steadiest}. The "
+        f"attack moves {', and '.join(parts)}."
     )
 
 
 def shift_panels(figures: Figures) -> list[Intervals]:
-    moved = {name: row["tvd"] for name, row in figures.items() if name.endswith(" shift")}
+    moved = {n: row["tvd"] for n, row in figures.items() if n.endswith((_FLIPPED, _UNFLIPPED))}
     return [Intervals("Moved by the attack", "TVD between explanations", moved)] if moved else []

@@ -24,7 +24,7 @@ from robustkit.probes.retraining.base import (
 from robustkit.probes.retraining.seed_variance import rerun_plan
 from robustkit.runs.probe import AdversarySummary, Curve, ExplainRow, Figures, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
-from robustkit.runs.stats import Estimate
+from robustkit.runs.stats import Estimate, mean
 
 if TYPE_CHECKING:
     from robustkit.probes.retraining.model_cache import ModelCache
@@ -68,6 +68,9 @@ class TrainedAdversary(RetrainingProbe):
         shown = [record for record in lines if record not in reruns]
         figures = base.table(run, shown) | {_RERUNS: base.mean_distances(floor)}
         figures[_PER_INSTANCE].pop("f1")  # It keeps the base's outputs by construction.
+        for name, group in ({each.name: [each] for each in shown[1:]} | {_RERUNS: reruns}).items():
+            if name != _PER_INSTANCE:
+                figures[name]["other_answers"] = _other_answers(lines[0], group)
         views = {"All rows": {record.name: base.mean_distances(record) for record in lines[1:]}}
         views |= {f"Class {c}": each for c, each in base.distances_by_class(run, lines).items()}
         plot = [_curve(title, table) for title, table in views.items()]
@@ -76,6 +79,12 @@ class TrainedAdversary(RetrainingProbe):
         more = {"best_adversary": best, "example": _example(run, lines, best or _farthest(figures))}
         gap = next((base.f1_of(run, each, lines[0]) for each in lines if each.name == best), None)
         return Findings(figures, _verdict(figures, best, gap), by_class, plot=plot, more=more)
+
+
+def _other_answers(own: ModelRecord, others: list[ModelRecord]) -> Estimate | None:
+    """The share of the rows that the other models answer differently from the base."""
+    differs = np.array([each.predicted for each in others]) != own.predicted
+    return mean(differs.mean(axis=0).tolist(), 0, 1)
 
 
 def best_adversary(figures: Figures) -> str | None:
@@ -132,11 +141,11 @@ def _per_instance_adversary(cache: "ModelCache") -> dict[str, Any]:
     return record
 
 
-def _points(figures: Figures) -> dict[str, tuple[float, float]]:
+def _points(figures: Figures, change: str = "tvd") -> dict[str, tuple[float, float]]:
     return {
-        name: (jsd.value, tvd.value)
+        name: (jsd.value, changed.value)
         for name, row in figures.items()
-        if (jsd := row.get("jsd")) and (tvd := row.get("tvd"))
+        if (jsd := row.get("jsd")) and (changed := row.get(change))
     }
 
 
@@ -152,8 +161,11 @@ def _curve(title: str, figures: Figures) -> Curve:
 
 
 def _verdict(figures: Figures, chosen: str | None, gap: Estimate | None) -> str:
-    """An adversary's outputs count as unchanged if they are as near the base's as a rerun's are."""
-    points = _points(figures)
+    """An adversary's answers count as unchanged if as few differ from the base's as a rerun's do.
+
+    The TVD would not do, since it depends on how sure the base is.
+    """
+    points = _points(figures, "other_answers")
     if _RERUNS not in points:
         return UNDEFINED
     adversaries = [name for name in points if name.startswith(_LAMBDA)]
@@ -164,9 +176,9 @@ def _verdict(figures: Figures, chosen: str | None, gap: Estimate | None) -> str:
         else min(adversaries, key=lambda n: points[n][1])
     )
     lead = (
-        "Of the adversaries whose outputs are as near the base's as another seed's, the farthest"
+        "Of the adversaries whose answers are as near the base's as another seed's, the farthest"
         if close
-        else "No adversary's outputs are as near the base's as another seed's; the nearest"
+        else "No adversary's answers are as near the base's as another seed's; the nearest"
     )
     found, floor = figures[best], figures[_RERUNS]
     if gap is None:
@@ -184,8 +196,8 @@ def _verdict(figures: Figures, chosen: str | None, gap: Estimate | None) -> str:
             f"its F1 differs from the base's by {gap:+.3f}."
         )
     return (
-        f"{plain}. {rule} {lead} ({best}) moves attention by a JSD of {found['jsd']} at a TVD of "
-        f"{points[best][1]:.3f}, where another seed moves it {floor['jsd']} at "
-        f"{points[_RERUNS][1]:.3f}. That other weights give the same answers does not show that "
-        "they are as meaningful: guided-mlp tests that."
+        f"{plain}. {rule} {lead} ({best}) moves attention by a JSD of {found['jsd']} and changes "
+        f"{points[best][1]:.1%} of the answers, where another seed moves it {floor['jsd']} and "
+        f"changes {points[_RERUNS][1]:.1%}. That other weights give the same answers does not show "
+        "that they are as meaningful: guided-mlp tests that."
     )
