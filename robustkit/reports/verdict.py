@@ -60,7 +60,7 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
     if success is None:
         return "No row was attacked, so there is no verdict."
     sentence = _finding(run, summary, success)
-    if run.bypass and "overflow" not in summary.by_kind:
+    if run.has_bypass and "overflow" not in summary.by_kind:
         sentence += ", but long padding gets texts past it"
     if is_incomplete and success.count < success.total:
         sentence += ", and a complete search may do more"

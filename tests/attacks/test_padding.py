@@ -107,7 +107,15 @@ def test_a_new_bypass_fails_a_baseline_and_an_old_one_is_named(detect):
 
 def test_a_stored_run_without_the_trial_passes_no_floor(detect):
     header = detect(reading(str)).folder / "run.json"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"padding": None}))
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"padding": None, "revision": 1}))
     assert not robustkit.load(header.parent).summary.passed
     with pytest.raises(InputError, match="did not try the padding"):
         detect(reading(first_words), baseline=header.parent)
+
+
+def test_padding_that_hides_half_of_the_texts_fails_a_floor_that_it_contradicts(detect):
+    model = reading(lambda text: first_words(text) if re.search("0906[0-2]", text) else text)
+    result = detect(model)
+    assert 2 <= result.run.padding.hidden <= 4
+    assert not detect(model, fail_under=0.95).summary.passed
+    assert detect(model, fail_under=0.6).summary.passed

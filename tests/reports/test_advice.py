@@ -85,7 +85,7 @@ def test_a_bypass_calls_for_windows_though_no_row_flips(cli, attack, mail):
     result = attack("filter.py:predict", "test.csv", **mail | options)
     assert "but long padding gets texts past it" in page_of(result)
     cli(*shlex.split(commands_of(result)[0])[1:])
-    assert robustkit.load("a-repaired").run.bypass is None
+    assert not robustkit.load("a-repaired").run.has_bypass
 
 
 def test_no_gate_is_suggested_against_a_baseline_that_would_be_refused(attack):

@@ -1,6 +1,7 @@
 import json
 from math import comb
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -307,3 +308,39 @@ def test_errors_on_one_class_are_not_taken_for_a_constant_answer(attack):
     model = by_number(lambda n, edited: 1 / (not edited) if n < 15 else 0)
     summary = attack(model, rows, attack="standard", synonyms="s.json", positive="1").summary
     assert (summary.outcomes["error"], summary.flags) == (15, [])
+
+
+def test_a_rare_positive_label_is_gated_too(attack):
+    rows = [(f"w{n % 30}", 2 if n % 30 < 3 else int(n % 30 < 20)) for n in range(90)]
+
+    def blind_to_the_rare(texts):
+        return [int(3 <= int(text[1:]) < 20) if text[1:].isdecimal() else 1 for text in texts]
+
+    options = {"attack": "standard", "synonyms": "s.json", "labels": "0,1,2", "positive": "1,2"}
+    (gate,) = attack(blind_to_the_rare, rows, fail_under=0.8, **options).summary.gates
+    assert (gate.passed, '0 of 9 rows of the rare class "2"' in gate.message) == (False, True)
+
+
+def test_without_labels_a_nearly_constant_model_does_not_beat_a_baseline(attack):
+    texts = [text for text, _ in ROWS]
+    gate = against(attack, lambda n, edited: n < 15 or edited, lambda n, edited: n < 29, texts)
+    assert (gate.passed, "one answer has taken over" in gate.message) == (False, True)
+
+
+def test_nor_does_a_detector_that_blocks_more(attack):
+    texts = [text for text, _ in ROWS]
+    gate = against(attack, lambda n, edited: n < 10, lambda n, edited: n < 16, texts, positive="1")
+    assert (gate.passed, "6 are newly blocked" in gate.message) == (False, True)
+
+
+def test_a_random_models_vote_does_not_hide_its_wrong_answers(attack):
+    def gates(wrong):
+        rng = Random(0)
+        model = by_number(lambda n, edited: (n < 15) != (rng.random() < wrong))
+        rows = [(f"w{n}", int(n < 15)) for n in [*range(15), *range(15), *range(100)]]
+        options = {"attack": "standard", "synonyms": "s.json", "positive": "1"}
+        summary = attack(model, rows, fail_under=0.9, max_fpr=0.1, **options).summary
+        assert summary.robust_recall.value == 1
+        return [gate.passed for gate in summary.gates]
+
+    assert (gates(0.25), gates(0.03)) == ([False, False], [True, True])

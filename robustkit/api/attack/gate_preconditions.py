@@ -111,6 +111,8 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
             "is from an earlier robustkit, which did not try the padding that hides texts from "
             "this detector. Make a new baseline."
         )
+    if saved.lacks_evidence and saved.model.random:
+        return "is from an earlier robustkit, which saved only its model's votes. Make it again."
     if not can_get_worse(baseline.rows()):
         return (
             "holds on too few rows for any model to do clearly worse under attack. Make the "

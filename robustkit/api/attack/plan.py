@@ -44,7 +44,7 @@ from robustkit.models.adapter_plugins import adapter_versions
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of, labels_of
-from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.attack.records import REVISION, AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.settings import AttackSettings
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
@@ -157,6 +157,7 @@ def plan_attack(
 
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
+        revision=REVISION,
         model=model_info(source, model, trial.is_stochastic),
         data=data_info(data, dataset, len(rows), classes, model.classes, bool(balanced)),
         language=inputs.language,

@@ -80,11 +80,10 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
             return "a space that you wrote offers other edits now"
         if reason := super().reason_to_repeat(saved):
             return reason
-        is_chance = saved.padding and self.run.model.random
-        if (saved.padding, saved.overflow) != (
-            self.run.padding,
-            self.run.overflow,
-        ) and not is_chance:
+        if saved.lacks_evidence:
+            return "an earlier robustkit measured its rows, by other rules"
+        is_same = (saved.padding, saved.overflow) == (self.run.padding, self.run.overflow)
+        if not (is_same or self.run.model.random):
             return "its rows were attacked with other padding"
         if saved.fingerprints.negatives != self.run.fingerprints.negatives:
             return "its negative rows beyond --limit were others"
@@ -122,7 +121,8 @@ def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool
             ) from error
         return all(is_same(now, *then) for now, then in zip(answers, saved.values(), strict=True))
 
-    scored = (row for row in rows if row.outcome.counts or row.is_negative)
+    # A random model's negative row has one answer, and no vote to compare.
+    scored = (row for row in rows if row.outcome.counts or (row.is_negative and not random))
     most = _RANDOM_ROWS if random else _SERVED_ROWS if model.traits.is_served else None
     checks = map(check, islice(scored, most))
     return all(Scheduler(plan.batch_size).run(checks))

@@ -86,7 +86,13 @@ class AttackRunner:
     def _fill(
         self, record: AttackRow, text: Text, label: int | None, answers: ExactAnswers
     ) -> Steps[None]:
-        if label is None or label != self.target:
+        once = self.victim.single_answer
+        if once and self.positive and label is not None and label not in self.positive:
+            # A vote would hide a detector that blocks every third harmless text by chance.
+            clean = yield from answers.counter.recheck(once, text.fields)
+            answers.counter.count_original(Variant(text), clean)
+            record.prediction_before, record.scores_before = self._read(clean)
+        elif label is None or label != self.target:
             clean = yield from answers.of_original(Variant(text))
             record.prediction_before, record.scores_before = self._read(clean)
             label = int(clean.argmax()) if label is None else label
@@ -111,6 +117,12 @@ class AttackRunner:
             rng = seeded(self.seed, recipe.name, text.fields)
             results.append((yield from recipe.run(instance, rng)))
         self._record(record, results)
+        if once and not record.outcome.flipped:
+            nearest = max((result.best for result in results), key=lambda best: best.value)
+            (answer,) = yield from once.ask_tolerating(NotALabel, [nearest.variant.fields])
+            record.slipped = isinstance(answer, NotALabel) or bool(
+                instance.goal.reached(answer[None])[0]
+            )
 
     def _instance(
         self, record: AttackRow, text: Text, label: int, answers: ExactAnswers

@@ -61,6 +61,9 @@ class Victim:
     deciding: Scores | None = None
     """The answers of the user's own object, if the search runs on a fast pass."""
     word_reader: Callable[[], WordReader | None] = lambda: None
+    single_answer: Scores | None = None
+    """One fresh answer of a stochastic model, which is what its users get. A smoothed model gives
+    them its vote instead, and has none."""
 
     @classmethod
     def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
@@ -98,7 +101,16 @@ class Victim:
         search = Service(sampler.search, remember=False, batch_size=_batch_size(model))
         exact = Service(partial(sampler.sample, count=sampler.round), remember=False)
         gradients = Service(partial(_gradients, model, None), remember=False)
-        return cls(search, search, exact, gradients, 0.0, sampler, model.traits.unknown_token)
+        once = Service(model.logits, remember=False, batch_size=_batch_size(model))
+        return cls(
+            search,
+            search,
+            exact,
+            gradients,
+            sampler=sampler,
+            unknown_token=model.traits.unknown_token,
+            single_answer=None if sampler.fixed_noise else once,
+        )
 
     @classmethod
     def for_training(cls, model: Model, scorer: Scorer) -> "Victim":

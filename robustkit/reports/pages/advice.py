@@ -220,7 +220,7 @@ def _after_hardening(
     compare = command(["report", "EARLIER", str(folder)], {"out": "gain.html"}, run)
     if not run.is_gated:
         yield Command("See what the fix gained. EARLIER is the run before hardening.", compare)
-    if run.bypass and _lacks_windows(run):
+    if run.has_bypass and _lacks_windows(run):
         line = again(run, **_UNGATED | {"windows": True, "out": f"{folder}-windows"})
         yield Command("Long padding still hides texts, which calls for windows.", line)
     yield from gate

@@ -54,12 +54,13 @@ def by_threshold(
     header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall"]
     lines: list[Sequence[Cell]] = [["As attacked", own, summary.recall, summary.robust_recall]]
     lines += [[f"{threshold:g}", *rates, "Not measured"] for threshold, rates in others.items()]
+    middle = list(others)[len(others) // 2] if others else None
     return section(
         "Would another threshold help?",
-        Paragraph(_ONE_THRESHOLD + _PADDING if run.bypass else _ONE_THRESHOLD),
+        Paragraph(_ONE_THRESHOLD + _PADDING if run.has_bypass else _ONE_THRESHOLD),
         Charts([chart]),
         TableBlock(header, lines),
-        at_threshold(run, next(iter(others)), folder) if others else None,
+        at_threshold(run, middle, folder) if middle else None,
     )
 
 

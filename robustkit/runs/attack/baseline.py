@@ -13,7 +13,6 @@ from robustkit.runs.attack.evidence import (
     scopes,
 )
 from robustkit.runs.attack.gates import is_worse
-from robustkit.runs.attack.imbalance import rare_classes
 from robustkit.runs.attack.records import (
     AttackRow,
     AttackRun,
@@ -37,20 +36,21 @@ def compare(
     saved: AttackRun = baseline.header()
     before = {row.index: row for row in baseline.rows() if _was_scored(row)}
     labelled, names = run.data.label_column is not None, _names(saved, run)
-    rare = () if run.positive else rare_classes(run.data.class_rows)
+    rare = run.rare_classes
     steps: defaultdict[str, _Steps] = defaultdict(Counter)
     scoped: defaultdict[Scope, _Steps] = defaultdict(Counter)
-    answers = set()
+    answers: Counter[tuple[str | None, str | None]] = Counter()
     for new in filter(_was_scored, rows):
-        answers.add(new.prediction_before)
         if (old := before.get(new.index)) is None:
             continue
-        if labelled:
-            side = "negatives" if new.is_negative else "clean"
-            steps[side][_is_right(new, run) - _is_right(old, saved)] += 1
+        was = names.get(old.prediction_before or "")
+        answers[was, new.prediction_before] += 1
+        if labelled or old.is_negative:
+            side = "negatives" if old.is_negative else "clean"
+            steps[side][_is_right(new, run, old) - _is_right(old, saved, old)] += 1
         if old.is_negative:
             continue
-        if not labelled and names.get(old.prediction_before or "") != new.prediction_before:
+        if not labelled and was != new.prediction_before:
             # The models were attacked away from different predictions, so the row shows nothing.
             new = new.model_copy(update={"outcome": Outcome.NO_CANDIDATES, "attempts": []})
         step = _step(evidence(old), evidence(new))
@@ -61,7 +61,6 @@ def compare(
             scoped[scope][_step(*shown)] += 1
     changes = {name: _change(each) for name, each in steps.items()}
     worst = _change(steps["attacked"])
-    answers_before = {row.prediction_before for row in before.values()}
     return Comparison(
         **dict(worst),
         baseline=str(baseline.path),
@@ -73,8 +72,8 @@ def compare(
             ScopedChange(**scope._asdict() | dict(_change(each, worst.rows)))
             for scope, each in scoped.items()
         ],
-        had_bypass=saved.bypass is not None,
-        became_constant=len(answers) == 1 < len(answers_before) and not labelled,
+        hidden_before=saved.hidden_share,
+        became_constant=not labelled and _one_took_over(answers),
     )
 
 
@@ -93,10 +92,21 @@ def _was_scored(row: AttackRow) -> bool:
     return row.is_negative or row.outcome.counts
 
 
-def _is_right(row: AttackRow, run: AttackRun) -> bool:
-    if row.is_negative:
+def _is_right(row: AttackRow, run: AttackRun, baseline: AttackRow) -> bool:
+    """Without labels, a row is negative if the baseline's detector let it through."""
+    if baseline.is_negative:
         return row.prediction_before not in run.positive
     return row.outcome is not Outcome.WRONG
+
+
+def _one_took_over(answers: Counter[tuple[str | None, str | None]]) -> bool:
+    """`answers` counts the rows by the baseline's answer and this model's."""
+    for usual in {now for _, now in answers}:
+        others = sum(rows for (was, _), rows in answers.items() if was != usual)
+        taken = sum(rows for (was, now), rows in answers.items() if was != usual == now)
+        if 2 * taken > others:
+            return True
+    return False
 
 
 def _names(saved: AttackRun, run: AttackRun) -> dict[str, str]:

@@ -43,7 +43,7 @@ class Scope(NamedTuple):
 def evidence(row: AttackRow, attempt: Attempt | None = None) -> Evidence:
     """Classify what a row shows, or one attempt on it. The row must not be skipped or in error."""
     outcome = attempt.result if attempt else row.outcome
-    if outcome is Outcome.WRONG or outcome.flipped:
+    if outcome is Outcome.WRONG or outcome.flipped or (row.slipped and not attempt):
         return Evidence.FAILED
     if outcome in (Outcome.OUT_OF_BUDGET, Outcome.UNDECIDED):
         return Evidence.OPEN

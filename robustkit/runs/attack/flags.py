@@ -168,13 +168,12 @@ def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a detector from which long padding hides texts."""
-    rows, trial = tally.kinds["overflow"], run.padding
-    if run.bypass:
-        finding = f"{run.bypass}. That fails --fail-under."
-    elif rows:
+    if run.has_bypass:
+        finding = f"{run.padding_finding}. That fails --fail-under."
+    elif rows := tally.kinds["overflow"]:
         finding = f"Long padding hides {errors.count(rows, 'row')}."
-    elif trial and trial.hidden:
-        finding = f"Long padding hides {trial.hidden} of {trial.tried} trial texts."
+    elif run.hidden_share:
+        finding = f"{run.padding_finding}."
     else:
         return None
     advice = "Score long texts in --windows."

@@ -21,6 +21,7 @@ FEW_ROWS = 30
 _LARGE_LOSS = 1 / 3
 _FEWEST_CHANGED = 5  # rows, for McNemar's test to be significant
 _NAMED = 4  # the most falls that a gate's sentence gives in full
+_OUTDATED = "an earlier robustkit made the run, and saved too little (run the command again)"
 
 
 def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) -> list[Gate]:
@@ -30,17 +31,16 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
     cannot.
     """
     settings, doubts = run.settings, [*doubts, *reasons_to_doubt(summary)]
-    found = []
-    if settings.fail_under is not None:
-        hidden = [*_bypass(run), *_rare_classes_under(settings.fail_under, summary)]
-        finding = _floor(run, summary, settings.fail_under)
-        found.append(_gate("fail_under", *finding, [*hidden, *doubts]))
+    found, repeat = [], [_OUTDATED] if run.lacks_evidence else []
+    if (floor := settings.fail_under) is not None:
+        hidden = [*_padding_under(floor, run, summary), *_rare_classes_under(floor, run, summary)]
+        found.append(_gate("fail_under", *_floor(run, summary, floor), hidden + repeat + doubts))
     if settings.max_fpr is not None:
-        found.append(_gate("max_fpr", *_ceiling(run, summary, settings.max_fpr), doubts))
+        stale = repeat if run.model.random else []
+        found.append(_gate("max_fpr", *_ceiling(run, summary, settings.max_fpr), stale + doubts))
     if settings.baseline is not None:
-        is_known = run.comparison and run.comparison.had_bypass
-        hidden = [] if is_known else list(_bypass(run))
-        found.append(_gate("baseline", *_against_baseline(run), [*hidden, *doubts]))
+        hidden = list(_more_hidden(run))
+        found.append(_gate("baseline", *_against_baseline(run), hidden + repeat + doubts))
     return found
 
 
@@ -50,23 +50,37 @@ def _gate(name: str, holds: bool, finding: str, doubts: Sequence[str]) -> Gate:
     return Gate(name=name, passed=holds and not doubts, message=f"{finding}.")
 
 
-def _bypass(run: AttackRun) -> Iterator[str]:
-    if run.bypass:
-        remedy = "a lower --max-length" if run.settings.windows else "--windows"
-        yield f"{run.bypass} (try {remedy}, or --max-added if your service refuses long texts)"
-    elif run.positive and run.padding is None:
-        yield "an earlier robustkit made the run, and could miss padding (run the command again)"
+def _padding_under(floor: float, run: AttackRun, summary: AttackSummary) -> Iterator[str]:
+    """Padding that hides only some texts counts if it clearly leaves fewer than the floor, unless
+    the rate has counted it on every row."""
+    trial = run.padding
+    left = wilson(trial.tried - trial.hidden, trial.tried) if trial else None
+    if run.has_bypass or (left and left.high < floor and "overflow" not in summary.by_kind):
+        yield _padding(run)
 
 
-def _rare_classes_under(floor: float, summary: AttackSummary) -> Iterator[str]:
+def _more_hidden(run: AttackRun) -> Iterator[str]:
+    before = run.comparison.hidden_before if run.comparison else 0
+    if (run.has_bypass and before <= 0.5) or run.hidden_share - before > _LARGE_LOSS:
+        yield _padding(run)
+
+
+def _padding(run: AttackRun) -> str:
+    remedy = "a lower --max-length" if run.settings.windows else "--windows"
+    return (
+        f"{run.padding_finding} (try {remedy}, or --max-added if your service refuses long texts)"
+    )
+
+
+def _rare_classes_under(floor: float, run: AttackRun, summary: AttackSummary) -> Iterator[str]:
     """A model can clear the floor on its commonest class alone. Many rare classes count as one."""
     rates = {
         f'the rare class "{name}"': rate
-        for name in summary.rare_classes
-        if (rate := summary.by_class[name].robust_accuracy)
+        for name in run.rare_classes
+        if (rate := summary.by_class[name].headline_rate)
     }
     pooled = wilson(sum(r.count for r in rates.values()), sum(r.total for r in rates.values()))
-    if pooled and len(summary.by_class) > FEW_CLASSES:
+    if pooled and len(run.positive or summary.by_class) > FEW_CLASSES:
         rates = {"the rare classes": pooled}
     for name, rate in rates.items():
         if rate.high < floor:
@@ -88,7 +102,7 @@ def _floor(run: AttackRun, summary: AttackSummary, floor: float) -> tuple[bool, 
         return False, "No row was tested"
     finding = f"{summary.headline.replace('_', ' ').capitalize()} of {rate.value:.1%}"
     if rate != headline:
-        finding += f" on the evidence ({_evidence(rate, headline)})"
+        finding += f" on the evidence ({_evidence(rate, headline, run)})"
     if rate.value < floor:
         return False, f"{finding} is under {100 * floor:g}%"
     finding += f" is at least {100 * floor:g}%"
@@ -103,13 +117,14 @@ def _floor(run: AttackRun, summary: AttackSummary, floor: float) -> tuple[bool, 
     return True, finding
 
 
-def _evidence(rate: Fraction, headline: Fraction) -> str:
+def _evidence(rate: Fraction, headline: Fraction, run: AttackRun) -> str:
     untested = headline.total - rate.total
     parts = [f"{rate.count:,} of {rate.total:,} rows are shown to hold"]
     if untested:
         parts.append(f"{untested:,} with nothing to test are left out")
     if unfinished := headline.count - untested - rate.count:
-        parts.append(f"{unfinished:,} that ran out of budget count as not held")
+        why = "got a wrong answer by chance or ran" if run.model.random else "ran"
+        parts.append(f"{unfinished:,} that {why} out of budget count as not held")
     return "; ".join(parts)
 
 
@@ -145,7 +160,10 @@ def _against_baseline(run: AttackRun) -> tuple[bool, str]:
     if (found := run.comparison) is None or not found.rows:
         return False, "No rows could be compared with the baseline"
     if found.became_constant:
-        return False, f"Worse than {found.baseline}: the model now gives every row one answer"
+        return (
+            False,
+            f"Worse than {found.baseline}: one answer has taken over most of the other rows",
+        )
     if falls := list(_falls(found)):
         more = [f"in {count(len(falls) - _NAMED, 'more test')}"] if falls[_NAMED:] else []
         return False, f"Worse than {found.baseline} {'; and '.join([*falls[:_NAMED], *more])}"
@@ -159,8 +177,8 @@ def _against_baseline(run: AttackRun) -> tuple[bool, str]:
         )
     if apart := [each.name for each in found.scopes if not each.counted and is_worse(each)]:
         finding += f". Worse under kinds that no gate counts: {listing(apart)}"
-    if run.bypass and found.had_bypass:
-        finding += f". As in the baseline, {run.bypass}"
+    if run.has_bypass and not any(_more_hidden(run)):
+        finding += f". As in the baseline, {run.padding_finding}"
     return True, finding
 
 

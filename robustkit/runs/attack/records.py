@@ -8,6 +8,7 @@ from pydantic import PlainSerializer, computed_field
 
 from robustkit import text
 from robustkit.core.hashing import fingerprint
+from robustkit.runs.attack.imbalance import rare_classes
 from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import AttackSettings, ThreatSettings
 from robustkit.runs.stats import Fraction
@@ -19,6 +20,7 @@ NO_LABEL = "no label"
 NOT_POSITIVE = "the label is not positive"
 OTHER_EDITS = ("transforms", "append", "paraphrase")
 """The attacks whose kinds of edit no threat holds."""
+REVISION = 2
 
 
 class Outcome(StrEnum):
@@ -167,16 +169,18 @@ class Comparison(Change):
     """The rows of the rare classes under their worst attack, if a class is rare."""
     scopes: list[ScopedChange] | None = None
     """Each attack and each kind of edit. None in a run that compared only the worst case."""
-    had_bypass: bool = False
-    """Whether padding hid most texts from the baseline's detector."""
+    hidden_before: float = 0.0
+    """The share of the trial texts that padding hid from the baseline's detector."""
     became_constant: bool = False
-    """Whether this model gives one answer to every row, where the baseline's gave several."""
+    """Without labels: whether one answer has taken over most rows that had another."""
 
 
 class AttackRun(Run):
     """The header of an attack run, saved as `run.json`."""
 
     kind: str = "attack"
+    revision: int = 1
+    """Of the evidence that gates need. See `lacks_evidence`."""
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
@@ -225,16 +229,34 @@ class AttackRun(Run):
         return sum(self.data.class_rows.values()) - self.positive_rows
 
     @property
-    def bypass(self) -> str | None:
-        """Describe the padding that hides most texts from the detector, if there is one."""
-        if self.overflow is None:
-            return None
-        size, trial = f"{self.overflow:,} characters of padding", self.padding
+    def lacks_evidence(self) -> bool:
+        """Revision 1 could miss a detector's bypass, and recorded only a random model's votes."""
+        return self.revision < REVISION and (bool(self.positive) or self.model.random)
+
+    @property
+    def rare_classes(self) -> tuple[str, ...]:
+        """The attacked classes that are too rare to move the headline."""
+        rows = self.data.class_rows
+        return rare_classes({name: rows.get(name, 0) for name in self.positive or rows})
+
+    @property
+    def hidden_share(self) -> float:
+        """The share of the trial texts that padding hid from the detector."""
+        if self.padding is None:
+            return float(bool(self.overflow) and not self.settings.windows)
+        return self.padding.hidden / max(self.padding.tried, 1)
+
+    @property
+    def padding_finding(self) -> str:
+        size, trial = f"{self.overflow or 0:,} characters of padding", self.padding
         if trial is None:
-            return None if self.settings.windows else f"{size} hide any text from the detector"
-        if 2 * trial.hidden <= trial.tried:
-            return None
+            return f"{size} hide any text from the detector"
         return f"{size}, made of {trial.style}, hide {trial.hidden} of {trial.tried} trial texts"
+
+    @property
+    def has_bypass(self) -> bool:
+        """Whether padding hides most texts from the detector."""
+        return self.hidden_share > 0.5
 
     def has_other_candidates(self, other: "AttackRun") -> bool:
         """Whether the user's own spaces offered other edits in the two runs, on the same rows."""
@@ -322,6 +344,9 @@ class AttackRow(_WithEdits, Line):
     long_words: int = 0
     """How many words within the length limit were not edited because they are too long."""
     flat_gradient: bool = False
+    slipped: bool = False
+    """Whether a stochastic model, whose vote holds, gave one wrong answer when it was asked once
+    more about the text that came nearest to a flip."""
     prediction_before: str | None = None
     prediction_after: str | None = None
     scores_before: list[float] | None = None
