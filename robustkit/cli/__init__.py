@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from robustkit.cli import attack, probe, report, train
-from robustkit.cli.output import Reply, guarded
+from robustkit.cli.output import Reply, guarded, stop_on_sigterm
 from robustkit.core.redaction import let_redaction_last
 from robustkit.core.version import __version__
 
@@ -72,4 +72,5 @@ def _root(
 
 def main() -> None:
     let_redaction_last()
+    stop_on_sigterm()
     app(prog_name="robustkit")

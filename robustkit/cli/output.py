@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
@@ -17,6 +18,7 @@ from robustkit.core.errors import (
     describe,
     exit_attempt,
     is_debugging,
+    is_out_of_memory,
     outside_location,
 )
 from robustkit.core.files import WriteError, writing_to
@@ -26,7 +28,25 @@ from robustkit.core.redaction import own_stderr, own_stdout
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-INTERRUPTED = 130
+_interrupted = 128 + signal.SIGINT
+"""The exit code of a run that a signal has stopped, as a shell would give it."""
+
+
+def stop_on_sigterm() -> None:
+    """End a run on SIGTERM as on Ctrl-C, with a status, a summary and a report. CI cancels a job in
+    that way. A second signal kills at once, and so does one to a forked or a launched process."""
+
+    def stop(number: int, frame: object) -> None:
+        global _interrupted
+        _interrupted = 128 + number
+        signal.signal(number, signal.SIG_DFL)
+        if os.getpid() != own:
+            signal.raise_signal(number)
+        raise KeyboardInterrupt
+
+    own = os.getpid()
+    if rank_and_size()[1] == 1:
+        signal.signal(signal.SIGTERM, stop)
 
 
 class Reply(NamedTuple):
@@ -49,7 +69,7 @@ def reply(run: Callable[[], Any], as_json: bool) -> Reply:
         missed = not getattr(result.summary, "passed", True)
         exit_code = RobustkitError.exit_code if result._errors() else int(missed)
     except Interrupted as stop:
-        result, exit_code = load(stop.folder), INTERRUPTED
+        result, exit_code = load(stop.folder), _interrupted
     except StoppedEarly as stop:
         result, exit_code, error = load(stop.folder), stop.exit_code, stop
     content = result._for_display().summary.model_dump_json(indent=2) if as_json else result
@@ -103,7 +123,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
         except WorkerDone:
             exit_code = 0
         except KeyboardInterrupt:
-            exit_code = INTERRUPTED
+            exit_code = _interrupted
         except (Exception, SystemExit) as error:
             if isinstance(error, SystemExit):  # from the user's code, whose 0 would pass a gate
                 error = exit_attempt(error).with_traceback(error.__traceback__)
@@ -112,6 +132,11 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 where = error.filename or "a library's file, such as a download"
                 error = WriteError(where, os.strerror(error.errno))
+            if is_out_of_memory(error):
+                error = RobustkitError(
+                    "Memory ran out. What was saved is kept. Lower --batch-size or --max-length, "
+                    f"or give less data. ({describe(error):.200})"
+                )
             if not isinstance(error, RobustkitError):
                 place = f"From {place}. " if (place := outside_location(error)) else ""
                 hint = f"({place}ROBUSTKIT_DEBUG=1 shows the traceback.)"

@@ -1,9 +1,8 @@
 """Arrays that are slow to build or must not vary, kept between runs under their fingerprint."""
 
 import os
-import sys
-import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,8 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from robustkit.core.files import WriteError, drafting, writing_to
+from robustkit.core.hashing import checksum
+from robustkit.core.progress import warn
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -23,19 +24,20 @@ def cache_folder() -> Path:
 def cached(name: str, build: Callable[[], Arrays]) -> Arrays:
     """The arrays saved as `name`, which are built first if they are missing or damaged."""
     path = cache_folder() / f"{name}.npz"
-    if path.exists():
-        try:
+    seal = path.with_suffix(".checksum")  # a damaged archive may still open, without some arrays
+    with suppress(OSError):  # it is not there, or cannot be read
+        if seal.read_bytes() == checksum(path).encode():
             with path.open("rb") as file, np.load(file) as saved:
                 return dict(saved)
-        except (zipfile.BadZipFile, EOFError, ValueError):
-            print(f"{path} is damaged, so it is built again.", file=sys.stderr)
+        warn(f"{path} is damaged, so it is built again.")
     arrays = build()
     try:
         with writing_to(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        with drafting(path) as draft, draft.open("wb") as out:
-            np.savez(out, allow_pickle=False, **arrays)
+            with drafting(path) as draft, draft.open("wb") as out:
+                np.savez(out, allow_pickle=False, **arrays)
+            seal.write_text(checksum(path))
     except WriteError as error:
         way_out = "Set ROBUSTKIT_CACHE to a folder that you may write to."
-        print(f"Cannot keep {path} for later runs ({error.reason}). {way_out}", file=sys.stderr)
+        warn(f"Cannot keep {path} for later runs ({error.reason}). {way_out}")
     return arrays

@@ -43,6 +43,8 @@ def reading(
             yield file
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Give a part of it.") from None
     except UnicodeError:
         raise _undecodable(path, encoding) from None
     except (OSError, EOFError, zlib.error) as error:
@@ -76,9 +78,11 @@ def _undecodable(path: Path, encoding: str | None) -> InputError:
     return InputError(f"{path}, line {number}: not {encoding or 'UTF-8'} text. {way_out}")
 
 
-def lines_of(path: Path, encoding: str | None = None) -> Iterator[str]:
+def lines_of(
+    path: Path, encoding: str | None = None, most: int = DECOMPRESSED_BYTES
+) -> Iterator[str]:
     """One at a time, and none that is longer than a row may be."""
-    with reading(path, encoding=encoding) as file:
+    with reading(path, most, encoding) as file:
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE + 1), ""), 1):
             if len(line) > _LONGEST_LINE:
                 raise too_long(f"{path}, line {number}")
@@ -95,10 +99,13 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
         raise InputError(f"Cannot read {what} {path} as TOML. {error}.") from None
 
 
-def text_of(path: Path, encoding: str) -> str:
+def text_of(path: Path, encoding: str, is_row: bool = False) -> str:
+    """A whole file. One that is a single row is refused as soon as it is known to be too long."""
     with reading(path, encoding=encoding) as file:
-        if "\0" in (content := file.read()):
+        if "\0" in (content := file.read(_LONGEST_LINE + 1 if is_row else -1)):
             raise UnicodeError
+    if is_row and len(content) > _LONGEST_LINE:
+        raise too_long(str(path))
     return content.removeprefix("\ufeff")
 
 

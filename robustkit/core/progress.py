@@ -37,6 +37,11 @@ def log_progress(message: str, shown: bool) -> None:
     )
 
 
+def warn(message: str) -> None:
+    """Print a line that users must see, even without progress and under `--redact`."""
+    _stderr_console().print(message, markup=False, highlight=False, soft_wrap=True)
+
+
 class StagedProgress:
     """Estimates the time left over several stages of work, each with a weight for its cost."""
 

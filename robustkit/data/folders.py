@@ -35,7 +35,7 @@ def read_folder(path: Path, encoding: str, tables: Collection[str]) -> Table:
         if Path(file.name.lower().removesuffix(".gz")).suffix in tables:
             raise InputError(f"{file} is a table. {_LAYOUT}. Give the table itself.")
         table.files.append(f"{file.parent.name}/{file.name}")
-        table.add([text_of(file, encoding).rstrip("\r\n"), file.parent.name])
+        table.add([text_of(file, encoding, is_row=True).rstrip("\r\n"), file.parent.name])
     if not table.rows:
         raise InputError(f"{path} is not a run folder, and holds no texts. {_LAYOUT}.")
     return table

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import reading
+from robustkit.core.files import lines_of
 from robustkit.core.limits import VECTORS_BYTES
 from robustkit.core.progress import tracked_batches
 
@@ -83,22 +83,21 @@ def look_up(path: Path, words: Container[str]) -> dict[str, Matrix]:
 
 def _entries(path: Path) -> Iterator[tuple[str, Matrix]]:
     width = None
-    with reading(path, VECTORS_BYTES) as file:
-        for number, line in enumerate(file, 1):
-            parts = [part for part in line.rstrip("\r\n").replace("\t", " ").split(" ") if part]
-            is_size_header = width is None and len(parts) == 2 and "".join(parts).isdecimal()
-            if not parts or is_size_header:
-                continue
-            width = width or len(parts) - 1
-            try:
-                vector = np.array(parts[1:], dtype=np.float32)
-            except ValueError:
-                if number > 1 and len(parts) > width + 1:
-                    continue  # a phrase, such as GloVe's ". . .", which is never looked up
-                vector = np.array([np.nan], dtype=np.float32)
-            if width < 2 or len(vector) != width or not np.isfinite(vector).all():
-                raise InputError(
-                    f"{path}, line {number}: expected a word and {width if width > 1 else 'its'} "
-                    f"numbers, separated by spaces, but it starts {line.strip()[:40]!r}."
-                )
-            yield parts[0], vector
+    for number, line in enumerate(lines_of(path, most=VECTORS_BYTES), 1):
+        parts = [part for part in line.rstrip("\r\n").replace("\t", " ").split(" ") if part]
+        is_size_header = width is None and len(parts) == 2 and "".join(parts).isdecimal()
+        if not parts or is_size_header:
+            continue
+        width = width or len(parts) - 1
+        try:
+            vector = np.array(parts[1:], dtype=np.float32)
+        except ValueError:
+            if number > 1 and len(parts) > width + 1:
+                continue  # a phrase, such as GloVe's ". . .", which is never looked up
+            vector = np.array([np.nan], dtype=np.float32)
+        if width < 2 or len(vector) != width or not np.isfinite(vector).all():
+            raise InputError(
+                f"{path}, line {number}: expected a word and {width if width > 1 else 'its'} "
+                f"numbers, separated by spaces, but it starts {line.strip()[:40]!r}."
+            )
+        yield parts[0], vector

@@ -12,7 +12,7 @@ from typing import Any
 from robustkit.core.files import writing_to
 from robustkit.core.hashing import checksum
 from robustkit.core.outputs import was_written_by
-from robustkit.core.progress import log_progress
+from robustkit.core.progress import warn
 
 PLOT, REPORT = "plot.png", "report.html"
 
@@ -46,4 +46,4 @@ def keep_users_files(folder: Path, header: Header) -> None:
         places = (path.with_suffix(f".{mark}{path.suffix}") for mark in marks)
         with writing_to(kept := next(place for place in places if not place.exists())):
             path.rename(kept)
-        log_progress(f"{path} may hold your changes, so it is kept as {kept.name}.", shown=True)
+        warn(f"{path} may hold your changes, so it is kept as {kept.name}.")

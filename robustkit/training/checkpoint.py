@@ -128,7 +128,8 @@ def restore_state(
             state = TrainerState.model_validate_json(saved.metadata()["place"])
     except SafetensorError as error:
         raise InputError(
-            f"{folder / STATE} is damaged ({describe(error)}). Add --fresh to train again."
+            f"{folder / STATE} is damaged ({describe(error)}). Delete it, and the same command "
+            "trains from the first epoch."
         ) from None
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     return state

@@ -1,6 +1,7 @@
 """A write that the system refuses names its file, and costs nothing that was saved."""
 
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from robustkit.data import spool
 from robustkit.data.dataset import load_dataset
 from robustkit.models import load_model
 from robustkit.training.checkpoint import TrainerState, save_checkpoint, save_state
+from tests import toys
 
 resource = pytest.importorskip("resource")
 
@@ -30,7 +32,8 @@ def room_for(size):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name != ".lock"}
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.read_bytes() for path in files}
 
 
 def test_an_attack_keeps_its_rows_and_resumes(attack, victim_file):
@@ -50,6 +53,21 @@ def test_a_finished_run_outlives_a_start_without_room(attack, victim_file, fresh
     before = contents("run")
     with pytest.raises(RobustkitError, match=r"Cannot write run/run\.json \("), room_for(10):
         attack(victim_file, ROWS, out="run", fresh=fresh)
+    assert contents("run") == before
+
+
+@pytest.mark.parametrize("verb", ["audit", "harden"])
+def test_the_parts_and_the_repair_outlive_a_start_without_room(verb):
+    """A function's finished run starts again, and so discards them."""
+    options = {"labels": "negative,positive", "out": "run", "progress": False}
+    options |= {"parts": "typo", "budget": 3} if verb == "audit" else {"threat": "typo"}
+    start = partial(
+        getattr(robustkit, verb), toys.Keywords({"good": 1}), toys.reviews(4), **options
+    )
+    start()
+    before = contents("run")
+    with pytest.raises(RobustkitError, match=r"Cannot write run/run\.json \("), room_for(10):
+        start()
     assert contents("run") == before
 
 

@@ -100,7 +100,7 @@ def load_pretrained(
     except InputError:
         raise
     except Exception as error:  # each file format has errors of its own
-        raise InputError(_explain(name, error)) from error
+        raise InputError(_explain(name, folder, error)) from error
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer files. Add them with tokenizer.save_pretrained.")
     resized = (key if isinstance(key, str) else key[0] for key in report["mismatched_keys"])
@@ -152,7 +152,7 @@ class AnyLanguageModel:
         return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 
-def _explain(name: str, error: Exception) -> str:
+def _explain(name: str, folder: Path, error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return f"{name} comes with code of its own. To run that code, add --trust-remote-code."
     if isinstance(error, UnpicklingError):
@@ -164,8 +164,10 @@ def _explain(name: str, error: Exception) -> str:
             f"transformers has no head of the needed kind for the architecture of {name}. Give a "
             "function that runs the model, as file.py:name."
         )
-    way_out = " Save the model and its tokenizer there again with save_pretrained."
-    return f"Cannot load the model {name}.{way_out * Path(name).is_dir()} ({describe(error):.300})"
+    way_out = "Save the model and its tokenizer there again with save_pretrained."
+    if not Path(name).expanduser().is_dir() and folder.match("models--*/snapshots/*"):
+        way_out = f"Its download may be damaged. To download it again, delete {folder.parents[1]}."
+    return f"Cannot load the model {name}. {way_out} ({describe(error):.300})"
 
 
 @contextmanager
