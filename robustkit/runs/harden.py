@@ -147,6 +147,13 @@ class HardenRun(TrainRun):
         control = (PLAIN,) if self.dev or self.settings.positive else ()
         return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
 
+    def as_deployed(self) -> Self:
+        """The run with the threshold that its checkpoint needs, if that is not the given one."""
+        if not (self.detection and self.detection.threshold):
+            return self
+        settings = self.settings.model_copy(update={"threshold": {"": self.detection.threshold}})
+        return self.model_copy(update={"settings": settings})
+
     def identity(self) -> dict[str, object]:
         identity = super().identity() | {"the defense": self.defenses}
         if not self.is_trained:  # it then sets only the size of a request

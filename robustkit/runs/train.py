@@ -72,7 +72,7 @@ class TrainRun(Run):
     train_rows: int
     dev_rows: int
     dev_may_be_seen: bool = False
-    """Whether MODEL was a classifier already, and may have been trained on the dev rows."""
+    """Whether this training, or the one that made MODEL, may have had the dev rows too."""
     schedule: Schedule
     vectors: str | None = None
     """`--vectors`, in a form that works from any directory."""

@@ -78,7 +78,7 @@ def test_before_is_the_given_model_and_shared_rows_are_named(checkpoint, cli):
     Path("swaps.json").write_text(json.dumps(SWAPS))
     flags = ["--dev=dev.csv", "--synonyms=swaps.json", "--epochs=1", "--out=model", "--json"]
     done = cli("harden", checkpoint, "train.csv", "--defense=moco,augment,freelb", *flags)
-    assert "Training has 1 dev text too" in done.stderr
+    assert "Left out of --dev: 1 row whose text is in DATA too" in done.stderr
     found = json.loads(done.stdout)["evaluation"]
     assert (found["before"]["model"], found["robust"]["rows"]) == (checkpoint, 4)
     cli("harden", checkpoint, "train.csv", "--defense=freelb", *flags, exits=2)
@@ -237,6 +237,19 @@ def test_dev_rows_that_training_saw_take_no_part_in_the_verdict(checkpoint):
     assert {each.rows for each in (found.defense, found.robust, found.repair)} == {4}
     assert {side.clean.total for side in found.sides.values()} == {4}
     assert not found.on_seen_rows
+
+
+def test_no_dev_figure_rests_on_a_text_that_was_trained_on(checkpoint):
+    options = {"vectors": "random", "epochs": 1, "progress": False}
+    trained = robustkit.train("average", ROWS, dev=[*DEV[:4], *ROWS[:3]], **options)
+    assert trained.summary.dev_accuracy.total == 4
+    assert "is right on" not in str(robustkit.train("average", ROWS, dev=ROWS, **options))
+
+    options = {"dev": DEV[:2], "defense": "moco", "threat": THREAT, "set": "evaluation.budget=1"}
+    texts = [text for text, _ in ROWS]
+    mixed = harden(checkpoint, unlabeled=[*texts, DEV[0][0]], **options)
+    apart = harden(checkpoint, unlabeled=texts, out="apart", **options)
+    assert same(mixed, apart)
 
 
 def test_held_out_rows_count_only_if_the_model_held_them_out_too(checkpoint):

@@ -216,7 +216,8 @@ def test_a_detector_fires_on_no_more_negatives_than_before():
 def test_a_head_without_a_bias_gets_the_threshold_that_holds_its_rate():
     start, dev = toys.save(toys.tiny("llama"), "start"), toys.reviews(20, seed=1)
     rows = [(text, "positive") for text, _ in toys.reviews(40)[1:]] + toys.reviews(1)
-    own = {"train.learning_rate": 0.01, "train.balance": False, "evaluation.budget": 1}
+    own = {"train.learning_rate": 0.01, "train.balance": False}
+    own |= {"evaluation.budget": 1, "evaluation.rows": 1}
     result = harden(start, rows, dev=dev, positive="positive", threat=THREAT, batch_size=4, set=own)
     found = result.summary.detection
     assert found.trained.false_positive_rate.count > found.before.false_positive_rate.count
@@ -225,7 +226,8 @@ def test_a_head_without_a_bias_gets_the_threshold_that_holds_its_rate():
     fired = [label for answer, (_, label) in zip(answers, dev, strict=True) if answer == "positive"]
     assert fired.count("negative") <= found.before.false_positive_rate.count
     assert fired.count("positive") == found.held.recall.count
-    assert f"--threshold {found.threshold}" in " ".join(str(result).split())
+    assert f"threshold={{'': {found.threshold}}}" in str(result)
+    assert robustkit.load("model/after").run.settings.threshold == {"": found.threshold}
 
 
 @pytest.mark.slow
@@ -263,7 +265,9 @@ def test_windows_are_saved_with_the_checkpoint_and_deploy_with_the_repair(checkp
     for threshold in (found - 0.01, found + 0.01):
         result.run.settings = result.run.settings.model_copy(update={"threshold": {"": threshold}})
         assert deployed(result, {"text": text}) is (threshold < found)
-    assert {"--windows", "model/repair.py:repair"} <= set(str(result).split())
+    (step,) = (line for line in str(result).splitlines() if "robustkit.attack(" in line)
+    assert "windows=True" in step
+    assert "preprocess='model/repair.py:repair'" in step
 
 
 def test_a_short_run_on_imbalanced_rows_weighs_the_classes_equally(checkpoint):

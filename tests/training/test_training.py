@@ -214,7 +214,7 @@ def test_classes_are_found_however_labels_are_spelled(labels, classes):
 def test_rows_left_out_and_shared_with_dev_are_named():
     notes = train("average", [*ROWS, ("", "positive"), ("a", ""), DEV[0]], epochs=1).run.notes
     assert "2 rows without a text or a label, the first at row 96" in notes[0]
-    assert "1 dev text" in notes[1]
+    assert "--dev: 1 row whose text is in DATA too" in notes[1]
 
 
 def test_held_out_rows_have_every_class_and_no_training_text():

@@ -1,7 +1,6 @@
 """The last step of `harden`: attacking each model afresh on the same dev rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,6 @@ from robustkit.runs.harden import (
 )
 from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
 from robustkit.text.languages import ENGLISH, detect_script
-from robustkit.text.words import Fields
 from robustkit.training.splits import Splits
 
 
@@ -59,8 +57,9 @@ class Evaluator:
         start = None if given is None else self._side(given, BEFORE, "the model before hardening")
         called = "the control model, trained without the defense"
         plain = self._side(control, CONTROL if start else BEFORE, called) if control else None
-        after = self._side(self.out, AFTER, "the hardened checkpoint")
-        repaired = self._side(self.out, REPAIRED, "it behind its repair", **self._deployed())
+        held = {"threshold": self.run.as_deployed().settings.threshold}
+        after = self._side(self.out, AFTER, "the hardened checkpoint", **held)
+        repaired = self._side(self.out, REPAIRED, "it behind its repair", **self._deployed() | held)
         found = self._compared(start or plain, after)
         found.plain = plain.record() if start and plain else None
         found.defense = pair(plain.trained_on.rows(), after.trained_on.rows()) if plain else None
@@ -89,12 +88,8 @@ class Evaluator:
             clean=pair(first.rows(), second.rows(), is_right) if first else None,
             robust=pair(first.rows(), second.rows()) if first else None,
             unseen_attack=self._unseen_attack(),
-            on_seen_rows=self.run.dev_may_be_seen or not self._unseen,
+            on_seen_rows=self.run.dev_may_be_seen,
         )
-
-    @cached_property
-    def _unseen(self) -> set[Fields]:
-        return self.sources.unseen_dev()
 
     def _deployed(self) -> dict[str, Any]:
         return {
@@ -136,7 +131,7 @@ class Evaluator:
         assert source is not None
         assert dataset is not None
         texts = {row.fields for row in dataset.rows if row.has_text}
-        shared, table = texts - (self._unseen or texts), dataset.table
+        shared, table = texts - (self.sources.unseen_dev() or texts), dataset.table
         if model_source(source) and not shared:
             return source, {}
         cells = zip(dataset.rows, table.rows, strict=True)

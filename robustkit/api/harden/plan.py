@@ -177,8 +177,12 @@ def _unlabeled(plan: HardenPlan, setup: TrainingSetup) -> list[Fields]:
     if plan.unlabeled is None:
         return [each.fields for each in splits.train]
     texts = [r.fields for r in read_unlabeled(plan.unlabeled, plan.settings).rows if r.has_text]
-    if shared := len({each.fields for each in splits.dev}.intersection(texts)):
-        setup.run.notes.append(
-            f"The dev figures may flatter: pretraining has {count(shared, 'dev text')} too."
+    compared = {each.fields for each in splits.dev} if setup.run.dev else set()
+    kept = [text for text in texts if text not in compared]
+    if not kept:
+        raise InputError(
+            "--unlabeled has no text that --dev lacks. Give other texts to pretrain on."
         )
-    return texts
+    if shared := len(texts) - len(kept):
+        setup.run.notes.append(f"Left out of --unlabeled: {count(shared, 'text')} of --dev.")
+    return kept

@@ -120,9 +120,7 @@ def _compare(
         fit(task, header, TrainFolder(control := path / PLAIN, TRAIN), False, shown)
     reference = control if given is None else given
     if plan.settings.positive and reference is not None and run.detection is None:
-        unseen = sources.unseen_dev()
-        dev = [each for each in splits.dev if each.fields in unseen] or splits.dev
-        hold_false_positives(reference, session, dev, repair)
+        hold_false_positives(reference, session, splits.dev, repair)
     if sources.dev:
         run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
 

@@ -115,7 +115,7 @@ def setup_training(
     )
     run.fingerprints.model = classifier.fingerprint()
     run.fingerprints.setup = classifier.setup_fingerprint()
-    run.dev_may_be_seen = had_head and _may_have_seen_dev(source, run)
+    run.dev_may_be_seen |= had_head and _may_have_seen_dev(source, run)
     run.arithmetic = model_init.training_precision(classifier, settings.precision)
     usual, kind = model_init.training_defaults(classifier)
     if not (papers or had_head):

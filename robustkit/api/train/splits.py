@@ -38,7 +38,7 @@ class RawSplits(NamedTuple):
         return cls(data, train, dev, held)
 
     def unseen_dev(self) -> set[Fields]:
-        """The texts of `--dev` that DATA lacks, on which models can be compared. The set is empty
+        """The texts of `--dev` that DATA lacks, on which a model can be measured. The set is empty
         unless they have every label that `--dev` has."""
         rows = [row for row in self.dev.rows if row.has_text] if self.dev else []
         seen = {row.fields for row in self.train.rows}
@@ -63,7 +63,7 @@ def make_splits(
     names: tuple[str, ...] = ()
     matched: dict[str, int | None] = {}
     dev: list[Example] = []
-    dev_info = None
+    dev_info, is_seen = None, False
     if sources.train.label_column is None:
         train = [Example(row.fields, 0) for row in rows if row.has_text]
         notes.append(
@@ -81,13 +81,12 @@ def make_splits(
             train, dev = hold_out(train, settings.sample_seed)
     if sources.dev is not None and sources.dev_data is not None:
         in_dev = match_labels(sources.dev, names, multilabel_classes)
-        dev = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
+        whole = list(examples_of(sources.dev, sources.dev.rows, in_dev, names, notes).values())
+        unseen = sources.unseen_dev()
+        dev, is_seen = [each for each in whole if each.fields in unseen] or whole, not unseen
         dev_info = data_info(sources.dev_data, sources.dev, len(sources.dev.rows), in_dev, names)
-        if shared := len({each.fields for each in train} & {each.fields for each in dev}):
-            notes.append(
-                f"Training has {count(shared, 'dev text')} too. Such texts flatter an epoch's "
-                "figures, and count toward no verdict on hardening."
-            )
+        if shared := len(whole) - len(dev):
+            notes.append(f"Left out of --dev: {count(shared, 'row')} whose text is in DATA too.")
     targets = [each.label.targets for each in train if isinstance(each.label, LabelSet)]
     run = TrainRun(
         model=ModelInfo(name="", source=None, classes=names),
@@ -95,6 +94,7 @@ def make_splits(
         dev=dev_info,
         train_rows=len(train),
         dev_rows=len(dev),
+        dev_may_be_seen=is_seen,
         settings=settings,
         schedule=Schedule(),
         notes=notes,

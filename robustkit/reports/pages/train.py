@@ -68,7 +68,9 @@ def training_page(
         *train.constant_model_notice(summary),
         *train.missing_files_notice(run, folder),
         *(Notice("warning", "", note) for note in notes),
-        *section("Deploying it", deployment(hardening, folder) if hardening else None),
+        *section(
+            "Deploying it", deployment(hardening.as_deployed(), folder) if hardening else None
+        ),
         *section("Next step", step if run.files else None, stands_alone=True),
     ]
     details: list[Block] = [

@@ -57,7 +57,7 @@ def hardening_summary(
         else []
     )
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
-    code = deployment(run, folder)
+    code = deployment(run.as_deployed(), folder)
     deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
     return stacked([head, epoch_table(epochs, summary), *results, warnings, footer, deploying])
 

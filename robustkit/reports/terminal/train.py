@@ -78,8 +78,8 @@ def finding(run: TrainRun, summary: TrainSummary) -> str:
         return ""
     if run.dev_may_be_seen:
         return (
-            f"Epoch {summary.best_epoch} was kept. {run.model.name} may have been trained on the "
-            "dev rows, and then their figures flatter. Give --dev FILE with rows that it never saw."
+            f"Epoch {summary.best_epoch} was kept. The model may have been trained on the dev "
+            "rows, and then their figures flatter. Give --dev FILE with rows that it never saw."
         )
     value, rows, interval = cells(summary.dev_accuracy)
     right = f"is right on {value} of the dev rows ({rows}, {interval})."
@@ -100,9 +100,8 @@ def next_step(run: TrainRun, folder: Path) -> str:
         model = model_of(run)
         kept |= {"labels", "max_length", "prompt", "chat_template", "outputs", "batch_size"}
         kept |= ServerSettings.model_fields.keys() - {"max_queries"}
-    options = {key: each for key, each in chosen(run).items() if key in kept}
-    if isinstance(run, HardenRun) and run.detection and run.detection.threshold:
-        options["threshold"] = run.detection.threshold
+    deployed = run.as_deployed() if isinstance(run, HardenRun) else run
+    options = {key: each for key, each in chosen(deployed).items() if key in kept}
     if REPAIR_FILE in run.files:
         options["preprocess"] = f"{folder / REPAIR_FILE}:repair"
     return command([verb, model, "DATA"], options, run)
