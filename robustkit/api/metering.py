@@ -19,7 +19,7 @@ from robustkit.models.served.address import is_url
 from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, ServerSettings
 from robustkit.text.words import Fields, Text
 
-_TRIAL_TEXTS = 500  # more than the calls before the first row need
+_TRIAL_TEXTS = 500  # more than the calls before the first row usually need
 _BESIDE_WORDS = 100  # queries for a row, beside those for each word
 _HEADROOM = 2  # for confirmations and retries
 _SAMPLES = 4  # times as many texts for a stochastic model
@@ -70,7 +70,8 @@ def limit_texts(model: Model, queries: int, is_stochastic: bool = False) -> None
     if meter is None or meter.root is not meter or not (meter.limit or model.traits.is_served):
         return
     if meter.limit is None:
-        meter.limit = _TRIAL_TEXTS + _HEADROOM * queries * (_SAMPLES if is_stochastic else 1)
+        trials = max(_TRIAL_TEXTS, _HEADROOM * meter.sent)  # padding may fill many windows
+        meter.limit = trials + _HEADROOM * queries * (_SAMPLES if is_stochastic else 1)
         why = "--max-queries sets another limit."
     else:
         why = "It stops there, and resumes under a higher --max-queries."

@@ -146,3 +146,21 @@ def test_the_gate_of_a_run_in_its_default_folder_runs(cli, checkpoint):
     options = {"threat": "typo", "preprocess": "repair.py:repair", "progress": False}
     steps = commands_of(robustkit.attack(checkpoint, "test.csv", **options))
     assert "Not significantly worse" in cli(*shlex.split(steps[1])[1:], exits=(0, 1)).stdout
+
+
+def test_a_flags_remedy_is_a_command_that_runs(cli, attack, mail):
+    Path("numbers.csv").write_text("text,label\n" + "1,ham\n2,ham\n")
+    untouched = attack("filter.py:predict", "numbers.csv", attack="transforms", labels="ham,spam")
+    options = mail | {"attack": "standard", "threat": "typo", "budget": 2}
+    baseline = attack("filter.py:predict", "test.csv", **options).folder
+    starved = attack("filter.py:predict", "test.csv", baseline=baseline, **options)
+    assert [each.summary.flags[0].blocking for each in (untouched, starved)] == [True, True]
+    assert "--threat" not in commands_of(untouched)[0]
+    cli(*shlex.split(commands_of(starved)[0])[1:])
+
+
+def test_in_a_language_without_synonyms_hardening_gets_another_threat(attack):
+    rows = [("ваш приз здесь", 1)]
+    result = attack(toys.Keywords({"приз": 1}), rows, attack="transforms")
+    (step,) = (line for line in commands_of(result) if line.startswith("robustkit harden"))
+    assert "--threat unicode,evasion" in step

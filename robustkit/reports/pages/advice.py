@@ -15,9 +15,14 @@ from robustkit.reports.verdict import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.split_flips import sums_positives
-from robustkit.runs.settings import DataSettings, GateSettings, ThreatSettings, VictimSettings
+from robustkit.runs.settings import (
+    DataSettings,
+    GateSettings,
+    ThreatSettings,
+    VictimSettings,
+)
 from robustkit.text.kinds import REPAIRABLE
-from robustkit.text.languages import ENGLISH
+from robustkit.text.languages import CHINESE, ENGLISH
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
 _ENOUGH_ROWS = 1000
@@ -48,10 +53,10 @@ def _steps(
         return
     for flag in summary.flags:
         if flag.blocking and flag.remedy and not (run.kind == "audit" and "threat" in flag.remedy):
-            yield Command(
-                f"Clear the flag {flag.name} first.",
-                again(run, **flag.remedy, out=f"{folder}-again"),
-            )
+            # A baseline that was searched otherwise would be refused.
+            changes = flag.remedy | ({} if "labels" in flag.remedy else {"baseline": None})
+            line = again(run, **changes, out=f"{folder}-again")
+            yield Command(f"Clear the flag {flag.name} first.", line)
             return
     if label := rarest_label(run, summary):
         why = "If the model is there to catch the rare class, measure it as a detector."
@@ -146,6 +151,8 @@ def _model_and_threat(run: AttackRun) -> dict[str, Any]:
         options["batch_size"] = run.settings.batch_size
     if run.data.label_column is None:  # the training data has labels
         options.pop("label_column", None)
+    if run.language not in (ENGLISH, CHINESE) and not run.settings.synonyms:
+        options.setdefault("threat", "unicode,evasion")  # the default needs synonyms
     if run.kind == "audit" and run.settings.synonyms:  # alone, they would be the whole threat
         options["threat"] = [name for name in run.settings.attack if name not in OTHER_EDITS]
     return options
@@ -181,8 +188,8 @@ def _attacks_alone(run: AttackRun) -> dict[str, Any]:
 def _own_training(run: AttackRun, why: str) -> Command:
     options = _model_and_threat(run) | {"limit": _ENOUGH_ROWS, "out": "runs/training"}
     if run.kind == "attack":
-        options["attack"] = chosen(run).get("attack")
-    elif "transforms" in run.settings.attack:
+        options |= {name: chosen(run).get(name) for name in ("attack", "threat")}
+    elif "transforms" in run.settings.attack and "threat" not in options:  # it takes none
         options["attack"] = "standard,transforms"
     attack = command(["attack", model_of(run), "TRAIN"], options, run)
     export = command(["export", "runs/training"], {"out": "examples.jsonl"}, run)

@@ -103,6 +103,9 @@ def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
 def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a run in which many rows had nothing that could be edited."""
     advice = "robustkit attack with another --threat may reach them."
+    threat = "typo" if run.language == ENGLISH else "unicode"
+    takes_one = {*OTHER_EDITS, "trigger"}.isdisjoint(run.settings.attack)
+    is_new = not (run.threat and threat in run.threat.name.split(","))
     if run.settings.protect:
         advice = "Check that --protect does not cover them."
     elif set(run.settings.attack) <= {*OTHER_EDITS, "trigger"}:
@@ -113,7 +116,7 @@ def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
         tally.overall.attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
         + advice,
-        remedy={"threat": "typo" if run.language == ENGLISH else "unicode", "synonyms": None},
+        remedy={"threat": threat, "synonyms": None} if takes_one and is_new else {},
     )
 
 
