@@ -261,6 +261,8 @@ def test_held_out_rows_count_only_if_the_model_held_them_out_too(checkpoint):
     for result in (tuned, harden(tuned, defense="none")):
         assert "is right on" not in str(result) + page(result)
         assert "never saw" in " ".join(str(result).split())
-    own = robustkit.train("average", ROWS, vectors="random", **options)
+    assert "Accuracy" not in str(result)
+    own = robustkit.train("average", ROWS, vectors="random", max_length=9, **options)
+    assert "--max-length 9" in str(own)
     assert "is right on" in page(harden(own, defense="none", out="same"))
     assert "is right on" not in page(harden(own, defense="none", out="other", sample_seed=1))

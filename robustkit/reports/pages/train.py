@@ -61,6 +61,7 @@ def training_page(
     if progress and hardening and not hardening.is_trained:
         progress = [Notice("warning", "", harden.UNFINISHED)]
     notes = harden.notes(hardening) if hardening else run.notes
+    epochs = harden.shown_epochs(hardening, epochs) if hardening else epochs
     table = TableBlock(*train.epoch_cells(epochs, summary)) if epochs else None
     opening: list[Block] = [
         *progress,

@@ -59,7 +59,14 @@ def hardening_summary(
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
     code = deployment(run.as_deployed(), folder)
     deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
-    return stacked([head, epoch_table(epochs, summary), *results, warnings, footer, deploying])
+    progress = epoch_table(shown_epochs(run, epochs), summary)
+    return stacked([head, progress, *results, warnings, footer, deploying])
+
+
+def shown_epochs(run: HardenRun, epochs: Iterable[Epoch]) -> list[Epoch]:
+    """Figures on rows that the model may have been trained on flatter it, and are left out."""
+    hidden = {"dev": None} if run.dev_may_be_seen else {}
+    return [epoch.model_copy(update=hidden) for epoch in epochs]
 
 
 def title(run: HardenRun) -> str:

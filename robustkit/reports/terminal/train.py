@@ -95,10 +95,11 @@ def next_step(run: TrainRun, folder: Path) -> str:
     verb = "certify" if "smoothing.json" in run.files else verb
     if verb != "attack":
         return command([verb, str(folder), "DATA"], {})
-    model, kept = str(folder), {*ThreatSettings.model_fields, "positive", "threshold", "windows"}
+    model = str(folder)
+    kept = {*ThreatSettings.model_fields, "positive", "threshold", "windows", "max_length"}
     if isinstance(run, HardenRun) and not run.is_trained:
         model = model_of(run)
-        kept |= {"labels", "max_length", "prompt", "chat_template", "outputs", "batch_size"}
+        kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}
         kept |= ServerSettings.model_fields.keys() - {"max_queries"}
     deployed = run.as_deployed() if isinstance(run, HardenRun) else run
     options = {key: each for key, each in chosen(deployed).items() if key in kept}
@@ -122,6 +123,7 @@ def epoch_table(epochs: Iterable[Epoch], summary: TrainSummary) -> list[Renderab
 def epoch_cells(
     epochs: Iterable[Epoch], summary: TrainSummary
 ) -> tuple[Sequence[str], list[list[str]]]:
+    epochs = list(epochs)
     lines = {
         epoch.index: [
             str(epoch.index + 1),
@@ -131,5 +133,5 @@ def epoch_cells(
         ]
         for epoch in epochs
     }
-    header = _HEADER if summary.dev else (*_HEADER[:2], "")
+    header = _HEADER if any(epoch.dev for epoch in epochs) else (*_HEADER[:2], "")
     return header, list(lines.values())
