@@ -16,6 +16,7 @@ from robustkit.core.errors import (
     exit_attempt,
     outside_location,
 )
+from robustkit.core.files import NO_ROOM, WriteError
 from robustkit.core.redaction import redacting
 from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import AUDIT
@@ -63,6 +64,8 @@ def _is_redacted_attack(given: object) -> bool:
 def _without_text(error: BaseException) -> RobustkitError:
     if isinstance(error, RobustkitError):
         return error
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return WriteError("a library's file", os.strerror(error.errno))
     if isinstance(error, SystemExit):
         return exit_attempt(error)
     place = f"From {place}. " if (place := outside_location(error)) else ""

@@ -1,6 +1,5 @@
 """What every command shares: results on stdout, errors on stderr, and the exit code."""
 
-import errno
 import io
 import os
 import signal
@@ -21,7 +20,7 @@ from robustkit.core.errors import (
     is_out_of_memory,
     outside_location,
 )
-from robustkit.core.files import WriteError, writing_to
+from robustkit.core.files import NO_ROOM, WriteError, writing_to
 from robustkit.core.metering import StoppedEarly
 from robustkit.core.redaction import own_stderr, own_stdout
 
@@ -129,8 +128,8 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
                 error = exit_attempt(error).with_traceback(error.__traceback__)
             if is_debugging():
                 raise error
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                where = error.filename or "a library's file, such as a download"
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                where = error.filename or "a library's file, in TMPDIR or its cache"
                 error = WriteError(where, os.strerror(error.errno))
             if is_out_of_memory(error):
                 error = RobustkitError(

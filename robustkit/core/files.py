@@ -1,6 +1,7 @@
 """Reading users' files with plain errors, and writing ours so that a kill does no harm."""
 
 import codecs
+import errno
 import gzip
 import io
 import os
@@ -18,6 +19,7 @@ from robustkit.core.errors import InputError, RobustkitError, describe
 from robustkit.core.limits import DECOMPRESSED_BYTES, ROW_CHARACTERS
 
 PARTIAL = ".partial"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _BEST_RATIO = 1032  # that gzip can reach
 _LONGEST_LINE = 12 * ROW_CHARACTERS  # JSON may spell a character with twelve
 # Stands for bytes that do not decode, when a file is read again to find their line.

@@ -1,5 +1,6 @@
 """A damaged cache, a killed audit and too little memory end in a clear error, and lose nothing."""
 
+import errno
 import gzip
 import json
 import shutil
@@ -15,6 +16,7 @@ import pytest
 
 import robustkit
 from robustkit import InputError
+from robustkit.api.train.splits import RawSplits
 from robustkit.core.cache import cached
 from robustkit.data.dataset import load_dataset
 from robustkit.lexicon.vectors import read_vectors
@@ -125,9 +127,17 @@ def test_an_endless_row_is_refused_before_it_is_in_memory(name, read):
         tracemalloc.stop()
 
 
-def test_running_out_of_memory_is_said_in_words(cli, monkeypatch):
-    def exhaust(*arguments, **options):
-        raise MemoryError
+@pytest.mark.parametrize(
+    ("error", "options", "said"),
+    [
+        (MemoryError(), [], "Memory ran out"),
+        (OSError(errno.EFBIG, "File too large"), [], "Cannot write a library's file"),
+        (OSError(errno.ENOSPC, "No space"), ["--redact"], "Cannot write a library's file"),
+    ],
+)
+def test_a_library_that_lacks_room_is_explained(cli, monkeypatch, error, options, said):
+    def fail(*arguments):
+        raise error
 
-    monkeypatch.setattr(robustkit, "train", exhaust)
-    assert "Memory ran out" in cli("train", "average", "rows.csv", exits=3).stderr
+    monkeypatch.setattr(RawSplits, "read", fail)
+    assert said in cli("train", "average", "rows.csv", *options, exits=3).stderr

@@ -67,9 +67,10 @@ def test_a_repair_is_protected_before_its_run_has_finished(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(hardening, "_compare", interrupt)
-    with pytest.raises(Interrupted):
-        robustkit.harden("average", ROWS, defense="none", **TRAINING)
+    with monkeypatch.context() as patch:
+        patch.setattr(hardening, "_compare", interrupt)
+        with pytest.raises(Interrupted):
+            robustkit.harden("average", ROWS, defense="none", **TRAINING)
     edit("repair.py")
     with pytest.raises(InputError, match=r"repair\.py changed"):
         robustkit.harden("average", ROWS, defense="none", **TRAINING)

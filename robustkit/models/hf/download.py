@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from robustkit.core.errors import InputError, describe, listing
-from robustkit.core.files import WriteError
+from robustkit.core.files import NO_ROOM, WriteError
 from robustkit.core.hashing import checksum, fingerprint
 
 SETFIT_HEAD = "model_head.pkl"
@@ -36,7 +36,7 @@ _SAFE = re.compile(rf"{_MODULE}(adapter_)?model(\.smoothed|[^/]*-\d+-of-\d+)?\.s
 _PICKLED = re.compile(rf"{_MODULE}(adapter|pytorch)_model(-\d+-of-\d+)?\.bin")
 _OTHER_FORMATS = {".onnx": "ONNX", ".h5": "TensorFlow", ".msgpack": "Flax", ".gguf": "GGUF"}
 _WEIGHTS_ONLY_IS_SAFE = "2.10"
-_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
+_CANNOT_WRITE = (*NO_ROOM, errno.EACCES, errno.EROFS)
 
 
 def pinned(name: str) -> str:
