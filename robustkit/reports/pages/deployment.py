@@ -8,6 +8,7 @@ from robustkit.text.names import match_label
 
 REPAIR_FILE = "repair.py"
 
+_TERMS = "The repair's English word lists are under CC BY-SA 4.0."
 # Another model's repair may already be on the path, or imported.
 _FIND_THIS_REPAIR = "import sys; sys.path.insert(0, folder); sys.modules.pop('repair', None)"
 
@@ -18,9 +19,11 @@ def deployment(run: HardenRun, folder: Path) -> Command | None:
         return None
     first = f"folder = {str(folder)!a}"
     if run.loader == "robustkit":
-        return Command("Deploy it in Python:", "\n".join([first, *_in_robustkit(run)]), "python")
+        return Command(
+            f"{_TERMS} Deploy it in Python:", "\n".join([first, *_in_robustkit(run)]), "python"
+        )
     lines = _in_transformers(run) if run.loader else _before_a_function(run)
-    why = "Deploy it in Python, without robustkit"
+    why = f"{_TERMS} Deploy it in Python, without robustkit"
     why += ". A text fires if any of its windows does:" if run.settings.windows else ":"
     return Command(why, "\n".join([first, _FIND_THIS_REPAIR, *lines]), "python")
 
