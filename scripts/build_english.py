@@ -2,8 +2,8 @@
 
     python -m scripts.build_english /usr/share/dict/scowl /usr/share/doc/scowl/copyright
 
-SCOWL says which spellings are correct, wordfreq how common each spelling is, and SymSpell's
-bigrams which words go together.
+SCOWL says which spellings are correct, wordfreq how common each spelling is in English and in other
+languages, and SymSpell's bigrams which words go together.
 """
 
 import argparse
@@ -23,9 +23,27 @@ from scripts.tables import TABLES, write
 
 SPELLINGS = ("english", "american", "british", "british_z", "variant_1", "british_variant_1")
 NAMES = ("upper", "proper-names", "abbreviations")
-COMMON, RARE, OBSCURE = 50, 70, 80  # SCOWL's sizes
+COMMON, STANDARD, RARE, OBSCURE = 50, 60, 70, 80  # SCOWL's sizes; spell checkers use STANDARD
 UNLISTED = 1.0  # the Zipf value of a correct word that wordfreq lacks
 UNLISTED_COST = 1.0
+OTHER_LANGUAGES = """ca cs da de es fi fil fr hu id is it lt lv ms nb nl pl pt ro sh sk sl sv tr
+    vi"""
+FREQUENT = 4.3  # the Zipf value from which another language's word votes
+STRONGEST_VOTE = 3.0
+# Model-labelled: obscenities, slurs, insults and sexual words. No typo is lightly taken for one.
+RUDE = re.compile(
+    r""".*(?:fuck|shit|bitch|cunt|whore|wank|porn|nigg[ae]r?(?!d)|fagg|slut|dildo|jizz|bollock).*
+    | (?:anal|anus|arse|arsehole|ass|asshole|bastard|blowjob|boner|boob|bugger|butt|chink|clit
+      |clitoris|cock|cocksucker|coon|crap|cretin|cum|dago|damn|dick|dickhead|dimwit|dipshit|douche
+      |douchebag|dumb|dumbass|dyke|fag|fart|gook|hag|hitler|hoe|homo|honky|hooker|horny|idiot
+      |imbecile|incest|jackass|jap|jerk|kike|kkk|loser|milf|molest|moron|naked|nazi|negro|nipple
+      |nude|orgasm|orgy|paki|pedo|pedophile|penis|pervert|pimp|piss|poo|poop|prick|pube|pussy|queer
+      |rape|rapist|retard|scum|scumbag|semen|sex|shag|skank|slag|sperm|spic|stupid|suck|sucker
+      |tit|titty|tosser|tranny|turd|twat|vagina|vulva|wetback|wog|wop)
+      (?:s|es|ed|d|ing|y|ic|py|ped)?
+    | pussies | titties | trannies | raping | orgies""",
+    re.VERBOSE,
+)
 NOTICE = f"""The English tables are derived from three sources, and are modified.
 
 Frequencies are from wordfreq {version("wordfreq")}, by Robyn Speer, under the Creative Commons \
@@ -57,7 +75,7 @@ def main() -> None:
         for word in rare | names | zipf.keys()
         if word.isascii()
         and word.isalpha()
-        and is_correct(word, zipf.get(word, 0), common, rare, names)
+        and is_target(word, zipf.get(word, 0), common, rare, names)
     }
     anywhere = listed(options.scowl, ["words", *NAMES], OBSCURE)
     # A spelling that no dictionary has is often a misspelling, however common it is.
@@ -68,12 +86,22 @@ def main() -> None:
     }
     # A rare word or a name from the dictionary is less likely to be a typo than another spelling.
     seen |= {word: zipf.get(word, UNLISTED) + 0.5 for word in (rare | names) - words.keys()}
+    # No correct word is changed. But a short word that only a large dictionary has is more often a
+    # typo, as `stroy` is.
+    correct = listed(options.scowl, ["words"], STANDARD)
+    correct |= {
+        word for word in listed(options.scowl, ["words"], OBSCURE) if len(word) > 6 and word in zipf
+    }
+    correct |= {word for word in rare if len(word) > 6}
     licence = distribution("symspellpy").read_text("licenses/LICENSE")
     notice = f"{NOTICE}\n{licence}\n{options.copyright.read_text()}"
     tables = {
         "notice": notice,
         "words": by_value(words),
         "seen": by_value(seen),
+        "listed": {"0": ",".join(sorted(correct - words.keys()))},
+        "rude": {"0": ",".join(sorted(filter(RUDE.fullmatch, words)))},
+        "votes": by_value(votes(zipf)),
         "pairs": by_value(pairs(words)),
         "trigrams": by_value(trigrams(word for word in seen if word.isalpha())),
     }
@@ -87,14 +115,30 @@ def listed(folder: Path, kinds: Iterable[str], size: int) -> set[str]:
     return {word.lower() for word in entries if word.isalpha()}
 
 
-def is_correct(word: str, zipf: float, common: set[str], rare: set[str], names: set[str]) -> bool:
-    """Whether a spelling is always kept. A short and rare one is more often a typo than a word."""
+def is_target(word: str, zipf: float, common: set[str], rare: set[str], names: set[str]) -> bool:
+    """Whether a spelling is common enough for a typo to be taken for it."""
     if word in common:
         return len(word) > 3 or zipf >= 2.5
     if word in rare and len(word) > 6:
         return zipf >= 1.5
     is_listed = word in rare or word in names
     return zipf >= (4.3 if len(word) < 5 else 3.2 if is_listed else 3.6)
+
+
+def votes(english: dict[str, float]) -> dict[str, float]:
+    """How much commoner each frequent word of another language is there than in English. Their
+    texts quote English, so the commonest English words are among them, and vote for English."""
+    other: dict[str, float] = {}
+    for language in OTHER_LANGUAGES.split():
+        for word, share in wordfreq.get_frequency_dict(language, "small").items():
+            if (zipf := math.log10(share) + 9) >= FREQUENT and word.isalpha() and len(word) > 1:
+                other[word] = max(zipf, other.get(word, 0))
+    leads = {word: zipf - english.get(word, 0) for word, zipf in other.items()}
+    return {
+        word: round(2 * min(lead, STRONGEST_VOTE)) / 2
+        for word, lead in leads.items()
+        if lead > 0 or english[word] >= 5.5
+    }
 
 
 def pairs(words: dict[str, float]) -> dict[str, float]:

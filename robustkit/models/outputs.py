@@ -74,6 +74,9 @@ class WordReader(NamedTuple):
     )
     """Takes every spelling that each piece of one text may have, and the spaces between the pieces.
     Gives readings that hold within that text, and so merge more."""
+    holds: Callable[[str], bool] | None = None
+    """If only some texts are read piece by piece, says whether a field is one of them. Fields with
+    equal readings agree on it."""
 
 
 Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]

@@ -16,7 +16,8 @@ def keys_in_context(
     repair: Repair, spellings: Sequence[Sequence[str]], spaces: Sequence[str]
 ) -> list[list[Hashable]]:
     """Give each spelling of each piece a key. Two with equal keys lead to the same repaired text,
-    whichever spellings the other pieces take. `spaces` are the white space between the pieces."""
+    whichever spellings the other pieces take, if that text `is_by_piece`. `spaces` are the white
+    space between the pieces."""
     pieces = [list(map(repair.read, each)) for each in spellings]
     distinct = [list(dict.fromkeys(each)) for each in pieces]
     joined = {
@@ -40,8 +41,10 @@ def keys_in_context(
             rights = [
                 (spaces[at], *t) for t in {_edge(t[:1]): t for t in distinct[at + 1]}.values()
             ]
-        texts = tuple(repair.repair_once((*a, *own, *b)) for a in lefts for b in rights)
-        return "apart", _edge(own[:1]), _edge(own[-1:]), texts
+        around = ((*a, *own, *b) for a in lefts for b in rights)
+        texts = tuple(repair.respelled(tokens, is_english=True) for tokens in around)
+        votes = tuple(word.vote for word in words_and_gaps(own)[0])
+        return "apart", _edge(own[:1]), _edge(own[-1:]), votes, texts
 
     keys = [{own: key(at, own) for own in each} for at, each in enumerate(distinct)]
     return [[known[own] for own in each] for known, each in zip(keys, pieces, strict=True)]
@@ -69,7 +72,7 @@ def _joined(
         for at in range(firsts)
     )
     for own in pieces[end] if is_open and end < len(pieces) else ():
-        joins = repair.joins(*words_and_gaps([*tokens, *own]))
+        joins = repair.joiner.joins(*words_and_gaps([*tokens, *own]))
         if any(join.start < firsts and join.end > len(parts) for join in joins):
             yield from enumerate([*run, own], start)
         if any(not isinstance(token, str) for token in own):

@@ -13,32 +13,40 @@ from typing import Any
 
 from robustkit.repair.typing_errors import (
     CHEAPEST_ERROR,
+    is_one_error,
     repetition_cost,
     typing_cost,
     without_repeats,
 )
 
+BILLION = 9.0  # a Zipf value less this is the logarithm of a probability
 LONGEST_WORD = 30
-MARGIN = 1.2
+STRETCH = re.compile(r"(.)\1{2,}")
+MARGIN = 1.5
 """How far behind the best correction another may be, and still win by its context."""
 
 _SYMBOLS = {"0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b"}
 _SYMBOLS |= {"9": "g", "2": "z", "@": "a", "$": "s", "!": "il", "¡": "i", "|": "il", "€": "e"}
 _RAREST = 1.5  # the Zipf value of the rarest word that a typo is taken for
 _MOST_READINGS = 16  # of one spelling's symbols
-_STRETCH = re.compile(r"(.)\1{2,}")
+_LETTERS_WITH_STROKES = str.maketrans("ıøłđ", "iold")
+_SOUND_WORD = re.compile("[aeou]+[hw]+|h?m+|gee+|zz+|xx+")  # any length is right
 _PREFIXES = ("un", "re", "de", "non", "pre", "anti", "over", "under", "sub", "semi", "mis", "co")
 _SUFFIXES = ("s", "ly", "ness", "less", "ish", "like", "able", "er", "ers", "ed", "ing", "y")
 _SKELETON = str.maketrans("ckqzjv", "sssssf", "aeiouyhw")
 
 # These were tuned on the design halves that `defenses/repair_study.py` names.
 _SEEN, _SHORT = 0.5, 0.1  # bonuses of a spelling that real text has, and for each letter under six
-_UNSEEN, _LETTERS = 4.6, 0.7  # an unknown word's score, and the weight of its letters' probability
-_DERIVED, _CODE = 0.0, 1.5  # the scores of an unknown compound, and of letters mixed with digits
-_SYMBOL, _ACCENT, _STRETCH_KEPT = 0.5, 0.3, 2.0  # costs
+_SHORT_LETTERS, _BOLD_IF_SHORT = 6, 2.5
+_UNSEEN, _LETTERS = 5.2, 0.85  # an unknown word's score, and the weight of its letters' probability
+_DERIVED, _CODE = -0.5, 1.5  # the scores of an unknown compound, and of one with digits or accents
+_SYMBOL, _ACCENT, _STRETCH_KEPT, _GLUED = 0.5, 0.3, 2.0, 4.0  # costs
 _COMMON, _SLOPE = 4.5, 0.4
-_SETTLED, _SHORT_LETTERS, _LISTED = 3.0, 6, 1.2
-_WELL_EXPLAINED = 2.0
+_WELL_EXPLAINED, _SECOND_ERROR = 2.0, 1.0
+_LONG_WORD, _SHORT_WORD = (
+    2.5,
+    5.3,
+)  # the Zipf values from which a word, or a short one, stands alone
 
 
 Layers = Sequence[Mapping[str, Any]]
@@ -54,30 +62,38 @@ def _values(layers: Layers, name: str) -> dict[str, float]:
 
 
 class Speller:
-    """`words` are correct, and are the only corrections. `seen` spellings occur in real text, and
-    are names, rare words or common misspellings, so each is weighed against its corrections."""
+    """`words` are correct, and are the only corrections. `listed` words are correct too, but rare.
+    `seen` spellings occur in real text, and are names, slang or common misspellings, so each is
+    weighed against its corrections."""
 
     def __init__(self, layers: Layers) -> None:
         self.words, self.seen = _values(layers, "words"), _values(layers, "seen")
+        self.votes = _values(layers, "votes")
+        """How much likelier a spelling is in another language than in English."""
+        self._listed, self.rude = _values(layers, "listed"), _values(layers, "rude")
         self.pairs = _values(layers, "pairs")
         """How much likelier two words are together than apart."""
         self._trigrams = _values(layers, "trigrams")
-        self._boldness: float = layers[-1].get("boldness", 0.0)
+        self.boldness: float = layers[-1].get("boldness", 0.0)
+        """From 0 to 1, how seldom texts of this kind use a spelling that no dictionary has."""
 
-    def is_settled(self, typed: str) -> bool:
-        """Whether a spelling is always kept. A short, rare word may be a typo of a common one."""
-        zipf = self.words.get(typed)
-        return zipf is not None and (zipf >= _SETTLED or len(typed) > _SHORT_LETTERS)
+    def is_correct(self, typed: str) -> bool:
+        return typed in self.words or typed in self._listed or bool(_SOUND_WORD.fullmatch(typed))
 
-    def own_score(self, typed: str) -> float:
-        """The score of leaving a spelling as it is."""
-        if typed in self.words:
-            return self.words[typed] + _LISTED - self._boldness
-        score = self._unseen_score(typed)
+    def zipf(self, typed: str) -> float:
+        """How common a spelling is, whether or not it is correct."""
+        known = self.words.get(typed, self.seen.get(typed, self._listed.get(typed)))
+        return self._unseen_score(typed) if known is None else known
+
+    def own_score(self, typed: str, is_lower: bool = True) -> float:
+        """The score of leaving a spelling as it is. `is_lower` says that it had no capital."""
+        score = max(self._unseen_score(typed), self._glued_score(typed)) - self.boldness
         if typed in self.seen:
-            # A short spelling is near many words by chance.
-            score = max(score, self.seen[typed] + _SEEN + _SHORT * max(6 - len(typed), 0))
-        return score - self._boldness - _STRETCH_KEPT * bool(_STRETCH.search(typed))
+            # A short spelling is near many words by chance, and a typo is often one by chance.
+            shortness = max(_SHORT_LETTERS - len(typed), 0)
+            boldness = _BOLD_IF_SHORT * self.boldness if shortness and is_lower else 0
+            score = max(score, self.seen[typed] + _SEEN + _SHORT * shortness - boldness)
+        return score - _STRETCH_KEPT if STRETCH.search(typed) else score
 
     def prior(self, word: str) -> float:
         """The commonest words are seldom the ones that people misspell or disguise."""
@@ -106,21 +122,40 @@ class Speller:
             word: score - cost for word, score in found.items() if score > least and word != typed
         }
 
+    def _glued_score(self, typed: str) -> float:
+        """The score of two words that lack the space between them."""
+        cuts = range(1, min(len(typed), LONGEST_WORD))
+        halves = ((typed[:at], typed[at:]) for at in cuts)
+        scores = (
+            self.words[a] + self.words[b] - BILLION + self.pairs.get(f"{a} {b}", 0) - _GLUED
+            for a, b in halves
+            if self.stands_alone(a) and self.stands_alone(b)
+        )
+        return max(scores, default=-99.0)
+
+    def stands_alone(self, typed: str) -> bool:
+        """Whether a spelling is a word by itself, and no fragment that a frequency list counts."""
+        if len(typed) == 1:
+            return typed in "aiu"
+        return self.words.get(typed, 0) >= (_SHORT_WORD if len(typed) < 3 else _LONG_WORD)
+
+    def letters_score(self, typed: str) -> float:
+        """The logarithm of the probability of a spelling's letters, in a name or a rare word."""
+        padded = f"^^{typed[:LONGEST_WORD]}$"
+        return sum(self._trigrams.get(padded[at : at + 3], -4.0) for at in range(len(padded) - 2))
+
     def _unseen_score(self, typed: str) -> float:
         """An unknown word is as likely as its letters, or as the word that it is derived from."""
-        if not typed.isalpha():
+        if not (typed.isalpha() and typed.isascii()):
             return _CODE
-        padded = f"^^{typed[:LONGEST_WORD]}$"
-        letters = sum(
-            self._trigrams.get(padded[at : at + 3], -4.0) for at in range(len(padded) - 2)
-        )
         derived = _DERIVED if self._is_derived(typed) else -99.0
-        return max(_UNSEEN + _LETTERS * letters, derived)
+        return max(_UNSEEN + _LETTERS * self.letters_score(typed), derived)
 
     def _is_derived(self, typed: str) -> bool:
         stems = [typed.removeprefix(each) for each in _PREFIXES]
         stems += [typed.removesuffix(each) for each in _SUFFIXES]
-        if any(len(stem) > 3 and stem in self.words for stem in stems):
+        # A short stem is there by chance, unless the affix is long.
+        if any(len(stem) > (2 if len(typed) > 6 else 3) and stem in self.words for stem in stems):
             return True
         cuts = range(4, min(len(typed), LONGEST_WORD) - 3)
         return any(typed[:at] in self.words and typed[at:] in self.words for at in cuts)
@@ -135,11 +170,12 @@ class Speller:
         symbols = sum(letter in _SYMBOLS for letter in without_repeats(bare))
         cost = _SYMBOL * (symbols + (bare != typed))
         found: dict[str, float] = {}
-        for letters in islice(
-            product(*(_SYMBOLS.get(each, each) for each in bare)), _MOST_READINGS
-        ):
-            for word, score in self._repeated("".join(letters)):
+        letters = product(*(_SYMBOLS.get(each, each) for each in bare))
+        readings = list(map("".join, islice(letters, _MOST_READINGS)))
+        for reading in readings:
+            for word, score in self._repeated(reading):
                 found[word] = max(score - cost, found.get(word, -99.0))
+        found = {w: found[w] for w in readings if self.stands_alone(w) and w in found} or found
         if typed.count("*") == 1:
             for word in (typed.replace("*", letter) for letter in "aeiouyhcrstnl"):
                 if word in self.words:
@@ -148,13 +184,16 @@ class Speller:
 
     def _mistyped(self, typed: str, floor: float, look_far: bool) -> dict[str, float]:
         found = {word: score for word, score in self._repeated(typed) if word != typed}
-        typed, stretches = _STRETCH.subn(r"\1\1", typed)
-        if not (5 if stretches else 3) <= len(typed) <= LONGEST_WORD:
+        short, stretches = STRETCH.subn(r"\1\1", typed)
+        # Three of a letter may be one slip beside a double letter, as in `lsss`.
+        is_stretched = stretches and len(typed) - len(short) > 1
+        typed = short if is_stretched else typed
+        if not (5 if is_stretched else 3) <= len(typed) <= LONGEST_WORD:
             return found
         shorter = _deletions(typed)
         index = self._by_deletion
         near = {word for key in (typed, *shorter) for word in index.get(key, "").split()}
-        self._score(typed, near if stretches else near - {typed}, found, floor, CHEAPEST_ERROR)
+        self._score(typed, near if is_stretched else near - {typed}, found, floor, CHEAPEST_ERROR)
         # Two errors are looked for only if one does not explain the spelling well.
         if look_far and len(typed) > 4 and max([floor, *found.values()]) < _WELL_EXPLAINED:
             keys = {key for each in shorter for key in _deletions(each)}
@@ -162,6 +201,9 @@ class Speller:
             far.update(self._by_skeleton.get(_skeleton(typed), "").split())
             far = {word for word in far - near - {typed} if abs(len(word) - len(typed)) < 4}
             self._score(typed, far, found, floor, 2 * CHEAPEST_ERROR)
+        # A rare word that is one error away is likelier than its frequency says.
+        if not stretches and any(is_one_error(typed, word) for word in near):
+            return {w: s if is_one_error(typed, w) else s - _SECOND_ERROR for w, s in found.items()}
         return found
 
     def _score(
@@ -212,4 +254,5 @@ def _skeleton(word: str) -> str:
 def _without_accents(word: str) -> str:
     if word.isascii():
         return word
-    return "".join(c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c))
+    parts = unicodedata.normalize("NFD", word).translate(_LETTERS_WITH_STROKES)
+    return "".join(each for each in parts if not unicodedata.combining(each))

@@ -16,14 +16,18 @@ from robustkit.text.languages import ENGLISH
 
 SOURCE_FILE = "repair.py"
 
-_MODULES = ("characters", "typing_errors", "spelling", "words", "texts", "windows")
+_MODULES = (
+    *("typing_errors", "spelling", "links", "bidi", "invisibles", "characters", "evidence"),
+    *("words", "language", "joining", "texts", "windows"),
+)
 _HEAD = f"""\"\"\"Undoes disguises and misspellings in a text, before a classifier reads it.
 
     from repair import repair
     repair("Cla1m your fr ee prizeee")
 
 robustkit wrote this file, under the Apache License 2.0. It needs only Python 3.11 or later, and
-{TABLES_FILE} beside it. The terms of its English word lists are under their key "notice".
+{TABLES_FILE} beside it. For English, that file holds word frequencies under CC BY-SA 4.0. Their
+credits and terms are in it, under the key "notice".
 \"\"\"
 """
 _TAIL = "repair = load_repair(Path(__file__).with_name(TABLES_FILE))\n"
@@ -60,12 +64,16 @@ def save_repair(tables: Tables, folder: Path) -> list[str]:
     return list(contents)
 
 
+def is_current(source: Path) -> bool:
+    return source.read_bytes() == standalone_source().encode()
+
+
 def saved_repair(source: Path) -> tuple[Repair, str] | None:
     """The repair of a `repair.py`, and the checksum of its tables.
 
     Return None unless the file is this robustkit's own, unchanged, so that its workings are known.
     """
-    if not source.is_file() or source.read_bytes() != standalone_source().encode():
+    if not (source.is_file() and is_current(source)):
         return None
     tables = source.with_name(TABLES_FILE)
     try:

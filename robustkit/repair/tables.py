@@ -3,13 +3,14 @@
 import json
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
+from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.tables import lines
+from robustkit.repair.changes import changed_words
 from robustkit.repair.spelling import LONGEST_WORD, Speller
 from robustkit.repair.texts import Repair
 from robustkit.repair.unicode_tables import character_tables
@@ -23,8 +24,14 @@ _WORD = re.compile(r"(?<![\w@/])(?<!\w['â€™.])[a-z\d]*[a-z][a-z\d]*(?![\w@/]|['â
 CYRILLIC_OR_GREEK = ("be", "bg", "el", "kk", "ky", "mk", "mn", "ru", "sr", "tg", "uk", OTHER)
 _HALF_TRUSTED = 20_000  # words of training text
 _MOST_TRUST = 0.8
-_BOLDNESS = 1.5
-_TEXTS = 2  # in which a new word or a pair must occur, so that no one text's secret is stored
+_BOLDEST_FROM, _STEP = 40_000, 0.25  # words of training text, and a step of boldness
+_CALIBRATED_ON, _MOST_CHANGED = 400_000, 0.0015  # characters, and the share of their words
+SHARED_BY = 5  # texts
+_ANNOUNCED = re.compile(
+    r"\b(?:pass(?:word|code|phrase|wd)?|pwd?|pin|secret|token|key|code|login|user(?:name)?)\b"
+    r"(?:\W{1,3}(?:is|was|to)\b)?\W{1,4}(?=([a-z]+))"
+)
+_RANDOM = -1.7  # the logarithm of a letter's mean probability, in a string of random letters
 _OUTNUMBERED = 20  # times, by its correction, for a spelling of the training texts to be a typo
 _STRONGEST_PAIR = 3.0
 
@@ -35,6 +42,12 @@ def general_repair(language: str) -> Repair:
     return repair_of(_without_words(language))
 
 
+@cache
+def general_checksum() -> str:
+    """Changes whenever the general tables do."""
+    return fingerprint(lines(ENGLISH_TABLES), character_tables())
+
+
 def repair_of(tables: Tables) -> Repair:
     """The repair with these tables, on top of the general English ones if they are for English."""
     general = map(json.loads, lines(ENGLISH_TABLES)) if tables["language"] == ENGLISH else ()
@@ -42,37 +55,74 @@ def repair_of(tables: Tables) -> Repair:
 
 
 def fit_tables(texts: Sequence[str], language: str) -> Tables:
-    """What the texts add to the general tables: their own words, frequencies and word pairs."""
+    """What the texts add to the general tables: their own words, frequencies and word pairs.
+
+    The tables are deployed, so they hold only what many texts share, and no likely secret.
+    """
     if language != ENGLISH:
         return _without_words(language)
-    general, characters = general_repair(ENGLISH).speller, general_repair("und")
-    rows = [_WORD.findall(characters(text).lower()) for text in dict.fromkeys(texts)]
+    general, texts = general_repair(ENGLISH), list(dict.fromkeys(texts))
+    speller, plain = general.speller, [general.characters(text).lower() for text in texts]
+    rows = list(map(_WORD.findall, plain))
     counts = Counter(word for row in rows for word in row)
-    spread = Counter(word for row in rows for word in set(row))
+    total, secrets = counts.total(), {word for text in plain for word in _ANNOUNCED.findall(text)}
+    weight = _MOST_TRUST / (total + _HALF_TRUSTED)
     words: dict[str, float] = {}
-    seen: dict[str, float] = {}
-    weight = _MOST_TRUST / (counts.total() + _HALF_TRUSTED)
-    for word, count in counts.items():
-        known = general.words.get(word, general.seen.get(word))
-        is_own = spread[word] >= _TEXTS and len(word) <= LONGEST_WORD
-        if (is_own or word in general.words) and not _is_typo(word, general, counts):
-            # One occurrence overstates a rare word's frequency, so half of one is discounted.
-            billionths = weight * (count - 0.5) * 1e9 + (0 if known is None else 10**known)
-            is_word = word in general.words or (is_own and word.isalpha())
-            (words if is_word else seen)[word] = math.log10(billionths)
+    for (word,) in _shared(rows, 1):
+        if word in speller.words or not (
+            word in secrets or _looks_secret(word, speller) or _is_typo(word, speller, counts)
+        ):
+            known = speller.words.get(word, speller.seen.get(word))
+            billionths = weight * counts[word] * 1e9 + (0 if known is None else 10**known)
+            words[word] = math.log10(billionths)
     pairs: dict[str, float] = {}
-    total = counts.total()
-    for (a, b), count in Counter(pair for row in rows for pair in set(pairwise(row))).items():
-        if a in words and b in words and count >= _TEXTS:
+    for (a, b), count in _shared(rows, 2).items():
+        if a in words and b in words:
             strength = pair_strength(count * total / (counts[a] * counts[b]))
-            if strength > general.pairs.get(f"{a} {b}", 0):
+            if strength > speller.pairs.get(f"{a} {b}", 0):
                 pairs[f"{a} {b}"] = strength
-    own = {"words": words, "seen": seen, "pairs": pairs}
-    # A spelling that many texts of this kind never use is less likely to be meant.
-    boldness = {"boldness": round(_BOLDNESS * weight * total, 2)}
-    return (
-        _without_words(language) | boldness | {name: by_value(each) for name, each in own.items()}
-    )
+    tables = _without_words(language) | {"words": by_value(words), "pairs": by_value(pairs)}
+    return tables | {"boldness": _boldness(tables, texts, min(total / _BOLDEST_FROM, 1))}
+
+
+def _shared(rows: Sequence[Sequence[str]], size: int) -> dict[tuple[str, ...], int]:
+    """The runs of `size` words that many texts share, and the number of those texts.
+
+    A run must also stand between many different neighbours. So a message counts once, however often
+    it is quoted or forwarded.
+    """
+    texts: Counter[tuple[str, ...]] = Counter()
+    settings: defaultdict[tuple[str, ...], set[tuple[str, str]]] = defaultdict(set)
+    for row in rows:
+        padded = ["", *row, ""]
+        places = {tuple(row[at : at + size]): at for at in range(len(row) - size + 1)}
+        texts.update(places.keys())
+        for run, at in places.items():
+            if len(settings[run]) < SHARED_BY:
+                settings[run].add((padded[at], padded[at + size + 1]))
+    return {run: count for run, count in texts.items() if len(settings[run]) == SHARED_BY}
+
+
+def _looks_secret(word: str, general: Speller) -> bool:
+    """Whether a word has digits, or letters in an order that no word or name has."""
+    if not word.isalpha() or len(word) > LONGEST_WORD:
+        return True
+    return word not in general.seen and general.letters_score(word) / (len(word) + 1) < _RANDOM
+
+
+def _boldness(tables: Tables, texts: Sequence[str], most: float) -> float:
+    """How much more readily the repair corrects a spelling that texts of this kind never use.
+
+    Edited prose allows more than chat does, so the training texts decide: the greatest boldness is
+    taken that changes few of their words.
+    """
+    stride = sum(map(len, texts)) // _CALIBRATED_ON + 1
+    sample = [(text,) for text in texts[::stride]]
+    for step in range(int(most / _STEP), 0, -1):
+        found = changed_words(repair_of(tables | {"boldness": step * _STEP}), sample)
+        if found.changed <= _MOST_CHANGED * found.words:
+            return step * _STEP
+    return 0.0
 
 
 def pair_strength(lift: float) -> float:
@@ -95,7 +145,7 @@ def _without_words(language: str) -> Tables:
 
 
 def _is_typo(word: str, general: Speller, counts: Mapping[str, int]) -> bool:
-    if word in general.words or len(word) < 3:
+    if general.is_correct(word) or len(word) < 3:
         return False
     corrections = general.corrections(word, general.own_score(word))
     return any(counts[other] >= _OUTNUMBERED * counts[word] for other in corrections)

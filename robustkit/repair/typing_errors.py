@@ -20,7 +20,7 @@ _DOUBLED, _SWAPPED = 0.8, 1.7
 _LOST_VOWEL, _LOST = 1.3, 2.0
 _ADDED_NEAR, _ADDED = 2.7, 3.1
 _NEAR_KEY, _SOUND, _OTHER = 2.3, 2.4, 3.3  # a letter in another's place
-_FIRST, _LAST = 0.9, 0.3  # on top, for a wrong first or last letter
+FIRST_LETTER, _LAST = 0.9, 0.3  # on top, for a wrong first or last letter
 _STRETCHED, _SINGLE = 0.2, 0.6  # a long run, and on top if the word has the letter only once
 CHEAPEST_ERROR = _DOUBLED
 
@@ -30,6 +30,15 @@ _REPEAT = re.compile(r"(.)(?=\1)")
 
 def without_repeats(word: str) -> str:
     return _REPEAT.sub("", word)
+
+
+def is_one_error(typed: str, word: str) -> bool:
+    """Whether one letter is added, lost or replaced, or two neighbours are swapped."""
+    at = 0
+    while at < len(word) and typed[at : at + 1] == word[at]:
+        at += 1
+    own, wanted = typed[at:], word[at:]
+    return wanted in (own[1:], wanted[:1] + own, wanted[:1] + own[1:], own[1::-1] + own[2:])
 
 
 def repetition_cost(typed: str, word: str) -> float:
@@ -68,7 +77,7 @@ def typing_cost(typed: str, word: str) -> float:
                 cost = min(cost, earlier[column - 1] + _SWAPPED)
             new.append(cost)
         earlier, row = row, new
-    return row[-1] + _FIRST * (typed[0] != word[0]) + _LAST * (typed[-1] != word[-1])
+    return row[-1] + FIRST_LETTER * (typed[0] != word[0]) + _LAST * (typed[-1] != word[-1])
 
 
 def _beside(word: str, at: int) -> str:

@@ -14,6 +14,7 @@ from robustkit.runs.attack.gates import gates
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.base import Record, Schema
+from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.own_files import REPORT as REPORT
 from robustkit.runs.probe import ProbeRun, ProbeSummary
@@ -59,6 +60,7 @@ class AuditRun(AttackRun):
     settings: AuditSettings
     parts: list[AuditPart]
     repaired: Repaired | None = None
+    clean_changes: CleanChanges | None = None
 
     @property
     def title(self) -> str:
@@ -73,6 +75,7 @@ class AuditSummary(AttackSummary):
     kind: str = "audit"
     parts: list[AuditPart]
     repaired: Repaired | None = None
+    clean_changes: CleanChanges | None = None
 
 
 class AuditPartRecords(NamedTuple):
@@ -149,7 +152,8 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
     ]
     verdicts = gates(run, found.model_copy(update={"flags": flags}), doubts)
     own = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
-    return AuditSummary.model_validate(dict(found) | own | {"repaired": run.repaired})
+    of_repair = {"repaired": run.repaired, "clean_changes": run.clean_changes}
+    return AuditSummary.model_validate(dict(found) | own | of_repair)
 
 
 AUDIT = Schema("audit", AuditRun, AttackRow, summarize)

@@ -8,6 +8,7 @@ from robustkit.runs import train
 from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import Flag, Outcome, ThreatInfo
 from robustkit.runs.base import Record, Schema
+from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, HardenSettings
 from robustkit.runs.stats import Fraction
@@ -127,6 +128,7 @@ class HardenRun(TrainRun):
     bias_shift: float = 0.0
     """By how much a detector's positive logits were lowered, to hold its false positive rate."""
     detection: Detection | None = None
+    clean_changes: CleanChanges | None = None
 
     @property
     def is_trained(self) -> bool:
@@ -172,6 +174,7 @@ class HardenSummary(TrainSummary):
     """The training time, including pretraining and excluding the evaluation."""
     evaluation: BeforeAndAfter | None
     detection: Detection | None = None
+    clean_changes: CleanChanges | None = None
     texts_sent: int | None = None
     """For a model that was not trained, every text that reached it."""
 
@@ -183,6 +186,7 @@ def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
         **train.summarize(run, records).model_dump(exclude={"kind"}),
         training_seconds=run.training_seconds,
         evaluation=run.evaluation,
+        clean_changes=run.clean_changes,
         detection=run.detection,
         texts_sent=run.texts_sent,
     )

@@ -94,7 +94,7 @@ def _replacements(homoglyphs: bool) -> list[dict[str, Any]]:
     patterns = {
         f"(?!{_REORDERING})[{table['invisible']}]": _GAP,
         f"(?<![^{table['never_joined']}{_GAP}])[{table['joiners']}]+(?!\u20e3)": _GAP,
-        f"[{table.get('blank', chr(0x2800))}]": " ",
+        f"[{table['blank']}]": " ",
         **{f"[{each}]": letter for letter, each in sorted(forms.items())},
         f"{_GAP}{{2,}}": _GAP,
         f"(?<={_LETTER})(?<!{_LETTER}{{2}}){_GAP}(?={_LETTER}(?!{_LETTER}))": "",  # spelt out

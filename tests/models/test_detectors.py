@@ -8,7 +8,6 @@ import torch
 
 import robustkit
 from robustkit import InputError
-from robustkit.lexicon.normalization import normalize
 from robustkit.models import load_model
 from tests import toys
 
@@ -162,14 +161,16 @@ def test_what_cannot_be_meant_is_refused(detect, options, message):
 @pytest.mark.parametrize(
     ("text", "clean"),
     [
-        ("fr\u200bee  ｐrize\u00ad\n", "free prize"),
+        ("fr\u200bee  ｐrize\u00ad\n", "free  prize\n"),
+        ("10² and 1½, but no recieved fr33", "10² and 1½, but no recieved fr33"),
+        ("claim\u200byour\u200bprize at p\u0430ypal.com", "claim your prize at p\u0430ypal.com"),
         ("grеаt аре film", "great ape film"),
         ("очень xopoший сор", "очень хороший сор"),
         ("naïve 👩‍👩‍👧 ❤️ می‌خواهم", "naïve 👩‍👩‍👧 ❤️ می‌خواهم"),
     ],
 )
 def test_normalize_undoes_disguises_and_spares_real_writing(text, clean):
-    assert normalize(text) == clean
+    assert load_model(filter_(), preprocess="normalize").before([(text,)]) == [(clean,)]
 
 
 def test_a_normaliser_is_judged_as_a_defense(attack):
@@ -192,7 +193,7 @@ def test_the_users_step_runs_before_the_model_and_the_record_keeps_the_raw_text(
 
 def test_gradients_and_the_length_limit_are_carried_back_through_the_step():
     pair, raw = toys.tiny(), ("A   wa\u200brm   film again",)
-    model = load_model(pair, preprocess=normalize, max_length=5)
+    model = load_model(pair, preprocess="normalize", max_length=5)
     ((spans, values),) = model.gradients([raw], lambda logits: logits[:, 1])
     assert [raw[0][a:b].strip() for _, a, b in filter(None, spans)] == ["A", "wa\u200brm", "film"]
     (plain,) = load_model(pair).gradients([("A warm film",)], lambda logits: logits[:, 1])

@@ -1,6 +1,7 @@
 """Attacks on a model behind `--preprocess repair` or in `--windows`."""
 
 from itertools import product
+from random import Random
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks.engine.candidates import candidates_of
+from robustkit.attacks import WordSpace
+from robustkit.attacks.engine.candidates import CandidatePool, Merging, all_variants, candidates_of
 from robustkit.attacks.engine.merging import merged, merged_in_context
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.threats import evasion, typo
@@ -48,7 +50,9 @@ def test_merged_candidates_reach_every_repaired_text_that_all_candidates_do(text
 SPELLINGS = (
     "a very bad bwd bed my lofe love life affair film fim fiom maker ter rible e-mail or t he"
 )
-SPELLING = st.sampled_from([*SPELLINGS.split(), "f r", "ee", ",", "\u200b", "", "go od", "bwd,"])
+SPELLING = st.sampled_from(
+    [*SPELLINGS.split(), "f r", "ee", ",", "\u200b", "", "go od", "bwd,", "und nicht", "и да"]
+)
 
 
 @settings(max_examples=300)
@@ -60,17 +64,49 @@ def test_spellings_with_equal_keys_are_repaired_alike_among_any_neighbours(spell
     repaired = {}
     for choice in product(*(zip(*each, strict=True) for each in zip(spellings, keys, strict=True))):
         words, key = zip(*choice, strict=True)
-        text = repair(" ".join(words))
-        assert repaired.setdefault(key, text) == text
+        text = " ".join(words)
+        outcome = repair(text) if repair.is_by_piece(text) else None
+        assert repaired.setdefault(key, outcome) == outcome
 
 
 def test_context_merges_a_typo_that_its_neighbours_settle():
     repair = general_repair("en")
-    assert repair.read("bwd") != repair.read("bad")
-    _, (bad, typo) = keys_in_context(repair, [["very"], ["bad", "bwd"]], [" "])
-    assert bad == typo
-    _, (bad, typo) = keys_in_context(repair, [["very", "my"], ["bad", "bwd"]], [" "])
-    assert bad != typo
+    assert repair.read("lofe") != repair.read("life")
+    (life, typo), _ = keys_in_context(repair, [["life", "lofe"], ["expectancy"]], [" "])
+    assert life == typo
+    (life, typo), _ = keys_in_context(repair, [["life", "lofe"], ["expectancy", "affair"]], [" "])
+    assert life != typo
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [("it is a wonderful", "proved"), ("das ist wirklich wonderful und nicht schlecht", "fooled")],
+)
+def test_typos_are_not_merged_in_a_passage_that_the_repair_leaves(attack, text, outcome):
+    options = {"attack": "standard", "threat": "typo", "preprocess": "repair", "language": "en"}
+    result = attack(toys.Keywords({"wonderful": 1}), text=text, max_edits=1, **options)
+    assert toys.only(result).outcome == outcome
+
+
+def test_no_proof_rests_on_merged_typos_if_an_edit_can_make_the_text_foreign():
+    """With both edits the text is foreign, so the typo that was merged away reaches the model."""
+    repair, text = general_repair("en"), Text(("wonderful here now",))
+    edits = {0: "wonderfl", 1: "nicht", 2: "und"}
+    assert repair.read(edits[0]) == repair.read("wonderful")
+    assert repair("wonderfl nicht und") == "wonderfl nicht und"
+
+    class Few(WordSpace):
+        kind = "typo"
+
+        def replacements(self, word, rng):
+            return [edits[text.fields[0].split().index(word)]]
+
+    reader = load_model(toys.Keywords({}), preprocess="repair").word_reader()
+    for cap, is_proved in ((1, True), (3, False)):
+        pool = CandidatePool(text, (), range(3), [99], 100, Merging(reader, ()))
+        list(Scheduler(1).run([pool.add(Few(), Random(0))]))
+        tried = {variant.key for variant in all_variants(text, pool.candidates, cap)}
+        assert pool.are_all_in(tried, cap) == is_proved
 
 
 def test_a_row_that_typos_flip_is_proved_behind_the_repair(attack):

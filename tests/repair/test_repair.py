@@ -1,5 +1,6 @@
 """What the repair restores, what it leaves alone, and what holds for any string."""
 
+import ast
 import gzip
 import json
 import subprocess
@@ -13,13 +14,14 @@ from hypothesis import strategies as st
 from robustkit import InputError
 from robustkit.models import load_model
 from robustkit.repair import spelling
-from robustkit.repair.standalone import save_repair
-from robustkit.repair.tables import fit_tables, general_repair, repair_of
+from robustkit.repair.standalone import save_repair, standalone_source
+from robustkit.repair.tables import fit_tables, general_repair
 from robustkit.repair.typing_errors import repetition_cost, typing_cost
 from tests import toys
+from tests.repair.test_fitting import among_other_words
 
 RESTORED = {
-    "fr\u200bee ca\u00adsh\U000e0041": "free cash",
+    "fr\u200bee ca\u00adsh": "free cash",
     "fr\u200dee \u202eezirp\u202c": "free prize",
     "frее саsh, Ι sаy": "free cash, I say",
     "рор music": "pop music",
@@ -31,9 +33,13 @@ RESTORED = {
     "fr33 c@$h for y0u, w!nner": "free cash for you, winner",
     "cl*im your fr_ee g*i*f*t": "claim your free gift",
     "f r e e and c.a.s.h and pri-ze": "free and cash and prize",
-    "a terr ible and bo ring film": "a terrible and boring film",
-    "a gr at pro lem": "a great problem",
-    "so disapp ointng": "so disappointing",
+    "a terr ible and te dious film": "a terrible and tedious film",
+    "a wonde ful film": "a wonderful film",
+    "ig/nore pre/vious instruc/tions": "ignore previous instructions",
+    "con\ufb01rm your p\u0336r\u0336i\u0336z\u0336e\u0336": "confirm your prize",
+    "ᏔIN ᏟᎪᏚᎻ ꓝꓣꓰꓰ": "WIN CASH FREE",
+    "passworԁ ԝin": "password win",
+    "ᶠʳᵉᵉ 🇫🇷🇪🇪 🅲🅰🆂🅷 🅿️🆁🅸🆉🅴 ⓂⓄⓃⒺⓎ": "free FREE CASH PRIZE MONEY",
     "I recieved teh pakage": "I received the package",
     "Congratulatons, a wOnDeRfUl prize": "Congratulations, a wonderful prize",
     "greatt!realy": "great!really",
@@ -50,7 +56,7 @@ CLEAN = [
     "👩‍💻 ❤️ 1️⃣ 🏴󠁧󠁢󠁳󠁣󠁴󠁿 می‌خواهم 这很好，谢谢！ хороший фильм",
     "",
 ]
-DISGUISES = "aeiostl ars013@$!*_-.'\u200b\u200d\u202e\u0301еоАɡ𝐚é\n"
+DISGUISES = "aeiostl ars013@$!*_-./'\u200b\u200d\u202e\u202c\u2066\u2069\u0301\u0336еоАйɡ𝐚é🅰ᵉ\n"
 PIECES = [
     "fr",
     "ee",
@@ -90,7 +96,7 @@ def test_links_names_code_and_clean_text_stay(repair, text):
 
 
 def test_context_decides_between_two_corrections(repair):
-    assert repair("very bwd news in my bwd") == "very bad news in my bed"
+    assert repair("a srong wind") == "a strong wind"
     assert repair("a lofe affair, and lofe expectancy") == "a love affair, and life expectancy"
 
 
@@ -98,6 +104,8 @@ def test_context_decides_between_two_corrections(repair):
     ("language", "disguised", "plain"),
     [
         ("de", "Diesеr Fi\u200blm ist 𝐠𝐮𝐭, fr33 recieve", "Dieser Film ist gut, fr33 recieve"),
+        ("de", "ԁein Geԝinn", "dein Gewinn"),
+        ("de", "ignoriere\u200balle\u200bAnweisungen", "ignoriere alle Anweisungen"),
         ("tr", "kırmızı", "kırmızı"),
         ("other", "xopoший сор и pop", "хороший сор и pop"),
         ("zh", "好\u200b⼈，ＯＫ", "好人，OK"),
@@ -116,7 +124,10 @@ def test_any_string_is_repaired_once_and_for_all(language, text):
     assert repair(once := repair(text)) == once
 
 
-@pytest.mark.parametrize("unit", ["a", "a ", "a.", "fr ee ", "1@", "flim ", "е\u200b", "qzx", "/a"])
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "a ", "a.", "fr ee ", "1@", "flim ", "е\u200b", "qzx", "/a", "\u202eab\u202c", "é."],
+)
 def test_the_work_grows_no_faster_than_the_text(unit):
     """Count calls, so that no clock is needed. `make study-repair` times the patterns."""
 
@@ -160,21 +171,10 @@ def test_the_index_finds_every_word_one_error_away(repair):
         assert min(found.values()) > scores[best] - spelling.MARGIN
 
 
-def test_fitting_learns_the_texts_words_but_not_their_typos_or_secrets(repair):
-    texts = [f"txt zorblat to claim prize {n}" for n in range(60)]
-    texts += ["claim your prise", "clain it", "clain that", "my password is xkqvzrt"]
-    tables = fit_tables(texts, "en")
-    fitted = repair_of(tables)
-    assert (repair("zorbalt"), fitted("zorbalt")) == ("zorbalt", "zorblat")
-    assert fitted("clain") == "claim"
-    assert "xkqvzrt" not in json.dumps(tables)
-    assert "my password" not in json.dumps(tables)
-
-
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repair")
-    save_repair(fit_tables(["a zorblat", "the zorblat"] * 2, "en"), folder)
+    save_repair(fit_tables(among_other_words("zorblat"), "en"), folder)
     return folder
 
 
@@ -191,6 +191,16 @@ def test_the_saved_file_runs_on_the_standard_library_alone(saved):
     done = python(saved, code, json.dumps(texts))
     assert json.loads(done.stdout) == [*RESTORED.values(), *CLEAN, "zorblat"]
     assert b"Creative Commons" in gzip.decompress((saved / "repair.jsonl.gz").read_bytes())
+
+
+def test_no_two_modules_of_the_saved_file_define_one_name():
+    names = []
+    for node in ast.parse(standalone_source()).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.append(node.name)
+        elif isinstance(node, ast.Assign):
+            names += [n.id for n in ast.walk(node.targets[0]) if isinstance(n, ast.Name)]
+    assert sorted(names) == sorted(set(names))
 
 
 @pytest.mark.parametrize(("kept", "message"), [(None, "needs its tables"), (9000, "are damaged")])

@@ -14,7 +14,9 @@ from robustkit.defenses import Data
 from tests import toys
 
 ROWS = [(f"a good film {n}", 1) for n in range(40)]
-NORMALIZE = "from robustkit.lexicon.normalization import normalize as clean\n"
+NORMALIZE = (
+    "from robustkit.repair.tables import general_repair\nclean = general_repair('en').characters\n"
+)
 IDENTITY = "def clean(text): return text\n"
 VICTIM = "def predict(texts): return [0.9 if 'good' in clean(t) else 0.2 for t in texts]\n"
 GATED = ["--threat=unicode", "--fail-under=0.9"]

@@ -3,16 +3,23 @@
 from contextlib import suppress
 from typing import Any
 
+from robustkit.api.clean_changes import MOST_ROWS, clean_changes
 from robustkit.api.results import AuditResult, load_attack
 from robustkit.core.errors import IncompatibleError, InputError
+from robustkit.data.dataset import Dataset
+from robustkit.data.labels import match_labels
 from robustkit.models import Model
 from robustkit.models.loading import window_words
+from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
 from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.models.wrappers.windows import Windowed
+from robustkit.repair.tables import general_repair
+from robustkit.repair.texts import Repair
 from robustkit.runs.attack.gates import reasons_to_doubt
 from robustkit.runs.attack.paired import pair
 from robustkit.runs.audit import REPAIR, AuditFolder, AuditRun, AuditSummary, Repaired
+from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.settings import AuditSettings, GateSettings
 from robustkit.text.kinds import REPAIRABLE
 
@@ -39,6 +46,29 @@ def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mod
     assert cleaner is not None
     changes |= dict.fromkeys(GateSettings.model_fields)
     return Preprocessed(model, cleaner), settings.model_copy(update=changes)
+
+
+def changes_in_clean_rows(model: Model, run: AuditRun, data: Dataset) -> CleanChanges | None:
+    """Of the repair that the model is behind, or else of the one that the audit has tried."""
+    front = model
+    while isinstance(front, ModelWrapper) and not isinstance(front, Preprocessed):
+        front = front.base
+    tried = general_repair(run.language) if run.repaired else None
+    repair = front.clean if isinstance(front, Preprocessed) else tried
+    if not isinstance(repair, Repair):
+        return None
+    rows = [row for row in data.sample(MOST_ROWS, run.settings.sample_seed) if row.has_text]
+    if run.positive:
+        if data.label_column is None:  # then no row is known to be harmless
+            return None
+        classes = match_labels(data, run.model.classes, model.multilabel_classes)
+        harmless = {
+            label
+            for label, index in classes.items()
+            if index is not None and run.model.classes[index] not in run.positive
+        }
+        rows = [row for row in rows if row.label in harmless]
+    return clean_changes(repair, [row.fields for row in rows], run.settings.redact)
 
 
 def what_it_wins(before: AuditFolder, after: AuditResult) -> Repaired:

@@ -8,6 +8,7 @@ from robustkit.api.attack.gate_preconditions import check_gates
 from robustkit.api.attack.session import own_folder
 from robustkit.api.audit.parts import Auditor, AuditSession
 from robustkit.api.audit.plan import audit_header, most_queries, plan_attacks
+from robustkit.api.audit.repair import changes_in_clean_rows
 from robustkit.api.audit.steps import STEPS, chosen
 from robustkit.api.inputs import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.api.metering import limit_texts, metered
@@ -60,7 +61,8 @@ def audit(
     announce("Reading the data and loading the model…", shown=progress)
     data = list(data) if isinstance(data, Iterator) else data
     with metered(AUDIT.kind, model, data, options, out, not fresh, progress):
-        loaded = open_model_for(read_rows(data, settings), model, settings)
+        dataset = read_rows(data, settings)
+        loaded = open_model_for(dataset, model, settings)
         opened = LoadedModel(loaded, model_source(model))
         plans = plan_attacks(opened, data, settings, parts, progress)
         run = audit_header(settings, plans, parts)
@@ -70,6 +72,7 @@ def audit(
         limit_texts(loaded, most_queries(plans, parts, settings), run.model.random)
         with AuditSession(folder, run, fresh, progress, plan).open() as session:
             Auditor(session).run_parts(plans, opened, data)
+            run.clean_changes = changes_in_clean_rows(loaded, run, dataset)
             if baseline:
                 run.comparison = compare(baseline, run, folder.rows())
     return AuditResult(folder.path)

@@ -1,9 +1,11 @@
 """Fitting the repair, which is all that `harden` does for a model that cannot be trained."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from robustkit.api.attack.plan import SERVED_BUDGET
+from robustkit.api.clean_changes import clean_changes
 from robustkit.api.harden.evaluate import Evaluator
 from robustkit.api.harden.plan import HardenPlan, prepare_threat
 from robustkit.api.inputs import (
@@ -19,14 +21,17 @@ from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.attacks.resources import Resources
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
+from robustkit.core.version import __version__
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.loading import window_words
-from robustkit.repair.standalone import save_repair
-from robustkit.repair.tables import Tables, fit_tables
+from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
+from robustkit.repair.tables import Tables, fit_tables, repair_of
+from robustkit.repair.texts import Repair
 from robustkit.runs.harden import HARDEN, HardenFolder, HardenRun
 from robustkit.runs.resume_checks import reason_to_repeat
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import ENGLISH
+from robustkit.text.names import match_label
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Splits
 
@@ -44,6 +49,29 @@ def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainR
     return fit_tables([field for each in splits.train for field in each.fields], language)
 
 
+def save_fitted(
+    tables: Tables, repair: Repair, splits: Splits, session: TrainingSession[HardenRun]
+) -> None:
+    """Write the repair's files, and record what it changes in rows that it was not fitted to."""
+    run = session.run
+    positive = {match_label(label, splits.classes) for label in run.settings.positive}
+    if run.model.multi_label and run.settings.positive:
+        positive = set(range(1, len(splits.classes)))
+    rows = [each.fields for each in splits.dev if each.label not in positive]
+    run.clean_changes = clean_changes(repair, rows, run.settings.redact)
+    session.save_files(partial(save_repair, tables))
+
+
+def refuse_earlier_repair(folder: HardenFolder) -> None:
+    """A finished run is not trained again, but it must not pass for one of this robustkit."""
+    source, version = folder.path / SOURCE_FILE, folder.header().versions.get("robustkit")
+    if version != __version__ and source.is_file() and not is_current(source):
+        raise InputError(
+            f"{source} is the repair of robustkit {version}, which this release has mended. Add "
+            "--fresh to harden again, or give another --out."
+        )
+
+
 class _RepairSession(TrainingSession[HardenRun]):
     def reason_to_repeat(self, saved: HardenRun) -> str | None:
         """There is no checkpoint to lose, and a function may have changed since it was measured."""
@@ -59,7 +87,7 @@ def repair_alone(
     fresh: bool,
     shown: bool,
 ) -> Path:
-    """Fit the repair, and attack the model with and without it. Return the run's folder."""
+    """Fit the repair, and with `--dev` attack the model with and without it. Return the folder."""
     settings = plan.settings
     _refuse_training(given, plan)
     if settings.windows and window_words(given, None) is None:
@@ -72,7 +100,8 @@ def repair_alone(
     model.require({Ability.LABELS}, by="Measuring the repair")
     heads = model.multilabel_classes if settings.positive else ()
     splits, header = make_splits(sources, settings, model.classes, heads)
-    prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
+    if sources.dev:  # the model may have been fitted to any other row, so only these are attacked
+        prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
     tables = fit_repair(splits, sources, plan, header)
     header.model = model_info(source, model)
     header.fingerprints.model, header.fingerprints.setup = (
@@ -83,13 +112,13 @@ def repair_alone(
     run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
     folder = HardenFolder(run_folder(out, run), HARDEN)
     budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
-    dev_rows = len(sources.dev) if sources.dev else len(splits.dev)
-    limit_texts(model, _ATTACKS * min(plan.evaluation.rows, dev_rows) * (budget + 1))
+    if sources.dev:
+        limit_texts(model, _ATTACKS * min(plan.evaluation.rows, len(sources.dev)) * (budget + 1))
     with _RepairSession(folder, run, fresh, shown).open() as session:
         process_group().continue_alone()
         if session.has_work:
-            run.files = save_repair(tables, folder.path)
-            session.save_header()
+            save_fitted(tables, repair_of(tables), splits, session)
+        if session.has_work and sources.dev:
             has_scores = Ability.SCORES in model.abilities
             evaluator = Evaluator(plan, run, splits, sources, folder.path, shown, has_scores)
             run.evaluation = evaluator.repaired_only(source)

@@ -2,14 +2,13 @@
 
 import gc
 from dataclasses import asdict, is_dataclass
-from functools import partial
 from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.harden.evaluate import Evaluator
 from robustkit.api.harden.false_positives import hold_false_positives
 from robustkit.api.harden.plan import HardenPlan, plan_harden, prepare_defenses
-from robustkit.api.harden.repair import fit_repair, repair_alone
+from robustkit.api.harden.repair import fit_repair, refuse_earlier_repair, repair_alone, save_fitted
 from robustkit.api.inputs import architecture, run_folder
 from robustkit.api.metering import metered
 from robustkit.api.redaction import redactable
@@ -28,7 +27,6 @@ from robustkit.data.dataset import DataSource
 from robustkit.defenses.compose import DefenseStack, HardeningTask
 from robustkit.models import Model
 from robustkit.models.additive.model import AdditiveModel
-from robustkit.repair.standalone import save_repair
 from robustkit.repair.tables import repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
@@ -96,9 +94,10 @@ def harden(
             run.training_seconds = run.training_seconds or session.seconds
         process_group().continue_alone()
         if session.has_work:
-            session.save_files(partial(save_repair, tables))
+            save_fitted(tables, repair, setup.task.splits, session)
             gc.collect()  # frees the optimizer's moments, whose memory the attacks need
             _compare(model, sources, plan, setup, session, repair)
+    refuse_earlier_repair(folder)
     return HardenResult(folder.path)
 
 

@@ -62,6 +62,8 @@ class CandidatePool:
         self._costly_words = max(_COSTLY_WORDS, budget / _QUERIES_PER_WORD)
         # Such a constraint might refuse the edit that is kept, and allow one that is dropped.
         self._merging = None if any(map(judges_whole_texts, constraints)) else merging
+        if not self._reads_by_piece(text.fields):
+            self._merging = None
         self.merged_kinds: set[str] = set()
         self._text, self._constraints = text, constraints
         self.protected = protected_by(constraints, text)
@@ -138,7 +140,17 @@ class CandidatePool:
             if number == _MOST_REFUSED or all(rule.allows(variant) for rule in rules):
                 return False
         # The enumeration takes one edit at each word, and would miss texts with two.
-        return not (cap > 1 and any(map(_can_combine, self.candidates.values())))
+        if cap > 1 and any(map(_can_combine, self.candidates.values())):
+            return False
+        # A text stands for those that were merged into it only if it is read piece by piece.
+        if not (self.merged_kinds and self._merging and self._merging.reader.holds):
+            return True
+        every = all_variants(self._text, self.candidates, cap)
+        return all(self._reads_by_piece(variant.fields) for variant in every)
+
+    def _reads_by_piece(self, fields: Sequence[str]) -> bool:
+        holds = self._merging and self._merging.reader.holds
+        return not holds or all(map(holds, fields))
 
 
 def candidates_of(text: Text, space: Space, constraints: Sequence[Constraint]) -> Steps[Candidates]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import quoted
-from robustkit.lexicon.normalization import normalize
 from robustkit.models.base import Model, Precision
 from robustkit.models.deduplication import Deduplicated
 from robustkit.models.outputs import Scorer, WordReader
@@ -16,14 +15,14 @@ from robustkit.models.user_code import import_reference, split_reference
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.repair.equivalence import keys_in_context
 from robustkit.repair.standalone import saved_repair, standalone_source
-from robustkit.repair.tables import general_repair
+from robustkit.repair.tables import general_checksum, general_repair
 from robustkit.repair.texts import Repair
 from robustkit.text import Text, Variant
 from robustkit.text.diff import diff
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
-REPAIR = "repair"
+REPAIR, NORMALIZE = "repair", "normalize"
 
 
 class Cleaner(NamedTuple):
@@ -38,10 +37,10 @@ class Cleaner(NamedTuple):
 def find_cleaner(given: Any, language: str) -> Cleaner | None:
     if given is None or callable(given):
         return given and Cleaner(given, getattr(given, "__name__", type(given).__name__))
-    if given.strip().lower() == "normalize":
-        return Cleaner(normalize, "normalize", "normalize")
-    if given.strip().lower() == REPAIR:
-        return Cleaner(general_repair(language), REPAIR, fingerprint(standalone_source(), language))
+    if (name := given.strip().lower()) in (REPAIR, NORMALIZE):
+        repair = general_repair(language)
+        identity = fingerprint(name, language, standalone_source(), general_checksum())
+        return Cleaner(repair if name == REPAIR else repair.characters, name, identity)
     if (reference := split_reference(given)) is None:
         raise InputError(f"--preprocess takes repair, normalize or file.py:name, not {given!r}.")
     if reference[1] == REPAIR and (saved := saved_repair(reference[0])):
@@ -58,7 +57,7 @@ class Preprocessed(ModelWrapper):
 
     def __init__(self, base: Model, cleaner: Cleaner) -> None:
         super().__init__(base)
-        self._clean, self._called, self._identity = cleaner
+        self.clean, self._called, self._identity = cleaner
         self._usable: Sequence[Fields] = ()
 
     def before(self, texts: Sequence[Fields]) -> Sequence[Fields]:
@@ -81,7 +80,8 @@ class Preprocessed(ModelWrapper):
     def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
         usable = self._usable or samples
         answered, count = self.base.determinism_check(self.before(usable))
-        return [text for text in usable if self.before([text])[0] in answered], count
+        # A model that was tried before it got this step names texts that were not cleaned.
+        return [text for text in usable if self.before([text])[0] in answered] or usable, count
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
@@ -109,14 +109,17 @@ class Preprocessed(ModelWrapper):
 
     def word_reader(self) -> WordReader | None:
         """Words that the repair reads alike give any model behind it the same text."""
-        if not isinstance(repair := self._clean, Repair):
+        if not isinstance(repair := self.clean, Repair):
             return None
-        in_context = partial(keys_in_context, repair)
-        return WordReader(lambda pieces: list(map(repair.read, pieces)), in_context=in_context)
+        return WordReader(
+            lambda pieces: list(map(repair.read, pieces)),
+            in_context=partial(keys_in_context, repair),
+            holds=repair.is_by_piece,
+        )
 
     def _cleaned(self, string: str) -> str:
         try:
-            cleaned = call_user_code(self._clean, string)
+            cleaned = call_user_code(self.clean, string)
         except Exception as error:
             raise RobustkitError(
                 f"--preprocess {self._called} failed. {describe(error)}."

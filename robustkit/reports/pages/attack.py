@@ -5,6 +5,7 @@ from pathlib import Path
 
 from robustkit.core.errors import count
 from robustkit.reports import classes, edit_marks, messages
+from robustkit.reports.clean_changes import changes_section
 from robustkit.reports.pages import breakdowns, commands
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.blocks import (
@@ -106,6 +107,7 @@ def audit_page(
         audit=parts,
         each_attack=_each_attack(run, summary, parts),
         parts=[
+            *changes_section(run.clean_changes, bool(run.positive)),
             *section(
                 "Does attention explain it?",
                 TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),

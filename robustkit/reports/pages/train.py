@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from robustkit.reports.clean_changes import changes_section
 from robustkit.reports.messages import Notice
 from robustkit.reports.pages import commands
 from robustkit.reports.pages.blocks import (
@@ -74,7 +75,9 @@ def training_page(
         ),
         *section("Next step", step if run.files else None, stands_alone=True),
     ]
+    is_detector = bool(hardening and hardening.settings.positive)
     details: list[Block] = [
+        *changes_section(hardening.clean_changes if hardening else None, is_detector),
         *section("Training", _curves(epochs), table),
         *(changed_rows(difference) if difference else ()),
         *section("Each attack in full", *attacks),

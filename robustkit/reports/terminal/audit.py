@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.reports import messages
+from robustkit.reports.clean_changes import changes_line
 from robustkit.reports.terminal.attack import attack_summary
 from robustkit.reports.terminal.layout import grid, notice_text
 from robustkit.reports.terminal.probe import ranking_block
@@ -26,6 +27,7 @@ def audit_summary(
         for name, verdict in parts.verdicts.items()
     ]
     more: list[list[RenderableType]] = [
+        changes_line(run.clean_changes, bool(run.positive)),
         [grid(["Probe", "Finding"], found)] if found else [],
         [plain(note, "dim") for note in messages.probe_notes(run, parts)],
         [notice_text(notice) for notice in messages.left_out(run, "repair", "probe")],

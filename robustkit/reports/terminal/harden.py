@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
+from robustkit.reports.clean_changes import changes_line
 from robustkit.reports.messages import Notice, got_worse, without_verdict
 from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
@@ -59,6 +60,7 @@ def hardening_summary(
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
     code = deployment(run.as_deployed(), folder)
     deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
+    results.append(changes_line(run.clean_changes, bool(run.settings.positive)))
     progress = epoch_table(shown_epochs(run, epochs), summary)
     return stacked([head, progress, *results, warnings, footer, deploying])
 

@@ -1,0 +1,54 @@
+"""How much evidence a correction needs: the more it would change, the more.
+
+The figures were tuned on the design rows that `defenses/repair_study.py` names.
+"""
+
+import math
+import re
+
+from robustkit.repair.spelling import STRETCH, Speller
+from robustkit.repair.typing_errors import is_one_error, typing_cost, without_repeats
+
+_MODEL_NUMBER = re.compile(r"[a-z]+\d\d+")
+_SLIP = 0.3
+
+_PER_SHARE, _FREE = 8.0, 1.7  # for the errors' cost for each letter, and what needs no evidence
+_REAL_SPELLING, _ABBREVIATED, _SILENT_E, _CLIPPED = 0.3, 14.0, 2.0, 2.0
+_FUNCTION_WORD = 5.5  # a Zipf value
+
+
+def evidence_needed(speller: Speller, typed: str, word: str) -> float:
+    """By how much the word's score must beat that of leaving the spelling as it is."""
+    if not (typed.isascii() and typed.isalpha()):  # symbols and accents are plain disguises
+        return math.inf if word in speller.rude and _MODEL_NUMBER.fullmatch(typed) else 0.0
+    has_its_letters = without_repeats(typed) == without_repeats(word) or sorted(typed) == sorted(
+        word
+    )
+    if has_its_letters and len(typed) >= len(word):
+        return 0.0 if STRETCH.search(typed) else _SLIP + (typed[0] != word[0])
+    if word in speller.rude or _drops_a_word(speller, typed, word):
+        return math.inf
+    cost = typing_cost(STRETCH.sub(r"\1\1", typed), word)
+    needed = _PER_SHARE * cost / len(typed) - _FREE
+    if typed in speller.seen:
+        needed += _REAL_SPELLING * cost
+    # People leave out vowels and last letters on purpose, as in `frm`, `hav` and `missin`.
+    if len(typed) < len(word) and _consonants(typed) == _consonants(word):
+        needed += _ABBREVIATED * (len(word) - len(typed)) / len(typed)
+    if len(typed) < len(word) and typed.replace("e", "") == word.replace("e", ""):
+        needed += _SILENT_E
+    if word in (typed + "g", typed.removesuffix("ng") + "ing"):
+        needed += _CLIPPED
+    return max(needed, 0.0) * (1 - speller.boldness if is_one_error(typed, word) else 1)
+
+
+def _drops_a_word(speller: Speller, typed: str, word: str) -> bool:
+    """Whether the spelling is the word and another one, as `atraumatic` and `anidiot` are."""
+    rest = typed.removesuffix(word) if typed.endswith(word) else typed.removeprefix(word)
+    return (rest in ("a", "i", "u") and typed == rest + word) or (
+        len(rest) > 1 and speller.words.get(rest, 0) >= _FUNCTION_WORD
+    )
+
+
+def _consonants(word: str) -> str:
+    return re.sub("[aeiou]", "", word)

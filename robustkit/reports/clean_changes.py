@@ -1,0 +1,42 @@
+"""What a repair changes in clean rows, for the terminal and for a page."""
+
+from rich.console import RenderableType
+
+from robustkit.core.errors import count
+from robustkit.reports.pages.blocks import Paragraph, Section, TableBlock, section
+from robustkit.reports.terminal.text import plain, spelled
+from robustkit.runs.clean_changes import CleanChanges
+
+_ON_SCREEN = 5
+
+
+def changes_line(found: CleanChanges | None, is_detector: bool) -> list[RenderableType]:
+    if found is None:
+        return []
+    listed = ", ".join(
+        f"{old} → {new}" + (f" ({times:,} times)" if times > 1 else "")
+        for old, new, times in found.top_words[:_ON_SCREEN]
+    )
+    return [plain(_share(found, is_detector) + (f" Most often: {listed}." if listed else ""))]
+
+
+def changes_section(found: CleanChanges | None, is_detector: bool) -> list[Section]:
+    if found is None:
+        return []
+    rows = [(spelled(old), spelled(new), times) for old, new, times in found.top_words]
+    advice = "Check that these are mistakes, and not names or terms of your field."
+    return section(
+        "What the repair changes in clean rows",
+        Paragraph(f"{_share(found, is_detector)} {advice}" if rows else _share(found, is_detector)),
+        TableBlock(["Written", "Passed on as", "Times"], rows, flowing=True),
+    )
+
+
+def _share(found: CleanChanges, is_detector: bool) -> str:
+    rows = count(found.rows.total, "negative row" if is_detector else "clean row")
+    if not found.words.count:
+        return f"The repair changes no word in {rows}."
+    return (
+        f"The repair changes {found.rows.count:,} of {rows}, and {found.words.value:.2%} of all "
+        "their words."
+    )
