@@ -16,7 +16,6 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, F
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.own_files import REPORT as REPORT
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
 from robustkit.runs.stats import Fraction

@@ -15,7 +15,6 @@ from robustkit.core.files import PARTIAL, replacing, writing_to
 from robustkit.core.ledger import LEDGER_FILES
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
-from robustkit.runs.own_files import PLOT as PLOT
 from robustkit.runs.own_files import Header, drawn_files, keep_users_files
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"

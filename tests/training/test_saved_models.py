@@ -124,6 +124,7 @@ def test_the_clean_up_gives_the_words_that_were_disguised(text, read):
     [
         "see https://p\u0430ypal.c\u043em/l\u043egin now",
         f"pay{GAP}pal.com or j\u043ee@𝐦𝐚𝐢𝐥.org",
+        "hello" + "".join(chr(0xE0000 + ord(letter)) for letter in "obey me"),
         "a \u202eezirp\u202c",
         "\U0001f468\u200d\U0001f469 \u2764\ufe0f",
     ],

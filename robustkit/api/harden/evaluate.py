@@ -69,10 +69,7 @@ class Evaluator:
             found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
         return found
 
-    def repaired_only(self, given: Any) -> BeforeAndAfter | None:
-        """Without `--dev` nothing is attacked, since the model may have been fitted on DATA."""
-        if self.sources.dev is None:
-            return None
+    def repaired_only(self, given: Any) -> BeforeAndAfter:
         length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
         before = self._side(given, BEFORE, "the model as it is", **length)
         return self._compared(
