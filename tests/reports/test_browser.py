@@ -134,7 +134,7 @@ def test_examples_are_searched_and_filtered(opened, attack):
     page.get_by_label("Search").fill("")
     expect(items).to_contain_text(["plot"])
     page.get_by_text("Copy").first.click()
-    assert page.evaluate("getSelection().toString()").startswith("robustkit ")
+    assert page.evaluate("getSelection().toString()").startswith("robustkit.attack(")
 
 
 def test_it_reads_in_the_dark_in_print_and_without_colour(opened, attack):

@@ -32,7 +32,7 @@ def command(words: Sequence[str], options: Mapping[str, Any], after: Run | None 
     if after and _objects(after):
         arguments = [word if word in _PLACEHOLDERS else repr(word) for word in words[1:]]
         for name, value in options.items():
-            if value is not None and value is not False:
+            if value is not None and value is not False and value != {}:
                 arguments.append(f"{name}={_in_python(value)}")
         return f"robustkit.{words[0]}({', '.join(arguments)})"
     placed = (f"./{word}" if word.startswith("-") else word for word in words)
