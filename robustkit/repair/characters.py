@@ -49,6 +49,8 @@ class CharacterRepair:
             for name, block in _BLOCKS.items()
         ]
         self._word = re.compile(f"(?:{_ALPHABETIC}|[{table['symbols']}]\ufe0f?)+")
+        symbols = f"[{table['symbols']}\ufe0f]*"
+        self._attached = re.compile(f"{symbols}([a-z]{{3,}}|[A-Z][a-z]{{2,}}){symbols}")
         self._other_script = re.compile(f"(?<!\\w)[{table['other_scripts']}]{{2,}}(?!\\w)")
         self._other_letter = re.compile(f"[{table['other_scripts']}]")
         self._lines = re.compile(f"(?<![^\\x00-\\x7f{table['never_joined']}])[{table['lines']}]+")
@@ -89,8 +91,16 @@ class CharacterRepair:
         if not BIDI_CONTROL.search(stored) or (seen := displayed(stored)) is None:
             return stored
         bare = BIDI_CONTROL.sub("", stored)
-        lost = set(_ASCII_WORD.findall(bare.lower())) - set(_ASCII_WORD.findall(seen.lower()))
-        hides_word = any(self._is_word(word) and word[::-1] not in self._words for word in lost)
+        in_stored, in_bare, in_seen = (
+            {*_ASCII_WORD.findall(each.lower())} for each in (stored, bare, seen)
+        )
+        # What stands between two controls may be only a part of a word.
+        shown = seen.lower()
+        lost = (word for word in in_bare | in_stored if self._is_word(word) and word not in in_seen)
+        hides_word = any(
+            word[::-1] not in self._words and (word in in_bare or word not in shown)
+            for word in lost
+        )
         links = {tuple(link[0] for link in LINK.finditer(each)) for each in (stored, bare, seen)}
         return stored if hides_word or len(links) > 1 else seen
 
@@ -129,6 +139,8 @@ class CharacterRepair:
         """The word in the letters of one script."""
         if word.isascii():
             return word
+        if (attached := self._attached.fullmatch(word)) and self._is_word(attached[1].lower()):
+            return word
         has_ascii = _ASCII_LETTER.search(word) is not None
         if not is_latin:
             for letters, block in self._own:
@@ -142,7 +154,9 @@ class CharacterRepair:
             return plain
         if (spelled := word.replace("\ufe0f", "").translate(self._symbols)) != word:
             is_font = len(spelled) > 1 and spelled.isascii() and not _FLAG.search(word)
-            return spelled if is_font and (not has_ascii or _EMOJI_LETTER.search(word)) else word
+            # Fonts of capitals have a few letters that are emoji too.
+            is_among_capitals = spelled.isupper() and _EMOJI_LETTER.search(word)
+            return spelled if is_font and (not has_ascii or is_among_capitals) else word
         if has_ascii:
             latin = word.translate(self._in_mixed)
             return word if self._other_letter.search(latin) else latin

@@ -35,6 +35,7 @@ _MOST_OPTIONS = 3
 _JOINED_FROM = 2.5  # the Zipf value of the rarest word that parts are joined to
 _TITLE, _ACRONYM, _UPPER, _CAMEL = 1.6, 2.0, 0.9, 3.0  # bonuses for keeping a spelling, by its case
 _EDGE = 1.0  # the cost of a symbol beside a word, which is then no letter of it
+_PLAIN_WORD = 3.5  # a Zipf value
 _CORE = re.compile(r"[@$!¡\d]?([a-z]{3,})\d?[$@]*")
 _ENGLISH_VOTE, _SEEN_VOTE, _UNKNOWN_VOTE = -0.5, 1.0, 2.0
 
@@ -140,6 +141,8 @@ class WordReading:
         speller = self._speller
         bar = speller.own_score(lower, typed.islower()) + _name_bonus(typed)
         if (core := _CORE.fullmatch(lower)) and core[1] != lower and core[1] in speller.words:
+            if lower.startswith(core[1]) and speller.words[core[1]] >= _PLAIN_WORD:
+                return ()  # `win$` and `Power5` are a word and a sign
             bar = max(bar, speller.prior(core[1]) - (0 if typed.istitle() else _EDGE))
         found = (
             speller.corrections(lower, bar - DECISIVE, not typed.istitle())

@@ -59,6 +59,8 @@ def test_reversed_brackets_are_mirrored_and_accents_stay_on_their_letters():
         f"{RLO}שלום{PDF}",
         f"{RLI}never closed",
         f"{RLO}{MESSAGE}{PDF}",  # a person sees nothing here, but a model reads it
+        f"x{RLO}password{PDF}",
+        f"win{RLO} now",
         f"open invoice{RLO}fdp.exe",
         "Sign in at http://p\u0430ypal.example/login or p\u0430ypal.shop",
         "pay\u200bpal.com paypa1.xyz paypa1[.]com ｐａｙｐａｌ．ｃｏｍ e\u0301bay.com",
@@ -91,6 +93,7 @@ def test_links_hidden_text_and_uncertain_orders_stay(repair, text):
         "I didn\x92t know",
         "you are anidiot, and an idt",
         "srong",
+        "win$ a prize🅰 or 🅿️cash",
         "He said орех and СССР and сор",
         "вот",
         "Нарисуйте картину с горами, а не с морем",
