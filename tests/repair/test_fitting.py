@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 import robustkit
+from robustkit.core.hashing import checksum
 from robustkit.repair.changes import changed_words
+from robustkit.repair.standalone import standalone_source
 from robustkit.repair.tables import SHARED_BY, fit_tables, general_repair, repair_of
 
+RELEASED = Path(__file__).parents[1] / "released"
 NEIGHBOURS = ["red", "green", "small", "large", "early", "late", "cheap", "quiet"]
 
 
@@ -109,3 +112,18 @@ def test_the_licence_of_the_deployed_tables_is_stated():
     assert b"Attribution-ShareAlike" in gzip.decompress(Path("run/repair.jsonl.gz").read_bytes())
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
     assert "CC-BY-SA-4.0" in project["project"]["license"].split()
+
+
+def test_a_finished_run_with_an_earlier_repair_is_not_passed_off_as_new():
+    rows = [(f"a {word} film {n}", word) for word in ("good", "dull") for n in range(8)]
+    options = {"vectors": "random", "epochs": 1, "defense": "none", "out": "run", "progress": False}
+    robustkit.harden("average", rows, **options)
+    header = json.loads(Path("run/run.json").read_bytes())
+    Path("run/repair.py").write_bytes((RELEASED / "format-2/harden/repair.py").read_bytes())
+    header["versions"]["robustkit"] = "0.2.0"
+    header["checksums"]["repair.py"] = checksum(Path("run/repair.py"))
+    Path("run/run.json").write_text(json.dumps(header))
+    with pytest.raises(robustkit.InputError, match=r"the repair of robustkit 0\.2\.0"):
+        robustkit.harden("average", rows, **options)
+    robustkit.harden("average", rows, fresh=True, **options)
+    assert Path("run/repair.py").read_text("utf-8") == standalone_source()
