@@ -10,7 +10,7 @@ from robustkit.repair.spelling import STRETCH, Speller
 from robustkit.repair.typing_errors import is_one_error, typing_cost, without_repeats
 
 _MODEL_NUMBER = re.compile(r"[a-z]+\d\d+")
-_SLIP = 0.3
+_SLIP, _LONG = 0.3, 6
 
 _PER_SHARE, _FREE = 8.0, 1.7  # for the errors' cost for each letter, and what needs no evidence
 _REAL_SPELLING, _ABBREVIATED, _SILENT_E, _CLIPPED = 0.3, 14.0, 2.0, 2.0
@@ -35,7 +35,7 @@ def evidence_needed(speller: Speller, typed: str, word: str) -> float:
     # People leave out vowels and last letters on purpose, as in `frm`, `hav` and `missin`.
     if len(typed) < len(word) and _consonants(typed) == _consonants(word):
         needed += _ABBREVIATED * (len(word) - len(typed)) / len(typed)
-    if len(typed) < len(word) and typed.replace("e", "") == word.replace("e", ""):
+    if len(typed) < min(len(word), _LONG) and typed.replace("e", "") == word.replace("e", ""):
         needed += _SILENT_E
     if word in (typed + "g", typed.removesuffix("ng") + "ing"):
         needed += _CLIPPED

@@ -42,6 +42,7 @@ RESTORED = {
     "ᶠʳᵉᵉ 🇫🇷🇪🇪 🅲🅰🆂🅷 🅿️🆁🅸🆉🅴 ⓂⓄⓃⒺⓎ": "free FREE CASH PRIZE MONEY",
     "I recieved teh pakage": "I received the package",
     "Congratulatons, a wOnDeRfUl prize": "Congratulations, a wonderful prize",
+    "the lottry passwrd": "the lottery password",
     "greatt!realy": "great!really",
 }
 CLEAN = [
