@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from robustkit.repair.bidi import BIDI_CONTROL, displayed
 from robustkit.repair.invisibles import Invisibles
-from robustkit.repair.links import LINK
+from robustkit.repair.links import LINK, MAY_HOLD_LINK
 from robustkit.repair.spelling import Speller
 
 REMEMBERED, LONGEST_REMEMBERED = 100_000, 100  # pieces, and their characters
@@ -92,15 +92,14 @@ class CharacterRepair:
             return stored
         bare = BIDI_CONTROL.sub("", stored)
         in_stored, in_bare, in_seen = (
-            {*_ASCII_WORD.findall(each.lower())} for each in (stored, bare, seen)
+            set(filter(self._is_word, _ASCII_WORD.findall(each.lower())))
+            for each in (stored, bare, seen)
         )
-        # What stands between two controls may be only a part of a word.
-        shown = seen.lower()
-        lost = (word for word in in_bare | in_stored if self._is_word(word) and word not in in_seen)
-        hides_word = any(
-            word[::-1] not in self._words and (word in in_bare or word not in shown)
-            for word in lost
-        )
+        # Reordered letters may spell another word, as `fro` does, and what stands between two
+        # controls may be only a part of one.
+        shown, kept = seen.lower(), {"".join(sorted(word)) for word in in_seen}
+        lost = (word for word in in_bare | in_stored if "".join(sorted(word)) not in kept)
+        hides_word = any(word in in_bare or (len(word) > 3 and word not in shown) for word in lost)
         links = {tuple(link[0] for link in LINK.finditer(each)) for each in (stored, bare, seen)}
         return stored if hides_word or len(links) > 1 else seen
 
@@ -115,7 +114,7 @@ class CharacterRepair:
 
     def _addresses(self, piece: str) -> Iterator[tuple[int, int]]:
         """The spans that would be a link or a handle once they were repaired."""
-        if not re.search("[.:@\uff0e]", piece):
+        if not MAY_HOLD_LINK.search(piece):
             return
         unseen = self._invisibles.character.match
         shown = [
@@ -123,7 +122,7 @@ class CharacterRepair:
             for at, each in enumerate(piece)
             if not unseen(each) and not unicodedata.combining(each)
         ]
-        plain = "".join(self._skeleton(piece[at])[0] for at in shown).replace("\uff0e", ".")
+        plain = "".join(self._skeleton(piece[at])[0] for at in shown)
         for found in [*LINK.finditer(plain)] or _HANDLE.finditer(plain):
             yield (
                 shown[found.start()],

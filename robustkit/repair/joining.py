@@ -54,7 +54,7 @@ class Joiner:
     def _may_be_split(self, parts: Sequence[str], gap: str) -> bool:
         """Whether no reader would take the parts for words, names or letters of their own."""
         if all(len(part) == 1 for part in parts):
-            return len(parts) > 2
+            return len(parts) > (3 if "".join(parts).lower() in self._speller.rude else 2)
         if any(part[0].isupper() for part in parts[1:]) and not "".join(parts).isupper():
             return False  # a name, a variable or a new sentence
         keys = [part.lower() for part in parts]

@@ -6,11 +6,13 @@ one. Whatever may be a host counts as one.
 
 import re
 
-_LABEL = r"[^\W\u2e80-\U0010ffff][^\W\u2e80-\U0010ffff]{0,62}"
-_HOST = rf"(?:{_LABEL}(?:-+{_LABEL}){{0,6}}(?:\.|\[\.\])){{1,6}}"
+_LABEL = r"[^\W\u2e80-\U0010ffff]{1,63}"
+_DOT = r"(?:[.\u3002\uff0e\uff61]|[\[({](?:\.|dot)[\])}])"
+_HOST = rf"(?:{_LABEL}(?:-+{_LABEL}){{0,6}}{_DOT}){{1,6}}"
 _START = r"(?<![^\W\u2e80-\U0010ffff])"
 _USUAL = "com|net|org|edu|gov|biz|info|co|uk|io|tv|us|ly|de|ru|eu|html?|php|pdf|txt|exe|py|js"
 
+MAY_HOLD_LINK = re.compile(f"[:@]|{_DOT}", re.IGNORECASE)
 LINK = re.compile(
     rf"""{_START}(?:
       (?:[a-z][a-z\d+]{{1,15}}://|www\.)\S*

@@ -177,9 +177,11 @@ class Speller:
                 found[word] = max(score - cost, found.get(word, -99.0))
         found = {w: found[w] for w in readings if self.stands_alone(w) and w in found} or found
         if typed.count("*") == 1:
-            for word in (typed.replace("*", letter) for letter in "aeiouyhcrstnl"):
-                if word in self.words:
-                    found[word] = self.prior(word) - cost - _SYMBOL
+            filled = {typed.replace("*", letter) for letter in "aeiouyhcrstnl"} & self.words.keys()
+            found |= {word: self.prior(word) - cost - _SYMBOL for word in filled}
+            # People mask rude words, so `wh*re` must not become `where`. Nor is it surely rude.
+            if filled & self.rude.keys() and filled - self.rude.keys():
+                return {}
         return found
 
     def _mistyped(self, typed: str, floor: float, look_far: bool) -> dict[str, float]:

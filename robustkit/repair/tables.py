@@ -26,6 +26,7 @@ _HALF_TRUSTED = 20_000  # words of training text
 _MOST_TRUST = 0.8
 _BOLDEST_FROM, _STEP = 40_000, 0.25  # words of training text, and a step of boldness
 _CALIBRATED_ON, _MOST_CHANGED = 400_000, 0.0015  # characters, and the share of their words
+_SHORTEST_NEW = 5  # letters
 SHARED_BY = 5  # texts
 _ANNOUNCED = re.compile(
     r"\b(?:pass(?:word|code|phrase|wd)?|pwd?|pin|secret|token|key|code|login|user(?:name)?)\b"
@@ -68,20 +69,24 @@ def fit_tables(texts: Sequence[str], language: str) -> Tables:
     total, secrets = counts.total(), {word for text in plain for word in _ANNOUNCED.findall(text)}
     weight = _MOST_TRUST / (total + _HALF_TRUSTED)
     words: dict[str, float] = {}
+    seen: dict[str, float] = {}
     for (word,) in _shared(rows, 1):
         if word in speller.words or not (
             word in secrets or _looks_secret(word, speller) or _is_typo(word, speller, counts)
         ):
             known = speller.words.get(word, speller.seen.get(word))
             billionths = weight * counts[word] * 1e9 + (0 if known is None else 10**known)
-            words[word] = math.log10(billionths)
+            # Any typo is near some short word, so a new one is kept but is no correction.
+            is_correction = word in speller.words or len(word) >= _SHORTEST_NEW
+            (words if is_correction else seen)[word] = math.log10(billionths)
     pairs: dict[str, float] = {}
     for (a, b), count in _shared(rows, 2).items():
         if a in words and b in words:
             strength = pair_strength(count * total / (counts[a] * counts[b]))
             if strength > speller.pairs.get(f"{a} {b}", 0):
                 pairs[f"{a} {b}"] = strength
-    tables = _without_words(language) | {"words": by_value(words), "pairs": by_value(pairs)}
+    own = {"words": words, "seen": seen, "pairs": pairs}
+    tables = _without_words(language) | {name: by_value(each) for name, each in own.items()}
     return tables | {"boldness": _boldness(tables, texts, min(total / _BOLDEST_FROM, 1))}
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from robustkit.repair.evidence import evidence_needed
-from robustkit.repair.links import LINK
+from robustkit.repair.links import LINK, MAY_HOLD_LINK
 from robustkit.repair.spelling import LONGEST_WORD, Speller
 from robustkit.repair.typing_errors import FIRST_LETTER
 
@@ -34,6 +34,7 @@ _PUNCTUATION = re.compile(r"([!¡|€*$]+)")
 _MOST_OPTIONS = 3
 _JOINED_FROM = 2.5  # the Zipf value of the rarest word that parts are joined to
 _TITLE, _ACRONYM, _UPPER, _CAMEL = 1.6, 2.0, 0.9, 3.0  # bonuses for keeping a spelling, by its case
+_ACCENTED_NAME = 2.5
 _EDGE = 1.0  # the cost of a symbol beside a word, which is then no letter of it
 _PLAIN_WORD = 3.5  # a Zipf value
 _CORE = re.compile(r"[@$!¡\d]?([a-z]{3,})\d?[$@]*")
@@ -78,7 +79,7 @@ class WordReading:
             yield piece
             return
         at = 0
-        for link in LINK.finditer(piece) if "." in piece or ":" in piece else ():
+        for link in LINK.finditer(piece) if MAY_HOLD_LINK.search(piece) else ():
             if not link["bare"] or link[0].replace(".", "").lower() not in self._speller.words:
                 yield from self._prose_tokens(piece[at : link.start()])
                 yield link[0]
@@ -202,6 +203,8 @@ def _name_bonus(typed: str) -> float:
     """Capitals make it likelier that a spelling is a name, an acronym or code."""
     if typed.islower() or not typed.isalpha() or re.search(r"(?i)(.)\1\1", typed):
         return 0.0
+    if typed.istitle() and not typed.isascii():
+        return _ACCENTED_NAME if len(typed) > 3 else math.inf
     if typed.isupper():
         return _ACRONYM if len(typed) < 5 else _UPPER
     return _TITLE if typed.istitle() else _CAMEL

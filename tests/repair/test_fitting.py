@@ -24,7 +24,7 @@ def among_other_words(phrase, count=SHARED_BY):
 
 def stored(texts):
     tables = fit_tables(texts, "en")
-    return json.dumps([tables["words"], tables["pairs"]])
+    return json.dumps([tables["words"], tables["seen"], tables["pairs"]])
 
 
 def test_fitting_learns_the_words_that_many_texts_share():

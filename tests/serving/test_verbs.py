@@ -88,11 +88,11 @@ def test_explain_by_deleting_words(method, serve):
 
 
 def test_harden_fits_and_measures_the_repair(serve, mail):
-    mock, options = serve(), QUIET | {"threat": "typo", "dev": mail, "out": "hardened"}
+    mock, options = serve(), QUIET | {"threat": "unicode", "dev": mail, "out": "hardened"}
     train = [(f"{text} {end}", label) for text, label in ROWS for end in ("now", "then")]
     with pytest.raises(robustkit.StoppedEarly):
-        robustkit.harden(mock.url, train, max_queries=700, **options)
-    assert len(mock.seen) <= 700
+        robustkit.harden(mock.url, train, max_queries=300, **options)
+    assert len(mock.seen) <= 300
     result = robustkit.harden(mock.url, train, **options)
     found = result.run.evaluation
     assert found.after.robust_accuracy.count > found.before.robust_accuracy.count
