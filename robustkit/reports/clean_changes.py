@@ -7,7 +7,7 @@ from robustkit.reports.pages.blocks import Paragraph, Section, TableBlock, secti
 from robustkit.reports.terminal.text import plain, spelled
 from robustkit.runs.clean_changes import CleanChanges
 
-_ON_SCREEN = 5
+_ON_SCREEN, _ON_PAGE = 5, 25
 
 
 def changes_line(found: CleanChanges | None, is_detector: bool) -> list[RenderableType]:
@@ -28,7 +28,7 @@ def changes_section(found: CleanChanges | None, is_detector: bool) -> list[Secti
     return section(
         "What the repair changes in clean rows",
         Paragraph(f"{_share(found, is_detector)} {advice}" if rows else _share(found, is_detector)),
-        TableBlock(["Written", "Passed on as", "Times"], rows, flowing=True),
+        TableBlock(["Written", "Passed on as", "Times"], rows[:_ON_PAGE]),
     )
 
 

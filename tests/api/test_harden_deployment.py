@@ -284,3 +284,9 @@ def test_one_epoch_on_a_thousand_spam_rows_gives_two_answers(public_data):
     dev = harden(model, rows, limit=1000, defense="none", max_length=48).summary.dev
     assert not dev.constant
     assert dev.f1 > 0.7
+
+
+def test_a_folder_with_only_a_repair_says_how_to_use_it():
+    harden(bag_of_words(), MAIL, epochs=None, positive="spam", threat="typo")
+    with pytest.raises(robustkit.InputError, match="holds a repair but no checkpoint"):
+        robustkit.attack("model", text="a prize")

@@ -87,6 +87,11 @@ def local_copy(name: str) -> Path | None:
 
 
 def not_a_checkpoint(name: str) -> InputError:
+    if (repair := Path(name, "repair.py")).is_file():
+        return InputError(
+            f"{name} holds a repair but no checkpoint. Give your own model as MODEL, with "
+            f"--preprocess {repair}:repair."
+        )
     return InputError(
         f"{name} is not a checkpoint. MODEL is a hub name, a folder with config.json, or "
         "file.py:name, and comes before DATA."

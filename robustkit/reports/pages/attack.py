@@ -105,9 +105,11 @@ def audit_page(
         rows,
         folder,
         audit=parts,
-        each_attack=_each_attack(run, summary, parts),
-        parts=[
+        each_attack=[
+            *_each_attack(run, summary, parts),
             *changes_section(run.clean_changes, bool(run.positive)),
+        ],
+        parts=[
             *section(
                 "Does attention explain it?",
                 TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),

@@ -129,6 +129,9 @@ def _verdict(each: Difference) -> Notice:
     )
     if found.unknown:
         text += f" {messages.without_verdict(found.unknown)}"
+    old, new = (entry.summary.false_positive_rate for entry in (each.first, each.second))
+    if old and new and new.value > old.value:
+        text += f" The false positive rate rose from {old.value:.1%} to {new.value:.1%}."
     title = f"From {each.first.name} to {each.second.name}"
     if falls := messages.got_worse(found):
         return Notice("warning", title, f"{text} {falls}")

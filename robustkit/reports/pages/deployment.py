@@ -65,10 +65,14 @@ def _decision(run: HardenRun, call: str) -> list[str]:
 
 
 def _before_a_function(run: HardenRun) -> list[str]:
+    positive = list(run.settings.positive)
+    takes = "# your_model takes a list of texts, as the predict of a scikit-learn pipeline does."
     if not run.settings.windows:
-        return ["from repair import repair", "your_model([repair(text) for text in texts])"]
+        return ["from repair import repair", takes, "your_model([repair(text) for text in texts])"]
     return [
         "from repair import repair, windows, word_reach",
+        takes,
+        f"# It answers once for each window. Block the text if any answer is in {positive!a}.",
         f"your_model(windows(repair(text), word_reach({run.settings.max_length or ''})))",
     ]
 

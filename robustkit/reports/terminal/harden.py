@@ -179,7 +179,8 @@ def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
         sentences.append(_defense_effect(run, found))
     if gain := found.repair if run.is_trained else found.robust:
         is_doubted = any(doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
-        sentences.append(f"{_finding('the repair', gain, is_doubted)}: {_counts(gain, 'dev row')}")
+        finding = _finding("the repair", gain, is_doubted)
+        sentences.append(f"{finding} under {_STANDARD}: {_counts(gain, 'dev row')}")
     if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
         sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:

@@ -46,7 +46,7 @@ def location(run: TrainRun, folder: Path) -> list[Text]:
 def _next(run: TrainRun, folder: Path) -> list[Text]:
     line = next_step(run, folder)
     if "--preprocess" in line:
-        why = "Next: repeat your audit or attack behind the repair, and compare the two runs."
+        why = "Next: repeat your audit or attack with these options, and compare the two runs."
         return [plain(why), unbroken(f"  {line}")]
     return [unbroken(f"Next: {line}")]
 

@@ -181,7 +181,7 @@ def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
         return None
     advice = "Score long texts in --windows."
     if run.settings.windows:
-        advice = "Shorten the windows with --max-length, or train for them with harden --windows."
+        advice = "Shorten the windows with --max-length, or train the model on padded texts."
     message = (
         f"{finding} Padding pushes a text past the model's length limit, or dilutes it. {advice} "
         "If your service refuses long texts, say how much it lets through with --max-added."
