@@ -82,6 +82,9 @@ def workspace(checkpoint, servers):
 @pytest.mark.checkpoint
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.stem)
 def test_the_commands_of_a_page(page, workspace, cli):
+    if any("--baseline" in words for words in commands(page)):  # four rows cannot clearly fall
+        write_rows("test.csv", ["text", "label"], toys.reviews(24, 2))
+        write_rows("reviews.csv", ["text", "label"], toys.reviews(200, 3))
     for program, *given in commands(page):
         words = [workspace.get(word, word) for word in given]
         if "paraphrase" in words:  # the default model is too large for a test

@@ -141,3 +141,11 @@ def test_a_gate_of_format_1_is_shown_as_judged_by_earlier_rules():
     result = robustkit.load(RELEASED / "format-1/detector")
     assert "Gate passed by earlier rules" in str(result)
     assert {"typo", "evasion", "transforms"} & set(result.run.untried) == {"typo", "evasion"}
+
+
+def test_the_repair_that_format_2_saved_runs_as_it_did():
+    runs = RELEASED / "format-2"
+    shutil.copytree(runs / "harden", "old")
+    model = load_model(runs / "train", preprocess="old/repair.py:repair")
+    # The present repair leaves the model number.
+    assert model.before([("a fr33 Galaxy A55",)]) == [("a free Galaxy Ass",)]
