@@ -53,9 +53,7 @@ def _is_redacted_attack(given: object) -> bool:
     if isinstance(given, AttackResult):
         return given._redacts
     if isinstance(given, str | os.PathLike):
-        with suppress(
-            InputError, OSError, RuntimeError
-        ):  # it is no run's folder, or no path at all
+        with suppress(InputError, OSError, RuntimeError):  # it is no run's folder, or no path
             folder = Path(given).expanduser()
             return read_kind(folder) in (ATTACK.kind, AUDIT.kind) and asks_to_redact(folder)
     return False

@@ -11,8 +11,8 @@ from robustkit.repair.links import LINK, MAY_HOLD_LINK
 from robustkit.repair.spelling import Speller
 
 REMEMBERED, LONGEST_REMEMBERED = 100_000, 100  # pieces, and their characters
-PIECE = re.compile(r"\S+")
 
+_PIECE = re.compile(r"\S+")
 _PARAGRAPH = re.compile("[^\n\r\x1c-\x1e\x85\u2029]+")
 _ALPHABETIC = r"[^\W_\u2e80-\u9fff\uac00-\ud7af]"
 _ASCII_LETTER = re.compile("[a-zA-Z]")
@@ -76,7 +76,7 @@ class CharacterRepair:
             repair = self._remembered if len(piece[0]) < LONGEST_REMEMBERED else self._repaired
             return repair(piece[0], is_latin and self._is_latin)
 
-        return PIECE.sub(repaired, text)
+        return _PIECE.sub(repaired, text)
 
     def is_by_piece(self, repaired: str) -> bool:
         """Whether a result of `by_piece` is also that of repairing the whole text."""

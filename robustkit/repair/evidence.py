@@ -30,7 +30,7 @@ def evidence_needed(speller: Speller, typed: str, word: str) -> float:
         return 0.0 if STRETCH.search(typed) else _SLIP + (typed[0] != word[0])
     if not has_its_letters and _LONG_STRETCH.search(typed):
         return math.inf  # `waaaat` is no `watt`
-    if word in speller.rude or _drops_a_word(speller, typed, word):
+    if word in speller.rude or _drops_a_word(typed, word):
         return math.inf
     cost = typing_cost(STRETCH.sub(r"\1\1", typed), word)
     needed = _PER_SHARE * cost / len(typed) - _FREE
@@ -55,7 +55,7 @@ def _has_an_honest_reading(speller: Speller, typed: str, word: str) -> bool:
     return is_model_number or any(each in speller.words for each in sounded)
 
 
-def _drops_a_word(speller: Speller, typed: str, word: str) -> bool:
+def _drops_a_word(typed: str, word: str) -> bool:
     """Whether the spelling is the word and more, as `atraumatic`, `anidiot` and `deliveroo` are."""
     rest = typed.removesuffix(word) if typed.endswith(word) else typed.removeprefix(word)
     if rest == typed:

@@ -1,4 +1,4 @@
-"""Joining the parts of a word that was split, as in `f r e e`, `pri-ze` and `pro lem`."""
+"""Joining the parts of a word that was split, as in `f r e e`, `pri-ze` and `wonde ful`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ from robustkit.repair.words import Reading, WordReading, in_case_of
 SPACES = frozenset(" \u00a0\u2009\u200a\u202f")
 
 _HYPHENS = frozenset("-\u2010\u2011")
-_SPLITTERS = SPACES | _HYPHENS | frozenset("./~+·•,:^")
+_USUAL_SPLITTERS = SPACES | _HYPHENS | {"."}
+_SPLITTERS = _USUAL_SPLITTERS | frozenset("/~+·•,:^")
 _SPLIT, _PER_PART, _LOST_LETTER = 2.0, 0.3, 1.2  # costs
 _STRAY = 3.3  # the most that a fragment scores, since a frequency list overrates `s` and `re`
 _WRITTEN_ALONE = 4.3  # the Zipf value from which a fragment is an abbreviation, such as `ur`
@@ -59,7 +60,7 @@ class Joiner:
             return False  # a name, a variable or a new sentence
         keys = [part.lower() for part in parts]
         words = [key for key in keys if self._speller.stands_alone(key)]
-        if gap not in SPACES | _HYPHENS | {"."}:
+        if gap not in _USUAL_SPLITTERS:
             return len("".join(keys)) > 4 and len(words) < len(keys)
         if gap in _HYPHENS and len(keys) == 2 and _PREFIX.fullmatch(keys[0]):
             return False  # a compound

@@ -43,10 +43,7 @@ _DERIVED, _CODE = -0.5, 1.5  # the scores of an unknown compound, and of one wit
 _SYMBOL, _ACCENT, _STRETCH_KEPT, _GLUED = 0.5, 0.3, 2.0, 4.0  # costs
 _COMMON, _SLOPE = 4.5, 0.4
 _WELL_EXPLAINED, _SECOND_ERROR = 2.0, 1.0
-_LONG_WORD, _SHORT_WORD = (
-    2.5,
-    5.3,
-)  # the Zipf values from which a word, or a short one, stands alone
+_LONG_WORD, _SHORT_WORD = 2.5, 5.3  # the Zipf values from which such a word stands alone
 
 
 Layers = Sequence[Mapping[str, Any]]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from robustkit.repair.bidi import BIDI_CONTROL
 from robustkit.repair.evidence import evidence_needed
 from robustkit.repair.links import LINK, MAY_HOLD_LINK
 from robustkit.repair.spelling import LONGEST_WORD, Speller
@@ -29,7 +30,7 @@ _NUMBERED = re.compile(
     | [A-Z]\d[A-Z] ) [$@]*""",
     re.VERBOSE,
 )
-_HIDDEN = re.compile("[\u202a-\u202e\u2066-\u2069\U000e0000-\U000e0fff]")
+_HIDDEN = re.compile(f"{BIDI_CONTROL.pattern}|[\U000e0000-\U000e0fff]")
 _PUNCTUATION = re.compile(r"([!¡|€*$]+)")
 _MOST_OPTIONS = 3
 _JOINED_FROM = 2.5  # the Zipf value of the rarest word that parts are joined to

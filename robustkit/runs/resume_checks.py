@@ -9,6 +9,8 @@ from robustkit.core.errors import listing
 from robustkit.core.hashing import fingerprint
 from robustkit.runs.base import SETUP, Run
 
+EARLIER_RULES = "an earlier robustkit measured its rows, by other rules"
+
 
 def folder_name(run: Run) -> str:
     """A default folder name, which is the same for the same command and differs for any other."""
@@ -48,7 +50,7 @@ def differing_versions(before: Mapping[str, str], now: Mapping[str, str]) -> lis
 def reason_to_repeat(saved: Run, wanted: Run) -> str | None:
     """Why the saved records cannot be trusted, although the headers agree. None if they can."""
     if saved.format < wanted.format:
-        return "an earlier robustkit measured its rows, by other rules"
+        return EARLIER_RULES
     if older := differing_versions(saved.versions, wanted.versions):
         return f"its rows were measured with {listing(older)}"
     if saved.is_pinned and wanted.is_pinned:

@@ -16,7 +16,7 @@ from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.resume_checks import differences, first_free
+from robustkit.runs.resume_checks import EARLIER_RULES, differences, first_free
 from robustkit.runs.session import RunSession
 from robustkit.text.words import Fields
 
@@ -81,7 +81,7 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
         if reason := super().reason_to_repeat(saved):
             return reason
         if saved.lacks_evidence:
-            return "an earlier robustkit measured its rows, by other rules"
+            return EARLIER_RULES
         is_same = (saved.padding, saved.overflow) == (self.run.padding, self.run.overflow)
         if not (is_same or self.run.model.random):
             return "its rows were attacked with other padding"

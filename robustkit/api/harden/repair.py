@@ -111,8 +111,8 @@ def repair_alone(
     run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
     run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
     folder = HardenFolder(run_folder(out, run), HARDEN)
-    budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
     if sources.dev:
+        budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
         limit_texts(model, _ATTACKS * min(plan.evaluation.rows, len(sources.dev)) * (budget + 1))
     with _RepairSession(folder, run, fresh, shown).open() as session:
         process_group().continue_alone()

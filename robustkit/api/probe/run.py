@@ -28,7 +28,7 @@ from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.own_files import PLOT
 from robustkit.runs.probe import REVISION, ProbeRun, ProbeSummary
-from robustkit.runs.resume_checks import first_free
+from robustkit.runs.resume_checks import EARLIER_RULES, first_free
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import ProbeSettings, ServerSettings
 from robustkit.runs.train import Schedule, Vocabulary
@@ -208,7 +208,7 @@ class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
 
     def reason_to_repeat(self, saved: ProbeRun) -> str | None:
         if saved.revision != self.run.revision and isinstance(self.probe, RowProbe):
-            return "an earlier robustkit measured its rows, by other rules"
+            return EARLIER_RULES
         return super().reason_to_repeat(saved)
 
     def on_finish(self) -> None:
