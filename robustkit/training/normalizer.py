@@ -15,6 +15,7 @@ import regex
 import tokenizers
 import transformers
 
+from robustkit.repair.bidi import BIDI_CONTROL
 from robustkit.repair.unicode_tables import character_tables
 from robustkit.text.words import Fields
 
@@ -31,7 +32,7 @@ _GAP = "\u200b"  # stands for any run of invisible characters, until the last st
 _LETTER = "[a-zA-Z\u00c0-\u052f]"
 _SPACED = f"[!-~\u00c0-\u052f{_GAP}]"  # in a script that puts spaces between its words
 _LONGEST_WORD = 14  # characters, with its gaps and its punctuation
-_REORDERING = "[\u202a-\u202e\u2066-\u2069]"  # without these, reversed letters would look innocent
+_REORDERING = BIDI_CONTROL.pattern  # without these, reversed letters would look innocent
 # It follows a match, and fails within 100 characters of a dot or an @ inside the same word.
 _OUTSIDE_LINKS = r"(?<!\w[.@]\w\S{0,100})(?!(?:\S{0,100}\w)?[.@]\w)"
 
