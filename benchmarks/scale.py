@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import MODEL, Finished, data_file, print_table, run
-from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.core.files import ROW_CHARACTERS
 from robustkit.data.dataset import load_dataset
 
 Line = dict[str, object]

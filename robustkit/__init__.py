@@ -7,10 +7,10 @@
 
 from typing import TYPE_CHECKING
 
+from robustkit.core import __version__
 from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.metering import StoppedEarly
 from robustkit.core.registry import exports
-from robustkit.core.version import __version__
 
 if TYPE_CHECKING:
     from robustkit.api.attack.run import attack

@@ -7,7 +7,7 @@ from typing import Any
 from robustkit.api.options import PathLike
 from robustkit.api.results import AttackResult, Result, load_attack
 from robustkit.core.errors import InputError
-from robustkit.core.outputs import OutputFile
+from robustkit.core.files import OutputFile
 from robustkit.reports.formats.examples import WRITERS
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.folder import RESULTS

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustkit.api.options import PathLike
+from robustkit.core import __version__
 from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
-from robustkit.core.version import __version__
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
 from robustkit.data.label_leaks import refuse_labels_in_texts
 from robustkit.data.labels import match_labels

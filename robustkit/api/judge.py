@@ -10,7 +10,7 @@ from robustkit.api.inputs import read_texts
 from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
 from robustkit.core.errors import InputError
-from robustkit.core.outputs import OutputFile
+from robustkit.core.files import OutputFile
 from robustkit.core.progress import tracked_batches
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements

@@ -11,8 +11,7 @@ from robustkit.api.inputs import model_source
 from robustkit.core.distributed import rank_and_size
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
-from robustkit.core.ledger import is_ledger_of
-from robustkit.core.metering import Meter, active_meter, metering
+from robustkit.core.metering import Meter, active_meter, is_ledger_of, metering
 from robustkit.core.progress import log_progress
 from robustkit.models import Model
 from robustkit.models.served.address import is_url

@@ -8,8 +8,7 @@ from robustkit.api.export import source_files
 from robustkit.api.options import PathLike
 from robustkit.api.results import AttackResult, Result, load
 from robustkit.core.errors import InputError
-from robustkit.core.files import replacing
-from robustkit.core.outputs import OutputFile
+from robustkit.core.files import OutputFile, replacing
 from robustkit.reports.formats.figures import write_figures
 from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.junit import Suite, as_junit

@@ -8,8 +8,8 @@ from typer.core import TyperCommand, TyperGroup
 
 from robustkit.cli import attack, probe, report, train
 from robustkit.cli.output import Reply, guarded, stop_on_sigterm
+from robustkit.core import __version__
 from robustkit.core.redaction import let_redaction_last
-from robustkit.core.version import __version__
 
 
 class _BareSwitches:

@@ -1,1 +1,3 @@
 """Errors, registries, seeds and fingerprints: what every other layer shares."""
+
+__version__ = "0.3.0"

@@ -1,24 +1,17 @@
 """Arrays that are slow to build or must not vary, kept between runs under their fingerprint."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
-from robustkit.core.files import WriteError, drafting, writing_to
+from robustkit.core.files import WriteError, cache_folder, drafting, writing_to
 from robustkit.core.hashing import checksum
 from robustkit.core.progress import warn
 
 Arrays = dict[str, NDArray[Any]]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("ROBUSTKIT_CACHE") or user_cache_path("robustkit"))
 
 
 def cached(name: str, build: Callable[[], Arrays]) -> Arrays:

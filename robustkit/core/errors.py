@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import TypeVar
 
-from robustkit.core.redaction import is_redacting, quoted, shown
-from robustkit.core.secrets import masked
+from robustkit.core.redaction import is_redacting, masked, quoted, shown
 
 T = TypeVar("T")
 

@@ -1,11 +1,12 @@
-"""Keeping the rows' text out of messages and logs while a command runs with `--redact`.
+"""Keeping out of messages and logs all credentials, and under `--redact` the rows' text.
 
-The state belongs to the whole process, as the file descriptors do.
+The state of `--redact` belongs to the whole process, as the file descriptors do.
 """
 
 import ctypes
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -130,3 +131,44 @@ class _Muted:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+MASK = "***"
+
+_SECRET_NAME = r"(?:api[-_ ]?key|key|token|secret|passw(?:or)?d|pwd|credentials?|signature)"
+_SECRET_VARIABLE = re.compile(rf"(?:^|_){_SECRET_NAME}(?:$|_)", re.IGNORECASE)
+SHORTEST_SECRET = 8  # characters: a shorter value, such as `1` or `true`, is a setting
+
+# The first group of each pattern stays, and the rest of the match is masked.
+_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(://)[^\s/]+(?=@)",  # a user and a password in a URL
+        r"(://[^\s?#'\"<>]*[?#])[^\s'\"<>]+",  # a URL's query or fragment
+        r"(\?)[\w.%\[\]-]+=[^\s'\"<>]*",  # a query behind a bare path, as urllib3 gives it
+        r"(\bbearer\s+)[^\s'\",;]+",
+        r"(\b(?:authorization|cookie)['\"]?\s*[:=,]\s*(?:b?['\"])?(?:(?:basic|bearer|token)\s+)?)"
+        r"[^\s'\",]+",
+        rf"(?<!NAME\.)({_SECRET_NAME}['\"]?=\s*(?:b?['\"])?)[^\s'\",;&)}}]+",
+        rf"({_SECRET_NAME}['\"]\s*[:,]\s*b?['\"])[^'\"]+",
+        r"((?:api[-_ ]?key|[-_]token|secret|password)(?: provided)?:\s*)[^\s'\",;]+",
+        r"(\b(?:sk-|hf_|ghp_|xox[bp]-|AIza))[\w-]{16,}",  # keys that carry their issuer's prefix
+    )
+]
+
+
+def masked(message: str) -> str:
+    """The message without query strings, credentials in URLs, bearer tokens, the values of keys
+    and passwords, or the value of any environment variable that is named as a secret."""
+    for name, value in os.environ.items():
+        is_secret = name != "PWD" and _SECRET_VARIABLE.search(name)  # PWD is the working directory
+        if is_secret and len(value) >= SHORTEST_SECRET:
+            message = message.replace(value, MASK)
+    for pattern in _PATTERNS:
+        message = pattern.sub(rf"\g<1>{MASK}", message)
+    return message
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a header or a parameter of a URL is, by its name, one that carries a credential."""
+    return bool(re.search(rf"{_SECRET_NAME}$|^(?:auth|authorization|cookie|sig|code)$", name, re.I))

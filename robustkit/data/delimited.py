@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import lines_of, too_long
-from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.core.files import ROW_CHARACTERS, lines_of, too_long
 from robustkit.data.header import SAMPLE_ROWS, NumberedRow, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError, describe
-from robustkit.core.files import text_of, too_large
-from robustkit.core.limits import DECOMPRESSED_BYTES
+from robustkit.core.files import DECOMPRESSED_BYTES, text_of, too_large
 from robustkit.data import text_files
 from robustkit.data.delimited import find_start, first_lines, read_delimited
 from robustkit.data.folders import read_folder

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import reading, too_large
-from robustkit.core.limits import SYNONYMS_BYTES
+from robustkit.core.files import SYNONYMS_BYTES, reading, too_large
 from robustkit.text.words import lookup_form
 
 _Entry = tuple[str, list[str]]

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from robustkit.core.errors import InputError, listing
-from robustkit.core.files import too_long
-from robustkit.core.limits import ROW_CHARACTERS
+from robustkit.core.files import ROW_CHARACTERS, too_long
 from robustkit.core.redaction import quoted
 from robustkit.data.spool import Spool
 

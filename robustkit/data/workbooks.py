@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError, RobustkitError, describe, listing, unknown
-from robustkit.core.files import too_large
-from robustkit.core.limits import DECOMPRESSED_BYTES
+from robustkit.core.files import DECOMPRESSED_BYTES, too_large
 from robustkit.data.header import SAMPLE_ROWS, NumberedRow, ReadOptions, find_header, from_rows
 from robustkit.data.tables import Table, as_string
 

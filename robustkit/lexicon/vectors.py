@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import lines_of
-from robustkit.core.limits import VECTORS_BYTES
+from robustkit.core.files import VECTORS_BYTES, lines_of
 from robustkit.core.progress import tracked_batches
 
 Matrix = NDArray[np.float32]

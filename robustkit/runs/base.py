@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from robustkit.core.secrets import masked
+from robustkit.core.redaction import masked
 from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, Settings
 
 FORMAT = 2

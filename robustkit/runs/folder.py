@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
 from robustkit.core.files import PARTIAL, replacing, writing_to
-from robustkit.core.ledger import LEDGER_FILES
+from robustkit.core.metering import LEDGER_FILES
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
 from robustkit.runs.own_files import Header, drawn_files, keep_users_files

@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.files import writing_to
+from robustkit.core.files import was_written_by, writing_to
 from robustkit.core.hashing import checksum
-from robustkit.core.outputs import was_written_by
 from robustkit.core.progress import warn
 
 PLOT, REPORT = "plot.png", "report.html"

@@ -11,8 +11,7 @@ from typing import Generic, Self
 from robustkit.core.errors import InputError, listing
 from robustkit.core.files import WriteError
 from robustkit.core.hashing import checksum
-from robustkit.core.ledger import LEDGER
-from robustkit.core.metering import StopRun, active_meter
+from robustkit.core.metering import LEDGER, StopRun, active_meter
 from robustkit.core.progress import log_progress
 from robustkit.runs.base import L, R, S, Status
 from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_header

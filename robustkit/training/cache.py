@@ -6,9 +6,8 @@ from pathlib import Path
 from safetensors.torch import load_file
 from torch import nn
 
-from robustkit.core.cache import cache_folder
 from robustkit.core.errors import InputError, RobustkitError, listing
-from robustkit.core.files import writing_to
+from robustkit.core.files import cache_folder, writing_to
 from robustkit.core.progress import log_progress, warn
 from robustkit.runs.folder import read_header
 from robustkit.runs.own_files import edited_files

@@ -1,5 +1,8 @@
 """Running an audit's parts, each in a folder of its own."""
 
+import ctypes
+import gc
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +17,6 @@ from robustkit.api.probe.run import probe
 from robustkit.api.report import report
 from robustkit.api.results import AttackResult, AuditResult
 from robustkit.core.errors import IncompatibleError, describe
-from robustkit.core.memory import release_memory
 from robustkit.core.metering import metering
 from robustkit.core.progress import StagedProgress
 from robustkit.data.dataset import DataSource
@@ -154,3 +156,10 @@ class Auditor:
         return probe(
             part.name, model, rows, out=self.path / part.name, progress=self.shown, **options
         )
+
+
+def release_memory() -> None:
+    """Free what only reference cycles hold. glibc keeps freed pages until it is asked for them."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

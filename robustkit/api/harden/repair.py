@@ -19,9 +19,9 @@ from robustkit.api.metering import limit_texts
 from robustkit.api.options import PathLike
 from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.attacks.resources import Resources
+from robustkit.core import __version__
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
-from robustkit.core.version import __version__
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.loading import window_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair

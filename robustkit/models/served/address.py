@@ -6,7 +6,7 @@ import re
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from robustkit.core.errors import InputError
-from robustkit.core.secrets import names_a_secret
+from robustkit.core.redaction import names_a_secret
 
 _WAY_OUT = "Put the key in an environment variable, and give that variable's name to {}."
 

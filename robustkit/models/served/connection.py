@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import httpx
 import tenacity
 
+from robustkit.core import __version__
 from robustkit.core.errors import RobustkitError, describe
-from robustkit.core.limits import REPLY_BYTES
+from robustkit.core.files import REPLY_BYTES
 from robustkit.core.metering import Meter, StopRun, active_meter
-from robustkit.core.redaction import shown
-from robustkit.core.secrets import MASK, SHORTEST_SECRET
-from robustkit.core.version import __version__
+from robustkit.core.redaction import MASK, SHORTEST_SECRET, shown
 from robustkit.models.served.address import checked_url, is_loopback, read_key
 from robustkit.models.served.throttle import Throttle
 

@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import read_toml
-from robustkit.core.redaction import quoted
-from robustkit.core.secrets import names_a_secret
+from robustkit.core.redaction import names_a_secret, quoted
 from robustkit.models.served.connection import Connection
 from robustkit.models.served.formats.base import (
     ApiOptions,
