@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.common import data_file, print_table
 from robustkit.attacks.engine.candidates import candidates_of
-from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.threats import Threat, evasion, typo, union
 from robustkit.runs.stats import wilson
 from robustkit.text import Text, Variant

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import robustkit
 from attacks.running import OUT, measure, percent
 from benchmarks.common import data_file, print_table
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 from robustkit.runs.attack.records import AttackRow
 from robustkit.text import Edit
 

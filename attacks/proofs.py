@@ -10,8 +10,8 @@ import transformers
 
 from attacks.sense_filtered import synonym_run
 from benchmarks.common import MODEL
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.threats import synonym
 from robustkit.models import Model
 from robustkit.text import Edit, Text

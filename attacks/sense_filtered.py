@@ -6,7 +6,7 @@ import robustkit
 from attacks.running import OUT, SST, measure, percent
 from benchmarks.common import MODEL, data_file
 from robustkit import AttackResult
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 from robustkit.runs.attack.records import Outcome
 
 READ = 50  # accepted flips of each corpus

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import robustkit
 from attacks.running import OUT, SST, SST_ROWS, Measured, measure, percent
 from benchmarks.common import MODEL, print_table, run
+from robustkit.attacks.parts import ENCODER
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.resources import ENCODER
 
 CHINESE_VICTIM = OUT / "chinese-victim"
 BUDGETS = {"genetic": 1000, "hard-label": 1000}

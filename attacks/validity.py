@@ -19,10 +19,9 @@ from sklearn.preprocessing import StandardScaler
 
 import robustkit
 from benchmarks.common import data_file, print_table
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.judge import MULTILINGUAL_NLI, Judge
+from robustkit.attacks.judge import MULTILINGUAL_NLI, Judge, surroundings
 from robustkit.attacks.judge.evidence import Features, swap_score
-from robustkit.attacks.judge.passages import surroundings
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.lexicon import grammar, wordnet
 from robustkit.runs.stats import wilson
 from robustkit.text.languages import ENGLISH

@@ -12,7 +12,7 @@ import transformers
 
 import robustkit
 from benchmarks.common import data_file, print_table
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 from robustkit.data.dataset import load_dataset
 from robustkit.models import load_model
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import robustkit
 from benchmarks.common import MODEL, data_file, print_table, run
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 
 DEFENSES = ("none", "freelb", "adversarial", "moco")
 

@@ -34,7 +34,7 @@ class TextAttackSwaps(WordSpace):
 
 def watch_rows() -> list[tuple[float, bool]]:
     """From now on, note when each row is finished, and whether it was fooled."""
-    from robustkit.attacks.engine.scheduler import Scheduler
+    from robustkit.attacks.scheduler import Scheduler
 
     finished: list[tuple[float, bool]] = []
     run = Scheduler.run

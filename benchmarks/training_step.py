@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from benchmarks.common import MODEL, data_file, print_table
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 from robustkit.data.dataset import load_dataset
 from robustkit.training.fast_training import fast_training
 

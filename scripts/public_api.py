@@ -49,8 +49,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.attacks.Constraint": "prepare protects permits allows",
         "robustkit.attacks.Search": "needs prepare run",
         "robustkit.attacks.Referee": "text start candidates max_edits rng left score",
-        "robustkit.attacks.engine.scored.Scored": "variant value flipped outputs",
-        "robustkit.attacks.resources.Resources": "model language require_language",
+        "robustkit.attacks.engine.confirmation.Scored": "variant value flipped outputs",
+        "robustkit.attacks.parts.Resources": "model language require_language",
         "robustkit.attacks.textattack_wrapper": "",
     },
     "Probes": {

@@ -6,9 +6,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from robustkit.api.inputs import batch_size
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Service, Steps
 from robustkit.attacks.padding import Overflow
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row

@@ -7,8 +7,8 @@ from typing import Any
 
 from robustkit.api import options as opt
 from robustkit.api.inputs import read_texts
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.errors import InputError
 from robustkit.core.files import OutputFile
 from robustkit.core.progress import tracked_batches

@@ -17,8 +17,7 @@ from robustkit.api.inputs import (
 from robustkit.api.metering import metered
 from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult, load_attack
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Service, Steps
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.attacks.searches.trigger import triggered
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model

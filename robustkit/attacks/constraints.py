@@ -9,19 +9,16 @@ from functools import partial
 import regex
 from rapidfuzz.distance import Levenshtein
 
-from robustkit.attacks.base import Part
-from robustkit.attacks.model_requests import Steps, at_once
-from robustkit.attacks.resources import ENCODER, Resources
+from robustkit.attacks.parts import ENCODER, Part, Resources
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.core.errors import InputError
-from robustkit.lexicon.grammar import part_of_speech
+from robustkit.lexicon.grammar import is_stop_word, part_of_speech
 from robustkit.lexicon.payload import payload_spans
-from robustkit.lexicon.stopwords import is_stop_word
-from robustkit.lexicon.synonyms import are_antonyms
+from robustkit.lexicon.wordnet import are_antonyms
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added
 from robustkit.text.languages import ENGLISH
-from robustkit.text.spans import Span, SpanSet
-from robustkit.text.words import Word
+from robustkit.text.words import Span, SpanSet, Word
 
 _DIGIT = regex.compile(r"\d")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.resources import Padding
+from robustkit.attacks.parts import Padding
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import PaddingTrial

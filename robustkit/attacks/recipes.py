@@ -18,7 +18,6 @@ from pydantic import (
     StringConstraints,
 )
 
-from robustkit.attacks.base import identity
 from robustkit.attacks.constraints import (
     NO_CAP,
     Cap,
@@ -30,18 +29,15 @@ from robustkit.attacks.constraints import (
     SamePartOfSpeech,
     SentenceSimilarity,
 )
-from robustkit.attacks.engine.instance import AttackInstance, SearchResult, SearchRules
-from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER, Resources
+from robustkit.attacks.engine.referee import AttackInstance, Referee, SearchResult, SearchRules
+from robustkit.attacks.parts import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER, Resources, identity
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.append import GoodWords
-from robustkit.attacks.searches.base import Search
+from robustkit.attacks.searches.base import Search, Sequential, Stage
 from robustkit.attacks.searches.cascade import BUDGET, Cascade
-from robustkit.attacks.searches.charmer import Charmer
 from robustkit.attacks.searches.genetic import Genetic
-from robustkit.attacks.searches.geometry import Geometry
-from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.hard_label import HardLabel
+from robustkit.attacks.searches.greedy import Charmer, Geometry, Greedy
+from robustkit.attacks.searches.label_only import HardLabel
 from robustkit.attacks.searches.paraphrase import INSTRUCTIONS, Paraphrases
 from robustkit.attacks.searches.rankings import (
     ByDeletion,
@@ -50,17 +46,14 @@ from robustkit.attacks.searches.rankings import (
     ByWeightedSaliency,
 )
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
-from robustkit.attacks.searches.sequential import Sequential, Stage
 from robustkit.attacks.searches.transforms import EachObfuscation
 from robustkit.attacks.searches.trigger import Trigger
-from robustkit.attacks.spaces.base import Space
-from robustkit.attacks.spaces.context import ContextWords
-from robustkit.attacks.spaces.masked_lm import MaskedWords
+from robustkit.attacks.spaces.base import Space, Union
+from robustkit.attacks.spaces.context import ContextWords, MaskedWords
 from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, Obfuscations
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
-from robustkit.attacks.spaces.union import Union
 from robustkit.core.errors import InputError
 from robustkit.core.registry import Registry
 from robustkit.models.served.address import is_url

@@ -12,16 +12,14 @@ from robustkit.attacks.constraints import (
     KeepStopWords,
     judges_whole_texts,
 )
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import Recipe, check_parts
-from robustkit.attacks.resources import Resources
-from robustkit.attacks.spaces.base import Candidates, Space
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.spaces.base import Candidates, Space, ThreatUnion, UnionMember
 from robustkit.attacks.spaces.disguises import Disguises
-from robustkit.attacks.spaces.sense_filtered import SenseFilteredSynonyms
-from robustkit.attacks.spaces.synonyms import SynonymTable, WordNet
+from robustkit.attacks.spaces.synonyms import SenseFilteredSynonyms, SynonymTable, WordNet
 from robustkit.attacks.spaces.typos import Misspellings
 from robustkit.attacks.spaces.unicode import UnicodeSwap
-from robustkit.attacks.spaces.union import ThreatUnion, UnionMember
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry

@@ -14,7 +14,7 @@ from robustkit.data.delimited import evenness, find_start, read_delimited, split
 from robustkit.data.header import NumberedRow, ReadOptions, from_rows
 from robustkit.data.label_values import classes_in, is_intent, is_usual_label
 from robustkit.data.tables import Table, from_records
-from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.grammar import is_stop_word
 from robustkit.text.names import fold
 
 WHOLE_LINE = "line"

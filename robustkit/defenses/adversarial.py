@@ -9,10 +9,10 @@ import torch
 from pydantic import NonNegativeInt
 from torch import nn
 
-from robustkit.attacks.batch import BatchAttacker
 from robustkit.attacks.goals import MaximizeLoss, evading, untargeted
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.searches.cascade.gradient import estimated_gains
+from robustkit.attacks.searches.cascade.stages import estimated_gains
+from robustkit.attacks.training import BatchAttacker
 from robustkit.defenses.base import Kit
 from robustkit.defenses.noise import ConsistentStep, Portion
 from robustkit.defenses.word_states import word_tokens

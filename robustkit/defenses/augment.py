@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robustkit.attacks.sampling import ThreatSampler
+from robustkit.attacks.training import ThreatSampler
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Data, Kit
 from robustkit.runs.attack.records import Outcome

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.resources import Resources
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Model, Precision
 from robustkit.text.words import Fields
@@ -17,7 +17,7 @@ from robustkit.training.splits import Example, Splits
 if TYPE_CHECKING:
     from torch import nn
 
-    from robustkit.attacks.batch import BatchAttacker
+    from robustkit.attacks.training import BatchAttacker
     from robustkit.defenses.edit_sampler import EditSampler
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.wrappers.smoothing.noise import Noise
@@ -90,7 +90,7 @@ class Kit:
         Returns:
             An attacker that perturbs a whole batch at a time.
         """
-        from robustkit.attacks.batch import BatchAttacker
+        from robustkit.attacks.training import BatchAttacker
 
         (recipe,) = threat.impose([recipe])
         recipe.prepare(self.resources)

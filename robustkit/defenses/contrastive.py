@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from robustkit.attacks.constraints import KeepStopWords
 from robustkit.attacks.goals import InfoNCEGoal
+from robustkit.attacks.parts import MASKED_LM
 from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.resources import MASKED_LM
-from robustkit.attacks.searches.geometry import LabelFreeGeometry
-from robustkit.attacks.spaces.masked_lm import MaskedWords
+from robustkit.attacks.searches.greedy import LabelFreeGeometry
+from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError
 from robustkit.defenses.base import Kit, Pretraining, Step

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from random import Random
 
-from robustkit.attacks.base import identity
 from robustkit.attacks.constraints import judges_whole_texts
 from robustkit.attacks.engine.candidates import CandidatePool
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources, identity
+from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from robustkit.lexicon.senses import Synonym
 from robustkit.lexicon.tables import table
+from robustkit.lexicon.wordnet import Synonym
 from robustkit.text.languages import chinese_frequency
 
 _HOMOPHONES = 5

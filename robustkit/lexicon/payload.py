@@ -9,7 +9,7 @@ from functools import cache
 import regex
 
 from robustkit.lexicon import grammar
-from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.grammar import is_stop_word
 
 # Chinese puts no space between a link and the words around it.
 _CHINESE = regex.compile(r"[\p{Han}\u3000-\u303f\uff01-\uff0f\uff1a-\uff20]")

@@ -7,6 +7,7 @@ from textblob.en import sentiment
 
 from robustkit.lexicon.grammar import analyses
 from robustkit.lexicon.protected import is_negation
+from robustkit.lexicon.wordnet import rude_words
 from robustkit.text.words import lookup_form
 
 _SCOPE = 3  # the words after a negation whose polarity it reverses
@@ -33,3 +34,9 @@ def overall_polarity(words: Iterable[str]) -> float:
         total += -polarity(word) if negated else polarity(word)
         negated = _SCOPE if is_negation(lookup_form(word)) else max(negated - 1, 0)
     return total
+
+
+@lru_cache(maxsize=65_536)
+def is_neutral(word: str) -> bool:
+    """Whether a lower-case word has no polarity, negates nothing and is not rude."""
+    return not (is_negation(word) or polarity(word) or word in rude_words())

@@ -2,8 +2,7 @@
 
 import regex
 
-from robustkit.lexicon.grammar import is_proper
-from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.grammar import is_proper, is_stop_word
 from robustkit.text import Text
 from robustkit.text.languages import chinese_tag
 

@@ -7,7 +7,7 @@ import transformers
 
 import robustkit
 from robustkit import InputError
-from robustkit.attacks.vocabulary import NeutralWords
+from robustkit.attacks.searches.append import NeutralWords
 from tests import toys
 from tests.toys import Keywords, only
 

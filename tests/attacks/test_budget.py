@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from robustkit.attacks.engine.budget import QueryCounter
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.engine.victim import Victim
+from robustkit.attacks.engine.victim import QueryCounter, Victim
 from robustkit.attacks.goals import untargeted
-from robustkit.attacks.model_requests import Service
+from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.models import TokenValues
 from robustkit.text import Edit, Text, Variant
 

@@ -9,7 +9,7 @@ import pytest
 
 import robustkit
 from robustkit.attacks import Cap, Constraint, Recipe, WordSpace
-from robustkit.attacks.base import Part, identity
+from robustkit.attacks.parts import Part, identity
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.spaces.typos import Misspellings
 from robustkit.attacks.threats import THREATS, listed, union

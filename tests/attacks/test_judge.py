@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 import robustkit
 from robustkit import InputError
 from robustkit.attacks import Recipe, Threat
-from robustkit.attacks.judge.passages import passages
+from robustkit.attacks.judge import passages
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
+from robustkit.attacks.spaces.base import Union
 from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.attacks.spaces.typos import RandomTypos
-from robustkit.attacks.spaces.union import Union
 from tests.toys import SENTENCES, Keywords, only, save, stand_in_judge, tiny
 
 NLI_CLASSES = dict(enumerate(["Neutral", "ENTAILMENT", "contradiction"]))

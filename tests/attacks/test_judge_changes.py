@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from robustkit.attacks.engine.candidates import candidates_of
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge.changes import find_changes
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.threats import THREATS
 from robustkit.text import Text, Variant
 from tests.toys import SENTENCES

@@ -7,8 +7,8 @@ import pytest
 
 from robustkit.attacks import Search, Threat
 from robustkit.attacks.engine.candidates import count_variants
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import LONG_TEXT, text_key
 from robustkit.text.words import LONGEST_WORD
@@ -96,7 +96,7 @@ def test_random_texts_of_a_long_row_fill_the_cap(attack):
 
 
 def test_a_text_with_very_many_edits_takes_the_place_of_several(attack, monkeypatch):
-    monkeypatch.setattr("robustkit.attacks.searches.cascade.label_only._EDITS_PER_QUERY", 2)
+    monkeypatch.setattr("robustkit.attacks.searches.cascade.stages._EDITS_PER_QUERY", 2)
     row = only(attack(Sizes(), [(words(100), 1)], budget=1001, **SUFFIX))
     assert (row.outcome, row.queries) == ("out_of_budget", 1 + 900 * 2 // 20)
 

@@ -9,8 +9,7 @@ from tokenizers import normalizers
 
 from robustkit.attacks import Threat, WordSpace
 from robustkit.attacks.constraints import MaxAdded
-from robustkit.attacks.engine.candidates import all_variants
-from robustkit.attacks.engine.merging import merged
+from robustkit.attacks.engine.candidates import all_variants, merged
 from robustkit.models import load_model
 from robustkit.text import Edit, Text
 from tests.toys import SENTENCES, Keywords, only, repeats, tiny

@@ -3,7 +3,7 @@ import transformers
 
 from robustkit import InputError
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.model_requests import at_once
+from robustkit.attacks.scheduler import at_once
 from robustkit.attacks.searches.paraphrase import INSTRUCTIONS
 from robustkit.models.auxiliary import rewriter
 from robustkit.runs.attack.records import JudgeInfo

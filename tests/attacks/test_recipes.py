@@ -11,22 +11,19 @@ from rapidfuzz.distance import Levenshtein
 import robustkit
 from robustkit import InputError
 from robustkit.attacks import Cap, Recipe, Search
-from robustkit.attacks.batch import BatchAttacker
 from robustkit.attacks.constraints import SentenceSimilarity
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
-from robustkit.attacks.model_requests import Service
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.attacks.searches.genetic import Genetic
-from robustkit.attacks.searches.geometry import Geometry, LabelFreeGeometry, deepfool
-from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.hard_label import HardLabel
+from robustkit.attacks.searches.greedy import Geometry, Greedy, LabelFreeGeometry, deepfool
+from robustkit.attacks.searches.label_only import HardLabel
 from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
-from robustkit.attacks.spaces.masked_lm import MaskedWords
+from robustkit.attacks.spaces.context import MaskedWords
+from robustkit.attacks.training import BatchAttacker
 from robustkit.defenses.projection import Projected, Projector
-from robustkit.lexicon.grammar import part_of_speech
-from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.grammar import is_stop_word, part_of_speech
 from robustkit.models import load_model
 from robustkit.models.auxiliary.masked_lm import Blanks, MaskedLanguageModel
 from robustkit.text import Edit, Text, Variant

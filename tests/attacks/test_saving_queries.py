@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from robustkit.attacks import Threat
-from robustkit.attacks.engine import scheduler
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Service
+from robustkit.attacks import Threat, scheduler
+from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.attacks.searches.cascade.windows import window
 from robustkit.models import Model
 from robustkit.models.traits import Traits

@@ -1,8 +1,7 @@
 import pytest
 
-from robustkit.attacks.engine import retry, scheduler
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Service
+from robustkit.attacks import scheduler
+from robustkit.attacks.scheduler import Scheduler, Service
 
 
 def recording(function=str.upper):
@@ -95,7 +94,7 @@ def test_a_batch_that_fails_once_is_tried_once_more():
 
 def test_a_model_that_is_down_is_waited_for_and_not_flooded(monkeypatch):
     waits = []
-    monkeypatch.setattr(retry.time, "sleep", waits.append)
+    monkeypatch.setattr(scheduler.time, "sleep", waits.append)
     sizes, service = failing(lambda call, items: call > 1 and len(waits) < 3)
     items = [str(number) for number in range(64)]
     assert list(Scheduler(32).run([service.ask(items)])) == [items]

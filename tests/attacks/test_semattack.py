@@ -13,7 +13,7 @@ from robustkit.attacks import Cap, Constraint
 from robustkit.attacks.searches.semattack import Adam, CandidateEmbeddings, EmbeddingDescent
 from robustkit.attacks.spaces.typos import neighbouring_keys, typos
 from robustkit.lexicon.context_vectors import ROWS_PER_WORD, ContextIndex, Passage, choose_passages
-from robustkit.lexicon.synonyms import fitting_synonyms
+from robustkit.lexicon.wordnet import fitting_synonyms
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.auxiliary.encoders import ContextEncoder
 from robustkit.models.outputs import TokenValues

@@ -3,11 +3,11 @@ from random import Random
 import pytest
 from rapidfuzz.distance import OSA
 
-from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.spaces.synonyms import WordNet
 from robustkit.attacks.spaces.typos import RandomTypos
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.stopwords import is_stop_word
+from robustkit.lexicon.grammar import is_stop_word
 from robustkit.text import Text
 from robustkit.text.words import graphemes
 

@@ -8,13 +8,13 @@ from rapidfuzz.distance import OSA
 
 from robustkit import InputError
 from robustkit.attacks import Threat, WordSpace
-from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.threats import THREATS
 from robustkit.data.synonyms import read_synonyms
 from robustkit.lexicon import grammar, protected
-from robustkit.lexicon.senses import weighted_synonyms
+from robustkit.lexicon.wordnet import weighted_synonyms
 from robustkit.models import Model
 from robustkit.text import Text
 from tests.toys import SENTENCES, Keywords, only, tiny

@@ -13,7 +13,7 @@ import transformers
 
 from robustkit.attacks import Threat
 from robustkit.attacks.constraints import MaxAdded
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.threats import synonym, union
 from robustkit.defenses import Kit
 from robustkit.defenses.adversarial import Adversarial
@@ -339,7 +339,7 @@ def test_augment_samples_allowed_texts_anew_for_each_epoch():
 
 @pytest.mark.checkpoint
 def test_the_synonyms_for_training_include_those_of_the_threat():
-    from robustkit.attacks.engine.scheduler import Scheduler
+    from robustkit.attacks.scheduler import Scheduler
 
     resources = Resources(load_model(toys.tiny(kind=transformers.AutoModel)))
     text = Text((" ".join(toys.SENTENCES[:2]),))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import robustkit
-from robustkit.attacks.engine.instance import AttackInstance
+from robustkit.attacks.engine.referee import AttackInstance
 from robustkit.models import load_model
 from tests import toys
 

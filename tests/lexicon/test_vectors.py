@@ -7,8 +7,8 @@ import pytest
 from robustkit import InputError
 from robustkit.core.cache import cached
 from robustkit.lexicon.counterfit import counter_fit
-from robustkit.lexicon.synonyms import are_antonyms
 from robustkit.lexicon.vectors import read_vectors
+from robustkit.lexicon.wordnet import are_antonyms
 
 PLAIN = "good 1 0\nfine 0.8 0.6\nbad -2 0\n"
 SAME = {

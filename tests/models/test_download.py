@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from robustkit import InputError, RobustkitError
-from robustkit.attacks import judge, resources
+from robustkit.attacks import judge, parts
 from robustkit.models import load_model
 from robustkit.models.hf import download as hub
 from tests import toys
@@ -135,8 +135,8 @@ def test_a_hub_adapter_brings_its_own_number_of_classes():
 @pytest.mark.parametrize(
     "name",
     [
-        resources.ENCODER,
-        resources.MASKED_LM,
+        parts.ENCODER,
+        parts.MASKED_LM,
         judge.ENGLISH_NLI,
         judge.MULTILINGUAL_NLI,
         *judge.SWAP_READERS,

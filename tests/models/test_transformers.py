@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from robustkit import InputError
-from robustkit.attacks.resources import ENCODER
+from robustkit.attacks.parts import ENCODER
 from robustkit.models import Ability, load_model
 from robustkit.text import Text
 from robustkit.text.tokens import align

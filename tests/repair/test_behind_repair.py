@@ -12,9 +12,15 @@ from hypothesis import strategies as st
 import robustkit
 from robustkit import InputError
 from robustkit.attacks import WordSpace
-from robustkit.attacks.engine.candidates import CandidatePool, Merging, all_variants, candidates_of
-from robustkit.attacks.engine.merging import merged, merged_in_context
-from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.engine.candidates import (
+    CandidatePool,
+    Merging,
+    all_variants,
+    candidates_of,
+    merged,
+    merged_in_context,
+)
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.threats import evasion, typo
 from robustkit.models import load_model
 from robustkit.repair.equivalence import keys_in_context

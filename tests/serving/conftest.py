@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from robustkit.attacks.engine import retry
+from robustkit.attacks import scheduler
 from robustkit.models.served import connection
 from tests.serving import mocks
 
@@ -37,7 +37,7 @@ def manual_template():
 def _short_waits(monkeypatch):
     monkeypatch.setattr(connection, "FIRST_WAIT", 0.002)
     monkeypatch.setattr(connection, "LONGEST_WAIT", 0.02)
-    monkeypatch.setattr(retry, "WAITS", ())
+    monkeypatch.setattr(scheduler, "WAITS", ())
 
 
 @pytest.fixture

@@ -27,13 +27,12 @@ from robustkit.api.inputs import (
 )
 from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.candidates import candidates_of
-from robustkit.attacks.engine.instance import Limits
-from robustkit.attacks.engine.scheduler import Scheduler
+from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import find_overflow
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
 from robustkit.core.errors import InputError, listing

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from robustkit.api import options as opt
-from robustkit.attacks.base import Part
 from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, MaxAdded
 from robustkit.attacks.judge import Judge
+from robustkit.attacks.parts import Part
 from robustkit.attacks.recipes import ATTACKS, Recipe
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
 from robustkit.attacks.threats import DEFAULT, DEFAULT_FOR_DETECTORS, THREATS, Threat, listed, union

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustkit.api.inputs import find_language, read_texts, sampled_strings
+from robustkit.attacks.parts import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
 from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.resources import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.lexicon.vectors import Vectors, read_vectors

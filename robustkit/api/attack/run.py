@@ -17,8 +17,8 @@ from robustkit.api.metering import limit_texts, metered
 from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
+from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import count
 from robustkit.core.progress import Progress, announce, log_progress

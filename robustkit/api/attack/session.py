@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 from robustkit.api.attack.plan import AttackPlan
 from robustkit.api.inputs import run_folder, same_scores
 from robustkit.api.options import PathLike
-from robustkit.attacks.engine.scheduler import Scheduler
-from robustkit.attacks.model_requests import Service, Steps
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import RobustkitError, describe
 from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for

@@ -9,14 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.attacks.constraints import most_added
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import Predict, evading, targeted
-from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.searches.trigger import Trigger
-from robustkit.attacks.searches.trigger.fitting import TriggerFitter
-from robustkit.attacks.vocabulary import NeutralWords
+from robustkit.attacks.scheduler import Scheduler, Steps
+from robustkit.attacks.searches.append import NeutralWords
+from robustkit.attacks.searches.trigger import Trigger, TriggerFitter
 from robustkit.core.errors import InputError, RobustkitError, count, describe
 from robustkit.data.dataset import Dataset, Row
 from robustkit.models import Ability, Model

@@ -9,8 +9,8 @@ from robustkit.api.detector_sample import positive_classes
 from robustkit.api.inputs import find_language, model_source
 from robustkit.api.train.setup import TrainingSetup, settable
 from robustkit.api.train.splits import RawSplits
+from robustkit.attacks.parts import Resources, WrongLanguage
 from robustkit.attacks.recipes import ATTACKS
-from robustkit.attacks.resources import Resources, WrongLanguage
 from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count, listing
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own

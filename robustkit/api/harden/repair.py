@@ -18,7 +18,7 @@ from robustkit.api.inputs import (
 from robustkit.api.metering import limit_texts
 from robustkit.api.options import PathLike
 from robustkit.api.train.splits import RawSplits, make_splits
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
 from robustkit.core import __version__
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError

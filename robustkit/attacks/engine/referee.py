@@ -7,28 +7,84 @@ the query budget to `budget.py`, and the confirmation of flips to `flip_confirma
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from random import Random
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from robustkit.attacks.constraints import most_added
+from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, most_added
 from robustkit.attacks.engine.candidates import CandidatePool, Merging
-from robustkit.attacks.engine.flip_confirmation import FlipVerifier
-from robustkit.attacks.engine.instance import AttackInstance, SearchResult, SearchRules
-from robustkit.attacks.engine.scored import Scored, best_of
-from robustkit.attacks.goals import scale_free
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.engine.confirmation import ExactAnswers, FlipVerifier, Scored, best_of
+from robustkit.attacks.goals import Goal, scale_free
+from robustkit.attacks.judge import Judge
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.errors import RobustkitError
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added
-from robustkit.text.spans import SpanSet
 from robustkit.text.tokens import tokens_by_word
-from robustkit.text.words import Fields
+from robustkit.text.words import Fields, SpanSet
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the user allows on every row, on top of a recipe's own limits."""
+
+    budget: int | None = None
+    cap: Cap = NO_CAP
+    field: int | None = None
+    """The one field of a pair that may be edited."""
+
+
+@dataclass(frozen=True)
+class AttackInstance:
+    """One row under attack. All recipes of a run share it."""
+
+    text: Text
+    goal: Goal
+    answers: ExactAnswers
+    limits: Limits
+    visible: tuple[int, ...]
+    """How many characters of each field the model reads."""
+    judge: Judge | None = None
+    provable: bool = True
+    visible_of: Callable[[Fields], tuple[int, ...]] | None = None
+    """For a truncated row, gives `visible` for any edited text."""
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """The words of the fields that may be edited. Caps and edit rates refer to these."""
+        field = self.limits.field
+        return [p for p, word in enumerate(self.text.words) if field in (None, word.field)]
+
+
+class SearchRules(NamedTuple):
+    """What the referee holds a search to. `Recipe` and `Search` describe the fields."""
+
+    attack: str
+    space: Space | None
+    constraints: Sequence[Constraint]
+    cap: Cap
+    budget: int | None
+    swaps: Collection[str]
+    own_edits: bool
+    by_member: bool
+    by_margin: bool
+    minimal: bool
+    merges: bool
+
+
+class SearchResult(NamedTuple):
+    """`best` is the confirmed flip, or else the allowed variant that came nearest to one."""
+
+    attempt: Attempt
+    best: Scored
+
 
 _CHUNK = 8  # variants; fewer waste less after a flip, and more fill batches better
 MANY_EDITS = 200

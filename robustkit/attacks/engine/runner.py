@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
-from robustkit.attacks.engine.budget import QueryCounter
-from robustkit.attacks.engine.flip_confirmation import ExactAnswers
-from robustkit.attacks.engine.instance import AttackInstance, Limits, SearchResult
-from robustkit.attacks.engine.victim import Victim
+from robustkit.attacks.engine.confirmation import ExactAnswers
+from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
+from robustkit.attacks.engine.victim import QueryCounter, Victim
 from robustkit.attacks.goals import Margin, evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.scheduler import Steps
 from robustkit.core.errors import describe, exit_attempt, row_error
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row

@@ -1,19 +1,116 @@
 """What an edited text changes in its original, apart from the spelling of words."""
 
+import unicodedata
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import regex
+from rapidfuzz.distance import OSA
 
-from robustkit.attacks.judge import spelling
+from robustkit.lexicon import chinese, grammar, wordnet
+from robustkit.lexicon.homoglyphs import homoglyphs
+from robustkit.lexicon.protected import is_negation
 from robustkit.text import Text
-from robustkit.text.languages import is_chinese
+from robustkit.text.languages import chinese_frequency, is_chinese
 from robustkit.text.words import LONGEST_WORD, graphemes
+
+_STANDS_FOR = {"0": "o", "1": "il", "2": "z", "3": "e", "4": "a", "5": "s", "6": "g", "7": "t"}
+_STANDS_FOR |= {"8": "b", "9": "gq", "@": "a", "$": "s", "!": "i", "¡": "i", "|": "il", "+": "t"}
+_CENSORED = "*"
+_LETTERS_PER_TYPO = 4
+
+
+def bare(string: str) -> str:
+    """Drop a string's fonts, and the accents on its Latin letters."""
+    if string.isascii():
+        return string
+    kept: list[str] = []
+    for character in unicodedata.normalize("NFKD", string):
+        # Elsewhere a mark is a vowel or a tone, and makes another word.
+        if not (unicodedata.combining(character) and kept and kept[-1].isascii()):
+            kept.append(character)
+    return unicodedata.normalize("NFC", "".join(kept))
+
+
+def pieces_that_spell(word: str, pieces: Iterable[str]) -> int:
+    """Count the leading `pieces` that together spell `word` in disguise, or return 0.
+
+    Each letter may be repeated or replaced by a look-alike, and anything other than a letter or a
+    digit may come between the letters.
+    """
+    letters = [_readings(c) if c.isalpha() else {c} for c in bare(word) if _is_spelled(c)]
+    reached = {0}  # the numbers of letters that the characters so far can spell
+    for count, piece in enumerate(pieces, 1):
+        for character in bare(piece):
+            reads = _readings(character)
+            ahead = {
+                n + 1
+                for n in reached
+                if n < len(letters)
+                and (letters[n] & reads or (character == _CENSORED and 0 < n < len(letters) - 1))
+            }
+            skipped = not _is_spelled(character)
+            reached = ahead | {
+                n
+                for n in reached
+                if n and (skipped or any(map(str.isalpha, letters[n - 1] & reads)))
+            }
+            if not reached:
+                return 0
+        if len(letters) in reached:
+            return count
+    return 0
+
+
+def is_other_word(word: str, form: str) -> bool:
+    """Whether a form is an English word with other letters, as `loose` is for `lose`."""
+    word, form = bare(word).lower(), bare(form).lower()
+    return form.isalpha() and form != "".join(filter(str.isalpha, word)) and grammar.is_word(form)
+
+
+def is_typo(word: str, form: str, english: bool) -> bool:
+    """Whether a form is a mistyped `word`, and no word of its own.
+
+    Without a dictionary, only the `typo` threat's edits and a foreign character count: another
+    first or last letter too often makes another word, as in `ein` and `kein`.
+    """
+    word, form = bare(word).lower(), bare(form).lower()
+    if len(word) < 2 or any(map(str.isdigit, word)):
+        return False
+    is_inner = word[0] == form[0] and word[-1] == form[-1]
+    most = 1 + len(word) // _LETTERS_PER_TYPO if english and is_inner else 1
+    distance = OSA.distance(word, form, score_cutoff=most)
+    if distance > most or abs(len(word) - len(form)) > 1:  # `retroverted` is no typo of `reverted`
+        return False
+    if not english:
+        return is_inner or word.isascii() != form.isascii()
+    read = "".join(_STANDS_FOR.get(character, character)[0] for character in form)
+    if grammar.is_word(read):
+        return False
+    return (is_inner and distance == 1) or not (wordnet.has_synonyms(read) or is_negation(read))
+
+
+def is_chinese_typo(word: str, form: str) -> bool:
+    """Whether a form has a character of similar sound or shape, and is no word of its own."""
+    alike = len(word) > 1 and any(form == typo for _, typo in chinese.typos(word))
+    return alike and not chinese_frequency(form)
+
+
+def _is_spelled(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LNM"
+
+
+@lru_cache(maxsize=4096)
+def _readings(character: str) -> frozenset[str]:
+    """The lower-case characters that a reader may take this one for."""
+    alike = character + homoglyphs(character) + _STANDS_FOR.get(character, "")
+    return frozenset(alike.casefold())
+
 
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", regex.V1)
 _RIGHT_TO_LEFT = regex.compile(r"\u202e([^\u202c\u202e]*)\u202c")
@@ -183,13 +280,13 @@ class _Alignment:
     def _spelled(self, i: int, j: int, end: int) -> int:
         """Count the edited tokens from `j` on that spell the original's token `i`, if any do."""
         word, form = self._old[i].text, self._new[j].text
-        if word == form or spelling.bare(word) == spelling.bare(form):
+        if word == form or bare(word) == bare(form):
             return 1
         if len(word) > LONGEST_WORD or not any(map(str.isalpha, word)):
             return 0
         following = self._new[j : min(j + 2 * len(word), end)]
-        if count := spelling.pieces_that_spell(word, (token.text for token in following)):
-            is_other = self._english and count == 1 and spelling.is_other_word(word, form)
+        if count := pieces_that_spell(word, (token.text for token in following)):
+            is_other = self._english and count == 1 and is_other_word(word, form)
             return 0 if is_other else count
         if is_chinese(word):
             return int(self._is_chinese_typo(self._old[i].start, form))
@@ -197,14 +294,14 @@ class _Alignment:
         for count in (3, 2, 1):
             form = self._edited[following[0].start : following[:count][-1].end]
             whole = len(following) >= count and " " not in form and form[-1].isalnum()
-            if whole and spelling.is_typo(word, form, self._english):
+            if whole and is_typo(word, form, self._english):
                 return count
         return 0
 
     def _is_chinese_typo(self, at: int, character: str) -> bool:
         words = (self._text.words[position] for position in self._text.positions(0, at, at + 1))
         return is_chinese(character) and any(
-            spelling.is_chinese_typo(word, word[: at - start] + character + word[at - start + 1 :])
+            is_chinese_typo(word, word[: at - start] + character + word[at - start + 1 :])
             for _, start, _, word in words
         )
 

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from robustkit.attacks.judge.changes import words_of
 from robustkit.lexicon.polarity import overall_polarity, polarity
-from robustkit.lexicon.senses import shared_senses
+from robustkit.lexicon.wordnet import shared_senses
 from robustkit.text.words import Swap, lookup_form
 
 if TYPE_CHECKING:

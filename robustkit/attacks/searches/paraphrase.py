@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from itertools import chain
 
+from robustkit.attacks.engine.confirmation import Scored
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scored import Scored
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Text, Variant
-from robustkit.text.sentences import rewriting, sentence_spans
-from robustkit.text.spans import Span
+from robustkit.text.diff import rewriting, sentence_spans
+from robustkit.text.words import Span
 
 INSTRUCTIONS = (
     "Paraphrase this sentence. Keep its meaning.",

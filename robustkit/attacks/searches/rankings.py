@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustkit.attacks.base import Part
+from robustkit.attacks.engine.confirmation import TIE, best_of
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scored import TIE, best_of
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.parts import Part
+from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array, log_sigmoid
 from robustkit.text import Edit, Variant

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from robustkit.attacks.engine.confirmation import Scored
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scored import Scored
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.base import Search
-from robustkit.attacks.searches.minimize import minimize_flip
+from robustkit.attacks.searches.label_only import minimize_flip
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array

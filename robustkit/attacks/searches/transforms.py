@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
-from robustkit.attacks.model_requests import Steps
 from robustkit.attacks.padding import added, padding_for
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.base import Search
-from robustkit.attacks.searches.minimize import first_flip, minimize_flip, shortest_prefix
+from robustkit.attacks.searches.label_only import first_flip, minimize_flip, shortest_prefix
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.attacks.spaces.base import Candidates
 from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, obfuscated

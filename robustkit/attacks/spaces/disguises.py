@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import groupby, product
 from random import Random
 
-from robustkit.attacks.model_requests import Steps, at_once
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.typos import neighbouring_keys, splice
 from robustkit.lexicon import grammar

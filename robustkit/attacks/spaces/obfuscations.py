@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 from string import ascii_lowercase
 
-from robustkit.attacks.model_requests import Steps, at_once
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.typos import neighbouring_keys
 from robustkit.lexicon import chinese

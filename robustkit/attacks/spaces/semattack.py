@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from robustkit.attacks.model_requests import Steps, at_once
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
 from robustkit.attacks.spaces.typos import typos
 from robustkit.lexicon import chinese, grammar
-from robustkit.lexicon.synonyms import fitting_synonyms
+from robustkit.lexicon.wordnet import fitting_synonyms
 from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import Word
@@ -24,10 +24,10 @@ class Typos(Space):
         resources.require_language("its typo space", ENGLISH, CHINESE)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
-        return at_once({p: list(_typos(text.words[p], rng)) for p in positions})
+        return at_once({p: list(_typo_edits(text.words[p], rng)) for p in positions})
 
 
-def _typos(word: Word, rng: Random) -> Iterator[Edit]:
+def _typo_edits(word: Word, rng: Random) -> Iterator[Edit]:
     if is_chinese(word.text):
         return (Edit.of(word, new, kind) for kind, new in chinese.typos(word.text))
     return (Edit.of(word, new, "typo") for new in typos(word.text, rng))

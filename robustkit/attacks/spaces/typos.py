@@ -10,7 +10,7 @@ from random import Random
 from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
 from robustkit.attacks.spaces.base import WordSpace
 from robustkit.lexicon import chinese, grammar
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from random import Random
 
-from robustkit.attacks.model_requests import Steps, at_once
+from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.typos import splice
 from robustkit.lexicon.homoglyphs import ZERO_WIDTH, homoglyphs
 from robustkit.text import Edit, Text
 from robustkit.text.words import graphemes
 
-_REMEMBERED = 20_000  # words
+_REMEMBERED_INVISIBLE = 20_000  # words
 
 
 class UnicodeSwap(Space):
@@ -26,7 +26,7 @@ class UnicodeSwap(Space):
         )
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_REMEMBERED_INVISIBLE)
 def _invisible(word: str) -> tuple[tuple[str, str], ...]:
     """List each invisibly changed spelling of the word, with its kind of edit."""
     units = graphemes(word) if any(map(str.isalpha, word)) else []

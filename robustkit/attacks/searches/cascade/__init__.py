@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.base import Search
-from robustkit.attacks.searches.cascade.beam import beams, narrow_beam
-from robustkit.attacks.searches.cascade.gradient import follow_gradient
-from robustkit.attacks.searches.cascade.greedy import greedy
-from robustkit.attacks.searches.cascade.label_only import (
+from robustkit.attacks.searches.cascade.stages import (
+    beams,
     enumerate_all,
+    follow_gradient,
+    greedy,
     has_graded_scores,
+    narrow_beam,
     sample_at_random,
     spot_check,
 )

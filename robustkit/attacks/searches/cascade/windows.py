@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
 from robustkit.attacks.searches.rankings import rank_by_weight, scaled
 from robustkit.attacks.spaces.base import Space

@@ -1,4 +1,4 @@
-"""Fitting a trigger to some rows, one word at a time."""
+"""Universal triggers (Wallace et al., 2019): one short phrase, put in front of every row."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,16 +8,53 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.engine.budget import GRADIENT_COST
-from robustkit.attacks.engine.victim import Victim
+from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine.victim import GRADIENT_COST, Victim
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.padding import added
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.attacks.searches.trigger import triggered
-from robustkit.models.base import NotALabel
+from robustkit.core.errors import InputError
+from robustkit.models.base import Ability, NotALabel
 from robustkit.models.logits import Array
-from robustkit.text import Text
+from robustkit.text import Text, Variant
+from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields
+
+
+def triggered(text: Text, field: int | None, phrase: str) -> Variant:
+    return added(text, field or 0, phrase, "trigger", in_front=True)
+
+
+@dataclass(frozen=True)
+class Trigger(Search):
+    """Tries the `phrase` on a row. Without one, the run first fits a phrase of at most `words`
+    words on `rows` other rows."""
+
+    words: int
+    rows: int
+    phrase: str | None
+
+    own_edits = True
+    swaps = frozenset({"trigger"})
+    IDENTITY = "Trigger(words={words}, rows={rows}, phrase={phrase})"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.LABELS if self.phrase else Ability.SCORES})
+
+    def prepare(self, resources: Resources) -> None:
+        if self.phrase is None:
+            resources.require_language("its neutral words", ENGLISH)
+
+    def run(self, referee: Referee) -> Steps[None]:
+        if self.phrase is None:
+            raise InputError("trigger has no phrase. Only robustkit attack can fit one.")
+        if referee.editable and self.phrase:
+            yield from referee.score([triggered(referee.text, referee.field, self.phrase)])
+
 
 _PLACEHOLDER = "the"
 _SWEEPS = 3

@@ -1,18 +1,128 @@
-"""Runs many rows at once and answers what they ask in shared, length-sorted batches."""
+"""How a search or a space asks a model without waiting for it: by yielding a request."""
 
 import itertools
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.attacks.engine.retry import Failure, RetryingCaller
-from robustkit.attacks.model_requests import Request, Service, Steps
-from robustkit.core.errors import RobustkitError
+from robustkit.core.errors import RobustkitError, call_user_code, is_out_of_memory
+
+WAITS = (0.5, 1, 2, 4, 8)
+"""Seconds between tries of a model that fails on everything."""
+
+
+class Failure(NamedTuple):
+    """Stands in for the answer of an item that raised."""
+
+    error: Exception
+
+
+class RetryingCaller:
+    """A failed batch is tried once more. An item that was answered before then tells the cause.
+
+    If that item fails too, the model is down: the caller waits for it, and does not flood it with
+    smaller batches. Otherwise the batch is halved until the item to blame is alone.
+    """
+
+    def __init__(self, run: Callable[[Sequence[Any]], Iterable[Any]], batch_size: int) -> None:
+        self._run, self.batch_size = run, batch_size
+        self._known_good: list[Any] = []
+        self._is_down = False
+
+    def call(self, batch: Sequence[Any], again: bool = True) -> list[Any]:
+        """An answer or a `Failure` for each item."""
+        if len(batch) > self.batch_size:
+            return self._in_halves(batch)
+        found = self._try(batch)
+        if isinstance(found, Failure) and is_out_of_memory(found.error) and len(batch) > 1:
+            self.batch_size = (len(batch) + 1) // 2
+            return self._in_halves(batch)
+        if isinstance(found, Failure) and again and not self._is_down:
+            found = self._try(batch)
+        if isinstance(found, Failure) and self._fails_on_everything():
+            if not self._comes_back():
+                return [found] * len(batch)
+            found = self._try(batch)
+        if isinstance(found, Failure):
+            return self._in_halves(batch) if len(batch) > 1 else [found]
+        return found
+
+    def _in_halves(self, batch: Sequence[Any]) -> list[Any]:
+        middle = (len(batch) + 1) // 2
+        return self.call(batch[:middle], again=False) + self.call(batch[middle:], again=False)
+
+    def _try(self, batch: Sequence[Any]) -> list[Any] | Failure:
+        try:
+            answers = call_user_code(lambda: list(self._run(batch)))
+        except Exception as error:
+            return Failure(error.with_traceback(None))
+        self._known_good, self._is_down = [batch[0]], False
+        return answers
+
+    def _fails_on_everything(self) -> bool:
+        return bool(self._known_good) and isinstance(self._try(self._known_good), Failure)
+
+    def _comes_back(self) -> bool:
+        """Wait for the model once. If it stays down, later batches fail without waiting."""
+        for seconds in () if self._is_down else WAITS:
+            time.sleep(seconds)
+            if not self._fails_on_everything():
+                return True
+        self._is_down = True
+        return False
+
 
 T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
+Answer = TypeVar("Answer")
+Tolerated = TypeVar("Tolerated", bound=Exception)
+
+
+class Request(NamedTuple):
+    service: "Service[Any, Any]"
+    items: Sequence[Any]
+    rank: float = 0
+    """How many more queries its row may need. The scheduler answers low ranks first."""
+    tolerates: tuple[type[Exception], ...] = ()
+    """Errors that are returned as an item's answer, and not raised."""
+
+
+Steps = Generator[Request, list[Any], T]
+"""Work that pauses for answers and returns a `T`. Call it with `yield from`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Generic[Item, Answer]):
+    """Anything that is cheaper in batches: the victim's scores, or a helper model's."""
+
+    run: Callable[[Sequence[Item]], Iterable[Answer]]
+    remember: bool = True
+    order: Callable[[Item], Any] | None = None
+    """Sorts the items that are cheap in one batch next to each other. By default, length does."""
+    batch_size: int | None = None
+    """Its own batch size, in place of the scheduler's."""
+    prefetch: Callable[[Sequence[Item]], None] | None = None
+    """Starts on items in the background as soon as they are asked for. `run` collects them."""
+
+    def ask(self, items: Sequence[Item], rank: float = 0) -> Steps[list[Answer]]:
+        """An answer for each item. If the model fails on one, the error is raised here."""
+        return (yield Request(self, items, rank)) if items else []
+
+    def ask_tolerating(
+        self, error: type[Tolerated], items: Sequence[Item], rank: float = 0
+    ) -> Steps[list[Answer | Tolerated]]:
+        """Like `ask`, but an item that fails with this kind of error gets it as its answer."""
+        return (yield Request(self, items, rank, (error,))) if items else []
+
+
+def at_once(value: T) -> Steps[T]:
+    """Steps that need no answers."""
+    yield from ()
+    return value
+
 
 _ROWS = 32  # the fewest rows that are under way at once
 _AHEAD = 8  # windows of rows that may finish while an earlier row holds up their saving

@@ -7,7 +7,7 @@ through the referee, which counts it. Only the referee decides whether the final
 import logging
 import random
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,22 +19,55 @@ import textattack
 from textattack.attack_args import ATTACK_RECIPE_NAMES
 from textattack.constraints import Constraint
 from textattack.goal_functions import TargetedClassification, UntargetedClassification
+from textattack.models.wrappers import ModelWrapper
 
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.scheduler import Scheduler
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.model_requests import Steps
-from robustkit.attacks.resources import Resources
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.searches.base import Search
-from robustkit.attacks.textattack.errors import cause, failing_class
-from robustkit.attacks.textattack.wrapper import TextAttackWrapper, as_fields
+from robustkit.attacks.textattack import cause, failing_class
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Model
-from robustkit.models.logits import Array
-from robustkit.text import Variant
+from robustkit.models.logits import Array, softmax
+from robustkit.text import Text, Variant
 from robustkit.text.diff import diff
 from robustkit.text.languages import CHINESE, ENGLISH
+from robustkit.text.tokens import align
 from robustkit.text.words import Fields
+
+
+def as_fields(given: str | Sequence[str]) -> Fields:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+class TextAttackWrapper(ModelWrapper):  # type: ignore[misc]
+    """Returns probabilities. Its tokens are whole words, so gradients need no further alignment."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def __call__(self, texts: Sequence[Any], **options: Any) -> Array:
+        return softmax(self.logits([as_fields(text) for text in texts]))
+
+    def get_grad(self, text: Any) -> dict[str, Any]:
+        """Return the gradient of the predicted class's loss, averaged over each word's tokens."""
+        by_word = self.gradient(as_fields(text))
+        means = [tokens.sum(axis=0) / max(len(tokens), 1) for tokens in by_word]
+        return {"ids": np.arange(len(means))[None], "gradient": np.array(means)}
+
+    def logits(self, texts: list[Fields]) -> Array:
+        return self.model.logits(texts)
+
+    def gradient(self, text: Fields) -> list[Array]:
+        ((spans, values),) = self.model.gradients(
+            [text], lambda logits: -logits.log_softmax(dim=1).amax(dim=1)
+        )
+        return [values[tokens].double().numpy() for tokens in align(Text(text), spans)]
+
+    def _tokenize(self, texts: Sequence[Any]) -> list[list[str]]:
+        return [[word.text for word in Text(as_fields(text)).words] for text in texts]
+
 
 T = TypeVar("T")
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import Formatter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from robustkit.attacks.context_index import build_index
-from robustkit.attacks.model_requests import Service
+from robustkit.attacks.scheduler import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from robustkit.models.auxiliary.encoders import ContextEncoder, SentenceEncoder
     from robustkit.models.auxiliary.masked_lm import Blanks, Gap, MaskedLanguageModel, WordFit
 
-T = TypeVar("T")
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MASKED_LM = "google-bert/bert-base-uncased"
@@ -271,3 +271,51 @@ class Resources:
         """Record that the resource `name` was used in this role."""
         if name not in (earlier := self.used.setdefault(role, name)):
             self.used[role] = f"{earlier}, {name}"
+
+
+T = TypeVar("T")
+
+
+class Part:
+    """A space, a constraint or a search.
+
+    A run knows a built-in part by its `IDENTITY`, and any other part by its `repr`.
+    """
+
+    swaps: frozenset[str] = frozenset()
+    """The kinds of its edits that substitute one word for another. The judge checks those."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def prepare(self, resources: Resources) -> None:
+        """Load what the part needs. It is called once, before the first row.
+
+        Args:
+            resources: The run's model and language, and the helper models that its parts share.
+        """
+
+
+def identity(value: object) -> str:
+    """The `IDENTITY` of the value's own class, with each `{attribute}` filled in.
+
+    An `IDENTITY` is not inherited, since a subclass behaves otherwise. A value without one, such
+    as a number or a part that a user wrote, stands as its `repr`.
+    """
+    if (template := vars(type(value)).get("IDENTITY")) is not None:
+        return _Template().format(template, value)
+    if type(value) is list:
+        return f"[{', '.join(map(identity, value))}]"
+    if type(value) is tuple:
+        return f"({', '.join(map(identity, value))}{',' * (len(value) == 1)})"
+    return repr(value)
+
+
+class _Template(Formatter):
+    """`{name}` is the identity of an attribute, and `{name!s}` is its plain text."""
+
+    def get_value(self, key: int | str, args: Any, kwargs: Any) -> Any:
+        return getattr(args[0], str(key))
+
+    def convert_field(self, value: Any, conversion: str | None) -> str:
+        return str(value) if conversion else identity(value)

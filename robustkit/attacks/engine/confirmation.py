@@ -5,17 +5,15 @@ A search scores texts on the fast path, so what it finds is only a likely flip.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.engine.budget import QueryCounter
-from robustkit.attacks.engine.scored import Scored, smallest_of
-from robustkit.attacks.engine.victim import StochasticModelDetected
+from robustkit.attacks.engine.victim import QueryCounter, StochasticModelDetected
 from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.model_requests import Steps
+from robustkit.attacks.scheduler import Steps
 from robustkit.models import stochastic
 from robustkit.models.base import NotALabel
 from robustkit.models.consistency import distance
@@ -23,6 +21,40 @@ from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothing.model import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
+
+TIE = 1e-4
+"""Objectives this close count as equal. Rounding varies with the batch, and must not steer a
+search."""
+
+
+class Scored(NamedTuple):
+    """A variant with the model's answer, as `Referee.score` returns it."""
+
+    variant: Variant
+    """The edited text."""
+    value: float
+    """The goal's objective. The higher it is, the nearer the text is to a flip."""
+    flipped: bool
+    """Whether the model's outputs meet the goal."""
+    outputs: Array
+    """The logits, [class]."""
+
+    def beats(self, other: "Scored") -> bool:
+        """Whether this objective is higher than the other's by more than rounding."""
+        return self.value > other.value + TIE
+
+
+def best_of(results: Sequence[Scored]) -> Scored:
+    """The first of the results that tie for the highest objective."""
+    top = max(result.value for result in results)
+    return next(result for result in results if result.value >= top - TIE)
+
+
+def smallest_of(results: Sequence[Scored]) -> Scored:
+    """The best of the results that have the fewest edits."""
+    fewest = min(result.variant.size for result in results)
+    return best_of([result for result in results if result.variant.size == fewest])
+
 
 _BLAMED = 64  # the most swaps of a flip that are judged one by one
 
