@@ -16,7 +16,7 @@ from robustkit.api.train.splits import examples_of, labelled
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.data.labels import match_labels
 from robustkit.models.loading import load_model
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.harden import PRETRAINING
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate

@@ -163,7 +163,7 @@ def hostile_run(attack):
 def stand_in_judge(monkeypatch):
     """Gives the judge models that doubt the word `awful`. Returns the list of what it reads."""
     from robustkit.attacks.judge import evidence
-    from robustkit.models.auxiliary import nli, swap_reader
+    from robustkit.models.auxiliary import encoders, swap_reader
 
     pairs = []
 
@@ -175,7 +175,7 @@ def stand_in_judge(monkeypatch):
             pass
 
         def infer(self, batch):
-            return [nli.Inference(score(*pair), score(*pair)) for pair in batch]
+            return [encoders.Inference(score(*pair), score(*pair)) for pair in batch]
 
     class SwapReader:
         def __init__(self, *names):
@@ -185,7 +185,7 @@ def stand_in_judge(monkeypatch):
             pairs.extend(swap.texts() for swap in swaps)
             return swaps
 
-    monkeypatch.setattr(nli, "Entailment", Entailment)
+    monkeypatch.setattr(encoders, "Entailment", Entailment)
     monkeypatch.setattr(swap_reader, "SwapReader", SwapReader)
     monkeypatch.setattr(evidence, "collect", lambda swap, agreement, reading: agreement)
     monkeypatch.setattr(evidence, "swap_score", float)

@@ -12,7 +12,7 @@ from robustkit.core.errors import describe
 from robustkit.core.registry import Registry, package_of
 from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
-from robustkit.models.adapter_plugins import ADAPTERS
+from robustkit.models.sources import ADAPTERS
 from robustkit.probes.registry import PROBES
 from robustkit.reports.terminal.catalog import CatalogEntry
 

@@ -22,7 +22,7 @@ from robustkit.core.progress import Progress, announce
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.data.labels import match_labels
 from robustkit.defenses.certificates import Certifier
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.base import Fingerprints
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun
 from robustkit.runs.folder import RunFolder

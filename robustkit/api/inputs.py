@@ -17,15 +17,13 @@ from robustkit.core import __version__
 from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
-from robustkit.data.label_leaks import refuse_labels_in_texts
-from robustkit.data.labels import match_labels
+from robustkit.data.labels import match_labels, refuse_labels_in_texts
 from robustkit.data.text_files import wants_whole_lines
 from robustkit.models import Ability, Model, load_model
-from robustkit.models.capacity import batch_scale
-from robustkit.models.user_code import absolute_name, code_fingerprint
-from robustkit.models.wrappers.base import ModelWrapper
-from robustkit.models.wrappers.custom import CustomModel
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.batching import batch_scale
+from robustkit.models.sources import absolute_name, code_fingerprint
+from robustkit.models.wrappers.base import CustomModel, ModelWrapper
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.base import DataInfo, ModelInfo, Run
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import HARDEN

@@ -14,7 +14,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import Meter, active_meter, is_ledger_of, metering
 from robustkit.core.progress import log_progress
 from robustkit.models import Model
-from robustkit.models.served.address import is_url
+from robustkit.models.sources import is_url
 from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, ServerSettings
 from robustkit.text.words import Fields, Text
 

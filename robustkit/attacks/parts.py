@@ -20,7 +20,7 @@ from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
-from robustkit.models.served.address import is_url
+from robustkit.models.sources import is_url
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields

@@ -56,7 +56,7 @@ from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
 from robustkit.core.errors import InputError
 from robustkit.core.registry import Registry
-from robustkit.models.served.address import is_url
+from robustkit.models.sources import is_url
 from robustkit.runs.settings import split_names
 from robustkit.text.kinds import CONCEALED
 

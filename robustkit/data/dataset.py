@@ -16,8 +16,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data import columns
 from robustkit.data.files import read_table
-from robustkit.data.header import ReadOptions
-from robustkit.data.tables import Table, from_python
+from robustkit.data.tables import ReadOptions, Table, from_python
 from robustkit.data.text_files import wants_whole_lines
 from robustkit.text.names import fold
 from robustkit.text.words import Fields

@@ -1,17 +1,78 @@
-"""A table of strings, and how Python objects become one."""
+"""A table of strings, and how Python objects and the rows of a file become one."""
 
+import marshal
 import math
+import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO, Any
 
 import numpy as np
 
 from robustkit.core.errors import InputError, listing
-from robustkit.core.files import ROW_CHARACTERS, too_long
+from robustkit.core.files import ROW_CHARACTERS, too_long, writing_to
 from robustkit.core.redaction import quoted
-from robustkit.data.spool import Spool
+from robustkit.text.names import fold, whole
+
+_IN_MEMORY = 32 * 2**20  # bytes
+_BLOCK = 64  # rows that are stored and read together
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # after a full disk, closing tries the failed write again
+        file.close()
+
+
+class Spool:
+    """An append-only list of rows, which spills to a temporary file to bound memory use.
+
+    When a row is read, it is padded to `width` with empty cells.
+    """
+
+    def __init__(self) -> None:
+        self.width = 0
+        self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        self._ends = [0]
+        self._open: list[list[str]] = []
+        self._last: tuple[int, list[list[str]]] = (-1, [])
+        weakref.finalize(self, _close, self._file)
+
+    def append(self, cells: list[str]) -> None:
+        self._open.append(cells)
+        if len(self._open) == _BLOCK:
+            with writing_to(f"the rows' temporary file in {gettempdir()}, which TMPDIR sets"):
+                self._file.seek(self._ends[-1])
+                self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(self._open)))
+                self._file.flush()
+            self._open = []
+
+    def __len__(self) -> int:
+        return _BLOCK * (len(self._ends) - 1) + len(self._open)
+
+    def __getitem__(self, index: int) -> list[str]:
+        """Return one row. Reading is fastest in ascending order."""
+        number, place = divmod(index, _BLOCK)
+        if self._last[0] != number:
+            self._last = number, self._block(number)
+        return self._last[1][place]
+
+    def __iter__(self) -> Iterator[list[str]]:
+        for number in range(len(self._ends)):
+            yield from self._block(number)
+
+    def _block(self, number: int) -> list[list[str]]:
+        rows = self._open
+        if number + 1 < len(self._ends):
+            self._file.seek(self._ends[number])
+            rows = marshal.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
+        return [
+            row if len(row) == self.width else row + [""] * (self.width - len(row)) for row in rows
+        ]
+
 
 _AT_ONCE = 10_000  # rows
 
@@ -145,4 +206,93 @@ def from_records(name: str, records: Iterable[tuple[int | None, Mapping[Any, Any
                 if isinstance(value, list | tuple | dict | bytes):
                     table.nested.setdefault(table.columns[place], len(table.rows))
         table.add(cells, line)  # type: ignore[arg-type]
+    return table
+
+
+NumberedRow = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+
+TITLE_ROWS = 20  # how many rows from the top are searched for the header
+SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. `headers` are the column names, after `fold`, that identify a header."""
+
+    headers: Collection[str]
+    encoding: str = "UTF-8"
+    no_header: bool = False
+
+    def known(self, cells: Iterable[str]) -> int:
+        """Count the distinct known column names among the cells."""
+        return len({fold(cell) for cell in cells}.intersection(self.headers))
+
+
+def find_header(rows: Sequence[NumberedRow], options: ReadOptions) -> int:
+    """Find the index of the header among a file's first rows.
+
+    It is the first row, unless a later row has more known column names and only titles come before
+    it.
+    """
+    known = [options.known(cells) for _, cells in rows[:TITLE_ROWS]]
+    best = max(range(len(known)), key=known.__getitem__, default=0)
+    return best if best and _under_titles(rows, best, options) else 0
+
+
+def _under_titles(rows: Sequence[NumberedRow], place: int, options: ReadOptions) -> bool:
+    (number, header), below = rows[place], [cells for _, cells in rows[place + 1 :]]
+    width = _filled(header)
+    if width > 1 and 2 * sum(len(cells) > 1 for cells in below) < len(below):
+        return False  # a text with a delimiter in it, in a file of one column
+    set_apart = rows[place - 1][0] < number - 1 and bool(below) and rows[place + 1][0] == number + 1
+    is_plain = (options.known(header) > 1 or set_apart) and all(whole(c) is None for c in header)
+    values = {(column, fold(cell)) for cells in below for column, cell in enumerate(cells)}
+
+    def is_title(cells: list[str]) -> bool:
+        if _filled(cells) == 1 < width:
+            return True
+        own = {(column, fold(cell)) for column, cell in enumerate(cells) if cell.strip()}
+        narrow = _filled(cells) < width
+        return (narrow or (is_plain and not options.known(cells))) and not own & values
+
+    return all(is_title(cells) for _, cells in rows[:place])
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def from_rows(
+    table: Table, rows: Iterable[NumberedRow], options: ReadOptions, too_wide: str
+) -> Table:
+    """Fill an empty table from rows that start at the header, if there is one.
+
+    `too_wide` is the advice to give for a row that has more cells than the first.
+    """
+    rows = iter(rows)
+    first, names = next(rows, (1, []))
+    if options.no_header:
+        if names and all(whole(name) is None and options.known([name]) for name in names):
+            raise InputError(
+                f"{table.name}, {table.unit} {first}: this looks like a header. Leave out "
+                "--no-header, which applies to every file of the command, or delete that row."
+            )
+        rows = chain([(first, names)] * bool(names), rows)
+        table.columns, table.numbered = [str(n + 1) for n in range(len(names))], True
+    else:
+        while names and not names[-1].strip():
+            names.pop()
+        table.columns, table.header_line = [name.strip() for name in names], first
+        if not options.known(names):
+            too_wide += " If the file has no header, add --no-header."
+    width = len(table.columns)
+    for number, cells in rows:
+        if len(cells) > width and any(cell.strip() for cell in cells[width:]):
+            above = "first row" if table.numbered else "header"
+            raise InputError(
+                f"{table.name}, {table.unit} {number}: {len(cells)} cells under a {above} of "
+                f"{width}. {too_wide}"
+            )
+        table.add(cells[:width], number)
     return table

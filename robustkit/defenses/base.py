@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from robustkit.attacks.training import BatchAttacker
     from robustkit.defenses.edit_sampler import EditSampler
     from robustkit.models.hf.transformer import TransformerModel
-    from robustkit.models.wrappers.smoothing.noise import Noise
+    from robustkit.models.wrappers.smoothed import Noise
     from robustkit.runs.train import Schedule
     from robustkit.training.task import Backward, TrainingTask
 

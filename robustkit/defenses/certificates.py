@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from robustkit.core.hashing import seeded
-from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
-from robustkit.models.wrappers.smoothing.noise import Noise
+from robustkit.models.wrappers.smoothed import Noise, Smoothed, count_votes
 from robustkit.runs.settings import Count
 from robustkit.runs.stats import clopper_pearson
 from robustkit.text import Text

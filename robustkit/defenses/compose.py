@@ -11,7 +11,7 @@ from robustkit.core.errors import InputError, RobustkitError, count
 from robustkit.core.hashing import seeded
 from robustkit.core.redaction import quoted
 from robustkit.defenses.base import Data, Defense, Plain, Pretraining, Smoothing, Step
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.train import Metrics
 from robustkit.text import Text
 from robustkit.training.checkpoint import save_checkpoint

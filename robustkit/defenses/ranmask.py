@@ -7,7 +7,7 @@ from pydantic import Field
 
 from robustkit.core.errors import InputError
 from robustkit.defenses.base import Kit, Smoothing
-from robustkit.models.wrappers.smoothing.noise import Masking
+from robustkit.models.wrappers.smoothed import Masking
 from robustkit.runs.settings import Count
 
 

@@ -13,7 +13,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
 from robustkit.lexicon.grammar import is_stop_word
 from robustkit.lexicon.vectors import read_vectors
-from robustkit.models.wrappers.smoothing.noise import Swapping
+from robustkit.models.wrappers.smoothed import Swapping
 from robustkit.runs.settings import Count, FilePath
 from robustkit.text import Text
 from robustkit.text.words import lookup_form

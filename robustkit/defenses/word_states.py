@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustkit.models.hf.tokenizer import batch_token_spans
+from robustkit.models.tokenizer import batch_token_spans
 from robustkit.text import Variant
 from robustkit.text.tokens import tokens_by_word
 

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
-from robustkit.models.base import Ability, Model, Precision, settle_close_calls
+from robustkit.models.base import ROUNDING, Ability, Model, Precision, Traits, settle_close_calls
 from robustkit.models.consistency import answers_alone, distance
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Scorer
-from robustkit.models.traits import ROUNDING, Traits
 from robustkit.text.words import Fields
 
 T = TypeVar("T", bound=NDArray[Any])

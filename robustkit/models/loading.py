@@ -9,23 +9,23 @@ from typing import Any
 
 from robustkit.core.errors import InputError
 from robustkit.models import sklearn
-from robustkit.models.adapter_plugins import (
-    load_with_adapter,
-    refuse_unknown_adapter,
-    split_adapter,
-)
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
-from robustkit.models.hf.prompt_template import LABEL, read_prompt
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
-from robustkit.models.served.address import is_url
-from robustkit.models.user_code import import_reference, split_reference
-from robustkit.models.wrappers.custom import CustomModel, is_custom
+from robustkit.models.prompts import LABEL, read_prompt
+from robustkit.models.sources import (
+    import_reference,
+    is_url,
+    load_with_adapter,
+    refuse_unknown_adapter,
+    split_adapter,
+    split_reference,
+)
+from robustkit.models.wrappers.base import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
-from robustkit.models.wrappers.smoothing.model import Smoothed
-from robustkit.models.wrappers.threshold import Thresholded
-from robustkit.models.wrappers.windows import Windowed
+from robustkit.models.wrappers.smoothed import Smoothed
+from robustkit.models.wrappers.threshold import Thresholded, Windowed
 from robustkit.repair.windows import WINDOW_WORDS
 from robustkit.text.languages import ENGLISH
 
@@ -220,9 +220,8 @@ def _refuse_network_options(options: _Options) -> None:
 def _load_checkpoint(name: str, options: _Options, single_texts: bool) -> Model:
     folder, trusted = download.fetch(name), options.trust_remote_code
 
-    from robustkit.models.hf.checkpoints import load_classifier, load_language_model
-    from robustkit.models.hf.sentence_transformers import load_setfit
-    from robustkit.models.wrappers.smoothing.files import load_noise
+    from robustkit.models.hf.checkpoints import load_classifier, load_language_model, load_setfit
+    from robustkit.models.wrappers.smoothed import load_noise
 
     if (folder / download.SETFIT_HEAD).exists():
         _refuse_network_options(options)

@@ -17,9 +17,16 @@ from robustkit.core.metering import count_sent
 from robustkit.core.redaction import quoted
 from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
-from robustkit.models.decisions import decided, decided_labels, undecided_scores
 from robustkit.models.function import FunctionModel
-from robustkit.models.logits import Array, logit, safe_log, softmax
+from robustkit.models.logits import (
+    Array,
+    decided,
+    decided_labels,
+    logit,
+    safe_log,
+    softmax,
+    undecided_scores,
+)
 from robustkit.text.names import match_label
 from robustkit.text.words import Fields
 

@@ -13,7 +13,7 @@ from robustkit.models.base import Model
 from robustkit.models.consistency import check_agreement
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.wrappers.base import ModelWrapper
-from robustkit.models.wrappers.smoothing.model import Smoothed, count_votes
+from robustkit.models.wrappers.smoothed import Smoothed, count_votes
 from robustkit.text.words import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call

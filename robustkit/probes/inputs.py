@@ -9,7 +9,7 @@ import numpy as np
 
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
-from robustkit.models.capacity import batch_scale
+from robustkit.models.batching import batch_scale
 from robustkit.models.logits import Array, logit
 from robustkit.models.outputs import Scorer
 from robustkit.text import Text, Variant

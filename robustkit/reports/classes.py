@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from robustkit.core.errors import count, listing
-from robustkit.data.advice import option
+from robustkit.data.columns import option
 from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.stats import Fraction, wilson

@@ -14,8 +14,7 @@ from robustkit.core.errors import InputError, describe
 from robustkit.core.files import PARTIAL, drafting, writing_to
 from robustkit.models.hf.checkpoints import quiet
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.wrappers.smoothing.files import VARIANT, save_noise
-from robustkit.models.wrappers.smoothing.noise import Noise
+from robustkit.models.wrappers.smoothed import VARIANT, Noise, save_noise
 from robustkit.training.normalizer import name_generic_class
 from robustkit.training.saved_config import complete_config
 

@@ -14,8 +14,7 @@ from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import Progress
-from robustkit.models.cudnn import exact_cudnn
-from robustkit.models.torch_utils import mode, seeded_torch
+from robustkit.models.torch_utils import exact_cudnn, mode, seeded_torch
 from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.checkpoint import lost_on_loading, restore_state, save_state
 from robustkit.training.distributed import split_evenly, sum_gradients

@@ -13,14 +13,18 @@ from torch import Tensor
 
 from robustkit.core.errors import InputError, listing
 from robustkit.models import Ability, Model
-from robustkit.models.additive.model import AdditiveModel, Supplied
-from robustkit.models.additive.network import AdditiveConfig, AdditiveForSequenceClassification
-from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
 from robustkit.models.fast.kernels import torch_reports
+from robustkit.models.hf.additive import (
+    AdditiveConfig,
+    AdditiveForSequenceClassification,
+    AdditiveModel,
+    Supplied,
+)
 from robustkit.models.hf.checkpoints import adapt, load_pretrained
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.hf.vocabulary import build_tokenizer, start_vectors
 from robustkit.models.torch_utils import find_device, seeded_torch
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
 from robustkit.training.splits import Splits
 from robustkit.training.task import ClassBalancedTask, TrainingTask

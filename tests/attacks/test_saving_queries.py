@@ -7,7 +7,7 @@ from robustkit.attacks import Threat, scheduler
 from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.attacks.searches.cascade.windows import window
 from robustkit.models import Model
-from robustkit.models.traits import Traits
+from robustkit.models.base import Traits
 from robustkit.text import Edit, Text
 from tests.toys import Suffix, only
 

@@ -10,7 +10,7 @@ import pytest
 
 from robustkit import InputError
 from robustkit.core import files
-from robustkit.data import spool
+from robustkit.data import tables
 from robustkit.data.dataset import load_dataset
 from robustkit.data.labels import find_classes, match_labels
 from robustkit.data.synonyms import read_synonyms
@@ -48,7 +48,7 @@ def test_a_sets_class_names_go_before_its_numbers():
 
 
 def test_a_sample_of_a_large_file_holds_little_of_it(monkeypatch):
-    monkeypatch.setattr(spool, "_IN_MEMORY", 1000)
+    monkeypatch.setattr(tables, "_IN_MEMORY", 1000)
     texts = [f"{n} {'word ' * 200}" for n in range(5000)]
     Path("rows.csv").write_text("text,label\n" + "".join(f"{text},1\n" for text in texts))
     order = list(range(5000))

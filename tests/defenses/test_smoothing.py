@@ -13,8 +13,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.defenses.certificates import radius
 from robustkit.models import load_model
-from robustkit.models.wrappers.smoothing.model import Smoothed
-from robustkit.models.wrappers.smoothing.noise import Masking, Swapping
+from robustkit.models.wrappers.smoothed import Masking, Smoothed, Swapping
 from robustkit.runs.stats import clopper_pearson
 from robustkit.text import Text
 from tests import toys

@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 
 from robustkit import RobustkitError
 from robustkit.models import load_model
-from robustkit.models.additive.network import BiLstm, Cnn
-from robustkit.models.capacity import batch_scale
+from robustkit.models.batching import batch_scale
+from robustkit.models.hf.additive import BiLstm, Cnn
 from robustkit.training.cache import load_weights
 from robustkit.training.model_init import training_precision
 from scripts.pick_torch import requirement
@@ -134,7 +134,7 @@ def test_batches_are_sized_by_the_free_memory_and_the_weights(monkeypatch, free,
 def test_tf32_is_off_even_where_an_operation_has_its_own_setting():
     """In another process, since torch cannot unset an operation's precision again."""
     script = (
-        "from torch.backends import cudnn; from robustkit.models.cudnn import exact_cudnn\n"
+        "from torch.backends import cudnn; from robustkit.models.torch_utils import exact_cudnn\n"
         "cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = 'tf32'\n"
         "with exact_cudnn(): print(cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)\n"
         "print(cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision)"

@@ -9,7 +9,7 @@ import torch
 
 import robustkit
 from robustkit import RobustkitError
-from robustkit.data import spool
+from robustkit.data import tables
 from robustkit.data.dataset import load_dataset
 from robustkit.models import load_model
 from robustkit.training.checkpoint import TrainerState, save_checkpoint, save_state
@@ -96,6 +96,6 @@ def test_a_checkpoint_stays_whole(checkpoint):
 
 
 def test_rows_that_wait_in_a_temporary_file(monkeypatch):
-    monkeypatch.setattr(spool, "_IN_MEMORY", 100)
+    monkeypatch.setattr(tables, "_IN_MEMORY", 100)
     with pytest.raises(RobustkitError, match=r"temporary file.*TMPDIR"), room_for(1000):
         load_dataset([f"A text, number {number}" for number in range(500)])

@@ -8,8 +8,8 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from robustkit import InputError
-from robustkit.models.additive.network import BiLstm
-from robustkit.models.additive.vocabulary import build_tokenizer, start_vectors
+from robustkit.models.hf.additive import BiLstm
+from robustkit.models.hf.vocabulary import build_tokenizer, start_vectors
 from robustkit.training.model_init import ModelSpec
 from tests.toys import SENTENCES
 

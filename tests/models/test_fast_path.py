@@ -4,10 +4,9 @@ import torch
 
 from robustkit.models import load_model
 from robustkit.models.fast import kernels, timing
-from robustkit.models.fast.backward import PackedGradients
 from robustkit.models.fast.kernels import Tiled
 from robustkit.models.fast.layouts import find_layout
-from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.fast.packed import PackedEncoder, PackedGradients
 from tests.models.encoders import PACKED
 from tests.toys import SENTENCES, tiny
 

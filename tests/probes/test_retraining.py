@@ -13,7 +13,7 @@ from scipy.spatial.distance import jensenshannon
 import robustkit
 from robustkit import InputError
 from robustkit.models import load_model
-from robustkit.models.additive.vocabulary import build_tokenizer
+from robustkit.models.hf.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
 from robustkit.probes.retraining.adversary_task import AdversaryTask
 from robustkit.probes.retraining.frozen_states import frozen_states

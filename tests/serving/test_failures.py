@@ -10,7 +10,7 @@ import pytest
 
 import robustkit
 from robustkit.models.served import connection
-from robustkit.models.served.throttle import Throttle
+from robustkit.models.served.connection import Throttle
 from tests.serving import mocks
 from tests.serving.conftest import ROWS, TYPOS, local, outcomes
 from tests.serving.mocks import Refuse

@@ -10,7 +10,7 @@ from robustkit import InputError
 from robustkit.models import Ability, load_model
 from robustkit.models.served.formats.base import ApiOptions, Prediction, as_prediction
 from robustkit.models.served.formats.chat import ChatClassifier
-from robustkit.models.served.formats.kserve import Kserve
+from robustkit.models.served.formats.classifiers import Kserve
 from tests.serving import mocks
 from tests.serving.conftest import ROWS, TYPOS, local, manual_template, outcomes
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError, count, listing
-from robustkit.data.advice import option
+from robustkit.data.columns import option
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome

@@ -39,8 +39,8 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.models import Model
-from robustkit.models.adapter_plugins import adapter_versions
 from robustkit.models.hf.download import checkpoint_fingerprint
+from robustkit.models.sources import adapter_versions
 from robustkit.models.stochastic import check_determinism
 from robustkit.models.wrappers.threshold import index_of, labels_of
 from robustkit.runs.attack.records import REVISION, AttackFingerprints, AttackRun, JudgeInfo

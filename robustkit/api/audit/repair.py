@@ -12,8 +12,7 @@ from robustkit.models import Model
 from robustkit.models.loading import window_words
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
-from robustkit.models.wrappers.threshold import Thresholded
-from robustkit.models.wrappers.windows import Windowed
+from robustkit.models.wrappers.threshold import Thresholded, Windowed
 from robustkit.repair.tables import general_repair
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.gates import reasons_to_doubt

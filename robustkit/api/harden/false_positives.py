@@ -13,8 +13,7 @@ from robustkit.models import Model
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
 from robustkit.models.wrappers.preprocess import Cleaner, Preprocessed
-from robustkit.models.wrappers.threshold import Thresholded
-from robustkit.models.wrappers.windows import Windowed
+from robustkit.models.wrappers.threshold import Thresholded, Windowed
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import Detection, DetectorRates, HardenRun
 from robustkit.runs.settings import DecisionSettings, ModelSettings

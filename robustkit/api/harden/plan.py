@@ -19,7 +19,7 @@ from robustkit.defenses.base import Defense, Kit
 from robustkit.defenses.compose import DefenseStack, stack_defenses
 from robustkit.defenses.padded import Padded, window_tokens
 from robustkit.defenses.registry import DEFENSES
-from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import Evaluation

@@ -26,7 +26,7 @@ from robustkit.core.progress import announce, log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.compose import DefenseStack, HardeningTask
 from robustkit.models import Model
-from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun

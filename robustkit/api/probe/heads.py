@@ -12,8 +12,7 @@ from robustkit.api.probe.plan import ProbePlan, ProbeRequest
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress, log_progress
-from robustkit.data.corpora import read_corpus
-from robustkit.data.corpora.frames import Corpus
+from robustkit.data.corpora import Corpus, read_corpus
 from robustkit.data.samples import NEGATIONS
 from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
@@ -158,7 +157,7 @@ def _header(
 
 def _open(probe: Probe[Any], source: Any, request: ProbeRequest) -> "TransformerModel":
     """The encoder alone, since its head is not needed and may be missing."""
-    from robustkit.models.additive.model import AdditiveModel
+    from robustkit.models.hf.additive import AdditiveModel
     from robustkit.models.hf.transformer import TransformerModel
     from robustkit.models.torch_utils import seeded_torch
 

@@ -11,7 +11,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource
 from robustkit.data.labels import match_labels
-from robustkit.models.additive.model import AdditiveModel
+from robustkit.models.hf.additive import AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.probes.retraining.model_cache import ModelCache

@@ -19,7 +19,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
-from robustkit.models.adapter_plugins import adapter_versions
+from robustkit.models.sources import adapter_versions
 from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.heads.finetune import NegationFinetune
 from robustkit.probes.heads.relation import Heads

@@ -12,7 +12,7 @@ from robustkit.api.train.splits import RawSplits, make_splits
 from robustkit.core.errors import InputError
 from robustkit.models import Model
 from robustkit.models.loading import load_base
-from robustkit.models.wrappers.smoothing.model import Smoothed
+from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import read_header

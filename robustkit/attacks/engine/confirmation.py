@@ -18,7 +18,7 @@ from robustkit.models import stochastic
 from robustkit.models.base import NotALabel
 from robustkit.models.consistency import distance
 from robustkit.models.logits import Array
-from robustkit.models.wrappers.smoothing.model import count_votes
+from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
 

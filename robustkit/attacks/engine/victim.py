@@ -14,13 +14,11 @@ from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Answer, Item, Service, Steps, characters
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import Ability, Model, NotALabel
-from robustkit.models.batching import similar_lengths
-from robustkit.models.capacity import batch_scale
+from robustkit.models.base import Ability, Model, NotALabel, Traits
+from robustkit.models.batching import batch_scale, similar_lengths
 from robustkit.models.consistency import agree, answers_alone, disagreement
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Gradients, Scorer, TokenValues, WordReader
-from robustkit.models.traits import Traits
 from robustkit.text import Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import Fields

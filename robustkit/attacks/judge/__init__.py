@@ -121,7 +121,7 @@ class Judge:
 
     def prepare(self, language: str, device: str | None) -> JudgeInfo:
         """Load the models, and return the settings that the run records."""
-        from robustkit.models.auxiliary.nli import Entailment
+        from robustkit.models.auxiliary.encoders import Entailment
         from robustkit.models.auxiliary.swap_reader import SwapReader
 
         self._english = language == ENGLISH

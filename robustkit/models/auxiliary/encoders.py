@@ -1,6 +1,7 @@
-"""Sentence encoders and contextual word encoders, which attacks use as helper models."""
+"""The helper models that encode sentences and words, and the NLI model that compares meanings."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,12 +9,13 @@ import transformers
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, listing
+from robustkit.core.metering import uncounted
 from robustkit.lexicon.context_vectors import Passage
 from robustkit.models.fast import pack
-from robustkit.models.hf.checkpoints import load_pretrained
+from robustkit.models.hf.checkpoints import load_classifier, load_pretrained, load_sentence_encoder
 from robustkit.models.hf.download import fetch, pinned
-from robustkit.models.hf.sentence_transformers import load_sentence_encoder
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.logits import softmax
 from robustkit.models.outputs import TokenValues
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
@@ -72,3 +74,38 @@ def word_means(
         dtype=np.float32,
     )
     return np.asarray(inside @ values.float().numpy() / np.maximum(inside.sum(1, keepdims=True), 1))
+
+
+_CREDIT = {"entailment": 1.0, "neutral": 0.5, "contradiction": 0.0, "not_entailment": 0.0}
+
+
+class Inference(NamedTuple):
+    """What an NLI model says of a premise and a hypothesis."""
+
+    entailment: float
+    """P(entailment)."""
+    agreement: float
+    """P(entailment) + P(neutral) / 2."""
+
+
+class Entailment:
+    """The NLI model behind the judge."""
+
+    def __init__(self, name: str, device: str | None) -> None:
+        with uncounted():
+            model = load_classifier(pinned(name), device=device)
+        model.is_counted = False
+        classes = [label.lower() for label in model.classes]
+        if "entailment" not in classes or not _CREDIT.keys() >= set(classes):
+            raise InputError(
+                f"{name} cannot be the judge: its classes are {listing(model.classes) or 'none'}, "
+                "not entailment, neutral and contradiction. Give an NLI model."
+            )
+        self._credit = np.array([_CREDIT[label] for label in classes])
+        self._entailment = classes.index("entailment")
+        self._logits = (pack(model.network, model.tokenizer, exact=True) or model).logits
+
+    def infer(self, pairs: Sequence[tuple[str, str]]) -> list[Inference]:
+        """Read each pair as a premise and a hypothesis."""
+        shares = softmax(self._logits(list(pairs)))
+        return [Inference(float(p[self._entailment]), float(p @ self._credit)) for p in shares]

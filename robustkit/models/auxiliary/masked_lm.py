@@ -17,8 +17,8 @@ from robustkit.models.auxiliary.encoders import (
 from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import pinned
-from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.tokenizer import Tokenizer
 from robustkit.models.torch_utils import find_device
 
 Gap = tuple[str, str, tuple[str, ...]]

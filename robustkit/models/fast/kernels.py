@@ -1,16 +1,17 @@
-"""Implementations of a linear layer in each number format.
+"""A linear layer in each number format, and a twin of any network that runs on such layers.
 
 The oneDNN kernels give a row bit-identical results whatever else is in the batch. That lets a
 resumed run on a CPU reproduce an uninterrupted one, even in reduced precision.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 CHANGED_IN_TORCH = (AttributeError, RuntimeError, TypeError)
@@ -18,6 +19,8 @@ CHANGED_IN_TORCH = (AttributeError, RuntimeError, TypeError)
 
 _TYPICAL_ROWS = 512  # oneDNN optimises the weight layout for this many rows, but accepts any
 _TILE = 256  # rows
+# OneDNN compiles and caches a kernel for each shape, so row counts are rounded up to this step.
+_ROW_STEP = 16
 
 
 class Linear(Protocol):
@@ -169,3 +172,59 @@ def available(device: torch.device) -> list[Kernel]:
     vnni = wide and torch_reports(lambda: torch.cpu._is_vnni_supported())
     int8 = partial(Int8, levels=127 if vnni else 63)
     return [*found, Kernel("prepacked int8", single, int8, 0.5)]
+
+
+_NARROW = 16  # a layer this narrow, such as a head or a router, costs little and decides much
+
+
+def twin_of(network: Any, kernel: Kernel) -> Any:
+    """Copy the network's modules and config, with dropout off. The copy shares its weights.
+
+    Everything but the large linear layers stays in the network's own precision.
+    """
+    config, head = copy.deepcopy(network.config), network.get_output_embeddings()
+    twins: dict[nn.Module, nn.Module] = {}
+
+    def copied(module: nn.Module) -> nn.Module:
+        if module not in twins:
+            twin = twins[module] = copy.copy(module)
+            twin.training = False
+            twin._modules = {n: c if c is None else copied(c) for n, c in module._modules.items()}
+            if vars(module).get("config") is network.base_model.config or module is network:
+                twin.config = config
+            if module is not head and (weight := _weight(module)) is not None:
+                bias: Any = module.bias
+                bias = weight.new_zeros(len(weight)) if bias is None else bias.detach()
+                twin.forward = partial(in_kernel, kernel.linear(weight, bias), kernel)
+        return twins[module]
+
+    return copied(network)
+
+
+def in_kernel(linear: Linear, kernel: Kernel, x: Tensor) -> Tensor:
+    rows = x.reshape(-1, x.shape[-1])
+    y = linear(filled(rows.to(kernel.dtype).contiguous()))[: len(rows)]
+    return y.to(x.dtype).view(*x.shape[:-1], -1)
+
+
+def widest_weight(network: Any) -> Tensor | None:
+    """The largest matrix [out, in] that a twin would multiply in its kernel."""
+    head = network.get_output_embeddings()
+    weights = (_weight(module) for module in network.modules() if module is not head)
+    return max((w for w in weights if w is not None), key=Tensor.numel, default=None)
+
+
+def _weight(module: Any) -> Tensor | None:
+    if type(module) is nn.Linear:
+        weight: Tensor = module.weight.detach()
+    elif type(module).__name__ == "Conv1D":  # GPT-2's linear layer
+        weight = module.weight.detach().T
+    else:
+        return None
+    return weight if min(weight.shape) > _NARROW else None
+
+
+def filled(x: Tensor) -> Tensor:
+    """Add rows of zeros, so that a CPU's kernels see few shapes."""
+    spare = -len(x) % _ROW_STEP if x.is_cpu else 0
+    return functional.pad(x, (0, 0, 0, spare)) if spare else x

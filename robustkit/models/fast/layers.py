@@ -1,10 +1,11 @@
-"""Encoder layers on packed texts. Each maps [token, width] to [token, width].
+"""Encoder layers on packed texts, with their attention. Each maps [token, width] to the same.
 
 With `last`, a layer computes only the first token of each text, which is all that a head reads.
 """
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,152 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.fast.attention import Attention, Group, attend, dot_product
-from robustkit.models.fast.kernels import Kernel, Linear
+from robustkit.models.fast.kernels import Kernel, Linear, filled
+from robustkit.models.torch_utils import without_cudnn_attention
+
+
+class Group(NamedTuple):
+    """Adjacent texts of equal length, whose attention runs in one call."""
+
+    texts: int
+    length: int
+    padding: Tensor | None = None
+    """Minus infinity at each padded token and 0 elsewhere, [text, 1, 1, token]."""
+
+
+Attention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
+"""Takes queries, keys and values [text, head, token, width], and a bias on their scores. There is
+a query for every token, or for the first alone."""
+
+
+def attend(
+    attention: Attention, heads: int, parts: Sequence[Tensor], groups: Sequence[Group], first: bool
+) -> Tensor:
+    """Run attention on the queries, keys and values [token, width] of one group after another.
+
+    With `first`, the queries are those of each text's first token.
+    """
+
+    def by_head(x: Tensor, start: int, texts: int, length: int) -> Tensor:
+        rows = x[start : start + texts * length]
+        return rows.view(texts, length, heads, -1).transpose(1, 2)
+
+    query, key, value = parts
+    mixed, query_start, key_start = [], 0, 0
+    for texts, length, padding in groups:
+        queries = 1 if first else length
+        q = by_head(query, query_start, texts, queries)
+        k, v = by_head(key, key_start, texts, length), by_head(value, key_start, texts, length)
+        mixed.append(attention(q, k, v, padding).transpose(1, 2).reshape(texts * queries, -1))
+        query_start, key_start = query_start + texts * queries, key_start + texts * length
+    if query_start < len(query):
+        mixed.append(torch.zeros_like(query[query_start:]))
+    return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
+
+
+def dot_product(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float | None = None
+) -> Tensor:
+    queries = query.shape[2]
+    if queries == 1 and query.is_cpu:  # with fewer than four, the rounding depends on the batch
+        query = query.expand(-1, -1, 4, -1)
+    with without_cudnn_attention() if query.is_cuda else nullcontext():
+        mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+    return mixed if mixed.shape[2] == queries else mixed[:, :, :queries]
+
+
+class RelativePositions:
+    """For each pair of tokens, the row of DeBERTa's position table that their distance selects."""
+
+    def __init__(self, encoder: Any) -> None:
+        table = encoder.rel_embeddings.weight
+        self._size, self._device = len(table), table.device
+        self._buckets = encoder.position_buckets, encoder.max_relative_positions
+        self._rows = self._on_device = torch.empty(0, 0)
+
+    def __call__(self, length: int) -> tuple[Tensor, slice]:
+        """Return the rows [query, key] within the part of the table that is read, and that part."""
+        if length > len(self._rows):
+            from transformers.models.deberta_v2.modeling_deberta_v2 import build_relative_position
+
+            tokens = torch.empty(1 << (length - 1).bit_length(), 1)
+            distances = build_relative_position(tokens, tokens, *self._buckets)[0]
+            self._rows = (distances + self._size // 2).clamp(0, self._size - 1)
+            self._on_device = self._rows.to(self._device)
+        low, high = int(self._rows[0, length - 1]), int(self._rows[length - 1, 0])
+        return self._on_device[:length, :length] - low, slice(low, high + 1)
+
+
+class Disentangled:
+    """DeBERTa's attention (He et al., 2021), which adds scores between content and position.
+
+    The ordinary pass projects the whole position table in every call. Here that happens once.
+    """
+
+    @torch.no_grad()
+    def __init__(
+        self, own: Any, table: Tensor, positions: RelativePositions, dtype: torch.dtype
+    ) -> None:
+        heads, self._positions = own.num_attention_heads, positions
+        self._scale = (3 * own.attention_head_size) ** -0.5
+        # In double precision, a CPU's rounding of these products does not depend on the batch.
+        dtype = torch.float64 if table.is_cpu else dtype
+        shared = own.share_att_key
+        layers = (
+            (own.key_proj, own.query_proj) if shared else (own.pos_key_proj, own.pos_query_proj)
+        )
+        self._keys, self._queries = (
+            (self._scale * layer(table)).view(len(table), heads, -1).permute(1, 2, 0).to(dtype)
+            for layer in layers
+        )
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+        rows, part = self._positions(key.shape[2])
+        rows = rows[: query.shape[2]].expand(*query.shape[:2], -1, -1)
+        scores = _by_head(query, self._keys[..., part]).gather(3, rows)
+        scores = scores + _by_head(key, self._queries[..., part]).gather(3, rows.mT).mT
+        return dot_product(
+            query, key, value, scores if bias is None else scores + bias, self._scale
+        )
+
+
+def _by_head(x: Tensor, table: Tensor) -> Tensor:
+    """Multiply x [text, head, token, width] by a table [head, width, position]."""
+    texts, heads, tokens, _ = x.shape
+    rows = x.transpose(0, 1).to(table.dtype, memory_format=torch.contiguous_format).flatten(1, 2)
+    return (rows @ table).to(x.dtype).view(heads, texts, tokens, -1).transpose(0, 1)
+
+
+class Rotary:
+    """ModernBERT's attention (Warner et al., 2024): rotary positions, within `reach` tokens."""
+
+    def __init__(self, frequencies: Tensor, reach: int | None) -> None:
+        self._frequencies, self._reach = frequencies.float(), reach
+        self._cos = self._sin = torch.empty(0)
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+        queries, length = query.shape[2], key.shape[2]
+        if length > len(self._cos):
+            places = torch.arange(1 << (length - 1).bit_length(), device=key.device)
+            angles = places[:, None] * self._frequencies
+            self._cos = angles.cos().repeat(1, 2)
+            self._sin = torch.cat([-angles.sin(), angles.sin()], dim=1)
+        if self._reach is not None and length > self._reach + 1:
+            places = torch.arange(length, device=key.device)
+            far = (places[:queries, None] - places).abs() > self._reach
+            # A padded query may reach padding alone, and with infinity its output would be NaN.
+            window = far.to(key.dtype) * (torch.finfo(key.dtype).min / 2)
+            bias = window if bias is None else window + bias
+        return dot_product(self._rotated(query), self._rotated(key), value, bias)
+
+    def _rotated(self, x: Tensor) -> Tensor:
+        length, width = x.shape[2:]
+        return (x * self._cos[:length] + x.roll(width // 2, dims=3) * self._sin[:length]).to(
+            x.dtype
+        )
+
 
 Layer = Callable[[Tensor, Sequence[Group]], Tensor]
-
-# OneDNN compiles and caches a kernel for each shape, so row counts are rounded up to this step.
-_ROW_STEP = 16
 
 
 class Block(NamedTuple):
@@ -110,12 +250,6 @@ class PreNormLayer:
         )
         inner, gate = self._widen(self._mlp_norm(x).to(self._dtype)).chunk(2, dim=1)
         return x + self._narrow(functional.gelu(inner) * gate)
-
-
-def filled(x: Tensor) -> Tensor:
-    """Add rows of zeros, so that a CPU's kernels see few shapes."""
-    spare = -len(x) % _ROW_STEP if x.is_cpu else 0
-    return functional.pad(x, (0, 0, 0, spare)) if spare else x
 
 
 def first_tokens(x: Tensor, groups: Sequence[Group]) -> Tensor:

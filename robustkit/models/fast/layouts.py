@@ -8,9 +8,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from robustkit.models.fast.attention import Disentangled, RelativePositions, Rotary
 from robustkit.models.fast.kernels import Kernel
-from robustkit.models.fast.layers import Block, Convolved, Layer, PostNormLayer, PreNormLayer
+from robustkit.models.fast.layers import (
+    Block,
+    Convolved,
+    Disentangled,
+    Layer,
+    PostNormLayer,
+    PreNormLayer,
+    RelativePositions,
+    Rotary,
+)
 from robustkit.models.torch_utils import has_hooks
 
 

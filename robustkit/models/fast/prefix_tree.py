@@ -16,10 +16,9 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.fast.kernels import Kernel
+from robustkit.models.fast.kernels import Kernel, twin_of
 from robustkit.models.fast.layouts import NoLayout
 from robustkit.models.fast.packed import CPU_TOKENS, rounded_up
-from robustkit.models.fast.twin import twin_of
 
 Ids = tuple[int, ...]
 KeysAndValues = list[tuple[Tensor, Tensor]]

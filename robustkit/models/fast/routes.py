@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from robustkit.models.fast import timing
-from robustkit.models.fast.backward import PackedGradients
-from robustkit.models.fast.kernels import Dense, Kernel
+from robustkit.models.fast.kernels import Dense, Kernel, twin_of, widest_weight
 from robustkit.models.fast.layouts import NoLayout, find_layout
-from robustkit.models.fast.packed import PackedEncoder
+from robustkit.models.fast.packed import PackedEncoder, PackedGradients
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder
-from robustkit.models.fast.twin import twin_of, widest_weight
-from robustkit.models.hf.tokenizer import Tokenizer
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Gradients, Scorer
+from robustkit.models.tokenizer import Tokenizer
+from robustkit.models.torch_utils import two_or_more
 from robustkit.text.words import Fields
 
 Logits = Callable[[Sequence[Fields]], Array]
@@ -125,3 +125,26 @@ def _widest(network: Any) -> torch.Tensor:
     if (weight := widest_weight(network)) is None:
         raise NoLayout("it has no large linear layer")
     return weight
+
+
+def classifier_routes(
+    network: Any, tokenizer: Tokenizer, run_on: Callable[[Any], Logits]
+) -> list[Callable[[], Route]]:
+    """`run_on` gives the ordinary pass of another network than the model's own."""
+    reduced = partial(reduced_precision, network, run_on)
+    if not hasattr(network, "score"):  # every decoder's classification head has this name
+        return [partial(packed, network, tokenizer), reduced]
+    read = partial(_at_last_token, tokenizer, network.config.pad_token_id)
+    return [partial(shared_prefixes, network, read), reduced]
+
+
+def _at_last_token(
+    tokenizer: Tokenizer, pad: int | None, decoder: PrefixSharingDecoder, texts: Sequence[Fields]
+) -> Array:
+    """A decoder's head reads the last token that is not its padding token."""
+    sequences = []
+    for ids, _ in tokenizer.tokens(texts):
+        last = next((at for at in reversed(range(len(ids))) if ids[at] != pad), 0)
+        sequences.append(tuple(ids[: last + 1]) or (pad or 0,))
+    scores = torch.cat(decoder.outputs(sequences, [1] * len(texts)))
+    return np.asarray(two_or_more(scores).cpu().double().numpy())

@@ -16,10 +16,9 @@ from torch import Tensor
 
 from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
-from robustkit.models.fast.attention import Group
-from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Kernel, available
+from robustkit.models.fast.kernels import CHANGED_IN_TORCH, Kernel, available, in_kernel
+from robustkit.models.fast.layers import Group
 from robustkit.models.fast.layouts import Layout
-from robustkit.models.fast.twin import in_kernel
 
 Work = Callable[[], object]
 

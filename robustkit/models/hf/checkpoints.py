@@ -1,23 +1,31 @@
-"""Loading a transformers checkpoint by hub name or from a folder."""
+"""Loading a checkpoint by hub name or from a folder: transformers, PEFT or SetFit."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from huggingface_hub.utils.tqdm import enable_progress_bars
+from safetensors import safe_open
+from torch import Tensor
 
-from robustkit.core.errors import InputError, describe, listing
-from robustkit.models.additive.model import AdditiveModel
-from robustkit.models.additive.network import AdditiveForSequenceClassification
-from robustkit.models.hf import download, peft
-from robustkit.models.hf.capabilities import detect_capabilities
+from robustkit.core.errors import InputError, RobustkitError, describe, listing
+from robustkit.models.base import Ability, Batching, Model
+from robustkit.models.consistency import agree, distance
+from robustkit.models.hf import download
+from robustkit.models.hf.additive import AdditiveForSequenceClassification, AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.logits import Array
+from robustkit.models.sklearn import from_estimator, unpickle
 from robustkit.models.torch_utils import find_device
-from robustkit.models.wrappers.smoothing.files import weights_variant
+from robustkit.models.wrappers.smoothed import weights_variant
 
 
 class NotGenerative(InputError):
@@ -80,7 +88,7 @@ def load_pretrained(
     `folder` if the checkpoint is already downloaded.
     """
     folder = folder or download.fetch(name)
-    is_adapter = (folder / peft.CONFIG).exists()
+    is_adapter = (folder / CONFIG).exists()
     if not (is_adapter or (folder / "config.json").exists()):
         raise download.not_a_checkpoint(name)
     download.check_weights(name, folder, trust_remote_code)
@@ -108,15 +116,15 @@ def load_pretrained(
 
 
 def _load_adapter(name: str, folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
-    shapes = peft.shapes_in(name, folder)
-    head = peft.head_of(folder, shapes)
+    shapes = shapes_in(name, folder)
+    head = head_of(folder, shapes)
     base, tokenizer, missing = load_pretrained(
-        peft.base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
+        base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
     )
     if (folder / "tokenizer_config.json").exists():
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
     lacking = [weight for weight in missing if not any(key.endswith(weight) for key in shapes)]
-    return peft.merged(base, name, folder), tokenizer, lacking
+    return merged(base, name, folder), tokenizer, lacking
 
 
 def load_language_model(
@@ -188,3 +196,153 @@ def quiet() -> Iterator[None]:
         log.set_verbosity(verbosity)
         if bars:
             log.enable_progress_bar()
+
+
+_TEXTS = [("the film",), ("the story",), ("it is a warm and clever film about a family",)]
+_WAYS: tuple[Batching, ...] = ("right", "left", "equal lengths")
+
+
+def detect_capabilities(model: TransformerModel) -> None:
+    """Choose how to batch texts, and check that gradients can be taken.
+
+    The chosen batching gives each text the scores that it gets alone. If gradients fail, the model
+    loses that ability. A network that cannot classify a text is refused.
+    """
+    tried = model.for_thresholds(replace_rule=False)
+    try:
+        alone = np.stack([tried.own_answer(text) for text in _TEXTS])
+        is_deterministic = distance(tried.own_answer(_TEXTS[0]), alone[0]) <= model.traits.tolerance
+    except Exception as error:
+        raise InputError(
+            f"{model.name} cannot classify a text from its tokenizer's output alone "
+            f"({describe(error):.200}). Give it as a function, file.py:name."
+        ) from error
+    if not is_deterministic:
+        return  # it is stochastic, so no batching would agree and single texts would not help
+    way = next((way for way in _WAYS if _agrees(tried, way, alone)), None)
+    model.traits = tried.traits = replace(model.traits, batching=way or "alone")
+    model.test_ability(Ability.GRADIENTS, lambda: _take_gradients(tried, alone))
+
+
+def _take_gradients(model: TransformerModel, alone: Array) -> None:
+    """Take gradients, and raise unless they come from the logits of the ordinary forward pass."""
+
+    def objective(logits: Tensor) -> Tensor:
+        if not agree(logits.detach().cpu().double().numpy(), alone, model.traits.tolerance):
+            raise RobustkitError("a pass from its embeddings gives other scores")
+        return logits[:, -1]
+
+    model.gradients(_TEXTS, objective)
+
+
+def _agrees(model: TransformerModel, way: Batching, alone: Array) -> bool:
+    model.traits = replace(model.traits, batching=way)
+    try:
+        together = model.batch_logits(_TEXTS, together=True)
+    except Exception:  # as in a network that takes one text at a time
+        return False
+    return distance(together, alone) <= model.traits.tolerance * max(np.abs(alone).max(), 1) / 2
+
+
+_SETFIT_CONFIG = "config_setfit.json"
+
+
+def load_sentence_encoder(
+    name: str, folder: Path, device: str | None, trusted: bool = False
+) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    download.check_weights(name, folder, trusted)
+    place = str(find_device(device))
+    try:
+        with quiet():
+            return SentenceTransformer(str(folder), device=place, trust_remote_code=trusted)
+    except Exception as error:  # each file format has errors of its own
+        raise InputError(f"Cannot load the encoder {name}. {describe(error):.300}") from error
+
+
+def load_setfit(
+    name: str,
+    folder: Path,
+    labels: Sequence[str],
+    device: str | None,
+    trusted: bool,
+    detector: bool,
+) -> Model:
+    """Load a SetFit folder as `SetFitModel` does. A scikit-learn head needs no `setfit` package."""
+    if not trusted:
+        raise InputError(
+            f"{name} is a SetFit model. Its head is a pickle, and loading one runs any code in it. "
+            "If you trust it, add --trust-remote-code."
+        )
+    head = unpickle(str(folder / download.SETFIT_HEAD), trusted)
+    saved = folder / _SETFIT_CONFIG
+    config = json.loads(saved.read_bytes()) if saved.exists() else {}
+    is_network = hasattr(head, "parameters")
+    encode = partial(
+        load_sentence_encoder(name, folder, device, trusted).encode,
+        normalize_embeddings=bool(config.get("normalize_embeddings")),
+        convert_to_tensor=is_network,
+        show_progress_bar=False,
+    )
+    head = head.to(find_device(device)).eval() if is_network else head
+    # A head that was fitted on names predicts names. One fitted on numbers predicts indices into
+    # the config's labels.
+    named = any(isinstance(each, str) for each in getattr(head, "classes_", ()))
+    labels = labels or (() if named else list(map(str, config.get("labels") or ())))
+    return from_estimator(head, name, labels, encode, detector=detector)
+
+
+CONFIG, WEIGHTS, PICKLED = "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"
+_HEADS = (".classifier.weight", ".score.weight", ".out_proj.weight")
+
+
+def base_of(folder: Path) -> str:
+    """Return the name of the adapter's base model, with its revision if the config gives one."""
+    config = json.loads((folder / CONFIG).read_bytes())
+    if not (base := config.get("base_model_name_or_path")):
+        raise InputError(f"{folder / CONFIG} names no base model. Set base_model_name_or_path.")
+    revision = config.get("revision")
+    return f"{base}@{revision}" if revision and not Path(base).is_dir() else str(base)
+
+
+def shapes_in(name: str, folder: Path) -> dict[str, list[int]]:
+    """Read the shape of each weight that the adapter holds."""
+    if (folder / WEIGHTS).exists():
+        with safe_open(folder / WEIGHTS, "pt") as saved:
+            return {key: saved.get_slice(key).get_shape() for key in saved.keys()}  # noqa: SIM118
+    if not (folder / PICKLED).exists():
+        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter again in that format.")
+    weights = torch.load(folder / PICKLED, map_location="cpu", weights_only=True)
+    return {key: list(value.shape) for key, value in weights.items()}
+
+
+def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
+    """Return the settings of the adapter's head, which the base model's config lacks.
+
+    PEFT saves no class names, so they are known only if the folder also has a `config.json`.
+    """
+    if (folder / "config.json").exists():
+        saved = json.loads((folder / "config.json").read_bytes())
+        head = {key: saved[key] for key in ("problem_type", "pad_token_id") if key in saved}
+        if names := saved.get("id2label"):
+            return head | {"id2label": {int(index): name for index, name in names.items()}}
+    heads = sorted(key for key in shapes if key.endswith(_HEADS))
+    return {"num_labels": shapes[heads[-1]][0]} if heads else {}
+
+
+def merged(base: Any, name: str, folder: Path) -> Any:
+    """Merge the adapter into its base.
+
+    The result is a plain network, so it may use the fast path.
+    """
+    try:
+        from peft import PeftModel
+    except ImportError:
+        raise InputError(
+            f"{name} is a PEFT adapter, which needs peft: pip install 'robustkit[peft]'"
+        ) from None
+    adapted = PeftModel.from_pretrained(base, folder)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise InputError(f"{name} holds learned prompts. Wrap the model in a function.")
+    return adapted.merge_and_unload().requires_grad_().eval()

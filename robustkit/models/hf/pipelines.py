@@ -13,10 +13,10 @@ import numpy as np
 from robustkit.core.errors import InputError
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
-from robustkit.models.hf.prompt_template import LABEL
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.hf.zero_shot import ZeroShot
 from robustkit.models.logits import Array, logit, safe_log
+from robustkit.models.prompts import LABEL
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 

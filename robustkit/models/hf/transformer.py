@@ -21,29 +21,27 @@ from robustkit.core.hashing import fingerprint, is_users_own
 from robustkit.core.metering import count_sent
 from robustkit.models import fast
 from robustkit.models.base import (
+    ROUNDING,
     Ability,
     Model,
     Pooling,
     Precision,
+    Traits,
     name_classes,
     settle_close_calls,
 )
-from robustkit.models.batching import grouped, similar_lengths
-from robustkit.models.capacity import batch_scale
-from robustkit.models.fast.routes import Logits, Route
+from robustkit.models.batching import batch_scale, grouped, similar_lengths
+from robustkit.models.fast.routes import Logits, Route, classifier_routes
 from robustkit.models.hf.attention_override import (
     CannotOverrideAttention,
     ChosenLayers,
     LastLayer,
     PausedPass,
 )
-from robustkit.models.hf.classifier_routes import classifier_routes
-from robustkit.models.hf.tokenizer import Tokenizer, batch_token_spans, paddable
-from robustkit.models.hf.word_reading import find_word_reader
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
+from robustkit.models.tokenizer import Tokenizer, batch_token_spans, find_word_reader, paddable
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
-from robustkit.models.traits import ROUNDING, Traits
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 

@@ -9,9 +9,9 @@ import numpy as np
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, Precision, settle_close_calls
-from robustkit.models.hf.prompt_template import LABEL
 from robustkit.models.logits import Array
 from robustkit.models.outputs import Scorer, WordReader
+from robustkit.models.prompts import LABEL
 from robustkit.text.words import Fields
 
 HYPOTHESIS = f"This example is {LABEL}."

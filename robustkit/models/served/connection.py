@@ -1,7 +1,10 @@
-"""Requests to one server, with time-outs, retries and a count of the texts that they carry."""
+"""Requests to one server: its URL and key, time-outs, retries, and how many go at once."""
 
+import ipaddress
 import json
+import os
 import re
+import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping
@@ -9,17 +12,67 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 import httpx
 import tenacity
 
 from robustkit.core import __version__
-from robustkit.core.errors import RobustkitError, describe
+from robustkit.core.errors import InputError, RobustkitError, describe
 from robustkit.core.files import REPLY_BYTES
 from robustkit.core.metering import Meter, StopRun, active_meter
-from robustkit.core.redaction import MASK, SHORTEST_SECRET, shown
-from robustkit.models.served.address import checked_url, is_loopback, read_key
-from robustkit.models.served.throttle import Throttle
+from robustkit.core.redaction import MASK, SHORTEST_SECRET, names_a_secret, shown
+
+
+class Throttle:
+    """Halves on a 429, and grows by one for each round of replies, up to `most`."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.allowed = float(most)
+        self._under_way = 0
+        self._halved_at = self._paused_until = 0.0
+        self._changed = threading.Condition()
+        self.closing = threading.Event()
+        """Set while the requests that are still waiting should give up."""
+
+    @contextmanager
+    def turn(self) -> Iterator[float]:
+        """Wait until a request may start, and give the time of its start."""
+        with self._changed:
+            while not self.closing.is_set():
+                pause = self._paused_until - time.monotonic()
+                if pause <= 0 and self._under_way < int(self.allowed):
+                    break
+                self._changed.wait(pause if pause > 0 else None)
+            self._under_way += 1
+        try:
+            yield time.monotonic()
+        finally:
+            with self._changed:
+                self._under_way -= 1
+                self._changed.notify_all()
+
+    def speed_up(self) -> None:
+        with self._changed:
+            self.allowed = min(self.allowed + 1 / self.allowed, self._most)
+
+    def slow_down(self, started: float) -> None:
+        """Requests that were under way together are refused together, and count as one."""
+        with self._changed:
+            if started >= self._halved_at:
+                self.allowed, self._halved_at = max(self.allowed / 2, 1), time.monotonic()
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every request, and not only the one that was told to wait."""
+        with self._changed:
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+    def close(self) -> None:
+        with self._changed:
+            self.closing.set()
+            self._changed.notify_all()
+
 
 CONCURRENCY, TIMEOUT = 4, 60.0
 FIRST_WAIT, LONGEST_WAIT = 0.5, 8.0
@@ -253,3 +306,54 @@ def retry_after(headers: Mapping[str, str]) -> float:
             0.0, (until.replace(tzinfo=until.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
         )
     return 0.0
+
+
+_WAY_OUT = "Put the key in an environment variable, and give that variable's name to {}."
+
+
+def checked_url(url: str, key_option: str) -> SplitResult:
+    """A run saves its URL, so one that holds a secret is refused without being repeated."""
+    try:
+        parts = urlsplit(url.strip())
+        usable = parts.hostname and parts.port != 0 and not re.search(r"\s", url.strip())
+    except ValueError:
+        usable = False
+    if not usable:
+        raise InputError("The server's URL is malformed. Write it as http://HOST:PORT/PATH.")
+    in_query = (name for name, _ in parse_qsl(parts.query) if names_a_secret(name))
+    if "@" in parts.netloc or parts.fragment or any(in_query):
+        raise InputError(
+            "The server's URL has a password, a key or a #fragment, and the run would save it. "
+            + _WAY_OUT.format(key_option)
+        )
+    return parts
+
+
+def is_loopback(url: SplitResult) -> bool:
+    try:
+        return ipaddress.ip_address(url.hostname or "").is_loopback
+    except ValueError:
+        return url.hostname == "localhost"
+
+
+def read_key(variable: str | None, url: SplitResult, key_option: str) -> str | None:
+    """No message repeats `variable`, since people give the key itself by mistake."""
+    if variable is None:
+        return None
+    if url.scheme != "https" and not is_loopback(url):
+        raise InputError(
+            f"A key would travel unencrypted to {url.hostname}. Use https://, or a tunnel that "
+            "ends on 127.0.0.1."
+        )
+    key = os.environ.get(variable, "").strip()
+    if not key:
+        raise InputError(
+            f"The variable that {key_option} names is not set, or is empty. "
+            + _WAY_OUT.format(key_option)
+        )
+    if not re.fullmatch(r"[!-~]+", key):
+        raise InputError(
+            f"The variable that {key_option} names has a space, a line break or a character "
+            "outside ASCII. It must hold the key alone."
+        )
+    return key

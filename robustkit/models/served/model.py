@@ -1,6 +1,7 @@
 """The adapter for a model behind HTTP."""
 
 import copy
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,19 +14,16 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import shown
 from robustkit.models.base import Ability, Model, NotALabel, Precision
 from robustkit.models.black_box import BadOutput
-from robustkit.models.decisions import decided, decided_labels, undecided_scores
-from robustkit.models.function import FunctionModel
-from robustkit.models.function_labels import meanings
-from robustkit.models.logits import Array, softmax
+from robustkit.models.function import FunctionModel, meanings
+from robustkit.models.logits import Array, decided, decided_labels, softmax, undecided_scores
 from robustkit.models.outputs import Scorer
-from robustkit.models.served.class_names import name_outputs
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.diagnosis import failed_trial, without_api
 from robustkit.models.served.formats import wire_format
-from robustkit.models.served.formats.base import ApiOptions, Prediction
+from robustkit.models.served.formats.base import ApiOptions, Prediction, WireFormat
 from robustkit.models.served.formats.chat import ChatClassifier
 from robustkit.models.served.server import Answered, Server
-from robustkit.text.names import fold
+from robustkit.text.names import fold, truth, whole
 from robustkit.text.words import Fields
 
 _ROUNDING = 1e-3  # a server batches a text with other people's, often in half precision
@@ -234,3 +232,64 @@ class ServedModel(FunctionModel):
                     f"{self.name} calls its output {row.argmax() + 1} {label}. Give --labels in "
                     "the model's order."
                 )
+
+
+_DEFAULT_NAME = re.compile(r"LABEL_(\d+)")
+
+
+def name_outputs(
+    api: WireFormat, trial: Sequence[Prediction], labels: Sequence[str], model: str
+) -> Sequence[str]:
+    """Return no names where the scores' own keys, or `--labels`, are all there is to go by.
+
+    `labels` are the data's.
+    """
+    scores = trial[0].scores
+    if isinstance(scores, dict):
+        if len(scores) == 1:  # it is the second of two classes, or the only label that can fire
+            return list(scores) if isinstance(trial[0].label, list) else ()
+        if set(api.classes) == scores.keys():
+            return api.classes
+        numbered = [f"LABEL_{index}" for index in range(len(scores))]
+        return numbered if set(numbered) == scores.keys() else ()
+    return _by_top_labels(trial, api, labels, model)
+
+
+def _by_top_labels(
+    trial: Sequence[Prediction], api: WireFormat, labels: Sequence[str], model: str
+) -> Sequence[str]:
+    """Scores without names take those that the server gives to each text's largest score."""
+    rows = [(each.scores, each.label) for each in trial if isinstance(each.scores, list)]
+    seen = {
+        (scores.index(max(scores)), label)
+        for scores, label in rows
+        if isinstance(label, str) and whole(label) is None and truth(label) is None
+    }
+    names, given = dict(seen), [*map(fold, api.options.labels)]
+    if not seen or (width := len(rows[0][0])) < 2:
+        return ()
+    if not len(seen) == len(names) == len(set(names.values())):
+        return ()  # the server decides by a rule of its own, so its labels show no order
+    if given:
+        for index, name in names.items():
+            if fold(name) in given and given.index(fold(name)) != index:
+                raise BadOutput(
+                    f"--labels has {name} in place {given.index(fold(name)) + 1}, but it is "
+                    f"output {index + 1} of {model}. Give them in the model's order."
+                )
+        is_renamed = len(names) == width and not {*map(fold, names.values())} & set(given)
+        return [names[index] for index in range(width)] if is_renamed else ()
+    if all(name == f"LABEL_{index}" for index, name in names.items()):
+        return [f"LABEL_{index}" for index in range(width)]
+    unseen = [index for index in range(width) if index not in names]
+    written = {fold(label): label for label in labels if any(map(str.isalpha, label))}
+    others = written.keys() - map(fold, names.values())
+    if len(unseen) == len(others) == 1 and len(written) == width:
+        names[unseen.pop()] = written[others.pop()]
+    if unseen and (written or api.label_decides):
+        raise BadOutput(
+            f"{model} has {width} outputs, and its trial call named only "
+            f"{listing(f'{name} (output {i + 1})' for i, name in sorted(names.items()))}. Name "
+            "them all, in order, with --labels A,B."
+        )
+    return () if unseen else [names[index] for index in range(width)]

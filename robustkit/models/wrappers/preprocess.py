@@ -9,9 +9,9 @@ from robustkit.core.errors import InputError, RobustkitError, call_user_code, de
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import quoted
 from robustkit.models.base import Model, Precision
-from robustkit.models.deduplication import Deduplicated
+from robustkit.models.batching import Deduplicated
 from robustkit.models.outputs import Scorer, WordReader
-from robustkit.models.user_code import import_reference, split_reference
+from robustkit.models.sources import import_reference, split_reference
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.repair.equivalence import keys_in_context
 from robustkit.repair.standalone import saved_repair, standalone_source

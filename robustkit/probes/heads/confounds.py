@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.data.corpora.frames import Sentence
+from robustkit.data.corpora import Sentence
 from robustkit.models.logits import Array
 from robustkit.probes.heads.scores import GROUPS
 from robustkit.runs.heads import RegressionSums, SentenceRow

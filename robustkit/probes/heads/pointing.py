@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.data.corpora.frames import Sentence
+from robustkit.data.corpora import Sentence
 from robustkit.models.batching import grouped
 from robustkit.models.logits import Array
 from robustkit.runs.heads import Counts, HeadExample

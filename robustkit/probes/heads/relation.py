@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from robustkit.data.corpora.frames import Sentence
+from robustkit.data.corpora import Sentence
 from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe, by_sign
 from robustkit.probes.distances import kendall

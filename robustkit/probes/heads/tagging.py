@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
-from robustkit.data.corpora.frames import Frame, Sentence
+from robustkit.data.corpora import Frame, Sentence
 from robustkit.models.batching import similar_lengths
-from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.tokenizer import batch_token_spans
 from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import join_words
 from robustkit.runs.train import Metrics

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.core.hashing import fingerprint
-from robustkit.models.additive.model import AdditiveModel
 from robustkit.models.base import full_fingerprint
 from robustkit.models.batching import similar_lengths
+from robustkit.models.hf.additive import AdditiveModel
 from robustkit.probes.distances import kl, tvd
 from robustkit.probes.retraining.model_cache import ModelCache, ModelOutput, TrainedModel
 from robustkit.runs.train import Metrics

@@ -12,8 +12,8 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
 from robustkit.models.auxiliary.encoders import last_layer
 from robustkit.models.base import full_fingerprint
-from robustkit.models.hf.tokenizer import batch_token_spans
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.tokenizer import batch_token_spans
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
 

@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from robustkit.core.hashing import fingerprint
-from robustkit.models.additive.model import AdditiveModel, Supplied
 from robustkit.models.base import full_fingerprint
 from robustkit.models.batching import similar_lengths
+from robustkit.models.hf.additive import AdditiveModel, Supplied
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
 from robustkit.probes.retraining.frozen_states import frozen_states

@@ -5,9 +5,14 @@ from pathlib import Path
 from robustkit.core.errors import unknown
 from robustkit.models.served.formats.base import ApiOptions, WireFormat
 from robustkit.models.served.formats.chat import ChatClassifier
-from robustkit.models.served.formats.classifiers import InferenceEndpoint, Mlflow, Tei, Vllm
-from robustkit.models.served.formats.kserve import Kserve
-from robustkit.models.served.formats.moderation import Moderation
+from robustkit.models.served.formats.classifiers import (
+    InferenceEndpoint,
+    Kserve,
+    Mlflow,
+    Moderation,
+    Tei,
+    Vllm,
+)
 from robustkit.models.served.formats.template import TemplateFormat
 
 _KINDS = (Tei, InferenceEndpoint, Vllm, ChatClassifier, Moderation, Kserve, Mlflow)

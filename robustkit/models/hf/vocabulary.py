@@ -1,4 +1,4 @@
-"""A tokenizer of whole words, and the vectors that its embeddings start from."""
+"""An additive model's tokenizer of whole words, and the vectors that its embeddings start from."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from robustkit.core.errors import InputError
 from robustkit.lexicon.vectors import look_up
-from robustkit.models.additive.network import END, START
+from robustkit.models.hf.additive import END, START
 from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import pinned
 from robustkit.models.hf.transformer import TransformerModel

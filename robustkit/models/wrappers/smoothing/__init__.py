@@ -1,1 +1,0 @@
-"""Classifiers that answer by a vote over noised copies of a text."""
