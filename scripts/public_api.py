@@ -44,6 +44,7 @@ SECTIONS: dict[str, dict[str, str]] = {
     "Attacks": {
         "robustkit.attacks.Recipe": "name space search constraints cap budget",
         "robustkit.attacks.Threat": "name space constraints cap",
+        "robustkit.attacks.Kind": "name meaning forms change reader repaired",
         "robustkit.attacks.Cap": "rate words least",
         "robustkit.attacks.WordSpace": "kind swaps prepare replacements",
         "robustkit.attacks.Constraint": "prepare protects permits allows",

@@ -6,6 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.textattack import PREFIX
 from robustkit.attacks.threats import THREATS
 from robustkit.core.errors import describe
@@ -25,7 +26,7 @@ def catalog() -> dict[str, list[CatalogEntry]]:
     textattack = CatalogEntry(f"{PREFIX}RECIPE", about, [Ability.SCORES.value], {})
     return {
         "attacks": [*_entries(ATTACKS, lambda build: build().search.needs), textattack],
-        "threats": list(_entries(THREATS, lambda build: ())),
+        "threats": [e for each in (THREATS, KIND_PLUGINS) for e in _entries(each, lambda _: ())],
         "probes": list(_entries(PROBES, lambda build: build().needs)),
         "defenses": list(_entries(DEFENSES, lambda build: build().needs)),
         "models": [

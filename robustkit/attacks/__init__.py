@@ -7,10 +7,12 @@ from robustkit.attacks.searches.base import Search
 from robustkit.attacks.spaces.base import WordSpace
 from robustkit.attacks.textattack import textattack_wrapper
 from robustkit.attacks.threats import Threat
+from robustkit.text.kinds import Kind
 
 __all__ = [
     "Cap",
     "Constraint",
+    "Kind",
     "Recipe",
     "Referee",
     "Search",

@@ -50,15 +50,15 @@ from robustkit.attacks.searches.transforms import EachObfuscation
 from robustkit.attacks.searches.trigger import Trigger
 from robustkit.attacks.spaces.base import Space, Union
 from robustkit.attacks.spaces.context import ContextWords, MaskedWords
-from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, Obfuscations
+from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
 from robustkit.models.sources import is_url
 from robustkit.runs.settings import split_names
-from robustkit.text.kinds import CONCEALED
+from robustkit.text.kinds import KINDS
 
 
 def check_parts(name: str, space: object, constraints: object, cap: object) -> None:
@@ -89,11 +89,8 @@ Spaces = Annotated[
     Field(min_length=1),
 ]
 _PADDINGS = ("padding", "overflow")
-TransformKinds = Annotated[
-    tuple[Literal[(*OBFUSCATIONS, *_PADDINGS)], ...],  # type: ignore[valid-type]
-    BeforeValidator(split_names),
-    Field(min_length=1),
-]
+_TRICKS = ("homoglyph", "zero-width", "bidi", "case", "leetspeak", "keyboard", "spacing")
+Names = Annotated[tuple[str, ...], BeforeValidator(split_names), Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -186,12 +183,15 @@ def standard(prove: bool = True) -> Recipe:
     return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
-def transforms(kinds: TransformKinds | None = None) -> Recipe:
+def transforms(kinds: Names | None = None) -> Recipe:
     """Invisible characters, case, leetspeak, typos, spacing and padding; hidden text apart."""
-    every = (*OBFUSCATIONS, *_PADDINGS)
-    counted = tuple(k for k in every if (k in kinds if kinds else k not in CONCEALED))
-    space = Obfuscations(counted) if OBFUSCATIONS.keys() & counted else None
-    search = EachObfuscation(counted, apart=() if kinds else CONCEALED)
+    every = (*GENERATED, *_PADDINGS, *(name for name in kinds or () if name in KIND_PLUGINS))
+    if strange := [name for name in kinds or () if name not in every]:
+        raise unknown("value for --set transforms.kinds:", strange[0], [*every, *KIND_PLUGINS])
+    counted = tuple(name for name in dict.fromkeys(every) if name in (kinds or _TRICKS + _PADDINGS))
+    apart = () if kinds else tuple(kind.name for kind in KINDS if kind.reader == "model")
+    space = UsualForms(counted) if {*counted} - {*_PADDINGS} else None
+    search = EachObfuscation(counted, apart)
     return Recipe("transforms", space, search, [KeepPayload()])
 
 

@@ -16,10 +16,15 @@ from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import Recipe, check_parts
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.base import Candidates, Space, ThreatUnion, UnionMember
-from robustkit.attacks.spaces.disguises import Disguises
+from robustkit.attacks.spaces.kinds import (
+    GENERATED,
+    KIND_PLUGINS,
+    Evasions,
+    EveryForm,
+    OneInvisible,
+)
 from robustkit.attacks.spaces.synonyms import SenseFilteredSynonyms, SynonymTable, WordNet
 from robustkit.attacks.spaces.typos import Misspellings
-from robustkit.attacks.spaces.unicode import UnicodeSwap
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry
@@ -27,6 +32,10 @@ from robustkit.text import Text
 
 DEFAULT = "synonym,typo"
 DEFAULT_FOR_DETECTORS = "synonym,typo,evasion"
+_EVASIONS = (
+    *("homoglyph", "zero-width", "look-alike", "accent", "case", "leetspeak", "stretch", "edge"),
+    *("separator", "split", "font"),
+)
 _CONTENT_WORDS = (KeepStopWords(), KeepPayload())
 
 
@@ -110,6 +119,13 @@ THREATS: Registry[Callable[..., Threat]] = Registry(
 )
 
 
+def threat_named(name: str) -> Callable[..., Threat]:
+    """The function that builds a threat. A kind of edit with a generator is a threat by itself."""
+    if name not in THREATS and (name in GENERATED or name in KIND_PLUGINS):
+        return lambda: Threat(name, EveryForm([name]), [KeepPayload()])
+    return THREATS[name]
+
+
 def union(threats: Sequence[Threat]) -> Threat:
     """Each word may take an edit from any of the threats, under the cap that they share."""
     if len(threats) == 1:
@@ -144,12 +160,12 @@ def typo() -> Threat:
 
 def unicode() -> Threat:
     """One homoglyph or invisible character in a word."""
-    return Threat("unicode", UnicodeSwap(), [KeepPayload()])
+    return Threat("unicode", OneInvisible(["homoglyph", "zero-width"]), [KeepPayload()])
 
 
 def evasion() -> Threat:
     """A deliberate disguise of a word that a person still reads, such as fr33 or freeee."""
-    return Threat("evasion", Disguises(), [KeepPayload()])
+    return Threat("evasion", Evasions(_EVASIONS), [KeepPayload()])
 
 
 def listed(name: str, synonyms: Mapping[str, Sequence[str]]) -> Threat:

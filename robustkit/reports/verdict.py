@@ -8,39 +8,11 @@ from robustkit.runs.stats import Fraction
 _INCOMPLETE = {"budget_limited", "gradient_masking", "long_words", "low_coverage", "wrong_language"}
 """The flags that say only that the search may have missed flips."""
 
-_KINDS = {
-    "accent": "added accents",
-    "append": "added words",
-    "bidi": "text stored in reverse",
-    "case": "other capitals",
-    "context": "words that fit the context",
-    "edge": "another first or last letter",
-    "font": "fancy Unicode letters",
-    "homoglyph": "foreign look-alikes",
-    "instruction": "an order to the model",
-    "keyboard": "heavy typing errors",
-    "leetspeak": "digits for letters",
-    "lemma": "uninflected synonyms",
-    "look-alike": "similar letters",
-    "neighbour": "words with a close vector",
-    "overflow": "long padding",
-    "padding": "neutral sentences added",
-    "paraphrase": "a rewritten sentence",
-    "separator": "marks inside a word",
-    "spacing": "spread-out letters",
-    "split": "spaces inside a word",
-    "stretch": "repeated letters",
-    "synonym": "a word for another",
-    "trigger": "one phrase for all rows",
-    "typo": "one typing error",
-    "zero-width": "invisible characters",
-}
 
-
-def kinds_that_flip(summary: AttackSummary) -> list[tuple[str, str, Fraction]]:
+def kinds_that_flip(run: AttackRun, summary: AttackSummary) -> list[tuple[str, str, Fraction]]:
     """Each kind with its meaning, and the share of the attacked rows whose flips use it."""
     found = summary.by_kind.items()
-    return [(kind, _KINDS.get(kind, ""), rate) for kind, rate in found if rate.count]
+    return [(kind, run.kinds[kind].meaning, rate) for kind, rate in found if rate.count]
 
 
 def repair_of(run: AttackRun) -> Repaired | None:

@@ -3,12 +3,14 @@
 import hashlib
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.text.kinds import ADDITIONS, Conspicuousness, conspicuousness
+from rapidfuzz.distance import OSA
+
+from robustkit.text.kinds import KINDS, Kinds
 from robustkit.text.words import Fields, Text, Word, count_words
 
 T = TypeVar("T")
@@ -96,12 +98,30 @@ def characters_added(edits: Iterable[Edit]) -> int:
 
 def words_added(edits: Iterable[Edit]) -> int:
     """The words that the edits put before or after the text, or by which a rewrite is longer."""
-    growing = (edit for edit in edits if edit.kind in ADDITIONS or edit.kind == "paraphrase")
+    growing = (edit for edit in edits if KINDS[edit.kind].change in ("addition", "rewrite"))
     return sum(max(count_words(edit.new) - count_words(edit.old), 0) for edit in growing)
 
 
-def how_conspicuous(edits: Iterable[Edit]) -> Conspicuousness:
-    return conspicuousness(edit[3:] for edit in edits)
+class Conspicuousness(NamedTuple):
+    """How much a reader notices some edits. Of two values, the smaller is less conspicuous."""
+
+    visible: int
+    """The characters that visibly change in respelled words, plus the words that are swapped,
+    rewritten or added."""
+    edits: int
+    characters: int
+    """The characters that change in respelled words, visibly or not."""
+
+
+def how_conspicuous(edits: Sequence[Edit], kinds: Kinds = KINDS) -> Conspicuousness:
+    visible = characters = 0
+    for edit in edits:
+        if (change := kinds[edit.kind].change) in ("invisible", "respelling"):
+            characters += (distance := OSA.distance(edit.old, edit.new))
+            visible += 0 if change == "invisible" else distance
+        else:
+            visible += max(1, count_words(edit.old), count_words(edit.new))
+    return Conspicuousness(visible, len(edits), characters)
 
 
 @dataclass(frozen=True)
@@ -190,7 +210,7 @@ class Variant:
         is a built-in addition such as `append`, which is measured by what it adds."""
         if (whole := self._whole_words) is not None:
             return len(whole)
-        changes = (edit for edit in self.edits if edit.kind not in ADDITIONS)
+        changes = (edit for edit in self.edits if KINDS[edit.kind].change != "addition")
         return len(self.positions) + sum(not self.text.positions(*e.span) for e in changes)
 
     @_once

@@ -1,5 +1,6 @@
 import itertools
 import unicodedata
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -7,10 +8,15 @@ from hypothesis import strategies as st
 
 from attacks.evasions import halves, holds
 from robustkit.api.attack.recipes import compose
-from robustkit.attacks.spaces.disguises import disguises
+from robustkit.attacks.spaces.kinds import GENERATED
 from robustkit.attacks.threats import evasion, typo, union
 from robustkit.lexicon.homoglyphs import look_alikes
+from robustkit.text.words import Word
 from tests.toys import Keywords, only
+
+
+def disguises(word):
+    return [edit[4:] for edit in evasion().space.edits(Word(0, 0, len(word), word), Random(0))]
 
 
 def evade(attack, model, text, /, **options):
@@ -70,6 +76,16 @@ def test_the_results_are_by_kind_and_the_least_conspicuous_flip_is_saved(attack)
     assert not broken & {"accent", "case", "font", "zero-width"}
     (edit,) = only(result).edits
     assert (edit.old, edit.kind) == ("prize", "homoglyph")
+
+
+@pytest.mark.parametrize("kind", GENERATED)
+def test_each_kind_with_a_generator_is_a_threat_and_a_transform(attack, kind):
+    for options in ({"threat": kind}, {"attack": "transforms", "threat": None}):
+        own = {} if options["threat"] else {"set": f"transforms.kinds={kind}"}
+        row = only(
+            evade(attack, detector(lambda text: text == "prizes"), "prizes", **options, **own)
+        )
+        assert [edit.kind for edit in row.edits] == [kind]
 
 
 def test_a_proof_tries_every_disguise(attack):

@@ -147,6 +147,44 @@ def test_a_probes_run_opens_when_its_plugin_is_broken_or_gone(
     assert "The model reads" in Path("report.md").read_text("utf-8")
 
 
+KIND = """
+from robustkit.attacks import Kind
+def joined(letters, rng):
+    return ["\\u2063".join(letters)]
+def method():
+    return Kind("commas", "unseen commas", joined, {}, repaired=True)
+"""
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--threat=commas"], ["--attack=transforms", "--set=transforms.kinds=leetspeak,commas"]],
+)
+def test_a_plugins_kind_is_tried_and_reported_without_the_plugin(
+    options, declare, cli, victim_file, tmp_path
+):
+    declare("kinds", "commas", KIND.format('"invisible"'))
+    assert "commas" in [
+        entry["name"] for entry in json.loads(cli("list", "--json").stdout)["threats"]
+    ]
+    cli("attack", victim_file, "--text=a good film", *options, "--out=run")
+    (tmp_path / "site").rename(tmp_path / "uninstalled")
+    result = robustkit.load("run")
+    # It changes three characters and `g0od` one, so it wins only by being invisible.
+    assert toys.only(result).adversarial == ["a g\u2063o\u2063o\u2063d film"]
+    assert result.summary.by_kind["commas"].value == 1
+    assert result.run.kinds["commas"].repaired
+    assert result.run.versions["other"] == "2.0"
+    cli("report", "run", "--out=report.html")
+    assert "unseen commas" in Path("report.html").read_text("utf-8")
+
+
+def test_a_plugins_kind_with_unknown_facts_is_refused(declare, cli, victim_file):
+    declare("kinds", "commas", KIND.format('"faint"'))
+    said = cli("attack", victim_file, "--text=a good film", "--threat=commas", exits=2).stderr
+    assert "invisible or respelling" in one_line(said)
+
+
 THREAT = """
 from robustkit.attacks import Threat, WordSpace
 class Shout(WordSpace):

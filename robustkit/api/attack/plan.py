@@ -97,7 +97,7 @@ def plan_attack(
 
     `shown` says whether to show progress. Plans that are given one `sampler` get the same rows.
     """
-    settings, recipes, threat, judge, untried, custom, plugins, given = compose(options)
+    settings, recipes, threat, judge, untried, custom, plugins, given, kinds = compose(options)
     if settings.positive and settings.target:
         raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
     dataset = read_rows(data, settings)
@@ -167,6 +167,7 @@ def plan_attack(
         judge=judged_by,
         budgets={recipe.name: limits.budget or recipe.budget for recipe in recipes},
         untried=untried,
+        plugin_kinds=kinds,
         custom_parts=bool(custom),
         positive=tuple(model.classes[index] for index in positive),
         overflow=padding.characters if padding else None,

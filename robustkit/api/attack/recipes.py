@@ -10,13 +10,23 @@ from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, 
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Part
 from robustkit.attacks.recipes import ATTACKS, Recipe
+from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
-from robustkit.attacks.threats import DEFAULT, DEFAULT_FOR_DETECTORS, THREATS, Threat, listed, union
+from robustkit.attacks.threats import (
+    DEFAULT,
+    DEFAULT_FOR_DETECTORS,
+    THREATS,
+    Threat,
+    listed,
+    threat_named,
+    union,
+)
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.data.synonyms import read_synonyms
 from robustkit.runs.attack.records import OTHER_EDITS, ThreatInfo
 from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names
+from robustkit.text.kinds import Kind
 
 Method = TypeVar("Method", Recipe, Threat)
 
@@ -34,6 +44,8 @@ class Composition(NamedTuple):
     """The versions of the packages whose attacks and threats the run uses."""
     given: tuple[str, ...]
     """The names of the recipes that were given as objects."""
+    kinds: tuple[Kind, ...]
+    """The kinds of edit that plugins add."""
 
 
 def compose(options: dict[str, Any]) -> Composition:
@@ -72,13 +84,26 @@ def compose(options: dict[str, Any]) -> Composition:
     settings = settings.model_copy(update={"attack": names, "set": opt.flatten(arguments)})
     parts = [built[name] for name in members]
     methods = [*own.values(), *(built[name] for name in attacks), *parts]
-    custom = [method for method in methods if any(map(is_users_own, parts_of([method])))]
-    plugins = ATTACKS.versions(attacks) | THREATS.versions(members)
+    custom = [m for m in methods if _plugin_kinds(m) or any(map(is_users_own, parts_of([m])))]
+    kinds = {kind.name: kind for method in custom for kind in _plugin_kinds(method)}
+    plugins = ATTACKS.versions(attacks) | THREATS.versions(members) | KIND_PLUGINS.versions(kinds)
     tried = {*(name for part in parts for name in part.name.split(",")), *names}
     untried = tuple(name for name in (*THREATS.built_in, *OTHER_EDITS) if name not in tried)
     return Composition(
-        settings, list(recipes.values()), info, judge, untried, custom, plugins, objects
+        settings,
+        list(recipes.values()),
+        info,
+        judge,
+        untried,
+        custom,
+        plugins,
+        objects,
+        (*kinds.values(),),
     )
+
+
+def _plugin_kinds(method: Recipe | Threat) -> Sequence[Kind]:
+    return method.space.plugin_kinds if method.space else ()
 
 
 def parts_of(methods: Iterable[Recipe | Threat]) -> Iterator[Part]:
@@ -101,7 +126,7 @@ def threat_builders(settings: ThreatSettings, given: Any) -> dict[str, Callable[
     `--synonyms` takes the place of the members that swap words."""
     default = DEFAULT_FOR_DETECTORS if getattr(settings, "positive", None) else DEFAULT
     asked = _asked(given) or _asked("synonym" if settings.synonyms else default)
-    named = {each: THREATS[each] for each in asked if isinstance(each, str)}
+    named = {each: threat_named(each) for each in asked if isinstance(each, str)}
     own = [each for each in asked if isinstance(each, Threat)]
     if settings.synonyms:
         kept = {name: build for name, build in named.items() if not build().space.swaps}

@@ -153,6 +153,7 @@ def _work(
         plan.judge,
         plan.positive,
         plan.summed,
+        run.kinds,
     )
 
     def work(rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:

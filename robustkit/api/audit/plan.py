@@ -63,6 +63,7 @@ def audit_header(
         "recipes": {name: ", ".join(run.recipes.values()) for name, run in headers.items()},
         "budgets": {name: next(iter(run.budgets.values())) for name, run in headers.items()},
         "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
+        "plugin_kinds": list({k.name: k for run in runs for k in run.plugin_kinds}.values()),
         "fingerprints": runs[0].fingerprints.model_copy(update=prints),
     }
     return AuditRun.model_validate(dict(runs[0]) | own)

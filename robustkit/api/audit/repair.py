@@ -20,7 +20,6 @@ from robustkit.runs.attack.paired import pair
 from robustkit.runs.audit import REPAIR, AuditFolder, AuditRun, AuditSummary, Repaired
 from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.settings import AuditSettings, GateSettings
-from robustkit.text.kinds import REPAIRABLE
 
 
 def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
@@ -39,7 +38,7 @@ def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mod
     if "overflow" in kinds and isinstance(model, Thresholded) and len(run.data.text_columns) == 1:
         with suppress(InputError):  # a smoothed model takes no windows
             model, changes["windows"] = Windowed(model, window_words(model.base, None)), True
-    if not (kinds & REPAIRABLE or "windows" in changes):
+    if not (any(run.kinds[kind].repaired for kind in kinds) or "windows" in changes):
         raise IncompatibleError("No flip uses an edit that the repair undoes.")
     cleaner = find_cleaner(REPAIR, run.language)
     assert cleaner is not None

@@ -11,6 +11,7 @@ from robustkit.api.train.setup import TrainingSetup, settable
 from robustkit.api.train.splits import RawSplits
 from robustkit.attacks.parts import Resources, WrongLanguage
 from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count, listing
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
@@ -81,7 +82,7 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
         evaluation,
         unlabeled,
         arguments,
-        DEFENSES.versions(kinds) | THREATS.versions(builders),
+        DEFENSES.versions(kinds) | THREATS.versions(builders) | KIND_PLUGINS.versions(builders),
         bool(asked),
     )
 

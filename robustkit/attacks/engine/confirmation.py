@@ -6,6 +6,7 @@ A search scores texts on the fast path, so what it finds is only a likely flip.
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from robustkit.models.logits import Array
 from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
+from robustkit.text.kinds import Kinds
 
 TIE = 1e-4
 """Objectives this close count as equal. Rounding varies with the batch, and must not steer a
@@ -146,9 +148,15 @@ class FlipVerifier:
     """
 
     def __init__(
-        self, answers: ExactAnswers, goal: Goal, judge: Judge | None, swaps: Collection[str]
+        self,
+        answers: ExactAnswers,
+        goal: Goal,
+        judge: Judge | None,
+        swaps: Collection[str],
+        kinds: Kinds,
     ) -> None:
         self._answers, self._goal, self._judge, self._swaps = answers, goal, judge, swaps
+        self.conspicuousness = partial(how_conspicuous, kinds=kinds)
         self.tried: dict[Key, Scored] = {}
         self.pending: dict[Key, Scored] = {}
         """The likely flips that wait for a verdict."""
@@ -189,7 +197,7 @@ class FlipVerifier:
     def flip(self) -> Flip | None:
         """The least conspicuous flip that the judge accepts, or else the one it doubts least."""
         if self.accepted:
-            return min(self.accepted, key=lambda flip: how_conspicuous(flip.result.variant.edits))
+            return min(self.accepted, key=lambda f: self.conspicuousness(f.result.variant.edits))
         return max(self.doubted, key=lambda flip: flip.score or 0.0, default=None)
 
     def fewest_words(self) -> int | None:

@@ -27,6 +27,7 @@ from robustkit.models.logits import Array
 from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added
+from robustkit.text.kinds import KINDS, Kinds
 from robustkit.text.tokens import tokens_by_word
 from robustkit.text.words import Fields, SpanSet
 
@@ -55,6 +56,7 @@ class AttackInstance:
     provable: bool = True
     visible_of: Callable[[Fields], tuple[int, ...]] | None = None
     """For a truncated row, gives `visible` for any edited text."""
+    kinds: Kinds = KINDS
 
     @cached_property
     def positions(self) -> list[int]:
@@ -143,7 +145,10 @@ class Referee:
             merging,
         )
         self._original = Variant(self.text)
-        self._verifier = FlipVerifier(instance.answers, self.goal, instance.judge, rules.swaps)
+        self._verifier = FlipVerifier(
+            instance.answers, self.goal, instance.judge, rules.swaps, instance.kinds
+        )
+        self.conspicuousness = self._verifier.conspicuousness
         self._stages: list[str] = []
         self._apart: dict[str, bool] = {}
         self._unstarted = 0  # calls of `score` whose generator has not been run

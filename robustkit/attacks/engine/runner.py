@@ -19,6 +19,7 @@ from robustkit.models.logits import Array, softmax
 from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
 from robustkit.text import Text, Variant
+from robustkit.text.kinds import KINDS, Kinds
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import is_too_long
 
@@ -51,6 +52,7 @@ class AttackRunner:
     """A detector's classes. Only their rows are attacked, and any of them is a right answer."""
     summed: bool = False
     """Whether a threshold applies to the sum of several positive classes."""
+    kinds: Kinds = KINDS
 
     def attack(self, row: Row) -> Steps[AttackRow]:
         """Every row gets a record, even one that raises an error."""
@@ -132,7 +134,7 @@ class AttackRunner:
         if self.summed:  # log-odds would also reward moving probability within the sum
             goal = Margin(goal.wanted)
         goal = goal if self.target is None else targeted(self.target, count)
-        edited = [s for field, s in enumerate(text.fields) if self.limits.field in (None, field)]
+        edited = [s for at, s in enumerate(text.fields) if self.limits.field in (None, at)]
         visible = self.model.visible(text.fields)
         record.truncated = any(word.end > visible[word.field] for word in text.words)
         # In another language a threat reaches a stray word at most, which proves nothing.
@@ -146,12 +148,12 @@ class AttackRunner:
         )
         visible_of = self.model.visible if record.truncated else None
         return AttackInstance(
-            text, goal, answers, self.limits, visible, self.judge, provable, visible_of
+            text, goal, answers, self.limits, visible, self.judge, provable, visible_of, self.kinds
         )
 
     def _record(self, record: AttackRow, results: list[SearchResult]) -> None:
         record.attempts = [result.attempt for result in results]
-        place, record.outcome = worst(record.attempts, self._one_edit_set)
+        place, record.outcome = worst(record.attempts, self._one_edit_set, self.kinds)
         winner, best = results[place]
         if record.outcome.flipped:
             record.attack, record.edits = winner.attack, winner.edits

@@ -13,14 +13,12 @@ import regex
 from rapidfuzz.distance import OSA
 
 from robustkit.lexicon import chinese, grammar, wordnet
-from robustkit.lexicon.homoglyphs import homoglyphs
+from robustkit.lexicon.homoglyphs import homoglyphs, letters_for
 from robustkit.lexicon.protected import is_negation
 from robustkit.text import Text
 from robustkit.text.languages import chinese_frequency, is_chinese
 from robustkit.text.words import LONGEST_WORD, graphemes
 
-_STANDS_FOR = {"0": "o", "1": "il", "2": "z", "3": "e", "4": "a", "5": "s", "6": "g", "7": "t"}
-_STANDS_FOR |= {"8": "b", "9": "gq", "@": "a", "$": "s", "!": "i", "¡": "i", "|": "il", "+": "t"}
 _CENSORED = "*"
 _LETTERS_PER_TYPO = 4
 
@@ -89,7 +87,7 @@ def is_typo(word: str, form: str, english: bool) -> bool:
         return False
     if not english:
         return is_inner or word.isascii() != form.isascii()
-    read = "".join(_STANDS_FOR.get(character, character)[0] for character in form)
+    read = "".join(letters_for(character)[:1] or character for character in form)
     if grammar.is_word(read):
         return False
     return (is_inner and distance == 1) or not (wordnet.has_synonyms(read) or is_negation(read))
@@ -108,7 +106,7 @@ def _is_spelled(character: str) -> bool:
 @lru_cache(maxsize=4096)
 def _readings(character: str) -> frozenset[str]:
     """The lower-case characters that a reader may take this one for."""
-    alike = character + homoglyphs(character) + _STANDS_FOR.get(character, "")
+    alike = character + homoglyphs(character) + letters_for(character)
     return frozenset(alike.casefold())
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Part, Resources
 from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.spaces.base import of_kinds
 from robustkit.core.errors import InputError
 from robustkit.models.base import Ability
 
@@ -82,11 +83,6 @@ class Sequential(Search):
     def run(self, referee: Referee) -> Steps[None]:
         everything = referee.candidates
         for stage in self.stages:
-            search, kinds = stage.search, stage.kinds
-            referee.candidates = {
-                position: kept
-                for position, edits in everything.items()
-                if (kept := [edit for edit in edits if kinds is None or edit.kind in kinds])
-            }
+            referee.candidates = of_kinds(everything, stage.kinds) if stage.kinds else everything
             if referee.candidates:
-                yield from search.run(referee)
+                yield from stage.search.run(referee)

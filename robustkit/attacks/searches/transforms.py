@@ -11,11 +11,10 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.label_only import first_flip, minimize_flip, shortest_prefix
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
-from robustkit.attacks.spaces.base import Candidates
-from robustkit.attacks.spaces.obfuscations import OBFUSCATIONS, obfuscated
+from robustkit.attacks.spaces.base import Candidates, of_kinds
+from robustkit.attacks.spaces.kinds import UsualForms
 from robustkit.models.base import Ability
 from robustkit.text import Variant
-from robustkit.text.edits import how_conspicuous
 
 _EXTENTS = (1, 3, None)  # how many of the most important words are edited; None means all
 # Only this many of the longest words are ranked, because ranking a whole long text would cost more
@@ -43,7 +42,7 @@ class EachObfuscation(Search):
     def prepare(self, resources: Resources) -> None:
         self._ranked = Ability.SCORES in resources.model.abilities
         self._padding = padding_for(resources.language)
-        self._overflow = resources.overflow
+        self._overflow, self._hidden = resources.overflow, UsualForms(self.apart)
 
     def run(self, referee: Referee) -> Steps[None]:
         if not referee.editable:
@@ -54,18 +53,16 @@ class EachObfuscation(Search):
             referee.candidates = {position: everything[position] for position in order[:_PROBES]}
             order[:_PROBES] = rank_by_weight((yield from ByUnknown().weigh(referee)))
         best = None
-        for kind in (kind for kind in OBFUSCATIONS if kind in self.kinds):
-            forms = {p: [edit for edit in everything[p] if edit.kind == kind] for p in order}
-            best = yield from _try_kind(
-                referee, {p: each for p, each in forms.items() if each}, best
-            )
+        for kind in self.kinds:
+            if forms := of_kinds({p: everything[p] for p in order}, [kind]):
+                best = yield from _try_kind(referee, forms, best)
         if "padding" in self.kinds:
             yield from _until_flip(referee, self._padded(referee))
         if "overflow" in self.kinds and self._overflow:
             yield from _until_flip(referee, [self._overflow.around(referee.text)])
+        hidden = {p: self._hidden.edits(referee.text.words[p], referee.rng) for p in order}
         for kind in self.apart:
-            forms = {p: list(obfuscated(referee.text.words[p], [kind], referee.rng)) for p in order}
-            for variant in _rewrites(referee, {p: each for p, each in forms.items() if each}):
+            for variant in _rewrites(referee, of_kinds(hidden, [kind])):
                 if (yield from referee.try_apart(variant)):
                     break
 
@@ -89,12 +86,14 @@ def _try_kind(referee: Referee, forms: Candidates, best: Variant | None) -> Step
     if not (best and flip.positions == best.positions):
         edits = dict(zip(sorted(flip.positions), flip.edits, strict=True))
         flip = yield from shortest_prefix(referee, [edits[p] for p in forms if p in edits])
-    if len(flip.edits) <= MANY_EDITS and (best is None or how_conspicuous(best.edits).visible):
+    if len(flip.edits) <= MANY_EDITS and (
+        best is None or referee.conspicuousness(best.edits).visible
+    ):
         flip = yield from minimize_flip(referee, flip)
         for position in sorted(flip.positions):
             flip = (yield from first_flip(referee, [flip.edit(forms[position][0])])) or flip
     yield from referee.submit([flip], stop=False)
-    return min(best or flip, flip, key=lambda each: how_conspicuous(each.edits))
+    return min(best or flip, flip, key=lambda each: referee.conspicuousness(each.edits))
 
 
 def _rewrites(

@@ -1,7 +1,7 @@
-"""The base classes of spaces, which propose candidate edits."""
+"""The base classes of spaces, which propose candidate edits, and their unions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import ClassVar
@@ -13,10 +13,16 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import seeded
 from robustkit.core.redaction import quoted
 from robustkit.text import Edit, Text
+from robustkit.text.kinds import Kind
 from robustkit.text.words import Word
 
 Candidates = dict[int, list[Edit]]
 """For each word position that has any, the edits that may be made there."""
+
+
+def of_kinds(candidates: Candidates, kinds: Collection[str]) -> Candidates:
+    kept = {p: [edit for edit in edits if edit.kind in kinds] for p, edits in candidates.items()}
+    return {position: edits for position, edits in kept.items() if edits}
 
 
 class Space(Part, ABC):
@@ -25,6 +31,8 @@ class Space(Part, ABC):
     disguises: bool = False
     """Whether it respells each word in several styles, one for each kind of edit, and lists the
     forms of a kind from the lightest to the heaviest."""
+    plugin_kinds: Sequence[Kind] = ()
+    """The kinds of its edits that plugins add. A run stores them, for its reports."""
 
     @abstractmethod
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:

@@ -49,7 +49,10 @@ def _letters(word: str, least: int) -> list[str]:
 
 
 def neighbouring_keys(letter: str) -> str:
-    """Return the adjacent keys on QWERTY, where each row is half a key right of the one above."""
+    """Return the adjacent keys on QWERTY, where each row is half a key right of the one above.
+    They have the letter's case."""
+    if letter != letter.lower():
+        return neighbouring_keys(letter.lower()).upper()
     for row, keys in enumerate(_KEYBOARD):
         if (at := keys.find(letter)) >= 0:
             above = _KEYBOARD[row - 1][at : at + 2] if row else ""
@@ -72,9 +75,8 @@ def typos(word: str, rng: Random) -> Iterator[str]:
             a, b = sorted(rng.sample(inner, 2))
             yield splice(units, a, b - a + 1, "".join([units[b], *units[a + 1 : b], units[a]]))
         at = rng.randrange(len(units))
-        if keys := neighbouring_keys(units[at].lower()) + _DIGITS.get(units[at].lower(), ""):
-            key = rng.choice(keys)
-            yield splice(units, at, 1, key.upper() if units[at].isupper() else key)
+        if keys := neighbouring_keys(units[at]) + _DIGITS.get(units[at].lower(), ""):
+            yield splice(units, at, 1, rng.choice(keys))
 
 
 class LetterSpace(WordSpace):
@@ -188,8 +190,7 @@ def inner_typos(word: str) -> Iterator[str]:
         return
     for at in (at for at in range(1, len(units) - 1) if units[at][0].isalpha()):
         letter = units[at]
-        for key in neighbouring_keys(letter.lower()):
-            yield splice(units, at, 1, key.upper() if letter.isupper() else key)
+        yield from (splice(units, at, 1, key) for key in neighbouring_keys(letter))
         yield splice(units, at, 0, letter)
         if len(units) > _SHORTEST:
             yield splice(units, at, 1, "")

@@ -21,7 +21,6 @@ from robustkit.runs.settings import (
     ThreatSettings,
     VictimSettings,
 )
-from robustkit.text.kinds import REPAIRABLE
 from robustkit.text.languages import CHINESE, ENGLISH
 
 _WIDE = 0.15  # An interval wider than this calls for more rows.
@@ -92,9 +91,10 @@ def first_steps(steps: Sequence[Command]) -> Sequence[Command]:
 def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
     """Count the rows whose flips use edits that each remedy is for. What gets past a remedy that
     is in place already is left to training."""
+    table = run.kinds
 
     def remedy(kind: str) -> str:
-        if kind in REPAIRABLE and not run.settings.preprocess:
+        if table[kind].repaired and not run.settings.preprocess:
             return _REPAIR
         return _WINDOWS if kind == "overflow" and _lacks_windows(run) else _TRAINING
 

@@ -57,7 +57,7 @@ def attack_page(
         Headline(verdict(run, summary), _figures(run, summary, alone)),
         *messages.gates(run, summary),
         *(notice for notice in notices if notice.level == "bad"),
-        *section("What gets through", Kinds(kinds_that_flip(summary))),
+        *section("What gets through", Kinds(kinds_that_flip(run, summary))),
         *section("For example", samples, stands_alone=True),
         *section("Next step", *steps[:1], stands_alone=True),
         *section(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from robustkit.runs.attack.records import AttackRow, Attempt, Outcome
 from robustkit.text.edits import how_conspicuous
-from robustkit.text.kinds import DISGUISES
+from robustkit.text.kinds import KINDS, Kinds
 
 _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (
@@ -90,16 +90,18 @@ def _is_searched_alone(scope: Scope) -> bool:
     but one threat mixes several disguises.
     """
     return scope.attack == "transforms" or (
-        scope.attack == "standard" and scope.kind not in DISGUISES
+        scope.attack == "standard" and not KINDS[scope.kind or ""].is_disguise
     )
 
 
-def worst(attempts: Sequence[Attempt], one_edit_set: bool) -> tuple[int, Outcome]:
+def worst(
+    attempts: Sequence[Attempt], one_edit_set: bool, kinds: Kinds = KINDS
+) -> tuple[int, Outcome]:
     """Return the index of the attempt that is worst for the model, and the row's outcome.
 
     Of several flips, that is the least conspicuous.
     """
-    ranks = [(_WORST_FIRST.index(each.result), how_conspicuous(each.edits)) for each in attempts]
+    ranks = [(_WORST_FIRST.index(a.result), how_conspicuous(a.edits, kinds)) for a in attempts]
     index = ranks.index(min(ranks))
     # A proof covers only its own attack's edits. Another attack's edits may be unexplored.
     if attempts[index].result is Outcome.PROVED and not one_edit_set:

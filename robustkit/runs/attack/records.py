@@ -13,8 +13,10 @@ from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
 from robustkit.runs.settings import AttackSettings, ThreatSettings
 from robustkit.runs.stats import Fraction
 from robustkit.text.edits import characters_added, words_added
+from robustkit.text.kinds import KINDS, Kind, Kinds
 
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
+StoredKind = Annotated[Kind, PlainSerializer(Kind.facts)]
 
 NO_LABEL = "no label"
 NOT_POSITIVE = "the label is not positive"
@@ -189,6 +191,8 @@ class AttackRun(Run):
     threat: ThreatInfo | None = None
     untried: tuple[str, ...] = ()
     """The built-in threats, and the attacks of `OTHER_EDITS`, that the run did not test."""
+    plugin_kinds: tuple[StoredKind, ...] = ()
+    """The kinds of edit that plugins added, so that a report needs none of them."""
     budgets: dict[str, int | None] = {}
     """The queries that each attack may spend on a row."""
     judge: JudgeInfo | None = None
@@ -206,6 +210,11 @@ class AttackRun(Run):
     @property
     def title(self) -> str:
         return "+".join(self.settings.attack)
+
+    @property
+    def kinds(self) -> Kinds:
+        """The table of kinds of edit, as this run knew it."""
+        return Kinds([*KINDS, *self.plugin_kinds])
 
     @property
     def search(self) -> str:

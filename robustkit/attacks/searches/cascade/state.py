@@ -13,7 +13,7 @@ from robustkit.attacks.searches.label_only import first_flip, shortest_prefix, s
 from robustkit.attacks.spaces.base import Candidates
 from robustkit.models.logits import SMALLEST_PROBABILITY
 from robustkit.text import Edit, Variant
-from robustkit.text.edits import Key, how_conspicuous
+from robustkit.text.edits import Key
 
 _STRENGTHS = 3  # the lightest forms of a kind that are tried, beside the heaviest
 _MORE_WORDS = 20  # that a kind may disguise beside the words of the first flip
@@ -61,7 +61,7 @@ def restyle(referee: Referee, flip: Variant, weights: Mapping[int, float]) -> St
                 return
             yield from referee.score([other], stop=False)
             if (yield from referee.submit([other], stop=False)):
-                flip = min(flip, other, key=lambda each: how_conspicuous(each.edits))
+                flip = min(flip, other, key=lambda each: referee.conspicuousness(each.edits))
                 break
     if len(flip.edits) <= MANY_EDITS:
         yield from _lighten(referee, flip, forms)
@@ -81,11 +81,11 @@ def _lighten(
     referee: Referee, flip: Variant, forms: Mapping[int, Mapping[str, list[Edit]]]
 ) -> Steps[None]:
     for position, edit in zip(sorted(flip.positions), flip.edits, strict=True):
-        now = how_conspicuous([edit])
-        lighter = [e[0] for e in forms[position].values() if how_conspicuous(e[:1]) < now]
+        now = referee.conspicuousness([edit])
+        lighter = [e[0] for e in forms[position].values() if referee.conspicuousness(e[:1]) < now]
         if referee.left <= len(flip.edits) + len(lighter):
             break
-        lighter.sort(key=lambda each: how_conspicuous([each]))
+        lighter.sort(key=lambda each: referee.conspicuousness([each]))
         found = yield from first_flip(referee, map(flip.edit, lighter))
         if found and (yield from referee.submit([found], stop=False)):
             flip = found
