@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 
 from defenses.trial import Trial
-from robustkit.runs.attack.paired import holds
+from robustkit.runs.attack.evidence import holds
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.stats import Estimate, mean
 

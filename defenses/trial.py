@@ -12,7 +12,6 @@ import numpy as np
 import robustkit
 from benchmarks.common import data_file
 from defenses.setting import Setting
-from robustkit.api.train.splits import examples_of, labelled
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.data.labels import match_labels
 from robustkit.models.loading import load_model
@@ -20,6 +19,7 @@ from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.harden import PRETRAINING
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
+from robustkit.training.sources import examples_of, labelled
 from robustkit.training.task import probabilities
 
 

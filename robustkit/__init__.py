@@ -13,15 +13,10 @@ from robustkit.core.metering import StoppedEarly
 from robustkit.core.registry import exports
 
 if TYPE_CHECKING:
-    from robustkit.api.attack.run import attack
-    from robustkit.api.audit.run import audit
+    from robustkit.api.audit import audit, demo
     from robustkit.api.certify import certify
-    from robustkit.api.demo import demo
-    from robustkit.api.export import export
-    from robustkit.api.harden.run import harden
     from robustkit.api.judge import judge
-    from robustkit.api.probe.run import explain, probe
-    from robustkit.api.report import report
+    from robustkit.api.report import export, report
     from robustkit.api.results import (
         AttackResult,
         AuditResult,
@@ -31,8 +26,11 @@ if TYPE_CHECKING:
         TrainResult,
         load,
     )
-    from robustkit.api.train.run import train
+    from robustkit.api.train import train
     from robustkit.api.verify import verify
+    from robustkit.attacks.running.run import attack
+    from robustkit.defenses.hardening.run import harden
+    from robustkit.probes.running.run import explain, probe
 
 __all__ = [
     "AttackResult",
@@ -69,18 +67,18 @@ __getattr__ = exports(
         "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
-        "attack": "api.attack.run",
-        "audit": "api.audit.run",
+        "attack": "attacks.running.run",
+        "audit": "api.audit",
         "certify": "api.certify",
-        "demo": "api.demo",
-        "explain": "api.probe.run",
-        "export": "api.export",
-        "harden": "api.harden.run",
+        "demo": "api.audit",
+        "explain": "probes.running.run",
+        "export": "api.report",
+        "harden": "defenses.hardening.run",
         "judge": "api.judge",
         "load": "api.results",
-        "probe": "api.probe.run",
+        "probe": "probes.running.run",
         "report": "api.report",
-        "train": "api.train.run",
+        "train": "api.train",
         "verify": "api.verify",
     },
 )

@@ -3,8 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from robustkit.api import options as opt
-from robustkit.api.inputs import (
+from robustkit.api.redaction import redactable
+from robustkit.api.results import CertifyResult
+from robustkit.core.errors import InputError, row_error
+from robustkit.core.progress import Progress, announce
+from robustkit.data.dataset import DataSource, Row, fingerprint_rows
+from robustkit.data.labels import match_labels
+from robustkit.defenses.certificates import Certifier
+from robustkit.inputs import options as opt
+from robustkit.inputs.sources import (
     data_info,
     data_source,
     model_info,
@@ -15,13 +22,6 @@ from robustkit.api.inputs import (
     trial_texts,
     versions,
 )
-from robustkit.api.redaction import redactable
-from robustkit.api.results import CertifyResult
-from robustkit.core.errors import InputError, row_error
-from robustkit.core.progress import Progress, announce
-from robustkit.data.dataset import DataSource, Row, fingerprint_rows
-from robustkit.data.labels import match_labels
-from robustkit.defenses.certificates import Certifier
 from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.base import Fingerprints
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun

@@ -5,14 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from robustkit.api import options as opt
-from robustkit.api.inputs import read_texts
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.errors import InputError
 from robustkit.core.files import OutputFile
 from robustkit.core.progress import tracked_batches
 from robustkit.data.dataset import Dataset, DataSource
+from robustkit.inputs import options as opt
+from robustkit.inputs.sources import read_texts
 from robustkit.reports.judgements import Judgement, Judgements, write_judgements
 from robustkit.runs.settings import JudgeSettings
 from robustkit.text.languages import ENGLISH, detect_language, language_code

@@ -7,7 +7,6 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from robustkit.api import options as opt
 from robustkit.api.results import AttackResult
 from robustkit.core.errors import (
     InputError,
@@ -18,6 +17,7 @@ from robustkit.core.errors import (
 )
 from robustkit.core.files import NO_ROOM, WriteError
 from robustkit.core.redaction import redacting
+from robustkit.inputs import options as opt
 from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import AUDIT
 from robustkit.runs.folder import read_kind

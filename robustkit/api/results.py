@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, cast
 from pydantic import ConfigDict
 from rich.console import Group
 
-from robustkit.api.options import PathLike
 from robustkit.core.errors import InputError
 from robustkit.core.registry import PluginError
+from robustkit.inputs.options import PathLike
 from robustkit.probes.base import Findings, Probe, RowProbe
 from robustkit.probes.registry import PROBES
 from robustkit.reports.pages.attack import attack_page, audit_page
@@ -39,7 +39,7 @@ from robustkit.runs.audit import (
 )
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
-from robustkit.runs.folder import HEADER, SUMMARY, RunFolder, read_kind
+from robustkit.runs.folder import HEADER, PLOT, REPORT, SUMMARY, RunFolder, read_kind
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
@@ -50,7 +50,6 @@ from robustkit.runs.harden import (
     HardenRun,
     HardenSummary,
 )
-from robustkit.runs.own_files import PLOT, REPORT
 from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary, WordBars
 from robustkit.runs.redacted import asks_to_redact, redacted, redacted_row
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary

@@ -5,8 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from robustkit.api import options as opt
-from robustkit.api.inputs import (
+from robustkit.api.redaction import redactable
+from robustkit.api.results import AttackResult, load_attack
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
+from robustkit.attacks.searches.trigger import triggered
+from robustkit.core.errors import InputError, RobustkitError, describe, listing
+from robustkit.inputs import options as opt
+from robustkit.inputs.metering import metered
+from robustkit.inputs.sources import (
     batch_size,
     model_source,
     open_model,
@@ -14,17 +20,11 @@ from robustkit.api.inputs import (
     setup_of,
     versions,
 )
-from robustkit.api.metering import metered
-from robustkit.api.redaction import redactable
-from robustkit.api.results import AttackResult, load_attack
-from robustkit.attacks.scheduler import Scheduler, Service, Steps
-from robustkit.attacks.searches.trigger import triggered
-from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.base import NotALabel
 from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
-from robustkit.runs.resume_checks import differing_versions
+from robustkit.runs.session import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Text, Variant

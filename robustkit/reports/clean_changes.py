@@ -5,7 +5,7 @@ from rich.console import RenderableType
 from robustkit.core.errors import count
 from robustkit.reports.pages.blocks import Paragraph, Section, TableBlock, section
 from robustkit.reports.terminal.text import plain, spelled
-from robustkit.runs.clean_changes import CleanChanges
+from robustkit.runs.harden import CleanChanges
 
 _ON_SCREEN, _ON_PAGE = 5, 25
 

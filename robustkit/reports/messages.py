@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from robustkit.core.errors import count
 from robustkit.reports import classes
-from robustkit.runs.attack.paired import Paired
+from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import (
     OTHER_EDITS,
     AttackRow,

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from robustkit.runs.attack import summary
-from robustkit.runs.attack.evidence import worst
+from robustkit.runs.attack.evidence import Paired, worst
 from robustkit.runs.attack.flags import NOT_COUNTED
 from robustkit.runs.attack.gates import gates
-from robustkit.runs.attack.paired import Paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
 from robustkit.runs.base import Record, Schema
-from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.folder import RunFolder
+from robustkit.runs.harden import CleanChanges
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
 from robustkit.runs.stats import Fraction

@@ -1,7 +1,8 @@
 """A run folder's files, written so that a kill at any moment loses no saved record."""
 
+import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,18 +12,21 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from robustkit.core.errors import InputError, describe, listing
-from robustkit.core.files import PARTIAL, replacing, writing_to
+from robustkit.core.files import PARTIAL, replacing, was_written_by, writing_to
+from robustkit.core.hashing import checksum
 from robustkit.core.metering import LEDGER_FILES
+from robustkit.core.progress import warn
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, with_recorded_verdicts
-from robustkit.runs.own_files import Header, drawn_files, keep_users_files
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
+PLOT, REPORT = "plot.png", "report.html"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *LEDGER_FILES, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
 
 M = TypeVar("M", bound=BaseModel)
+Header = Mapping[str, Any]
 
 
 class _Summary(BaseModel):
@@ -207,3 +211,33 @@ def _damaged(part: object, error: Exception) -> InputError:
         f"{part} is damaged, or not robustkit's ({cause}). Restore it, or run again with "
         "another --out."
     )
+
+
+def drawn_files(header: Header) -> list[str]:
+    """The files that each start of the run makes anew from its records."""
+    if "parameters" in header:  # only a probe has them
+        return [PLOT]
+    return [REPORT] if header["kind"] == "audit" else []
+
+
+def edited_files(folder: Path, header: Header) -> list[Path]:
+    """The files that are no longer what the run wrote. The user's own `report` is no edit."""
+    written = {folder / Path(name).name: old for name, old in header.get("checksums", {}).items()}
+    changed = (path for path, old in written.items() if path.is_file() and checksum(path) != old)
+    return [path for path in changed if not was_written_by("report", path)]
+
+
+def keep_users_files(folder: Path, header: Header) -> None:
+    """Rename each file that the run is about to replace, unless it is known to be the run's own."""
+    unknown = [
+        path
+        for path in (folder / name for name in drawn_files(header))
+        if path.is_file() and path.name not in header.get("checksums", {})
+        if not was_written_by("report", path)
+    ]
+    for path in (*edited_files(folder, header), *unknown):
+        marks = itertools.chain(["kept"], (f"kept-{number}" for number in itertools.count(2)))
+        places = (path.with_suffix(f".{mark}{path.suffix}") for mark in marks)
+        with writing_to(kept := next(place for place in places if not place.exists())):
+            path.rename(kept)
+        warn(f"{path} may hold your changes, so it is kept as {kept.name}.")

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from robustkit.runs import train
-from robustkit.runs.attack.paired import Paired
+from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import Flag, Outcome, ThreatInfo
 from robustkit.runs.base import Record, Schema
-from robustkit.runs.clean_changes import CleanChanges
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, HardenSettings
 from robustkit.runs.stats import Fraction
@@ -115,6 +114,24 @@ class Detection(Record):
     """For a head without a bias, the threshold that holds the false positive rate."""
     dev: Metrics | None = None
     """The figures of the saved checkpoint, if its bias was lowered after the last epoch."""
+
+
+class ChangedWord(NamedTuple):
+    old: str
+    new: str
+    times: int
+
+
+class CleanChanges(Record):
+    """Clean rows are rows that no attack has edited. Of a detector's, only the negative ones count,
+    since the positive ones may hold disguises of their own."""
+
+    rows: Fraction
+    """The share of the rows that the repair changes."""
+    words: Fraction
+    """The share of their words that it changes."""
+    top_words: list[ChangedWord]
+    """The most frequent changes, the most frequent first."""
 
 
 class HardenRun(TrainRun):

@@ -9,9 +9,8 @@ from torch import nn
 from robustkit.core.errors import InputError, RobustkitError, listing
 from robustkit.core.files import cache_folder, writing_to
 from robustkit.core.progress import log_progress, warn
-from robustkit.runs.folder import read_header
-from robustkit.runs.own_files import edited_files
-from robustkit.runs.resume_checks import folder_name
+from robustkit.runs.folder import edited_files, read_header
+from robustkit.runs.session import folder_name
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun
 from robustkit.training.loop import fit
 from robustkit.training.task import TrainingTask

@@ -13,12 +13,12 @@ import robustkit
 from defenses.setting import Setting
 from defenses.tables import gain
 from robustkit import InputError, RobustkitError
-from robustkit.api.options import configure
 from robustkit.attacks import Threat
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses import Step
 from robustkit.defenses.compose import stack_defenses
 from robustkit.defenses.registry import DEFENSES
+from robustkit.inputs.options import configure
 from robustkit.runs.session import Interrupted
 from robustkit.runs.settings import AttackSettings
 from robustkit.runs.train import Schedule

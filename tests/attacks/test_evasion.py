@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attacks.evasions import halves, holds
-from robustkit.api.attack.recipes import compose
+from robustkit.attacks.running.composition import compose
 from robustkit.attacks.spaces.kinds import GENERATED
 from robustkit.attacks.threats import evasion, typo, union
 from robustkit.lexicon.homoglyphs import look_alikes

@@ -9,8 +9,8 @@ import pytest
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.attack.plan import plan_attack
-from robustkit.api.detector_sample import DetectorSampler
+from robustkit.attacks.running.plan import plan_attack
+from robustkit.tasks.detector.sample import DetectorSampler
 from tests import toys
 from tests.serving import mocks
 

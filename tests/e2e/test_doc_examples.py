@@ -9,7 +9,8 @@ from nbclient import NotebookClient
 
 from robustkit.probes.registry import PROBES
 from robustkit.runs import audit, certify, harden, probe, train
-from robustkit.runs.attack import paired, records
+from robustkit.runs.attack import evidence as paired
+from robustkit.runs.attack import records
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [

@@ -16,11 +16,11 @@ import pytest
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.train.splits import RawSplits
 from robustkit.core.cache import cached
 from robustkit.data.dataset import load_dataset
 from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import load_model
+from robustkit.training.sources import RawSplits
 from tests import toys
 
 MODEL = """

@@ -8,9 +8,9 @@ import pytest
 
 import robustkit
 from robustkit import InputError, RobustkitError
-from robustkit.api import options
 from robustkit.attacks import Cap, Constraint, Recipe, Search, Threat, WordSpace
 from robustkit.defenses import Data, Step
+from robustkit.inputs import options
 from robustkit.models import Ability, Model, load_model
 from robustkit.probes import Findings, ProbeRow, RowProbe
 from tests import toys

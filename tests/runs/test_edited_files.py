@@ -8,7 +8,7 @@ import pytest
 
 import robustkit
 from robustkit import InputError
-from robustkit.api.harden import run as hardening
+from robustkit.defenses.hardening import run as hardening
 from robustkit.runs.session import Interrupted
 from tests import toys
 

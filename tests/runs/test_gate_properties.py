@@ -10,8 +10,8 @@ import pytest
 from scipy.special import softmax
 
 import robustkit
-from robustkit.api.audit.parts import AuditSession
 from robustkit.attacks import Cap, Threat
+from robustkit.auditing.run import AuditSession
 from tests.toys import Table, tiny
 
 WORDS = ["aa", "bb", "cc", "dd", "ee", "ff", "it", "so"]

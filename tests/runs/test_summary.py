@@ -6,7 +6,7 @@ import pytest
 from scipy.special import xlogy
 from scipy.stats import binomtest
 
-from robustkit.runs.attack.paired import paired
+from robustkit.runs.attack.evidence import paired
 from robustkit.runs.attack.records import AttackSummary
 from robustkit.runs.stats import wilson
 from tests.toys import SENTENCES, Keywords, Suffix, recipe, tiny

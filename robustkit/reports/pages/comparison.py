@@ -29,8 +29,8 @@ from robustkit.runs.attack.compare import (
     contrasts,
     tabulate,
 )
+from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.gates import reasons_to_doubt
-from robustkit.runs.attack.paired import Paired
 from robustkit.runs.harden import UNSEEN
 from robustkit.runs.stats import SIGNIFICANT
 

@@ -16,7 +16,7 @@ from robustkit.reports.verdict import repair_of, verdict
 from robustkit.runs.attack.imbalance import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.audit import AuditPartRecords
-from robustkit.runs.own_files import REPORT
+from robustkit.runs.folder import REPORT
 from robustkit.runs.stats import Fraction
 
 _EXAMPLES = 3

@@ -17,7 +17,7 @@ from robustkit.reports.terminal.train import (
     location,
     rows_and_time,
 )
-from robustkit.runs.attack.paired import Paired
+from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.harden import (
     AFTER,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from robustkit.runs.attack.paired import Paired, holds, paired
+from robustkit.runs.attack.evidence import Paired, holds, paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 
 

@@ -1,1 +1,0 @@
-"""The `attack` verb: `plan` checks the request, and `run` carries it out."""

@@ -1,1 +1,0 @@
-"""The `probe` and `explain` verbs, with a planner for each family of probes."""

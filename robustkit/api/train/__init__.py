@@ -1,1 +1,0 @@
-"""The `train` verb, and the setup that `harden` and the retraining probes share."""

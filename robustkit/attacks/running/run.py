@@ -1,0 +1,181 @@
+"""The `attack` verb."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from robustkit.api.redaction import redactable
+from robustkit.api.results import AttackResult
+from robustkit.attacks.engine.runner import AttackRunner
+from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
+from robustkit.attacks.running.distributed import Work, gather_rows, run_worker, share_rows
+from robustkit.attacks.running.plan import AttackPlan, plan_attack
+from robustkit.attacks.running.preconditions import check_gates
+from robustkit.attacks.running.session import AttackSession, own_folder
+from robustkit.attacks.running.trigger import fit_trigger, with_phrase
+from robustkit.attacks.scheduler import Scheduler
+from robustkit.core.distributed import process_group
+from robustkit.core.errors import count
+from robustkit.core.progress import Progress, announce, log_progress
+from robustkit.data.dataset import DataSource, Row
+from robustkit.inputs import options as opt
+from robustkit.inputs.metering import limit_texts, metered
+from robustkit.inputs.sources import data_source
+from robustkit.runs.attack.baseline import compare
+from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
+
+
+@redactable
+def attack(
+    model: Any,
+    data: DataSource | None = None,
+    *,
+    text: str | Sequence[str] | None = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> AttackResult:
+    """Attack a classifier on each row of the data, and save the run. The same call resumes it.
+
+    Args:
+        model: A hub name, a folder, a URL, `"file.py:name"`, a function from a list of texts to
+            scores, a `Model`, or anything else that `load_model` takes.
+        data: A data file, a DataFrame, or a list of strings, of dicts or of `(text, label)` tuples.
+        text: One text, or the two of a pair, in place of `data`.
+        out: The run folder. The default is under `./runs`, and follows from the other arguments.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
+        **options: The command line's options with underscores, such as `threat="typo"` or
+            `limit=200`. `attack` also takes `Recipe` objects, and `threat` takes `Threat` objects.
+
+    Returns:
+        The saved run. A missed gate raises nothing, so read `result.summary.passed`.
+
+    Raises:
+        InputError: For input that cannot be used, before anything is written.
+        StoppedEarly: If `max_queries` is reached or the server fails. The rows so far are saved.
+    """
+    options = opt.gather(config, options | {"out": out})
+    out = options.pop("out", None)
+    announce("Reading the data and loading the model…", shown=progress)
+    with metered(ATTACK.kind, model, data, options, out, not fresh, progress):
+        plan = plan_attack(model, data_source(data, text), options, progress)
+        run = plan.new_header()
+        folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
+        return run_attack(AttackSession(folder, run, fresh, progress, plan))
+
+
+def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
+    """Open the session, and attack the rows that its folder still lacks."""
+    plan, run, group = session.plan, session.run, process_group()
+    if not group.is_main_process:
+        run_worker(group, plan, partial(_work, plan))
+    baseline = check_gates(run, plan.rows, session.folder)
+    limit_texts(plan.model, plan.most_queries, run.model.random)
+    with session.open():
+        try:
+            _attack_remaining_rows(session)
+        except StochasticModelDetected:
+            message = "The model is non-deterministic. Restarting with repeated sampling."
+            announce(message, session.shown)
+            group.continue_alone()
+            session.discard_records()
+            run.model.random = True
+            _attack_remaining_rows(session)
+        group.continue_alone()
+        if baseline:
+            run.comparison = compare(baseline, run, session.folder.rows())
+    return AttackResult(session.folder.path)
+
+
+def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
+    plan, run, group = session.plan, session.run, process_group()
+    rows = [row for row in plan.rows if row.index not in session.done]
+    if not rows:
+        share_rows(group, run, rows)
+        log_progress("Every row was done before. --fresh attacks them again.", session.shown)
+        return
+    if plan.trigger.rows and run.trigger is None:
+        fitting = count(len(plan.trigger.rows), "other row")
+        announce(f"Fitting the trigger on {fitting}…", session.shown)
+    flipped = sum(record.outcome.flipped for record in session.folder.rows())
+    with Progress(len(plan.rows), len(session.done), "rows", session.shown) as bar:
+
+        def tally(record: AttackRow) -> None:
+            nonlocal flipped
+            flipped += record.outcome.flipped
+            bar.advance(note=f"{flipped:,} flipped")
+
+        work = _work(plan, run, bar.pulse, tally)
+        session.save_header()
+        share_rows(group, run, rows)
+        with _rare_garbage_collection():
+            gather_rows(group, rows, work, session.append, tally)
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """A search keeps many small objects and few cycles, which Python would scan again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, 3, 3)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def _work(
+    plan: AttackPlan,
+    run: AttackRun,
+    on_pulse: Callable[[], None] = lambda: None,
+    on_finish: Callable[[AttackRow], None] = lambda record: None,
+) -> Work:
+    """Set the engine up, and note in the header its precision and any trigger that it fits."""
+    victim, run.arithmetic = _choose_victim(plan, run)
+    if run.trigger is None:
+        scheduler = Scheduler(plan.batch_size, on_pulse)
+        run.trigger = fit_trigger(plan.recipes, plan.trigger, victim, scheduler)
+    runner = AttackRunner(
+        plan.model,
+        victim,
+        with_phrase(plan.recipes, run.trigger),
+        plan.limits,
+        plan.classes,
+        plan.target,
+        run.settings.seed,
+        plan.language,
+        plan.judge,
+        plan.positive,
+        plan.summed,
+        run.kinds,
+    )
+
+    def work(rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:
+        def after_batch() -> None:
+            on_pulse()
+            on_batch()
+
+        return Scheduler(plan.batch_size, after_batch).run(map(runner.attack, rows), on_finish)
+
+    return work
+
+
+def _choose_victim(plan: AttackPlan, run: AttackRun) -> tuple[Victim, PrecisionInfo]:
+    """Choose the precision of the search. A resumed run keeps the one it began in, if it can."""
+    model, earlier, own = plan.model, run.arithmetic, plan.model.traits.precision
+    if run.model.random:
+        info = PrecisionInfo(search=own, verdicts=own, device=model.device)
+        return Victim.stochastic(model), info
+    scorer = model.scorer(run.settings.precision, plan.samples, earlier.search if earlier else None)
+    note = earlier.note if earlier else scorer.note
+    if earlier and earlier.search != scorer.name:
+        note = f"Earlier rows were searched in {earlier.search}, which does not run here."
+    # A float32 pass is either right or far off, so a few texts are enough to check it.
+    victim = Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))
+    return victim, PrecisionInfo(search=scorer.name, verdicts=own, device=model.device, note=note)

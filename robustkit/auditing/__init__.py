@@ -1,0 +1,1 @@
+"""An audit: its parts, and how they run one after another."""

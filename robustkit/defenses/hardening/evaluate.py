@@ -1,0 +1,143 @@
+"""The last step of `harden`: attacking each model afresh on the same dev rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from robustkit.api.results import AttackResult
+from robustkit.attacks.running.run import attack
+from robustkit.core.progress import log_progress
+from robustkit.data.dataset import DataSource
+from robustkit.defenses.hardening.plan import HardenPlan
+from robustkit.inputs.sources import model_source, sampled_strings
+from robustkit.repair.standalone import SOURCE_FILE
+from robustkit.runs.attack.evidence import is_right, pair
+from robustkit.runs.harden import (
+    AFTER,
+    BEFORE,
+    CONTROL,
+    REPAIRED,
+    UNSEEN,
+    AttackedModel,
+    BeforeAndAfter,
+    HardenRun,
+)
+from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
+from robustkit.text.languages import ENGLISH, detect_script
+from robustkit.training.sources import RawSplits
+from robustkit.training.splits import Splits
+
+
+class _Attacks(NamedTuple):
+    """One model's two attacks."""
+
+    trained_on: AttackResult
+    unseen: AttackResult
+
+    def record(self) -> AttackedModel:
+        own, unseen = map(_attacked_model, self)
+        return own.model_copy(update={"unseen": unseen})
+
+
+@dataclass
+class Evaluator:
+    """Attacks models into the run's subfolders. The judge is off, since it does not change robust
+    accuracy."""
+
+    plan: HardenPlan
+    run: HardenRun
+    splits: Splits
+    sources: RawSplits
+    out: Path
+    shown: bool
+    has_scores: bool = True
+
+    def trained(self, given: Any, control: Path | None) -> BeforeAndAfter:
+        """`given` is MODEL if it had a head. `control` was trained without the defense."""
+        start = None if given is None else self._side(given, BEFORE, "the model before hardening")
+        called = "the control model, trained without the defense"
+        plain = self._side(control, CONTROL if start else BEFORE, called) if control else None
+        held = {"threshold": self.run.as_deployed().settings.threshold}
+        after = self._side(self.out, AFTER, "the hardened checkpoint", **held)
+        repaired = self._side(self.out, REPAIRED, "it behind its repair", **self._deployed() | held)
+        found = self._compared(start or plain, after)
+        found.plain = plain.record() if start and plain else None
+        found.defense = pair(plain.trained_on.rows(), after.trained_on.rows()) if plain else None
+        found.repaired = repaired.record()
+        found.repair = pair(after.trained_on.rows(), repaired.trained_on.rows())
+        if before := start or plain:
+            found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
+        return found
+
+    def repaired_only(self, given: Any) -> BeforeAndAfter:
+        length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
+        before = self._side(given, BEFORE, "the model as it is", **length)
+        return self._compared(
+            before, self._side(given, AFTER, "it behind its repair", **self._deployed())
+        )
+
+    def _compared(self, before: _Attacks | None, after: _Attacks) -> BeforeAndAfter:
+        first, second = before and before.trained_on, after.trained_on
+        return BeforeAndAfter(
+            threat=second.run.threat,
+            before=before.record() if before else None,
+            after=after.record(),
+            clean=pair(first.rows(), second.rows(), is_right) if first else None,
+            robust=pair(first.rows(), second.rows()) if first else None,
+            unseen_attack=self._unseen_attack(),
+            on_seen_rows=self.run.dev_may_be_seen,
+        )
+
+    def _deployed(self) -> dict[str, Any]:
+        return {
+            "preprocess": f"{self.out.resolve() / SOURCE_FILE}:repair",
+            "windows": self.plan.settings.windows,
+        }
+
+    def _unseen_attack(self) -> str:
+        is_latin = detect_script(sampled_strings(self.sources.train, None)) == ENGLISH
+        suits = is_latin and self.has_scores and not self.plan.settings.windows
+        return self.plan.evaluation.unseen or ("deepwordbug" if suits else "transforms")
+
+    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
+        settings, evaluation = self.plan.settings, self.plan.evaluation
+        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields}
+        shared |= {"protect", "seed", "redact"}
+        options = settings.model_dump(include=shared - {"batch_size", "windows"})
+        if not self.run.is_trained:
+            options["batch_size"] = settings.batch_size
+        if self.run.is_trained and not self.run.model.multi_label:
+            options["labels"] = self.splits.classes
+        data, columns = self._data()
+        options |= columns | {"limit": evaluation.rows, "budget": evaluation.budget} | deployed
+        options |= {"no_judge": True, "progress": self.shown}
+        limits = settings.model_dump(include=ThreatSettings.model_fields.keys() - {"synonyms"})
+        log_progress(f"Attacking {called}.", self.shown)
+        own: dict[str, Any] = (
+            options | limits | {"threat": self.plan.threat, "out": self.out / name}
+        )
+        other: dict[str, Any] = options | {
+            "attack": self._unseen_attack(),
+            "out": self.out / (name + UNSEEN),
+        }
+        return _Attacks(attack(model, data, **own), attack(model, data, **other))
+
+    def _data(self) -> tuple[DataSource, dict[str, Any]]:
+        """The dev rows without those that are in DATA too, and the options that read them."""
+        source, dataset = self.sources.dev_data, self.sources.dev
+        assert source is not None
+        assert dataset is not None
+        texts = {row.fields for row in dataset.rows if row.has_text}
+        shared, table = texts - (self.sources.unseen_dev() or texts), dataset.table
+        if model_source(source) and not shared:
+            return source, {}
+        cells = zip(dataset.rows, table.rows, strict=True)
+        kept = (each for row, each in cells if row.fields not in shared)
+        columns = {"text_column": dataset.text_columns, "label_column": dataset.label_column}
+        rows = [dict(zip(table.columns, each, strict=True)) for each in kept]
+        return rows, columns | FileSettings().model_dump()
+
+
+def _attacked_model(result: AttackResult) -> AttackedModel:
+    shared = {name: value for name, value in result.summary if name in AttackedModel.model_fields}
+    return AttackedModel(model=result.run.model.name, **shared)

@@ -1,0 +1,189 @@
+"""From the options of `harden` to defenses that are ready to train."""
+
+from typing import Any, NamedTuple
+
+from robustkit.attacks.parts import Resources, WrongLanguage
+from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.running.composition import joined, named_threat, parts_of, threat_builders
+from robustkit.attacks.running.resources import read_unlabeled, wrong_language
+from robustkit.attacks.spaces.kinds import KIND_PLUGINS
+from robustkit.attacks.threats import THREATS, Threat
+from robustkit.core.errors import InputError, count, listing
+from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
+from robustkit.data.dataset import DataSource
+from robustkit.defenses.base import Defense, Kit
+from robustkit.defenses.compose import DefenseStack, stack_defenses
+from robustkit.defenses.padded import Padded, window_tokens
+from robustkit.defenses.registry import DEFENSES
+from robustkit.inputs import options as opt
+from robustkit.inputs.sources import find_language, model_source
+from robustkit.models.hf.additive import AdditiveModel
+from robustkit.repair.tables import CYRILLIC_OR_GREEK
+from robustkit.repair.texts import Repair
+from robustkit.runs.harden import Evaluation
+from robustkit.runs.settings import HardenSettings
+from robustkit.tasks.detector.sample import positive_classes
+from robustkit.text.languages import CHINESE
+from robustkit.text.words import Fields
+from robustkit.training.normalizer import with_clean_up
+from robustkit.training.setup import TrainingSetup, settable
+from robustkit.training.sources import RawSplits
+
+
+class HardenPlan(NamedTuple):
+    """What `harden` was asked to do, after checking."""
+
+    settings: HardenSettings
+    stack: DefenseStack
+    threat: Threat
+    members: list[Threat]
+    """The threats of which `threat` is the union."""
+    evaluation: Evaluation
+    unlabeled: DataSource | None
+    arguments: dict[str, dict[str, Any]]
+    plugins: dict[str, str]
+    """The versions of the packages whose defenses and threats the run uses."""
+    names_defense: bool
+    """Whether the user chose the defenses."""
+
+
+def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
+    """`defense` and `threat` may hold the user's own objects; the settings keep their names."""
+    asked, unlabeled = options.get("defense", ()), options.get("unlabeled")
+    asked = asked if isinstance(asked, list | tuple) else [asked]
+    own = {each.name: each for each in asked if isinstance(each, Defense)}
+    named = {"unlabeled": model_source(unlabeled)}
+    named_defenses = {"defense": [getattr(each, "name", each) for each in asked]} if own else {}
+    settings = opt.validate(HardenSettings, named_threat(options) | named | named_defenses)
+    names = tuple(dict.fromkeys(name if name in own else name.lower() for name in settings.defense))
+    kinds = {name: DEFENSES[name] for name in names if name not in own}
+    builders = threat_builders(settings, options.get("threat"))
+    methods = opt.by_name(kinds, builders, {"evaluation": Evaluation}, settable(model))
+    arguments = opt.configure(methods, settings.set)
+    stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
+    if unlabeled is not None and not stack.pretraining:
+        raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
+    if settings.windows and not settings.positive:
+        raise InputError("--windows is for a detector. Name its labels with --positive.")
+    if stack.smoothing and (settings.positive or settings.threshold):
+        raise InputError(
+            f"{stack.smoothing.name} predicts by a vote, to which no threshold applies. Leave out "
+            "--positive and --threshold, or choose another defense."
+        )
+    evaluation = Evaluation(**arguments["evaluation"])
+    if evaluation.unseen and ATTACKS[evaluation.unseen.lower()]().name == "standard":
+        raise InputError("evaluation.unseen must name an attack with edits of its own.")
+    members = [build(**arguments[name]) for name, build in builders.items()]
+    return HardenPlan(
+        settings.model_copy(update={"defense": names, "set": opt.flatten(arguments)}),
+        stack,
+        joined(members, settings),
+        members,
+        evaluation,
+        unlabeled,
+        arguments,
+        DEFENSES.versions(kinds) | THREATS.versions(builders) | KIND_PLUGINS.versions(builders),
+        bool(asked),
+    )
+
+
+def prepare_defenses(
+    plan: HardenPlan, setup: TrainingSetup, sources: RawSplits, repair: Repair
+) -> DefenseStack:
+    """Prepare the tokenizer and each defense, and record a fingerprint of what they learn from."""
+    settings, plain, run = plan.settings, setup.task, setup.run
+    resources = Resources(plain.model, language=find_language(settings, sources.train))
+    kit = Kit(
+        plain.model,
+        plain.splits,
+        _unlabeled(plan, setup),
+        plan.threat,
+        resources,
+        settings.seed,
+        settings.precision,
+        run.notes,
+        repair=repair,
+        detector=setup.detector,
+        positive=tuple(positive_classes(settings.positive, setup.detector or plain.model)),
+        had_head=setup.had_head,
+        is_smoothed=plan.stack.smoothing is not None,
+    )
+    if kit.positive and not any(each.label in kit.positive for each in plain.splits.train):
+        raise InputError(f"No training row has a --positive label: {listing(settings.positive)}.")
+    stack = _with_windows(plan, kit) if settings.windows else plan.stack
+    if not (stack.is_plain or stack.smoothing or isinstance(plain.model, AdditiveModel)):
+        _add_normalizer(kit)
+    for defense in stack.defenses:
+        plain.model.require(defense.needs, by=defense.name)
+        try:
+            defense.prepare(kit)
+        except WrongLanguage as need:
+            raise wrong_language(defense.name, need, resources.language, settings) from None
+    if not run.model.classes and settings.epochs:
+        raise InputError(
+            f"Without labels nothing is fine-tuned. Use --set {defense.name}.epochs=N."
+        )
+    if sources.dev:
+        prepare_threat(plan, resources)
+    elif (settings.threat or settings.synonyms) and not kit.sources:
+        raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
+    parts = (*plan.stack.defenses, *parts_of(plan.members))
+    kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))
+    run.fingerprints.teacher = fingerprint(kit.sources, kit.unlabeled)
+    return stack
+
+
+def prepare_threat(plan: HardenPlan, resources: Resources) -> None:
+    """Check that the evaluation can run, before any training."""
+    try:
+        plan.threat.space.prepare(resources)
+    except WrongLanguage as need:
+        by = "The attack on --dev"
+        raise wrong_language(by, need, resources.language, plan.settings) from None
+
+
+def _add_normalizer(kit: Kit) -> None:
+    tokenizer, texts = kit.model.tokenizer, [each.fields for each in kit.material.train]
+    is_latin = kit.resources.language not in (CHINESE, *CYRILLIC_OR_GREEK)
+    if (cleaning := with_clean_up(tokenizer.raw, texts, is_latin)) is None:
+        kit.notes.append(
+            "The tokenizer has code of its own, so tokenizer.json cannot hold the Unicode "
+            "clean-up. The repair does it."
+        )
+    else:
+        tokenizer.raw = cleaning
+
+
+def _with_windows(plan: HardenPlan, kit: Kit) -> DefenseStack:
+    """Make a window the checkpoint's length limit, and add padded texts to the training."""
+    tokenizer = kit.model.tokenizer
+    if len(kit.material.train[0].fields) > 1:
+        raise InputError("--windows is for single texts, and the data has pairs. Leave it out.")
+    if not tokenizer.raw.is_fast or tokenizer.raw.truncation_side != "right":
+        raise InputError("--windows needs a tokenizer.json that truncates on the right.")
+    size = plan.settings.max_length or window_tokens(kit)
+    tokenizer.max_length = tokenizer.raw.model_max_length = size
+    tokenizer.truncation = True
+    kit.notes.append(
+        f"The checkpoint now reads no more than one window of {size} tokens, so deploy it with its "
+        "windows."
+    )
+    padded = Padded()
+    defenses, data = [*plan.stack.defenses, padded], [*plan.stack.data, padded]
+    return plan.stack._replace(defenses=defenses, data=data)
+
+
+def _unlabeled(plan: HardenPlan, setup: TrainingSetup) -> list[Fields]:
+    splits = setup.task.splits
+    if plan.unlabeled is None:
+        return [each.fields for each in splits.train]
+    texts = [r.fields for r in read_unlabeled(plan.unlabeled, plan.settings).rows if r.has_text]
+    compared = {each.fields for each in splits.dev} if setup.run.dev else set()
+    kept = [text for text in texts if text not in compared]
+    if not kept:
+        raise InputError(
+            "--unlabeled has no text that --dev lacks. Give other texts to pretrain on."
+        )
+    if shared := len(texts) - len(kept):
+        setup.run.notes.append(f"Left out of --unlabeled: {count(shared, 'text')} of --dev.")
+    return kept

@@ -1,0 +1,166 @@
+"""Fitting the repair, which is all that `harden` does for a model that cannot be trained."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from robustkit.attacks.parts import Resources
+from robustkit.attacks.running.plan import SERVED_BUDGET
+from robustkit.core import __version__
+from robustkit.core.distributed import process_group
+from robustkit.core.errors import InputError
+from robustkit.defenses.hardening.evaluate import Evaluator
+from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
+from robustkit.inputs.metering import limit_texts
+from robustkit.inputs.options import PathLike
+from robustkit.inputs.sources import (
+    find_language,
+    model_info,
+    run_folder,
+    setup_of,
+    trial_texts,
+)
+from robustkit.models import Ability, Model, load_model
+from robustkit.models.loading import window_words
+from robustkit.repair.changes import changed_words
+from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
+from robustkit.repair.tables import Tables, fit_tables, repair_of
+from robustkit.repair.texts import Repair
+from robustkit.runs.harden import HARDEN, ChangedWord, CleanChanges, HardenFolder, HardenRun
+from robustkit.runs.session import reason_to_repeat
+from robustkit.runs.stats import wilson
+from robustkit.runs.train import TrainRun
+from robustkit.text.languages import ENGLISH
+from robustkit.text.names import match_label
+from robustkit.text.words import Fields
+from robustkit.training.session import TrainingSession
+from robustkit.training.sources import RawSplits, make_splits
+from robustkit.training.splits import Splits
+
+_ATTACKS = 4  # two on the model as it is, and two behind the repair
+
+
+def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
+    """Fit the repair to the training rows alone, so that the dev rows can measure it."""
+    language = find_language(plan.settings, sources.train)
+    if language != ENGLISH:
+        run.notes.append(
+            "The data is not English, so the repair undoes only invisible characters, homoglyphs "
+            "and fonts. It corrects no spelling."
+        )
+    return fit_tables([field for each in splits.train for field in each.fields], language)
+
+
+def save_fitted(
+    tables: Tables, repair: Repair, splits: Splits, session: TrainingSession[HardenRun]
+) -> None:
+    """Write the repair's files, and record what it changes in rows that it was not fitted to."""
+    run = session.run
+    positive = {match_label(label, splits.classes) for label in run.settings.positive}
+    if run.model.multi_label and run.settings.positive:
+        positive = set(range(1, len(splits.classes)))
+    rows = [each.fields for each in splits.dev if each.label not in positive]
+    run.clean_changes = clean_changes(repair, rows, run.settings.redact)
+    session.save_files(partial(save_repair, tables))
+
+
+def refuse_earlier_repair(folder: HardenFolder) -> None:
+    """A finished run is not trained again, but it must not pass for one of this robustkit."""
+    source, version = folder.path / SOURCE_FILE, folder.header().versions.get("robustkit")
+    if version != __version__ and source.is_file() and not is_current(source):
+        raise InputError(
+            f"{source} is the repair of robustkit {version}, which this release has mended. Add "
+            "--fresh to harden again, or give another --out."
+        )
+
+
+class _RepairSession(TrainingSession[HardenRun]):
+    def reason_to_repeat(self, saved: HardenRun) -> str | None:
+        """There is no checkpoint to lose, and a function may have changed since it was measured."""
+        return reason_to_repeat(saved, self.run)
+
+
+def repair_alone(
+    source: Any,
+    given: Model,
+    sources: RawSplits,
+    plan: HardenPlan,
+    out: PathLike | None,
+    fresh: bool,
+    shown: bool,
+) -> Path:
+    """Fit the repair, and with `--dev` attack the model with and without it. Return the folder."""
+    settings = plan.settings
+    _refuse_training(given, plan)
+    if settings.windows and window_words(given, None) is None:
+        raise InputError(
+            f"repair.py cannot cut windows as {given.name} reads them. Leave out --windows, or "
+            "give the model as a function."
+        )
+    model = load_model(given, threshold=settings.threshold, positive=settings.positive)
+    model.prepare(trial_texts(sources.train, sources.train.rows), sources.train.labels())
+    model.require({Ability.LABELS}, by="Measuring the repair")
+    heads = model.multilabel_classes if settings.positive else ()
+    splits, header = make_splits(sources, settings, model.classes, heads)
+    if sources.dev:  # the model may have been fitted to any other row, so only these are attacked
+        prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
+    tables = fit_repair(splits, sources, plan, header)
+    header.model = model_info(source, model)
+    header.fingerprints.model, header.fingerprints.setup = (
+        model.fingerprint(),
+        setup_of(source, model),
+    )
+    run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
+    run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
+    folder = HardenFolder(run_folder(out, run), HARDEN)
+    if sources.dev:
+        budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
+        limit_texts(model, _ATTACKS * min(plan.evaluation.rows, len(sources.dev)) * (budget + 1))
+    with _RepairSession(folder, run, fresh, shown).open() as session:
+        process_group().continue_alone()
+        if session.has_work:
+            save_fitted(tables, repair_of(tables), splits, session)
+        if session.has_work and sources.dev:
+            has_scores = Ability.SCORES in model.abilities
+            evaluator = Evaluator(plan, run, splits, sources, folder.path, shown, has_scores)
+            run.evaluation = evaluator.repaired_only(source)
+    return folder.path
+
+
+def _refuse_training(model: Model, plan: HardenPlan) -> None:
+    asked = {
+        "--defense": plan.names_defense and not plan.stack.is_plain,
+        "--epochs": plan.settings.epochs,
+        "--unlabeled": plan.unlabeled is not None,
+        **{
+            f"--set {key}": key.startswith(("train.", *plan.settings.defense))
+            for key in plan.settings.set
+        },
+    }
+    if flag := next((flag for flag, is_given in asked.items() if is_given), None):
+        raise InputError(
+            f"{model.name} cannot be fine-tuned, so `harden` only fits a repair in front of it. "
+            f"Leave out {flag}."
+        )
+
+
+MOST_ROWS = 5000
+_MOST_WORDS = 200_000  # a few seconds' work
+_LISTED, _LONGEST = 50, 60  # changes, and the characters of one
+
+
+def clean_changes(repair: Repair, rows: Sequence[Fields], redact: bool) -> CleanChanges | None:
+    """Return None if the rows have no words. With `redact`, only the shares are recorded."""
+    taken, room = [], _MOST_WORDS
+    for fields in rows[:MOST_ROWS]:
+        taken.append(fields)
+        if (room := room - sum(len(field.split()) for field in fields)) < 0:
+            break
+    found = changed_words(repair, taken)
+    shares = wilson(found.changed_rows, len(taken)), wilson(found.changed, found.words)
+    if shares[0] is None or shares[1] is None:
+        return None
+    listed = [] if redact else found.changes.most_common(_LISTED)
+    top = [ChangedWord(old[:_LONGEST], new[:_LONGEST], times) for (old, new), times in listed]
+    return CleanChanges(rows=shares[0], words=shares[1], top_words=top)

@@ -1,0 +1,1 @@
+"""A probe's run, with a planner for each family of probes."""

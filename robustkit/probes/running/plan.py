@@ -1,0 +1,41 @@
+"""What the planners of the three families of probes take and return."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from robustkit.inputs.sources import architecture
+from robustkit.runs.base import Line
+from robustkit.runs.probe import ProbeRun
+from robustkit.runs.settings import ProbeSettings
+
+
+class ProbeRequest(NamedTuple):
+    """What `probe` was asked."""
+
+    model: Any
+    data: Any
+    settings: ProbeSettings
+    given: dict[str, Any]
+    """The files and models that only some probes take, if they were given."""
+    arguments: dict[str, dict[str, Any]]
+    """The values of `--set`, by method."""
+    shown: bool
+
+
+@dataclass(frozen=True)
+class ProbePlan:
+    """A probe's run, checked and ready to start."""
+
+    run: ProbeRun
+    records: Callable[[set[int]], Iterator[Line]]
+    """Measures the records that are still missing, given the indices that are done."""
+    recheck: Callable[[Iterable[Any]], list[str]] = lambda saved: []
+    """Tells from the saved records what has changed, where no fingerprint can."""
+
+
+def untrained(source: Any) -> str | None:
+    """The architecture that MODEL names, unless a folder has that name."""
+    name = architecture(source)
+    return None if name and Path(source).is_dir() else name

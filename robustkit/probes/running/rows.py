@@ -1,0 +1,168 @@
+"""Plans a probe that measures a given model row by row."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from robustkit.api.results import AttackResult, load_attack
+from robustkit.core.errors import IncompatibleError, InputError
+from robustkit.core.hashing import fingerprint
+from robustkit.core.progress import Progress
+from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.data.rationales import read_rationales
+from robustkit.inputs.metering import limit_texts, queries_to_explain
+from robustkit.inputs.sources import (
+    batch_size,
+    classes_of,
+    data_info,
+    model_info,
+    open_model_for,
+    read_rows,
+    refuse_rows_past_limit,
+    same_scores,
+    setup_of,
+    trial_texts,
+    versions,
+)
+from robustkit.models import Ability, Model
+from robustkit.models.stochastic import is_stochastic
+from robustkit.probes.attribution.base import AttributionProbe
+from robustkit.probes.base import RowProbe
+from robustkit.probes.inputs import Subject
+from robustkit.probes.runner import ProbeInput, measure_rows
+from robustkit.probes.running.plan import ProbePlan, ProbeRequest, untrained
+from robustkit.runs.base import DataInfo
+from robustkit.runs.folder import HEADER
+from robustkit.runs.probe import ProbeFingerprints, ProbeRow, ProbeRun
+from robustkit.tasks.detector.sample import DetectorSampler
+from robustkit.text import Text, Variant
+from robustkit.text.names import match_label
+
+
+def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
+    source, data, settings = request.model, request.data, request.settings
+    if untrained(source):
+        raise InputError(
+            f"{probe.name} needs a trained model. Make one with: robustkit train {source} DATA "
+            "--out DIR."
+        )
+    attack = _attack_run(probe, data)
+    flips = list(attack.successes()) if attack else []
+    if attack and not flips:
+        raise InputError(f"{attack.folder} holds no flip, so there is nothing to compare.")
+    dataset = _flips(flips) if attack else read_rows(data, settings)
+    rows = dataset.sample(settings.limit, settings.sample_seed)
+    samples = trial_texts(dataset, rows)
+    rationales = read_rationales(dataset) if probe.reads_rationales else {}
+    model = open_model_for(dataset, source, settings)
+    model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
+    _require(probe, model)
+    if is_stochastic(model, samples):
+        raise IncompatibleError(
+            f"{model.name} is non-deterministic, so its scores cannot be explained."
+        )
+
+    matched = {} if attack else classes_of(dataset, model, settings)
+    sampler = DetectorSampler(settings, request.shown)
+    if balanced := [] if attack else sampler.take(dataset, model, matched, samples):
+        rows, samples = balanced, trial_texts(dataset, balanced)
+    refuse_rows_past_limit(model, dataset, rows)
+
+    def label(written: str | None) -> str | None:
+        index = matched.get(written or "", match_label(written or "", model.classes))
+        return (written or None) if index is None else model.classes[index]
+
+    tasks = [
+        ProbeInput(row.index, row.fields, label(row.label), None, rationales.get(row.index, ()))
+        for row in rows
+    ]
+    if attack:
+        tasks = [
+            task._replace(
+                index=flips[task.index].index,
+                edited=Variant(Text(task.fields), tuple(flips[task.index].edits)),
+            )
+            for task in tasks
+        ]
+        info = _attack_info(attack, len(flips), len(tasks))
+    else:
+        info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
+    queries = queries_to_explain((task.fields for task in tasks), probe.queries_per_word)
+    limit_texts(model, queries * (4 if attack else 1))  # both texts, for up to two targets
+    subject = Subject(model, samples, settings.seed, batch_size(settings, model))
+    probe.check(subject)
+    run = ProbeRun(
+        kind=probe.name,
+        model=model_info(source, model),
+        data=info,
+        settings=settings,
+        lines=len(tasks),
+        attack=info.source if attack else None,
+        notes=probe.notes(subject),
+        versions=versions(),
+        fingerprints=ProbeFingerprints(
+            model=model.fingerprint(),
+            setup=setup_of(source, model, settings.preprocess),
+            data=fingerprint(
+                [(*task[:3], task.edited and task.edited.edits, *task.rationale) for task in tasks]
+            ),
+        ),
+    )
+
+    def records(done: set[int]) -> Iterator[ProbeRow]:
+        if left := [task for task in tasks if task.index not in done]:
+            with Progress(len(tasks), len(done), "rows", request.shown) as bar:
+                for line in measure_rows(probe, subject, left):
+                    yield line
+                    bar.advance()
+
+    return ProbePlan(run, records, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
+
+
+def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
+    is_run = isinstance(data, str | os.PathLike) and (Path(data).expanduser() / HEADER).exists()
+    if not (is_run or isinstance(data, AttackResult)):
+        return None
+    if not probe.follows_attacks:
+        raise InputError(
+            f"{probe.name} takes a file as DATA. Only explain and agreement take an attack's run "
+            "folder; `robustkit export` turns one into a file."
+        )
+    return load_attack(data)
+
+
+def _flips(flips: list[Any]) -> Dataset:
+    return load_dataset([(*row.original, row.label) for row in flips])
+
+
+def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
+    folder = attack.folder.resolve()
+    changes = {"name": str(folder), "source": str(folder), "rows": flips, "sampled": sampled}
+    return attack.run.data.model_copy(update=changes | {"class_rows": {}, "balanced": False})
+
+
+def _require(probe: RowProbe[Any], model: Model) -> None:
+    try:
+        model.require(probe.needs, by=probe.name)
+    except IncompatibleError as error:
+        if isinstance(probe, AttributionProbe) and (advice := probe.advice(model)):
+            raise IncompatibleError(f"{error} {advice}") from None
+        raise
+    if Ability.ATTENTION in probe.needs:
+        model.pooling()
+
+
+def _rescore(subject: Subject, saved: Iterable[ProbeRow]) -> list[str]:
+    model, rows = subject.model, [row for row in saved if row.prediction]
+    for start in range(0, len(rows), subject.batch_size):
+        batch = rows[start : start + subject.batch_size]
+        now = model.probabilities([tuple(row.original) for row in batch])
+        if not all(
+            same_scores(
+                model, scores[model.classes.index(row.prediction or "")], row.probability or 0
+            )
+            for row, scores in zip(batch, now, strict=True)
+        ):
+            return ["the model scores the saved rows differently now"]
+    return []
