@@ -12,8 +12,8 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from robustkit.attacks import Recipe, WordSpace
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown
+from robustkit.data import REVIEWS
 from robustkit.data.dataset import load_dataset
-from robustkit.data.samples import REVIEWS
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 NLI = "cross-encoder/nli-MiniLM2-L6-H768"

@@ -13,8 +13,8 @@ from robustkit.auditing.repair import changes_in_clean_rows
 from robustkit.auditing.run import Auditor, AuditSession, audit_header, most_queries, plan_attacks
 from robustkit.core.errors import InputError
 from robustkit.core.progress import announce
+from robustkit.data import REVIEWS
 from robustkit.data.dataset import DataSource
-from robustkit.data.samples import REVIEWS
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import limit_texts, metered
 from robustkit.inputs.options import PathLike

@@ -19,8 +19,7 @@ from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.label_only import random_variants
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
-from robustkit.models.base import Model, Precision
-from robustkit.models.outputs import Scorer
+from robustkit.models.base import Model, Precision, Scorer
 from robustkit.text import Text, Variant
 from robustkit.text.words import Fields
 

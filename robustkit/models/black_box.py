@@ -8,10 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
-from robustkit.models.base import ROUNDING, Ability, Model, Precision, Traits, settle_close_calls
-from robustkit.models.consistency import answers_alone, distance
-from robustkit.models.logits import Array
-from robustkit.models.outputs import Scorer
+from robustkit.models.base import (
+    ROUNDING,
+    Ability,
+    Model,
+    Precision,
+    Scorer,
+    Traits,
+    settle_close_calls,
+)
+from robustkit.models.logits import Array, distance
 from robustkit.text.words import Fields
 
 T = TypeVar("T", bound=NDArray[Any])
@@ -140,3 +146,11 @@ def as_array(returned: Any) -> NDArray[Any]:
         return np.array(returned.tolist() if hasattr(returned, "tolist") else returned)
     except (ValueError, TypeError, RuntimeError):
         return np.array(None)
+
+
+def answers_alone(model: Model, texts: Sequence[Fields]) -> list[Array]:
+    """The model's own answer to each text alone. A server gets those requests side by side."""
+    if one_per_request := model.traits.one_per_request:
+        with one_per_request():
+            return list(model.logits(texts))
+    return [call_user_code(model.own_answer, text) for text in texts]

@@ -175,8 +175,8 @@ def window_words(model: Model, max_length: int | None) -> int | None:
 
 def _load_served(url: str, options: _Options, given: Mapping[str, Any]) -> Model:
     from robustkit.models.served.connection import Connection
-    from robustkit.models.served.formats.base import ApiOptions
     from robustkit.models.served.model import load_served
+    from robustkit.models.served.wire import ApiOptions
 
     if options.chat_template or (options.max_length and not options.windows):
         flag = "--chat-template" if options.chat_template else "--max-length"

@@ -95,3 +95,17 @@ def undecided_scores(logits: Array) -> Array:
 
 def _margin(gap: Array) -> Array:
     return np.asarray(np.maximum(np.logaddexp(0, gap), _LEAST_MARGIN))
+
+
+# Times a model's tolerance: far above rounding, and far below the error of a wrong computation.
+_LEEWAY = 20
+
+
+def distance(ours: Array, theirs: Array) -> float:
+    """Return the largest change in any gap between two logits of a text, given [..., class]."""
+    return float(np.ptp(ours - theirs, axis=-1).max())
+
+
+def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
+    """Whether two sets of logits for one text differ by no more than rounding can explain."""
+    return distance(ours, theirs) <= _LEEWAY * tolerance * max(float(np.abs(theirs).max()), 1)

@@ -1,4 +1,4 @@
-"""Detecting stochastic models, and estimating their predictions by repeated sampling."""
+"""Whether a model gives a text the same answer every time, and sampling one that does not."""
 
 import math
 from collections.abc import Sequence
@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError
+from robustkit.core.errors import InputError, call_user_code, describe
+from robustkit.core.redaction import quoted
 from robustkit.models.base import Model
-from robustkit.models.consistency import check_agreement
-from robustkit.models.logits import Array, safe_log, softmax
+from robustkit.models.black_box import answers_alone
+from robustkit.models.logits import Array, agree, safe_log, softmax
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.smoothed import Smoothed, count_votes
 from robustkit.text.words import Fields
 
 _SAME = 0.02  # in logits: a GPU's kernels may round differently from call to call
 _RECHECK_SAMPLES = 32  # samples
+_TRIED_ALONE = 4  # texts
 _CLEAR = 3.0  # standard errors by which a class must lead to count as the majority prediction
 
 
@@ -60,6 +62,35 @@ def check_determinism(model: Model, samples: Sequence[Fields]) -> DeterminismChe
             if not (stochastic := samples_differ(Sampler(model).sample(texts, _RECHECK_SAMPLES))):
                 raise
     return DeterminismCheck(sampled[:, 0], stochastic)
+
+
+def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
+    """Refuse a deterministic model whose batched scores differ from its scores for single texts."""
+    by_length = sorted(texts, key=lambda text: sum(map(len, text)))
+    tried = list(dict.fromkeys(by_length[: _TRIED_ALONE // 2] + by_length[-_TRIED_ALONE // 2 :]))
+    try:
+        batch = call_user_code(model.logits, tried)
+        alone = answers_alone(model, tried)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"A trial call of {model.name} failed. {describe(error):.300}") from error
+    for text, ours, theirs in zip(tried, batch, alone, strict=True):
+        if not agree(ours, theirs, model.traits.tolerance):
+            raise InputError(disagreement(model, text, ours, theirs))
+
+
+def disagreement(model: Model, text: Fields, ours: Array, theirs: Array) -> str:
+    """Write the error message for an adapter whose logits differ from the model's own."""
+
+    def said(logits: Array) -> str:
+        return f"{model.classes[logits.argmax()]} ({model.scores(logits).max():.4f})"
+
+    return (
+        f"robustkit misreads {model.name}: it finds {said(ours)} for {quoted(' | '.join(text))}, "
+        f"where the model itself answers {said(theirs)} to that text alone. Give it as a function "
+        "that classifies each text by itself."
+    )
 
 
 def samples_differ(sampled: Array) -> bool:

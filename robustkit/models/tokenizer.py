@@ -11,7 +11,7 @@ from typing import Any
 
 from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.hashing import is_users_own
-from robustkit.models.outputs import WordReader
+from robustkit.models.base import WordReader
 from robustkit.text import Text
 from robustkit.text.languages import is_chinese
 from robustkit.text.tokens import Span

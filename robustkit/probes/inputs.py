@@ -9,9 +9,9 @@ import numpy as np
 
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
+from robustkit.models.base import Scorer
 from robustkit.models.batching import batch_scale
 from robustkit.models.logits import Array, logit
-from robustkit.models.outputs import Scorer
 from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
 from robustkit.text.words import Fields, Word

@@ -12,7 +12,7 @@ from robustkit.attacks.goals import targeted, untargeted
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
 from robustkit.models import Ability, Model, load_model
-from robustkit.models.outputs import Scorer
+from robustkit.models.base import Scorer
 from robustkit.text import Edit
 from tests.toys import SENTENCES, Keywords, Suffix, only, recipe, repeats, tiny
 

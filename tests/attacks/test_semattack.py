@@ -16,7 +16,7 @@ from robustkit.lexicon.context_vectors import ROWS_PER_WORD, ContextIndex, Passa
 from robustkit.lexicon.wordnet import fitting_synonyms
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.auxiliary.encoders import ContextEncoder
-from robustkit.models.outputs import TokenValues
+from robustkit.models.base import TokenValues
 from robustkit.text import Text
 from tests.toys import SENTENCES, only, recipe, save, tiny
 

@@ -10,7 +10,7 @@ from rich.console import Console
 import robustkit
 from robustkit import InputError
 from robustkit.models import Ability, Model, load_model
-from robustkit.models.outputs import Embedded
+from robustkit.models.base import Embedded
 from robustkit.probes.attribution.methods import DEFAULT_METHODS, rollout
 from robustkit.probes.inputs import Subject
 from robustkit.text import Text

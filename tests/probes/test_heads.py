@@ -12,8 +12,8 @@ from scipy import stats
 
 import robustkit
 from robustkit import InputError
+from robustkit.data import NEGATIONS
 from robustkit.data.corpora import read_corpus
-from robustkit.data.samples import NEGATIONS
 from robustkit.models import load_model
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.probes.heads import trainer

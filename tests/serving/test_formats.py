@@ -8,9 +8,9 @@ import pytest
 
 from robustkit import InputError
 from robustkit.models import Ability, load_model
-from robustkit.models.served.formats.base import ApiOptions, Prediction, as_prediction
-from robustkit.models.served.formats.chat import ChatClassifier
-from robustkit.models.served.formats.classifiers import Kserve
+from robustkit.models.served.chat import ChatClassifier
+from robustkit.models.served.classifiers import Kserve
+from robustkit.models.served.wire import ApiOptions, Prediction, as_prediction
 from tests.serving import mocks
 from tests.serving.conftest import ROWS, TYPOS, local, manual_template, outcomes
 

@@ -18,7 +18,7 @@ from robustkit.attacks.constraints import (
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.core.hashing import seeded
-from robustkit.models.outputs import WordReader
+from robustkit.models.base import WordReader
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import is_too_long

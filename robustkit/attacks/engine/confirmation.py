@@ -17,8 +17,7 @@ from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
 from robustkit.models import stochastic
 from robustkit.models.base import NotALabel
-from robustkit.models.consistency import distance
-from robustkit.models.logits import Array
+from robustkit.models.logits import Array, distance
 from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added

@@ -14,11 +14,20 @@ from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Answer, Item, Service, Steps, characters
 from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import Ability, Model, NotALabel, Traits
+from robustkit.models.base import (
+    Ability,
+    Gradients,
+    Model,
+    NotALabel,
+    Scorer,
+    TokenValues,
+    Traits,
+    WordReader,
+)
 from robustkit.models.batching import batch_scale, similar_lengths
-from robustkit.models.consistency import agree, answers_alone, disagreement
-from robustkit.models.logits import Array
-from robustkit.models.outputs import Gradients, Scorer, TokenValues, WordReader
+from robustkit.models.black_box import answers_alone
+from robustkit.models.logits import Array, agree
+from robustkit.models.stochastic import disagreement
 from robustkit.text import Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import Fields

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from robustkit.core.errors import InputError, listing
 from robustkit.core.metering import uncounted
 from robustkit.lexicon.context_vectors import Passage
+from robustkit.models.base import TokenValues
 from robustkit.models.fast import pack
 from robustkit.models.hf.checkpoints import load_classifier, load_pretrained, load_sentence_encoder
 from robustkit.models.hf.download import fetch, pinned
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import softmax
-from robustkit.models.outputs import TokenValues
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
 

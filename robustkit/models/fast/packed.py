@@ -16,12 +16,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from robustkit.models.base import TokenValues
 from robustkit.models.batching import batch_scale, grouped
 from robustkit.models.fast.kernels import Kernel, Linear, filled, finish
 from robustkit.models.fast.layers import Group, real_tokens
 from robustkit.models.fast.layouts import Layout
 from robustkit.models.logits import Array
-from robustkit.models.outputs import TokenValues
 from robustkit.models.tokenizer import Tokenizer, Tokens, batch_token_spans, batch_tokens
 from robustkit.models.torch_utils import mode, reading, two_or_more
 from robustkit.text.words import Fields

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from robustkit.models.base import Gradients, Scorer
 from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Dense, Kernel, twin_of, widest_weight
 from robustkit.models.fast.layouts import NoLayout, find_layout
 from robustkit.models.fast.packed import PackedEncoder, PackedGradients
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Gradients, Scorer
 from robustkit.models.tokenizer import Tokenizer
 from robustkit.models.torch_utils import two_or_more
 from robustkit.text.words import Fields

@@ -15,9 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from robustkit.models.base import Ability, Pooling, Precision
+from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer, TokenValues
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.outputs import Focus, Scorer, TokenValues
 from robustkit.models.tokenizer import batch_token_spans
 from robustkit.models.torch_utils import exact_cudnn, mode, two_or_more, without_cudnn
 from robustkit.text.words import Fields

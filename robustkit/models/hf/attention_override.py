@@ -13,8 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from robustkit.models.base import Pooling
-from robustkit.models.outputs import Focus
+from robustkit.models.base import Focus, Pooling
 from robustkit.models.torch_utils import eager, mode, two_or_more
 from robustkit.text.tokens import Span
 

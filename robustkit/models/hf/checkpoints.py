@@ -18,11 +18,10 @@ from torch import Tensor
 
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.models.base import Ability, Batching, Model
-from robustkit.models.consistency import agree, distance
 from robustkit.models.hf import download
 from robustkit.models.hf.additive import AdditiveForSequenceClassification, AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.logits import Array
+from robustkit.models.logits import Array, agree, distance
 from robustkit.models.sklearn import from_estimator, unpickle
 from robustkit.models.torch_utils import find_device
 from robustkit.models.wrappers.smoothed import weights_variant

@@ -17,13 +17,12 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
 from robustkit.models import fast
-from robustkit.models.base import Ability, Model, Precision, settle_close_calls
+from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
 from robustkit.models.batching import batch_scale, grouped
 from robustkit.models.fast import routes
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Scorer
 from robustkit.models.prompts import PLACEHOLDERS, check_fields, filled
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields

@@ -23,10 +23,15 @@ from robustkit.models import fast
 from robustkit.models.base import (
     ROUNDING,
     Ability,
+    Embedded,
+    Focus,
     Model,
     Pooling,
     Precision,
+    Scorer,
+    TokenValues,
     Traits,
+    WordReader,
     name_classes,
     settle_close_calls,
 )
@@ -39,7 +44,6 @@ from robustkit.models.hf.attention_override import (
     PausedPass,
 )
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Embedded, Focus, Scorer, TokenValues, WordReader
 from robustkit.models.tokenizer import Tokenizer, batch_token_spans, find_word_reader, paddable
 from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
 from robustkit.text.tokens import Spans

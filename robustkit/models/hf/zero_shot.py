@@ -8,9 +8,8 @@ import numpy as np
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, Precision, settle_close_calls
+from robustkit.models.base import Ability, Model, Precision, Scorer, WordReader, settle_close_calls
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Scorer, WordReader
 from robustkit.models.prompts import LABEL
 from robustkit.text.words import Fields
 

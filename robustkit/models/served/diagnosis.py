@@ -1,14 +1,28 @@
-"""What to tell a user whose trial call has failed."""
+"""The format that `--api` names, and what to tell a user whose server does not answer in it."""
 
 import json
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import InputError, listing, unknown
 from robustkit.core.redaction import shown
+from robustkit.models.served.chat import ChatClassifier
+from robustkit.models.served.classifiers import (
+    InferenceEndpoint,
+    Kserve,
+    Mlflow,
+    Moderation,
+    Tei,
+    Vllm,
+)
 from robustkit.models.served.connection import Connection, Refused
-from robustkit.models.served.formats import FORMATS
+from robustkit.models.served.template import TemplateFormat
+from robustkit.models.served.wire import ApiOptions, WireFormat
+
+_KINDS = (Tei, InferenceEndpoint, Vllm, ChatClassifier, Moderation, Kserve, Mlflow)
+FORMATS: dict[str, type[WireFormat]] = {kind.name: kind for kind in _KINDS}
 
 _BY_PATH = {
     "/chat/completions": "openai-chat",
@@ -29,6 +43,14 @@ _BY_FIELD = {
     "score": "huggingface",
 }
 _CHOICES = f"one of {listing(FORMATS)}, or a template of your own as --api FILE.toml"
+
+
+def wire_format(api: str, options: ApiOptions) -> WireFormat:
+    if api.lower().endswith(".toml"):
+        return TemplateFormat(Path(api).expanduser(), options)
+    if (kind := FORMATS.get(api.strip().lower())) is None:
+        raise unknown("--api", api, [*FORMATS, TemplateFormat.name])
+    return kind(options)
 
 
 def without_api(name: str, connection: Connection) -> InputError:

@@ -12,17 +12,15 @@ import numpy as np
 from robustkit.core.errors import InputError, RobustkitError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import shown
-from robustkit.models.base import Ability, Model, NotALabel, Precision
+from robustkit.models.base import Ability, Model, NotALabel, Precision, Scorer
 from robustkit.models.black_box import BadOutput
 from robustkit.models.function import FunctionModel, meanings
 from robustkit.models.logits import Array, decided, decided_labels, softmax, undecided_scores
-from robustkit.models.outputs import Scorer
+from robustkit.models.served.chat import ChatClassifier
 from robustkit.models.served.connection import Connection, Refused
-from robustkit.models.served.diagnosis import failed_trial, without_api
-from robustkit.models.served.formats import wire_format
-from robustkit.models.served.formats.base import ApiOptions, Prediction, WireFormat
-from robustkit.models.served.formats.chat import ChatClassifier
+from robustkit.models.served.diagnosis import failed_trial, wire_format, without_api
 from robustkit.models.served.server import Answered, Server
+from robustkit.models.served.wire import ApiOptions, Prediction, WireFormat
 from robustkit.text.names import fold, truth, whole
 from robustkit.text.words import Fields
 

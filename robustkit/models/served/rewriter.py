@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError
+from robustkit.models.served.chat import Chat
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.diagnosis import advice
-from robustkit.models.served.formats.base import ApiOptions
-from robustkit.models.served.formats.chat import Chat
 from robustkit.models.served.server import Server
+from robustkit.models.served.wire import ApiOptions
 
 _TOKENS = 256  # twice those of the longest sentence that is rewritten
 _TRIAL = ("Paraphrase this sentence.", "The train leaves at nine.")

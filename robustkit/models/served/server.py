@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from robustkit.core.errors import RobustkitError
 from robustkit.core.metering import Meter, StopRun, active_meter
 from robustkit.models.served.connection import Abandoned, Connection, Refused, Throttle
-from robustkit.models.served.formats.base import Prediction, WireFormat, WrongShape
+from robustkit.models.served.wire import Prediction, WireFormat, WrongShape
 from robustkit.text.words import Fields
 
 _CHARACTERS = 150_000  # in a request: under TEI's 2 MB, even at JSON's 12 bytes for each

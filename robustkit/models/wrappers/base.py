@@ -12,10 +12,20 @@ from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, listing
 from robustkit.core.metering import count_sent
-from robustkit.models.base import Ability, Model, Pooling, Precision, name_classes
+from robustkit.models.base import (
+    Ability,
+    Embedded,
+    Focus,
+    Gradients,
+    Model,
+    Pooling,
+    Precision,
+    Scorer,
+    TokenValues,
+    name_classes,
+)
 from robustkit.models.black_box import as_array
 from robustkit.models.logits import Array, Values
-from robustkit.models.outputs import Embedded, Focus, Gradients, Scorer, TokenValues
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 

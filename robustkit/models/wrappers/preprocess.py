@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import quoted
-from robustkit.models.base import Model, Precision
+from robustkit.models.base import Model, Precision, Scorer, WordReader
 from robustkit.models.batching import Deduplicated
-from robustkit.models.outputs import Scorer, WordReader
 from robustkit.models.sources import import_reference, split_reference
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.repair.equivalence import keys_in_context

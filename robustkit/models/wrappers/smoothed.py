@@ -19,10 +19,9 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from robustkit.core.errors import InputError, describe
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, Traits
+from robustkit.models.base import Ability, Model, TokenValues, Traits
 from robustkit.models.batching import similar_lengths
 from robustkit.models.logits import Array, safe_log, softmax
-from robustkit.models.outputs import TokenValues
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import is_chinese
 from robustkit.text.words import Fields, Word, copy_case, lookup_form, words_as_seen

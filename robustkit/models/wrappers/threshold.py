@@ -12,9 +12,8 @@ import numpy as np
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, settle_close_calls
+from robustkit.models.base import Ability, Model, WordReader, settle_close_calls
 from robustkit.models.logits import Array, Values, log_odds, logit, softmax
-from robustkit.models.outputs import WordReader
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.repair.windows import window_spans, word_reach
 from robustkit.text.names import NONE, match_label

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from robustkit.models.base import Focus
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Focus
 from robustkit.probes.distances import jsd, tvd
 
 _MOST_WEIGHTS = 2**24  # attention weights imposed in one forward pass

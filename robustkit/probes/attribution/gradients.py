@@ -11,8 +11,8 @@ from captum.attr import IntegratedGradients
 from torch import Tensor
 
 from robustkit.core.errors import RobustkitError
+from robustkit.models.base import Embedded, TokenValues
 from robustkit.models.logits import Array
-from robustkit.models.outputs import Embedded, TokenValues
 from robustkit.probes import contrast
 from robustkit.probes.attribution.linearization import Linearization
 from robustkit.probes.contrast import Target

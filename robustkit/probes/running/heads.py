@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress, log_progress
+from robustkit.data import NEGATIONS
 from robustkit.data.corpora import Corpus, read_corpus
-from robustkit.data.samples import NEGATIONS
 from robustkit.inputs.sources import model_source, open_model, versions
 from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe

@@ -13,7 +13,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.files import read_toml
 from robustkit.core.redaction import names_a_secret, quoted
 from robustkit.models.served.connection import Connection
-from robustkit.models.served.formats.base import (
+from robustkit.models.served.wire import (
     ApiOptions,
     Prediction,
     WireFormat,

@@ -8,7 +8,7 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.models.prompts import LABEL, TEXTS, check_fields, filled
 from robustkit.models.served.connection import Connection, Refused
-from robustkit.models.served.formats.base import (
+from robustkit.models.served.wire import (
     ApiOptions,
     Prediction,
     WireFormat,

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from robustkit.core.errors import InputError, count, listing
 from robustkit.models.served.connection import Connection
-from robustkit.models.served.formats.base import (
+from robustkit.models.served.wire import (
     Prediction,
     WireFormat,
     WrongShape,
