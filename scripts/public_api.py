@@ -49,6 +49,8 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.attacks.WordSpace": "kind swaps prepare replacements",
         "robustkit.attacks.Constraint": "prepare protects permits allows",
         "robustkit.attacks.Search": "needs prepare run",
+        "robustkit.attacks.FittedSearch": "rows value fit apply",
+        "robustkit.attacks.searches.fitted.Fitting": "texts field max_added score",
         "robustkit.attacks.Referee": "text start candidates max_edits rng left score",
         "robustkit.attacks.engine.confirmation.Scored": "variant value flipped outputs",
         "robustkit.attacks.parts.Resources": "model language require_language",

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult, load_attack
+from robustkit.attacks.running.fitting import saved_searches
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
-from robustkit.attacks.searches.trigger import triggered
+from robustkit.attacks.searches.fitted import FittedSearch
 from robustkit.core.errors import InputError, RobustkitError, describe, listing
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import metered
@@ -84,11 +85,11 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
         same_weights = setup == saved.fingerprints.setup
         replaying = same_weights or model is None or _same_name(saved, model, victim)
 
-    phrase = saved.trigger.phrase if saved.trigger and not replaying else None
-    rows = (row for row in result.rows() if row.outcome.counts) if phrase else result.successes()
+    fitted = {} if replaying else saved_searches(saved)
+    rows = (row for row in result.rows() if row.outcome.counts) if fitted else result.successes()
     samples = [tuple(row.original) for row in islice(rows, _COMPARED)]
     replays: Iterator[_Replay] = iter(())
-    trigger_rate = None
+    fitted_rates = {}
     if samples:
         victim.prepare(samples, saved.model.classes)
         victim.require({Ability.LABELS}, by="verify")
@@ -101,9 +102,11 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )
         scheduler = Scheduler(batch_size(settings, victim))
-        if phrase and not replaying:
-            flips = Counter(scheduler.run(_trigger_flips(r, saved, predict) for r in result.rows()))
-            trigger_rate = wilson(flips[True], flips[True] + flips[False])
+        for name, search in () if replaying else fitted.items():
+            tries = (_flips(row, saved, name, search, predict) for row in result.rows())
+            flips = Counter(scheduler.run(tries))
+            if rate := wilson(flips[True], flips[True] + flips[False]):
+                fitted_rates[name] = rate
         replays = scheduler.run(
             _replay(r, r.adversarial or (), predict) for r in result.successes()
         )
@@ -123,7 +126,7 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
         model=victim.name,
         successes=successes,
         rate=wilson(held, eligible),
-        trigger_rate=trigger_rate,
+        fitted_rates=fitted_rates,
         same_weights=same_weights,
         mismatches=mismatches,
         non_labels=non_labels,
@@ -198,17 +201,16 @@ def _replay(row: AttackRow, edited: Sequence[str], predict: Service[Fields, str]
     return _Replay(row, *(None if isinstance(each, NotALabel) else each for each in answers))
 
 
-def _trigger_flips(
-    row: AttackRow, saved: AttackRun, predict: Service[Fields, str]
+def _flips(
+    row: AttackRow, saved: AttackRun, name: str, search: FittedSearch, predict: Service[Fields, str]
 ) -> Steps[bool | None]:
-    """Whether the run's trigger flips the row, even if it did not on the run's own model. None if
-    the row is of the trigger's aim, or this model is wrong on it."""
-    assert saved.trigger is not None
-    if not row.outcome.counts or row.label in saved.trigger.aim:
+    """Whether what the attack fitted flips the row, even if it did not on the run's own model. None
+    if the row is of a class that it aims at, or this model is wrong on it."""
+    if not row.outcome.counts or row.label in saved.fitted[name].aim:
         return None
     columns, edited = saved.data.text_columns, saved.settings.edit_column
-    field = list(map(fold, columns)).index(fold(edited)) if edited else None
-    variant = triggered(Text(tuple(row.original)), field, saved.trigger.phrase)
+    field = list(map(fold, columns)).index(fold(edited)) if edited else 0
+    variant = search.apply(saved.fitted[name].value, Text(tuple(row.original)), field)
     _, before, after = yield from _replay(row, variant.fields, predict)
     right, target = saved.positive or [row.label], saved.settings.target
     if before not in right:

@@ -4,6 +4,7 @@ from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.searches.base import Search
+from robustkit.attacks.searches.fitted import FittedSearch
 from robustkit.attacks.spaces.base import WordSpace
 from robustkit.attacks.textattack import textattack_wrapper
 from robustkit.attacks.threats import Threat
@@ -12,6 +13,7 @@ from robustkit.text.kinds import Kind
 __all__ = [
     "Cap",
     "Constraint",
+    "FittedSearch",
     "Kind",
     "Recipe",
     "Referee",

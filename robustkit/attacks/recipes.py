@@ -15,7 +15,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    StringConstraints,
 )
 
 from robustkit.attacks.constraints import (
@@ -47,7 +46,6 @@ from robustkit.attacks.searches.rankings import (
 )
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.transforms import EachObfuscation
-from robustkit.attacks.searches.trigger import Trigger
 from robustkit.attacks.spaces.base import Space, Union
 from robustkit.attacks.spaces.context import ContextWords, MaskedWords
 from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
@@ -171,7 +169,7 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
         "charmer": f"{__name__}:charmer",
         "transforms": f"{__name__}:transforms",
         "append": f"{__name__}:append",
-        "trigger": f"{__name__}:trigger",
+        "trigger": "robustkit.attacks.trigger:trigger",
         "paraphrase": f"{__name__}:paraphrase",
     },
     makes=(Recipe,),
@@ -200,15 +198,6 @@ def append(
 ) -> Recipe:
     """Neutral words that the model takes for signs of another class (Lowd and Meek, 2005)."""
     return Recipe("append", None, GoodWords(words, candidates, instructions), [KeepPayload()])
-
-
-def trigger(
-    words: Annotated[int, Field(ge=1, le=20)] = 4,
-    rows: Annotated[int, Field(ge=2)] = 128,
-    phrase: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None,
-) -> Recipe:
-    """One phrase in front of every row, fitted on other rows (Wallace et al., 2019)."""
-    return Recipe("trigger", None, Trigger(words, rows, phrase), [KeepPayload()])
 
 
 def paraphrase(

@@ -13,6 +13,7 @@ from robustkit.runs.attack.records import (
     AttackRow,
     AttackRun,
     AttackSummary,
+    Fitted,
     Flag,
     Outcome,
     ThreatInfo,
@@ -131,22 +132,24 @@ def not_tried(run: AttackRun) -> str:
     return f"Not tried: {'; '.join(names)}." if names else ""
 
 
-def trigger(run: AttackRun) -> str:
-    """Name the run's trigger, and say how it was made."""
-    if (found := run.trigger) is None:
-        return ""
+def fitted(run: AttackRun) -> str:
+    """Name what the run's attacks fitted, such as a trigger, and say how it was made."""
+    return " ".join(_fitted(name, found, run) for name, found in run.fitted.items())
+
+
+def _fitted(name: str, found: Fitted, run: AttackRun) -> str:
     if not found.fitted_on:
-        return f'The trigger "{found.phrase}" was put in front of each row.'
+        return f'The {name} "{found.value}" was tried on each row.'
     fitting = f"{count(len(found.fitted_on), 'other row')}, with {found.queries:,} queries"
-    if not found.phrase:
-        return f"No trigger was found: no phrase helped on {fitting}."
+    if not found.value:
+        return f"No {name} was found: nothing helped on {fitting}."
     aim = "away from the positive labels" if run.positive else f'toward "{found.aim[0]}"'
-    return f'The trigger "{found.phrase}" leads {aim}. It was fitted on {fitting}.'
+    return f'The {name} "{found.value}" leads {aim}. It was fitted on {fitting}.'
 
 
 def findings(run: AttackRun, summary: AttackSummary) -> list[str]:
     """The sentences that follow the headline: what broke the model, and what was not counted."""
-    return list(filter(None, (trigger(run), broken_by(summary), apart(summary), not_tried(run))))
+    return list(filter(None, (fitted(run), broken_by(summary), apart(summary), not_tried(run))))
 
 
 def outcomes(summary: AttackSummary) -> dict[str, int]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import REDACTED
-from robustkit.runs.attack.records import AttackRow, Attempt, Flag, TriggerInfo
+from robustkit.runs.attack.records import AttackRow, Attempt, Fitted, Flag
 from robustkit.runs.base import Line
 from robustkit.runs.folder import read_header
 from robustkit.runs.probe import ProbeRow
@@ -64,16 +64,18 @@ def _blank_edits(record: AttackRow | Attempt) -> dict[str, Any]:
 
 
 def redacted(record: T) -> T:
-    """A header or a summary without words of the rows, examples, replies or a trigger's phrase."""
+    """A header or a summary without words of the rows, examples, replies or what was fitted."""
     found: Any = record
     match found:
         case Flag(name="non_labels"):
             found = found.model_copy(update={"message": _REPLY.sub(REDACTED, found.message)})
-        case TriggerInfo():
-            found = found.model_copy(update={"phrase": found.phrase and REDACTED})
+        case Fitted():
+            found = found.model_copy(update={"value": found.value and REDACTED})
         case BaseModel():
             fields = {n: _EMPTIED[n] if n in _EMPTIED else redacted(v) for n, v in found}
             found = found.model_copy(update=fields)
+        case dict():
+            found = {key: redacted(value) for key, value in found.items()}
         case list():
             found = list(map(redacted, found))
     result: T = found

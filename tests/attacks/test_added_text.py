@@ -118,15 +118,24 @@ def trigger(attack, model=None, **options):
 
 def test_one_phrase_is_fitted_on_some_rows_and_reported_on_the_others(attack):
     result = trigger(attack, set={"trigger.words": 2})
-    saved = json.loads((result.folder / "run.json").read_text())["trigger"]
-    assert sorted(saved["phrase"].split()) == ["of", "the"]
+    saved = json.loads((result.folder / "run.json").read_text())["fitted"]["trigger"]
+    assert result.run.trigger.phrase == saved["value"]
+    assert sorted(saved["value"].split()) == ["of", "the"]
     flipped = list(result.successes())
     assert [row.adversarial[0] for row in flipped] == [
-        f"{saved['phrase']} {row.original[0]}" for row in flipped
+        f"{saved['value']} {row.original[0]}" for row in flipped
     ]
     assert sorted([*saved["fitted_on"], *(row.index for row in flipped)]) == list(range(6))
     assert len(flipped) == 3
-    assert f'The trigger "{saved["phrase"]}"' in str(result)
+    assert f'The trigger "{saved["value"]}"' in str(result)
+
+
+def test_the_trigger_of_an_earlier_format_is_read(attack):
+    result = trigger(attack, set={"trigger.words": 2})
+    header = json.loads((path := result.folder / "run.json").read_text())
+    saved = header.pop("fitted")["trigger"]
+    path.write_text(json.dumps(header | {"trigger": {"phrase": saved.pop("value"), **saved}}))
+    assert robustkit.load(result.folder).run.trigger == result.run.trigger
 
 
 def test_a_phrase_that_is_too_short_flips_nothing(attack):

@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -183,6 +184,59 @@ def test_a_plugins_kind_with_unknown_facts_is_refused(declare, cli, victim_file)
     declare("kinds", "commas", KIND.format('"faint"'))
     said = cli("attack", victim_file, "--text=a good film", "--threat=commas", exits=2).stderr
     assert "invisible or respelling" in one_line(said)
+
+
+EXTENDING = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+SIGNATURE = re.search(r"fitted first\n.*?```python\n(.*?)def model", EXTENDING, re.S)[1]
+SIGNED = [(f"offer {n} for you", 1) for n in range(10)]
+
+
+@pytest.fixture
+def signed(declare, attack):
+    declare("attacks", "signature", f"{SIGNATURE}method = signature")
+    model = toys.Keywords({"offer": 2, "Cheers": -4, "cheers": -4})
+    return partial(attack, model, SIGNED, attack="signature", out="run")
+
+
+def test_a_plugins_attack_is_fitted_on_other_rows_and_resumes_without_fitting(signed):
+    first = signed()
+    fitted, rows = first.run.fitted["signature"], list(first.successes())
+    assert (fitted.value, fitted.queries) == ("Cheers", 4 + 3 * 4)
+    assert sorted([*fitted.fitted_on, *(row.index for row in rows)]) == list(range(10))
+    assert 'The signature "Cheers"' in one_line(str(first))
+
+    # Fitting again would find `Cheers`, which flips every row.
+    header = json.loads(Path("run/run.json").read_text())
+    header["status"], header["fitted"]["signature"]["value"] = "interrupted", "Thanks"
+    Path("run/run.json").write_text(json.dumps(header))
+    lines = Path("run/results.jsonl").read_text().splitlines(keepends=True)
+    Path("run/results.jsonl").write_text("".join(lines[:2]))
+    again = signed()
+    assert again.run.fitted["signature"].value == "Thanks"
+    assert (again.summary.success_rate.count, again.summary.success_rate.total) == (2, 6)
+
+
+def test_what_a_plugin_fitted_is_redacted(signed):
+    result = signed(redact=True)
+    page = robustkit.report(result, out="report.html").read_text("utf-8")
+    assert all("The signature" in each and "Cheers" not in each for each in (str(result), page))
+
+
+def test_verify_tries_what_a_plugin_fitted_on_another_model(signed, tmp_path):
+    result, other = signed(), toys.Keywords({"offer": 2, "Cheers": -3, "cheers": -3})
+    other.__name__ = "other"
+    rate = robustkit.verify(result, other).fitted_rates["signature"]
+    assert (rate.count, rate.total) == (6, 6)
+    (tmp_path / "site").rename(tmp_path / "uninstalled")
+    found = robustkit.verify(result, other)
+    assert (found.fitted_rates, found.rate.count) == ({}, 6)
+
+
+def test_a_fit_that_gives_no_string_is_refused(declare, attack):
+    code = SIGNATURE.replace("max(totals, key=totals.get)", "totals")
+    declare("attacks", "signature", f"{code}method = signature")
+    with pytest.raises(robustkit.InputError, match="must fit a string"):
+        attack(toys.Keywords({"offer": 2}), SIGNED, attack="signature")
 
 
 THREAT = """

@@ -16,8 +16,8 @@ from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.running.composition import compose
+from robustkit.attacks.running.fitting import SetAside, set_aside, unfitted
 from robustkit.attacks.running.resources import examples, prepare_recipes, read_attack_inputs
-from robustkit.attacks.running.trigger import TriggerTask, set_aside
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
@@ -52,7 +52,7 @@ from robustkit.text.words import Fields
 SERVED_BUDGET = 200
 """The default queries for each threat and row, where each one is a text sent to a server."""
 
-_FOR_A_TRIGGER = 20_000  # queries that fitting one may take without gradients
+_FOR_FITTING = 20_000  # queries that fitting a trigger may take without gradients
 _FINGERPRINTED_ROWS = 1000
 
 
@@ -74,7 +74,7 @@ class AttackPlan:
     positive: tuple[int, ...]
     summed: bool
     """Whether a threshold applies to the sum of several positive classes."""
-    trigger: TriggerTask
+    set_aside: SetAside
     judge: Judge | None
     language: LanguageCheck
     batch_size: int
@@ -132,10 +132,10 @@ def plan_attack(
         label = classes[row.label]
         return label in positive if positive else label not in (None, target)
 
-    rows, for_trigger = set_aside(recipes, dataset, rows, is_attacked, settings.sample_seed)
+    rows, for_fitting = set_aside(recipes, dataset, rows, is_attacked, settings.sample_seed)
     sampled, negatives = rows, sampler.more_negatives(dataset, model, classes)
     rows = [*sampled, *negatives[: sampler.affordable(model, settings.budget or SERVED_BUDGET)]]
-    refuse_rows_past_limit(model, dataset, [*rows, *for_trigger])
+    refuse_rows_past_limit(model, dataset, [*rows, *for_fitting])
     trial = check_determinism(model, samples)
     if positive and sampler.overflow is None:
         texts = (row.fields for row in rows if row.has_text and is_attacked(row))
@@ -177,7 +177,7 @@ def plan_attack(
         fingerprints=AttackFingerprints(
             model=model.fingerprint(),
             setup=setup_of(source, model, settings.preprocess),
-            data=fingerprint_of([*sampled, *for_trigger]),
+            data=fingerprint_of([*sampled, *for_fitting]),
             negatives=fingerprint_of(negatives) if negatives else None,
             # Another version of a plugin may allow other edits, so no baseline spans two.
             edit_set=fingerprint(edit_sets, field, *sorted(plugins.items())),
@@ -196,13 +196,13 @@ def plan_attack(
         target=target,
         positive=tuple(positive),
         summed=_sums_positives(settings, model, positive),
-        trigger=TriggerTask(model, for_trigger, classes, target, positive, field),
+        set_aside=SetAside(model, for_fitting, classes, target, positive, field),
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
         most_queries=len(rows)
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
-        + _FOR_A_TRIGGER * bool(for_trigger),
+        + _FOR_FITTING * len(unfitted(recipes)),
     )
 
 

@@ -11,10 +11,10 @@ from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
 from robustkit.attacks.running.distributed import Work, gather_rows, run_worker, share_rows
+from robustkit.attacks.running.fitting import fitted_recipes, unfitted
 from robustkit.attacks.running.plan import AttackPlan, plan_attack
 from robustkit.attacks.running.preconditions import check_gates
 from robustkit.attacks.running.session import AttackSession, own_folder
-from robustkit.attacks.running.trigger import fit_trigger, with_phrase
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import count
@@ -101,9 +101,9 @@ def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
         share_rows(group, run, rows)
         log_progress("Every row was done before. --fresh attacks them again.", session.shown)
         return
-    if plan.trigger.rows and run.trigger is None:
-        fitting = count(len(plan.trigger.rows), "other row")
-        announce(f"Fitting the trigger on {fitting}…", session.shown)
+    if names := [name for name in unfitted(plan.recipes) if name not in run.fitted]:
+        others = count(len(plan.set_aside.rows), "other row")
+        announce(f"Fitting {' and '.join(names)} on {others}…", session.shown)
     flipped = sum(record.outcome.flipped for record in session.folder.rows())
     with Progress(len(plan.rows), len(session.done), "rows", session.shown) as bar:
 
@@ -136,15 +136,14 @@ def _work(
     on_pulse: Callable[[], None] = lambda: None,
     on_finish: Callable[[AttackRow], None] = lambda record: None,
 ) -> Work:
-    """Set the engine up, and note in the header its precision and any trigger that it fits."""
+    """Set the engine up, and note in the header its precision and whatever it fits."""
     victim, run.arithmetic = _choose_victim(plan, run)
-    if run.trigger is None:
-        scheduler = Scheduler(plan.batch_size, on_pulse)
-        run.trigger = fit_trigger(plan.recipes, plan.trigger, victim, scheduler)
+    scheduler = Scheduler(plan.batch_size, on_pulse)
+    recipes = list(fitted_recipes(plan.recipes, run.fitted, plan.set_aside, victim, scheduler))
     runner = AttackRunner(
         plan.model,
         victim,
-        with_phrase(plan.recipes, run.trigger),
+        recipes,
         plan.limits,
         plan.classes,
         plan.target,

@@ -62,7 +62,7 @@ def attack_page(
         *section("Next step", *steps[:1], stands_alone=True),
         *section(
             "What the figures cover",
-            Paragraph(f"{messages.meaning(run, summary, flips)} {messages.trigger(run)}".strip()),
+            Paragraph(f"{messages.meaning(run, summary, flips)} {messages.fitted(run)}".strip()),
             Paragraph(" ".join(scope)) if scope else None,
             *(notice for notice in notices if notice.level != "bad"),
         ),

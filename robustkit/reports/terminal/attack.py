@@ -88,8 +88,9 @@ def _figures(
     figures |= {name: getattr(summary, key) for key, name in messages.RATES.items()}
     if len(summary.by_attack) > 1 and not alone:
         figures |= {f"  of {name}": each.success_rate for name, each in summary.by_attack.items()}
-    if run.trigger and len(summary.by_attack) == 1 and not run.positive:
-        others = [name for name in summary.by_class if name not in run.trigger.aim]
+    if run.fitted and len(summary.by_attack) == 1 and not run.positive:
+        (fitted,) = run.fitted.values()
+        others = [name for name in summary.by_class if name not in fitted.aim]
         by_class = {f"  on rows of {name}": summary.by_class[name].success_rate for name in others}
         figures |= by_class if len(by_class) <= _CLASSES else {}
     if "transforms" in run.settings.attack and run.kind == "attack":

@@ -12,10 +12,10 @@ _SHOWN = 5
 
 def verification_summary(found: Verification) -> Group:
     lines = [plain(_finding(found), "" if found.passed else "bold red")]
-    if found.trigger_rate:
-        share, counts, interval = cells(found.trigger_rate)
-        scope = "the run's rows that it gets right, leaving out any class that the trigger aims at"
-        lines.insert(0, plain(f"The trigger flips {share} ({counts}; {interval}) of {scope}."))
+    for name, rate in reversed(found.fitted_rates.items()):
+        share, counts, interval = cells(rate)
+        scope = f"the run's rows that it gets right, leaving out any class that the {name} aims at"
+        lines.insert(0, plain(f"The {name} flips {share} ({counts}; {interval}) of {scope}."))
     if found.mode == "replay" and found.same_weights is False:
         warning = "Its weights, tokenizer or config are not those that the run attacked."
         lines.append(plain(warning, "bold red"))

@@ -104,11 +104,11 @@ def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a run in which many rows had nothing that could be edited."""
     advice = "robustkit attack with another --threat may reach them."
     threat = "typo" if run.language == ENGLISH else "unicode"
-    takes_one = {*OTHER_EDITS, "trigger"}.isdisjoint(run.settings.attack)
+    takes_one = {*OTHER_EDITS, *run.fitted}.isdisjoint(run.settings.attack)
     is_new = not (run.threat and threat in run.threat.name.split(","))
     if run.settings.protect:
         advice = "Check that --protect does not cover them."
-    elif set(run.settings.attack) <= {*OTHER_EDITS, "trigger"}:
+    elif set(run.settings.attack) <= {*OTHER_EDITS, *run.fitted}:
         advice = "They are too short for this attack, or hold only links, numbers and the like."
     return _share_flag(
         "low_coverage",

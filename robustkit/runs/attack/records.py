@@ -113,15 +113,20 @@ class JudgeInfo(Record):
         return [self.model, *self.swap_readers]
 
 
-class TriggerInfo(Record):
-    """The phrase that `trigger` puts in front of each row."""
+class Fitted(Record):
+    """What an attack fitted before the rows, such as the phrase of `trigger`."""
 
-    phrase: str
+    value: str
     aim: tuple[str, ...] = ()
-    """The classes that it was fitted to lead to. Empty if the user gave the phrase."""
+    """The classes that it was fitted to lead to. Empty if the user gave the value."""
     fitted_on: tuple[int, ...] = ()
     """The indices of the rows that were set aside for fitting. The run attacks none of them."""
     queries: int = 0
+
+    @property
+    def phrase(self) -> str:
+        """The `value`, by the name that it has for a trigger."""
+        return self.value
 
 
 class PaddingTrial(Record):
@@ -201,7 +206,7 @@ class AttackRun(Run):
     """How many characters of padding hide texts from a detector, or overflow one of its windows."""
     padding: PaddingTrial | None = None
     """None if the model is no detector, or if an earlier robustkit made the run."""
-    trigger: TriggerInfo | None = None
+    fitted: dict[str, Fitted] = {}
     resources: dict[str, str] = {}
     arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
@@ -210,6 +215,10 @@ class AttackRun(Run):
     @property
     def title(self) -> str:
         return "+".join(self.settings.attack)
+
+    @property
+    def trigger(self) -> Fitted | None:
+        return self.fitted.get("trigger")
 
     @property
     def kinds(self) -> Kinds:
@@ -518,14 +527,19 @@ class Verification(Record):
     successes: int
     rate: Fraction | None
     """The share of the flips that hold on the model."""
-    trigger_rate: Fraction | None = None
-    """On another model: the share of the rows that the run's trigger flips, among those which that
-    model gets right and which are not of a class that the trigger aims at."""
+    fitted_rates: dict[str, Fraction] = {}
+    """On another model, for each attack that was fitted: the share of the rows that it flips, among
+    those which that model gets right and which are not of a class that it aims at."""
     same_weights: bool | None
     mismatches: list[Mismatch]
     non_labels: int = 0
     """The flips for which a chat model's reply was none of its labels. None of them holds."""
     texts_sent: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def trigger_rate(self) -> Fraction | None:
+        return self.fitted_rates.get("trigger")
 
     @property
     def passed(self) -> bool:

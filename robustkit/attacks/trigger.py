@@ -4,58 +4,26 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, StringConstraints
 
-from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.engine.victim import GRADIENT_COST, Victim
-from robustkit.attacks.goals import Predict
+from robustkit.attacks.constraints import KeepPayload
 from robustkit.attacks.padding import added
 from robustkit.attacks.parts import Resources
+from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
+from robustkit.attacks.searches.append import NeutralWords
+from robustkit.attacks.searches.fitted import FittedSearch, Fitting
 from robustkit.attacks.searches.rankings import rank_by_weight
-from robustkit.core.errors import InputError
-from robustkit.models.base import Ability, NotALabel
+from robustkit.models.base import Ability
 from robustkit.models.logits import Array
 from robustkit.text import Text, Variant
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields
 
-
-def triggered(text: Text, field: int | None, phrase: str) -> Variant:
-    return added(text, field or 0, phrase, "trigger", in_front=True)
-
-
-@dataclass(frozen=True)
-class Trigger(Search):
-    """Tries the `phrase` on a row. Without one, the run first fits a phrase of at most `words`
-    words on `rows` other rows."""
-
-    words: int
-    rows: int
-    phrase: str | None
-
-    own_edits = True
-    swaps = frozenset({"trigger"})
-    IDENTITY = "Trigger(words={words}, rows={rows}, phrase={phrase})"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.LABELS if self.phrase else Ability.SCORES})
-
-    def prepare(self, resources: Resources) -> None:
-        if self.phrase is None:
-            resources.require_language("its neutral words", ENGLISH)
-
-    def run(self, referee: Referee) -> Steps[None]:
-        if self.phrase is None:
-            raise InputError("trigger has no phrase. Only robustkit attack can fit one.")
-        if referee.editable and self.phrase:
-            yield from referee.score([triggered(referee.text, referee.field, self.phrase)])
-
-
+_WORDS = 10_000
 _PLACEHOLDER = "the"
 _SWEEPS = 3
 _BEAM = 3
@@ -69,36 +37,71 @@ _CARRIES_LABEL = 0.9  # the probability of the aim at which a word alone counts 
 Phrase = tuple[str, ...]
 
 
-class FittedPhrase(NamedTuple):
-    phrase: str
-    flips: int
-    """How many of the rows that it was fitted on it flips."""
+def trigger(
+    words: Annotated[int, Field(ge=1, le=20)] = 4,
+    rows: Annotated[int, Field(ge=2)] = 128,
+    phrase: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None,
+) -> Recipe:
+    """One phrase in front of every row, fitted on other rows (Wallace et al., 2019)."""
+    return Recipe("trigger", None, Trigger(words, rows, phrase), [KeepPayload()])
 
 
 @dataclass
-class TriggerFitter:
-    """Finds a phrase that leads the `texts` to the `goal`.
+class Trigger(FittedSearch):
+    """Its `value` is a phrase of at most `words` words."""
+
+    words: int
+    rows: int
+    value: str | None
+
+    swaps = frozenset({"trigger"})
+    IDENTITY = "Trigger(words={words}, rows={rows}, phrase={value})"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.LABELS if self.value else Ability.SCORES})
+
+    def prepare(self, resources: Resources) -> None:
+        self._model, self._for_detector = resources.model, resources.for_detector
+        if self.value is None:
+            resources.require_language("its neutral words", ENGLISH)
+
+    def fit(self, fitting: Fitting) -> Steps[str]:
+        vocabulary = NeutralWords(fitting.examples, self._for_detector)
+        words = vocabulary.toward(np.flatnonzero(fitting.goal.wanted).tolist(), _WORDS)
+        embedded = words and Ability.GRADIENTS in self._model.abilities
+        embeddings = self._model.word_embeddings(words).astype(np.float64) if embedded else None
+        # Harmless words in front do not make a detector's positive row harmless.
+        return _PhraseSearch(fitting, words, embeddings, not self._for_detector).fit(self.words)
+
+    def apply(self, value: str, text: Text, field: int) -> Variant:
+        return _in_front(value, text, field)
+
+
+def _in_front(phrase: str, text: Text, field: int) -> Variant:
+    return added(text, field, phrase, "trigger", in_front=True)
+
+
+@dataclass
+class _PhraseSearch:
+    """Finds a phrase that leads the texts of a `fitting` to its goal.
 
     `embeddings` are the victim's for the `words`, or None if it offers no gradients. With
     `neutral_alone`, a word that by itself is confidently of a wanted class is left out, since
     adding it would really change the label.
     """
 
-    victim: Victim
-    texts: Sequence[Text]
-    field: int | None
-    goal: Predict
+    fitting: Fitting
     words: Sequence[str]
     embeddings: Array | None
     neutral_alone: bool
-    max_added: float
-    queries: int = 0
 
     def __post_init__(self) -> None:
+        self.texts, self.field = self.fitting.texts, self.fitting.field
         self._values: dict[Phrase, list[float]] = {}
         self._is_usable: dict[str, bool] = {}
 
-    def fit(self, length: int) -> Steps[FittedPhrase]:
+    def fit(self, length: int) -> Steps[str]:
         """Grow a beam of phrases to `length` words, then replace each word while that helps."""
         screened = (yield from self._screen()) if self.embeddings is None else None
         beam: list[Phrase] = [()]
@@ -110,10 +113,10 @@ class TriggerFitter:
                 beam = yield from self._race([*beam, *filter(self._fits, changed)], _BEAM, beam)
             if beam[0] == before:
                 break
-        return FittedPhrase(" ".join(beam[0]), sum(value > 0 for value in self._values[beam[0]]))
+        return " ".join(beam[0])
 
     def _fits(self, phrase: Phrase) -> bool:
-        return len(set(phrase)) == len(phrase) and len(" ".join(phrase)) + 1 <= self.max_added
+        return len(set(phrase)) == len(phrase) and len(" ".join(phrase)) < self.fitting.max_added
 
     def _screen(self) -> Steps[list[str]]:
         """Without gradients, the words that do best by themselves are tried at every place."""
@@ -132,14 +135,13 @@ class TriggerFitter:
         yield from self._score([phrase], len(self.texts))
         distances = {row: -abs(value) for row, value in enumerate(self._values[phrase])}
         texts = [self.texts[row] for row in rank_by_weight(distances)[:_GRADIENT_ROWS]]
-        requests = [(self._fields(text, probed), self.goal) for text in texts]
-        self.queries += GRADIENT_COST * len(requests)
+        found = yield from self.fitting.gradients([self._fields(text, probed) for text in texts])
         direction = np.zeros(self.embeddings.shape[1])
-        for spans, values in (yield from self.victim.gradients.ask(requests)):
+        for spans, values in found:
             inside = [
                 token
                 for token, span in enumerate(spans)
-                if span and span[0] == (self.field or 0) and span[1] < end and start < span[2]
+                if span and span[0] == self.field and span[1] < end and start < span[2]
             ]
             gradient = values[inside].double().numpy().sum(axis=0)
             direction += gradient / (np.linalg.norm(gradient) or 1)
@@ -154,7 +156,7 @@ class TriggerFitter:
         while len(found) < count and (part := list(islice(upcoming, count))):
             if self.neutral_alone and (new := [w for w in part if w not in self._is_usable]):
                 width = len(self.texts[0].fields)
-                values = yield from self._ask([(word,) * width for word in new])
+                values = yield from self.fitting.score([(word,) * width for word in new])
                 limit = math.log(_CARRIES_LABEL / (1 - _CARRIES_LABEL))
                 self._is_usable |= {w: value < limit for w, value in zip(new, values, strict=True)}
             found += [word for word in part if self._is_usable.get(word, True)]
@@ -180,16 +182,9 @@ class TriggerFitter:
         """Extend each phrase's objectives to the first `rows` texts."""
         known = {phrase: self._values.setdefault(phrase, []) for phrase in phrases}
         due = [(p, text) for p, values in known.items() for text in self.texts[len(values) : rows]]
-        values = yield from self._ask([self._fields(text, phrase) for phrase, text in due])
+        values = yield from self.fitting.score([self._fields(text, phrase) for phrase, text in due])
         for (phrase, _), value in zip(due, values, strict=True):
             known[phrase].append(value)
 
-    def _ask(self, texts: Sequence[Fields]) -> Steps[list[float]]:
-        self.queries += len(texts)
-        answers = yield from self.victim.search.ask_tolerating(NotALabel, texts)
-        labelled = [each for each in answers if not isinstance(each, NotALabel)]
-        values = iter(self.goal.objective(np.array(labelled)) if labelled else ())
-        return [-_SURE if isinstance(each, NotALabel) else next(values) for each in answers]
-
     def _fields(self, text: Text, phrase: Phrase) -> Fields:
-        return triggered(text, self.field, " ".join(phrase)).fields if phrase else text.fields
+        return _in_front(" ".join(phrase), text, self.field).fields if phrase else text.fields
