@@ -14,8 +14,8 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
     if found := header.get("evaluation"):
         dev, data = header["dev"], header["data"]["source"]
         found.setdefault("on_seen_rows", dev is None or bool(data and dev["source"] == data))
-    if trigger := header.pop("trigger", None):
-        header["fitted"] = {"trigger": {"value": trigger.pop("phrase"), **trigger}}
+    if trigger := header.get("trigger"):
+        header.setdefault("fitted", {"trigger": {"value": trigger["phrase"], **trigger}})
     if header["format"] > 1:
         return header
     if header["kind"] in ("attack", "audit"):

@@ -133,8 +133,8 @@ def test_one_phrase_is_fitted_on_some_rows_and_reported_on_the_others(attack):
 def test_the_trigger_of_an_earlier_format_is_read(attack):
     result = trigger(attack, set={"trigger.words": 2})
     header = json.loads((path := result.folder / "run.json").read_text())
-    saved = header.pop("fitted")["trigger"]
-    path.write_text(json.dumps(header | {"trigger": {"phrase": saved.pop("value"), **saved}}))
+    del header["fitted"], header["trigger"]["value"]
+    path.write_text(json.dumps(header))
     assert robustkit.load(result.folder).run.trigger == result.run.trigger
 
 

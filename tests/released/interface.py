@@ -56,7 +56,8 @@ def record_fields():
     kinds["ProbeResult"] = (probe.ProbeRun, probe.ProbeRow, probe.ProbeSummary)
     for name, records in kinds.items():
         for part, record in zip(("run", "rows()", "summary"), records, strict=True):
-            yield from (f"robustkit.{name}.{part}.{field}" for field in record.model_fields)
+            fields = [*record.model_fields, *record.model_computed_fields]
+            yield from (f"robustkit.{name}.{part}.{field}" for field in fields)
 
 
 def command_line():

@@ -123,6 +123,7 @@ class Fitted(Record):
     """The indices of the rows that were set aside for fitting. The run attacks none of them."""
     queries: int = 0
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def phrase(self) -> str:
         """The `value`, by the name that it has for a trigger."""
@@ -216,6 +217,7 @@ class AttackRun(Run):
     def title(self) -> str:
         return "+".join(self.settings.attack)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def trigger(self) -> Fitted | None:
         return self.fitted.get("trigger")
