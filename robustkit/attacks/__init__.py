@@ -1,9 +1,8 @@
 """The attack engine. A recipe names a space, constraints and a search; the run gives it a goal."""
 
 from robustkit.attacks.constraints import Cap, Constraint
+from robustkit.attacks.engine.recipe import Recipe, Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.fitted import FittedSearch
 from robustkit.attacks.spaces.base import WordSpace
 from robustkit.attacks.textattack import textattack_wrapper

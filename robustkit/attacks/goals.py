@@ -27,6 +27,10 @@ class Goal(ABC):
         """Whether the goal is met, or would be if the outputs were off by `slack`."""
         return np.zeros(len(outputs), dtype=bool)
 
+    def met_by(self, outputs: Array) -> bool:
+        """Whether one text's outputs, [output], meet the goal."""
+        return bool(self.reached(outputs[None])[0])
+
 
 class Predict(Goal):
     """Make the model predict one of the `wanted` classes."""

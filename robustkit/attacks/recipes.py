@@ -1,11 +1,9 @@
-"""Recipes, and the named attacks. `--set NAME.KEY=VALUE` changes each one's parameters.
+"""The named attacks. `--set NAME.KEY=VALUE` changes each one's parameters.
 
 `docs/attacks.md` says where each departs from its paper, and why.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from random import Random
+from collections.abc import Callable
 from string import ascii_lowercase
 from typing import Annotated, Literal
 
@@ -18,9 +16,7 @@ from pydantic import (
 )
 
 from robustkit.attacks.constraints import (
-    NO_CAP,
     Cap,
-    Constraint,
     KeepPayload,
     KeepStopWords,
     MaxDistance,
@@ -28,14 +24,12 @@ from robustkit.attacks.constraints import (
     SamePartOfSpeech,
     SentenceSimilarity,
 )
-from robustkit.attacks.engine.referee import AttackInstance, Referee, SearchResult, SearchRules
-from robustkit.attacks.parts import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER, Resources, identity
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.engine.recipe import Recipe
+from robustkit.attacks.parts import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER
 from robustkit.attacks.searches.append import GoodWords
-from robustkit.attacks.searches.base import Search, Sequential, Stage
 from robustkit.attacks.searches.cascade import BUDGET, Cascade
 from robustkit.attacks.searches.genetic import Genetic
-from robustkit.attacks.searches.greedy import Charmer, Geometry, Greedy
+from robustkit.attacks.searches.greedy import Charmer, Geometry, Greedy, Sequential, Stage
 from robustkit.attacks.searches.label_only import HardLabel
 from robustkit.attacks.searches.paraphrase import INSTRUCTIONS, Paraphrases
 from robustkit.attacks.searches.rankings import (
@@ -46,7 +40,7 @@ from robustkit.attacks.searches.rankings import (
 )
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
 from robustkit.attacks.searches.transforms import EachObfuscation
-from robustkit.attacks.spaces.base import Space, Union
+from robustkit.attacks.spaces.base import Union
 from robustkit.attacks.spaces.context import ContextWords, MaskedWords
 from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
@@ -57,26 +51,6 @@ from robustkit.core.registry import Registry
 from robustkit.models.sources import is_url
 from robustkit.runs.settings import split_names
 from robustkit.text.kinds import KINDS
-
-
-def check_parts(name: str, space: object, constraints: object, cap: object) -> None:
-    """Refuse the mistakes that are easy to make in writing a recipe or a threat."""
-    if space is not None:
-        _require(name, "space", space, Space)
-    if not isinstance(constraints, Sequence):
-        raise InputError(f"The constraints of {name} must be a list.")
-    for constraint in constraints:
-        _require(name, "constraint", constraint, Constraint)
-    _require(name, "cap", cap, Cap)
-
-
-def _require(name: str, role: str, given: object, kind: type) -> None:
-    if not isinstance(given, kind):
-        hint = f" Write {given.__name__}()." if isinstance(given, type) else ""
-        raise InputError(
-            f"The {role} of {name} must be a {kind.__name__}, not {given!r:.80}.{hint}"
-        )
-
 
 Count = Annotated[int, Field(ge=1, le=100)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
@@ -89,65 +63,6 @@ Spaces = Annotated[
 _PADDINGS = ("padding", "overflow")
 _TRICKS = ("homoglyph", "zero-width", "bidi", "case", "leetspeak", "keyboard", "spacing")
 Names = Annotated[tuple[str, ...], BeforeValidator(split_names), Field(min_length=1)]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """An attack. Its goal comes from the run, so every recipe can also be targeted."""
-
-    name: str
-    """What records, reports and `--attack` call it."""
-    space: Space | None
-    """Where candidate edits come from. With None, the search makes its own or needs a threat."""
-    search: Search
-    """Chooses the edits to try."""
-    constraints: Sequence[Constraint] = ()
-    """What an edited text must satisfy to count."""
-    cap: Cap = NO_CAP
-    """How many words may change. By default there is no limit."""
-    budget: int | None = None
-    """The queries that it may spend on a row, unless `--budget` says otherwise."""
-
-    def __post_init__(self) -> None:
-        check_parts(self.name, self.space, self.constraints, self.cap)
-        _require(self.name, "search", self.search, Search)
-
-    @property
-    def swaps(self) -> frozenset[str]:
-        """The kinds of edit that the judge reads."""
-        return self.search.swaps if self.space is None else self.space.swaps
-
-    def prepare(self, resources: Resources) -> None:
-        """Let each part load what it needs."""
-        for part in filter(None, (self.space, *self.constraints, self.search)):
-            part.prepare(resources)
-
-    def run(self, instance: AttackInstance, rng: Random) -> Steps[SearchResult]:
-        """Attack one row, under a new referee."""
-        search = self.search
-        rules = SearchRules(
-            attack=self.name,
-            space=self.space,
-            constraints=self.constraints,
-            cap=self.cap,
-            budget=self.budget,
-            swaps=self.swaps,
-            own_edits=search.own_edits,
-            by_member=search.by_member,
-            by_margin=search.by_margin,
-            minimal=search.minimal,
-            merges=search.merges,
-        )
-        return Referee(instance, rules, rng).run_search(search.run)
-
-    def edit_set(self, cap: Cap = NO_CAP) -> str:
-        """Describes the texts that the recipe allows, under a further cap."""
-        caps = sorted(map(identity, {self.cap, cap} - {NO_CAP}))
-        return ", ".join([*map(identity, [self.space or self.search, *self.constraints]), *caps])
-
-    def identity(self) -> str:
-        """Describes the search and the texts that it may try."""
-        return f"{identity(self.search)} over {self.edit_set()}"
 
 
 ATTACKS: Registry[Callable[..., Recipe]] = Registry(

@@ -111,6 +111,10 @@ class Service(Generic[Item, Answer]):
         """An answer for each item. If the model fails on one, the error is raised here."""
         return (yield Request(self, items, rank)) if items else []
 
+    def ask_one(self, item: Item) -> Steps[Answer]:
+        (answer,) = yield from self.ask([item])
+        return answer
+
     def ask_tolerating(
         self, error: type[Tolerated], items: Sequence[Item], rank: float = 0
     ) -> Steps[list[Answer | Tolerated]]:

@@ -12,8 +12,8 @@ from robustkit.attacks.constraints import (
     KeepStopWords,
     judges_whole_texts,
 )
+from robustkit.attacks.engine.recipe import Recipe, check_parts
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.recipes import Recipe, check_parts
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.base import Candidates, Space, ThreatUnion, UnionMember
 from robustkit.attacks.spaces.kinds import (

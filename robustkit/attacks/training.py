@@ -8,18 +8,16 @@ from itertools import starmap
 import numpy as np
 import torch
 
-from robustkit.attacks.engine.confirmation import ExactAnswers
-from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee, SearchResult
-from robustkit.attacks.engine.victim import QueryCounter, Victim
+from robustkit.attacks.engine.recipe import Recipe, Search, SearchResult
+from robustkit.attacks.engine.referee import AttackInstance, Limits, Referee
+from robustkit.attacks.engine.victim import Answers, Victim
 from robustkit.attacks.goals import Goal, untargeted
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.recipes import Recipe
-from robustkit.attacks.scheduler import Scheduler, Steps
-from robustkit.attacks.searches.base import Search
+from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.attacks.searches.label_only import random_variants
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
-from robustkit.models.base import Model, Precision, Scorer
+from robustkit.models.base import Model, Precision
 from robustkit.text import Text, Variant
 from robustkit.text.words import Fields
 
@@ -42,8 +40,7 @@ class ThreatSampler:
         self._recipe.prepare(resources)
         self.edit_set = self._recipe.edit_set()
         self._model = resources.model
-        undecided = Scorer("none", lambda texts: np.zeros((len(texts), 2)))
-        self._victim = Victim.for_training(self._model, undecided)
+        self._victim = Victim(self._model, Service(lambda texts: np.zeros((len(texts), 2))))
 
     def of(self, texts: Sequence[Fields], count: int, seed: object) -> list[list[Fields]]:
         """`count` variants of each text, with as many edits as the cap allows. Where the threat
@@ -52,7 +49,7 @@ class ThreatSampler:
 
     def _sample(self, text: Fields, count: int, seed: object) -> Steps[list[Fields]]:
         search, visible = _SamplingSearch(count), self._model.visible(text)
-        answers = ExactAnswers(QueryCounter(self._victim))
+        answers = Answers(self._victim)
         instance = AttackInstance(Text(text), untargeted(0, 2), answers, Limits(), visible)
         yield from replace(self._recipe, search=search).run(instance, seeded(seed, text))
         return search.found + [text] * (count - len(search.found))
@@ -79,10 +76,10 @@ class BatchAttacker:
         model = self._model
         with torch.autocast(torch.device(model.device).type, enabled=False):
             scorer = model.scorer(self._precision, self._samples, self._kernel)
-            victim = Victim.for_training(model, scorer)
+            victim = Victim(model, Service(scorer.logits), scorer.gradients)
 
             def attack(text: Fields, goal: Goal) -> Steps[SearchResult]:
-                answers, visible = ExactAnswers(QueryCounter(victim)), model.visible(text)
+                answers, visible = Answers(victim), model.visible(text)
                 instance = AttackInstance(self._text(text), goal, answers, Limits(), visible)
                 return self._recipe.run(instance, seeded(seed, instance.text.fields))
 

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field, StringConstraints
 
 from robustkit.attacks.constraints import KeepPayload
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.padding import added
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.append import NeutralWords
 from robustkit.attacks.searches.fitted import FittedSearch, Fitting

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.threats import Threat
 from robustkit.models.base import Ability, Model, Precision
 from robustkit.text.words import Fields

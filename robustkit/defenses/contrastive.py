@@ -12,9 +12,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from robustkit.attacks.constraints import KeepStopWords
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.goals import InfoNCEGoal
 from robustkit.attacks.parts import MASKED_LM
-from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.searches.greedy import LabelFreeGeometry
 from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.threats import Threat

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from robustkit.attacks.engine.victim import QueryCounter, Victim
+from robustkit.attacks.engine.victim import Answers, Victim
 from robustkit.attacks.goals import untargeted
 from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.models import TokenValues
@@ -29,8 +29,9 @@ def counter(sent):
         sent.extend(text[0][-1] for text in texts)
         return np.zeros((len(texts), 2))
 
-    gradients = Service(lambda asked: [TokenValues([], torch.ones(1)) for _ in asked])
-    return QueryCounter(Victim(*[Service(scores)] * 3, gradients))
+    victim = Victim(None, Service(scores))
+    victim.gradients = Service(lambda asked: [TokenValues([], torch.ones(1)) for _ in asked])
+    return Answers(victim)
 
 
 def test_the_budget_covers_the_first_distinct_texts(counter, sent):
@@ -53,7 +54,7 @@ def test_a_gradient_costs_three_once_and_confirming_is_free(counter):
     counter.start_attack(5)
     for _ in range(2):
         assert now(counter.gradient(A, untargeted(0, 2)))
-    now(counter.exact(D))
+    now(counter.confirm(D))
     assert (counter.spent, counter.total, counter.is_exhausted) == (3, 3, False)
     assert now(counter.gradient(B, untargeted(0, 2))) is None
     assert counter.is_exhausted

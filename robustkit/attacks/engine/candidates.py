@@ -164,7 +164,7 @@ class CandidatePool:
         if not self._reads_by_piece(text.fields):
             self._merging = None
         self.merged_kinds: set[str] = set()
-        self._text, self._constraints = text, constraints
+        self._text, self.constraints = text, constraints
         self.protected = protected_by(constraints, text)
         short = (position for position in positions if not is_too_long(text.words[position]))
         self._unprotected = set(unprotected(text, short, constraints, self.protected))
@@ -204,7 +204,7 @@ class CandidatePool:
         added = {
             position: kept
             for position, edits in proposed.items()
-            if (kept := _distinct(permitted(filter(self.spares, edits), self._constraints)))
+            if (kept := _distinct(permitted(filter(self.spares, edits), self.constraints)))
         }
         added = self._merged(added, is_all={*positions} == self._unprotected)
         offer.asked.update(positions)
@@ -234,7 +234,7 @@ class CandidatePool:
         if self.merged_kinds and not replace_whole_words(self._text, self.candidates):
             return False
         untried = (v for v in all_variants(self._text, self.candidates, cap) if v.key not in tried)
-        rules = [constraint for constraint in self._constraints if not constraint.flips_only]
+        rules = [constraint for constraint in self.constraints if not constraint.flips_only]
         for number, variant in enumerate(untried):
             if number == _MOST_REFUSED or all(rule.allows(variant) for rule in rules):
                 return False

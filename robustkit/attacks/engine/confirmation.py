@@ -4,28 +4,36 @@ A search scores texts on the fast path, so what it finds is only a likely flip.
 """
 
 import heapq
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.engine.victim import QueryCounter, StochasticModelDetected
+from robustkit.attacks.engine.victim import Answers, Scores, Verdict, Victim
 from robustkit.attacks.goals import Goal, Predict
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.scheduler import Service, Steps
+from robustkit.core.errors import RobustkitError
 from robustkit.models import stochastic
-from robustkit.models.base import NotALabel
-from robustkit.models.logits import Array, distance
+from robustkit.models.base import Ability, Model, NotALabel, Scorer
+from robustkit.models.black_box import answers_alone
+from robustkit.models.logits import Array, agree, distance, softmax
+from robustkit.models.stochastic import disagreement
 from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
 from robustkit.text.kinds import Kinds
+from robustkit.text.words import Fields
 
 TIE = 1e-4
 """Objectives this close count as equal. Rounding varies with the batch, and must not steer a
 search."""
+
+_RECHECKS = 3
+_RESAMPLES = 32  # enough to tell a stochastic model from a misread one
+_SERVED_BATCH = 4096  # texts
+_BLAMED = 64  # the most swaps of a flip that are judged one by one
 
 
 class Scored(NamedTuple):
@@ -57,79 +65,134 @@ def smallest_of(results: Sequence[Scored]) -> Scored:
     return best_of([result for result in results if result.variant.size == fewest])
 
 
-_BLAMED = 64  # the most swaps of a flip that are judged one by one
+class StochasticModelDetected(BaseException):
+    """The model changed its answer for a text. This ends every row and not just one, so it is not
+    an Exception."""
 
 
-class ExactAnswers:
-    """The model's own answers about one row's texts. All attacks on the row share them."""
+class ExactVictim(Victim):
+    """Confirms a flip by one pass of the user's own model, which must be deterministic.
 
-    def __init__(self, counter: QueryCounter) -> None:
-        self.counter, self._victim = counter, counter.victim
-        self.undecided: set[Key] = set()
-        """The texts on which a stochastic model's usual answer was too close to call."""
-        self._samples: defaultdict[Key, list[Array]] = defaultdict(list)
+    `full` makes a scorer in full precision, when a proof first needs one.
+    """
 
-    def of_original(self, original: Variant) -> Steps[Array]:
-        """The outputs for the unedited text, which is the row's first query."""
-        outputs, _ = yield from self.confirm(original)
-        # A smoothed model's votes are not comparable with its search scores, so are not reused.
-        same_scale = not (self._victim.sampler and self._victim.sampler.fixed_noise)
-        self.counter.count_original(original, outputs if same_scale else None)
-        return outputs
+    def __init__(self, model: Model, scorer: Scorer, full: Callable[[], Scorer]) -> None:
+        order, size = tuple if scorer.shares_prefixes else None, _batch_size(model)
+        search: Scores = Service(scorer.logits, True, order, size, scorer.prefetch)
+        super().__init__(model, search, scorer.gradients)
+        self.slack, self.word_reader = scorer.slack, cache(model.word_reader)
+        if not scorer.exact:
+            made = cache(full)
+            self.precise = Service(lambda texts: made().logits(texts), order=order)
+        self._is_fast = not (scorer.ordinary or scorer.logits == model.logits)
+        self._ordinary: Scores = Service(model.logits) if self._is_fast else search
+        alone: Scores = Service(partial(map, model.own_answer))
+        self._deciding = self._ordinary if scorer.confirms_in_batches else alone
+        recheck = partial(stochastic.Sampler(model).sample, count=_RECHECKS)
+        self._repeated: Scores = Service(recheck, remember=False, batch_size=size)
+        self._own = Service(partial(_own_answers, model), remember=False)
 
-    def confirm(self, variant: Variant, goal: Goal | None = None) -> Steps[tuple[Array, bool]]:
-        """The exact outputs for the variant, and whether they meet the goal."""
-        victim, counter = self._victim, self.counter
-        if victim.sampler:
-            try:
-                return (yield from self._by_sampling(victim.sampler, variant, goal))
-            except NotALabel as error:
-                return counter.in_place_of(variant.key, error), False
-        outputs = yield from counter.exact(variant)
-        if goal is None or not goal.reached(outputs[None])[0]:
+    def confirm(
+        self, answers: Answers, variant: Variant, goal: Goal | None, seen: Array | None
+    ) -> Steps[Verdict]:
+        if self._is_fast and goal and seen is not None and goal.met_by(seen):
+            # If the user's own object agrees with the fast path's flip, that one pass decides.
+            outputs = yield from self._deciding.ask_one(variant.fields)
+            if goal.met_by(outputs) and distance(outputs[None], seen[None]) <= self.widest_error:
+                return outputs, True
+        (outputs,) = yield from answers.known_or_asked(self._ordinary, [variant])
+        if goal is None or not goal.met_by(outputs):
             return outputs, False
-        if victim.repeated_answers:
-            later = yield from counter.recheck(victim.repeated_answers, variant.fields)
+        if not self._is_fast and Ability.GRADIENTS not in self.model.abilities:
+            # The noise of a black box that seemed deterministic may show only near the boundary.
+            later = yield from self._repeated.ask_one(variant.fields)
             if stochastic.samples_differ(np.vstack([outputs, later])):
                 raise StochasticModelDetected
-        if victim.own_answer:
-            found = (variant.fields, tuple(outputs.tolist()))
-            outputs = yield from counter.recheck(victim.own_answer, found)
-        return outputs, bool(goal.reached(outputs[None])[0])
+        outputs = yield from self._own.ask_one((variant.fields, tuple(outputs.tolist())))
+        return outputs, goal.met_by(outputs)
 
-    def confirm_likely(self, found: Scored, goal: Goal) -> Steps[tuple[Array, bool]]:
-        """Like `confirm`. Where the fast path found a flip, and the user's own object agrees with
-        its scores, that one pass decides."""
-        if (deciding := self._victim.deciding) and found.flipped:
-            outputs = yield from self.counter.recheck(deciding, found.variant.fields)
-            error = distance(outputs[None], found.outputs[None])
-            if goal.reached(outputs[None])[0] and error <= self._victim.widest_error:
-                return outputs, True
-        return (yield from self.confirm(found.variant, goal))
 
-    def _by_sampling(
-        self, sampler: stochastic.Sampler, variant: Variant, goal: Goal | None
-    ) -> Steps[tuple[Array, bool]]:
+def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]) -> list[Array]:
+    """If the user's object answers otherwise than the adapter did, no verdict on the row can be
+    trusted, so the row ends in error."""
+    answers = answers_alone(model, [text for text, _ in flips])
+    for (text, found), theirs in zip(flips, answers, strict=True):
+        if not agree(ours := np.array(found), theirs, model.traits.tolerance):
+            if stochastic.samples_differ(
+                np.stack([theirs, *answers_alone(model, [text] * _RESAMPLES)])
+            ):
+                raise StochasticModelDetected
+            raise RobustkitError(disagreement(model, text, ours, theirs))
+    return answers
+
+
+def _batch_size(model: Model) -> int | None:
+    """A server gets all that is waiting at once, so that no connection stands idle."""
+    return _SERVED_BATCH if model.traits.is_served else None
+
+
+class SampledVictim(Victim):
+    """Confirms a stochastic model's flip by the vote of as many fresh samples as that takes."""
+
+    is_exact = False
+    # The search's few samples may all have been right on a text that usually flips.
+    misses_to_recheck = 16
+
+    def __init__(self, model: Model) -> None:
+        sampler, size = stochastic.sampler_for(model), _batch_size(model)
+        super().__init__(model, Service(sampler.search, remember=False, batch_size=size))
+        self._sampler, self.shares_scale = sampler, not sampler.fixed_noise
+        self._round: Scores = Service(partial(sampler.sample, count=sampler.round), remember=False)
+        # Users get one fresh answer. A smoothed model gives them its vote instead.
+        self._once = None if sampler.fixed_noise else Service(model.logits, False, batch_size=size)
+
+    def confirm(
+        self, answers: Answers, variant: Variant, goal: Goal | None, seen: Array | None
+    ) -> Steps[Verdict]:
         """Sample again, since the search may have picked this text only because of noise.
 
         Once one text is too close to call, the row cannot count as robust. Its later texts
         therefore get only enough samples to show a clear flip.
         """
-        most = sampler.most // 8 if self.undecided else sampler.most
-        rounds = self._samples[variant.key]
+        most = self._sampler.most // 8 if answers.undecided else self._sampler.most
+        rounds = answers.samples[variant.key]
         while True:
             if rounds:
                 samples = np.concatenate(rounds)
                 if isinstance(goal, Predict):
-                    verdict = sampler.decide(samples, goal.wanted)
+                    verdict = self._sampler.decide(samples, goal.wanted)
                 else:
                     verdict = False if stochastic.has_clear_winner(samples) else None
                 if verdict is not None or len(samples) >= most:
                     break
-            rounds.append((yield from self.counter.recheck(self._victim.exact, variant.fields)))
+            try:
+                rounds.append((yield from self._round.ask_one(variant.fields)))
+            except NotALabel as error:
+                return answers.in_place_of(variant.key, error), False
         if verdict is None and goal is not None:
-            self.undecided.add(variant.key)
+            answers.undecided.add(variant.key)
         return count_votes(samples), bool(verdict)
+
+    def settle(self, answers: Answers, variant: Variant, goal: Goal, seen: Array) -> Steps[Array]:
+        return (yield from answers.confirm(variant, goal))[0]
+
+    def as_served(self, answers: Answers, original: Variant) -> Steps[Array]:
+        """A vote would hide a detector that blocks every third harmless text by chance."""
+        if self._once is None:
+            return (yield from answers.of_original(original))
+        outputs: Array = yield from self._once.ask_one(original.fields)
+        answers.count_original(original, outputs)
+        return outputs
+
+    def slips(self, variant: Variant, goal: Goal) -> Steps[bool]:
+        if self._once is None:
+            return False
+        (answer,) = yield from self._once.ask_tolerating(NotALabel, [variant.fields])
+        return isinstance(answer, NotALabel) or goal.met_by(answer)
+
+    def scores(self, outputs: Array) -> Array:
+        """The shares of the samples."""
+        return softmax(outputs)
 
 
 class Flip(NamedTuple):
@@ -148,13 +211,13 @@ class FlipVerifier:
 
     def __init__(
         self,
-        answers: ExactAnswers,
+        answers: Answers,
         goal: Goal,
         judge: Judge | None,
         swaps: Collection[str],
         kinds: Kinds,
     ) -> None:
-        self._answers, self._goal, self._judge, self._swaps = answers, goal, judge, swaps
+        self._answers, self.goal, self._judge, self._swaps = answers, goal, judge, swaps
         self.conspicuousness = partial(how_conspicuous, kinds=kinds)
         self.tried: dict[Key, Scored] = {}
         self.pending: dict[Key, Scored] = {}
@@ -214,14 +277,12 @@ class FlipVerifier:
         return self.accepted or filter(None, [self.flip()])
 
     def _decide(self, variant: Variant) -> Steps[bool]:
-        outputs, holds = yield from self._answers.confirm_likely(
-            self.tried[variant.key], self._goal
-        )
-        exact = Scored(variant, float(self._goal.objective(outputs[None])[0]), holds, outputs)
+        seen = self.tried[variant.key]
+        outputs, holds = yield from self._answers.confirm(variant, self.goal, seen.outputs)
+        exact = Scored(variant, float(self.goal.objective(outputs[None])[0]), holds, outputs)
         if not holds:
-            sampler = self._answers.counter.victim.sampler
-            if sampler and sampler.fixed_noise:  # its votes are not on the scale of the search
-                exact = self.tried[variant.key]._replace(flipped=False)
+            if not self._answers.victim.shares_scale:
+                exact = seen._replace(flipped=False)
             self._refuted[variant.key] = self.tried[variant.key] = exact
             return False
         swaps = tuple(edit for edit in variant.edits if edit.kind in self._swaps)

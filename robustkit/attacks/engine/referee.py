@@ -1,7 +1,7 @@
 """The referee stands between a search and the model, for one attack on one row.
 
-It drops the variants that break a cap or a constraint, and decides the attack's outcome. It leaves
-the query budget to `budget.py`, and the confirmation of flips to `flip_confirmation.py`.
+It drops the variants that break a cap or a constraint. It leaves the query budget to `victim.py`,
+the confirmation of flips to `confirmation.py`, and the attack's outcome to `recipe.py`.
 """
 
 import math
@@ -11,25 +11,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from random import Random
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, most_added
-from robustkit.attacks.engine.candidates import CandidatePool, Merging
-from robustkit.attacks.engine.confirmation import ExactAnswers, FlipVerifier, Scored, best_of
-from robustkit.attacks.goals import Goal, scale_free
+from robustkit.attacks.constraints import NO_CAP, Cap, most_added
+from robustkit.attacks.engine.candidates import CandidatePool
+from robustkit.attacks.engine.confirmation import FlipVerifier, Scored
+from robustkit.attacks.engine.victim import Answers
+from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.spaces.base import Candidates, Space
-from robustkit.core.errors import RobustkitError
 from robustkit.models.logits import Array
-from robustkit.runs.attack.records import Attempt, Outcome
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added
 from robustkit.text.kinds import KINDS, Kinds
 from robustkit.text.tokens import tokens_by_word
-from robustkit.text.words import Fields, SpanSet
+from robustkit.text.words import Fields
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class AttackInstance:
 
     text: Text
     goal: Goal
-    answers: ExactAnswers
+    answers: Answers
     limits: Limits
     visible: tuple[int, ...]
     """How many characters of each field the model reads."""
@@ -65,34 +64,9 @@ class AttackInstance:
         return [p for p, word in enumerate(self.text.words) if field in (None, word.field)]
 
 
-class SearchRules(NamedTuple):
-    """What the referee holds a search to. `Recipe` and `Search` describe the fields."""
-
-    attack: str
-    space: Space | None
-    constraints: Sequence[Constraint]
-    cap: Cap
-    budget: int | None
-    swaps: Collection[str]
-    own_edits: bool
-    by_member: bool
-    by_margin: bool
-    minimal: bool
-    merges: bool
-
-
-class SearchResult(NamedTuple):
-    """`best` is the confirmed flip, or else the allowed variant that came nearest to one."""
-
-    attempt: Attempt
-    best: Scored
-
-
 _CHUNK = 8  # variants; fewer waste less after a flip, and more fill batches better
 MANY_EDITS = 200
 """A flip with more edits than this is too large to try undoing each of them."""
-
-_NEAREST = 16  # texts that a stochastic model is asked about again, though none seemed to flip
 
 
 def in_chunks(variants: Iterable[Variant]) -> Iterator[list[Variant]]:
@@ -123,32 +97,33 @@ class Referee:
     rng: Random
     """This row's own random generator. Using no other keeps a run reproducible."""
 
-    def __init__(self, instance: AttackInstance, rules: SearchRules, rng: Random) -> None:
-        self._instance, self._rules, self._counter = instance, rules, instance.answers.counter
+    def __init__(
+        self,
+        instance: AttackInstance,
+        rng: Random,
+        pool: CandidatePool,
+        verifier: FlipVerifier,
+        members: Sequence[Space],
+        cap: Cap,
+    ) -> None:
+        self._instance, self._answers = instance, instance.answers
+        self._pool, self._verifier, self.members = pool, verifier, members
         self.text, self.rng, self.candidates = instance.text, rng, {}
-        self.goal = scale_free(instance.goal) if rules.by_margin else instance.goal
-        self.unknown_token = self._counter.victim.unknown_token
+        self.goal, self.conspicuousness = verifier.goal, verifier.conspicuousness
+        self.unknown_token = instance.answers.victim.model.traits.unknown_token
         words = len(instance.positions)
-        self.max_edits = min(rules.cap.limit(words), instance.limits.cap.limit(words))
-        self.max_added = most_added(rules.constraints)
-        self.members = rules.space.members() if rules.space else ()
-        self._unoffered = set(map(id, self.members))
-        self._budget = instance.limits.budget or rules.budget or math.inf
-        reader = self._counter.victim.word_reader() if rules.merges else None
-        merging = Merging(reader, rules.swaps, len(self.members) == 1) if reader else None
-        self._pool = CandidatePool(
-            self.text,
-            rules.constraints,
-            instance.positions,
-            instance.visible,
-            self._budget,
-            merging,
-        )
+        self.max_edits = min(cap.limit(words), instance.limits.cap.limit(words))
+        self.max_added = most_added(pool.constraints)
+        self.protected = pool.protected
+        """The spans that no edit may touch."""
+        self.editable: Collection[int] = pool.editable
+        """The positions of the words that may change."""
+        self.field = instance.limits.field
+        """The one field of a pair that may be edited, if the user named one."""
+        self.budget = instance.answers.budget
+        """The queries that this attack may make on the row in all."""
+        self._unoffered = set(map(id, members))
         self._original = Variant(self.text)
-        self._verifier = FlipVerifier(
-            instance.answers, self.goal, instance.judge, rules.swaps, instance.kinds
-        )
-        self.conspicuousness = self._verifier.conspicuousness
         self._stages: list[str] = []
         self._apart: dict[str, bool] = {}
         self._unstarted = 0  # calls of `score` whose generator has not been run
@@ -157,32 +132,12 @@ class Referee:
     @property
     def queries(self) -> int:
         """The queries that this attack has made on the row."""
-        return self._counter.spent
+        return self._answers.spent
 
     @property
     def left(self) -> float:
         """The queries that the budget still covers. It is infinite if there is no budget."""
-        return self._counter.left
-
-    @property
-    def budget(self) -> float:
-        """The queries that this attack may make on the row in all."""
-        return self._budget
-
-    @property
-    def editable(self) -> Collection[int]:
-        """The positions of the words that may change."""
-        return self._pool.editable
-
-    @property
-    def protected(self) -> SpanSet:
-        """The spans that no edit may touch."""
-        return self._pool.protected
-
-    @property
-    def field(self) -> int | None:
-        """The one field of a pair that may be edited, if the user named one."""
-        return self._instance.limits.field
+        return self._answers.left
 
     def score(self, variants: Iterable[Variant], *, stop: bool = True) -> Steps[list[Scored]]:
         """Score the variants that the cap and the constraints allow, and drop the others.
@@ -203,17 +158,17 @@ class Referee:
     def _score(self, variants: Iterable[Variant], stop: bool) -> Steps[list[Scored]]:
         self._unstarted -= 1
         allowed = yield from self.allowed(variants)
-        outputs = yield from self._counter.score(allowed, self._precise)
+        outputs = yield from self._answers.score(allowed, self._precise)
         results = self._grade(allowed[: len(outputs)], outputs)
         results, likely = yield from self._screen_flips(results)
         self._verifier.add(results, likely)
         if results and self.start.value < 0:
             nearest = max(result.value for result in results) / self.start.value
-            self._counter.distance = min(self._counter.distance, nearest)
+            self._answers.distance = min(self._answers.distance, nearest)
         self._any_imprecise |= bool(results) and not self._precise
         if stop:
             yield from self._verifier.verify(result.variant for result in likely)
-        if (stop and self._verifier.flip()) or self._counter.is_exhausted:
+        if (stop and self._verifier.flip()) or self._answers.is_exhausted:
             raise _SearchEnded
         return [self._verifier.tried[result.variant.key] for result in results]
 
@@ -245,7 +200,7 @@ class Referee:
             return False
         flips = False
         for found in self._likely((yield from self._look([variant]))):
-            _, flips = yield from self._instance.answers.confirm_likely(found, self.goal)
+            _, flips = yield from self._answers.confirm(variant, self.goal, found.outputs)
         for kind in {edit.kind for edit in variant.edits}:
             self._apart[kind] = self._apart.get(kind, False) or flips
         return flips
@@ -291,9 +246,9 @@ class Referee:
     def within(self, queries: float, search: Steps[None]) -> Steps[None]:
         """Run a part of the search as if it stood alone, with a budget of `queries`. Running out
         of those ends only that part."""
-        with self._counter.limited_to(queries):
+        with self._answers.limited_to(queries):
             yield from self._to_its_end(search)
-            self._cut_short |= self._counter.is_exhausted
+            self._cut_short |= self._answers.is_exhausted
         if self._verifier.accepted:
             raise _SearchEnded
 
@@ -310,7 +265,7 @@ class Referee:
     def screen(self, passages: Sequence[Fields]) -> Steps[list[float]]:
         """The objective of short passages of the row, each read as a text of its own. A passage
         costs the share of a query that it has of the row's length, and never counts as a flip."""
-        outputs = yield from self._counter.screen(passages, max(sum(self._instance.visible), 1))
+        outputs = yield from self._answers.screen(passages, max(sum(self._instance.visible), 1))
         if outputs is None:
             raise _SearchEnded
         return list(self.goal.objective(np.array(outputs)).tolist()) if outputs else []
@@ -321,12 +276,12 @@ class Referee:
         results = yield from self._look(variants)
         outputs = {result.variant.key: result.outputs for result in results}
         for near in (result.variant for result in self._likely(results)):
-            outputs[near.key], _ = yield from self._instance.answers.confirm(near, self.goal)
+            outputs[near.key], _ = yield from self._answers.confirm(near, self.goal)
         return [outputs[variant.key] for variant in variants]
 
     def gradient(self, variant: Variant) -> Steps[list[Array]]:
         """For each word of the original, the objective's gradient at its tokens, [token, width]."""
-        if (found := (yield from self._counter.gradient(variant, self.goal))) is None:
+        if (found := (yield from self._answers.gradient(variant, self.goal))) is None:
             raise _SearchEnded
         spans, values = found
         tokens = tokens_by_word(self.text, [span and variant.origin(*span) for span in spans])
@@ -352,63 +307,14 @@ class Referee:
                 kept.append(edit)
         return kept
 
-    def run_search(self, search: Callable[["Referee"], Steps[None]]) -> Steps[SearchResult]:
-        """Score the original, run the search to its end, and say how it ended."""
-        self._counter.start_attack(self._budget)
-        yield from self._instance.answers.of_original(self._original)
-        (self.start,) = yield from self._look([self._original])
-        space, by_member = self._rules.space, self._rules.by_member
-        if space is not None and not by_member:
-            yield from self.offer(space)
-            self._unoffered.clear()
-        if self.candidates or space is None or by_member:
-            if isinstance(steps := search(self), Iterable):
-                yield from self._to_its_end(steps)
-            # The texts that such a search meant to try would pass for texts that hold.
-            if self._unstarted or not isinstance(steps, Iterable):
-                raise RobustkitError(
-                    f"The search of {self._rules.attack} must call `referee.score` with `yield "
-                    "from`, every time."
-                )
-        if self._counter.victim.sampler and not self._verifier.accepted:
-            # The search's few samples may all have been right on a text that usually flips.
-            yield from self._verifier.verify_nearest(_NEAREST)
-        if self._rules.minimal and self._verifier.accepted:
-            yield from self._to_its_end(self._undo_spare_edits())
-        return self._result()
-
     def _to_its_end(self, search: Steps[None]) -> Steps[None]:
         with suppress(_SearchEnded):
             yield from search
         if not self._verifier.accepted:
             yield from self._verifier.verify([r.variant for r in self._verifier.pending.values()])
 
-    def _undo_spare_edits(self) -> Steps[None]:
-        """Make sure that the flip to be saved needs each of its edits.
-
-        The search minimised its flips by the fast path's scores, which can miss a smaller flip.
-        So the model's own answer decides on those that come near one, except where that takes
-        hundreds of samples.
-        """
-        done = None
-        while (flip := self._verifier.flip()) and flip is not done:
-            done, variant = flip, flip.result.variant
-            if len(variant.edits) > MANY_EDITS:
-                return
-            for edit in variant.edits:
-                if len(variant.edits) > 1 and (yield from self._still_flips(variant.without(edit))):
-                    variant = variant.without(edit)
-
-    def _still_flips(self, variant: Variant) -> Steps[bool]:
-        results = yield from self.score([variant], stop=False)
-        if not self._counter.victim.sampler:
-            near = self._near(results, self._counter.victim.widest_error)
-            if (yield from self._screen([result.variant for result in near], flips_only=True)):
-                self._verifier.add([], near)
-        return (yield from self._verifier.verify([variant]))
-
     def _screen(self, variants: list[Variant], flips_only: bool) -> Steps[list[Variant]]:
-        for constraint in self._rules.constraints:
+        for constraint in self._pool.constraints:
             if constraint.flips_only == flips_only:
                 variants = yield from constraint.screen(variants)
         return variants
@@ -425,19 +331,18 @@ class Referee:
         )
 
     def _within_limits(self, variant: Variant) -> bool:
-        field = self._instance.limits.field
         return (
             variant.text is self.text
             and variant.key != self._original.key
             and variant.size <= self.max_edits
             and variant.positions <= self._pool.editable
             and all(map(self._pool.spares, variant.edits if self._pool.protected else ()))
-            and (field is None or all(edit.field == field for edit in variant.edits))
+            and (self.field is None or all(edit.field == self.field for edit in variant.edits))
         )
 
     def _look(self, variants: Sequence[Variant]) -> Steps[list[Scored]]:
-        outputs = yield from self._counter.score(variants, self._precise)
-        if self._counter.is_exhausted:
+        outputs = yield from self._answers.score(variants, self._precise)
+        if self._answers.is_exhausted:
             raise _SearchEnded
         return self._grade(variants, outputs)
 
@@ -450,7 +355,7 @@ class Referee:
 
     def _likely(self, results: list[Scored]) -> list[Scored]:
         """The results that flip, or that miss by no more than the search's precision may be off."""
-        return self._near(results, self._counter.victim.error(self._precise))
+        return self._near(results, self._answers.victim.error(self._precise))
 
     def _near(self, results: list[Scored], error: float) -> list[Scored]:
         if not results:
@@ -458,39 +363,3 @@ class Referee:
         outputs = np.array([result.outputs for result in results])
         near = self.goal.reached(outputs, error)
         return [results[index] for index in np.flatnonzero(near)]
-
-    def _result(self) -> SearchResult:
-        flip = self._verifier.flip()
-        best = flip.result if flip else best_of([self.start, *self._verifier.tried.values()])
-        attempt = Attempt(
-            attack=self._rules.attack,
-            result=self._outcome(),
-            queries=self.queries,
-            edits=list(best.variant.edits),
-            words_changed=best.variant.size,
-            fewest_words=self._verifier.fewest_words(),
-            judge_score=flip.score if flip else None,
-            doubted=len(self._verifier.doubted),
-            kinds=dict.fromkeys(sorted(self._pool.merged_kinds), False) | self._verifier.kinds(),
-            kinds_apart=self._apart,
-            stages=self._stages,
-        )
-        return SearchResult(attempt, best)
-
-    def _outcome(self) -> Outcome:
-        if self._verifier.flip():
-            return Outcome.FOOLED if self._verifier.accepted else Outcome.SUSPECT
-        tried = self._verifier.tried
-        ran_out = self._counter.is_exhausted or self._cut_short or self._pool.is_partial
-        if any(
-            key in tried for key in (*self._instance.answers.undecided, *self._counter.non_labels)
-        ):
-            return Outcome.UNDECIDED
-        covered = bool(tried or self._pool.merged_kinds)
-        if not covered and not ran_out:
-            return Outcome.NO_CANDIDATES
-        listed = self._rules.space and not (self._unoffered or self._rules.own_edits)
-        if covered and listed and self._pool.are_all_in(tried, self.max_edits):
-            proved = self._instance.provable and not self._any_imprecise
-            return Outcome.PROVED if proved else Outcome.SURVIVED
-        return Outcome.OUT_OF_BUDGET if ran_out else Outcome.SURVIVED

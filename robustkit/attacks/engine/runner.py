@@ -2,12 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from random import Random
-from typing import Protocol
 
-from robustkit.attacks.engine.confirmation import ExactAnswers
-from robustkit.attacks.engine.referee import AttackInstance, Limits, SearchResult
-from robustkit.attacks.engine.victim import QueryCounter, Victim
+from robustkit.attacks.engine.recipe import Recipe, SearchResult
+from robustkit.attacks.engine.referee import AttackInstance, Limits
+from robustkit.attacks.engine.victim import Answers, Victim
 from robustkit.attacks.goals import Margin, evading, targeted, untargeted
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
@@ -15,7 +13,7 @@ from robustkit.core.errors import describe, exit_attempt, row_error
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
 from robustkit.models.base import Ability, Model, NotALabel
-from robustkit.models.logits import Array, softmax
+from robustkit.models.logits import Array
 from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
 from robustkit.text import Text, Variant
@@ -24,24 +22,13 @@ from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import is_too_long
 
 
-class Attack(Protocol):
-    """What the runner needs of a `Recipe`."""
-
-    @property
-    def name(self) -> str: ...
-
-    def run(self, instance: AttackInstance, rng: Random) -> Steps[SearchResult]: ...
-
-    def edit_set(self) -> str: ...
-
-
 @dataclass(frozen=True)
 class AttackRunner:
     """`classes` maps each label, as the data writes it, to its class, or to None for no label."""
 
     model: Model
     victim: Victim
-    recipes: Sequence[Attack]
+    recipes: Sequence[Recipe]
     limits: Limits
     classes: Mapping[str, int | None]
     target: int | None
@@ -64,8 +51,8 @@ class AttackRunner:
             outcome=Outcome.SKIPPED,
             original=list(row.fields),
         )
-        answers = ExactAnswers(QueryCounter(self.victim))
-        replies = answers.counter.non_labels
+        answers = Answers(self.victim)
+        replies = answers.non_labels
         if not row.has_text:
             record.reason = "no text"
         elif row.label is not None and label is None:
@@ -79,19 +66,16 @@ class AttackRunner:
                     replies[row.fields] = error.reply
             except SystemExit as error:
                 record.outcome, record.reason = Outcome.ERROR, describe(exit_attempt(error))
-        record.queries = answers.counter.total
+        record.queries = answers.total
         record.non_labels, record.non_label = len(replies), next(iter(replies.values()), None)
-        record.flat_gradient = answers.counter.saw_flat_gradient
+        record.flat_gradient = answers.saw_flat_gradient
         return record
 
     def _fill(
-        self, record: AttackRow, text: Text, label: int | None, answers: ExactAnswers
+        self, record: AttackRow, text: Text, label: int | None, answers: Answers
     ) -> Steps[None]:
-        once = self.victim.single_answer
-        if once and self.positive and label is not None and label not in self.positive:
-            # A vote would hide a detector that blocks every third harmless text by chance.
-            clean = yield from answers.counter.recheck(once, text.fields)
-            answers.counter.count_original(Variant(text), clean)
+        if self.positive and label is not None and label not in self.positive:
+            clean = yield from self.victim.as_served(answers, Variant(text))
             record.prediction_before, record.scores_before = self._read(clean)
         elif label is None or label != self.target:
             clean = yield from answers.of_original(Variant(text))
@@ -107,9 +91,9 @@ class AttackRunner:
         instance = self._instance(record, text, label, answers)
         record.words = len(instance.positions)
         right = self.positive or [label]
-        if self.victim.sampler:
-            clean, _ = yield from answers.confirm(Variant(text), evading(right, len(clean)))
-            record.prediction_before, record.scores_before = self._read(clean)
+        goal = evading(right, len(clean))
+        clean = yield from self.victim.settle(answers, Variant(text), goal, clean)
+        record.prediction_before, record.scores_before = self._read(clean)
         if clean.argmax() not in right or answers.undecided:
             record.outcome = Outcome.UNDECIDED if clean.argmax() in right else Outcome.WRONG
             return
@@ -118,15 +102,12 @@ class AttackRunner:
             rng = seeded(self.seed, recipe.name, text.fields)
             results.append((yield from recipe.run(instance, rng)))
         self._record(record, results)
-        if once and not record.outcome.flipped:
+        if not record.outcome.flipped:
             nearest = max((result.best for result in results), key=lambda best: best.value)
-            (answer,) = yield from once.ask_tolerating(NotALabel, [nearest.variant.fields])
-            record.slipped = isinstance(answer, NotALabel) or bool(
-                instance.goal.reached(answer[None])[0]
-            )
+            record.slipped = yield from self.victim.slips(nearest.variant, instance.goal)
 
     def _instance(
-        self, record: AttackRow, text: Text, label: int, answers: ExactAnswers
+        self, record: AttackRow, text: Text, label: int, answers: Answers
     ) -> AttackInstance:
         """Describe the row for the recipes, and note in its record what rules out a proof."""
         count = len(self.model.classes)
@@ -143,8 +124,8 @@ class AttackRunner:
             word.start < visible[word.field] and self.limits.field in (None, word.field)
             for word in filter(is_too_long, text.words)
         )
-        provable = not (
-            self.victim.sampler or record.truncated or record.foreign or record.long_words
+        provable = self.victim.is_exact and not (
+            record.truncated or record.foreign or record.long_words
         )
         visible_of = self.model.visible if record.truncated else None
         return AttackInstance(
@@ -169,7 +150,7 @@ class AttackRunner:
         return len({recipe.edit_set() for recipe in self.recipes}) == 1
 
     def _read(self, logits: Array) -> tuple[str, list[float] | None]:
-        """The prediction and the scores. A stochastic model's are the shares of its samples."""
-        read = softmax if self.victim.sampler else self.model.scores
-        scores = read(logits).round(6).tolist() if Ability.SCORES in self.model.abilities else None
+        """The prediction and the scores."""
+        has_scores = Ability.SCORES in self.model.abilities
+        scores = self.victim.scores(logits).round(6).tolist() if has_scores else None
         return self.model.classes[int(logits.argmax())], scores

@@ -1,33 +1,25 @@
-"""The model under attack, as services that the scheduler calls in batches."""
+"""The model under attack as services that the scheduler calls, and one row's answers from it."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robustkit.attacks.goals import Goal
-from robustkit.attacks.scheduler import Answer, Item, Service, Steps, characters
-from robustkit.core.errors import RobustkitError
-from robustkit.models import stochastic
+from robustkit.attacks.scheduler import Service, Steps, at_once, characters
 from robustkit.models.base import (
-    Ability,
     Gradients,
     Model,
     NotALabel,
-    Scorer,
     TokenValues,
-    Traits,
     WordReader,
 )
 from robustkit.models.batching import batch_scale, similar_lengths
-from robustkit.models.black_box import answers_alone
-from robustkit.models.logits import Array, agree
-from robustkit.models.stochastic import disagreement
+from robustkit.models.logits import Array
 from robustkit.text import Variant
 from robustkit.text.edits import Key
 from robustkit.text.words import Fields
@@ -39,98 +31,41 @@ if TYPE_CHECKING:
 _GRADIENT_CHARACTERS = 3000
 _PRECISE_SLACK = 0.01  # ten times the error that the trial allows a float32 pass
 _WIDEST = 2  # times the slack
-_RECHECKS = 3
-_SERVED_BATCH = 4096  # texts
-_RESAMPLES = 32  # enough to tell a stochastic model from a misread one
+
+GRADIENT_COST = 3
+"""What a gradient costs in queries: a forward pass, and a backward pass of twice its cost."""
+
+_REQUEST_CHARACTERS = 2_000_000  # a long row's variants are built and sent a few at a time
+_SMALLEST_REQUEST = 8  # texts
+_LEAST_DISTANCE = 0.2  # a row may stay just short of a flip, so no smaller distance is believed
 
 Scores = Service[Fields, Array]
+Verdict = tuple[Array, bool]
+"""A text's final outputs, and whether they meet the goal."""
 
 
-class StochasticModelDetected(BaseException):
-    """The model changed its answer for a text. This ends every row and not just one, so it is not
-    an Exception."""
-
-
-@dataclass(frozen=True)
 class Victim:
-    """The services through which the engine asks the model. Several may be the same one."""
+    """The services through which the engine asks the model, and how it confirms their answers.
 
-    search: Scores
-    """Fast scores, which may be off by `slack`."""
-    precise: Scores
-    """Scores in full precision, on which a proof may rest."""
-    exact: Scores
-    """The ordinary forward pass. A stochastic model gives fresh samples, [sample, class]."""
-    gradients: Service[tuple[Fields, Goal], TokenValues]
-    slack: float = 0.0
-    sampler: stochastic.Sampler | None = None
-    """Set for a stochastic model alone."""
-    unknown_token: str = Traits.unknown_token
-    repeated_answers: Scores | None = None
-    """Repeated answers from a black box that seemed deterministic. Its noise may show only near
-    the decision boundary."""
-    own_answer: Service[tuple[Fields, tuple[float, ...]], Array] | None = None
-    """Puts a flip, with the logits that were found for it, to the user's own object."""
-    deciding: Scores | None = None
-    """The answers of the user's own object, if the search runs on a fast pass."""
-    word_reader: Callable[[], WordReader | None] = lambda: None
-    single_answer: Scores | None = None
-    """One fresh answer of a stochastic model, which is what its users get. A smoothed model gives
-    them its vote instead, and has none."""
+    This one takes the search's scores as final, which is enough for training. Runs keep verdicts,
+    and use one of the two strategies in `confirmation.py`.
+    """
 
-    @classmethod
-    def of(cls, model: Model, scorer: Scorer, full: Callable[[], Scorer] | None = None) -> "Victim":
-        """`full` makes a scorer in full precision, when a proof first needs one."""
-        ordinary = scorer.ordinary or scorer.logits == model.logits
-        order = tuple if scorer.shares_prefixes else None
-        size = _batch_size(model)
-        search: Scores = Service(scorer.logits, True, order, size, scorer.prefetch)
-        exact: Scores = search if ordinary else Service(model.logits)
-        precise = search if scorer.exact else exact
-        if full and not scorer.exact:
-            made = cache(full)
-            precise = Service(lambda texts: made().logits(texts), order=order)
-        deciding = exact if scorer.confirms_in_batches else Service(partial(map, model.own_answer))
-        again = None
-        if ordinary and Ability.GRADIENTS not in model.abilities:
-            recheck = partial(stochastic.Sampler(model).sample, count=_RECHECKS)
-            again = Service(recheck, remember=False, batch_size=size)
-        return cls(
-            search,
-            precise,
-            exact,
-            Service(partial(_gradients, model, scorer.gradients), remember=False),
-            scorer.slack,
-            unknown_token=model.traits.unknown_token,
-            repeated_answers=again,
-            own_answer=Service(partial(_own_answers, model), remember=False),
-            deciding=None if ordinary else deciding,
-            word_reader=cache(model.word_reader),
-        )
+    slack = 0.0
+    """How far the `search` scores may be off."""
+    is_exact = True
+    """Whether one pass settles a text. Only then may a proof rest on it."""
+    shares_scale = True
+    """Whether confirmed outputs are on the scale of the search's scores, and may replace them."""
+    misses_to_recheck = 0
+    """How many of the nearest misses are confirmed too, when a search has found no flip."""
 
-    @classmethod
-    def stochastic(cls, model: Model) -> "Victim":
-        sampler = stochastic.sampler_for(model)
-        search = Service(sampler.search, remember=False, batch_size=_batch_size(model))
-        exact = Service(partial(sampler.sample, count=sampler.round), remember=False)
-        gradients = Service(partial(_gradients, model, None), remember=False)
-        once = Service(model.logits, remember=False, batch_size=_batch_size(model))
-        return cls(
-            search,
-            search,
-            exact,
-            gradients,
-            sampler=sampler,
-            unknown_token=model.traits.unknown_token,
-            single_answer=None if sampler.fixed_noise else once,
-        )
-
-    @classmethod
-    def for_training(cls, model: Model, scorer: Scorer) -> "Victim":
-        """Training keeps no verdict, so one precision serves every purpose."""
-        scores: Scores = Service(scorer.logits)
-        gradients = Service(partial(_gradients, model, scorer.gradients), remember=False)
-        return cls(scores, scores, scores, gradients, unknown_token=model.traits.unknown_token)
+    def __init__(self, model: Model, search: Scores, gradients: Gradients | None = None) -> None:
+        self.model, self.search = model, search
+        self.precise = search
+        """Scores in full precision."""
+        self.gradients = Service(partial(_gradients, model, gradients), remember=False)
+        self.word_reader: Callable[[], WordReader | None] = lambda: None
 
     @property
     def widest_error(self) -> float:
@@ -141,24 +76,28 @@ class Victim:
         """How far a gap between logits may be off in the `search` or the `precise` scores."""
         return min(self.slack, _PRECISE_SLACK) if precise else self.slack
 
+    def confirm(
+        self, answers: "Answers", variant: Variant, goal: Goal | None, seen: Array | None
+    ) -> Steps[Verdict]:
+        """The final outputs for a variant. `seen` are the search's, if it has scored the text."""
+        (outputs,) = yield from answers.known_or_asked(self.precise, [variant])
+        return outputs, goal is not None and goal.met_by(outputs)
 
-def _batch_size(model: Model) -> int | None:
-    """A server gets all that is waiting at once, so that no connection stands idle."""
-    return _SERVED_BATCH if model.traits.is_served else None
+    def settle(self, answers: "Answers", variant: Variant, goal: Goal, seen: Array) -> Steps[Array]:
+        """The final outputs for a text that was confirmed as `seen`, before its goal was known."""
+        return at_once(seen)
 
+    def as_served(self, answers: "Answers", original: Variant) -> Steps[Array]:
+        """The answer that a user would get for a row that is not attacked."""
+        return answers.of_original(original)
 
-def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]) -> list[Array]:
-    """If the user's object answers otherwise than the adapter did, no verdict on the row can be
-    trusted, so the row ends in error."""
-    answers = answers_alone(model, [text for text, _ in flips])
-    for (text, found), theirs in zip(flips, answers, strict=True):
-        if not agree(ours := np.array(found), theirs, model.traits.tolerance):
-            if stochastic.samples_differ(
-                np.stack([theirs, *answers_alone(model, [text] * _RESAMPLES)])
-            ):
-                raise StochasticModelDetected
-            raise RobustkitError(disagreement(model, text, ours, theirs))
-    return answers
+    def slips(self, variant: Variant, goal: Goal) -> Steps[bool]:
+        """Whether one more answer goes wrong by chance, on a text that was found to hold."""
+        return at_once(False)
+
+    def scores(self, outputs: Array) -> Array:
+        """The scores that a record shows for confirmed outputs."""
+        return self.model.scores(outputs)
 
 
 def _gradients(
@@ -186,16 +125,8 @@ def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -
     return [TokenValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
 
 
-GRADIENT_COST = 3
-"""What a gradient costs in queries: a forward pass, and a backward pass of twice its cost."""
-
-_REQUEST_CHARACTERS = 2_000_000  # a long row's variants are built and sent a few at a time
-_SMALLEST_REQUEST = 8  # texts
-_LEAST_DISTANCE = 0.2  # a row may stay just short of a flip, so no smaller distance is believed
-
-
-class QueryCounter:
-    """One row's requests to the victim.
+class Answers:
+    """All that the victim has said about one row, and what that cost.
 
     A query is a distinct text that is scored. Each attack pays for a text once, from its own
     budget. The row's attacks share the answers, so the victim is asked about a text only once, and
@@ -213,6 +144,10 @@ class QueryCounter:
         """The share of the way to a flip that the present attack has still to go."""
         self.non_labels: dict[Key, str] = {}
         """A chat model's replies that are none of its labels, by their texts."""
+        self.samples: defaultdict[Key, list[Array]] = defaultdict(list)
+        """A stochastic model's rounds of samples for each text, [sample, class]."""
+        self.undecided: set[Key] = set()
+        """The texts on which a stochastic model's usual answer was too close to call."""
         self._original: Array | None = None
         self._attack = self._screened = 0
         # For each text, the number of the last attack that paid for its scores or its gradient.
@@ -251,6 +186,18 @@ class QueryCounter:
         yield
         self.budget, self.is_exhausted = whole, False
 
+    def of_original(self, original: Variant) -> Steps[Array]:
+        """The final outputs for the unedited text."""
+        outputs, _ = yield from self.confirm(original)
+        self.count_original(original, outputs if self.victim.shares_scale else None)
+        return outputs
+
+    def confirm(
+        self, variant: Variant, goal: Goal | None = None, seen: Array | None = None
+    ) -> Steps[Verdict]:
+        """The final outputs for a variant, by the victim's strategy. This costs no query."""
+        return self.victim.confirm(self, variant, goal, seen)
+
     def count_original(self, original: Variant, outputs: Array | None) -> None:
         """Count the original text as the row's first query. Searches start from its `outputs`, if
         they are given."""
@@ -270,7 +217,7 @@ class QueryCounter:
         outputs = []
         for start in range(0, len(variants), size):
             chunk = variants[start : start + size]
-            outputs += yield from self._ask_once(service, chunk)
+            outputs += yield from self.known_or_asked(service, chunk)
             self._paid_scores.update((variant.key, self._attack) for variant in chunk)
         return outputs
 
@@ -296,19 +243,8 @@ class QueryCounter:
             self._paid_gradients[variant.key] = self._attack
             self.spent += GRADIENT_COST
         if (key := (variant.key, type(goal))) not in self._gradients:
-            (self._gradients[key],) = yield from self.victim.gradients.ask([(variant.fields, goal)])
+            self._gradients[key] = yield from self.victim.gradients.ask_one((variant.fields, goal))
         return self._gradients[key]
-
-    def exact(self, variant: Variant) -> Steps[Array]:
-        """The outputs of the ordinary forward pass. This costs no query."""
-        (outputs,) = yield from self._ask_once(self.victim.exact, [variant])
-        return outputs
-
-    def recheck(self, service: Service[Item, Answer], item: Item) -> Steps[Answer]:
-        """A fresh answer from one of the victim's services, to confirm a verdict. This costs no
-        query."""
-        (answer,) = yield from service.ask([item])
-        return answer
 
     def in_place_of(self, key: Key, error: NotALabel) -> Array:
         """Note a reply that is no label, and let the original's outputs stand for it. It is then
@@ -335,7 +271,8 @@ class QueryCounter:
                 self.spent += 1
         return variants
 
-    def _ask_once(self, service: Scores, variants: Sequence[Variant]) -> Steps[list[Array]]:
+    def known_or_asked(self, service: Scores, variants: Sequence[Variant]) -> Steps[list[Array]]:
+        """A service's outputs, which it gives only once for each text. This charges nothing."""
         known = self._outputs[service]
         fresh = [variant for variant in variants if variant.key not in known]
         keys = [variant.key for variant in fresh]

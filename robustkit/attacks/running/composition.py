@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, MaxAdded
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Part
-from robustkit.attacks.recipes import ATTACKS, Recipe
+from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
 from robustkit.attacks.threats import (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, Protocol
 
-from robustkit.attacks.engine.victim import StochasticModelDetected
+from robustkit.attacks.engine.confirmation import StochasticModelDetected
 from robustkit.attacks.running.plan import AttackPlan
 from robustkit.core.distributed import ProcessGroup
 from robustkit.core.errors import InputError

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.attacks.constraints import most_added
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.goals import Predict, evading, targeted
-from robustkit.attacks.recipes import ATTACKS, Recipe
+from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.searches.fitted import FittedSearch, Fitting
 from robustkit.core.errors import InputError, RobustkitError, count, describe

@@ -10,11 +10,11 @@ from typing import Any
 
 from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.candidates import candidates_of
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.recipes import Recipe
 from robustkit.attacks.running.composition import compose
 from robustkit.attacks.running.fitting import SetAside, set_aside, unfitted
 from robustkit.attacks.running.resources import examples, prepare_recipes, read_attack_inputs

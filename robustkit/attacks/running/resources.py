@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.parts import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
-from robustkit.attacks.recipes import Recipe
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.inputs.sources import find_language, read_texts, sampled_strings

@@ -8,8 +8,13 @@ from typing import Any
 
 from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult
+from robustkit.attacks.engine.confirmation import (
+    ExactVictim,
+    SampledVictim,
+    StochasticModelDetected,
+)
 from robustkit.attacks.engine.runner import AttackRunner
-from robustkit.attacks.engine.victim import StochasticModelDetected, Victim
+from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.running.distributed import Work, gather_rows, run_worker, share_rows
 from robustkit.attacks.running.fitting import fitted_recipes, unfitted
 from robustkit.attacks.running.plan import AttackPlan, plan_attack
@@ -170,11 +175,11 @@ def _choose_victim(plan: AttackPlan, run: AttackRun) -> tuple[Victim, PrecisionI
     model, earlier, own = plan.model, run.arithmetic, plan.model.traits.precision
     if run.model.random:
         info = PrecisionInfo(search=own, verdicts=own, device=model.device)
-        return Victim.stochastic(model), info
+        return SampledVictim(model), info
     scorer = model.scorer(run.settings.precision, plan.samples, earlier.search if earlier else None)
     note = earlier.note if earlier else scorer.note
     if earlier and earlier.search != scorer.name:
         note = f"Earlier rows were searched in {earlier.search}, which does not run here."
     # A float32 pass is either right or far off, so a few texts are enough to check it.
-    victim = Victim.of(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))
+    victim = ExactVictim(model, scorer, full=lambda: model.scorer("full", plan.samples[:4]))
     return victim, PrecisionInfo(search=scorer.name, verdicts=own, device=model.device, note=note)

@@ -11,12 +11,12 @@ import numpy as np
 
 from robustkit.attacks.constraints import KeepPayload
 from robustkit.attacks.engine.confirmation import TIE, Scored, best_of
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.padding import added
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.grammar import part_of_speech

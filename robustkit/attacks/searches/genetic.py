@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from robustkit.attacks.engine.confirmation import Scored, best_of
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.models.logits import log_sigmoid
 from robustkit.text import Variant
 from robustkit.text.edits import Key

@@ -1,5 +1,6 @@
 """Greedy search with word ranking."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,12 +8,13 @@ from numpy.typing import NDArray
 
 from robustkit.attacks.constraints import Cap, SentenceSimilarity
 from robustkit.attacks.engine.confirmation import Scored, best_of
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import ByGradient, Ranking, rank_by_weight
+from robustkit.attacks.spaces.base import of_kinds
 from robustkit.attacks.spaces.typos import EveryTypo, Site, splice
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
@@ -235,3 +237,37 @@ def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps
     results = yield from referee.score(map(referee.start.variant.edit, edits))
     ranks = rank_by_weight({index: result.value for index, result in enumerate(results)})
     return [results[index].variant.edits[0] for index in ranks[:count]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A search that is limited to the edits of some `kinds`, or uses all edits if that is None."""
+
+    search: Search
+    kinds: tuple[str, ...] | None = None
+
+    IDENTITY = "Stage(search={search}, kinds={kinds})"
+
+
+@dataclass(frozen=True)
+class Sequential(Search):
+    """Runs its stages in order. A stage runs only if the earlier ones did not flip the row."""
+
+    stages: Sequence[Stage]
+
+    IDENTITY = "InTurn(stages={stages})"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset().union(*(stage.search.needs for stage in self.stages))
+
+    def prepare(self, resources: Resources) -> None:
+        for stage in self.stages:
+            stage.search.prepare(resources)
+
+    def run(self, referee: Referee) -> Steps[None]:
+        everything = referee.candidates
+        for stage in self.stages:
+            referee.candidates = of_kinds(everything, stage.kinds) if stage.kinds else everything
+            if referee.candidates:
+                yield from stage.search.run(referee)

@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee, in_chunks
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Variant
 

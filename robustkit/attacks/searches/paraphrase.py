@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from robustkit.attacks.engine.confirmation import Scored
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Text, Variant

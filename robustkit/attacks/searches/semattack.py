@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from robustkit.attacks.engine.confirmation import Scored
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.label_only import minimize_flip
 from robustkit.attacks.searches.rankings import rank_by_weight
 from robustkit.models.base import Ability

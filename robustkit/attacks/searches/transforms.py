@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
 from robustkit.attacks.padding import added, padding_for
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.label_only import first_flip, minimize_flip, shortest_prefix
 from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
 from robustkit.attacks.spaces.base import Candidates, of_kinds

@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from typing import Any
 
-from robustkit.attacks.recipes import Recipe
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.core.errors import InputError, describe
 from robustkit.models import load_model
 

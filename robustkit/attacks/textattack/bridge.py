@@ -21,11 +21,11 @@ from textattack.constraints import Constraint
 from textattack.goal_functions import TargetedClassification, UntargetedClassification
 from textattack.models.wrappers import ModelWrapper
 
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Scheduler, Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.textattack import cause, failing_class
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Model

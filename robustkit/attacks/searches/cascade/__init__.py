@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.base import Search
 from robustkit.attacks.searches.cascade.stages import (
     beams,
     enumerate_all,
