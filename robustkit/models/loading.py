@@ -13,7 +13,7 @@ from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
 from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
-from robustkit.models.prompts import LABEL, read_prompt
+from robustkit.models.options import LABEL, read_prompt
 from robustkit.models.sources import (
     import_reference,
     is_url,

@@ -17,7 +17,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.attacks import Threat
 from robustkit.models import load_model
-from robustkit.models.prompts import read_prompt
+from robustkit.models.options import read_prompt
 from tests import toys
 
 ROWS = toys.reviews(40)

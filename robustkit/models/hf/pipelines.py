@@ -16,7 +16,7 @@ from robustkit.models.function import FunctionModel
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.hf.zero_shot import ZeroShot
 from robustkit.models.logits import Array, logit, safe_log
-from robustkit.models.prompts import LABEL
+from robustkit.models.options import LABEL
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 

@@ -23,7 +23,7 @@ from robustkit.models.fast import routes
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
-from robustkit.models.prompts import PLACEHOLDERS, check_fields, filled
+from robustkit.models.options import PLACEHOLDERS, check_fields, filled
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 

@@ -10,7 +10,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import Ability, Model, Precision, Scorer, WordReader, settle_close_calls
 from robustkit.models.logits import Array
-from robustkit.models.prompts import LABEL
+from robustkit.models.options import LABEL
 from robustkit.text.words import Fields
 
 HYPOTHESIS = f"This example is {LABEL}."

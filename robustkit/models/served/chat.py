@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from robustkit.core.errors import InputError
-from robustkit.models.prompts import LABEL, TEXTS, check_fields, filled
+from robustkit.models.options import LABEL, TEXTS, check_fields, filled
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.wire import (
     ApiOptions,
