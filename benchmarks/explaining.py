@@ -16,8 +16,9 @@ from captum.attr import FeatureAblation, LayerGradientXActivation, LayerIntegrat
 import robustkit
 from benchmarks.common import MODEL, data_file, print_table, run
 from robustkit.data.dataset import load_dataset
-from robustkit.models.hf.checkpoints import load_classifier
+from robustkit.models.hf.checkpoints import load_transformer
 from robustkit.models.logits import Array
+from robustkit.models.options import LoadOptions
 from robustkit.probes.inputs import Case, Subject
 
 DATA = "sst/dev.tsv"
@@ -34,7 +35,7 @@ class RowByRow:
     """Captum as its tutorials call it, on the ordinary forward pass."""
 
     def __init__(self, name: str) -> None:
-        self.model = load_classifier(name)
+        self.model = load_transformer(name, LoadOptions())
         self.table = self.model.network.get_input_embeddings()
         self.methods: dict[str, Callable[[Case], Array]] = {
             "gradient": self.gradient,

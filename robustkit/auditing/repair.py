@@ -9,10 +9,9 @@ from robustkit.data.dataset import Dataset
 from robustkit.data.labels import match_labels
 from robustkit.defenses.hardening.repair import MOST_ROWS, clean_changes
 from robustkit.models import Model
-from robustkit.models.loading import window_words
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
-from robustkit.models.wrappers.threshold import Thresholded, Windowed
+from robustkit.models.wrappers.threshold import Thresholded, Windowed, window_words
 from robustkit.repair.tables import general_repair
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.evidence import pair

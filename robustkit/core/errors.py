@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -42,6 +43,26 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     nearest = get_close_matches(name, choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listing(choices, 30)}.")
+
+
+@contextmanager
+def blaming_input(lead: str) -> Iterator[None]:
+    """Report whatever a library or the user's code raises in the block as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{lead} {describe(error):.300}") from error
+
+
+@contextmanager
+def needing_extra(extra: str, lead: str) -> Iterator[None]:
+    """Name the extra to install if an import in the block fails."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(f"{lead}: pip install 'robustkit[{extra}]'") from None
 
 
 def call_user_code(function: Callable[..., T], *arguments: object) -> T:

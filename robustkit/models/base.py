@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -42,8 +43,9 @@ class Traits:
     batch_size: int | None = None
     """A larger batch size, for a model so fast that call overhead dominates the usual batch."""
     batching: Batching = "right"
-    is_small: bool = False
-    """Whether large batches with gradients are cheap even on a CPU."""
+    is_additive: bool = False
+    """Whether it is one of Jain & Wallace's networks. Those are so small that large batches are
+    cheap even on a CPU. They attend to words alone, and no residual path goes round that."""
     needs_samples: bool = False
     """Whether the classes and abilities are unknown until `prepare` has tried some texts."""
     unknown_token: str = "[UNK]"
@@ -54,10 +56,6 @@ class Traits:
     """The network's length limit in tokens, where the user's own object does not truncate."""
     window_reach: Callable[[str], int] | None = None
     """If a long text is scored in windows, gives the end of a string's first window."""
-    has_residual_paths: bool = True
-    """Whether residual connections let tokens reach the output without the last attention layer."""
-    attends_to_words_only: bool = False
-    """Whether special tokens and punctuation get no attention."""
     is_prompted: bool = False
     """Whether a language model reads the text inside a prompt, and so may obey what it says."""
     hold_attention: Callable[[], AbstractContextManager[None]] | None = None
@@ -145,7 +143,10 @@ class WordReader(NamedTuple):
     equal readings agree on it."""
 
 
-Gradients = Callable[[Sequence[Fields], Callable[["Tensor"], "Tensor"]], list[TokenValues]]
+Logits = Callable[[Sequence[Fields]], Array]
+Objective = Callable[["Tensor"], "Tensor"]
+"""Maps logits [text, class] to one differentiable number for each text."""
+Gradients = Callable[[Sequence[Fields], Objective], list[TokenValues]]
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ class Scorer:
     """
 
     name: str
-    logits: Callable[[Sequence[Fields]], Array]
+    logits: Logits
     note: str | None = None
     slack: float = 0.0
     """How far a gap between two logits may typically differ from that of the ordinary pass."""
@@ -308,17 +309,11 @@ class Model:
         """Convert this model's logits [..., class] to probabilities."""
         return softmax(logits)
 
-    def for_thresholds(self, replace_rule: bool) -> Model:
-        """Return the model to whose logits thresholds are applied.
-
-        A multi-label head gives one logit for each label. With `replace_rule`, the model's own
-        decision rule is left out.
-        """
+    def as_detector(self) -> Model:
+        """Return the model as a detector reads it, with a class for each of independent labels."""
         return self
 
-    def gradients(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[TokenValues]:
+    def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         """Compute the gradient of an objective with respect to the input embeddings.
 
         Args:
@@ -395,27 +390,22 @@ class Model:
         """
         raise self._refusal({Ability.ATTENTION}, "Reading attention")
 
-    def focus(self, texts: Sequence[Fields]) -> Focus:
+    def focus(self, texts: Sequence[Fields], layers: Sequence[int] | None = None) -> Focus:
         """Read the last layer's attention, so that a caller can override it.
 
         Args:
             texts: The texts, each a tuple of one or two strings. Pass one text at a time unless
                 `traits.pads_right` is true.
+            layers: Other layers to read, counted from 0, at every query position. The head axis
+                holds the heads of each in turn. A subclass need not take this argument.
 
         Returns:
             The weights [text, head, query, token], and a function from weights to logits.
         """
         raise self._refusal({Ability.ATTENTION}, "Imposing attention")
 
-    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
-        """Like `focus`, for every query position of the given layers, which count from 0.
-
-        The head axis holds the heads of each of those layers in turn.
-        """
-        raise self._refusal({Ability.ATTENTION}, "Imposing attention in an earlier layer")
-
     def weighted_attention(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+        self, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         """Like `attention`, with each weight multiplied by the objective's gradient at it."""
         raise self._refusal({Ability.ATTENTION, Ability.GRADIENTS}, "Differentiating attention")
@@ -478,6 +468,11 @@ class Model:
             f"{by} needs {named(missing)}, but {self.name} offers only {named(self.abilities)}. "
             f"{self.missing_ability_hint}".strip()
         )
+
+
+def from_base(method: str) -> Any:
+    """For a model that holds another as `base`, a method that is simply that one's."""
+    return property(attrgetter(f"base.{method}"))
 
 
 def full_fingerprint(model: Model) -> str:

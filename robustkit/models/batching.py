@@ -12,6 +12,8 @@ import numpy as np
 from robustkit.models.logits import Array
 from robustkit.text.words import Fields
 
+Input = TypeVar("Input")
+
 _PASS_COST = 300  # the cost of one more forward pass, in characters of padding
 _PASS_CHARACTERS = 32_000
 
@@ -40,6 +42,14 @@ def grouped(
             groups.append([])
         groups[-1].append(row)
     return groups
+
+
+def in_groups(
+    run: Callable[[list[Input]], Array], inputs: Sequence[Input], groups: Sequence[Sequence[int]]
+) -> Array:
+    """Run each group of the inputs by itself, and return the logits in the inputs' own order."""
+    logits = np.concatenate([run([inputs[row] for row in group]) for group in groups])
+    return logits[np.argsort(np.concatenate(groups))]
 
 
 _MOST = 32
@@ -74,8 +84,6 @@ def _memory(device: str) -> tuple[int, int] | None:
         return torch.mps.recommended_max_memory() - used, used
     return None
 
-
-Input = TypeVar("Input")
 
 _REMEMBERED = 100_000  # inputs
 

@@ -1,5 +1,6 @@
 """The base of adapters that can only call the user's object: a trial call, and safe batching."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -7,7 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, RobustkitError, call_user_code, describe
+from robustkit.core.errors import (
+    InputError,
+    RobustkitError,
+    blaming_input,
+    call_user_code,
+    describe,
+)
 from robustkit.models.base import (
     ROUNDING,
     Ability,
@@ -17,7 +24,7 @@ from robustkit.models.base import (
     Traits,
     settle_close_calls,
 )
-from robustkit.models.logits import Array, distance
+from robustkit.models.logits import Array, distance, softmax, undecided_scores
 from robustkit.text.words import Fields
 
 T = TypeVar("T", bound=NDArray[Any])
@@ -30,6 +37,10 @@ _HALF_PRECISION = 0.125
 
 class BadOutput(RobustkitError):
     """The model returned something that is not one answer for each text."""
+
+
+class MultiLabel(InputError):
+    """The trial call has shown labels that fire independently, which only a detector can read."""
 
 
 class BlackBox(Model):
@@ -46,17 +57,40 @@ class BlackBox(Model):
 
     _answered: Sequence[Fields] = ()
     _one_at_a_time = False
+    _decides = False
+    """Whether the object's own label is the prediction, so that its scores only guide a search."""
+    _not_a_classifier = _not_a_detector = ""
+    """Why the trial call's output cannot be read in that way, if it cannot."""
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        if self._answered:
-            return
-        try:
-            answered, logits = self._learn(list(dict.fromkeys(samples)), labels)
-        except BadOutput as error:
-            raise InputError(str(error)) from None
-        self._answered, self.traits = answered, replace(self.traits, needs_samples=False)
-        if len(answered) > 1:
-            self._choose_batching(logits)
+        if not self._answered:
+            try:
+                self._answered, logits = self._learn(list(dict.fromkeys(samples)), labels)
+            except BadOutput as error:
+                raise InputError(str(error)) from None
+            if len(self._answered) > 1:
+                self._choose_batching(logits)
+            self.traits = replace(self.traits, needs_samples=False)
+        if self._not_a_classifier and not self.traits.needs_samples:
+            raise MultiLabel(self._not_a_classifier)
+
+    def as_detector(self) -> Model:
+        if self._not_a_detector:
+            raise InputError(self._not_a_detector)
+        return self._changed(_not_a_classifier="") if self._not_a_classifier else self
+
+    def without_rule(self) -> Model:
+        """The model whose scores decide, for a threshold that replaces the object's own rule."""
+        return self._changed(_decides=False) if self._decides else self
+
+    def _changed(self, **attributes: object) -> Model:
+        model = copy.copy(self)
+        vars(model).update(attributes)
+        return model
+
+    def scores(self, logits: Array) -> Array:
+        is_shifted = self._decides and Ability.SCORES in self.abilities
+        return undecided_scores(logits) if is_shifted else softmax(logits)
 
     def logits(self, texts: Sequence[Fields]) -> Array:
         self.prepare(texts)
@@ -74,13 +108,7 @@ class BlackBox(Model):
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        note = "Its scores depend on the batch, so it was called on one text at a time."
-        return Scorer(
-            self.traits.precision,
-            self.logits,
-            note if self._one_at_a_time else self.note,
-            ordinary=True,
-        )
+        return Scorer(self.traits.precision, self.logits, self.note, ordinary=True)
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         """Set the classes and abilities. Returns the texts that were answered, and their logits."""
@@ -117,18 +145,16 @@ class BlackBox(Model):
     def _choose_batching(self, logits: Array) -> None:
         """Keep batching only if each text gets the same scores in a batch as it gets alone."""
         texts = self._answered[:_TRIED_ALONE]
-        try:
+        with blaming_input(f"A trial call of {self.name} on one text failed."):
             alone = np.stack(answers_alone(self, texts))
             moved = distance(logits[: len(texts)], alone)
             if moved <= ROUNDING or distance(logits, self._batch(self._answered)) > moved / 4:
                 return  # no difference, or the model is stochastic, which repeated sampling handles
-        except Exception as error:
-            raise InputError(
-                f"A trial call of {self.name} on one text failed. {describe(error)}"
-            ) from error
-        self._one_at_a_time = moved > _HALF_PRECISION
-        tolerance = ROUNDING if self._one_at_a_time else 2 * moved
-        self.traits = replace(self.traits, tolerance=tolerance)
+        if moved > _HALF_PRECISION:
+            self._one_at_a_time = True
+            self.note = "Its scores depend on the batch, so it was called on one text at a time."
+        else:
+            self.traits = replace(self.traits, tolerance=2 * moved)
 
 
 def as_inputs(texts: Sequence[Fields]) -> list[str | Fields]:

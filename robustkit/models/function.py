@@ -22,8 +22,7 @@ class FunctionModel(BlackBox):
     """Calls `function` with a list of strings, or of pairs.
 
     `outputs` says what the function returns, as `--outputs` does. Without it, the kind of output is
-    inferred from a trial call, and ambiguous output is refused. Only a `detector` may be
-    multi-label.
+    inferred from a trial call, and ambiguous output is refused.
     """
 
     def __init__(
@@ -32,10 +31,9 @@ class FunctionModel(BlackBox):
         name: str,
         labels: Sequence[str] = (),
         outputs: str | None = None,
-        detector: bool = False,
     ) -> None:
         self.name, self.classes = name, tuple(labels)
-        self._function, self._detector = function, detector
+        self._function = function
         self._outputs, self._declared = outputs, outputs is not None
         self._columns: Sequence[str] = ()
         """The names of the scores, if the function returns dicts or a data frame."""
@@ -54,17 +52,15 @@ class FunctionModel(BlackBox):
             self.classes = self.classes or infer_classes(answers, labels, self.name)
             self._meanings = meanings(self.classes, answers)
         else:
-            width = self._scores(output).shape[1]
-            count = width if self._outputs == "multilabel" else max(width, 2)
+            count = self._count_classes(self._scores(output))
             own = self._columns or [str(n) for n in range(count)]
             self.classes = name_classes(own, self.classes, self.name)
         if self._outputs == "multilabel":
-            if not self._detector:
-                other = "" if self._declared else " If they are logits, give --outputs logits."
-                raise BadOutput(
-                    f"{self.name} returns a probability for each label, and they do not add up to "
-                    f"1. Name the labels that must fire with --positive.{other}"
-                )
+            other = "" if self._declared else " If they are logits, give --outputs logits."
+            self._not_a_classifier = (
+                f"{self.name} returns a probability for each label, and they do not add up to 1. "
+                f"Name the labels that must fire with --positive.{other}"
+            )
             self.multilabel_classes = self.classes
 
     def _infer_outputs(self, output: NDArray[Any]) -> str:
@@ -73,16 +69,18 @@ class FunctionModel(BlackBox):
         scores = self._scores(output)
         bounded, exact = (scores >= 0) & (scores <= 1), (scores == 0) | (scores == 1)
         if output.ndim == 1 and not bounded.all() and (scores == scores.round()).all():
-            raise self._unclear("whole numbers", output, "labels", "logits")
+            raise BadOutput(self._unclear("whole numbers", output, "labels", "logits"))
         if not bounded.all():
             self._refuse_other_scales(scores)
             return "logits"
         if not _are_probabilities(scores).all():
             if exact.any():
-                raise self._unclear("exact 0s or 1s", output, "multilabel", "logits")
+                raise BadOutput(self._unclear("exact 0s or 1s", output, "multilabel", "logits"))
             return "multilabel"
-        if self._detector and exact.all() and scores.shape[1] > 1:
-            raise self._unclear("only 0s and 1s", output, "multilabel", "probabilities")
+        if exact.all() and scores.shape[1] > 1:
+            self._not_a_detector = self._unclear(
+                "only 0s and 1s", output, "multilabel", "probabilities"
+            )
         return "probabilities"
 
     def _refuse_other_scales(self, scores: Array) -> None:
@@ -90,17 +88,20 @@ class FunctionModel(BlackBox):
 
         They would be mistaken for logits, which would change the meaning of a threshold.
         """
-        percentages = np.allclose(scores.sum(axis=1), 100, rtol=_SUM_TOLERANCE)
-        by_threshold = scores.shape[1] == 1 or (self._detector and np.ptp(scores, axis=0).all())
-        if (scores >= 0).all() and (percentages or by_threshold):
-            raise BadOutput(
-                f"{self.name} returns scores up to {scores.max():.4g} and none below 0, which can "
-                "be read in two ways. If they are on a scale such as 0 to 100, return them from 0 "
-                "to 1. If they are logits, give --outputs logits."
-            )
+        if (scores < 0).any():
+            return
+        problem = (
+            f"{self.name} returns scores up to {scores.max():.4g} and none below 0, which can be "
+            "read in two ways. If they are on a scale such as 0 to 100, return them from 0 to 1. "
+            "If they are logits, give --outputs logits."
+        )
+        if scores.shape[1] == 1 or np.allclose(scores.sum(axis=1), 100, rtol=_SUM_TOLERANCE):
+            raise BadOutput(problem)
+        if np.ptp(scores, axis=0).all():
+            self._not_a_detector = problem
 
-    def _unclear(self, what: str, output: NDArray[Any], *readings: str) -> BadOutput:
-        return BadOutput(
+    def _unclear(self, what: str, output: NDArray[Any], *readings: str) -> str:
+        return (
             f"{self.name} returns {what}, such as {quoted(output[:3].tolist())}, which can be read "
             f"in two ways. Say which with {' or '.join(f'--outputs {each}' for each in readings)}."
         )
@@ -158,9 +159,7 @@ class FunctionModel(BlackBox):
         if self._outputs == "labels":
             return self._from_labels(output)
         scores = self._scores(output)
-        if (scores.shape[1] if self.multilabel_classes else max(scores.shape[1], 2)) != len(
-            self.classes
-        ):
+        if self._count_classes(scores) != len(self.classes):
             raise BadOutput(
                 f"{self.name} returned shape {output.shape}. Expected scores of shape "
                 f"({len(output)}, {len(self.classes)}), as in its first call."
@@ -183,6 +182,9 @@ class FunctionModel(BlackBox):
             return np.asarray(logit(scores))
         scores = np.hstack([1 - scores, scores]) if scores.shape[1] == 1 else scores
         return np.where(logits[:, None], scores, safe_log(scores))
+
+    def _count_classes(self, scores: Array) -> int:
+        return int(scores.shape[1] if self._outputs == "multilabel" else max(scores.shape[1], 2))
 
     def _scores(self, output: NDArray[Any]) -> Array:
         if output.dtype.kind == "U":

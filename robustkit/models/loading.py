@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,8 @@ from robustkit.models import sklearn
 from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
-from robustkit.models.hf.zero_shot import HYPOTHESIS, ZeroShot, entailment_of
-from robustkit.models.options import LABEL, read_prompt
+from robustkit.models.hf.zero_shot import ZeroShot, entailment_of
+from robustkit.models.options import LoadOptions, read_prompt
 from robustkit.models.sources import (
     import_reference,
     is_url,
@@ -24,28 +24,17 @@ from robustkit.models.sources import (
 )
 from robustkit.models.wrappers.base import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
-from robustkit.models.wrappers.smoothed import Smoothed
-from robustkit.models.wrappers.threshold import Thresholded, Windowed
-from robustkit.repair.windows import WINDOW_WORDS
+from robustkit.models.wrappers.smoothed import Smoothed, load_noise
+from robustkit.models.wrappers.threshold import (
+    check_windows,
+    with_thresholds,
+)
 from robustkit.text.languages import ENGLISH
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")
 _PIPELINES = ("TextClassificationPipeline", "ZeroShotClassificationPipeline")
 _CHECKPOINT = object()
 _SERVER_OPTIONS = ("api", "api_model", "api_key_env", "api_timeout", "concurrency")
-
-
-@dataclass(frozen=True)
-class _Options:
-    labels: Sequence[str]
-    max_length: int | None
-    device: str | None
-    trust_remote_code: bool
-    template: str | None
-    detector: bool
-    chat_template: bool = False
-    outputs: str | None = None
-    windows: bool = False
 
 
 def load_model(
@@ -104,90 +93,52 @@ def load_model(
     Raises:
         InputError: If the model cannot be loaded, or an option does not suit it.
     """
+    options = _options(locals())
     cleaner = find_cleaner(preprocess, language)
-    model = load_base(
-        source,
-        labels=labels,
-        max_length=max_length,
-        device=device,
-        trust_remote_code=trust_remote_code,
-        prompt=prompt,
-        positive=positive,
-        single_texts=single_texts,
-        outputs=outputs,
-        chat_template=chat_template,
-        windows=windows,
-        api=api,
-        api_model=api_model,
-        api_key_env=api_key_env,
-        api_timeout=api_timeout,
-        concurrency=concurrency,
-        batch_size=batch_size,
-    )
-    if threshold or positive:
-        detector = Thresholded(model, threshold or {}, positive)
-        model = Windowed(detector, window_words(model, max_length)) if windows else detector
+    model = with_thresholds(_load_any(source, options), threshold or {}, options)
     return Preprocessed(model, cleaner) if cleaner else model
 
 
-def load_base(source: Any, *, single_texts: bool = False, **given: Any) -> Model:
+def load_base(source: Any, **given: Any) -> Model:
     """Load the model that `load_model`, with the same arguments, puts behind its wrappers."""
-    labels, prompt = given["labels"], given.get("prompt")
-    if len({label.casefold() for label in labels}) != len(labels):
+    return _load_any(source, _options(given))
+
+
+def _options(given: Mapping[str, Any]) -> LoadOptions:
+    options = LoadOptions(**{k: v for k, v in given.items() if k in LoadOptions.__annotations__})
+    if len({label.casefold() for label in options.labels}) != len(options.labels):
         raise InputError("--labels gives one name twice. Give each output its own.")
-    template = read_prompt(prompt) if prompt else None
-    own = {name: value for name, value in given.items() if name in _Options.__annotations__}
-    options = _Options(**own, template=template, detector=bool(given.get("positive")))
-    if options.windows and not options.detector:
-        raise InputError(
-            "--windows is for a detector, which fires if any window does. Name the labels that "
-            "must fire with --positive."
-        )
-    if options.chat_template and (not template or LABEL in template):
+    options = replace(options, prompt=read_prompt(options.prompt) if options.prompt else None)
+    check_windows(options)
+    if options.chat_template and (not options.prompt or options.hypothesis):
         raise InputError("--chat-template needs a --prompt with {text}.")
+    return options
+
+
+def _load_any(source: Any, options: LoadOptions) -> Model:
     if is_url(source):
-        return _load_served(source.strip(), options, given)
-    for option in (option for option in _SERVER_OPTIONS if given.get(option) is not None):
+        from robustkit.models.served.model import load_served
+
+        return load_served(source.strip(), options)
+    if misplaced := [name for name in _SERVER_OPTIONS if getattr(options, name) is not None]:
         raise InputError(
-            f"--{option.replace('_', '-')} is for a served model. Give its URL as MODEL, with "
-            "http:// or https://."
+            f"--{misplaced[0].replace('_', '-')} is for a served model. Give its URL as MODEL, "
+            "with http:// or https://."
         )
     name, source = _resolve(source, options)
     if _is_classifying_pipeline(source):
-        model: Model = _adapt_pipeline(source, name, options, single_texts)
-    elif template and LABEL in template:
-        nli = _load(source, name, replace(options, labels=(), template=None))
-        model = ZeroShot(nli, labels, template)
+        model: Model = _adapt_pipeline(source, name, options)
+    elif options.hypothesis:
+        nli = _load(source, name, replace(options, labels=(), prompt=None))
+        model = ZeroShot(nli, options.labels, options.hypothesis)
     else:
-        model = _load(source, name, options, single_texts)
+        model = _load(source, name, options)
     if options.outputs and not isinstance(model, FunctionModel):
         raise InputError(f"--outputs is for functions, and {model.name} is not one. Leave it out.")
     return model
 
 
-def window_words(model: Model, max_length: int | None) -> int | None:
-    """None for a model that says itself how much of a text it reads."""
-    if isinstance(model, Smoothed):
-        raise InputError(f"--windows does not suit {model.name}, which is smoothed. Leave it out.")
-    own = model.base if isinstance(model, CustomModel) else model
-    return (max_length or WINDOW_WORDS) if type(own).visible is Model.visible else None
-
-
-def _load_served(url: str, options: _Options, given: Mapping[str, Any]) -> Model:
-    from robustkit.models.served.connection import Connection
-    from robustkit.models.served.model import load_served
-    from robustkit.models.served.wire import ApiOptions
-
-    if options.chat_template or (options.max_length and not options.windows):
-        flag = "--chat-template" if options.chat_template else "--max-length"
-        raise InputError(f"{flag} is for local models, since a server does that. Leave it out.")
-    api, model, key_variable, timeout, concurrency = map(given.get, _SERVER_OPTIONS)
-    positive, batch = given.get("positive", ()), given.get("batch_size")
-    asked = ApiOptions(model, options.labels, positive, options.template, options.outputs, batch)
-    return load_served(url, api, Connection(url, key_variable, concurrency, timeout), asked)
-
-
-def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:
+def _resolve(source: Any, options: LoadOptions) -> tuple[str | None, Any]:
     """The name that was given, if any, and the object behind it. A checkpoint stays a name."""
     if not isinstance(source, str | os.PathLike):
         return None, source
@@ -201,76 +152,66 @@ def _resolve(source: Any, options: _Options) -> tuple[str | None, Any]:
     return name, import_reference(name) if split_reference(name) else _CHECKPOINT
 
 
-def _load(source: Any, name: str | None, options: _Options, single_texts: bool = False) -> Model:
+def _load(source: Any, name: str | None, options: LoadOptions) -> Model:
     if source is _CHECKPOINT and name is not None:
-        return _load_checkpoint(name, options, single_texts)
+        return _load_checkpoint(name, options)
     if pair := _network_and_tokenizer(source):
-        return _named(_adapt_network(*pair, name, options), options, single_texts)
+        return _named(_adapt_network(*pair, name, options), options)
     _refuse_network_options(options)
     return _adapt_object(source, name, options)
 
 
-def _refuse_network_options(options: _Options) -> None:
+def _refuse_network_options(options: LoadOptions) -> None:
     length = None if options.windows else options.max_length  # which is then a window's words
-    for flag, given in (("--max-length", length), ("--prompt", options.template)):
+    for flag, given in (("--max-length", length), ("--prompt", options.prompt)):
         if given is not None:
             raise InputError(f"{flag} is for transformers models. Do that inside your function.")
 
 
-def _load_checkpoint(name: str, options: _Options, single_texts: bool) -> Model:
-    folder, trusted = download.fetch(name), options.trust_remote_code
+def _load_checkpoint(name: str, options: LoadOptions) -> Model:
+    folder = download.fetch(name)
 
-    from robustkit.models.hf.checkpoints import load_classifier, load_language_model, load_setfit
-    from robustkit.models.wrappers.smoothed import load_noise
+    from robustkit.models.hf.checkpoints import load_setfit, load_transformer
 
     if (folder / download.SETFIT_HEAD).exists():
         _refuse_network_options(options)
-        return load_setfit(name, folder, options.labels, options.device, trusted, options.detector)
-    load: Any = load_language_model if options.template else load_classifier
-    model = load(
-        name,
-        max_length=options.max_length,
-        device=options.device,
-        trust_remote_code=trusted,
-        folder=folder,
-    )
+        return load_setfit(name, folder, options)
+    model = load_transformer(name, options, folder)
     noise = load_noise(model.network.config, name, folder)
-    return _named(Smoothed(model, noise) if noise else model, options, single_texts)
+    return _named(Smoothed(model, noise) if noise else model, options)
 
 
 def _is_classifying_pipeline(source: Any) -> bool:
     return not {kind.__name__ for kind in type(source).__mro__}.isdisjoint(_PIPELINES)
 
 
-def _adapt_pipeline(source: Any, name: str | None, options: _Options, single_texts: bool) -> Model:
+def _adapt_pipeline(source: Any, name: str | None, options: LoadOptions) -> Model:
     from robustkit.models.hf import pipelines
 
     if pipelines.is_stock(source):
-        own = pipelines.network_options(source, options.detector)
-        is_hypothesis = options.template is not None and LABEL in options.template
-        plain = replace(options, template=None) if is_hypothesis else options
+        own = pipelines.network_options(source)
+        plain = replace(options, prompt=None) if options.hypothesis else options
         model = _adapt_network(source.model, source.tokenizer, name, plain, **own)
         if pipelines.is_zero_shot(source):
-            own_length = options.max_length is None
-            return pipelines.zero_shot(source, model, options.labels, options.template, own_length)
+            return pipelines.zero_shot(source, model, options)
         if model.traits.pads_right or not pipelines.pads_a_lone_text(source):
             pipelines.attach(source, model)
-            if is_hypothesis:
-                return ZeroShot(model, options.labels, options.template or HYPOTHESIS)
-            return _named(model, options, single_texts)
+            if options.hypothesis:
+                return ZeroShot(model, options.labels, options.hypothesis)
+            return _named(model, options)
     _refuse_network_options(options)
     name = name or f"<{type(source).__name__}>"
-    return pipelines.as_black_box(source, name, options.labels, options.detector)
+    return pipelines.as_black_box(source, name, options.labels)
 
 
-def _named(model: Any, options: _Options, single_texts: bool) -> Model:
+def _named(model: Any, options: LoadOptions) -> Model:
     """Apply `--labels`: as a language model's answers, an NLI model's topics, or class names."""
-    if options.template:
+    if options.prompt:
         from robustkit.models.hf.prompted import Prompted
 
-        return Prompted(model, options.labels, options.template, options.chat_template)
-    if options.labels and single_texts and entailment_of(model) is not None:
-        return ZeroShot(model, options.labels, HYPOTHESIS)
+        return Prompted(model, options.labels, options.prompt, options.chat_template)
+    if options.labels and options.single_texts and entailment_of(model) is not None:
+        return ZeroShot(model, options.labels)
     if model.multilabel_classes:
         model.multilabel_classes = name_classes(
             model.multilabel_classes, options.labels, model.name
@@ -283,7 +224,8 @@ def _named(model: Any, options: _Options, single_texts: bool) -> Model:
 
 def _network_and_tokenizer(source: Any) -> tuple[Any, Any] | None:
     """Only a library's own wrapper is unpacked, since a user's may preprocess its texts."""
-    if callable(source) and not _home(source).startswith(_STOCK_WRAPPERS):
+    home = str(getattr(type(source).__call__, "__module__", ""))
+    if callable(source) and not home.startswith(_STOCK_WRAPPERS):
         return None
     if not isinstance(source, tuple | list):
         source = (getattr(source, "model", None), getattr(source, "tokenizer", None))
@@ -293,12 +235,8 @@ def _network_and_tokenizer(source: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _home(function: Any) -> str:
-    return str(getattr(type(function).__call__, "__module__", ""))
-
-
 def _adapt_network(
-    network: Any, tokenizer: Any, name: str | None, options: _Options, **own: Any
+    network: Any, tokenizer: Any, name: str | None, options: LoadOptions, **own: Any
 ) -> Any:
     from robustkit.models.hf.checkpoints import adapt
     from robustkit.models.torch_utils import find_device
@@ -311,13 +249,13 @@ def _adapt_network(
     if not any("ForSequenceClassification" in kind.__name__ for kind in type(network).__mro__):
         headless = "Load it with AutoModelForSequenceClassification, or wrap it in a function."
     name = name or f"<{type(network).__name__}>"
-    if options.template and not network.can_generate():
+    if options.prompt and not network.can_generate():
         raise InputError(f"--prompt needs a generative language model, and {name} is not one.")
     return adapt(network, tokenizer, name, max_length=options.max_length, headless=headless, **own)
 
 
-def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
-    labels, declared = options.labels, (options.outputs, options.detector)
+def _adapt_object(source: Any, name: str | None, options: LoadOptions) -> Model:
+    labels, outputs = options.labels, options.outputs
     if isinstance(source, CustomModel):
         return CustomModel(source.base, name or source.given_name, labels or source.given_labels)
     if isinstance(source, Model) and is_custom(source):
@@ -334,9 +272,9 @@ def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
         case [encoder, head] if hasattr(encoder, "encode") and sklearn.is_estimator(head):
             name = f"<{type(head).__name__}>" if name.startswith("<") else name
             encode = partial(encoder.encode, show_progress_bar=False)
-            return sklearn.from_estimator(head, name, labels, encode, *declared)
+            return sklearn.from_estimator(head, name, labels, encode, outputs)
     if hasattr(source, "predict_proba") or (sklearn.is_estimator(source) and not callable(source)):
-        return sklearn.from_estimator(source, name, labels, None, *declared)
+        return sklearn.from_estimator(source, name, labels, None, outputs)
     if hasattr(source, "base_model"):
         raise InputError(f"{name} needs its tokenizer. Give the pair (model, tokenizer).")
     if not callable(source):
@@ -344,4 +282,4 @@ def _adapt_object(source: Any, name: str | None, options: _Options) -> Model:
             f"Cannot use {name}, a {type(source).__name__}, as a model. Give a function from a "
             "list of texts to scores, a (model, tokenizer) pair or a pipeline."
         )
-    return FunctionModel(source, name, labels, *declared)
+    return FunctionModel(source, name, labels, outputs)

@@ -1,8 +1,9 @@
-"""Reading, checking and filling the template that `--prompt` gives."""
+"""The options that a model is loaded with, and the template that `--prompt` gives."""
 
 import io
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from robustkit.core.errors import InputError
@@ -10,6 +11,33 @@ from robustkit.core.files import reading
 
 TEXTS, LABEL = ("{text}", "{text_pair}"), "{label}"
 PLACEHOLDERS = re.compile("|".join(map(re.escape, TEXTS)))
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """Those arguments of `load_model` that adapters read. `prompt` is the template itself."""
+
+    labels: Sequence[str] = ()
+    max_length: int | None = None
+    device: str | None = None
+    trust_remote_code: bool = False
+    prompt: str | None = None
+    positive: Sequence[str] = ()
+    single_texts: bool = False
+    outputs: str | None = None
+    chat_template: bool = False
+    windows: bool = False
+    api: str | None = None
+    api_model: str | None = None
+    api_key_env: str | None = None
+    api_timeout: float | None = None
+    concurrency: int | None = None
+    batch_size: int | None = None
+
+    @property
+    def hypothesis(self) -> str | None:
+        """The prompt, if it is one for an NLI model."""
+        return self.prompt if self.prompt and LABEL in self.prompt else None
 
 
 def read_prompt(given: str) -> str:

@@ -1,6 +1,5 @@
 """The adapter for scikit-learn-style estimators, alone or as the head of a sentence encoder."""
 
-import copy
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, call_user_code, describe, listing
+from robustkit.core.errors import InputError, blaming_input, call_user_code, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
 from robustkit.core.redaction import quoted
-from robustkit.models.base import Ability, Model, name_classes
+from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
 from robustkit.models.logits import (
@@ -24,8 +23,6 @@ from robustkit.models.logits import (
     decided_labels,
     logit,
     safe_log,
-    softmax,
-    undecided_scores,
 )
 from robustkit.text.names import match_label
 from robustkit.text.words import Fields
@@ -49,7 +46,6 @@ def from_estimator(
     labels: Sequence[str],
     encode: Encode | None = None,
     outputs: str | None = None,
-    detector: bool = False,
 ) -> BlackBox:
     """Adapt an estimator.
 
@@ -58,7 +54,7 @@ def from_estimator(
     """
     scoring = next((method for method in _SCORING if hasattr(head, method)), None)
     if hasattr(head, "predict") and (scoring or hasattr(head, "classes_")) and not outputs:
-        return EstimatorModel(head, name, labels, scoring, encode, detector)
+        return EstimatorModel(head, name, labels, scoring, encode)
     method = "predict" if hasattr(head, "predict") and outputs == "labels" else scoring or "predict"
     own = [str(label) for label in getattr(head, "classes_", ())]
     return FunctionModel(
@@ -66,7 +62,6 @@ def from_estimator(
         name,
         name_classes(own or labels, labels, name),
         outputs or ("logits" if method == "decision_function" else None),
-        detector,
     )
 
 
@@ -83,9 +78,8 @@ class EstimatorModel(BlackBox):
         labels: Sequence[str],
         scoring: str | None,
         encode: Encode | None,
-        detector: bool,
     ) -> None:
-        self.name, self._given, self._detector = name, labels, detector
+        self.name, self._given = name, labels
         self._head, self._scoring, self._encode = head, scoring, encode
         self._decides = True
         self._values: list[Any] = []
@@ -99,18 +93,8 @@ class EstimatorModel(BlackBox):
         if encode is None and type(head).__module__.startswith("sklearn."):
             self.traits = replace(self.traits, batch_size=_QUICK_BATCH)
 
-    def for_thresholds(self, replace_rule: bool) -> Model:
-        if not replace_rule:
-            return self
-        model = copy.copy(self)
-        model._decides = self._scoring is None
-        return model
-
     def own_answer(self, text: Fields) -> Array:
         return np.asarray(self._logits(self._head, self._features([text]), 1)[0])
-
-    def scores(self, logits: Array) -> Array:
-        return undecided_scores(logits) if self._decides and self._scoring else softmax(logits)
 
     def setup_fingerprint(self) -> str:
         """Hash the hyperparameters, not the fitted weights, so each pipeline gets its folder."""
@@ -129,7 +113,9 @@ class EstimatorModel(BlackBox):
         else:
             own = own[0] if own is not None and np.ndim(own[0]) else own  # one output of several
             self._values = [] if own is None else as_array(own).tolist()
-            count = len(self._values) or max(self._raw(self._features(answered)).shape[-1], 2)
+            count = len(self._values) or max(
+                self._raw(self._head, self._features(answered)).shape[-1], 2
+            )
             found = list(map(str, self._values or range(count)))
             self.classes = name_classes(found, self._given, self.name)
         return answered, self._batch(answered)
@@ -147,11 +133,10 @@ class EstimatorModel(BlackBox):
         named = own is not None and not lists and len(own) == predicted.shape[1]
         found = list(map(str, own if named else range(predicted.shape[1])))
         self.classes = self.multilabel_classes = name_classes(found, self._given, self.name)
-        if not self._detector:
-            raise InputError(
-                f"{self.name} is multi-label. Name the labels that must fire with --positive. It "
-                f"has {listing(self.multilabel_classes)}, which --labels renames."
-            )
+        self._not_a_classifier = (
+            f"{self.name} is multi-label. Name the labels that must fire with --positive. It "
+            f"has {listing(self.multilabel_classes)}, which --labels renames."
+        )
 
     def _batch(self, texts: Sequence[Fields]) -> Array:
         """Score a batch.
@@ -172,17 +157,14 @@ class EstimatorModel(BlackBox):
     def _predict(self, texts: Sequence[Fields]) -> NDArray[Any]:
         return as_array(self._head.predict(self._features(texts)))
 
-    def _raw(self, features: Any, head: Any = None) -> Array:
+    def _raw(self, head: Any, features: Any) -> Array:
         """Return the estimator's scores [text, column].
 
         If it gives an array for each label, each label's column is its probability of being 1.
         """
-        found = call_user_code(
-            getattr(self._head if head is None else head, self._scoring or ""), features
-        )
+        found = call_user_code(getattr(head, self._scoring or ""), features)
         if isinstance(found, list) and np.ndim(found[0]) == 2:
-            values = self._values if self.multilabel_classes else []
-            ones = (each @ (np.array(own) == 1) for each, own in zip(found, values, strict=False))
+            ones = (p @ (np.array(own) == 1) for p, own in zip(found, self._values, strict=False))
             found = np.column_stack(list(ones)) if self.multilabel_classes else found[0]
         scores = as_array(found).astype(np.float64)
         if not np.isfinite(scores).all() and self._scoring == "predict_proba":
@@ -192,7 +174,7 @@ class EstimatorModel(BlackBox):
     def _logits(self, head: Any, features: Any, count: int) -> Array:
         scores = np.zeros((count, len(self.classes)))
         if self._scoring:
-            scores = self._as_logits(self._raw(features, head))
+            scores = self._as_logits(self._raw(head, features))
         if not self._decides:
             return scores
         predicted = as_array(call_user_code(head.predict, features))
@@ -207,15 +189,10 @@ class EstimatorModel(BlackBox):
         if self.multilabel_classes and raw.shape[1] == classes:
             return np.asarray(logit(raw) if is_probability else raw)
         if raw.shape[1] == 1 and classes == 2:
-            return (
-                safe_log(np.hstack([1 - raw, raw])) if is_probability else np.hstack([0 * raw, raw])
-            )
+            raw = np.hstack([1 - raw if is_probability else 0 * raw, raw])
         pairs = list(combinations(range(classes), 2))
-        if (
-            not is_probability
-            and raw.shape[1] == len(pairs)
-            and (classes > 3 or _is_ovo(self._head))
-        ):
+        may_be_pairs = not is_probability and raw.shape[1] == len(pairs)
+        if may_be_pairs and (classes > 3 or _is_ovo(self._head)):
             # One-vs-one: a pair's score counts for its first class and against its second.
             one_hot = np.eye(classes)
             votes: Array = np.array([one_hot[first] - one_hot[second] for first, second in pairs])
@@ -232,7 +209,7 @@ class EstimatorModel(BlackBox):
         indices = []
         for label in predicted.ravel().tolist():
             index = own.get(label)
-            if index is None and not self._has_numbers():
+            if index is None and all(isinstance(value, str) for value in self._values):
                 index = match_label(
                     str(int(label) if isinstance(label, bool) else label), self.classes
                 )
@@ -243,9 +220,6 @@ class EstimatorModel(BlackBox):
                 )
             indices.append(index)
         return indices
-
-    def _has_numbers(self) -> bool:
-        return any(not isinstance(value, str) for value in self._values)
 
 
 def _is_ovo(head: Any) -> bool:
@@ -267,7 +241,5 @@ def unpickle(name: str, trusted: bool) -> Any:
         )
     import joblib
 
-    try:
+    with blaming_input(f"Cannot load {name}."):
         return joblib.load(Path(name).expanduser())
-    except Exception as error:  # whatever the classes in it raise
-        raise InputError(f"Cannot load {name}. {describe(error):.300}") from error

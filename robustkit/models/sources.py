@@ -9,7 +9,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, describe, listing, unknown
+from robustkit.core.errors import InputError, blaming_input, describe, listing, unknown
 from robustkit.core.hashing import file_fingerprint, fingerprint
 from robustkit.core.registry import NAME, Registry
 
@@ -45,14 +45,8 @@ def load_with_adapter(name: str, location: str, **options: Any) -> Any:
     """What the adapter makes of the location. It gets those of the options that it declares."""
     load = ADAPTERS[name]
     declared = inspect.signature(load).parameters
-    try:
+    with blaming_input(f"The model adapter {name!r} cannot load {location!r}."):
         return load(location, **{key: value for key, value in options.items() if key in declared})
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"The model adapter {name!r} cannot load {location!r}. {describe(error):.300}"
-        ) from error
 
 
 def split_reference(name: str) -> tuple[Path, str] | None:

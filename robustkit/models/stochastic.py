@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robustkit.core.errors import InputError, call_user_code, describe
+from robustkit.core.errors import InputError, blaming_input, call_user_code
 from robustkit.core.redaction import quoted
 from robustkit.models.base import Model
 from robustkit.models.black_box import answers_alone
@@ -68,13 +68,9 @@ def check_agreement(model: Model, texts: Sequence[Fields]) -> None:
     """Refuse a deterministic model whose batched scores differ from its scores for single texts."""
     by_length = sorted(texts, key=lambda text: sum(map(len, text)))
     tried = list(dict.fromkeys(by_length[: _TRIED_ALONE // 2] + by_length[-_TRIED_ALONE // 2 :]))
-    try:
+    with blaming_input(f"A trial call of {model.name} failed."):
         batch = call_user_code(model.logits, tried)
         alone = answers_alone(model, tried)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"A trial call of {model.name} failed. {describe(error):.300}") from error
     for text, ours, theirs in zip(tried, batch, alone, strict=True):
         if not agree(ours, theirs, model.traits.tolerance):
             raise InputError(disagreement(model, text, ours, theirs))

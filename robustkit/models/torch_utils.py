@@ -12,6 +12,17 @@ from robustkit.core.hashing import fingerprint
 
 
 @contextmanager
+def setting(owner: object, name: str, value: object, restored: object = None) -> Iterator[None]:
+    """Set an attribute for a block. Afterwards it is `restored`, or else what it was."""
+    before = restored or getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
 def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
     """Switch dropout on or off for a block, then restore each module's own mode."""
     changed = [module for module in network.modules() if module.training != training]
@@ -24,15 +35,9 @@ def mode(network: nn.Module, training: bool = False) -> Iterator[None]:
             module.training = not training
 
 
-@contextmanager
-def eager(network: Any) -> Iterator[None]:
+def eager(network: Any) -> AbstractContextManager[None]:
     """Use eager attention for a block, because the fused kernels never compute the weights."""
-    config = network.base_model.config
-    before, config._attn_implementation = config._attn_implementation, "eager"
-    try:
-        yield
-    finally:
-        config._attn_implementation = before
+    return setting(network.base_model.config, "_attn_implementation", "eager")
 
 
 @contextmanager
@@ -143,10 +148,6 @@ def has_hooks(module: nn.Module) -> bool:
     return any(not getattr(hook, "__module__", "").startswith(known) for hook in hooks)
 
 
-def without_cudnn() -> AbstractContextManager[None]:
-    return _setting(torch.backends.cudnn, "enabled", False)
-
-
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
     """cuDNN's attention, which half precision selects, takes longer to plan for each new shape of
@@ -165,31 +166,21 @@ def exact_cudnn() -> Iterator[None]:
     """Make cuDNN compute in true float32, and give the same bits each time.
 
     By default it rounds to TF32, and sums a convolution's gradient in an order that varies.
+    `cudnn.flags` is avoided because it would reset the caller's other flags, and because it raises
+    once `fp32_precision` is set.
     """
     backends: Any = torch.backends
     cudnn = backends.cudnn
     with ExitStack() as stack:
-        stack.enter_context(_setting(cudnn, "deterministic", True))
+        stack.enter_context(setting(cudnn, "deterministic", True))
         stack.enter_context(without_cudnn_attention())
         if not hasattr(cudnn, "fp32_precision"):  # before torch 2.9
-            stack.enter_context(_setting(cudnn, "allow_tf32", False))
+            stack.enter_context(setting(cudnn, "allow_tf32", False))
         else:
             # An unset precision reads as the global one, and restoring that would leave it set.
             unset = "none" if cudnn.fp32_precision == backends.fp32_precision else None
-            stack.enter_context(_setting(cudnn, "fp32_precision", "ieee", unset))
+            stack.enter_context(setting(cudnn, "fp32_precision", "ieee", unset))
             for operation in (cudnn.conv, cudnn.rnn):
                 if operation.fp32_precision != "ieee":  # its own setting, as in torch 2.11
-                    stack.enter_context(_setting(operation, "fp32_precision", "ieee"))
+                    stack.enter_context(setting(operation, "fp32_precision", "ieee"))
         yield
-
-
-@contextmanager
-def _setting(owner: object, name: str, value: object, restored: object = None) -> Iterator[None]:
-    """`cudnn.flags` is avoided because it would reset the caller's other flags, and because it
-    raises once `fp32_precision` is set."""
-    before = restored or getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)

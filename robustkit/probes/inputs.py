@@ -125,13 +125,13 @@ class Subject:
     @property
     def prefers_large_batches(self) -> bool:
         """Whether large batches are faster, as they are for a small model or on a GPU."""
-        return self.model.traits.is_small or self.model.device != "cpu"
+        return self.model.traits.is_additive or self.model.device != "cpu"
 
     @property
     def batch_scale(self) -> int:
         """By how much a batch may be larger than that of a transformer on a CPU."""
         return max(
-            batch_scale(self.model.device), _SMALL_MODEL if self.model.traits.is_small else 1
+            batch_scale(self.model.device), _SMALL_MODEL if self.model.traits.is_additive else 1
         )
 
     @cached_property

@@ -118,6 +118,8 @@ def trainable(model: Model, source: Any, is_detector: bool = False) -> Transform
             f"{model.name} has a multi-label head, which only `harden` trains. Give it the labels "
             f"that must fire with --positive. The head has {listing(model.multilabel_classes)}."
         )
+    if is_detector and not model.multilabel_classes:  # it may come from a pipeline with a sigmoid
+        model = model.as_detector()
     if not isinstance(source, str | os.PathLike):
         model = copy.deepcopy(model)
     model.network.float()
@@ -171,7 +173,7 @@ def override(schedule: Schedule, **changes: Any) -> Schedule:
 def training_precision(model: Model, precision: str) -> str:
     """Choose bfloat16 if the hardware supports it and the network is large enough to benefit."""
     kind = torch.device(model.device).type
-    if precision == "full" or model.traits.is_small or kind not in ("cpu", "cuda"):
+    if precision == "full" or model.traits.is_additive or kind not in ("cpu", "cuda"):
         return "float32"
     if kind == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -127,7 +127,7 @@ def setup_training(
     if "balance" not in arguments["train"] and not kind.sums_loss:
         run.schedule = replace(run.schedule, balance=needs_balance(splits, run.schedule.epochs))
     if (detector := thresholded(classifier)) and classifier.multilabel_classes:
-        task: TrainingTask = MultiLabelTask(classifier.for_thresholds(False), splits, detector)
+        task: TrainingTask = MultiLabelTask(classifier.as_detector(), splits, detector)
     else:
         task = kind(classifier, splits)
     if run.schedule.balance:

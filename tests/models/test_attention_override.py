@@ -106,7 +106,7 @@ def flat(weights):
 def test_other_weights_in_any_layer_give_what_a_whole_pass_gives(name, layers):
     architecture, config, _ = NETWORKS[name]
     model = load_model(toys.tiny(architecture, **config, num_hidden_layers=3))
-    focus = model.focus_on_layers(TEXTS, layers)
+    focus = model.focus(TEXTS, layers)
     found = focus.logits(torch.stack([flat(focus.weights), focus.weights], dim=1)).detach()
     np.testing.assert_allclose(found[:, 1], model.logits(TEXTS), atol=1e-4, rtol=0)
     model.network.config._attn_implementation = "eager"

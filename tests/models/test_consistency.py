@@ -237,3 +237,13 @@ def test_a_chat_template_that_the_model_lacks_is_named():
     pair[1].chat_template = None
     with pytest.raises(InputError, match="chat template"):
         load_model(pair, prompt="Rate {text}", chat_template=True, labels=["a", "the"])
+
+
+def test_a_pipelines_sigmoid_makes_only_a_detector_multi_label():
+    classifier = pipeline(function_to_apply="sigmoid")
+    assert not load_model(classifier).multilabel_classes
+    label = classifier.model.config.id2label[1]
+    own = {each["label"]: each["score"] for each in classifier(TEXTS[0], top_k=None)}
+    detector = load_model(classifier, positive=[label])
+    assert detector.classes == ("none", label)
+    assert detector.probabilities(FIELDS[:1])[0, 1] == pytest.approx(own[label], abs=1e-5)

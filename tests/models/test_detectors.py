@@ -109,7 +109,7 @@ def test_a_multi_label_checkpoint_fires_by_its_sigmoids_and_has_their_gradients(
     np.testing.assert_allclose(
         model.scorer("full", texts).logits(texts), model.logits(texts), atol=1e-4
     )
-    plain = load_model((network, tokenizer)).for_thresholds(replace_rule=False)
+    plain = load_model((network, tokenizer)).as_detector()
     torch.testing.assert_close(
         *(m.gradients(texts[:1], lambda x: x[:, 1])[0].values for m in (model, plain))
     )

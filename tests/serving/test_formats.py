@@ -8,9 +8,10 @@ import pytest
 
 from robustkit import InputError
 from robustkit.models import Ability, load_model
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.chat import ChatClassifier
 from robustkit.models.served.classifiers import Kserve
-from robustkit.models.served.wire import ApiOptions, Prediction, as_prediction
+from robustkit.models.served.wire import Prediction, as_prediction
 from tests.serving import mocks
 from tests.serving.conftest import ROWS, TYPOS, local, manual_template, outcomes
 
@@ -147,7 +148,7 @@ def test_a_v2_reply_with_labels_and_scores():
         {"name": "p", "datatype": "FP64", "shape": [2, 2], "data": [[0.7, 0.3], [0.1, 0.9]]},
         {"name": "y", "datatype": "BYTES", "shape": [2, 1], "data": ["spam", "spam"]},
     ]
-    found = Kserve(ApiOptions("m")).read({"outputs": outputs}, 2)
+    found = Kserve(LoadOptions(api_model="m")).read({"outputs": outputs}, 2)
     assert found == [Prediction([0.7, 0.3], "spam"), Prediction([0.1, 0.9], "spam")]
 
 
@@ -163,7 +164,7 @@ def chat_reply(said, labels, tokens=None):
         ]
     }
     reply = {"choices": [{"message": {"content": said}, "logprobs": logprobs}]}
-    return ChatClassifier(ApiOptions(labels=labels, prompt="{text}")).read(reply, 1)[0]
+    return ChatClassifier(LoadOptions(labels=labels, prompt="{text}")).read(reply, 1)[0]
 
 
 @pytest.mark.parametrize(
@@ -302,3 +303,14 @@ def test_a_faulty_template(old, new, message, serve):
     Path("api.toml").write_text(manual_template().replace(old, new))
     with pytest.raises(InputError, match=message):
         loaded(serve(mocks.HomeMade), api="api.toml")
+
+
+def test_a_server_whose_scores_depend_on_the_size_of_a_batch_gets_each_text_alone(serve):
+    class Padding(mocks.Tei):
+        def answer(self, texts, body):
+            shifted = ([0.0, mocks.logits(text)[1] + len(texts) - 1] for text in texts)
+            return [self.ranked("", lambda _, own=own: own) for own in shifted]
+
+    model = load_model(serve(Padding).url, api="tei")
+    model.prepare(TEXTS)
+    np.testing.assert_allclose(model.probabilities(TEXTS), local([text for text, _ in ROWS]))

@@ -22,7 +22,7 @@ from robustkit.inputs.sources import (
     trial_texts,
 )
 from robustkit.models import Ability, Model, load_model
-from robustkit.models.loading import window_words
+from robustkit.models.wrappers.threshold import window_words
 from robustkit.repair.changes import changed_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
 from robustkit.repair.tables import Tables, fit_tables, repair_of

@@ -13,10 +13,11 @@ from robustkit.core.metering import uncounted
 from robustkit.lexicon.context_vectors import Passage
 from robustkit.models.base import TokenValues
 from robustkit.models.fast import pack
-from robustkit.models.hf.checkpoints import load_classifier, load_pretrained, load_sentence_encoder
+from robustkit.models.hf.checkpoints import load_pretrained, load_sentence_encoder, load_transformer
 from robustkit.models.hf.download import fetch, pinned
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import softmax
+from robustkit.models.options import LoadOptions
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
 
@@ -93,7 +94,7 @@ class Entailment:
 
     def __init__(self, name: str, device: str | None) -> None:
         with uncounted():
-            model = load_classifier(pinned(name), device=device)
+            model = load_transformer(pinned(name), LoadOptions(device=device))
         model.is_counted = False
         classes = [label.lower() for label in model.classes]
         if "entailment" not in classes or not _CREDIT.keys() >= set(classes):

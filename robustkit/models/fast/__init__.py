@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from robustkit.core.errors import describe
-from robustkit.models.base import Precision, Scorer
+from robustkit.models.base import Logits, Precision, Scorer
 from robustkit.models.batching import Deduplicated
 from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Kernel
 from robustkit.models.fast.layouts import NoLayout, find_layout
 from robustkit.models.fast.packed import PackedEncoder
-from robustkit.models.fast.routes import Logits, Route, best_float, best_kernel, is_faster
+from robustkit.models.fast.routes import Route, best_float, best_kernel, is_faster
 from robustkit.models.logits import Array
 from robustkit.models.tokenizer import Tokenizer
 from robustkit.models.torch_utils import has_hooks

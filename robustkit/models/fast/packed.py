@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustkit.models.base import TokenValues
+from robustkit.models.base import Objective, TokenValues
 from robustkit.models.batching import batch_scale, grouped
 from robustkit.models.fast.kernels import Kernel, Linear, filled, finish
 from robustkit.models.fast.layers import Group, real_tokens
@@ -197,9 +197,7 @@ class PackedGradients(PackedEncoder):
             kernel = replace(kernel, linear=partial(_DifferentiableLinear, kernel.linear))
         super().__init__(layout, tokenizer, kernel)
 
-    def gradients(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[TokenValues]:
+    def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         """Compute the same gradients as `Model.gradients`."""
         batch = self._tokenizer(texts)
         looked_up: list[Tensor] = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from robustkit.models.base import Gradients, Scorer
+from robustkit.models.base import Gradients, Logits, Scorer
 from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Dense, Kernel, twin_of, widest_weight
 from robustkit.models.fast.layouts import NoLayout, find_layout
@@ -17,8 +17,6 @@ from robustkit.models.logits import Array
 from robustkit.models.tokenizer import Tokenizer
 from robustkit.models.torch_utils import two_or_more
 from robustkit.text.words import Fields
-
-Logits = Callable[[Sequence[Fields]], Array]
 
 _WORTHWHILE = 1.1  # how much faster a less accurate pass must be, to rule out timing noise
 _INT8_COST = 1.1  # its larger error sends more texts to the ordinary pass

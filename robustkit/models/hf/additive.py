@@ -4,9 +4,10 @@ They are transformers models, so they save, load and are attacked as any checkpo
 sizes are those of the authors' code.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from robustkit.models.base import Ability, Focus, Pooling, Precision, Scorer, TokenValues
-from robustkit.models.hf.transformer import TransformerModel
+from robustkit.models.base import Ability, Focus, Objective, Pooling, Precision, Scorer, TokenValues
+from robustkit.models.hf.transformer import TransformerModel, unpadded_attention
 from robustkit.models.tokenizer import batch_token_spans
-from robustkit.models.torch_utils import exact_cudnn, mode, two_or_more, without_cudnn
+from robustkit.models.torch_utils import exact_cudnn, mode, setting, two_or_more
 from robustkit.text.words import Fields
 
 
@@ -47,7 +48,7 @@ class AdditiveConfig(transformers.PretrainedConfig):  # type: ignore[misc]
 
 def _in_float32(training: bool) -> AbstractContextManager[None]:
     """cuDNN's LSTM has no backward pass outside training mode, so it is used only in training."""
-    return exact_cudnn() if training else without_cudnn()
+    return exact_cudnn() if training else setting(torch.backends.cudnn, "enabled", False)
 
 
 class BiLstm(nn.Module):
@@ -135,15 +136,6 @@ class AdditiveForSequenceClassification(transformers.PreTrainedModel):  # type: 
     def _init_weights(self, module: nn.Module) -> None:
         """Keep torch's default initialisation, as the papers do."""
 
-    @contextmanager
-    def holding_attention(self) -> Iterator[None]:
-        """A block in which no gradient passes through the attention weights."""
-        self.hold_attention = True
-        try:
-            yield
-        finally:
-            self.hold_attention = False
-
     def get_input_embeddings(self) -> nn.Embedding:
         return self.embedding
 
@@ -211,13 +203,8 @@ class AdditiveModel(TransformerModel):
         **options: Any,
     ) -> None:
         super().__init__(network, tokenizer, name, **options)
-        self.traits = replace(
-            self.traits,
-            is_small=True,
-            has_residual_paths=False,
-            attends_to_words_only=True,
-            hold_attention=network.holding_attention,
-        )
+        holding = partial(setting, network, "hold_attention", True)
+        self.traits = replace(self.traits, is_additive=True, hold_attention=holding)
         self.supplied = supplied or {}
         self.abilities -= {Ability.HIDDEN_STATES}
         self._tested = set(Ability)
@@ -236,8 +223,8 @@ class AdditiveModel(TransformerModel):
     def pooling(self) -> Pooling:
         return "first"  # every row of its attention matrix is the same
 
-    def focus(self, texts: Sequence[Fields]) -> Focus:
-        batch = self.inputs(texts)
+    def focus(self, texts: Sequence[Fields], layers: Sequence[int] | None = None) -> Focus:
+        batch = self.inputs(texts)  # it has one layer, so `layers` can name no other
         with mode(self.network), torch.no_grad():
             states, weights = self.network.attend(**batch)
         return Focus(
@@ -247,17 +234,14 @@ class AdditiveModel(TransformerModel):
         )
 
     def weighted_attention(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+        self, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         spans, weights, logits = self.focus(texts)
         with torch.enable_grad():
             output = objective(logits(weights.requires_grad_()[:, None])[:, 0])
             (gradient,) = torch.autograd.grad(output.sum(), weights)
         square = (gradient * weights).detach().cpu().expand(-1, -1, weights.shape[-1], -1)
-        return [
-            TokenValues(own, each[None, :, : len(own), : len(own)])
-            for own, each in zip(spans, square, strict=True)
-        ]
+        return list(map(unpadded_attention, spans, square[:, None]))
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from robustkit.models.base import Focus, Pooling
-from robustkit.models.torch_utils import eager, mode, two_or_more
+from robustkit.models.torch_utils import eager, mode, setting, two_or_more
 from robustkit.text.tokens import Span
 
 _SAME_PASS = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
@@ -121,13 +121,15 @@ class PausedPass:
         ):
             yield
 
-    @contextmanager
-    def _with_layers(self, layers: Sequence[nn.Module]) -> Iterator[None]:
-        setattr(self._owner, self._attribute, nn.ModuleList(layers))
-        try:
-            yield
-        finally:
-            setattr(self._owner, self._attribute, self._layers)
+    def _again(
+        self, layers: Sequence[nn.Module], batch: Mapping[str, Tensor], samples: int, mix: Mix
+    ) -> Tensor:
+        """Run only `layers`, on `samples` copies of each text. Gives [text, sample, class]."""
+        inputs = {name: x.repeat_interleave(samples, 0) for name, x in batch.items()}
+        states = self._states.repeat_interleave(samples, 0)
+        only = setting(self._owner, self._attribute, nn.ModuleList(layers))
+        with only, self._entering(lambda _: states):
+            return self._run(inputs, mix).view(len(self._states), samples, -1)
 
 
 class LastLayer(PausedPass):
@@ -152,13 +154,12 @@ class LastLayer(PausedPass):
         self.weights = weights.take_along_dim(at[:, None, :, None], 2) * real
 
     def logits(self, weights: Tensor) -> Tensor:
-        texts, samples = weights.shape[:2]
         mixed = torch.einsum("tdhrp,thpw->tdhrw", weights, self._values)
-        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._inputs.items()}
-        states = self._states.repeat_interleave(samples, 0)
-        with self._with_layers([self._first]), self._entering(lambda _: states):
-            logits = self._run(inputs, lambda own, _: mixed.reshape(*own.shape[:-1], -1))
-        return logits.view(texts, samples, -1)
+
+        def mix(own: Tensor, values: Tensor) -> Tensor:
+            return mixed.reshape(*own.shape[:-1], -1)
+
+        return self._again([self._first], self._inputs, weights.shape[1], mix)
 
 
 class ChosenLayers(PausedPass):
@@ -178,17 +179,13 @@ class ChosenLayers(PausedPass):
         self.weights = torch.cat(own, dim=1) * batch["attention_mask"][:, None, :, None]
 
     def logits(self, weights: Tensor) -> Tensor:
-        texts, samples = weights.shape[:2]
         imposed = dict(zip(self._chosen, weights.split(self._heads, dim=2), strict=True))
         numbers = iter(range(first := min(self._chosen), len(self._layers)))
 
         def mix(own: Tensor, values: Tensor) -> Tensor:
             return torch.matmul(imposed.get(next(numbers), own).reshape(own.shape), values)
 
-        inputs = {name: x.repeat_interleave(samples, 0) for name, x in self._batch.items()}
-        states = self._states.repeat_interleave(samples, 0)
-        with self._with_layers(self._layers[first:]), self._entering(lambda _: states):
-            return self._run(inputs, mix).view(texts, samples, -1)
+        return self._again(self._layers[first:], self._batch, weights.shape[1], mix)
 
 
 def _find_layers(network: Any) -> tuple[nn.Module, str]:

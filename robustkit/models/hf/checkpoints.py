@@ -1,7 +1,7 @@
 """Loading a checkpoint by hub name or from a folder: transformers, PEFT or SetFit."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,12 +16,20 @@ from huggingface_hub.utils.tqdm import enable_progress_bars
 from safetensors import safe_open
 from torch import Tensor
 
-from robustkit.core.errors import InputError, RobustkitError, describe, listing
+from robustkit.core.errors import (
+    InputError,
+    RobustkitError,
+    blaming_input,
+    describe,
+    listing,
+    needing_extra,
+)
 from robustkit.models.base import Ability, Batching, Model
 from robustkit.models.hf import download
 from robustkit.models.hf.additive import AdditiveForSequenceClassification, AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array, agree, distance
+from robustkit.models.options import LoadOptions
 from robustkit.models.sklearn import from_estimator, unpickle
 from robustkit.models.torch_utils import find_device
 from robustkit.models.wrappers.smoothed import weights_variant
@@ -30,37 +38,39 @@ from robustkit.models.wrappers.smoothed import weights_variant
 class NotGenerative(InputError):
     """A checkpoint is no language model that generates text."""
 
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"A prompt with {{text}} needs a generative language model, and {name} is not one. "
+            "Give a causal or sequence-to-sequence model, or leave out --prompt."
+        )
 
-_NOT_GENERATIVE = (
-    "A prompt with {{text}} needs a generative language model, and {} is not one. Give a causal "
-    "or sequence-to-sequence model, or leave out --prompt."
-)
 
-
-def load_classifier(
-    name: str,
-    *,
-    max_length: int | None = None,
-    device: str | None = None,
-    trust_remote_code: bool = False,
-    folder: Path | None = None,
+def load_transformer(
+    name: str, options: LoadOptions, folder: Path | None = None
 ) -> TransformerModel:
-    """Load a classifier checkpoint in float32.
+    """Load a classifier in float32 or, for a prompt, a causal or sequence-to-sequence model.
 
     A checkpoint without a trained head still loads, but cannot predict.
     """
-    place = find_device(device)
+    place = find_device(options.device)
+    kind = AnyLanguageModel if options.prompt else transformers.AutoModelForSequenceClassification
     network, tokenizer, missing = load_pretrained(
-        name, transformers.AutoModelForSequenceClassification, trust_remote_code, folder=folder
+        name, kind, options.trust_remote_code, folder=folder
     )
     headless = None
-    if missing:
+    if options.prompt:
+        if missing:
+            raise NotGenerative(name)
+        headless = "It is a language model without a classification head."
+    elif missing:
         headless = (
             f"Its classification head would be random: the checkpoint has no {listing(missing, 4)}."
             " Give a checkpoint that was fine-tuned for sequence classification, or a language"
             " model with --prompt."
         )
-    return adapt(network.to(place), tokenizer, name, max_length=max_length, headless=headless)
+    return adapt(
+        network.to(place), tokenizer, name, max_length=options.max_length, headless=headless
+    )
 
 
 def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> TransformerModel:
@@ -69,7 +79,7 @@ def adapt(network: Any, tokenizer: Any, name: str, **options: Any) -> Transforme
         return AdditiveModel(network, tokenizer, name, **options)
     model = TransformerModel(network, tokenizer, name, **options)
     if model.classes or model.multilabel_classes:
-        detect_capabilities(model)
+        _detect_capabilities(model)
     return model
 
 
@@ -87,7 +97,7 @@ def load_pretrained(
     `folder` if the checkpoint is already downloaded.
     """
     folder = folder or download.fetch(name)
-    is_adapter = (folder / CONFIG).exists()
+    is_adapter = (folder / _ADAPTER_CONFIG).exists()
     if not (is_adapter or (folder / "config.json").exists()):
         raise download.not_a_checkpoint(name)
     download.check_weights(name, folder, trust_remote_code)
@@ -114,37 +124,6 @@ def load_pretrained(
     return network, tokenizer, sorted({*report["missing_keys"], *resized})
 
 
-def _load_adapter(name: str, folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
-    shapes = shapes_in(name, folder)
-    head = head_of(folder, shapes)
-    base, tokenizer, missing = load_pretrained(
-        base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
-    )
-    if (folder / "tokenizer_config.json").exists():
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
-    lacking = [weight for weight in missing if not any(key.endswith(weight) for key in shapes)]
-    return merged(base, name, folder), tokenizer, lacking
-
-
-def load_language_model(
-    name: str, max_length: int | None, device: str | None, trust_remote_code: bool, folder: Path
-) -> TransformerModel:
-    """Load a causal or sequence-to-sequence language model, for use with a prompt."""
-    place = find_device(device)
-    network, tokenizer, missing = load_pretrained(
-        name, AnyLanguageModel, trust_remote_code, folder=folder
-    )
-    if missing:
-        raise NotGenerative(_NOT_GENERATIVE.format(name))
-    return adapt(
-        network.to(place),
-        tokenizer,
-        name,
-        max_length=max_length,
-        headless="It is a language model without a classification head.",
-    )
-
-
 class AnyLanguageModel:
     @staticmethod
     def from_pretrained(source: str, **options: Any) -> Any:
@@ -155,7 +134,7 @@ class AnyLanguageModel:
         if any(
             "MaskedLM" in kind or "Classification" in kind for kind in config.architectures or ()
         ):
-            raise NotGenerative(_NOT_GENERATIVE.format(source))
+            raise NotGenerative(source)
         return transformers.AutoModelForCausalLM.from_pretrained(source, **options)
 
 
@@ -201,13 +180,13 @@ _TEXTS = [("the film",), ("the story",), ("it is a warm and clever film about a 
 _WAYS: tuple[Batching, ...] = ("right", "left", "equal lengths")
 
 
-def detect_capabilities(model: TransformerModel) -> None:
+def _detect_capabilities(model: TransformerModel) -> None:
     """Choose how to batch texts, and check that gradients can be taken.
 
     The chosen batching gives each text the scores that it gets alone. If gradients fail, the model
     loses that ability. A network that cannot classify a text is refused.
     """
-    tried = model.for_thresholds(replace_rule=False)
+    tried = model.as_detector()
     try:
         alone = np.stack([tried.own_answer(text) for text in _TEXTS])
         is_deterministic = distance(tried.own_answer(_TEXTS[0]), alone[0]) <= model.traits.tolerance
@@ -253,22 +232,13 @@ def load_sentence_encoder(
 
     download.check_weights(name, folder, trusted)
     place = str(find_device(device))
-    try:
-        with quiet():
-            return SentenceTransformer(str(folder), device=place, trust_remote_code=trusted)
-    except Exception as error:  # each file format has errors of its own
-        raise InputError(f"Cannot load the encoder {name}. {describe(error):.300}") from error
+    with blaming_input(f"Cannot load the encoder {name}."), quiet():
+        return SentenceTransformer(str(folder), device=place, trust_remote_code=trusted)
 
 
-def load_setfit(
-    name: str,
-    folder: Path,
-    labels: Sequence[str],
-    device: str | None,
-    trusted: bool,
-    detector: bool,
-) -> Model:
+def load_setfit(name: str, folder: Path, options: LoadOptions) -> Model:
     """Load a SetFit folder as `SetFitModel` does. A scikit-learn head needs no `setfit` package."""
+    device, trusted = options.device, options.trust_remote_code
     if not trusted:
         raise InputError(
             f"{name} is a SetFit model. Its head is a pickle, and loading one runs any code in it. "
@@ -288,35 +258,56 @@ def load_setfit(
     # A head that was fitted on names predicts names. One fitted on numbers predicts indices into
     # the config's labels.
     named = any(isinstance(each, str) for each in getattr(head, "classes_", ()))
-    labels = labels or (() if named else list(map(str, config.get("labels") or ())))
-    return from_estimator(head, name, labels, encode, detector=detector)
+    labels = options.labels or (() if named else list(map(str, config.get("labels") or ())))
+    return from_estimator(head, name, labels, encode)
 
 
-CONFIG, WEIGHTS, PICKLED = "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"
+_ADAPTER_CONFIG = "adapter_config.json"
+_WEIGHTS, _PICKLED = "adapter_model.safetensors", "adapter_model.bin"
 _HEADS = (".classifier.weight", ".score.weight", ".out_proj.weight")
 
 
-def base_of(folder: Path) -> str:
+def _load_adapter(name: str, folder: Path, kind: Any, trust: bool) -> tuple[Any, Any, list[str]]:
+    """Merge a PEFT adapter into its base. That gives a plain network, which the fast path takes."""
+    with needing_extra("peft", f"{name} is a PEFT adapter, which needs peft"):
+        from peft import PeftModel
+    shapes = _shapes_in(name, folder)
+    head = _head_of(folder, shapes)
+    base, tokenizer, missing = load_pretrained(
+        _base_of(folder), kind, trust, ignore_mismatched_sizes=True, **head
+    )
+    if (folder / "tokenizer_config.json").exists():
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
+    lacking = [weight for weight in missing if not any(key.endswith(weight) for key in shapes)]
+    adapted = PeftModel.from_pretrained(base, folder)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise InputError(f"{name} holds learned prompts. Wrap the model in a function.")
+    return adapted.merge_and_unload().requires_grad_().eval(), tokenizer, lacking
+
+
+def _base_of(folder: Path) -> str:
     """Return the name of the adapter's base model, with its revision if the config gives one."""
-    config = json.loads((folder / CONFIG).read_bytes())
+    config = json.loads((folder / _ADAPTER_CONFIG).read_bytes())
     if not (base := config.get("base_model_name_or_path")):
-        raise InputError(f"{folder / CONFIG} names no base model. Set base_model_name_or_path.")
+        raise InputError(
+            f"{folder / _ADAPTER_CONFIG} names no base model. Set base_model_name_or_path."
+        )
     revision = config.get("revision")
     return f"{base}@{revision}" if revision and not Path(base).is_dir() else str(base)
 
 
-def shapes_in(name: str, folder: Path) -> dict[str, list[int]]:
+def _shapes_in(name: str, folder: Path) -> dict[str, list[int]]:
     """Read the shape of each weight that the adapter holds."""
-    if (folder / WEIGHTS).exists():
-        with safe_open(folder / WEIGHTS, "pt") as saved:
+    if (folder / _WEIGHTS).exists():
+        with safe_open(folder / _WEIGHTS, "pt") as saved:
             return {key: saved.get_slice(key).get_shape() for key in saved.keys()}  # noqa: SIM118
-    if not (folder / PICKLED).exists():
-        raise InputError(f"{name} has no {WEIGHTS}. Save the adapter again in that format.")
-    weights = torch.load(folder / PICKLED, map_location="cpu", weights_only=True)
+    if not (folder / _PICKLED).exists():
+        raise InputError(f"{name} has no {_WEIGHTS}. Save the adapter again in that format.")
+    weights = torch.load(folder / _PICKLED, map_location="cpu", weights_only=True)
     return {key: list(value.shape) for key, value in weights.items()}
 
 
-def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
+def _head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
     """Return the settings of the adapter's head, which the base model's config lacks.
 
     PEFT saves no class names, so they are known only if the folder also has a `config.json`.
@@ -328,20 +319,3 @@ def head_of(folder: Path, shapes: Mapping[str, list[int]]) -> dict[str, Any]:
             return head | {"id2label": {int(index): name for index, name in names.items()}}
     heads = sorted(key for key in shapes if key.endswith(_HEADS))
     return {"num_labels": shapes[heads[-1]][0]} if heads else {}
-
-
-def merged(base: Any, name: str, folder: Path) -> Any:
-    """Merge the adapter into its base.
-
-    The result is a plain network, so it may use the fast path.
-    """
-    try:
-        from peft import PeftModel
-    except ImportError:
-        raise InputError(
-            f"{name} is a PEFT adapter, which needs peft: pip install 'robustkit[peft]'"
-        ) from None
-    adapted = PeftModel.from_pretrained(base, folder)
-    if adapted.active_peft_config.is_prompt_learning:
-        raise InputError(f"{name} holds learned prompts. Wrap the model in a function.")
-    return adapted.merge_and_unload().requires_grad_().eval()

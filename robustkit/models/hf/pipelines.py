@@ -16,7 +16,7 @@ from robustkit.models.function import FunctionModel
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.hf.zero_shot import ZeroShot
 from robustkit.models.logits import Array, logit, safe_log
-from robustkit.models.options import LABEL
+from robustkit.models.options import LABEL, LoadOptions
 from robustkit.models.torch_utils import mode
 from robustkit.text.words import Fields
 
@@ -45,16 +45,14 @@ def is_zero_shot(pipeline: Any) -> bool:
     return any(kind.__name__ == "ZeroShotClassificationPipeline" for kind in type(pipeline).__mro__)
 
 
-def network_options(pipeline: Any, detector: bool) -> dict[str, Any]:
+def network_options(pipeline: Any) -> dict[str, Any]:
     """Return the `TransformerModel` options that reproduce a stock pipeline's settings."""
     if is_zero_shot(pipeline):
-        return {"tokenizing": {"truncation": "only_first"}, "multi_label": False}
+        return {"tokenizing": {"truncation": "only_first"}, "activation": "softmax"}
     given = pipeline._preprocess_params
     function = getattr(pipeline._postprocess_params.get("function_to_apply"), "value", None)
-    # Under a sigmoid, the top label is still the prediction unless the model is a detector.
-    multi_label = {"sigmoid": detector or None, "softmax": False}.get(str(function))
     tokenizing = {key: given[key] for key in _TOKENIZING if key in given}
-    return {"tokenizing": tokenizing, "multi_label": multi_label}
+    return {"tokenizing": tokenizing, "activation": function}
 
 
 def pads_a_lone_text(pipeline: Any) -> bool:
@@ -84,20 +82,14 @@ def attach(pipeline: Any, model: TransformerModel) -> None:
         model.pipeline = own_answer
 
 
-def zero_shot(
-    pipeline: Any, nli: Model, labels: Sequence[str], template: str | None, own_length: bool
-) -> Model:
-    """Adapt a zero-shot pipeline.
-
-    `template` replaces the pipeline's hypothesis template. `own_length` is true if no
-    `--max-length` truncates the texts.
-    """
-    topics, names = _topics(pipeline, labels)
+def zero_shot(pipeline: Any, nli: Model, options: LoadOptions) -> Model:
+    """Adapt a zero-shot pipeline. `--prompt` replaces its hypothesis template."""
+    topics, names = _topics(pipeline, options.labels)
     own = pipeline._preprocess_params.get("hypothesis_template", "This example is {}.")
-    template = template or own.format(LABEL)
+    template = options.prompt or own.format(LABEL)
     multi_label = bool(pipeline._postprocess_params.get("multi_label")) or len(topics) == 1
     model = ZeroShot(nli, topics, template, multi_label)
-    model.classes, model.multilabel_classes = names, names * multi_label
+    model.classes, model.multilabel_classes = names, names if multi_label else ()
     hypothesis = template.replace("{", "{{").replace("}", "}}").replace("{{label}}", "{}")
 
     def own_answer(text: Fields) -> Array:
@@ -106,11 +98,11 @@ def zero_shot(
         scores = np.array([found["scores"][found["labels"].index(topic)] for topic in topics])
         return np.asarray(logit(scores) if multi_label else safe_log(scores))
 
-    model.pipeline = own_answer if own_length else None
+    model.pipeline = own_answer if options.max_length is None else None
     return model
 
 
-def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool) -> Model:
+def as_black_box(pipeline: Any, name: str, labels: Sequence[str]) -> Model:
     """Adapt a pipeline as a function. It gives scores if it scores every class, or else labels."""
     topics, names = _topics(pipeline, labels) if is_zero_shot(pipeline) else ([], ())
     own = topics or [str(label) for label in pipeline.model.config.id2label.values()]
@@ -130,7 +122,7 @@ def as_black_box(pipeline: Any, name: str, labels: Sequence[str], detector: bool
         return model.classes[own.index(label)] if label in own else label
 
     classes = names or (name_classes(own, labels, name) if len(labels) <= len(own) else labels)
-    model = FunctionModel(lambda texts: list(map(answer, texts)), name, classes, detector=detector)
+    model = FunctionModel(lambda texts: list(map(answer, texts)), name, classes)
     model.note = "The pipeline has code or options of its own, so it was called as it is."
     model.missing_ability_hint = f"{model.note} For more, give its (model, tokenizer) pair."
     return model

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -17,8 +17,16 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
 from robustkit.models import fast
-from robustkit.models.base import Ability, Model, Precision, Scorer, settle_close_calls
-from robustkit.models.batching import batch_scale, grouped
+from robustkit.models.base import (
+    Ability,
+    Logits,
+    Model,
+    Precision,
+    Scorer,
+    from_base,
+    settle_close_calls,
+)
+from robustkit.models.batching import batch_scale, grouped, in_groups
 from robustkit.models.fast import routes
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
 from robustkit.models.hf.transformer import TransformerModel
@@ -42,6 +50,9 @@ class Prompted(Model):
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "A prompted model offers its scores alone."
 
+    determinism_check = from_base("determinism_check")
+    setup_fingerprint = from_base("setup_fingerprint")
+
     def __init__(
         self, inner: TransformerModel, labels: Sequence[str], template: str, chat: bool = False
     ) -> None:
@@ -49,7 +60,7 @@ class Prompted(Model):
         if len(labels) < 2:
             raise InputError("--prompt needs the words that the model may answer: --labels A,B.")
         self.name, self.classes, self.device = inner.name, tuple(labels), inner.device
-        self._inner, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
+        self.base, self._network, self._raw = inner, inner.network, inner.tokenizer.raw
         self.traits = replace(inner.traits.for_adapter(), is_prompted=True)
         template = self._in_chat_template(template) if chat else template
         self._template = template.rstrip(" ")
@@ -79,18 +90,13 @@ class Prompted(Model):
         for text in samples:
             check_fields(self._template, len(text))
 
-    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self._inner.determinism_check(samples)
-
     @torch.no_grad()
     def logits(self, texts: Sequence[Fields]) -> Array:
         count_sent(len(texts))
         prompts = self._prompts(texts)
-        scores = np.empty((len(texts), len(self.classes)))
-        scale = batch_scale(self.device)
+        groups = grouped(list(map(len, prompts)), self._waste, _PASS * batch_scale(self.device))
         with mode(self._network):
-            for group in grouped(list(map(len, prompts)), self._waste, _PASS * scale):
-                scores[group] = self._score([prompts[row] for row in group])
+            scores = in_groups(self._score, prompts, groups)
         return settle_close_calls(scores, texts, self)
 
     @torch.no_grad()
@@ -109,7 +115,7 @@ class Prompted(Model):
             found.insert(0, partial(routes.shared_prefixes, network, self._on_tree, self._start))
         return fast.choose(network, found, own, self._prompts, precision, samples, prefer)
 
-    def _run_on(self, network: Any) -> routes.Logits:
+    def _run_on(self, network: Any) -> Logits:
         """Padding changes the last bits, which reduced precision magnifies, so a CPU has none."""
         twin = copy.copy(self)
         vars(twin).pop("_prefix", None)
@@ -122,20 +128,17 @@ class Prompted(Model):
         sequences = [prompt + stem for stem in stems for prompt in prompts]
         outputs = iter(decoder.outputs(sequences, [1 + len(s) for s in stems for _ in prompts]))
         by_stem = {stem: torch.stack(list(islice(outputs, len(prompts)))) for stem in stems}
-        return self._label_scores({s: x.float().log_softmax(dim=-1) for s, x in by_stem.items()})
+        return self._label_scores(by_stem)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
-        room, end_of = self._room, self._inner.tokenizer.end_of
+        room, end_of = self._room, self.base.tokenizer.end_of
         return tuple(
             len(string) if room is None or len(string.encode()) < room else end_of(string, room)
             for string in text
         )
 
     def fingerprint(self) -> str:
-        return fingerprint(self._inner.fingerprint(), self._template, self._answers)
-
-    def setup_fingerprint(self) -> str | None:
-        return self._inner.setup_fingerprint()
+        return fingerprint(self.base.fingerprint(), self._template, self._answers)
 
     def _in_chat_template(self, template: str) -> str:
         if not self._raw.chat_template:
@@ -161,7 +164,7 @@ class Prompted(Model):
         if self._network.config.is_encoder_decoder:
             return self._ids(label, special=False)
         tail = "a\n" if self._template.endswith("\n") else "a"
-        whole = self._ids(tail + " " * (tail == "a") + label, special=False)
+        whole = self._ids(f"a {label}" if tail == "a" else tail + label, special=False)
         return whole[len(_shared([whole, self._ids(tail, special=False)])) :]
 
     def _score(self, prompts: list[Ids], cached: bool = True) -> Array:
@@ -172,11 +175,13 @@ class Prompted(Model):
         return self._label_scores({stem: following(prompts, stem) for stem in stems})
 
     def _label_scores(self, stems: dict[Ids, Tensor]) -> Array:
+        """Add up each label's log-probabilities, from the logits that follow each stem."""
+        stems = {stem: logits.float().log_softmax(dim=-1) for stem, logits in stems.items()}
         scores = [stems[a[:-1]][:, range(len(a)), list(a)].sum(dim=1) for a in self._answers]
         return np.asarray(torch.stack(scores, dim=1).cpu().double().numpy())
 
     def _continued(self, prompts: list[Ids], stem: Ids, cached: bool) -> Tensor:
-        """Return log-probabilities after each prompt and after each token of the stem.
+        """Return the logits after each prompt and after each token of the stem.
 
         The stem is a label without its last token. The shape is [text, 1 + stem, vocabulary].
         """
@@ -193,16 +198,14 @@ class Prompted(Model):
         with head.register_forward_pre_hook(lambda _, given: (given[0][rows, wanted],)):
             mask = torch.nn.functional.pad(real, (len(prefix), 0), value=1)
             output = self._network(ids, attention_mask=mask, **{self._cache_name: cache})
-        scores: Tensor = output.logits.float().log_softmax(dim=-1)
-        return scores
+        return cast(Tensor, output.logits)
 
     def _decoded(self, prompts: list[Ids], stem: Ids) -> Tensor:
         ids, real = self._padded(prompts)
         start = (self._network.config.decoder_start_token_id, *stem)
         answers, _ = self._padded([start] * len(prompts))
         output = self._network(ids, attention_mask=real, decoder_input_ids=answers)
-        scores: Tensor = output.logits.float().log_softmax(dim=-1)
-        return scores
+        return cast(Tensor, output.logits)
 
     @cached_property
     def _start(self) -> Ids:

@@ -6,9 +6,10 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ from robustkit.models.base import (
     Ability,
     Embedded,
     Focus,
+    Logits,
     Model,
+    Objective,
     Pooling,
     Precision,
     Scorer,
@@ -35,8 +38,8 @@ from robustkit.models.base import (
     name_classes,
     settle_close_calls,
 )
-from robustkit.models.batching import batch_scale, grouped, similar_lengths
-from robustkit.models.fast.routes import Logits, Route, classifier_routes
+from robustkit.models.batching import batch_scale, grouped, in_groups, similar_lengths
+from robustkit.models.fast.routes import Route, classifier_routes
 from robustkit.models.hf.attention_override import (
     CannotOverrideAttention,
     ChosenLayers,
@@ -45,7 +48,7 @@ from robustkit.models.hf.attention_override import (
 )
 from robustkit.models.logits import Array
 from robustkit.models.tokenizer import Tokenizer, batch_token_spans, find_word_reader, paddable
-from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, two_or_more
+from robustkit.models.torch_utils import eager, has_hooks, mode, reading_words, setting, two_or_more
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
@@ -61,7 +64,7 @@ class TransformerModel(Model):
     """A transformers network and its tokenizer.
 
     If the network is not a classifier, `headless` says why. `tokenizing` holds a pipeline's own
-    tokenizer options. `multi_label` overrides what the config says about the head.
+    tokenizer options. `activation` is the function that the pipeline applies to the logits.
     """
 
     is_counted = True
@@ -77,7 +80,7 @@ class TransformerModel(Model):
         max_length: int | None = None,
         headless: str | None = None,
         tokenizing: Mapping[str, Any] | None = None,
-        multi_label: bool | None = None,
+        activation: str | None = None,
     ) -> None:
         # Batching may add a padding token to the config. `own_answer` must use the original config.
         self._own_config = network.config
@@ -95,10 +98,11 @@ class TransformerModel(Model):
         )
         self.pipeline: Callable[[Fields], Array] | None = None
         """The call to the user's pipeline, if the network was taken from one."""
+        self._has_sigmoid = activation == "sigmoid" and network.config.num_labels > 1
         self._pooling: Pooling | None = None
         self._lacking: dict[Ability, str] = {}
         self._tested: set[Ability] = set()
-        self._no_classifier = headless or _not_single_label(network.config, multi_label) or ""
+        self._no_classifier = headless or _not_single_label(network.config, activation) or ""
         if not self._no_classifier:
             self.classes = name_classes(_classes(network.config), labels, name)
         elif self._no_classifier == _MULTI_LABEL:
@@ -144,40 +148,32 @@ class TransformerModel(Model):
         With `together`, texts are not split into groups to save padding. With `finite`, a score
         that is not finite is an error.
         """
-        rows: dict[int, Array] = {}
-        for group in self._groups(texts, together):
-            rows.update(
-                zip(group, self._classify([texts[row] for row in group], finite), strict=True)
-            )
-        return np.stack([rows[row] for row in range(len(texts))])
+        classify = partial(self._classify, finite=finite)
+        return in_groups(classify, texts, self._groups(texts, together))
 
     def own_answer(self, text: Fields) -> Array:
         if self.pipeline:
             count_sent(1)
             return self.pipeline(text)
-        padding_config, self.network.config = self.network.config, self._own_config
-        try:
+        with setting(self.network, "config", self._own_config):
             return np.asarray(self._classify([text])[0])
-        finally:
-            self.network.config = padding_config
 
-    def for_thresholds(self, replace_rule: bool) -> "TransformerModel":
-        if not self.multilabel_classes:
+    def as_detector(self) -> "TransformerModel":
+        """A pipeline's sigmoid leaves the top label as it is, but makes a detector multi-label."""
+        if not (labels := self.multilabel_classes or (self.classes if self._has_sigmoid else ())):
             return self
         model = copy.copy(self)
-        model._no_classifier, model.classes = "", self.multilabel_classes
+        model._no_classifier, model.classes, model.multilabel_classes = "", labels, labels
         model._list_abilities()
         return model
 
-    def gradients(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[TokenValues]:
+    def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         self.require({Ability.GRADIENTS}, "Taking gradients")
         batches = [self.inputs(part) for part in self._right_padded(texts)]
         vectors = [self._look_up(batch["input_ids"]).requires_grad_() for batch in batches]
         outputs = []
         for batch, each in zip(batches, vectors, strict=True):
-            with self._reading(each):
+            with reading_words(self.network, each):
                 outputs.append(self._outputs(batch))
         with torch.enable_grad():
             grads = torch.autograd.grad(objective(torch.cat(outputs)).sum(), vectors)
@@ -219,8 +215,7 @@ class TransformerModel(Model):
 
     def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
         with eager(self.network):
-            found = list(self._inspect(texts, "attentions"))
-        maps = [TokenValues(s, layers[:, :, : len(s), : len(s)].cpu()) for s, layers in found]
+            maps = list(starmap(unpadded_attention, self._inspect(texts, "attentions")))
         if any(values.shape[2:] != (len(spans),) * 2 for spans, values in maps):
             raise IncompatibleError(
                 f"The attention of {self.name} is not a square over its tokens."
@@ -243,41 +238,36 @@ class TransformerModel(Model):
 
     def _positions_read(self) -> Tensor:
         batch = self.inputs([("a b c",)])
-        with self._reading(self._look_up(batch["input_ids"]).requires_grad_()):
+        with reading_words(self.network, self._look_up(batch["input_ids"]).requires_grad_()):
             output = self.network(**batch, output_hidden_states=True)
             (grad,) = torch.autograd.grad(output.logits[0, -1], output.hidden_states[-1])
         return torch.any(grad[0], dim=1)
 
-    def focus(self, texts: Sequence[Fields]) -> Focus:
-        return self._focus(texts, lambda batch: LastLayer(self.network, batch, self.pooling()))
-
-    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
-        return self._focus(texts, lambda batch: ChosenLayers(self.network, batch, layers))
-
-    def _focus(self, texts: Sequence[Fields], pause: Callable[[Any], PausedPass]) -> Focus:
+    def focus(self, texts: Sequence[Fields], layers: Sequence[int] | None = None) -> Focus:
         self.require({Ability.ATTENTION, Ability.SCORES}, "Imposing attention")
         batch = self._one_batch(texts)
         try:
             if self.network.config.is_encoder_decoder:
                 raise CannotOverrideAttention("its head reads a decoder")
-            return pause(batch).focus(batch_token_spans(batch), self.traits.tolerance)
+            if layers is None:
+                paused: PausedPass = LastLayer(self.network, batch, self.pooling())
+            else:
+                paused = ChosenLayers(self.network, batch, layers)
+            return paused.focus(batch_token_spans(batch), self.traits.tolerance)
         except CannotOverrideAttention as reason:
             raise IncompatibleError(f"Cannot impose attention on {self.name}: {reason}.") from None
 
     def weighted_attention(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+        self, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         batch = self._one_batch(texts)
         vectors = self._look_up(batch["input_ids"]).requires_grad_()
-        with eager(self.network), self._reading(vectors):
+        with eager(self.network), reading_words(self.network, vectors):
             output = self.network(**batch, output_attentions=True)
             layers = output.get("attentions") or output.get("encoder_attentions")
             grads = torch.autograd.grad(objective(two_or_more(output.logits)).sum(), layers)
         products = (torch.stack(layers, dim=1).detach() * torch.stack(grads, dim=1)).cpu()
-        return [
-            TokenValues(spans, each[:, :, : len(spans), : len(spans)])
-            for spans, each in zip(batch_token_spans(batch), products, strict=True)
-        ]
+        return list(map(unpadded_attention, batch_token_spans(batch), products))
 
     @contextmanager
     def training(self) -> Iterator[nn.Module]:
@@ -339,7 +329,8 @@ class TransformerModel(Model):
 
     def inputs(self, texts: Sequence[Fields]) -> Any:
         """Build the network's keyword arguments for a batch."""
-        count_sent(len(texts) * self.is_counted)
+        if self.is_counted:
+            count_sent(len(texts))
         return self.tokenizer.padded(texts, self.device, left=self.traits.batching == "left")
 
     def _look_up(self, ids: Tensor) -> Tensor:
@@ -353,11 +344,8 @@ class TransformerModel(Model):
 
     def _from_embeddings(self, batch: Any, vectors: Tensor) -> Tensor:
         repeated = {name: torch.cat([x] * len(vectors)) for name, x in batch.items()}
-        with self._reading(vectors.flatten(0, 1)):
+        with reading_words(self.network, vectors.flatten(0, 1)):
             return self._outputs(repeated).view(*vectors.shape[:2], -1)
-
-    def _reading(self, vectors: Tensor) -> AbstractContextManager[None]:
-        return reading_words(self.network, vectors)
 
     def _outputs(self, batch: Any) -> Tensor:
         return two_or_more(self.network(**batch).logits)
@@ -408,6 +396,11 @@ class TransformerModel(Model):
             yield from zip(batch_token_spans(batch), torch.stack(layers, dim=1), strict=True)
 
 
+def unpadded_attention(spans: Spans, maps: Tensor) -> TokenValues:
+    """Cut one text's padding from its attention [layer, head, query token, key token]."""
+    return TokenValues(spans, maps[:, :, : len(spans), : len(spans)].cpu())
+
+
 def _counted(run: Callable[..., Any]) -> Callable[..., Any]:
     def counting(texts: Sequence[Fields], *more: Any) -> Any:
         count_sent(len(texts))
@@ -430,9 +423,8 @@ def _classes(config: Any) -> list[str]:
     return [str(config.id2label[index]) for index in range(config.num_labels)]
 
 
-def _not_single_label(config: Any, multi_label: bool | None) -> str | None:
-    if multi_label is None:
-        multi_label = config.problem_type == "multi_label_classification"
+def _not_single_label(config: Any, activation: str | None) -> str | None:
+    multi_label = config.problem_type == "multi_label_classification" and activation != "softmax"
     if multi_label and config.num_labels > 1:
         return _MULTI_LABEL
     if config.problem_type == "regression":

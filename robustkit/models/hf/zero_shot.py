@@ -8,7 +8,15 @@ import numpy as np
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, Precision, Scorer, WordReader, settle_close_calls
+from robustkit.models.base import (
+    Ability,
+    Logits,
+    Model,
+    Precision,
+    Scorer,
+    from_base,
+    settle_close_calls,
+)
 from robustkit.models.logits import Array
 from robustkit.models.options import LABEL
 from robustkit.text.words import Fields
@@ -33,6 +41,9 @@ class ZeroShot(Model):
     abilities = frozenset({Ability.LABELS, Ability.SCORES})
     missing_ability_hint = "A zero-shot classifier offers its scores alone."
 
+    determinism_check = from_base("determinism_check")
+    word_reader = from_base("word_reader")
+
     def __init__(
         self,
         nli: Model,
@@ -48,7 +59,7 @@ class ZeroShot(Model):
         if len(labels) < 2 - multi_label:
             raise InputError("A zero-shot classifier needs its classes: --labels A,B.")
         self.name, self.classes, self.device = nli.name, tuple(labels), nli.device
-        self._nli, self._entailment, self.traits = nli, entailment, nli.traits.for_adapter()
+        self.base, self._entailment, self.traits = nli, entailment, nli.traits.for_adapter()
         self.multilabel_classes = self.classes if multi_label else ()
         self.pipeline: Callable[[Fields], Array] | None = None
         self._hypotheses = [template.replace(LABEL, label) for label in labels]
@@ -57,52 +68,42 @@ class ZeroShot(Model):
         if any(len(text) > 1 for text in samples):
             raise InputError("A zero-shot classifier takes single texts. Give one --text-column.")
 
-    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self._nli.determinism_check(samples)
-
     def logits(self, texts: Sequence[Fields]) -> Array:
-        return self._settled(self._nli.logits, texts)
+        return self._settled(self.base.logits, texts)
 
-    def _settled(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _settled(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         found = self._logits(logits, texts)
         return found if self.multilabel_classes else settle_close_calls(found, texts, self)
 
     def own_answer(self, text: Fields) -> Array:
         if self.pipeline:
             return self.pipeline(text)
-        alone = np.stack([self._nli.own_answer(pair) for pair in self._pairs([text])])
+        alone = np.stack([self.base.own_answer(pair) for pair in self._pairs([text])])
         return np.asarray(self._logits(lambda pairs: alone, [text])[0])
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
     ) -> Scorer:
-        own = self._nli.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
+        own = self.base.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
         quick = partial(self._settled if own.ordinary else self._logits, own.logits)
         own = replace(own, confirms_in_batches=own.confirms_in_batches and not self.pipeline)
         return replace(own, logits=quick, gradients=None, from_embeddings=None, from_tokens=None)
 
-    def word_reader(self) -> WordReader | None:
-        return self._nli.word_reader()
-
     def visible(self, text: Fields) -> tuple[int, ...]:
-        return (max(self._nli.visible(pair)[0] for pair in self._pairs([text])),)
+        return (max(self.base.visible(pair)[0] for pair in self._pairs([text])),)
 
     def fingerprint(self) -> str | None:
-        own = self._nli.fingerprint()
+        own = self.base.fingerprint()
         return own and fingerprint(own, self._hypotheses)
 
     def setup_fingerprint(self) -> str | None:
-        own = self._nli.setup_fingerprint()
+        own = self.base.setup_fingerprint()
         return own and fingerprint(own, bool(self.multilabel_classes))
 
     def _pairs(self, texts: Sequence[Fields]) -> list[Fields]:
         return [(text[0], hypothesis) for text in texts for hypothesis in self._hypotheses]
 
-    def _logits(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _logits(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         found = logits(self._pairs(texts))
         contradiction = (
             found[:, -1 if self._entailment == 0 else 0] if self.multilabel_classes else 0

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from robustkit.core.errors import InputError
-from robustkit.models.options import LABEL, TEXTS, check_fields, filled
+from robustkit.models.options import TEXTS, LoadOptions, check_fields, filled
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.wire import (
-    ApiOptions,
     Prediction,
     WireFormat,
     WrongShape,
@@ -36,11 +35,11 @@ class Chat(WireFormat):
 
     name, route, takes_model = "openai-chat", "/v1/chat/completions", True
 
-    def __init__(self, options: ApiOptions, tokens: int) -> None:
+    def __init__(self, options: LoadOptions, tokens: int) -> None:
         super().__init__(options)
         self.batch_size = 1
         self._fields: dict[str, Any] = {"temperature": 0, _LIMIT: tokens}
-        self._fields |= {"model": options.model} if options.model else {}
+        self._fields |= {"model": options.api_model} if options.api_model else {}
 
     def body(self, texts: Sequence[Fields]) -> Any:
         return self._fields | {"messages": [{"role": "user", "content": self._turn(texts[0])}]}
@@ -76,8 +75,8 @@ class ChatClassifier(Chat):
 
     takes_pairs = True
 
-    def __init__(self, options: ApiOptions) -> None:
-        if not options.prompt or LABEL in options.prompt or len(options.labels) < 2:
+    def __init__(self, options: LoadOptions) -> None:
+        if not options.prompt or options.hypothesis or len(options.labels) < 2:
             raise InputError(
                 f"--api {self.name} needs --prompt, with {TEXTS[0]} where the text goes, and the "
                 "words that the model may answer: --labels A,B."
@@ -117,14 +116,14 @@ class ChatClassifier(Chat):
             self.outputs = "probabilities"
         return [Prediction(scores, self._labels[group - 1])]
 
-    def allow_reasoning(self, said: str) -> bool:
+    def allow_reasoning(self, said: str) -> None:
         """Raise the limit on tokens if a trial's reply shows that thinking used them up."""
         limit = _LIMIT if _LIMIT in self._fields else "max_tokens"
-        if self._fields[limit] == _TO_REASON or not re.match(r"\s*(<think>|$)", said):
-            return False
-        self._fields[limit] = _TO_REASON
-        self.notes.append(f"The model reasons first, so a reply may have {_TO_REASON:,} tokens.")
-        return True
+        if self._fields[limit] != _TO_REASON and re.match(r"\s*(<think>|$)", said):
+            self._fields[limit] = _TO_REASON
+            self.notes.append(
+                f"The model reasons first, so a reply may have {_TO_REASON:,} tokens."
+            )
 
 
 def label_probabilities(tokens: Any, rest: str, labels: Sequence[str]) -> dict[str, float]:

@@ -79,11 +79,8 @@ class InferenceEndpoint(WireFormat):
 
     def _prediction(self, items: Any) -> Prediction:
         """A lone item is the top label, unless `--outputs` says that the head has one output."""
-        if (
-            isinstance(items, list)
-            and len(items) == 1
-            and self.options.outputs not in (None, "labels")
-        ):
+        is_lone = isinstance(items, list) and len(items) == 1
+        if is_lone and self.options.outputs not in (None, "labels"):
             return Prediction(as_scores(at(items, 0, "score")))
         at(items[0] if isinstance(items, list) and items else items, "label")
         return as_prediction(items)
@@ -93,10 +90,6 @@ class Vllm(WireFormat):
     """vLLM's classification route, which names only the largest of each text's probabilities."""
 
     name, route, takes_model, label_decides = "vllm", "/classify", True, False
-
-    def body(self, texts: Sequence[Fields]) -> Any:
-        model = {"model": self.options.model} if self.options.model else {}
-        return model | {"input": [text for (text,) in texts]}
 
     def read(self, reply: Any, texts: int) -> list[Prediction]:
         items = {str(at(item, "index")): item for item in one_each(at(reply, "data"), texts)}
@@ -136,10 +129,10 @@ class Kserve(WireFormat):
 
     def path(self, given: str) -> str:
         if not _NAMES_A_MODEL.search(given):
-            if not self.options.model:
+            if not self.options.api_model:
                 raise InputError("--api kserve needs the server's name for the model: --api-model.")
             given = given.rstrip("/").removesuffix("/v2")
-            given += f"/v2/models/{quote(self.options.model, safe='')}"
+            given += f"/v2/models/{quote(self.options.api_model, safe='')}"
         return given.rstrip("/").removesuffix("/infer") + "/infer"
 
     def connect(self, connection: Connection, pairs: bool, labels: Sequence[str]) -> None:
@@ -226,10 +219,6 @@ class Moderation(WireFormat):
         if len(self._sides) != len(_SIDES):
             self._sides = _SIDES
 
-    def body(self, texts: Sequence[Fields]) -> Any:
-        model = {"model": self.options.model} if self.options.model else {}
-        return model | {"input": [text for (text,) in texts]}
-
     def read(self, reply: Any, texts: int) -> list[Prediction]:
         return list(map(self._prediction, one_each(at(reply, "results"), texts)))
 
@@ -244,11 +233,8 @@ class Moderation(WireFormat):
             return Prediction(
                 scores, [name for name in scores if _truth(result, "categories", name)]
             )
-        self.outputs, self.classes, top = (
-            "probabilities",
-            self._sides,
-            max(scores.values(), default=0),
-        )
+        self.outputs, self.classes = "probabilities", self._sides
+        top = max(scores.values(), default=0)
         sides = dict(zip(self._sides, (1 - top, top), strict=True))
         return Prediction(sides, self._sides[_truth(result, "flagged")])
 

@@ -121,8 +121,8 @@ class Refused(RobustkitError):
     """The server did not answer a request as it should. `problem` is what a reply lacks."""
 
     def __init__(self, reply: ServerReply, problem: str = "") -> None:
-        super().__init__(f"The server {reply}" + f" ({problem})" * bool(problem))
-        self.reply, self.problem = reply, problem
+        super().__init__(f"The server {reply} ({problem})" if problem else f"The server {reply}")
+        self.reply = reply
 
 
 class Abandoned(BaseException):
@@ -240,7 +240,7 @@ class Connection:
         url, headers = self.url._replace(path=path).geturl(), dict(self.headers)
         if self._key:
             is_bearer = self.key_header.lower() == "authorization"
-            headers[self.key_header] = "Bearer " * is_bearer + self._key
+            headers[self.key_header] = f"Bearer {self._key}" if is_bearer else self._key
         deadline, body = time.monotonic() + self._timeout, bytearray()
         try:
             with (

@@ -8,6 +8,7 @@ from typing import Any
 
 from robustkit.core.errors import InputError, listing, unknown
 from robustkit.core.redaction import shown
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.chat import ChatClassifier
 from robustkit.models.served.classifiers import (
     InferenceEndpoint,
@@ -19,7 +20,7 @@ from robustkit.models.served.classifiers import (
 )
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.template import TemplateFormat
-from robustkit.models.served.wire import ApiOptions, WireFormat
+from robustkit.models.served.wire import WireFormat
 
 _KINDS = (Tei, InferenceEndpoint, Vllm, ChatClassifier, Moderation, Kserve, Mlflow)
 FORMATS: dict[str, type[WireFormat]] = {kind.name: kind for kind in _KINDS}
@@ -45,7 +46,7 @@ _BY_FIELD = {
 _CHOICES = f"one of {listing(FORMATS)}, or a template of your own as --api FILE.toml"
 
 
-def wire_format(api: str, options: ApiOptions) -> WireFormat:
+def wire_format(api: str, options: LoadOptions) -> WireFormat:
     if api.lower().endswith(".toml"):
         return TemplateFormat(Path(api).expanduser(), options)
     if (kind := FORMATS.get(api.strip().lower())) is None:
@@ -55,10 +56,8 @@ def wire_format(api: str, options: ApiOptions) -> WireFormat:
 
 def without_api(name: str, connection: Connection) -> InputError:
     likely = likely_api(connection)
-    return InputError(
-        f"Say which format {name} speaks with --api: {_CHOICES}."
-        + f" It is likely --api {likely}." * bool(likely)
-    )
+    guess = f" It is likely --api {likely}." if likely else ""
+    return InputError(f"Say which format {name} speaks with --api: {_CHOICES}.{guess}")
 
 
 def failed_trial(name: str, api: str, connection: Connection, refusal: Refused) -> InputError:

@@ -1,7 +1,5 @@
 """The adapter for a model behind HTTP."""
 
-import copy
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,12 +13,13 @@ from robustkit.core.redaction import shown
 from robustkit.models.base import Ability, Model, NotALabel, Precision, Scorer
 from robustkit.models.black_box import BadOutput
 from robustkit.models.function import FunctionModel, meanings
-from robustkit.models.logits import Array, decided, decided_labels, softmax, undecided_scores
+from robustkit.models.logits import Array, decided, decided_labels
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.chat import ChatClassifier
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.diagnosis import failed_trial, wire_format, without_api
 from robustkit.models.served.server import Answered, Server
-from robustkit.models.served.wire import ApiOptions, Prediction, WireFormat
+from robustkit.models.served.wire import Prediction, WireFormat
 from robustkit.text.names import fold, truth, whole
 from robustkit.text.words import Fields
 
@@ -28,14 +27,18 @@ _ROUNDING = 1e-3  # a server batches a text with other people's, often in half p
 _TRIED = 3  # texts that the server may refuse before the trial call gives up
 
 
-def load_served(url: str, api: str | None, connection: Connection, options: ApiOptions) -> Model:
-    """Nothing is sent yet, unless `api` is missing and has to be guessed for the message."""
-    if api is None:
+def load_served(url: str, options: LoadOptions) -> Model:
+    """Nothing is sent yet, unless `--api` is missing and has to be guessed for the message."""
+    if options.chat_template or (options.max_length and not options.windows):
+        flag = "--chat-template" if options.chat_template else "--max-length"
+        raise InputError(f"{flag} is for local models, since a server does that. Leave it out.")
+    connection = Connection(url, options.api_key_env, options.concurrency, options.api_timeout)
+    if options.api is None:
         raise without_api(url, connection)
-    wire = wire_format(api, options)
+    wire = wire_format(options.api, options)
     if options.prompt and not isinstance(wire, ChatClassifier):
         raise InputError("For a server, --prompt is for --api openai-chat. Leave it out.")
-    return ServedModel(Server(url, connection, wire), api)
+    return ServedModel(Server(url, connection, wire), options.api)
 
 
 class ServedModel(FunctionModel):
@@ -48,13 +51,10 @@ class ServedModel(FunctionModel):
 
     def __init__(self, server: Server, api: str) -> None:
         options = server.api.options
-        super().__init__(
-            server.ask, server.name, options.labels, options.outputs, bool(options.positive)
-        )
-        self._server, self._api_name, self._decides = server, api, False
-        self._spreads = False
-        self._failed: dict[Fields, RobustkitError] = {}
-        self._unused: dict[Fields, Prediction] = {}
+        super().__init__(server.ask, server.name, options.labels, options.outputs)
+        self._server, self._api_name = server, api
+        self._held: dict[Fields, Prediction | RobustkitError] = {}
+        """The answers of calls that failed. A prediction is used once, and a failure stays."""
         self.missing_ability_hint = "A server shows nothing of a model's inside."
         self.traits = replace(
             self.traits,
@@ -62,10 +62,6 @@ class ServedModel(FunctionModel):
             is_prompted=isinstance(server.api, ChatClassifier),
             one_per_request=server.one_per_request,
         )
-
-    def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        super().prepare(samples, labels)
-        self._spreads = True  # the trial needs whole batches, to see if they change the scores
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
@@ -75,17 +71,7 @@ class ServedModel(FunctionModel):
         return Scorer(self.traits.precision, once, note, ordinary=True, prefetch=self._prefetch)
 
     def _prefetch(self, texts: Sequence[Fields]) -> None:
-        self._server.prefetch([t for t in texts if not (t in self._failed or t in self._unused)])
-
-    def for_thresholds(self, replace_rule: bool) -> Model:
-        if not (replace_rule and self._decides):
-            return self
-        model = copy.copy(self)
-        model._decides = False
-        return model
-
-    def scores(self, logits: Array) -> Array:
-        return undecided_scores(logits) if self._decides else softmax(logits)
+        self._server.prefetch([text for text in texts if text not in self._held])
 
     def setup_fingerprint(self) -> str:
         return fingerprint(self._server.api.identity)
@@ -99,7 +85,13 @@ class ServedModel(FunctionModel):
             self._outputs == "labels" or any(each.scores is None for each in found)
         )
         if self._reads_labels:
-            self._learn_labels(found)
+            if any(isinstance(each.label, list) for each in found):
+                raise BadOutput(
+                    f"{self.name} gives a list of labels for a text. That needs their scores as "
+                    "well. Or make the template's label true or false, as "
+                    "contains(labels, 'spam') does."
+                )
+            self._outputs = self._outputs or "labels"
         else:
             self._decides = has_labels and api.label_decides
             self._outputs = self._outputs or api.outputs
@@ -113,14 +105,6 @@ class ServedModel(FunctionModel):
             self.missing_ability_hint = f"The server gives no {what}."
             api.notes.append(f"The search had labels alone, and no {what}.")
         return list(trial), self._as_logits(found)
-
-    def _learn_labels(self, found: Sequence[Prediction]) -> None:
-        if any(isinstance(each.label, list) for each in found):
-            raise BadOutput(
-                f"{self.name} gives a list of labels for a text. That needs their scores as well. "
-                "Or make the template's label true or false, as contains(labels, 'spam') does."
-            )
-        self._outputs = self._outputs or "labels"
 
     def _trial_answers(
         self, texts: list[Fields], labels: Sequence[str]
@@ -141,15 +125,11 @@ class ServedModel(FunctionModel):
         api = server.api
         if isinstance(api, ChatClassifier) and first.said is not None:
             api.allow_reasoning(first.said)
-        answers = dict(zip(texts, server.ask(texts, spread=False), strict=True))
-        usable = {
-            text: answer
-            for text, answer in answers.items()
-            if isinstance(answer, Prediction) and not self._failure(answer)
-        }
+        answers = dict(zip(texts, map(self._checked, server.ask(texts, spread=False)), strict=True))
+        usable = {text: each for text, each in answers.items() if isinstance(each, Prediction)}
         if not usable:
-            hint = " Make --prompt ask for one of them alone." * self.traits.is_prompted
-            failure = self._failure(answers[text])
+            hint = " Make --prompt ask for one of them alone." if self.traits.is_prompted else ""
+            failure = answers[text]
             raise InputError(f"A trial call of {self.name} failed on every text. {failure}{hint}")
         return usable
 
@@ -168,29 +148,28 @@ class ServedModel(FunctionModel):
     ) -> Array:
         """One failed text fails the call. The engine then asks about the others again, and gets
         their answers from this call without sending them twice."""
-        ask = ask or partial(self._server.ask, spread=self._spreads)
-        answers: dict[int, Answered] = {}
-        for index, text in enumerate(texts):
-            if earlier := self._unused.pop(text, None):
-                answers[index] = earlier
-        missing = [i for i, text in enumerate(texts) if not (i in answers or text in self._failed)]
-        fresh = ask([texts[index] for index in missing])
-        found = {}
-        for index, answer in sorted((answers | dict(zip(missing, fresh, strict=True))).items()):
-            if failure := self._failure(answer):
-                self._failed[texts[index]] = failure
-            elif isinstance(answer, Prediction):
-                found[index] = answer
-        if len(found) < len(texts):
-            self._unused |= {texts[index]: answer for index, answer in found.items()}
-            failed = next(text for index, text in enumerate(texts) if index not in found)
-            raise self._failed[failed].with_traceback(None)
-        return self._as_logits(list(found.values()))
+        # The trial needs whole batches, to see if they change the scores.
+        ask = ask or partial(self._server.ask, spread=not self.traits.needs_samples)
+        held = list(map(self._take_held, texts))
+        missing = [text for text, answer in zip(texts, held, strict=True) if answer is None]
+        fresh = map(self._checked, ask(missing))
+        answers = [answer or next(fresh) for answer in held]
+        found = [answer for answer in answers if isinstance(answer, Prediction)]
+        if len(found) == len(texts):
+            return self._as_logits(found)
+        pairs = list(zip(texts, answers, strict=True))
+        failed = {text: answer for text, answer in pairs if isinstance(answer, RobustkitError)}
+        self._held |= dict(pairs) | failed
+        raise next(iter(failed.values())).with_traceback(None)
 
-    def _failure(self, answer: Answered) -> RobustkitError | None:
-        if isinstance(answer, Refused):
-            return answer
-        return None if answer.said is None else NotALabel(answer.said, self.classes)
+    def _take_held(self, text: Fields) -> Prediction | RobustkitError | None:
+        answer = self._held.get(text)
+        return self._held.pop(text) if isinstance(answer, Prediction) else answer
+
+    def _checked(self, answer: Answered) -> Prediction | RobustkitError:
+        if isinstance(answer, Prediction) and answer.said is not None:
+            return NotALabel(answer.said, self.classes)
+        return answer
 
     def _values(self, found: Sequence[Prediction]) -> list[Any]:
         values = [each.label if self._reads_labels else each.scores for each in found]
@@ -230,9 +209,6 @@ class ServedModel(FunctionModel):
                     f"{self.name} calls its output {row.argmax() + 1} {label}. Give --labels in "
                     "the model's order."
                 )
-
-
-_DEFAULT_NAME = re.compile(r"LABEL_(\d+)")
 
 
 def name_outputs(

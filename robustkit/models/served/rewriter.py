@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from robustkit.core.errors import InputError
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.chat import Chat
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.models.served.diagnosis import advice
 from robustkit.models.served.server import Server
-from robustkit.models.served.wire import ApiOptions
 
 _TOKENS = 256  # twice those of the longest sentence that is rewritten
 _TRIAL = ("Paraphrase this sentence.", "The train leaves at nine.")
@@ -19,7 +19,9 @@ class ServedRewriter:
 
     def __init__(self, url: str, model: str | None, key_variable: str | None) -> None:
         connection = Connection(url, key_variable, key_option="--set paraphrase.api_key_env")
-        self._server = Server(url, connection, Chat(ApiOptions(model), _TOKENS), is_helper=True)
+        self._server = Server(
+            url, connection, Chat(LoadOptions(api_model=model), _TOKENS), is_helper=True
+        )
         try:
             self._server.try_out(_turn(*_TRIAL))
         except Refused as refusal:

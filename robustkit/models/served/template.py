@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 from robustkit.core.errors import InputError
 from robustkit.core.files import read_toml
 from robustkit.core.redaction import names_a_secret, quoted
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.connection import Connection
 from robustkit.models.served.wire import (
-    ApiOptions,
     Prediction,
     WireFormat,
     WrongShape,
@@ -47,13 +47,13 @@ class TemplateFormat(WireFormat):
 
     name = "FILE.toml"
 
-    def __init__(self, file: Path, options: ApiOptions) -> None:
+    def __init__(self, file: Path, options: LoadOptions) -> None:
         self._file, self._template = file, _read(file)
         template = self._template
         self._is_batched = "texts" in _placeholders(template.body)
         self._used = _placeholders([template.body, template.item if self._is_batched else ""])
         self.route, self.takes_model = template.path, "model" in self._used
-        if self.takes_model != bool(options.model):
+        if self.takes_model != bool(options.api_model):
             raise InputError(f"Give --api-model if {file} has {{model}}, and only then.")
         super().__init__(options)
         self.batch_size = min(options.batch_size or template.batch_size, template.batch_size)
@@ -80,7 +80,7 @@ class TemplateFormat(WireFormat):
         connection.headers |= {k.title(): v for k, v in self._template.headers.items()}
 
     def body(self, texts: Sequence[Fields]) -> Any:
-        model = {"model": self.options.model}
+        model = {"model": self.options.api_model}
         each = [
             model | {"index": str(index)} | dict(zip(("text", "text_pair"), text, strict=False))
             for index, text in enumerate(texts)

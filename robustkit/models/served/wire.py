@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from robustkit.core.errors import InputError, count
 from robustkit.core.redaction import quoted
+from robustkit.models.options import LoadOptions
 from robustkit.models.served.connection import Connection, Refused
 from robustkit.text.words import Fields
 
@@ -39,20 +39,8 @@ class WrongShape(Exception):
     """A reply is not what its format promises. The message says what is missing."""
 
 
-@dataclass(frozen=True)
-class ApiOptions:
-    """The options of a run that a format may need."""
-
-    model: str | None = None
-    labels: Sequence[str] = ()
-    positive: Sequence[str] = ()
-    prompt: str | None = None
-    outputs: str | None = None
-    batch_size: int | None = None
-
-
 class WireFormat:
-    """Writes requests and reads replies. A subclass overrides `body` and `read`."""
+    """Writes requests and reads replies. A subclass overrides `read`, and mostly `body`."""
 
     name: ClassVar[str]
     route: str = ""
@@ -65,15 +53,15 @@ class WireFormat:
     label_decides = True
     """False where a reply's label only names its largest score."""
 
-    def __init__(self, options: ApiOptions) -> None:
+    def __init__(self, options: LoadOptions) -> None:
         self.options = options
         self.classes: Sequence[str] = ()
         """The names of the model's outputs in order, if the server lists them."""
-        self.identity: list[object] = [self.name, options.model]
+        self.identity: list[object] = [self.name, options.api_model]
         """What is known of the model and of the way it is asked."""
         self.notes: list[str] = []
         self.batch_size = options.batch_size or self.batch_size
-        if options.model and not self.takes_model:
+        if options.api_model and not self.takes_model:
             raise InputError(f"--api {self.name} names no model. Leave out --api-model.")
 
     def path(self, given: str) -> str:
@@ -88,7 +76,9 @@ class WireFormat:
             raise InputError(f"--api {self.name} takes single texts. Give one --text-column.")
 
     def body(self, texts: Sequence[Fields]) -> Any:
-        raise NotImplementedError
+        """The request's JSON. By default it has the shape that OpenAI gave its own."""
+        model = {"model": self.options.api_model} if self.options.api_model else {}
+        return model | {"input": [text for (text,) in texts]}
 
     def read(self, reply: Any, texts: int) -> list[Prediction]:
         """One prediction for each text, from the reply's JSON."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, RobustkitError, call_user_code, listing
 from robustkit.core.metering import count_sent
@@ -17,11 +17,13 @@ from robustkit.models.base import (
     Embedded,
     Focus,
     Gradients,
+    Logits,
     Model,
-    Pooling,
+    Objective,
     Precision,
     Scorer,
     TokenValues,
+    from_base,
     name_classes,
 )
 from robustkit.models.black_box import as_array
@@ -30,14 +32,24 @@ from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
+
+Batch = TypeVar("Batch", Embedded, Focus)
 
 _SHARED = ("name", "classes", "multilabel_classes", "missing_ability_hint", "device", "traits")
 
 
 class ModelWrapper(Model):
     """Delegates to `base`. A subclass overrides `before`, `after` and `spans` to add its step."""
+
+    determinism_check = from_base("determinism_check")
+    scores = from_base("scores")
+    word_embeddings = from_base("word_embeddings")
+    head = from_base("head")
+    pooling = from_base("pooling")
+    visible = from_base("visible")
+    setup_fingerprint = from_base("setup_fingerprint")
 
     def __init__(self, base: Model) -> None:
         self.base = base
@@ -59,9 +71,6 @@ class ModelWrapper(Model):
         self.base.prepare(self.before(samples), labels)
         self._follow()
 
-    def determinism_check(self, samples: Sequence[Fields]) -> tuple[Sequence[Fields], int]:
-        return self.base.determinism_check(samples)
-
     def logits(self, texts: Sequence[Fields]) -> Array:
         if self.traits.needs_samples:
             self.prepare(texts)
@@ -69,9 +78,6 @@ class ModelWrapper(Model):
 
     def own_answer(self, text: Fields) -> Array:
         return self.after(self.base.own_answer(self.before([text])[0]))
-
-    def scores(self, logits: Array) -> Array:
-        return self.base.scores(logits)
 
     def scorer(
         self, precision: Precision, samples: Sequence[Fields], prefer: str | None = None
@@ -90,25 +96,17 @@ class ModelWrapper(Model):
     def _prefetch(self, start: Callable[[Sequence[Fields]], None], texts: Sequence[Fields]) -> None:
         start(self.before(texts))
 
-    def gradients(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[TokenValues]:
+    def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         return self._gradients(self.base.gradients, texts, objective)
 
     def embedded(self, texts: Sequence[Fields], scorer: Scorer | None = None) -> Embedded:
-        found: Embedded = self._batch(texts, self.base.embedded(self.before(texts), scorer))
-        return found
+        return self._batch(texts, self.base.embedded(self.before(texts), scorer))
 
-    def focus(self, texts: Sequence[Fields]) -> Focus:
-        found: Focus = self._batch(texts, self.base.focus(self.before(texts)))
-        return found
-
-    def focus_on_layers(self, texts: Sequence[Fields], layers: Sequence[int]) -> Focus:
-        found: Focus = self._batch(texts, self.base.focus_on_layers(self.before(texts), layers))
-        return found
+    def focus(self, texts: Sequence[Fields], layers: Sequence[int] | None = None) -> Focus:
+        return self._batch(texts, self.base.focus(self.before(texts), layers))
 
     def weighted_attention(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+        self, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         return self._gradients(self.base.weighted_attention, texts, objective)
 
@@ -118,40 +116,21 @@ class ModelWrapper(Model):
     def attention(self, texts: Sequence[Fields]) -> list[TokenValues]:
         return self._placed(texts, self.base.attention(self.before(texts)))
 
-    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
-        return self.base.word_embeddings(words)
-
-    def head(self) -> Array:
-        return self.base.head()
-
-    def pooling(self) -> Pooling:
-        return self.base.pooling()
-
-    def visible(self, text: Fields) -> tuple[int, ...]:
-        return self.base.visible(text)
-
-    def setup_fingerprint(self) -> str | None:
-        return self.base.setup_fingerprint()
-
     def _follow(self) -> None:
         """Copy the base's attributes. A function's are known only after its trial call."""
         for name in _SHARED:
             setattr(self, name, getattr(self.base, name))
         self.abilities = self.base.abilities - {Ability.TRAINING}
 
-    def _ordinary(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _ordinary(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         """Like `_logits`, for logits of the base model that may decide a verdict."""
         return self._logits(logits, texts)
 
-    def _logits(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _logits(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         return self.after(logits(self.before(texts)))
 
     def _gradients(
-        self, take: Gradients, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
+        self, take: Gradients, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         return self._placed(texts, take(self.before(texts), lambda x: objective(self.after(x))))
 
@@ -159,7 +138,7 @@ class ModelWrapper(Model):
         pairs = zip(texts, found, strict=True)
         return [TokenValues(self.spans(text, spans), values) for text, (spans, values) in pairs]
 
-    def _batch(self, texts: Sequence[Fields], found: Any) -> Any:
+    def _batch(self, texts: Sequence[Fields], found: Batch) -> Batch:
         spans = list(map(self.spans, texts, found.spans))
         return found._replace(spans=spans, logits=lambda x: self.after(found.logits(x)))
 
@@ -204,11 +183,10 @@ class CustomModel(ModelWrapper):
         count_sent(1)
         return np.asarray(self._checked([self.base.own_answer(text)], 1)[0])
 
-    def for_thresholds(self, replace_rule: bool) -> Model:
-        model = self.base.for_thresholds(replace_rule)
-        return (
-            self if model is self.base else CustomModel(model, self.given_name, self.given_labels)
-        )
+    def focus(self, texts: Sequence[Fields], layers: Sequence[int] | None = None) -> Focus:
+        if layers is not None and "layers" not in inspect.signature(self.base.focus).parameters:
+            raise self._refusal({Ability.ATTENTION}, "Imposing attention in an earlier layer")
+        return self.base.focus(texts) if layers is None else self.base.focus(texts, layers)
 
     def fingerprint(self) -> str | None:
         if not isinstance(found := self.base.fingerprint(), str | None):
@@ -242,9 +220,7 @@ class CustomModel(ModelWrapper):
         if Ability.SCORES in self.abilities:
             self.abilities |= {Ability.LABELS}
 
-    def _logits(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _logits(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         count_sent(len(texts))
         return self._checked(logits(texts), len(texts))
 

@@ -6,7 +6,7 @@ import heapq
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from operator import mul
@@ -14,20 +14,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field, TypeAdapter
 
 from robustkit.core.errors import InputError, describe
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, TokenValues, Traits
-from robustkit.models.batching import similar_lengths
+from robustkit.models.base import Ability, Logits, Model, Objective, TokenValues, from_base
+from robustkit.models.batching import Deduplicated, in_groups, similar_lengths
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import is_chinese
 from robustkit.text.words import Fields, Word, copy_case, lookup_form, words_as_seen
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    pass
 
 
 class _Noise(BaseModel):
@@ -160,8 +159,6 @@ Noise = Annotated[Masking | Swapping, Field(discriminator="kind")]
 
 _FIXED, _FIXED_GRADIENTS = 16, 4  # copies
 _PASS_CHARACTERS = 20_000
-# Cached copies; a text's variants share many, because the noise hides most edits.
-_REMEMBERED = 50_000
 
 
 class Smoothed(Model):
@@ -171,14 +168,19 @@ class Smoothed(Model):
         "It is smoothed. For the network beneath, give (model, tokenizer) in Python."
     )
 
+    word_embeddings = from_base("word_embeddings")
+    head = from_base("head")
+    visible = from_base("visible")
+
     def __init__(self, base: Model, noise: Noise, seed: int | None = None) -> None:
         self.base, self.noise = base, noise
         self.name, self.classes, self.device = base.name, base.classes, base.device
-        self.traits = Traits(base.traits.precision, unknown_token=base.traits.unknown_token)
+        self.traits = base.traits.for_adapter()
         self.abilities = base.abilities & {Ability.GRADIENTS} | {Ability.LABELS, Ability.SCORES}
         self._rng = np.random.default_rng(seed)
-        self._classify: Callable[[Sequence[Fields]], Array] = base.logits
-        self._known: dict[Fields, Array] = {}
+        self._classify: Logits = base.logits
+        # A text's variants share many copies, because the noise hides most edits.
+        self._once = Deduplicated(list, self._in_groups)
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
         self._classify = self.base.scorer("full", samples).logits
@@ -204,9 +206,7 @@ class Smoothed(Model):
         copies = [self._fixed(text, n) for text in map(Text, texts) for n in range(_FIXED)]
         return self._score(copies).reshape(len(texts), _FIXED, -1)
 
-    def gradients(
-        self, texts: Sequence[Fields], objective: Callable[[Tensor], Tensor]
-    ) -> list[TokenValues]:
+    def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         """Average the gradients of a few fixed copies.
 
         The backward pass treats the noise as the identity: the tokens of a replacement are
@@ -228,15 +228,6 @@ class Smoothed(Model):
             for own in parts
         ]
 
-    def word_embeddings(self, words: Sequence[str]) -> NDArray[np.float32]:
-        return self.base.word_embeddings(words)
-
-    def head(self) -> Array:
-        return self.base.head()
-
-    def visible(self, text: Fields) -> tuple[int, ...]:
-        return self.base.visible(text)
-
     def fingerprint(self) -> str | None:
         own = self.base.fingerprint()
         return own and fingerprint(own, self.noise.model_dump(exclude={"uncovered"}))
@@ -250,15 +241,10 @@ class Smoothed(Model):
         return self.noise.apply(text, chances)
 
     def _score(self, copies: Sequence[Variant]) -> Array:
-        if len(self._known) > _REMEMBERED:
-            self._known.clear()
-        fresh = [
-            text for text in dict.fromkeys(c.fields for c in copies) if text not in self._known
-        ]
-        for group in similar_lengths(fresh, _PASS_CHARACTERS):
-            texts = [fresh[row] for row in group]
-            self._known.update(zip(texts, self._classify(texts), strict=True))
-        return np.stack([self._known[copy.fields] for copy in copies])
+        return self._once([copy.fields for copy in copies])
+
+    def _in_groups(self, texts: Sequence[Fields]) -> Array:
+        return in_groups(self._classify, texts, similar_lengths(texts, _PASS_CHARACTERS))
 
 
 def count_votes(sampled: Array) -> Array:

@@ -12,10 +12,13 @@ import numpy as np
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
-from robustkit.models.base import Ability, Model, WordReader, settle_close_calls
+from robustkit.models.base import Ability, Logits, Model, WordReader, settle_close_calls
+from robustkit.models.black_box import BlackBox, MultiLabel
 from robustkit.models.logits import Array, Values, log_odds, logit, softmax
-from robustkit.models.wrappers.base import ModelWrapper
-from robustkit.repair.windows import window_spans, word_reach
+from robustkit.models.options import LoadOptions
+from robustkit.models.wrappers.base import CustomModel, ModelWrapper
+from robustkit.models.wrappers.smoothed import Smoothed
+from robustkit.repair.windows import WINDOW_WORDS, window_spans, word_reach
 from robustkit.text.names import NONE, match_label
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
@@ -49,15 +52,23 @@ class Thresholded(ModelWrapper):
         super().__init__(base)
 
     def prepare(self, samples: Sequence[Fields], labels: Sequence[str] = ()) -> None:
-        self._source.prepare(samples, labels)
+        try:
+            self._source.prepare(samples, labels)
+        except MultiLabel:
+            if not self._positive:
+                raise
         self._follow()
 
     def _follow(self) -> None:
-        self.base = self._source.for_thresholds(replace_rule=bool(self._given))
+        self.base = self._source.as_detector() if self._positive else self._source
+        if self._given and isinstance(self.base, BlackBox):
+            self.base = self.base.without_rule()
         super()._follow()
         if self._source.traits.needs_samples:
             self.classes = ()
             return
+        if self.multilabel_classes and not self._positive:
+            raise InputError(f"{self.name}: {self.missing_ability_hint}")
         if self._given:
             self.base.require({Ability.SCORES}, by="--threshold")
         names = self.base.classes
@@ -75,8 +86,6 @@ class Thresholded(ModelWrapper):
         named = {index: p for labels, p in keyed for index in labels}
         shares |= {i: p for i, p in named.items() if not self.multilabel_classes or i in positive}
         if self.multilabel_classes:
-            if not positive:
-                raise InputError(f"{self.name}: {self._source.missing_ability_hint}")
             self.classes = (NONE, *(names[index] for index in shares))
         elif len(shares) == len(names) > 0:
             raise InputError(
@@ -154,9 +163,7 @@ class Thresholded(ModelWrapper):
     def word_reader(self) -> WordReader | None:
         return self.base.word_reader()
 
-    def _ordinary(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _ordinary(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         found = self._logits(logits, texts)
         return settle_close_calls(found, texts, self) if self._cutoffs else found
 
@@ -251,9 +258,7 @@ class Windowed(ModelWrapper):
         super()._follow()
         self.traits = replace(self.traits, untruncated_limit=None, window_reach=self._reach)
 
-    def _logits(
-        self, logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields]
-    ) -> Array:
+    def _logits(self, logits: Logits, texts: Sequence[Fields]) -> Array:
         groups = [[window for _, window in self._windows(text)] for text in texts]
         every = [window for group in groups for window in group]
         scores = iter(_in_batches(logits, every, max(len(texts), _AT_ONCE)))
@@ -276,7 +281,31 @@ class Windowed(ModelWrapper):
         return found[int(self.base.margins(scores).argmax())]
 
 
-def _in_batches(
-    logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields], size: int
-) -> Array:
+def _in_batches(logits: Logits, texts: Sequence[Fields], size: int) -> Array:
     return np.concatenate([logits(texts[at : at + size]) for at in range(0, len(texts), size)])
+
+
+def window_words(model: Model, max_length: int | None) -> int | None:
+    """None for a model that says itself how much of a text it reads."""
+    if isinstance(model, Smoothed):
+        raise InputError(f"--windows does not suit {model.name}, which is smoothed. Leave it out.")
+    own = model.base if isinstance(model, CustomModel) else model
+    return (max_length or WINDOW_WORDS) if type(own).visible is Model.visible else None
+
+
+def check_windows(options: LoadOptions) -> None:
+    if options.windows and not options.positive:
+        raise InputError(
+            "--windows is for a detector, which fires if any window does. Name the labels that "
+            "must fire with --positive."
+        )
+
+
+def with_thresholds(model: Model, thresholds: Mapping[str, float], options: LoadOptions) -> Model:
+    """The model behind `--threshold`, `--positive` and `--windows`, if any of them is given."""
+    if not (thresholds or options.positive):
+        return model
+    detector = Thresholded(model, thresholds, options.positive)
+    if options.windows:
+        return Windowed(detector, window_words(model, options.max_length))
+    return detector

@@ -56,7 +56,7 @@ class InterventionProbe(RowProbe[Row]):
             self.intervention(subject, [case])
 
     def notes(self, subject: Subject) -> list[str]:
-        if not subject.model.traits.has_residual_paths:
+        if subject.model.traits.is_additive:
             return []
         if (layers := self._layers(subject)) is None:
             return [
@@ -72,7 +72,7 @@ class InterventionProbe(RowProbe[Row]):
 
         model, texts = subject.model, [case.text.fields for case in cases]
         layers = self._layers(subject)
-        focus = model.focus(texts) if layers is None else model.focus_on_layers(texts, layers)
+        focus = model.focus(texts, layers)
         grids = [case.grid(spans) for case, spans in zip(cases, focus.spans, strict=True)]
         rivals = np.stack([contenders(case) for case in cases])
         return AttentionIntervention(focus, grids, layers is not None, rivals)

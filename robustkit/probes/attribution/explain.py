@@ -36,7 +36,7 @@ class Explain(AttributionProbe[ExplainRow]):
                 f"Integrated gradients take {self.steps} steps from a text of "
                 f"{subject.model.traits.baseline_token}."
             )
-        if "rollout" in self.methods and not subject.model.traits.has_residual_paths:
+        if "rollout" in self.methods and subject.model.traits.is_additive:
             notes.append("With one layer of attention, rollout is attention.")
         return notes
 

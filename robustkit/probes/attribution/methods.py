@@ -134,7 +134,7 @@ def _attend(subject: Subject, found: Sequence[Explained], options: MethodOptions
         for method, rows in read.items():
             on_words = rows.mean(axis=0) @ grid
             each.scores[method] = shares(on_words)
-            if not model.traits.attends_to_words_only:
+            if not model.traits.is_additive:
                 each.outside[method] = max(1 - float(on_words.sum()), 0)
 
 
