@@ -15,6 +15,7 @@ from captum.attr import FeatureAblation, LayerGradientXActivation, LayerIntegrat
 
 import robustkit
 from benchmarks.common import MODEL, data_file, print_table, run
+from robustkit.api.options import ExplainOptions
 from robustkit.data.dataset import load_dataset
 from robustkit.models.hf.checkpoints import load_transformer
 from robustkit.models.logits import Array
@@ -79,9 +80,10 @@ def against_captum(name: str, rows: int, scratch: Path) -> list[dict[str, object
     cases = Subject(theirs.model, texts).cases(texts)
 
     def ours(methods: str, count: int = rows) -> robustkit.ProbeResult:
-        options = {"out": scratch / "explain", "fresh": True, "progress": False}
+        options: ExplainOptions = {"out": scratch / "explain", "fresh": True, "progress": False}
+        options["set"] = {"explain.methods": methods}
         data = [text[0] for text in texts[:count]]
-        return robustkit.explain(theirs.model, data, set={"explain.methods": methods}, **options)
+        return robustkit.explain(theirs.model, data, **options)
 
     every = "attention,rollout," + ",".join(theirs.methods)
     asked = {"integrated-gradients": ["integrated-gradients"], every: list(theirs.methods)}

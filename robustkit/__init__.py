@@ -13,9 +13,11 @@ from robustkit.core.metering import StoppedEarly
 from robustkit.core.registry import exports
 
 if TYPE_CHECKING:
+    from robustkit.api.attack import attack
     from robustkit.api.audit import audit, demo
     from robustkit.api.certify import certify
     from robustkit.api.judge import judge
+    from robustkit.api.probe import explain, probe
     from robustkit.api.report import export, report
     from robustkit.api.results import (
         AttackResult,
@@ -26,11 +28,8 @@ if TYPE_CHECKING:
         TrainResult,
         load,
     )
-    from robustkit.api.train import train
+    from robustkit.api.train import harden, train
     from robustkit.api.verify import verify
-    from robustkit.attacks.running.run import attack
-    from robustkit.defenses.hardening.run import harden
-    from robustkit.probes.running.run import explain, probe
 
 __all__ = [
     "AttackResult",
@@ -67,16 +66,16 @@ __getattr__ = exports(
         "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
-        "attack": "attacks.running.run",
+        "attack": "api.attack",
         "audit": "api.audit",
         "certify": "api.certify",
         "demo": "api.audit",
-        "explain": "probes.running.run",
+        "explain": "api.probe",
         "export": "api.report",
-        "harden": "defenses.hardening.run",
+        "harden": "api.train",
         "judge": "api.judge",
         "load": "api.results",
-        "probe": "probes.running.run",
+        "probe": "api.probe",
         "report": "api.report",
         "train": "api.train",
         "verify": "api.verify",

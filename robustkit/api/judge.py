@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
+from robustkit.api.options import JudgeOptions
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.core.errors import InputError
@@ -22,7 +23,11 @@ _EXPORTED = ("original", "text")  # the columns that `export` writes
 
 
 def judge(
-    pairs: DataSource, out: opt.PathLike | None = None, *, overwrite: bool = False, **options: Any
+    pairs: DataSource,
+    out: opt.PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Unpack[JudgeOptions],
 ) -> Judgements:
     """Score how well each edited text keeps its original's meaning.
 

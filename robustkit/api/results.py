@@ -32,10 +32,10 @@ from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import (
     AUDIT,
     REPAIR,
-    AuditPart,
     AuditPartRecords,
     AuditRun,
     AuditSummary,
+    PartRecord,
 )
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
@@ -182,7 +182,7 @@ class AuditResult(AttackResult):
         """The path of `report.html`."""
         return self.folder / REPORT
 
-    def _holds(self, part: AuditPart) -> bool:
+    def _holds(self, part: PartRecord) -> bool:
         return part.status == "waiting" and (self.folder / part.name / HEADER).exists()
 
     def _parts(self) -> dict[str, Any]:

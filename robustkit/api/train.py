@@ -1,11 +1,11 @@
-"""The `train` verb."""
+"""The `train` and `harden` verbs."""
 
-from typing import Any
+from typing import Any, Unpack
 
+from robustkit.api.options import HardenOptions, TrainOptions
 from robustkit.api.redaction import redactable
-from robustkit.api.results import TrainResult
+from robustkit.api.results import HardenResult, TrainResult
 from robustkit.core.distributed import process_group
-from robustkit.core.progress import announce
 from robustkit.data.dataset import DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import run_folder
@@ -25,7 +25,7 @@ def train(
     fresh: bool = False,
     config: opt.PathLike | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> TrainResult:
     """Train a classifier, and keep the epoch that is best on the dev rows. The same call resumes.
 
@@ -40,19 +40,56 @@ def train(
         progress: Show progress on stderr.
         **options: The command line's, such as `epochs=2` or `set={"train.learning_rate": 2e-5}`.
     """
-    options = opt.gather(config, options | {"out": out})
-    out, in_config = options.pop("out", None), options.pop("dev", None)
-    settings = opt.validate(TrainSettings, options)
+    call = opt.Call.of({**options, "dev": dev}, config, out, fresh, progress)
+    dev = call.options.pop("dev", None)
+    settings = opt.validate(TrainSettings, call.options)
     arguments = opt.configure(settable(model), settings.set)
     settings = settings.model_copy(update={"set": opt.flatten(arguments)})
-    check_training_options(model, out, settings)
-    announce("Reading the data and loading the model…", shown=progress)
-    sources = RawSplits.read(data, in_config if dev is None else dev, settings)
+    check_training_options(model, call.out, settings)
+    call.announce_loading()
+    sources = RawSplits.read(data, dev, settings)
 
     from robustkit.training.loop import fit
 
     task, run, *_ = setup_training(model, sources, settings, arguments)
-    folder = TrainFolder(run_folder(out, run), TRAIN)
+    folder = TrainFolder(run_folder(call.out, run), TRAIN)
     fit(task, run, folder, fresh, progress)
     process_group().continue_alone()
     return TrainResult(folder.path)
+
+
+@redactable
+def harden(
+    model: Any,
+    data: DataSource,
+    *,
+    dev: DataSource | None = None,
+    unlabeled: DataSource | None = None,
+    out: opt.PathLike | None = None,
+    fresh: bool = False,
+    config: opt.PathLike | None = None,
+    progress: bool = True,
+    **options: Unpack[HardenOptions],
+) -> HardenResult:
+    """Fine-tune a model so that it is harder to fool, and fit a repair to deploy in front of it.
+
+    The same call resumes.
+
+    Args:
+        model: As for `train`. Any other model that `attack` takes gets the repair alone.
+        data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
+        dev: Rows that `model` was not trained on. On them, the result is attacked with and without
+            its repair, and so are `model` and a control model that is trained without the defense.
+        unlabeled: Texts to pretrain on. The default is those of `data`.
+        out: The folder for the checkpoint and the run's record. The default is under `./runs`.
+        fresh: Discard the run that the folder holds.
+        config: A TOML file of options. Those given here override it.
+        progress: Show progress on stderr.
+        **options: The command line's, such as `defense="moco,freelb"` or `threat="typo"`.
+            `defense` also takes `Data` and `Step` objects.
+    """
+    from robustkit.defenses.hardening.run import harden_model
+
+    given = {**options, "dev": dev, "unlabeled": unlabeled}
+    call = opt.Call.of(given, config, out, fresh, progress)
+    return HardenResult(harden_model(model, data, call.options.pop("dev", None), call))

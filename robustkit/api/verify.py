@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
+from robustkit.api.options import VerifyOptions
 from robustkit.api.redaction import redactable
 from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.running.fitting import saved_searches
@@ -25,6 +26,7 @@ from robustkit.models import Ability, Model
 from robustkit.models.base import NotALabel
 from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.session import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
@@ -45,7 +47,9 @@ class _Replay(NamedTuple):
 
 
 @redactable
-def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) -> Verification:
+def verify(
+    run: opt.PathLike | AttackResult, model: Any = None, **options: Unpack[VerifyOptions]
+) -> Verification:
     """Classify every saved flip again, through the model's ordinary forward pass.
 
     Args:
@@ -59,9 +63,9 @@ def verify(run: opt.PathLike | AttackResult, model: Any = None, **options: Any) 
     Returns:
         What was found. Its `passed` says whether every flip replayed.
     """
-    result, options = load_attack(run), opt.gather(None, options | {"redact": None})
-    with metered("verify", model, None, options) as meter:
-        return _verify(result, model, options).model_copy(update={"texts_sent": meter.total})
+    result, given = load_attack(run), opt.gather(None, {**options, "redact": None})
+    with metered("verify", model, None, opt.Call(given, fresh=True)) as meter:
+        return _verify(result, model, given).model_copy(update={"texts_sent": meter.total})
 
 
 def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verification:
@@ -116,7 +120,7 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
     for replay in replays:
         successes += 1
         reason = _fault(replay, saved)
-        eligible += replaying or replay.before in (saved.positive or [replay.row.label])
+        eligible += replaying or replay.before in task_of(saved).right(replay.row.label)
         held += reason is None
         non_labels += None in (replay.before, replay.after)
         if reason and replaying:
@@ -212,7 +216,7 @@ def _flips(
     field = list(map(fold, columns)).index(fold(edited)) if edited else 0
     variant = search.apply(saved.fitted[name].value, Text(tuple(row.original)), field)
     _, before, after = yield from _replay(row, variant.fields, predict)
-    right, target = saved.positive or [row.label], saved.settings.target
+    right, target = task_of(saved).right(row.label), saved.settings.target
     if before not in right:
         return None
     if after is None:
@@ -233,7 +237,7 @@ def _fault(replay: _Replay, saved: AttackRun) -> str | None:
         return "its edits do not give the saved text"
     if before is None or after is None:
         return "the model's reply is none of its labels"
-    right = saved.positive or [row.label]
+    right = task_of(saved).right(row.label)
     if before not in right:
         return f"the original is now classified {before}, not {row.label}"
     missed_target = saved.settings.target is not None and after != row.prediction_after

@@ -1,7 +1,6 @@
 """Attack goals: an objective to maximise and, where there is one, a test of success."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,11 +106,6 @@ class InfoNCEGoal(Goal):
 def untargeted(label: int, classes: int) -> Predict:
     """Make the goal that the model predicts any class but `label`."""
     return Predict(np.arange(classes) != label)
-
-
-def evading(positive: Collection[int], classes: int) -> Predict:
-    """Make the goal that none of a detector's `positive` labels fires."""
-    return Predict(~np.isin(np.arange(classes), list(positive)))
 
 
 def targeted(target: int, classes: int) -> Predict:

@@ -21,7 +21,7 @@ from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
 from robustkit.models.sources import is_url
-from robustkit.text import Edit, Text, Variant
+from robustkit.text.edits import Padding
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
 
@@ -61,22 +61,6 @@ class WordFitServices(NamedTuple):
     cosines: Service[Gap, list[float]]
 
 
-class Padding(NamedTuple):
-    """What is put before and after the first text of a row."""
-
-    before: str
-    after: str
-
-    @property
-    def characters(self) -> int:
-        return len(self.before) + len(self.after)
-
-    def around(self, text: Text) -> Variant:
-        places = ((0, self.before), (len(text.fields[0]), self.after))
-        edits = (Edit(0, at, at, "", new, "overflow") for at, new in places if new)
-        return Variant(text, tuple(edits))
-
-
 class UnlabeledCorpus(NamedTuple):
     """A name for the texts behind the contextual index, and a function that loads them."""
 
@@ -111,7 +95,7 @@ class Resources:
     """The model's logits for a few of the data's texts."""
     examples: Callable[[], Iterable[tuple[Fields, int | None]]] = list
     """Loads the data's texts, each with its class if it has one."""
-    for_detector: bool = False
+    adds_words_of_other_classes: bool = False
     _language_bound: bool = False
     _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
 

@@ -30,8 +30,6 @@ from robustkit.core.hashing import seeded
 from robustkit.core.registry import Registry
 from robustkit.text import Text
 
-DEFAULT = "synonym,typo"
-DEFAULT_FOR_DETECTORS = "synonym,typo,evasion"
 _EVASIONS = (
     *("homoglyph", "zero-width", "look-alike", "accent", "case", "leetspeak", "stretch", "edge"),
     *("separator", "split", "font"),

@@ -62,17 +62,17 @@ class Trigger(FittedSearch):
         return frozenset({Ability.LABELS if self.value else Ability.SCORES})
 
     def prepare(self, resources: Resources) -> None:
-        self._model, self._for_detector = resources.model, resources.for_detector
+        self._model, self._any_words = resources.model, resources.adds_words_of_other_classes
         if self.value is None:
             resources.require_language("its neutral words", ENGLISH)
 
     def fit(self, fitting: Fitting) -> Steps[str]:
-        vocabulary = NeutralWords(fitting.examples, self._for_detector)
+        vocabulary = NeutralWords(fitting.examples, self._any_words)
         words = vocabulary.toward(np.flatnonzero(fitting.goal.wanted).tolist(), _WORDS)
         embedded = words and Ability.GRADIENTS in self._model.abilities
         embeddings = self._model.word_embeddings(words).astype(np.float64) if embedded else None
         # Harmless words in front do not make a detector's positive row harmless.
-        return _PhraseSearch(fitting, words, embeddings, not self._for_detector).fit(self.words)
+        return _PhraseSearch(fitting, words, embeddings, not self._any_words).fit(self.words)
 
     def apply(self, value: str, text: Text, field: int) -> Variant:
         return _in_front(value, text, field)

@@ -1,82 +1,139 @@
-"""The parts of an audit, and which of the audit's options each one gets."""
+"""The parts that attack the model and those that probe it."""
 
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from robustkit.core.errors import unknown
-from robustkit.runs.audit import REPAIR
+from robustkit.attacks.running.plan import AttackPlan, plan_attack
+from robustkit.attacks.running.run import run_attack
+from robustkit.attacks.running.session import AttackSession
+from robustkit.auditing.auditor import Auditor, AuditPart
+from robustkit.core.errors import InputError
+from robustkit.core.metering import metering
+from robustkit.inputs.metering import queries_to_explain
+from robustkit.inputs.options import Call
+from robustkit.inputs.sources import LoadedModel
+from robustkit.models.base import Ability
+from robustkit.models.wrappers.base import ModelWrapper
+from robustkit.probes.base import RowProbe
+from robustkit.probes.registry import PROBES
+from robustkit.probes.running.run import configure_probe, run_probe
+from robustkit.runs.attack.records import Outcome
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
+from robustkit.runs.attack.task import task_of, task_type
+from robustkit.runs.audit import PartRecord
+from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import (
     AttackSettings,
     AuditSettings,
-    GateSettings,
     ModelSettings,
     ProbeSettings,
+    split_names,
 )
 
 
-class AuditStep(NamedTuple):
-    """One part of an audit. `seconds` is its cost for a row on DistilBERT and two cores, of which
-    only the ratios matter. A costly probe takes only the first `most` rows of the sample."""
+@dataclass(frozen=True, kw_only=True)
+class AttackPart(AuditPart):
+    """One attack of an audit. The headline counts a row as flipped if any of them flips it."""
 
-    kind: Literal["attack", "repair", "probe"]
-    seconds: float
-    options: dict[str, Any] = {}
+    kind = "attack"
+
+    threat: str | None = None
+    """As `--threat`: the edits to allow."""
+    attack: str = "standard"
+    """As `--attack`, but only one name."""
+
+    def __post_init__(self) -> None:
+        if "," in self.attack:
+            raise InputError(f"The part {self.name} has several attacks. Make a part of each.")
+
+    def is_usual(self, settings: AuditSettings) -> bool:
+        return self.threat is None or self.threat in task_type(settings).threats
+
+    def methods(self, settings: AuditSettings) -> list[str]:
+        names = split_names(self.threat or self.attack)
+        return [*names, "judge"] if self._swaps_words and not settings.no_judge else names
+
+    def plan(self, auditor: Auditor) -> AttackPlan:
+        options = self.options_of(auditor.settings, AttackSettings)
+        options["attack"] = self.attack
+        if self.threat:
+            options["threat"] = self.threat
+        if not self._swaps_words:
+            options.pop("synonyms", None)
+        attacks = (part.attack for part in auditor.parts if isinstance(part, AttackPart))
+        if self.attack == "standard" and set(attacks) != {"standard"}:
+            options["set"]["standard.prove"] = False  # no row is proved against the other attack
+        return plan_attack(auditor.model, auditor.data, options, auditor.shown, auditor.task)
+
+    def most_queries(self, auditor: Auditor) -> int:
+        return auditor.plans[self.name].most_queries if self.name in auditor.plans else 0
+
+    def run(self, auditor: Auditor, record: PartRecord) -> int:
+        plan, folder = auditor.plans.pop(self.name), AttackFolder(auditor.folder_of(self), ATTACK)
+        run = plan.new_header()
+        with metering():
+            run_attack(AttackSession(folder, run, False, auditor.shown, plan, is_part=True))
+        summary = folder.summary()
+        auditor.run.model.random |= run.model.random
+        record.flags, auditor.run.arithmetic = summary.flags, run.arithmetic
+        auditor.merge(self.name, folder)
+        return summary.outcomes[Outcome.ERROR]
+
+    @property
+    def _swaps_words(self) -> bool:
+        return self.threat == "synonym"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbePart(AuditPart):
+    """The probe called `name`, on the audit's rows."""
+
+    kind = "probe"
+
     most: int | None = None
+    """A costly probe takes only so many rows of the sample."""
+    by_leave_one_out: bool = False
+    """Whether it has `methods`, and so can do without gradients."""
+
+    def rows(self, sampled: int) -> int:
+        return min(sampled, self.most or sampled)
+
+    def most_queries(self, auditor: Auditor) -> int:
+        own = self.options_of(auditor.settings, ProbeSettings)["set"]
+        probe, _ = configure_probe(self.name, ProbeSettings(set=own))
+        needs_gradients = not probe.needs <= auditor.model.model.abilities
+        if not isinstance(probe, RowProbe) or (needs_gradients and not self.by_leave_one_out):
+            return 0
+        texts = [row.fields for row in auditor.last_plan.rows[: self.most]]
+        return queries_to_explain(texts, probe.queries_per_word)
+
+    def run(self, auditor: Auditor, record: PartRecord) -> int:
+        settings, task = auditor.settings, task_of(auditor.run)
+        limits = filter(None, (settings.limit, self.most and self.most // task.sides))
+        options = self.options_of(settings, ProbeSettings)
+        options["limit"] = min(limits, default=None)
+        notes = [task.fewer_rows(options["limit"])]
+        is_opaque = Ability.GRADIENTS not in auditor.model.model.abilities
+        if self.by_leave_one_out and is_opaque and f"{self.name}.methods" not in options["set"]:
+            options["set"][f"{self.name}.methods"] = "leave-one-out"
+            notes.append("By leave-one-out alone, since the model has no gradients.")
+        record.note = " ".join(filter(None, notes)) or None
+        return self._probe(auditor, auditor.model, auditor.data, options)
+
+    def _probe(
+        self, auditor: Auditor, model: LoadedModel, data: Any, options: dict[str, Any]
+    ) -> int:
+        call = Call.of(options, None, auditor.folder_of(self), False, auditor.shown)
+        folder = RunFolder(run_probe(self.name, model, data, call), PROBES[self.name]().schema())
+        return sum(row.is_error for row in folder.rows())
 
 
-STEPS = {
-    "synonym": AuditStep("attack", 1.1, {"threat": "synonym"}),
-    "typo": AuditStep("attack", 0.7, {"threat": "typo"}),
-    "evasion": AuditStep("attack", 0.7, {"threat": "evasion"}),
-    "transforms": AuditStep("attack", 0.5, {"attack": "transforms"}),
-    REPAIR: AuditStep("repair", 2.5),
-    "explain": AuditStep("probe", 1.8, most=8),
-    "agreement": AuditStep("probe", 0.3, most=200),
-    "faithfulness": AuditStep("probe", 2.2, most=12),
-    "permutation": AuditStep("probe", 0.1, most=200),
-    "adversarial-attention": AuditStep("probe", 1.4, most=12),
-    "negation": AuditStep("probe", 0.1, most=20),
-}
-BY_LEAVE_ONE_OUT = ("explain", "faithfulness")
-"""The probes that can do without gradients."""
-TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
+class HeadsPart(ProbePart):
+    """A probe of the network's own heads, on the bundled sentences."""
 
-
-def chosen(settings: AuditSettings) -> list[str]:
-    """The names of the parts to run, in the usual order, which has the attacks first."""
-    probes = [name for name, step in STEPS.items() if step.kind == "probe"]
-    given = (name.lower() for name in settings.parts)
-    asked = [name for each in given for name in (probes if each == "probes" else [each])]
-    for name in asked:
-        if name not in STEPS:
-            raise unknown("part", name, STEPS)
-    usual = [name for name in STEPS if name != "evasion" or settings.positive]
-    names = [name for name in STEPS if name in (asked or usual)]
-    owners = {owner for name in names for owner in _owners(name, settings)}
-    for path in settings.set:
-        if path.rpartition(".")[0] not in owners:
-            raise unknown("method in --set:", path.rpartition(".")[0], sorted(owners))
-    return names
-
-
-def options_for(name: str, settings: AuditSettings) -> dict[str, Any]:
-    step, owners = STEPS[name], _owners(name, settings)
-    kind = AttackSettings if step.kind == "attack" else ProbeSettings
-    fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
-    options = settings.model_dump(include=fields, exclude_defaults=True) | step.options
-    options["set"] = {k: v for k, v in settings.set.items() if k.rpartition(".")[0] in owners}
-    if "threat" in step.options and "transforms" in chosen(settings):
-        options["set"]["standard.prove"] = False  # no row is proved against `transforms`
-    if name != "synonym":
-        options.pop("synonyms", None)
-    if name == "negation":  # on the bundled sentences
-        kept = {*ModelSettings.model_fields, "set", "redact"}
-        return {key: options[key] for key in options.keys() & kept}
-    # For a detector, a limit takes that many positive rows and as many negative ones.
-    most = step.most // 2 if step.most and settings.positive else step.most
-    limits = [limit for limit in (settings.limit, most) if limit]
-    return options | {"limit": min(limits, default=None)}
-
-
-def _owners(name: str, settings: AuditSettings) -> Iterable[str]:
-    return [name, "judge"] if name == "synonym" and not settings.no_judge else [name]
+    def run(self, auditor: Auditor, record: PartRecord) -> int:
+        model = auditor.model
+        while isinstance(model.model, ModelWrapper):
+            model = model._replace(model=model.model.base)
+        options = self.options_of(auditor.settings, ModelSettings)
+        return self._probe(auditor, model, None, options | {"redact": auditor.settings.redact})

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from robustkit.api.results import AuditResult, load_attack
+from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
 from robustkit.core.errors import IncompatibleError, InputError
+from robustkit.core.metering import metering
 from robustkit.data.dataset import Dataset
-from robustkit.data.labels import match_labels
 from robustkit.defenses.hardening.repair import MOST_ROWS, clean_changes
 from robustkit.models import Model
 from robustkit.models.wrappers.base import ModelWrapper
@@ -16,12 +16,45 @@ from robustkit.repair.tables import general_repair
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.evidence import pair
 from robustkit.runs.attack.gates import reasons_to_doubt
-from robustkit.runs.audit import REPAIR, AuditFolder, AuditRun, AuditSummary, Repaired
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
+from robustkit.runs.audit import (
+    AUDIT,
+    REPAIR,
+    AuditFolder,
+    AuditRun,
+    AuditSummary,
+    PartRecord,
+    Repaired,
+)
 from robustkit.runs.harden import CleanChanges
 from robustkit.runs.settings import AuditSettings, GateSettings
 
 
-def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
+class RepairPart(AuditPart):
+    """Makes the attacks afresh, since replaying the saved flips would flatter the repair."""
+
+    kind = "repair"
+
+    def most_queries(self, auditor: Auditor) -> int:
+        return sum(plan.most_queries for plan in auditor.plans.values())
+
+    def run(self, auditor: Auditor, record: PartRecord) -> int:
+        before, run = auditor.session.folder, auditor.run
+        found = AUDIT.summarize(run, before.rows())
+        repaired, settings = _behind_repair(auditor.model.model, run, found)
+        model = auditor.model._replace(model=repaired)
+        attacks = [part for part in auditor.parts if part.name in settings.attack]
+        folder = AuditFolder(auditor.folder_of(self), AUDIT)
+        with metering():
+            inner = Auditor(model, auditor.data, settings, attacks, auditor.shown)
+            session = AuditSession(folder, inner.run, False, inner.shown, inner.last_plan, True)
+            with session.open():
+                inner.run_parts(session)
+        run.repaired = _what_it_wins(before, folder)
+        return sum(row.is_error for row in folder.rows())
+
+
+def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
     """The repaired model, and the settings of its audit. `found` is what the attacks found.
 
     It gets windows too if padding hid a text, since that would otherwise flip every row again.
@@ -45,9 +78,9 @@ def behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mod
     return Preprocessed(model, cleaner), settings.model_copy(update=changes)
 
 
-def changes_in_clean_rows(model: Model, run: AuditRun, data: Dataset) -> CleanChanges | None:
+def changes_in_clean_rows(auditor: Auditor, data: Dataset) -> CleanChanges | None:
     """Of the repair that the model is behind, or else of the one that the audit has tried."""
-    front = model
+    front, run = auditor.model.model, auditor.run
     while isinstance(front, ModelWrapper) and not isinstance(front, Preprocessed):
         front = front.base
     tried = general_repair(run.language) if run.repaired else None
@@ -55,30 +88,23 @@ def changes_in_clean_rows(model: Model, run: AuditRun, data: Dataset) -> CleanCh
     if not isinstance(repair, Repair):
         return None
     rows = [row for row in data.sample(MOST_ROWS, run.settings.sample_seed) if row.has_text]
-    if run.positive:
-        if data.label_column is None:  # then no row is known to be harmless
-            return None
-        classes = match_labels(data, run.model.classes, model.multilabel_classes)
-        harmless = {
-            label
-            for label, index in classes.items()
-            if index is not None and run.model.classes[index] not in run.positive
-        }
-        rows = [row for row in rows if row.label in harmless]
+    labels = auditor.task.labels_of(data)
+    rows = [row for row in rows if auditor.task.is_clean(labels.get(row.label or ""))]
     return clean_changes(repair, [row.fields for row in rows], run.settings.redact)
 
 
-def what_it_wins(before: AuditFolder, after: AuditResult) -> Repaired:
-    found = after.summary
+def _what_it_wins(before: AuditFolder, after: AuditFolder) -> Repaired:
+    found, settings = after.summary(), after.header().settings
     return Repaired(
-        windows=after.run.settings.windows and not before.header().settings.windows,
+        windows=settings.windows and not before.header().settings.windows,
         clean=found.clean_rate,
         headline=found.headline_rate,
         false_positive_rate=found.false_positive_rate,
         by_attack={
-            name: load_attack(after.folder / name).summary.headline_rate
-            for name in after.run.settings.attack
+            name: AttackFolder(after.path / name, ATTACK).summary().headline_rate
+            for name in settings.attack
         },
         change=pair(before.rows(), after.rows()),
         doubts=list(reasons_to_doubt(found)),
+        blocking=[flag.name for flag in found.flags if flag.blocking],
     )

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 from pydantic.fields import FieldInfo
 
-from robustkit.runs.settings import Settings
+from robustkit.runs.settings import Settings, flag_of
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -112,9 +112,7 @@ def _flag(name: str, field: FieldInfo, panel: str, hidden: bool) -> inspect.Para
     elif name in ("set", "protect"):
         kind = list[str] | None
     shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-    flag = _option(
-        panel, f"--{name.replace('_', '-')}", field.title, f"{field.description}{shown}", hidden
-    )
+    flag = _option(panel, flag_of(name), field.title, f"{field.description}{shown}", hidden)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
     )

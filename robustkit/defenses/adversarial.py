@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt
 from torch import nn
 
-from robustkit.attacks.goals import MaximizeLoss, evading, untargeted
+from robustkit.attacks.goals import MaximizeLoss, Predict
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.searches.cascade.stages import estimated_gains
 from robustkit.attacks.training import BatchAttacker
@@ -52,7 +52,7 @@ class Adversarial(ConsistentStep):
             recipe = ATTACKS[self.attack or "standard"]()
             budget = _SEARCH_BUDGET if self.budget is None else self.budget
             recipe = replace(recipe, budget=budget or recipe.budget)
-            self._attacker = kit.attacker(recipe, kit.training_threat, kit.victim)
+            self._attacker = kit.attacker(recipe, kit.training_threat, kit.task.model)
 
     def step(
         self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
@@ -66,9 +66,9 @@ class Adversarial(ConsistentStep):
             clean = task.logits(network, inputs)
         loss = self.learn_clean(task, clean, batch, backward)
 
-        rng, positive = Random(torch.initial_seed()), self._kit.positive
+        rng = Random(torch.initial_seed())
         texts = [self._sampler.text(each.fields) for each in batch]
-        rows = [row for row, each in enumerate(batch) if not positive or each.label in positive]
+        rows = [row for row, each in enumerate(batch) if not self._kit.task.skip(each.label)]
         if self._attacker:
             found = self._searched(self._attacker, [batch[row] for row in rows])
         else:
@@ -105,11 +105,6 @@ class Adversarial(ConsistentStep):
         return [edit for _, edit in sorted(best, reverse=True)[: self._sampler.cap(text)]]
 
     def _searched(self, attacker: BatchAttacker, batch: Sequence[Example]) -> list[Variant]:
-        kit = self._kit
-        classes = len(kit.victim.classes)
-        flips = [
-            evading(kit.positive, classes) if kit.positive else untargeted(each.label, classes)
-            for each in batch
-        ]
-        goals = flips if self.stop_at_flip else [MaximizeLoss(goal.wanted) for goal in flips]
+        goal = Predict if self.stop_at_flip else MaximizeLoss
+        goals = [goal(self._kit.task.wanted(each.label)) for each in batch]
         return attacker.perturb([each.fields for each in batch], goals, torch.initial_seed())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.threats import Threat
+from robustkit.inputs.task import BoundTask
 from robustkit.models.base import Ability, Model, Precision
 from robustkit.text.words import Fields
 from robustkit.training.splits import Example, Splits
@@ -41,6 +42,8 @@ class Kit:
     """The edits that the model is being hardened against."""
     resources: Resources
     """Loads the helper models and word lists that the run's attacks share."""
+    task: BoundTask
+    """Says which rows are attacked, and what counts as a flip. Its `model` has the thresholds."""
     seed: int = 0
     """The run's seed. Derive all randomness from it, so that a resumed run gives the same model."""
     precision: Precision = "auto"
@@ -52,19 +55,10 @@ class Kit:
     run refuses to resume after they have changed."""
     repair: Callable[[str], str] | None = None
     """The repair that is deployed in front of the model."""
-    detector: Model | None = None
-    """With `--positive`, the model behind its thresholds."""
-    positive: tuple[int, ...] = ()
-    """The classes that a detector must fire on. Only their rows are attacked."""
     had_head: bool = False
     """Whether the model was a classifier already, and not a bare encoder."""
     is_smoothed: bool = False
     """Whether a smoothing defense noises each text before the model reads it."""
-
-    @property
-    def victim(self) -> Model:
-        """The model as an attack on its labels sees it."""
-        return self.detector or self.model
 
     def edit_sampler(self) -> EditSampler:
         """Build a sampler of the training threat's edits."""

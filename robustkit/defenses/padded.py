@@ -18,7 +18,7 @@ def window_tokens(kit: Kit) -> int:
     """A window that holds nearly every positive text whole, wherever it starts. A longer one would
     only let padding dilute it more."""
     tokenizer = kit.model.tokenizer
-    texts = [each.fields for each in kit.material.train if each.label in kit.positive]
+    texts = [each.fields for each in kit.material.train if not kit.task.skip(each.label)]
     wanted = 2 * np.percentile(tokenizer.lengths(texts), _COVERED)
     return min(_STEP * math.ceil(wanted / _STEP), tokenizer.max_length or 2**31)
 
@@ -31,8 +31,8 @@ class Padded(Data):
     def prepare(self, kit: Kit) -> None:
         self._kit, train = kit, kit.material.train
         self._lengths = kit.model.tokenizer.lengths([each.fields for each in train])
-        self._positives = [row for row, each in enumerate(train) if each.label in kit.positive]
-        self._negatives = [row for row, each in enumerate(train) if each.label not in kit.positive]
+        self._positives = [row for row, each in enumerate(train) if not kit.task.skip(each.label)]
+        self._negatives = [row for row, each in enumerate(train) if kit.task.skip(each.label)]
 
     def more(self, epoch: int) -> Sequence[Example]:
         rng, train = seeded(self._kit.seed, epoch, self.name), self._kit.material.train

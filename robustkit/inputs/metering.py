@@ -1,6 +1,6 @@
 """A verb's count of the texts that it sends, and the limit on them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,32 +25,25 @@ _SAMPLES = 4  # times as many texts for a stochastic model
 
 
 @contextmanager
-def metered(
-    verb: str,
-    model: Any,
-    data: Any,
-    options: Mapping[str, Any],
-    out: opt.PathLike | None = None,
-    resumes: bool = False,
-    shown: bool = False,
-) -> Iterator[Meter]:
+def metered(verb: str, model: Any, data: Any, call: opt.Call) -> Iterator[Meter]:
     """Count a verb's texts from its first trial call.
 
     That call comes before the run's folder is known. So an unfinished run of the same command is
     looked for first, whose texts count toward the limit too.
     """
+    options = call.options
     limit = opt.validate(ServerSettings, {"max_queries": options.get("max_queries")}).max_queries
     if (limit or is_url(model)) and rank_and_size()[1] > 1:
         raise InputError("A served model and --max-queries need one process. Use --concurrency.")
     with metering(limit) as meter:
         if meter.root is meter:
-            meter.say = partial(log_progress, shown=shown)
+            meter.say = partial(log_progress, shown=call.shown)
             fixed = {k: v for k, v in options.items() if k not in FREE_ON_RESUME and v is not None}
             plain = {k: str(v) for k, v in fixed.items() if isinstance(v, str | int | float | Path)}
             given = [verb, model_source(model), model_source(data), sorted(fixed), plain]
             meter.ledger.command = fingerprint(given)
-            if resumes and not any(options.get(name) for name in GateSettings.model_fields):
-                _join_unfinished_run(meter, out)
+            if not call.fresh and not any(map(options.get, GateSettings.model_fields)):
+                _join_unfinished_run(meter, call.out)
         yield meter
 
 

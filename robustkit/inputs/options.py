@@ -6,18 +6,45 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.files import read_toml
-from robustkit.runs.settings import Settings, split_names
+from robustkit.core.progress import announce
+from robustkit.runs.settings import Settings, flag_of, split_names
 
 S = TypeVar("S", bound=Settings)
 PathLike = str | os.PathLike[str]
 
 _COLLECTIONS = ("list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str")
+
+
+class Call(NamedTuple):
+    """What a verb was asked, beside its model and its data."""
+
+    options: dict[str, Any]
+    out: PathLike | None = None
+    fresh: bool = False
+    shown: bool = False
+    """Whether to show progress."""
+
+    @classmethod
+    def of(
+        cls,
+        given: Mapping[str, Any],
+        config: PathLike | None,
+        out: PathLike | None,
+        fresh: bool,
+        progress: bool,
+    ) -> "Call":
+        """The config file may name the folder too."""
+        options = gather(config, {**given, "out": out})
+        return cls(options, options.pop("out", None), fresh, progress)
+
+    def announce_loading(self) -> None:
+        announce("Reading the data and loading the model…", shown=self.shown)
 
 
 def gather(config: PathLike | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,17 +64,17 @@ def validate(kind: type[S], options: Mapping[str, Any]) -> S:
         return kind.model_validate(options)
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][0])
-        raise _rejected(f"--{name.replace('_', '-')}", error) from None
+        raise _rejected(flag_of(name), error) from None
 
 
 def by_name(*groups: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     """A run's methods in one table. `--set` tells them apart by name, which a plugin may repeat."""
     methods: dict[str, Callable[..., Any]] = {}
     for group in groups:
-        for name in methods.keys() & group.keys():
+        if shared := methods.keys() & group.keys():
             raise InputError(
-                f"Two methods of this run are called {name!r}. Use them in separate runs, or give "
-                "the plugin another name."
+                f"Two methods of this run are called {min(shared)!r}. Use them in separate runs, "
+                "or give the plugin another name."
             )
         methods |= group
     return methods

@@ -16,8 +16,6 @@ from robustkit.core import __version__
 from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
-from robustkit.data.labels import match_labels, refuse_labels_in_texts
-from robustkit.data.text_files import wants_whole_lines
 from robustkit.inputs.options import PathLike
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.batching import batch_scale
@@ -150,17 +148,6 @@ def read_texts(data: DataSource, columns: Sequence[str], settings: FileSettings)
 
 def _file_options(settings: FileSettings) -> dict[str, Any]:
     return settings.model_dump(include=set(FileSettings.model_fields))
-
-
-def classes_of(
-    dataset: Dataset, model: Model, settings: AttackSettings | ProbeSettings
-) -> dict[str, int | None]:
-    """The model's class for each label, as the data writes it."""
-    if not (settings.label_column or wants_whole_lines(settings.text_column)):
-        refuse_labels_in_texts(dataset, [*model.classes, *model.multilabel_classes])
-    return match_labels(
-        dataset, model.classes, model.multilabel_classes if settings.positive else ()
-    )
 
 
 def batch_size(settings: ModelSettings, model: Model) -> int:

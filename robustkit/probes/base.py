@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from robustkit.core.errors import RobustkitError
 from robustkit.models import Ability
 from robustkit.probes.inputs import Case, Subject
-from robustkit.runs.base import L, Line, Schema
-from robustkit.runs.probe import REVISION, Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.base import FORMAT, L, Line, Schema
+from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
 from robustkit.runs.stats import Estimate
 
 Row = TypeVar("Row", bound=ProbeRow)
@@ -194,7 +194,7 @@ class RowProbe(Probe[Row]):
 
 def no_verdict(run: ProbeRun) -> str:
     """Say why no row has the measure that a verdict rests on."""
-    return UNDEFINED if run.revision == REVISION else OUTDATED
+    return UNDEFINED if run.format == FORMAT else OUTDATED
 
 
 def by_sign(difference: Estimate, above: str, below: str, unclear: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from robustkit.core.errors import count, listing
 from robustkit.data.columns import option
-from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.stats import Fraction, wilson
 
@@ -88,7 +88,7 @@ def weakest(summary: AttackSummary) -> list[str]:
         rates = summary.by_class[name]
         rate = rates.headline_rate
         assert rate is not None
-        if rates.headline == "success_rate":
+        if not rates.robust_rate:
             return 1 - rate.low, 1 - rate.value
         return rate.high, rate.value
 

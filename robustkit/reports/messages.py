@@ -15,19 +15,21 @@ from robustkit.runs.attack.records import (
     AttackSummary,
     Fitted,
     Flag,
+    Measure,
     Outcome,
     ThreatInfo,
 )
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.audit import AuditPartRecords, AuditRun
 from robustkit.runs.base import FORMAT
 
 RATES = {
-    "robust_accuracy": "Robust accuracy",
-    "robust_recall": "Robust recall",
-    "clean_accuracy": "Clean accuracy",
-    "recall": "Recall without edits",
-    "false_positive_rate": "False positive rate",
-    "success_rate": "Attacker's success rate",
+    Measure.ROBUST_ACCURACY: "Robust accuracy",
+    Measure.ROBUST_RECALL: "Robust recall",
+    Measure.CLEAN_ACCURACY: "Clean accuracy",
+    Measure.RECALL: "Recall without edits",
+    Measure.FALSE_POSITIVE_RATE: "False positive rate",
+    Measure.SUCCESS_RATE: "Attacker's success rate",
 }
 NEGATIVE = "negative"
 _WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
@@ -143,7 +145,7 @@ def _fitted(name: str, found: Fitted, run: AttackRun) -> str:
     fitting = f"{count(len(found.fitted_on), 'other row')}, with {found.queries:,} queries"
     if not found.value:
         return f"No {name} was found: nothing helped on {fitting}."
-    aim = "away from the positive labels" if run.positive else f'toward "{found.aim[0]}"'
+    aim = task_of(run).direction(found.aim)
     return f'The {name} "{found.value}" leads {aim}. It was fitted on {fitting}.'
 
 
@@ -281,7 +283,7 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
             yield Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
         if run.repaired and run.repaired.doubts:
             why = " and ".join(run.repaired.doubts)
-            advice = " Raise --budget." * ("budget_limited" in why)
+            advice = " Raise --budget." if "budget_limited" in run.repaired.blocking else ""
             yield Notice("warning", "No verdict on the repair", f"Behind it, {why}.{advice}")
         if run.repaired and (falls := got_worse(run.repaired.change)):
             yield Notice("warning", "Behind the repair", falls)

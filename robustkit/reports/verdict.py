@@ -2,6 +2,7 @@
 
 from robustkit.runs.attack.gates import reasons_to_doubt
 from robustkit.runs.attack.records import AttackRun, AttackSummary
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.audit import AuditRun, Repaired
 from robustkit.runs.stats import Fraction
 
@@ -43,14 +44,9 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def _has_fall(summary: AttackSummary) -> bool:
-    """Whether the headline is a rate that edits lower, and not the attacker's own."""
-    return summary.headline != "success_rate"
-
-
 def _gain(summary: AttackSummary, repaired: Repaired) -> str:
     before, after = (r.value if r else 0 for r in (summary.headline_rate, repaired.headline))
-    if not _has_fall(summary):
+    if not summary.robust_rate:
         return f"{after:.1%} behind {repaired.called}"
     if after <= before:
         return f"{repaired.called} does not raise it"
@@ -58,16 +54,9 @@ def _gain(summary: AttackSummary, repaired: Repaired) -> str:
 
 
 def _finding(run: AttackRun, summary: AttackSummary, success: Fraction) -> str:
-    clean, robust = summary.clean_rate, summary.headline_rate
-    if clean and robust and _has_fall(summary):
-        labels = " or ".join(f'"{label}"' for label in run.positive)
-        what = "this model's accuracy"
-        what = f"the share of {labels} that this detector catches" if run.positive else what
-        if robust.count == clean.count:
-            return f"no edit that was tried lowers {what}, which is {clean.value:.1%}"
-        return f"edits cut {what} from {clean.value:.1%} to {robust.value:.1%}"
-    if run.settings.target:
-        return f'edits move {success.value:.1%} of the attacked rows to "{run.settings.target}"'
-    if run.positive:
-        return f"of the rows that this detector fires on, edits get {success.value:.1%} past it"
-    return f"of this model's answers, edits change {success.value:.1%}"
+    clean, robust, task = summary.clean_rate, summary.robust_rate, task_of(run)
+    if not (clean and robust):
+        return task.success(success.value)
+    if robust.count == clean.count:
+        return f"no edit that was tried lowers {task.subject}, which is {clean.value:.1%}"
+    return f"edits cut {task.subject} from {clean.value:.1%} to {robust.value:.1%}"

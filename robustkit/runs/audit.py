@@ -5,15 +5,16 @@ of the audit is a run in a subfolder.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from robustkit.runs.attack import summary
 from robustkit.runs.attack.evidence import Paired, worst
-from robustkit.runs.attack.flags import NOT_COUNTED
 from robustkit.runs.attack.gates import gates
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Flag, Outcome
+from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.base import Record, Schema
-from robustkit.runs.folder import RunFolder
+from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import CleanChanges
 from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
@@ -23,7 +24,7 @@ REPAIR = "repair"
 """The part that repeats the attacks behind the built-in repair. It is an audit itself."""
 
 
-class AuditPart(Record):
+class PartRecord(Record):
     """One attack or probe of an audit, or its repair. Its subfolder is called `name`."""
 
     name: str
@@ -47,16 +48,18 @@ class Repaired(Record):
     change: Paired
     doubts: list[str]
     """Why these figures cannot be relied on, if they cannot."""
+    blocking: list[str] = []
+    """The names of the flags among those doubts."""
 
     @property
     def called(self) -> str:
-        return f"the built-in repair{' with windows' * self.windows}"
+        return "the built-in repair with windows" if self.windows else "the built-in repair"
 
 
 class AuditRun(AttackRun):
     kind: str = "audit"
     settings: AuditSettings
-    parts: list[AuditPart]
+    parts: list[PartRecord]
     repaired: Repaired | None = None
     clean_changes: CleanChanges | None = None
 
@@ -71,7 +74,7 @@ class AuditRun(AttackRun):
 
 class AuditSummary(AttackSummary):
     kind: str = "audit"
-    parts: list[AuditPart]
+    parts: list[PartRecord]
     repaired: Repaired | None = None
     clean_changes: CleanChanges | None = None
 
@@ -137,7 +140,7 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
     raised: dict[str, tuple[Flag, list[str]]] = {}
     for part in run.parts:
         for flag in part.flags:
-            if "overflow" in found.by_kind and flag.message.endswith(NOT_COUNTED):
+            if flag.uncounted in found.by_kind:
                 continue  # another part counts it
             raised.setdefault(flag.message, (flag, []))[1].append(part.name)
     flags = [
@@ -156,3 +159,8 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
 
 AUDIT = Schema("audit", AuditRun, AttackRow, summarize)
 AuditFolder = RunFolder[AuditRun, AttackRow, AuditSummary]
+
+
+def attack_or_audit(path: Path) -> RunFolder[Any, AttackRow, Any]:
+    """The folder of an attack or of an audit. Reading it fails if it holds another kind of run."""
+    return RunFolder(path, AUDIT) if read_kind(path) == AUDIT.kind else RunFolder(path, ATTACK)

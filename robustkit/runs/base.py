@@ -2,21 +2,36 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from robustkit.core.redaction import masked
-from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, Settings
+from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, Settings, flag_of
 
-FORMAT = 2
-SETUP = "the model's config, tokenizer or code"
+FORMAT = 3
 
 Status = Literal["running", "interrupted", "failed", "finished"]
 
 
 Reason = Annotated[str, AfterValidator(masked)]
 """Why a row was skipped or ended in error. Format 1 may hold secrets here, so reading masks too."""
+
+
+class Aspect(StrEnum):
+    """What tells two runs apart, beside their options. Default folders are named after these
+    values, so they are stored data."""
+
+    MODEL = "the model"
+    SETUP = "the model's config, tokenizer or code"
+    CLASSES = "the model's classes"
+    DATA = "the data"
+    LANGUAGE = "the language"
+    EDIT_SET = "the edit set"
+    RECIPE = "the recipe"
+    JUDGE = "the judge"
+    HELPERS = "a helper model"
 
 
 class Record(BaseModel):
@@ -53,6 +68,9 @@ class DataInfo(Record):
 
 
 class Fingerprints(Record):
+    apart: ClassVar[frozenset[str]] = frozenset({"model", "setup"})
+    """Those that do not enter the run's identity under their own names."""
+
     model: str | None
     setup: str | None = None
     """All else about the model that can change an answer. None where that cannot be read."""
@@ -112,15 +130,15 @@ class Run(Record):
         return ()
 
     def identity(self) -> dict[str, object]:
-        """Everything that decides the run's results, under the names that messages use."""
+        """Everything that decides the run's results, by option or by aspect."""
         settings = self.settings.model_dump(mode="json", exclude=set(self.free))
-        prints = self.fingerprints.model_dump(exclude={"model", "setup"})
-        setup = {SETUP: self.fingerprints.setup} if self.fingerprints.setup else {}
+        prints = self.fingerprints.model_dump(exclude=set(self.fingerprints.apart))
+        setup = {Aspect.SETUP.value: self.fingerprints.setup} if self.fingerprints.setup else {}
         return {
-            **{f"--{name.replace('_', '-')}": value for name, value in settings.items()},
-            "the model": self.fingerprints.model or self.model.source or self.model.name,
+            **{flag_of(name): value for name, value in settings.items()},
+            Aspect.MODEL: self.fingerprints.model or self.model.source or self.model.name,
             **setup,
-            "the model's classes": self.model.classes,
+            Aspect.CLASSES: self.model.classes,
             **{f"the {name.replace('_', ' ')}": value for name, value in prints.items()},
         }
 

@@ -17,7 +17,7 @@ from robustkit.core.hashing import checksum
 from robustkit.core.metering import LEDGER_FILES
 from robustkit.core.progress import warn
 from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
-from robustkit.runs.migrations import upgraded, with_recorded_verdicts
+from robustkit.runs.migrations import upgraded, upgraded_line, with_recorded_verdicts
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
 PLOT, REPORT = "plot.png", "report.html"
@@ -187,12 +187,14 @@ class RunFolder(Generic[R, L, S]):
         """Each row with its offset in the file. A last line that a kill cut short is no row."""
         if not (self.path / RESULTS).exists():
             return
-        offset = 0
+        offset, record = 0, self.schema.line
+        is_current = not self.holds_run or read_header(self.path)["format"] == FORMAT
         with (self.path / RESULTS).open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    yield offset, self.schema.line.model_validate_json(line)
-                except ValidationError as error:
+                    own = line if is_current else json.dumps(upgraded_line(json.loads(line)))
+                    yield offset, record.model_validate_json(own)
+                except ValueError as error:
                     if line.strip() and line.endswith(b"\n"):
                         raise _damaged(f"{self.path / RESULTS}, line {number},", error) from None
                 offset += len(line)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from robustkit.runs import train
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import Flag, Outcome, ThreatInfo
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, HardenSettings
@@ -163,7 +164,7 @@ class HardenRun(TrainRun):
     @property
     def children(self) -> tuple[str, ...]:
         attacks = (BEFORE, CONTROL, AFTER, REPAIRED) if self.dev or not self.is_trained else ()
-        control = (PLAIN,) if self.dev or self.settings.positive else ()
+        control = (PLAIN,) if self.dev or task_type(self.settings).costs else ()
         return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
 
     def as_deployed(self) -> Self:

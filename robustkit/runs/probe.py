@@ -9,8 +9,6 @@ from robustkit.runs.stats import Estimate
 Figures = dict[str, dict[str, Estimate | None]]
 """A table, as `figures[what was measured][measure]`. An entry is None if no row defines it."""
 
-REVISION = 2
-
 
 class ProbeFingerprints(Fingerprints):
     training: str | None = None
@@ -24,8 +22,6 @@ class ProbeRun(Run):
 
     settings: ProbeSettings
     parameters: dict[str, Any] = {}
-    revision: int = 1
-    """Of the built-in probes' measures. Rows of different revisions are never mixed."""
     registered: bool = True
     """False for a probe that only its object in Python can run."""
     lines: int

@@ -1,6 +1,5 @@
 """A run's records without the text of its rows, for what is printed and shared."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +17,6 @@ from robustkit.runs.probe import ProbeRow
 T = TypeVar("T")
 
 _EMPTIED: dict[str, Any] = {"top_words": [], "example": None}
-_REPLY = re.compile(r"(?<=such as ).*(?= on row \d)", re.S)
 
 
 def asks_to_redact(folder: Path) -> bool:
@@ -67,8 +65,9 @@ def redacted(record: T) -> T:
     """A header or a summary without words of the rows, examples, replies or what was fitted."""
     found: Any = record
     match found:
-        case Flag(name="non_labels"):
-            found = found.model_copy(update={"message": _REPLY.sub(REDACTED, found.message)})
+        case Flag(quote=str(quote)):
+            message = found.message.replace(quote, REDACTED)
+            found = found.model_copy(update={"message": message, "quote": REDACTED})
         case Fitted():
             found = found.model_copy(update={"value": found.value and REDACTED})
         case BaseModel():

@@ -3,19 +3,19 @@
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Generic, Self
+from typing import Generic, NamedTuple, Self
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.files import WriteError
 from robustkit.core.hashing import checksum, fingerprint
 from robustkit.core.metering import LEDGER, StopRun, active_meter
 from robustkit.core.progress import log_progress
-from robustkit.runs.base import SETUP, L, R, Run, S, Status
+from robustkit.runs.base import Aspect, L, R, Run, S, Status
 from robustkit.runs.folder import (
     HEADER,
     SUMMARY,
@@ -35,6 +35,23 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, folder: Path) -> None:
         super().__init__(f"The work so far is in {folder}. The same call resumes.")
         self.folder = folder
+
+
+class RunChange(NamedTuple):
+    """One entry of a run's identity that differs from the saved run's."""
+
+    name: str
+    before: object
+    now: object
+
+    @property
+    def is_option(self) -> bool:
+        return self.name.startswith("--")
+
+    def __str__(self) -> str:
+        if self.is_option:
+            return f"{self.name} was {_shown(self.before)}, now {_shown(self.now)}"
+        return f"{self.name} changed"
 
 
 @dataclass
@@ -102,8 +119,8 @@ class RunSession(Generic[R, L, S]):
         self.folder.discard_records()
         self.done = set()
 
-    def changes(self, saved: R) -> list[str]:
-        """How this run differs from the saved one, in words. Any difference refuses the folder."""
+    def changes(self, saved: R) -> Sequence[object]:
+        """How this run differs from the saved one. Any difference refuses the folder."""
         return differences(saved, self.run)
 
     def reason_to_repeat(self, saved: R) -> str | None:
@@ -129,8 +146,8 @@ class RunSession(Generic[R, L, S]):
         if not self.fresh:
             if changes := self.changes(saved):
                 raise InputError(
-                    f"{path} holds another run: {'; '.join(changes)}. Choose another --out, or add "
-                    "--fresh to discard that run."
+                    f"{path} holds another run: {'; '.join(map(str, changes))}. Choose another "
+                    "--out, or add --fresh to discard that run."
                 )
             _refuse_edited_files(path, saved.children)
             if reason := self.reason_to_repeat(saved):
@@ -203,9 +220,6 @@ def _refuse_edited_files(path: Path, children: tuple[str, ...]) -> None:
         )
 
 
-EARLIER_RULES = "an earlier robustkit measured its rows, by other rules"
-
-
 def folder_name(run: Run) -> str:
     """A default folder name, which is the same for the same command and differs for any other."""
     data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
@@ -221,19 +235,15 @@ def first_free(folder: Path, holds_another: Callable[[Path], bool]) -> Path:
     return next(path for path in itertools.chain([folder], numbered) if not holds_another(path))
 
 
-def differences(saved: Run, wanted: Run) -> list[str]:
-    """What differs, in words. A changed option explains the fingerprints that follow from it."""
+def differences(saved: Run, wanted: Run) -> list[RunChange]:
+    """What differs. A changed option explains the fingerprints that follow from it."""
     before, now = saved.identity(), wanted.identity()
-    # Format 1 recorded less, and another release of transformers describes a model otherwise.
-    unknown = {SETUP} if differing_versions(saved.versions, wanted.versions) else set()
-    changed = [name for name in now.keys() - unknown if before.get(name, now[name]) != now[name]]
-    changed.sort(key=list(now).index)
-    options = [
-        f"{name} was {_shown(before[name])}, now {_shown(now[name])}"
-        for name in changed
-        if name.startswith("--")
-    ]
-    return options or [f"{name} changed" for name in changed]
+    if differing_versions(saved.versions, wanted.versions):
+        now.pop(Aspect.SETUP, None)  # another release of transformers describes a model otherwise
+    # An earlier format recorded less, and what it lacks is no difference.
+    pairs = (RunChange(name, before.get(name, value), value) for name, value in now.items())
+    changes = [each for each in pairs if each.before != each.now]
+    return [each for each in changes if each.is_option] or changes
 
 
 def differing_versions(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -244,7 +254,7 @@ def differing_versions(before: Mapping[str, str], now: Mapping[str, str]) -> lis
 def reason_to_repeat(saved: Run, wanted: Run) -> str | None:
     """Why the saved records cannot be trusted, although the headers agree. None if they can."""
     if saved.format < wanted.format:
-        return EARLIER_RULES
+        return "an earlier robustkit measured its rows, by other rules"
     if older := differing_versions(saved.versions, wanted.versions):
         return f"its rows were measured with {listing(older)}"
     if saved.is_pinned and wanted.is_pinned:

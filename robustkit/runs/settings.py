@@ -7,6 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 
+def flag_of(option: str) -> str:
+    """An option as the command line spells it."""
+    return f"--{option.replace('_', '-')}"
+
+
 def split_names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
@@ -43,6 +48,11 @@ class Settings(BaseModel):
 
     group: ClassVar[str]
     """The heading that a class's own options stand under in `--help`."""
+
+    @property
+    def task(self) -> str:
+        """The name of the run's task in `tasks`."""
+        return "classifier"
 
 
 def _text_encoding(name: str) -> str:
@@ -185,6 +195,15 @@ class DecisionSettings(ServerSettings, ModelSettings):
         "What a function or a server returns: logits, probabilities, multilabel or labels. "
         "Default: inferred from a trial call.",
     )
+
+    @property
+    def task(self) -> str:
+        return "detector" if self.positive else super().task
+
+    @property
+    def is_thresholded(self) -> bool:
+        """Whether the answer is other than the likeliest class."""
+        return bool(self.positive or self.threshold)
 
 
 class VictimSettings(DecisionSettings):

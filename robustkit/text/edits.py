@@ -228,3 +228,19 @@ def _limit_cache(variant: Variant) -> None:
     if len(_cached) > _CACHED_VARIANTS and (oldest := _cached.popleft()()):
         for name in ("fields", "positions", "_whole_words"):
             oldest.__dict__.pop(name, None)
+
+
+class Padding(NamedTuple):
+    """What is put before and after the first text of a row."""
+
+    before: str
+    after: str
+
+    @property
+    def characters(self) -> int:
+        return len(self.before) + len(self.after)
+
+    def around(self, text: Text) -> Variant:
+        places = ((0, self.before), (len(text.fields[0]), self.after))
+        edits = (Edit(0, at, at, "", new, "overflow") for at, new in places if new)
+        return Variant(text, tuple(edits))

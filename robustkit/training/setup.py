@@ -34,8 +34,8 @@ class TrainingSetup(NamedTuple):
     """Ordinary fine-tuning."""
     run: TrainRun
     had_head: bool
-    detector: "Thresholded | None" = None
-    """The model behind `--positive` and `--threshold`."""
+    victim: Model
+    """The model behind its thresholds, if it has any."""
 
 
 def settable(model: Any) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def setup_training(
     from robustkit.training.task import needs_balance
 
     def thresholded(model: Model) -> Thresholded | None:
-        if not (decision and (decision.positive or decision.threshold)):
+        if not (decision and decision.is_thresholded):
             return None
         return Thresholded(model, decision.threshold, decision.positive)
 
@@ -132,7 +132,7 @@ def setup_training(
         task = kind(classifier, splits)
     if run.schedule.balance:
         task.balance()
-    return TrainingSetup(task, run, had_head, detector)
+    return TrainingSetup(task, run, had_head, detector or classifier)
 
 
 def _may_have_seen_dev(source: str | None, run: TrainRun) -> bool:

@@ -10,7 +10,7 @@ import pytest
 import robustkit
 from robustkit import InputError
 from robustkit.attacks.running.plan import plan_attack
-from robustkit.tasks.detector.sample import DetectorSampler
+from robustkit.tasks.detector.bound import BoundDetector
 from tests import toys
 from tests.serving import mocks
 
@@ -39,7 +39,7 @@ def earlier(detect, monkeypatch):
 
     def run(*arguments, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(DetectorSampler, "take", lambda *arguments: [])
+            patch.setattr(BoundDetector, "sample", lambda *arguments: [])
             return detect(*arguments, **options)
 
     return run

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import robustkit
-from robustkit.runs.attack.imbalance import rare_classes
+from robustkit.runs.attack.counts import rare_classes
 from tests import toys
 
 SWAPS = toys.recipe({"prize": ["award"]})

@@ -1,13 +1,18 @@
 """Rules about the source as a whole."""
 
 import ast
+import inspect
+import re
 from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
+from typing import get_args
 
 import grimp
+import pytest
 
 import robustkit
+from robustkit.runs import settings
 
 
 def test_no_class_name_is_used_for_two_things():
@@ -25,3 +30,56 @@ def test_there_is_no_import_cycle():
     graph = grimp.build_graph("robustkit", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert set(TopologicalSorter(imports).static_order()) == graph.modules
+
+
+def conditions(tree):
+    """Every expression whose truth the code tests."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.If(test=test) | ast.IfExp(test=test) | ast.While(test=test):
+                yield test
+            case ast.UnaryOp(op=ast.Not(), operand=test) | ast.Call(ast.Name("bool"), [test]):
+                yield test
+            case ast.BoolOp(values=tests) | ast.comprehension(ifs=tests):
+                yield from tests
+            case ast.Compare(comparators=tests):
+                yield from (each for each in tests if isinstance(each, ast.Constant))
+
+
+def test_few_files_ask_whether_a_run_is_a_detectors():
+    """The rest ask the run's task, so that another task needs no change to them."""
+    source = Path(robustkit.__file__).parent
+    is_asking = re.compile(
+        r"(\w+\.)*_?(positive|(is_|for_)?detector)|'detector'|.*\('positive'.*\)"
+    )
+    asking = {
+        str(path.relative_to(source))
+        for path in source.rglob("*.py")
+        if any(
+            is_asking.fullmatch(ast.unparse(c)) for c in conditions(ast.parse(path.read_bytes()))
+        )
+    }
+    assert "runs/settings.py" in asking
+    assert len({path for path in asking if not path.startswith("tasks/")}) <= 8, sorted(asking)
+
+
+@pytest.mark.parametrize(
+    ("verb", "kind"),
+    [
+        ("attack", settings.AttackSettings),
+        ("audit", settings.AuditSettings),
+        ("certify", settings.CertifySettings),
+        ("harden", settings.HardenSettings),
+        ("judge", settings.JudgeSettings),
+        ("probe", settings.ProbeSettings),
+        ("train", settings.TrainSettings),
+        ("verify", settings.VictimSettings),
+    ],
+)
+def test_a_verbs_typed_options_are_those_that_it_takes(verb, kind):
+    parameters = inspect.signature(getattr(robustkit, verb)).parameters
+    (typed,) = get_args(parameters["options"].annotation)
+    taken = {*kind.model_fields, *(["redact"] if verb == "verify" else [])} - parameters.keys()
+    if verb == "audit":
+        taken -= set(settings.NOT_FOR_AUDITS)
+    assert set(typed.__annotations__) == taken

@@ -4,7 +4,8 @@ import pytest
 
 import robustkit
 from robustkit.reports import classes
-from robustkit.runs.attack.thresholds import best_within, operating_points
+from robustkit.reports.pages.breakdowns import _best_within
+from robustkit.tasks.detector.thresholds import operating_points
 from tests import toys
 from tests.reports.pages import commands_of, page_of, written
 
@@ -44,7 +45,7 @@ def test_each_threshold_counts_the_saved_scores(detected):
         (0.2, 3, 3),
         (0.1, 4, 3),
     ]
-    assert [best_within(points, most).threshold for most in (0, 0.25)] == [0.8, 0.6]
+    assert [_best_within(points, most).threshold for most in (0, 0.25)] == [0.8, 0.6]
     for point in points:
         found = detected(threshold=point.threshold).summary
         assert (found.false_positive_rate, found.recall) == point[1:]

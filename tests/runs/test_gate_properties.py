@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 import robustkit
 from robustkit.attacks import Cap, Threat
-from robustkit.auditing.run import AuditSession
+from robustkit.auditing.auditor import AuditSession
 from tests.toys import Table, tiny
 
 WORDS = ["aa", "bb", "cc", "dd", "ee", "ff", "it", "so"]

@@ -1,21 +1,22 @@
 """Runs every recipe of a run on one row of data, and makes the row's record."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from robustkit.attacks.engine.recipe import Recipe, SearchResult
 from robustkit.attacks.engine.referee import AttackInstance, Limits
 from robustkit.attacks.engine.victim import Answers, Victim
-from robustkit.attacks.goals import Margin, evading, targeted, untargeted
+from robustkit.attacks.goals import Margin, Predict
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
 from robustkit.core.errors import describe, exit_attempt, row_error
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.data.dataset import Row
+from robustkit.inputs.task import BoundTask
 from robustkit.models.base import Ability, Model, NotALabel
 from robustkit.models.logits import Array
 from robustkit.runs.attack.evidence import worst
-from robustkit.runs.attack.records import NO_LABEL, NOT_POSITIVE, AttackRow, Outcome
+from robustkit.runs.attack.records import AttackRow, Outcome, Skip
 from robustkit.text import Text, Variant
 from robustkit.text.kinds import KINDS, Kinds
 from robustkit.text.languages import LanguageCheck
@@ -26,20 +27,19 @@ from robustkit.text.words import is_too_long
 class AttackRunner:
     """`classes` maps each label, as the data writes it, to its class, or to None for no label."""
 
-    model: Model
+    task: BoundTask
     victim: Victim
     recipes: Sequence[Recipe]
     limits: Limits
     classes: Mapping[str, int | None]
-    target: int | None
     seed: int
     language: LanguageCheck
     judge: Judge | None = None
-    positive: Collection[int] = ()
-    """A detector's classes. Only their rows are attacked, and any of them is a right answer."""
-    summed: bool = False
-    """Whether a threshold applies to the sum of several positive classes."""
     kinds: Kinds = KINDS
+
+    @property
+    def model(self) -> Model:
+        return self.task.model
 
     def attack(self, row: Row) -> Steps[AttackRow]:
         """Every row gets a record, even one that raises an error."""
@@ -53,10 +53,9 @@ class AttackRunner:
         )
         answers = Answers(self.victim)
         replies = answers.non_labels
-        if not row.has_text:
-            record.reason = "no text"
-        elif row.label is not None and label is None:
-            record.reason = NO_LABEL
+        if not row.has_text or (row.label is not None and label is None):
+            record.skip = Skip.NO_LABEL if row.has_text else Skip.NO_TEXT
+            record.reason = record.skip.reason
         else:
             try:
                 yield from self._fill(record, Text(row.fields), label, answers)
@@ -74,28 +73,26 @@ class AttackRunner:
     def _fill(
         self, record: AttackRow, text: Text, label: int | None, answers: Answers
     ) -> Steps[None]:
-        if self.positive and label is not None and label not in self.positive:
+        skip = None if label is None else self.task.skip(label)
+        if skip is Skip.NEGATIVE:
             clean = yield from self.victim.as_served(answers, Variant(text))
             record.prediction_before, record.scores_before = self._read(clean)
-        elif label is None or label != self.target:
+        elif skip is not Skip.TARGET:
             clean = yield from answers.of_original(Variant(text))
             record.prediction_before, record.scores_before = self._read(clean)
             label = int(clean.argmax()) if label is None else label
             record.label = self.model.classes[label]
-        if label == self.target:
-            record.reason = "the label is the target"
-            return
-        if self.positive and label not in self.positive:
-            record.reason = NOT_POSITIVE
+        assert label is not None
+        if skip := self.task.skip(label):
+            record.skip, record.reason = skip, skip.reason
             return
         instance = self._instance(record, text, label, answers)
         record.words = len(instance.positions)
-        right = self.positive or [label]
-        goal = evading(right, len(clean))
-        clean = yield from self.victim.settle(answers, Variant(text), goal, clean)
+        right = self.task.right(label)
+        clean = yield from self.victim.settle(answers, Variant(text), Predict(~right), clean)
         record.prediction_before, record.scores_before = self._read(clean)
-        if clean.argmax() not in right or answers.undecided:
-            record.outcome = Outcome.UNDECIDED if clean.argmax() in right else Outcome.WRONG
+        if not right[clean.argmax()] or answers.undecided:
+            record.outcome = Outcome.UNDECIDED if right[clean.argmax()] else Outcome.WRONG
             return
         results = []
         for recipe in self.recipes:
@@ -110,11 +107,7 @@ class AttackRunner:
         self, record: AttackRow, text: Text, label: int, answers: Answers
     ) -> AttackInstance:
         """Describe the row for the recipes, and note in its record what rules out a proof."""
-        count = len(self.model.classes)
-        goal = evading(self.positive, count) if self.positive else untargeted(label, count)
-        if self.summed:  # log-odds would also reward moving probability within the sum
-            goal = Margin(goal.wanted)
-        goal = goal if self.target is None else targeted(self.target, count)
+        goal = (Margin if self.task.by_margin else Predict)(self.task.wanted(label))
         edited = [s for at, s in enumerate(text.fields) if self.limits.field in (None, at)]
         visible = self.model.visible(text.fields)
         record.truncated = any(word.end > visible[word.field] for word in text.words)

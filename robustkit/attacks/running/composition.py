@@ -12,20 +12,13 @@ from robustkit.attacks.parts import Part
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.textattack import PREFIX, textattack_recipe
-from robustkit.attacks.threats import (
-    DEFAULT,
-    DEFAULT_FOR_DETECTORS,
-    THREATS,
-    Threat,
-    listed,
-    threat_named,
-    union,
-)
+from robustkit.attacks.threats import THREATS, Threat, listed, threat_named, union
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own
 from robustkit.data.synonyms import read_synonyms
 from robustkit.inputs import options as opt
 from robustkit.runs.attack.records import OTHER_EDITS, ThreatInfo
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names
 from robustkit.text.kinds import Kind
 
@@ -125,7 +118,7 @@ def named_threat(options: dict[str, Any]) -> dict[str, Any]:
 def threat_builders(settings: ThreatSettings, given: Any) -> dict[str, Callable[..., Threat]]:
     """The function that builds each member of the run's threat, under the name that `--set` uses.
     `--synonyms` takes the place of the members that swap words."""
-    default = DEFAULT_FOR_DETECTORS if getattr(settings, "positive", None) else DEFAULT
+    default = ",".join(task_type(settings).threats)
     asked = _asked(given) or _asked("synonym" if settings.synonyms else default)
     named = {each: threat_named(each) for each in asked if isinstance(each, str)}
     own = [each for each in asked if isinstance(each, Threat)]

@@ -62,7 +62,7 @@ def run_worker(
     header, indices = group.broadcast()
     run = AttackRun.model_validate_json(header)
     if changes := differences(run, plan.new_header()):
-        raise InputError(f"It differs from the first process: {'; '.join(changes)}.")
+        raise InputError(f"It differs from the first process: {'; '.join(map(str, changes))}.")
     by_index = {row.index: row for row in plan.rows}
     if indices:
         with suppress(StochasticModelDetected):  # the main process then starts again alone

@@ -1,7 +1,7 @@
 """The step before the rows: setting some aside, and fitting each `FittedSearch` on them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -11,14 +11,14 @@ import numpy as np
 from robustkit.attacks.constraints import most_added
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.victim import Victim
-from robustkit.attacks.goals import Predict, evading, targeted
+from robustkit.attacks.goals import Predict
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.searches.fitted import FittedSearch, Fitting
 from robustkit.core.errors import InputError, RobustkitError, count, describe
 from robustkit.data.dataset import Dataset, Row
 from robustkit.inputs import options as opt
-from robustkit.models import Model
+from robustkit.inputs.task import BoundTask
 from robustkit.models.base import NotALabel
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import AttackRun, Fitted
@@ -31,11 +31,9 @@ _AIMS = 2  # classes that an attack is fitted for, if the run names none
 class SetAside(NamedTuple):
     """The rows to fit on, and their run's goal. `classes` maps the data's labels to the model's."""
 
-    model: Model
+    task: BoundTask
     rows: Sequence[Row]
     classes: Mapping[str, int | None]
-    target: int | None
-    positive: Collection[int]
     field: int | None
 
 
@@ -79,7 +77,7 @@ def set_aside(
 def fitted_recipes(
     recipes: Sequence[Recipe],
     saved: dict[str, Fitted],
-    task: SetAside,
+    aside: SetAside,
     victim: Victim,
     scheduler: Scheduler,
 ) -> Iterator[Recipe]:
@@ -91,13 +89,13 @@ def fitted_recipes(
         if search.value is not None:
             saved[recipe.name] = Fitted(value=search.value)
         elif recipe.name not in saved:
-            own = task._replace(rows=task.rows[: search.rows])
+            own = aside._replace(rows=aside.rows[: search.rows])
             saved[recipe.name] = _fit(recipe, search, own, victim, scheduler)
         yield replace(recipe, search=search.with_value(saved[recipe.name].value))
 
 
 def _fit(
-    recipe: Recipe, search: FittedSearch, task: SetAside, victim: Victim, scheduler: Scheduler
+    recipe: Recipe, search: FittedSearch, aside: SetAside, victim: Victim, scheduler: Scheduler
 ) -> Fitted:
     """Fit a string for each aim, and keep the one that flips most of the rows set aside."""
 
@@ -113,9 +111,9 @@ def _fit(
         return sum(each > 0 for each in (yield from fitting.score(texts)))
 
     try:
-        (fittings,) = scheduler.run([_fittings(recipe, task, victim)])
+        (fittings,) = scheduler.run([_fittings(recipe, aside, victim)])
         values = list(scheduler.run(map(fit, fittings)))
-        queries = len(task.rows) + sum(fitting.queries for fitting in fittings)
+        queries = len(aside.rows) + sum(fitting.queries for fitting in fittings)
         counts = list(scheduler.run(map(flips, fittings, values))) if len(values) > 1 else [0]
     except RobustkitError:
         raise
@@ -124,51 +122,50 @@ def _fit(
     best = counts.index(max(counts))
     return Fitted(
         value=values[best],
-        aim=tuple(task.model.classes[i] for i in np.flatnonzero(fittings[best].goal.wanted)),
-        fitted_on=tuple(sorted(row.index for row in task.rows)),
+        aim=tuple(aside.task.model.classes[i] for i in np.flatnonzero(fittings[best].goal.wanted)),
+        fitted_on=tuple(sorted(row.index for row in aside.rows)),
         queries=queries,
     )
 
 
-def _fittings(recipe: Recipe, task: SetAside, victim: Victim) -> Steps[list[Fitting]]:
-    model = task.model
-    found = yield from victim.search.ask_tolerating(NotALabel, [row.fields for row in task.rows])
-    usable = [(r, x) for r, x in zip(task.rows, found, strict=True) if not isinstance(x, NotALabel)]
-    task = task._replace(rows=[row for row, _ in usable])
+def _fittings(recipe: Recipe, aside: SetAside, victim: Victim) -> Steps[list[Fitting]]:
+    model = aside.task.model
+    found = yield from victim.search.ask_tolerating(NotALabel, [row.fields for row in aside.rows])
+    usable = [
+        (r, x) for r, x in zip(aside.rows, found, strict=True) if not isinstance(x, NotALabel)
+    ]
+    aside = aside._replace(rows=[row for row, _ in usable])
     outputs = np.array([logits for _, logits in usable]).reshape(-1, len(model.classes))
     answers = outputs.argmax(axis=1).tolist()
     labels = [
-        answer if row.label is None else task.classes[row.label]
-        for row, answer in zip(task.rows, answers, strict=True)
+        answer if row.label is None else aside.classes[row.label]
+        for row, answer in zip(aside.rows, answers, strict=True)
     ]
     right = [
         index
         for index, (label, answer) in enumerate(zip(labels, answers, strict=True))
-        if (answer in task.positive if task.positive else answer == label != task.target)
+        if label is not None and not aside.task.skip(label) and aside.task.right(label)[answer]
     ]
     if not right:
         raise InputError(
-            f"{recipe.name} cannot be fitted: of the {count(len(task.rows), 'row')} set aside for "
+            f"{recipe.name} cannot be fitted: of the {count(len(aside.rows), 'row')} set aside for "
             "it, the model classifies none correctly that it could attack. Check --labels."
         )
-    examples = [(row.fields, label) for row, label in zip(task.rows, labels, strict=True)]
-    field, max_added = task.field or 0, most_added(recipe.constraints)
+    examples = [(row.fields, label) for row, label in zip(aside.rows, labels, strict=True)]
+    field, max_added = aside.field or 0, most_added(recipe.constraints)
     fittings = []
-    for goal in _goals(task, outputs[right]):
-        texts = [Text(task.rows[i].fields) for i in right if not goal.wanted[answers[i]]]
+    for goal in _goals(aside, outputs[right]):
+        texts = [Text(aside.rows[i].fields) for i in right if not goal.wanted[answers[i]]]
         fittings.append(Fitting(victim, goal, texts, examples, field, max_added))
     return fittings
 
 
-def _goals(task: SetAside, outputs: Array) -> list[Predict]:
+def _goals(aside: SetAside, outputs: Array) -> list[Predict]:
     """One string can lead only one way. Without an aim, try the commonest runners-up."""
-    classes = len(task.model.classes)
-    if task.positive:
-        return [evading(task.positive, classes)]
-    if task.target is not None:
-        return [targeted(task.target, classes)]
+    if (aim := aside.task.aim) is not None:
+        return [Predict(aim)]
     runners_up = Counter(np.argsort(-outputs, axis=1, kind="stable")[:, 1].tolist())
-    return [targeted(aim, classes) for aim, _ in runners_up.most_common(_AIMS)]
+    return [Predict(aside.task.mask([index])) for index, _ in runners_up.most_common(_AIMS)]
 
 
 def saved_searches(run: AttackRun) -> dict[str, FittedSearch]:

@@ -13,7 +13,6 @@ from robustkit.attacks.engine.candidates import candidates_of
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.padding import find_overflow
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.running.composition import compose
 from robustkit.attacks.running.fitting import SetAside, set_aside, unfitted
@@ -21,12 +20,11 @@ from robustkit.attacks.running.resources import examples, prepare_recipes, read_
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
-from robustkit.core.errors import InputError, listing
+from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource, Row, fingerprint_rows
 from robustkit.inputs.sources import (
     batch_size,
-    classes_of,
     data_info,
     model_info,
     model_source,
@@ -37,14 +35,13 @@ from robustkit.inputs.sources import (
     trial_texts,
     versions,
 )
+from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.sources import adapter_versions
 from robustkit.models.stochastic import check_determinism
-from robustkit.models.wrappers.threshold import index_of, labels_of
-from robustkit.runs.attack.records import REVISION, AttackFingerprints, AttackRun, JudgeInfo
-from robustkit.runs.settings import AttackSettings
-from robustkit.tasks.detector.sample import DetectorSampler, positive_classes
+from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.attack.task import task_type
 from robustkit.text import Text
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import Fields
@@ -70,10 +67,7 @@ class AttackPlan:
     """A few of the rows' texts, to try the model on."""
     classes: Mapping[str, int | None]
     """The class of each label, as the data writes it."""
-    target: int | None
-    positive: tuple[int, ...]
-    summed: bool
-    """Whether a threshold applies to the sum of several positive classes."""
+    task: BoundTask
     set_aside: SetAside
     judge: Judge | None
     language: LanguageCheck
@@ -91,15 +85,14 @@ def plan_attack(
     data: DataSource,
     options: dict[str, Any],
     shown: bool = False,
-    sampler: DetectorSampler | None = None,
+    task: BoundTask | None = None,
 ) -> AttackPlan:
     """The cheap checks come first, so that a mistake is reported before the model loads.
 
-    `shown` says whether to show progress. Plans that are given one `sampler` get the same rows.
+    `shown` says whether to show progress. Plans that are given one `task` get the same rows.
     """
     settings, recipes, threat, judge, untried, custom, plugins, given, kinds = compose(options)
-    if settings.positive and settings.target:
-        raise InputError("--positive has its own goal, that nothing fires. Leave out --target.")
+    task_type(settings).check(settings)
     dataset = read_rows(data, settings)
     field = None if settings.edit_column is None else dataset.field(settings.edit_column)
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
@@ -113,40 +106,23 @@ def plan_attack(
         model.require(recipe.search.needs, by=recipe.name)
     if model.traits.is_served:
         recipes = list(map(_with_small_budget, recipes))
-    classes = classes_of(dataset, model, settings)
-    target = (
-        None if settings.target is None else index_of(settings.target, model.classes, "--target")
-    )
-    positive = positive_classes(settings.positive, model)
-    if positive and classes and not set(positive) & set(classes.values()):
-        raise InputError(
-            f"No row of {dataset.table.name} has a --positive label: {listing(settings.positive)}."
-        )
-    sampler = sampler or DetectorSampler(settings, shown)
-    if balanced := sampler.take(dataset, model, classes, samples):
+    task = task or bind_task(settings, model, shown)
+    classes = task.labels_of(dataset)
+    task.check(classes.values(), f"row of {dataset.table.name}")
+    if balanced := task.sample(dataset, classes, samples):
         rows, samples = balanced, trial_texts(dataset, balanced)
-
-    def is_attacked(row: Row) -> bool:
-        if row.label is None:
-            return True
-        label = classes[row.label]
-        return label in positive if positive else label not in (None, target)
-
+    is_attacked = partial(task.is_attacked, labels=classes)
     rows, for_fitting = set_aside(recipes, dataset, rows, is_attacked, settings.sample_seed)
-    sampled, negatives = rows, sampler.more_negatives(dataset, model, classes)
-    rows = [*sampled, *negatives[: sampler.affordable(model, settings.budget or SERVED_BUDGET)]]
+    negatives, affordable = task.more_rows(dataset, classes, settings.budget or SERVED_BUDGET)
+    sampled, rows = rows, [*rows, *negatives[:affordable]]
     refuse_rows_past_limit(model, dataset, [*rows, *for_fitting])
     trial = check_determinism(model, samples)
-    if positive and sampler.overflow is None:
-        texts = (row.fields for row in rows if row.has_text and is_attacked(row))
-        sampler.overflow = find_overflow(
-            model, texts, inputs.language, positive, settings.max_added
-        )
-    padding, padding_trial = sampler.overflow or (None, None)
+    attacked = (row.fields for row in rows if row.has_text and is_attacked(row))
+    padding, padding_trial = task.overflow(attacked, inputs.language)
     resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, padding)
     resources.trial_outputs = list(trial.outputs)
     resources.examples = partial(examples, dataset, classes)
-    resources.for_detector = bool(positive)
+    resources.adds_words_of_other_classes = task.adds_words_of_other_classes
     prepare_recipes(recipes, resources, settings)
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
     helpers = [*resources.checkpoints(), *(judged_by.models if judged_by else [])]
@@ -156,7 +132,6 @@ def plan_attack(
 
     edit_sets = sorted({recipe.edit_set(limits.cap) for recipe in recipes})
     run = AttackRun(
-        revision=REVISION,
         model=model_info(source, model, trial.is_stochastic),
         data=data_info(data, dataset, len(rows), classes, model.classes, bool(balanced)),
         language=inputs.language,
@@ -169,7 +144,7 @@ def plan_attack(
         untried=untried,
         plugin_kinds=kinds,
         custom_parts=bool(custom),
-        positive=tuple(model.classes[index] for index in positive),
+        positive=tuple(model.classes[index] for index in task.positive),
         overflow=padding.characters if padding else None,
         padding=padding_trial,
         resources=resources.used,
@@ -193,10 +168,8 @@ def plan_attack(
         rows=tuple(rows),
         samples=tuple(samples),
         classes=MappingProxyType(classes),
-        target=target,
-        positive=tuple(positive),
-        summed=_sums_positives(settings, model, positive),
-        set_aside=SetAside(model, for_fitting, classes, target, positive, field),
+        task=task,
+        set_aside=SetAside(task, for_fitting, classes, field),
         judge=judge,
         language=resources.language_check(inputs.script),
         batch_size=batch_size(settings, model),
@@ -209,13 +182,6 @@ def plan_attack(
 def _with_small_budget(recipe: Recipe) -> Recipe:
     threats = len(recipe.space.members()) if recipe.space and recipe.search.by_member else 1
     return replace(recipe, budget=min(recipe.budget or sys.maxsize, SERVED_BUDGET * threats))
-
-
-def _sums_positives(settings: AttackSettings, model: Model, positive: Sequence[int]) -> bool:
-    if model.multilabel_classes:
-        return False
-    keys = (labels_of(key, model.classes) for key in settings.threshold if key)
-    return any(len(labels) > 1 and labels[0] in positive for labels in keys)
 
 
 def _custom_candidates(

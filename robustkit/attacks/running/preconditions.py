@@ -8,10 +8,13 @@ from robustkit.core.errors import InputError, count, listing
 from robustkit.data.columns import option
 from robustkit.data.dataset import Row
 from robustkit.runs.attack.baseline import can_get_worse
-from robustkit.runs.attack.records import AttackRow, AttackRun, Outcome
+from robustkit.runs.attack.records import AttackRow, AttackRun, Measure, Outcome
 from robustkit.runs.attack.summary import AttackFolder
+from robustkit.runs.attack.task import task_of, task_type
 from robustkit.runs.folder import RunFolder
+from robustkit.runs.migrations import lacks_for_baseline
 from robustkit.runs.session import differing_versions
+from robustkit.runs.settings import flag_of
 
 _COMPARED = (
     *("limit", "sample_seed", "positive", "target", "attack", "threat", "synonyms", "budget"),
@@ -29,7 +32,8 @@ def check_gates(
         raise InputError(
             f"--fail-under tests robust accuracy, which {lacking} does not have. Use --baseline."
         )
-    if settings.max_fpr is not None and not (run.positive and run.data.label_column):
+    has_rate = Measure.FALSE_POSITIVE_RATE in task_type(settings).costs and run.data.label_column
+    if settings.max_fpr is not None and not has_rate:
         raise InputError("--max-fpr needs --positive, and data with labels.")
     if settings.baseline is None:
         return None
@@ -48,8 +52,8 @@ def _options_of(saved: AttackRun, run: AttackRun) -> str:
     theirs, ours = (each.settings.model_dump(mode="json") for each in (saved, run))
     said = []
     for name in (name for name in _COMPARED if theirs[name] != ours[name]):
-        flag = "--parts" if name == "attack" and run.kind == "audit" else f"--{name}"
-        flag, value = flag.replace("_", "-"), theirs[name]
+        flag = "--parts" if name == "attack" and run.kind == "audit" else flag_of(name)
+        value = theirs[name]
         values = value if isinstance(value, list) else [] if value is None else [str(value)]
         said.append(option(flag, values) if values else f"no {flag}")
     return f" Unlike this run, it had {', '.join(said)}." if said else ""
@@ -59,14 +63,12 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
     saved = baseline.header()
     if saved.status != "finished":
         return "is unfinished. Resume it first."
-    if _goal(saved) != _goal(run):  # before the rows, since a detector's follow from its goal
-        return f"has another goal: {_goal(saved)}, not {_goal(run)}. Run both with the same."
+    task = task_of(run)
+    if (goal := task_of(saved).goal) != task.goal:  # before the rows, which may follow from it
+        return f"has another goal: {goal}, not {task.goal}. Run both with the same."
     if not _same_rows(run, rows, saved, baseline):
-        if run.data.balanced and not saved.data.balanced and saved.data.sampled < saved.data.rows:
-            return (
-                "is on other rows: its --limit counted all rows, and --limit now counts the "
-                "positive ones. Make a new baseline."
-            )
+        if saved.data.balanced != run.data.balanced and (why := task.why_other_rows(saved)):
+            return f"is on other rows: {why}. Make a new baseline."
         sample = f"--sample-seed {saved.settings.sample_seed}"
         sample = f"--limit {saved.settings.limit} {sample}" if saved.settings.limit else "every row"
         return f"is on other rows. Give the same data ({saved.data.name}), with {sample}."
@@ -106,13 +108,8 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         )
     if "constant_answer" in flags:
         return "has the flag constant_answer, so it is no measure of a model. Clear that first."
-    if saved.padding is None and not saved.overflow and run.padding and run.padding.hidden:
-        return (
-            "is from an earlier robustkit, which did not try the padding that hides texts from "
-            "this detector. Make a new baseline."
-        )
-    if saved.lacks_evidence and saved.model.random:
-        return "is from an earlier robustkit, which saved only its model's votes. Make it again."
+    if lack := lacks_for_baseline(saved, run):
+        return f"is from an earlier robustkit, which {lack}. Make a new baseline."
     if not can_get_worse(baseline.rows()):
         return (
             "holds on too few rows for any model to do clearly worse under attack. Make the "
@@ -149,17 +146,13 @@ def _unseen_change(saved: AttackRun, run: AttackRun) -> str:
     """Name what changed the edits, where their description stays the same."""
     for name in ("max_added", "protect"):
         if getattr(saved.settings, name) != getattr(run.settings, name):
-            return f"with another --{name.replace('_', '-')}"
+            return f"with another {flag_of(name)}"
     return "with other candidates, --set or columns"
 
 
 def _edits(run: AttackRun) -> str:
     threat, own = run.threat, run.attacks_with_own_edits
     named = [threat.described()] if threat else []
-    return " and ".join([*named, *[f"the edits of {' + '.join(own)}"] * bool(own)])
-
-
-def _goal(run: AttackRun) -> str:
-    if run.positive:
-        return f"to silence {', '.join(sorted(run.positive)).casefold()}"
-    return f"the target {run.settings.target.casefold()}" if run.settings.target else "any flip"
+    if own:
+        named.append(f"the edits of {' + '.join(own)}")
+    return " and ".join(named)

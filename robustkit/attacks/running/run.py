@@ -1,4 +1,4 @@
-"""The `attack` verb."""
+"""Running an attack on every row of its plan."""
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from robustkit.api.redaction import redactable
-from robustkit.api.results import AttackResult
 from robustkit.attacks.engine.confirmation import (
     ExactVictim,
     SampledVictim,
@@ -27,56 +25,23 @@ from robustkit.core.progress import Progress, announce, log_progress
 from robustkit.data.dataset import DataSource, Row
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import limit_texts, metered
-from robustkit.inputs.sources import data_source
 from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 
 
-@redactable
-def attack(
-    model: Any,
-    data: DataSource | None = None,
-    *,
-    text: str | Sequence[str] | None = None,
-    out: opt.PathLike | None = None,
-    fresh: bool = False,
-    config: opt.PathLike | None = None,
-    progress: bool = True,
-    **options: Any,
-) -> AttackResult:
-    """Attack a classifier on each row of the data, and save the run. The same call resumes it.
-
-    Args:
-        model: A hub name, a folder, a URL, `"file.py:name"`, a function from a list of texts to
-            scores, a `Model`, or anything else that `load_model` takes.
-        data: A data file, a DataFrame, or a list of strings, of dicts or of `(text, label)` tuples.
-        text: One text, or the two of a pair, in place of `data`.
-        out: The run folder. The default is under `./runs`, and follows from the other arguments.
-        fresh: Discard the run that the folder holds.
-        config: A TOML file of options. Those given here override it.
-        progress: Show progress on stderr.
-        **options: The command line's options with underscores, such as `threat="typo"` or
-            `limit=200`. `attack` also takes `Recipe` objects, and `threat` takes `Threat` objects.
-
-    Returns:
-        The saved run. A missed gate raises nothing, so read `result.summary.passed`.
-
-    Raises:
-        InputError: For input that cannot be used, before anything is written.
-        StoppedEarly: If `max_queries` is reached or the server fails. The rows so far are saved.
-    """
-    options = opt.gather(config, options | {"out": out})
-    out = options.pop("out", None)
-    announce("Reading the data and loading the model…", shown=progress)
-    with metered(ATTACK.kind, model, data, options, out, not fresh, progress):
-        plan = plan_attack(model, data_source(data, text), options, progress)
+def attack_data(model: Any, data: DataSource, call: opt.Call) -> AttackFolder:
+    """Plan an attack, and run it in a folder of its own."""
+    call.announce_loading()
+    with metered(ATTACK.kind, model, data, call):
+        plan = plan_attack(model, data, call.options, call.shown)
         run = plan.new_header()
-        folder = AttackFolder(own_folder(out, run, plan, ATTACK), ATTACK)
-        return run_attack(AttackSession(folder, run, fresh, progress, plan))
+        folder = AttackFolder(own_folder(call.out, run, plan, ATTACK), ATTACK)
+        run_attack(AttackSession(folder, run, call.fresh, call.shown, plan))
+    return folder
 
 
-def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
+def run_attack(session: AttackSession[AttackRun]) -> None:
     """Open the session, and attack the rows that its folder still lacks."""
     plan, run, group = session.plan, session.run, process_group()
     if not group.is_main_process:
@@ -96,7 +61,6 @@ def run_attack(session: AttackSession[AttackRun]) -> AttackResult:
         group.continue_alone()
         if baseline:
             run.comparison = compare(baseline, run, session.folder.rows())
-    return AttackResult(session.folder.path)
 
 
 def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
@@ -146,17 +110,14 @@ def _work(
     scheduler = Scheduler(plan.batch_size, on_pulse)
     recipes = list(fitted_recipes(plan.recipes, run.fitted, plan.set_aside, victim, scheduler))
     runner = AttackRunner(
-        plan.model,
+        plan.task,
         victim,
         recipes,
         plan.limits,
         plan.classes,
-        plan.target,
         run.settings.seed,
         plan.language,
         plan.judge,
-        plan.positive,
-        plan.summed,
         run.kinds,
     )
 

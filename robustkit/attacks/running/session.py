@@ -1,6 +1,6 @@
 """Resuming an attack, and telling whether a folder holds the same one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,8 +14,11 @@ from robustkit.inputs.sources import run_folder, same_scores
 from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun
+from robustkit.runs.attack.task import task_of
+from robustkit.runs.base import Aspect
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.session import EARLIER_RULES, RunSession, differences, first_free
+from robustkit.runs.migrations import changed_by_release
+from robustkit.runs.session import RunSession, differences, first_free
 from robustkit.text.words import Fields
 
 Header = TypeVar("Header", bound=AttackRun)
@@ -24,25 +27,18 @@ _SAME_VOTES = 0.5  # the share by which a stochastic model's votes may now favou
 _RANDOM_ROWS = 16  # few rows are checked, since each answer of such a model takes many samples
 _SERVED_ROWS = 50  # since each answer of a server is paid for
 
-_BUILT_IN_CHANGES = {f"{name} changed" for name in ("the edit set", "the recipe", "the judge")}
-
 
 def changes_since(
     folder: RunFolder[Any, AttackRow, Any], run: AttackRun, plan: AttackPlan
-) -> list[str]:
+) -> Sequence[object]:
     """How `run` differs from the one that the folder holds. Where no fingerprint can tell, the
     plan's model classifies the saved texts again."""
     saved = folder.header()
-    changes = differences(saved, run)
-    if saved.format < run.format and not (run.custom_parts or run.settings.synonyms):
-        # With the same options, these are the new release's changes. The run is measured again.
-        changes = [change for change in changes if change not in _BUILT_IN_CHANGES]
+    released = changed_by_release(saved, run)
+    changes = [each for each in differences(saved, run) if each.name not in released]
+    if [each.name for each in changes] == [Aspect.DATA]:
+        return [task_of(run).why_other_rows(saved) or changes[0]]
     if changes:
-        if changes == ["the data changed"] and run.data.balanced:
-            if not saved.data.balanced and saved.data.sampled < saved.data.rows:
-                return ["its --limit counted all rows, and --limit now counts the positive ones"]
-            if run.data.label_column is None:
-                return ["the data changed, or the rows on which the detector fires"]
         return changes
     if run.model.random and not saved.model.random:
         return ["the model is non-deterministic now"]
@@ -67,19 +63,21 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
     """The session of an attack, and the base of an audit's."""
 
     plan: AttackPlan
+    is_part: bool = False
+    """Whether it lies inside an audit, whose session has discarded what cannot be trusted."""
 
-    def changes(self, saved: Header) -> list[str]:
+    def changes(self, saved: Header) -> Sequence[object]:
         changes = changes_since(self.folder, self.run, self.plan)
         self.run.model.random = saved.model.random  # the trial may miss noise that a run has seen
         return changes
 
     def reason_to_repeat(self, saved: Header) -> str | None:
+        if self.is_part:
+            return None
         if self.run.has_other_candidates(saved):
             return "a space that you wrote offers other edits now"
         if reason := super().reason_to_repeat(saved):
             return reason
-        if saved.lacks_evidence:
-            return EARLIER_RULES
         is_same = (saved.padding, saved.overflow) == (self.run.padding, self.run.overflow)
         if not (is_same or self.run.model.random):
             return "its rows were attacked with other padding"

@@ -41,11 +41,11 @@ class NeutralWords:
     text with its class if it has one.
 
     A word that is typical of a class carries that label, as `gem` or `refund` does. Such words are
-    used only `for_detector`, since harmless words do not make a positive text harmless.
+    used only with `any_words`, for a task in which adding them changes no label.
     """
 
-    def __init__(self, examples: Iterable[tuple[Fields, int | None]], for_detector: bool) -> None:
-        self._for_detector = for_detector
+    def __init__(self, examples: Iterable[tuple[Fields, int | None]], any_words: bool) -> None:
+        self._any_words = any_words
         self._texts: Counter[int | None] = Counter()
         self._counts: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
         for fields, label in examples:
@@ -56,7 +56,7 @@ class NeutralWords:
         """The `count` words to try for the classes, commonest first. For a detector, they take
         turns with the words that are most typical of the classes."""
         scores = self._typicality(wanted)
-        if self._for_detector:
+        if self._any_words:
             typical = sorted((w for w in scores if scores[w] > 0), key=lambda w: -scores[w])
             words: Iterable[str] = chain.from_iterable(zip_longest(typical, _common_english()))
         else:
@@ -154,7 +154,7 @@ class GoodWords(Search):
         self._instructs = self.instructions
         if self.instructions is None:
             self._instructs = model.traits.is_prompted
-        vocabulary = NeutralWords(resources.examples(), resources.for_detector)
+        vocabulary = NeutralWords(resources.examples(), resources.adds_words_of_other_classes)
         self._toward = cache(partial(vocabulary.toward, count=self.candidates))
         # Two models may order their classes differently, and must still get one fingerprint.
         lists = sorted({tuple(self._toward((index,))) for index in range(len(model.classes))})

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from robustkit.api.results import AttackResult
-from robustkit.attacks.running.run import attack
+from robustkit.attacks.running.run import attack_data
 from robustkit.core.progress import log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.hardening.plan import HardenPlan
+from robustkit.inputs.options import Call
 from robustkit.inputs.sources import model_source, sampled_strings
 from robustkit.repair.standalone import SOURCE_FILE
 from robustkit.runs.attack.evidence import is_right, pair
+from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
@@ -31,8 +32,8 @@ from robustkit.training.splits import Splits
 class _Attacks(NamedTuple):
     """One model's two attacks."""
 
-    trained_on: AttackResult
-    unseen: AttackResult
+    trained_on: AttackFolder
+    unseen: AttackFolder
 
     def record(self) -> AttackedModel:
         own, unseen = map(_attacked_model, self)
@@ -79,7 +80,7 @@ class Evaluator:
     def _compared(self, before: _Attacks | None, after: _Attacks) -> BeforeAndAfter:
         first, second = before and before.trained_on, after.trained_on
         return BeforeAndAfter(
-            threat=second.run.threat,
+            threat=second.header().threat,
             before=before.record() if before else None,
             after=after.record(),
             clean=pair(first.rows(), second.rows(), is_right) if first else None,
@@ -110,17 +111,18 @@ class Evaluator:
             options["labels"] = self.splits.classes
         data, columns = self._data()
         options |= columns | {"limit": evaluation.rows, "budget": evaluation.budget} | deployed
-        options |= {"no_judge": True, "progress": self.shown}
+        options["no_judge"] = True
         limits = settings.model_dump(include=ThreatSettings.model_fields.keys() - {"synonyms"})
         log_progress(f"Attacking {called}.", self.shown)
-        own: dict[str, Any] = (
-            options | limits | {"threat": self.plan.threat, "out": self.out / name}
+
+        def attack(folder: str, edits: dict[str, Any]) -> AttackFolder:
+            call = Call.of(options | edits, None, self.out / folder, False, self.shown)
+            return attack_data(model, data, call)
+
+        return _Attacks(
+            attack(name, limits | {"threat": self.plan.threat}),
+            attack(name + UNSEEN, {"attack": self._unseen_attack()}),
         )
-        other: dict[str, Any] = options | {
-            "attack": self._unseen_attack(),
-            "out": self.out / (name + UNSEEN),
-        }
-        return _Attacks(attack(model, data, **own), attack(model, data, **other))
 
     def _data(self) -> tuple[DataSource, dict[str, Any]]:
         """The dev rows without those that are in DATA too, and the options that read them."""
@@ -138,6 +140,6 @@ class Evaluator:
         return rows, columns | FileSettings().model_dump()
 
 
-def _attacked_model(result: AttackResult) -> AttackedModel:
-    shared = {name: value for name, value in result.summary if name in AttackedModel.model_fields}
-    return AttackedModel(model=result.run.model.name, **shared)
+def _attacked_model(folder: AttackFolder) -> AttackedModel:
+    shared = {name: value for name, value in folder.summary() if name in AttackedModel.model_fields}
+    return AttackedModel(model=folder.header().model.name, **shared)

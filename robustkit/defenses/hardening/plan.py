@@ -8,7 +8,7 @@ from robustkit.attacks.running.composition import joined, named_threat, parts_of
 from robustkit.attacks.running.resources import read_unlabeled, wrong_language
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.threats import THREATS, Threat
-from robustkit.core.errors import InputError, count, listing
+from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.base import Defense, Kit
@@ -17,12 +17,13 @@ from robustkit.defenses.padded import Padded, window_tokens
 from robustkit.defenses.registry import DEFENSES
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import find_language, model_source
+from robustkit.inputs.task import BoundTask
 from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import Evaluation
 from robustkit.runs.settings import HardenSettings
-from robustkit.tasks.detector.sample import positive_classes
 from robustkit.text.languages import CHINESE
 from robustkit.text.words import Fields
 from robustkit.training.normalizer import with_clean_up
@@ -63,9 +64,8 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
     if unlabeled is not None and not stack.pretraining:
         raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
-    if settings.windows and not settings.positive:
-        raise InputError("--windows is for a detector. Name its labels with --positive.")
-    if stack.smoothing and (settings.positive or settings.threshold):
+    task_type(settings).check(settings)
+    if stack.smoothing and settings.is_thresholded:
         raise InputError(
             f"{stack.smoothing.name} predicts by a vote, to which no threshold applies. Leave out "
             "--positive and --threshold, or choose another defense."
@@ -88,7 +88,7 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
 
 
 def prepare_defenses(
-    plan: HardenPlan, setup: TrainingSetup, sources: RawSplits, repair: Repair
+    plan: HardenPlan, setup: TrainingSetup, task: BoundTask, sources: RawSplits, repair: Repair
 ) -> DefenseStack:
     """Prepare the tokenizer and each defense, and record a fingerprint of what they learn from."""
     settings, plain, run = plan.settings, setup.task, setup.run
@@ -99,17 +99,15 @@ def prepare_defenses(
         _unlabeled(plan, setup),
         plan.threat,
         resources,
+        task,
         settings.seed,
         settings.precision,
         run.notes,
         repair=repair,
-        detector=setup.detector,
-        positive=tuple(positive_classes(settings.positive, setup.detector or plain.model)),
         had_head=setup.had_head,
         is_smoothed=plan.stack.smoothing is not None,
     )
-    if kit.positive and not any(each.label in kit.positive for each in plain.splits.train):
-        raise InputError(f"No training row has a --positive label: {listing(settings.positive)}.")
+    task.check({each.label for each in plain.splits.train}, "training row")
     stack = _with_windows(plan, kit) if settings.windows else plan.stack
     if not (stack.is_plain or stack.smoothing or isinstance(plain.model, AdditiveModel)):
         _add_normalizer(kit)

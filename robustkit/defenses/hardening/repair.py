@@ -13,7 +13,7 @@ from robustkit.core.errors import InputError
 from robustkit.defenses.hardening.evaluate import Evaluator
 from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
 from robustkit.inputs.metering import limit_texts
-from robustkit.inputs.options import PathLike
+from robustkit.inputs.options import Call
 from robustkit.inputs.sources import (
     find_language,
     model_info,
@@ -21,6 +21,7 @@ from robustkit.inputs.sources import (
     setup_of,
     trial_texts,
 )
+from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.wrappers.threshold import window_words
 from robustkit.repair.changes import changed_words
@@ -32,7 +33,6 @@ from robustkit.runs.session import reason_to_repeat
 from robustkit.runs.stats import wilson
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import ENGLISH
-from robustkit.text.names import match_label
 from robustkit.text.words import Fields
 from robustkit.training.session import TrainingSession
 from robustkit.training.sources import RawSplits, make_splits
@@ -53,14 +53,15 @@ def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainR
 
 
 def save_fitted(
-    tables: Tables, repair: Repair, splits: Splits, session: TrainingSession[HardenRun]
+    tables: Tables,
+    repair: Repair,
+    splits: Splits,
+    task: BoundTask,
+    session: TrainingSession[HardenRun],
 ) -> None:
     """Write the repair's files, and record what it changes in rows that it was not fitted to."""
     run = session.run
-    positive = {match_label(label, splits.classes) for label in run.settings.positive}
-    if run.model.multi_label and run.settings.positive:
-        positive = set(range(1, len(splits.classes)))
-    rows = [each.fields for each in splits.dev if each.label not in positive]
+    rows = [each.fields for each in splits.dev if task.is_clean(each.label)]
     run.clean_changes = clean_changes(repair, rows, run.settings.redact)
     session.save_files(partial(save_repair, tables))
 
@@ -82,13 +83,7 @@ class _RepairSession(TrainingSession[HardenRun]):
 
 
 def repair_alone(
-    source: Any,
-    given: Model,
-    sources: RawSplits,
-    plan: HardenPlan,
-    out: PathLike | None,
-    fresh: bool,
-    shown: bool,
+    source: Any, given: Model, sources: RawSplits, plan: HardenPlan, call: Call
 ) -> Path:
     """Fit the repair, and with `--dev` attack the model with and without it. Return the folder."""
     settings = plan.settings
@@ -101,8 +96,8 @@ def repair_alone(
     model = load_model(given, threshold=settings.threshold, positive=settings.positive)
     model.prepare(trial_texts(sources.train, sources.train.rows), sources.train.labels())
     model.require({Ability.LABELS}, by="Measuring the repair")
-    heads = model.multilabel_classes if settings.positive else ()
-    splits, header = make_splits(sources, settings, model.classes, heads)
+    task = bind_task(settings, model)
+    splits, header = make_splits(sources, settings, model.classes, task.heads)
     if sources.dev:  # the model may have been fitted to any other row, so only these are attacked
         prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
     tables = fit_repair(splits, sources, plan, header)
@@ -113,17 +108,17 @@ def repair_alone(
     )
     run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
     run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
-    folder = HardenFolder(run_folder(out, run), HARDEN)
+    folder = HardenFolder(run_folder(call.out, run), HARDEN)
     if sources.dev:
         budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
         limit_texts(model, _ATTACKS * min(plan.evaluation.rows, len(sources.dev)) * (budget + 1))
-    with _RepairSession(folder, run, fresh, shown).open() as session:
+    with _RepairSession(folder, run, call.fresh, call.shown).open() as session:
         process_group().continue_alone()
         if session.has_work:
-            save_fitted(tables, repair_of(tables), splits, session)
+            save_fitted(tables, repair_of(tables), splits, task, session)
         if session.has_work and sources.dev:
             has_scores = Ability.SCORES in model.abilities
-            evaluator = Evaluator(plan, run, splits, sources, folder.path, shown, has_scores)
+            evaluator = Evaluator(plan, run, splits, sources, folder.path, call.shown, has_scores)
             run.evaluation = evaluator.repaired_only(source)
     return folder.path
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-from robustkit.core.errors import InputError, count
+from robustkit.core.errors import IncompatibleError, InputError, count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress, log_progress
 from robustkit.data import NEGATIONS
@@ -165,7 +165,9 @@ def _open(probe: Probe[Any], source: Any, request: ProbeRequest) -> "Transformer
         model = open_model(source, request.settings)
     model.require(probe.needs, by=probe.name)
     if not isinstance(model, TransformerModel) or isinstance(model, AdditiveModel):
-        raise InputError(f"{probe.name} needs a transformer's heads, and {model.name} has none.")
+        raise IncompatibleError(
+            f"{probe.name} needs a transformer's heads, and {model.name} has none."
+        )
     return model.body()
 
 

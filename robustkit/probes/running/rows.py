@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from robustkit.api.results import AttackResult, load_attack
 from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
@@ -14,7 +13,6 @@ from robustkit.data.rationales import read_rationales
 from robustkit.inputs.metering import limit_texts, queries_to_explain
 from robustkit.inputs.sources import (
     batch_size,
-    classes_of,
     data_info,
     model_info,
     open_model_for,
@@ -25,6 +23,7 @@ from robustkit.inputs.sources import (
     trial_texts,
     versions,
 )
+from robustkit.inputs.task import bind_task
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_stochastic
 from robustkit.probes.attribution.base import AttributionProbe
@@ -32,10 +31,11 @@ from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
 from robustkit.probes.runner import ProbeInput, measure_rows
 from robustkit.probes.running.plan import ProbePlan, ProbeRequest, untrained
+from robustkit.runs.attack.records import AttackRow, AttackRun
+from robustkit.runs.audit import attack_or_audit
 from robustkit.runs.base import DataInfo
-from robustkit.runs.folder import HEADER
+from robustkit.runs.folder import HEADER, RunFolder
 from robustkit.runs.probe import ProbeFingerprints, ProbeRow, ProbeRun
-from robustkit.tasks.detector.sample import DetectorSampler
 from robustkit.text import Text, Variant
 from robustkit.text.names import match_label
 
@@ -48,24 +48,25 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
             "--out DIR."
         )
     attack = _attack_run(probe, data)
-    flips = list(attack.successes()) if attack else []
+    header = attack.header() if attack else None
+    flips = [row for row in attack.rows() if row.outcome.flipped] if attack else []
     if attack and not flips:
-        raise InputError(f"{attack.folder} holds no flip, so there is nothing to compare.")
+        raise InputError(f"{attack.path} holds no flip, so there is nothing to compare.")
     dataset = _flips(flips) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
     rationales = read_rationales(dataset) if probe.reads_rationales else {}
     model = open_model_for(dataset, source, settings)
-    model.prepare(samples, attack.run.model.classes if attack else dataset.labels())
+    model.prepare(samples, header.model.classes if header else dataset.labels())
     _require(probe, model)
     if is_stochastic(model, samples):
         raise IncompatibleError(
             f"{model.name} is non-deterministic, so its scores cannot be explained."
         )
 
-    matched = {} if attack else classes_of(dataset, model, settings)
-    sampler = DetectorSampler(settings, request.shown)
-    if balanced := [] if attack else sampler.take(dataset, model, matched, samples):
+    bound = bind_task(settings, model, request.shown)
+    matched = {} if attack else bound.labels_of(dataset)
+    if balanced := [] if attack else bound.sample(dataset, matched, samples):
         rows, samples = balanced, trial_texts(dataset, balanced)
     refuse_rows_past_limit(model, dataset, rows)
 
@@ -77,7 +78,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         ProbeInput(row.index, row.fields, label(row.label), None, rationales.get(row.index, ()))
         for row in rows
     ]
-    if attack:
+    if attack and header:
         tasks = [
             task._replace(
                 index=flips[task.index].index,
@@ -85,7 +86,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
             )
             for task in tasks
         ]
-        info = _attack_info(attack, len(flips), len(tasks))
+        info = _attack_info(header, attack.path, len(flips), len(tasks))
     else:
         info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
     queries = queries_to_explain((task.fields for task in tasks), probe.queries_per_word)
@@ -120,26 +121,25 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     return ProbePlan(run, records, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
 
-def _attack_run(probe: RowProbe[Any], data: Any) -> AttackResult | None:
-    is_run = isinstance(data, str | os.PathLike) and (Path(data).expanduser() / HEADER).exists()
-    if not (is_run or isinstance(data, AttackResult)):
+def _attack_run(probe: RowProbe[Any], data: Any) -> RunFolder[Any, AttackRow, Any] | None:
+    if not (isinstance(data, str | os.PathLike) and (Path(data).expanduser() / HEADER).exists()):
         return None
     if not probe.follows_attacks:
         raise InputError(
             f"{probe.name} takes a file as DATA. Only explain and agreement take an attack's run "
             "folder; `robustkit export` turns one into a file."
         )
-    return load_attack(data)
+    return attack_or_audit(Path(data).expanduser())
 
 
 def _flips(flips: list[Any]) -> Dataset:
     return load_dataset([(*row.original, row.label) for row in flips])
 
 
-def _attack_info(attack: AttackResult, flips: int, sampled: int) -> DataInfo:
-    folder = attack.folder.resolve()
+def _attack_info(saved: AttackRun, path: Path, flips: int, sampled: int) -> DataInfo:
+    folder = path.resolve()
     changes = {"name": str(folder), "source": str(folder), "rows": flips, "sampled": sampled}
-    return attack.run.data.model_copy(update=changes | {"class_rows": {}, "balanced": False})
+    return saved.data.model_copy(update=changes | {"class_rows": {}, "balanced": False})
 
 
 def _require(probe: RowProbe[Any], model: Model) -> None:

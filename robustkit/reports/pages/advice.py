@@ -14,7 +14,7 @@ from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.verdict import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
-from robustkit.runs.attack.split_flips import sums_positives
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.settings import (
     DataSettings,
     GateSettings,
@@ -77,15 +77,15 @@ def _steps(
 
 def at_threshold(run: AttackRun, threshold: float, folder: Path) -> Command:
     """The same attack with the positive labels, or their sum, at another threshold."""
-    keys = run.settings.threshold if sums_positives(run) else [""]
-    changes = {"threshold": dict.fromkeys(keys, threshold), "out": f"{folder}-at-{threshold:g}"}
+    value = task_of(run).at_threshold(threshold)
+    changes = {"threshold": value, "out": f"{folder}-at-{threshold:g}"}
     line = again(run, **_UNGATED | _attacks_alone(run) | changes)
     return explained(Command("Attack a threshold before you rely on it.", line), run)
 
 
 def first_steps(steps: Sequence[Command]) -> Sequence[Command]:
     """The step that a terminal has room for, and the gate if that follows it at once."""
-    return steps[: 2 if steps[1:] and steps[1].why.startswith(_KEEP) else 1]
+    return steps[: 2 if steps[1:] and steps[1].is_gate else 1]
 
 
 def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
@@ -176,7 +176,7 @@ def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     return [
         Command(f"{why.strip()} This command {does}. {_TRAIN}".strip(), line),
         Command("Prove the fix on the same rows, and compare.", f"{proof}\n{gain}"),
-        Command(_KEEP, gate),
+        Command(_KEEP, gate, is_gate=True),
     ]
 
 
@@ -213,7 +213,7 @@ def _gate(run: AttackRun, folder: Path) -> list[Command]:
     """It names a folder, since the default one may be the baseline's own."""
     own = {"baseline": str(folder), "redact": True, "out": f"{folder}-gate", "fresh": True}
     line = again(run, **own | _attacks_alone(run))
-    return [] if run.is_gated else [Command(_KEEP, line)]
+    return [] if run.is_gated else [Command(_KEEP, line, is_gate=True)]
 
 
 def _is_hardened(run: AttackRun) -> bool:

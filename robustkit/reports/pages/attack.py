@@ -26,7 +26,8 @@ from robustkit.reports.pages.blocks import (
 from robustkit.reports.pages.probe import ranking_section
 from robustkit.reports.terminal.layout import sample_of
 from robustkit.reports.verdict import kinds_that_flip, repair_of, verdict
-from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.audit import AuditPartRecords, AuditRun, Repaired
 from robustkit.runs.stats import Fraction
 
@@ -107,7 +108,7 @@ def audit_page(
         audit=parts,
         each_attack=[
             *_each_attack(run, summary, parts),
-            *changes_section(run.clean_changes, bool(run.positive)),
+            *changes_section(run.clean_changes, run.settings),
         ],
         parts=[
             *section(
@@ -126,21 +127,21 @@ def _figures(
     run: AttackRun, summary: AttackSummary, alone: Mapping[str, Fraction | None]
 ) -> list[Figure]:
     """Clean before robust, so that the fall reads from left to right."""
-    notes: dict[str, list[str]] = {key: [] for key in messages.RATES}
-    notes["success_rate"].append("of the attacked rows")
-    notes["false_positive_rate"].append("of the negative rows")
+    notes: dict[Measure, list[str]] = {key: [] for key in messages.RATES}
+    notes[Measure.SUCCESS_RATE].append("of the attacked rows")
+    notes[Measure.FALSE_POSITIVE_RATE].append("of the negative rows")
     main = notes[summary.headline] = [messages.scope(run)]
     main += [f"{r.value:.1%} on {name}" for name, r in classes.class_rates(run, summary).items()]
-    if summary.outcomes[Outcome.SUSPECT]:
-        judged = getattr(summary, f"judged_{summary.headline}")
+    if summary.outcomes[Outcome.SUSPECT] and (judged := summary.judged_rate):
         main.append(f"{judged.value:.1%} after the judge")
     if summary.outcomes[Outcome.PROVED] and summary.proved_accuracy:
         main.append(f"{summary.proved_accuracy.value:.1%} proved robust")
-    order = ["clean_accuracy", "recall", summary.headline, "false_positive_rate", "success_rate"]
+    task = task_of(run)
+    order = [task.clean, summary.headline, *task.costs, Measure.SUCCESS_RATE]
     figures = [
         Figure(messages.RATES[key], rate, notes[key], key == summary.headline)
         for key in dict.fromkeys(order)
-        if (rate := getattr(summary, key))
+        if (rate := summary.rate(key))
     ]
     if repaired := repair_of(run):
         beside = {"without edits": repaired.clean, "false positives": repaired.false_positive_rate}

@@ -57,6 +57,7 @@ class Command(NamedTuple):
     why: str
     line: str
     language: str = "sh"
+    is_gate: bool = False
 
 
 class Examples(NamedTuple):

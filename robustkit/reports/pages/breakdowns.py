@@ -6,9 +6,9 @@ from pathlib import Path
 from robustkit.reports import classes, messages
 from robustkit.reports.pages.advice import at_threshold
 from robustkit.reports.pages.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
-from robustkit.runs.attack.imbalance import FEW_CLASSES
-from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
-from robustkit.runs.attack.thresholds import best_within, operating_points
+from robustkit.runs.attack.counts import FEW_CLASSES
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
+from robustkit.runs.attack.task import OperatingPoint, task_of
 from robustkit.runs.probe import Lines, Series, Tradeoff
 
 _WEAKEST = 8
@@ -40,7 +40,7 @@ _THIS_SEARCH = (
 def by_threshold(
     run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], folder: Path
 ) -> list[Section]:
-    points, own = operating_points(run, rows), summary.false_positive_rate
+    points, own = task_of(run).operating_points(rows), summary.false_positive_rate
     if not (points and own and summary.robust_recall):
         return []
     chart = Tradeoff(
@@ -49,7 +49,7 @@ def by_threshold(
         [point.recall.value for point in points],
         (own.value, summary.robust_recall.value),
     )
-    best = (best_within(points, most) for most in _FALSE_POSITIVE_RATES)
+    best = (_best_within(points, most) for most in _FALSE_POSITIVE_RATES)
     others = {point.threshold: point[1:] for point in best if point and 0 < point.threshold < 1}
     header = ["Threshold", "False positive rate", "Recall without edits", "Robust recall"]
     lines: list[Sequence[Cell]] = [["As attacked", own, summary.recall, summary.robust_recall]]
@@ -64,17 +64,22 @@ def by_threshold(
     )
 
 
+def _best_within(points: Sequence[OperatingPoint], most: float) -> OperatingPoint | None:
+    """The point with the lowest threshold whose false positive rate is at most `most`."""
+    return next((p for p in reversed(points) if p.false_positive_rate.value <= most), None)
+
+
 def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) -> list[Section]:
     """Of many classes, the weakest come first, and the whole table is folded."""
-    keys = [key for key in messages.RATES if getattr(summary, key)]
+    keys = [key for key in messages.RATES if summary.rate(key)]
     goes_to = classes.destinations(rows) if len(run.model.classes) > 2 else {}
 
-    def table(names: Sequence[str], keys: Sequence[str]) -> TableBlock:
+    def table(names: Sequence[str], keys: Sequence[Measure]) -> TableBlock:
         header = ["Class", "Rows", *(messages.RATES[key] for key in keys)]
         lines: list[list[Cell]] = []
         for name in names:
             rates = summary.by_class[name]
-            lines.append([name, rates.rows, *(getattr(rates, key) for key in keys)])
+            lines.append([name, rates.rows, *(rates.rate(key) for key in keys)])
             lines[-1] += [goes_to.get(name)] * bool(goes_to)
         return TableBlock(header + ["Its flips go to"] * bool(goes_to), lines)
 
@@ -85,7 +90,7 @@ def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) 
         "Classes are ranked by the end of their interval that favours them. With few rows of each, "
         "raise --limit before you act on this order."
     )
-    shown = [key for key in keys if key in ("clean_accuracy", "recall", summary.headline)]
+    shown = [key for key in keys if key in (task_of(run).clean, summary.headline)]
     return section(
         "The weakest classes",
         table(classes.weakest(summary)[:_WEAKEST], shown),
@@ -103,7 +108,7 @@ def curves(summary: AttackSummary) -> list[Paragraph | Charts]:
     """They are bounds, and so have no intervals."""
     if not (summary.success_rate and summary.success_rate.count):
         return []
-    bound = "at least" if summary.headline == "success_rate" else "at most"
+    bound = "at most" if summary.robust_rate else "at least"
     name = f"{messages.RATES[summary.headline]}, {bound}"
     words = "Words changed or added" if summary.words_added else "Words changed"
     curves = {words: summary.by_edits, "Queries on a row": summary.by_queries}
@@ -130,7 +135,7 @@ def by_attack_and_kind(summary: AttackSummary) -> list[TableBlock]:
         TableBlock(
             [
                 "Attack",
-                messages.RATES["success_rate"],
+                messages.RATES[Measure.SUCCESS_RATE],
                 "Queries",
                 "Words changed",
                 "Characters added",

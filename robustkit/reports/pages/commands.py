@@ -11,7 +11,7 @@ from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
-from robustkit.runs.settings import NOT_FOR_AUDITS
+from robustkit.runs.settings import NOT_FOR_AUDITS, flag_of
 from robustkit.runs.train import TrainRun
 
 _REPEATED = ("text", "protect")  # options that are given once for each value
@@ -45,7 +45,7 @@ def explained(step: Command, run: Run) -> Command:
         return step
     used = [each for each in objects.values() if re.search(rf"[=(]{each}\b", step.line)]
     note = f" In place of {' and '.join(used)}, give what you gave this run." if used else ""
-    return Command(step.why + note, step.line, "python")
+    return step._replace(why=step.why + note, language="python")
 
 
 def _objects(run: Run) -> dict[str, _Object]:
@@ -116,7 +116,7 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
         ["Model", run.model.name],
         ["Classes", ", ".join(run.model.classes)],
         ["Data", "" if text else run.data.name],
-        *([f"--{name.replace('_', '-')}", _shown(value)] for name, value in options.items()),
+        *([flag_of(name), _shown(value)] for name, value in options.items()),
         ["Started", f"{run.started:%Y-%m-%d %H:%M} UTC"],
         ["Versions", versions],
         ["Fingerprints", fingerprints],
@@ -136,7 +136,7 @@ def notes(lines: Sequence[str]) -> list[Paragraph]:
 
 def _flags(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
+        flag = flag_of(name)
         if name == "set":
             for key, each in value.items():
                 yield from (flag, f"{key}={_shown(each) or each}") if each is not None else ()

@@ -31,8 +31,11 @@ from robustkit.runs.attack.compare import (
 )
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.gates import reasons_to_doubt
+from robustkit.runs.attack.records import Measure
 from robustkit.runs.harden import UNSEEN
 from robustkit.runs.stats import SIGNIFICANT
+
+_UNEDITED = (Measure.CLEAN_ACCURACY, Measure.RECALL, Measure.FALSE_POSITIVE_RATE)
 
 
 def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> Page:
@@ -107,7 +110,7 @@ def _headline(each: Difference) -> list[Headline]:
         side = "harder" if each.found.fixed > each.found.broken else "easier"
         finding = f"so the second model is {side} to fool"
     verdict = f"{name} went from {before.value:.1%} to {after.value:.1%}, {finding}."
-    keys = ("clean_accuracy", "recall", "false_positive_rate")
+    keys = _UNEDITED
     figures = [Figure("Before", before, [first.name]), Figure("After", after, [second.name], True)]
     for key in keys:
         if (old := getattr(first.summary, key)) and (new := getattr(second.summary, key)):
@@ -165,7 +168,7 @@ def _table(cells: Sequence[Cell]) -> TableBlock:
     names = _disambiguated(
         [(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)]
     )
-    unedited = ("clean_accuracy", "recall", "false_positive_rate")
+    unedited = _UNEDITED
     clean = [key for key in unedited if any(_figure(cell, key) for cell in cells)]
     rows = [
         (
@@ -217,7 +220,7 @@ def _not_comparable(unlike: Incomparable) -> Notice:
         )
         return f"{entry.name} ({threat}; {sample_of(entry.run, entry.summary)})"
 
-    pair, reasons = (unlike.second, unlike.first), unlike.what.split(" and ")
+    pair, reasons = (unlike.second, unlike.first), unlike.what
     sentences = []
     if different := [what for what in reasons if what in ("rows", "threats")]:
         sentences.append(

@@ -38,7 +38,7 @@ def _in_transformers(run: HardenRun) -> list[str]:
         given = "{'text': repair(text), 'text_pair': repair(text_pair)}"
     if settings.max_length and not settings.windows:
         given += f", max_length={settings.max_length}"
-    if settings.positive or settings.threshold:
+    if settings.is_thresholded:
         given += ", top_k=None"
     return [
         f"from repair import {names}",

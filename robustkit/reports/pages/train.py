@@ -22,6 +22,7 @@ from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.pages.deployment import deployment
 from robustkit.reports.terminal import certify, harden, train
 from robustkit.runs.attack.compare import Difference
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.certify import CertifyRun, CertifySummary
 from robustkit.runs.harden import AttackedModel, BeforeAndAfter, DetectorRates, HardenRun
 from robustkit.runs.probe import Lines, Series
@@ -75,9 +76,8 @@ def training_page(
         ),
         *section("Next step", step if run.files else None, stands_alone=True),
     ]
-    is_detector = bool(hardening and hardening.settings.positive)
     details: list[Block] = [
-        *changes_section(hardening.clean_changes if hardening else None, is_detector),
+        *changes_section(hardening.clean_changes if hardening else None, run.settings),
         *section("Training", _curves(epochs), table),
         *(changed_rows(difference) if difference else ()),
         *section("Each attack in full", *attacks),
@@ -90,7 +90,7 @@ def training_page(
 def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     names, sides = harden.side_names(run, found), found.sides
     first, last = next(iter(sides)), next(reversed(sides))
-    rate = "recall" if run.settings.positive else "accuracy"
+    rate = task_type(run.settings).quality
     scope = f" under {found.threat.name}" if found.threat else ""
     figures = [
         Figure(names[name], side.robust, [f"robust {rate}", *_clean(side)], name == last)

@@ -13,8 +13,9 @@ from robustkit.reports.pages.commands import command
 from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
 from robustkit.reports.verdict import repair_of, verdict
-from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.audit import AuditPartRecords
 from robustkit.runs.folder import REPORT
 from robustkit.runs.stats import Fraction
@@ -78,19 +79,20 @@ def _figures(
     figures = {
         headline: summary.headline_rate,
         **{f"  on {name}": rate for name, rate in classes.class_rates(run, summary).items()},
-        "  after the judge": getattr(summary, f"judged_{summary.headline}") if doubted else None,
+        "  after the judge": summary.judged_rate if doubted else None,
         "  proved": summary.proved_accuracy if summary.outcomes[Outcome.PROVED] else None,
     }
     if repaired := repair_of(run):
         figures[f"  behind the repair{' and windows' * repaired.windows}"] = repaired.headline
     if len(alone) > 1:
         figures |= {f"  under {name} alone": rate for name, rate in alone.items()}
-    figures |= {name: getattr(summary, key) for key, name in messages.RATES.items()}
+    figures |= {name: summary.rate(key) for key, name in messages.RATES.items()}
     if len(summary.by_attack) > 1 and not alone:
         figures |= {f"  of {name}": each.success_rate for name, each in summary.by_attack.items()}
-    if run.fitted and len(summary.by_attack) == 1 and not run.positive:
+    attacked = task_of(run).attacked_classes
+    if run.fitted and len(summary.by_attack) == 1 and len(attacked) > 1:
         (fitted,) = run.fitted.values()
-        others = [name for name in summary.by_class if name not in fitted.aim]
+        others = [name for name in attacked if name not in fitted.aim]
         by_class = {f"  on rows of {name}": summary.by_class[name].success_rate for name in others}
         figures |= by_class if len(by_class) <= _CLASSES else {}
     if "transforms" in run.settings.attack and run.kind == "attack":

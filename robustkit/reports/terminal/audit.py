@@ -27,7 +27,7 @@ def audit_summary(
         for name, verdict in parts.verdicts.items()
     ]
     more: list[list[RenderableType]] = [
-        changes_line(run.clean_changes, bool(run.positive)),
+        changes_line(run.clean_changes, run.settings),
         [grid(["Probe", "Finding"], found)] if found else [],
         [plain(note, "dim") for note in messages.probe_notes(run, parts)],
         [notice_text(notice) for notice in messages.left_out(run, "repair", "probe")],

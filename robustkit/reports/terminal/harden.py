@@ -18,7 +18,8 @@ from robustkit.reports.terminal.train import (
     rows_and_time,
 )
 from robustkit.runs.attack.evidence import Paired
-from robustkit.runs.attack.records import Outcome
+from robustkit.runs.attack.records import Measure, Outcome
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
@@ -60,7 +61,7 @@ def hardening_summary(
     warnings = [notice_text(each) for each in constant_model_notice(summary)]
     code = deployment(run.as_deployed(), folder)
     deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
-    results.append(changes_line(run.clean_changes, bool(run.settings.positive)))
+    results.append(changes_line(run.clean_changes, run.settings))
     progress = epoch_table(shown_epochs(run, epochs), summary)
     return stacked([head, progress, *results, warnings, footer, deploying])
 
@@ -139,10 +140,11 @@ def comparison_table(
     names, changes = side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
     # Rows without a verdict count as unchanged, so an unreliable attack would show as no change.
     changes = {name: c for name, c in changes.items() if not any(doubts(found, (BEFORE, name)))}
+    task = task_type(run.settings)
     columns: dict[str, Callable[[AttackedModel], Fraction | None]] = {
-        "Recall" if run.settings.positive else "Clean": lambda side: side.clean
+        task.clean_heading: lambda side: side.clean
     }
-    if run.settings.positive:
+    if Measure.FALSE_POSITIVE_RATE in task.costs:
         columns["False positives"] = lambda side: side.false_positive_rate
     if found.unseen_attack:
         columns[found.unseen_attack] = lambda side: side.unseen.robust if side.unseen else None
@@ -166,14 +168,14 @@ def _table(run: HardenRun, found: BeforeAndAfter) -> RenderableType:
         return cell or ""
 
     header, rows = comparison_table(run, found)
-    last = None if run.settings.positive else header.index(_STANDARD)
+    last = None if task_type(run.settings).costs else header.index(_STANDARD)
     return grid(header, ([shown(cell, at == last) for at, cell in enumerate(row)] for row in rows))
 
 
 def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
     """Say what the defense and the repair achieved, and how that was measured."""
     threat = found.threat.described() if found.threat else "its threat"
-    rate = "recall" if run.settings.positive else "accuracy"
+    rate = task_type(run.settings).quality
     sentences = []
     if found.before and run.is_trained:
         sentences.append(_defense_effect(run, found))

@@ -12,6 +12,7 @@ from robustkit.core.errors import count
 from robustkit.reports.messages import Notice
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRun, AttackSummary
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.base import DataInfo
 
 _STYLES = {"bad": "bold red", "warning": "yellow", "good": "bold green", "plain": ""}
@@ -50,18 +51,9 @@ def rows_of(data: DataInfo, used: int, noun: str = "row") -> str:
 
 
 def sample_of(run: AttackRun, summary: AttackSummary) -> str:
-    """Describe an attack's rows. A detector's positive and negative rows are counted apart."""
-    data = run.data
-    if not data.balanced:
-        return rows_of(data, summary.rows)
-    taken = sum(summary.by_class[name].rows for name in run.positive)
-    others = sum(rates.rows for rates in summary.by_class.values()) - taken
-    if data.label_column is None:
-        rows = f"{taken:,} predicted positive and {others:,} negative of {count(data.rows, 'row')}"
-    else:
-        negatives = count(run.negative_rows, "negative row")
-        rows = f"{taken:,} of {run.positive_rows:,} positive and {others:,} of {negatives}"
-    return _with_source(rows, data)
+    """Describe an attack's rows, as its task counts them."""
+    own = task_of(run).sample(summary)
+    return _with_source(own, run.data) if own else rows_of(run.data, summary.rows)
 
 
 def _with_source(rows: str, data: DataInfo) -> str:

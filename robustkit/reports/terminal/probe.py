@@ -11,7 +11,7 @@ from robustkit.reports.messages import texts_sent
 from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain
-from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.base import Line
 from robustkit.runs.probe import (
     AdversarySummary,

@@ -13,7 +13,7 @@ from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
-from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.settings import ServerSettings, ThreatSettings
 from robustkit.runs.train import Epoch, TrainRun, TrainSummary
@@ -45,7 +45,7 @@ def location(run: TrainRun, folder: Path) -> list[Text]:
 
 def _next(run: TrainRun, folder: Path) -> list[Text]:
     line = next_step(run, folder)
-    if "--preprocess" in line:
+    if REPAIR_FILE in run.files and run.model.classes and "smoothing.json" not in run.files:
         why = "Next: repeat your audit or attack with these options, and compare the two runs."
         return [plain(why), unbroken(f"  {line}")]
     return [unbroken(f"Next: {line}")]

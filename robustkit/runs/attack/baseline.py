@@ -21,6 +21,7 @@ from robustkit.runs.attack.records import (
     Outcome,
     ScopedChange,
 )
+from robustkit.runs.attack.task import task_of
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.stats import mcnemar
 from robustkit.text.names import match_label
@@ -36,7 +37,7 @@ def compare(
     saved: AttackRun = baseline.header()
     before = {row.index: row for row in baseline.rows() if _was_scored(row)}
     labelled, names = run.data.label_column is not None, _names(saved, run)
-    rare = run.rare_classes
+    rare = task_of(run).rare_classes
     steps: defaultdict[str, _Steps] = defaultdict(Counter)
     scoped: defaultdict[Scope, _Steps] = defaultdict(Counter)
     answers: Counter[tuple[str | None, str | None]] = Counter()

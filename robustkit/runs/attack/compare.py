@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from robustkit.runs.attack.evidence import Paired, holds, paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+
+Obstacle = Literal["rows", "threats", "searches", "errors"]
 
 
 @dataclass
@@ -88,8 +90,7 @@ class Incomparable(NamedTuple):
 
     first: ComparedRun
     second: ComparedRun
-    what: str
-    """The reasons, from among `rows`, `threats`, `searches` and `errors`, joined by "and"."""
+    what: tuple[Obstacle, ...]
 
 
 def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
@@ -123,15 +124,15 @@ def contrasts(cells: Sequence[Cell]) -> Iterator[Difference | Incomparable]:
         first = base.entries[0]
         same_rows = first.rows.keys() == own.rows.keys()
         other_edits = same_rows and first.run.has_other_candidates(own.run)
-        differs = {
+        differs: dict[Obstacle, bool] = {
             "rows": not same_rows,
             "threats": first.threat != own.threat or other_edits,
             "searches": first.threat == own.threat and first.run.search != own.run.search,
             "errors": any(entry.has_errors for entry in (*base.entries, *cell.entries)),
         }
         if any(differs.values()):
-            yield Incomparable(first, own, " and ".join(what for what in differs if differs[what]))
-        if not any(differs[what] for what in ("threats", "searches", "errors")):
+            yield Incomparable(first, own, tuple(what for what in differs if differs[what]))
+        if not any(differs[what] for what in differs if what != "rows"):
             pairs = map(difference, base.entries, cell.entries)
             yield from (each for each in pairs if each.found.rows)
 

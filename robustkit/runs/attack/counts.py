@@ -1,10 +1,17 @@
-"""Running counts over an attack's rows, in constant memory."""
+"""Running counts over an attack's rows, in constant memory, and the classes that are rare."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from robustkit.runs.attack.evidence import Evidence, evidence
-from robustkit.runs.attack.records import NO_LABEL, AttackRow, Attempt, Outcome
+from robustkit.runs.attack.records import AttackRow, Attempt, Outcome, Skip
+
+FEW_CLASSES = 6
+"""Up to this many classes, a summary has room for a line on each."""
+
+_RARE = 1 / 3  # of the rows of the commonest class; with two classes, a quarter of all rows
+_LEAST_ROWS = 20  # fewer say little about how common a class is
 
 
 @dataclass
@@ -26,6 +33,10 @@ class Count:
             self.edit_rates += edited.words_changed / max(words, 1)
             self.words_added += edited.words_added
             self.characters_added += edited.characters_added
+
+    @property
+    def every_outcome(self) -> dict[Outcome, int]:
+        return {outcome: self.outcomes[outcome] for outcome in Outcome}
 
     @property
     def counted(self) -> int:
@@ -59,6 +70,8 @@ class RowCounts:
     """Flipped rows, counted by the fewest queries that any attack needed. `fewest_edits` does the
     same for changed and added words."""
     evidence: Counter[Evidence] = field(default_factory=Counter)
+    own: Counter[str] = field(default_factory=Counter)
+    """What the run's task counts for itself."""
     unlabelled: int = 0
     truncated: int = 0
     flat_gradients: int = 0
@@ -79,7 +92,7 @@ class RowCounts:
         self.non_labels += row.non_labels
         if row.non_label is not None:
             self.first_non_label = self.first_non_label or (row.index, row.non_label)
-        self.unlabelled += row.outcome is Outcome.SKIPPED and row.reason == NO_LABEL
+        self.unlabelled += row.skip is Skip.NO_LABEL
         if row.label is not None:
             self.by_class[row.label].add(*cost)
         if row.label is None or row.prediction_before is None:
@@ -109,3 +122,19 @@ class RowCounts:
             self.kinds_apart[kind] += any(each.kinds_apart.get(kind) for each in row.attempts)
         replaced = (edit.old for edit in row.edits if edit.kind != "paraphrase")
         self.words.update({old.casefold() for old in replaced if old.strip()})
+
+
+def rare_classes(class_rows: Mapping[str, int]) -> tuple[str, ...]:
+    """The rare classes, rarest first, given the rows of each class.
+
+    Among many classes some are always small, as in any set of intents. They are hidden in the
+    overall rate only if one class has most of the rows.
+    """
+    sizes = sorted((rows, name) for name, rows in class_rows.items() if rows)
+    total = sum(class_rows.values())
+    if total < _LEAST_ROWS:
+        return ()
+    most = sizes[-1][0]
+    if len(sizes) > FEW_CLASSES and most <= total / 2:
+        return ()
+    return tuple(name for rows, name in sizes if rows <= _RARE * most)

@@ -15,8 +15,6 @@ from robustkit.text.languages import ENGLISH, language_name
 from robustkit.text.names import match_label
 from robustkit.text.words import LONGEST_WORD
 
-NOT_COUNTED = " This run's rates leave padding out; --attack transforms counts it."
-
 _NOTABLE = 0.1  # Above this share of rows, a flag is raised.
 _BLOCKING = 0.5  # From this share of rows, a flag blocks: the figures cannot be relied on.
 _NEARLY_ALL = 0.9  # the share of each class's rows that makes a prediction count as constant
@@ -147,13 +145,13 @@ def long_words(run: AttackRun, tally: RowCounts) -> Flag | None:
 def budget_limited(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag a run in which many rows ran out of budget."""
     budget = max(filter(None, run.budgets.values()), default=_USUAL_BUDGET)
-    advice = "Raise --budget" + ", or give the model graded scores" * (budget >= _USUAL_BUDGET)
+    more = ", or give the model graded scores" if budget >= _USUAL_BUDGET else ""
     return _share_flag(
         "budget_limited",
         tally.overall.outcomes[Outcome.OUT_OF_BUDGET],
         tally.overall.attacked,
         "attacked rows ran out of queries or of random draws. The headline counts them as "
-        f"unbroken, and a gate does not. {advice}.",
+        f"unbroken, and a gate does not. Raise --budget{more}.",
         remedy={"budget": 5 * budget},
     )
 
@@ -167,28 +165,6 @@ def truncation(run: AttackRun, tally: RowCounts) -> Flag | None:
         "rows are longer than the model reads. It cannot be proved robust on those.",
         blocks_at=None,
     )
-
-
-def overflow(run: AttackRun, tally: RowCounts) -> Flag | None:
-    """Flag a detector from which long padding hides texts."""
-    if run.has_bypass:
-        finding = f"{run.padding_finding}. That fails --fail-under."
-    elif rows := tally.kinds["overflow"]:
-        finding = f"Long padding hides {errors.count(rows, 'row')}."
-    elif run.hidden_share:
-        finding = f"{run.padding_finding}."
-    else:
-        return None
-    advice = "Score long texts in --windows."
-    if run.settings.windows:
-        advice = "Shorten the windows with --max-length, or train the model on padded texts."
-    message = (
-        f"{finding} Padding pushes a text past the model's length limit, or dilutes it. {advice} "
-        "If your service refuses long texts, say how much it lets through with --max-added."
-    )
-    if "overflow" not in tally.kinds:
-        message += NOT_COUNTED
-    return Flag(name="truncation", message=message, blocking=False)
 
 
 def random_outputs(run: AttackRun, tally: RowCounts) -> Flag | None:
@@ -209,13 +185,15 @@ def non_labels(run: AttackRun, tally: RowCounts) -> Flag | None:
     if tally.first_non_label is None:
         return None
     row, reply = tally.first_non_label
+    quote = f"{reply!r:.120}"
     replies = errors.count(tally.non_labels, "reply was", "replies were")
     return Flag(
         name="non_labels",
-        message=f"{replies} none of the labels, such as {reply!r:.120} on row {row}. That is no "
+        message=f"{replies} none of the labels, such as {quote} on row {row}. That is no "
         "flip. A row with such a reply to an allowed edit is undecided unless it flips, and one "
         "with such a reply to its own text is an error.",
         blocking=False,
+        quote=quote,
     )
 
 
@@ -277,7 +255,6 @@ CHECKS: tuple[Callable[[AttackRun, RowCounts], Flag | None], ...] = (
     long_words,
     budget_limited,
     truncation,
-    overflow,
     random_outputs,
     non_labels,
     gradient_masking,

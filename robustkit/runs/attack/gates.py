@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from robustkit.core.errors import count, listing
-from robustkit.runs.attack.imbalance import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import (
     AttackRun,
     AttackSummary,
@@ -12,16 +12,16 @@ from robustkit.runs.attack.records import (
     Gate,
     Outcome,
 )
+from robustkit.runs.attack.task import Task, task_of
 from robustkit.runs.stats import SIGNIFICANT, Fraction, wilson
 
 FEW_ROWS = 30
 """With fewer rows than this, a rate's whole interval must clear the threshold."""
 
 # A net loss of over this share of rows fails even when there are too few rows for McNemar's test.
-_LARGE_LOSS = 1 / 3
+LARGE_LOSS = 1 / 3
 _FEWEST_CHANGED = 5  # rows, for McNemar's test to be significant
 _NAMED = 4  # the most falls that a gate's sentence gives in full
-_OUTDATED = "an earlier robustkit made the run, and saved too little (run the command again)"
 
 
 def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) -> list[Gate]:
@@ -30,17 +30,14 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
     A gate fails whenever its figure cannot be relied on. `doubts` adds further reasons why it
     cannot.
     """
-    settings, doubts = run.settings, [*doubts, *reasons_to_doubt(summary)]
-    found, repeat = [], [_OUTDATED] if run.lacks_evidence else []
+    settings, task, doubts = run.settings, task_of(run), [*doubts, *reasons_to_doubt(summary)]
+    found = []
     if (floor := settings.fail_under) is not None:
-        hidden = [*_padding_under(floor, run, summary), *_rare_classes_under(floor, run, summary)]
-        found.append(_gate("fail_under", *_floor(run, summary, floor), hidden + repeat + doubts))
-    if settings.max_fpr is not None:
-        stale = repeat if run.model.random else []
-        found.append(_gate("max_fpr", *_ceiling(run, summary, settings.max_fpr), stale + doubts))
+        hidden = [*task.doubts_under(floor, summary), *_rare_classes_under(floor, task, summary)]
+        found.append(_gate("fail_under", *_floor(run, summary, floor), hidden + doubts))
+    found += [_gate(*each, doubts) for each in task.own_gates(summary)]
     if settings.baseline is not None:
-        hidden = list(_more_hidden(run))
-        found.append(_gate("baseline", *_against_baseline(run), hidden + repeat + doubts))
+        found.append(_gate("baseline", *_against_baseline(task), [*task.falls(), *doubts]))
     return found
 
 
@@ -50,37 +47,15 @@ def _gate(name: str, holds: bool, finding: str, doubts: Sequence[str]) -> Gate:
     return Gate(name=name, passed=holds and not doubts, message=f"{finding}.")
 
 
-def _padding_under(floor: float, run: AttackRun, summary: AttackSummary) -> Iterator[str]:
-    """Padding that hides only some texts counts if it clearly leaves fewer than the floor, unless
-    the rate has counted it on every row."""
-    trial = run.padding
-    left = wilson(trial.tried - trial.hidden, trial.tried) if trial else None
-    if run.has_bypass or (left and left.high < floor and "overflow" not in summary.by_kind):
-        yield _padding(run)
-
-
-def _more_hidden(run: AttackRun) -> Iterator[str]:
-    before = run.comparison.hidden_before if run.comparison else 0
-    if (run.has_bypass and before <= 0.5) or run.hidden_share - before > _LARGE_LOSS:
-        yield _padding(run)
-
-
-def _padding(run: AttackRun) -> str:
-    remedy = "a lower --max-length" if run.settings.windows else "--windows"
-    return (
-        f"{run.padding_finding} (try {remedy}, or --max-added if your service refuses long texts)"
-    )
-
-
-def _rare_classes_under(floor: float, run: AttackRun, summary: AttackSummary) -> Iterator[str]:
+def _rare_classes_under(floor: float, task: Task, summary: AttackSummary) -> Iterator[str]:
     """A model can clear the floor on its commonest class alone. Many rare classes count as one."""
     rates = {
         f'the rare class "{name}"': rate
-        for name in run.rare_classes
+        for name in task.rare_classes
         if (rate := summary.by_class[name].headline_rate)
     }
     pooled = wilson(sum(r.count for r in rates.values()), sum(r.total for r in rates.values()))
-    if pooled and len(run.positive or summary.by_class) > FEW_CLASSES:
+    if pooled and len(task.attacked_classes) > FEW_CLASSES:
         rates = {"the rare classes": pooled}
     for name, rate in rates.items():
         if rate.high < floor:
@@ -97,7 +72,7 @@ def reasons_to_doubt(summary: AttackSummary) -> Iterator[str]:
 
 
 def _floor(run: AttackRun, summary: AttackSummary, floor: float) -> tuple[bool, str]:
-    headline, rate = summary.robust_recall or summary.robust_accuracy, summary.held_rate
+    headline, rate = summary.robust_rate, summary.held_rate
     if headline is None or rate is None:
         return False, "No row was tested"
     finding = f"{summary.headline.replace('_', ' ').capitalize()} of {rate.value:.1%}"
@@ -107,7 +82,7 @@ def _floor(run: AttackRun, summary: AttackSummary, floor: float) -> tuple[bool, 
         return False, f"{finding} is under {100 * floor:g}%"
     finding += f" is at least {100 * floor:g}%"
     if rate.total < FEW_ROWS and rate.low < floor:
-        return False, f"{finding}, but {_too_few(rate, f'down to {rate.low:.1%}')}"
+        return False, f"{finding}, but {too_few(rate, f'down to {rate.low:.1%}')}"
     if run.threat and "standard" not in run.threat.attacks and summary.outcomes[Outcome.SURVIVED]:
         return False, (
             f"{finding}, but only standard searches a threat thoroughly enough to show that a "
@@ -128,36 +103,15 @@ def _evidence(rate: Fraction, headline: Fraction, run: AttackRun) -> str:
     return "; ".join(parts)
 
 
-def _ceiling(run: AttackRun, summary: AttackSummary, ceiling: float) -> tuple[bool, str]:
-    if (rate := summary.false_positive_rate) is None:
-        return False, "No row is without the positive labels, so false positives are unknown"
-    finding = f"The false positive rate of {rate.value:.1%}"
-    if rate.value > ceiling:
-        return False, f"{finding} is over {100 * ceiling:g}%"
-    finding += f" is at most {100 * ceiling:g}%"
-    if rate.high <= ceiling:
-        return True, finding
-    reach = f"up to {rate.high:.1%}"
-    taken = sum(rates.rows for name, rates in summary.by_class.items() if name not in run.positive)
-    if run.data.sampled < run.data.rows and taken != run.negative_rows:
-        return False, (
-            f"{finding}, but it rests on a sample of {count(rate.total, 'negative row')}, and its "
-            f"interval reaches {reach}. A higher --limit or --max-queries lets more be scored"
-        )
-    if rate.total < FEW_ROWS:
-        return False, f"{finding}, but {_too_few(rate, reach)}"
-    return True, finding
-
-
-def _too_few(rate: Fraction, reach: str) -> str:
+def too_few(rate: Fraction, reach: str) -> str:
     return (
-        f"it rests on {rate.total} row{'s' * (rate.total > 1)}, and its interval reaches {reach}. "
+        f"it rests on {count(rate.total, 'row')}, and its interval reaches {reach}. "
         f"Test at least {FEW_ROWS} rows"
     )
 
 
-def _against_baseline(run: AttackRun) -> tuple[bool, str]:
-    if (found := run.comparison) is None or not found.rows:
+def _against_baseline(task: Task) -> tuple[bool, str]:
+    if (found := task.run.comparison) is None or not found.rows:
         return False, "No rows could be compared with the baseline"
     if found.became_constant:
         return (
@@ -170,15 +124,10 @@ def _against_baseline(run: AttackRun) -> tuple[bool, str]:
     finding = f"Not significantly worse than {found.baseline}: {_moved(found)}"
     if found.negatives:
         finding += f"; {_blocked(found.negatives)}"
-    if found.scopes is None:
-        return False, (
-            f"{finding}, but an earlier robustkit compared only each row's worst attack. Run the "
-            "command again"
-        )
     if apart := [each.name for each in found.scopes if not each.counted and is_worse(each)]:
         finding += f". Worse under kinds that no gate counts: {listing(apart)}"
-    if run.has_bypass and not any(_more_hidden(run)):
-        finding += f". As in the baseline, {run.padding_finding}"
+    for fault in task.standing_faults():
+        finding += f". As in the baseline, {fault}"
     return True, finding
 
 
@@ -194,7 +143,7 @@ def _falls(found: Comparison) -> Iterator[str]:
             yield f"{name}: {_moved(change)}"
     if found.negatives and is_worse(found.negatives):
         yield f"in false positives: {_blocked(found.negatives)}"
-    counted = [each for each in found.scopes or () if each.counted]
+    counted = [each for each in found.scopes if each.counted]
     kinds = sum(e.newly_failed + e.newly_held >= _FEWEST_CHANGED for e in counted if e.kind)
     said = {("", _moved(found))} if is_worse(found) else set()
     for each in sorted(counted, key=lambda each: (each.kind is not None, each.p)):
@@ -207,7 +156,7 @@ def _falls(found: Comparison) -> Iterator[str]:
 def is_worse(change: Change, tests: int = 1) -> bool:
     """Whether a fall is significant as one of so many `tests`, or is large."""
     fall = change.newly_failed - change.newly_held
-    return change.p * max(tests, 1) < SIGNIFICANT or fall > _LARGE_LOSS * change.rows
+    return change.p * max(tests, 1) < SIGNIFICANT or fall > LARGE_LOSS * change.rows
 
 
 def _moved(change: Change) -> str:

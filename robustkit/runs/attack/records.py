@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import PlainSerializer, computed_field
 
 from robustkit import text
+from robustkit.core.errors import count
 from robustkit.core.hashing import fingerprint
-from robustkit.runs.attack.imbalance import rare_classes
-from robustkit.runs.base import Fingerprints, Line, Reason, Record, Run, Status
-from robustkit.runs.settings import AttackSettings, ThreatSettings
+from robustkit.runs.base import Aspect, Fingerprints, Line, Reason, Record, Run, Status
+from robustkit.runs.settings import AttackSettings, ThreatSettings, flag_of
 from robustkit.runs.stats import Fraction
 from robustkit.text.edits import characters_added, words_added
 from robustkit.text.kinds import KINDS, Kind, Kinds
@@ -18,11 +18,8 @@ from robustkit.text.kinds import KINDS, Kind, Kinds
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 StoredKind = Annotated[Kind, PlainSerializer(Kind.facts)]
 
-NO_LABEL = "no label"
-NOT_POSITIVE = "the label is not positive"
 OTHER_EDITS = ("transforms", "append", "paraphrase")
 """The attacks whose kinds of edit no threat holds."""
-REVISION = 2
 
 
 class Outcome(StrEnum):
@@ -49,7 +46,41 @@ class Outcome(StrEnum):
         return self in (Outcome.FOOLED, Outcome.SUSPECT)
 
 
+class Skip(StrEnum):
+    """Why a row was not attacked."""
+
+    NO_TEXT = "no_text"
+    NO_LABEL = "no_label"
+    TARGET = "target"
+    """Its label is the one that the attack aims at."""
+    NEGATIVE = "negative"
+    """It is a detector's negative row, which is scored for false positives."""
+
+    @property
+    def reason(self) -> str:
+        """The words that a record gives beside it."""
+        return {
+            Skip.NO_TEXT: "no text",
+            Skip.NO_LABEL: "no label",
+            Skip.TARGET: "the label is the target",
+            Skip.NEGATIVE: "the label is not positive",
+        }[self]
+
+
+class Measure(StrEnum):
+    """The rates that a report shows side by side, by their names in `Rates`."""
+
+    ROBUST_ACCURACY = "robust_accuracy"
+    ROBUST_RECALL = "robust_recall"
+    CLEAN_ACCURACY = "clean_accuracy"
+    RECALL = "recall"
+    FALSE_POSITIVE_RATE = "false_positive_rate"
+    SUCCESS_RATE = "success_rate"
+
+
 class AttackFingerprints(Fingerprints):
+    apart = Fingerprints.apart | {"helpers", "candidates", "negatives"}
+
     edit_set: str
     helpers: str | None = None
     """The judge and the other models that the attacks consult."""
@@ -96,7 +127,7 @@ class ThreatInfo(Record):
     def described(self) -> str:
         """Name the threat together with its limits on edits."""
         caps = [f"{100 * self.max_edit_rate:g}% of words"] if self.max_edit_rate else []
-        caps += [f"{self.max_edits} word{'s' * (self.max_edits > 1)}"] if self.max_edits else []
+        caps += [count(self.max_edits, "word")] if self.max_edits else []
         caps += [] if self.max_added is None else [f"{self.max_added:,} added characters"]
         limited = f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
         return f"{limited}, sparing {' and '.join(self.protect)}" if self.protect else limited
@@ -175,8 +206,8 @@ class Comparison(Change):
     negatives: Change | None = None
     rare: Change | None = None
     """The rows of the rare classes under their worst attack, if a class is rare."""
-    scopes: list[ScopedChange] | None = None
-    """Each attack and each kind of edit. None in a run that compared only the worst case."""
+    scopes: list[ScopedChange] = []
+    """Each attack and each kind of edit."""
     hidden_before: float = 0.0
     """The share of the trial texts that padding hid from the baseline's detector."""
     became_constant: bool = False
@@ -187,8 +218,6 @@ class AttackRun(Run):
     """The header of an attack run, saved as `run.json`."""
 
     kind: str = "attack"
-    revision: int = 1
-    """Of the evidence that gates need. See `lacks_evidence`."""
     language: str
     settings: AttackSettings
     recipes: dict[str, str]
@@ -249,29 +278,11 @@ class AttackRun(Run):
         return sum(self.data.class_rows.values()) - self.positive_rows
 
     @property
-    def lacks_evidence(self) -> bool:
-        """Revision 1 could miss a detector's bypass, and recorded only a random model's votes."""
-        return self.revision < REVISION and (bool(self.positive) or self.model.random)
-
-    @property
-    def rare_classes(self) -> tuple[str, ...]:
-        """The attacked classes that are too rare to move the headline."""
-        rows = self.data.class_rows
-        return rare_classes({name: rows.get(name, 0) for name in self.positive or rows})
-
-    @property
     def hidden_share(self) -> float:
         """The share of the trial texts that padding hid from the detector."""
         if self.padding is None:
             return float(bool(self.overflow) and not self.settings.windows)
         return self.padding.hidden / max(self.padding.tried, 1)
-
-    @property
-    def padding_finding(self) -> str:
-        size, trial = f"{self.overflow or 0:,} characters of padding", self.padding
-        if trial is None:
-            return f"{size} hide any text from the detector"
-        return f"{size}, made of {trial.style}, hide {trial.hidden} of {trial.tried} trial texts"
 
     @property
     def has_bypass(self) -> bool:
@@ -295,18 +306,17 @@ class AttackRun(Run):
         )
 
     def identity(self) -> dict[str, object]:
+        """Other candidates or negative rows are no part of it, since they only repeat the run."""
         identity = super().identity()
-        del identity["the candidates"]  # a change there repeats the run, and does not refuse it
-        del identity["the negatives"]
         # Record the threat by name, so that the default equals the same threat given explicitly.
         if self.threat and not self.settings.synonyms:
-            identity["--threat"] = self.threat.name
-        if helpers := identity.pop("the helpers"):
-            identity["a helper model"] = helpers
+            identity[flag_of("threat")] = self.threat.name
+        if self.fingerprints.helpers:
+            identity[Aspect.HELPERS] = self.fingerprints.helpers
         return identity | {
-            "the language": self.language,
-            "the recipe": self.recipes,
-            "the judge": self.judge and self.judge.model_dump(),
+            Aspect.LANGUAGE: self.language,
+            Aspect.RECIPE: self.recipes,
+            Aspect.JUDGE: self.judge and self.judge.model_dump(),
         }
 
 
@@ -351,6 +361,7 @@ class AttackRow(_WithEdits, Line):
     hash: str
     label: str | None
     outcome: Outcome
+    skip: Skip | None = None
     reason: Reason | None = None
     original: list[str]
     adversarial: list[str] | None = None
@@ -391,7 +402,7 @@ class AttackRow(_WithEdits, Line):
     @property
     def is_negative(self) -> bool:
         """Whether this is a detector's negative row, which is scored but not attacked."""
-        return self.outcome is Outcome.SKIPPED and self.reason == NOT_POSITIVE
+        return self.skip is Skip.NEGATIVE
 
 
 class Flag(Record):
@@ -402,6 +413,10 @@ class Flag(Record):
     blocking: bool
     remedy: dict[str, Any] = {}
     """The options with which to run again to clear the flag."""
+    quote: str | None = None
+    """The part of the message that comes from the model, and that `--redact` takes out."""
+    uncounted: str | None = None
+    """The kind of edit that the flag is about, if the run's rates leave it out."""
 
 
 class Gate(Record):
@@ -411,29 +426,39 @@ class Gate(Record):
 
 
 class Rates(Record):
-    """The rates of a set of rows. A rate is None if it does not apply or has no rows to count."""
+    """The rates of a set of rows. The run's task decides which apply, and the others are None, as
+    is a rate without rows to count."""
 
     rows: int
     outcomes: dict[Outcome, int]
-    clean_accuracy: Fraction | None
-    robust_accuracy: Fraction | None
-    proved_accuracy: Fraction | None
-    success_rate: Fraction | None
-    judged_robust_accuracy: Fraction | None
-    judged_success_rate: Fraction | None
-    recall: Fraction | None
-    robust_recall: Fraction | None
-    judged_robust_recall: Fraction | None
-    false_positive_rate: Fraction | None
+    headline: Measure
+    """The name of the main rate."""
+    clean_accuracy: Fraction | None = None
+    robust_accuracy: Fraction | None = None
+    proved_accuracy: Fraction | None = None
+    success_rate: Fraction | None = None
+    judged_robust_accuracy: Fraction | None = None
+    judged_success_rate: Fraction | None = None
+    recall: Fraction | None = None
+    robust_recall: Fraction | None = None
+    judged_robust_recall: Fraction | None = None
+    false_positive_rate: Fraction | None = None
     negatives: int = 0
     """A detector's negative rows, which were scored and not attacked. `outcomes` counts them among
     the skipped."""
 
+    def rate(self, measure: Measure) -> Fraction | None:
+        found: Fraction | None = getattr(self, measure)
+        return found
+
     @property
-    def headline(self) -> str:
-        """The name of the run's main rate."""
-        robust = "robust_recall" if self.robust_recall else "robust_accuracy"
-        return robust if getattr(self, robust) else "success_rate"
+    def headline_rate(self) -> Fraction | None:
+        return self.rate(self.headline)
+
+    @property
+    def robust_rate(self) -> Fraction | None:
+        """The headline, unless that is the attacker's rate and not the model's."""
+        return None if self.headline is Measure.SUCCESS_RATE else self.headline_rate
 
     @property
     def clean_rate(self) -> Fraction | None:
@@ -441,9 +466,9 @@ class Rates(Record):
         return self.recall or self.clean_accuracy
 
     @property
-    def headline_rate(self) -> Fraction | None:
-        rate: Fraction | None = getattr(self, self.headline)
-        return rate
+    def judged_rate(self) -> Fraction | None:
+        """The headline rate without the flips that the judge doubts."""
+        return self.judged_robust_recall or self.judged_robust_accuracy or self.judged_success_rate
 
 
 class AttackFigures(Record):

@@ -1,0 +1,212 @@
+"""An audit under way: its session, and the parts that it runs in folders of their own."""
+
+import ctypes
+import gc
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from robustkit.attacks.running.plan import AttackPlan
+from robustkit.attacks.running.session import AttackSession
+from robustkit.core.errors import IncompatibleError, InputError, describe
+from robustkit.core.hashing import fingerprint
+from robustkit.core.progress import StagedProgress
+from robustkit.data.dataset import DataSource
+from robustkit.inputs.sources import LoadedModel
+from robustkit.inputs.task import bind_task
+from robustkit.runs.attack.summary import AttackFolder
+from robustkit.runs.audit import AUDIT, AuditRun, PartRecord, merge_worst_case
+from robustkit.runs.folder import discard
+from robustkit.runs.settings import AuditSettings, GateSettings, Settings
+
+_TRAINING = ("uniform", "seed-variance", "guided-mlp", "trained-adversary", "negation-finetune")
+
+
+@dataclass(frozen=True)
+class AuditPart(ABC):
+    """One part of an audit. It runs in the subfolder `name`, and can resume there."""
+
+    kind: ClassVar[Literal["attack", "repair", "probe"]]
+
+    name: str
+    """What `--parts` calls it."""
+    _: KW_ONLY
+    seconds: float = 1.0
+    """Its cost for a row on DistilBERT and two cores, which weighs it in the progress bar."""
+
+    @abstractmethod
+    def run(self, auditor: "Auditor", record: PartRecord) -> int:
+        """Run the part, and return how many rows ended in error.
+
+        Raises:
+            IncompatibleError: If it does not suit the model. The audit then goes on without it.
+        """
+
+    def plan(self, auditor: "Auditor") -> AttackPlan | None:
+        """Check the attack whose flips the headline counts, if the part is one."""
+        return None
+
+    def is_usual(self, settings: AuditSettings) -> bool:
+        """Whether a built-in part runs when `--parts` is not given."""
+        return True
+
+    def methods(self, settings: AuditSettings) -> list[str]:
+        """The methods whose `--set` values it takes."""
+        return [self.name]
+
+    def rows(self, sampled: int) -> int:
+        """How many rows of the audit's sample it takes."""
+        return sampled
+
+    def most_queries(self, auditor: "Auditor") -> int:
+        """The most texts that it may send to a model without gradients."""
+        return 0
+
+    def options_of(self, settings: AuditSettings, kind: type[Settings]) -> dict[str, Any]:
+        """Those of the audit's options that apply to a run with this kind of settings."""
+        fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
+        methods = self.methods(settings)
+        own = {key: v for key, v in settings.set.items() if key.rpartition(".")[0] in methods}
+        return settings.model_dump(include=fields, exclude_defaults=True) | {"set": own}
+
+
+@dataclass
+class AuditSession(AttackSession[AuditRun]):
+    """The audit behind the repair `is_part` of the outer one, whose report shows it."""
+
+    write_report: Callable[[Path], None] = lambda folder: None
+
+    def changes(self, saved: AuditRun) -> Sequence[object]:
+        if not self.is_part:
+            return super().changes(saved)
+        self.fresh = saved.settings.windows != self.run.settings.windows
+        return []
+
+    def discard(self, saved: AuditRun) -> None:
+        for part in (part for part in saved.parts if part.status != "left out"):
+            path = self.folder.path / Path(part.name).name
+            for name in saved.settings.attack if part.kind == "repair" else ():
+                discard(path / Path(name).name)
+            discard(path)
+
+    def on_finish(self) -> None:
+        self.write_report(self.folder.path)
+
+    on_interrupt = on_finish
+
+
+class Auditor:
+    """Checks an audit's attacks when it is made, and then runs its parts in a session."""
+
+    session: AuditSession
+
+    def __init__(
+        self,
+        model: LoadedModel,
+        data: DataSource,
+        settings: AuditSettings,
+        parts: Sequence[AuditPart],
+        shown: bool,
+    ) -> None:
+        self.model, self.data, self.settings, self.parts = model, data, settings, parts
+        self.shown = shown
+        self.task = bind_task(settings, model.model, shown)
+        self.plans: dict[str, AttackPlan] = {}
+        """The attacks that are still to run. Each is dropped then, with its helper models."""
+        self._attacks: dict[str, AttackFolder] = {}
+        records = [self._planned(part) for part in parts]
+        self.run = _header(settings, self.plans, records)
+
+    @property
+    def last_plan(self) -> AttackPlan:
+        """The plan for the session to keep, since the last attack has no helper models."""
+        return [*self.plans.values()][-1]
+
+    def run_parts(self, session: AuditSession) -> None:
+        self.session = session
+        due = {record.name: record for record in self.run.parts if record.status == "waiting"}
+        parts = [part for part in self.parts if part.name in due]
+        costs = {part.name: part.seconds * part.rows(self.run.data.sampled) for part in parts}
+        called = "Behind the repair, part" if session.is_part else "Part"
+        stages = StagedProgress(costs, self.shown, called)
+        for part in parts:
+            record = due[part.name]
+            with stages.stage(part.name):
+                try:
+                    record.errors, record.status = part.run(self, record), "finished"
+                except IncompatibleError as error:
+                    if part.kind == "attack":
+                        raise
+                    record.status, record.note = "left out", describe(error)
+            session.save_header()
+            release_memory()  # of the part's helper models and packed weights
+
+    def folder_of(self, part: AuditPart) -> Path:
+        return self.session.folder.path / part.name
+
+    def merge(self, name: str, attack: AttackFolder) -> None:
+        """Add a finished attack, and compute each row's worst case anew."""
+        self._attacks[name] = attack
+        self.session.discard_records()
+        for row in merge_worst_case({name: each.rows() for name, each in self._attacks.items()}):
+            self.session.append(row)
+
+    def _planned(self, part: AuditPart) -> PartRecord:
+        """Only an attack that does not suit the model is left out. Leaving one out for another
+        error, such as a failed download, would make the model look better than it is."""
+        record = PartRecord(name=part.name, kind=part.kind)
+        try:
+            plan = part.plan(self)
+        except IncompatibleError as error:
+            if (
+                not self.plans
+                and part is [each for each in self.parts if each.kind == "attack"][-1]
+            ):
+                raise
+            return record.model_copy(update={"status": "left out", "note": describe(error)})
+        if plan and self.plans and plan.rows != self.last_plan.rows:
+            raise InputError(
+                f"The part {part.name} sets rows aside, and an audit's attacks must share their "
+                "rows. Run it with robustkit attack."
+            )
+        if plan:
+            self.plans[part.name] = plan
+        return record
+
+
+def _header(
+    settings: AuditSettings, plans: dict[str, AttackPlan], parts: list[PartRecord]
+) -> AuditRun:
+    headers = {name: plan.new_header() for name, plan in plans.items()}
+    runs = list(headers.values())
+    if not settings.parts:
+        note = "These train models, which takes long. Run each with robustkit probe."
+        parts = parts + [
+            PartRecord(name=n, kind="probe", status="left out", note=note) for n in _TRAINING
+        ]
+    prints = {
+        "edit_set": fingerprint([run.fingerprints.edit_set for run in runs]),
+        "helpers": fingerprint([run.fingerprints.helpers for run in runs]),
+    }
+    own = {
+        "kind": AUDIT.kind,
+        "settings": settings.model_copy(update={"attack": tuple(plans)}),
+        "parts": parts,
+        "threat": None,
+        "recipes": {name: ", ".join(run.recipes.values()) for name, run in headers.items()},
+        "budgets": {name: next(iter(run.budgets.values())) for name, run in headers.items()},
+        "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
+        "plugin_kinds": list({k.name: k for run in runs for k in run.plugin_kinds}.values()),
+        "fingerprints": runs[0].fingerprints.model_copy(update=prints),
+    }
+    return AuditRun.model_validate(dict(runs[0]) | own)
+
+
+def release_memory() -> None:
+    """Free what only reference cycles hold. glibc keeps freed pages until it is asked for them."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
