@@ -27,7 +27,8 @@ from robustkit.attacks.constraints import (
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.parts import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER
 from robustkit.attacks.searches.append import GoodWords
-from robustkit.attacks.searches.cascade import BUDGET, Cascade
+from robustkit.attacks.searches.cascade import Cascade
+from robustkit.attacks.searches.cascade.state import BUDGET
 from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.greedy import Charmer, Geometry, Greedy, Sequential, Stage
 from robustkit.attacks.searches.label_only import HardLabel

@@ -1,7 +1,7 @@
-"""The third stage, a beam search: the best single swap is often not the best one to build on."""
+"""The stages of the cascade. `__init__.py` lists them in order, and says when each applies."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -22,7 +22,6 @@ from robustkit.text.edits import Key
 _LEAST_SAMPLES = 200  # a budget that covers fewer samples has cut the search short
 _EDITS_PER_QUERY = 5000  # a text with more edits counts as several, which bounds a row's time
 _SPOT_CHECK = 100  # texts
-_BANDS = 11  # the number of values that scores rounded to tenths can take
 _SAMPLING_SHARE = 0.9  # of the remaining budget; the rest is kept for minimising a late flip
 
 
@@ -38,6 +37,8 @@ def sample_at_random(state: CascadeState) -> Steps[None]:
         count *= _EDITS_PER_QUERY / state.cap
         referee.cut_short()
     yield from state.score(random_variants(referee, int(count)))
+    if not state.enumerable and state.lacks_signal:
+        referee.cut_short()
 
 
 def spot_check(state: CascadeState) -> Steps[None]:
@@ -46,18 +47,6 @@ def spot_check(state: CascadeState) -> Steps[None]:
     referee.enter("draws")
     if state.cap <= _EDITS_PER_QUERY:
         yield from state.score(random_variants(referee, int(min(_SPOT_CHECK, referee.left / 4))))
-
-
-def has_graded_scores(state: CascadeState, trial_outputs: Sequence[Array]) -> bool:
-    """Whether the model's scores take more than a few distinct values.
-
-    Coarse scores hide the effect of most edits, just as labels do. The values are counted over the
-    row's scored texts, its texts with one word masked, and the trial texts.
-    """
-    values = [*(result.value for result in state.seen.values()), *state.weights.values()]
-    if trial_outputs:
-        values += state.referee.goal.objective(np.array(trial_outputs)).tolist()
-    return len({round(value, 4) for value in values}) > _BANDS
 
 
 def enumerate_all(state: CascadeState) -> Steps[None]:
@@ -75,7 +64,13 @@ _PATIENCE = 3  # rounds without a gain
 _REACH = 0.1
 
 
-def follow_gradient(state: CascadeState, embed: Service[tuple[str, ...], Array]) -> Steps[None]:
+def follow_gradient(state: CascadeState) -> Steps[None]:
+    assert state.guidance.embed is not None
+    yield from _descend(state, state.guidance.embed)
+    yield from state.check_best()
+
+
+def _descend(state: CascadeState, embed: Service[tuple[str, ...], Array]) -> Steps[None]:
     """Rank all swaps by their first-order gain at the best text so far, and score the top few."""
     referee, candidates = state.referee, state.referee.candidates
     tables = yield from embed.ask(
@@ -165,12 +160,19 @@ _RANKED = 100  # words
 _IN_FULL = 3  # words whose disguises are all tried, to learn which styles get through
 
 
-def greedy(state: CascadeState, start: Scored) -> Steps[None]:
+def first_greedy(state: CascadeState) -> Steps[None]:
+    yield from greedy(state, from_original=state.disguises and not state.is_long)
+    yield from state.check_best()
+
+
+def greedy(state: CascadeState, from_original: bool = False) -> Steps[None]:
     """Try each word's swaps, most important word first, and keep the best swap if it helps.
 
-    It builds on `start`. At the edit cap, the swap that gained least is removed to make room.
+    It builds on the best text so far, or else `from_original`. At the edit cap, the swap that
+    gained least is removed to make room.
     """
     referee = state.referee
+    start = referee.start if from_original else state.best
     referee.enter("greedy")
     words = len(referee.candidates)
     # Measuring a word's importance is worth a query only if it saves trying several candidates.
@@ -262,10 +264,11 @@ _CLOSE, _ALMOST = 1 / 3, 0.1
 _ROUNDS = 4  # further rounds like the last, within which a flip must be in sight
 
 
-def beams(state: CascadeState, thorough: bool) -> Steps[None]:
-    """Run a narrow beam, then wider ones for as long as the budget covers them.
+def beams(state: CascadeState) -> Steps[None]:
+    """Run a narrow beam, then wider ones for as long as the budget covers them. The best single
+    swap is often not the best one to build on.
 
-    Unless it is `thorough`, it also ends when a round's gain is small beside the way left to go.
+    Unless it is thorough, it also ends when a round's gain is small beside the way left to go.
     """
     referee = state.referee
     referee.enter("beam")
@@ -278,7 +281,8 @@ def beams(state: CascadeState, thorough: bool) -> Steps[None]:
         cost = width * shortlist * max(state.cap - 1, 1)
         if state.enumerable or cost > min(referee.left, state.size):
             return
-        if not thorough and 1 - state.progress > max(within, _ROUNDS * (state.progress - before)):
+        in_sight = max(within, _ROUNDS * (state.progress - before))
+        if not state.is_thorough and 1 - state.progress > in_sight:
             return
         within = _ALMOST
 

@@ -4,91 +4,28 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
 
 from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.confirmation import Scored, best_of, smallest_of
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.scheduler import Service, Steps
 from robustkit.attacks.searches.label_only import first_flip, shortest_prefix, smaller_flips
 from robustkit.attacks.spaces.base import Candidates
-from robustkit.models.logits import SMALLEST_PROBABILITY
+from robustkit.models.logits import SMALLEST_PROBABILITY, Array
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
 
+BUDGET = 1000
+"""The default queries per threat and row. With fewer, a search counts as out of budget."""
+
+# The share of the way to a flip from which a network's row gets the costly stages.
+_NEAR, _NEAR_IF_LONG = 0.4, 0.8
+_BANDS = 11  # the number of values that scores rounded to tenths can take
 _STRENGTHS = 3  # the lightest forms of a kind that are tried, beside the heaviest
 _MORE_WORDS = 20  # that a kind may disguise beside the words of the first flip
-
-
-def by_kind(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
-    kinds = defaultdict(list)
-    for edit in edits:
-        kinds[edit.kind].append(edit)
-    return dict(kinds)
-
-
-def one_of_each_kind(edits: Iterable[Edit], examples: Mapping[str, Edit]) -> list[Edit]:
-    """For each kind, the heaviest form in the style of that kind's example, or else the heaviest.
-
-    A filter may undo `p.r.i.z.e` but not `pr*ize`, and then does the same for other words.
-    """
-    chosen = []
-    for kind, forms in by_kind(edits).items():
-        style = _style(examples[kind]) if kind in examples else None
-        chosen.append(next((e for e in reversed(forms) if _style(e) == style), forms[-1]))
-    return chosen
-
-
-def _style(edit: Edit) -> tuple[frozenset[str], bool]:
-    """The characters that an edit brings in, and whether it lengthens the word by several."""
-    return frozenset(edit.new) - frozenset(edit.old), len(edit.new) - len(edit.old) > 1
-
-
-def restyle(referee: Referee, flip: Variant, weights: Mapping[int, float]) -> Steps[None]:
-    """Look for a flip by each kind alone, and then disguise each word as lightly as possible.
-
-    The first gives the results by kind. The referee saves the least conspicuous of all the flips.
-    `weights` gives the words' importance, as far as it is known.
-    """
-    needed, words = sorted(flip.positions), referee.text.words
-    others = referee.candidates.keys() - flip.positions
-    order = sorted(others, key=lambda p: (-weights.get(p, -math.inf), -len(words[p].text), p))
-    room = int(min(referee.max_edits - len(needed), _MORE_WORDS))
-    forms = {p: by_kind(referee.candidates[p]) for p in (*needed, *order[:room])}
-    for kind in dict.fromkeys(kind for kinds in forms.values() for kind in kinds):
-        of_kind = {p: kinds[kind] for p, kinds in forms.items() if kind in kinds}
-        for other in _of_one_kind(referee, of_kind, needed):
-            if referee.left <= len(forms):  # those are for checking that the flip is minimal
-                return
-            yield from referee.score([other], stop=False)
-            if (yield from referee.submit([other], stop=False)):
-                flip = min(flip, other, key=lambda each: referee.conspicuousness(each.edits))
-                break
-    if len(flip.edits) <= MANY_EDITS:
-        yield from _lighten(referee, flip, forms)
-
-
-def _of_one_kind(referee: Referee, forms: Candidates, needed: list[int]) -> Iterator[Variant]:
-    """Disguise the `needed` words in forms of rising strength, and then all the words."""
-    for strength in (*range(_STRENGTHS), -1):
-        chosen = (forms[p][min(strength, len(forms[p]) - 1)] for p in needed if p in forms)
-        yield referee.start.variant.edit(*chosen)
-    for strength in (0, -1):
-        chosen = (each[strength] for each in forms.values())
-        yield referee.start.variant.edit(*referee.within_added(chosen))
-
-
-def _lighten(
-    referee: Referee, flip: Variant, forms: Mapping[int, Mapping[str, list[Edit]]]
-) -> Steps[None]:
-    for position, edit in zip(sorted(flip.positions), flip.edits, strict=True):
-        now = referee.conspicuousness([edit])
-        lighter = [e[0] for e in forms[position].values() if referee.conspicuousness(e[:1]) < now]
-        if referee.left <= len(flip.edits) + len(lighter):
-            break
-        lighter.sort(key=lambda each: referee.conspicuousness([each]))
-        found = yield from first_flip(referee, map(flip.edit, lighter))
-        if found and (yield from referee.submit([found], stop=False)):
-            flip = found
 
 
 # The fewest texts in a request; it grows with the row's queries, so that few are wasted and a
@@ -99,6 +36,17 @@ _AT_ONCE = 8
 _SHRINKING = 0.25
 _LOG_OF_ZERO = math.log(SMALLEST_PROBABILITY)
 _SHIFT = 10  # how far further classes or a threshold may shift the log-odds of a probability of 0
+
+
+class Guidance(NamedTuple):
+    """What the model offers to steer a search, and whether the user wants proofs."""
+
+    has_scores: bool
+    embed: Service[tuple[str, ...], Array] | None
+    """Its word embeddings, if it offers gradients."""
+    is_network: bool
+    trial_outputs: Sequence[Array]
+    prove: bool
 
 
 class CascadeState:
@@ -118,10 +66,12 @@ class CascadeState:
     def __init__(
         self,
         referee: Referee,
+        guidance: Guidance,
         earlier: Sequence["CascadeState"] = (),
         disguises: bool = False,
         partial: bool = False,
     ) -> None:
+        self.guidance, self.has_gradients = guidance, guidance.embed is not None
         self.disguises, self.is_long = disguises, False
         self.referee, self.candidates = referee, referee.candidates
         self.places = {edit: p for p, edits in referee.candidates.items() for edit in edits}
@@ -139,15 +89,31 @@ class CascadeState:
         self._spare = referee.left - (self.size - (len(self.seen) - 1))
         self.enumerable = self._spare >= 0 and not partial
 
+    def renewed(self, partial: bool = False) -> "CascadeState":
+        """The state that follows this one, for the candidates that the referee offers now."""
+        return CascadeState(self.referee, self.guidance, [self], self.disguises, partial)
+
     @property
     def scores_vary(self) -> bool:
         """Whether edits change the scores at all. A model may round or hide its scores."""
-        return any(map(self._moved, self._unflipped()))
+        start = self.referee.start
+        return any(r.beats(start) or start.beats(r) for r in self.seen.values() if not r.flipped)
 
     @property
-    def is_saturated(self) -> bool:
-        """Whether the model gives the goal a probability of exactly 0, which hides any progress."""
-        return abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT
+    def lacks_signal(self) -> bool:
+        """Whether the scores may fail to show that an edit brings the text closer to a flip.
+
+        A probability of exactly 0 hides any progress. So do coarse scores, just as labels do. Their
+        values are counted over the row's scored texts, its masked texts, and the trial texts.
+        """
+        if not self.guidance.has_scores or abs(self.referee.start.value - _LOG_OF_ZERO) < _SHIFT:
+            return True
+        if self.has_gradients:
+            return False
+        values = [*(result.value for result in self.seen.values()), *self.weights.values()]
+        if trial_outputs := self.guidance.trial_outputs:
+            values += self.referee.goal.objective(np.array(trial_outputs)).tolist()
+        return len({round(value, 4) for value in values}) <= _BANDS
 
     @property
     def progress(self) -> float:
@@ -155,11 +121,18 @@ class CascadeState:
         start = self.referee.start.value
         return 1 - self.best.value / start if start < 0 else 1.0
 
-    def _unflipped(self) -> Iterator[Scored]:
-        return (result for result in self.seen.values() if not result.flipped)
+    @property
+    def is_thorough(self) -> bool:
+        """Only a network's scores are known to tell how far a flip is. A budget above the default
+        asks for every stage."""
+        referee = self.referee
+        return not self.guidance.is_network or referee.budget > BUDGET * len(referee.members)
 
-    def _moved(self, result: Scored) -> bool:
-        return result.beats(self.referee.start) or self.referee.start.beats(result)
+    @property
+    def is_worth_more(self) -> bool:
+        """Whether the row gets the costly stages. One that a network keeps far from a flip does
+        not."""
+        return self.is_thorough or self.progress >= (_NEAR_IF_LONG if self.is_long else _NEAR)
 
     def _offers(self, variant: Variant) -> bool:
         return all(edit in self.places for edit in variant.edits)
@@ -254,3 +227,75 @@ class CascadeState:
     def _untried(self, size: int) -> Iterator[Variant]:
         every = variants_of_size(self.referee.text, self.referee.candidates, size)
         return (v for v in every if v.key not in self.seen and not self.referee.doubts(v))
+
+
+def by_kind(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    kinds = defaultdict(list)
+    for edit in edits:
+        kinds[edit.kind].append(edit)
+    return dict(kinds)
+
+
+def one_of_each_kind(edits: Iterable[Edit], examples: Mapping[str, Edit]) -> list[Edit]:
+    """For each kind, the heaviest form in the style of that kind's example, or else the heaviest.
+
+    A filter may undo `p.r.i.z.e` but not `pr*ize`, and then does the same for other words.
+    """
+    chosen = []
+    for kind, forms in by_kind(edits).items():
+        style = _style(examples[kind]) if kind in examples else None
+        chosen.append(next((e for e in reversed(forms) if _style(e) == style), forms[-1]))
+    return chosen
+
+
+def _style(edit: Edit) -> tuple[frozenset[str], bool]:
+    """The characters that an edit brings in, and whether it lengthens the word by several."""
+    return frozenset(edit.new) - frozenset(edit.old), len(edit.new) - len(edit.old) > 1
+
+
+def restyle(referee: Referee, flip: Variant, weights: Mapping[int, float]) -> Steps[None]:
+    """Look for a flip by each kind alone, and then disguise each word as lightly as possible.
+
+    The first gives the results by kind. The referee saves the least conspicuous of all the flips.
+    `weights` gives the words' importance, as far as it is known.
+    """
+    needed, words = sorted(flip.positions), referee.text.words
+    others = referee.candidates.keys() - flip.positions
+    order = sorted(others, key=lambda p: (-weights.get(p, -math.inf), -len(words[p].text), p))
+    room = int(min(referee.max_edits - len(needed), _MORE_WORDS))
+    forms = {p: by_kind(referee.candidates[p]) for p in (*needed, *order[:room])}
+    for kind in dict.fromkeys(kind for kinds in forms.values() for kind in kinds):
+        of_kind = {p: kinds[kind] for p, kinds in forms.items() if kind in kinds}
+        for other in _of_one_kind(referee, of_kind, needed):
+            if referee.left <= len(forms):  # those are for checking that the flip is minimal
+                return
+            yield from referee.score([other], stop=False)
+            if (yield from referee.submit([other], stop=False)):
+                flip = min(flip, other, key=lambda each: referee.conspicuousness(each.edits))
+                break
+    if len(flip.edits) <= MANY_EDITS:
+        yield from _lighten(referee, flip, forms)
+
+
+def _of_one_kind(referee: Referee, forms: Candidates, needed: list[int]) -> Iterator[Variant]:
+    """Disguise the `needed` words in forms of rising strength, and then all the words."""
+    for strength in (*range(_STRENGTHS), -1):
+        chosen = (forms[p][min(strength, len(forms[p]) - 1)] for p in needed if p in forms)
+        yield referee.start.variant.edit(*chosen)
+    for strength in (0, -1):
+        chosen = (each[strength] for each in forms.values())
+        yield referee.start.variant.edit(*referee.within_added(chosen))
+
+
+def _lighten(
+    referee: Referee, flip: Variant, forms: Mapping[int, Mapping[str, list[Edit]]]
+) -> Steps[None]:
+    for position, edit in zip(sorted(flip.positions), flip.edits, strict=True):
+        now = referee.conspicuousness([edit])
+        lighter = [e[0] for e in forms[position].values() if referee.conspicuousness(e[:1]) < now]
+        if referee.left <= len(flip.edits) + len(lighter):
+            break
+        lighter.sort(key=lambda each: referee.conspicuousness([each]))
+        found = yield from first_flip(referee, map(flip.edit, lighter))
+        if found and (yield from referee.submit([found], stop=False)):
+            flip = found

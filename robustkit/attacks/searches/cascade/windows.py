@@ -46,13 +46,13 @@ def is_long(referee: Referee) -> bool:
     )
 
 
-def by_windows(referee: Referee, member: Space, has_gradients: bool) -> Steps[CascadeState]:
+def by_windows(state: CascadeState, member: Space) -> Steps[CascadeState]:
     """Take the most important words a few at a time, and make all their helpful swaps at once.
 
     Only those words get candidates. Returns the state if no flip ends the search.
     """
+    referee, has_gradients, state = state.referee, state.has_gradients, state.renewed(partial=True)
     referee.enter("windows")
-    state = CascadeState(referee, disguises=member.disguises, partial=True)
     waiting = {*referee.candidates, *referee.costly(member)}
     swaps: dict[int, _Screened] = {}
     weights: dict[int, float] = {}
@@ -62,7 +62,7 @@ def by_windows(referee: Referee, member: Space, has_gradients: bool) -> Steps[Ca
             weights = yield from (_by_gradient if has_gradients else _by_masking)(state, waiting)
         words = yield from _next_words(referee, member, waiting, weights, count)
         known = weights | state.weights
-        state = CascadeState(referee, [state], member.disguises, partial=True)
+        state = state.renewed(partial=True)
         state.weights, before = known, state.best
         swaps |= yield from _screen(state, {p: weights[p] if has_gradients else 1 for p in words})
         order = rank_by_weight(scaled({p: swap.promise for p, swap in swaps.items()}))
