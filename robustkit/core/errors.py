@@ -80,12 +80,9 @@ def exit_attempt(error: SystemExit) -> RobustkitError:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether memory ran out. On every device, torch reports that as a RuntimeError."""
-    said = isinstance(error, RuntimeError) and re.search(
-        "out of memory|allocate memory", str(error)
-    )
-    return (
-        bool(said) or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    )
+    if isinstance(error, RuntimeError) and re.search("out of memory|allocate memory", str(error)):
+        return True
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
 
 
 def is_debugging() -> bool:

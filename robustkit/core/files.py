@@ -6,6 +6,7 @@ import gzip
 import io
 import os
 import re
+import tarfile
 import tempfile
 import tomllib
 import zlib
@@ -46,7 +47,7 @@ def reading(
 
     `encoding` is given for the files that `--encoding` applies to. All others are UTF-8.
     """
-    try:
+    with reading_from(path, encoding):
         if _is_zipped(path) and _unpacks_past(most, path, path.stat().st_mtime_ns):
             raise too_large(path, most)
         with _open(path, encoding, "strict") as file:
@@ -54,14 +55,26 @@ def reading(
             if file.encoding == "utf-8-sig" and b"\0" in file.buffer.peek(1):
                 raise UnicodeError
             yield file
+
+
+@contextmanager
+def reading_from(path: Path, encoding: str | None = None) -> Iterator[None]:
+    """Name `path` if it cannot be read in the block."""
+    try:
+        yield
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
     except MemoryError:
         raise InputError(f"{path} does not fit in memory. Give a part of it.") from None
     except UnicodeError:
         raise _undecodable(path, encoding) from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {describe(error)}") from None
+
+
+def extension(path: Path) -> str:
+    """The extension that gives a file's format, in lower case and whether or not it is gzipped."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _is_zipped(path: Path) -> bool:

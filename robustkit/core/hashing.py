@@ -73,10 +73,8 @@ def _local_imports(file: Path, root: Path) -> Iterator[Path]:
     for node in (n for n in ast.walk(tree) if isinstance(n, ast.Import | ast.ImportFrom)):
         start, package = root, ""
         if isinstance(node, ast.ImportFrom):
-            start, package = (
-                (root, *file.parents, *[root] * node.level)[node.level],
-                node.module or "",
-            )
+            start = (root, *file.parents, *[root] * node.level)[node.level]
+            package = node.module or ""
         for alias in node.names if start.is_relative_to(root) else ():
             place = start
             for part in filter(None, f"{package}.{alias.name}".split(".")):

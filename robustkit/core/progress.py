@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def _stderr_console(**options: Any) -> Console:
-    return Console(file=own_stderr(), stderr=True, **options)
+    return Console(file=own_stderr(), stderr=True, markup=False, highlight=False, **options)
 
 
 def announce(message: str, shown: bool) -> None:
@@ -32,14 +32,13 @@ def announce(message: str, shown: bool) -> None:
 
 def log_progress(message: str, shown: bool) -> None:
     """Print a line of progress, on a terminal or in a log."""
-    _stderr_console(quiet=not (shown and process_group().is_main_process)).print(
-        message, markup=False, highlight=False
-    )
+    if shown and process_group().is_main_process:
+        _stderr_console().print(message)
 
 
 def warn(message: str) -> None:
     """Print a line that users must see, even without progress and under `--redact`."""
-    _stderr_console().print(message, markup=False, highlight=False, soft_wrap=True)
+    _stderr_console().print(message, soft_wrap=True)
 
 
 class StagedProgress:
@@ -96,7 +95,7 @@ class Progress:
     """Counts `unit`s, of which `done` were done by an earlier start."""
 
     def __init__(self, total: int, done: int, unit: str, shown: bool) -> None:
-        self._console = _stderr_console(quiet=not shown, highlight=False, markup=False)
+        self._console = _stderr_console(quiet=not shown)
         self._live = self._console.is_terminal or self._console.is_jupyter
         self._bar = bars.Progress(
             bars.SpinnerColumn(),
@@ -158,6 +157,6 @@ def tracked_batches(items: Sequence[T], size: int, job: str) -> Iterator[Sequenc
     console, starts = _stderr_console(), range(0, len(items), size)
     live = (console.is_terminal or console.is_jupyter) and not own_stderr()
     if not live:
-        console.print(f"{job}.", markup=False, highlight=False)
+        console.print(f"{job}.")
     for start in track(starts, escape(job), console=console, transient=True, disable=not live):
         yield items[start : start + size]

@@ -5,11 +5,10 @@ import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.redaction import is_redacting, quoted
-from robustkit.data.label_values import FEW_CLASSES, classes_in, is_usual_label
+from robustkit.data.label_values import FEW_CLASSES, classes_in, looks_like_label
 from robustkit.data.tables import Table
 from robustkit.text.names import NONE, fold, in_order, match_label, whole
 
@@ -47,25 +46,16 @@ _ALL_LABELS = ("label", *_LABELS)
 KNOWN_HEADERS = frozenset({*_TEXTS, *_ALL_LABELS, *(n for pair in _PAIRS for n in pair)})
 
 
-class Columns(NamedTuple):
-    """The indices of the text columns and of the label columns."""
-
-    texts: tuple[int, ...]
-    label_indices: tuple[int, ...]
-    """The label column. With `indicators`, there is one column of 0s and 1s for each label."""
-    indicators: bool
-
-
 class _Unclear(InputError):
     """It is unclear which columns are meant. `choose_columns` adds advice based on the table."""
 
 
 def choose_columns(
     table: Table, texts: Sequence[str], label: str | None, labelled: bool, positive: Sequence[str]
-) -> Columns:
+) -> tuple[tuple[int, ...], tuple[int, ...], bool]:
     """Choose the columns that the user named, or else those with a usual name.
 
-    If the choice is in any doubt, this raises an `InputError`.
+    The result is the fields of a `Dataset`. If the choice is in any doubt, this raises.
     """
     if label and fold(label) == NONE and not _named(table, [NONE]):
         labelled = False
@@ -82,7 +72,7 @@ def choose_columns(
         raise ask_for_columns(table, str(error), labelled, max(len(texts), 1)) from None
     if labelled and not label and not indicators:
         _refuse_ambiguous_label(table, found, label_indices)
-    return Columns(found, label_indices, indicators)
+    return found, label_indices, indicators
 
 
 def _names_its_text(table: Table, column: int, named: bool) -> bool:
@@ -119,9 +109,8 @@ def _text_columns(
         raise InputError("--text-column takes one column, or the two of a pair.")
     if names:
         return tuple(_find_column(table, name, "--text-column") for name in names)
-    found = _usual(table, "text", _TEXTS, "--text-column")
-    if found is not None:
-        return (found,)
+    if usual := _usual(table, "text", _TEXTS):
+        return usual
     others = [i for i, column in enumerate(table.columns) if i not in label_indices and column]
     if others == [0] and table.columns == ["1"] and table.header_line is None:
         return (0,)
@@ -143,13 +132,11 @@ def _label_columns(
     """
     names = [name] if name and _named(table, [fold(name)]) else name.split(",") if name else []
     label_indices = [_find_column(table, each, "--label-column") for each in names]
-    if (
-        not label_indices
-        and (usual := _usual(table, "label", _LABELS, "--label-column")) is not None
-    ):
-        return (usual,), False
+    if not label_indices and (usual := _usual(table, "label", _LABELS)):
+        return usual, False
     own = [] if table.numbered else _named(table, [fold(label) for label in positive])
-    label_indices = label_indices or own * (len(own) == len(positive))
+    if not label_indices and len(own) == len(positive):
+        label_indices = own
     return tuple(label_indices), len(label_indices) > 1 or bool(set(label_indices) & set(own))
 
 
@@ -170,8 +157,8 @@ def _refuse_ambiguous_label(
         if column in (*texts, *label_indices) or _BOOKKEEPING.fullmatch(fold(name)):
             continue
         classes = classes_in(table.values(column))
-        looks_like_label = _LABEL_WORDS.fullmatch(fold(name)) or all(map(is_usual_label, classes))
-        if 1 < len(classes) <= FEW_CLASSES and (label_indices or looks_like_label):
+        is_likely = _LABEL_WORDS.fullmatch(fold(name)) or all(map(looks_like_label, classes))
+        if 1 < len(classes) <= FEW_CLASSES and (label_indices or is_likely):
             alternatives.append(name)
     if not alternatives:
         return
@@ -211,11 +198,7 @@ def indicated(table: Table, index: int, cells: Sequence[str], label_indices: Seq
             f"{table.name}, {table.where(index)}: column {table.columns[column]!r} has "
             f"{quoted(cells[column], 40)}. A column that stands for one label holds 0 or 1."
         )
-    on = [
-        table.columns[column]
-        for column, state in zip(label_indices, states, strict=True)
-        if state == 1
-    ]
+    on = [table.columns[column] for column in label_indices if _state(cells[column]) == 1]
     return ",".join(on) or ("-1" if -1 in states else NONE)
 
 
@@ -225,14 +208,15 @@ def _state(cell: str) -> int | None:
     return _STATES.get(fold(cell) if number is None else str(number))
 
 
-def _usual(table: Table, first_choice: str, others: Sequence[str], flag: str) -> int | None:
+def _usual(table: Table, first_choice: str, others: Sequence[str]) -> tuple[int, ...]:
     matches = _named(table, [first_choice]) or _named(table, others)
     if len(matches) > 1:
+        names = _quoted([table.columns[i] for i in matches])
         raise InputError(
-            f"{table.name} has several columns that could be the {first_choice}: "
-            f"{_quoted([table.columns[i] for i in matches])}. Name one with {flag}."
+            f"{table.name} has several columns that could be the {first_choice}: {names}. "
+            f"Name one with --{first_choice}-column."
         )
-    return matches[0] if matches else None
+    return tuple(matches)
 
 
 def _has_letters(table: Table, column: int) -> bool:
@@ -272,7 +256,7 @@ def header_is_data(table: Table) -> bool:
         first = list(islice(table.values(column), _SAMPLE))
         # `spam` above zeros and ones is a column name, but above `ham` it may be a label.
         alike = [cell for cell in first if (whole(cell) is None) == (whole(name) is None)]
-        if is_usual_label(name) and 2 * sum(map(is_usual_label, alike)) > len(first):
+        if looks_like_label(name) and 2 * sum(map(looks_like_label, alike)) > len(first):
             return True
     return False
 
@@ -298,12 +282,13 @@ def ask_for_columns(table: Table, problem: str, labelled: bool, texts: int = 1) 
         header_is_data(table) or len(table.columns[longest[0]].split()) >= _SENTENCE
     )
     names = [str(column + 1) for column in lengths] if headless else table.columns
-    options = ["--no-header"] * (headless or table.numbered)
+    options = ["--no-header"] if headless or table.numbered else []
     options.append(option("--text-column", [names[column] for column in sorted(longest)]))
     sentences = [problem]
     if headless:
         sentences.append(f"The first row, {table.unit} {table.header_line}, looks like data.")
-    sentences += [table.hint] * bool(table.hint)
+    if table.hint:
+        sentences.append(table.hint)
     found = {
         column: classes
         for column in lengths
@@ -344,4 +329,4 @@ def _letters(table: Table, column: int) -> int:
 
 def _columns(names: Sequence[str]) -> str:
     shown = (name if name.isdecimal() else repr(name[:40]) for name in names)
-    return f"column{'s' * (len(names) > 1)} {listing(shown)}"
+    return f"{'columns' if len(names) > 1 else 'column'} {listing(shown)}"

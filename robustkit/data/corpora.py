@@ -5,7 +5,6 @@ import json
 import os
 import re
 import tarfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,9 +17,9 @@ from xml.parsers.expat import ErrorString
 
 from pydantic import BaseModel, BeforeValidator, StrictInt, ValidationError
 
-from robustkit.core.errors import InputError, describe
-from robustkit.core.files import reading
-from robustkit.data.files import json_lines
+from robustkit.core.errors import InputError
+from robustkit.core.files import extension, reading, reading_from
+from robustkit.data.text_files import json_lines
 
 
 class Frame(NamedTuple):
@@ -37,6 +36,10 @@ class Sentence(NamedTuple):
     """Where the sentence is in its file, for error messages."""
 
 
+Frames = list[tuple[set[int], set[int]]]
+"""For each frame of a sentence, the positions of its anchor and of its related words."""
+
+
 @dataclass
 class Corpus:
     """The sentences of a corpus that have at least one frame."""
@@ -46,7 +49,7 @@ class Corpus:
     affixal: int = 0
     """How many frames were left out because their cue is only part of a word."""
 
-    def add(self, words: list[str], frames: list[tuple[set[int], set[int]]], where: str) -> None:
+    def add(self, words: list[str], frames: Frames, where: str) -> None:
         kept = tuple(Frame(tuple(sorted(a)), tuple(sorted(r))) for a, r in frames if a)
         if kept:
             self.sentences.append(Sentence(tuple(words), kept, where))
@@ -125,7 +128,7 @@ def read_json_lines(path: Path) -> Corpus:
 
 def read_objects(name: str, objects: Iterable[tuple[str, Any]]) -> Corpus:
     """Read one frame from each object. Objects with the same words form one sentence."""
-    found: dict[tuple[str, ...], tuple[list[tuple[set[int], set[int]]], str]] = {}
+    found: dict[tuple[str, ...], tuple[Frames, str]] = {}
     for where, each in objects:
         line = _checked(_Relation, each, f"{name}, {where}")
         if stray := [i for i in line.anchor | line.related if not 0 <= i < len(line.words)]:
@@ -148,7 +151,11 @@ def read_story(path: Path) -> Corpus:
         with reading(path) as file:
             objects = json.load(file)
     except json.JSONDecodeError as error:
-        hint = " A file with an object on each line must end in .jsonl." * ("Extra" in error.msg)
+        hint = (
+            " A file with an object on each line must end in .jsonl."
+            if "Extra" in error.msg
+            else ""
+        )
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).{hint}") from None
     numbered = enumerate(objects if isinstance(objects, list) else [objects], 1)
     placed = [(f"sentence {number}", each) for number, each in numbered]
@@ -180,8 +187,6 @@ def _checked(kind: type[M], value: Any, place: str) -> M:
         ) from None
 
 
-Frames = list[tuple[set[int], set[int]]]
-
 _TOKEN = re.compile(r"\w+(?:[-'’]\w+)*|\S")
 
 
@@ -202,7 +207,7 @@ def read_markup(path: Path) -> Corpus:
 
 def _documents(path: Path) -> Iterator[tuple[str, bytes]]:
     """Yield each XML document with its name inside `path`. An archive is not extracted."""
-    try:
+    with reading_from(path):
         if path.is_dir():
             for file in sorted(file for file in path.rglob("*") if _is_xml(file)):
                 yield file.relative_to(path).as_posix(), file.read_bytes()
@@ -212,14 +217,9 @@ def _documents(path: Path) -> Iterator[tuple[str, bytes]]:
         else:
             with tarfile.open(path) as archive:
                 for member in archive:
-                    if member.isfile() and _is_xml(Path(member.name)):
-                        content = archive.extractfile(member)
-                        assert content is not None
+                    is_document = member.isfile() and _is_xml(Path(member.name))
+                    if is_document and (content := archive.extractfile(member)):
                         yield member.name, content.read()
-    except FileNotFoundError:
-        raise InputError(f"There is no file {path}. Check the path.") from None
-    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {describe(error)}") from None
 
 
 def _is_xml(path: Path) -> bool:
@@ -288,8 +288,7 @@ def read_corpus(source: str | os.PathLike[str] | Iterable[Any]) -> Corpus:
     """
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        reader = read_markup if path.is_dir() else _READERS.get(suffix)
+        reader = read_markup if path.is_dir() else _READERS.get(extension(path))
         if reader is None:
             raise InputError(
                 f"Cannot read {path} as a corpus. Give .jsonl (words, anchor, related), .json "

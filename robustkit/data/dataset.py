@@ -58,11 +58,8 @@ class Dataset:
 
     @property
     def label_column(self) -> str | None:
-        return (
-            ",".join(self.table.columns[column] for column in self.label_indices)
-            if self.label_indices
-            else None
-        )
+        names = [self.table.columns[column] for column in self.label_indices]
+        return ",".join(names) if names else None
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -75,30 +72,32 @@ class Dataset:
         return list(self)
 
     @property
-    def first_rows(self) -> dict[str, int]:
-        """A mapping from each distinct label, as written, to the first row that has it."""
-        return self._label_tally[0]
+    def class_names(self) -> list[str]:
+        """The names that the source gives to its class numbers, if it gives any."""
+        return self.table.names.get(self.label_column or "", [])
 
-    @property
-    def label_rows(self) -> Counter[str]:
-        """How many rows have each distinct label, as written."""
-        return self._label_tally[1]
+    def where_first(self, label: str) -> str:
+        """Say where a label, as written, first occurs."""
+        return self.table.where(self._first_rows[label])
 
     @cached_property
-    def _label_tally(self) -> tuple[dict[str, int], Counter[str]]:
+    def _first_rows(self) -> dict[str, int]:
         first: dict[str, int] = {}
-        rows: Counter[str] = Counter()
         for index, label in enumerate(self._every_label()):
             first.setdefault(label, index)
-            rows[label] += 1
-        return first, rows
+        return first
+
+    @cached_property
+    def label_rows(self) -> Counter[str]:
+        """How many rows have each distinct label, as written, in the order of their first rows."""
+        return Counter(self._every_label())
 
     def _every_label(self) -> Iterator[str]:
         for index, cells in enumerate(self.table.rows if self.label_indices else ()):
             yield self._label(index, cells) or ""
 
     def labels(self) -> list[str]:
-        return list(self.first_rows)
+        return list(self.label_rows)
 
     def sample(self, limit: int | None, seed: int) -> list[Row]:
         """Sample up to `limit` rows.
@@ -193,7 +192,7 @@ def load_dataset(
 
 def _refuse_what_is_not_text(dataset: Dataset) -> None:
     table = dataset.table
-    for name in table.nested.keys() & dataset.text_columns:
+    if name := next((name for name in dataset.text_columns if name in table.nested), None):
         raise InputError(
             f"{table.name}, {table.where(table.nested[name])}: {name!r} is not text. Give one "
             "string, and each text of a pair in a column of its own."

@@ -4,36 +4,42 @@ import json
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.errors import InputError, RobustkitError, describe, listing, unknown
-from robustkit.core.files import DECOMPRESSED_BYTES, text_of, too_large
-from robustkit.data import text_files
+from robustkit.core.errors import (
+    InputError,
+    RobustkitError,
+    describe,
+    listing,
+    needing_extra,
+    unknown,
+)
+from robustkit.core.files import DECOMPRESSED_BYTES, extension, reading_from, text_of, too_large
 from robustkit.data.tables import (
     SAMPLE_ROWS,
     NumberedRow,
     ReadOptions,
+    Record,
     Table,
     as_string,
     find_header,
+    from_objects,
     from_python,
-    from_records,
     from_rows,
 )
-from robustkit.data.text_files import find_start, first_lines, read_delimited
+from robustkit.data.text_files import json_objects, read_csv, read_plain
 
 _DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|", ".tab": "\t,;|"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _PLAIN = {".txt", ".text", ""}
 _TABLES = {*_DELIMITERS, *_JSON_LINES, ".json", ".xlsx", ".parquet"}
 _WORKBOOK = re.compile(r"(.*\.xlsx)(?::(.+))?", re.IGNORECASE)
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:(?::([\w.-]+))?:(.+))?")
 _BATCH = 256  # rows
-
-_Record = tuple[int | None, Mapping[Any, Any]]
 
 
 def read_table(path: Path, options: ReadOptions, whole_lines: bool = False) -> Table:
@@ -41,75 +47,32 @@ def read_table(path: Path, options: ReadOptions, whole_lines: bool = False) -> T
 
     With `whole_lines`, each line of a plain file is one text, even if the file looks like a table.
     """
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = extension(path)
     if path.is_dir():
-        return read_folder(path, options.encoding, _TABLES)
+        return read_folder(path, options.encoding)
     if book := _WORKBOOK.fullmatch(path.name):
         return read_workbook(path.with_name(book[1]), book[2], options)
     if suffix in _DELIMITERS:
-        return _read_delimited(path, _DELIMITERS[suffix], options)
+        return read_csv(path, _DELIMITERS[suffix], options)
     if suffix in _JSON_LINES:
-        return _from_objects(path, _objects(path, options.encoding))
+        return from_objects(path, json_objects(path, options.encoding))
     if suffix == ".json":
-        return _from_objects(path, _array(path, options.encoding))
+        return from_objects(path, _array(path, options.encoding))
     if suffix == ".parquet":
-        return _from_objects(path, _parquet(path))
-    if suffix not in (".txt", ".text") and is_hub_name(path):
-        return read_hub(path.as_posix())
+        return from_objects(path, _parquet(path))
+    # If a local folder has the owner's name, the path is mistyped and must not go to the hub.
+    hub = _HUB_NAME.fullmatch(path.as_posix())
+    if hub and suffix not in (".txt", ".text") and not Path(path.parts[0]).exists():
+        return read_hub(hub[0], *hub.groups())
     if suffix in _PLAIN:
-        return _read_plain(path, options, whole_lines)
+        return read_plain(path, options, whole_lines)
     raise InputError(
         f"Cannot read {path}: its name must end in .csv, .tsv, .json, .jsonl (an object a line) or "
         ".txt (a text a line), with or without .gz; or in .xlsx or .parquet."
     )
 
 
-def _read_delimited(path: Path, delimiters: str, options: ReadOptions) -> Table:
-    lines = first_lines(path, options.encoding)
-    if lines and text_files.is_fasttext(lines[0]):
-        return text_files.read_fasttext(path, options)
-    start = find_start(lines, delimiters, options)
-    # A single column with an unknown name may hold a label and a text with another separator.
-    unnamed = len(start.cells) == 1 and not options.known(start.cells)
-    table = text_files.read_labelled_lines(path, options) if unnamed else None
-    return table or read_delimited(path, start, options)
-
-
-def _read_plain(path: Path, options: ReadOptions, whole_lines: bool) -> Table:
-    lines = first_lines(path, options.encoding)
-    if whole_lines and not text_files.names_whole_line(lines):
-        return text_files.read_lines(path, options, text_files.WHOLE_LINE)
-    filled = [line for line in lines if line.strip()]
-    if filled and all(re.match(r'\s*\{\s*"[^"]*"\s*:', line) for line in filled):
-        return _from_objects(path, _objects(path, options.encoding))
-    return text_files.read_plain(path, lines, options)
-
-
-def _from_objects(path: Path, records: Iterable[_Record]) -> Table:
-    filled = (each for each in records if any(as_string(v).strip() for v in each[1].values()))
-    return from_records(str(path), filled)
-
-
-def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """Yield the number and the parsed value of each line."""
-    for number, line in text_files.numbered_lines(path, encoding):
-        try:
-            yield number, json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {number}: not JSON ({error.msg}). Each line must be a whole "
-                "object, unless the file is one array and its name ends in .json."
-            ) from None
-
-
-def _objects(path: Path, encoding: str) -> Iterator[_Record]:
-    for number, record in json_lines(path, encoding):
-        if not isinstance(record, dict):
-            raise InputError(f'{path}, line {number}: expected an object such as {{"text": ...}}.')
-        yield number, record
-
-
-def _array(path: Path, encoding: str) -> Iterator[_Record]:
+def _array(path: Path, encoding: str) -> Iterator[Record]:
     """Read a JSON array of objects or strings.
 
     `datasets` also writes JSON Lines to `.json` files, so that format is accepted too.
@@ -123,7 +86,7 @@ def _array(path: Path, encoding: str) -> Iterator[_Record]:
             raise InputError(
                 f"{path}, line {error.lineno}: not JSON ({error.msg}). {example}"
             ) from None
-        yield from _objects(path, encoding)
+        yield from json_objects(path, encoding)
         return
     if not isinstance(items, list):
         raise InputError(f"{path}, line 1: not an array. {example}")
@@ -133,14 +96,10 @@ def _array(path: Path, encoding: str) -> Iterator[_Record]:
         yield None, {"text": item} if isinstance(item, str) else item
 
 
-def _parquet(path: Path) -> Iterator[tuple[None, Mapping[Any, Any]]]:
-    try:
+def _parquet(path: Path) -> Iterator[Record]:
+    with needing_extra("parquet", f"Reading {path} needs pyarrow"):
         import pyarrow
         from pyarrow import parquet
-    except ImportError:
-        raise InputError(
-            f"Reading {path} needs pyarrow: pip install 'robustkit[parquet]'"
-        ) from None
     try:
         with parquet.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -159,11 +118,10 @@ def _parquet(path: Path) -> Iterator[tuple[None, Mapping[Any, Any]]]:
 _LAYOUT = "A folder as DATA holds a folder for each class, with a file for each text"
 
 
-def read_folder(path: Path, encoding: str, tables: Collection[str]) -> Table:
+def read_folder(path: Path, encoding: str) -> Table:
     """Read one text from each file, skipping hidden files and folders.
 
     Each class has a folder, as IMDb and 20 Newsgroups are published.
-    `tables` lists the extensions of table files, which are refused as texts.
     """
     from sklearn.datasets import load_files
 
@@ -172,17 +130,15 @@ def read_folder(path: Path, encoding: str, tables: Collection[str]) -> Table:
             f"{path} is a run folder. Only explain and agreement take an attack's run as DATA; "
             "`robustkit export` turns one into a file."
         )
-    try:
+    with reading_from(path):
         names = load_files(path, load_content=False, shuffle=False).filenames
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {describe(error)}") from None
     table = Table(str(path), ["text", "label"])
     for file in map(Path, names):
         if file.name.startswith(".") or file.parent.name.startswith("."):
             continue
         if file.is_dir():
             raise InputError(f"{file} is a folder. {_LAYOUT}. Did you mean {file.parent}?")
-        if Path(file.name.lower().removesuffix(".gz")).suffix in tables:
+        if extension(file) in _TABLES:
             raise InputError(f"{file} is a table. {_LAYOUT}. Give the table itself.")
         table.files.append(f"{file.parent.name}/{file.name}")
         table.add([text_of(file, encoding, is_row=True).rstrip("\r\n"), file.parent.name])
@@ -191,30 +147,11 @@ def read_folder(path: Path, encoding: str, tables: Collection[str]) -> Table:
     return table
 
 
-_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:(?::([\w.-]+))?:(.+))?")
-
-
-def is_hub_name(path: Path) -> bool:
-    """Whether a path has the form `owner/name`, `owner/name:split` or `owner/name:config:split`.
-
-    It does not count if a local folder is called `owner`, so that a mistyped path is not sent to
-    the hub.
-    """
-    return bool(_NAME.fullmatch(path.as_posix())) and not Path(path.parts[0]).exists()
-
-
-def read_hub(given: str) -> Table:
-    """Load one split of a hub data set into a table."""
-    match = _NAME.fullmatch(given)
-    assert match
-    name, config, split = match.groups()
-    try:
+def read_hub(given: str, name: str, config: str | None, split: str | None) -> Table:
+    """Load one split of `owner/name`, `owner/name:split` or `owner/name:config:split`."""
+    lead = f"There is no file {given}. To read a data set of that name from the hub"
+    with needing_extra("datasets", lead):
         import datasets
-    except ImportError:
-        raise InputError(
-            f"There is no file {given}. To read a data set of that name from the hub: "
-            "pip install 'robustkit[datasets]'"
-        ) from None
     try:
         splits = [split] if split else datasets.get_dataset_split_names(name)
         rows = datasets.load_dataset(name, config, split=splits[0]) if len(splits) == 1 else None

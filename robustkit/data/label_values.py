@@ -7,30 +7,30 @@ column.
 import re
 from collections import Counter
 from collections.abc import Iterable
+from enum import Enum
 
 from robustkit.text.names import fold
 
 FEW_CLASSES = 20
 _MOST_CLASSES = 1000
 _LONGEST, _MOST_WORDS = 60, 3  # the most characters and words that a label may have
-_USUAL = re.compile(
-    r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
-    r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
-)
-_INTENT = re.compile(r"[A-Za-z]+(_[A-Za-z]+)+\??")
 
 
-def is_usual_label(value: str) -> bool:
-    """Whether the value is a small number, or a word that public data sets use as a label."""
-    return bool(_USUAL.fullmatch(fold(value)))
+class Form(Enum):
+    """The forms that labels have in public data sets."""
+
+    USUAL = re.compile(
+        r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
+        r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
+    )
+    """A small number or a common word, in any letter case."""
+    INTENT = re.compile(r"[A-Za-z]+(_[A-Za-z]+)+\??")
+    """As `lost_card`. Such data has so many classes that a small file may repeat none of them."""
+    TREC = re.compile(r"[A-Z]+:[a-z]+")
 
 
-def is_intent(value: str) -> bool:
-    """Whether the value is words joined by `_`, such as `lost_card`.
-
-    Data sets with such labels have so many classes that a small file may repeat none of them.
-    """
-    return bool(_INTENT.fullmatch(value))
+def looks_like_label(value: str, form: Form = Form.USUAL) -> bool:
+    return bool(form.value.fullmatch(fold(value) if form is Form.USUAL else value))
 
 
 def classes_in(values: Iterable[str]) -> list[str]:
@@ -43,6 +43,6 @@ def classes_in(values: Iterable[str]) -> list[str]:
             return []
         rows[value] += 1
     repeated = 2 * len(rows) <= rows.total()
-    usual = len(rows) <= FEW_CLASSES and all(map(is_usual_label, rows))
-    intents = sum(count for value, count in rows.items() if is_intent(value))
+    usual = len(rows) <= FEW_CLASSES and all(map(looks_like_label, rows))
+    intents = sum(count for value, count in rows.items() if looks_like_label(value, Form.INTENT))
     return list(rows) if repeated or usual or 2 * intents > rows.total() else []

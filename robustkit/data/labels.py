@@ -9,7 +9,7 @@ from robustkit.core.errors import InputError, listing
 from robustkit.core.redaction import is_redacting, quoted
 from robustkit.data.columns import LABELS_ORDER_ADVICE, option
 from robustkit.data.dataset import Dataset
-from robustkit.data.label_values import FEW_CLASSES, is_usual_label
+from robustkit.data.label_values import FEW_CLASSES, looks_like_label
 from robustkit.text.names import NONE, fold, in_order, match_label, truth, whole
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label
@@ -33,10 +33,7 @@ def match_labels(
         if index is None and label.strip() and whole(label) != _UNLABELLED
     ]
     if unknown:
-        places = (
-            f"{quoted(label[:40], 200)} ({data.table.where(data.first_rows[label])})"
-            for label in unknown
-        )
+        places = (f"{quoted(label[:40], 200)} ({data.where_first(label)})" for label in unknown)
         advice = "Correct the data, or name the model's outputs in order with --labels A,B."
         may_propose = not (multilabel_classes or is_redacting())  # the labels may be texts
         if may_propose and (names := _names_for_outputs(data, classes)):
@@ -49,11 +46,8 @@ def match_labels(
             f"The model's are {listing(multilabel_classes) or describe_classes(classes)}. {advice}"
         )
     unmatched = any(index is None and label.strip() for label, index in matched.items())
-    if (
-        unmatched
-        and not multilabel_classes
-        and 0 < len(scale := _scale_with_minus_one(data)) <= len(classes)
-    ):
+    scale = _scale_with_minus_one(data) if unmatched and not multilabel_classes else []
+    if 0 < len(scale) <= len(classes):
         if len(scale) < len(classes):
             scale = list(range(_UNLABELLED, len(classes) - 1))
         raise _may_be_a_class(
@@ -78,9 +72,7 @@ def _names_for_outputs(data: Dataset, classes: Sequence[str]) -> Sequence[str]:
 
 def _scale_with_minus_one(data: Dataset) -> list[int]:
     """Return the data's labels in order, if they are numbers among which -1 may be a class."""
-    if data.table.names.get(data.label_column or ""):  # the data set names its own classes
-        return []
-    if _UNLABELLED not in map(whole, data.labels()):
+    if data.class_names or _UNLABELLED not in map(whole, data.labels()):
         return []
     rows = Counter(whole(row.label) for row in data if row.label)
     scale = sorted(number for number in rows if number is not None)
@@ -90,10 +82,8 @@ def _scale_with_minus_one(data: Dataset) -> list[int]:
 
 
 def _may_be_a_class(data: Dataset, advice: str) -> InputError:
-    first = next(row for label, row in data.first_rows.items() if whole(label) == _UNLABELLED)
-    return InputError(
-        f"{data.table.name}, {data.table.where(first)}: the label -1 may be a class. {advice}"
-    )
+    first = data.where_first(next(label for label in data.labels() if whole(label) == _UNLABELLED))
+    return InputError(f"{data.table.name}, {first}: the label -1 may be a class. {advice}")
 
 
 def _option(scale: Sequence[int]) -> str:
@@ -109,7 +99,7 @@ def _match(
         own = match_label(data.label_column or "", classes)
         return None if own is None else 1 - own
     # Prefer the data set's own class names, because it may number the classes in another order.
-    names, number = data.table.names.get(data.label_column or "", []), whole(label)
+    names, number = data.class_names, whole(label)
     if number in range(len(names)) and {*map(fold, names)} <= {*map(fold, classes)}:
         label = names[number or 0]
     return match_label(label, classes)
@@ -167,8 +157,8 @@ def label_states(
 
 def find_classes(data: Dataset) -> list[str]:
     """List the classes that occur in the data's labels, ordered by number or else by name."""
-    if names := data.table.names.get(data.label_column or ""):
-        return names
+    if data.class_names:
+        return data.class_names
     if scale := _scale_with_minus_one(data):
         others = [number for number in scale if number != _UNLABELLED]
         unlabelled = f"give {_option(others)}" if len(others) > 1 else "leave those cells empty"
@@ -194,13 +184,12 @@ def _refuse_outliers(data: Dataset, written: Counter[str]) -> None:
     keys = {label: fold(label) if (n := whole(label)) is None else n for label in written}
     for label, rows in written.items():
         sizes[keys[label]] += rows
-    for row in (row for row in data.rows if row.label in keys):
-        key, (usual, most) = keys[row.label or ""], sizes.most_common(1)[0]
+    for label, key in keys.items():
+        usual, most = sizes.most_common(1)[0]
         alone = sizes[key] == 1 < most
         if alone or (isinstance(usual, int) and isinstance(key, str)):
             raise InputError(
-                f"{data.table.name}, {data.table.where(row.index)}: the label "
-                f"{quoted(row.label, 40)} "
+                f"{data.table.name}, {data.where_first(label)}: the label {quoted(label, 40)} "
                 f"{'is on no other row' if alone else 'is not a number, unlike most others'}. "
                 "Correct or remove the row, or name every class with --labels A,B."
             )
@@ -237,7 +226,7 @@ def refuse_labels_in_texts(data: Dataset, classes: Sequence[str]) -> None:
         for row in rows:
             end = row.fields[0][:_ENDS] if place == "start" else row.fields[-1][-_ENDS:]
             label = found[1] if (found := pattern.search(fold(end))) else ""
-            if whole(label) is None and (label in own or is_usual_label(label)):
+            if whole(label) is None and (label in own or looks_like_label(label)):
                 labelled.append((row, label))
         if len(labelled) >= _MOST * len(rows):
             row, label = labelled[0]

@@ -51,7 +51,8 @@ def read_rationales(dataset: Dataset) -> dict[int, Rationale]:
             votes[way] += vote
             if vote > 0:
                 first.setdefault(way, index)
-    for way in +votes:
+    if better := list(+votes):
+        way = better[0]
         raise InputError(
             f"{table.name}, {table.where(first[way])}: a span starts or ends inside a word. The "
             f"file's spans fit better if they count {way}. Count every code point of the text as "

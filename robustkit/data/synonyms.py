@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robustkit.core.errors import InputError
-from robustkit.core.files import SYNONYMS_BYTES, reading, too_large
+from robustkit.core.files import SYNONYMS_BYTES, extension, reading, too_large
 from robustkit.text.words import lookup_form
 
 _Entry = tuple[str, list[str]]
@@ -19,7 +19,7 @@ _SYNONYMS = re.compile("synonym|replace|candidate|target", re.IGNORECASE)
 
 def read_synonyms(path: Path) -> dict[str, list[str]]:
     """Read a table of synonyms, keyed by `lookup_form`. A word listed twice gets both lists."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = extension(path)
     if suffix not in (".json", ".tsv", ".txt", ".csv"):
         raise InputError(
             f"Cannot read {path} as synonyms: its name must end in .json, .tsv, .txt or .csv."

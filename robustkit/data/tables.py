@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, S
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Any
 
@@ -192,7 +193,10 @@ def _as_record(item: Any) -> Mapping[Any, Any]:
     )
 
 
-def from_records(name: str, records: Iterable[tuple[int | None, Mapping[Any, Any]]]) -> Table:
+Record = tuple[int | None, Mapping[Any, Any]]
+
+
+def from_records(name: str, records: Iterable[Record]) -> Table:
     """Build a table from mappings, each paired with its line number if it comes from a file."""
     table, keys = Table(name, []), dict[Any, None]()
     for line, record in records:
@@ -207,6 +211,12 @@ def from_records(name: str, records: Iterable[tuple[int | None, Mapping[Any, Any
                     table.nested.setdefault(table.columns[place], len(table.rows))
         table.add(cells, line)  # type: ignore[arg-type]
     return table
+
+
+def from_objects(path: Path, records: Iterable[Record]) -> Table:
+    """Build a table from a file's records, without those that are empty."""
+    filled = (each for each in records if any(as_string(v).strip() for v in each[1].values()))
+    return from_records(str(path), filled)
 
 
 NumberedRow = tuple[int, list[str]]

@@ -1,25 +1,28 @@
-"""Reading CSV and TSV files, and text files whose extension does not give their layout.
+"""Reading CSV, TSV and JSON Lines, and text files whose extension does not give their layout.
 
 A table may have a title, any usual delimiter, and quoted cells. No label may end up inside a text.
 """
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import ROW_CHARACTERS, lines_of, too_long
-from robustkit.data.label_values import classes_in, is_intent, is_usual_label
+from robustkit.data.label_values import Form, classes_in, looks_like_label
 from robustkit.data.tables import (
     SAMPLE_ROWS,
     NumberedRow,
     ReadOptions,
+    Record,
     Table,
     find_header,
+    from_objects,
     from_records,
     from_rows,
 )
@@ -42,7 +45,19 @@ class Start(NamedTuple):
     """Whether a space follows the delimiter, as in `text, label`."""
 
 
-def read_delimited(path: Path, start: Start, options: ReadOptions) -> Table:
+def read_csv(path: Path, delimiters: str, options: ReadOptions) -> Table:
+    """Read a file whose extension says that it is a table, with one of these delimiters."""
+    lines = _first_lines(path, options.encoding)
+    if lines and _STARTS_AS_FASTTEXT.match(lines[0]):
+        return _read_fasttext(path, options)
+    start = _find_start(lines, delimiters, options)
+    # A single column with an unknown name may hold a label and a text with another separator.
+    unnamed = len(start.cells) == 1 and not options.known(start.cells)
+    table = _read_labelled_lines(path, options) if unnamed else None
+    return table or _read_delimited(path, start, options)
+
+
+def _read_delimited(path: Path, start: Start, options: ReadOptions) -> Table:
     """Read a delimited file from the line at which its table starts."""
     too_wide = f"Put the text in double quotes if it holds {start.delimiter!r}"
     too_wide += "." if options.no_header else ", and name every column."
@@ -60,7 +75,7 @@ def read_delimited(path: Path, start: Start, options: ReadOptions) -> Table:
     return parse(quoted=False)
 
 
-def first_lines(path: Path, encoding: str) -> list[str]:
+def _first_lines(path: Path, encoding: str) -> list[str]:
     return [line[:_SEARCHED] for line in islice(lines_of(path, encoding), SAMPLE_ROWS)]
 
 
@@ -82,13 +97,13 @@ def split(lines: Sequence[str], delimiter: str) -> list[NumberedRow]:
     return rows
 
 
-def evenness(rows: Sequence[NumberedRow]) -> float:
+def _evenness(rows: Sequence[NumberedRow]) -> float:
     """Return the share of rows that have the commonest number of cells, among numbers above 1."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(widths.values(), default=0) / max(len(rows), 1)
 
 
-def find_start(lines: Sequence[str], delimiters: str, options: ReadOptions) -> Start:
+def _find_start(lines: Sequence[str], delimiters: str, options: ReadOptions) -> Start:
     """Find the table's delimiter and first line.
 
     The delimiter that reveals the most known column names wins. Failing that, the one that splits
@@ -101,7 +116,7 @@ def find_start(lines: Sequence[str], delimiters: str, options: ReadOptions) -> S
             return (0, False, 0, 0), Start(1, [], delimiter, False)
         number, cells = rows[0 if options.no_header else find_header(rows, options)]
         known = 0 if options.no_header else options.known(cells)
-        even = evenness(rows) if len(cells) > 1 else 0
+        even = _evenness(rows) if len(cells) > 1 else 0
         rarity = -(_RAREST_FIRST if even else delimiters).index(delimiter)
         start = Start(number, cells, delimiter, f"{delimiter} " in lines[number - 1])
         return (known, len(cells) > 1, even, rarity), start
@@ -142,7 +157,8 @@ WHOLE_LINE = "line"
 """The value of `--text-column` that makes each line one text, whatever the line looks like."""
 
 _FASTTEXT = re.compile(r"(?:^|\s)__label__(\S+)")
-_TREC = re.compile(r"[A-Z]+:[a-z]+")
+_STARTS_AS_FASTTEXT = re.compile(r"__label__[^\s,;|]+ ")
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _PROSE = re.compile(r'(?=.*, )(?=.*,\S)[^"]*')
 _NAME = re.compile(r"\w[\w/-]*|\w+_\S+")
 _ID = re.compile(r"[A-Za-z_#-]{0,8}\d+")
@@ -157,44 +173,70 @@ def wants_whole_lines(text_columns: Sequence[str]) -> bool:
     return [*map(fold, text_columns)] == [WHOLE_LINE]
 
 
-def numbered_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+def _numbered_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     lines = enumerate(lines_of(path, encoding), 1)
     return ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
 
 
-def read_lines(path: Path, options: ReadOptions, column: str) -> Table:
-    lines = numbered_lines(path, options.encoding)
+def json_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
+    """Yield the number and the parsed value of each line."""
+    for number, line in _numbered_lines(path, encoding):
+        try:
+            yield number, json.loads(line)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {number}: not JSON ({error.msg}). Each line must be a whole "
+                "object, unless the file is one array and its name ends in .json."
+            ) from None
+
+
+def json_objects(path: Path, encoding: str) -> Iterator[Record]:
+    for number, record in json_lines(path, encoding):
+        if not isinstance(record, dict):
+            raise InputError(f'{path}, line {number}: expected an object such as {{"text": ...}}.')
+        yield number, record
+
+
+def _read_lines(path: Path, options: ReadOptions, column: str) -> Table:
+    lines = _numbered_lines(path, options.encoding)
     return from_records(str(path), ((number, {column: line}) for number, line in lines))
 
 
-def read_plain(path: Path, lines: Sequence[str], options: ReadOptions) -> Table:
-    """Read one text from each line, unless the first `lines` are fastText data or a table."""
+def read_plain(path: Path, options: ReadOptions, whole_lines: bool) -> Table:
+    """Read one text from each line, unless the first lines are JSON, fastText data or a table."""
+    lines = _first_lines(path, options.encoding)
+    header = re.split(f"[{_DELIMITERS}]", lines[0]) if lines else []
+    if whole_lines and WHOLE_LINE not in map(fold, header):  # a column may have that name itself
+        return _read_lines(path, options, WHOLE_LINE)
+    filled = [line for line in lines if line.strip()]
+    if filled and all(map(_JSON_OBJECT.match, filled)):
+        return from_objects(path, json_objects(path, options.encoding))
     if any(map(_FASTTEXT.search, lines)):
-        return read_fasttext(path, options)
-    start = find_start(lines, _DELIMITERS, options)
+        return _read_fasttext(path, options)
+    start = _find_start(lines, _DELIMITERS, options)
     rows = [row for row in split(lines, start.delimiter) if row[0] >= start.number]
     known = 0 if options.no_header or len(start.cells) < 2 else options.known(start.cells)
-    if known > 1 or (known and (start.delimiter == "\t" or evenness(rows) == 1 < len(rows))):
-        return read_delimited(path, start, options)
+    if known > 1 or (known and (start.delimiter == "\t" or _evenness(rows) == 1 < len(rows))):
+        return _read_delimited(path, start, options)
     table = None
     is_table = _is_table(rows, start.delimiter)
     # In `Well, fine,1` the first comma is part of the text, even if every line has one.
     if not is_table or (start.delimiter == "," and _PROSE.fullmatch(lines[start.number - 1])):
-        table = read_labelled_lines(path, options)
+        table = _read_labelled_lines(path, options)
     if table is None and is_table:
-        table = read_delimited(path, start, options)
+        table = _read_delimited(path, start, options)
     if table is None and options.no_header and options.known(["2", "3"]):
-        is_even = evenness(rows) == 1
-        table = read_delimited(path, start, options) if is_even else _split_anyway(path, options)
+        is_even = _evenness(rows) == 1
+        table = _read_delimited(path, start, options) if is_even else _split_anyway(path, options)
     if table is None:
-        return read_lines(path, options, "1" if options.no_header else "text")
+        return _read_lines(path, options, "1" if options.no_header else "text")
     table.hint = f"If each whole line is one text, give {WHOLE_LINE!r} as the text's column."
     return table
 
 
 def _is_table(rows: Sequence[NumberedRow], delimiter: str) -> bool:
     """Whether all rows have equally many cells, and either tabs separate them or one is a label."""
-    if evenness(rows) < 1:
+    if _evenness(rows) < 1:
         return False
     if delimiter == "\t" and sum(map(bool, rows[0][1])) > 1:
         return True
@@ -202,19 +244,10 @@ def _is_table(rows: Sequence[NumberedRow], delimiter: str) -> bool:
     return any(_are_labels(column, delimiter) for column in zip(*body, strict=True))
 
 
-def names_whole_line(lines: Sequence[str]) -> bool:
-    """Whether the file's header has a column that is itself called `line`."""
-    return bool(lines) and WHOLE_LINE in map(fold, re.split(f"[{_DELIMITERS}]", lines[0]))
-
-
-def is_fasttext(line: str) -> bool:
-    return bool(re.match(r"__label__[^\s,;|]+ ", line))
-
-
-def read_fasttext(path: Path, options: ReadOptions) -> Table:
+def _read_fasttext(path: Path, options: ReadOptions) -> Table:
     """Read fastText's format, in which each `__label__x` anywhere in a line is a label."""
     table = Table(str(path), ["1", "2"] if options.no_header else ["label", "text"])
-    for number, line in numbered_lines(path, options.encoding):
+    for number, line in _numbered_lines(path, options.encoding):
         table.add([",".join(_FASTTEXT.findall(line)), _FASTTEXT.sub("", line).strip()], number)
     return table
 
@@ -227,7 +260,7 @@ class _LabelPlacement(NamedTuple):
 
     separator: str
     label: int
-    columns: int = 2
+    columns: int
 
     def cells(self, line: str) -> list[str]:
         cut = str.rsplit if self.label == self.columns - 1 else str.split
@@ -245,23 +278,19 @@ class _LabelPlacement(NamedTuple):
         return [cells[self.label] for cells in rows] if fits else []
 
     def read(self, path: Path, options: ReadOptions) -> Table:
-        rows = ((n, self.cells(line)) for n, line in numbered_lines(path, options.encoding))
+        rows = ((n, self.cells(line)) for n, line in _numbered_lines(path, options.encoding))
         advice = "Give each line a label, and delete any title or comment above them."
         return from_rows(Table(str(path), []), rows, options, advice)
 
 
 _LAYOUTS = [
-    layout
+    _LabelPlacement(separator, label, columns)
     for separator in _SEPARATORS
-    for layout in (
-        _LabelPlacement(separator, 1, columns=3),
-        _LabelPlacement(separator, 0),
-        _LabelPlacement(separator, 1),
-    )
+    for label, columns in ((1, 3), (0, 2), (1, 2))
 ]
 
 
-def read_labelled_lines(path: Path, options: ReadOptions) -> Table | None:
+def _read_labelled_lines(path: Path, options: ReadOptions) -> Table | None:
     """Split the lines into columns if they start or end with a label. Otherwise return None."""
     ends = _line_ends(path, options)
     for layout in _LAYOUTS:
@@ -284,7 +313,7 @@ def _split_anyway(path: Path, options: ReadOptions) -> Table | None:
 
 
 def _line_ends(path: Path, options: ReadOptions) -> list[str]:
-    lines = (line.strip() for _, line in islice(numbered_lines(path, options.encoding), _LINES))
+    lines = (line.strip() for _, line in islice(_numbered_lines(path, options.encoding), _LINES))
     return [line if len(line) < 2 * _ENDS else line[:_ENDS] + line[-_ENDS:] for line in lines]
 
 
@@ -294,8 +323,8 @@ def _are_labels(cells: Sequence[str], separator: str) -> bool:
     Sentences often start or end with the same word, so the test is stricter when the separator is a
     space.
     """
-    usual = [cell for cell in cells if is_usual_label(cell) or _TREC.fullmatch(cell)]
-    if sum(map(is_intent, cells)) >= _MOST * len(cells):
+    usual = [cell for cell in cells if looks_like_label(cell) or looks_like_label(cell, Form.TREC)]
+    if sum(looks_like_label(cell, Form.INTENT) for cell in cells) >= _MOST * len(cells):
         return True
     if separator == " ":
         if len(usual) >= _MOST * len(cells):
