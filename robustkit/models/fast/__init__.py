@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from robustkit.core.errors import describe
 from robustkit.models.base import Logits, Precision, Scorer
@@ -15,7 +16,7 @@ from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Kernel
 from robustkit.models.fast.layouts import NoLayout, find_layout
 from robustkit.models.fast.packed import PackedEncoder
-from robustkit.models.fast.routes import Route, best_float, best_kernel, is_faster
+from robustkit.models.fast.routes import Route, best_kernel, is_faster
 from robustkit.models.logits import Array
 from robustkit.models.tokenizer import Tokenizer
 from robustkit.models.torch_utils import has_hooks
@@ -59,7 +60,9 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
         layout = find_layout(network)
     except NoLayout:
         return None
-    return PackedEncoder(layout, tokenizer, best_float(timing.time_layer(layout), exact))
+    timed = timing.time_layer(layout).items()
+    floats = {k: s for k, s in timed if k.exact or (not exact and k.dtype != torch.float32)}
+    return PackedEncoder(layout, tokenizer, best_kernel(floats))
 
 
 class _Trial:

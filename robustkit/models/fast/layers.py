@@ -219,13 +219,11 @@ class Convolved:
 
     def __call__(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
         after, parts, start = self._layer(x, groups).float(), [], 0
-        for texts, length, padding in groups:
-            given, own = (
-                y[start : start + texts * length].view(texts, length, -1) for y in (x, after)
-            )
-            real = real_tokens(Group(texts, length, padding), x)
+        for group in groups:
+            end, real = start + group.texts * group.length, real_tokens(group, x)
+            given, own = (y[start:end].view(*real.shape, -1) for y in (x, after))
             parts.append(self._convolution(given * real[..., None], own, real).flatten(0, 1))
-            start += texts * length
+            start = end
         return torch.cat([*parts, after[start:]])
 
 

@@ -43,21 +43,21 @@ class Layout(NamedTuple):
     """In a post-norm encoder, the last module after which tokens no longer interact."""
 
 
-_BERT_BLOCK = attrgetter(
-    *(f"attention.self.{name}" for name in ("query", "key", "value")),
-    *("attention.output.dense", "attention.output.LayerNorm"),
-    *("intermediate.dense", "output.dense", "output.LayerNorm"),
-)
 _DISTILBERT_BLOCK = attrgetter(
     *(f"attention.{name}_lin" for name in ("q", "k", "v", "out")),
     *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
 )
-_DEBERTA_BLOCK = attrgetter(
-    *(f"attention.self.{name}_proj" for name in ("query", "key", "value")),
-    *("attention.output.dense", "attention.output.LayerNorm"),
-    *("intermediate.dense", "output.dense", "output.LayerNorm"),
-)
 _MODERN_LINEARS = attrgetter("attn.Wqkv", "attn.Wo", "mlp.Wi", "mlp.Wo")
+
+
+def _bert_block(layer: nn.Module, suffix: str = "") -> Block:
+    """DeBERTa's layers are laid out as BERT's, with a `suffix` on their projections' names."""
+    parts = attrgetter(
+        *(f"attention.self.{name}{suffix}" for name in ("query", "key", "value")),
+        *("attention.output.dense", "attention.output.LayerNorm"),
+        *("intermediate.dense", "output.dense", "output.LayerNorm"),
+    )
+    return Block(*parts(layer))
 
 
 def _check_plain(parts: Iterable[nn.Module], activation: str) -> None:
@@ -81,13 +81,13 @@ def _post_norm(body: Any, blocks: list[Block], head: nn.Module | None) -> Layout
     )
 
 
-def _bert_like(network: Any, head: nn.Module | None) -> Layout:
+def _bert_like(network: Any, head: nn.Module | None = None) -> Layout:
     body, config = network.base_model, network.config
     if getattr(config, "position_embedding_type", "absolute") != "absolute":
         raise NoLayout("it has relative positions")
     if getattr(config, "is_decoder", False):
         raise NoLayout("it is a decoder")
-    return _post_norm(body, [Block(*_BERT_BLOCK(layer)) for layer in body.encoder.layer], head)
+    return _post_norm(body, list(map(_bert_block, body.encoder.layer)), head)
 
 
 def _bert(network: Any) -> Layout:
@@ -108,17 +108,13 @@ def _distilbert(network: Any) -> Layout:
     return _bare_distilbert(network.distilbert)._replace(head=head)
 
 
-def _bare(network: Any) -> Layout:
-    return _bert_like(network, None)
-
-
 def _deberta(network: Any) -> Layout:
     encoder, config = network.deberta.encoder, network.config
     if not encoder.relative_attention or {*(config.pos_att_type or ())} != {"c2p", "p2c"}:
         raise NoLayout("its attention is not that of DeBERTa-v2 or v3")
     if encoder.conv is not None and len(encoder.layer) == 1:
         raise NoLayout("its last layer has a convolution")
-    blocks = [Block(*_DEBERTA_BLOCK(layer)) for layer in encoder.layer]
+    blocks = [_bert_block(layer, "_proj") for layer in encoder.layer]
     layout = _post_norm(network.deberta, blocks, nn.Sequential(network.pooler, network.classifier))
     positions = RelativePositions(encoder)
 
@@ -161,7 +157,7 @@ def _rotary(body: Any, layer: Any) -> Rotary:
 
 _LAYOUTS: dict[str, Callable[[Any], Layout]] = {
     "BertForSequenceClassification": _bert,
-    "BertModel": _bare,
+    "BertModel": _bert_like,
     "CamembertForSequenceClassification": _roberta,
     "DebertaV2ForSequenceClassification": _deberta,
     "DistilBertForSequenceClassification": _distilbert,

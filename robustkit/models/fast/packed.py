@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,14 +30,6 @@ CPU_TOKENS = 1024
 """A pass of this size stays in a CPU's cache, and larger ones are no faster."""
 
 _DEVICE_TOKENS = 4096  # for each unit of `batch_scale`
-
-
-class Pass(NamedTuple):
-    """The indices of the texts that ran together, how they lay, and their states [token, width]."""
-
-    rows: list[int]
-    groups: list[Group]
-    states: Tensor
 
 
 class PackedEncoder:
@@ -101,7 +93,8 @@ class PackedEncoder:
     def _decide(self, pooled: Tensor) -> Tensor:
         return two_or_more(self._head(pooled.to(self._head_dtype)[:, None]))
 
-    def _run(self, tokens: Sequence[Tokens]) -> Iterator[Pass]:
+    def _run(self, tokens: Sequence[Tokens]) -> Iterator[tuple[list[int], list[Group], Tensor]]:
+        """Yield the indices of the texts that ran together, how they lay, and their states."""
         lengths = [len(ids) for ids, _ in tokens]
         for rows in self._passes(lengths):
             same = groupby(rows, key=lengths.__getitem__ if self._on_cpu else lambda row: 0)
@@ -109,9 +102,9 @@ class PackedEncoder:
             with mode(self._embeddings):
                 embedded = [self._embeddings(**self._inputs(part)) for part in parts]
             if self._on_cpu:
-                yield Pass(rows, *self._unpadded(embedded))
+                yield rows, *self._unpadded(embedded)
             else:
-                yield Pass(rows, *self._padded(embedded[0], [lengths[row] for row in rows]))
+                yield rows, *self._padded(embedded[0], [lengths[row] for row in rows])
 
     def _passes(self, lengths: list[int]) -> list[list[int]]:
         """Split the batch into parts that fit the device's memory, or the CPU's cache."""

@@ -41,19 +41,13 @@ def best_kernel(seconds: dict[Kernel, float]) -> Kernel:
     return next(k for k in costs if not is_faster(min(costs.values()), costs[k]))
 
 
-def best_float(seconds: dict[Kernel, float], exact: bool) -> Kernel:
-    return best_kernel(
-        {k: s for k, s in seconds.items() if k.exact or (not exact and k.dtype != torch.float32)}
-    )
-
-
 def packed(network: Any, tokenizer: Tokenizer, head: torch.nn.Module | None = None) -> Route:
     """The packed pass. `head` replaces the network's own, and reads the same pooled state."""
     layout = find_layout(network)
     layout = layout._replace(head=head or layout.head)
     seconds = timing.time_layer(layout)
-
-    exact = best_kernel({k: seconds[k] for k in sorted(seconds, key=_copies_weights) if k.exact})
+    without_copies_first = sorted(seconds, key=lambda kernel: not kernel.differentiable)
+    exact = best_kernel({k: seconds[k] for k in without_copies_first if k.exact})
 
     def gradients(kernel: Kernel) -> Gradients | None:
         """float16 would lose small gradients, and prepacked float32 gains too little to justify
@@ -113,10 +107,6 @@ def reduced_precision(network: Any, run_on: Callable[[Any], Logits]) -> Route:
         return f"{kernel.number_format} linear layers"
 
     return Route(seconds, name, lambda k: Scorer(name(k), run_on(twin_of(network, k))))
-
-
-def _copies_weights(kernel: Kernel) -> bool:
-    return not kernel.differentiable
 
 
 def _widest(network: Any) -> torch.Tensor:

@@ -27,12 +27,11 @@ _ROUNDS = 6
 
 def time_layer(layout: Layout) -> dict[Kernel, float]:
     """The seconds that each kernel takes for one layer of the packed pass."""
-    weight = layout.widest.weight
 
     def work(kernel: Kernel, x: Tensor, group: Group) -> Callable[[], Tensor]:
         return partial(layout.layers[0](kernel, False), x, [group])
 
-    return _time_kernels("layer", weight, work)
+    return _time_kernels("layer", layout.widest.weight, work)
 
 
 def time_product(weight: Tensor) -> dict[Kernel, float]:
