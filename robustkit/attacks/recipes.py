@@ -47,6 +47,7 @@ from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
 from robustkit.attacks.spaces.semattack import Knowledge, Typos
 from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
+from robustkit.attacks.textattack import PREFIX, require_textattack
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
 from robustkit.models.sources import is_url
@@ -269,3 +270,11 @@ def charmer(
     """The best typo at the most sensitive places, round by round (Abad Rocamora et al., 2024)."""
     typos = EveryTypo(alphabet)
     return Recipe("charmer", typos, Charmer(typos, words, sites, rounds), [MaxDistance(rounds)])
+
+
+def textattack_recipe(name: str) -> Recipe:
+    """Wrap one of TextAttack's recipes, such as `textattack:pwws`, to run under our referee."""
+    require_textattack(name)
+    from robustkit.attacks.textattack.bridge import TextAttackSearch
+
+    return Recipe(name, None, TextAttackSearch(name.removeprefix(PREFIX)))

@@ -9,9 +9,9 @@ from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, 
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Part
-from robustkit.attacks.recipes import ATTACKS
+from robustkit.attacks.recipes import ATTACKS, textattack_recipe
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
-from robustkit.attacks.textattack import PREFIX, textattack_recipe
+from robustkit.attacks.textattack import PREFIX
 from robustkit.attacks.threats import THREATS, Threat, listed, threat_named, union
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import is_users_own

@@ -26,7 +26,7 @@ from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Scheduler, Steps
-from robustkit.attacks.textattack import cause, failing_class
+from robustkit.attacks.textattack import cause
 from robustkit.core.errors import InputError, unknown
 from robustkit.models.base import Ability, Model
 from robustkit.models.logits import Array, softmax
@@ -179,7 +179,7 @@ class TextAttackSearch(Search):
                     constraint.call_many(edited, text)
         except Exception as error:
             raise InputError(
-                f"textattack:{self.recipe} cannot load {failing_class(error) or part}. "
+                f"textattack:{self.recipe} cannot load {_failing_class(error) or part}. "
                 f"{cause(error)}"
             ) from error
         return attack
@@ -208,3 +208,14 @@ def _seeded(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+
+
+def _failing_class(error: BaseException) -> str | None:
+    """Return the class name of the first TextAttack object in the error's traceback."""
+    trace = error.__traceback__
+    while trace is not None:
+        kind = type(trace.tb_frame.f_locals.get("self"))
+        if kind.__module__.startswith("textattack."):
+            return kind.__name__
+        trace = trace.tb_next
+    return None
