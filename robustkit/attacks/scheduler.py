@@ -8,71 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from robustkit.core.errors import RobustkitError, call_user_code, is_out_of_memory
+from robustkit.core.errors import RobustkitError, call_user_code, halving, is_out_of_memory
 
 WAITS = (0.5, 1, 2, 4, 8)
 """Seconds between tries of a model that fails on everything."""
-
-
-class Failure(NamedTuple):
-    """Stands in for the answer of an item that raised."""
-
-    error: Exception
-
-
-class RetryingCaller:
-    """A failed batch is tried once more. An item that was answered before then tells the cause.
-
-    If that item fails too, the model is down: the caller waits for it, and does not flood it with
-    smaller batches. Otherwise the batch is halved until the item to blame is alone.
-    """
-
-    def __init__(self, run: Callable[[Sequence[Any]], Iterable[Any]], batch_size: int) -> None:
-        self._run, self.batch_size = run, batch_size
-        self._known_good: list[Any] = []
-        self._is_down = False
-
-    def call(self, batch: Sequence[Any], again: bool = True) -> list[Any]:
-        """An answer or a `Failure` for each item."""
-        if len(batch) > self.batch_size:
-            return self._in_halves(batch)
-        found = self._try(batch)
-        if isinstance(found, Failure) and is_out_of_memory(found.error) and len(batch) > 1:
-            self.batch_size = (len(batch) + 1) // 2
-            return self._in_halves(batch)
-        if isinstance(found, Failure) and again and not self._is_down:
-            found = self._try(batch)
-        if isinstance(found, Failure) and self._fails_on_everything():
-            if not self._comes_back():
-                return [found] * len(batch)
-            found = self._try(batch)
-        if isinstance(found, Failure):
-            return self._in_halves(batch) if len(batch) > 1 else [found]
-        return found
-
-    def _in_halves(self, batch: Sequence[Any]) -> list[Any]:
-        middle = (len(batch) + 1) // 2
-        return self.call(batch[:middle], again=False) + self.call(batch[middle:], again=False)
-
-    def _try(self, batch: Sequence[Any]) -> list[Any] | Failure:
-        try:
-            answers = call_user_code(lambda: list(self._run(batch)))
-        except Exception as error:
-            return Failure(error.with_traceback(None))
-        self._known_good, self._is_down = [batch[0]], False
-        return answers
-
-    def _fails_on_everything(self) -> bool:
-        return bool(self._known_good) and isinstance(self._try(self._known_good), Failure)
-
-    def _comes_back(self) -> bool:
-        """Wait for the model once. If it stays down, later batches fail without waiting."""
-        for seconds in () if self._is_down else WAITS:
-            time.sleep(seconds)
-            if not self._fails_on_everything():
-                return True
-        self._is_down = True
-        return False
 
 
 T = TypeVar("T")
@@ -149,18 +88,73 @@ def characters(item: Any) -> int:
     return len(item) if isinstance(item, str) else 0
 
 
-@dataclass
-class _Memory:
-    """A service's latest answers, bounded in number and in the length of their texts."""
+class _Caller:
+    """Calls one service in batches, and remembers its latest answers, bounded in number and in the
+    length of their texts. An item that fails has its error as its answer."""
 
-    answers: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
-    size: int = 0
+    def __init__(self, service: Service[Any, Any], batch_size: int) -> None:
+        self._service, self._batch_size = service, service.batch_size or batch_size
+        self._known: OrderedDict[Any, Any] = OrderedDict()
+        self._characters = 0
+        self._known_good: list[Any] = []
+        self._is_down = False
 
-    def add(self, item: Any, answer: Any) -> None:
-        self.answers[item] = answer
-        self.size += characters(item)
-        while len(self.answers) > _REMEMBERED or self.size > _REMEMBERED_CHARACTERS:
-            self.size -= characters(self.answers.popitem(last=False)[0])
+    def answer(self, items: list[Any], on_batch: Callable[[], None]) -> dict[Any, Any]:
+        answers = {item: self._known[item] for item in items if item in self._known}
+        unknown = (item for item in dict.fromkeys(items) if item not in answers)
+        fresh = sorted(unknown, key=self._service.order or characters)
+        start = 0
+        while batch := fresh[start : start + self._batch_size]:
+            found = halving(self._attempt, batch, lambda: self._batch_size)
+            answers.update(zip(batch, found, strict=True))
+            start += len(batch)
+            on_batch()
+        for item in fresh if self._service.remember else ():
+            if not isinstance(answers[item], Exception):  # a failure may be temporary
+                self._remember(item, answers[item])
+        return answers
+
+    def _remember(self, item: Any, answer: Any) -> None:
+        self._known[item] = answer
+        self._characters += characters(item)
+        while len(self._known) > _REMEMBERED or self._characters > _REMEMBERED_CHARACTERS:
+            self._characters -= characters(self._known.popitem(last=False)[0])
+
+    def _attempt(self, batch: Sequence[Any], is_half: bool) -> list[Any] | Exception:
+        """A failed batch is tried once more. An item that was answered before then tells the cause.
+
+        If that item fails too, the model is down: the caller waits for it, and does not flood it
+        with smaller batches. Otherwise the error is returned, and the batch is halved.
+        """
+        found = self._try(batch)
+        if isinstance(found, Exception) and is_out_of_memory(found) and len(batch) > 1:
+            self._batch_size = (len(batch) + 1) // 2
+            return found
+        if isinstance(found, Exception) and not (is_half or self._is_down):
+            found = self._try(batch)
+        if isinstance(found, Exception) and self._fails_on_everything():
+            return self._try(batch) if self._comes_back() else [found] * len(batch)
+        return found
+
+    def _try(self, batch: Sequence[Any]) -> list[Any] | Exception:
+        try:
+            answers = call_user_code(lambda: list(self._service.run(batch)))
+        except Exception as error:
+            return error.with_traceback(None)
+        self._known_good, self._is_down = [batch[0]], False
+        return answers
+
+    def _fails_on_everything(self) -> bool:
+        return bool(self._known_good) and isinstance(self._try(self._known_good), Exception)
+
+    def _comes_back(self) -> bool:
+        """Wait for the model once. If it stays down, later batches fail without waiting."""
+        for seconds in () if self._is_down else WAITS:
+            time.sleep(seconds)
+            if not self._fails_on_everything():
+                return True
+        self._is_down = True
+        return False
 
 
 def _urgent(requests: dict[int, Request], started: dict[int, float]) -> set[int]:
@@ -170,18 +164,13 @@ def _urgent(requests: dict[int, Request], started: dict[int, float]) -> set[int]
     return {turn for turn, r in requests.items() if r.rank <= most or started[turn] < overdue}
 
 
-def _tolerated(answer: Any, request: Request) -> Any:
-    is_tolerated = isinstance(answer, Failure) and isinstance(answer.error, request.tolerates)
-    return answer.error if is_tolerated else answer
-
-
 @dataclass
 class Scheduler:
     """Advances many generators in turn. `on_batch` is called after each batch of a model."""
 
     batch_size: int
     on_batch: Callable[[], None] = lambda: None
-    _callers: dict[Service[Any, Any], tuple[RetryingCaller, _Memory]] = field(default_factory=dict)
+    _callers: dict[Service[Any, Any], _Caller] = field(default_factory=dict)
 
     def run(
         self, tasks: Iterable[Steps[T]], on_finish: Callable[[T], None] = lambda result: None
@@ -198,9 +187,12 @@ class Scheduler:
         due = 0
 
         def advance(turn: int, task: Steps[T], answers: list[Any] | None) -> None:
-            failure = next((a for a in answers or () if isinstance(a, Failure)), None)
+            errors = (each for each in answers or () if isinstance(each, Exception))
+            failure = next(
+                (e for e in errors if not isinstance(e, waiting[turn][1].tolerates)), None
+            )
             try:
-                request = task.throw(failure.error) if failure else task.send(answers)  # type: ignore[arg-type]
+                request = task.send(answers) if failure is None else task.throw(failure)  # type: ignore[arg-type]
                 while not isinstance(request, Request):
                     request = task.throw(RobustkitError("A search has `yield` for `yield from`."))
                 started.setdefault(turn, time.monotonic())
@@ -217,11 +209,10 @@ class Scheduler:
 
         for round_number in itertools.count(1):
             cheap = sum(request.rank <= _CHEAP for _, request in waiting.values())
-            room = min(window - cheap, 2 * window - len(waiting)) * (
-                len(finished) < _AHEAD * window
-            )
-            for turn, task in itertools.islice(upcoming, max(room, 0)):
-                advance(turn, task, None)
+            room = min(window - cheap, 2 * window - len(waiting))
+            if room > 0 and len(finished) < _AHEAD * window:
+                for turn, task in itertools.islice(upcoming, room):
+                    advance(turn, task, None)
             if not waiting and not finished:
                 return
             urgent = _urgent({turn: request for turn, (_, request) in waiting.items()}, started)
@@ -229,10 +220,12 @@ class Scheduler:
                 asked = {t: r for t, (_, r) in waiting.items() if r.service is service}
                 size = service.batch_size or self.batch_size
                 pool = self._oldest(asked) if service.prefetch else self._pool(asked, urgent, size)
-                answers = self._answer(service, [i for items in pool.values() for i in items])
+                if service not in self._callers:
+                    self._callers[service] = _Caller(service, self.batch_size)
+                pooled = [item for items in pool.values() for item in items]
+                answers = self._callers[service].answer(pooled, self.on_batch)
                 for turn, items in pool.items():
-                    task, request = waiting[turn]
-                    advance(turn, task, [_tolerated(answers[item], request) for item in items])
+                    advance(turn, waiting[turn][0], [answers[item] for item in items])
             while due in finished:
                 yield finished.pop(due)
                 due += 1
@@ -259,7 +252,7 @@ class Scheduler:
         finishing. Other requests only fill the first batch."""
         pool: dict[int, Sequence[Any]] = {}
         count = size = 0
-        for turn in sorted(requests, key=lambda t: (t not in urgent) * (1 + requests[t].rank)):
+        for turn in sorted(requests, key=lambda t: 0 if t in urgent else 1 + requests[t].rank):
             request = requests[turn]
             if count >= batch and (turn not in urgent or size >= _POOL * batch):
                 break
@@ -267,23 +260,3 @@ class Scheduler:
             count += len(request.items)
             size += characters(request.items[0]) * len(request.items)
         return pool
-
-    def _answer(self, service: Service[Any, Any], items: list[Any]) -> dict[Any, Any]:
-        if service not in self._callers:
-            self._callers[service] = (
-                RetryingCaller(service.run, service.batch_size or self.batch_size),
-                _Memory(),
-            )
-        caller, memory = self._callers[service]
-        answers = {item: memory.answers[item] for item in items if item in memory.answers}
-        unknown = (item for item in dict.fromkeys(items) if item not in answers)
-        fresh = sorted(unknown, key=service.order or characters)
-        start = 0
-        while batch := fresh[start : start + caller.batch_size]:
-            answers.update(zip(batch, caller.call(batch), strict=True))
-            start += len(batch)
-            self.on_batch()
-        for item in fresh if service.remember else ():
-            if not isinstance(answers[item], Failure):  # a failure may be temporary
-                memory.add(item, answers[item])
-        return answers

@@ -1,10 +1,11 @@
 """The errors that robustkit raises on purpose, and the wording they share."""
 
+import math
 import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
@@ -12,6 +13,8 @@ from typing import TypeVar
 from robustkit.core.redaction import is_redacting, masked, quoted, shown
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+Fault = TypeVar("Fault", bound=Exception)
 
 
 class RobustkitError(Exception):
@@ -83,6 +86,37 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, RuntimeError) and re.search("out of memory|allocate memory", str(error)):
         return True
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+
+
+def halving(
+    attempt: Callable[[Sequence[Item], bool], Sequence[T] | Fault],
+    batch: Sequence[Item],
+    most: Callable[[], float] = lambda: math.inf,
+    on_halved: Callable[[Fault, list[T | Fault]], None] | None = None,
+) -> list[T | Fault]:
+    """An answer for each item. A batch that fails is halved until the item to blame is alone, and
+    that item gets the error in place of an answer.
+
+    Args:
+        attempt: Returns a batch's answers, or its error. It is also told whether the batch is half
+            of one that has just failed.
+        most: The largest batch to attempt, which may shrink on the way.
+        on_halved: Gets the error of a batch, and the answers that its halves then had.
+    """
+
+    def settle(part: Sequence[Item], is_half: bool) -> list[T | Fault]:
+        found = attempt(part, is_half) if len(part) <= most() else None
+        if isinstance(found, Sequence):
+            return [*found]
+        if found is not None and len(part) == 1:
+            return [found]
+        middle, failed = (len(part) + 1) // 2, found is not None
+        answers = settle(part[:middle], failed) + settle(part[middle:], failed)
+        if on_halved and found is not None:
+            on_halved(found, answers)
+        return answers
+
+    return settle(batch, False)
 
 
 def is_debugging() -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from robustkit.core.errors import InputError, row_error, unknown
+from robustkit.core.errors import InputError, RobustkitError, halving, row_error, unknown
 from robustkit.models.batching import similar_lengths
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject
@@ -53,33 +53,42 @@ def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
 
 
 def _measure(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]) -> list[ProbeRow]:
-    """Measure a batch. If it raises, halve it repeatedly to isolate the failing row."""
-    try:
-        cases = subject.cases([task.fields for task in tasks])
-        cases = [
-            replace(case, edited=task.edited, label=task.label, rationale=task.rationale)
-            for case, task in zip(cases, tasks, strict=True)
-        ]
-        if not all(case.seen for case in cases):
-            raise ValueError("the length limit cuts off every word")
-        return [
-            _record(
-                probe,
-                task,
-                prediction=subject.model.classes[case.predicted],
-                probability=case.probabilities[case.predicted],
-                truncated=case.truncated,
-                **found,
-            )
-            for task, case, found in zip(tasks, cases, probe.measure(subject, cases), strict=True)
-        ]
-    except InputError:
-        raise  # The fault lies with the model, so every other row would fail too.
-    except (Exception, SystemExit) as error:
-        if len(tasks) == 1:
-            return [_record(probe, tasks[0], outcome="error", reason=row_error(error))]
-    half = len(tasks) // 2
-    return _measure(probe, subject, tasks[:half]) + _measure(probe, subject, tasks[half:])
+    def attempt(part: Sequence[ProbeInput], is_half: bool) -> list[ProbeRow] | RobustkitError:
+        try:
+            return _records(probe, subject, part)
+        except InputError:
+            raise  # The fault lies with the model, so every other row would fail too.
+        except (Exception, SystemExit) as error:
+            # The error itself would keep the batch's tensors alive while its halves run.
+            return RobustkitError(row_error(error) if len(part) == 1 else "")
+
+    settled: list[ProbeRow | RobustkitError] = halving(attempt, tasks)
+    return [
+        _record(probe, task, outcome="error", reason=str(found))
+        if isinstance(found, RobustkitError)
+        else found
+        for task, found in zip(tasks, settled, strict=True)
+    ]
+
+
+def _records(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]) -> list[ProbeRow]:
+    cases = [
+        replace(case, edited=task.edited, label=task.label, rationale=task.rationale)
+        for case, task in zip(subject.cases([task.fields for task in tasks]), tasks, strict=True)
+    ]
+    if not all(case.seen for case in cases):
+        raise ValueError("the length limit cuts off every word")
+    return [
+        _record(
+            probe,
+            task,
+            prediction=subject.model.classes[case.predicted],
+            probability=case.probabilities[case.predicted],
+            truncated=case.truncated,
+            **found,
+        )
+        for task, case, found in zip(tasks, cases, probe.measure(subject, cases), strict=True)
+    ]
 
 
 def _record(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:

@@ -2,6 +2,7 @@ import pytest
 
 from robustkit.attacks import scheduler
 from robustkit.attacks.scheduler import Scheduler, Service
+from robustkit.core.errors import halving
 
 
 def recording(function=str.upper):
@@ -115,3 +116,15 @@ def test_a_batch_size_that_ran_out_of_memory_is_not_tried_again():
     items = [str(number) for number in range(96)]
     assert list(Scheduler(32).run([service.ask(items)])) == [items]
     assert sizes == [32, 16, *[8] * 12]
+
+
+def test_halving_blames_only_the_bad_items_and_keeps_the_order():
+    tried = []
+
+    def attempt(part, is_half):
+        tried.append(("".join(part), is_half))
+        return ValueError() if "x" in part else [item.upper() for item in part]
+
+    found = halving(attempt, "abxde", most=lambda: 3)
+    assert [each if isinstance(each, str) else "!" for each in found] == list("AB!DE")
+    assert tried == [("abx", False), ("ab", True), ("x", True), ("de", False)]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from robustkit.core.errors import RobustkitError
+from robustkit.core.errors import RobustkitError, halving
 from robustkit.core.metering import Meter, StopRun, active_meter
 from robustkit.models.served.connection import Abandoned, Connection, Refused, Throttle
 from robustkit.models.served.wire import Prediction, WireFormat, WrongShape
@@ -224,36 +224,28 @@ class Server:
         request = json.dumps([self.name, self.api.identity, text])
         return hashlib.sha256(request.encode()).digest()[:16]
 
-    def _settle(
-        self, texts: Sequence[Fields], meter: Meter, keep: bool, is_up: bool = False
-    ) -> list[Answered]:
+    def _settle(self, texts: Sequence[Fields], meter: Meter, keep: bool) -> list[Answered]:
         """Halve a refused batch until the limit on its size is found, or the text to blame."""
-        refusal = None
-        if len(texts) <= self.api.batch_size:
+
+        def attempt(part: Sequence[Fields], is_up: bool) -> list[Prediction] | Refused:
             try:
-                found = self._request(texts, meter)
-            except Refused as error:
-                refusal = error
-            else:
-                if keep:
-                    meter.ledger.keep(dict(zip(map(self._key, texts), found, strict=True)))
-                return list(found)
-            if limit := _NAMED_LIMIT.search(refusal.reply.body):
-                self.api.batch_size = max(min(self.api.batch_size, int(limit[1])), 1)
-            elif refusal.reply.is_busy or not is_up:
-                self._stop_if_down(refusal, meter)
-            if len(texts) == 1:
-                return [refusal]
-        half = (len(texts) + 1) // 2
-        halves = texts[:half], texts[half:]
-        parts = (self._settle(part, meter, keep, bool(refusal)) for part in halves)
-        answers = [answer for part in parts for answer in part]
-        is_size = (
-            refusal and refusal.reply.status in _TOO_MANY and len(texts) <= self.api.batch_size
-        )
-        if is_size and not any(isinstance(answer, Refused) for answer in answers):
-            self.api.batch_size = min(self.api.batch_size, half)
-        return answers
+                found = self._request(part, meter)
+            except Refused as refusal:
+                if limit := _NAMED_LIMIT.search(refusal.reply.body):
+                    self.api.batch_size = max(min(self.api.batch_size, int(limit[1])), 1)
+                elif refusal.reply.is_busy or not is_up:
+                    self._stop_if_down(refusal, meter)
+                return refusal
+            if keep:
+                meter.ledger.keep(dict(zip(map(self._key, part), found, strict=True)))
+            return found
+
+        def learn_limit(refusal: Refused, answers: list[Answered]) -> None:
+            is_size = refusal.reply.status in _TOO_MANY and len(answers) <= self.api.batch_size
+            if is_size and not any(isinstance(answer, Refused) for answer in answers):
+                self.api.batch_size = (len(answers) + 1) // 2
+
+        return halving(attempt, texts, lambda: self.api.batch_size, learn_limit)
 
     def _stop_if_down(self, refusal: Refused, meter: Meter) -> None:
         """A text that was answered before tells a bad text from a server that has failed."""
