@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from rapidfuzz.distance import OSA
 
-from robustkit.text.kinds import KINDS, Kinds
+from robustkit.text.kinds import KINDS, KindTable
 from robustkit.text.words import Fields, Text, Word, count_words
 
 T = TypeVar("T")
@@ -113,7 +113,7 @@ class Conspicuousness(NamedTuple):
     """The characters that change in respelled words, visibly or not."""
 
 
-def how_conspicuous(edits: Sequence[Edit], kinds: Kinds = KINDS) -> Conspicuousness:
+def how_conspicuous(edits: Sequence[Edit], kinds: KindTable = KINDS) -> Conspicuousness:
     visible = characters = 0
     for edit in edits:
         if (change := kinds[edit.kind].change) in ("invisible", "respelling"):

@@ -75,7 +75,7 @@ _TABLE = (
 )
 
 
-class Kinds:
+class KindTable:
     """Kinds by name. Any other name, such as that of a user's own space, counts as a swap."""
 
     def __init__(self, kinds: Iterable[Kind]) -> None:
@@ -88,5 +88,5 @@ class Kinds:
         return iter(self._by_name.values())
 
 
-KINDS = Kinds(_TABLE)
+KINDS = KindTable(_TABLE)
 """The built-in kinds. Of the disguises, the least conspicuous come first."""

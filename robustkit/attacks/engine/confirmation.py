@@ -23,7 +23,7 @@ from robustkit.models.stochastic import disagreement
 from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
-from robustkit.text.kinds import Kinds
+from robustkit.text.kinds import KindTable
 from robustkit.text.words import Fields
 
 TIE = 1e-4
@@ -215,7 +215,7 @@ class FlipVerifier:
         goal: Goal,
         judge: Judge | None,
         swaps: Collection[str],
-        kinds: Kinds,
+        kinds: KindTable,
     ) -> None:
         self._answers, self.goal, self._judge, self._swaps = answers, goal, judge, swaps
         self.conspicuousness = partial(how_conspicuous, kinds=kinds)

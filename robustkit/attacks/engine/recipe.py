@@ -102,7 +102,7 @@ class Recipe:
 
     def run(self, instance: AttackInstance, rng: Random) -> Steps[SearchResult]:
         """Attack one row, under a new referee."""
-        return _Attempt(self, instance, rng).run()
+        return _RecipeRun(self, instance, rng).run()
 
     def edit_set(self, cap: Cap = NO_CAP) -> str:
         """Describes the texts that the recipe allows, under a further cap."""
@@ -133,7 +133,7 @@ def _require(name: str, role: str, given: object, kind: type) -> None:
         )
 
 
-class _Attempt(Referee):
+class _RecipeRun(Referee):
     """The half of the referee that no search sees. It runs the search, and says how that ended."""
 
     def __init__(self, recipe: Recipe, instance: AttackInstance, rng: Random) -> None:

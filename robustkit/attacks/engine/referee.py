@@ -26,7 +26,7 @@ from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.logits import Array
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added
-from robustkit.text.kinds import KINDS, Kinds
+from robustkit.text.kinds import KINDS, KindTable
 from robustkit.text.tokens import tokens_by_word
 from robustkit.text.words import Fields
 
@@ -55,7 +55,7 @@ class AttackInstance:
     provable: bool = True
     visible_of: Callable[[Fields], tuple[int, ...]] | None = None
     """For a truncated row, gives `visible` for any edited text."""
-    kinds: Kinds = KINDS
+    kinds: KindTable = KINDS
 
     @cached_property
     def positions(self) -> list[int]:

@@ -18,7 +18,7 @@ from robustkit.models.logits import Array
 from robustkit.runs.attack.evidence import worst
 from robustkit.runs.attack.records import AttackRow, Outcome, Skip
 from robustkit.text import Text, Variant
-from robustkit.text.kinds import KINDS, Kinds
+from robustkit.text.kinds import KINDS, KindTable
 from robustkit.text.languages import LanguageCheck
 from robustkit.text.words import is_too_long
 
@@ -35,7 +35,7 @@ class AttackRunner:
     seed: int
     language: LanguageCheck
     judge: Judge | None = None
-    kinds: Kinds = KINDS
+    kinds: KindTable = KINDS
 
     @property
     def model(self) -> Model:

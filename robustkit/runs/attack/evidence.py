@@ -9,7 +9,7 @@ from robustkit.runs.attack.records import AttackRow, Attempt, Change, Outcome, S
 from robustkit.runs.base import Record
 from robustkit.runs.stats import Estimate, mcnemar, paired_difference, two_sided_mcnemar
 from robustkit.text.edits import how_conspicuous
-from robustkit.text.kinds import KINDS, Kinds
+from robustkit.text.kinds import KINDS, KindTable
 
 _UNFINISHED = (Outcome.OUT_OF_BUDGET, Outcome.SURVIVED)
 _WORST_FIRST = (
@@ -98,7 +98,7 @@ def _is_searched_alone(scope: Scope) -> bool:
 
 
 def worst(
-    attempts: Sequence[Attempt], one_edit_set: bool, kinds: Kinds = KINDS
+    attempts: Sequence[Attempt], one_edit_set: bool, kinds: KindTable = KINDS
 ) -> tuple[int, Outcome]:
     """Return the index of the attempt that is worst for the model, and the row's outcome.
 

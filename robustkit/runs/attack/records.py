@@ -13,7 +13,7 @@ from robustkit.runs.base import Aspect, Fingerprints, Line, Reason, Record, Run,
 from robustkit.runs.settings import AttackSettings, ThreatSettings, flag_of
 from robustkit.runs.stats import Fraction
 from robustkit.text.edits import characters_added, words_added
-from robustkit.text.kinds import KINDS, Kind, Kinds
+from robustkit.text.kinds import KINDS, Kind, KindTable
 
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 StoredKind = Annotated[Kind, PlainSerializer(Kind.facts)]
@@ -252,9 +252,9 @@ class AttackRun(Run):
         return self.fitted.get("trigger")
 
     @property
-    def kinds(self) -> Kinds:
+    def kinds(self) -> KindTable:
         """The table of kinds of edit, as this run knew it."""
-        return Kinds([*KINDS, *self.plugin_kinds])
+        return KindTable([*KINDS, *self.plugin_kinds])
 
     @property
     def search(self) -> str:

@@ -21,7 +21,7 @@ _FEW = 16  # texts; trying a set this small costs less than ranking it
 _BEST_OF_EACH = 2  # edits per word that each member of a union contributes to the mixed search
 
 
-class _Stage(NamedTuple):
+class _CascadeStage(NamedTuple):
     """A stage, and when it applies. That is asked just before its turn."""
 
     run: Callable[[CascadeState], Steps[None]]
@@ -29,19 +29,19 @@ class _Stage(NamedTuple):
 
 
 _GUIDED = (
-    _Stage(stages.follow_gradient, lambda row: row.has_gradients and not row.is_long),
-    _Stage(stages.first_greedy, lambda row: row.guidance.has_scores),
-    _Stage(
+    _CascadeStage(stages.follow_gradient, lambda row: row.has_gradients and not row.is_long),
+    _CascadeStage(stages.first_greedy, lambda row: row.guidance.has_scores),
+    _CascadeStage(
         stages.spot_check,
         lambda row: not (row.guidance.is_network or row.enumerable) and row.scores_vary,
     ),
     # A network's row gets one cheap stage more, which tells whether it is worth the costly ones.
-    _Stage(stages.greedy, lambda row: row.is_long and row.scores_vary),
-    _Stage(
+    _CascadeStage(stages.greedy, lambda row: row.is_long and row.scores_vary),
+    _CascadeStage(
         partial(stages.narrow_beam, refine=False),
         lambda row: row.guidance.is_network and not row.is_long and row.scores_vary,
     ),
-    _Stage(
+    _CascadeStage(
         partial(stages.greedy, from_original=True),
         lambda row: (
             row.has_gradients
@@ -50,18 +50,18 @@ _GUIDED = (
             and row.is_worth_more
         ),
     ),
-    _Stage(stages.beams, lambda row: row.scores_vary and row.is_worth_more),
-    _Stage(stages.sample_at_random, lambda row: not row.scores_vary or row.lacks_signal),
+    _CascadeStage(stages.beams, lambda row: row.scores_vary and row.is_worth_more),
+    _CascadeStage(stages.sample_at_random, lambda row: not row.scores_vary or row.lacks_signal),
 )
 """For the edits of one threat, unless they are so few that all are simply tried."""
 
 _MIXED = (
-    _Stage(stages.greedy, lambda row: row.is_long),
-    _Stage(stages.narrow_beam, lambda row: not row.is_long or row.is_worth_more),
+    _CascadeStage(stages.greedy, lambda row: row.is_long),
+    _CascadeStage(stages.narrow_beam, lambda row: not row.is_long or row.is_worth_more),
 )
 """For the best edits of several threats together."""
 
-_EXHAUSTIVE = _Stage(
+_EXHAUSTIVE = _CascadeStage(
     stages.enumerate_all,
     lambda row: row.enumerable and (row.guidance.prove or row.size <= _FEW or row.is_worth_more),
 )
@@ -123,7 +123,7 @@ class Cascade(Search):
             yield from _search(state, states)
 
 
-def _run(state: CascadeState, *in_turn: _Stage) -> Steps[None]:
+def _run(state: CascadeState, *in_turn: _CascadeStage) -> Steps[None]:
     for stage in in_turn:
         if stage.applies(state):
             yield from stage.run(state)
