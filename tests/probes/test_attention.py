@@ -277,9 +277,9 @@ def test_the_margins_change_by_hand(probe, bilstm):
     assert moved.flips == (swapped / before < 0)
 
 
-def test_rows_of_an_earlier_revision_are_measured_again(probe, bilstm):
+def test_rows_of_an_earlier_format_are_measured_again(probe, bilstm):
     folder = probe("permutation", bilstm, TEXTS, out="run").folder
-    for name, field in (("run.json", "revision"), ("results.jsonl", "margin_change")):
-        saved = (folder / name).read_text()
-        (folder / name).write_text(saved.replace(f'"{field}"', '"unknown"'))
+    header, results = folder / "run.json", folder / "results.jsonl"
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format": 2}))
+    results.write_text(results.read_text().replace('"margin_change"', '"unknown"'))
     assert "barely changes" in probe("permutation", bilstm, TEXTS, out="run").summary.verdict
