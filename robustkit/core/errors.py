@@ -14,7 +14,7 @@ from robustkit.core.redaction import is_redacting, masked, quoted, shown
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-Fault = TypeVar("Fault", bound=Exception)
+Fault = TypeVar("Fault")
 
 
 class RobustkitError(Exception):
