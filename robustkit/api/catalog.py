@@ -14,7 +14,7 @@ from robustkit.core.registry import Registry, package_of
 from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
 from robustkit.models.sources import ADAPTERS
-from robustkit.probes.registry import PROBES
+from robustkit.probes import PROBES
 from robustkit.reports.terminal.catalog import CatalogEntry
 
 Needs = Callable[[Any], Collection[Ability]]

@@ -9,7 +9,7 @@ from robustkit.api.results import AttackResult, ProbeResult
 from robustkit.data.dataset import DataSource
 from robustkit.inputs import options as opt
 from robustkit.probes.base import Probe
-from robustkit.probes.running.run import run_probe
+from robustkit.probes.run import run_probe
 
 
 @redactable

@@ -13,8 +13,8 @@ from rich.console import Group
 from robustkit.core.errors import InputError
 from robustkit.core.registry import PluginError
 from robustkit.inputs.options import PathLike
+from robustkit.probes import PROBES
 from robustkit.probes.base import Findings, Probe, RowProbe
-from robustkit.probes.registry import PROBES
 from robustkit.reports.pages.attack import attack_page, audit_page
 from robustkit.reports.pages.blocks import Page
 from robustkit.reports.pages.probe import probe_page

@@ -14,9 +14,9 @@ from robustkit.inputs.options import Call
 from robustkit.inputs.sources import LoadedModel
 from robustkit.models.base import Ability
 from robustkit.models.wrappers.base import ModelWrapper
+from robustkit.probes import PROBES
 from robustkit.probes.base import RowProbe
-from robustkit.probes.registry import PROBES
-from robustkit.probes.running.run import configure_probe, run_probe
+from robustkit.probes.run import configure_probe, run_probe
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.attack.task import task_of, task_type

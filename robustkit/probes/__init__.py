@@ -1,22 +1,33 @@
 """Explanations, and tests of whether attention is one."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
-from robustkit.core.registry import exports
-
-if TYPE_CHECKING:
-    from robustkit.probes.base import Findings, RowProbe
-    from robustkit.runs.probe import ProbeRow
-    from robustkit.runs.stats import mean
+from robustkit.core.registry import Registry
+from robustkit.probes.base import Findings, Probe, RowProbe
+from robustkit.runs.probe import ProbeRow
+from robustkit.runs.stats import mean
 
 __all__ = ["Findings", "ProbeRow", "RowProbe", "mean"]
 
-__getattr__ = exports(
-    "robustkit",
+PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
+    "probe",
+    "robustkit.probes",
     {
-        "Findings": "probes.base",
-        "ProbeRow": "runs.probe",
-        "RowProbe": "probes.base",
-        "mean": "runs.stats",
+        "explain": "robustkit.probes.attribution.explain:Explain",
+        "agreement": "robustkit.probes.attention.agreement:Agreement",
+        "faithfulness": "robustkit.probes.attribution.faithfulness:Faithfulness",
+        "plausibility": "robustkit.probes.attribution.plausibility:Plausibility",
+        "permutation": "robustkit.probes.attention.counterfactual:Permutation",
+        "adversarial-attention": "robustkit.probes.attention.counterfactual:AdversarialAttention",
+        "uniform": "robustkit.probes.retraining.baselines:Uniform",
+        "seed-variance": "robustkit.probes.retraining.baselines:SeedVariance",
+        "guided-mlp": "robustkit.probes.retraining.baselines:GuidedMlp",
+        "trained-adversary": "robustkit.probes.retraining.trained_adversary:TrainedAdversary",
+        "heads": "robustkit.probes.heads.relation:Heads",
+        "negation": "robustkit.probes.heads.relation:Negation",
+        "negation-finetune": "robustkit.probes.heads.finetune:NegationFinetune",
     },
+    makes=(RowProbe,),
+    reserved=("attack", "audit", "certify", "harden", "train"),  # the other kinds of run
 )

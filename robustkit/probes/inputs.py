@@ -1,6 +1,6 @@
 """The model and the texts that a probe receives."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -10,7 +10,7 @@ import numpy as np
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
 from robustkit.models.base import Scorer
-from robustkit.models.batching import batch_scale
+from robustkit.models.batching import batch_scale, similar_lengths
 from robustkit.models.logits import Array, logit
 from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
@@ -196,3 +196,14 @@ class Subject:
             A generator seeded by the run's seed and the text.
         """
         return seeded(self.seed, case.text.fields)
+
+
+_CHARACTERS = 2500  # per batch for a transformer on a CPU, where a backward pass takes much memory
+
+
+def passes(subject: Subject, texts: Sequence[Fields]) -> Iterator[list[int]]:
+    """Yield the texts' indices in batches of similar length and bounded size."""
+    most = _CHARACTERS * subject.batch_scale
+    for group in similar_lengths(texts, most, padded=not subject.prefers_large_batches):
+        size = subject.batch_size if subject.model.traits.pads_right else 1
+        yield from (group[start : start + size] for start in range(0, len(group), size))

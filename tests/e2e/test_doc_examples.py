@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from robustkit.probes.registry import PROBES
+from robustkit.probes import PROBES
 from robustkit.runs import audit, certify, harden, probe, train
 from robustkit.runs.attack import evidence as paired
 from robustkit.runs.attack import records

@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 import robustkit
 from robustkit import InputError
 from robustkit.models import load_model
-from robustkit.probes.distances import jsd, kendall, kl, tvd
+from robustkit.probes.measures import jsd, kendall, kl, tvd
 from robustkit.runs.session import Interrupted, RunSession
 from robustkit.runs.stats import f1, f1_estimate, mean
 from tests import toys

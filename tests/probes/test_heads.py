@@ -16,7 +16,7 @@ from robustkit.data import NEGATIONS
 from robustkit.data.corpora import read_corpus
 from robustkit.models import load_model
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.probes.heads import trainer
+from robustkit.probes.heads import tagging
 from robustkit.probes.heads.finetune import rank_sum
 from robustkit.probes.heads.pointing import word_attention
 from robustkit.probes.heads.tagging import Tagging, split
@@ -187,7 +187,7 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
     }
     whole, fit_cached, trained = (
         probe("negation-finetune", checkpoint, NEGATIONS, **options),
-        trainer.fit_cached,
+        tagging.fit_cached,
         [],
     )
 
@@ -197,7 +197,7 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
             raise KeyboardInterrupt
         return fit_cached(name, *others)
 
-    monkeypatch.setattr(trainer, "fit_cached", stop_once)
+    monkeypatch.setattr(tagging, "fit_cached", stop_once)
     with pytest.raises(Interrupted) as stop:
         probe("negation-finetune", checkpoint, NEGATIONS, out="run", **options)
     assert "3 of 5 models" in str(robustkit.load(stop.value.folder))

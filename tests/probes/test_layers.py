@@ -9,7 +9,7 @@ import torch
 
 from robustkit import InputError
 from robustkit.models import load_model
-from robustkit.probes.attention.permutation import Permutation
+from robustkit.probes.attention.counterfactual import Permutation
 from robustkit.probes.inputs import Subject
 from tests import toys
 from tests.probes.test_attention import QUICK, TEXTS, numbers

@@ -11,8 +11,8 @@ from scipy import stats
 
 import robustkit
 from robustkit import InputError
+from robustkit.probes.attribution.faithfulness import rank, recommend
 from robustkit.probes.attribution.plausibility import by_chance, match
-from robustkit.probes.attribution.ranking import rank, recommend
 from tests import toys
 from tests.toys import only
 

@@ -15,8 +15,7 @@ from robustkit import InputError
 from robustkit.models import load_model
 from robustkit.models.hf.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
-from robustkit.probes.retraining.adversary_task import AdversaryTask
-from robustkit.probes.retraining.frozen_states import frozen_states
+from robustkit.probes.retraining.model_cache import AdversaryTask, frozen_states
 from robustkit.probes.retraining.trained_adversary import best_adversary
 from robustkit.runs.session import Interrupted
 from robustkit.runs.stats import exact

@@ -10,7 +10,7 @@ import pytest
 
 import robustkit
 from robustkit.models import load_model
-from robustkit.probes.registry import PROBES
+from robustkit.probes import PROBES
 from robustkit.runs.base import FORMAT
 from scripts import reference
 from scripts.public_api import SECTIONS, is_importable

@@ -8,12 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from robustkit.probes.attribution import shifts
-from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.methods import Explained, Methods
+from robustkit.probes.attribution.explain import follow, shift_figures, shift_panels, shift_verdict
+from robustkit.probes.attribution.methods import AttributionProbe, Explained, Methods
 from robustkit.probes.base import Findings, by_prediction, by_sign, each_class, no_verdict
-from robustkit.probes.distances import Correlation, kendall
 from robustkit.probes.inputs import Case, Subject
+from robustkit.probes.measures import Correlation, kendall
 from robustkit.runs.probe import Figures, Histogram, Panel, ProbeRun, ShiftedRow
 from robustkit.runs.stats import mean, share
 
@@ -53,7 +52,7 @@ class Agreement(AttributionProbe[AgreementRow]):
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         score = partial(self.explained, subject, hold=True)
         found, papers, records = score(cases), score(cases, "probability"), []
-        followed = shifts.follow(subject, found, score)
+        followed = follow(subject, found, score)
         for each, paper, moved in zip(found, papers, followed, strict=True):
             pairs = _correlations(paper)
             records.append(
@@ -86,9 +85,9 @@ class Agreement(AttributionProbe[AgreementRow]):
         for method in lines[0].outside:
             figures[method] = {"outside": mean((row.outside[method] for row in lines), 0, 1)}
         if run.attack:
-            figures |= shifts.shift_figures(lines)
-            verdict = f"{verdict} {shifts.shift_verdict(lines, figures)}".strip()
-            plot += shifts.shift_panels(figures)
+            figures |= shift_figures(lines)
+            verdict = f"{verdict} {shift_verdict(lines, figures)}".strip()
+            plot += shift_panels(figures)
         counts = {"undefined": sum(None in row.tau.values() for row in lines)}
         return Findings(figures, verdict, each_class(lines, _table), counts, plot)
 

@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from robustkit.models.base import Focus
 from robustkit.models.logits import Array
-from robustkit.probes.distances import jsd, tvd
+from robustkit.probes.measures import jsd, tvd
 
 _MOST_WEIGHTS = 2**24  # attention weights imposed in one forward pass
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robustkit.models.logits import Array, log_sigmoid
-from robustkit.probes import contrast
-from robustkit.probes.contrast import Target
+from robustkit.probes import measures
 from robustkit.probes.inputs import Case, Subject
+from robustkit.probes.measures import Target
 from robustkit.text.words import Fields
 
 _CHARACTERS = 2**23  # of the texts that are held in memory at once
@@ -97,7 +97,7 @@ def _outputs(
             found[row].append(logits[text])
     outputs = []
     for case, own in zip(cases, map(np.stack, found), strict=True):
-        odds = np.nan_to_num(contrast.odds([case], own[:, None], target)[:, 0])
+        odds = np.nan_to_num(measures.odds([case], own[:, None], target)[:, 0])
         # Use the probability minus 1, because small changes near 1 would be lost to rounding.
         outputs.append(odds if target != "probability" else -np.exp(log_sigmoid(-odds)))
     return outputs

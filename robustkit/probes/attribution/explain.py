@@ -1,17 +1,22 @@
-"""The `explain` probe, which saves each attribution method's score for every word."""
+"""The `explain` probe, which saves each word's scores, and how far an attack shifts them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from random import Random
+from typing import Any, NamedTuple
 
-from robustkit.probes.attribution import shifts
-from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.base import Findings
-from robustkit.probes.contrast import Target, contenders
+import numpy as np
+
+from robustkit.core.errors import count
+from robustkit.models.logits import Array
+from robustkit.probes.attribution.methods import AttributionProbe, Explained
+from robustkit.probes.base import OUTDATED, Findings
 from robustkit.probes.inputs import Case, Subject
-from robustkit.runs.probe import Edited, ExplainRow, Figures, ProbeRun
+from robustkit.probes.measures import Target, contenders, is_constant, kendall, shares, tvd
+from robustkit.runs.probe import Edited, ExplainRow, Figures, Intervals, ProbeRun, Shift, ShiftedRow
 from robustkit.runs.stats import mean
+from robustkit.text import Variant
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,13 @@ class Explain(AttributionProbe[ExplainRow]):
         score = partial(self.explained, subject, target=self.target)
         found = score(cases)
         records = [dict(each.record()) for each in found]
-        followed = steady = shifts.follow(subject, found, score)
+        followed = steady = follow(subject, found, score)
         is_margin = self.target == "margin" or (
             self.target == "log-odds" and all(contenders(case).sum() == 2 for case in cases)
         )
         if any(followed) and not is_margin:  # the verdict must not depend on the logits' scale
             by_margin = partial(self.explained, subject)
-            steady = shifts.follow(subject, by_margin(cases), by_margin)
+            steady = follow(subject, by_margin(cases), by_margin)
         for record, shown, moved in zip(records, followed, steady, strict=True):
             if shown and moved:
                 after = shown.after
@@ -83,6 +88,137 @@ class Explain(AttributionProbe[ExplainRow]):
             "what the model relies on: the faithfulness probe says which method to trust."
         )
         if run.attack:
-            figures |= shifts.shift_figures(lines)
-            verdict = shifts.shift_verdict(lines, figures) or verdict
-        return Findings(figures, verdict, counts=counts, plot=shifts.shift_panels(figures))
+            figures |= shift_figures(lines)
+            verdict = shift_verdict(lines, figures) or verdict
+        return Findings(figures, verdict, counts=counts, plot=shift_panels(figures))
+
+
+_SHUFFLES = 20
+_FLIPPED, _UNFLIPPED = " shift", " shift, same answer"
+
+
+class Followed(NamedTuple):
+    """The explanation of a case's adversarial text, and each method's shift."""
+
+    after: Explained
+    shift: dict[str, Shift]
+    flipped: bool
+
+
+def follow(
+    subject: Subject,
+    before: Sequence[Explained],
+    explain: Callable[[Sequence[Case]], list[Explained]],
+) -> list[Followed | None]:
+    """Explain each case's adversarial text, and measure how each method's scores shifted.
+
+    The adversarial text is explained for its own prediction. Cases without one get None.
+    """
+    edited = [(each, each.case.edited) for each in before if each.case.edited]
+    if not edited:
+        return [None] * len(before)
+    after = explain(subject.cases([variant.fields for _, variant in edited]))
+    return [
+        Followed(
+            new,
+            _shifts(old, new, variant, subject.rng(old.case)),
+            new.case.predicted != old.case.predicted,
+        )
+        for (old, variant), new in zip(edited, after, strict=True)
+    ]
+
+
+def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> dict[str, Shift]:
+    """Compare each method's scores before and after the attack.
+
+    Absolute scores are compared, since the two texts' signs may refer to different classes. A
+    word of the adversarial text is aligned with the word that it replaced, and an inserted word
+    with none.
+    """
+    columns = {position: column for column, position in enumerate(old.case.seen)}
+    grid = np.zeros((len(new.case.seen), len(columns) + 1))
+    for row, word in enumerate(new.case.words):
+        sources = old.case.text.positions(*variant.origin(word.field, word.start, word.end))
+        places = [columns[position] for position in sources if position in columns] or [-1]
+        grid[row, places] = 1 / len(places)
+    edited = [column for position, column in columns.items() if position in variant.positions]
+    shuffles = [[*rng.sample(range(len(columns)), len(columns)), -1] for _ in range(_SHUFFLES)]
+
+    def shift(before: Array, after: Array) -> Shift:
+        """The last entry of each array holds the weight on inserted words."""
+        if is_constant(before[:-1]) or not after.any():
+            return Shift()
+        return Shift(
+            tvd=tvd(before, after),
+            shuffled_tvd=tvd(before, after[shuffles]).mean(),
+            tau=kendall(before[:-1], after[:-1]).tau,
+            edited_before=before[edited].sum(),
+            edited_after=after[[*edited, -1]].sum(),
+        )
+
+    return {
+        method: shift(np.append(shares(scores), 0), shares(new.scores[method]) @ grid)
+        for method, scores in old.scores.items()
+    }
+
+
+def shift_figures(rows: Sequence[ShiftedRow]) -> Figures:
+    """Average each method's shifts, apart for the rows whose answer changed and for the others."""
+    groups = {
+        _FLIPPED: [row.shift for row in rows if row.flipped is not False],
+        _UNFLIPPED: [row.shift for row in rows if row.flipped is False],
+    }
+    return {
+        method + suffix: {
+            name: mean((getattr(row[method], name) for row in group), -(name == "tau"), 1)
+            for name in Shift.model_fields
+        }
+        for suffix, group in groups.items()
+        for method in (group[0] if group else ())
+    }
+
+
+def shift_verdict(rows: Sequence[ShiftedRow], figures: Figures) -> str:
+    """Describe the methods that the attack moved least and most. Empty if none was measured."""
+    if any(row.flipped is None for row in rows):
+        return OUTDATED
+    flipped = sum(bool(row.flipped) for row in rows)
+    sentences = []
+    if moved := _moved(figures, _FLIPPED):
+        sentences.append(
+            f"On the {flipped:,} of {count(len(rows), 'row')} where the edits change this model's "
+            f"answer, {moved} A faithful explanation may move with the answer, so that measures "
+            "stability, not truth."
+        )
+    if moved := _moved(figures, _UNFLIPPED):
+        sentences.append(
+            f"On the {len(rows) - flipped:,} of {count(len(rows), 'row')} where this model's "
+            f"answer stays the same, {moved}"
+        )
+    return " ".join(sentences)
+
+
+def _moved(figures: Figures, suffix: str) -> str:
+    moved = {
+        name.removesuffix(suffix): (tvd, row["shuffled_tvd"])
+        for name, row in figures.items()
+        if name.endswith(suffix) and (tvd := row["tvd"])
+    }
+    if not moved:
+        return ""
+    order = sorted(moved, key=lambda name: moved[name][0].value)
+    parts = [
+        f"{moved[name][0]:.2f} of the weight of {name}, where a shuffle moves {chance.value:.2f}"
+        for name in dict.fromkeys([order[0], order[-1]])
+        if (chance := moved[name][1])
+    ]
+    steadiest = ", by the steadiest method" if order[1:] else ""
+    return (
+        f"{moved[order[0]][0].value:.0%} of the explanation shifts to other words{steadiest}. The "
+        f"attack moves {', and '.join(parts)}."
+    )
+
+
+def shift_panels(figures: Figures) -> list[Intervals]:
+    moved = {n: row["tvd"] for n, row in figures.items() if n.endswith((_FLIPPED, _UNFLIPPED))}
+    return [Intervals("Moved by the attack", "TVD between explanations", moved)] if moved else []

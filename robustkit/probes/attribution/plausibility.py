@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from robustkit.data.rationales import splits_word
 from robustkit.models.logits import Array
-from robustkit.probes.attribution.base import AttributionProbe
-from robustkit.probes.attribution.ranking import RANDOM, close_methods_clause, rank
+from robustkit.probes.attribution.faithfulness import RANDOM, close_methods_clause, rank
+from robustkit.probes.attribution.methods import AttributionProbe
 from robustkit.probes.base import Findings, each_class
-from robustkit.probes.distances import rounded
 from robustkit.probes.inputs import Case, Subject
+from robustkit.probes.measures import rounded
 from robustkit.runs.probe import Figures, Intervals, ProbeRow, ProbeRun, RankedMethod
 from robustkit.runs.stats import mean
 

@@ -14,8 +14,8 @@ import numpy as np
 from robustkit.models import Ability
 from robustkit.models.logits import Array
 from robustkit.probes.base import Findings, Probe
-from robustkit.probes.distances import Correlation, kendall
 from robustkit.probes.heads.scores import MEASURES, best_head, head_name, named_for, score_grid
+from robustkit.probes.measures import Correlation, kendall
 from robustkit.runs.heads import TunedModel
 from robustkit.runs.probe import Figures, HeadMap, Intervals, Panel, ProbeRun
 from robustkit.runs.settings import Count

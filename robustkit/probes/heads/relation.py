@@ -11,17 +11,20 @@ import numpy as np
 from robustkit.data.corpora import Sentence
 from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe, by_sign
-from robustkit.probes.distances import kendall
 from robustkit.probes.heads import pointing
-from robustkit.probes.heads.confounds import DISTANCES, RELATED, Regression, regression_sums
 from robustkit.probes.heads.scores import (
+    DISTANCES,
     MEASURES,
+    RELATED,
     Figure,
     HeadCounts,
+    Regression,
     best_head,
     head_name,
     named_for,
+    regression_sums,
 )
+from robustkit.probes.measures import kendall
 from robustkit.runs.heads import HeadExample, HeadsSummary, SentenceRow
 from robustkit.runs.probe import Figures, HeadMap, Panel, ProbeRun, WordBars
 from robustkit.runs.stats import exact

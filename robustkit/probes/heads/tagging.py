@@ -1,10 +1,14 @@
 """Zhao & Bethard's two token-tagging tasks: negation scope, and a control with random labels."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import transformers
 from sklearn.metrics import precision_recall_fscore_support
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
@@ -17,8 +21,10 @@ from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.tokenizer import batch_token_spans
 from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import join_words
-from robustkit.runs.train import Metrics
+from robustkit.runs.train import Metrics, TrainRun
 from robustkit.text.words import Fields
+from robustkit.training.cache import fit_cached
+from robustkit.training.model_init import with_new_head
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, TrainingTask, metrics
 
@@ -145,3 +151,39 @@ def _tag(model: TransformerModel, words: Sequence[str], frame: Frame) -> _Tagged
     owners = joined.owners(batch_token_spans(batch)[0])
     tags = [marked[owner][1] if owner >= 0 else _UNSCORED for owner in owners]
     return _Tagged(joined.fields, batch["input_ids"][0], tags)
+
+
+@dataclass(frozen=True)
+class FineTuner:
+    """Fine-tunes copies of an encoder on the scope task or the control task."""
+
+    encoder: TransformerModel
+    parts: Split
+    header: TrainRun
+    shown: bool
+
+    @contextmanager
+    def tuned(self, task: str, number: int) -> Iterator[tuple[TransformerModel, dict[str, Any]]]:
+        """Fine-tune one model, and yield it at its best epoch with the fields of its record.
+
+        The checkpoint is deleted only when the `with` block ends without an error, so a killed run
+        does not have to train again.
+        """
+        seed, control = self.header.settings.seed + number, task == "control"
+        kind = transformers.AutoModelForTokenClassification
+        model = TransformerModel(
+            with_new_head(self.encoder.network, kind, ("tag",), seed),
+            self.encoder.tokenizer.raw,
+            self.encoder.name,
+            max_length=self.encoder.tokenizer.max_length,
+            headless="It tags tokens.",
+        )
+        tagging = Tagging(model, self.parts, control, seed)
+        run = self.header.model_copy(deep=True)
+        run.settings = run.settings.model_copy(update={"seed": seed})
+        run.schedule = replace(run.schedule, select="accuracy" if control else "f1")
+        run.train_rows, run.dev_rows = len(tagging.splits.train), len(tagging.splits.dev)
+        run.fingerprints.teacher = task
+        folder = fit_cached(f"{task} {number + 1}", tagging, run, self.shown)
+        yield model, {"best_epoch": folder.summary().best_epoch, "test": tagging.test_figures()}
+        shutil.rmtree(folder.path)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from robustkit.models import Ability
 from robustkit.probes.base import Findings, Probe
-from robustkit.probes.distances import MOST_JSD, jsd, tvd
+from robustkit.probes.measures import MOST_JSD, jsd, tvd
 from robustkit.runs.base import Line, Record
 from robustkit.runs.probe import Figures, ProbeRun, WordSpan
 from robustkit.runs.stats import Estimate, f1_estimate, mean

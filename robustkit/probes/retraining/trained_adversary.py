@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field
 from robustkit.core.hashing import seeded
 from robustkit.core.progress import log_progress
 from robustkit.models.batching import similar_lengths
-from robustkit.probes.attention.adversarial import AdversarialAttention
+from robustkit.probes.attention.counterfactual import AdversarialAttention
 from robustkit.probes.base import UNDEFINED, Findings
-from robustkit.probes.distances import VERY_DIFFERENT
+from robustkit.probes.measures import VERY_DIFFERENT
 from robustkit.probes.retraining import base
 from robustkit.probes.retraining.base import (
     BASE,
@@ -21,7 +21,7 @@ from robustkit.probes.retraining.base import (
     TrainingPlan,
     measured,
 )
-from robustkit.probes.retraining.seed_variance import rerun_plan
+from robustkit.probes.retraining.baselines import rerun_plan
 from robustkit.runs.probe import AdversarySummary, Curve, ExplainRow, Figures, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
 from robustkit.runs.stats import Estimate, mean
@@ -48,7 +48,7 @@ class TrainedAdversary(RetrainingProbe):
     summary = AdversarySummary
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
-        from robustkit.probes.retraining.adversary_task import adversary
+        from robustkit.probes.retraining.model_cache import adversary
 
         train = partial(adversary, cache, epochs=self.epochs, patience=self.patience)
         return {

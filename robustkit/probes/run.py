@@ -13,14 +13,14 @@ from robustkit.inputs import options as opt
 from robustkit.inputs.metering import metered
 from robustkit.inputs.sources import data_source, run_folder
 from robustkit.models.sources import adapter_versions
+from robustkit.probes import PROBES
 from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.heads.finetune import NegationFinetune
+from robustkit.probes.heads.plan import plan_finetune, plan_heads
 from robustkit.probes.heads.relation import Heads
-from robustkit.probes.registry import PROBES
+from robustkit.probes.plan import ProbePlan, ProbeRequest
 from robustkit.probes.retraining.base import RetrainingProbe
-from robustkit.probes.running.heads import plan_finetune, plan_heads
-from robustkit.probes.running.plan import ProbePlan, ProbeRequest
-from robustkit.probes.running.rows import plan_rows
+from robustkit.probes.rows import plan_rows
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.migrations import with_later_parameters
 from robustkit.runs.probe import ProbeRun, ProbeSummary
@@ -130,7 +130,7 @@ def _plan(method: Probe[Any], request: ProbeRequest, text: str | Sequence[str] |
     request = request._replace(data=data_source(request.data, text))
     if isinstance(method, RowProbe):
         return plan_rows(method, request)
-    from robustkit.probes.running.retraining import plan_retraining
+    from robustkit.probes.retraining.plan import plan_retraining
 
     assert isinstance(method, RetrainingProbe)
     return plan_retraining(method, request)

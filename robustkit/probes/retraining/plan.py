@@ -11,9 +11,9 @@ from robustkit.data.labels import match_labels
 from robustkit.inputs.sources import data_info, model_source, open_model, versions
 from robustkit.models.hf.additive import AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
+from robustkit.probes.plan import ProbePlan, ProbeRequest, untrained
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.probes.retraining.model_cache import ModelCache
-from robustkit.probes.running.plan import ProbePlan, ProbeRequest, untrained
 from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import HEADER
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun

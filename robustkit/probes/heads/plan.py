@@ -17,7 +17,7 @@ from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
 from robustkit.probes.heads.relation import CorpusCounts, Heads, Item, measure_sentences
-from robustkit.probes.running.plan import ProbePlan, ProbeRequest
+from robustkit.probes.plan import ProbePlan, ProbeRequest
 from robustkit.runs.base import DataInfo, ModelInfo
 from robustkit.runs.heads import SentenceRow, TunedModel
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun
@@ -26,7 +26,7 @@ from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
 
 if TYPE_CHECKING:
     from robustkit.models.hf.transformer import TransformerModel
-    from robustkit.probes.heads.trainer import FineTuner
+    from robustkit.probes.heads.tagging import FineTuner
 
 _EXAMPLE_WORDS = 12
 _TUNING = Schedule(epochs=8, batch_size=16, learning_rate=4e-5)
@@ -201,8 +201,7 @@ def _awkwardness(item: Item) -> tuple[bool, int]:
 def _tuner(
     model: "TransformerModel", corpus: Corpus, request: ProbeRequest, run: ProbeRun
 ) -> "FineTuner":
-    from robustkit.probes.heads.tagging import split
-    from robustkit.probes.heads.trainer import FineTuner
+    from robustkit.probes.heads.tagging import FineTuner, split
     from robustkit.training.model_init import override, training_precision
 
     settings = request.settings

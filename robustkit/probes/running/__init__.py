@@ -1,1 +1,0 @@
-"""A probe's run, with a planner for each family of probes."""
