@@ -77,15 +77,7 @@ class Probe(Generic[L]):
         raise NotImplementedError
 
     def findings(self, run: ProbeRun, lines: Iterable[L]) -> Findings:
-        """Call `conclude`, unless there are no records.
-
-        Args:
-            run: The run's header.
-            lines: All saved records.
-
-        Returns:
-            The findings, with the number of rows filled in.
-        """
+        """Call `conclude`, unless there are no records, and fill in the number of rows."""
         saved = list(lines)
         found = self.conclude(run, saved) if saved else Findings({}, "Nothing was measured.")
         figures = (figure for row in found.figures.values() for figure in row.values())
@@ -96,15 +88,7 @@ class Probe(Generic[L]):
         return found._replace(rows=found.rows or len(saved))
 
     def summarize(self, run: ProbeRun, lines: Iterable[L]) -> ProbeSummary:
-        """Build the content of `summary.json`.
-
-        Args:
-            run: The run's header.
-            lines: All saved records.
-
-        Returns:
-            The findings together with the run's status and duration.
-        """
+        """The content of `summary.json`: the findings, with the run's status and duration."""
         found = self.findings(run, lines)
         return self.summary(
             kind=run.kind,
@@ -148,14 +132,8 @@ class RowProbe(Probe[Row]):
         """Raise an `InputError` if the parameters do not fit the model. It precedes any work."""
 
     def notes(self, subject: Subject) -> list[str]:
-        """Return what a reader must know about how this model is measured.
-
-        Args:
-            subject: The model being probed.
-
-        Returns:
-            Sentences that are saved with the run and shown with its results.
-        """
+        """What a reader must know about how this model is measured. It is saved with the run, and
+        shown with its results."""
         return []
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
@@ -175,15 +153,7 @@ class RowProbe(Probe[Row]):
         raise NotImplementedError
 
     def findings(self, run: ProbeRun, lines: Iterable[Row]) -> Findings:
-        """Conclude from the measured rows, and count the others.
-
-        Args:
-            run: The run's header.
-            lines: All saved records.
-
-        Returns:
-            The findings, with counts of the rows that were skipped, truncated or in error.
-        """
+        """Conclude from the measured rows, and count those skipped, truncated or in error."""
         lines = list(lines)
         found = super().findings(run, [row for row in lines if row.outcome == "measured"])
         outcomes = Counter(row.outcome for row in lines)
@@ -203,7 +173,6 @@ def by_sign(difference: Estimate, above: str, below: str, unclear: str) -> str:
 
 
 def by_prediction(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """Group rows by their predicted class."""
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.prediction or ""].append(row)

@@ -61,14 +61,8 @@ class Case:
         return len(self.seen) < len(self.text.words)
 
     def grid(self, spans: Sequence[Span | None]) -> Array:
-        """Build the matrix that sums token scores into word scores.
-
-        Args:
-            spans: Each token's span in the text, or None for a special token.
-
-        Returns:
-            An array [token, word]. A token that overlaps two words gives half to each.
-        """
+        """The matrix [token, word] that sums token scores into word scores, given each token's span
+        or None for a special token. A token that overlaps two words gives half to each."""
         by_word = align(self.text, spans)
         inside = np.zeros((len(spans), len(self.seen)))
         for column, position in enumerate(self.seen):
@@ -76,14 +70,9 @@ class Case:
         return np.asarray(inside / np.maximum(inside.sum(axis=1, keepdims=True), 1))
 
     def without(self, dropped: Collection[int]) -> Fields:
-        """Delete words from the text, each together with one adjacent space.
+        """Delete the `words` at these indices, each together with one adjacent space.
 
-        Args:
-            dropped: Indices into `words`.
-
-        Returns:
-            The remaining fields. Text past the length limit is removed too, so that a deletion
-            cannot bring it into view.
+        Text past the length limit is removed too, so that a deletion cannot bring it into view.
         """
         fields = [field[:end] for field, end in zip(self.text.fields, self.visible, strict=True)]
         words = self.words
@@ -97,14 +86,7 @@ class Case:
         return tuple(fields)
 
     def spread(self, scores: Array) -> list[float | None]:
-        """Extend scores for the words that the model reads to all words of the text.
-
-        Args:
-            scores: An array [word], with one score for each of `words`.
-
-        Returns:
-            A score for each of `text.words`, with None for those past the length limit.
-        """
+        """Extend scores for `words` to all of `text.words`, with None past the length limit."""
         known = dict(zip(self.seen, scores.tolist(), strict=True))
         return [known.get(position) for position in range(len(self.text.words))]
 
@@ -151,14 +133,7 @@ class Subject:
         return len(self.model.attention([("a",) * len(self.samples[0])])[0].values)
 
     def cases(self, texts: Sequence[Fields]) -> list[Case]:
-        """Run the model on a batch of texts.
-
-        Args:
-            texts: Each text as a tuple of one string, or of two for a pair.
-
-        Returns:
-            A case for each text, in order.
-        """
+        """Run the model on a batch of texts, and return a case for each."""
         model, cutoffs = self.model, None
         logits = model.logits(texts)
         if model.multilabel_classes and model.classes != model.multilabel_classes:
@@ -171,14 +146,7 @@ class Subject:
         ]
 
     def logits(self, texts: Iterable[Fields]) -> dict[Fields, Array]:
-        """Score any number of texts in batches, each distinct text once.
-
-        Args:
-            texts: Each text as a tuple of one string, or of two for a pair.
-
-        Returns:
-            The logits [class] of each text, keyed by the text.
-        """
+        """Each text's logits [class]. Any number are scored in batches, each distinct text once."""
         distinct = sorted(set(texts), key=lambda text: (sum(map(len, text)), text))
         found: dict[Fields, Array] = {}
         for start in range(0, len(distinct), self.batch_size):
@@ -187,14 +155,7 @@ class Subject:
         return found
 
     def rng(self, case: Case) -> Random:
-        """Make a random generator for one text, so that results do not depend on order or batching.
-
-        Args:
-            case: The text.
-
-        Returns:
-            A generator seeded by the run's seed and the text.
-        """
+        """A generator of the text's own, so that results do not depend on order or batching."""
         return seeded(self.seed, case.text.fields)
 
 

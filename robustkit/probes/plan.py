@@ -1,10 +1,11 @@
 """What the planners of the three families of probes take and return."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from robustkit.core.progress import Progress
 from robustkit.inputs.sources import architecture
 from robustkit.runs.base import Line
 from robustkit.runs.probe import ProbeRun
@@ -39,3 +40,18 @@ def untrained(source: Any) -> str | None:
     """The architecture that MODEL names, unless a folder has that name."""
     name = architecture(source)
     return None if name and Path(source).is_dir() else name
+
+
+def with_progress(
+    measure: Callable[[list[Any]], Iterable[Line]], items: Sequence[Any], unit: str, shown: bool
+) -> Callable[[set[int]], Iterator[Line]]:
+    """A plan's `records`, where each item has an `index` and gets one record."""
+
+    def records(done: set[int]) -> Iterator[Line]:
+        if left := [item for item in items if item.index not in done]:
+            with Progress(len(items), len(done), unit, shown) as bar:
+                for line in measure(left):
+                    yield line
+                    bar.advance()
+
+    return records

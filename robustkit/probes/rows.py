@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +16,7 @@ from robustkit.core.errors import (
     unknown,
 )
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import Progress
-from robustkit.data.dataset import Dataset, load_dataset
+from robustkit.data.dataset import load_dataset
 from robustkit.data.rationales import read_rationales
 from robustkit.inputs.metering import limit_texts, queries_to_explain
 from robustkit.inputs.sources import (
@@ -37,7 +37,7 @@ from robustkit.models.stochastic import is_stochastic
 from robustkit.probes.attribution.methods import AttributionProbe
 from robustkit.probes.base import RowProbe
 from robustkit.probes.inputs import Subject, passes
-from robustkit.probes.plan import ProbePlan, ProbeRequest, untrained
+from robustkit.probes.plan import ProbePlan, ProbeRequest, untrained, with_progress
 from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.audit import attack_or_audit
 from robustkit.runs.base import DataInfo
@@ -118,8 +118,8 @@ def _records(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
 
 
 def _record(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
-    for name in found.keys() - probe.line.model_fields.keys():
-        raise unknown(f"field of {probe.line.__name__}:", name, probe.line.model_fields)
+    if strange := found.keys() - probe.line.model_fields.keys():
+        raise unknown(f"field of {probe.line.__name__}:", min(strange), probe.line.model_fields)
     return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)
 
 
@@ -135,7 +135,8 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
     flips = [row for row in attack.rows() if row.outcome.flipped] if attack else []
     if attack and not flips:
         raise InputError(f"{attack.path} holds no flip, so there is nothing to compare.")
-    dataset = _flips(flips) if attack else read_rows(data, settings)
+    originals = [(*row.original, row.label) for row in flips]
+    dataset = load_dataset(originals) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
     rationales = read_rationales(dataset) if probe.reads_rationales else {}
@@ -162,13 +163,10 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
         for row in rows
     ]
     if attack and header:
-        tasks = [
-            task._replace(
-                index=flips[task.index].index,
-                edited=Variant(Text(task.fields), tuple(flips[task.index].edits)),
-            )
-            for task in tasks
-        ]
+        for place, task in enumerate(tasks):
+            flip = flips[task.index]
+            edited = Variant(Text(task.fields), tuple(flip.edits))
+            tasks[place] = task._replace(index=flip.index, edited=edited)
         info = _attack_info(header, attack.path, len(flips), len(tasks))
     else:
         info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
@@ -193,14 +191,7 @@ def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
             ),
         ),
     )
-
-    def records(done: set[int]) -> Iterator[ProbeRow]:
-        if left := [task for task in tasks if task.index not in done]:
-            with Progress(len(tasks), len(done), "rows", request.shown) as bar:
-                for line in measure_rows(probe, subject, left):
-                    yield line
-                    bar.advance()
-
+    records = with_progress(partial(measure_rows, probe, subject), tasks, "rows", request.shown)
     return ProbePlan(run, records, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
 
@@ -213,10 +204,6 @@ def _attack_run(probe: RowProbe[Any], data: Any) -> RunFolder[Any, AttackRow, An
             "folder; `robustkit export` turns one into a file."
         )
     return attack_or_audit(Path(data).expanduser())
-
-
-def _flips(flips: list[Any]) -> Dataset:
-    return load_dataset([(*row.original, row.label) for row in flips])
 
 
 def _attack_info(saved: AttackRun, path: Path, flips: int, sampled: int) -> DataInfo:
@@ -241,11 +228,8 @@ def _rescore(subject: Subject, saved: Iterable[ProbeRow]) -> list[str]:
     for start in range(0, len(rows), subject.batch_size):
         batch = rows[start : start + subject.batch_size]
         now = model.probabilities([tuple(row.original) for row in batch])
-        if not all(
-            same_scores(
-                model, scores[model.classes.index(row.prediction or "")], row.probability or 0
-            )
-            for row, scores in zip(batch, now, strict=True)
-        ):
-            return ["the model scores the saved rows differently now"]
+        for row, scores in zip(batch, now, strict=True):
+            own = scores[model.classes.index(row.prediction or "")]
+            if not same_scores(model, own, row.probability or 0):
+                return ["the model scores the saved rows differently now"]
     return []

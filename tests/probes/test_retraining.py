@@ -82,7 +82,7 @@ def test_seed_variance_takes_each_rows_farthest_rerun(probe, trained):
 
 def test_the_adversarys_loss_is_the_papers():
     base, adversary = untrained("cnn"), untrained("average")
-    base_outputs, own = model_cache.read(base, TEXTS), model_cache.read(adversary, TEXTS)
+    base_outputs, own = (model_cache.TrainedModel(m, None).read(TEXTS) for m in (base, adversary))
     task = AdversaryTask(adversary, Splits((), [], []), base_outputs, 0.5)
     losses = task.loss(adversary.network, [Example(text, 0) for text in TEXTS])
     for text, loss in zip(TEXTS, losses, strict=True):

@@ -8,7 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from robustkit.probes.attribution.explain import follow, shift_figures, shift_panels, shift_verdict
+from robustkit.probes.attribution.explain import (
+    follow,
+    outside_figures,
+    shift_figures,
+    shift_panels,
+    shift_verdict,
+)
 from robustkit.probes.attribution.methods import AttributionProbe, Explained, Methods
 from robustkit.probes.base import Findings, by_prediction, by_sign, each_class, no_verdict
 from robustkit.probes.inputs import Case, Subject
@@ -70,20 +76,14 @@ class Agreement(AttributionProbe[AgreementRow]):
     def conclude(self, run: ProbeRun, lines: list[AgreementRow]) -> Findings:
         figures, classes = _table(lines), by_prediction(lines)
         verdict = _verdict(lines, figures) or no_verdict(run)
-        plot: list[Panel] = [
-            Histogram(
-                pair.replace("/", " against "),
-                "Kendall's tau",
-                (-1, 1),
-                {
-                    name: [tau for row in rows if (tau := row.tau[pair]) is not None]
-                    for name, rows in classes.items()
-                },
-            )
-            for pair in figures
-        ]
-        for method in lines[0].outside:
-            figures[method] = {"outside": mean((row.outside[method] for row in lines), 0, 1)}
+        plot: list[Panel] = []
+        for pair in figures:
+            taus = {
+                name: [tau for row in rows if (tau := row.tau[pair]) is not None]
+                for name, rows in classes.items()
+            }
+            plot.append(Histogram(pair.replace("/", " against "), "Kendall's tau", (-1, 1), taus))
+        figures |= outside_figures([row.outside for row in lines])
         if run.attack:
             figures |= shift_figures(lines)
             verdict = f"{verdict} {shift_verdict(lines, figures)}".strip()

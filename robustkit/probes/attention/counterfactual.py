@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from robustkit.probes.attention.intervention import AttentionIntervention
 
 
+_UNNOTICED = 0.05
+_PENALTY, _RATE, _SPREAD = 500, 0.01, 3
+
+
 class InterventionRow(ProbeRow):
     """The record of a probe that replaces the model's attention."""
 
@@ -66,8 +70,8 @@ class InterventionProbe(RowProbe[Row]):
                 f"--set {self.name}.layer cannot be {self.layer}: {subject.model.name} has "
                 f"{count(subject.layers, 'layer')} of attention."
             )
-        for case in subject.cases(subject.trial_texts[:1]) if subject.trial_texts else ():
-            self.intervention(subject, [case])
+        if subject.trial_texts:
+            self.intervention(subject, subject.cases(subject.trial_texts[:1]))
 
     def notes(self, subject: Subject) -> list[str]:
         if subject.model.traits.is_additive:
@@ -99,14 +103,14 @@ class InterventionProbe(RowProbe[Row]):
         return None if layers == [subject.layers - 1] else layers
 
 
-def whose_attention(run: ProbeRun) -> str:
+def _whose_attention(run: ProbeRun) -> str:
     """Name the attention that a run replaced, for its verdict."""
     layer = run.parameters.get("layer", "last")
     names = {"last": "the model's final attention", "all": "all of the model's attention"}
     return names.get(layer, f"the attention of layer {layer}")
 
 
-def against_peak(
+def _against_peak(
     rows: Iterable[Row], value: Callable[[Row], float | None]
 ) -> dict[str, list[tuple[float, float]]]:
     """Pair each row's largest attention weight with its `value`, grouped by predicted class."""
@@ -116,13 +120,10 @@ def against_peak(
     }
 
 
-def outside_figures(rows: Iterable[InterventionRow]) -> Figures:
+def _outside(rows: Iterable[InterventionRow]) -> Figures:
     """Report the mean share of attention outside words, unless the model attends only to words."""
     found = mean((row.outside for row in rows), 0, 1)
     return {"attention": {"outside": found}} if found and found.value else {}
-
-
-_UNNOTICED = 0.05
 
 
 class PermutationRow(InterventionRow):
@@ -167,15 +168,10 @@ class Permutation(InterventionProbe[PermutationRow]):
         # torch 2.14 ranks in float64, which only a CPU is sure to have.
         found = {name: v.cpu().quantile(0.5, dim=1).tolist() for name, v in each_sample.items()}
         found["flips"] = (intervention.margin_kept(shuffled) < 0).float().mean(dim=1).tolist()
-        records = []
-        for row, (peak, outside) in enumerate(
-            zip(intervention.peaks(), intervention.outside(), strict=True)
-        ):
-            attention = intervention.attention[row, 0, : intervention.words[row]].cpu().numpy()
-            moved = {name: values[row] for name, values in found.items()}
-            records.append(
-                {"peak": peak, "outside": outside} | ({} if is_constant(attention) else moved)
-            )
+        records = intervention.records()
+        for row, record in enumerate(records):
+            if not is_constant(intervention.own_on_words(row)):
+                record |= {name: values[row] for name, values in found.items()}
         return records
 
     def conclude(self, run: ProbeRun, lines: list[PermutationRow]) -> Findings:
@@ -184,15 +180,15 @@ class Permutation(InterventionProbe[PermutationRow]):
         if unchanged := shuffled["margin_kept"]:
             flips = mean((row.flips for row in lines), 0, 1)
             verdict = (
-                f"Shuffling {whose_attention(run)} among the words barely changes the answer on "
+                f"Shuffling {_whose_attention(run)} among the words barely changes the answer on "
                 f"{unchanged.value:.0%} of the texts. On those, the answer's margin moves by under "
                 f"{SMALL_SHARE:.0%}. On average it moves by {shuffled['margin_change']:.0%}, where "
                 f"removing the attention moves it by {figures['removed']['margin_change']:.0%}, "
                 f"and {flips:.1%} of the shuffles change the answer. A small change shows that "
                 "other weights give the same output, not that the model could have learned them."
             )
-        figures |= outside_figures(lines)
-        changes = against_peak(lines, lambda row: row.change)
+        figures |= _outside(lines)
+        changes = _against_peak(lines, lambda row: row.change)
         plot = [Violins("Shuffled attention", "Median change of the output (TVD)", (0, 1), changes)]
         counts = {"undefined": sum(row.change is None for row in lines)}
         return Findings(figures, verdict, each_class(lines, _permutation_table), counts, plot)
@@ -212,9 +208,6 @@ def _permutation_table(rows: list[PermutationRow]) -> Figures:
         }
         for name, (tvds, shares) in changes.items()
     }
-
-
-_PENALTY, _RATE, _SPREAD = 500, 0.01, 3
 
 
 class AdversarialRow(InterventionRow):
@@ -259,22 +252,14 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
         intervention = self.intervention(subject, cases)
         found = self.search(intervention, [subject.rng(case) for case in cases])
         by_margin = self.search(intervention, [subject.rng(case) for case in cases], True)
-        peaks, outside, flat = (
-            intervention.peaks(),
-            intervention.outside(),
-            intervention.uniform_distances(),
-        )
-        records: list[dict[str, Any]] = []
-        for row, (case, best) in enumerate(zip(cases, found, strict=True)):
-            own = intervention.attention[row, 0, : len(case.seen)].cpu().numpy()
-            records.append(
-                {"peak": peaks[row], "outside": outside[row], "attention": case.spread(own)}
-            )
+        records, flat = intervention.records(), intervention.uniform_distances()
+        for row, (case, record) in enumerate(zip(cases, records, strict=True)):
+            record["attention"] = case.spread(intervention.own_on_words(row))
             if second := by_margin[row]:
-                records[-1]["margin_jsd"] = second.jsd
-            if best:
-                records[-1] |= {"jsd": best.jsd, "change": best.change, "flat_jsd": flat[row]}
-                records[-1]["adversary"] = case.spread(best.weights)
+                record["margin_jsd"] = second.jsd
+            if best := found[row]:
+                record |= {"jsd": best.jsd, "change": best.change, "flat_jsd": flat[row]}
+                record["adversary"] = case.spread(best.weights)
         return records
 
     def search(
@@ -305,10 +290,8 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
         for _ in range(self.steps):
             with torch.enable_grad():
                 weights = intervention.weights_from(scores)
-                on_words, excess = (
-                    intervention.on_words(weights),
-                    measure(intervention.logits(weights)) - epsilon,
-                )
+                on_words = intervention.on_words(weights)
+                excess = measure(intervention.logits(weights)) - epsilon
                 diversity = jsd(on_words[:, :, None], on_words[:, None]).mean(dim=(1, 2))
                 loss = (
                     _PENALTY * excess.relu() - jsd(on_words, intervention.attention)
@@ -320,29 +303,23 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
             on_words, logits = intervention.on_words(weights), intervention.logits(weights)
             change, outputs = measure(logits), logits.softmax(dim=-1).cpu().numpy()
             distance = jsd(on_words, intervention.attention) * (change <= tolerance)
-        return [
-            Adversary(
-                float(distance[row, i]),
-                float(change[row, i]),
-                on_words[row, i, :n].cpu().numpy(),
-                outputs[row, int(i)],
-            )
-            if n > 1
-            else None
-            for row, (i, n) in enumerate(
-                zip(distance.argmax(dim=1), intervention.words, strict=True)
-            )
-        ]
+        found: list[Adversary | None] = []
+        for row, words in enumerate(intervention.words):
+            best = row, int(distance[row].argmax())
+            own = on_words[best][:words].cpu().numpy()
+            adversary = Adversary(float(distance[best]), float(change[best]), own, outputs[best])
+            found.append(adversary if words > 1 else None)
+        return found
 
     def conclude(self, run: ProbeRun, lines: list[AdversarialRow]) -> Findings:
         figures, verdict = _adversary_table(lines), no_verdict(run)
         if found := figures["adversary by margin"]["jsd"]:
             finding = (
-                f"Very different weights in place of {whose_attention(run)} give nearly the same "
+                f"Very different weights in place of {_whose_attention(run)} give nearly the same "
                 "answers, so its heat map is only one of many"
                 if found.value > VERY_DIFFERENT
                 else f"The search found no very different weights that could replace "
-                f"{whose_attention(run)} and give the same answers"
+                f"{_whose_attention(run)} and give the same answers"
             )
             verdict = (
                 f"{finding}. Attention can move by a JSD of {found}, of at most "
@@ -351,8 +328,8 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
                 f"{figures['uniform']['jsd']} away. These weights were fitted to each row alone, "
                 "so they do not show that a model could learn them: trained-adversary tests that."
             )
-        figures |= outside_figures(lines)
-        rows, span = against_peak(lines, lambda row: row.jsd), (0, MOST_JSD)
+        figures |= _outside(lines)
+        rows, span = _against_peak(lines, lambda row: row.jsd), (0, MOST_JSD)
         values = {name: [value for _, value in each] for name, each in rows.items()}
         axis = "Largest JSD that keeps the output"
         plot = (

@@ -5,6 +5,7 @@ stays fixed.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,14 +60,16 @@ class AttentionIntervention:
         summed = weights.sum(dim=(2, 3)) @ self._grid
         return summed / summed.sum(dim=-1, keepdim=True).clamp_min(1e-30)
 
-    def outside(self) -> list[float]:
-        """Return each text's share of attention on special tokens and punctuation."""
+    def records(self) -> list[dict[str, Any]]:
+        """The fields of each text's `InterventionRow`."""
         total = self.own.flatten(1).sum(dim=1).clamp_min(1e-30)
-        return (self.fixed.flatten(1).sum(dim=1) / total).tolist()
+        outside = (self.fixed.flatten(1).sum(dim=1) / total).tolist()
+        peaks = self.attention.amax(dim=(1, 2)).tolist()
+        return [{"peak": p, "outside": o} for p, o in zip(peaks, outside, strict=True)]
 
-    def peaks(self) -> list[float]:
-        """Return each text's largest weight on a word."""
-        return self.attention.amax(dim=(1, 2)).tolist()
+    def own_on_words(self, row: int) -> Array:
+        """One text's own attention, [word]."""
+        return self.attention[row, 0, : self.words[row]].cpu().numpy()
 
     def uniform_distances(self) -> list[float]:
         """Return the JSD between each text's attention and uniform attention."""

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from robustkit.models.logits import Array, log_sigmoid
 from robustkit.probes import measures
+from robustkit.probes.attribution.methods import Explained, MethodOptions
 from robustkit.probes.inputs import Case, Subject
 from robustkit.probes.measures import Target
 from robustkit.text.words import Fields
@@ -15,35 +15,29 @@ from robustkit.text.words import Fields
 _CHARACTERS = 2**23  # of the texts that are held in memory at once
 
 
-class ShapleyValues(NamedTuple):
-    """One text's values, the output without any word, and the widest 95% error of a value."""
-
-    scores: Array
-    bias: float
-    error: float
-
-
-def leave_one_out(subject: Subject, cases: Sequence[Case], target: Target) -> Iterator[Array]:
-    """Yield how much the output drops when each word is deleted."""
+def leave_one_out(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    """How much the output drops when each word is deleted."""
+    cases = [each.case for each in found]
     texts = [map(case.without, [(), *([i] for i in range(len(case.seen)))]) for case in cases]
-    for values in _outputs(subject, cases, texts, target):
-        yield values[0] - values[1:]
+    for each, values in zip(found, _outputs(subject, cases, texts, options.target), strict=True):
+        each.scores["leave-one-out"] = values[0] - values[1:]
 
 
-def shapley(
-    subject: Subject, cases: Sequence[Case], target: Target, permutations: int
-) -> Iterator[ShapleyValues]:
-    """Yield each word's mean effect on the output, over the orders in which words can be deleted.
+def shapley(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    """Each word's mean effect on the output, over the orders in which words can be deleted.
 
     If a text has fewer subsets of words than sampling would score, all are scored and the values
     are exact. Otherwise each random order is paired with its reverse, which cancels the noise of
-    interactions between two words.
+    interactions between two words. The error is the widest 95% error of a value, and the bias is
+    the output without any word.
     """
-    plans = [_orders(subject, case, permutations) for case in cases]
-    texts = [_subsets(case, orders) for case, orders in zip(cases, plans, strict=True)]
-    for orders, values in zip(plans, _outputs(subject, cases, texts, target), strict=True):
-        scores, error = _exact(values) if orders is None else _sampled(values, orders)
-        yield ShapleyValues(scores, float(values[-1]) + (target == "probability"), error)
+    cases = [each.case for each in found]
+    plans = [_orders(subject, case, options.permutations) for case in cases]
+    outputs = _outputs(subject, cases, list(map(_subsets, cases, plans)), options.target)
+    for each, orders, values in zip(found, plans, outputs, strict=True):
+        scores = _exact(values) if orders is None else _sampled(values, orders)
+        each.scores["shapley"], each.sampling_error = scores
+        each.bias["shapley"] = float(values[-1]) + (1 if options.target == "probability" else 0)
 
 
 def _orders(subject: Subject, case: Case, permutations: int) -> list[list[int]] | None:

@@ -69,11 +69,7 @@ class Explain(AttributionProbe[ExplainRow]):
         return records
 
     def conclude(self, run: ProbeRun, lines: list[ExplainRow]) -> Findings:
-        figures: Figures = {
-            method: {"outside": mean((row.outside[method] for row in lines), 0, 1)}
-            for method in lines[0].outside
-        }
-        counts = {}
+        figures, counts = outside_figures([row.outside for row in lines]), {}
         if "integrated-gradients" in lines[0].scores:
             texts = [*lines, *(row.adversarial for row in lines if row.adversarial)]
             errors = mean((each.convergence_error for each in texts), 0)
@@ -162,16 +158,22 @@ def _shifts(old: Explained, new: Explained, variant: Variant, rng: Random) -> di
     }
 
 
+def outside_figures(rows: Sequence[dict[str, float]]) -> Figures:
+    """Each method's mean share of weight on special tokens and punctuation."""
+    return {method: {"outside": mean((row[method] for row in rows), 0, 1)} for method in rows[0]}
+
+
 def shift_figures(rows: Sequence[ShiftedRow]) -> Figures:
     """Average each method's shifts, apart for the rows whose answer changed and for the others."""
     groups = {
         _FLIPPED: [row.shift for row in rows if row.flipped is not False],
         _UNFLIPPED: [row.shift for row in rows if row.flipped is False],
     }
+    least = dict.fromkeys(Shift.model_fields, 0) | {"tau": -1}
     return {
         method + suffix: {
-            name: mean((getattr(row[method], name) for row in group), -(name == "tau"), 1)
-            for name in Shift.model_fields
+            name: mean((getattr(row[method], name) for row in group), low, 1)
+            for name, low in least.items()
         }
         for suffix, group in groups.items()
         for method in (group[0] if group else ())

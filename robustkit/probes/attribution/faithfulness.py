@@ -27,6 +27,9 @@ from robustkit.runs.settings import Count
 from robustkit.runs.stats import Estimate, mean
 from robustkit.text.words import Fields
 
+RANDOM = "random"
+
+_MARGIN = 0.1  # the share of the best method's lead over random that a faster one may give up
 _PERCENTS = (1, 5, 10, 20, 50)
 _MEASURES = ("comprehensiveness", "sufficiency")
 
@@ -97,7 +100,8 @@ class Faithfulness(AttributionProbe[FaithfulnessRow]):
             method: [] if is_constant(scores) else [np.argsort(-scores, kind="stable").tolist()]
             for method, scores in explained.scores.items()
         }
-        orders[RANDOM] = [rng.sample(range(count), count) for _ in range(self.draws * (count > 1))]
+        draws = self.draws if count > 1 else 0
+        orders[RANDOM] = [rng.sample(range(count), count) for _ in range(draws)]
         tops = [math.ceil(count * percent / 100) for percent in _PERCENTS]
         dropped = ([slice(top) for top in tops], [slice(top, None) for top in tops])
         return {
@@ -171,11 +175,6 @@ def _verdict(ranked: list[RankedMethod], chosen: RankedMethod | None) -> str:
         f"{advice}. {found}. Deletion makes texts unlike the training data, and favours "
         "leave-one-out and shapley, which delete too."
     )
-
-
-RANDOM = "random"
-
-_MARGIN = 0.1  # the share of the best method's lead over random that a faster one may give up
 
 
 def rank(

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from robustkit.core.errors import RobustkitError
-from robustkit.models.base import Embedded, TokenValues
-from robustkit.models.logits import Array
+from robustkit.models.base import Embedded
 from robustkit.probes import measures
+from robustkit.probes.attribution.methods import Explained, MethodOptions, pooled_positions, through
 from robustkit.probes.inputs import Case, Subject
-from robustkit.probes.measures import Target
+from robustkit.probes.measures import Target, shares
 
 _CPU_TOKENS = 1536  # per transformer pass, which then stays in cache and takes about 0.5 GB
 _TOKEN_CHARACTERS = 4  # a token's rough length
@@ -24,40 +25,34 @@ _TOLERANCE = 0.05  # the convergence error allowed, as a share of the summed abs
 _ADDS_UP = 1e-4  # the error allowed in a decomposition's sum, as a share of the size of its parts
 
 
-class Integral(NamedTuple):
-    """One text's integrated gradients, with their convergence error."""
-
-    scores: Array
-    error: float
-    converged: bool
-
-
-def times_input(subject: Subject, cases: Sequence[Case], target: Target) -> list[Array]:
-    """Return gradient times input for each case, summed into words."""
-    embedded = subject.model.embedded([case.text.fields for case in cases])
-    vectors = embedded.vectors.requires_grad_()
-    with torch.enable_grad():
-        (gradient,) = torch.autograd.grad(_target(embedded, cases, target, vectors).sum(), vectors)
-    return _by_word(cases, embedded, gradient * vectors)
+def times_input(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    """Gradient times input, summed into words."""
+    cases = [each.case for each in found]
+    holding = subject.model.traits.hold_attention if options.hold else None
+    with (holding or nullcontext)():
+        embedded = subject.model.embedded([case.text.fields for case in cases])
+        vectors = embedded.vectors.requires_grad_()
+        with torch.enable_grad():
+            output = _target(embedded, cases, options.target, vectors).sum()
+            (gradient,) = torch.autograd.grad(output, vectors)
+    _add_by_word("gradient", found, embedded, gradient * vectors)
 
 
-def integrate(
-    subject: Subject, cases: Sequence[Case], target: Target, steps: int
-) -> Iterator[Integral]:
+def integrate(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
     """Compute integrated gradients (Sundararajan et al., 2017) for each case.
 
     The path starts at the model's baseline embeddings, and Captum integrates it by the
     Gauss-Legendre rule.
     """
-    model = subject.model
+    model, steps = subject.model, options.steps
     max_tokens = _CPU_TOKENS * subject.batch_scale
-    longest = max(sum(case.visible) for case in cases) // _TOKEN_CHARACTERS + 2
+    longest = max(sum(each.case.visible) for each in found) // _TOKEN_CHARACTERS + 2
     together = max(max_tokens // (longest * steps), 1)
-    for start in range(0, len(cases), together):
-        part = cases[start : start + together]
-        embedded = model.embedded([case.text.fields for case in part], subject.scorer)
+    for start in range(0, len(found), together):
+        part = found[start : start + together]
+        embedded = model.embedded([each.case.text.fields for each in part], subject.scorer)
         passes = math.ceil(steps * embedded.vectors[..., 0].numel() / max_tokens)
-        output = partial(_target, embedded, part, target)
+        output = partial(_target, embedded, [each.case for each in part], options.target)
         parts = IntegratedGradients(output).attribute(
             embedded.vectors,
             embedded.baseline,
@@ -70,19 +65,19 @@ def integrate(
         by_token = parts.sum(dim=2)
         errors = (by_token.sum(dim=1) - (at_input - at_baseline)).detach().abs()
         converged = errors <= _TOLERANCE * by_token.abs().sum(dim=1) + 1e-6
-        scores = _by_word(part, embedded, parts)
-        yield from map(Integral, scores, errors.tolist(), converged.tolist())
+        _add_by_word("integrated-gradients", part, embedded, parts)
+        for each, error, is_small in zip(part, errors.tolist(), converged.tolist(), strict=True):
+            each.convergence_error, each.converged = error, is_small
 
 
-def decompose(
-    subject: Subject, cases: Sequence[Case], target: Target
-) -> Iterator[tuple[Array, float]]:
+def decompose(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
     """Split each case's output into a part for each word and a bias (Modarressi et al., 2023).
 
     They carry every token's part forward through the linearized network. That network is affine,
     so one backward pass gives the same parts. The bias is its output without the words'
     embeddings, which a second pass computes, so that the sum tests the linearization.
     """
+    cases, target = [each.case for each in found], options.target
     embedded = subject.model.embedded([case.text.fields for case in cases])
     vectors, others = embedded.vectors.requires_grad_(), embedded.vectors.detach().clone()
     for own, case, spans in zip(others, cases, embedded.spans, strict=True):
@@ -94,25 +89,29 @@ def decompose(
         (gradient,) = torch.autograd.grad(whole.sum(), vectors)
         with linear.replay():
             biases = output(others.requires_grad_()).tolist()
-    parts = _by_word(cases, embedded, gradient * vectors)
+    _add_by_word("decomposition", found, embedded, gradient * vectors)
     allowed = max(_ADDS_UP, subject.model.traits.tolerance)
-    for scores, bias, odds in zip(parts, biases, whole.tolist(), strict=True):
+    for each, bias, odds in zip(found, biases, whole.tolist(), strict=True):
+        scores = each.scores["decomposition"]
         size = max(abs(scores).sum() + abs(bias), 1)
         if not abs(scores.sum() + bias - odds) <= allowed * size:
             raise RobustkitError("A step of its network cannot be split into parts that add up.")
-        if target != "probability":
-            yield scores, bias
-        else:  # The probability less a half is one more activation.
+        if target == "probability":  # The probability less a half is one more activation.
             slope = math.tanh(odds / 2) / (2 * odds) if odds else 0.25
-            yield slope * scores, slope * bias + 0.5
+            scores, bias = slope * scores, slope * bias + 0.5
+        each.scores["decomposition"], each.bias["decomposition"] = scores, bias
 
 
-def weighted_attention(
-    subject: Subject, cases: Sequence[Case], target: Target
-) -> list[TokenValues]:
-    """Return each attention weight times its gradient, [layer, head, token, token]."""
-    texts = [case.text.fields for case in cases]
-    return subject.model.weighted_attention(texts, partial(_explained, cases, target))
+def weigh(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    """Each attention weight times its gradient, through the layers (Chefer et al., 2021). The
+    identity that they start from says nothing, and is taken out."""
+    cases, readers = [each.case for each in found], pooled_positions(subject)
+    output = partial(_explained, cases, options.target)
+    maps = subject.model.weighted_attention([case.text.fields for case in cases], output)
+    for each, (spans, products) in zip(found, maps, strict=True):
+        layers = products.double().relu().mean(dim=1).numpy()
+        relevance = through(layers, readers) - np.eye(len(spans))[readers]
+        each.scores["attention-gradient"] = shares(relevance.mean(axis=0) @ each.case.grid(spans))
 
 
 def _target(embedded: Embedded, cases: Sequence[Case], target: Target, vectors: Tensor) -> Tensor:
@@ -129,12 +128,12 @@ def _explained(cases: Sequence[Case], target: Target, given: Tensor) -> Tensor:
     return values.flatten().to(given.dtype).to(given.device)
 
 
-def _by_word(cases: Sequence[Case], embedded: Embedded, parts: Tensor) -> list[Array]:
+def _add_by_word(
+    method: str, found: Sequence[Explained], embedded: Embedded, parts: Tensor
+) -> None:
     by_token = parts.detach().cpu().double().sum(dim=2).numpy()
-    return [
-        scores[: len(spans)] @ case.grid(spans)
-        for case, spans, scores in zip(cases, embedded.spans, by_token, strict=True)
-    ]
+    for each, spans, scores in zip(found, embedded.spans, by_token, strict=True):
+        each.scores[method] = scores[: len(spans)] @ each.case.grid(spans)
 
 
 _HELD = frozenset({"softmax", "sigmoid", "rsqrt", "sqrt"})

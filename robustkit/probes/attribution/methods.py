@@ -4,10 +4,10 @@ A signed score is positive where the word supports the predicted class.
 """
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from pkgutil import resolve_name
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -15,15 +15,11 @@ from pydantic import BeforeValidator, Field
 from robustkit.core.errors import IncompatibleError, describe, listing
 from robustkit.models import Ability, Model
 from robustkit.models.logits import Array
-from robustkit.probes.attribution import deletions
 from robustkit.probes.base import Row, RowProbe
 from robustkit.probes.inputs import Case, Subject
 from robustkit.probes.measures import Target, shares
 from robustkit.runs.probe import Explanation, WordSpan
 from robustkit.runs.settings import split_names
-
-if TYPE_CHECKING:
-    from robustkit.probes.attribution.gradients import Integral
 
 Method = Literal[
     "attention",
@@ -66,7 +62,8 @@ class Explained:
     bias: dict[str, float] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     """This case's equal share of the time that each method took for its batch."""
-    integral: "Integral | None" = None
+    convergence_error: float | None = None
+    converged: bool | None = None
     sampling_error: float | None = None
 
     def record(self) -> Explanation:
@@ -74,8 +71,8 @@ class Explained:
             words=[WordSpan(**word._asdict()) for word in self.case.text.words],
             scores={method: self.case.spread(each) for method, each in self.scores.items()},
             outside=self.outside,
-            convergence_error=self.integral.error if self.integral else None,
-            converged=self.integral.converged if self.integral else None,
+            convergence_error=self.convergence_error,
+            converged=self.converged,
             bias=self.bias,
             sampling_error=self.sampling_error,
         )
@@ -87,8 +84,8 @@ def explain(
     """Score the words of each case by each method."""
     found, seconds = [Explained(case) for case in cases], {}
     for run in dict.fromkeys(METHODS[method].run for method in methods):
-        started = time.perf_counter()
-        run(subject, found, options)
+        add_scores, started = resolve_name(run), time.perf_counter()
+        add_scores(subject, found, options)
         seconds[run] = (time.perf_counter() - started) / len(cases)
     for each in found:
         each.scores = {method: each.scores[method] for method in methods}
@@ -98,7 +95,6 @@ def explain(
 
 
 def needs_of(methods: Iterable[str]) -> frozenset[Ability]:
-    """Return the abilities that a model must have for these methods."""
     return frozenset({Ability.SCORES}).union(*(METHODS[method].needs for method in methods))
 
 
@@ -108,10 +104,10 @@ def rollout(layers: Array, rows: slice = slice(None)) -> Array:
     `layers` is [layer, token, token]. Each is averaged with the identity, to account for its
     residual connection.
     """
-    return _through(layers, rows) * 0.5 ** len(layers)
+    return through(layers, rows) * 0.5 ** len(layers)
 
 
-def _through(layers: Array, rows: slice) -> Array:
+def through(layers: Array, rows: slice) -> Array:
     """Return some rows of the product of the layers, each with the identity added."""
     reach = np.eye(layers.shape[-1])[rows]
     for layer in layers[::-1]:
@@ -119,15 +115,13 @@ def _through(layers: Array, rows: slice) -> Array:
     return reach
 
 
-def _readers(subject: Subject) -> slice:
-    """Return the positions that the classifier pools."""
-    return {"first": slice(1), "last": slice(-1, None), "mean": slice(None)}[
-        subject.model.pooling()
-    ]
+def pooled_positions(subject: Subject) -> slice:
+    by_pooling = {"first": slice(1), "last": slice(-1, None), "mean": slice(None)}
+    return by_pooling[subject.model.pooling()]
 
 
-def _attend(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    model, readers = subject.model, _readers(subject)
+def attend(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
+    model, readers = subject.model, pooled_positions(subject)
     maps = model.attention([each.case.text.fields for each in found])
     for each, (spans, weights) in zip(found, maps, strict=True):
         layers, grid = weights.double().mean(dim=1).numpy(), each.case.grid(spans)
@@ -139,74 +133,24 @@ def _attend(subject: Subject, found: Sequence[Explained], options: MethodOptions
                 each.outside[method] = max(1 - float(on_words.sum()), 0)
 
 
-def _weigh_attention(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    """Chefer et al. (2021). The identity that they start from says nothing, and is taken out."""
-    from robustkit.probes.attribution.gradients import weighted_attention
-
-    readers, maps = _readers(subject), weighted_attention(subject, _cases(found), options.target)
-    for each, (spans, products) in zip(found, maps, strict=True):
-        layers = products.double().relu().mean(dim=1).numpy()
-        relevance = _through(layers, readers) - np.eye(len(spans))[readers]
-        each.scores["attention-gradient"] = shares(relevance.mean(axis=0) @ each.case.grid(spans))
-
-
-def _multiply(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    from robustkit.probes.attribution.gradients import times_input
-
-    holding = subject.model.traits.hold_attention if options.hold else None
-    with (holding or nullcontext)():
-        products = times_input(subject, _cases(found), options.target)
-    for each, scores in zip(found, products, strict=True):
-        each.scores["gradient"] = scores
-
-
-def _integrate(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    from robustkit.probes.attribution.gradients import integrate
-
-    integrals = integrate(subject, _cases(found), options.target, options.steps)
-    for each, integral in zip(found, integrals, strict=True):
-        each.scores["integrated-gradients"], each.integral = integral.scores, integral
-
-
-def _decompose(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    from robustkit.probes.attribution.gradients import decompose
-
-    for each, parts in zip(found, decompose(subject, _cases(found), options.target), strict=True):
-        each.scores["decomposition"], each.bias["decomposition"] = parts
-
-
-def _leave_out(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    drops = deletions.leave_one_out(subject, _cases(found), options.target)
-    for each, scores in zip(found, drops, strict=True):
-        each.scores["leave-one-out"] = scores
-
-
-def _shapley(subject: Subject, found: Sequence[Explained], options: MethodOptions) -> None:
-    values = deletions.shapley(subject, _cases(found), options.target, options.permutations)
-    for each, own in zip(found, values, strict=True):
-        each.scores["shapley"], each.bias["shapley"], each.sampling_error = own
-
-
-def _cases(found: Sequence[Explained]) -> list[Case]:
-    return [each.case for each in found]
-
-
 class _MethodEntry(NamedTuple):
-    run: Callable[[Subject, Sequence[Explained], MethodOptions], None]
-    """Adds the method's scores to each of a batch."""
+    run: str
+    """A function like `attend`, which adds the method's scores to each of a batch. It is named and
+    not imported, since those with gradients load torch."""
     needs: tuple[Ability, ...] = ()
     """What the model must offer beside scores."""
 
 
+_ATTENTION, _GRADIENTS = (Ability.ATTENTION,), (Ability.GRADIENTS,)
 METHODS = {
-    "attention": _MethodEntry(_attend, (Ability.ATTENTION,)),
-    "rollout": _MethodEntry(_attend, (Ability.ATTENTION,)),
-    "gradient": _MethodEntry(_multiply, (Ability.GRADIENTS,)),
-    "integrated-gradients": _MethodEntry(_integrate, (Ability.GRADIENTS,)),
-    "leave-one-out": _MethodEntry(_leave_out),
-    "decomposition": _MethodEntry(_decompose, (Ability.GRADIENTS,)),
-    "attention-gradient": _MethodEntry(_weigh_attention, (Ability.ATTENTION, Ability.GRADIENTS)),
-    "shapley": _MethodEntry(_shapley),
+    "attention": _MethodEntry(f"{__name__}:attend", _ATTENTION),
+    "rollout": _MethodEntry(f"{__name__}:attend", _ATTENTION),
+    "gradient": _MethodEntry(f"{__package__}.gradients:times_input", _GRADIENTS),
+    "integrated-gradients": _MethodEntry(f"{__package__}.gradients:integrate", _GRADIENTS),
+    "leave-one-out": _MethodEntry(f"{__package__}.deletions:leave_one_out"),
+    "decomposition": _MethodEntry(f"{__package__}.gradients:decompose", _GRADIENTS),
+    "attention-gradient": _MethodEntry(f"{__package__}.gradients:weigh", _ATTENTION + _GRADIENTS),
+    "shapley": _MethodEntry(f"{__package__}.deletions:shapley"),
 }
 
 
@@ -229,7 +173,7 @@ class AttributionProbe(RowProbe[Row]):
 
     @property
     def queries_per_word(self) -> int:
-        return 1 + self.permutations * ("shapley" in self.methods)
+        return 1 + self.permutations if "shapley" in self.methods else 1
 
     def advice(self, model: Model) -> str:
         """Name the methods that need more than the model offers, and those that do not."""

@@ -48,16 +48,12 @@ class NegationFinetune(Probe[TunedModel]):
     line = TunedModel
     takes = frozenset({"train", "epochs", "tuned", "control"})
     unit = "model"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.ATTENTION, Ability.TRAINING})
+    needs = frozenset({Ability.ATTENTION, Ability.TRAINING})
 
     def conclude(self, run: ProbeRun, lines: list[TunedModel]) -> Findings:
         before, *others = lines
         f1, rows = _grid(before), sum(corpus.sentences for corpus in before.corpora)
         best = best_head(f1)
-        named = f"change of head {head_name(best)}"
         by_task = {task: own for task in TASKS if (own := [m for m in others if m.task == task])}
         figures = _changes(before, by_task, best)
         for key, name in _TEST_FIGURES.items():
@@ -70,7 +66,7 @@ class NegationFinetune(Probe[TunedModel]):
             figures = {name: row for name, row in figures.items() if row}
             return Findings(figures, "There is no verdict until all runs are done.", rows=rows)
         gains = {t: np.array([_grid(model) - f1 for model in own]) for t, own in by_task.items()}
-        counts, verdict = {"too long": before.too_long}, _verdict(figures, named)
+        counts, verdict = {"too long": before.too_long}, _verdict(figures, head_name(best))
         return Findings(
             figures, verdict, counts=counts, plot=_plot(gains), rows=rows + before.too_long
         )
@@ -143,7 +139,7 @@ def _rich_get_richer(measure: str, before: TunedModel, after: TunedModel) -> Cor
     return kendall(start, _grid(after, measure).ravel() - start)
 
 
-def _verdict(figures: Figures, named: str) -> str:
+def _verdict(figures: Figures, head: str) -> str:
     def change(name: str) -> str:
         row = figures[name]
         against = f" against the control's {row['control']:+.3f}" if row.get("control") else ""
@@ -163,7 +159,7 @@ def _verdict(figures: Figures, named: str) -> str:
     correlation = f"; the tau between a head's F1 and its gain is {tau:+.2f}" if tau else ""
     return (
         f"{meaning} to make its attention follow negation. Fine-tuning changes the F1 of "
-        f"{named.removeprefix('change of ')} by {change(named)}, and the average head's by "
+        f"head {head} by {change(f'change of head {head}')}, and the average head's by "
         f"{change(_AVERAGE)}{correlation}. This does not show that the model decides through "
         "these heads."
     )

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
 
 from robustkit.core.errors import IncompatibleError, InputError, count
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import Progress, log_progress
+from robustkit.core.progress import log_progress
 from robustkit.data import NEGATIONS
 from robustkit.data.corpora import Corpus, read_corpus
 from robustkit.inputs.sources import model_source, open_model, versions
@@ -17,9 +18,9 @@ from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
 from robustkit.probes.heads.relation import CorpusCounts, Heads, Item, measure_sentences
-from robustkit.probes.plan import ProbePlan, ProbeRequest
+from robustkit.probes.plan import ProbePlan, ProbeRequest, with_progress
 from robustkit.runs.base import DataInfo, ModelInfo
-from robustkit.runs.heads import SentenceRow, TunedModel
+from robustkit.runs.heads import TunedModel
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun
 from robustkit.runs.settings import TrainSettings, split_names
 from robustkit.runs.train import Schedule, TrainFingerprints, TrainRun
@@ -45,15 +46,8 @@ def plan_heads(probe: Heads, request: ProbeRequest) -> ProbePlan:
         run.fingerprints.others = full_fingerprint(tuned)
     first = [item for item in items if item.corpus == items[0].corpus]
     shown = min(first, key=_awkwardness).index
-
-    def records(done: set[int]) -> Iterator[SentenceRow]:
-        if left := [item for item in items if item.index not in done]:
-            with Progress(len(items), len(done), "sentences", request.shown) as bar:
-                for line in measure_sentences(model, left, tuned, shown):
-                    yield line
-                    bar.advance()
-
-    return ProbePlan(run, records)
+    measure = partial(measure_sentences, model, tuned=tuned, shown=shown)
+    return ProbePlan(run, with_progress(measure, items, "sentences", request.shown))
 
 
 def plan_finetune(probe: NegationFinetune, request: ProbeRequest) -> ProbePlan:

@@ -83,12 +83,8 @@ def word_attention(
 
 
 def count(sentence: Sentence, targets: NDArray[np.int64]) -> Counts:
-    """Count each head's predictions.
-
-    `targets` [layer, head, word] holds the most attended words.
-    """
-    hits = [np.isin(targets, frame.anchor) for frame in sentence.frames]
-    return _counts(sentence, hits)
+    """Count each head's predictions, given the most attended words [layer, head, word]."""
+    return _counts(sentence, [np.isin(targets, frame.anchor) for frame in sentence.frames])
 
 
 def baselines(sentence: Sentence) -> Counts:

@@ -1,6 +1,5 @@
 """The `heads` and `negation` probes, which score each head at finding related words."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -27,7 +26,7 @@ from robustkit.probes.heads.scores import (
 from robustkit.probes.measures import kendall
 from robustkit.runs.heads import HeadExample, HeadsSummary, SentenceRow
 from robustkit.runs.probe import Figures, HeadMap, Panel, ProbeRun, WordBars
-from robustkit.runs.stats import exact
+from robustkit.runs.stats import Estimate, exact
 
 if TYPE_CHECKING:
     from robustkit.models.hf.transformer import TransformerModel
@@ -86,7 +85,6 @@ class CorpusCounts:
     def __init__(self, records: Iterable[SentenceRow]) -> None:
         found: dict[str, HeadCounts] = {}
         starts: dict[str, int] = {}
-        self.regressions: defaultdict[str, Regression] = defaultdict(Regression)
         self.example: HeadExample | None = None
         self.truncated, self.first_truncated = 0, ""
         for record in records:
@@ -95,7 +93,6 @@ class CorpusCounts:
                 self.first_truncated = self.first_truncated or f"{record.corpus}, {record.where}"
                 continue
             found.setdefault(record.corpus, HeadCounts(record.corpus)).add(record)
-            self.regressions[record.corpus].add(record)
             starts[record.corpus] = record.index
             self.example = self.example or record.example
         self.corpora = [found[name] for name in sorted(found, key=starts.__getitem__)]
@@ -113,24 +110,22 @@ class Heads(Probe[SentenceRow]):
     related: ClassVar[str] = "related"
     anchor: ClassVar[str] = "anchor"
     relation: ClassVar[str] = "this relation"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.ATTENTION})
+    needs = frozenset({Ability.ATTENTION})
 
     def findings(self, run: ProbeRun, lines: Iterable[SentenceRow]) -> Findings:
         pooled = CorpusCounts(lines)
         corpora, counts = pooled.corpora, {"too long": pooled.truncated}
         rows = pooled.truncated + sum(each.sentences for each in corpora)
-        cut = f" The first sentence too long is {pooled.first_truncated}." * bool(pooled.truncated)
+        first = pooled.first_truncated
+        cut = f" The first sentence too long is {first}." if first else ""
         if not corpora:
             return Findings({}, f"Nothing was measured.{cut}", counts=counts, rows=rows)
         best = best_head(corpora[0].scores()["heads"][0])
         figures: Figures = {}
         tables = [(each.name, self._table(each, best)) for each in corpora]
-        tables += [(c.name, self._confounds(pooled.regressions[c.name], best)) for c in corpora]
+        tables += [(c.name, self._confounds(c.regression, best)) for c in corpora]
         for corpus, table in tables:
-            prefix = f"{corpus}: " * (len(corpora) > 1)
+            prefix = f"{corpus}: " if len(corpora) > 1 else ""
             figures |= {prefix + name: row for name, row in table.items()}
         for a, b in combinations(corpora, 2):
             for i, measure in enumerate(MEASURES):
@@ -139,7 +134,7 @@ class Heads(Probe[SentenceRow]):
                 figures[name] = {"tau": exact(tau), "tau_p": exact(p)}
         return Findings(
             figures,
-            self._verdict(corpora[0], best, pooled.regressions[corpora[0].name]) + cut,
+            self._verdict(corpora[0], best) + cut,
             counts=counts,
             plot=self._plot(pooled, best),
             rows=rows,
@@ -153,29 +148,26 @@ class Heads(Probe[SentenceRow]):
         """
         scores = corpus.scores()
         best, offset = best_head(scores["heads"][0]), int(scores["baselines"][0, 0, 1:].argmax())
-        parts: dict[str, tuple[str, Any]] = {
-            f"head {head_name(first_best)}": ("heads", first_best),
-            f"best head {head_name(best)}": ("heads", best),
-            "average head": ("heads", ...),
-            f"all {self.related}": ("baselines", (0, 0)),
-            f"best offset {pointing.OFFSETS[offset]:+d}": ("baselines", (0, offset + 1)),
-            "average offset": ("baselines", (0, slice(1, None))),
+
+        def row(figure: Figure, least: float = 0) -> dict[str, Estimate | None]:
+            return {name: corpus.estimate(figure, i, least) for i, name in enumerate(MEASURES)}
+
+        table: Figures = {}
+        if best != first_best:
+            table[f"head {head_name(first_best)}"] = row(_pick("heads", first_best))
+        table |= {
+            f"best head {head_name(best)}": row(_pick("heads", best)),
+            "average head": row(_pick("heads", ...)),
+            f"all {self.related}": row(_pick("baselines", (0, 0))),
+            f"best offset {pointing.OFFSETS[offset]:+d}": row(_pick("baselines", (0, offset + 1))),
+            "average offset": row(_pick("baselines", (0, slice(1, None)))),
         }
-        if best == first_best:
-            del parts[f"head {head_name(best)}"]
-        picks = {name: _pick(*part) for name, part in parts.items()}
         if "tuned" in scores:
             after = best_head(scores["tuned"][0])
-            picks[f"tuned, best head {head_name(after)}"] = _pick("tuned", after)
-            picks[f"change of head {head_name(first_best)}"] = _change(first_best)
-            picks["change of the average head"] = _change(...)
-        return {
-            name: {
-                m: corpus.estimate(pick, i, -name.startswith("change"))
-                for i, m in enumerate(MEASURES)
-            }
-            for name, pick in picks.items()
-        }
+            table[f"tuned, best head {head_name(after)}"] = row(_pick("tuned", after))
+            table[f"change of head {head_name(first_best)}"] = row(_change(first_best), -1)
+            table["change of the average head"] = row(_change(...), -1)
+        return table
 
     def _confounds(self, regression: Regression, best: tuple[int, int]) -> Figures:
         return {
@@ -186,7 +178,7 @@ class Heads(Probe[SentenceRow]):
             for term, effect in regression.effects(best, distance).items()
         }
 
-    def _verdict(self, corpus: HeadCounts, best: tuple[int, int], regression: Regression) -> str:
+    def _verdict(self, corpus: HeadCounts, best: tuple[int, int]) -> str:
         own, baseline = _pick("heads", best), _pick("baselines", (0, 0))
         if "tuned" in corpus.scores():
             one, every = (corpus.estimate(_change(at), least=-1) for at in (best, ...))
@@ -204,8 +196,8 @@ class Heads(Probe[SentenceRow]):
             f"blind guess does. Head {head_name(best)} points at the {self.anchor} with an F1 of "
             f"{corpus.estimate(own)}, {by_sign(gain, 'above', 'below', 'level with')} the "
             f"{baseline(corpus.scores(), 0):.3f} of calling all words {self.related}. "
-            f"{self._beyond_distance(regression, best)}It was picked on these same sentences, and "
-            "a head that tracks a relation need not be how the model uses it."
+            f"{self._beyond_distance(corpus.regression, best)}It was picked on these same "
+            "sentences, and a head that tracks a relation need not be how the model uses it."
         )
 
     def _beyond_distance(self, regression: Regression, best: tuple[int, int]) -> str:

@@ -25,9 +25,11 @@ class HeadCounts:
     def __init__(self, name: str) -> None:
         self.name, self.sentences, self.frames = name, 0, 0
         self._counts: dict[str, Array] = {}
+        self.regression = Regression()
 
     def add(self, row: SentenceRow) -> None:
         self.sentences, self.frames = self.sentences + 1, self.frames + row.frames
+        self.regression.add(row)
         for part in ("heads", "tuned", "baselines"):
             if counts := getattr(row, part):
                 own = np.array(np.broadcast_arrays(counts.correct, counts.predicted, row.related))
@@ -39,9 +41,8 @@ class HeadCounts:
         """Compute the scores, leaving out the group `without` if one is given."""
         found = {}
         for part, groups in self._counts.items():
-            correct, predicted, related = groups.sum(0) - (
-                0 if without is None else groups[without]
-            )
+            left_out = 0 if without is None else groups[without]
+            correct, predicted, related = groups.sum(0) - left_out
             totals = np.array([(predicted + related) / 2, predicted, related])
             found[part] = correct / np.maximum(totals, 0.5)  # so that 0 / 0 gives 0
         return found

@@ -143,9 +143,11 @@ def _tag(model: TransformerModel, words: Sequence[str], frame: Frame) -> _Tagged
     marked: list[tuple[str, int]] = []
     for i, word in enumerate(words):
         cue = i in frame.anchor
-        marked += [("{", _UNSCORED)] * (cue and i - 1 not in frame.anchor)
+        if cue and i - 1 not in frame.anchor:
+            marked.append(("{", _UNSCORED))
         marked.append((word, int(i in frame.related)))
-        marked += [("}", _UNSCORED)] * (cue and i + 1 not in frame.anchor)
+        if cue and i + 1 not in frame.anchor:
+            marked.append(("}", _UNSCORED))
     joined = join_words(model, [word for word, _ in marked])
     batch = model.tokenizer([joined.fields])
     owners = joined.owners(batch_token_spans(batch)[0])

@@ -18,8 +18,8 @@ BASE = "base"
 
 _EXAMPLE_WORDS = 12  # The example is the first test row nearest this length, whatever it shows.
 
-TrainingPlan = Mapping[str, Callable[[], dict[str, Any]]]
-"""Maps each record's name to a function that trains and measures its model."""
+TrainingPlan = Mapping[str, Callable[[], "TrainedModel"]]
+"""Maps each record's name to a function that trains its model."""
 
 
 class ExampleAttention(Record):
@@ -57,10 +57,7 @@ class RetrainingProbe(Probe[ModelRecord]):
     line = ModelRecord
     unit = "model"
     takes = frozenset({"train", "dev", "epochs", "vectors"})
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.ATTENTION, Ability.TRAINING})
+    needs = frozenset({Ability.ATTENTION, Ability.TRAINING})
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
         """List the models to measure. Nothing is trained until an entry is called."""
@@ -68,9 +65,13 @@ class RetrainingProbe(Probe[ModelRecord]):
 
     def lines(self, cache: "ModelCache", done: set[int]) -> Iterator[ModelRecord]:
         """Train and measure each planned model whose index is not in `done`."""
-        for index, (name, measure) in enumerate(self.plan(cache).items()):
+        for index, (name, train) in enumerate(self.plan(cache).items()):
             if index not in done:
-                yield ModelRecord(index=index, name=name, **measure())
+                yield ModelRecord(index=index, name=name, **self.measure(cache, name, train()))
+
+    def measure(self, cache: "ModelCache", name: str, trained: "TrainedModel") -> dict[str, Any]:
+        """Compare a model with the base on the test rows, and return the fields of its record."""
+        return _compare(cache, trained)
 
     def findings(self, run: ProbeRun, lines: Iterable[ModelRecord]) -> Findings:
         lines = list(lines)
@@ -81,18 +82,8 @@ class RetrainingProbe(Probe[ModelRecord]):
         return self.conclude(run, lines)._replace(counts=counts, rows=len(lines[0].rows))
 
 
-def measured(
-    cache: "ModelCache", train: Callable[[], "TrainedModel"]
-) -> Callable[[], dict[str, Any]]:
-    """Make an entry of a `TrainingPlan`, which trains a model and compares it with the base."""
-    return lambda: compare(cache, train())
-
-
-def compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
-    """Compare a model with the base on the test rows, and return the fields of its record.
-
-    A text with one token has no JSD.
-    """
+def _compare(cache: "ModelCache", trained: "TrainedModel") -> dict[str, Any]:
+    """A text with one token has no JSD."""
     texts = cache.test_texts
     own, base = trained.read(texts), cache.base.read(texts)
     model, found = trained.model, [own[text] for text in texts]

@@ -21,7 +21,6 @@ from robustkit.probes.retraining.base import (
     distances_by_class,
     f1_of,
     mean_distances,
-    measured,
     pool,
     table,
 )
@@ -40,10 +39,7 @@ class Uniform(RetrainingProbe):
     name = "uniform"
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
-        return {
-            BASE: measured(cache, lambda: cache.base),
-            "uniform": measured(cache, cache.uniform),
-        }
+        return {BASE: lambda: cache.base, "uniform": cache.uniform}
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         base, uniform = lines
@@ -69,7 +65,7 @@ class Uniform(RetrainingProbe):
 
 def rerun_plan(cache: "ModelCache", count: int) -> TrainingPlan:
     """Plan `count` models that differ from the base only in their seed."""
-    return {f"rerun {n}": measured(cache, partial(cache.rerun, n)) for n in range(1, count + 1)}
+    return {f"rerun {n}": partial(cache.rerun, n) for n in range(1, count + 1)}
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,7 @@ class SeedVariance(RetrainingProbe):
     name = "seed-variance"
 
     def plan(self, cache: "ModelCache") -> TrainingPlan:
-        return {BASE: measured(cache, lambda: cache.base), **rerun_plan(cache, self.reruns)}
+        return {BASE: lambda: cache.base, **rerun_plan(cache, self.reruns)}
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         base, *reruns = lines
@@ -136,7 +132,7 @@ class GuidedMlp(RetrainingProbe):
                 "Leave gradient out of --set guided-mlp.also."
             )
         guides = (*_GUIDES, *own, *self.also)
-        return {guide: measured(cache, partial(self._guided, cache, guide)) for guide in guides}
+        return {guide: partial(self._guided, cache, guide) for guide in guides}
 
     def _guided(self, cache: "ModelCache", guide: str) -> "TrainedModel":
         from robustkit.probes.retraining import model_cache

@@ -53,19 +53,15 @@ class TrainedModel(NamedTuple):
     folder: Path | None
 
     def read(self, texts: Sequence[Fields]) -> dict[Fields, ModelOutput]:
-        return read(self.model, texts)
-
-
-def read(model: AdditiveModel, texts: Sequence[Fields]) -> dict[Fields, ModelOutput]:
-    """Run the model, and return each text's probabilities and attention."""
-    found = {}
-    for group in similar_lengths(texts, PASS_CHARACTERS):
-        spans, weights, logits = model.focus([texts[row] for row in group])
-        with torch.no_grad():
-            answers = logits(weights[:, None])[:, 0].cpu().double().softmax(dim=1).numpy()
-        for i, row in enumerate(group):
-            found[texts[row]] = ModelOutput(answers[i], weights[i, 0, 0, : len(spans[i])].cpu())
-    return found
+        found = {}
+        for group in similar_lengths(texts, PASS_CHARACTERS):
+            spans, weights, logits = self.model.focus([texts[row] for row in group])
+            with torch.no_grad():
+                answers = logits(weights[:, None])[:, 0].cpu().double().softmax(dim=1).numpy()
+            for i, row in enumerate(group):
+                own = weights[i, 0, 0, : len(spans[i])].cpu()
+                found[texts[row]] = ModelOutput(answers[i], own)
+        return found
 
 
 @dataclass
@@ -271,7 +267,6 @@ Guide = dict[Fields, Tensor]
 
 
 def attention_of(outputs: dict[Fields, ModelOutput]) -> Guide:
-    """Use a model's attention as the guide."""
     return {text: each.weights for text, each in outputs.items()}
 
 
@@ -289,10 +284,9 @@ def explained(cache: ModelCache, method: str) -> Guide:
     """Use one attribution method's absolute scores for the user's own model as the guide."""
     subject = Subject(cache.frozen or cache.base.model, cache.texts)
     tokenizer, guide = cache.base.model.tokenizer, {}
-    for group in tracked_batches(
-        list(passes(subject, cache.texts)), 1, f"Reading the model's {method}"
-    ):
-        texts = [cache.texts[row] for row in group[0]]
+    groups = list(passes(subject, cache.texts))
+    for (group,) in tracked_batches(groups, 1, f"Reading the model's {method}"):
+        texts = [cache.texts[row] for row in group]
         found = explain(subject, subject.cases(texts), [method], MethodOptions())
         for text, each, spans in zip(texts, found, tokenizer.token_spans(texts), strict=True):
             grid = each.case.grid(spans)

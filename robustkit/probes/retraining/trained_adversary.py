@@ -14,20 +14,14 @@ from robustkit.probes.attention.counterfactual import AdversarialAttention
 from robustkit.probes.base import UNDEFINED, Findings
 from robustkit.probes.measures import VERY_DIFFERENT
 from robustkit.probes.retraining import base
-from robustkit.probes.retraining.base import (
-    BASE,
-    ModelRecord,
-    RetrainingProbe,
-    TrainingPlan,
-    measured,
-)
+from robustkit.probes.retraining.base import BASE, ModelRecord, RetrainingProbe, TrainingPlan
 from robustkit.probes.retraining.baselines import rerun_plan
 from robustkit.runs.probe import AdversarySummary, Curve, ExplainRow, Figures, ProbeRun
 from robustkit.runs.settings import Amount, Count, split_names
 from robustkit.runs.stats import Estimate, mean
 
 if TYPE_CHECKING:
-    from robustkit.probes.retraining.model_cache import ModelCache
+    from robustkit.probes.retraining.model_cache import ModelCache, TrainedModel
 
 _LAMBDA, _RERUN, _RERUNS, _PER_INSTANCE = "lambda ", "rerun ", "mean of reruns", "per-instance"
 _SEARCHED_TOGETHER = 20_000  # characters
@@ -52,15 +46,16 @@ class TrainedAdversary(RetrainingProbe):
 
         train = partial(adversary, cache, epochs=self.epochs, patience=self.patience)
         return {
-            BASE: measured(cache, lambda: cache.base),
-            **{
-                f"{_LAMBDA}{s:g}": measured(cache, partial(train, s))
-                for s in sorted(self.strengths)
-            },
-            "uniform": measured(cache, cache.uniform),
-            _PER_INSTANCE: partial(_per_instance_adversary, cache),
+            BASE: lambda: cache.base,
+            **{f"{_LAMBDA}{s:g}": partial(train, s) for s in sorted(self.strengths)},
+            "uniform": cache.uniform,
+            _PER_INSTANCE: lambda: cache.base,
             **rerun_plan(cache, self.reruns),
         }
+
+    def measure(self, cache: "ModelCache", name: str, trained: "TrainedModel") -> dict[str, Any]:
+        record = super().measure(cache, name, trained)
+        return _per_instance_adversary(cache, record) if name == _PER_INSTANCE else record
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
         reruns = [record for record in lines if record.name.startswith(_RERUN)]
@@ -123,12 +118,12 @@ def _example(run: ProbeRun, lines: list[ModelRecord], trained: str | None) -> Ex
     )
 
 
-def _per_instance_adversary(cache: "ModelCache") -> dict[str, Any]:
+def _per_instance_adversary(cache: "ModelCache", record: dict[str, Any]) -> dict[str, Any]:
     """Run Jain & Wallace's per-row adversary on the base model, treating each token as a word."""
     from robustkit.probes.attention.intervention import AttentionIntervention
 
     log_progress("Searching each test row for adversarial attention.", cache.shown)
-    texts, record = cache.test_texts, base.compare(cache, cache.base)
+    texts = cache.test_texts
     for group in similar_lengths(texts, _SEARCHED_TOGETHER, padded=False):
         focus = cache.base.model.focus([texts[row] for row in group])
         grids = [np.eye(len(spans))[:, [s is not None for s in spans]] for spans in focus.spans]
