@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robustkit.core.progress import Progress
-from robustkit.inputs.sources import architecture
+from robustkit.inputs.sources import architecture, open_model
+from robustkit.models.base import Model
+from robustkit.probes.base import Probe
 from robustkit.runs.base import Line
 from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import ProbeSettings
@@ -55,3 +57,14 @@ def with_progress(
                     bar.advance()
 
     return records
+
+
+def open_network(probe: Probe[Any], source: Any, settings: ProbeSettings) -> Model:
+    """Load a model that may lack a head or a pooler. Those are drawn alike every time, so that
+    its fingerprint stays the same."""
+    from robustkit.models.torch_utils import seeded_torch
+
+    with seeded_torch("loading"):
+        model = open_model(source, settings)
+    model.require(probe.needs, by=probe.name)
+    return model

@@ -199,6 +199,14 @@ def test_a_bare_encoder_takes_its_classes_from_the_data(probe, trained):
     assert probe("uniform", encoder, TEST, **SMALL).run.model.classes == ("negative", "positive")
 
 
+def test_the_models_on_a_saved_bare_encoder_are_trained_once(probe, trained, tmp_path):
+    """Its missing head was drawn anew at each load, so no model was found in the cache again."""
+    encoder = toys.save(toys.tiny(kind=transformers.AutoModel), tmp_path / "encoder")
+    for out in ("first", "second"):
+        probe("uniform", encoder, TEST, out=out, **SMALL)
+    assert len(trained) == 2
+
+
 def test_a_folder_named_after_an_architecture_is_the_trained_model(probe, bilstm, trained):
     shutil.copytree(bilstm, "bilstm")
     assert by_name(probe("uniform", "bilstm", TEST))["base"].folder is None

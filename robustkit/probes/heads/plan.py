@@ -13,12 +13,12 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import log_progress
 from robustkit.data import NEGATIONS
 from robustkit.data.corpora import Corpus, read_corpus
-from robustkit.inputs.sources import model_source, open_model, versions
+from robustkit.inputs.sources import model_source, versions
 from robustkit.models.base import full_fingerprint
 from robustkit.probes.base import Probe
 from robustkit.probes.heads.finetune import TASKS, NegationFinetune
 from robustkit.probes.heads.relation import CorpusCounts, Heads, Item, measure_sentences
-from robustkit.probes.plan import ProbePlan, ProbeRequest, with_progress
+from robustkit.probes.plan import ProbePlan, ProbeRequest, open_network, with_progress
 from robustkit.runs.base import DataInfo, ModelInfo
 from robustkit.runs.heads import TunedModel
 from robustkit.runs.probe import ProbeFingerprints, ProbeRun
@@ -153,11 +153,8 @@ def _open(probe: Probe[Any], source: Any, request: ProbeRequest) -> "Transformer
     """The encoder alone, since its head is not needed and may be missing."""
     from robustkit.models.hf.additive import AdditiveModel
     from robustkit.models.hf.transformer import TransformerModel
-    from robustkit.models.torch_utils import seeded_torch
 
-    with seeded_torch("loading"):  # for a pooler that the checkpoint lacks
-        model = open_model(source, request.settings)
-    model.require(probe.needs, by=probe.name)
+    model = open_network(probe, source, request.settings)
     if not isinstance(model, TransformerModel) or isinstance(model, AdditiveModel):
         raise IncompatibleError(
             f"{probe.name} needs a transformer's heads, and {model.name} has none."

@@ -8,10 +8,10 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import DataSource
 from robustkit.data.labels import match_labels
-from robustkit.inputs.sources import data_info, model_source, open_model, versions
+from robustkit.inputs.sources import data_info, model_source, versions
 from robustkit.models.hf.additive import AdditiveModel
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.probes.plan import ProbePlan, ProbeRequest, untrained
+from robustkit.probes.plan import ProbePlan, ProbeRequest, open_network, untrained
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.probes.retraining.model_cache import ModelCache
 from robustkit.runs.base import ModelInfo
@@ -137,8 +137,7 @@ def _sources(
 
 
 def _open(probe: RetrainingProbe, source: Any, settings: ProbeSettings) -> TransformerModel:
-    model = open_model(source, settings)
-    model.require(probe.needs, by=probe.name)
+    model = open_network(probe, source, settings)
     if not isinstance(model, TransformerModel):
         raise InputError(f"{probe.name} needs a transformers model, and {model.name} is not one.")
     return model
