@@ -17,8 +17,7 @@ from pathlib import Path
 from attacks.evasions import halves
 from benchmarks.common import data_file, print_table
 from robustkit.data.dataset import load_dataset
-from robustkit.repair.changes import changed_words
-from robustkit.repair.tables import Tables, fit_tables, repair_of
+from robustkit.repair.tables import Tables, changed_words, fit_tables, repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.stats import wilson
 

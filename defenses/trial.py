@@ -19,7 +19,7 @@ from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.harden import PRETRAINING
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
-from robustkit.training.sources import examples_of, labelled
+from robustkit.training.splits import examples_of, labelled
 from robustkit.training.task import probabilities
 
 

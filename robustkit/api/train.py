@@ -12,7 +12,7 @@ from robustkit.inputs.sources import run_folder
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder
 from robustkit.training.setup import check_training_options, settable, setup_training
-from robustkit.training.sources import RawSplits
+from robustkit.training.splits import RawSplits
 
 
 @redactable

@@ -1,27 +1,90 @@
-"""Adversarial training: an attack generates new examples against the current weights."""
+"""Training on each text and an edited copy, whose edits are random or an attack's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt
-from torch import nn
+from pydantic import Field, NonNegativeInt
+from torch import Tensor, nn
 
 from robustkit.attacks.goals import MaximizeLoss, Predict
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.searches.cascade.stages import estimated_gains
 from robustkit.attacks.training import BatchAttacker
-from robustkit.defenses.base import Kit
-from robustkit.defenses.noise import ConsistentStep, Portion
-from robustkit.defenses.word_states import word_tokens
+from robustkit.defenses.base import Kit, Step
+from robustkit.defenses.encoding import word_tokens
 from robustkit.models.logits import Array
 from robustkit.models.torch_utils import shifted
-from robustkit.runs.settings import Count
+from robustkit.runs.settings import Amount, Count
 from robustkit.text import Edit, Text, Variant
 from robustkit.training.splits import Example
 from robustkit.training.task import Backward, TrainingTask
+
+Portion = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass
+class ConsistentStep(Step):
+    """The loss on an edited text is its cross-entropy plus its distance from the clean text."""
+
+    is_consistent = True
+
+    weight: Portion = 0.5
+    """The edited text's share of the cross-entropy."""
+    consistency: Amount = 1.0
+    """The weight of the symmetric KL divergence between the predictions for the two texts."""
+
+    def learn_clean(
+        self, task: TrainingTask, logits: Tensor, batch: Sequence[Example], backward: Backward
+    ) -> float:
+        # With no weight at all, the gradient would not show which words matter.
+        loss = task.errors(logits, batch) * max(1 - self.weight, 1e-6)
+        backward(task.total(loss))
+        return float(loss.detach().mean())
+
+    def learn_edited(
+        self,
+        task: TrainingTask,
+        network: nn.Module,
+        batch: Sequence[Example],
+        backward: Backward,
+        variants: Sequence[Variant],
+        clean: Tensor,
+    ) -> float:
+        """The `clean` texts' logits are a fixed target, so that only the edited texts' move."""
+        edited = [Example(v.fields, each.label) for v, each in zip(variants, batch, strict=True)]
+        logits = task.logits(network, task.inputs(edited))
+        loss = self.weight * task.errors(logits, batch)
+        loss = loss + self.consistency * task.divergence(clean.detach(), logits)
+        backward(task.total(loss))
+        return float(loss.detach().mean())
+
+
+@dataclass
+class RandomEdits(ConsistentStep):
+    """Trains on each text and on a copy with random edits from --threat, and keeps them alike."""
+
+    name = "noise"
+
+    consistency: Amount = 3.0
+    rate: Portion = 0.5
+    """The share of the editable words that each copy changes."""
+
+    def prepare(self, kit: Kit) -> None:
+        self._sampler = kit.edit_sampler()
+
+    def step(
+        self, task: TrainingTask, network: nn.Module, batch: Sequence[Example], backward: Backward
+    ) -> float:
+        clean = task.logits(network, task.inputs(batch))
+        loss = self.learn_clean(task, clean, batch, backward)
+        texts = [self._sampler.text(each.fields) for each in batch]
+        noised = self._sampler.noised(texts, self.rate, Random(torch.initial_seed()))
+        return loss + self.learn_edited(task, network, batch, backward, noised, clean)
+
 
 _SEARCH_BUDGET = 8  # queries for each text
 _NEGATIVES_NOISE = 0.4  # of a text's editable words

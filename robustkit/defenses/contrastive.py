@@ -1,5 +1,10 @@
-"""Code shared by the two kinds of contrastive adversarial pretraining (Meng et al., 2022)."""
+"""Contrastive adversarial pretraining (Meng et al., 2022).
 
+A text's negatives are its batch's other texts (Chen et al., 2020), or a queue of past keys (He et
+al., 2020).
+"""
+
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +23,19 @@ from robustkit.attacks.parts import MASKED_LM
 from robustkit.attacks.searches.greedy import LabelFreeGeometry
 from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.threats import Threat
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
+from robustkit.defenses.adversarial import Portion, RandomEdits
 from robustkit.defenses.base import Kit, Pretraining, Step
-from robustkit.defenses.noise import Portion, RandomEdits
-from robustkit.defenses.projection import Projected, Projector
-from robustkit.defenses.word_states import word_distance, word_states, word_tokens
+from robustkit.defenses.encoding import (
+    Projected,
+    Projector,
+    word_distance,
+    word_states,
+    word_tokens,
+)
 from robustkit.models.base import Ability, Pooling
-from robustkit.models.torch_utils import seeded_torch
+from robustkit.models.torch_utils import mode, seeded_torch
 from robustkit.runs.settings import Amount, Count
 from robustkit.runs.train import Schedule
 from robustkit.text import Text, Variant
@@ -209,3 +220,124 @@ def info_nce(
     others = (queries @ queue.T).float().masked_fill(~counted, -torch.inf)
     logits = torch.column_stack([(queries * keys).sum(dim=1), others]) / temperature
     return -logits.log_softmax(dim=1)[:, 0]
+
+
+@dataclass
+class InBatch(Contrastive):
+    """Like moco, but the negatives are the batch's other texts and not a queue."""
+
+    name = "in-batch"
+
+    temperature: Positive = 0.5
+
+    def task(self) -> TrainingTask:
+        return _InBatchTask(self)
+
+
+def nt_xent(clean: Tensor, attacked: Tensor, temperature: float) -> Tensor:
+    """Return the NT-Xent loss of each clean and each attacked vector, [2 * text].
+
+    A vector's positive is the other version of its text, and all other vectors are its negatives.
+    Gradients flow through both the clean and the attacked vectors.
+    """
+    vectors = torch.cat([clean, attacked])
+    logits = (vectors @ vectors.T).float().fill_diagonal_(-torch.inf) / temperature
+    partners = torch.arange(len(vectors), device=vectors.device).roll(len(clean))
+    return nn.functional.cross_entropy(logits, partners, reduction="none")
+
+
+class _InBatchTask(ContrastiveTask):
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        projector, originals = self._defense.model.projector, self.originals(batch)
+        clean = self.encode(projector, originals)
+        keys = Encoded(*(part.detach() for part in clean))
+        others = [torch.cat([keys.texts[:row], keys.texts[row + 1 :]]) for row in range(len(batch))]
+        copies = self.positives(originals, keys.texts, others)
+        edited = self.encode(projector, copies)
+        loss = nt_xent(clean.texts, edited.texts, self._defense.temperature)
+        return loss.view(2, -1).mean(dim=0) + self.word_loss(edited, keys, copies)
+
+
+_EMPTY = -1
+
+
+@dataclass
+class MoCo(Contrastive):
+    """Pretrains without labels to match each text to its attacked copy among queued negatives."""
+
+    name = "moco"
+
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.999
+    """The key encoder's momentum. It lags by a thousand steps, and so holds the encoder near what
+    it knew at the start."""
+    queue: Count = 65_536
+    """The queue's size. It is capped at half of the texts, so that few texts find an old key of
+    their own in the queue."""
+
+    def task(self) -> TrainingTask:
+        return _MoCoTask(self)
+
+
+class Momentum(nn.Module):
+    """MoCo's state: the query encoder, the key encoder (its moving average) and the queue."""
+
+    keys: Tensor
+    """The queue, [slot, width], with the newest key last."""
+    owners: Tensor
+    """For each slot, the index of the text that its key came from."""
+
+    def __init__(self, query: Projector, size: int, width: int) -> None:
+        super().__init__()
+        self.query, self.key = query, copy.deepcopy(query).requires_grad_(False)
+        device = next(query.parameters()).device
+        self.register_buffer("keys", torch.zeros(size, width, device=device))
+        self.register_buffer("owners", torch.full((size,), _EMPTY, device=device))
+
+    @torch.no_grad()
+    def follow(self, momentum: float) -> None:
+        """Move the key encoder's weights toward the query encoder's."""
+        for key, query in zip(self.key.parameters(), self.query.parameters(), strict=True):
+            key.lerp_(query, 1 - momentum)
+
+    def negatives(self, owners: Tensor) -> Tensor:
+        """Return a mask [text, slot] of the slots that hold the key of a different text."""
+        return (self.owners != _EMPTY) & (self.owners != owners[:, None])
+
+    def enqueue(self, keys: Tensor, owners: Tensor) -> None:
+        self.keys = torch.cat([self.keys, keys])[len(keys) :]
+        self.owners = torch.cat([self.owners, owners])[len(keys) :]
+
+
+class _MoCoTask(ContrastiveTask):
+    network: Momentum
+
+    def __init__(self, defense: MoCo) -> None:
+        super().__init__(defense)
+        self._moco, self._new_keys = defense, dict[int, Tensor]()
+        size = min(defense.queue, len(defense.texts) // 2)
+        self.network = Momentum(defense.model.projector, size, defense.width)
+
+    def loss(self, network: nn.Module, batch: Sequence[Example]) -> Tensor:
+        """Compute the keys once, before the attack. The authors compute them again after it."""
+        state = self.network
+        originals = self.originals(batch)
+        with torch.no_grad(), mode(state.key):
+            keys = self.encode(state.key, originals)
+        owners = torch.tensor([each.label for each in batch], device=keys.texts.device)
+        counted = state.negatives(owners)
+        shared = state.keys[counted.all(dim=0)].cpu()
+        copies = self.positives(originals, keys.texts, [shared] * len(batch))
+        queries = self.encode(state.query, copies)
+        self._new_keys |= zip(owners.tolist(), keys.texts.float().cpu(), strict=True)
+        loss = info_nce(queries.texts, keys.texts, state.keys, counted, self._moco.temperature)
+        return loss + self.word_loss(queries, keys, copies)
+
+    def after_step(self) -> None:
+        """Add the keys from all processes to this process's queue, and update the key encoder."""
+        state, (owners, keys) = (
+            self.network,
+            zip(*process_group().all_gather(list(self._new_keys.items())), strict=True),
+        )
+        state.enqueue(torch.stack(keys).to(state.keys), state.owners.new_tensor(owners))
+        state.follow(self._moco.momentum)
+        self._new_keys = {}

@@ -2,22 +2,27 @@
 resumed run repeats an uninterrupted one."""
 
 import math
+import shutil
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from robustkit.core.distributed import process_group
-from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory
+from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
+from robustkit.core.files import cache_folder, writing_to
 from robustkit.core.hashing import seeded
-from robustkit.core.progress import Progress
+from robustkit.core.progress import Progress, log_progress, warn
 from robustkit.models.torch_utils import exact_cudnn, mode, seeded_torch
-from robustkit.runs.train import Epoch, Metrics, Schedule, TrainFolder, TrainRun
+from robustkit.runs.folder import edited_files, read_header
+from robustkit.runs.session import folder_name
+from robustkit.runs.train import TRAIN, Epoch, Metrics, Schedule, TrainFolder, TrainRun
 from robustkit.training.checkpoint import lost_on_loading, restore_state, save_state
-from robustkit.training.distributed import split_evenly, sum_gradients
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
 from robustkit.training.task import TrainingTask
@@ -212,3 +217,74 @@ def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:
         part = sorted(mixed[start : start + size * _SORTED_TOGETHER], key=lengths.__getitem__)
         batches += [part[at : at + size] for at in range(0, len(part), size)]
     return rng.sample(batches, len(batches))
+
+
+T = TypeVar("T")
+
+
+def split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:
+    """The items in `count` consecutive parts of nearly equal size. Some may be empty."""
+    return [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
+
+
+def sum_gradients(network: nn.Module) -> None:
+    """Sum the gradients of all processes. A weight that none of them reached stays without a
+    gradient, and so without weight decay.
+
+    This runs once, after the step. DDP would wait in every backward pass, and defenses make
+    different numbers of those.
+    """
+    group = process_group()
+    if group.size == 1:
+        return
+    weights = list(network.parameters())
+    reached = set(group.all_gather([n for n, each in enumerate(weights) if each.grad is not None]))
+    with group.collectives() as distributed:
+        sums = []
+        for weight in (weights[number] for number in sorted(reached)):
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+            sums.append(distributed.all_reduce(weight.grad, group=group.handle, async_op=True))
+        for each in sums:
+            each.wait()
+
+
+def fit_cached(name: str, task: TrainingTask, run: TrainRun, shown: bool) -> TrainFolder:
+    """Train for a probe, in a folder of the cache that is named after the header. Only what the
+    cache lacks is trained, and the task's model is left at its best epoch."""
+    folder = TrainFolder(cache_folder() / "trained" / folder_name(run), TRAIN)
+    with writing_to(f"the cache, ROBUSTKIT_CACHE={cache_folder()}"):
+        folder.path.parent.mkdir(parents=True, exist_ok=True)
+        if _is_damaged(folder):
+            warn(f"{folder.path} is damaged, so it is trained again.")
+            shutil.rmtree(folder.path)
+    if folder.holds_run and folder.header().status == "finished":
+        log_progress(f"Reusing {name}.", shown)
+    else:
+        log_progress(f"Training {name}.", shown)
+        fit(task, run, folder, fresh=False, shown=shown)
+    load_weights(task.model.network, folder.path / "model.safetensors")
+    return folder
+
+
+def _is_damaged(folder: TrainFolder) -> bool:
+    path = folder.path
+    if not folder.holds_run:
+        return any(path.glob("*.safetensors"))
+    try:
+        folder.check()
+        return bool(folder.header().missing_files(path) or edited_files(path, read_header(path)))
+    except InputError:
+        return True
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Copy saved weights into a network. safetensors' `load_model` refuses an LSTM on CUDA, whose
+    weights are parts of one buffer. Weights that are tied are saved under one of their names."""
+    saved, own = load_file(path), network.state_dict(keep_vars=True)
+    covered = {id(own[name]) for name in saved if name in own}
+    missing = [name for name, weight in own.items() if id(weight) not in covered]
+    if strays := missing + sorted(saved.keys() - own.keys()):
+        raise RobustkitError(
+            f"{path} does not fit the model at {listing(strays, 3)}. Delete its folder."
+        )
+    network.load_state_dict(saved, strict=False)

@@ -17,7 +17,7 @@ from robustkit.runs.base import ModelInfo
 from robustkit.runs.folder import read_header
 from robustkit.runs.settings import DecisionSettings, TrainSettings
 from robustkit.runs.train import Schedule, TrainRun, Vocabulary
-from robustkit.training.sources import RawSplits, make_splits
+from robustkit.training.splits import RawSplits, make_splits
 
 if TYPE_CHECKING:
     from robustkit.training.task import TrainingTask
@@ -77,8 +77,7 @@ def setup_training(
     `decision` has a detector's labels and thresholds. `given` is MODEL, if it is loaded already.
     """
     from robustkit.training import model_init
-    from robustkit.training.detector import MultiLabelTask
-    from robustkit.training.task import needs_balance
+    from robustkit.training.task import MultiLabelTask, needs_balance
 
     def thresholded(model: Model) -> Thresholded | None:
         if not (decision and decision.is_thresholded):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
@@ -15,12 +16,13 @@ from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.torch_utils import two_or_more
+from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.runs.stats import f1
 from robustkit.runs.train import Metrics
 from robustkit.text.words import Fields
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.fast_training import fast_training
-from robustkit.training.splits import Example, Splits
+from robustkit.training.splits import Example, LabelSet, Splits
 
 PASS_CHARACTERS = 6000
 """The most characters in one forward pass without gradients."""
@@ -238,3 +240,53 @@ def probabilities(model: Model, texts: Sequence[Fields]) -> Array:
     for group in similar_lengths(texts, PASS_CHARACTERS):
         scores[group] = softmax(model.logits([texts[row] for row in group]))
     return scores
+
+
+class MultiLabelTask(TrainingTask):
+    """Trains each output by binary cross-entropy.
+
+    An output on which the data is silent keeps the starting model's probability as its target, so
+    that hardening some labels does not erase the others.
+    """
+
+    def __init__(self, model: TransformerModel, splits: Splits, detector: Thresholded) -> None:
+        self._detector = detector
+        known = expit(logits_of(model, [each.fields for each in splits.train]))
+        train = [self._completed(*pair) for pair in zip(splits.train, known, strict=True)]
+        super().__init__(model, splits._replace(train=train))
+
+    def errors(self, logits: Tensor, batch: Sequence[Example]) -> Tensor:
+        targets = logits.new_tensor(np.array([self._targets(each.label) for each in batch]))
+        losses = nn.functional.binary_cross_entropy_with_logits(
+            logits, targets.nan_to_num(), reduction="none"
+        )
+        return self._weighted((losses * ~targets.isnan()).sum(dim=1), batch)
+
+    def divergence(self, one: Tensor, other: Tensor) -> Tensor:
+        return ((one.sigmoid() - other.sigmoid()) * (one - other)).sum(dim=1) / 2
+
+    def evaluate(self) -> Metrics | None:
+        return evaluate(self._detector, self.splits.dev)
+
+    def _targets(self, label: int) -> Array:
+        """NaN marks an output without a target. A plain class says only what it must."""
+        if isinstance(label, LabelSet):
+            return np.array(label.targets, dtype=float)
+        targets = np.full(len(self._detector.multilabel_classes), np.nan)
+        outputs = self._detector.positive_outputs
+        targets[outputs[label - 1] if label else outputs] = bool(label)
+        return targets
+
+    def _completed(self, example: Example, known: Array) -> Example:
+        targets, outputs = self._targets(example.label), self._detector.positive_outputs
+        if example.label and not (targets[outputs] == 1).any():  # the data says only "some label"
+            targets[outputs[int(known[outputs].argmax())]] = 1
+        filled = np.where(np.isnan(targets), known, targets)
+        return example._replace(label=LabelSet.of(example.label, filled.tolist()))
+
+
+def logits_of(model: Model, texts: Sequence[Fields]) -> Array:
+    found = np.empty((len(texts), len(model.classes)))
+    for group in similar_lengths(texts, PASS_CHARACTERS):
+        found[group] = model.logits([texts[row] for row in group])
+    return found

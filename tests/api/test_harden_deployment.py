@@ -17,7 +17,7 @@ from robustkit import InputError
 from robustkit.attacks.judge import ENGLISH_NLI
 from robustkit.models import load_model
 from robustkit.reports.pages.deployment import deployment
-from robustkit.training.detector import lower_positives
+from robustkit.tasks.detector.calibration import lower_positives
 from tests import toys
 from tests.api.test_harden import DEV, ROWS, THREAT, harden
 

@@ -22,7 +22,7 @@ from robustkit.attacks.searches.label_only import HardLabel
 from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
 from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.training import BatchAttacker
-from robustkit.defenses.projection import Projected, Projector
+from robustkit.defenses.encoding import Projected, Projector
 from robustkit.lexicon.grammar import is_stop_word, part_of_speech
 from robustkit.models import load_model
 from robustkit.models.auxiliary.masked_lm import Blanks, MaskedLanguageModel

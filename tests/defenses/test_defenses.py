@@ -16,15 +16,12 @@ from robustkit.attacks.constraints import MaxAdded
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.threats import synonym, union
 from robustkit.defenses import Kit
-from robustkit.defenses.adversarial import Adversarial
+from robustkit.defenses.adversarial import Adversarial, RandomEdits
 from robustkit.defenses.augment import Augment
 from robustkit.defenses.compose import HardeningTask, stack_defenses
-from robustkit.defenses.contrastive import Encoded, info_nce
+from robustkit.defenses.contrastive import Encoded, MoCo, Momentum, info_nce, nt_xent
+from robustkit.defenses.encoding import word_tokens
 from robustkit.defenses.freelb import PGD, FreeLB, FreeLBPlusPlus
-from robustkit.defenses.in_batch import nt_xent
-from robustkit.defenses.moco import MoCo, Momentum
-from robustkit.defenses.noise import RandomEdits
-from robustkit.defenses.word_states import word_tokens
 from robustkit.models import load_model
 from robustkit.models.torch_utils import seeded_torch
 from robustkit.text import Edit, Text, Variant

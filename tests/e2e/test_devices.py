@@ -14,7 +14,7 @@ from robustkit import RobustkitError
 from robustkit.models import load_model
 from robustkit.models.batching import batch_scale
 from robustkit.models.hf.additive import BiLstm, Cnn
-from robustkit.training.cache import load_weights
+from robustkit.training.loop import load_weights
 from robustkit.training.model_init import training_precision
 from scripts.pick_torch import requirement
 from tests import toys

@@ -20,7 +20,7 @@ from robustkit.core.cache import cached
 from robustkit.data.dataset import load_dataset
 from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import load_model
-from robustkit.training.sources import RawSplits
+from robustkit.training.splits import RawSplits
 from tests import toys
 
 MODEL = """

@@ -19,7 +19,7 @@ from robustkit.probes.retraining.model_cache import AdversaryTask, frozen_states
 from robustkit.probes.retraining.trained_adversary import best_adversary
 from robustkit.runs.session import Interrupted
 from robustkit.runs.stats import exact
-from robustkit.training import cache
+from robustkit.training import loop
 from robustkit.training.splits import Example, Splits
 from tests import toys
 from tests.models.test_additive import TEXTS, untrained
@@ -32,13 +32,13 @@ SMALL = {"train": TRAIN, "vectors": "random", "epochs": 2}
 def trained(monkeypatch, tmp_path):
     """The runs that were trained, into a cache of this test's own."""
     monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path / "cache"))
-    runs, fit = [], cache.fit
+    runs, fit = [], loop.fit
 
     def noting(task, run, *others, **options):
         fit(task, run, *others, **options)
         runs.append(run)
 
-    monkeypatch.setattr(cache, "fit", noting)
+    monkeypatch.setattr(loop, "fit", noting)
     return runs
 
 

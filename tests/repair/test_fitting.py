@@ -10,9 +10,8 @@ import pytest
 
 import robustkit
 from robustkit.core.hashing import checksum
-from robustkit.repair.changes import changed_words
 from robustkit.repair.standalone import standalone_source
-from robustkit.repair.tables import SHARED_BY, fit_tables, general_repair, repair_of
+from robustkit.repair.tables import SHARED_BY, changed_words, fit_tables, general_repair, repair_of
 
 RELEASED = Path(__file__).parents[1] / "released"
 NEIGHBOURS = ["red", "green", "small", "large", "early", "late", "cheap", "quiet"]

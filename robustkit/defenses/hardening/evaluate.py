@@ -25,8 +25,7 @@ from robustkit.runs.harden import (
 )
 from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
 from robustkit.text.languages import ENGLISH, detect_script
-from robustkit.training.sources import RawSplits
-from robustkit.training.splits import Splits
+from robustkit.training.splits import RawSplits, Splits
 
 
 class _Attacks(NamedTuple):

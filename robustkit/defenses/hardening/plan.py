@@ -11,9 +11,9 @@ from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
+from robustkit.defenses.augment import Padded, window_tokens
 from robustkit.defenses.base import Defense, Kit
 from robustkit.defenses.compose import DefenseStack, stack_defenses
-from robustkit.defenses.padded import Padded, window_tokens
 from robustkit.defenses.registry import DEFENSES
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import find_language, model_source
@@ -28,7 +28,7 @@ from robustkit.text.languages import CHINESE
 from robustkit.text.words import Fields
 from robustkit.training.normalizer import with_clean_up
 from robustkit.training.setup import TrainingSetup, settable
-from robustkit.training.sources import RawSplits
+from robustkit.training.splits import RawSplits
 
 
 class HardenPlan(NamedTuple):

@@ -24,9 +24,8 @@ from robustkit.inputs.sources import (
 from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.wrappers.threshold import window_words
-from robustkit.repair.changes import changed_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
-from robustkit.repair.tables import Tables, fit_tables, repair_of
+from robustkit.repair.tables import Tables, changed_words, fit_tables, repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import HARDEN, ChangedWord, CleanChanges, HardenFolder, HardenRun
 from robustkit.runs.session import reason_to_repeat
@@ -35,8 +34,7 @@ from robustkit.runs.train import TrainRun
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields
 from robustkit.training.session import TrainingSession
-from robustkit.training.sources import RawSplits, make_splits
-from robustkit.training.splits import Splits
+from robustkit.training.splits import RawSplits, Splits, make_splits
 
 _ATTACKS = 4  # two on the model as it is, and two behind the repair
 

@@ -39,7 +39,7 @@ from robustkit.training.setup import (
     open_for_training,
     setup_training,
 )
-from robustkit.training.sources import RawSplits
+from robustkit.training.splits import RawSplits
 
 
 def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt.Call) -> Path:

@@ -23,7 +23,7 @@ from robustkit.models.torch_utils import mode
 from robustkit.probes.heads.pointing import join_words
 from robustkit.runs.train import Metrics, TrainRun
 from robustkit.text.words import Fields
-from robustkit.training.cache import fit_cached
+from robustkit.training.loop import fit_cached
 from robustkit.training.model_init import with_new_head
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, TrainingTask, metrics

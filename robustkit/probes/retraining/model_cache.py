@@ -32,7 +32,7 @@ from robustkit.runs.base import ModelInfo
 from robustkit.runs.train import Metrics, Schedule, TrainRun
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
-from robustkit.training.cache import fit_cached
+from robustkit.training.loop import fit_cached
 from robustkit.training.model_init import ModelSpec
 from robustkit.training.splits import Example, Splits
 from robustkit.training.task import PASS_CHARACTERS, ClassBalancedTask, TrainingTask, evaluate

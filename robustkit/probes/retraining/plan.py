@@ -20,8 +20,7 @@ from robustkit.runs.probe import ProbeFingerprints, ProbeRun
 from robustkit.runs.settings import DataSettings, ProbeSettings, TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder, TrainRun, Vocabulary
 from robustkit.training import model_init
-from robustkit.training.sources import RawSplits, examples_of, labelled, make_splits
-from robustkit.training.splits import Example, Splits
+from robustkit.training.splits import Example, RawSplits, Splits, examples_of, labelled, make_splits
 
 _FROZEN = (
     "The transformer stays frozen. The base is a layer of attention trained on its last states, "

@@ -1,12 +1,14 @@
 """Holding a hardened detector's false positive rate to that of the model that it replaces."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from robustkit.inputs.sources import open_model
 from robustkit.models import Model
@@ -19,11 +21,11 @@ from robustkit.runs.harden import Detection, DetectorRates, HardenRun
 from robustkit.runs.settings import DecisionSettings, ModelSettings
 from robustkit.runs.stats import wilson
 from robustkit.training.checkpoint import save_checkpoint
-from robustkit.training.detector import logits_of, lower_positives, output_bias
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
-from robustkit.training.task import evaluate
+from robustkit.training.task import evaluate, logits_of
 
+_CLEARANCE = 0.01  # in logits, far above the rounding of another batch or device
 _STEPS = 10**6  # a suggested threshold has six decimals
 
 
@@ -79,3 +81,29 @@ def _rates(fires: NDArray[np.bool_], is_positive: NDArray[np.bool_]) -> Detector
         recall=wilson(int(caught.sum()), len(caught)),
         false_positive_rate=wilson(int(blocked.sum()), len(blocked)),
     )
+
+
+def output_bias(model: TransformerModel) -> Tensor | None:
+    """The bias of the head's last layer, if it has one."""
+    layers = [each for each in model.network.modules() if isinstance(each, nn.Linear)]
+    fits = layers and layers[-1].out_features == model.network.config.num_labels
+    return layers[-1].bias if fits else None
+
+
+def lower_positives(
+    bias: Tensor, outputs: Sequence[int], margins: Callable[[], Array], allowed: int
+) -> float:
+    """Lower the positive outputs' bias until at most `allowed` negative texts fire, and return by
+    how much. `margins` gives [form, text] how far a text is past firing in each deployed form."""
+    total = 0.0
+    # One step is enough, unless several positive classes compete under their own thresholds.
+    while allowed < (found := margins()).shape[1]:
+        if (excess := float(np.sort(found, axis=1)[:, -allowed - 1].max())) < 0:
+            break
+        with torch.no_grad():
+            if len(bias) == 1:  # the one logit is that of the second class
+                bias -= (excess + _CLEARANCE) * (1 if outputs[0] else -1)
+            else:
+                bias[list(outputs)] -= excess + _CLEARANCE
+        total += excess + _CLEARANCE
+    return total

@@ -1,4 +1,4 @@
-"""Smoothing by random synonyms (Ye et al., 2020)."""
+"""Randomized smoothing, by masks (Zeng et al., 2021) or by synonyms (Ye et al., 2020)."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,10 +13,32 @@ from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
 from robustkit.lexicon.grammar import is_stop_word
 from robustkit.lexicon.vectors import read_vectors
-from robustkit.models.wrappers.smoothed import Swapping
+from robustkit.models.wrappers.smoothed import Masking, Swapping
 from robustkit.runs.settings import Count, FilePath
 from robustkit.text import Text
 from robustkit.text.words import lookup_form
+
+
+@dataclass
+class RanMask(Smoothing):
+    """Votes over copies with most words masked. Certifies any replacement of a few words."""
+
+    name = "ranmask"
+
+    rate: Annotated[float, Field(gt=0, lt=1)] = 0.7
+    """The share of a text's words that each copy masks."""
+    draws: Count = 100
+    """The number of noised copies that vote on one prediction."""
+
+    def prepare(self, kit: Kit) -> None:
+        tokenizer = kit.model.tokenizer.raw
+        if not (token := tokenizer.mask_token or tokenizer.unk_token):
+            raise InputError(
+                f"ranmask needs a mask token, and {kit.model.name} has none. "
+                "Choose another model or defense."
+            )
+        self.noise = Masking(rate=self.rate, token=token, draws=self.draws)
+
 
 _Link = tuple[str, str, float]
 
