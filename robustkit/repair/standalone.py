@@ -35,7 +35,10 @@ _TAIL = "repair = load_repair(Path(__file__).with_name(TABLES_FILE))\n"
 
 @cache
 def standalone_source() -> str:
-    """Join the modules into one, with their imports from the standard library first."""
+    """Join the modules into one, with their imports from the standard library first.
+
+    Any change to them, even in a comment, makes every deployed `repair.py` count as outdated.
+    """
     imports: dict[str, None] = {}
     bodies = []
     for name in _MODULES:
@@ -53,8 +56,8 @@ def standalone_source() -> str:
 
 def save_repair(tables: Tables, folder: Path) -> list[str]:
     """Write both files, and return their names."""
-    is_english = tables["language"] == ENGLISH
-    general = (files("robustkit.lexicon.tables") / ENGLISH_TABLES).read_bytes() * is_english
+    english = files("robustkit.lexicon.tables") / ENGLISH_TABLES
+    general = english.read_bytes() if tables["language"] == ENGLISH else b""
     # A gzip file may have several members, so the general tables need not be compressed again.
     own = gzip.compress(json.dumps(tables).encode() + b"\n", mtime=0)
     contents = {TABLES_FILE: general + own, SOURCE_FILE: standalone_source().encode()}

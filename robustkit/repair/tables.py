@@ -12,7 +12,7 @@ from rapidfuzz.distance import Indel
 
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.tables import lines
-from robustkit.repair.spelling import LONGEST_WORD, Speller
+from robustkit.repair.spelling import LONGEST_WORD, Layers, Speller
 from robustkit.repair.texts import Repair
 from robustkit.repair.unicode_tables import character_tables
 from robustkit.text.languages import ENGLISH, OTHER
@@ -47,13 +47,22 @@ def general_repair(language: str) -> Repair:
 @cache
 def general_checksum() -> str:
     """Changes whenever the general tables do."""
-    return fingerprint(lines(ENGLISH_TABLES), character_tables())
+    return fingerprint(_english_lines(), character_tables())
+
+
+@cache
+def _english_lines() -> list[str]:
+    return lines(ENGLISH_TABLES)
 
 
 def repair_of(tables: Tables) -> Repair:
     """The repair with these tables, on top of the general English ones if they are for English."""
-    general = map(json.loads, lines(ENGLISH_TABLES)) if tables["language"] == ENGLISH else ()
-    return Repair([*general, tables])
+    return Repair(_layers(tables))
+
+
+def _layers(tables: Tables) -> Layers:
+    general = map(json.loads, _english_lines()) if tables["language"] == ENGLISH else ()
+    return [*general, tables]
 
 
 def fit_tables(texts: Sequence[str], language: str) -> Tables:
@@ -116,16 +125,27 @@ def _looks_secret(word: str, general: Speller) -> bool:
     return word not in general.seen and general.letters_score(word) / (len(word) + 1) < _RANDOM
 
 
+class _AdjustableRepair(Repair):
+    """Keeps its indices of words, which are slow to build, from one boldness to the next."""
+
+    def set_boldness(self, boldness: float) -> None:
+        self.speller.boldness = boldness
+        self._remembered.cache_clear()
+
+
 def _boldness(tables: Tables, texts: Sequence[str], most: float) -> float:
     """How much more readily the repair corrects a spelling that texts of this kind never use.
 
     Edited prose allows more than chat does, so the training texts decide: the greatest boldness is
     taken that changes few of their words.
     """
+    if most < _STEP:
+        return 0.0
     stride = sum(map(len, texts)) // _CALIBRATED_ON + 1
-    sample = [(text,) for text in texts[::stride]]
+    sample, repair = [(text,) for text in texts[::stride]], _AdjustableRepair(_layers(tables))
     for step in range(int(most / _STEP), 0, -1):
-        found = changed_words(repair_of(tables | {"boldness": step * _STEP}), sample)
+        repair.set_boldness(step * _STEP)
+        found = changed_words(repair, sample)
         if found.changed <= _MOST_CHANGED * found.words:
             return step * _STEP
     return 0.0

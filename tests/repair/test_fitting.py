@@ -59,6 +59,12 @@ def test_only_edited_prose_makes_the_repair_bolder():
     assert fit_tables([f"{text} it is recieved so" for text in sentences], "en")["boldness"] == 0
 
 
+def test_the_repair_is_as_bold_as_the_texts_allow():
+    """From a boldness of 0.5, `nevr` is corrected. It is rare here, so it is not learned."""
+    sentences = [" ".join(words) * 2 for words in product([f"{w} " for w in NEIGHBOURS], repeat=4)]
+    assert fit_tables([*sentences, "it is nevr so " * 100], "en")["boldness"] == 0.25
+
+
 def test_changed_words_by_hand():
     rows = [("I recieved it.", "It was recieved."), ("f r e e tea",), ("tea",)]
     found = changed_words(general_repair("en"), rows)
