@@ -20,7 +20,7 @@ from robustkit.runs.harden import PRETRAINING
 from robustkit.runs.settings import DataSettings
 from robustkit.runs.stats import Estimate
 from robustkit.training.splits import examples_of, labelled
-from robustkit.training.task import probabilities
+from robustkit.training.task import logits_of
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Trial:
             classes = match_labels(data, model.classes)
             examples = examples_of(data, rows, classes, model.classes, []).values()
             labels = np.array([each.label for each in examples])
-            answers = probabilities(model, [each.fields for each in examples]).argmax(axis=1)
+            answers = logits_of(model, [each.fields for each in examples]).argmax(axis=1)
             rates = {"Clean": (answers == labels).mean()}
             if self.setting.positive:
                 index = model.classes.index(self.setting.positive)

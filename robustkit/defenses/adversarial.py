@@ -25,6 +25,9 @@ from robustkit.training.task import Backward, TrainingTask
 
 Portion = Annotated[float, Field(ge=0, le=1)]
 
+_SEARCH_BUDGET = 8  # queries for each text
+_NEGATIVES_NOISE = 0.4  # of a text's editable words
+
 
 @dataclass
 class ConsistentStep(Step):
@@ -84,10 +87,6 @@ class RandomEdits(ConsistentStep):
         texts = [self._sampler.text(each.fields) for each in batch]
         noised = self._sampler.noised(texts, self.rate, Random(torch.initial_seed()))
         return loss + self.learn_edited(task, network, batch, backward, noised, clean)
-
-
-_SEARCH_BUDGET = 8  # queries for each text
-_NEGATIVES_NOISE = 0.4  # of a text's editable words
 
 
 @dataclass

@@ -74,16 +74,8 @@ class Kit:
         return replace(self.threat, space=self.threat.space.widened())
 
     def attacker(self, recipe: Recipe, threat: Threat, model: Model) -> BatchAttacker:
-        """Build an attacker that runs a recipe's search against the model's current weights.
-
-        Args:
-            recipe: The attack whose search is used.
-            threat: The edits that the search may make.
-            model: The model to attack, whose weights may change between batches.
-
-        Returns:
-            An attacker that perturbs a whole batch at a time.
-        """
+        """Build an attacker that runs a recipe's search on whole batches, against the current
+        weights of `model`."""
         from robustkit.attacks.training import BatchAttacker
 
         (recipe,) = threat.impose([recipe])

@@ -47,6 +47,7 @@ from robustkit.training.task import TrainingTask
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _MIN_TEXTS = 4
+_EMPTY = -1  # the owner of a slot in MoCo's queue that holds no key yet
 
 
 @dataclass
@@ -258,9 +259,6 @@ class _InBatchTask(ContrastiveTask):
         return loss.view(2, -1).mean(dim=0) + self.word_loss(edited, keys, copies)
 
 
-_EMPTY = -1
-
-
 @dataclass
 class MoCo(Contrastive):
     """Pretrains without labels to match each text to its attacked copy among queued negatives."""
@@ -334,10 +332,8 @@ class _MoCoTask(ContrastiveTask):
 
     def after_step(self) -> None:
         """Add the keys from all processes to this process's queue, and update the key encoder."""
-        state, (owners, keys) = (
-            self.network,
-            zip(*process_group().all_gather(list(self._new_keys.items())), strict=True),
-        )
+        state = self.network
+        owners, keys = zip(*process_group().all_gather(list(self._new_keys.items())), strict=True)
         state.enqueue(torch.stack(keys).to(state.keys), state.owners.new_tensor(owners))
         state.follow(self._moco.momentum)
         self._new_keys = {}

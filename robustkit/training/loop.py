@@ -27,6 +27,8 @@ from robustkit.training.session import TrainingSession
 from robustkit.training.splits import Example
 from robustkit.training.task import TrainingTask
 
+T = TypeVar("T")
+
 _SAVE_EVERY = 60.0  # seconds
 _SORTED_TOGETHER = 50  # batches
 
@@ -54,10 +56,8 @@ class _Loop:
         self.header: TrainRun = session.run
         self.schedule, self.seed = self.header.schedule, self.header.settings.seed
         self.network, self.optimizer = task.network, _optimizer(task.network, self.schedule)
-        self.group, self.state = (
-            process_group(),
-            restore_state(self.path, self.network, self.optimizer),
-        )
+        self.group = process_group()
+        self.state = restore_state(self.path, self.network, self.optimizer)
         if self.group.broadcast(self.state) != self.state:
             raise InputError(f"Every process must see the same {self.path}. Use a shared disk.")
         self._saved, self._micro_batches = time.monotonic(), 1
@@ -66,12 +66,8 @@ class _Loop:
         state, schedule = self.state, self.schedule
         steps = math.ceil(self.task.size / schedule.batch_size)
         done = state.epoch * steps + state.step
-        with Progress(
-            schedule.epochs * steps,
-            done,
-            "steps",
-            self.session.shown and self.group.is_main_process,
-        ) as bar:
+        shown = self.session.shown and self.group.is_main_process
+        with Progress(schedule.epochs * steps, done, "steps", shown) as bar:
             while state.epoch < schedule.epochs and state.since_best != schedule.patience:
                 examples = self.task.examples(state.epoch)
                 lengths = self.task.model.tokenizer.lengths([each.fields for each in examples])
@@ -113,9 +109,8 @@ class _Loop:
         batch is split into twice as many parts."""
         while True:
             try:
-                parts = enumerate(
-                    split_evenly(own, self._micro_batches), self.group.rank * self._micro_batches
-                )
+                first = self.group.rank * self._micro_batches
+                parts = enumerate(split_evenly(own, self._micro_batches), first)
                 return sum(self._learn_from(part, n, whole) for n, part in parts if part)
             except Exception as error:
                 if not is_out_of_memory(error) or self._micro_batches >= len(own):
@@ -130,7 +125,7 @@ class _Loop:
             with self._autocast(False):
                 (loss if self.task.sums_loss else loss * share).backward()
 
-        seed = (self.seed, self.state.epoch, self.state.step, *[number] * bool(number))
+        seed = [self.seed, self.state.epoch, self.state.step, *([number] if number else [])]
         with seeded_torch(*seed), exact_cudnn(), self._autocast(True):
             return share * self.task.step(self.network, part, backward)
 
@@ -154,9 +149,8 @@ class _Loop:
         self._save()
         shown = "accuracy" if schedule.select == "last" else schedule.select
         measured = f", dev {shown} {getattr(dev, shown):.4f}" if dev else ""
-        return (
-            f"Epoch {state.epoch} of {schedule.epochs}: loss {loss:.4f}{measured}{', saved' * best}"
-        )
+        saved = ", saved" if best else ""
+        return f"Epoch {state.epoch} of {schedule.epochs}: loss {loss:.4f}{measured}{saved}"
 
     def _save(self) -> None:
         self.session.save_header()
@@ -194,8 +188,9 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     groups = [
         {"params": decayed, "weight_decay": schedule.weight_decay},
         {"params": spared, "weight_decay": 0.0},
-        *[{"params": head, "weight_decay": 0.0, "times": schedule.head_rate}] * bool(head),
     ]
+    if head:
+        groups.append({"params": head, "weight_decay": 0.0, "times": schedule.head_rate})
     kind = torch.optim.Adam if amsgrad else torch.optim.AdamW
     return kind(groups, schedule.learning_rate, amsgrad=amsgrad, fused=True)
 
@@ -217,9 +212,6 @@ def _batches(lengths: Sequence[int], size: int, rng: Random) -> list[list[int]]:
         part = sorted(mixed[start : start + size * _SORTED_TOGETHER], key=lengths.__getitem__)
         batches += [part[at : at + size] for at in range(0, len(part), size)]
     return rng.sample(batches, len(batches))
-
-
-T = TypeVar("T")
 
 
 def split_evenly(items: Sequence[T], count: int) -> list[Sequence[T]]:

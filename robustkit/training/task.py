@@ -66,29 +66,11 @@ class TrainingTask:
         self._weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
 
     def examples(self, epoch: int) -> Sequence[Example]:
-        """Return one epoch's training examples.
-
-        Args:
-            epoch: The epoch's number, counted from 0.
-
-        Returns:
-            `size` examples, which must be the same whenever that epoch is resumed.
-        """
+        """Return `size` examples, which are the same whenever that epoch (from 0) is resumed."""
         return self.splits.train
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
-        """Accumulate the batch's gradient on the weights.
-
-        The training loop then updates them.
-
-        Args:
-            network: The network to run, in training mode.
-            batch: The examples of this step.
-            backward: Called on a scalar loss in place of `loss.backward()`.
-
-        Returns:
-            The mean loss per example.
-        """
+        """Accumulate the batch's gradient and return its mean loss, as `Step.step` does."""
         loss = self.loss(network, batch)
         backward(self.total(loss))
         return float(loss.detach().mean())
@@ -171,23 +153,11 @@ class TrainingTask:
         return loss.sum() if self.sums_loss else loss.mean()
 
     def evaluate(self) -> Metrics | None:
-        """Measure the model on the dev examples.
-
-        Returns:
-            The metrics, or None if the task has nothing to measure. The loop then keeps the last
-            epoch.
-        """
+        """Measure the model on the dev examples. If this returns None, the last epoch is kept."""
         return evaluate(self.model, self.splits.dev)
 
     def save(self, folder: Path) -> list[str]:
-        """Save the model as a checkpoint.
-
-        Args:
-            folder: The run's folder.
-
-        Returns:
-            The names of the files that were written.
-        """
+        """Save the model as a checkpoint, and return the names of the files."""
         return save_checkpoint(self.model, folder)
 
 
@@ -203,43 +173,6 @@ class ClassBalancedTask(TrainingTask):
     def balance(self) -> None:
         counts = class_counts(self.splits)
         self._weights = counts[counts > 0][0] / np.maximum(counts, 1)
-
-
-def class_counts(splits: Splits) -> NDArray[np.int64]:
-    return np.bincount([each.label for each in splits.train], minlength=len(splits.classes))
-
-
-def needs_balance(splits: Splits, epochs: int) -> bool:
-    """Whether training may end before the model stops giving the commonest class to every text."""
-    counts = class_counts(splits)
-    others = counts.sum() - counts.max()
-    return bool(0 < 2 * others <= counts.max() and others * epochs < _ENOUGH_EXAMPLES)
-
-
-def evaluate(model: Model, examples: Sequence[Example]) -> Metrics:
-    """Compute the model's metrics on labelled examples."""
-    labels = np.array([each.label for each in examples])
-    return metrics(labels, probabilities(model, [each.fields for each in examples]))
-
-
-def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
-    """Compute metrics from probabilities [example, class]. The labels need two or more classes."""
-    predicted = scores.argmax(axis=1)
-    return Metrics(
-        loss=-safe_log(scores[np.arange(len(labels)), labels]).mean(),
-        accuracy=(predicted == labels).mean(),
-        f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
-        auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),
-        constant=len(np.unique(predicted)) == 1,
-    )
-
-
-def probabilities(model: Model, texts: Sequence[Fields]) -> Array:
-    """Return the probabilities [text, class] of any number of texts, computed in batches."""
-    scores = np.empty((len(texts), len(model.classes)))
-    for group in similar_lengths(texts, PASS_CHARACTERS):
-        scores[group] = softmax(model.logits([texts[row] for row in group]))
-    return scores
 
 
 class MultiLabelTask(TrainingTask):
@@ -285,7 +218,37 @@ class MultiLabelTask(TrainingTask):
         return example._replace(label=LabelSet.of(example.label, filled.tolist()))
 
 
+def class_counts(splits: Splits) -> NDArray[np.int64]:
+    return np.bincount([each.label for each in splits.train], minlength=len(splits.classes))
+
+
+def needs_balance(splits: Splits, epochs: int) -> bool:
+    """Whether training may end before the model stops giving the commonest class to every text."""
+    counts = class_counts(splits)
+    others = counts.sum() - counts.max()
+    return bool(0 < 2 * others <= counts.max() and others * epochs < _ENOUGH_EXAMPLES)
+
+
+def evaluate(model: Model, examples: Sequence[Example]) -> Metrics:
+    """Compute the model's metrics on labelled examples."""
+    labels = np.array([each.label for each in examples])
+    return metrics(labels, softmax(logits_of(model, [each.fields for each in examples])))
+
+
+def metrics(labels: NDArray[np.int64], scores: Array) -> Metrics:
+    """Compute metrics from probabilities [example, class]. The labels need two or more classes."""
+    predicted = scores.argmax(axis=1)
+    return Metrics(
+        loss=-safe_log(scores[np.arange(len(labels)), labels]).mean(),
+        accuracy=(predicted == labels).mean(),
+        f1=f1(labels.tolist(), predicted.tolist(), scores.shape[1]),
+        auc=np.mean([roc_auc_score(labels == c, scores[:, c]) for c in np.unique(labels)]),
+        constant=len(np.unique(predicted)) == 1,
+    )
+
+
 def logits_of(model: Model, texts: Sequence[Fields]) -> Array:
+    """Return the logits [text, class] of any number of texts, computed in batches."""
     found = np.empty((len(texts), len(model.classes)))
     for group in similar_lengths(texts, PASS_CHARACTERS):
         found[group] = model.logits([texts[row] for row in group])

@@ -22,8 +22,9 @@ from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
-from robustkit.runs.harden import Evaluation
+from robustkit.runs.harden import HARDEN, Evaluation, HardenRun
 from robustkit.runs.settings import HardenSettings
+from robustkit.runs.train import TrainRun
 from robustkit.text.languages import CHINESE
 from robustkit.text.words import Fields
 from robustkit.training.normalizer import with_clean_up
@@ -46,6 +47,12 @@ class HardenPlan(NamedTuple):
     """The versions of the packages whose defenses and threats the run uses."""
     names_defense: bool
     """Whether the user chose the defenses."""
+
+    def header(self, training: TrainRun, **own: Any) -> HardenRun:
+        """The run's header as it will be read back, from that of its plain training."""
+        own |= {"kind": HARDEN.kind, "settings": self.settings}
+        run = HardenRun.model_validate(dict(training) | own)
+        return HardenRun.model_validate_json(run.model_dump_json())
 
 
 def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:

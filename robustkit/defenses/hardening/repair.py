@@ -37,6 +37,9 @@ from robustkit.training.session import TrainingSession
 from robustkit.training.splits import RawSplits, Splits, make_splits
 
 _ATTACKS = 4  # two on the model as it is, and two behind the repair
+MOST_ROWS = 5000
+_MOST_WORDS = 200_000  # a few seconds' work
+_LISTED, _LONGEST = 50, 60  # changes, and the characters of one
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
@@ -100,12 +103,9 @@ def repair_alone(
         prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
     tables = fit_repair(splits, sources, plan, header)
     header.model = model_info(source, model)
-    header.fingerprints.model, header.fingerprints.setup = (
-        model.fingerprint(),
-        setup_of(source, model),
-    )
-    run = HardenRun.model_validate(dict(header) | {"kind": HARDEN.kind})
-    run = HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
+    header.fingerprints.model = model.fingerprint()
+    header.fingerprints.setup = setup_of(source, model)
+    run = plan.header(header)
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
     if sources.dev:
         budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
@@ -136,11 +136,6 @@ def _refuse_training(model: Model, plan: HardenPlan) -> None:
             f"{model.name} cannot be fine-tuned, so `harden` only fits a repair in front of it. "
             f"Leave out {flag}."
         )
-
-
-MOST_ROWS = 5000
-_MOST_WORDS = 200_000  # a few seconds' work
-_LISTED, _LONGEST = 50, 60  # changes, and the characters of one
 
 
 def clean_changes(repair: Repair, rows: Sequence[Fields], redact: bool) -> CleanChanges | None:

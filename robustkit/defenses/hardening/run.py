@@ -116,14 +116,14 @@ def _header(setup: TrainingSetup, plan: HardenPlan) -> HardenRun:
     defenses: dict[str, Any] = {
         each.name: asdict(each) if is_dataclass(each) else {} for each in plan.stack.defenses
     }
-    own = {"kind": HARDEN.kind, "settings": plan.settings, "defenses": defenses}
-    run = HardenRun.model_validate(dict(setup.run) | own)
+    schedule = setup.run.schedule
+    if (pretraining := plan.stack.pretraining) and not setup.run.model.classes:
+        schedule = pretraining.schedule(schedule)
+    run = plan.header(setup.run, defenses=defenses, schedule=schedule)
     is_ours = plan.stack.smoothing or isinstance(setup.task.model, AdditiveModel)
     run.loader = "robustkit" if is_ours else "transformers"
     run.versions = plan.plugins | run.versions
-    if (pretraining := plan.stack.pretraining) and not run.model.classes:
-        run.schedule = pretraining.schedule(run.schedule)
-    return HardenRun.model_validate_json(run.model_dump_json())  # as it will be read back
+    return run
 
 
 def _train(stack: DefenseStack, setup: TrainingSetup, session: TrainingSession[HardenRun]) -> None:
