@@ -22,8 +22,10 @@ from robustkit.defenses.compose import HardeningTask, stack_defenses
 from robustkit.defenses.contrastive import Encoded, MoCo, Momentum, info_nce, nt_xent
 from robustkit.defenses.encoding import word_tokens
 from robustkit.defenses.freelb import PGD, FreeLB, FreeLBPlusPlus
+from robustkit.inputs.task import bind_task
 from robustkit.models import load_model
 from robustkit.models.torch_utils import seeded_torch
+from robustkit.runs.settings import HardenSettings
 from robustkit.text import Edit, Text, Variant
 from robustkit.training import fast_training
 from robustkit.training.splits import Example, Splits
@@ -40,9 +42,10 @@ def task_of(batch=BATCH, architecture="bert", **overrides):
     return TrainingTask(model, Splits(model.classes, list(batch), []))
 
 
-def kit_of(task, threat=SUFFIX):
+def kit_of(task, threat=SUFFIX, **settings):
     texts = [each.fields for each in task.splits.train]
-    return Kit(task.model, task.splits, texts, threat, Resources(task.model))
+    bound = bind_task(HardenSettings(**settings), task.model)
+    return Kit(task.model, task.splits, texts, threat, Resources(task.model), bound)
 
 
 def gradients(task, step, batch=BATCH):
@@ -251,7 +254,7 @@ def test_past_the_repair_training_sees_only_its_mistakes_as_it_makes_them():
 def test_a_detectors_negatives_get_noise_and_not_the_attack():
     batch = [Example(("one two six ten for the end now",), label) for label in (1, 0)]
     task, defense = task_of(batch), Adversarial()
-    defense.prepare(replace(kit_of(task), positive=(1,)))
+    defense.prepare(kit_of(task, positive=task.model.classes[1:]))
     edited = [text.split() for text in trained_on(defense, task, batch)]
     assert [sum(len(word) == 4 for word in words) for words in edited] == [1, 4]  # the cap; 40%
 
