@@ -14,7 +14,7 @@ from robustkit.core.progress import tracked_batches
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import read_texts
-from robustkit.reports.judgements import Judgement, Judgements, write_judgements
+from robustkit.reports.pages.checks import Judgement, Judgements, write_judgements
 from robustkit.runs.settings import JudgeSettings
 from robustkit.text.languages import ENGLISH, detect_language, language_code
 

@@ -8,14 +8,14 @@ from robustkit.api.results import AttackResult, Result, load, load_attack
 from robustkit.core.errors import InputError
 from robustkit.core.files import OutputFile, replacing
 from robustkit.inputs.options import PathLike
-from robustkit.reports.formats.examples import WRITERS
+from robustkit.reports.blocks import Page
 from robustkit.reports.formats.figures import write_figures
 from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.junit import Suite, as_junit
 from robustkit.reports.formats.markdown import as_markdown
-from robustkit.reports.messages import Notice
-from robustkit.reports.pages.blocks import Page
+from robustkit.reports.formats.tables import WRITERS
 from robustkit.reports.pages.comparison import comparison_page
+from robustkit.reports.pages.messages import Notice
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.folder import RESULTS
 from robustkit.runs.train import TrainRun

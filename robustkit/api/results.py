@@ -15,15 +15,15 @@ from robustkit.core.registry import PluginError
 from robustkit.inputs.options import PathLike
 from robustkit.probes import PROBES
 from robustkit.probes.base import Findings, Probe, RowProbe
+from robustkit.reports.blocks import Page
 from robustkit.reports.pages.attack import attack_page, audit_page
-from robustkit.reports.pages.blocks import Page
+from robustkit.reports.pages.certify import certificate_summary
+from robustkit.reports.pages.harden import hardening_summary
 from robustkit.reports.pages.probe import probe_page
 from robustkit.reports.pages.train import certificate_page, training_page
 from robustkit.reports.terminal import text
 from robustkit.reports.terminal.attack import attack_summary
 from robustkit.reports.terminal.audit import audit_summary
-from robustkit.reports.terminal.certify import certificate_summary
-from robustkit.reports.terminal.harden import hardening_summary
 from robustkit.reports.terminal.probe import probe_summary
 from robustkit.reports.terminal.train import training_summary
 from robustkit.runs.attack.compare import ComparedRun, difference

@@ -147,6 +147,6 @@ class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
 
     def on_finish(self) -> None:
         if panels := self.probe.findings(self.run, self.folder.rows()).plot:
-            from robustkit.reports.plots import save_plot
+            from robustkit.reports.formats.plots import save_plot
 
             save_plot(panels, self.folder.path / PLOT)

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 
 from robustkit.core.errors import count
-from robustkit.reports.pages.blocks import Paragraph, Section, TableBlock, section
+from robustkit.reports.blocks import Paragraph, Section, TableBlock, section
 from robustkit.reports.terminal.text import plain, spelled
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import CleanChanges

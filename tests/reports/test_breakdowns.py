@@ -3,7 +3,7 @@
 import pytest
 
 import robustkit
-from robustkit.reports import classes
+from robustkit.reports.pages import classes
 from robustkit.reports.pages.breakdowns import _best_within
 from robustkit.tasks.detector.thresholds import operating_points
 from tests import toys

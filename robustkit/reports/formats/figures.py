@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robustkit.reports.formats.examples import spreadsheet
+from robustkit.reports.formats.tables import spreadsheet
 from robustkit.reports.terminal.text import spelled
 from robustkit.runs.attack.compare import ComparedRun, Difference, contrasts, tabulate
 from robustkit.runs.base import Record, Run

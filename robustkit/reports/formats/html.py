@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from robustkit.reports import edit_marks
-from robustkit.reports.pages.blocks import Examples, HeatMaps, Page, walk
+from robustkit.reports import marks
+from robustkit.reports.blocks import Examples, HeatMaps, Page, walk
 from robustkit.reports.terminal import heat_maps
 from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRow
@@ -88,18 +88,18 @@ def _facets(row: AttackRow) -> dict[str, list[str]]:
         "class": [row.label or ""],
         "outcome": [row.outcome],
         "attack": [row.attack] if row.attack else [],
-        "edit": edit_marks.kinds(row),
+        "edit": marks.kinds(row),
     }
 
 
 def _example(row: AttackRow, whole: int = _WHOLE) -> Markup:
     texts = (
         Markup("").join(_TAGS[role].format(visible(text)) for role, text in segments if text)
-        for segments in edit_marks.fields(row, whole)
+        for segments in marks.fields(row, whole)
     )
     facets = _facets(row)
     tags = " ".join(_key(name, value) for name, values in facets.items() for value in values)
-    about = " · ".join([edit_marks.caption(row), *dict.fromkeys(facets["attack"] + facets["edit"])])
+    about = " · ".join([marks.caption(row), *dict.fromkeys(facets["attack"] + facets["edit"])])
     body = Markup("").join(Markup('<p dir="auto">{}</p>').format(text) for text in texts)
     return Markup('<li data-tags="{}"><small>{}</small>{}</li>').format(tags, visible(about), body)
 
@@ -162,7 +162,7 @@ def _within(items: Iterable[Markup], room: int) -> list[Markup]:
 
 
 def _chart(panel: Panel) -> Markup:
-    from robustkit.reports.plots import as_svg
+    from robustkit.reports.formats.plots import as_svg
 
     return Markup(as_svg(panel))
 

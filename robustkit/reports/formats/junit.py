@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from robustkit.core.errors import count
-from robustkit.reports import messages
+from robustkit.reports.pages import messages
 from robustkit.reports.terminal.text import spelled
 from robustkit.runs.attack.records import AttackRun, AttackSummary
 from robustkit.runs.base import Record, Run

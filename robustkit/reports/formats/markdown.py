@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from robustkit.core.errors import listing
-from robustkit.reports import edit_marks
-from robustkit.reports.messages import Notice
-from robustkit.reports.pages.blocks import (
+from robustkit.reports import marks
+from robustkit.reports.blocks import (
     Block,
     Cell,
     Command,
@@ -18,6 +17,7 @@ from robustkit.reports.pages.blocks import (
     Section,
     TableBlock,
 )
+from robustkit.reports.pages.messages import Notice
 from robustkit.reports.terminal.text import spelled
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.stats import Estimate, Fraction
@@ -104,6 +104,6 @@ def _cell(value: Cell) -> str:
 def _example(row: AttackRow) -> str:
     fields = (
         "".join(_MARKS[role].format(part) for role, part in segments)
-        for segments in edit_marks.fields(row)
+        for segments in marks.fields(row)
     )
-    return f"- {text(edit_marks.caption(row))}: {_code(' | '.join(fields))}"
+    return f"- {text(marks.caption(row))}: {_code(' | '.join(fields))}"

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import count
-from robustkit.reports.classes import rarest_label
-from robustkit.reports.pages.blocks import Command
+from robustkit.reports.blocks import Command
+from robustkit.reports.pages.classes import rarest_label
 from robustkit.reports.pages.commands import again, chosen, command, data_of, explained, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
-from robustkit.reports.verdict import repair_of
+from robustkit.reports.pages.verdict import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.task import task_of

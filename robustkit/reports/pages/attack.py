@@ -4,11 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from robustkit.core.errors import count
-from robustkit.reports import classes, edit_marks, messages
-from robustkit.reports.clean_changes import changes_section
-from robustkit.reports.pages import breakdowns, commands
-from robustkit.reports.pages.advice import next_steps
-from robustkit.reports.pages.blocks import (
+from robustkit.reports import marks
+from robustkit.reports.blocks import (
     Block,
     Cell,
     Examples,
@@ -23,9 +20,12 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
+from robustkit.reports.clean_changes import changes_section
+from robustkit.reports.pages import breakdowns, classes, commands, messages
+from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.probe import ranking_section
+from robustkit.reports.pages.verdict import kinds_that_flip, repair_of, verdict
 from robustkit.reports.terminal.layout import sample_of
-from robustkit.reports.verdict import kinds_that_flip, repair_of, verdict
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
 from robustkit.runs.attack.task import task_of
 from robustkit.runs.audit import AuditPartRecords, AuditRun, Repaired
@@ -50,7 +50,7 @@ def attack_page(
     alone = {name: each.headline_rate for name, (_, each) in attacks.items()}
     notices = list(messages.notices(run, summary, rows))
     steps = list(next_steps(run, summary, rows, folder))
-    samples = Samples(edit_marks.believable_flips(flips, SAMPLES))
+    samples = Samples(marks.believable_flips(flips, SAMPLES))
     scope = [f"{line}." for line in messages.threats(*[r for r, _ in attacks.values()] or [run])]
     scope += filter(None, (messages.apart(summary), messages.not_tried(run)))
     opening: list[Block] = [
@@ -75,7 +75,7 @@ def attack_page(
         *each_attack,
         *breakdowns.by_threshold(run, summary, rows, folder),
         *breakdowns.by_class(run, summary, rows),
-        *section("Examples", Examples(edit_marks.clearest_flips(rows))),
+        *section("Examples", Examples(marks.clearest_flips(rows))),
         *section("What a flip takes", *breakdowns.curves(summary)),
         *section("Where it breaks", *breakdowns.by_attack_and_kind(summary)),
         *section(

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from robustkit.reports import classes, messages
+from robustkit.reports.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
+from robustkit.reports.pages import classes, messages
 from robustkit.reports.pages.advice import at_threshold
-from robustkit.reports.pages.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
 from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
 from robustkit.runs.attack.task import OperatingPoint, task_of

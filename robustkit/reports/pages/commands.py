@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from robustkit.reports.pages.blocks import Block, Command, Paragraph, Section, TableBlock, section
+from robustkit.reports.blocks import Block, Command, Paragraph, Section, TableBlock, section
 from robustkit.reports.terminal.text import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.base import Line, Run

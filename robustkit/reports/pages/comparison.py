@@ -6,10 +6,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from robustkit.core.errors import count
-from robustkit.reports import messages
-from robustkit.reports.messages import Notice
-from robustkit.reports.pages import blocks
-from robustkit.reports.pages.blocks import (
+from robustkit.reports import blocks
+from robustkit.reports.blocks import (
     Block,
     Examples,
     Figure,
@@ -20,6 +18,8 @@ from robustkit.reports.pages.blocks import (
     TableBlock,
     section,
 )
+from robustkit.reports.pages import messages
+from robustkit.reports.pages.messages import Notice
 from robustkit.reports.terminal.layout import sample_of
 from robustkit.runs.attack.compare import (
     Cell,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robustkit.reports.pages.blocks import Command
+from robustkit.reports.blocks import Command
 from robustkit.runs.harden import HardenRun
 from robustkit.text.names import match_label
 

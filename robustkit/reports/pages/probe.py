@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from robustkit.reports.messages import Notice
-from robustkit.reports.pages import commands
-from robustkit.reports.pages.blocks import (
+from robustkit.reports.blocks import (
     Block,
     Charts,
     HeatMaps,
@@ -15,6 +13,8 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
+from robustkit.reports.pages import commands
+from robustkit.reports.pages.messages import Notice
 from robustkit.reports.terminal import probe
 from robustkit.runs.base import Line
 from robustkit.runs.probe import ExplainRow, Figures, Panel, ProbeRun, ProbeSummary

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from robustkit.reports.clean_changes import changes_section
-from robustkit.reports.messages import Notice
-from robustkit.reports.pages import commands
-from robustkit.reports.pages.blocks import (
+from robustkit.reports.blocks import (
     Block,
     Charts,
     Command,
@@ -18,9 +15,12 @@ from robustkit.reports.pages.blocks import (
     partial,
     section,
 )
+from robustkit.reports.clean_changes import changes_section
+from robustkit.reports.pages import certify, commands, harden
 from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.pages.deployment import deployment
-from robustkit.reports.terminal import certify, harden, train
+from robustkit.reports.pages.messages import Notice
+from robustkit.reports.terminal import train
 from robustkit.runs.attack.compare import Difference
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.certify import CertifyRun, CertifySummary

@@ -7,12 +7,13 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from robustkit.reports import classes, edit_marks, messages
+from robustkit.reports import marks
+from robustkit.reports.pages import classes, messages
 from robustkit.reports.pages.advice import first_steps, next_steps
 from robustkit.reports.pages.commands import command
+from robustkit.reports.pages.verdict import repair_of, verdict
 from robustkit.reports.terminal.layout import indented, notice_text, sample_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
-from robustkit.reports.verdict import repair_of, verdict
 from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.task import task_of
@@ -50,7 +51,7 @@ def attack_summary(
         [plain(messages.title(run), "bold"), *threat, sample],
         [*_headline(run, summary), _figures(run, summary, alone), _outcomes(summary)],
         [plain(messages.meaning(run, summary, audit.flips if audit else rows())), *notices],
-        [_example(row) for row in edit_marks.believable_flips(flips, _EXAMPLES)],
+        [_example(row) for row in marks.believable_flips(flips, _EXAMPLES)],
         *more,
         _footer(run, summary, folder),
         _next_step(run, summary, rows(), folder),
@@ -126,11 +127,11 @@ def _outcomes(summary: AttackSummary) -> RenderableType:
 
 
 def _example(row: AttackRow) -> RenderableType:
-    text = Text(" | ").join(map(_marked, edit_marks.fields(row)))
-    return indented(Text.assemble(plain(f"{edit_marks.caption(row)}: ", "cyan"), text))
+    text = Text(" | ").join(map(_marked, marks.fields(row)))
+    return indented(Text.assemble(plain(f"{marks.caption(row)}: ", "cyan"), text))
 
 
-def _marked(segments: Iterable[edit_marks.Segment]) -> Text:
+def _marked(segments: Iterable[marks.Segment]) -> Text:
     """Show one field with its edits as `[old → new]` or `[+ new]`, which needs no colour."""
     marked = Text()
     for role, text in segments:

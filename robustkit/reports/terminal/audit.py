@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rich.console import Group, RenderableType
 
-from robustkit.reports import messages
 from robustkit.reports.clean_changes import changes_line
+from robustkit.reports.pages import messages
 from robustkit.reports.terminal.attack import attack_summary
 from robustkit.reports.terminal.layout import grid, notice_text
 from robustkit.reports.terminal.probe import ranking_block

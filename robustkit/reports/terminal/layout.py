@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from robustkit.core.errors import count
-from robustkit.reports.messages import Notice
+from robustkit.reports.pages.messages import Notice
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import AttackRun, AttackSummary
 from robustkit.runs.attack.task import task_of

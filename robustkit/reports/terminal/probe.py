@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
-from robustkit.reports.messages import texts_sent
+from robustkit.reports.pages.messages import texts_sent
 from robustkit.reports.terminal.heat_maps import heat_map, legend
 from robustkit.reports.terminal.layout import grid, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain

@@ -7,9 +7,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from robustkit.core.errors import count, listing
-from robustkit.reports.messages import Notice, texts_sent
 from robustkit.reports.pages.commands import chosen, command, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
+from robustkit.reports.pages.messages import Notice, texts_sent
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import grid, notice_text, rows_of, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken

@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 
 from robustkit.core.errors import count
 from robustkit.reports.clean_changes import changes_line
-from robustkit.reports.messages import Notice, got_worse, without_verdict
 from robustkit.reports.pages.deployment import deployment
+from robustkit.reports.pages.messages import Notice, got_worse, without_verdict
 from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
 from robustkit.reports.terminal.text import plain, unbroken
 from robustkit.reports.terminal.train import (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rich.console import Group
 
 from robustkit.core.errors import count
-from robustkit.reports.formats.examples import spreadsheet
+from robustkit.reports.formats.tables import spreadsheet
 from robustkit.reports.terminal import text
 from robustkit.reports.terminal.text import plain
 from robustkit.runs.attack.records import JudgeInfo

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Group
 
 from robustkit.core.errors import count
-from robustkit.reports.messages import Notice, flagged
+from robustkit.reports.pages.messages import Notice, flagged
 from robustkit.reports.terminal.attack import cells
 from robustkit.reports.terminal.layout import (
     grid,

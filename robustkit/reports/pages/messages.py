@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from robustkit.core.errors import count
-from robustkit.reports import classes
+from robustkit.reports.pages import classes
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import (
     OTHER_EDITS,

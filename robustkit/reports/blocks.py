@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robustkit.reports.messages import Notice
+from robustkit.reports.pages.messages import Notice
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.probe import ExplainRow, Panel
 from robustkit.runs.stats import Estimate, Fraction
