@@ -13,7 +13,7 @@ from probes.tables import print_figures
 from robustkit.data.dataset import load_dataset
 from robustkit.models import load_model
 from robustkit.probes.attribution.methods import METHODS
-from robustkit.reports.terminal.probe import RANKING_HEADER, ranking
+from robustkit.reports.pages.probe import RANKING_HEADER, ranking
 from robustkit.runs.stats import mean
 from robustkit.text import Text
 

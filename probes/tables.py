@@ -2,7 +2,7 @@
 
 import robustkit
 from benchmarks.common import print_table
-from robustkit.reports.terminal.probe import formatted, tables
+from robustkit.reports.pages.probe import formatted, tables
 from robustkit.runs.stats import Estimate
 
 

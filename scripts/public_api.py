@@ -18,7 +18,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.CertifyResult": "",
         "robustkit.runs.attack.records.AttackSummary": "passed",
         "robustkit.runs.attack.records.Verification": "passed rate",
-        "robustkit.reports.pages.checks.Judgements": "rows",
+        "robustkit.api.judge.Judgements": "rows",
         "robustkit.runs.stats.Fraction": "value low high",
         "robustkit.runs.stats.Estimate": "value low high",
         "robustkit.InputError": "",

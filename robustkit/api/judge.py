@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
+
+from rich.console import Group
 
 from robustkit.api.options import JudgeOptions
 from robustkit.attacks.judge import Judge
@@ -14,12 +17,47 @@ from robustkit.core.progress import tracked_batches
 from robustkit.data.dataset import Dataset, DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import read_texts
-from robustkit.reports.pages.checks import Judgement, Judgements, write_judgements
+from robustkit.reports.formats.tables import write_judgements
+from robustkit.reports.formats.terminal import as_text, rendered
+from robustkit.reports.pages import checks
+from robustkit.runs.attack.records import JudgeInfo
 from robustkit.runs.settings import JudgeSettings
 from robustkit.text.languages import ENGLISH, detect_language, language_code
 
 _BATCH = 32
 _EXPORTED = ("original", "text")  # the columns that `export` writes
+
+
+class Judgement(NamedTuple):
+    """The judge's result for one pair of texts.
+
+    `score` runs from 0 to 1, and is higher where the meaning is kept. It is None if a text is
+    empty.
+    """
+
+    original: str
+    edited: str
+    score: float | None
+    valid: bool | None
+
+
+@dataclass(frozen=True)
+class Judgements:
+    """A judgement for each row, in the table's order."""
+
+    rows: list[Judgement]
+    """Each has the `original` and the `edited` text, a `score` from 0 to 1, and `valid`."""
+    judge: JudgeInfo
+    file: Path | None
+    columns: tuple[str, ...] = ()
+    """The names of the columns that hold the original and the edited text."""
+
+    def __rich__(self) -> Group:
+        valid = [row.valid for row in self.rows]
+        return rendered(checks.judgements(valid, self.judge, self.columns, self.file))
+
+    def __str__(self) -> str:
+        return as_text(self)
 
 
 def judge(
@@ -60,7 +98,8 @@ def judge(
     ]
     if output:
         with output.writing() as draft:
-            write_judgements(draft, dataset.table.columns, list(dataset.table.rows), found)
+            results = [(each.score, each.valid) for each in found]
+            write_judgements(draft, dataset.table.columns, list(dataset.table.rows), results)
     return Judgements(found, info, output.path if output else None, dataset.text_columns)
 
 

@@ -8,14 +8,12 @@ from robustkit.api.results import AttackResult, Result, load, load_attack
 from robustkit.core.errors import InputError
 from robustkit.core.files import OutputFile, replacing
 from robustkit.inputs.options import PathLike
-from robustkit.reports.blocks import Page
-from robustkit.reports.formats.figures import write_figures
+from robustkit.reports.blocks import Notice, Page
 from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.junit import Suite, as_junit
 from robustkit.reports.formats.markdown import as_markdown
-from robustkit.reports.formats.tables import WRITERS
-from robustkit.reports.pages.comparison import comparison_page
-from robustkit.reports.pages.messages import Notice
+from robustkit.reports.formats.tables import WRITERS, write_figures
+from robustkit.reports.pages.comparison import ComparisonPage
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.folder import RESULTS
 from robustkit.runs.train import TrainRun
@@ -62,7 +60,7 @@ def write_report(
     for result in nested:
         result._files.check()
     attacks = (result for result in nested if isinstance(result, AttackResult))
-    entries = [result._entry for result in attacks] if len(results) > 1 else []
+    entries = [result._page().compared for result in attacks] if len(results) > 1 else []
     with OutputFile(path, "report", overwrite, source_files(nested)).writing() as draft:
         if suffix == ".csv":
             write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
@@ -72,10 +70,10 @@ def write_report(
             with replacing(draft) as file:
                 file.write(as_junit(map(_suite, results, pages.values())))
             return path, []
-        page = comparison_page(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
+        page = ComparisonPage(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
         with replacing(draft) as file:
             file.write(_PAGES[suffix](page))
-    return path, [block for block in page.summary if isinstance(block, Notice) and len(pages) > 1]
+    return path, [b for b in page.summary() if isinstance(b, Notice)] if len(pages) > 1 else []
 
 
 def _opened(

@@ -16,23 +16,17 @@ from robustkit.inputs.options import PathLike
 from robustkit.probes import PROBES
 from robustkit.probes.base import Findings, Probe, RowProbe
 from robustkit.reports.blocks import Page
-from robustkit.reports.pages.attack import attack_page, audit_page
-from robustkit.reports.pages.certify import certificate_summary
-from robustkit.reports.pages.harden import hardening_summary
-from robustkit.reports.pages.probe import probe_page
-from robustkit.reports.pages.train import certificate_page, training_page
-from robustkit.reports.terminal import text
-from robustkit.reports.terminal.attack import attack_summary
-from robustkit.reports.terminal.audit import audit_summary
-from robustkit.reports.terminal.probe import probe_summary
-from robustkit.reports.terminal.train import training_summary
-from robustkit.runs.attack.compare import ComparedRun, difference
+from robustkit.reports.formats.terminal import as_text, screen
+from robustkit.reports.pages.attack import AttackPage
+from robustkit.reports.pages.audit import AuditPage
+from robustkit.reports.pages.certify import CertifyPage
+from robustkit.reports.pages.harden import HardenPage
+from robustkit.reports.pages.probe import ProbePage
+from robustkit.reports.pages.train import TrainPage
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.audit import (
     AUDIT,
-    REPAIR,
-    AuditPartRecords,
     AuditRun,
     AuditSummary,
     PartRecord,
@@ -41,16 +35,12 @@ from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
 from robustkit.runs.folder import HEADER, PLOT, REPORT, SUMMARY, RunFolder, read_kind
 from robustkit.runs.harden import (
-    AFTER,
-    BEFORE,
-    CONTROL,
     HARDEN,
-    REPAIRED,
     UNSEEN,
     HardenRun,
     HardenSummary,
 )
-from robustkit.runs.probe import ProbeRow, ProbeRun, ProbeSummary, WordBars
+from robustkit.runs.probe import Panel, ProbeRow, ProbeRun, ProbeSummary, WordBars
 from robustkit.runs.redacted import asks_to_redact, redacted, redacted_row
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
@@ -88,15 +78,14 @@ class Result(Generic[R, L, S]):
         return _pandas().json_normalize([row.model_dump(mode="json") for row in self.rows()])
 
     def __rich__(self) -> Group:
-        return self._for_display()._screen()
+        return screen(self._for_display()._page())
 
     def _for_display(self, redact: bool | None = None) -> Self:
         """The result as it is to be printed or shared. By default, its run says if to redact."""
         if self._is_redacted or not (self._redacts if redact is None else redact):
             return self
         view = copy.copy(self)
-        for cached in ("_entry", "parts"):
-            vars(view).pop(cached, None)
+        vars(view).pop("parts", None)
         view.run, view.summary = redacted(self.run), redacted(self.summary)
         view._is_redacted = True
         return view
@@ -104,9 +93,6 @@ class Result(Generic[R, L, S]):
     def _part(self, name: str) -> Any:
         """Open a run in a subfolder, redacted if this one is."""
         return load(self.folder / name)._for_display(self._is_redacted)
-
-    def _screen(self) -> Group:
-        raise NotImplementedError
 
     def _page(self) -> Page:
         raise NotImplementedError
@@ -121,7 +107,7 @@ class Result(Generic[R, L, S]):
         return max([own, *(part._errors() for part in self._parts().values())])
 
     def __str__(self) -> str:
-        return text.as_text(self)
+        return as_text(self)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.folder)!r})"
@@ -153,15 +139,8 @@ class AttackResult(Result[AttackRun, AttackRow, AttackSummary]):
                 frame[column] = [line[column] and line[column][0] for line in lines]
         return frame
 
-    def _screen(self) -> Group:
-        return attack_summary(self.run, self.summary, self.rows, self.folder)
-
-    @cached_property
-    def _entry(self) -> ComparedRun:
-        return ComparedRun(str(self.folder), self.run, self.summary, list(self.rows()))
-
-    def _page(self) -> Page:
-        return attack_page(self.run, self.summary, self._entry.lines, self.folder)
+    def _page(self) -> AttackPage:
+        return AttackPage(self.run, self.summary, list(self.rows()), self.folder)
 
 
 class AuditResult(AttackResult):
@@ -188,26 +167,9 @@ class AuditResult(AttackResult):
     def _parts(self) -> dict[str, Any]:
         return self.parts
 
-    def _records(self) -> AuditPartRecords:
-        parts = [(name, part) for name, part in self.parts.items() if name != REPAIR]
-        return AuditPartRecords(
-            {name: (p.run, p.summary) for name, p in parts if isinstance(p, AttackResult)},
-            {name: (p.run, p.summary) for name, p in parts if isinstance(p, ProbeResult)},
-            [
-                row.model_copy(update={"attack": name})
-                for name, part in parts
-                if isinstance(part, AttackResult)
-                for row in part.successes()
-            ],
-        )
-
-    def _screen(self) -> Group:
-        return audit_summary(self.run, self.summary, self.rows, self._records(), self.folder)
-
-    def _page(self) -> Page:
+    def _page(self) -> AuditPage:
         pages = {name: part._page() for name, part in self.parts.items()}
-        rows = self._entry.lines
-        return audit_page(self.run, self.summary, rows, self.folder, self._records(), pages)
+        return AuditPage(self.run, self.summary, list(self.rows()), self.folder, pages)
 
 
 class _Checkpoint(Result[R, Epoch, S]):
@@ -223,11 +185,8 @@ class TrainResult(_Checkpoint[TrainRun, TrainSummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, TRAIN)
 
-    def _screen(self) -> Group:
-        return training_summary(self.run, self.summary, self.rows(), self.folder)
-
     def _page(self) -> Page:
-        return training_page(self.run, self.summary, list(self.rows()), self.folder)
+        return TrainPage(self.run, self.summary, list(self.rows()), self.folder)
 
 
 class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
@@ -236,22 +195,16 @@ class HardenResult(_Checkpoint[HardenRun, HardenSummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, HARDEN)
 
-    def _screen(self) -> Group:
-        return hardening_summary(self.run, self.summary, self.rows(), self.folder)
-
     def _parts(self) -> dict[str, Any]:
         sides = found.sides if (found := self.run.evaluation) else {}
         unseen = [name + UNSEEN for name, side in sides.items() if side.unseen]
         return {name: self._part(name) for name in (*sides, *unseen)}
 
     def _page(self) -> Page:
-        parts = self._parts()
-        # The rows that changed are those between the plain model and the one that is deployed.
-        own = {name: part._entry for name, part in parts.items() if not name.endswith(UNSEEN)}
-        first, last = own.get(CONTROL, own.get(BEFORE)), own.get(REPAIRED, own.get(AFTER))
-        changed = difference(first, last) if first and last else None
-        pages = [part._page().folded(name.capitalize()) for name, part in parts.items()]
-        return training_page(self.run, self.summary, list(self.rows()), self.folder, changed, pages)
+        def attacks() -> dict[str, AttackPage]:
+            return {name: part._page() for name, part in self._parts().items()}
+
+        return HardenPage(self.run, self.summary, list(self.rows()), self.folder, attacks)
 
 
 class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
@@ -260,11 +213,8 @@ class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
     def __init__(self, folder: PathLike) -> None:
         super().__init__(folder, CERTIFY)
 
-    def _screen(self) -> Group:
-        return certificate_summary(self.run, self.summary, self.rows(), self.folder)
-
     def _page(self) -> Page:
-        return certificate_page(self.run, self.summary)
+        return CertifyPage(self.run, self.summary, self.rows(), self.folder)
 
 
 class _AnyRow(ProbeRow):
@@ -307,16 +257,12 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
         """The path of the plot, if the probe has finished and drew one."""
         return self.folder / PLOT if (self._files.path / PLOT).exists() else None
 
-    def _screen(self) -> Group:
-        return probe_summary(self.run, self.summary, self.rows(), self.folder, self.plot)
-
     def _page(self) -> Page:
-        lines = list(self._files.rows())
-        panels = self._probe.findings(self.run, lines).plot
-        if self._is_redacted:
-            lines = list(map(redacted_row, lines))
-            panels = [panel for panel in panels if not isinstance(panel, WordBars)]
-        return probe_page(self.run, self.summary, lines, panels)
+        return ProbePage(self.run, self.summary, self.rows, self._panels, self.folder)
+
+    def _panels(self) -> list[Panel]:
+        panels = self._probe.findings(self.run, list(self._files.rows())).plot
+        return [p for p in panels if not (self._is_redacted and isinstance(p, WordBars))]
 
 
 def load(folder: PathLike | Result[Any, Any, Any]) -> Any:

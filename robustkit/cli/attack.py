@@ -83,10 +83,11 @@ def verify(
     **options: Any,
 ) -> Reply:
     """Replay every saved flip, or measure how many transfer to another model."""
-    from robustkit.reports.terminal.verify import verification_summary
+    from robustkit.reports.formats.terminal import rendered
+    from robustkit.reports.pages.checks import verification
 
     found = robustkit.verify(run, model, redact=redact, **options)
-    content = found.model_dump_json(indent=2) if as_json else verification_summary(found)
+    content = found.model_dump_json(indent=2) if as_json else rendered(verification(found))
     return Reply(content, 0 if found.passed else 1)
 
 
@@ -106,7 +107,7 @@ def export(
     """Write a run's adversarial examples, with their true labels."""
     from robustkit.api.results import load_attack
     from robustkit.core.errors import count
-    from robustkit.reports.terminal.text import plain
+    from robustkit.reports.formats.terminal import plain
 
     result = load_attack(run)
     written = robustkit.export(result, out, include_suspect=include_suspect, overwrite=overwrite)

@@ -108,7 +108,7 @@ def guarded(command: Callable[..., Reply], shared: bool = False) -> Callable[...
     def run(**arguments: Any) -> None:
         from rich.console import Console
 
-        from robustkit.reports.terminal.text import plain
+        from robustkit.reports.formats.terminal import plain
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character

@@ -33,17 +33,16 @@ def report(
 ) -> Reply:
     """Write a report from run folders. No model is loaded."""
     from robustkit.api.report import write_report
-    from robustkit.reports.terminal.layout import notice_text, stacked
-    from robustkit.reports.terminal.text import plain
+    from robustkit.reports.blocks import Paragraph
+    from robustkit.reports.formats.terminal import rendered
 
     path, notices = write_report(runs, out, overwrite, redact)
-    return Reply(stacked([[notice_text(each) for each in notices], [plain(f"Wrote {path}")]]))
+    return Reply(rendered([*notices, Paragraph(f"Wrote {path}", is_copied=True)]))
 
 
 def list_methods(as_json: AsJson = False) -> Reply:
     """Show every method and plugin, what it needs of a model, and what --set can change."""
-    from robustkit.api.catalog import catalog
-    from robustkit.reports.terminal.catalog import catalog_tables
+    from robustkit.cli.catalog import catalog, catalog_tables
 
     found = catalog()
     if as_json:

@@ -1,9 +1,9 @@
-"""The blocks that pages are made of. Every string is plain text, which each format escapes."""
+"""The blocks that reports are made of. Every string is plain text, which each format escapes."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from robustkit.reports.pages.messages import Notice
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.probe import ExplainRow, Panel
 from robustkit.runs.stats import Estimate, Fraction
@@ -11,13 +11,34 @@ from robustkit.runs.stats import Estimate, Fraction
 Cell = str | int | Fraction | Estimate | None
 
 
+class Notice(NamedTuple):
+    """A highlighted message. `level` sets its colour."""
+
+    level: Literal["bad", "warning", "good", "plain"]
+    title: str
+    text: str
+    is_result: bool = False
+    """Whether it tells how the command ended, as a gate does."""
+
+
 class Figure(NamedTuple):
     """One of the rates that stand side by side under a verdict."""
 
     name: str
     rate: Fraction | None
-    notes: Sequence[str] = ()
+    scope: str = ""
+    """What the rate applies to, as in `under typo`."""
     is_main: bool = False
+    beside: Mapping[str, Fraction | None] = {}
+    """The rates to read beside it, by labels such as `after the judge`."""
+    breakdown: Mapping[str, Fraction | None] = {}
+    """Finer rates, for a format that lacks the tables of a page's details."""
+
+    @property
+    def notes(self) -> list[str]:
+        """The scope, and then the rates beside it in one line."""
+        beside = (f"{rate.value:.1%} {label}" for label, rate in self.beside.items() if rate)
+        return list(filter(None, [self.scope, ", ".join(beside)]))
 
 
 class Headline(NamedTuple):
@@ -27,7 +48,7 @@ class Headline(NamedTuple):
     figures: Sequence[Figure]
 
 
-class Kinds(NamedTuple):
+class BrokenBy(NamedTuple):
     """The kinds of edit that flip rows, commonest first, each with its meaning and its share."""
 
     rows: Sequence[tuple[str, str, Fraction]]
@@ -36,6 +57,8 @@ class Kinds(NamedTuple):
 class Paragraph(NamedTuple):
     text: str
     quiet: bool = False
+    is_copied: bool = False
+    """Whether it holds a path or a command, which a terminal must not break."""
 
 
 class TableBlock(NamedTuple):
@@ -74,6 +97,8 @@ class Samples(NamedTuple):
 
 class HeatMaps(NamedTuple):
     rows: Sequence[ExplainRow]
+    total: int
+    """How many the run has, of which `rows` are the first."""
 
 
 class Section(NamedTuple):
@@ -86,7 +111,7 @@ class Section(NamedTuple):
 
 Block = (
     Headline
-    | Kinds
+    | BrokenBy
     | Paragraph
     | Notice
     | TableBlock
@@ -99,28 +124,32 @@ Block = (
 )
 
 
-class Page(NamedTuple):
-    """`summary` is what a reader must see, and all that a pull request gets."""
+class Page(ABC):
+    """A report as blocks. Every format shows the `summary`, and only HTML has the `details`."""
 
     title: str
     about: str
-    summary: Sequence[Block]
-    details: Sequence[Block]
 
-    @property
-    def blocks(self) -> list[Block]:
-        return [*self.summary, *self.details]
+    @abstractmethod
+    def summary(self) -> list[Block]: ...
+
+    @abstractmethod
+    def details(self) -> list[Block]: ...
+
+    def footer(self) -> list[Block]:
+        """What only the person at the terminal can use, such as the path of the run folder."""
+        return []
 
     @property
     def verdict(self) -> str:
         """The run's finding, if it has one."""
-        found = (b[0] for b in self.summary if isinstance(b, Headline | Paragraph))
-        return next(found, "")
+        return next((b[0] for b in self.summary() if isinstance(b, Headline | Paragraph)), "")
 
-    def folded(self, title: str = "") -> Section:
+    def folded(self, title: str) -> Section:
         """Turn the page into a collapsed section of another page."""
-        kept = (b for b in self.blocks if not (isinstance(b, Section) and b.stands_alone))
-        return Section(title or self.title, [Paragraph(self.about, quiet=True), *kept], folded=True)
+        blocks = (*self.summary(), *self.details())
+        kept = (b for b in blocks if not (isinstance(b, Section) and b.stands_alone))
+        return Section(title, [Paragraph(self.about, quiet=True), *kept], folded=True)
 
 
 def section(
@@ -131,14 +160,8 @@ def section(
     return [Section(title, kept, folded, stands_alone)] if kept else []
 
 
-def partial(status: str, done: int, due: int, noun: str) -> list[Notice]:
-    """Return a notice if the run is unfinished."""
-    if status == "finished":
-        return []
-    text = (
-        f"The run is unfinished, with {done:,} of {due:,} {noun}s done. The same command resumes."
-    )
-    return [Notice("bad", "Partial", text)]
+def notes(lines: Iterable[str]) -> list[Paragraph]:
+    return [Paragraph(line, quiet=True) for line in lines]
 
 
 def walk(blocks: Sequence[Block]) -> list[Block]:

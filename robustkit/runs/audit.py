@@ -6,7 +6,7 @@ of the audit is a run in a subfolder.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from robustkit.runs.attack import summary
 from robustkit.runs.attack.evidence import Paired, worst
@@ -16,7 +16,6 @@ from robustkit.runs.attack.summary import ATTACK
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import CleanChanges
-from robustkit.runs.probe import ProbeRun, ProbeSummary
 from robustkit.runs.settings import AuditSettings
 from robustkit.runs.stats import Fraction
 
@@ -77,24 +76,6 @@ class AuditSummary(AttackSummary):
     parts: list[PartRecord]
     repaired: Repaired | None = None
     clean_changes: CleanChanges | None = None
-
-
-class AuditPartRecords(NamedTuple):
-    """The header and the summary of each part that has started, by name."""
-
-    attacks: dict[str, tuple[AttackRun, AttackSummary]]
-    probes: dict[str, tuple[ProbeRun, ProbeSummary]]
-    flips: list[AttackRow]
-    """Every attack's flips, of which the merged records keep only one for each row."""
-
-    @property
-    def verdicts(self) -> dict[str, str]:
-        """Each probe's verdict, except that of `explain`, which only gives scores."""
-        return {name: each.verdict for name, (_, each) in self.probes.items() if name != "explain"}
-
-    @property
-    def faithfulness(self) -> ProbeSummary | None:
-        return self.probes["faithfulness"][1] if "faithfulness" in self.probes else None
 
 
 def merge_worst_case(runs: Mapping[str, Iterable[AttackRow]]) -> Iterator[AttackRow]:

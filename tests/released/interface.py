@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 
 import typer.main
 
-from robustkit.api.catalog import catalog
 from robustkit.cli import app
+from robustkit.cli.catalog import catalog
 from robustkit.runs import audit, certify, harden, probe, train
 from robustkit.runs.attack.summary import ATTACK
 from scripts.public_api import SECTIONS, is_importable, shown_name

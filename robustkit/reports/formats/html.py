@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from importlib.resources import files
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from robustkit.reports import marks
 from robustkit.reports.blocks import Examples, HeatMaps, Page, walk
-from robustkit.reports.terminal import heat_maps
-from robustkit.reports.terminal.text import HIDDEN, spelled
+from robustkit.reports.marks import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.probe import ExplainRow, Explanation, Panel
 
@@ -23,7 +22,7 @@ MAX_BYTES = 7_000_000
 
 _WHOLE = 400  # characters; a longer text is shown only around its edits
 _WHOLE_SAMPLE = 170  # two lines of the first screen
-_MOST_MAPS, _MOST_WORDS = 200, 300
+_MOST_WORDS = 300
 _TAGS = {
     "same": Markup("{}"),
     "old": Markup("<del>{}</del>"),
@@ -43,7 +42,8 @@ class Shown(NamedTuple):
 
 def as_html(page: Page, room: int = MAX_BYTES) -> str:
     """Render a page. Its lists of examples and heat maps share `room` bytes."""
-    lists = [block for block in walk(page.blocks) if isinstance(block, Examples | HeatMaps)]
+    summary, details = page.summary(), page.details()
+    lists = [b for b in walk([*summary, *details]) if isinstance(b, Examples | HeatMaps)]
     shown, script = {}, _asset("page.js")
     for left, block in zip(count(len(lists), -1), sorted(lists, key=lambda each: len(each.rows))):
         fill = _examples if isinstance(block, Examples) else _heat_maps
@@ -51,6 +51,8 @@ def as_html(page: Page, room: int = MAX_BYTES) -> str:
         room -= sum(len(item.encode()) for item in found.items)
     return _template().render(
         page=page,
+        summary=summary,
+        details=details,
         shown=lambda block: shown[id(block)],
         style=Markup(_asset("page.css")),
         script=Markup(script),
@@ -114,11 +116,11 @@ def _heat_maps(rows: Sequence[ExplainRow], room: int) -> Shown:
     def item(row: ExplainRow) -> Markup:
         maps = (
             Markup("<small>{}</small><dl>{}</dl>").format(visible(head), _methods(text, found))
-            for head, text, found in heat_maps.explained(row)
+            for head, text, found in marks.explained(row)
         )
         return Markup("<li>{}</li>").format(Markup("").join(maps))
 
-    return Shown(_within(map(item, rows[:_MOST_MAPS]), room))
+    return Shown(_within(map(item, rows), room))
 
 
 def _methods(fields: Sequence[str], found: Explanation) -> Markup:
@@ -127,28 +129,21 @@ def _methods(fields: Sequence[str], found: Explanation) -> Markup:
         form.format(
             visible(method),
             Markup("").join(_shaded(fields, found, method)),
-            visible(heat_maps.top_words(found, method)),
+            visible(marks.top_words(found, method)),
         )
         for method in found.scores
     )
 
 
 def _shaded(fields: Sequence[str], found: Explanation, method: str) -> Iterator[Markup]:
-    known = heat_maps.scored(found, method)[:_MOST_WORDS]
-    largest, field, end = max(abs(score) for _, score in known) or 1, 0, 0
-    for word, score in known:
-        if word.field != field:
-            yield visible(f"{fields[field][end:]} | ")
-            field, end = word.field, 0
-        hue = "weight" if method not in heat_maps.SIGNED else "for" if score > 0 else "against"
-        shade = round(_SHADES * abs(score) / largest)
-        yield visible(fields[field][end : word.start])
+    for text, shade in marks.shaded(fields, found, method, _MOST_WORDS):
+        if shade is None:
+            yield visible(text)
+            continue
+        step = round(_SHADES * shade.strength)
         yield Markup('<span class="{}" title="{:.3g}">{}</span>').format(
-            f"{hue} s{shade}" if shade else "", score, visible(word.text)
+            f"{shade.hue} s{step}" if step else "", shade.score, visible(text)
         )
-        end = word.end
-    unshown = len(found.words) - len(known)
-    yield visible(f" … and {unshown:,} more words" if unshown else fields[field][end:])
 
 
 def _within(items: Iterable[Markup], room: int) -> list[Markup]:
@@ -167,7 +162,7 @@ def _chart(panel: Panel) -> Markup:
     return Markup(as_svg(panel))
 
 
-def _kind(value: Any) -> str:
+def _kind(value: object) -> str:
     return type(value).__name__
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from robustkit.core.errors import count
+from robustkit.reports.marks import spelled
 from robustkit.reports.pages import messages
-from robustkit.reports.terminal.text import spelled
 from robustkit.runs.attack.records import AttackRun, AttackSummary
 from robustkit.runs.base import Record, Run
 
@@ -69,8 +69,9 @@ def _properties(suite: Suite) -> Iterator[tuple[str, str]]:
 
 def _cases(suite: Suite) -> Iterator[_TestCase]:
     run, summary = suite.run, suite.summary
-    problems = ["The run is unfinished."] * (run.status != "finished")
-    problems += [f"{count(suite.errors, 'row')} ended in error."] * bool(suite.errors)
+    problems = [] if run.status == "finished" else ["The run is unfinished."]
+    if suite.errors:
+        problems.append(f"{count(suite.errors, 'row')} ended in error.")
     yield _TestCase("finished", "error" if problems else None, " ".join(problems) or suite.verdict)
     if not (isinstance(run, AttackRun) and isinstance(summary, AttackSummary)):
         return

@@ -7,18 +7,18 @@ from robustkit.core.errors import listing
 from robustkit.reports import marks
 from robustkit.reports.blocks import (
     Block,
+    BrokenBy,
     Cell,
     Command,
     Headline,
-    Kinds,
+    Notice,
     Page,
     Paragraph,
     Samples,
     Section,
     TableBlock,
 )
-from robustkit.reports.pages.messages import Notice
-from robustkit.reports.terminal.text import spelled
+from robustkit.reports.marks import spelled
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.stats import Estimate, Fraction
 
@@ -27,11 +27,14 @@ _KINDS = 6
 # code spans, because a backslash would escape only the markup.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>#@~&$]|://|www\.|:[\w+-]+:|GH-\d", re.I)
 _OPENS_A_BLOCK = re.compile(r"[-+=|]+|\d+[.)]")
-_MARKS = {"same": "{}", "old": "[{} → ", "new": "{}]", "added": "[+ {}]", "note": "{}"}
 
 
 def as_markdown(page: Page) -> str:
-    parts = [f"### {text(page.title)}", *_blocks(page.summary), text(page.about)]
+    parts = [
+        f"### {text(page.title)}",
+        *_blocks(page.summary()),
+        f"{text(page.about)}. Intervals are 95%.",
+    ]
     return "\n\n".join(parts) + "\n"
 
 
@@ -46,7 +49,7 @@ def text(string: str) -> str:
 
 def _code(string: str) -> str:
     fence = _fence(string, 1)
-    space = " " * ("`" in string)
+    space = " " if "`" in string else ""
     return f"{fence}{space}{spelled(string)}{space}{fence}"
 
 
@@ -62,7 +65,7 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
                 rows = [(f.name, f.rate, "; ".join(f.notes)) for f in figures if f.rate]
                 header = ["", "Rate (95% interval, rows)", ""]
                 yield from _table(TableBlock(header, rows)) if rows else ()
-            case Kinds(kinds):
+            case BrokenBy(kinds):
                 each = (f"{kind} ({rate.count:,} of {rate.total:,})" for kind, _, rate in kinds)
                 yield text(listing(each, _KINDS))
             case Paragraph():
@@ -76,8 +79,8 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
             case Samples(samples):
                 yield "\n".join(map(_example, samples))
             case Section(title, inner):
-                yield f"#### {text(title)}"
-                yield from _blocks(inner)
+                if shown := list(_blocks(inner)):
+                    yield from (f"#### {text(title)}", *shown)
 
 
 def _table(table: TableBlock) -> Iterator[str]:
@@ -102,8 +105,5 @@ def _cell(value: Cell) -> str:
 
 
 def _example(row: AttackRow) -> str:
-    fields = (
-        "".join(_MARKS[role].format(part) for role, part in segments)
-        for segments in marks.fields(row)
-    )
+    fields = ("".join(each.bracketed for each in segments) for segments in marks.fields(row))
     return f"- {text(marks.caption(row))}: {_code(' | '.join(fields))}"

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from robustkit.core.files import drafting
-from robustkit.reports.terminal.text import spelled
+from robustkit.reports.marks import spelled
 from robustkit.runs.probe import (
     Curve,
     HeadMap,
@@ -75,23 +75,7 @@ def _styled(more: dict[str, Any]) -> Iterator[None]:
 
 
 def _draw(axes: Axes, panel: Panel) -> None:
-    match panel:
-        case Histogram():
-            _histogram(axes, panel)
-        case Violins():
-            _violins(axes, panel)
-        case Intervals():
-            _intervals(axes, panel)
-        case Curve():
-            _curve(axes, panel)
-        case HeadMap():
-            _head_map(axes, panel)
-        case WordBars():
-            _word_bars(axes, panel)
-        case Lines():
-            _lines(axes, panel)
-        case Tradeoff():
-            _tradeoff(axes, panel)
+    _DRAW[type(panel)](axes, panel)
 
 
 def _label(name: str) -> str:
@@ -151,11 +135,7 @@ def _intervals(axes: Axes, panel: Intervals) -> None:
             if found.low is not None and found.high is not None:
                 axes.hlines(row, found.low, found.high, color=_COLOURS[0])
             axes.plot(found.value, row, "o", color=_COLOURS[0])
-            above: dict[str, Any] = {
-                "xytext": (0, 6),
-                "textcoords": "offset points",
-                "ha": "center",
-            }
+            above: Any = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
             axes.annotate(f"{found.value:.3f}", (found.value, row), size=8, **above)
             if name == panel.baseline:
                 axes.axvline(found.value, color="grey", linestyle=":", zorder=0)
@@ -167,7 +147,7 @@ def _curve(axes: Axes, panel: Curve) -> None:
     x, y = np.reshape(list(panel.line.values()), (-1, 2)).T
     axes.plot(x, y, "o-", color=_COLOURS[0], label=panel.name)
     leader: Any = {"arrowstyle": "-", "color": "silver", "linewidth": 0.5}
-    style: Any = {"ha": "center", "va": "top", "rotation": 90 * (len(x) > 7), "zorder": 1}
+    style: Any = {"ha": "center", "va": "top", "rotation": 90 if len(x) > 7 else 0, "zorder": 1}
     # Points crowd together at both ends of the line, so their labels stand in a row above it.
     for place, (name, point) in enumerate(sorted(panel.line.items(), key=lambda item: item[1])):
         above = ((place + 0.5) / len(x), 1)
@@ -191,14 +171,10 @@ def _head_map(axes: Axes, panel: HeadMap) -> None:
     )
     drawn = axes.imshow(values, vmax=most, aspect="auto", **scale)
     axes.figure.colorbar(drawn, label=f"{panel.axis}, in points")
+    size = min(8, 110 / max(layers, heads))
     for (layer, head), value in np.ndenumerate(values):
         colour = "white" if abs(value) > 0.6 * most else "black"
-        place: dict[str, Any] = {
-            "ha": "center",
-            "va": "center",
-            "size": min(8, 110 / max(layers, heads)),
-        }
-        axes.text(head, layer, f"{round(value)}", color=colour, **place)
+        axes.text(head, layer, f"{round(value)}", color=colour, ha="center", va="center", size=size)
     axes.set_xticks(range(heads), map(str, range(1, heads + 1)), size=8)
     axes.set_yticks(range(layers), map(str, range(1, layers + 1)), size=8)
     axes.set(xlabel="Head", ylabel="Layer")
@@ -256,3 +232,15 @@ def _tradeoff(axes: Axes, panel: Tradeoff) -> None:
     axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.22))
+
+
+_DRAW: dict[type, Callable[[Axes, Any], None]] = {
+    Curve: _curve,
+    HeadMap: _head_map,
+    Histogram: _histogram,
+    Intervals: _intervals,
+    Lines: _lines,
+    Tradeoff: _tradeoff,
+    Violins: _violins,
+    WordBars: _word_bars,
+}

@@ -1,14 +1,20 @@
-"""Exporting adversarial examples as data files that robustkit or any trainer can read."""
+"""Writing examples, figures and judgements as data files that are safe in a spreadsheet."""
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from robustkit.core.files import replacing
+from robustkit.reports.marks import spelled
+from robustkit.runs.attack.compare import ComparedRun, Difference, contrasts, tabulate
 from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.base import Record, Run
+
+_NUMBERS = ("value", "low", "high", "count", "total")
+_NAMING = ("within", "word", "name")
 
 
 def _columns(fields: int) -> list[str]:
@@ -40,6 +46,57 @@ def write_csv(path: Path, rows: Iterable[AttackRow], fields: int) -> int:
             write(_values(row))
             written += 1
     return written
+
+
+def write_figures(
+    path: Path, runs: Iterable[tuple[str, Run, Record]], entries: Sequence[ComparedRun]
+) -> None:
+    """Write each run's figures, and the comparisons between the attack runs in `entries`. A
+    figure is named by its path in `summary.json`."""
+    lines = [(name, run, summary.model_dump(mode="json"), "") for name, run, summary in runs]
+    for each in contrasts(tabulate(entries)):
+        found: Any = each.found.model_dump() if isinstance(each, Difference) else None
+        figures = {"paired": found} if found else {"not_comparable": each[-1]}
+        lines.append((each.second.name, each.second.run, figures, each.first.name))
+    with spreadsheet(path) as write:
+        write(["run", "kind", "status", "model", "data", "against", "figure", *_NUMBERS])
+        for name, run, figures, against in lines:
+            about = [name, run.kind, run.status, run.model.name, run.data.name, against]
+            for line in _flat(figures, ()):
+                write(spelled(c) if isinstance(c, str) else c for c in (*about, *line))
+
+
+def _flat(value: Any, path: tuple[str, ...]) -> Iterator[list[Any]]:
+    if isinstance(value, dict) and value.keys() >= {"value", "low", "high"}:
+        yield [".".join(path), *map(value.get, _NUMBERS)]
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield from _flat(each, (*path, key))
+    elif isinstance(value, list):
+        for place, each in enumerate(value):
+            key = next((key for key in _NAMING if isinstance(each, dict) and key in each), None)
+            name = each.pop(key) if key else place
+            yield from _flat(each, (*path, str(name)))
+    elif value is not None and path not in (("kind",), ("status",)):
+        yield [".".join(path), value, *[None] * (len(_NUMBERS) - 1)]
+
+
+def write_judgements(
+    path: Path,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    found: Sequence[tuple[float | None, bool | None]],
+) -> None:
+    """Write the input table with `score` and `valid` columns added.
+
+    Input columns with those names get the prefix `input_`.
+    """
+    added = ("score", "valid")
+    header = [f"input_{name}" if name.lower() in added else name for name in columns]
+    with spreadsheet(path) as write:
+        write([*header, *added])
+        for cells, (score, valid) in zip(rows, found, strict=True):
+            write([*cells, *(("", "") if score is None else (f"{score:.4f}", str(valid).lower()))])
 
 
 @contextmanager

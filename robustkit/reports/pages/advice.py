@@ -11,7 +11,7 @@ from robustkit.reports.blocks import Command
 from robustkit.reports.pages.classes import rarest_label
 from robustkit.reports.pages.commands import again, chosen, command, data_of, explained, model_of
 from robustkit.reports.pages.deployment import REPAIR_FILE
-from robustkit.reports.pages.verdict import repair_of
+from robustkit.reports.pages.findings import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.task import task_of
@@ -37,10 +37,10 @@ _REPAIR, _WINDOWS, _TRAINING = "repair", "windows", "training"
 
 
 def next_steps(
-    run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow], folder: Path
+    run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow], folder: Path
 ) -> Iterator[Command]:
     """Suggest commands to run next, each with its reason, the most useful first."""
-    return (explained(step, run) for step in _steps(run, summary, list(rows), folder))
+    return (explained(step, run) for step in _steps(run, summary, rows, folder))
 
 
 def _steps(
@@ -83,11 +83,6 @@ def at_threshold(run: AttackRun, threshold: float, folder: Path) -> Command:
     return explained(Command("Attack a threshold before you rely on it.", line), run)
 
 
-def first_steps(steps: Sequence[Command]) -> Sequence[Command]:
-    """The step that a terminal has room for, and the gate if that follows it at once."""
-    return steps[: 2 if steps[1:] and steps[1].is_gate else 1]
-
-
 def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
     """Count the rows whose flips use edits that each remedy is for. What gets past a remedy that
     is in place already is left to training."""
@@ -120,11 +115,11 @@ def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
         changes |= {"preprocess": "repair"} if flips[_REPAIR] else {}
         line = again(run, **_UNGATED | changes | {"out": f"{folder}-repaired"})
         trial.append(Command(f"{in_front} Measure what that wins back.", line))
-    reason = in_front * is_measured
+    reason = in_front if is_measured else ""
     if run.model.trainable:
         quick, training = trial, _harden(run, f"{reason} {why.get(_TRAINING, '')}", folder)
     else:
-        quick = trial + _harden(run, reason, folder) * bool(in_front)
+        quick = trial + _harden(run, reason, folder) if in_front else []
         training = [_own_training(run, why[_TRAINING])] if _TRAINING in why else []
     mends_more = flips[_TRAINING] > max(flips[_REPAIR], flips[_WINDOWS])
     return training + quick if mends_more else quick + training

@@ -1,193 +1,164 @@
-"""The pages of `attack` and `audit`. An audit's page is an attack's, with its parts added."""
+"""The page of `attack`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robustkit.core.errors import count
-from robustkit.reports import marks
 from robustkit.reports.blocks import (
     Block,
-    Cell,
+    BrokenBy,
     Examples,
     Figure,
     Headline,
-    Kinds,
+    Notice,
     Page,
     Paragraph,
     Samples,
-    Section,
     TableBlock,
-    partial,
+    notes,
     section,
 )
-from robustkit.reports.clean_changes import changes_section
-from robustkit.reports.pages import breakdowns, classes, commands, messages
+from robustkit.reports.pages import breakdowns, classes, commands, findings, messages
 from robustkit.reports.pages.advice import next_steps
-from robustkit.reports.pages.probe import ranking_section
-from robustkit.reports.pages.verdict import kinds_that_flip, repair_of, verdict
-from robustkit.reports.terminal.layout import sample_of
+from robustkit.reports.pages.flips import believable_flips, clearest_flips
+from robustkit.runs.attack.compare import ComparedRun
+from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
 from robustkit.runs.attack.task import task_of
-from robustkit.runs.audit import AuditPartRecords, AuditRun, Repaired
+from robustkit.runs.folder import REPORT
 from robustkit.runs.stats import Fraction
 
-SAMPLES = 3
+_SAMPLES = 3
+_CLASSES = 5  # the most that get a rate each
+_SCOPES = {
+    Measure.SUCCESS_RATE: "of the attacked rows",
+    Measure.FALSE_POSITIVE_RATE: "of the negative rows",
+}
 
 
-def attack_page(
-    run: AttackRun,
-    summary: AttackSummary,
-    rows: Sequence[AttackRow],
-    folder: Path,
-    *,
-    audit: AuditPartRecords | None = None,
-    each_attack: Sequence[Block] = (),
-    parts: Sequence[Block] = (),
-    notes: Sequence[str] = (),
-) -> Page:
-    """Build an attack's page. An audit uses the keyword arguments to add its parts."""
-    attacks, flips = (audit.attacks, audit.flips) if audit else ({}, rows)
-    alone = {name: each.headline_rate for name, (_, each) in attacks.items()}
-    notices = list(messages.notices(run, summary, rows))
-    steps = list(next_steps(run, summary, rows, folder))
-    samples = Samples(marks.believable_flips(flips, SAMPLES))
-    scope = [f"{line}." for line in messages.threats(*[r for r, _ in attacks.values()] or [run])]
-    scope += filter(None, (messages.apart(summary), messages.not_tried(run)))
-    opening: list[Block] = [
-        *partial(summary.status, *messages.work_done(run, summary)),
-        Headline(verdict(run, summary), _figures(run, summary, alone)),
-        *messages.gates(run, summary),
-        *(notice for notice in notices if notice.level == "bad"),
-        *section("What gets through", Kinds(kinds_that_flip(run, summary))),
-        *section("For example", samples, stands_alone=True),
-        *section("Next step", *steps[:1], stands_alone=True),
-        *section(
-            "What the figures cover",
-            Paragraph(f"{messages.meaning(run, summary, flips)} {messages.fitted(run)}".strip()),
-            Paragraph(" ".join(scope)) if scope else None,
-            *(notice for notice in notices if notice.level != "bad"),
-        ),
-    ]
-    words = [(each.word, each.flips) for each in summary.top_words if each.flips > 1]
-    method = [f"{messages.cost(summary)}.", *messages.method(run), *notes]
-    details: list[Block] = [
-        *section("After that", *steps[1:], stands_alone=True),
-        *each_attack,
-        *breakdowns.by_threshold(run, summary, rows, folder),
-        *breakdowns.by_class(run, summary, rows),
-        *section("Examples", Examples(marks.clearest_flips(rows))),
-        *section("What a flip takes", *breakdowns.curves(summary)),
-        *section("Where it breaks", *breakdowns.by_attack_and_kind(summary)),
-        *section(
-            "Words that break the model most, with their flips",
-            TableBlock(["Word", "Flips"], words, flowing=True),
-        ),
-        *section("Rows by outcome", breakdowns.by_outcome(summary)),
-        *parts,
-        *commands.settings(run, *commands.notes(method), lines=rows),
-    ]
-    return Page(
-        messages.title(run), f"{sample_of(run, summary)}. Intervals are 95%.", opening, details
-    )
+class AttackPage(Page):
+    def __init__(
+        self, run: AttackRun, found: AttackSummary, rows: Sequence[AttackRow], folder: Path
+    ) -> None:
+        self.run, self.found, self.rows, self.folder = run, found, rows, folder
+        self.flips: Sequence[AttackRow] = rows
+        self.attacks: Sequence[AttackRun] = [run]
+        goal = f", aiming at {run.settings.target}," if run.settings.target else ""
+        self.title = f"{' + '.join(run.settings.attack)}{goal} against {messages.victim(run)}"
+        sample = messages.sample_of(run, found)
+        self.about = messages.about(sample, found.seconds, found.texts_sent, found.queries)
+        # A gate that passes needs no advice. Otherwise the gate goes with the step before it.
+        steps = list(next_steps(run, found, rows, folder))
+        first = 0 if found.gates and found.passed else 2 if steps[1:] and steps[1].is_gate else 1
+        self._next, self._later = steps[:first], steps[first:]
 
+    @property
+    def compared(self) -> ComparedRun:
+        return ComparedRun(str(self.folder), self.run, self.found, self.rows)
 
-def audit_page(
-    run: AuditRun,
-    summary: AttackSummary,
-    rows: Sequence[AttackRow],
-    folder: Path,
-    parts: AuditPartRecords,
-    pages: Mapping[str, Page],
-) -> Page:
-    """Build an audit's page. `pages` holds each part's own page, by name."""
-    return attack_page(
-        run,
-        summary,
-        rows,
-        folder,
-        audit=parts,
-        each_attack=[
-            *_each_attack(run, summary, parts),
-            *changes_section(run.clean_changes, run.settings),
-        ],
-        parts=[
+    def summary(self) -> list[Block]:
+        run, found = self.run, self.found
+        notices = self._notices()
+        kinds = [(k, run.kinds[k].meaning, rate) for k, rate in found.by_kind.items() if rate.count]
+        samples = Samples(believable_flips(self.flips, _SAMPLES))
+        return [
+            *messages.unfinished(found.status, *self._work_done()),
+            Headline(findings.verdict(run, found), self._figures()),
+            *messages.gates(run, found),
+            *(notice for notice in notices if notice.level == "bad"),
+            *section("What gets through", BrokenBy(kinds)),
+            *section("For example", samples, stands_alone=True),
+            *section("Next step", *self._next, stands_alone=True),
             *section(
-                "Does attention explain it?",
-                TableBlock(["Probe", "Finding"], list(parts.verdicts.items())),
-                *commands.notes(messages.probe_notes(run, parts)),
+                "What the figures cover",
+                *self._coverage(),
+                *(notice for notice in notices if notice.level != "bad"),
             ),
-            *ranking_section(parts.faithfulness),
-            *section("Each part in full", *(page.folded(name) for name, page in pages.items())),
-        ],
-        notes=[f"{n.title}: {n.text}" for n in messages.left_out(run, "repair", "probe")],
-    )
+        ]
 
-
-def _figures(
-    run: AttackRun, summary: AttackSummary, alone: Mapping[str, Fraction | None]
-) -> list[Figure]:
-    """Clean before robust, so that the fall reads from left to right."""
-    notes: dict[Measure, list[str]] = {key: [] for key in messages.RATES}
-    notes[Measure.SUCCESS_RATE].append("of the attacked rows")
-    notes[Measure.FALSE_POSITIVE_RATE].append("of the negative rows")
-    main = notes[summary.headline] = [messages.scope(run)]
-    main += [f"{r.value:.1%} on {name}" for name, r in classes.class_rates(run, summary).items()]
-    if summary.outcomes[Outcome.SUSPECT] and (judged := summary.judged_rate):
-        main.append(f"{judged.value:.1%} after the judge")
-    if summary.outcomes[Outcome.PROVED] and summary.proved_accuracy:
-        main.append(f"{summary.proved_accuracy.value:.1%} proved robust")
-    task = task_of(run)
-    order = [task.clean, summary.headline, *task.costs, Measure.SUCCESS_RATE]
-    figures = [
-        Figure(messages.RATES[key], rate, notes[key], key == summary.headline)
-        for key in dict.fromkeys(order)
-        if (rate := summary.rate(key))
-    ]
-    if repaired := repair_of(run):
-        beside = {"without edits": repaired.clean, "false positives": repaired.false_positive_rate}
-        costs = ", ".join(f"{rate.value:.1%} {name}" for name, rate in beside.items() if rate)
-        about = list(filter(None, [costs, _largest_gain(repaired, alone)]))
-        after = [figure.is_main for figure in figures].index(True) + 1
-        figures.insert(
-            after,
-            Figure(
-                "Repair and windows" if repaired.windows else "Behind the repair",
-                repaired.headline,
-                about,
+    def details(self) -> list[Block]:
+        run, found, rows = self.run, self.found, self.rows
+        words = [(each.word, each.flips) for each in found.top_words if each.flips > 1]
+        return [
+            *section(
+                "After that" if self._next else "More to try", *self._later, stands_alone=True
             ),
-        )
-    return figures
+            *self._each_attack(),
+            *breakdowns.by_threshold(run, found, rows, self.folder),
+            *breakdowns.by_class(run, found, rows),
+            *section("Examples", Examples(clearest_flips(rows))),
+            *section("What a flip takes", *breakdowns.curves(found)),
+            *section("Where it breaks", *breakdowns.by_attack_and_kind(found)),
+            *section(
+                "Words that break the model most, with their flips",
+                TableBlock(["Word", "Flips"], words, flowing=True),
+            ),
+            *section("Rows by outcome", breakdowns.by_outcome(found)),
+            *self._parts(),
+            *commands.settings(run, *notes(findings.method(run)), lines=rows),
+        ]
 
+    def footer(self) -> list[Block]:
+        saved = messages.saved_in(self.folder, f". Report: {self._report()}")
+        return [*notes(findings.method(self.run)), saved]
 
-def _largest_gain(repaired: Repaired, alone: Mapping[str, Fraction | None]) -> str:
-    """One attack that the repair cannot stop hides, in the headline, what it does to the others."""
-    pairs = {
-        name: (before.value, after.value)
-        for name, before in alone.items()
-        if before and (after := repaired.by_attack.get(name)) and after != repaired.headline
-    }
-    name = max(pairs, key=lambda name: abs(pairs[name][1] - pairs[name][0]), default=None)
-    if name is None or pairs[name][0] == pairs[name][1]:
-        return ""
-    return f"{name} alone: {pairs[name][0]:.0%} to {pairs[name][1]:.0%}"
+    def _report(self) -> str:
+        return commands.command(["report", str(self.folder)], {"out": REPORT})
 
+    def _work_done(self) -> tuple[int, int, str]:
+        return self.found.rows, self.run.data.sampled, "row"
 
-def _each_attack(run: AuditRun, summary: AttackSummary, parts: AuditPartRecords) -> list[Section]:
-    if not parts.attacks:
+    def _notices(self) -> list[Notice]:
+        return list(findings.notices(self.run, self.found, self.rows))
+
+    def _each_attack(self) -> Sequence[Block]:
         return []
-    header = ["Kind of attack", messages.RATES[summary.headline]]
-    lines: list[list[Cell]] = [[name, s.headline_rate] for name, (_, s) in parts.attacks.items()]
-    note = "The headline takes each row's worst outcome over these attacks."
-    if not (repaired := repair_of(run)):
-        return section("Each attack alone", TableBlock(header, lines), Paragraph(note, quiet=True))
-    lines = [[*line, repaired.by_attack.get(f"{line[0]}")] for line in lines]
-    change = repaired.change
-    finding = (
-        f"Every attack was made again with {repaired.called} in front of the model. Of "
-        f"{count(change.rows, 'row')}, {change.fixed:,} newly hold and {change.broken:,} newly "
-        f"fail (p = {change.p:.2g})."
-    )
-    if change.unknown:
-        finding += f" {messages.without_verdict(change.unknown)}"
-    table = TableBlock([*header, "Behind the repair"], lines)
-    return section("What the repair wins back", Paragraph(finding), table, Paragraph(note, True))
+
+    def _parts(self) -> Sequence[Block]:
+        return []
+
+    def _coverage(self) -> list[Paragraph]:
+        run, found = self.run, self.found
+        meaning = [findings.meaning(run, found, self.flips), findings.fitted(run)]
+        if len(weakest := classes.weakest(found)) > FEW_CLASSES:
+            meaning.append(f"Weakest classes: {', '.join(weakest[:_SAMPLES])}.")
+        scope = [*findings.threats(*self.attacks), findings.apart(found), findings.not_tried(run)]
+        paragraphs = (" ".join(filter(None, sentences)) for sentences in (meaning, scope))
+        return [*map(Paragraph, filter(None, paragraphs)), *notes([findings.outcome_counts(found)])]
+
+    def _figures(self) -> list[Figure]:
+        """Clean before robust, so that the fall reads from left to right."""
+        run, found, task = self.run, self.found, task_of(self.run)
+        figures = {
+            key: Figure(messages.RATES[key], found.rate(key), _SCOPES.get(key, ""))
+            for key in (task.clean, found.headline, *task.costs, Measure.SUCCESS_RATE)
+        }
+        success = figures[Measure.SUCCESS_RATE]
+        figures[Measure.SUCCESS_RATE] = success._replace(breakdown=self._success_rates())
+        beside = {
+            **{f"on {name}": rate for name, rate in classes.class_rates(run, found).items()},
+            "after the judge": found.judged_rate if found.outcomes[Outcome.SUSPECT] else None,
+            "proved robust": found.proved_accuracy if found.outcomes[Outcome.PROVED] else None,
+        }
+        main = figures[found.headline]
+        figures[found.headline] = main._replace(
+            scope=findings.scope(run), is_main=True, beside=beside
+        )
+        return list(figures.values())
+
+    def _success_rates(self) -> Mapping[str, Fraction | None]:
+        """By attack, by class for an attack that was fitted, and by kind for `transforms`."""
+        run, found = self.run, self.found
+        rates: dict[str, Fraction | None] = {}
+        attacked = task_of(run).attacked_classes
+        if len(found.by_attack) > 1:
+            rates |= {f"of {name}": each.success_rate for name, each in found.by_attack.items()}
+        elif run.fitted and len(attacked) > 1:
+            (fitted,) = run.fitted.values()
+            others = [name for name in attacked if name not in fitted.aim]
+            if len(others) <= _CLASSES:
+                rates |= {
+                    f"on rows of {name}": found.by_class[name].success_rate for name in others
+                }
+        if "transforms" in run.settings.attack:
+            rates |= {f"by {k}": r for k, r in found.by_kind.items() if k not in found.by_attack}
+        return rates

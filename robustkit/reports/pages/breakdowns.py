@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robustkit.reports.blocks import Cell, Charts, Paragraph, Section, TableBlock, section
-from robustkit.reports.pages import classes, messages
+from robustkit.reports.pages import classes, findings, messages
 from robustkit.reports.pages.advice import at_threshold
 from robustkit.runs.attack.counts import FEW_CLASSES
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Measure, Outcome
@@ -24,7 +24,7 @@ _OUTCOMES: dict[str, str] = {
     Outcome.PROVED: "Every allowed text was tried, and none flips",
     Outcome.OUT_OF_BUDGET: "The queries or samples ran out without a flip",
     Outcome.SURVIVED: "The search ended without a flip",
-    messages.NEGATIVE: "Scored for false positives, and not attacked",
+    findings.NEGATIVE: "Scored for false positives, and not attacked",
 }
 _ONE_THRESHOLD = (
     "Robust recall is known only at the threshold that was attacked. A search stops once a text "
@@ -80,8 +80,8 @@ def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) 
         for name in names:
             rates = summary.by_class[name]
             lines.append([name, rates.rows, *(rates.rate(key) for key in keys)])
-            lines[-1] += [goes_to.get(name)] * bool(goes_to)
-        return TableBlock(header + ["Its flips go to"] * bool(goes_to), lines)
+            lines[-1] += [goes_to.get(name)] if goes_to else []
+        return TableBlock([*header, "Its flips go to"] if goes_to else header, lines)
 
     present = [name for name, rates in summary.by_class.items() if rates.rows]
     if len(present) <= FEW_CLASSES:
@@ -100,7 +100,7 @@ def by_class(run: AttackRun, summary: AttackSummary, rows: Sequence[AttackRow]) 
 
 
 def by_outcome(summary: AttackSummary) -> TableBlock:
-    rows = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in messages.outcomes(summary).items()]
+    rows = [(o.replace("_", " "), n, _OUTCOMES[o]) for o, n in findings.outcomes(summary).items()]
     return TableBlock(["Outcome", "Rows", "Meaning"], rows)
 
 
@@ -131,34 +131,17 @@ def curves(summary: AttackSummary) -> list[Paragraph | Charts]:
 
 def by_attack_and_kind(summary: AttackSummary) -> list[TableBlock]:
     """A table with only one attack or one kind would repeat the headline, so it is left out."""
+    attacks: list[list[Cell]] = []
+    for name, each in summary.by_attack.items():
+        words = "" if each.edit_rate is None else f"{each.edit_rate:.1%}"
+        added = "" if each.characters_added is None else f"{each.characters_added:,.1f}"
+        attacks.append([name, each.success_rate, each.queries, words, added])
+    success, kinds = messages.RATES[Measure.SUCCESS_RATE], ["Kind", "Attacked rows flipped"]
+    header = ["Attack", success, "Queries", "Words changed", "Characters added"]
+    apart = list(summary.by_kind_apart.items())
     tables = [
-        TableBlock(
-            [
-                "Attack",
-                messages.RATES[Measure.SUCCESS_RATE],
-                "Queries",
-                "Words changed",
-                "Characters added",
-            ],
-            [
-                [
-                    name,
-                    a.success_rate,
-                    a.queries,
-                    "" if a.edit_rate is None else f"{a.edit_rate:.1%}",
-                    "" if a.characters_added is None else f"{a.characters_added:,.1f}",
-                ]
-                for name, a in summary.by_attack.items()
-            ],
-            "By attack",
-        ),
-        TableBlock(
-            ["Kind", "Attacked rows flipped"], list(summary.by_kind.items()), "By kind of edit"
-        ),
-        TableBlock(
-            ["Kind", "Attacked rows flipped"],
-            list(summary.by_kind_apart.items()),
-            "Hidden and encoded kinds, not counted",
-        ),
+        TableBlock(header, attacks, "By attack"),
+        TableBlock(kinds, list(summary.by_kind.items()), "By kind of edit"),
+        TableBlock(kinds, apart, "Hidden and encoded kinds, not counted"),
     ]
     return [table for table in tables if len(table.rows) > 1]

@@ -1,72 +1,61 @@
-"""The judge's results for a table of original and edited texts."""
+"""What `verify` and `judge` found. They write no run folder, and so have no page."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-from rich.console import Group
 
 from robustkit.core.errors import count
-from robustkit.reports.formats.tables import spreadsheet
-from robustkit.reports.terminal import text
-from robustkit.reports.terminal.text import plain
-from robustkit.runs.attack.records import JudgeInfo
+from robustkit.reports.blocks import Block, Headline, Notice, Paragraph
+from robustkit.reports.marks import cells
+from robustkit.runs.attack.records import JudgeInfo, Verification
 
-_ADDED = ("score", "valid")
-
-
-class Judgement(NamedTuple):
-    """The judge's result for one pair of texts.
-
-    `score` runs from 0 to 1, and is higher where the meaning is kept. It is None if a text is
-    empty.
-    """
-
-    original: str
-    edited: str
-    score: float | None
-    valid: bool | None
+_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class Judgements:
-    """A judgement for each row, in the table's order."""
-
-    rows: list[Judgement]
-    """Each has the `original` and the `edited` text, a `score` from 0 to 1, and `valid`."""
-    judge: JudgeInfo
-    file: Path | None
-    columns: tuple[str, ...] = ()
-    """The names of the columns that hold the original and the edited text."""
-
-    def __rich__(self) -> Group:
-        judged = [row.valid for row in self.rows if row.valid is not None]
-        models = ", ".join(self.judge.models)
-        lines = [
-            plain(f"{sum(judged):,} of {count(len(judged), 'pair')} keep the meaning.", "bold"),
-            plain(f"Judge: {models}. Valid from {self.judge.threshold:g}.", "dim"),
-        ]
-        if self.columns:
-            original, edited = self.columns
-            lines.insert(1, plain(f"Columns used: {original}, {edited}.", "dim"))
-        if empty := len(self.rows) - len(judged):
-            lines.append(plain(f"{count(empty, 'row')} with an empty text got no score.", "yellow"))
-        return Group(*lines, *([plain(f"Saved in {self.file}")] if self.file else []))
-
-    def __str__(self) -> str:
-        return text.as_text(self)
+def verification(found: Verification) -> Iterator[Block]:
+    for name, rate in found.fitted_rates.items():
+        share, counts, interval = cells(rate)
+        scope = f"the run's rows that it gets right, leaving out any class that the {name} aims at"
+        yield Paragraph(f"The {name} flips {share} ({counts}; {interval}) of {scope}.")
+    yield Notice("plain" if found.passed else "bad", "", _finding(found))
+    if found.mode == "replay" and found.same_weights is False:
+        yield Notice(
+            "bad", "", "Its weights, tokenizer or config are not those that the run attacked."
+        )
+    if found.non_labels:
+        rows = count(found.non_labels, "row")
+        yield Paragraph(f"On {rows} the reply was no label, which is no flip.")
+    yield from (Paragraph(f"  Row {m.index}: {m.reason}.") for m in found.mismatches[:_SHOWN])
+    if len(found.mismatches) > _SHOWN:
+        yield Paragraph(f"  {len(found.mismatches) - _SHOWN:,} more; --json lists them all.")
 
 
-def write_judgements(
-    path: Path, columns: Sequence[str], rows: Sequence[Sequence[str]], found: Sequence[Judgement]
-) -> None:
-    """Write the input table with `score` and `valid` columns added.
+def _finding(found: Verification) -> str:
+    successes = count(found.successes, "saved success", "saved successes")
+    if not found.successes:
+        return "The run has no saved success to replay."
+    if found.rate is None:
+        return f"{found.model} is already wrong on the originals of all {successes}."
+    if found.mode == "replay":
+        return f"Replayed {found.rate.count:,} of {successes} on {found.model}."
+    share, counts, interval = cells(found.rate)
+    return (
+        f"Transfer to {found.model}: {share} ({counts}; {interval}). Of the {successes}, only "
+        "those whose original text it gets right are counted. Transfer does not measure its "
+        "robustness: attack it directly for that."
+    )
 
-    Input columns with those names get the prefix `input_`.
-    """
-    header = [f"input_{name}" if name.lower() in _ADDED else name for name in columns]
-    with spreadsheet(path) as write:
-        write([*header, *_ADDED])
-        for cells, (_, _, score, valid) in zip(rows, found, strict=True):
-            write([*cells, *(("", "") if score is None else (f"{score:.4f}", str(valid).lower()))])
+
+def judgements(
+    valid: Sequence[bool | None], judge: JudgeInfo, columns: Sequence[str], file: Path | None
+) -> Iterator[Block]:
+    judged = [each for each in valid if each is not None]
+    yield Headline(f"{sum(judged):,} of {count(len(judged), 'pair')} keep the meaning.", [])
+    if columns:
+        yield Paragraph(f"Columns used: {', '.join(columns)}.", quiet=True)
+    yield Paragraph(
+        f"Judge: {', '.join(judge.models)}. Valid from {judge.threshold:g}.", quiet=True
+    )
+    if empty := len(valid) - len(judged):
+        yield Notice("warning", "", f"{count(empty, 'row')} with an empty text got no score.")
+    if file:
+        yield Paragraph(f"Saved in {file}", is_copied=True)

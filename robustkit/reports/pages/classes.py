@@ -1,4 +1,4 @@
-"""What a headline hides about single classes, for the terminal and the pages alike."""
+"""What a headline hides about single classes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator

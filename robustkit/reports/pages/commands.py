@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from robustkit.reports.blocks import Block, Command, Paragraph, Section, TableBlock, section
-from robustkit.reports.terminal.text import HIDDEN, spelled
+from robustkit.reports.blocks import Block, Command, Section, TableBlock, section
+from robustkit.reports.marks import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
@@ -128,10 +128,6 @@ def settings(run: Run, *more: Block, lines: Sequence[Line] = ()) -> list[Section
         why += f" Replace {' and '.join(placeholders)}, which the run did not load from a file."
     table = TableBlock([], [row for row in rows if row[1]])
     return section("Method and settings", explained(Command(why, line), run), *more, table)
-
-
-def notes(lines: Sequence[str]) -> list[Paragraph]:
-    return [Paragraph(line, quiet=True) for line in lines]
 
 
 def _flags(options: Mapping[str, Any]) -> Iterator[str]:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from robustkit.core.errors import count
+from robustkit.core.errors import count, listing
 from robustkit.reports import blocks
 from robustkit.reports.blocks import (
     Block,
     Examples,
     Figure,
     Headline,
+    Notice,
     Page,
     Paragraph,
     Section,
@@ -19,8 +20,7 @@ from robustkit.reports.blocks import (
     section,
 )
 from robustkit.reports.pages import messages
-from robustkit.reports.pages.messages import Notice
-from robustkit.reports.terminal.layout import sample_of
+from robustkit.reports.pages.messages import sample_of
 from robustkit.runs.attack.compare import (
     Cell,
     ComparedRun,
@@ -38,38 +38,44 @@ from robustkit.runs.stats import SIGNIFICANT
 _UNEDITED = (Measure.CLEAN_ACCURACY, Measure.RECALL, Measure.FALSE_POSITIVE_RATE)
 
 
-def comparison_page(entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> Page:
-    """Build the page. `entries` are the attack runs, and `pages` holds every run's own page."""
-    cells = tabulate(entries)
-    found = list(contrasts(cells))
-    differences = [each for each in found if isinstance(each, Difference)]
-    unlike = [each for each in found if isinstance(each, Incomparable)]
-    unlike = [each for each in unlike if not _is_between_parts(each, entries)]
-    changed = (
-        Section(f"{each.first.name} → {each.second.name}", rows, folded=True)
-        for each in differences
-        if (rows := changed_rows(each))
-    )
-    seeds = any(len(cell.entries) > 1 for cell in cells)
-    given = [d for d in differences if {d.first.name, d.second.name} <= pages.keys()]
-    attacked = {entry.name for entry in entries}
-    others = [(name, page.verdict) for name, page in pages.items() if name not in attacked]
-    is_one_pair = len(given) == 1 and len(pages) == 2
-    opening: list[Block] = [
-        *(_headline(given[0]) if is_one_pair else ()),
-        *map(_verdict, given),
-        *_gates(entry for entry in entries if entry.name in pages),
-        *_doubts(entries),
-        *(section("Models by attacks", _table(cells), _SEEDS if seeds else None) if cells else ()),
-        *(_not_comparable(each) for each in unlike),
-        *section("Findings", TableBlock(["Run", "Finding"], others)),
-    ]
-    details: list[Block] = [
-        *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
-        *section("Rows that changed", *changed),
-        *section("Each run in full", *(page.folded(name) for name, page in pages.items())),
-    ]
-    return Page(f"Comparison of {count(len(pages), 'run')}", "Intervals are 95%.", opening, details)
+class ComparisonPage(Page):
+    """`entries` are the attack runs, and `pages` holds every run's own page."""
+
+    def __init__(self, entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> None:
+        self._entries, self._pages, self._cells = entries, pages, tabulate(entries)
+        self._contrasts = list(contrasts(self._cells))
+        self._differences = [each for each in self._contrasts if isinstance(each, Difference)]
+        self.title, self.about = f"Comparison of {count(len(pages), 'run')}", listing(pages)
+
+    def summary(self) -> list[Block]:
+        entries, pages, cells = self._entries, self._pages, self._cells
+        unlike = (each for each in self._contrasts if isinstance(each, Incomparable))
+        seeds = _SEEDS if any(len(cell.entries) > 1 for cell in cells) else None
+        given = [d for d in self._differences if {d.first.name, d.second.name} <= pages.keys()]
+        attacked = {entry.name for entry in entries}
+        others = [(name, page.verdict) for name, page in pages.items() if name not in attacked]
+        return [
+            *(_headline(given[0]) if len(given) == 1 and len(pages) == 2 else ()),
+            *map(_verdict, given),
+            *_gates(entry for entry in entries if entry.name in pages),
+            *_doubts(entries),
+            *(section("Models by attacks", _table(cells), seeds) if cells else ()),
+            *(_not_comparable(each) for each in unlike if not _is_between_parts(each, entries)),
+            *section("Findings", TableBlock(["Run", "Finding"], others)),
+        ]
+
+    def details(self) -> list[Block]:
+        differences = self._differences
+        changed = (
+            Section(f"{each.first.name} → {each.second.name}", rows, folded=True)
+            for each in differences
+            if (rows := changed_rows(each))
+        )
+        return [
+            *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
+            *section("Rows that changed", *changed),
+            *section("Each run in full", *(p.folded(name) for name, p in self._pages.items())),
+        ]
 
 
 _SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
@@ -110,11 +116,10 @@ def _headline(each: Difference) -> list[Headline]:
         side = "harder" if each.found.fixed > each.found.broken else "easier"
         finding = f"so the second model is {side} to fool"
     verdict = f"{name} went from {before.value:.1%} to {after.value:.1%}, {finding}."
-    keys = _UNEDITED
-    figures = [Figure("Before", before, [first.name]), Figure("After", after, [second.name], True)]
-    for key in keys:
-        if (old := getattr(first.summary, key)) and (new := getattr(second.summary, key)):
-            figures.append(Figure(f"{messages.RATES[key]} now", new, [f"{old.value:.1%} before"]))
+    figures = [Figure("Before", before, first.name), Figure("After", after, second.name, True)]
+    for key in _UNEDITED:
+        if (old := first.summary.rate(key)) and (new := second.summary.rate(key)):
+            figures.append(Figure(f"{messages.RATES[key]} now", new, beside={"before": old}))
     return [Headline(verdict, figures)]
 
 
@@ -154,8 +159,10 @@ def _side(found: Paired) -> str:
 def _doubts(entries: Sequence[ComparedRun]) -> Iterator[Notice]:
     for entry in entries:
         summary = entry.summary
-        for notice in blocks.partial(summary.status, summary.rows, entry.run.data.sampled, "row"):
-            yield notice._replace(title=f"Partial ({entry.name})")
+        for notice in messages.unfinished(
+            summary.status, summary.rows, entry.run.data.sampled, "row"
+        ):
+            yield notice._replace(title=f"Unfinished ({entry.name})")
         for flag in (flag for flag in summary.flags if flag.blocking):
             yield Notice("bad", f"Unreliable ({entry.name})", flag.message)
 
@@ -168,11 +175,10 @@ def _table(cells: Sequence[Cell]) -> TableBlock:
     names = _disambiguated(
         [(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)]
     )
-    unedited = _UNEDITED
-    clean = [key for key in unedited if any(_figure(cell, key) for cell in cells)]
+    clean = [key for key in _UNEDITED if any(_figure(cell, key) for cell in cells)]
     rows = [
         (
-            name + " (other rows: not comparable)" * (sample != samples[0]),
+            name if sample == samples[0] else f"{name} (other rows: not comparable)",
             *(_figure(lines[line], key) for key in clean),
             *(_figure(placed.get((line, column)), "headline_rate") for column in sorted(columns)),
         )
@@ -186,7 +192,7 @@ def _table(cells: Sequence[Cell]) -> TableBlock:
 
 def _model(cell: Cell) -> str:
     names = list(dict.fromkeys(messages.victim(entry.run) for entry in cell.entries))
-    return names[0] + f" and {count(len(names) - 1, 'other seed')}" * (len(names) > 1)
+    return f"{names[0]} and {count(len(names) - 1, 'other seed')}" if names[1:] else names[0]
 
 
 def _attack(entry: ComparedRun) -> str:
@@ -200,7 +206,7 @@ def _attack(entry: ComparedRun) -> str:
 def _disambiguated(named: Sequence[tuple[str, ComparedRun]]) -> list[str]:
     """Append the run's folder to each name that occurs more than once."""
     seen = Counter(name for name, _ in named)
-    return [name + f" in {entry.name}" * (seen[name] > 1) for name, entry in named]
+    return [f"{name} in {entry.name}" if seen[name] > 1 else name for name, entry in named]
 
 
 def _figure(cell: Cell | None, key: str) -> blocks.Cell:

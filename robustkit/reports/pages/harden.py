@@ -1,22 +1,27 @@
-"""A hardening run's summary on one screen."""
+"""The page of `harden`."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from rich.console import Group, RenderableType
-
 from robustkit.core.errors import count
-from robustkit.reports.clean_changes import changes_line
-from robustkit.reports.pages.deployment import deployment
-from robustkit.reports.pages.messages import Notice, got_worse, without_verdict
-from robustkit.reports.terminal.layout import grid, notice_text, stacked, unfinished
-from robustkit.reports.terminal.text import plain, unbroken
-from robustkit.reports.terminal.train import (
-    constant_model_notice,
-    epoch_table,
-    location,
-    rows_and_time,
+from robustkit.reports.blocks import (
+    Block,
+    Cell,
+    Command,
+    Figure,
+    Headline,
+    Notice,
+    Paragraph,
+    TableBlock,
+    section,
 )
+from robustkit.reports.pages import commands, messages
+from robustkit.reports.pages.attack import AttackPage
+from robustkit.reports.pages.comparison import changed_rows
+from robustkit.reports.pages.deployment import REPAIR_FILE, deployment
+from robustkit.reports.pages.messages import got_worse
+from robustkit.reports.pages.train import TrainPage
+from robustkit.runs.attack.compare import difference
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import Measure, Outcome
 from robustkit.runs.attack.task import task_type
@@ -25,67 +30,121 @@ from robustkit.runs.harden import (
     BEFORE,
     CONTROL,
     REPAIRED,
-    AttackedModel,
     BeforeAndAfter,
     DetectorRates,
     HardenRun,
     HardenSummary,
 )
-from robustkit.runs.stats import SIGNIFICANT, Fraction
+from robustkit.runs.settings import ServerSettings, ThreatSettings
+from robustkit.runs.stats import SIGNIFICANT
 from robustkit.runs.train import Epoch
 
-UNFINISHED = "Unfinished: the attacks are not done. The same command resumes."
 _CONTROL, _REPAIRED, _STANDARD = "Without the defense", "With the repair", "standard"
 
 
-def hardening_summary(
-    run: HardenRun, summary: HardenSummary, epochs: Iterable[Epoch], folder: Path
-) -> Group:
-    head = [plain(title(run), "bold"), plain(rows_and_time(run), "dim")]
-    footer = [plain(note, "yellow") for note in notes(run)]
-    if summary.status != "finished":
-        due = run.schedule.epochs
-        footer.append(
-            unfinished(summary.epochs, due, "epoch")
-            if run.is_trained
-            else plain(UNFINISHED, "bold yellow")
-        )
-    if summary.best_epoch or (run.files and not run.is_trained):
-        footer += location(run, folder)
-    found = summary.evaluation
-    results: list[list[RenderableType]] = (
-        [[_table(run, found)], [plain(verdict(run, found)), *map(notice_text, doubts(found))]]
-        if found
-        else []
-    )
-    warnings = [notice_text(each) for each in constant_model_notice(summary)]
-    code = deployment(run.as_deployed(), folder)
-    deploying = [plain(code.why, "dim"), *map(unbroken, code.line.split("\n"))] if code else []
-    results.append(changes_line(run.clean_changes, run.settings))
-    progress = epoch_table(shown_epochs(run, epochs), summary)
-    return stacked([head, progress, *results, warnings, footer, deploying])
+class HardenPage(TrainPage):
+    """`attacks` opens the pages of the attacks before and after, by their subfolders."""
+
+    run: HardenRun
+
+    def __init__(
+        self,
+        run: HardenRun,
+        found: HardenSummary,
+        epochs: Sequence[Epoch],
+        folder: Path,
+        attacks: Callable[[], Mapping[str, AttackPage]],
+    ) -> None:
+        if run.dev_may_be_seen:  # figures on rows that the model was trained on flatter it
+            epochs = [epoch.model_copy(update={"dev": None}) for epoch in epochs]
+        super().__init__(run, found, epochs, folder)
+        self.title = f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
+        self._attacks = attacks
+
+    def summary(self) -> list[Block]:
+        code = deployment(self.run.as_deployed(), self.folder)
+        return [*super().summary(), *section("Deploying it", code)]
+
+    def details(self) -> list[Block]:
+        pages = self._attacks()
+        # The rows that changed are those between the plain model and the one that is deployed.
+        first, last = pages.get(CONTROL, pages.get(BEFORE)), pages.get(REPAIRED, pages.get(AFTER))
+        changed = difference(first.compared, last.compared) if first and last else None
+        return [
+            *messages.replacements(self.run.clean_changes),
+            *(changed_rows(changed) if changed else ()),
+            *section("Each attack in full", *(p.folded(n.capitalize()) for n, p in pages.items())),
+            *super().details(),
+        ]
+
+    def _unfinished(self) -> list[Notice]:
+        if self.run.is_trained or self.found.status == "finished":
+            return super()._unfinished()
+        text = "the attacks are not done. The same command resumes."
+        return [Notice("bad", "Unfinished", text, is_result=True)]
+
+    def _notes(self) -> Sequence[str]:
+        """The run's own notes, what holding a detector's rate did, and what was not measured."""
+        run = self.run
+        found = [*run.notes, _detection(run)]
+        if run.status == "finished" and run.model.classes and not (run.dev or run.evaluation):
+            seen = f"{run.model.name} may have been trained on all of {run.data.name}. "
+            found.append(
+                f"{seen if run.dev_may_be_seen or not run.is_trained else ''}For a before and "
+                "after, add --dev FILE with rows that the model never saw, or run the next command."
+            )
+        return list(filter(None, found))
+
+    def _findings(self) -> list[Block]:
+        run = self.run
+        found: list[Block] = []
+        if run.evaluation:
+            found = _before_and_after(run, run.evaluation)
+        elif run.detection and not run.dev_may_be_seen:
+            held = run.detection.held
+            figures = [
+                Figure("Recall", held.recall, is_main=True),
+                Figure("False positives", held.false_positive_rate),
+            ]
+            found = [Headline(f"On the dev rows, the detector has {_rates(held)}.", figures)]
+        elif not run.dev_may_be_seen:
+            found = super()._findings()
+        return [*found, *messages.clean_changes(run.clean_changes, run.settings)]
+
+    def _attack(self, why: str) -> Command:
+        run, model = self.run, str(self.folder)
+        kept = {*ThreatSettings.model_fields, "positive", "threshold", "windows", "max_length"}
+        if not run.is_trained:
+            model = commands.model_of(run)
+            kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}
+            kept |= ServerSettings.model_fields.keys() - {"max_queries"}
+        options = {k: each for k, each in commands.chosen(run.as_deployed()).items() if k in kept}
+        if REPAIR_FILE in run.files:
+            options["preprocess"] = f"{self.folder / REPAIR_FILE}:repair"
+            why = "Repeat your audit or attack with these options, and compare the two runs."
+        return Command(why, commands.command(["attack", model, "DATA"], options, run))
 
 
-def shown_epochs(run: HardenRun, epochs: Iterable[Epoch]) -> list[Epoch]:
-    """Figures on rows that the model may have been trained on flatter it, and are left out."""
-    hidden = {"dev": None} if run.dev_may_be_seen else {}
-    return [epoch.model_copy(update=hidden) for epoch in epochs]
-
-
-def title(run: HardenRun) -> str:
-    return f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
-
-
-def notes(run: HardenRun) -> list[str]:
-    """The run's own notes, what holding a detector's rate did, and what was not measured."""
-    found = [*run.notes, _detection(run)]
-    if run.status == "finished" and run.model.classes and not (run.dev or run.evaluation):
-        seen = f"{run.model.name} may have been trained on all of {run.data.name}. "
-        found.append(
-            f"{seen if run.dev_may_be_seen or not run.is_trained else ''}For a before and after, "
-            "add --dev FILE with rows that the model never saw, or run the next command."
-        )
-    return list(filter(None, found))
+def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
+    names, sides = _side_names(run, found), found.sides
+    first, last = next(iter(sides)), next(reversed(sides))
+    rate = task_type(run.settings).quality
+    scope = f" under {found.threat.name}" if found.threat else ""
+    figures = [
+        Figure(names[name], side.robust, is_main=name == last, beside={"without edits": side.clean})
+        for name, side in sides.items()
+    ]
+    before, now = sides[first].robust, sides[last].robust
+    verdict = f"Robust {rate}{scope} is {now.value:.1%} as deployed" if now else ""
+    verdict += f", against {before.value:.1%} before" if before and first != last else ""
+    if not now or any(_doubts(found, (first, last))):
+        verdict = "The attacks are unreliable, so they give no verdict"
+    return [
+        Headline(f"{verdict}.", figures),
+        *_doubts(found),
+        Paragraph(_effects(run, found)),
+        *section("Before and after", _comparison(run, found)),
+    ]
 
 
 def _detection(run: HardenRun) -> str:
@@ -94,7 +153,7 @@ def _detection(run: HardenRun) -> str:
     lowered = f"The positive logits were lowered by {run.bias_shift:.2f}, {aim}."
     if (found := run.detection) is None:
         return f"{lowered} {check}" if run.bias_shift else ""
-    moved = f"That takes the detector from {rates(found.trained)} to {rates(found.held)}."
+    moved = f"That takes the detector from {_rates(found.trained)} to {_rates(found.held)}."
     if found.threshold:
         return (
             f"The head has no bias to lower. Deploy it with the threshold {found.threshold}, "
@@ -102,12 +161,12 @@ def _detection(run: HardenRun) -> str:
         )
     if run.bias_shift:
         return f"{lowered} {moved} {check}"
-    if run.evaluation or run.dev_may_be_seen:
-        return ""
-    return f"On the dev rows it has {rates(found.held)}. Before, it had {rates(found.before)}."
+    return (
+        "" if run.evaluation or run.dev_may_be_seen else f"Before, it had {_rates(found.before)}."
+    )
 
 
-def rates(found: DetectorRates) -> str:
+def _rates(found: DetectorRates) -> str:
     recall, blocked = (
         f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else "unknown"
         for rate in (found.recall, found.false_positive_rate)
@@ -115,13 +174,7 @@ def rates(found: DetectorRates) -> str:
     return f"recall {recall} and false positives {blocked}"
 
 
-def change(paired: Paired | None) -> tuple[str, str]:
-    """Return the cells of the columns "Points" and "p"."""
-    moved = paired and paired.difference
-    return (f"{100 * moved.value:+.1f}", f"{paired.p:.2g}") if paired and moved else ("", "")
-
-
-def side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
+def _side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
     """What each attacked model is called, by its subfolder."""
     is_control = found.defense is not None and found.plain is None
     return {
@@ -132,47 +185,28 @@ def side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
     }
 
 
-def comparison_table(
-    run: HardenRun, found: BeforeAndAfter
-) -> tuple[list[str], list[list[Fraction | str | None]]]:
-    """Return the table's header and a row for each model. "Points" is the change under the threat
-    since the first row."""
-    names, changes = side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
-    # Rows without a verdict count as unchanged, so an unreliable attack would show as no change.
-    changes = {name: c for name, c in changes.items() if not any(doubts(found, (BEFORE, name)))}
-    task = task_type(run.settings)
-    columns: dict[str, Callable[[AttackedModel], Fraction | None]] = {
-        task.clean_heading: lambda side: side.clean
-    }
-    if Measure.FALSE_POSITIVE_RATE in task.costs:
-        columns["False positives"] = lambda side: side.false_positive_rate
-    if found.unseen_attack:
-        columns[found.unseen_attack] = lambda side: side.unseen.robust if side.unseen else None
-    columns[_STANDARD] = lambda side: side.robust
-    return ["", *columns, *("Points", "p") * bool(found.before)], [
-        [
-            names[name],
-            *(cell(side) for cell in columns.values()),
-            *change(changes.get(name)) * bool(found.before),
-        ]
-        for name, side in found.sides.items()
-    ]
+def _comparison(run: HardenRun, found: BeforeAndAfter) -> TableBlock:
+    """A row for each model. "Points" is the change under the threat since the first row."""
+    names, changes = _side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
+    task, rows = task_type(run.settings), []
+    for name, side in found.sides.items():
+        row: dict[str, Cell] = {"": names[name], task.clean_heading: side.clean}
+        if Measure.FALSE_POSITIVE_RATE in task.costs:
+            row["False positives"] = side.false_positive_rate
+        if found.unseen_attack:
+            row[found.unseen_attack] = side.unseen.robust if side.unseen else None
+        row[_STANDARD] = side.robust
+        if found.before:
+            row |= {"Points": "", "p": ""}
+        # Rows without a verdict count as unchanged, so an unreliable attack shows as no change.
+        change = None if any(_doubts(found, (BEFORE, name))) else changes.get(name)
+        if change and change.difference:
+            row |= {"Points": f"{100 * change.difference.value:+.1f}", "p": f"{change.p:.2g}"}
+        rows.append(row)
+    return TableBlock(list(rows[0]), [list(row.values()) for row in rows])
 
 
-def _table(run: HardenRun, found: BeforeAndAfter) -> RenderableType:
-    """There is room for the last rate's interval alone, and for a detector's not even that."""
-
-    def shown(cell: Fraction | str | None, is_last: bool) -> str:
-        if isinstance(cell, Fraction):
-            return f"{cell.value:.1%}" + f" ({cell.low:.0%} to {cell.high:.0%})" * is_last
-        return cell or ""
-
-    header, rows = comparison_table(run, found)
-    last = None if task_type(run.settings).costs else header.index(_STANDARD)
-    return grid(header, ([shown(cell, at == last) for at, cell in enumerate(row)] for row in rows))
-
-
-def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
+def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
     """Say what the defense and the repair achieved, and how that was measured."""
     threat = found.threat.described() if found.threat else "its threat"
     rate = task_type(run.settings).quality
@@ -180,21 +214,21 @@ def verdict(run: HardenRun, found: BeforeAndAfter) -> str:
     if found.before and run.is_trained:
         sentences.append(_defense_effect(run, found))
     if gain := found.repair if run.is_trained else found.robust:
-        is_doubted = any(doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
+        is_doubted = any(_doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
         finding = _finding("the repair", gain, is_doubted)
-        sentences.append(f"{finding} under {_STANDARD}: {_counts(gain, 'dev row')}")
+        sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
     if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
         sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:
         sentences.append(f"Clean {rate} fell.")
-    if found.before and side_names(run, found)[BEFORE] != _CONTROL:
+    if found.before and _side_names(run, found)[BEFORE] != _CONTROL:
         sentences.append(f'"Before" is the model {found.before.model}.')
     if run.settings.windows:
         sentences.append("With the repair, a long text is also scored in windows.")
     unseen = f", and by {found.unseen_attack}, which it was not hardened against"
     sentences.append(
         f"Each model's {rate} was measured afresh, under attack by standard on {threat}"
-        f"{unseen * bool(found.unseen_attack)}. Other kinds of edit may give other results."
+        f"{unseen if found.unseen_attack else ''}. Other kinds of edit may give other results."
     )
     return " ".join(sentences)
 
@@ -210,10 +244,10 @@ def _defense_effect(run: HardenRun, found: BeforeAndAfter) -> str:
         )
     if found.on_seen_rows or not gain.rows:
         return "Rows that training may have seen cannot show what the defense did."
-    is_doubted = any(doubts(found, (CONTROL if found.plain else BEFORE, AFTER)))
+    is_doubted = any(_doubts(found, (CONTROL if found.plain else BEFORE, AFTER)))
     return (
         f"{_finding('the defense', gain, is_doubted)}: against a control model trained without it, "
-        f"{_counts(gain, 'unseen dev row')}"
+        f"on {messages.paired(gain, 'unseen dev row')}"
     )
 
 
@@ -226,15 +260,7 @@ def _finding(cause: str, gain: Paired, is_doubted: bool) -> str:
     return f"{cause.capitalize()} made the model {side} to fool"
 
 
-def _counts(gain: Paired, noun: str) -> str:
-    unknown = f" {without_verdict(gain.unknown)}" * bool(gain.unknown)
-    return (
-        f"on {count(gain.rows, noun)}, {gain.fixed:,} newly hold and {gain.broken:,} newly fail "
-        f"(p = {gain.p:.2g}).{unknown}"
-    )
-
-
-def doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice]:
+def _doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice]:
     """Yield the blocking flags and the errors of every attack, or of the threat's on `only`."""
     if found.on_seen_rows:
         way_out = "Give --dev FILE with rows of each class that the model never saw."

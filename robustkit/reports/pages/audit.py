@@ -1,0 +1,173 @@
+"""The page of `audit`: an attack's page on the worst case, with the audit's parts added."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from robustkit.core.errors import count
+from robustkit.reports.blocks import (
+    Block,
+    Cell,
+    Figure,
+    Notice,
+    Page,
+    Paragraph,
+    TableBlock,
+    notes,
+    section,
+)
+from robustkit.reports.pages import messages
+from robustkit.reports.pages.attack import AttackPage
+from robustkit.reports.pages.findings import repair_of
+from robustkit.reports.pages.probe import ProbePage, ranking_section
+from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.audit import REPAIR, AuditRun, AuditSummary, Repaired
+from robustkit.runs.folder import REPORT
+from robustkit.runs.stats import Fraction
+
+_MEASURES = {
+    "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
+    "permutation": "The margin is the lead of the answer's logit over the runner-up's.",
+    "adversarial-attention": "JSD (Jensen-Shannon divergence) is how far apart two sets of "
+    "attention weights are.",
+    "negation": "A cue is a word that negates, and its scope is what it negates.",
+}
+
+
+class AuditPage(AttackPage):
+    """`pages` holds the own page of each part that has begun, by name."""
+
+    run: AuditRun
+
+    def __init__(
+        self,
+        run: AuditRun,
+        found: AuditSummary,
+        rows: Sequence[AttackRow],
+        folder: Path,
+        pages: Mapping[str, Page],
+    ) -> None:
+        super().__init__(run, found, rows, folder)
+        self.title, self._pages = f"Audit of {messages.victim(run)}", pages
+        self._probes = {name: page for name, page in pages.items() if isinstance(page, ProbePage)}
+        attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n != REPAIR}
+        self._alone = {name: page.found.headline_rate for name, page in attacks.items()}
+        self.attacks = [page.run for page in attacks.values()] or [run]
+        # The merged records keep only one flip for each row.
+        self.flips = [
+            row.model_copy(update={"attack": name})
+            for name, page in attacks.items()
+            for row in page.rows
+            if row.outcome.flipped
+        ]
+
+    def summary(self) -> list[Block]:
+        """`explain` only gives scores, and so has no finding."""
+        found = {name: page.finding for name, page in self._probes.items() if name != "explain"}
+        left_out = (f"Left out ({names}): {why}" for names, why in self._left_out("probe"))
+        ranked = self._probes.get("faithfulness")
+        return [
+            *super().summary(),
+            *section(
+                "Does attention explain it?",
+                TableBlock(["Probe", "Finding"], list(found.items())),
+                *notes([*self._probe_notes(found), *left_out]),
+            ),
+            *ranking_section(ranked.found if ranked else None),
+        ]
+
+    def _report(self) -> str:
+        path = self.folder / REPORT
+        return str(path) if path.exists() else super()._report()
+
+    def _work_done(self) -> tuple[int, int, str]:
+        parts = [part.status == "finished" for part in self.run.parts if part.status != "left out"]
+        return sum(parts), len(parts), "part"
+
+    def _coverage(self) -> list[Paragraph]:
+        changes = messages.clean_changes(self.run.clean_changes, self.run.settings)
+        return [*super()._coverage(), *changes]
+
+    def _notices(self) -> list[Notice]:
+        found, repaired = super()._notices(), self.run.repaired
+        for names, why in (*self._left_out("attack"), *self._left_out("repair")):
+            found.append(Notice("warning", f"Left out ({names})", why))
+        for part in self.run.parts:
+            if part.errors and part.kind != "attack":
+                found.append(
+                    Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
+                )
+        if repaired and repaired.doubts:
+            advice = " Raise --budget." if "budget_limited" in repaired.blocking else ""
+            text = f"Behind it, {' and '.join(repaired.doubts)}.{advice}"
+            found.append(Notice("warning", "No verdict on the repair", text))
+        if repaired and (falls := messages.got_worse(repaired.change)):
+            found.append(Notice("warning", "Behind the repair", falls))
+        return found
+
+    def _left_out(self, kind: str) -> list[tuple[str, str]]:
+        """The parts of a kind that were left out for one reason, with that reason."""
+        names: dict[str, list[str]] = {}
+        for part in self.run.parts:
+            if part.kind == kind and part.status == "left out":
+                reason = (part.note or "").removeprefix(f"{part.name} ")
+                names.setdefault(reason, []).append(part.name)
+        return [(", ".join(each), reason) for reason, each in names.items()]
+
+    def _probe_notes(self, shown: Mapping[str, str]) -> list[str]:
+        """The definitions and notes that a reader needs for the probes' findings."""
+        about: dict[str, list[str]] = {}
+        for part in (part for part in self.run.parts if part.name in shown):
+            for note in filter(None, [part.note, *self._probes[part.name].run.notes]):
+                about.setdefault(note, []).append(part.name)
+        measures = " ".join(text for name, text in _MEASURES.items() if name in shown)
+        found = [f"{', '.join(names)}: {note}" for note, names in about.items()]
+        return [measures, *found] if measures else found
+
+    def _figures(self) -> list[Figure]:
+        figures = super()._figures()
+        main = [figure.is_main for figure in figures].index(True)
+        if len(self._alone) > 1:
+            alone = {f"under {name} alone": rate for name, rate in self._alone.items()}
+            figures[main] = figures[main]._replace(breakdown=alone)
+        if repaired := repair_of(self.run):
+            name = "Repair and windows" if repaired.windows else "Behind the repair"
+            costs = {
+                "without edits": repaired.clean,
+                "false positives": repaired.false_positive_rate,
+            }
+            gain = self._largest_gain(repaired)
+            figures.insert(main + 1, Figure(name, repaired.headline, gain, beside=costs))
+        return figures
+
+    def _success_rates(self) -> Mapping[str, Fraction | None]:
+        return {}
+
+    def _largest_gain(self, repaired: Repaired) -> str:
+        """One attack that the repair cannot stop hides, in the headline, its gain on the others."""
+        pairs = {
+            name: (before.value, after.value)
+            for name, before in self._alone.items()
+            if before and (after := repaired.by_attack.get(name)) and after != repaired.headline
+        }
+        name = max(pairs, key=lambda name: abs(pairs[name][1] - pairs[name][0]), default=None)
+        if name is None or pairs[name][0] == pairs[name][1]:
+            return ""
+        return f"{name} alone: {pairs[name][0]:.0%} to {pairs[name][1]:.0%}"
+
+    def _each_attack(self) -> Sequence[Block]:
+        title, header = "Each attack alone", ["Kind of attack", messages.RATES[self.found.headline]]
+        lines: list[list[Cell]] = [[name, rate] for name, rate in self._alone.items()]
+        finding = None
+        if repaired := repair_of(self.run):
+            title, header = "What the repair wins back", [*header, "Behind the repair"]
+            lines = [[name, r, repaired.by_attack.get(name)] for name, r in self._alone.items()]
+            finding = Paragraph(
+                f"Every attack was made again with {repaired.called} in front of the model. Of "
+                f"{messages.paired(repaired.change, 'row')}"
+            )
+        note = Paragraph("The headline takes each row's worst outcome over these attacks.", True)
+        each = section(title, finding, TableBlock(header, lines), note) if lines else []
+        return [*each, *messages.replacements(self.run.clean_changes)]
+
+    def _parts(self) -> Sequence[Block]:
+        return section("Each part in full", *(p.folded(name) for name, p in self._pages.items()))

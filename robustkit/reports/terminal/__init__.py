@@ -1,1 +1,0 @@
-"""Each command's summary for a terminal."""
