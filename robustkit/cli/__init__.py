@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from robustkit.cli import attack, probe, report, train
+from robustkit.cli import runs, tools
 from robustkit.cli.output import Reply, guarded, stop_on_sigterm
 from robustkit.core import __version__
 from robustkit.core.redaction import let_redaction_last
@@ -32,19 +32,19 @@ class _Program(_BareSwitches, TyperGroup):
 
 
 _COMMANDS: dict[str, Callable[..., Reply]] = {
-    "demo": attack.demo,
-    "audit": attack.audit,
-    "attack": attack.attack,
-    "report": report.report,
-    "verify": attack.verify,
-    "export": attack.export,
-    "judge": attack.judge,
-    "explain": probe.explain,
-    "probe": probe.probe,
-    "train": train.train,
-    "harden": train.harden,
-    "certify": train.certify,
-    "list": report.list_methods,
+    "demo": runs.demo,
+    "audit": runs.audit,
+    "attack": runs.attack,
+    "report": tools.report,
+    "verify": tools.verify,
+    "export": tools.export,
+    "judge": tools.judge,
+    "explain": runs.explain,
+    "probe": runs.probe,
+    "train": runs.train,
+    "harden": runs.harden,
+    "certify": runs.certify,
+    "list": tools.list_methods,
 }
 _DISTRIBUTED = ("attack", "train", "harden")
 

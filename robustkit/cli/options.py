@@ -1,21 +1,17 @@
-"""Command-line options made from the settings classes, so that each is declared once."""
+"""Command-line flags made from the settings classes, so that each is declared once."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import typer
-from pydantic.fields import FieldInfo
 
-from robustkit.runs.settings import Settings, flag_of
+from robustkit.cli.output import Reply
+from robustkit.runs.settings import REPEATED, Settings, flag_of
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def _option(panel: str, flag: str, metavar: str | None, about: str, hidden: bool = False) -> Any:
-    return typer.Option(flag, metavar=metavar, help=about, rich_help_panel=panel, hidden=hidden)
-
+Command = Callable[..., Reply]
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 ModelArgument = Annotated[
@@ -33,86 +29,77 @@ _DATA = typer.Argument(metavar="DATA", help=f"{SOURCES}.")
 Data = Annotated[str | None, _DATA]
 RequiredData = Annotated[str, _DATA]
 LabelledData = Annotated[str, typer.Argument(metavar="DATA", help=f"{SOURCES}, with labels.")]
-Checkpoint = Annotated[
-    Path | None,
-    _option("Run", "--out", "DIR", "The folder for the checkpoint. Default: in ./runs."),
-]
-Tuned = Annotated[
-    str | None,
-    _option("Heads", "--tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with."),
-]
-Control = Annotated[
-    str | None,
-    _option(
-        "Heads", "--control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task."
-    ),
-]
-Train = Annotated[
-    str | None,
-    _option(
-        "Training", "--train", "FILE", "Labelled rows. Default: those that MODEL was trained on."
-    ),
-]
-Dev = Annotated[
-    str | None,
-    _option(
-        "Training",
-        "--dev",
-        "FILE",
-        "Rows that choose the best epoch. Default: a tenth of the data.",
-    ),
-]
-Text = Annotated[
-    list[str] | None,
-    _option("Data", "--text", "TEXT", "One text in place of DATA. Give it twice for a pair."),
-]
-Out = Annotated[Path | None, _option("Run", "--out", "DIR", "The run folder. Default: in ./runs.")]
-Fresh = Annotated[bool, _option("Run", "--fresh", None, "Discard the run that the folder holds.")]
-Config = Annotated[Path | None, _option("Run", "--config", "FILE", "Options in a TOML file.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file that this command did not write.")
 ]
-Redact = Annotated[bool, _option("Run", "--redact", None, "Keep the rows' text out of all output.")]
-AsJson = Annotated[bool, _option("Run", "--json", None, "Print only the result, as JSON.")]
+
+
+class Flag(NamedTuple):
+    """An option of a command. Its value is None where it is not given."""
+
+    name: str
+    metavar: str | None
+    about: str
+    panel: str = "Run"
+    kind: Any = str | None
+
+    def parameter(self, is_main: bool, is_hidden: bool) -> inspect.Parameter:
+        option = typer.Option(
+            flag_of(self.name),
+            metavar=self.metavar,
+            help=self.about,
+            rich_help_panel=None if is_main else self.panel,
+            hidden=is_hidden,
+        )
+        annotation = Annotated[self.kind, option]  # type: ignore[name-defined]
+        return inspect.Parameter(self.name, _KEYWORD, default=None, annotation=annotation)
+
+
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+TEXT = Flag(
+    "text", "TEXT", "One text in place of DATA. Give it twice for a pair.", "Data", list[str] | None
+)
+OUT = Flag("out", "DIR", "The run folder. Default: in ./runs.")
+FRESH = Flag("fresh", None, "Discard the run that the folder holds.", kind=bool | None)
+CONFIG = Flag("config", "FILE", "Options in a TOML file.")
+JSON = Flag("json", None, "Print only the result, as JSON.", kind=bool | None)
+
+
+def flags_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[Flag]:
+    """A flag for each field. Values stay strings, since the settings check and convert them."""
+    for base in (base for base in kind.__mro__ if "group" in vars(base)):
+        for name in (name for name in inspect.get_annotations(base) if name not in without):
+            field = kind.model_fields[name]
+            default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+            shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
+            flag = Flag(name, field.title, f"{field.description}{shown}", vars(base)["group"])
+            if isinstance(default, bool):
+                yield flag._replace(kind=bool | None)
+            else:
+                yield flag._replace(kind=list[str] | None) if name in REPEATED else flag
 
 
 def taking(
-    kind: type[Settings], without: Collection[str] = (), hidden: Collection[str] = ()
+    *flags: Flag, main: str = "", hidden: Collection[str] = ()
 ) -> Callable[[Command], Command]:
-    """Give a command's `**options` one flag for each of the settings' fields.
+    """Give a command these flags. Its `**options` get those that the user gave.
 
-    The `hidden` flags are accepted only so that the verb can say why it refuses them.
+    `--help` shows the `main` ones first, in that order, and the others below by topic. The `hidden`
+    ones are accepted only so that the verb can say why it refuses them.
     """
 
     def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> Reply:
+            return command(**{k: v for k, v in given.items() if k not in named or v is not None})
+
+        named, first = {flag.name: flag for flag in flags}, main.split()
+        added = (
+            named[n].parameter(n in first, n in hidden) for n in dict.fromkeys([*first, *named])
+        )
         signature = inspect.signature(command)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        groups = [base for base in kind.__mro__ if "group" in vars(base)]
-        flags = [
-            _flag(name, kind.model_fields[name], vars(base)["group"], name in hidden)
-            for base in groups
-            for name in inspect.get_annotations(base)
-            if name not in without
-        ]
-        arguments = [p for p in own if p.kind is not p.KEYWORD_ONLY]
-        command.__signature__ = signature.replace(  # type: ignore[attr-defined]
-            parameters=[*arguments, *flags, *own[len(arguments) :]]
-        )
-        return command
+        run.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        return run
 
     return decorate
-
-
-def _flag(name: str, field: FieldInfo, panel: str, hidden: bool) -> inspect.Parameter:
-    """Values stay strings, and None where not given: the settings check and convert them."""
-    default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
-    kind: Any = str | None
-    if isinstance(default, bool):
-        kind = bool | None
-    elif name in ("set", "protect"):
-        kind = list[str] | None
-    shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-    flag = _option(panel, flag_of(name), field.title, f"{field.description}{shown}", hidden)
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag]
-    )

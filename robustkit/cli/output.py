@@ -57,21 +57,21 @@ class Reply(NamedTuple):
     """What stopped the run. It is printed after the content."""
 
 
-def reply(run: Callable[[], Any], as_json: bool) -> Reply:
+def reply(verb: Callable[..., Any], *arguments: Any, json: bool = False, **options: Any) -> Reply:
     """Call a verb, and reply with its run's summary, even if the run was stopped."""
     from robustkit.api.results import load
     from robustkit.runs.session import Interrupted
 
     error = None
     try:
-        result = run()
+        result = verb(*arguments, **options)
         missed = not getattr(result.summary, "passed", True)
         exit_code = RobustkitError.exit_code if result._errors() else int(missed)
     except Interrupted as stop:
         result, exit_code = load(stop.folder), _interrupted
     except StoppedEarly as stop:
         result, exit_code, error = load(stop.folder), stop.exit_code, stop
-    content = result._for_display().summary.model_dump_json(indent=2) if as_json else result
+    content = result._for_display().summary.model_dump_json(indent=2) if json else result
     return Reply(content, exit_code, error)
 
 

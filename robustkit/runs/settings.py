@@ -401,6 +401,9 @@ class ProbeSettings(RunSettings, VictimSettings, DataSettings):
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
+REPEATED = ("set", "protect")
+"""The settings whose flag is given once for each value."""
+
 FREE_ON_RESUME = frozenset(
     {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
     | {"api_key_env", "api_timeout", "concurrency", "max_queries", "redact"}

@@ -11,11 +11,8 @@ from robustkit.reports.marks import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
-from robustkit.runs.settings import NOT_FOR_AUDITS, flag_of
+from robustkit.runs.settings import NOT_FOR_AUDITS, REPEATED, flag_of
 from robustkit.runs.train import TrainRun
-
-_REPEATED = ("text", "protect")  # options that are given once for each value
-
 
 _PLACEHOLDERS = ("MODEL", "DATA", "DEV", "TRAIN", "EARLIER", "PROBE")
 
@@ -139,7 +136,9 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
         elif value is True:
             yield flag
         else:
-            for shown in filter(None, value if name in _REPEATED and value else [_shown(value)]):
+            for shown in filter(
+                None, value if name in (*REPEATED, "text") and value else [_shown(value)]
+            ):
                 yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
 
 
