@@ -13,7 +13,7 @@ from robustkit.core.metering import StoppedEarly
 from robustkit.core.registry import exports
 
 if TYPE_CHECKING:
-    from robustkit.api.attack import attack
+    from robustkit.api.attack import attack, verify
     from robustkit.api.audit import audit, demo
     from robustkit.api.certify import certify
     from robustkit.api.judge import judge
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
         load,
     )
     from robustkit.api.train import harden, train
-    from robustkit.api.verify import verify
 
 __all__ = [
     "AttackResult",
@@ -78,7 +77,7 @@ __getattr__ = exports(
         "probe": "api.probe",
         "report": "api.report",
         "train": "api.train",
-        "verify": "api.verify",
+        "verify": "api.attack",
     },
 )
 

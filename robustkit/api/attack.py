@@ -1,15 +1,17 @@
-"""The `attack` verb."""
+"""The `attack` and `verify` verbs."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from robustkit.api.options import AttackOptions
+from robustkit.api.options import AttackOptions, VerifyOptions
 from robustkit.api.redaction import redactable
-from robustkit.api.results import AttackResult
+from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.running.run import attack_data
+from robustkit.attacks.running.verification import verify_run
 from robustkit.data.dataset import DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import data_source
+from robustkit.runs.attack.records import Verification
 
 
 @redactable
@@ -47,3 +49,24 @@ def attack(
     """
     call = opt.Call.of(options, config, out, fresh, progress)
     return AttackResult(attack_data(model, data_source(data, text), call).path)
+
+
+@redactable
+def verify(
+    run: opt.PathLike | AttackResult, model: Any = None, **options: Unpack[VerifyOptions]
+) -> Verification:
+    """Classify every saved flip again, through the model's ordinary forward pass.
+
+    Args:
+        run: The folder or result of an attack or an audit.
+        model: Another model, to measure transfer. That is the share of the flips that fool it too,
+            among those whose original it gets right. A trigger is also tried on all the run's rows.
+            The default is the run's own model. A served model that scores the originals as the
+            run's did is taken for a copy of it, on which every flip must replay.
+        **options: The model's options, such as `labels` and `device`, and `redact`.
+
+    Returns:
+        What was found. Its `passed` says whether every flip replayed.
+    """
+    given = opt.gather(None, {**options, "redact": None})
+    return verify_run(load_attack(run)._files, model, given)

@@ -70,7 +70,7 @@ def summarize(run: CertifyRun, rows: Iterable[CertifyRow]) -> CertifySummary:
     # A text whose every word may change is safe against any number of edits.
     held = (
         sum(radius >= min(edits, words) for radius, words in certified)
-        + outcomes["uncovered"] * (edits == 0)
+        + (0 if edits else outcomes["uncovered"])
         for edits in range(max(certified, default=(0, 0))[0] + 2)
     )
     return CertifySummary(

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field
 
 from robustkit.core.hashing import fingerprint
-from robustkit.runs.base import DataInfo, Fingerprints, Line, Record, Run, Schema, Status
+from robustkit.runs.base import Aspect, DataInfo, Fingerprints, Line, Record, Run, Schema, Status
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import FREE_ON_RESUME, Amount, Count, TrainSettings
 from robustkit.runs.stats import Fraction, wilson
@@ -95,7 +95,7 @@ class TrainRun(Run):
 
         It leaves out the initial weights, because those of a new head depend on the seed.
         """
-        shared = {k: v for k, v in self.identity().items() if k not in ("--seed", "the model")}
+        shared = {k: v for k, v in self.identity().items() if k not in ("--seed", Aspect.MODEL)}
         return fingerprint(shared, self.model.source or self.model.name)
 
     def identity(self) -> dict[str, object]:

@@ -1,13 +1,10 @@
-"""The `verify` verb."""
+"""Replaying a run's flips on its own model, or measuring their transfer to another."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
-from robustkit.api.options import VerifyOptions
-from robustkit.api.redaction import redactable
-from robustkit.api.results import AttackResult, load_attack
 from robustkit.attacks.running.fitting import saved_searches
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.attacks.searches.fitted import FittedSearch
@@ -26,6 +23,7 @@ from robustkit.models import Ability, Model
 from robustkit.models.base import NotALabel
 from robustkit.models.stochastic import is_stochastic, sampler_for
 from robustkit.runs.attack.records import AttackRow, AttackRun, Mismatch, Verification
+from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.attack.task import task_of
 from robustkit.runs.session import differing_versions
 from robustkit.runs.settings import VictimSettings
@@ -46,30 +44,17 @@ class _Replay(NamedTuple):
     """None, like `before`, for a chat model's reply that is no label."""
 
 
-@redactable
-def verify(
-    run: opt.PathLike | AttackResult, model: Any = None, **options: Unpack[VerifyOptions]
-) -> Verification:
-    """Classify every saved flip again, through the model's ordinary forward pass.
-
-    Args:
-        run: The folder or result of an attack or an audit.
-        model: Another model, to measure transfer. That is the share of the flips that fool it too,
-            among those whose original it gets right. A trigger is also tried on all the run's rows.
-            The default is the run's own model. A served model that scores the originals as the
-            run's did is taken for a copy of it, on which every flip must replay.
-        **options: The model's options, such as `labels` and `device`, and `redact`.
-
-    Returns:
-        What was found. Its `passed` says whether every flip replayed.
-    """
-    result, given = load_attack(run), opt.gather(None, {**options, "redact": None})
-    with metered("verify", model, None, opt.Call(given, fresh=True)) as meter:
-        return _verify(result, model, given).model_copy(update={"texts_sent": meter.total})
+def verify_run(folder: AttackFolder, model: Any, options: dict[str, Any]) -> Verification:
+    with metered("verify", model, None, opt.Call(options, fresh=True)) as meter:
+        return _verify(folder, model, options).model_copy(update={"texts_sent": meter.total})
 
 
-def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verification:
-    saved = result.run
+def _successes(folder: AttackFolder) -> Iterator[AttackRow]:
+    return (row for row in folder.rows() if row.outcome.flipped)
+
+
+def _verify(folder: AttackFolder, model: Any, options: dict[str, Any]) -> Verification:
+    saved = folder.header()
     victim, settings = _open(saved, model, options)
     weights = victim.fingerprint()
     same_weights = None if weights is None else weights == saved.fingerprints.model
@@ -90,7 +75,7 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
         replaying = same_weights or model is None or _same_name(saved, model, victim)
 
     fitted = {} if replaying else saved_searches(saved)
-    rows = (row for row in result.rows() if row.outcome.counts) if fitted else result.successes()
+    rows = (row for row in folder.rows() if row.outcome.counts) if fitted else _successes(folder)
     samples = [tuple(row.original) for row in islice(rows, _COMPARED)]
     replays: Iterator[_Replay] = iter(())
     fitted_rates = {}
@@ -100,19 +85,19 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
         names = _run_names(saved, victim)
         random = is_stochastic(victim, samples) or (replaying and saved.model.random)
         if victim.traits.is_served and not (replaying or random):
-            replaying = _is_copy(victim, names, result)
+            replaying = _is_copy(victim, names, folder)
         logits = sampler_for(victim).verdict if random else victim.logits
         predict: Service[Fields, str] = Service(
             lambda texts: [names[index] for index in logits(texts).argmax(axis=1)]
         )
         scheduler = Scheduler(batch_size(settings, victim))
         for name, search in () if replaying else fitted.items():
-            tries = (_flips(row, saved, name, search, predict) for row in result.rows())
+            tries = (_flips(row, saved, name, search, predict) for row in folder.rows())
             flips = Counter(scheduler.run(tries))
             if rate := wilson(flips[True], flips[True] + flips[False]):
                 fitted_rates[name] = rate
         replays = scheduler.run(
-            _replay(r, r.adversarial or (), predict) for r in result.successes()
+            _replay(r, r.adversarial or (), predict) for r in _successes(folder)
         )
 
     successes = eligible = held = non_labels = 0
@@ -137,10 +122,10 @@ def _verify(result: AttackResult, model: Any, options: dict[str, Any]) -> Verifi
     )
 
 
-def _is_copy(model: Model, names: Sequence[str], result: AttackResult) -> bool:
+def _is_copy(model: Model, names: Sequence[str], folder: AttackFolder) -> bool:
     """Whether the model gives the run's own scores to the flips' originals."""
-    rows = list(islice((row for row in result.successes() if row.scores_before), _COMPARED))
-    classes = result.run.model.classes
+    rows = list(islice((row for row in _successes(folder) if row.scores_before), _COMPARED))
+    classes = folder.header().model.classes
     if not rows or Ability.SCORES not in model.abilities or sorted(names) != sorted(classes):
         return False
     try:
