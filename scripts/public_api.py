@@ -64,6 +64,10 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.probes.inputs.Subject": "model",
         "robustkit.probes.inputs.Case": "text words probabilities predicted",
     },
+    "Parts of an audit": {
+        "robustkit.auditing.AttackPart": "name threat attack",
+        "robustkit.auditing.ProbePart": "name most",
+    },
     "Defenses": {
         "robustkit.defenses.Data": "name prepare more",
         "robustkit.defenses.Step": "name prepare step",

@@ -161,10 +161,8 @@ class Auditor:
         try:
             plan = part.plan(self)
         except IncompatibleError as error:
-            if (
-                not self.plans
-                and part is [each for each in self.parts if each.kind == "attack"][-1]
-            ):
+            attacks = [each for each in self.parts if each.kind == "attack"]
+            if not self.plans and part is attacks[-1]:
                 raise
             return record.model_copy(update={"status": "left out", "note": describe(error)})
         if plan and self.plans and plan.rows != self.last_plan.rows:
@@ -200,6 +198,9 @@ def _header(
         "budgets": {name: next(iter(run.budgets.values())) for name, run in headers.items()},
         "untried": [n for n in runs[0].untried if all(n in run.untried for run in runs)],
         "plugin_kinds": list({k.name: k for run in runs for k in run.plugin_kinds}.values()),
+        "judge": next((run.judge for run in runs if run.judge), None),
+        "versions": {name: each for run in runs for name, each in run.versions.items()},
+        "custom_parts": any(run.custom_parts for run in runs),
         "fingerprints": runs[0].fingerprints.model_copy(update=prints),
     }
     return AuditRun.model_validate(dict(runs[0]) | own)

@@ -86,7 +86,7 @@ class AttackPart(AuditPart):
 
 @dataclass(frozen=True, kw_only=True)
 class ProbePart(AuditPart):
-    """The probe called `name`, on the audit's rows."""
+    """A part of an audit that runs the probe called `name` on the audit's rows."""
 
     kind = "probe"
 

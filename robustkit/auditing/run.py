@@ -60,6 +60,8 @@ def run_audit(
         loaded = LoadedModel(open_model_for(dataset, model, settings), model_source(model))
         auditor = Auditor(loaded, data, settings, parts, call.shown)
         run, plan = auditor.run, auditor.last_plan
+        if plugins := PARTS.versions(p.name for p in parts if p.name not in BUILT_IN):
+            run.versions, run.custom_parts = run.versions | plugins, True
         folder = AuditFolder(own_folder(call.out, run, plan, AUDIT), AUDIT)
         baseline = check_gates(run, plan.rows, folder)
         queries = sum(part.most_queries(auditor) for part in parts)

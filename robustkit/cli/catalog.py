@@ -45,7 +45,7 @@ def catalog() -> dict[str, list[CatalogEntry]]:
         "attacks": [*_entries(ATTACKS, lambda build: build().search.needs), textattack],
         "threats": [e for each in (THREATS, KIND_PLUGINS) for e in _entries(each, lambda _: ())],
         "probes": list(_entries(PROBES, lambda build: build().needs)),
-        "parts": [entry for entry in _entries(PARTS, lambda _: ()) if entry.plugin],
+        "parts": [entry._replace(parameters={}) for entry in _entries(PARTS, lambda _: ())],
         "defenses": list(_entries(DEFENSES, lambda build: build().needs)),
         "models": [
             entry._replace(name=f"{entry.name}:LOCATION", parameters={})

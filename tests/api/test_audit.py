@@ -233,3 +233,11 @@ def test_two_audits_are_not_compared_with_their_own_parts(audit, cli):
     said = cli("report", "before", "after", "--out=gain.html").stdout
     assert "From before to after" in said
     assert "Not comparable" not in said
+
+
+def test_a_model_without_heads_is_audited_without_the_probe_of_heads(bilstm):
+    result = robustkit.audit(bilstm, toys.reviews(2), parts="typo,negation", progress=False)
+    assert {part.name: part.status for part in result.run.parts} == {
+        "typo": "finished",
+        "negation": "left out",
+    }

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import transformers
+import typer
 
 import robustkit
 from robustkit.attacks.recipes import ATTACKS
@@ -176,3 +178,15 @@ def test_usage_loads_no_heavy_library():
 
 def test_every_public_name_resolves():
     assert all(getattr(robustkit, name) for name in robustkit.__all__)
+
+
+@pytest.mark.parametrize("name", ["attack", "audit", "harden", "train", "probe", "explain"])
+def test_help_opens_with_an_example_and_at_most_a_dozen_flags(name, cli):
+    command = typer.main.get_command(app).commands[name]
+    flags = [each for each in command.params if each.opts[0].startswith("--") and not each.hidden]
+    first = {each.opts[0] for each in flags if not each.rich_help_panel}
+    assert 0 < len(first) <= 12 < len(flags)
+    example = re.search(f"Example: robustkit {name} (.*)", command.help)[1]
+    assert {word for word in example.split() if word.startswith("--")} <= first
+    shown = cli(name, "--help").stdout
+    assert all(each.opts[0] in shown for each in flags)

@@ -93,6 +93,9 @@ def test_the_manuals_commands(installed, cli):
         "1.0"
     }
     assert each.run.custom_parts
+    audit = robustkit.load("audit")
+    assert audit.parts["capitals"].summary.robust_accuracy == each.summary.robust_accuracy
+    assert (audit.run.versions["shouting"], audit.run.custom_parts) == ("1.0", True)
 
 
 def test_list_shows_each_kind_of_plugin(installed, cli):
@@ -105,6 +108,7 @@ def test_list_shows_each_kind_of_plugin(installed, cli):
         "attacks": ["shout-each"],
         "threats": ["shout"],
         "probes": ["length"],
+        "parts": ["capitals"],
         "defenses": ["uppercase"],
         "models": ["keywords:LOCATION"],
     }
@@ -184,6 +188,40 @@ def test_a_plugins_kind_with_unknown_facts_is_refused(declare, cli, victim_file)
     declare("kinds", "commas", KIND.format('"faint"'))
     said = cli("attack", victim_file, "--text=a good film", "--threat=commas", exits=2).stderr
     assert "invisible or respelling" in one_line(said)
+
+
+PART = """
+from robustkit.auditing import AttackPart, ProbePart
+def method():
+    return {}
+"""
+
+
+def test_a_plugins_part_counts_in_an_audits_headline_and_behind_its_repair(declare, tmp_path):
+    """`ok` is too short for a typo, so only the plugin's part can flip the row."""
+    declare("parts", "hidden", PART.format('AttackPart("hidden", threat="unicode")'))
+    model, rows = toys.Keywords({"ok": 1}), [("it is ok with all of them", 1)]
+    alone = robustkit.audit(model, rows, parts="typo", progress=False)
+    result = robustkit.audit(model, rows, parts="typo,hidden,repair", progress=False)
+    assert (alone.summary.robust_accuracy.value, result.summary.robust_accuracy.value) == (1, 0)
+    assert toys.only(result).attack == "hidden"
+    assert result.summary.repaired.by_attack["hidden"].value == 1
+    assert (result.run.versions["other"], result.run.custom_parts) == ("2.0", True)
+    (tmp_path / "site").rename(tmp_path / "uninstalled")
+    assert "under hidden alone" in str(robustkit.load(result.folder))
+
+
+def test_a_plugins_probe_becomes_a_part_of_an_audit(installed, declare, cli):
+    declare("parts", "length", PART.format('ProbePart("length", most=3)'))
+    shown = cli("audit", *ATTACK[1:], "--parts=typo,length", "--limit=6", "--out=run").stdout
+    assert robustkit.load("run").parts["length"].summary.rows == 3
+    assert "The model reads" in shown
+
+
+def test_a_part_that_sets_rows_aside_is_refused(declare, cli, workspace, victim_file):
+    declare("parts", "phrase", PART.format('AttackPart("phrase", attack="trigger")'))
+    said = cli("audit", victim_file, "reviews.csv", "--parts=typo,phrase", exits=2).stderr
+    assert "sets rows aside" in one_line(said)
 
 
 EXTENDING = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")

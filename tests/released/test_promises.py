@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import robustkit
 from robustkit.models import load_model
 from robustkit.probes import PROBES
+from robustkit.runs.attack.records import Skip
 from robustkit.runs.base import FORMAT
 from scripts import reference
 from scripts.public_api import SECTIONS, is_importable
@@ -149,3 +151,24 @@ def test_the_repair_that_format_2_saved_runs_as_it_did():
     model = load_model(runs / "train", preprocess="old/repair.py:repair")
     # The present repair leaves the model number.
     assert model.before([("a fr33 Galaxy A55",)]) == [("a free Galaxy Ass",)]
+
+
+def test_the_rows_of_format_2_say_why_they_were_skipped():
+    folder = RELEASED / "format-2/detector"
+    result = robustkit.load(folder)
+    saved = json.loads((folder / "summary.json").read_bytes())
+    assert Counter(row.skip for row in result.rows())[Skip.NEGATIVE] == 6
+    assert result.summary.false_positive_rate.total == saved["false_positive_rate"]["total"] == 6
+    assert result.summary.headline == "robust_recall"
+
+
+def test_a_reply_that_a_flag_of_format_2_quotes_is_redacted():
+    shutil.copytree(RELEASED / "format-2/attack", "old")
+    saved = json.loads(Path("old/summary.json").read_bytes())
+    message = "1 reply was none of the labels, such as 'my secret' on row 3. That is no flip."
+    saved["flags"] = [{"name": "non_labels", "message": message, "blocking": False}]
+    Path("old/summary.json").write_text(json.dumps(saved))
+    assert "my secret" in robustkit.report("old", out="open.md").read_text("utf-8")
+    hidden = robustkit.report("old", out="hidden.md", redact=True).read_text("utf-8")
+    assert "none of the labels" in hidden
+    assert "my secret" not in hidden
