@@ -5,8 +5,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import PurePath
 from typing import Any
 
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel, TypeAdapter
 
 from robustkit.runs.attack.records import AttackRun, Outcome, Skip
 from robustkit.runs.base import FORMAT, Aspect
@@ -88,7 +87,8 @@ def with_later_parameters(saved: ProbeRun, probe: object) -> ProbeRun:
     if not is_dataclass(probe) or saved.kind != getattr(probe, "name", None):
         return saved
     usual = {f.name: f.default for f in fields(probe) if getattr(probe, f.name) == f.default}
-    return saved.model_copy(update={"parameters": to_jsonable_python(usual) | saved.parameters})
+    as_saved = TypeAdapter(dict[str, Any]).dump_python(usual, mode="json")
+    return saved.model_copy(update={"parameters": as_saved | saved.parameters})
 
 
 def changed_by_release(saved: AttackRun, run: AttackRun) -> tuple[Aspect, ...]:

@@ -141,7 +141,7 @@ def test_no_before_and_after_rests_on_rows_that_the_model_was_fitted_on():
 
     header = json.loads(Path("model/run.json").read_text())
     del header["evaluation"]["on_seen_rows"]
-    Path("model/run.json").write_text(json.dumps(header | {"dev": None}))  # as the last release did
+    Path("model/run.json").write_text(json.dumps(header | {"dev": None, "format": 2}))
     assert "give no verdict on the repair" in " ".join(str(robustkit.load("model")).split())
 
 

@@ -87,7 +87,7 @@ def test_the_vocabulary_has_no_opinion_negation_or_markup():
     texts = [(("not a terrible lunch &lt;#&gt; at www.lunchbox.com",), 0)] * 3 + [
         (("prize",), 1)
     ] * 3
-    words = NeutralWords(texts, for_detector=True).toward([0], 50)
+    words = NeutralWords(texts, any_words=True).toward([0], 50)
     assert "lunch" in words
     assert not {"not", "terrible", "lt", "gt", "www", "lunchbox"} & set(words)
 
@@ -134,7 +134,7 @@ def test_the_trigger_of_an_earlier_format_is_read(attack):
     result = trigger(attack, set={"trigger.words": 2})
     header = json.loads((path := result.folder / "run.json").read_text())
     del header["fitted"], header["trigger"]["value"]
-    path.write_text(json.dumps(header))
+    path.write_text(json.dumps(header | {"format": 2}))
     assert robustkit.load(result.folder).run.trigger == result.run.trigger
 
 

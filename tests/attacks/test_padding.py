@@ -105,10 +105,10 @@ def test_a_new_bypass_fails_a_baseline_and_an_old_one_is_named(detect):
     assert (gate.passed, "As in the baseline, 800 characters" in gate.message) == (True, True)
 
 
-def test_a_stored_run_without_the_trial_passes_no_floor(detect):
+def test_a_stored_run_without_the_trial_is_no_current_pass_and_no_baseline(detect):
     header = detect(reading(str)).folder / "run.json"
-    header.write_text(json.dumps(json.loads(header.read_text()) | {"padding": None, "revision": 1}))
-    assert not robustkit.load(header.parent).summary.passed
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"padding": None, "format": 2}))
+    assert "passed by earlier rules" in str(robustkit.load(header.parent))
     with pytest.raises(InputError, match="did not try the padding"):
         detect(reading(first_words), baseline=header.parent)
 

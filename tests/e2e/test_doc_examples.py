@@ -15,7 +15,9 @@ from robustkit.runs.attack import records
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
     pytest.param(
-        code, id=f"{page.stem}-{number}", marks=[pytest.mark.checkpoint] * ("all-MiniLM" in code)
+        code,
+        id=f"{page.stem}-{number}",
+        marks=pytest.mark.checkpoint if "all-MiniLM" in code else (),
     )
     for page in sorted(DOCS.glob("*.md"))
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
@@ -43,7 +45,7 @@ RECORDS += [records.AttackFingerprints, records.Comparison, paired.Paired]
 RECORDS += [train.TrainRun, train.Epoch, train.Metrics, train.TrainSummary]
 RECORDS += [harden.HardenRun, harden.HardenSummary, harden.BeforeAndAfter]
 RECORDS += [certify.CertifyRun, certify.CertifyRow, certify.CertifySummary]
-RECORDS += [audit.AuditRun, audit.AuditPart]
+RECORDS += [audit.AuditRun, audit.PartRecord, audit.Repaired, records.Flag]
 RECORDS += [probe.ProbeRun, probe.ProbeSummary, *(PROBES[name].line for name in PROBES)]
 
 

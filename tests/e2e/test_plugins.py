@@ -218,9 +218,9 @@ def test_a_plugins_probe_becomes_a_part_of_an_audit(installed, declare, cli):
     assert "The model reads" in shown
 
 
-def test_a_part_that_sets_rows_aside_is_refused(declare, cli, workspace, victim_file):
+def test_a_part_that_sets_rows_aside_is_refused(installed, declare, cli):
     declare("parts", "phrase", PART.format('AttackPart("phrase", attack="trigger")'))
-    said = cli("audit", victim_file, "reviews.csv", "--parts=typo,phrase", exits=2).stderr
+    said = cli("audit", *ATTACK[1:], "--parts=typo,phrase", exits=2).stderr
     assert "sets rows aside" in one_line(said)
 
 
@@ -257,7 +257,7 @@ def test_a_plugins_attack_is_fitted_on_other_rows_and_resumes_without_fitting(si
 def test_what_a_plugin_fitted_is_redacted(signed):
     result = signed(redact=True)
     page = robustkit.report(result, out="report.html").read_text("utf-8")
-    assert all("The signature" in each and "Cheers" not in each for each in (str(result), page))
+    assert all("The signature" in e and "Cheers" not in e for e in (one_line(str(result)), page))
 
 
 def test_verify_tries_what_a_plugin_fitted_on_another_model(signed, tmp_path):

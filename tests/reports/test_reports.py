@@ -265,7 +265,7 @@ def test_two_runs_of_a_function_under_one_name_and_seed_are_compared_and_not_fol
     assert "(2 runs)" in written(changed, reseeded, to="r.md")
 
 
-def test_a_killed_run_is_marked_partial_in_every_format(run):
+def test_a_killed_run_is_marked_unfinished_in_every_format(run):
     header = json.loads((run.folder / "run.json").read_text())
     (run.folder / "run.json").write_text(json.dumps(header | {"status": "running"}))
     (run.folder / "summary.json").unlink()
@@ -273,14 +273,14 @@ def test_a_killed_run_is_marked_partial_in_every_format(run):
     for kept in (lines[: len(lines) // 2], ""):
         (run.folder / "results.jsonl").write_text(kept)
         for name in ("r.html", "r.md"):
-            assert f"with {kept.count(chr(10))} of 5 rows done" in written(run.folder, to=name)
+            assert f"{kept.count(chr(10))} of 5 rows done" in written(run.folder, to=name)
         assert {row["status"] for row in figures(run.folder)} == {"running"}
 
 
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("run.json", lambda text: text.replace('"format": 2', '"format": 9'), "has format 9"),
+        ("run.json", lambda text: re.sub(r'"format": \d', '"format": 9', text), "has format 9"),
         ("run.json", lambda text: text[:40], "run.json is damaged"),
         ("summary.json", lambda text: "", "summary.json is damaged"),
         ("results.jsonl", lambda text: text.partition("\n")[2], "it has 4 of 5 lines"),

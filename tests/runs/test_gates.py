@@ -2,6 +2,7 @@ import json
 from math import comb
 from pathlib import Path
 from random import Random
+from xml.etree import ElementTree
 
 import pytest
 
@@ -277,13 +278,13 @@ def test_a_baseline_that_ignores_its_text_is_refused(attack):
         against(attack, lambda n, edited: 1, lambda n, edited: n % 2, rows)
 
 
-def test_a_stored_comparison_of_the_worst_case_alone_passes_no_gate(run):
+def test_a_stored_comparison_of_the_worst_case_alone_is_not_shown_as_a_pass(run):
     header = run([], baseline=run([]).folder).folder / "run.json"
     saved = json.loads(header.read_text())
     del saved["comparison"]["scopes"]
-    header.write_text(json.dumps(saved))
-    (gate,) = robustkit.load(header.parent).summary.gates
-    assert (gate.passed, "Run the command again" in gate.message) == (False, True)
+    header.write_text(json.dumps(saved | {"format": 2}))
+    suite = ElementTree.parse(robustkit.report(header.parent, out="junit.xml"))
+    assert suite.find(".//testcase[@name='--baseline']/skipped") is not None
 
 
 RARE = [(f"w{n % 30}", int(n % 30 < 4)) for n in range(90)]

@@ -48,7 +48,7 @@ def screen(page: Page) -> Group:
             results.append(block)
         elif isinstance(block, Section) and _is_advice(block):
             advice.append(block)
-        elif isinstance(block, Section):
+        elif isinstance(block, Section) and not isinstance(block.blocks[0], BrokenBy):
             body += [[block], []]
         else:
             body[-1].append(block)

@@ -94,12 +94,15 @@ class AttackPage(Page):
             ),
             *section("Rows by outcome", breakdowns.by_outcome(found)),
             *self._parts(),
-            *commands.settings(run, *notes(findings.method(run)), lines=rows),
+            *commands.settings(run, *notes(self._method()), lines=rows),
         ]
 
     def footer(self) -> list[Block]:
         saved = messages.saved_in(self.folder, f". Report: {self._report()}")
-        return [*notes(findings.method(self.run)), saved]
+        return [*notes(self._method()), saved]
+
+    def _method(self) -> list[str]:
+        return list(findings.method(self.run))
 
     def _report(self) -> str:
         return commands.command(["report", str(self.folder)], {"out": REPORT})

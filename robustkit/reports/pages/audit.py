@@ -63,17 +63,21 @@ class AuditPage(AttackPage):
     def summary(self) -> list[Block]:
         """`explain` only gives scores, and so has no finding."""
         found = {name: page.finding for name, page in self._probes.items() if name != "explain"}
-        left_out = (f"Left out ({names}): {why}" for names, why in self._left_out("probe"))
         ranked = self._probes.get("faithfulness")
         return [
             *super().summary(),
             *section(
                 "Does attention explain it?",
                 TableBlock(["Probe", "Finding"], list(found.items())),
-                *notes([*self._probe_notes(found), *left_out]),
+                *notes(self._probe_notes(found)),
             ),
             *ranking_section(ranked.found if ranked else None),
         ]
+
+    def _method(self) -> list[str]:
+        """Only an attack that was left out weakens the headline, and so gets a notice."""
+        left_out = (*self._left_out("repair"), *self._left_out("probe"))
+        return [*(f"Left out ({names}): {why}" for names, why in left_out), *super()._method()]
 
     def _report(self) -> str:
         path = self.folder / REPORT
@@ -89,7 +93,7 @@ class AuditPage(AttackPage):
 
     def _notices(self) -> list[Notice]:
         found, repaired = super()._notices(), self.run.repaired
-        for names, why in (*self._left_out("attack"), *self._left_out("repair")):
+        for names, why in self._left_out("attack"):
             found.append(Notice("warning", f"Left out ({names})", why))
         for part in self.run.parts:
             if part.errors and part.kind != "attack":
