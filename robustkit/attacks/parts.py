@@ -20,7 +20,7 @@ from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
-from robustkit.models.sources import is_url
+from robustkit.models.options import is_url
 from robustkit.text.edits import Padding
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
@@ -195,7 +195,7 @@ class Resources:
         `name` may be a chat server's URL, with that server's name for the model and its key.
         """
         if is_url(name):
-            from robustkit.models.served.rewriter import ServedRewriter
+            from robustkit.models.served.model import ServedRewriter
 
             service = Service(ServedRewriter(name.strip(), api_model, api_key_env).rewrite)
             self.note("rewriter", f"{api_model} at {name}" if api_model else name)

@@ -50,7 +50,7 @@ from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos,
 from robustkit.attacks.textattack import PREFIX, require_textattack
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
-from robustkit.models.sources import is_url
+from robustkit.models.options import is_url
 from robustkit.runs.settings import split_names
 from robustkit.text.kinds import KINDS
 

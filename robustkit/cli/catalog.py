@@ -19,7 +19,7 @@ from robustkit.core.errors import describe
 from robustkit.core.registry import Registry, package_of
 from robustkit.defenses.registry import DEFENSES
 from robustkit.models import Ability
-from robustkit.models.sources import ADAPTERS
+from robustkit.models.options import ADAPTERS
 from robustkit.probes import PROBES
 from robustkit.reports.formats.terminal import plain
 

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import lru_cache
 from itertools import islice
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.redaction import is_redacting, quoted
-from robustkit.data.label_values import FEW_CLASSES, classes_in, looks_like_label
 from robustkit.data.tables import Table
 from robustkit.text.names import NONE, fold, in_order, match_label, whole
 
@@ -44,6 +45,45 @@ _STATES = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0, "-1": -1, "
 _ALL_LABELS = ("label", *_LABELS)
 
 KNOWN_HEADERS = frozenset({*_TEXTS, *_ALL_LABELS, *(n for pair in _PAIRS for n in pair)})
+
+
+# Guesses about labels decide when a command stops to ask, and what its message proposes. They
+# never choose a column.
+FEW_CLASSES = 20
+_MOST_CLASSES = 1000
+_LONGEST, _MOST_WORDS = 60, 3  # the most characters and words that a label may have
+
+
+class Form(Enum):
+    """The forms that labels have in public data sets."""
+
+    USUAL = re.compile(
+        r"[+-]?\d{1,2}(\.0)?|true|false|yes|no|pos(itive)?|neg(ative)?|neutral|ham|spam|"
+        r"(non?t?[-_ ]?)?(toxic|hate|offensive)|entailment|contradiction|(__)?label_+\w+"
+    )
+    """A small number or a common word, in any letter case."""
+    INTENT = re.compile(r"[A-Za-z]+(_[A-Za-z]+)+\??")
+    """As `lost_card`. Such data has so many classes that a small file may repeat none of them."""
+    TREC = re.compile(r"[A-Z]+:[a-z]+")
+
+
+def looks_like_label(value: str, form: Form = Form.USUAL) -> bool:
+    return bool(form.value.fullmatch(fold(value) if form is Form.USUAL else value))
+
+
+def classes_in(values: Iterable[str]) -> list[str]:
+    """Return the distinct values if they may be labels: short, and either usual or repeated."""
+    rows: Counter[str] = Counter()
+    for value in filter(None, map(str.strip, values)):
+        if value not in rows and (
+            len(value) > _LONGEST or len(value.split()) > _MOST_WORDS or len(rows) == _MOST_CLASSES
+        ):
+            return []
+        rows[value] += 1
+    repeated = 2 * len(rows) <= rows.total()
+    usual = len(rows) <= FEW_CLASSES and all(map(looks_like_label, rows))
+    intents = sum(count for value, count in rows.items() if looks_like_label(value, Form.INTENT))
+    return list(rows) if repeated or usual or 2 * intents > rows.total() else []
 
 
 class _Unclear(InputError):

@@ -7,9 +7,8 @@ from itertools import islice
 
 from robustkit.core.errors import InputError, listing
 from robustkit.core.redaction import is_redacting, quoted
-from robustkit.data.columns import LABELS_ORDER_ADVICE, option
+from robustkit.data.columns import FEW_CLASSES, LABELS_ORDER_ADVICE, looks_like_label, option
 from robustkit.data.dataset import Dataset
-from robustkit.data.label_values import FEW_CLASSES, looks_like_label
 from robustkit.text.names import NONE, fold, in_order, match_label, truth, whole
 
 _UNLABELLED = -1  # how public data sets mark a row that has no label

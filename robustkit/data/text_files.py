@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from robustkit.core.errors import InputError
 from robustkit.core.files import ROW_CHARACTERS, lines_of, too_long
-from robustkit.data.label_values import Form, classes_in, looks_like_label
+from robustkit.data.columns import Form, classes_in, looks_like_label
 from robustkit.data.tables import (
     SAMPLE_ROWS,
     NumberedRow,

@@ -14,7 +14,7 @@ from robustkit.core.progress import log_progress
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import model_source
 from robustkit.models import Model
-from robustkit.models.sources import is_url
+from robustkit.models.options import is_url
 from robustkit.runs.settings import FREE_ON_RESUME, GateSettings, ServerSettings
 from robustkit.text.words import Fields, Text
 

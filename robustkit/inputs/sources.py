@@ -19,7 +19,7 @@ from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
 from robustkit.inputs.options import PathLike
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.batching import batch_scale
-from robustkit.models.sources import absolute_name, code_fingerprint
+from robustkit.models.options import absolute_name, code_fingerprint
 from robustkit.models.wrappers.base import CustomModel, ModelWrapper
 from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.base import DataInfo, ModelInfo, Run

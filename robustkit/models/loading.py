@@ -13,11 +13,12 @@ from robustkit.models.base import Model, name_classes
 from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
 from robustkit.models.hf.zero_shot import ZeroShot, entailment_of
-from robustkit.models.options import LoadOptions, read_prompt
-from robustkit.models.sources import (
+from robustkit.models.options import (
+    LoadOptions,
     import_reference,
     is_url,
     load_with_adapter,
+    read_prompt,
     refuse_unknown_adapter,
     split_adapter,
     split_reference,

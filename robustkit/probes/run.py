@@ -12,7 +12,7 @@ from robustkit.core.hashing import is_users_own
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import metered
 from robustkit.inputs.sources import data_source, run_folder
-from robustkit.models.sources import adapter_versions
+from robustkit.models.options import adapter_versions
 from robustkit.probes import PROBES
 from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.heads.finetune import NegationFinetune

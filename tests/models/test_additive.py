@@ -9,8 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from robustkit import InputError
 from robustkit.models.hf.additive import BiLstm
-from robustkit.models.hf.vocabulary import build_tokenizer, start_vectors
-from robustkit.training.model_init import ModelSpec
+from robustkit.training.model_init import ModelSpec, build_tokenizer, start_vectors
 from tests.toys import SENTENCES
 
 TEXTS = [(text,) for text in SENTENCES[:6]]

@@ -13,13 +13,13 @@ from scipy.spatial.distance import jensenshannon
 import robustkit
 from robustkit import InputError
 from robustkit.models import load_model
-from robustkit.models.hf.vocabulary import build_tokenizer
 from robustkit.probes.retraining import model_cache
 from robustkit.probes.retraining.model_cache import AdversaryTask, frozen_states
 from robustkit.probes.retraining.trained_adversary import best_adversary
 from robustkit.runs.session import Interrupted
 from robustkit.runs.stats import exact
 from robustkit.training import loop
+from robustkit.training.model_init import build_tokenizer
 from robustkit.training.splits import Example, Splits
 from tests import toys
 from tests.models.test_additive import TEXTS, untrained

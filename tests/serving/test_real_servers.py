@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import robustkit
 from robustkit.models import load_model
 from robustkit.models.hf.download import fetch
-from robustkit.models.served.rewriter import ServedRewriter
+from robustkit.models.served.model import ServedRewriter
 from tests.serving.conftest import ROWS, TYPOS, outcomes
 
 pytestmark = pytest.mark.slow

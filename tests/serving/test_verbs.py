@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 import robustkit
-from robustkit.models.served.rewriter import ServedRewriter
+from robustkit.models.served.model import ServedRewriter
 from tests.serving import mocks
 from tests.serving.conftest import ROWS, TYPOS, local
 from tests.toys import NLI

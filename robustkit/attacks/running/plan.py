@@ -38,7 +38,7 @@ from robustkit.inputs.sources import (
 from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
-from robustkit.models.sources import adapter_versions
+from robustkit.models.options import adapter_versions
 from robustkit.models.stochastic import check_determinism
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.attack.task import task_type

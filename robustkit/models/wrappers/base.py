@@ -1,12 +1,10 @@
 """The base class of models that add a step to another, and the checks around a user's own."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,10 +28,6 @@ from robustkit.models.black_box import as_array
 from robustkit.models.logits import Array, Values
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
-
-if TYPE_CHECKING:
-    pass
-
 
 Batch = TypeVar("Batch", Embedded, Focus)
 

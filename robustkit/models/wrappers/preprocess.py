@@ -10,7 +10,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import quoted
 from robustkit.models.base import Model, Precision, Scorer, WordReader
 from robustkit.models.batching import Deduplicated
-from robustkit.models.sources import import_reference, split_reference
+from robustkit.models.options import import_reference, split_reference
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.repair.equivalence import keys_in_context
 from robustkit.repair.standalone import saved_repair, standalone_source

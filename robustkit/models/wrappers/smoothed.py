@@ -1,7 +1,5 @@
 """Classifiers that answer by a vote over noised copies, and how far an edit can move that vote."""
 
-from __future__ import annotations
-
 import heapq
 import json
 import math
@@ -11,7 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 from operator import mul
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
@@ -24,9 +22,6 @@ from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.languages import is_chinese
 from robustkit.text.words import Fields, Word, copy_case, lookup_form, words_as_seen
-
-if TYPE_CHECKING:
-    pass
 
 
 class _Noise(BaseModel):
