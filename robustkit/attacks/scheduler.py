@@ -2,13 +2,14 @@
 
 import itertools
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from robustkit.core.errors import RobustkitError, call_user_code, halving, is_out_of_memory
+from robustkit.models.batching import LatestAnswers, characters
 
 WAITS = (0.5, 1, 2, 4, 8)
 """Seconds between tries of a model that fails on everything."""
@@ -76,31 +77,20 @@ _COLLECTED = 4  # requests at a time, of those that run in the background
 _SHORT_ROUNDS = 8  # of those make up one ordinary round
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
 _REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
-_REMEMBERED_CHARACTERS = 20_000_000
-
-
-def characters(item: Any) -> int:
-    """The length of a string, or of all the strings in a tuple."""
-    if isinstance(item, tuple):
-        return (
-            len(item[0]) if len(item) == 1 and type(item[0]) is str else sum(map(characters, item))
-        )
-    return len(item) if isinstance(item, str) else 0
 
 
 class _Caller:
-    """Calls one service in batches, and remembers its latest answers, bounded in number and in the
-    length of their texts. An item that fails has its error as its answer."""
+    """Calls one service in batches, and remembers its latest answers. An item that fails has its
+    error as its answer."""
 
     def __init__(self, service: Service[Any, Any], batch_size: int) -> None:
         self._service, self._batch_size = service, service.batch_size or batch_size
-        self._known: OrderedDict[Any, Any] = OrderedDict()
-        self._characters = 0
+        self._latest = LatestAnswers(_REMEMBERED)
         self._known_good: list[Any] = []
         self._is_down = False
 
     def answer(self, items: list[Any], on_batch: Callable[[], None]) -> dict[Any, Any]:
-        answers = {item: self._known[item] for item in items if item in self._known}
+        answers = self._latest.answers(items)
         unknown = (item for item in dict.fromkeys(items) if item not in answers)
         fresh = sorted(unknown, key=self._service.order or characters)
         start = 0
@@ -109,16 +99,10 @@ class _Caller:
             answers.update(zip(batch, found, strict=True))
             start += len(batch)
             on_batch()
-        for item in fresh if self._service.remember else ():
-            if not isinstance(answers[item], Exception):  # a failure may be temporary
-                self._remember(item, answers[item])
+        if self._service.remember:  # but not a failure, which may be temporary
+            kept = (item for item in fresh if not isinstance(answers[item], Exception))
+            self._latest.keep({item: answers[item] for item in kept})
         return answers
-
-    def _remember(self, item: Any, answer: Any) -> None:
-        self._known[item] = answer
-        self._characters += characters(item)
-        while len(self._known) > _REMEMBERED or self._characters > _REMEMBERED_CHARACTERS:
-            self._characters -= characters(self._known.popitem(last=False)[0])
 
     def _attempt(self, batch: Sequence[Any], is_half: bool) -> list[Any] | Exception:
         """A failed batch is tried once more. An item that was answered before then tells the cause.

@@ -4,8 +4,8 @@ import hashlib
 import marshal
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -86,6 +86,35 @@ def _memory(device: str) -> tuple[int, int] | None:
 
 
 _REMEMBERED = 100_000  # inputs
+_REMEMBERED_CHARACTERS = 20_000_000
+
+
+def characters(item: Any) -> int:
+    """The length of a string, or of all the strings in a tuple."""
+    if isinstance(item, tuple):
+        return (
+            len(item[0]) if len(item) == 1 and type(item[0]) is str else sum(map(characters, item))
+        )
+    return len(item) if isinstance(item, str) else 0
+
+
+class LatestAnswers:
+    """A model's latest answers, bounded in number and in the length of their texts."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._characters = most, 0
+        self._known: OrderedDict[Any, Any] = OrderedDict()
+
+    def answers(self, items: Iterable[Any]) -> dict[Any, Any]:
+        """The kept answers to those of the items that have one."""
+        return {item: self._known[item] for item in items if item in self._known}
+
+    def keep(self, answers: Mapping[Any, Any]) -> None:
+        """Add answers to new items, and forget the oldest."""
+        self._known.update(answers)
+        self._characters += sum(map(characters, answers))
+        while len(self._known) > self._most or self._characters > _REMEMBERED_CHARACTERS:
+            self._characters -= characters(self._known.popitem(last=False)[0])
 
 
 class Deduplicated(Generic[Input]):
@@ -102,19 +131,18 @@ class Deduplicated(Generic[Input]):
         from_texts: bool = False,
     ) -> None:
         self._read, self._run, self._from_texts = read, run, from_texts
-        self._known: OrderedDict[bytes, Array] = OrderedDict()
+        self._latest = LatestAnswers(_REMEMBERED)
 
     def __call__(self, texts: Sequence[Fields]) -> Array:
         inputs = self._read(texts)
         keys = list(map(_digest, inputs))
         given = texts if self._from_texts else inputs
-        fresh = {k: each for k, each in zip(keys, given, strict=True) if k not in self._known}
-        if fresh:
-            self._known.update(zip(fresh, self._run(list(fresh.values())), strict=True))
-        logits = np.stack([self._known[key] for key in keys])
-        while len(self._known) > _REMEMBERED:
-            self._known.popitem(last=False)
-        return logits
+        known = self._latest.answers(keys)
+        if fresh := {k: each for k, each in zip(keys, given, strict=True) if k not in known}:
+            found = dict(zip(fresh, self._run(list(fresh.values())), strict=True))
+            self._latest.keep(found)
+            known |= found
+        return np.stack([known[key] for key in keys])
 
 
 def _digest(value: object) -> bytes:

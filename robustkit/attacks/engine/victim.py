@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from robustkit.attacks.goals import Goal
-from robustkit.attacks.scheduler import Service, Steps, at_once, characters
+from robustkit.attacks.scheduler import Service, Steps, at_once
 from robustkit.models.base import (
     Gradients,
     Model,
@@ -18,7 +18,7 @@ from robustkit.models.base import (
     TokenValues,
     WordReader,
 )
-from robustkit.models.batching import batch_scale, similar_lengths
+from robustkit.models.batching import batch_scale, characters, similar_lengths
 from robustkit.models.logits import Array
 from robustkit.text import Variant
 from robustkit.text.edits import Key
