@@ -151,12 +151,10 @@ def read_story(path: Path) -> Corpus:
         with reading(path) as file:
             objects = json.load(file)
     except json.JSONDecodeError as error:
-        hint = (
-            " A file with an object on each line must end in .jsonl."
-            if "Extra" in error.msg
-            else ""
-        )
-        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).{hint}") from None
+        problem = f"{path}, line {error.lineno}: not JSON ({error.msg})."
+        if "Extra" in error.msg:
+            problem += " A file with an object on each line must end in .jsonl."
+        raise InputError(problem) from None
     numbered = enumerate(objects if isinstance(objects, list) else [objects], 1)
     placed = [(f"sentence {number}", each) for number, each in numbered]
     if not any(isinstance(each, dict) and "negframe" in each for _, each in placed):

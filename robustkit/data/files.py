@@ -175,7 +175,7 @@ def read_workbook(path: Path, sheet: str | None, options: ReadOptions) -> Table:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with reading_from(path), zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > DECOMPRESSED_BYTES:
                 raise too_large(path, DECOMPRESSED_BYTES)
         with (
@@ -184,8 +184,6 @@ def read_workbook(path: Path, sheet: str | None, options: ReadOptions) -> Table:
         ):
             table = Table(f"{path}:{sheet}" if sheet else str(path), [], unit="row")
             return _fill(table, _choose(path, book.worksheets, sheet, options), options)
-    except FileNotFoundError:
-        raise InputError(f"There is no file {path}. Check the path.") from None
     except RobustkitError:
         raise
     except Exception as error:  # a damaged workbook raises whatever its XML parser does

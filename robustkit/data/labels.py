@@ -183,8 +183,8 @@ def _refuse_outliers(data: Dataset, written: Counter[str]) -> None:
     keys = {label: fold(label) if (n := whole(label)) is None else n for label in written}
     for label, rows in written.items():
         sizes[keys[label]] += rows
+    usual, most = sizes.most_common(1)[0] if sizes else (None, 0)
     for label, key in keys.items():
-        usual, most = sizes.most_common(1)[0]
         alone = sizes[key] == 1 < most
         if alone or (isinstance(usual, int) and isinstance(key, str)):
             raise InputError(

@@ -288,7 +288,7 @@ def from_rows(
                 f"{table.name}, {table.unit} {first}: this looks like a header. Leave out "
                 "--no-header, which applies to every file of the command, or delete that row."
             )
-        rows = chain([(first, names)] * bool(names), rows)
+        rows = chain([(first, names)], rows) if names else rows
         table.columns, table.numbered = [str(n + 1) for n in range(len(names))], True
     else:
         while names and not names[-1].strip():

@@ -26,10 +26,7 @@ from robustkit.models.options import (
 from robustkit.models.wrappers.base import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
 from robustkit.models.wrappers.smoothed import Smoothed, load_noise
-from robustkit.models.wrappers.threshold import (
-    check_windows,
-    with_thresholds,
-)
+from robustkit.models.wrappers.threshold import check_windows, with_thresholds
 from robustkit.text.languages import ENGLISH
 
 _STOCK_WRAPPERS = ("transformers.", "textattack.")

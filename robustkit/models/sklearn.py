@@ -17,13 +17,7 @@ from robustkit.core.redaction import quoted
 from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
-from robustkit.models.logits import (
-    Array,
-    decided,
-    decided_labels,
-    logit,
-    safe_log,
-)
+from robustkit.models.logits import Array, decided, decided_labels, logit, safe_log
 from robustkit.text.names import match_label
 from robustkit.text.words import Fields
 

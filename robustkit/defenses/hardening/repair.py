@@ -14,13 +14,7 @@ from robustkit.defenses.hardening.evaluate import Evaluator
 from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
 from robustkit.inputs.metering import limit_texts
 from robustkit.inputs.options import Call
-from robustkit.inputs.sources import (
-    find_language,
-    model_info,
-    run_folder,
-    setup_of,
-    trial_texts,
-)
+from robustkit.inputs.sources import find_language, model_info, run_folder, setup_of, trial_texts
 from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.wrappers.threshold import window_words

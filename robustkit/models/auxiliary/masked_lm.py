@@ -10,10 +10,7 @@ from torch import Tensor
 
 from robustkit.core.errors import InputError, listing
 from robustkit.lexicon.context_vectors import Passage
-from robustkit.models.auxiliary.encoders import (
-    last_layer,
-    word_means,
-)
+from robustkit.models.auxiliary.encoders import last_layer, word_means
 from robustkit.models.batching import similar_lengths
 from robustkit.models.hf.checkpoints import load_pretrained
 from robustkit.models.hf.download import pinned

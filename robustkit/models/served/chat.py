@@ -8,13 +8,7 @@ from typing import Any
 from robustkit.core.errors import InputError
 from robustkit.models.options import TEXTS, LoadOptions, check_fields, filled
 from robustkit.models.served.connection import Connection, Refused
-from robustkit.models.served.wire import (
-    Prediction,
-    WireFormat,
-    WrongShape,
-    as_number,
-    at,
-)
+from robustkit.models.served.wire import Prediction, WireFormat, WrongShape, as_number, at
 from robustkit.text.names import fold
 from robustkit.text.words import Fields
 

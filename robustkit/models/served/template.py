@@ -14,13 +14,7 @@ from robustkit.core.files import read_toml
 from robustkit.core.redaction import names_a_secret, quoted
 from robustkit.models.options import LoadOptions
 from robustkit.models.served.connection import Connection
-from robustkit.models.served.wire import (
-    Prediction,
-    WireFormat,
-    WrongShape,
-    as_scores,
-    one_each,
-)
+from robustkit.models.served.wire import Prediction, WireFormat, WrongShape, as_scores, one_each
 from robustkit.text.words import Fields
 
 _PLACEHOLDER = re.compile(r"\{(texts|text|text_pair|index|model)\}")
