@@ -45,7 +45,8 @@ def choose(
     trial = _Trial(network, own, samples)
     found = None if prefer == own.name else trial.run(routes, precision, prefer)
     if found is None:
-        note = f"The fast path does not fit this model: {trial.reason}." if trial.reason else None
+        why = ", and ".join(dict.fromkeys(trial.reasons))
+        note = f"The fast path does not fit this model: {why}." if why else None
         return replace(own, logits=Deduplicated(read, own.logits, from_texts=True), note=note)
     once = Deduplicated(read, found.from_tokens or found.logits, not found.from_tokens)
     return replace(found, logits=partial(_finite, once, own))
@@ -66,18 +67,18 @@ def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | Non
 
 
 class _Trial:
-    """`reason` says why the passes that were tried are not used."""
+    """`reasons` say why the passes that were tried are not used."""
 
     def __init__(self, network: Any, own: Scorer, samples: Sequence[Fields]) -> None:
         self._network, self._own, self._samples = network, own, samples
         self._expected: Array | None = None
-        self.reason = ""
+        self.reasons: list[str] = []
 
     def run(
         self, routes: Sequence[Callable[[], Route]], precision: Precision, prefer: str | None
     ) -> Scorer | None:
         if any(map(has_hooks, self._network.modules())):
-            self.reason = "it has hooks"
+            self.reasons = ["it has hooks"]
             return None
         for route in self._usable(routes, precision) if prefer else ():
             for kernel in route.seconds:
@@ -98,7 +99,7 @@ class _Trial:
             try:
                 route = find()
             except NoLayout as reason:
-                self._note(str(reason))
+                self.reasons.append(str(reason))
                 continue
             allowed = {k: s for k, s in route.seconds.items() if k.exact or precision == "auto"}
             yield route._replace(seconds=allowed)
@@ -110,11 +111,11 @@ class _Trial:
             scorer = _build(route, kernel)
             if _agrees(scorer.logits(self._samples), self._expected, kernel.exact):
                 return scorer
-            self._note("its scores differ")
+            self.reasons.append("its scores differ")
         except NoLayout as reason:
-            self._note(str(reason))
+            self.reasons.append(str(reason))
         except Exception as error:  # an architecture may do anything with its layers
-            self._note(f"it fails there ({describe(error):.100})")
+            self.reasons.append(f"it fails there ({describe(error):.100})")
         return None
 
     def _is_worthwhile(self, scorer: Scorer) -> bool:
@@ -129,13 +130,9 @@ class _Trial:
         with suppress(RuntimeError):  # the ordinary pass may lack the memory for so many texts
             seconds = timing.timed_once((scorer.name, size), device, lambda: works)
             if is_faster(seconds["own"], seconds["fast"]):
-                self.reason = "its own pass is faster here"
+                self.reasons = ["its own pass is faster here"]
                 return False
         return True
-
-    def _note(self, reason: str) -> None:
-        if reason not in self.reason:
-            self.reason = f"{self.reason}, and {reason}" if self.reason else reason
 
 
 def _build(route: Route, kernel: Kernel) -> Scorer:

@@ -53,6 +53,7 @@ from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
 _MULTI_LABEL = "Its head is multi-label. Name the labels that must fire with --positive."
+_REGRESSION = "Its head is for regression. Turn it into classes in a function, file.py:name."
 _ROUNDINGS = 8  # units in the last place by which a batch may move a half-precision logit
 _NEED_OFFSETS = (Ability.GRADIENTS, Ability.HIDDEN_STATES, Ability.ATTENTION)
 _NO_OFFSETS = "Its tokenizer does not say where in a text each token lies."
@@ -102,12 +103,16 @@ class TransformerModel(Model):
         self._pooling: Pooling | None = None
         self._lacking: dict[Ability, str] = {}
         self._tested: set[Ability] = set()
-        self._no_classifier = headless or _not_single_label(network.config, activation) or ""
+        problem = network.config.problem_type
+        self._no_classifier = headless or (_REGRESSION if problem == "regression" else "")
         if not self._no_classifier:
-            self.classes = name_classes(_classes(network.config), labels, name)
-        elif self._no_classifier == _MULTI_LABEL:
-            self.multilabel_classes = name_classes(_classes(network.config), labels, name)
-            self._no_classifier += f" It has {listing(self.multilabel_classes)}."
+            names = name_classes(_classes(network.config), labels, name)
+            is_multi_label = problem == "multi_label_classification" and activation != "softmax"
+            if is_multi_label and network.config.num_labels > 1:
+                self.multilabel_classes = names
+                self._no_classifier = f"{_MULTI_LABEL} It has {listing(names)}."
+            else:
+                self.classes = names
         if not tokenizer.is_fast:
             self._lacking = dict.fromkeys(_NEED_OFFSETS, _NO_OFFSETS)
         self._list_abilities()
@@ -421,12 +426,3 @@ def _classes(config: Any) -> list[str]:
     if config.num_labels == 1:
         return ["0", "1"]
     return [str(config.id2label[index]) for index in range(config.num_labels)]
-
-
-def _not_single_label(config: Any, activation: str | None) -> str | None:
-    multi_label = config.problem_type == "multi_label_classification" and activation != "softmax"
-    if multi_label and config.num_labels > 1:
-        return _MULTI_LABEL
-    if config.problem_type == "regression":
-        return "Its head is for regression. Turn it into classes in a function, file.py:name."
-    return None
