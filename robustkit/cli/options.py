@@ -34,7 +34,7 @@ Overwrite = Annotated[
 ]
 
 
-class Flag(NamedTuple):
+class Option(NamedTuple):
     """An option of a command. Its value is None where it is not given."""
 
     name: str
@@ -56,23 +56,23 @@ class Flag(NamedTuple):
 
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
-TEXT = Flag(
+TEXT = Option(
     "text", "TEXT", "One text in place of DATA. Give it twice for a pair.", "Data", list[str] | None
 )
-OUT = Flag("out", "DIR", "The run folder. Default: in ./runs.")
-FRESH = Flag("fresh", None, "Discard the run that the folder holds.", kind=bool | None)
-CONFIG = Flag("config", "FILE", "Options in a TOML file.")
-JSON = Flag("json", None, "Print only the result, as JSON.", kind=bool | None)
+OUT = Option("out", "DIR", "The run folder. Default: in ./runs.")
+FRESH = Option("fresh", None, "Discard the run that the folder holds.", kind=bool | None)
+CONFIG = Option("config", "FILE", "Options in a TOML file.")
+JSON = Option("json", None, "Print only the result, as JSON.", kind=bool | None)
 
 
-def flags_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[Flag]:
+def options_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[Option]:
     """A flag for each field. Values stay strings, since the settings check and convert them."""
     for base in (base for base in kind.__mro__ if "group" in vars(base)):
         for name in (name for name in inspect.get_annotations(base) if name not in without):
             field = kind.model_fields[name]
             default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
             shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-            flag = Flag(name, field.title, f"{field.description}{shown}", vars(base)["group"])
+            flag = Option(name, field.title, f"{field.description}{shown}", vars(base)["group"])
             if isinstance(default, bool):
                 yield flag._replace(kind=bool | None)
             else:
@@ -80,7 +80,7 @@ def flags_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[Fl
 
 
 def taking(
-    *flags: Flag, main: str = "", hidden: Collection[str] = ()
+    *flags: Option, main: str = "", hidden: Collection[str] = ()
 ) -> Callable[[Command], Command]:
     """Give a command these flags. Its `**options` get those that the user gave.
 

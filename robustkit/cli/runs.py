@@ -13,12 +13,12 @@ from robustkit.cli.options import (
     OUT,
     TEXT,
     Data,
-    Flag,
     LabelledData,
     ModelArgument,
+    Option,
     RequiredData,
     TrainableModel,
-    flags_of,
+    options_of,
     taking,
 )
 from robustkit.cli.output import Reply, reply
@@ -26,16 +26,18 @@ from robustkit.runs import settings
 
 _RUN = (OUT, FRESH, CONFIG, JSON)
 _CHECKPOINT = OUT._replace(about="The folder for the checkpoint. Default: in ./runs.")
-_DEV = Flag(
+_DEV = Option(
     "dev", "FILE", "Rows that choose the best epoch. Default: a tenth of the data.", "Training"
 )
-_UNSEEN = Flag(
+_UNSEEN = Option(
     "dev", "FILE", "Rows that MODEL was not trained on, to attack before and after hardening."
 )
 _OF_PROBES = (
-    Flag("train", "FILE", "Labelled rows. Default: those that MODEL was trained on.", "Training"),
-    Flag("tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with.", "Heads"),
-    Flag("control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task.", "Heads"),
+    Option("train", "FILE", "Labelled rows. Default: those that MODEL was trained on.", "Training"),
+    Option("tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with.", "Heads"),
+    Option(
+        "control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task.", "Heads"
+    ),
 )
 _COLUMNS = "text_column label_column labels"
 
@@ -47,7 +49,7 @@ def demo(**options: Any) -> Reply:
 
 
 @taking(
-    *flags_of(settings.AuditSettings),
+    *options_of(settings.AuditSettings),
     *_RUN,
     main=f"limit positive parts budget preprocess windows fail_under baseline {_COLUMNS} out",
     hidden=settings.NOT_FOR_AUDITS,
@@ -61,7 +63,7 @@ def audit(model: ModelArgument, data: RequiredData, **options: Any) -> Reply:
 
 
 @taking(
-    *flags_of(settings.AttackSettings),
+    *options_of(settings.AttackSettings),
     TEXT,
     *_RUN,
     main=f"limit positive threat attack budget preprocess fail_under baseline {_COLUMNS} out",
@@ -75,7 +77,7 @@ def attack(model: ModelArgument, data: Data = None, **options: Any) -> Reply:
 
 
 @taking(
-    *flags_of(settings.ProbeSettings, without={"epochs", "vectors"}),
+    *options_of(settings.ProbeSettings, without={"epochs", "vectors"}),
     TEXT,
     *_RUN,
     main=f"text limit set {_COLUMNS} out",
@@ -95,7 +97,7 @@ def explain(
 
 
 @taking(
-    *flags_of(settings.ProbeSettings),
+    *options_of(settings.ProbeSettings),
     TEXT,
     _DEV,
     *_OF_PROBES,
@@ -122,7 +124,7 @@ def probe(
 
 
 @taking(
-    *flags_of(settings.TrainSettings),
+    *options_of(settings.TrainSettings),
     _DEV,
     *_RUN,
     _CHECKPOINT,
@@ -137,7 +139,7 @@ def train(model: TrainableModel, data: LabelledData, **options: Any) -> Reply:
 
 
 @taking(
-    *flags_of(settings.HardenSettings),
+    *options_of(settings.HardenSettings),
     _UNSEEN,
     *_RUN,
     _CHECKPOINT,
@@ -162,7 +164,7 @@ def harden(
 
 
 @taking(
-    *flags_of(settings.CertifySettings, without={"language", "precision", "batch_size"}),
+    *options_of(settings.CertifySettings, without={"language", "precision", "batch_size"}),
     TEXT,
     *_RUN,
     main="text limit set text_column label_column out",

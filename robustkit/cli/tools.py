@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import robustkit
-from robustkit.cli.options import JSON, Flag, Overwrite, RunArgument, flags_of, taking
+from robustkit.cli.options import JSON, Option, Overwrite, RunArgument, options_of, taking
 from robustkit.cli.output import Reply
 from robustkit.runs.settings import JudgeSettings, VictimSettings
 
@@ -46,9 +46,9 @@ def report(
 
 
 @taking(
-    *flags_of(VictimSettings, without={"precision"}),
-    Flag("model", "OTHER", "Replay on this served copy, or measure transfer to this model."),
-    Flag("redact", None, "Keep the rows' text out of all output.", kind=bool | None),
+    *options_of(VictimSettings, without={"precision"}),
+    Option("model", "OTHER", "Replay on this served copy, or measure transfer to this model."),
+    Option("redact", None, "Keep the rows' text out of all output.", kind=bool | None),
     JSON,
     main="model redact json",
 )
@@ -95,7 +95,7 @@ def export(
     return Reply(plain(message))
 
 
-@taking(*flags_of(JudgeSettings))
+@taking(*options_of(JudgeSettings))
 def judge(
     pairs: Annotated[
         str, typer.Argument(metavar="PAIRS", help="A table with the columns original and edited.")

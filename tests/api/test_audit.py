@@ -94,7 +94,7 @@ def test_a_repair_whose_attack_is_unreliable_gets_no_figure(audit):
 
 def test_a_cap_on_transforms_is_named(audit):
     result = audit(Blunt({"good": 1}), parts="transforms", max_edits=2)
-    assert "Threat: transforms, at most 2 words\n" in str(result)
+    assert "Threat: transforms, at most 2 words." in str(result)
 
 
 def test_a_flag_of_attack_leads_to_parts(cli, victim_file):
@@ -145,13 +145,13 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
     model, parts = Stopped({"good": 1}), {"parts": "synonym,typo,transforms,explain"}
     with pytest.raises(KeyboardInterrupt) as stop:
         audit(model, fail_under=0, **parts)
-    assert "Partial" in robustkit.load(stop.value.folder).report.read_text()
+    assert "Unfinished" in robustkit.load(stop.value.folder).report.read_text()
     assert not robustkit.load(stop.value.folder).summary.passed
     model.armed, model.calls = False, []
     resumed = audit(model, **parts)
     assert "a drab film" not in model.seen
     assert list(resumed.rows()) == list(audit(model, out="whole", **parts).rows())
-    assert "Partial" not in resumed.report.read_text()
+    assert "Unfinished" not in resumed.report.read_text()
     with pytest.raises(InputError, match="--seed was 0, now 1"):
         audit(model, seed=1, **parts)
     assert audit(model, seed=1, fresh=True, parts="typo").parts.keys() == {"typo"}
