@@ -34,7 +34,7 @@ Overwrite = Annotated[
 ]
 
 
-class Option(NamedTuple):
+class CommandOption(NamedTuple):
     """An option of a command. Its value is None where it is not given."""
 
     name: str
@@ -56,23 +56,25 @@ class Option(NamedTuple):
 
 
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
-TEXT = Option(
+TEXT = CommandOption(
     "text", "TEXT", "One text in place of DATA. Give it twice for a pair.", "Data", list[str] | None
 )
-OUT = Option("out", "DIR", "The run folder. Default: in ./runs.")
-FRESH = Option("fresh", None, "Discard the run that the folder holds.", kind=bool | None)
-CONFIG = Option("config", "FILE", "Options in a TOML file.")
-JSON = Option("json", None, "Print only the result, as JSON.", kind=bool | None)
+OUT = CommandOption("out", "DIR", "The run folder. Default: in ./runs.")
+FRESH = CommandOption("fresh", None, "Discard the run that the folder holds.", kind=bool | None)
+CONFIG = CommandOption("config", "FILE", "Options in a TOML file.")
+JSON = CommandOption("json", None, "Print only the result, as JSON.", kind=bool | None)
 
 
-def options_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[Option]:
+def options_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[CommandOption]:
     """A flag for each field. Values stay strings, since the settings check and convert them."""
     for base in (base for base in kind.__mro__ if "group" in vars(base)):
         for name in (name for name in inspect.get_annotations(base) if name not in without):
             field = kind.model_fields[name]
             default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
             shown = "" if default in (None, "", {}) or default is False else f" Default: {default}."
-            flag = Option(name, field.title, f"{field.description}{shown}", vars(base)["group"])
+            flag = CommandOption(
+                name, field.title, f"{field.description}{shown}", vars(base)["group"]
+            )
             if isinstance(default, bool):
                 yield flag._replace(kind=bool | None)
             else:
@@ -80,7 +82,7 @@ def options_of(kind: type[Settings], without: Collection[str] = ()) -> Iterator[
 
 
 def taking(
-    *flags: Option, main: str = "", hidden: Collection[str] = ()
+    *flags: CommandOption, main: str = "", hidden: Collection[str] = ()
 ) -> Callable[[Command], Command]:
     """Give a command these flags. Its `**options` get those that the user gave.
 

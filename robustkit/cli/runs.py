@@ -12,10 +12,10 @@ from robustkit.cli.options import (
     JSON,
     OUT,
     TEXT,
+    CommandOption,
     Data,
     LabelledData,
     ModelArgument,
-    Option,
     RequiredData,
     TrainableModel,
     options_of,
@@ -26,16 +26,20 @@ from robustkit.runs import settings
 
 _RUN = (OUT, FRESH, CONFIG, JSON)
 _CHECKPOINT = OUT._replace(about="The folder for the checkpoint. Default: in ./runs.")
-_DEV = Option(
+_DEV = CommandOption(
     "dev", "FILE", "Rows that choose the best epoch. Default: a tenth of the data.", "Training"
 )
-_UNSEEN = Option(
+_UNSEEN = CommandOption(
     "dev", "FILE", "Rows that MODEL was not trained on, to attack before and after hardening."
 )
 _OF_PROBES = (
-    Option("train", "FILE", "Labelled rows. Default: those that MODEL was trained on.", "Training"),
-    Option("tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with.", "Heads"),
-    Option(
+    CommandOption(
+        "train", "FILE", "Labelled rows. Default: those that MODEL was trained on.", "Training"
+    ),
+    CommandOption(
+        "tuned", "DIR[,DIR]", "Checkpoints fine-tuned from MODEL, to compare with.", "Heads"
+    ),
+    CommandOption(
         "control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task.", "Heads"
     ),
 )

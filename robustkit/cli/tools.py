@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import robustkit
-from robustkit.cli.options import JSON, Option, Overwrite, RunArgument, options_of, taking
+from robustkit.cli.options import JSON, CommandOption, Overwrite, RunArgument, options_of, taking
 from robustkit.cli.output import Reply
 from robustkit.runs.settings import JudgeSettings, VictimSettings
 
@@ -47,8 +47,10 @@ def report(
 
 @taking(
     *options_of(VictimSettings, without={"precision"}),
-    Option("model", "OTHER", "Replay on this served copy, or measure transfer to this model."),
-    Option("redact", None, "Keep the rows' text out of all output.", kind=bool | None),
+    CommandOption(
+        "model", "OTHER", "Replay on this served copy, or measure transfer to this model."
+    ),
+    CommandOption("redact", None, "Keep the rows' text out of all output.", kind=bool | None),
     JSON,
     main="model redact json",
 )
