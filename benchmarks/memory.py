@@ -20,7 +20,7 @@ def main() -> None:
     flags = [
         f"--attack={options.attack}",
         "--no-judge",
-        *([f"--budget={options.budget}"] * bool(options.budget)),
+        *([f"--budget={options.budget}"] if options.budget else []),
     ]
 
     table = []

@@ -47,7 +47,7 @@ def gains(
 
 
 def _name(trial: Trial) -> str:
-    return f"`{trial.name}`" + " behind its repair" * trial.is_repaired
+    return f"`{trial.name}` behind its repair" if trial.is_repaired else f"`{trial.name}`"
 
 
 def agreement(trial: Trial, split: str) -> Line:

@@ -75,7 +75,7 @@ class Trial:
 
     def attack(self, name: str, split: str) -> robustkit.AttackResult | None:
         """None where the config spares this defense, or the model lacks what the attack needs."""
-        line = self.line + "+repair" * self.is_repaired
+        line = f"{self.line}+repair" if self.is_repaired else self.line
         if line not in self.setting.only.get(name, [line]):
             return None
         self.train()
@@ -120,7 +120,7 @@ class Trial:
         return {"preprocess": repair, "positive": self.setting.positive or ()}
 
     def _file(self, split: str, name: str) -> str:
-        return f"{split}-{name}" + "-repaired" * self.is_repaired
+        return f"{split}-{name}-repaired" if self.is_repaired else f"{split}-{name}"
 
     def agreement(self, split: str) -> dict[str, Estimate]:
         """Kendall's tau between attention and each other method."""

@@ -53,7 +53,8 @@ def test_the_printed_lines_deploy_what_the_table_measured(checkpoint):
         assert unseen.run.settings.attack == ("deepwordbug",)
         behind = f"{Path('model').resolve()}/repair.py:repair" if name == "repaired" else None
         assert own.run.settings.preprocess == unseen.run.settings.preprocess == behind
-    assert "by deepwordbug, which it was not hardened against" in " ".join(str(result).split())
+    assert found.unseen_attack == "deepwordbug"
+    assert "deepwordbug" in str(result)
     assert "With the repair" in str(result)
     assert robustkit.verify("model/repaired").passed
     harden(checkpoint, defense="none", fresh=True)

@@ -190,7 +190,8 @@ def test_false_positives_are_gated_on_every_negative_row(detect):
     eager = detect(model=filter_(award=1, **EAGER), limit=5, max_fpr=0.03, baseline=careful.folder)
     assert careful.summary.passed
     assert [gate.passed for gate in eager.summary.gates] == [False, False]
-    assert "of 360 negative rows, 16 are newly blocked" in eager.summary.gates[1].message
+    change = eager.run.comparison.negatives
+    assert (change.rows, change.newly_failed) == (360, 16)
 
 
 def test_on_a_sample_of_them_the_interval_must_clear_the_ceiling(detect):

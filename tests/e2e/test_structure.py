@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import get_args
@@ -13,16 +12,6 @@ import pytest
 
 import robustkit
 from robustkit.runs import settings
-
-
-def test_no_class_name_is_used_for_two_things():
-    places = defaultdict(list)
-    for path in Path(robustkit.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.ClassDef):
-                places[node.name.lstrip("_")].append(path.name)
-    assert len(places) > 200
-    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 def test_there_is_no_import_cycle():

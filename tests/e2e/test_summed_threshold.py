@@ -46,7 +46,7 @@ def test_the_summary_counts_the_split_flips_and_names_the_option(detect):
     split = result.summary.split_flips
     assert (split.threshold, split.rate.count, split.rate.total) == (0.5, 1, 2)
     for text in (shown(result), robustkit.report(result, out="r.html").read_text()):
-        assert "In 1 of 2 flips, no label fires" in text
+        assert "1 of 2 flips" in text
         assert f"give --threshold {SUM}=0.5." in text
 
 

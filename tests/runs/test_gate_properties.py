@@ -188,6 +188,7 @@ def test_in_a_union_a_later_threat_does_not_hide_the_fall_of_an_earlier_one(atta
         return attack(filter_with(dict.fromkeys(weak, range(12))), MAIL, **options)
 
     baseline = run(["homoglyph"]).folder
-    (gate,) = run(["homoglyph", "typo"], baseline=baseline).summary.gates
-    assert (gate.passed, "typo in standard: of 12 rows, 12 newly" in gate.message) == (False, True)
+    worse = run(["homoglyph", "typo"], baseline=baseline)
+    (typo,) = (each for each in worse.run.comparison.scopes if each.kind == "typo")
+    assert (worse.summary.passed, typo.rows, typo.newly_failed) == (False, 12, 12)
     assert run(["zero-width"], baseline=baseline).summary.passed

@@ -192,7 +192,7 @@ def test_rows_with_nothing_to_edit_do_not_help_the_floor(run):
     rows = [(f"v{n}", 1) for n in range(45)] + [(f"w{n % 30}", 1) for n in range(55)]
     summary = run(range(30), rows, fail_under=0.4).summary
     assert (summary.robust_accuracy.value, summary.passed) == (0.45, False)
-    assert "0 of 55 rows are shown to hold; 45 with nothing to test" in summary.gates[0].message
+    assert (summary.held_rate.count, summary.held_rate.total) == (0, 55)
 
 
 def test_rows_that_ran_out_of_budget_are_not_held(run):

@@ -61,10 +61,6 @@ class HardenPage(TrainPage):
         self.title = f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
         self._attacks = attacks
 
-    def summary(self) -> list[Block]:
-        code = deployment(self.run.as_deployed(), self.folder)
-        return [*super().summary(), *section("Deploying it", code)]
-
     def details(self) -> list[Block]:
         pages = self._attacks()
         # The rows that changed are those between the plain model and the one that is deployed.
@@ -111,6 +107,9 @@ class HardenPage(TrainPage):
             found = super()._findings()
         return [*found, *messages.clean_changes(run.clean_changes, run.settings)]
 
+    def _deployment(self) -> Command | None:
+        return deployment(self.run.as_deployed(), self.folder)
+
     def _attack(self, why: str) -> Command:
         run, model = self.run, str(self.folder)
         kept = {*ThreatSettings.model_fields, "positive", "threshold", "windows", "max_length"}
@@ -138,7 +137,7 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     verdict = f"Robust {rate}{scope} is {now.value:.1%} as deployed" if now else ""
     verdict += f", against {before.value:.1%} before" if before and first != last else ""
     if not now or any(_doubts(found, (first, last))):
-        verdict = "The attacks are unreliable, so they give no verdict"
+        verdict = f"The attacks are unreliable, so they give no verdict on robust {rate}"
     return [
         Headline(f"{verdict}.", figures),
         *_doubts(found),

@@ -176,9 +176,11 @@ def ranking_section(summary: ProbeSummary | None) -> list[Section]:
         return []
     timed = sorted((m.seconds, m.method) for m in summary.ranking if m.seconds is not None)
     times = ", ".join(f"{method} {_time(seconds)}" for seconds, method in timed)
+    by_margin = any("margin_lost" in row for row in summary.figures.values())
+    measure = "the share of the margin lost" if by_margin else "comprehensiveness"
     note = (
-        "Figures are differences in comprehensiveness, paired by row. A star marks the fastest "
-        "method that is shown to be nearly as faithful as the best."
+        f"Figures are differences in {measure}, paired by row. A star marks the fastest method "
+        "that is shown to be nearly as faithful as the best."
     )
     return section(
         "Which explanation to trust",

@@ -47,6 +47,7 @@ class TrainPage(Page):
             *self._findings(),
             *self._faults(),
             *(Notice("warning", "", note) for note in self._notes()),
+            *section("Deploying it", self._deployment()),
             *section("Next step", step, stands_alone=True),
             *section("Training", self._epoch_table(), _curves(self.epochs)),
         ]
@@ -99,6 +100,9 @@ class TrainPage(Page):
             text = f"{lack} The same command with --fresh trains it again."
             found.append(Notice("bad", "The model is gone", text))
         return found
+
+    def _deployment(self) -> Command | None:
+        return None
 
     def _next_step(self) -> Command:
         why, model = "Measure it on rows that it has not seen.", str(self.folder)
