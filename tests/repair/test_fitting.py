@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import robustkit
-from robustkit.core.hashing import checksum
+from robustkit.core.hashing import checksum, fingerprint
 from robustkit.repair.standalone import standalone_source
 from robustkit.repair.tables import SHARED_BY, changed_words, fit_tables, general_repair, repair_of
 
@@ -132,3 +132,9 @@ def test_a_finished_run_with_an_earlier_repair_is_not_passed_off_as_new():
         robustkit.harden("average", rows, **options)
     robustkit.harden("average", rows, fresh=True, **options)
     assert Path("run/repair.py").read_text("utf-8") == standalone_source()
+
+
+def test_a_repair_that_the_last_release_deployed_is_still_current():
+    """An outdated `repair.py` counts as the user's own code, so fewer rows are proved behind it.
+    Change this value only to mend the repair, and tell users to harden again."""
+    assert fingerprint(standalone_source()) == "15c48e8d0354f9c1"
