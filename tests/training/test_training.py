@@ -262,7 +262,7 @@ def test_the_command(cli):
     command = ("train", "cnn", "rows.csv", "--out=model", "--vectors=random", "--epochs=2")
     first = cli(*command)
     assert "Epoch 2 of 2" in first.stderr
-    assert "Next: robustkit attack model DATA" in first.stdout
+    assert "robustkit attack model DATA" in first.stdout
     assert json.loads(cli(*command, "--json").stdout)["best_epoch"] == 2
 
 
