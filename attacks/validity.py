@@ -19,8 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 import robustkit
 from benchmarks.common import data_file, print_table
-from robustkit.attacks.judge import MULTILINGUAL_NLI, Judge, surroundings
-from robustkit.attacks.judge.evidence import Features, swap_score
+from robustkit.attacks.judge import MULTILINGUAL_NLI, Features, Judge, surroundings, swap_score
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.lexicon import grammar, wordnet
 from robustkit.runs.stats import wilson

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from robustkit.attacks import Recipe, WordSpace
 from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.rankings import ByUnknown
+from robustkit.attacks.searches.steps import ByUnknown
 from robustkit.data import REVIEWS
 from robustkit.data.dataset import load_dataset
 
@@ -162,7 +162,7 @@ def hostile_run(attack):
 
 def stand_in_judge(monkeypatch):
     """Gives the judge models that doubt the word `awful`. Returns the list of what it reads."""
-    from robustkit.attacks.judge import evidence
+    from robustkit.attacks import judge
     from robustkit.models.auxiliary import encoders, swap_reader
 
     pairs = []
@@ -187,6 +187,6 @@ def stand_in_judge(monkeypatch):
 
     monkeypatch.setattr(encoders, "Entailment", Entailment)
     monkeypatch.setattr(swap_reader, "SwapReader", SwapReader)
-    monkeypatch.setattr(evidence, "collect", lambda swap, agreement, reading: agreement)
-    monkeypatch.setattr(evidence, "swap_score", float)
+    monkeypatch.setattr(judge, "collect", lambda swap, agreement, reading: agreement)
+    monkeypatch.setattr(judge, "swap_score", float)
     return pairs

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Formatter
@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from robustkit.attacks.context_index import build_index
 from robustkit.attacks.scheduler import Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
-from robustkit.lexicon.context_vectors import ContextIndex
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
@@ -26,7 +24,7 @@ from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
 
 if TYPE_CHECKING:
-    from robustkit.models.auxiliary.encoders import ContextEncoder, SentenceEncoder
+    from robustkit.models.auxiliary.encoders import SentenceEncoder
     from robustkit.models.auxiliary.masked_lm import Blanks, Gap, MaskedLanguageModel, WordFit
 
 
@@ -97,7 +95,7 @@ class Resources:
     """Loads the data's texts, each with its class if it has one."""
     adds_words_of_other_classes: bool = False
     _language_bound: bool = False
-    _loaded: dict[tuple[str, str], Any] = field(default_factory=dict)
+    _loaded: dict[Any, Any] = field(default_factory=dict)
 
     def require_language(self, part: str, *languages: str) -> None:
         """Declare the languages that a part supports, so that a run in another is refused.
@@ -121,7 +119,7 @@ class Resources:
 
     def checkpoints(self) -> list[str]:
         """List the names of the helper models that were loaded."""
-        return sorted({name for kind, name in self._loaded if kind in _CHECKPOINTS})
+        return sorted({name for kind, name, *_ in self._loaded if kind in _CHECKPOINTS})
 
     def word_embeddings(self) -> Service[tuple[str, ...], Array]:
         """Return a service that maps a tuple of words to the victim's embeddings [word, width].
@@ -134,30 +132,14 @@ class Resources:
             ends = np.cumsum([len(group) for group in groups])
             return np.split(rows.astype(np.float64), ends[:-1])
 
-        return self._once("word embeddings", "", lambda: Service(look_up, remember=False))
-
-    def index(self, name: str, corpus_words: int) -> tuple[ContextEncoder, ContextIndex]:
-        """Load the encoder `name` and the contextual index that is built with it."""
-
-        def load() -> tuple[ContextEncoder, ContextIndex]:
-            from robustkit.models.auxiliary.encoders import ContextEncoder
-
-            encoder = ContextEncoder(name, self.model.device)
-            corpus, texts = self.corpus
-            context_index, about = build_index(
-                encoder, self.language, texts(), corpus, corpus_words
-            )
-            self.note(INDEX, about)
-            return encoder, context_index
-
-        return self._once("index", f"{name} {corpus_words}", load)
+        return self.shared(("word embeddings", ""), lambda: Service(look_up, remember=False))
 
     def embeddings(self, name: str) -> Service[str, Matrix]:
         """Return a service that maps a text to its unit vector under the encoder `name`."""
         if name == ENCODER:
             self.require_language("its default encoder", ENGLISH)
         self.note("similarity", name)
-        return self._once("embeddings", name, lambda: Service(self._encoder(name).encode))
+        return self.shared(("embeddings", name), lambda: Service(self._encoder(name).encode))
 
     def filler(self, name: str) -> MaskFiller:
         """Load the masked language model `name`, for proposing words."""
@@ -171,7 +153,7 @@ class Resources:
         if name == MASKED_LM:
             self.require_language("its default masked LM", ENGLISH)
         self.note("masked LM", name)
-        return self._once("filler", name, load)
+        return self.shared(("filler", name), load)
 
     def fit(self, name: str) -> WordFitServices:
         """Load the masked language model `name`, for scoring how well words fit a sentence."""
@@ -185,7 +167,7 @@ class Resources:
             )
 
         self.note("masked LM", name)
-        return self._once("fit", name, load)
+        return self.shared(("fit", name), load)
 
     def rewriter(
         self, name: str, api_model: str | None = None, api_key_env: str | None = None
@@ -209,7 +191,7 @@ class Resources:
         if name == REWRITER:
             self.require_language("its default model", ENGLISH)
         self.note("rewriter", name)
-        return self._once("rewriter", name, load)
+        return self.shared(("rewriter", name), load)
 
     def neighbourhood(self) -> Neighbourhood:
         """Load the word vectors, for finding nearest neighbours."""
@@ -219,7 +201,7 @@ class Resources:
             self.note(VECTORS, vectors.source)
             return Neighbourhood(vectors.fingerprint(), Service(vectors.neighbours, remember=False))
 
-        return self._once("neighbourhood", "", load)
+        return self.shared(("neighbourhood", ""), load)
 
     def word_vectors(self) -> Vectors:
         """Return the user's word vectors, or else a substitute for the counter-fitted vectors."""
@@ -244,12 +226,13 @@ class Resources:
     def _encoder(self, name: str) -> SentenceEncoder:
         from robustkit.models.auxiliary.encoders import SentenceEncoder
 
-        return self._once("encoder", name, lambda: SentenceEncoder(name, self.model.device))
+        return self.shared(("encoder", name), lambda: SentenceEncoder(name, self.model.device))
 
-    def _once(self, kind: str, name: str, load: Callable[[], T]) -> T:
-        if (kind, name) not in self._loaded:
-            self._loaded[kind, name] = load()
-        return cast(T, self._loaded[kind, name])
+    def shared(self, key: Hashable, load: Callable[[], T]) -> T:
+        """What `load` gives, which is called only once in a run for each key."""
+        if key not in self._loaded:
+            self._loaded[key] = load()
+        return cast(T, self._loaded[key])
 
     def note(self, role: str, name: str) -> None:
         """Record that the resource `name` was used in this role."""

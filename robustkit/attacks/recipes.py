@@ -29,24 +29,17 @@ from robustkit.attacks.parts import CORPUS_WORDS, ENCODER, MASKED_LM, REWRITER
 from robustkit.attacks.searches.append import GoodWords
 from robustkit.attacks.searches.cascade import Cascade
 from robustkit.attacks.searches.cascade.state import BUDGET
-from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.greedy import Charmer, Geometry, Greedy, Sequential, Stage
-from robustkit.attacks.searches.label_only import HardLabel
 from robustkit.attacks.searches.paraphrase import INSTRUCTIONS, Paraphrases
-from robustkit.attacks.searches.rankings import (
-    ByDeletion,
-    ByGradient,
-    ByUnknown,
-    ByWeightedSaliency,
-)
+from robustkit.attacks.searches.randomized import Genetic, HardLabel
 from robustkit.attacks.searches.semattack import Anchor, EmbeddingDescent
+from robustkit.attacks.searches.steps import ByDeletion, ByGradient, ByUnknown, ByWeightedSaliency
 from robustkit.attacks.searches.transforms import EachObfuscation
 from robustkit.attacks.spaces.base import Union
 from robustkit.attacks.spaces.context import ContextWords, MaskedWords
 from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
-from robustkit.attacks.spaces.semattack import Knowledge, Typos
-from robustkit.attacks.spaces.synonyms import Neighbours, WordNet
-from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos
+from robustkit.attacks.spaces.synonyms import Knowledge, Neighbours, WordNet
+from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos, Typos
 from robustkit.attacks.textattack import PREFIX, require_textattack
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry

@@ -14,7 +14,7 @@ from robustkit.attacks.engine.victim import Answers, Victim
 from robustkit.attacks.goals import Goal, untargeted
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
-from robustkit.attacks.searches.label_only import random_variants
+from robustkit.attacks.searches.steps import random_variants
 from robustkit.attacks.threats import Threat
 from robustkit.core.hashing import seeded
 from robustkit.models.base import Model, Precision

@@ -11,15 +11,15 @@ from pydantic import Field, StringConstraints
 
 from robustkit.attacks.constraints import KeepPayload
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.padding import added
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.append import NeutralWords
 from robustkit.attacks.searches.fitted import FittedSearch, Fitting
-from robustkit.attacks.searches.rankings import rank_by_weight
+from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
 from robustkit.text import Text, Variant
+from robustkit.text.edits import added
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields
 

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from rapidfuzz.distance import OSA
 
 from robustkit.text.kinds import KINDS, KindTable
+from robustkit.text.languages import is_chinese
 from robustkit.text.words import Fields, Text, Word, count_words
 
 T = TypeVar("T")
@@ -244,3 +245,17 @@ class Padding(NamedTuple):
         places = ((0, self.before), (len(text.fields[0]), self.after))
         edits = (Edit(0, at, at, "", new, "overflow") for at, new in places if new)
         return Variant(text, tuple(edits))
+
+
+def added(text: Text, field: int, words: str, kind: str, in_front: bool) -> Variant:
+    """Put words before or after one field. A space separates them from the text, so that they
+    never extend a link or a number, except next to a Chinese character."""
+    string, words = text.fields[field], words.strip()
+    neighbour = string[:1] if in_front else string[-1:]
+    space = "" if neighbour.isspace() or _is_written_close(neighbour, words) else " "
+    at, new = (0, words + space) if in_front else (len(string), space + words)
+    return Variant(text, (Edit(field, at, at, "", new, kind),))
+
+
+def _is_written_close(neighbour: str, words: str) -> bool:
+    return is_chinese(words) and (is_chinese(neighbour) or neighbour in "。！？，")

@@ -10,7 +10,7 @@ from robustkit import InputError
 from robustkit.attacks import Cap, Constraint, Search
 from robustkit.attacks.goals import targeted, untargeted
 from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.rankings import ByUnknown, ByWeightedSaliency
+from robustkit.attacks.searches.steps import ByUnknown, ByWeightedSaliency
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.base import Scorer
 from robustkit.text import Edit

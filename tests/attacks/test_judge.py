@@ -13,7 +13,7 @@ from robustkit import InputError
 from robustkit.attacks import Recipe, Threat
 from robustkit.attacks.judge import passages
 from robustkit.attacks.searches.greedy import Greedy
-from robustkit.attacks.searches.rankings import ByUnknown
+from robustkit.attacks.searches.steps import ByUnknown
 from robustkit.attacks.spaces.base import Union
 from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.attacks.spaces.typos import RandomTypos

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from robustkit.attacks.threats import THREATS
-from robustkit.lexicon.payload import payload_spans
+from robustkit.lexicon.protected import payload_spans
 from tests.toys import Keywords, only
 
 PAYLOADS = [

@@ -16,10 +16,9 @@ from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.scheduler import Scheduler, Service
-from robustkit.attacks.searches.genetic import Genetic
 from robustkit.attacks.searches.greedy import Geometry, Greedy, LabelFreeGeometry, deepfool
-from robustkit.attacks.searches.label_only import HardLabel
-from robustkit.attacks.searches.rankings import ByDeletion, ByGradient, ByUnknown
+from robustkit.attacks.searches.randomized import Genetic, HardLabel
+from robustkit.attacks.searches.steps import ByDeletion, ByGradient, ByUnknown
 from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.training import BatchAttacker
 from robustkit.defenses.encoding import Projected, Projector

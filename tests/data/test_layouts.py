@@ -10,7 +10,7 @@ import pytest
 import robustkit
 from robustkit import InputError
 from robustkit.api.judge import _read as read_pairs
-from robustkit.attacks.running.resources import read_unlabeled
+from robustkit.attacks.running.plan import read_unlabeled
 from robustkit.data.dataset import load_dataset
 from robustkit.data.labels import find_classes, match_labels
 from robustkit.data.synonyms import read_synonyms

@@ -2,48 +2,60 @@
 
 import heapq
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.candidates import candidates_of
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.referee import Limits
 from robustkit.attacks.judge import Judge
-from robustkit.attacks.parts import Resources
+from robustkit.attacks.parts import INDEX, VECTORS, Resources, UnlabeledCorpus, WrongLanguage
 from robustkit.attacks.running.composition import compose
 from robustkit.attacks.running.fitting import SetAside, set_aside, unfitted
-from robustkit.attacks.running.resources import examples, prepare_recipes, read_attack_inputs
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
-from robustkit.core.errors import InputError
+from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
-from robustkit.data.dataset import DataSource, Row, fingerprint_rows
+from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows
 from robustkit.inputs.sources import (
     batch_size,
     data_info,
+    find_language,
     model_info,
     model_source,
     open_model_for,
     read_rows,
+    read_texts,
     refuse_rows_past_limit,
+    sampled_strings,
     setup_of,
     trial_texts,
     versions,
 )
 from robustkit.inputs.task import BoundTask, bind_task
+from robustkit.lexicon.vectors import Vectors, read_vectors
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.options import adapter_versions
 from robustkit.models.stochastic import check_determinism
 from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
 from robustkit.runs.attack.task import task_type
+from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text import Text
-from robustkit.text.languages import LanguageCheck
+from robustkit.text.languages import (
+    CHINESE,
+    ENGLISH,
+    OTHER,
+    LanguageCheck,
+    detect_script,
+    language_name,
+)
 from robustkit.text.words import Fields
 
 SERVED_BUDGET = 200
@@ -217,3 +229,80 @@ def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
         return judge.prepare(language, model.device)
     except InputError as error:
         raise InputError(f"{error} To run without the judge, add --no-judge.") from error
+
+
+_INDEXED = 100_000  # rows at most
+_EXAMPLES = 20_000  # rows from which `append` takes its words
+
+
+class AttackInputs(NamedTuple):
+    """What the attacks read from files and from the data, before the model loads."""
+
+    language: str
+    script: str
+    vectors: Vectors | None
+    corpus: UnlabeledCorpus
+
+
+def read_attack_inputs(
+    settings: AttackSettings, dataset: Dataset, field: int | None
+) -> AttackInputs:
+    language = find_language(settings, dataset, field)
+    script = language
+    if language not in (ENGLISH, CHINESE, OTHER):
+        script = detect_script(sampled_strings(dataset, field)) or ENGLISH
+    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+    name = "the data"
+    if settings.unlabeled:
+        name, dataset = Path(settings.unlabeled).name, read_unlabeled(settings.unlabeled, settings)
+
+    def texts() -> list[str]:
+        rows = dataset.sample(_INDEXED, seed=0)
+        return list(dict.fromkeys(string for row in rows for string in row.fields))
+
+    return AttackInputs(language, script, vectors, UnlabeledCorpus(name, texts))
+
+
+def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
+    """Read unlabelled texts, by the data's own column names if the file has them."""
+    try:
+        return read_texts(path, settings.text_column, settings)
+    except InputError:
+        return read_texts(path, (), settings)
+
+
+def examples(
+    dataset: Dataset, classes: Mapping[str, int | None]
+) -> Iterator[tuple[Fields, int | None]]:
+    for row in dataset.sample(_EXAMPLES, seed=0):
+        yield row.fields, classes.get(row.label or "")
+
+
+def prepare_recipes(
+    recipes: Sequence[Recipe], resources: Resources, settings: AttackSettings
+) -> None:
+    """Prepare every recipe, and refuse a file that none of them uses."""
+    for recipe in recipes:
+        try:
+            recipe.prepare(resources)
+        except WrongLanguage as need:
+            raise wrong_language(recipe.name, need, resources.language, settings) from None
+    files = {"--vectors": (settings.vectors, VECTORS), "--unlabeled": (settings.unlabeled, INDEX)}
+    for flag, (path, role) in files.items():
+        if path and role not in resources.used:
+            raise InputError(f"{flag} is not used by {listing(settings.attack)}. Leave it out.")
+
+
+def wrong_language(
+    name: str, need: WrongLanguage, language: str, settings: DataSettings
+) -> IncompatibleError:
+    source = "--language gives" if settings.language else "the data is in"
+    way_out = {
+        CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
+        OTHER: "--threat unicode, --threat evasion and --synonyms FILE work in any language.",
+    }.get(
+        language,
+        "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in any "
+        "language." + " If the data is English, add --language en." * (not settings.language),
+    )
+    return IncompatibleError(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

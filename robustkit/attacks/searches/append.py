@@ -14,16 +14,16 @@ from robustkit.attacks.engine.confirmation import TIE, Scored, best_of
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.padding import added
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.rankings import rank_by_weight
+from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.polarity import is_neutral
 from robustkit.lexicon.tables import lines
 from robustkit.models.base import Ability
 from robustkit.text import Text, Variant
+from robustkit.text.edits import added
 from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields, SpanSet
 

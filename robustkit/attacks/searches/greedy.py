@@ -13,7 +13,7 @@ from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.goals import Predict
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.rankings import ByGradient, Ranking, rank_by_weight
+from robustkit.attacks.searches.steps import ByGradient, Ranking, rank_by_weight
 from robustkit.attacks.spaces.base import of_kinds
 from robustkit.attacks.spaces.typos import EveryTypo, Site, splice
 from robustkit.models.base import Ability

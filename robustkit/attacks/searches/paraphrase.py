@@ -8,7 +8,7 @@ from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.rankings import rank_by_weight
+from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.diff import rewriting, sentence_spans

@@ -11,8 +11,7 @@ from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.label_only import minimize_flip
-from robustkit.attacks.searches.rankings import rank_by_weight
+from robustkit.attacks.searches.steps import minimize_flip, rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant

@@ -6,20 +6,46 @@ from itertools import chain
 
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
-from robustkit.attacks.padding import added, padding_for
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.label_only import first_flip, minimize_flip, shortest_prefix
-from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight
+from robustkit.attacks.searches.steps import (
+    ByUnknown,
+    first_flip,
+    minimize_flip,
+    rank_by_weight,
+    shortest_prefix,
+)
 from robustkit.attacks.spaces.base import Candidates, of_kinds
 from robustkit.attacks.spaces.kinds import UsualForms
 from robustkit.models.base import Ability
 from robustkit.text import Variant
+from robustkit.text.edits import added
+from robustkit.text.languages import CHINESE, ENGLISH
 
 _EXTENTS = (1, 3, None)  # how many of the most important words are edited; None means all
 # Only this many of the longest words are ranked, because ranking a whole long text would cost more
 # than the attack.
 _PROBES = 40
+
+
+_PADDING = {
+    ENGLISH: [
+        "Sent from my phone. ",
+        "This was written on a Tuesday. The file is in the second folder. ",
+        "The office opens at nine. The form has two pages. A copy goes to the archive. "
+        "The train leaves from platform four. The meeting is in the room down the hall. ",
+    ],
+    CHINESE: [
+        "发自我的手机。",
+        "今天是星期二。文件在第二个文件夹里。",
+        "办公室九点开门。表格有两页。副本存入档案。火车从四号站台出发。会议在走廊尽头的房间举行。",
+    ],
+}
+
+
+def padding_for(language: str) -> list[str]:
+    """Return the padding sentences for a language, shortest first."""
+    return _PADDING.get(language, _PADDING[ENGLISH])
 
 
 @dataclass

@@ -1,19 +1,30 @@
-"""SemAttack's contextual space: words whose BERT vectors are close to this word's in context."""
+"""Spaces from a masked LM, and SemAttack's of the words that lie close in BERT's vectors."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robustkit.attacks.parts import CORPUS_WORDS, MASKED_LM, Resources
+from robustkit.attacks.parts import CORPUS_WORDS, INDEX, MASKED_LM, Resources
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.attacks.spaces.synonyms import swaps
-from robustkit.lexicon.context_vectors import Passage, split_passages
+from robustkit.core.cache import Arrays, cached
+from robustkit.core.hashing import fingerprint
+from robustkit.core.progress import tracked_batches
+from robustkit.lexicon import chinese, wordnet
+from robustkit.lexicon.context_vectors import ContextIndex, Passage, choose_passages, split_passages
 from robustkit.lexicon.grammar import is_stop_word
 from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH
+
+if TYPE_CHECKING:
+    from robustkit.models.auxiliary.encoders import ContextEncoder
 
 _CONTEXT = 400  # characters on each side of a word, which keeps a long text inside the model
 
@@ -95,7 +106,10 @@ class ContextWords(Space):
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its contextual space", ENGLISH, CHINESE)
         name = self.model or _BERTS[resources.language]
-        self._encoder, self._context_index = resources.index(name, self.corpus_words)
+        load = partial(_load_index, resources, name, self.corpus_words)
+        self._encoder, self._context_index = resources.shared(
+            (INDEX, name, self.corpus_words), load
+        )
         self.index = self._context_index.fingerprint()
         self._near = Service(self._look_up, remember=False)
 
@@ -120,3 +134,49 @@ class ContextWords(Space):
         vectors = np.concatenate(self._encoder.encode(passages))
         found = iter(self._context_index.near(vectors, self.neighbours, self.votes))
         return ([next(found) for _ in passage.spans] for passage in passages)
+
+
+_VERSION = 1  # raise it when a bundled corpus or the choice of passages changes
+_WHOLE = 10**9
+_BUNDLED: dict[str, tuple[str, Callable[[], list[Passage]]]] = {
+    ENGLISH: ("WordNet's examples", lambda: choose_passages(wordnet.examples(), _WHOLE, least=3)),
+    # This wordnet has no example sentences, so its words are encoded without context.
+    CHINESE: ("the wordnet's words", lambda: choose_passages(chinese.common_words(8000), _WHOLE)),
+}
+
+
+def _load_index(
+    resources: Resources, model: str, most_words: int
+) -> tuple[ContextEncoder, ContextIndex]:
+    """Index the bundled corpus and the user's, once for each corpus and encoder."""
+    from robustkit.models.auxiliary.encoders import ContextEncoder
+
+    encoder, language = ContextEncoder(model, resources.model.device), resources.language
+    name, texts = resources.corpus
+    bundled, passages = _BUNDLED[language]
+    weights = encoder.fingerprint
+    parts = {
+        bundled: cached(
+            f"index-{fingerprint(weights, language, _VERSION)}",
+            lambda: _encode(encoder, passages(), bundled),
+        )
+    }
+    if own := choose_passages(texts(), most_words):
+        parts[name] = cached(
+            f"index-{fingerprint(weights, own)}", lambda: _encode(encoder, own, name)
+        )
+    words = [word for part in parts.values() for word in part["words"].tolist()]
+    index = ContextIndex(words, np.concatenate([part["matrix"] for part in parts.values()]))
+    resources.note(INDEX, f"{encoder.name} on {' and '.join(parts)}")
+    return encoder, index
+
+
+def _encode(encoder: ContextEncoder, passages: list[Passage], name: str) -> Arrays:
+    passages = sorted(passages, key=lambda passage: len(passage.text))
+    vectors = (
+        rows.astype(np.float16)
+        for batch in tracked_batches(passages, 128, f"Indexing {name}, once")
+        for rows in encoder.encode(batch)
+    )
+    words = np.array([word for passage in passages for word in passage.words()])
+    return {"words": words, "matrix": np.concatenate(list(vectors))}

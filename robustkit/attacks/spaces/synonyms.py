@@ -12,7 +12,13 @@ from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space, WordSpace
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon import chinese, grammar, protected
-from robustkit.lexicon.wordnet import Synonym, are_antonyms, synonyms, weighted_synonyms
+from robustkit.lexicon.wordnet import (
+    Synonym,
+    are_antonyms,
+    fitting_synonyms,
+    synonyms,
+    weighted_synonyms,
+)
 from robustkit.text import Edit, Text
 from robustkit.text.edits import text_key
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
@@ -67,6 +73,26 @@ def _swaps(word: Word, tag: str) -> list[Edit]:
     found = synonyms(word.text.lower(), tag)
     inflected, bare = ([other for other, fits in found if fits == each] for each in (True, False))
     return swaps(word, inflected, "synonym") + swaps(word, bare, "lemma")
+
+
+class Knowledge(Space):
+    """SemAttack's: synonyms in the word's part of speech and, in English, its inflection."""
+
+    swaps = frozenset({"synonym"})
+    IDENTITY = "Knowledge()"
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its knowledge space", ENGLISH, CHINESE)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        tags = grammar.tags(text, last=max(positions, default=0))
+        return at_once({p: _fitting(text.words[p], tags[p]) for p in positions})
+
+
+def _fitting(word: Word, tag: str) -> list[Edit]:
+    if is_chinese(word.text):
+        return swaps(word, chinese.synonyms(word.text), "synonym")
+    return swaps(word, fitting_synonyms(word.text.lower(), tag), "synonym")
 
 
 @dataclass

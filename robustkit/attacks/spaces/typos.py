@@ -3,7 +3,7 @@
 They work on graphemes, so none cuts a character in two.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
@@ -11,10 +11,12 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from robustkit.attacks.parts import Resources
-from robustkit.attacks.spaces.base import WordSpace
+from robustkit.attacks.scheduler import Steps, at_once
+from robustkit.attacks.spaces.base import Candidates, Space, WordSpace
 from robustkit.lexicon import chinese, grammar
+from robustkit.text import Edit, Text
 from robustkit.text.languages import CHINESE, ENGLISH, OTHER, chinese_frequency, is_chinese
-from robustkit.text.words import graphemes
+from robustkit.text.words import Word, graphemes
 
 # Cyrillic, Greek, Armenian and other letters that look like Latin ones, and the digit 1 for l.
 _LOOK_ALIKES = dict(
@@ -196,3 +198,22 @@ def inner_typos(word: str) -> Iterator[str]:
             yield splice(units, at, 1, "")
         if at < len(units) - 2 and units[at + 1][0].isalpha():
             yield splice(units, at, 2, units[at + 1] + letter)
+
+
+class Typos(Space):
+    """SemAttack's: keyboard typos in alphabetic words, and in Chinese characters that sound or
+    look alike."""
+
+    IDENTITY = "Typos()"
+
+    def prepare(self, resources: Resources) -> None:
+        resources.require_language("its typo space", ENGLISH, CHINESE)
+
+    def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
+        return at_once({p: list(_typo_edits(text.words[p], rng)) for p in positions})
+
+
+def _typo_edits(word: Word, rng: Random) -> Iterator[Edit]:
+    if is_chinese(word.text):
+        return (Edit.of(word, new, kind) for kind, new in chinese.typos(word.text))
+    return (Edit.of(word, new, "typo") for new in typos(word.text, rng))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from robustkit.attacks.parts import Resources, WrongLanguage
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.running.composition import joined, named_threat, parts_of, threat_builders
-from robustkit.attacks.running.resources import read_unlabeled, wrong_language
+from robustkit.attacks.running.plan import read_unlabeled, wrong_language
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from robustkit.attacks.padding import padding_for
+from robustkit.attacks.searches.transforms import padding_for
 from robustkit.inputs.task import Overflow
 from robustkit.models.base import Model
 from robustkit.models.logits import Array

@@ -12,7 +12,7 @@ from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.cascade import stages
 from robustkit.attacks.searches.cascade.state import BUDGET, CascadeState, Guidance
 from robustkit.attacks.searches.cascade.windows import by_windows, is_long
-from robustkit.attacks.searches.rankings import rank_by_weight
+from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.base import Ability
 from robustkit.text import Edit

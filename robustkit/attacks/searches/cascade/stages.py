@@ -13,8 +13,7 @@ from robustkit.attacks.engine.victim import GRADIENT_COST
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.attacks.searches.cascade.state import CascadeState, by_kind, one_of_each_kind
 from robustkit.attacks.searches.cascade.windows import best_on_window
-from robustkit.attacks.searches.label_only import random_variants
-from robustkit.attacks.searches.rankings import ByUnknown, rank_by_weight, scaled
+from robustkit.attacks.searches.steps import ByUnknown, random_variants, rank_by_weight, scaled
 from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key

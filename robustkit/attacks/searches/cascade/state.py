@@ -12,7 +12,7 @@ from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.confirmation import Scored, best_of, smallest_of
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
 from robustkit.attacks.scheduler import Service, Steps
-from robustkit.attacks.searches.label_only import first_flip, shortest_prefix, smaller_flips
+from robustkit.attacks.searches.steps import first_flip, shortest_prefix, smaller_flips
 from robustkit.attacks.spaces.base import Candidates
 from robustkit.models.logits import SMALLEST_PROBABILITY, Array
 from robustkit.text import Edit, Variant

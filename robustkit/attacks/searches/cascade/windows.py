@@ -14,7 +14,7 @@ import numpy as np
 from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
-from robustkit.attacks.searches.rankings import rank_by_weight, scaled
+from robustkit.attacks.searches.steps import rank_by_weight, scaled
 from robustkit.attacks.spaces.base import Space
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.words import Fields

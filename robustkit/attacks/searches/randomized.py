@@ -1,4 +1,4 @@
-"""Genetic search (Alzantot et al., 2018)."""
+"""Searches that draw their swaps: genetic (Alzantot et al., 2018), and by labels alone."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from robustkit.attacks.engine.confirmation import Scored, best_of
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.searches.steps import first_flip, minimize_flip, random_variants
+from robustkit.models.base import Ability
 from robustkit.models.logits import log_sigmoid
 from robustkit.text import Variant
 from robustkit.text.edits import Key
@@ -64,3 +66,36 @@ def _mutate(referee: Referee, variants: list[Variant]) -> Steps[list[Scored]]:
         scored |= {result.variant.key: result for result in (yield from referee.score(part))}
     kept = ([scored[v.key] for v in each if v.key in scored] for each in options)
     return [best_of(each) for each in kept if each]
+
+
+@dataclass(frozen=True)
+class HardLabel(Search):
+    """Swaps words at random until the label flips, then restores every word that it can.
+
+    It reads only whether a text flips and never a score, so hiding the scores does not weaken it.
+    """
+
+    draws: int
+    redraws: int
+
+    IDENTITY = "HardLabel(draws={draws}, redraws={redraws})"
+
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return frozenset({Ability.LABELS})
+
+    def run(self, referee: Referee) -> Steps[None]:
+        flip = yield from first_flip(referee, random_variants(referee, self.draws))
+        if flip is None:
+            referee.cut_short()
+        while flip is not None and (flip := (yield from minimize_flip(referee, flip))).size > 1:
+            flip = yield from first_flip(referee, self._trades(referee, flip))
+
+    def _trades(self, referee: Referee, flip: Variant) -> list[Variant]:
+        """Restore one word and resample another, in the hope that one swap can replace two."""
+        trades = []
+        for _ in range(self.redraws):
+            rest = flip.without(referee.rng.choice(flip.edits))
+            position = referee.rng.choice(sorted(rest.positions))
+            trades.append(rest.edit(referee.rng.choice(referee.candidates[position])))
+        return trades
