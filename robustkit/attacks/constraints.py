@@ -241,7 +241,12 @@ class SentenceSimilarity(Constraint):
     )
 
     def prepare(self, resources: Resources) -> None:
-        self._embed = resources.embeddings(self.encoder)
+        from robustkit.models.auxiliary.encoders import SentenceEncoder
+
+        if self.encoder == ENCODER:
+            resources.require_language("its default encoder", ENGLISH)
+        encoder = resources.helper("similarity", SentenceEncoder, self.encoder)
+        self._embed = resources.service(encoder.encode)
 
     def screen(self, variants: Sequence[Variant]) -> Steps[list[Variant]]:
         cosines = yield from self._lowest([list(self._tested(variant)) for variant in variants])

@@ -1,16 +1,14 @@
-"""The helper models and data that attacks need. Each is loaded once and shared within a run."""
-
-from __future__ import annotations
+"""The base of spaces, constraints and searches, and the resources that they share in a run."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Formatter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from robustkit.attacks.scheduler import Service
+from robustkit.attacks.scheduler import Item, Service
 from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
@@ -18,14 +16,11 @@ from robustkit.core.progress import tracked_batches
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Model
 from robustkit.models.logits import Array
-from robustkit.models.options import is_url
 from robustkit.text.edits import Padding
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
 from robustkit.text.words import Fields
 
-if TYPE_CHECKING:
-    from robustkit.models.auxiliary.encoders import SentenceEncoder
-    from robustkit.models.auxiliary.masked_lm import Blanks, Gap, MaskedLanguageModel, WordFit
+T = TypeVar("T")
 
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -33,30 +28,7 @@ MASKED_LM = "google-bert/bert-base-uncased"
 REWRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CORPUS_WORDS = 30_000
 VECTORS, INDEX = "word vectors", "contextual index"
-_CHECKPOINTS = ("encoder", "filler", "fit", "rewriter")
 _SUBSTITUTE = 1  # raise it when the way that the substitute vectors are built changes
-
-
-class Neighbourhood(NamedTuple):
-    """The fingerprint of some word vectors, and a service that finds a word's neighbours."""
-
-    fingerprint: str
-    neighbours: Service[str, list[tuple[str, float]]]
-
-
-class MaskFiller(NamedTuple):
-    """A masked language model, and a service that fills blanks with it in batches."""
-
-    model: MaskedLanguageModel
-    fill: Service[Blanks, list[list[str]]]
-
-
-class WordFitServices(NamedTuple):
-    """A `WordFit` model, and services that call it in batches."""
-
-    model: WordFit
-    likelihoods: Service[Gap, list[float]]
-    cosines: Service[Gap, list[float]]
 
 
 class UnlabeledCorpus(NamedTuple):
@@ -95,7 +67,9 @@ class Resources:
     """Loads the data's texts, each with its class if it has one."""
     adds_words_of_other_classes: bool = False
     _language_bound: bool = False
-    _loaded: dict[Any, Any] = field(default_factory=dict)
+    _loaded: dict[Hashable, Any] = field(default_factory=dict)
+    helpers: set[str] = field(default_factory=set)
+    """The names of the helper models that were loaded."""
 
     def require_language(self, part: str, *languages: str) -> None:
         """Declare the languages that a part supports, so that a run in another is refused.
@@ -117,9 +91,17 @@ class Resources:
         """Build the check for rows that the prepared parts do not support, for data in `script`."""
         return LanguageCheck(script, self._language_bound and self.language == ENGLISH)
 
-    def checkpoints(self) -> list[str]:
-        """List the names of the helper models that were loaded."""
-        return sorted({name for kind, name, *_ in self._loaded if kind in _CHECKPOINTS})
+    def helper(self, role: str, load: Callable[[str, str], T], name: str) -> T:
+        """Load a helper model on the victim's device, and record that it served in this role."""
+        self.note(role, name)
+        self.helpers.add(name)
+        return self.shared((load, name), lambda: load(name, self.model.device))
+
+    def service(
+        self, run: Callable[[Sequence[Item]], Iterable[T]], remember: bool = True
+    ) -> Service[Item, T]:
+        """The run's one service for a helper's method, so that all its parts share batches."""
+        return self.shared(run, lambda: Service(run, remember))
 
     def word_embeddings(self) -> Service[tuple[str, ...], Array]:
         """Return a service that maps a tuple of words to the victim's embeddings [word, width].
@@ -132,101 +114,28 @@ class Resources:
             ends = np.cumsum([len(group) for group in groups])
             return np.split(rows.astype(np.float64), ends[:-1])
 
-        return self.shared(("word embeddings", ""), lambda: Service(look_up, remember=False))
-
-    def embeddings(self, name: str) -> Service[str, Matrix]:
-        """Return a service that maps a text to its unit vector under the encoder `name`."""
-        if name == ENCODER:
-            self.require_language("its default encoder", ENGLISH)
-        self.note("similarity", name)
-        return self.shared(("embeddings", name), lambda: Service(self._encoder(name).encode))
-
-    def filler(self, name: str) -> MaskFiller:
-        """Load the masked language model `name`, for proposing words."""
-
-        def load() -> MaskFiller:
-            from robustkit.models.auxiliary.masked_lm import MaskedLanguageModel
-
-            model = MaskedLanguageModel(name, self.model.device)
-            return MaskFiller(model, Service(model.fill, remember=False))
-
-        if name == MASKED_LM:
-            self.require_language("its default masked LM", ENGLISH)
-        self.note("masked LM", name)
-        return self.shared(("filler", name), load)
-
-    def fit(self, name: str) -> WordFitServices:
-        """Load the masked language model `name`, for scoring how well words fit a sentence."""
-
-        def load() -> WordFitServices:
-            from robustkit.models.auxiliary.masked_lm import shared_word_fit
-
-            model = shared_word_fit(name, self.model.device)
-            return WordFitServices(
-                model, Service(model.likelihoods, False), Service(model.cosines, False)
-            )
-
-        self.note("masked LM", name)
-        return self.shared(("fit", name), load)
-
-    def rewriter(
-        self, name: str, api_model: str | None = None, api_key_env: str | None = None
-    ) -> Service[tuple[str, str], str]:
-        """Return a service by which the model `name` rewrites a sentence, given an instruction.
-
-        `name` may be a chat server's URL, with that server's name for the model and its key.
-        """
-        if is_url(name):
-            from robustkit.models.served.model import ServedRewriter
-
-            service = Service(ServedRewriter(name.strip(), api_model, api_key_env).rewrite)
-            self.note("rewriter", f"{api_model} at {name}" if api_model else name)
-            return service
-
-        def load() -> Service[tuple[str, str], str]:
-            from robustkit.models.auxiliary.rewriter import Rewriter
-
-            return Service(Rewriter(name, self.model.device).rewrite)
-
-        if name == REWRITER:
-            self.require_language("its default model", ENGLISH)
-        self.note("rewriter", name)
-        return self.shared(("rewriter", name), load)
-
-    def neighbourhood(self) -> Neighbourhood:
-        """Load the word vectors, for finding nearest neighbours."""
-
-        def load() -> Neighbourhood:
-            vectors = self.word_vectors()
-            self.note(VECTORS, vectors.source)
-            return Neighbourhood(vectors.fingerprint(), Service(vectors.neighbours, remember=False))
-
-        return self.shared(("neighbourhood", ""), load)
+        return self.shared("word embeddings", lambda: Service(look_up, remember=False))
 
     def word_vectors(self) -> Vectors:
-        """Return the user's word vectors, or else a substitute for the counter-fitted vectors."""
-        return self.vectors or self._substitute()
-
-    def _substitute(self) -> Vectors:
-        def build() -> Arrays:
-            from robustkit.lexicon.counterfit import from_wordnet
-
-            def encode(words: list[str]) -> Matrix:
-                parts = tracked_batches(words, 1024, "Building word vectors, once")
-                return np.concatenate([self._encoder(ENCODER).encode(part) for part in parts])
-
-            words, matrix = from_wordnet(encode)
-            return {"words": np.array(words), "matrix": matrix.astype(np.float16)}
-
+        """The user's word vectors, or else a substitute for the counter-fitted vectors."""
+        if self.vectors:
+            return self.vectors
         self.require_language("its neighbours, without --vectors", ENGLISH)
-        saved = cached(f"vectors-{fingerprint(ENCODER, _SUBSTITUTE)}", build)
+        saved = cached(f"vectors-{fingerprint(ENCODER, _SUBSTITUTE)}", self._build_substitute)
         source = f"a substitute, {Path(ENCODER).name} counter-fitted to WordNet"
         return Vectors(saved["words"].tolist(), saved["matrix"].astype(np.float32), source)
 
-    def _encoder(self, name: str) -> SentenceEncoder:
+    def _build_substitute(self) -> Arrays:
+        from robustkit.lexicon.counterfit import from_wordnet
         from robustkit.models.auxiliary.encoders import SentenceEncoder
 
-        return self.shared(("encoder", name), lambda: SentenceEncoder(name, self.model.device))
+        def encode(words: list[str]) -> Matrix:
+            encoder = SentenceEncoder(ENCODER, self.model.device)
+            parts = tracked_batches(words, 1024, "Building word vectors, once")
+            return np.concatenate([encoder.encode(part) for part in parts])
+
+        words, matrix = from_wordnet(encode)
+        return {"words": np.array(words), "matrix": matrix.astype(np.float16)}
 
     def shared(self, key: Hashable, load: Callable[[], T]) -> T:
         """What `load` gives, which is called only once in a run for each key."""
@@ -238,9 +147,6 @@ class Resources:
         """Record that the resource `name` was used in this role."""
         if name not in (earlier := self.used.setdefault(role, name)):
             self.used[role] = f"{earlier}, {name}"
-
-
-T = TypeVar("T")
 
 
 class Part:
@@ -274,7 +180,7 @@ def identity(value: object) -> str:
     if type(value) is list:
         return f"[{', '.join(map(identity, value))}]"
     if type(value) is tuple:
-        return f"({', '.join(map(identity, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(identity, value))}{',' if len(value) == 1 else ''})"
     return repr(value)
 
 

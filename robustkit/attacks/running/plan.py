@@ -137,7 +137,7 @@ def plan_attack(
     resources.adds_words_of_other_classes = task.adds_words_of_other_classes
     prepare_recipes(recipes, resources, settings)
     judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
-    helpers = [*resources.checkpoints(), *(judged_by.models if judged_by else [])]
+    helpers = [*sorted(resources.helpers), *(judged_by.models if judged_by else [])]
 
     def fingerprint_of(rows: Sequence[Row]) -> str:
         return fingerprint_rows((r.index, r.fields, classes.get(r.label or "")) for r in rows)

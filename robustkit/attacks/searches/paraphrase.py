@@ -6,12 +6,14 @@ from itertools import chain
 from robustkit.attacks.engine.confirmation import Scored
 from robustkit.attacks.engine.recipe import Search
 from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.parts import Resources
+from robustkit.attacks.parts import REWRITER, Resources
 from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.models.base import Ability
+from robustkit.models.options import is_url
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.diff import rewriting, sentence_spans
+from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Span
 
 INSTRUCTIONS = (
@@ -31,6 +33,8 @@ _Rewrites = dict[Span, list[Edit]]
 @dataclass
 class Paraphrases(Search):
     """Asks `model` for up to `rewrites` versions of each of the `sentences` that matter most.
+
+    `model` may be a chat server's URL, with that server's name for the model and its key.
 
     Each round takes one instruction. A rewrite is scored only if the judge accepts it, and is kept
     if it brings the text nearer to a flip.
@@ -54,7 +58,19 @@ class Paraphrases(Search):
         return frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
-        self._rewriter = resources.rewriter(self.model, self.api_model, self.api_key_env)
+        name, api_model = self.model, self.api_model
+        if is_url(name):
+            from robustkit.models.served.model import ServedRewriter
+
+            rewrite = ServedRewriter(name.strip(), api_model, self.api_key_env).rewrite
+            resources.note("rewriter", f"{api_model} at {name}" if api_model else name)
+        else:
+            from robustkit.models.auxiliary.rewriter import Rewriter
+
+            if name == REWRITER:
+                resources.require_language("its default model", ENGLISH)
+            rewrite = resources.helper("rewriter", Rewriter, name).rewrite
+        self._rewriter = resources.service(rewrite)
 
     def run(self, referee: Referee) -> Steps[None]:
         sentences = yield from self._choose(referee)

@@ -45,7 +45,12 @@ class MaskedWords(Space):
     IDENTITY = "MaskedWords(count={count}, mask={mask}, model={model})"
 
     def prepare(self, resources: Resources) -> None:
-        self._filler = resources.filler(self.model)
+        from robustkit.models.auxiliary.masked_lm import MaskedLanguageModel
+
+        if self.model == MASKED_LM:
+            resources.require_language("its default masked LM", ENGLISH)
+        self._lm = resources.helper("masked LM", MaskedLanguageModel, self.model)
+        self._fill = resources.service(self._lm.fill, remember=False)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         from robustkit.models.auxiliary.masked_lm import Blanks
@@ -55,7 +60,7 @@ class MaskedWords(Space):
             shown, start = self._shown(text, position)
             blanks.setdefault(shown, []).append((position, start))
         requests = [Blanks(shown, tuple(at for _, at in each)) for shown, each in blanks.items()]
-        answers = yield from self._filler.fill.ask(requests)
+        answers = yield from self._fill.ask(requests)
         return {
             position: swaps(
                 text.words[position],
@@ -74,8 +79,8 @@ class MaskedWords(Space):
         field, start, end, word = text.words[position]
         string = text.fields[field]
         first = max(start // _CONTEXT - 1, 0) * _CONTEXT  # in steps, so that words share a window
-        if self.mask or not self._filler.model.is_one_token(word):
-            word = self._filler.model.mask
+        if self.mask or not self._lm.is_one_token(word):
+            word = self._lm.mask
         shown = string[first:start] + word + string[end : end + 3 * _CONTEXT]
         return shown[: 3 * _CONTEXT], start - first
 

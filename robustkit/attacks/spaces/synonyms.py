@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 
-from robustkit.attacks.parts import Resources, identity
+from robustkit.attacks.parts import VECTORS, Resources, identity
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space, WordSpace
 from robustkit.core.hashing import fingerprint
@@ -107,7 +107,10 @@ class Neighbours(Space):
     IDENTITY = "Neighbours(count={count}, cosine={cosine}, vectors={vectors})"
 
     def prepare(self, resources: Resources) -> None:
-        self.vectors, self._neighbours = resources.neighbourhood()
+        vectors = resources.shared(VECTORS, resources.word_vectors)
+        resources.note(VECTORS, vectors.source)
+        self.vectors = resources.shared(vectors, vectors.fingerprint)
+        self._neighbours = resources.service(vectors.neighbours, remember=False)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         found = yield from self._neighbours.ask([text.words[p].text.lower() for p in positions])
@@ -197,11 +200,15 @@ class SenseFilteredSynonyms(Space):
     )
 
     def prepare(self, resources: Resources) -> None:
+        from robustkit.models.auxiliary.masked_lm import shared_word_fit
+
         resources.require_language("its synonyms", ENGLISH, CHINESE)
         self.weights = self._weights = _WEIGHTS[resources.language]
         self._chinese = resources.language == CHINESE
-        self._fit = resources.fit(self.model or self._weights.model)
-        self.fingerprint = self._fit.model.fingerprint
+        fit = resources.helper("masked LM", shared_word_fit, self.model or self._weights.model)
+        self._likelihoods = resources.service(fit.likelihoods, remember=False)
+        self._cosines = resources.service(fit.cosines, remember=False)
+        self._token_ids, self.fingerprint = fit.token_ids, fit.fingerprint
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         key = (identity(self), text_key(text.fields))
@@ -219,14 +226,14 @@ class SenseFilteredSynonyms(Space):
         weights, scores = self._weights, self._possible(text, positions)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (own, *others) in zip(
-            scores.values(), (yield from self._fit.likelihoods.ask(asked)), strict=True
+            scores.values(), (yield from self._likelihoods.ask(asked)), strict=True
         ):
             for word, likelihood in zip(list(each), others, strict=True):
                 each[word] += weights.fit * min(likelihood - own, 0)
         scores = self._within_reach(scores, _NEAREST)
         asked = [_gap(text, position, each) for position, each in scores.items()]
         for each, (_, *cosines) in zip(
-            scores.values(), (yield from self._fit.cosines.ask(asked)), strict=True
+            scores.values(), (yield from self._cosines.ask(asked)), strict=True
         ):
             for word, cosine in zip(list(each), cosines, strict=True):
                 each[word] += weights.cosine * min(cosine, _NEAREST)
@@ -257,7 +264,7 @@ class SenseFilteredSynonyms(Space):
                 for s in weighted_synonyms(word, tags[position])
                 if protected.may_follow(text, position, s.word) and not are_antonyms(word, s.word)
             ]
-        weights, token_ids = self._weights, self._fit.model.token_ids
+        weights, token_ids = self._weights, self._token_ids
         return {
             other: weights.bias
             + weights.forward * math.log(forward)
