@@ -106,8 +106,3 @@ class InfoNCEGoal(Goal):
 def untargeted(label: int, classes: int) -> Predict:
     """Make the goal that the model predicts any class but `label`."""
     return Predict(np.arange(classes) != label)
-
-
-def targeted(target: int, classes: int) -> Predict:
-    """Make the goal that the model predicts `target`."""
-    return Predict(np.arange(classes) == target)

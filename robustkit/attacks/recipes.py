@@ -7,13 +7,7 @@ from collections.abc import Callable
 from string import ascii_lowercase
 from typing import Annotated, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from robustkit.attacks.constraints import (
     Cap,

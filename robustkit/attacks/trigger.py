@@ -10,12 +10,11 @@ import numpy as np
 from pydantic import Field, StringConstraints
 
 from robustkit.attacks.constraints import KeepPayload
+from robustkit.attacks.engine import Resources, Steps
 from robustkit.attacks.engine.recipe import Recipe
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.append import NeutralWords
 from robustkit.attacks.searches.fitted import FittedSearch, Fitting
-from robustkit.attacks.searches.steps import rank_by_weight
+from robustkit.attacks.searches.steps import best_first, rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
 from robustkit.text import Text, Variant
@@ -176,7 +175,7 @@ class _PhraseSearch:
     def _ranked(self, phrases: Sequence[Phrase], rows: int) -> Steps[list[Phrase]]:
         yield from self._score(phrases, rows)
         means = (float(np.minimum(self._values[p][:rows], _SURE).mean()) for p in phrases)
-        return [phrases[index] for index in rank_by_weight(dict(enumerate(means)))]
+        return [phrases[index] for index in best_first(means)]
 
     def _score(self, phrases: Sequence[Phrase], rows: int) -> Steps[None]:
         """Extend each phrase's objectives to the first `rows` texts."""

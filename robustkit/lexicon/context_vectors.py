@@ -110,13 +110,8 @@ class ContextIndex:
                 nearest = np.argpartition(distances, count - 1)[:count]
                 order = sorted(nearest, key=distances.__getitem__)
                 tally = Counter(self._words[row] for row in order)
-                found.append(
-                    [
-                        w
-                        for w, n in tally.items()
-                        if n * PAPER_ROWS_PER_WORD >= votes * self._rows[w]
-                    ]
-                )
+                scaled = {word: n * PAPER_ROWS_PER_WORD for word, n in tally.items()}
+                found.append([word for word, n in scaled.items() if n >= votes * self._rows[word]])
         return found
 
     def _rounded(self, vectors: Matrix) -> Matrix:

@@ -8,7 +8,7 @@ import pytest
 
 from robustkit import InputError
 from robustkit.attacks import Cap, Constraint, Search
-from robustkit.attacks.goals import targeted, untargeted
+from robustkit.attacks.goals import Predict, untargeted
 from robustkit.attacks.searches.greedy import Greedy
 from robustkit.attacks.searches.steps import ByUnknown, ByWeightedSaliency
 from robustkit.models import Ability, Model, load_model
@@ -29,10 +29,10 @@ class AllAtOnce(Search):
 def test_goals():
     logits = np.log([[0.7, 0.2, 0.1], [0.3, 0.5, 0.2]])
     np.testing.assert_allclose(untargeted(0, 3).objective(logits), np.log([3 / 7, 7 / 3]))
-    np.testing.assert_allclose(targeted(2, 3).objective(logits), np.log([1 / 9, 2 / 8]))
+    np.testing.assert_allclose(Predict(np.arange(3) == 2).objective(logits), np.log([1 / 9, 2 / 8]))
     assert untargeted(0, 3).reached(logits).tolist() == [False, True]
-    assert targeted(2, 3).reached(logits).tolist() == [False, False]
-    assert targeted(2, 3).reached(logits, slack=1.0).tolist() == [False, True]
+    assert Predict(np.arange(3) == 2).reached(logits).tolist() == [False, False]
+    assert Predict(np.arange(3) == 2).reached(logits, slack=1.0).tolist() == [False, True]
 
 
 def test_one_known_swap_is_found_and_recorded(attack):

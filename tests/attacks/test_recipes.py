@@ -12,7 +12,7 @@ import robustkit
 from robustkit import InputError
 from robustkit.attacks import Cap, Recipe, Search
 from robustkit.attacks.constraints import SentenceSimilarity
-from robustkit.attacks.goals import InfoNCEGoal, targeted, untargeted
+from robustkit.attacks.goals import InfoNCEGoal, Predict, untargeted
 from robustkit.attacks.parts import Resources
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.scheduler import Scheduler, Service
@@ -150,7 +150,11 @@ def test_a_gradient_costs_three_and_lands_on_whole_words(attack):
 
 @pytest.mark.parametrize(
     "goal",
-    [untargeted(0, 3), targeted(2, 3), InfoNCEGoal(np.eye(3)[0], np.eye(3)[1:], temperature=0.5)],
+    [
+        untargeted(0, 3),
+        Predict(np.arange(3) == 2),
+        InfoNCEGoal(np.eye(3)[0], np.eye(3)[1:], temperature=0.5),
+    ],
 )
 def test_a_goals_gradient_matches_finite_differences(goal):
     at = np.array([[0.3, -1.2, 0.8]])

@@ -19,7 +19,6 @@ from robustkit.models import stochastic
 from robustkit.models.base import Ability, Model, NotALabel, Scorer
 from robustkit.models.black_box import answers_alone
 from robustkit.models.logits import Array, agree, distance, softmax
-from robustkit.models.stochastic import disagreement
 from robustkit.models.wrappers.smoothed import count_votes
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import Key, how_conspicuous, words_added
@@ -122,7 +121,7 @@ def _own_answers(model: Model, flips: Sequence[tuple[Fields, tuple[float, ...]]]
                 np.stack([theirs, *answers_alone(model, [text] * _RESAMPLES)])
             ):
                 raise StochasticModelDetected
-            raise RobustkitError(disagreement(model, text, ours, theirs))
+            raise RobustkitError(stochastic.disagreement(model, text, ours, theirs))
     return answers
 
 
@@ -224,13 +223,13 @@ class FlipVerifier:
         """The likely flips that wait for a verdict."""
         self.accepted: list[Flip] = []
         self.doubted: list[Flip] = []
-        self._refuted: dict[Key, Scored] = {}
+        self._refuted: set[Key] = set()
         self._doubts: list[frozenset[Edit]] = []
         self._decided: set[Key] = set()
 
     def add(self, results: list[Scored], likely: list[Scored]) -> None:
         """Note scored texts, of which the `likely` ones seem to flip."""
-        self.tried |= {r.variant.key: self._refuted.get(r.variant.key, r) for r in results}
+        self.tried |= {r.variant.key: r for r in results if r.variant.key not in self._refuted}
         self.pending |= {r.variant.key: r for r in likely if r.variant.key not in self._decided}
 
     def doubts(self, variant: Variant) -> bool:
@@ -283,7 +282,8 @@ class FlipVerifier:
         if not holds:
             if not self._answers.victim.shares_scale:
                 exact = seen._replace(flipped=False)
-            self._refuted[variant.key] = self.tried[variant.key] = exact
+            self.tried[variant.key] = exact
+            self._refuted.add(variant.key)
             return False
         swaps = tuple(edit for edit in variant.edits if edit.kind in self._swaps)
         score = None

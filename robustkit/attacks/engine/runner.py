@@ -127,20 +127,15 @@ class AttackRunner:
 
     def _record(self, record: AttackRow, results: list[SearchResult]) -> None:
         record.attempts = [result.attempt for result in results]
-        place, record.outcome = worst(record.attempts, self._one_edit_set, self.kinds)
+        one_edit_set = len({recipe.edit_set() for recipe in self.recipes}) == 1
+        place, record.outcome = worst(record.attempts, one_edit_set, self.kinds)
         winner, best = results[place]
         if record.outcome.flipped:
             record.attack, record.edits = winner.attack, winner.edits
-            record.adversarial, record.words_changed = (
-                list(best.variant.fields),
-                winner.words_changed,
-            )
+            record.adversarial = list(best.variant.fields)
+            record.words_changed = winner.words_changed
             record.prediction_after, record.scores_after = self._read(best.outputs)
             record.judge_score = winner.judge_score
-
-    @property
-    def _one_edit_set(self) -> bool:
-        return len({recipe.edit_set() for recipe in self.recipes}) == 1
 
     def _read(self, logits: Array) -> tuple[str, list[float] | None]:
         """The prediction and the scores."""

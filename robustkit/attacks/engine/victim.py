@@ -106,9 +106,8 @@ def _gradients(
     """A backward pass holds much memory, so it takes small groups of similar length."""
     take, texts = packed or model.gradients, [text for text, _ in requests]
     found: dict[int, TokenValues] = {}
-    for group in similar_lengths(
-        texts, _GRADIENT_CHARACTERS, not packed, batch_scale(model.device)
-    ):
+    scale = batch_scale(model.device)
+    for group in similar_lengths(texts, _GRADIENT_CHARACTERS, not packed, scale):
         values = _group_gradients(take, [requests[row] for row in group])
         found.update(zip(group, values, strict=True))
     return [found[row] for row in range(len(requests))]

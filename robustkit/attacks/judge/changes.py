@@ -310,6 +310,5 @@ class _Alignment:
 
 def _between(tokens: list[Token], first: int, stop: int, length: int) -> tuple[int, int]:
     """The span of the tokens from `first` up to `stop`, with the blanks on both sides."""
-    return tokens[first - 1].end if first else 0, tokens[stop].start if stop < len(
-        tokens
-    ) else length
+    start = tokens[first - 1].end if first else 0
+    return start, tokens[stop].start if stop < len(tokens) else length

@@ -2,12 +2,12 @@
 
 import heapq
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from robustkit.attacks.constraints import Cap, Constraint
 from robustkit.attacks.engine.candidates import candidates_of
@@ -39,12 +39,12 @@ from robustkit.inputs.sources import (
     versions,
 )
 from robustkit.inputs.task import BoundTask, bind_task
-from robustkit.lexicon.vectors import Vectors, read_vectors
+from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
 from robustkit.models.options import adapter_versions
 from robustkit.models.stochastic import check_determinism
-from robustkit.runs.attack.records import AttackFingerprints, AttackRun, JudgeInfo
+from robustkit.runs.attack.records import AttackFingerprints, AttackRun
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.settings import AttackSettings, DataSettings
 from robustkit.text import Text
@@ -63,6 +63,8 @@ SERVED_BUDGET = 200
 
 _FOR_FITTING = 20_000  # queries that fitting a trigger may take without gradients
 _FINGERPRINTED_ROWS = 1000
+_INDEXED = 100_000  # rows at most
+_EXAMPLES = 20_000  # rows from which `append` takes its words
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,9 @@ def plan_attack(
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
-    inputs = read_attack_inputs(settings, dataset, field)
+    language = find_language(settings, dataset, field)
+    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+    corpus = _corpus(settings, dataset)
 
     model = open_model_for(dataset, source, settings)
     model.prepare(samples, dataset.labels())
@@ -130,13 +134,18 @@ def plan_attack(
     refuse_rows_past_limit(model, dataset, [*rows, *for_fitting])
     trial = check_determinism(model, samples)
     attacked = (row.fields for row in rows if row.has_text and is_attacked(row))
-    padding, padding_trial = task.overflow(attacked, inputs.language)
-    resources = Resources(model, inputs.vectors, inputs.language, inputs.corpus, padding)
+    padding, padding_trial = task.overflow(attacked, language)
+    resources = Resources(model, vectors, language, corpus, padding)
     resources.trial_outputs = list(trial.outputs)
-    resources.examples = partial(examples, dataset, classes)
+    resources.examples = lambda: (
+        (row.fields, classes.get(row.label or "")) for row in dataset.sample(_EXAMPLES, seed=0)
+    )
     resources.adds_words_of_other_classes = task.adds_words_of_other_classes
-    prepare_recipes(recipes, resources, settings)
-    judged_by = _prepare_judge(judge, inputs.language, model) if judge else None
+    _prepare_recipes(recipes, resources, settings)
+    try:
+        judged_by = judge.prepare(language, model.device) if judge else None
+    except InputError as error:
+        raise InputError(f"{error} To run without the judge, add --no-judge.") from error
     helpers = [*sorted(resources.helpers), *(judged_by.models if judged_by else [])]
 
     def fingerprint_of(rows: Sequence[Row]) -> str:
@@ -146,7 +155,7 @@ def plan_attack(
     run = AttackRun(
         model=model_info(source, model, trial.is_stochastic),
         data=data_info(data, dataset, len(rows), classes, model.classes, bool(balanced)),
-        language=inputs.language,
+        language=language,
         settings=settings,
         recipes={recipe.name: recipe.identity() for recipe in recipes},
         given_attacks=given,
@@ -183,7 +192,7 @@ def plan_attack(
         task=task,
         set_aside=SetAside(task, for_fitting, classes, field),
         judge=judge,
-        language=resources.language_check(inputs.script),
+        language=resources.language_check(_script(language, dataset, field)),
         batch_size=batch_size(settings, model),
         most_queries=len(rows)
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
@@ -224,34 +233,13 @@ def _custom_candidates(
     return fingerprint(*Scheduler(32).run(tasks))
 
 
-def _prepare_judge(judge: Judge, language: str, model: Model) -> JudgeInfo:
-    try:
-        return judge.prepare(language, model.device)
-    except InputError as error:
-        raise InputError(f"{error} To run without the judge, add --no-judge.") from error
+def _script(language: str, dataset: Dataset, field: int | None) -> str:
+    if language in (ENGLISH, CHINESE, OTHER):
+        return language
+    return detect_script(sampled_strings(dataset, field)) or ENGLISH
 
 
-_INDEXED = 100_000  # rows at most
-_EXAMPLES = 20_000  # rows from which `append` takes its words
-
-
-class AttackInputs(NamedTuple):
-    """What the attacks read from files and from the data, before the model loads."""
-
-    language: str
-    script: str
-    vectors: Vectors | None
-    corpus: UnlabeledCorpus
-
-
-def read_attack_inputs(
-    settings: AttackSettings, dataset: Dataset, field: int | None
-) -> AttackInputs:
-    language = find_language(settings, dataset, field)
-    script = language
-    if language not in (ENGLISH, CHINESE, OTHER):
-        script = detect_script(sampled_strings(dataset, field)) or ENGLISH
-    vectors = read_vectors(Path(settings.vectors).expanduser()) if settings.vectors else None
+def _corpus(settings: AttackSettings, dataset: Dataset) -> UnlabeledCorpus:
     name = "the data"
     if settings.unlabeled:
         name, dataset = Path(settings.unlabeled).name, read_unlabeled(settings.unlabeled, settings)
@@ -260,7 +248,7 @@ def read_attack_inputs(
         rows = dataset.sample(_INDEXED, seed=0)
         return list(dict.fromkeys(string for row in rows for string in row.fields))
 
-    return AttackInputs(language, script, vectors, UnlabeledCorpus(name, texts))
+    return UnlabeledCorpus(name, texts)
 
 
 def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
@@ -271,14 +259,7 @@ def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
         return read_texts(path, (), settings)
 
 
-def examples(
-    dataset: Dataset, classes: Mapping[str, int | None]
-) -> Iterator[tuple[Fields, int | None]]:
-    for row in dataset.sample(_EXAMPLES, seed=0):
-        yield row.fields, classes.get(row.label or "")
-
-
-def prepare_recipes(
+def _prepare_recipes(
     recipes: Sequence[Recipe], resources: Resources, settings: AttackSettings
 ) -> None:
     """Prepare every recipe, and refuse a file that none of them uses."""
@@ -297,12 +278,15 @@ def wrong_language(
     name: str, need: WrongLanguage, language: str, settings: DataSettings
 ) -> IncompatibleError:
     source = "--language gives" if settings.language else "the data is in"
-    way_out = {
-        CHINESE: "standard, semattack, pwws and transforms work in Chinese.",
-        OTHER: "--threat unicode, --threat evasion and --synonyms FILE work in any language.",
-    }.get(
-        language,
-        "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in any "
-        "language." + " If the data is English, add --language en." * (not settings.language),
-    )
+    if language == CHINESE:
+        way_out = "standard, semattack, pwws and transforms work in Chinese."
+    elif language == OTHER:
+        way_out = "--threat unicode, --threat evasion and --synonyms FILE work in any language."
+    else:
+        way_out = (
+            "--threat typo works in any Latin script, and --threat unicode and --synonyms FILE in "
+            "any language."
+        )
+        if not settings.language:
+            way_out += " If the data is English, add --language en."
     return IncompatibleError(f"{name} {need}, and {source} {language_name(language)}. {way_out}")

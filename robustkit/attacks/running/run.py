@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any, Literal, Protocol
+from enum import Enum
+from typing import Any
 
 from robustkit.attacks.engine.confirmation import (
     ExactVictim,
@@ -32,6 +32,16 @@ from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.session import differences
 
+_EXCHANGE_EVERY = 3.0  # seconds; at each exchange a process waits for the others' current batch
+
+
+class _State(Enum):
+    WORKING, DONE, STOCHASTIC = range(3)
+
+
+_Work = Callable[[Sequence[Row], Callable[[], None]], Iterator[AttackRow]]
+"""Attacks rows and gives their records in order. It calls back after each call of the model."""
+
 
 def attack_data(model: Any, data: DataSource, call: opt.Call) -> AttackFolder:
     """Plan an attack, and run it in a folder of its own."""
@@ -48,7 +58,7 @@ def run_attack(session: AttackSession[AttackRun]) -> None:
     """Open the session, and attack the rows that its folder still lacks."""
     plan, run, group = session.plan, session.run, process_group()
     if not group.is_main_process:
-        run_worker(group, plan, partial(_work, plan))
+        _run_worker(group, plan)
     baseline = check_gates(run, plan.rows, session.folder)
     limit_texts(plan.model, plan.most_queries, run.model.random)
     with session.open():
@@ -69,8 +79,9 @@ def run_attack(session: AttackSession[AttackRun]) -> None:
 def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
     plan, run, group = session.plan, session.run, process_group()
     rows = [row for row in plan.rows if row.index not in session.done]
+    left = [row.index for row in rows]  # the workers wait for these in `_run_worker`
     if not rows:
-        share_rows(group, run, rows)
+        group.broadcast((run.model_dump_json(), left))
         log_progress("Every row was done before. --fresh attacks them again.", session.shown)
         return
     if names := [name for name in unfitted(plan.recipes) if name not in run.fitted]:
@@ -86,9 +97,9 @@ def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
 
         work = _work(plan, run, bar.pulse, tally)
         session.save_header()
-        share_rows(group, run, rows)
+        group.broadcast((run.model_dump_json(), left))
         with _rare_garbage_collection():
-            gather_rows(group, rows, work, session.append, tally)
+            _gather_rows(group, rows, work, session.append, tally)
 
 
 @contextmanager
@@ -107,7 +118,7 @@ def _work(
     run: AttackRun,
     on_pulse: Callable[[], None] = lambda: None,
     on_finish: Callable[[AttackRow], None] = lambda record: None,
-) -> "Work":
+) -> _Work:
     """Set the engine up, and note in the header its precision and whatever it fits."""
     victim, run.arithmetic = _choose_victim(plan, run)
     scheduler = Scheduler(plan.batch_size, on_pulse)
@@ -149,25 +160,10 @@ def _choose_victim(plan: AttackPlan, run: AttackRun) -> tuple[Victim, PrecisionI
     return victim, PrecisionInfo(search=scorer.name, verdicts=own, device=model.device, note=note)
 
 
-_EXCHANGE_EVERY = 3.0  # seconds; at each exchange a process waits for the others' current batch
-
-_State = Literal["working", "done", "stochastic"]
-
-
-class Work(Protocol):
-    def __call__(self, rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:
-        """Attack the rows and give their records in order. `on_batch` follows each model call."""
-
-
-def share_rows(group: ProcessGroup, run: AttackRun, rows: Sequence[Row]) -> None:
-    """Tell the workers, who wait in `run_worker`, which rows are left to attack."""
-    group.broadcast((run.model_dump_json(), [row.index for row in rows]))
-
-
-def gather_rows(
+def _gather_rows(
     group: ProcessGroup,
     rows: Sequence[Row],
-    work: Work,
+    work: _Work,
     save: Callable[[AttackRow], None] = lambda record: None,
     on_arrival: Callable[[AttackRow], None] = lambda record: None,
 ) -> None:
@@ -183,15 +179,13 @@ def gather_rows(
             exchange.run_if_due()
     except StochasticModelDetected:
         if not exchange.saw_stochastic:
-            exchange.run("stochastic")
+            exchange.run(_State.STOCHASTIC)
         raise
-    while not exchange.run("done"):
+    while not exchange.run(_State.DONE):
         pass
 
 
-def run_worker(
-    group: ProcessGroup, plan: AttackPlan, make_work: Callable[[AttackRun], Work]
-) -> None:
+def _run_worker(group: ProcessGroup, plan: AttackPlan) -> None:
     """Attack the share of the rows that the main process gives out, and exit."""
     header, indices = group.broadcast()
     run = AttackRun.model_validate_json(header)
@@ -200,7 +194,7 @@ def run_worker(
     by_index = {row.index: row for row in plan.rows}
     if indices:
         with suppress(StochasticModelDetected):  # the main process then starts again alone
-            gather_rows(group, [by_index[index] for index in indices], make_work(run))
+            _gather_rows(group, [by_index[index] for index in indices], _work(plan, run))
     group.continue_alone()
 
 
@@ -224,24 +218,23 @@ class _Exchange:
 
     def run_if_due(self) -> None:
         if self._group.size == 1 or time.monotonic() - self._last > _EXCHANGE_EVERY:
-            self.run("working")
+            self.run(_State.WORKING)
 
     def run(self, state: _State) -> bool:
         """One exchange among all processes. Returns whether they are all done."""
         meter = active_meter() or Meter()
         gathered = self._group.all_gather([(state, self.unsent, meter.sent)])
         meter.by_workers = sum(sent for *_, sent in gathered) - meter.sent
-        reports = [report[:2] for report in gathered]
         self.unsent, self._last = [], time.monotonic()
-        states = {state for state, _ in reports}
-        if "stochastic" in states:
+        states = {state for state, _, _ in gathered}
+        if _State.STOCHASTIC in states:
             self.saw_stochastic = True
             raise StochasticModelDetected
-        for rank, (_, records) in enumerate(reports):
+        for rank, (_, records, _) in enumerate(gathered):
             for record in records:
                 self._arrived[record.index] = record
                 if rank != self._group.rank:
                     self._on_arrival(record)
         while self._due and self._due[0] in self._arrived:
             self._save(self._arrived.pop(self._due.popleft()))
-        return states == {"done"}
+        return states == {_State.DONE}

@@ -10,12 +10,8 @@ from itertools import accumulate, chain, zip_longest
 import numpy as np
 
 from robustkit.attacks.constraints import KeepPayload
-from robustkit.attacks.engine.confirmation import TIE, Scored, best_of
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine import TIE, Referee, Resources, Scored, Search, Steps, best_of
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon.grammar import part_of_speech
@@ -142,10 +138,7 @@ class GoodWords(Search):
         "GoodWords(words={words}, candidates={candidates}, instructions={instructions}, "
         "vocabulary={vocabulary})"
     )
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.LABELS})
+    needs = frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
         resources.require_language("its neutral words", ENGLISH)

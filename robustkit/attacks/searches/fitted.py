@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine import Referee, Search, Steps
 from robustkit.attacks.engine.victim import GRADIENT_COST, Victim
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.scheduler import Steps
 from robustkit.core.errors import InputError
 from robustkit.models.base import NotALabel, TokenValues
 from robustkit.text import Text, Variant

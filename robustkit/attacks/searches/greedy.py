@@ -7,13 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.attacks.constraints import Cap, SentenceSimilarity
-from robustkit.attacks.engine.confirmation import Scored, best_of
-from robustkit.attacks.engine.recipe import Search
+from robustkit.attacks.engine import Resources, Scored, Search, Steps, best_of
 from robustkit.attacks.engine.referee import Referee, in_chunks
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.steps import ByGradient, Ranking, rank_by_weight
+from robustkit.attacks.searches.steps import ByGradient, Ranking, best_first, rank_by_weight
 from robustkit.attacks.spaces.base import of_kinds
 from robustkit.attacks.spaces.typos import EveryTypo, Site, splice
 from robustkit.models.base import Ability
@@ -46,10 +43,7 @@ class Geometry(Search):
     visits: Cap
 
     IDENTITY = "Geometry(visits={visits})"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return _NEEDS
+    needs = _NEEDS
 
     def prepare(self, resources: Resources) -> None:
         self._head = resources.model.head()
@@ -77,10 +71,7 @@ class LabelFreeGeometry(Search):
     candidates: int
 
     IDENTITY = "LabelFreeGeometry(rounds={rounds}, candidates={candidates})"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return _NEEDS
+    needs = _NEEDS
 
     def run(self, referee: Referee) -> Steps[None]:
         current, left = referee.start, set(referee.candidates)
@@ -104,7 +95,7 @@ def _furthest(
     direction = direction / max(float(np.linalg.norm(direction)), 1e-300)
     options = [current, *results]  # `current` projects to 0, and wins a tie
     projections = (float((option.outputs - current.outputs) @ direction) for option in options)
-    return options[rank_by_weight(dict(enumerate(projections)))[0]]
+    return options[best_first(projections)[0]]
 
 
 @dataclass(frozen=True)
@@ -164,7 +155,7 @@ class Charmer(Search):
             if " " in typos.alphabet:  # then the probes are valid typos, and cost no new queries
                 yield from referee.score(probes)
         results = []
-        for index in rank_by_weight(dict(enumerate(values)))[: self.sites]:
+        for index in best_first(values)[: self.sites]:
             word, site = sites[index]
             results += yield from referee.score(
                 typed(word, new) for new in typos.at(spelled[word], site)
@@ -180,7 +171,7 @@ def _by_importance(referee: Referee, current: Variant) -> Steps[list[Word]]:
     ]
     masked = [current.edit(Edit.of(word, referee.unknown_token, "probe")) for word in words]
     values = yield from referee.probe(masked)
-    return [words[index] for index in rank_by_weight(dict(enumerate(values)))]
+    return [words[index] for index in best_first(values)]
 
 
 @dataclass(frozen=True)
@@ -225,7 +216,7 @@ class Greedy(Search):
         for part in in_chunks(variants):
             scored = yield from referee.score(part, stop=False)
             flips = [result.variant for result in scored if result.flipped]
-            for index in rank_by_weight(dict(enumerate((yield from self.closest.measure(flips))))):
+            for index in best_first((yield from self.closest.measure(flips))):
                 yield from referee.score([flips[index]])
             results += yield from referee.score(result.variant for result in scored)
         return results
@@ -235,7 +226,7 @@ def _best_alone(referee: Referee, edits: list[Edit], count: int | None) -> Steps
     if count is None:
         return edits
     results = yield from referee.score(map(referee.start.variant.edit, edits))
-    ranks = rank_by_weight({index: result.value for index, result in enumerate(results)})
+    ranks = best_first(result.value for result in results)
     return [results[index].variant.edits[0] for index in ranks[:count]]
 
 

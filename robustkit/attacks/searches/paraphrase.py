@@ -3,12 +3,9 @@
 from dataclasses import dataclass, field
 from itertools import chain
 
-from robustkit.attacks.engine.confirmation import Scored
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine import Referee, Scored, Search, Steps
 from robustkit.attacks.parts import REWRITER, Resources
-from robustkit.attacks.scheduler import Steps
-from robustkit.attacks.searches.steps import rank_by_weight
+from robustkit.attacks.searches.steps import best_first
 from robustkit.models.base import Ability
 from robustkit.models.options import is_url
 from robustkit.text import Edit, Text, Variant
@@ -52,10 +49,7 @@ class Paraphrases(Search):
         "Paraphrases(model={model}, api_model={api_model}, rewrites={rewrites}, "
         "sentences={sentences})"
     )
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.LABELS})
+    needs = frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
         name, api_model = self.model, self.api_model
@@ -102,7 +96,7 @@ class Paraphrases(Search):
         usable = sorted(usable, key=lambda span: span[1] - span[2])[:_RANKED]
         gone = (Edit(f, a, b, text.fields[f][a:b], "", "probe") for f, a, b in usable)
         values = yield from referee.probe([Variant(text, (edit,)) for edit in gone])
-        return [usable[i] for i in rank_by_weight(dict(enumerate(values)))[: self.sentences]]
+        return [usable[i] for i in best_first(values)[: self.sentences]]
 
 
 def is_rewrite(old: str, new: str) -> bool:

@@ -3,10 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from robustkit.attacks.engine.confirmation import Scored, best_of
-from robustkit.attacks.engine.recipe import Search
+from robustkit.attacks.engine import Scored, Search, Steps, best_of
 from robustkit.attacks.engine.referee import Referee, in_chunks
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.steps import first_flip, minimize_flip, random_variants
 from robustkit.models.base import Ability
 from robustkit.models.logits import log_sigmoid
@@ -79,10 +77,7 @@ class HardLabel(Search):
     redraws: int
 
     IDENTITY = "HardLabel(draws={draws}, redraws={redraws})"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.LABELS})
+    needs = frozenset({Ability.LABELS})
 
     def run(self, referee: Referee) -> Steps[None]:
         flip = yield from first_flip(referee, random_variants(referee, self.draws))

@@ -6,11 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from robustkit.attacks.engine.confirmation import Scored
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.engine import Referee, Resources, Scored, Search, Steps
 from robustkit.attacks.searches.steps import minimize_flip, rank_by_weight
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array
@@ -108,10 +104,7 @@ class EmbeddingDescent(Search):
         "EmbeddingDescent(steps={steps}, texts={texts}, rate={rate}, weight={weight}, "
         "anchor={anchor}, early_stop={early_stop})"
     )
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.SCORES, Ability.GRADIENTS})
+    needs = frozenset({Ability.SCORES, Ability.GRADIENTS})
 
     def prepare(self, resources: Resources) -> None:
         self._embed = resources.word_embeddings()

@@ -8,10 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustkit.attacks.engine.confirmation import TIE, best_of
+from robustkit.attacks.engine import TIE, Steps, best_of
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee, in_chunks
 from robustkit.attacks.parts import Part
-from robustkit.attacks.scheduler import Steps
 from robustkit.models.base import Ability
 from robustkit.models.logits import Array, log_sigmoid
 from robustkit.text import Edit, Variant
@@ -35,6 +34,11 @@ def rank_by_weight(weights: dict[int, float]) -> list[int]:
         tier += last - weights[position] > TIE
         tiers[position], last = tier, weights[position]
     return sorted(tiers, key=lambda position: (tiers[position], position))
+
+
+def best_first(values: Iterable[float]) -> list[int]:
+    """The values' indices, ranked like `rank_by_weight`."""
+    return rank_by_weight(dict(enumerate(values)))
 
 
 def scaled(weights: dict[int, float]) -> dict[int, float]:
@@ -65,7 +69,8 @@ def _replacing(referee: Referee, filler: str) -> Steps[dict[int, float]]:
     def replaced(word: Word) -> Variant:
         field, start, end, _ = word
         string = referee.text.fields[field]
-        end += not filler and string[end : end + 1] == " "  # a deleted word leaves no double space
+        if not filler and string[end : end + 1] == " ":
+            end += 1  # a deleted word leaves no double space
         return Variant(referee.text, (Edit(field, start, end, string[start:end], filler, "probe"),))
 
     values = yield from referee.probe([replaced(referee.text.words[p]) for p in referee.candidates])

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from robustkit.attacks.engine.recipe import Search
+from robustkit.attacks.engine import Resources, Search, Steps
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
 from robustkit.attacks.searches.steps import (
     ByUnknown,
     first_flip,
@@ -60,10 +58,7 @@ class EachObfuscation(Search):
 
     own_edits = minimal = True
     IDENTITY = "EachTrick(kinds={kinds}, apart={apart})"
-
-    @property
-    def needs(self) -> frozenset[Ability]:
-        return frozenset({Ability.LABELS})
+    needs = frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
         self._ranked = Ability.SCORES in resources.model.abilities

@@ -21,10 +21,8 @@ from textattack.constraints import Constraint
 from textattack.goal_functions import TargetedClassification, UntargetedClassification
 from textattack.models.wrappers import ModelWrapper
 
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
+from robustkit.attacks.engine import Referee, Resources, Search
 from robustkit.attacks.goals import Predict
-from robustkit.attacks.parts import Resources
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.textattack import cause
 from robustkit.core.errors import InputError, unknown
@@ -169,10 +167,8 @@ class TextAttackSearch(Search):
                 attack = resolve_name(ATTACK_RECIPE_NAMES[self.recipe]).build(
                     TextAttackWrapper(model)
                 )
-                part, text = (
-                    type(attack.transformation).__name__,
-                    textattack.shared.AttackedText(trial),
-                )
+                part = type(attack.transformation).__name__
+                text = textattack.shared.AttackedText(trial)
                 edited = attack.transformation(text, attack.pre_transformation_constraints)[:2]
                 for constraint in attack.constraints:
                     part = type(constraint).__name__

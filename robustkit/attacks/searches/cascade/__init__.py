@@ -5,14 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from robustkit.attacks.engine.recipe import Search
-from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.parts import Resources
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.engine import Referee, Resources, Search, Steps
 from robustkit.attacks.searches.cascade import stages
 from robustkit.attacks.searches.cascade.state import BUDGET, CascadeState, Guidance
 from robustkit.attacks.searches.cascade.windows import by_windows, is_long
-from robustkit.attacks.searches.steps import rank_by_weight
 from robustkit.attacks.spaces.base import Candidates, Space
 from robustkit.models.base import Ability
 from robustkit.text import Edit
@@ -165,8 +161,7 @@ def _shortlist(states: Sequence[CascadeState]) -> Candidates:
     chosen: dict[int, dict[Edit, None]] = {}
     for state in states:
         for position, edits in state.candidates.items():
-            gains = {index: state.gains.get(edit, 0.0) for index, edit in enumerate(edits)}
-            best = [edits[index] for index in rank_by_weight(gains)[:_BEST_OF_EACH]]
+            best = state.by_gain(edits)[:_BEST_OF_EACH]
             chosen.setdefault(position, {}).update(dict.fromkeys(best))
         for edit in state.best.variant.edits:
             chosen[state.places[edit]][edit] = None

@@ -6,14 +6,19 @@ from itertools import chain, islice
 
 import numpy as np
 
+from robustkit.attacks.engine import Referee, Scored, best_of
 from robustkit.attacks.engine.candidates import all_variants
-from robustkit.attacks.engine.confirmation import Scored, best_of
-from robustkit.attacks.engine.referee import Referee
 from robustkit.attacks.engine.victim import GRADIENT_COST
 from robustkit.attacks.scheduler import Service, Steps
 from robustkit.attacks.searches.cascade.state import CascadeState, by_kind, one_of_each_kind
 from robustkit.attacks.searches.cascade.windows import best_on_window
-from robustkit.attacks.searches.steps import ByUnknown, random_variants, rank_by_weight, scaled
+from robustkit.attacks.searches.steps import (
+    ByUnknown,
+    best_first,
+    random_variants,
+    rank_by_weight,
+    scaled,
+)
 from robustkit.models.logits import Array
 from robustkit.text import Edit, Variant
 from robustkit.text.edits import Key
@@ -28,10 +33,8 @@ def sample_at_random(state: CascadeState) -> Steps[None]:
     """Try random texts with as many swaps as the cap allows, which are the likeliest to flip."""
     referee = state.referee
     referee.enter("draws")
-    count: float
-    count = (
-        state.size // 4 if state.enumerable else max(_SAMPLING_SHARE * referee.left, _LEAST_SAMPLES)
-    )
+    affordable = max(_SAMPLING_SHARE * referee.left, _LEAST_SAMPLES)
+    count = state.size // 4 if state.enumerable else affordable
     if state.cap > _EDITS_PER_QUERY:
         count *= _EDITS_PER_QUERY / state.cap
         referee.cut_short()
@@ -143,7 +146,7 @@ def _round(state: CascadeState, current: Scored, chosen: dict[Variant, Edit]) ->
     results += yield from state.score(list(chosen)[_FIRST:])
     helped = [result for result in results if result.beats(current)]
     together, combined = best_of([current, *helped]).variant, []
-    for index in rank_by_weight(dict(enumerate(result.value for result in helped))):
+    for index in best_first(result.value for result in helped):
         edit = chosen[helped[index].variant]
         if state.places[edit] not in together.positions and together.size < state.cap:
             combined.append(together := together.edit(edit))
@@ -219,8 +222,7 @@ def _by_style(state: CascadeState, order: list[int]) -> Iterator[list[Edit]]:
     yield from first
     examples = {}
     for kind, edits in by_kind(chain.from_iterable(first)).items():
-        gains = {index: state.gains.get(edit, 0.0) for index, edit in enumerate(reversed(edits))}
-        examples[kind] = edits[-1 - rank_by_weight(gains)[0]]
+        examples[kind] = state.by_gain(edits[::-1])[0]
     for position in order[_IN_FULL:]:
         yield one_of_each_kind(state.candidates[position], examples)
 
@@ -248,7 +250,7 @@ def _by_passage(referee: Referee) -> Steps[dict[int, float]]:
         values = yield from referee.probe([_masked(referee, each) for each in passages])
         if size == 1:
             return dict(zip(positions, values, strict=True))
-        kept = rank_by_weight(dict(enumerate(values)))[:_KEPT]
+        kept = best_first(values)[:_KEPT]
         positions = [position for index in sorted(kept) for position in passages[index]]
 
 
@@ -328,12 +330,11 @@ def _promising(state: CascadeState, base: Scored, count: int) -> list[Edit]:
     free = [edit for edit in gains if edit in places and places[edit] not in edited]
     free += islice(untried, count)
     free.sort(key=lambda edit: (places[edit], state.candidates[places[edit]].index(edit)))
-    ranks = rank_by_weight({index: gains.get(edit, 0.0) for index, edit in enumerate(free)})
-    return [free[index] for index in ranks[:count]]
+    return state.by_gain(free)[:count]
 
 
 def _varied(results: list[Scored], width: int) -> list[Scored]:
     """Keep the best `width` results, preferring the best one for each set of edited words."""
-    ranked = [results[i] for i in rank_by_weight(dict(enumerate(r.value for r in results)))]
+    ranked = [results[i] for i in best_first(r.value for r in results)]
     leaders = {r.variant.positions: r.variant for r in reversed(ranked)}
     return sorted(ranked, key=lambda r: r.variant is not leaders[r.variant.positions])[:width]

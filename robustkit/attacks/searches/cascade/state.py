@@ -12,7 +12,7 @@ from robustkit.attacks.engine.candidates import count_variants, variants_of_size
 from robustkit.attacks.engine.confirmation import Scored, best_of, smallest_of
 from robustkit.attacks.engine.referee import MANY_EDITS, Referee
 from robustkit.attacks.scheduler import Service, Steps
-from robustkit.attacks.searches.steps import first_flip, shortest_prefix, smaller_flips
+from robustkit.attacks.searches.steps import best_first, first_flip, shortest_prefix, smaller_flips
 from robustkit.attacks.spaces.base import Candidates
 from robustkit.models.logits import SMALLEST_PROBABILITY, Array
 from robustkit.text import Edit, Variant
@@ -133,6 +133,10 @@ class CascadeState:
         """Whether the row gets the costly stages. One that a network keeps far from a flip does
         not."""
         return self.is_thorough or self.progress >= (_NEAR_IF_LONG if self.is_long else _NEAR)
+
+    def by_gain(self, edits: Sequence[Edit]) -> list[Edit]:
+        """The edits by their gain when they were last tried. An untried one has gained 0."""
+        return [edits[index] for index in best_first(self.gains.get(e, 0.0) for e in edits)]
 
     def _offers(self, variant: Variant) -> bool:
         return all(edit in self.places for edit in variant.edits)

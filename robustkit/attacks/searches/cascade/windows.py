@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.attacks.engine.referee import Referee
-from robustkit.attacks.scheduler import Steps
+from robustkit.attacks.engine import Referee, Steps
 from robustkit.attacks.searches.cascade.state import CascadeState
-from robustkit.attacks.searches.steps import rank_by_weight, scaled
+from robustkit.attacks.searches.steps import best_first, rank_by_weight, scaled
 from robustkit.attacks.spaces.base import Space
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.words import Fields
@@ -31,10 +30,9 @@ _PATIENCE = 2  # rounds without a gain
 
 
 class _Screened(NamedTuple):
-    """A word's best swap, its gain on the window, and that gain times the word's weight."""
+    """A word's best swap, and its gain on the window times the word's weight."""
 
     edit: Edit
-    gain: float
     promise: float
 
 
@@ -106,9 +104,8 @@ def _screen(state: CascadeState, weights: dict[int, float]) -> Steps[dict[int, _
     }
     found = {}
     for position, gains in (yield from _gains(state, state.best.variant, tried)).items():
-        for best in rank_by_weight(dict(enumerate(gains)))[:1]:
-            if (gain := gains[best]) > 0:
-                found[position] = _Screened(tried[position][best], gain, gain * weights[position])
+        if gains and gains[best := best_first(gains)[0]] > 0:
+            found[position] = _Screened(tried[position][best], gains[best] * weights[position])
     return found
 
 
@@ -122,7 +119,7 @@ def best_on_window(state: CascadeState, base: Variant, swaps: list[Edit]) -> Ste
     if len(swaps) <= _CONFIRMED:
         return swaps
     (gains,) = (yield from _gains(state, base, {state.places[swaps[0]]: swaps})).values()
-    return [swaps[index] for index in rank_by_weight(dict(enumerate(gains)))[:_CONFIRMED]]
+    return [swaps[index] for index in best_first(gains)[:_CONFIRMED]]
 
 
 def _gains(
