@@ -3,6 +3,8 @@
 import ast
 import inspect
 import re
+import sys
+import traceback
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import get_args
@@ -12,6 +14,7 @@ import pytest
 
 import robustkit
 from robustkit.runs import settings
+from tests import toys
 
 
 def test_there_is_no_import_cycle():
@@ -72,3 +75,36 @@ def test_a_verbs_typed_options_are_those_that_it_takes(verb, kind):
     if verb == "audit":
         taken -= set(settings.NOT_FOR_AUDITS)
     assert set(typed.__annotations__) == taken
+
+
+def test_a_row_on_a_plain_function_runs_code_in_few_files(helpers, monkeypatch, tmp_path):
+    """A file counts if a function of it is called, other than by an import. Planning reads the
+    data and loads the helper models, so the limit of 60 is for all that follows it."""
+    toys.stand_in_judge(monkeypatch)
+    source, planning, running = str(Path(robustkit.__file__).parent), set(), set()
+    files = planning
+
+    def note(frame, event, argument):
+        nonlocal files
+        code = frame.f_code
+        if event != "call" or not code.co_filename.startswith(source):
+            return
+        if code.co_name == "run_attack":
+            files = running
+        if code.co_filename not in files:
+            callers = (each.f_code.co_name for each, _ in traceback.walk_stack(frame))
+            if "_call_with_frames_removed" not in callers:  # importlib runs a module through it
+                files.add(code.co_filename)
+
+    def model(texts):
+        return [[0.1, 0.9] if "good" in text else [0.8, 0.2] for text in texts]
+
+    small = {"synonym.masked_lm": helpers["masked_lm"]}
+    sys.setprofile(note)
+    try:
+        result = robustkit.attack(model, [("a good and moving film", 1)], set=small, out=tmp_path)
+    finally:
+        sys.setprofile(None)
+    assert [row.outcome for row in result.rows()] == ["fooled"]
+    assert 30 < len(running) <= 60, sorted(running)
+    assert len(planning | running) <= 100, sorted(planning - running)

@@ -11,13 +11,7 @@ import numpy as np
 
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Service, Steps, at_once
-from robustkit.models.base import (
-    Gradients,
-    Model,
-    NotALabel,
-    TokenValues,
-    WordReader,
-)
+from robustkit.models.base import Gradients, Model, NotALabel, TokenValues, WordReader
 from robustkit.models.batching import batch_scale, characters, similar_lengths
 from robustkit.models.logits import Array
 from robustkit.text import Variant
