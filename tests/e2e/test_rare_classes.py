@@ -31,7 +31,8 @@ def shown(result):
 def test_the_headline_shows_each_class_in_the_terminal_and_on_the_page(run):
     result = run()
     assert result.summary.rare_classes == ("spam",)
-    assert '87.5% (100.0% on "ham", 0.0% on "spam")' in shown(result)
+    assert 'on "ham" 100.0% 70 of 70' in shown(result)
+    assert 'on "spam" 0.0% 0 of 10' in shown(result)
     page = html.unescape(robustkit.report(result, out="r.html").read_text())
     markdown = robustkit.report(result, out="r.md").read_text()
     assert '0.0% on "spam"' in page
@@ -42,7 +43,7 @@ def test_the_headline_shows_each_class_in_the_terminal_and_on_the_page(run):
 def test_an_audit_shows_it_too():
     options = {"labels": "ham,spam", "parts": "transforms", "progress": False}
     result = robustkit.audit(toys.Keywords({"prize": 1}), MAIL, out="audit", **options)
-    assert '0.0% on "spam")' in shown(result)
+    assert 'on "spam" 0.0%' in shown(result)
     assert HINT in Path("audit/report.html").read_text()
 
 
@@ -101,7 +102,8 @@ def test_many_classes_get_two_lines_and_no_guessed_label(attack):
 
     swaps = toys.recipe({name: ["nothing"] for name in names})
     text = shown(attack(router, rows, labels=names, attack=swaps))
-    assert '(100.0% on "other", 0.0% on the other 30 classes)' in text
+    assert 'on "other" 100.0%' in text
+    assert "on the other 30 classes 0.0%" in text
     assert "give --positive LABEL" in text
 
 

@@ -65,7 +65,7 @@ class AttackPage(Page):
             Headline(findings.verdict(run, found), self._figures()),
             *messages.gates(run, found),
             *(notice for notice in notices if notice.level == "bad"),
-            *section("What gets through", BrokenBy(kinds)),
+            *section("What gets through", BrokenBy(kinds), *map(Paragraph, findings.fitted(run))),
             *section("For example", samples, stands_alone=True),
             *section("Next step", *self._next, stands_alone=True),
             *section(
@@ -121,7 +121,7 @@ class AttackPage(Page):
 
     def _coverage(self) -> list[Paragraph]:
         run, found = self.run, self.found
-        meaning = [findings.meaning(run, found, self.flips), findings.fitted(run)]
+        meaning = [findings.meaning(run, found, self.flips)]
         if len(weakest := classes.weakest(found)) > FEW_CLASSES:
             meaning.append(f"Weakest classes: {', '.join(weakest[:_SAMPLES])}.")
         scope = [*findings.threats(*self.attacks), findings.apart(found), findings.not_tried(run)]

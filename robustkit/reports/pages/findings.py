@@ -133,9 +133,9 @@ def not_tried(run: AttackRun) -> str:
     return f"Not tried: {'; '.join(names)}." if names else ""
 
 
-def fitted(run: AttackRun) -> str:
+def fitted(run: AttackRun) -> list[str]:
     """Name what the run's attacks fitted, such as a trigger, and say how it was made."""
-    return " ".join(_fitted(name, found, run) for name, found in run.fitted.items())
+    return [_fitted(name, found, run) for name, found in run.fitted.items()]
 
 
 def _fitted(name: str, found: Fitted, run: AttackRun) -> str:
