@@ -77,7 +77,7 @@ def test_a_released_run_opens_whole(folder):
     assert "Method and settings" in robustkit.report(folder, out="report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("number", "alpha"), [(1, 0.05), (2, 0.001)])
+@pytest.mark.parametrize(("number", "alpha"), [(1, 0.05), (2, 0.001), (3, 0.001)])
 def test_the_released_models_answer_as_they_did(number, alpha):
     runs = RELEASED / f"format-{number}"
     rows = list(robustkit.load(runs / "attack").rows())
