@@ -276,3 +276,18 @@ def test_the_masked_lm_ranks_whole_words_as_its_own_pass_does(architecture):
     assert scores == pytest.approx(sorted(scores, reverse=True), abs=1e-4)
     assert len(found) > 20
     assert all(word.isalpha() for word in found)
+
+
+def test_a_run_has_one_identity_whether_or_not_its_vectors_were_cached(
+    attack, helpers, monkeypatch
+):
+    def two_words(encode):
+        return ["good", "fine"], encode(["good", "fine"])
+
+    monkeypatch.setenv("ROBUSTKIT_CACHE", "cache")
+    monkeypatch.setattr("robustkit.attacks.parts.ENCODER", str(helpers["encoder"]))
+    monkeypatch.setattr("robustkit.lexicon.counterfit.from_wordnet", two_words)
+    options = {"attack": "genetic", "set": "genetic.generations=1"}
+    cold, warm = (attack(Keywords({"good": 1}), ["a good film"], **options) for _ in range(2))
+    assert list(Path("cache").rglob("vectors-*"))
+    assert cold.run.identity() == warm.run.identity()
