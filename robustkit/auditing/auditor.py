@@ -45,6 +45,9 @@ class AuditPart(ABC):
             IncompatibleError: If it does not suit the model. The audit then goes on without it.
         """
 
+    def new_record(self) -> PartRecord:
+        return PartRecord(name=self.name, kind=self.kind)
+
     def plan(self, auditor: "Auditor") -> AttackPlan | None:
         """Check the attack whose flips the headline counts, if the part is one."""
         return None
@@ -157,7 +160,7 @@ class Auditor:
     def _planned(self, part: AuditPart) -> PartRecord:
         """Only an attack that does not suit the model is left out. Leaving one out for another
         error, such as a failed download, would make the model look better than it is."""
-        record = PartRecord(name=part.name, kind=part.kind)
+        record = part.new_record()
         try:
             plan = part.plan(self)
         except IncompatibleError as error:
@@ -168,7 +171,7 @@ class Auditor:
         if plan and self.plans and plan.rows != self.last_plan.rows:
             raise InputError(
                 f"The part {part.name} sets rows aside, and an audit's attacks must share their "
-                "rows. Run it with robustkit attack."
+                "rows. Give a lower --limit, or run it with robustkit attack."
             )
         if plan:
             self.plans[part.name] = plan

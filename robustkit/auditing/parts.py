@@ -46,6 +46,9 @@ class AttackPart(AuditPart):
         if "," in self.attack:
             raise InputError(f"The part {self.name} has several attacks. Make a part of each.")
 
+    def new_record(self) -> PartRecord:
+        return PartRecord(name=self.name, kind=self.kind, threat=self.threat)
+
     def is_usual(self, settings: AuditSettings) -> bool:
         return self.threat is None or self.threat in task_type(settings).threats
 

@@ -28,6 +28,8 @@ class PartRecord(Record):
 
     name: str
     kind: Literal["attack", "repair", "probe"]
+    threat: str | None = None
+    """What an attack runs on. None for one with its own edits, and before format 3."""
     status: Literal["waiting", "finished", "left out"] = "waiting"
     note: str | None = None
     """Why the part was left out, or how it was reduced."""

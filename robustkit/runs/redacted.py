@@ -1,5 +1,6 @@
 """A run's records without the text of its rows, for what is printed and shared."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,16 +46,22 @@ def redacted_row(row: Line) -> Line:
             dict(row) | _blank_edits(row) | {"original": [], "adversarial": None}
         )
         fields["attempts"] = [each.model_copy(update=_blank_edits(each)) for each in row.attempts]
-        fields["reason"] = REDACTED if row.is_error else row.reason
+        fields["reason"] = _without_message(row.reason) if row.is_error else row.reason
         fields["non_label"] = row.non_label and REDACTED
         return RedactedRow.model_construct(**fields, digest=fingerprint(row.original))
     if not hasattr(row, "original"):
         return row
     # A plugin's row may hold words in any field of its own.
     bare = ProbeRow(index=row.index, original=[])
-    return (
-        bare.model_copy(update={"outcome": "error", "reason": REDACTED}) if row.is_error else bare
-    )
+    if not row.is_error:
+        return bare
+    reason = _without_message(getattr(row, "reason", None))
+    return bare.model_copy(update={"outcome": "error", "reason": reason})
+
+
+def _without_message(reason: str | None) -> str:
+    """A redacted run records only an error's type, which may be shown."""
+    return reason if reason and re.fullmatch(rf"\w+: {re.escape(REDACTED)}", reason) else REDACTED
 
 
 def _blank_edits(record: AttackRow | Attempt) -> dict[str, Any]:

@@ -53,6 +53,7 @@ def test_the_terminal_and_the_page_give_each_attack_as_they_do_the_headline(audi
     result = audit(Blunt({"good": 1}))
     said, page = " ".join(str(result).split()), result.report.read_text()
     assert "under typo alone 50.0% 2 of 4" in said
+    assert "under typo alone | 50.0%" in robustkit.report(result, out="r.md").read_text("utf-8")
     assert "under transforms alone 25.0% 1 of 4" in said
     assert "By attack" in page
     assert "By kind of edit" in page
@@ -147,6 +148,8 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
         audit(model, fail_under=0, **parts)
     assert "Unfinished" in robustkit.load(stop.value.folder).report.read_text()
     assert not robustkit.load(stop.value.folder).summary.passed
+    shown = str(robustkit.load(stop.value.folder))
+    assert ("typo alone" in shown, "transforms alone" in shown) == (True, False)
     model.armed, model.calls = False, []
     resumed = audit(model, **parts)
     assert "a drab film" not in model.seen

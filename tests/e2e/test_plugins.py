@@ -95,6 +95,7 @@ def test_the_manuals_commands(installed, cli):
     assert each.run.custom_parts
     audit = robustkit.load("audit")
     assert audit.parts["capitals"].summary.robust_accuracy == each.summary.robust_accuracy
+    assert "TRAIN --labels negative,positive --threat typo,shout" in audit.report.read_text()
     assert (audit.run.versions["shouting"], audit.run.custom_parts) == ("1.0", True)
 
 

@@ -147,7 +147,7 @@ def test_words_past_the_length_limit_are_marked_and_change_no_score(probe, check
     for method in DEFAULT_METHODS:
         assert cut.scores[method][3:] == [None] * 4
         assert cut.scores[method][:3] == pytest.approx(short.scores[method], abs=1e-4)
-    assert "4 more cut off" in " ".join(str(result).split())
+    assert "4 cut off" in " ".join(str(result).split())
 
 
 def test_the_heat_map_has_colour_and_users_text_stays_text(probe):

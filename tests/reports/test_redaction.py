@@ -222,3 +222,21 @@ def test_explaining_a_redacted_attack_redacts(cli):
     cli("attack", "m.py:talks", "ones.csv", "--threat=typo", "--limit=2", "--redact", "--out=run")
     said = cli("explain", "m.py:talks", "run", "--set=explain.methods=leave-one-out", "--out=why")
     assert not SECRET.search(said.output + reports("why"))
+
+
+def test_a_row_in_error_keeps_the_type_of_its_exception(attack):
+    def model(texts):
+        return [0.9 if "zanzibar" in text else int("zanzibar") for text in texts]
+
+    options = {"attack": toys.recipe({"zanzibar": ["pemba"]}), "labels": "negative,positive"}
+    shown = " ".join(str(attack(model, ROWS, redact=True, **options)).split())
+    assert "ValueError: [redacted]" in shown
+    later = robustkit.report(attack(model, ROWS, **options), out="r.md", redact=True)
+    assert not SECRET.search(shown + later.read_text("utf-8"))
+
+
+def test_the_command_after_a_redacted_hardening_redacts_too():
+    model = toys.Keywords({"good": 1})
+    options = {"labels": "negative,positive", "threat": "typo", "progress": False}
+    result = robustkit.harden(model, ROWS, redact=True, **options)
+    assert "--redact" in str(result).rpartition("Next:")[2]

@@ -62,7 +62,10 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
         match block:
             case Headline(verdict, figures):
                 yield f"**{text(verdict)}**"
-                rows = [(f.name, f.rate, "; ".join(f.notes)) for f in figures if f.rate]
+                rows: list[Sequence[Cell]] = []
+                for figure in (figure for figure in figures if figure.rate):
+                    rows.append((figure.name, figure.rate, "; ".join(figure.notes)))
+                    rows += [(f"… {name}", rate, "") for name, rate in figure.breakdown.items()]
                 header = ["", "Rate (95% interval, rows)", ""]
                 yield from _table(TableBlock(header, rows)) if rows else ()
             case BrokenBy(kinds):

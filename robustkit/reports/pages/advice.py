@@ -13,8 +13,9 @@ from robustkit.reports.pages.commands import again, chosen, command, data_of, ex
 from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.pages.findings import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
-from robustkit.runs.attack.records import OTHER_EDITS, AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
 from robustkit.runs.attack.task import task_of
+from robustkit.runs.audit import AuditRun
 from robustkit.runs.settings import (
     DataSettings,
     GateSettings,
@@ -148,8 +149,13 @@ def _model_and_threat(run: AttackRun) -> dict[str, Any]:
         options.pop("label_column", None)
     if run.language not in (ENGLISH, CHINESE) and not run.settings.synonyms:
         options.setdefault("threat", "unicode,evasion")  # the default needs synonyms
-    if run.kind == "audit" and run.settings.synonyms:  # alone, they would be the whole threat
-        options["threat"] = [name for name in run.settings.attack if name not in OTHER_EDITS]
+    if isinstance(run, AuditRun):
+        parts = (part for part in run.parts if part.name in run.settings.attack)
+        usual = task_of(run).threats
+        threats = [part.threat or part.name for part in parts if part.threat or part.name in usual]
+        # Alone, the synonyms would be the whole threat.
+        if run.settings.synonyms or set(threats) - set(usual):
+            options["threat"] = threats
     return options
 
 
@@ -184,6 +190,7 @@ def _own_training(run: AttackRun, why: str) -> Command:
     options = _model_and_threat(run) | {"limit": _ENOUGH_ROWS, "out": "runs/training"}
     if run.kind == "attack":
         options |= {name: chosen(run).get(name) for name in ("attack", "threat")}
+        options["set"] = run.settings.set
     elif "transforms" in run.settings.attack and "threat" not in options:  # it takes none
         options["attack"] = "standard,transforms"
     attack = command(["attack", model_of(run), "TRAIN"], options, run)

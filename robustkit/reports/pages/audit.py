@@ -50,7 +50,12 @@ class AuditPage(AttackPage):
         self.title, self._pages = f"Audit of {messages.victim(run)}", pages
         self._probes = {name: page for name, page in pages.items() if isinstance(page, ProbePage)}
         attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n != REPAIR}
-        self._alone = {name: page.found.headline_rate for name, page in attacks.items()}
+        # The rows that finish first are the easy ones, so a part's rate waits for its end.
+        self._alone = {
+            name: page.found.headline_rate
+            for name, page in attacks.items()
+            if page.found.status == "finished"
+        }
         self.attacks = [page.run for page in attacks.values()] or [run]
         # The merged records keep only one flip for each row.
         self.flips = [
@@ -156,7 +161,7 @@ class AuditPage(AttackPage):
         name = max(pairs, key=lambda name: abs(pairs[name][1] - pairs[name][0]), default=None)
         if name is None or pairs[name][0] == pairs[name][1]:
             return ""
-        return f"{name} alone: {pairs[name][0]:.0%} to {pairs[name][1]:.0%}"
+        return f"{name} alone: from {pairs[name][0]:.0%} to {pairs[name][1]:.0%}"
 
     def _each_attack(self) -> Sequence[Block]:
         title, header = "Each attack alone", ["Kind of attack", messages.RATES[self.found.headline]]

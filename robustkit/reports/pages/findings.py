@@ -49,7 +49,7 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
         return "No row was attacked, so there is no verdict."
     sentence = _finding(run, summary, success)
     if run.has_bypass and "overflow" not in summary.by_kind:
-        sentence += ", but long padding gets texts past it"
+        sentence += f", {'and' if success.count else 'but'} long padding gets texts past it"
     if is_incomplete and success.count < success.total:
         sentence += ", and a complete search may do more"
     elif repaired := repair_of(run):

@@ -113,6 +113,7 @@ class HardenPage(TrainPage):
     def _attack(self, why: str) -> Command:
         run, model = self.run, str(self.folder)
         kept = {*ThreatSettings.model_fields, "positive", "threshold", "windows", "max_length"}
+        kept.add("redact")
         if not run.is_trained:
             model = commands.model_of(run)
             kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}

@@ -114,7 +114,7 @@ class TrainPage(Page):
         return self._attack(why)
 
     def _attack(self, why: str) -> Command:
-        options = {"max_length": self.run.settings.max_length}
+        options = self.run.settings.model_dump(include={"max_length", "redact"})
         return Command(why, commands.command(["attack", str(self.folder), "DATA"], options))
 
     def _epoch_table(self) -> TableBlock:

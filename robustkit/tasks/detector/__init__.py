@@ -168,7 +168,7 @@ class Detector(Task):
         )
         uncounted = None if "overflow" in tally.kinds else "overflow"
         if uncounted:
-            message += " This run's rates leave padding out; --attack transforms counts it."
+            message += " This run's rates leave padding out; the attack transforms counts it."
         yield Flag(name="truncation", message=message, blocking=False, uncounted=uncounted)
 
 

@@ -8,20 +8,33 @@ repair.jsonl.gz beside it. For English, that file holds word frequencies under C
 credits and terms are in it, under the key "notice".
 """
 
+from collections import Counter
+from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from functools import lru_cache
+from itertools import groupby
+from itertools import islice, product
+from itertools import pairwise
+from itertools import permutations
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Any
+from typing import NamedTuple
 import gzip
 import json
 import math
 import re
 import unicodedata
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from itertools import groupby, islice, pairwise, permutations, product
-from pathlib import Path
-from string import ascii_lowercase
-from typing import Any, NamedTuple
+
 
 # How unlikely it is that one spelling was typed for another, as a cost in powers of ten.
 
