@@ -211,7 +211,7 @@ def test_a_row_that_raises_costs_no_other_and_is_tried_again(cli):
     )
     Path("rows.txt").write_text("a bomb\nfine film\n")
     command = ("explain", "m.py:f", "rows.txt", "--set=explain.methods=leave-one-out", "--out=run")
-    assert "Row 0: " in cli(*command, exits=3).stdout
+    assert "Row 0 ended in error" in cli(*command, exits=3).stdout
     assert [row.outcome for row in robustkit.load("run").rows()] == ["error", "measured"]
     Path("mended").touch()
     assert json.loads(cli(*command, "--json").stdout)["counts"]["error"] == 0
