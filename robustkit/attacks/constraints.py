@@ -12,8 +12,9 @@ from rapidfuzz.distance import Levenshtein
 from robustkit.attacks.parts import ENCODER, Part, Resources
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.core.errors import InputError
-from robustkit.lexicon.grammar import is_stop_word, part_of_speech
+from robustkit.lexicon.grammar import part_of_speech
 from robustkit.lexicon.protected import payload_spans
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.lexicon.wordnet import are_antonyms
 from robustkit.text import Edit, Text, Variant
 from robustkit.text.edits import characters_added

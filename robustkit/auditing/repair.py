@@ -7,7 +7,7 @@ from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
 from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.metering import metering
 from robustkit.data.dataset import Dataset
-from robustkit.defenses.hardening.repair import MOST_ROWS, clean_changes
+from robustkit.defenses.hardening.clean_changes import MOST_ROWS, clean_changes
 from robustkit.models import Model
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner

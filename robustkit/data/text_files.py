@@ -26,7 +26,7 @@ from robustkit.data.tables import (
     from_records,
     from_rows,
 )
-from robustkit.lexicon.grammar import is_stop_word
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.text.names import fold
 
 # How many characters of each line are examined. The limit keeps all sampled lines together within

@@ -11,7 +11,7 @@ from pydantic import Field
 from robustkit.attacks.spaces.synonyms import SynonymTable
 from robustkit.core.errors import InputError, listing
 from robustkit.defenses.base import Kit, Smoothing
-from robustkit.lexicon.grammar import is_stop_word
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.lexicon.vectors import read_vectors
 from robustkit.models.wrappers.smoothed import Masking, Swapping
 from robustkit.runs.settings import Count, FilePath

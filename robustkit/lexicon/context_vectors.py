@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustkit.lexicon.grammar import is_stop_word
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.lexicon.vectors import Matrix
 from robustkit.text import Text
 from robustkit.text.words import Word

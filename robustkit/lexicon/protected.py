@@ -11,7 +11,8 @@ from functools import cache
 import regex
 
 from robustkit.lexicon import grammar
-from robustkit.lexicon.grammar import is_proper, is_stop_word
+from robustkit.lexicon.grammar import is_proper
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.text import Text
 from robustkit.text.languages import chinese_tag
 

@@ -22,7 +22,8 @@ from robustkit.attacks.searches.steps import ByDeletion, ByGradient, ByUnknown
 from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.training import BatchAttacker
 from robustkit.defenses.encoding import Projected, Projector
-from robustkit.lexicon.grammar import is_stop_word, part_of_speech
+from robustkit.lexicon.grammar import part_of_speech
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.models import load_model
 from robustkit.models.auxiliary.masked_lm import Blanks, MaskedLanguageModel
 from robustkit.text import Edit, Text, Variant

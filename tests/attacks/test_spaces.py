@@ -7,7 +7,7 @@ from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.spaces.synonyms import WordNet
 from robustkit.attacks.spaces.typos import RandomTypos
 from robustkit.lexicon import wordnet
-from robustkit.lexicon.grammar import is_stop_word
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.text import Text
 from robustkit.text.words import graphemes
 

@@ -190,3 +190,15 @@ def test_help_opens_with_an_example_and_at_most_a_dozen_flags(name, cli):
     assert {word for word in example.split() if word.startswith("--")} <= first
     shown = cli(name, "--help").stdout
     assert all(each.opts[0] in shown for each in flags)
+
+
+def test_a_function_is_audited_without_torch_and_reported_without_a_tagger(victim_file):
+    def imports(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "robustkit", *arguments]
+        ran = subprocess.run(command, capture_output=True, text=True, check=True)
+        return {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+
+    Path("rows.txt").write_text("a good film")
+    audit = imports("audit", victim_file, "rows.txt", "--parts=typo,repair", "--out=run")
+    assert audit & {"nltk", "torch", "transformers"} == {"nltk"}
+    assert not imports("report", "run", "--out=r.md") & {"nltk", "torch", "sklearn"}

@@ -19,7 +19,7 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
 from robustkit.lexicon import chinese, wordnet
 from robustkit.lexicon.context_vectors import ContextIndex, Passage, choose_passages, split_passages
-from robustkit.lexicon.grammar import is_stop_word
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.text import Text
 from robustkit.text.languages import CHINESE, ENGLISH
 

@@ -1,6 +1,5 @@
 """Fitting the repair, which is all that `harden` does for a model that cannot be trained."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from robustkit.attacks.running.plan import SERVED_BUDGET
 from robustkit.core import __version__
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
+from robustkit.defenses.hardening.clean_changes import clean_changes
 from robustkit.defenses.hardening.evaluate import Evaluator
 from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
 from robustkit.inputs.metering import limit_texts
@@ -19,21 +19,16 @@ from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.wrappers.threshold import window_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
-from robustkit.repair.tables import Tables, changed_words, fit_tables, repair_of
+from robustkit.repair.tables import Tables, fit_tables, repair_of
 from robustkit.repair.texts import Repair
-from robustkit.runs.harden import HARDEN, ChangedWord, CleanChanges, HardenFolder, HardenRun
+from robustkit.runs.harden import HARDEN, HardenFolder, HardenRun
 from robustkit.runs.session import reason_to_repeat
-from robustkit.runs.stats import wilson
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import ENGLISH
-from robustkit.text.words import Fields
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import RawSplits, Splits, make_splits
 
 _ATTACKS = 4  # two on the model as it is, and two behind the repair
-MOST_ROWS = 5000
-_MOST_WORDS = 200_000  # a few seconds' work
-_LISTED, _LONGEST = 50, 60  # changes, and the characters of one
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
@@ -130,19 +125,3 @@ def _refuse_training(model: Model, plan: HardenPlan) -> None:
             f"{model.name} cannot be fine-tuned, so `harden` only fits a repair in front of it. "
             f"Leave out {flag}."
         )
-
-
-def clean_changes(repair: Repair, rows: Sequence[Fields], redact: bool) -> CleanChanges | None:
-    """Return None if the rows have no words. With `redact`, only the shares are recorded."""
-    taken, room = [], _MOST_WORDS
-    for fields in rows[:MOST_ROWS]:
-        taken.append(fields)
-        if (room := room - sum(len(field.split()) for field in fields)) < 0:
-            break
-    found = changed_words(repair, taken)
-    shares = wilson(found.changed_rows, len(taken)), wilson(found.changed, found.words)
-    if shares[0] is None or shares[1] is None:
-        return None
-    listed = [] if redact else found.changes.most_common(_LISTED)
-    top = [ChangedWord(old[:_LONGEST], new[:_LONGEST], times) for (old, new), times in listed]
-    return CleanChanges(rows=shares[0], words=shares[1], top_words=top)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import PlainSerializer, computed_field
+from pydantic import AfterValidator, PlainSerializer, computed_field
 
 from robustkit import text
 from robustkit.core.errors import count
 from robustkit.core.hashing import fingerprint
-from robustkit.runs.base import Aspect, Fingerprints, Line, Reason, Record, Run, Status
+from robustkit.core.redaction import masked
+from robustkit.runs.base import Aspect, Fingerprints, Line, Record, Run, Status
 from robustkit.runs.settings import AttackSettings, ThreatSettings, flag_of
 from robustkit.runs.stats import Fraction
 from robustkit.text.edits import characters_added, words_added
@@ -65,6 +66,14 @@ class Skip(StrEnum):
             Skip.TARGET: "the label is the target",
             Skip.NEGATIVE: "the label is not positive",
         }[self]
+
+
+_SKIP_REASONS = frozenset(skip.reason for skip in Skip)
+
+
+def _masked_reason(reason: str) -> str:
+    """Masking is slow, and a detector's run may skip ten thousand rows with words of our own."""
+    return reason if reason in _SKIP_REASONS else masked(reason)
 
 
 class Measure(StrEnum):
@@ -362,7 +371,7 @@ class AttackRow(_WithEdits, Line):
     label: str | None
     outcome: Outcome
     skip: Skip | None = None
-    reason: Reason | None = None
+    reason: Annotated[str, AfterValidator(_masked_reason)] | None = None
     original: list[str]
     adversarial: list[str] | None = None
     edits: list[Edit] = []
