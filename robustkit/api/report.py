@@ -13,7 +13,9 @@ from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.junit import Suite, as_junit
 from robustkit.reports.formats.markdown import as_markdown
 from robustkit.reports.formats.tables import WRITERS, write_figures
+from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.comparison import ComparisonPage
+from robustkit.runs.attack.compare import ComparedRun
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.folder import RESULTS
 from robustkit.runs.train import TrainRun
@@ -59,13 +61,13 @@ def write_report(
     )
     for result in nested:
         result._files.check()
-    attacks = (result for result in nested if isinstance(result, AttackResult))
-    entries = [result._page().compared for result in attacks] if len(results) > 1 else []
+    needs_pages = suffix != ".csv" or len(results) > 1
+    pages = {str(result.folder): result._page() for result in results} if needs_pages else {}
+    entries = _compared(pages.values()) if len(pages) > 1 else []
     with OutputFile(path, "report", overwrite, source_files(nested)).writing() as draft:
         if suffix == ".csv":
             write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
             return path, []
-        pages = {str(result.folder): result._page() for result in results}
         if suffix == ".xml":
             with replacing(draft) as file:
                 file.write(as_junit(map(_suite, results, pages.values())))
@@ -88,6 +90,18 @@ def _opened(
         raise InputError("Give the folder of at least one run.")
     redact = any(result._redacts for result in results) if redact is None else redact
     return [result._for_display(redact) for result in results]
+
+
+def _compared(pages: Iterable[Page]) -> list[ComparedRun]:
+    """Each attack's run once, with those inside other runs. The pages have read their rows."""
+
+    def attacks(outer: Iterable[Page]) -> Iterator[AttackPage]:
+        for page in outer:
+            if isinstance(page, AttackPage):
+                yield page
+            yield from attacks(page.inner())
+
+    return list({page.folder.resolve(): page.compared for page in attacks(pages)}.values())
 
 
 def _suite(result: Result[Any, Any, Any], page: Page) -> Suite:

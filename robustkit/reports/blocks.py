@@ -140,6 +140,10 @@ class Page(ABC):
         """What only the person at the terminal can use, such as the path of the run folder."""
         return []
 
+    def inner(self) -> Iterable["Page"]:
+        """The pages of the runs inside this one."""
+        return ()
+
     @property
     def verdict(self) -> str:
         """The run's finding, if it has one."""

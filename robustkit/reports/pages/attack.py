@@ -1,11 +1,13 @@
 """The page of `attack`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from robustkit.reports.blocks import (
     Block,
     BrokenBy,
+    Command,
     Examples,
     Figure,
     Headline,
@@ -46,10 +48,6 @@ class AttackPage(Page):
         self.title = f"{' + '.join(run.settings.attack)}{goal} against {messages.victim(run)}"
         sample = messages.sample_of(run, found)
         self.about = messages.about(sample, found.seconds, found.texts_sent, found.queries)
-        # A gate that passes needs no advice. Otherwise the gate goes with the step before it.
-        steps = list(next_steps(run, found, rows, folder))
-        first = 0 if found.gates and found.passed else 2 if steps[1:] and steps[1].is_gate else 1
-        self._next, self._later = steps[:first], steps[first:]
 
     @property
     def compared(self) -> ComparedRun:
@@ -57,8 +55,9 @@ class AttackPage(Page):
 
     def summary(self) -> list[Block]:
         run, found = self.run, self.found
-        notices = self._notices()
-        kinds = [(k, run.kinds[k].meaning, rate) for k, rate in found.by_kind.items() if rate.count]
+        notices, table = self._notices(), run.kinds
+        first_steps, _ = self._steps
+        kinds = [(k, table[k].meaning, rate) for k, rate in found.by_kind.items() if rate.count]
         samples = Samples(believable_flips(self.flips, _SAMPLES))
         return [
             *messages.unfinished(found.status, *self._work_done()),
@@ -67,7 +66,7 @@ class AttackPage(Page):
             *(notice for notice in notices if notice.level == "bad"),
             *section("What gets through", BrokenBy(kinds), *map(Paragraph, findings.fitted(run))),
             *section("For example", samples, stands_alone=True),
-            *section("Next step", *self._next, stands_alone=True),
+            *section("Next step", *first_steps, stands_alone=True),
             *section(
                 "What the figures cover",
                 *self._coverage(),
@@ -77,11 +76,10 @@ class AttackPage(Page):
 
     def details(self) -> list[Block]:
         run, found, rows = self.run, self.found, self.rows
+        first_steps, later = self._steps
         words = [(each.word, each.flips) for each in found.top_words if each.flips > 1]
         return [
-            *section(
-                "After that" if self._next else "More to try", *self._later, stands_alone=True
-            ),
+            *section("After that" if first_steps else "More to try", *later, stands_alone=True),
             *self._each_attack(),
             *breakdowns.by_threshold(run, found, rows, self.folder),
             *breakdowns.by_class(run, found, rows),
@@ -100,6 +98,16 @@ class AttackPage(Page):
     def footer(self) -> list[Block]:
         saved = messages.saved_in(self.folder, f". Report: {self._report()}")
         return [*notes(self._method()), saved]
+
+    @cached_property
+    def _steps(self) -> tuple[list[Command], list[Command]]:
+        """The steps for the summary, and the later ones. A gate that passes needs no advice.
+        Otherwise the command of a gate goes with the step before it."""
+        steps = list(next_steps(self.run, self.found, self.rows, self.folder))
+        if self.found.gates and self.found.passed:
+            return [], steps
+        first = 2 if steps[1:] and steps[1].is_gate else 1
+        return steps[:first], steps[first:]
 
     def _method(self) -> list[str]:
         return list(findings.method(self.run))

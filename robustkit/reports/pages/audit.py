@@ -1,6 +1,6 @@
 """The page of `audit`: an attack's page on the worst case, with the audit's parts added."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from robustkit.core.errors import count
@@ -78,6 +78,9 @@ class AuditPage(AttackPage):
             ),
             *ranking_section(ranked.found if ranked else None),
         ]
+
+    def inner(self) -> Iterable[Page]:
+        return self._pages.values()
 
     def _method(self) -> list[str]:
         """Only an attack that was left out weakens the headline, and so gets a notice."""

@@ -1,6 +1,7 @@
 """The page of `harden`."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from robustkit.core.errors import count
@@ -59,7 +60,7 @@ class HardenPage(TrainPage):
             epochs = [epoch.model_copy(update={"dev": None}) for epoch in epochs]
         super().__init__(run, found, epochs, folder)
         self.title = f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
-        self._attacks = attacks
+        self._attacks = cache(attacks)
 
     def details(self) -> list[Block]:
         pages = self._attacks()
@@ -72,6 +73,9 @@ class HardenPage(TrainPage):
             *section("Each attack in full", *(p.folded(n.capitalize()) for n, p in pages.items())),
             *super().details(),
         ]
+
+    def inner(self) -> Iterable[AttackPage]:
+        return self._attacks().values()
 
     def _unfinished(self) -> list[Notice]:
         if self.run.is_trained or self.found.status == "finished":
