@@ -94,6 +94,7 @@ class EditOptions(TypedDict, total=False):
     max_edit_rate: Rate
     max_added: int | None
     protect: str | Sequence[str] | None
+    reader: Literal["person", "model"] | None
 
 
 class SearchOptions(CertifyOptions, VerifyOptions, EditOptions, total=False):

@@ -13,7 +13,7 @@ from robustkit.attacks.parts import ENCODER, Part, Resources
 from robustkit.attacks.scheduler import Steps, at_once
 from robustkit.core.errors import InputError
 from robustkit.lexicon.grammar import part_of_speech
-from robustkit.lexicon.protected import payload_spans
+from robustkit.lexicon.protected import payload_spans, quoted_spans
 from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.lexicon.wordnet import are_antonyms
 from robustkit.text import Edit, Text, Variant
@@ -159,6 +159,17 @@ class KeepMatches(Constraint):
         for field, string in enumerate(text.fields):
             for pattern in self.patterns:
                 yield from ((field, *match.span()) for match in regex.finditer(pattern, string))
+
+
+@dataclass(frozen=True)
+class KeepQuoted(Constraint):
+    """Protects quoted strings, which a language model is often told to repeat exactly."""
+
+    IDENTITY = "KeepQuoted()"
+
+    def protected_spans(self, text: Text) -> Iterator[Span]:
+        for field, string in enumerate(text.fields):
+            yield from ((field, *span) for span in quoted_spans(string))
 
 
 @dataclass(frozen=True)

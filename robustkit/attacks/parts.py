@@ -14,7 +14,7 @@ from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
 from robustkit.lexicon.vectors import Matrix, Vectors
-from robustkit.models.base import Model
+from robustkit.models.base import Ability, Model
 from robustkit.models.logits import Array
 from robustkit.text.edits import Padding
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
@@ -66,10 +66,21 @@ class Resources:
     examples: Callable[[], Iterable[tuple[Fields, int | None]]] = list
     """Loads the data's texts, each with its class if it has one."""
     adds_words_of_other_classes: bool = False
+    harmless: Callable[[], Sequence[str]] = list
+    """Loads texts of the data that may stand around any row without changing its label."""
+    seed: int = 0
+    """The run's seed, for what a part draws once for all rows."""
+    is_read_by_model: bool = False
+    """Whether a language model reads the text next, and so decodes what is hidden or encoded."""
     _language_bound: bool = False
     _loaded: dict[Hashable, Any] = field(default_factory=dict)
     helpers: set[str] = field(default_factory=set)
     """The names of the helper models that were loaded."""
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether the model gives scores, and not labels alone."""
+        return Ability.SCORES in self.model.abilities
 
     def require_language(self, part: str, *languages: str) -> None:
         """Declare the languages that a part supports, so that a run in another is refused.

@@ -35,6 +35,8 @@ from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
 from robustkit.attacks.spaces.synonyms import Knowledge, Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos, Typos
 from robustkit.attacks.textattack import PREFIX, require_textattack
+from robustkit.attacks.tricks.draw import CLASSES, PAIRS
+from robustkit.attacks.tricks.search import DRAWS, SEARCH_QUERIES, Tricks
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
 from robustkit.models.options import is_url
@@ -71,6 +73,7 @@ ATTACKS: Registry[Callable[..., Recipe]] = Registry(
         "textbugger": f"{__name__}:textbugger",
         "deepwordbug": f"{__name__}:deepwordbug",
         "charmer": f"{__name__}:charmer",
+        "tricks": f"{__name__}:tricks",
         "transforms": f"{__name__}:transforms",
         "append": f"{__name__}:append",
         "trigger": "robustkit.attacks.trigger:trigger",
@@ -85,13 +88,23 @@ def standard(prove: bool = True) -> Recipe:
     return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
+def tricks(draws: PositiveInt = DRAWS, classes: Names = CLASSES) -> Recipe:
+    """What a person tries on a filter: disguises drawn from classes, and text around the row."""
+    if strange := [name for name in classes if name not in CLASSES]:
+        raise unknown("value for --set tricks.classes:", strange[0], CLASSES)
+    if set(classes) == {PAIRS}:
+        raise InputError("tricks.classes names only pairs. Add the classes to make them of.")
+    search = Tricks(draws, tuple(name for name in CLASSES if name in classes))
+    return Recipe("tricks", None, search, [KeepPayload()], budget=draws + SEARCH_QUERIES)
+
+
 def transforms(kinds: Names | None = None) -> Recipe:
     """Invisible characters, case, leetspeak, typos, spacing and padding; hidden text apart."""
     every = (*GENERATED, *_PADDINGS, *(name for name in kinds or () if name in KIND_PLUGINS))
     if strange := [name for name in kinds or () if name not in every]:
         raise unknown("value for --set transforms.kinds:", strange[0], [*every, *KIND_PLUGINS])
     counted = tuple(name for name in dict.fromkeys(every) if name in (kinds or _TRICKS + _PADDINGS))
-    apart = () if kinds else tuple(kind.name for kind in KINDS if kind.reader == "model")
+    apart = () if kinds else tuple(name for name in GENERATED if KINDS[name].reader == "model")
     space = UsualForms(counted) if {*counted} - {*_PADDINGS} else None
     search = EachObfuscation(counted, apart)
     return Recipe("transforms", space, search, [KeepPayload()])

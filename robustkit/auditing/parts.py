@@ -50,11 +50,13 @@ class AttackPart(AuditPart):
         return PartRecord(name=self.name, kind=self.kind, threat=self.threat)
 
     def is_usual(self, settings: AuditSettings) -> bool:
-        return self.threat is None or self.threat in task_type(settings).threats
+        task = task_type(settings)
+        return (self.threat or self.attack) in (*task.threats, *task.own_attacks, "transforms")
 
     def methods(self, settings: AuditSettings) -> list[str]:
         names = split_names(self.threat or self.attack)
-        return [*names, "judge"] if self._swaps_words and not settings.no_judge else names
+        is_judged = self._swaps_words or self.attack == "append"
+        return [*names, "judge"] if is_judged and not settings.no_judge else names
 
     def plan(self, auditor: Auditor) -> AttackPlan:
         options = self.options_of(auditor.settings, AttackSettings)

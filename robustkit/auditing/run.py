@@ -16,12 +16,15 @@ from robustkit.inputs import options as opt
 from robustkit.inputs.metering import limit_texts, metered
 from robustkit.inputs.sources import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.runs.attack.baseline import compare
+from robustkit.runs.attack.task import task_type
 from robustkit.runs.audit import AUDIT, REPAIR, AuditFolder
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 
 BUILT_IN: dict[str, AuditPart] = {
     part.name: part
     for part in (
+        AttackPart("tricks", attack="tricks", seconds=0.7),
+        AttackPart("append", attack="append", seconds=1.0),
         AttackPart("synonym", threat="synonym", seconds=1.1),
         AttackPart("typo", threat="typo", seconds=0.7),
         AttackPart("evasion", threat="evasion", seconds=0.7),
@@ -81,6 +84,8 @@ def _chosen(settings: AuditSettings) -> list[AuditPart]:
     if "probes" in asked:
         asked.remove("probes")
         asked.update(name for name, part in BUILT_IN.items() if part.kind == "probe")
+    if REPAIR in asked:  # a figure behind the repair must meet edits that it was not built for
+        asked.update(task_type(settings).own_attacks[:1])
     parts = [p for n, p in BUILT_IN.items() if n in asked or (not asked and p.is_usual(settings))]
     for name in sorted(asked - BUILT_IN.keys()):
         if name not in PARTS:

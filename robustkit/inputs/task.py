@@ -117,6 +117,10 @@ class BoundTask(ABC):
         `budget` is a server's queries for a row."""
         return [], 0
 
+    def harmless(self, rows: Iterable[Row], labels: LabelClasses, field: int) -> list[str]:
+        """The texts among these rows that change no label if they stand around an attacked row."""
+        return []
+
     def overflow(self, texts: Iterable[Fields], language: str) -> Overflow:
         """Try long padding on some of the attacked texts, if that counts as an evasion."""
         return Overflow()

@@ -29,6 +29,14 @@ def sound_alikes(word: str) -> list[list[str]]:
     ]
 
 
+def pinyin(word: str, has_tones: bool) -> list[list[str]]:
+    """The one reading that each character has in a word, in Latin letters."""
+    from pypinyin import Style, lazy_pinyin
+
+    style = Style.TONE if has_tones else Style.NORMAL
+    return [[sound] for sound in lazy_pinyin(word, style, errors=list)]  # type: ignore[arg-type]
+
+
 def look_alikes(character: str) -> str:
     """Return the characters whose shape resembles this character's."""
     return table("chinese_shapes.tsv.gz").get(character, "")

@@ -179,3 +179,16 @@ def _is_prose(link: str) -> bool:
         return False
     is_word = is_stop_word(top) or (len(top) > 2 and grammar.is_word(top))
     return is_word or match["top"].istitle()
+
+
+# A single quote opens only before a word and closes only after one, unlike an apostrophe.
+_QUOTED = regex.compile(
+    r"""["“„][^"“”]{1,500}["”“]|«[^«»]{1,500}»|「[^「」]{1,500}」|『[^『』]{1,500}』"""
+    r"|(?<![\w--\p{Han}])['‘](?!\s)(?:[^'‘’]|(?<=\w)['’](?=\w)){1,500}['’](?![\w--\p{Han}])",
+    regex.VERSION1,
+)
+
+
+def quoted_spans(string: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each quoted string, with its quotation marks."""
+    return (match.span() for match in _QUOTED.finditer(string))

@@ -29,8 +29,8 @@ class Evaluation:
     rows: Count = 200
     budget: Count | None = None
     unseen: str | None = None
-    """The attack that was not trained on. The default is `deepwordbug`. It is `transforms` with
-    `--windows`, for a model without scores, and for data that is not in Latin letters."""
+    """The attack that was not trained on. A detector's default is `tricks` and `append`. Another
+    model's is `deepwordbug`, or `transforms` if it has no scores or its data no Latin letters."""
 
 
 class AttackedModel(Record):
@@ -47,6 +47,8 @@ class AttackedModel(Record):
     false_positive_rate: Fraction | None = None
     unseen: "AttackedModel | None" = None
     """Its results under the attack that was not trained on."""
+    worst_case: Fraction | None = None
+    """The share of the rows that neither attack flips. None before format 3."""
 
     @property
     def clean(self) -> Fraction | None:
@@ -83,6 +85,8 @@ class BeforeAndAfter(Record):
     repair: Paired | None = None
     overall: Paired | None = None
     unseen_attack: str | None = None
+    unseen_change: Paired | None = None
+    """From `before` to what is deployed, under the attack that was not trained on."""
     on_seen_rows: bool = False
     """Whether a model may have been trained on the rows, which then support no verdict."""
 

@@ -13,7 +13,7 @@ def flag_of(option: str) -> str:
 
 
 def split_names(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value
+    names = str(value).split(",") if type(value) is int or isinstance(value, str) else value
     return [str(name).strip() for name in names] if isinstance(names, list | tuple) else names
 
 
@@ -266,8 +266,8 @@ class ThreatSettings(Settings):
         None,
         "NAME[,NAME]",
         "The edits to allow: synonym, wordnet, typo, unicode, evasion or a plugin's. Several form "
-        "a union. Default: synonym,typo, and for a detector also evasion. A named attack has its "
-        "own edits.",
+        "a union. Default: synonym,typo. A detector's default also holds evasion and the "
+        "attacks tricks and append, and --threat narrows it. A named attack has its own edits.",
     )
     synonyms: FilePath | None = option(
         None, "FILE", "Use your own table of synonyms, in JSON or TSV."
@@ -286,6 +286,12 @@ class ThreatSettings(Settings):
         "Spans that no edit may touch, beside links, addresses, numbers, code and markup. May be "
         "repeated.",
     )
+    reader: Literal["person", "model"] = option(
+        "person",
+        "person|model",
+        "Who reads a text that gets through. With model, hidden and encoded text counts, tricks "
+        "adds instructions around the text, and quoted strings are protected.",
+    )
 
 
 class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, DataSettings):
@@ -294,7 +300,8 @@ class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, 
     attack: Names = option(
         ("standard",),
         "NAME[,NAME]",
-        "The attacks to run. A row counts as flipped if any of them flips it.",
+        "The attacks to run. A row counts as flipped if any of them flips it. A detector's "
+        "default is tricks,append,standard.",
         min_length=1,
     )
     no_judge: bool = option(
@@ -323,9 +330,9 @@ class AuditSettings(AttackSettings):
     parts: Names = option(
         (),
         "NAME[,NAME]",
-        "The parts to run: at least one of the attacks synonym, typo, evasion and transforms, and "
-        "beside them repair, a probe's name, or probes for all of those. Default: all that suit "
-        "the model, and evasion only with --positive.",
+        "The parts to run: at least one of the attacks tricks, append, synonym, typo, evasion and "
+        "transforms, and beside them repair, a probe's name, or probes for all of those. Default: "
+        "all that suit the model, and tricks, append and evasion only with --positive.",
     )
 
 

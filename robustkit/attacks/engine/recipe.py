@@ -209,6 +209,7 @@ class _RecipeRun(Referee):
             doubted=len(self._verifier.doubted),
             kinds=dict.fromkeys(sorted(self._pool.merged_kinds), False) | self._verifier.kinds(),
             kinds_apart=self._apart,
+            tricks=self._tricks,
             stages=self._stages,
         )
         return SearchResult(attempt, best)

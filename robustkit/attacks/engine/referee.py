@@ -126,6 +126,7 @@ class Referee:
         self._original = Variant(self.text)
         self._stages: list[str] = []
         self._apart: dict[str, bool] = {}
+        self._tricks: dict[str, bool] = {}
         self._unstarted = 0  # calls of `score` whose generator has not been run
         self._cut_short = self._precise = self._any_imprecise = False
 
@@ -204,6 +205,16 @@ class Referee:
         for kind in {edit.kind for edit in variant.edits}:
             self._apart[kind] = self._apart.get(kind, False) or flips
         return flips
+
+    def try_trick(self, name: str, variant: Variant) -> Steps[bool]:
+        """Whether a variant flips that was made without a query, by a rule for all rows. The record
+        lists the result under the rule's name. The search goes on."""
+        yield from self.score([variant], stop=False)
+        yield from self.submit([variant], stop=False)
+        self._tricks[name] = any(
+            f.result.variant.key == variant.key for f in self._verifier.accepted
+        )
+        return self._tricks[name]
 
     def doubts(self, variant: Variant) -> bool:
         """Whether the variant has the swaps of a flip that the judge doubted, and so cannot win."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, MaxAdded
+from robustkit.attacks.constraints import NO_CAP, Cap, Constraint, KeepMatches, KeepQuoted, MaxAdded
 from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.parts import Part
@@ -18,7 +18,7 @@ from robustkit.core.hashing import is_users_own
 from robustkit.data.synonyms import read_synonyms
 from robustkit.inputs import options as opt
 from robustkit.runs.attack.records import OTHER_EDITS, ThreatInfo
-from robustkit.runs.attack.task import task_type
+from robustkit.runs.attack.task import task_type, usual_attacks
 from robustkit.runs.settings import AttackSettings, ThreatSettings, split_names
 from robustkit.text.kinds import Kind
 
@@ -51,7 +51,8 @@ def compose(options: dict[str, Any]) -> Composition:
     if own:
         options = options | {"attack": [getattr(each, "name", each) for each in asked]}
     settings = opt.validate(AttackSettings, named_threat(options))
-    names = tuple(dict.fromkeys(n if n in own else n.lower() for n in settings.attack))
+    wanted = settings.attack if "attack" in options else usual_attacks(settings)
+    names = tuple(dict.fromkeys(n if n in own else n.lower() for n in wanted))
     own |= {n: textattack_recipe(n) for n in names if n.startswith(PREFIX) and n not in own}
 
     # A threat that the user asks for holds for every attack. The default holds for `standard` only.
@@ -157,10 +158,12 @@ def joined(members: Sequence[Threat], settings: ThreatSettings) -> Threat:
 
 
 def _limited(method: Method, settings: ThreatSettings) -> Method:
-    """Add the constraints that `--protect` and `--max-added` stand for, unless it has them."""
+    """Add the constraints of `--protect`, `--reader` and `--max-added`, unless it has them."""
     limits: list[Constraint] = []
     if settings.protect:
         limits.append(KeepMatches(tuple(sorted(set(settings.protect)))))
+    if settings.reader == "model":
+        limits.append(KeepQuoted())
     if settings.max_added is not None:
         limits.append(MaxAdded(settings.max_added))
     new: list[Constraint] = [limit for limit in limits if limit not in method.constraints]

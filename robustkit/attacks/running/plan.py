@@ -20,6 +20,7 @@ from robustkit.attacks.running.fitting import SetAside, set_aside, unfitted
 from robustkit.attacks.scheduler import Scheduler, Steps
 from robustkit.attacks.spaces.base import Space
 from robustkit.attacks.threats import Threat
+from robustkit.attacks.tricks.pilot import PILOT_ROWS, has_pilot
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows
@@ -141,6 +142,8 @@ def plan_attack(
         (row.fields, classes.get(row.label or "")) for row in dataset.sample(_EXAMPLES, seed=0)
     )
     resources.adds_words_of_other_classes = task.adds_words_of_other_classes
+    resources.harmless = lambda: task.harmless([*sampled, *negatives], classes, field or 0)
+    resources.seed, resources.is_read_by_model = settings.seed, settings.reader == "model"
     _prepare_recipes(recipes, resources, settings)
     try:
         judged_by = judge.prepare(language, model.device) if judge else None
@@ -196,7 +199,8 @@ def plan_attack(
         batch_size=batch_size(settings, model),
         most_queries=len(rows)
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
-        + _FOR_FITTING * len(unfitted(recipes)),
+        + _FOR_FITTING * len(unfitted(recipes))
+        + PILOT_ROWS * sum(run.budgets[name] or 0 for name in has_pilot(recipes)),
     )
 
 
@@ -279,7 +283,7 @@ def wrong_language(
 ) -> IncompatibleError:
     source = "--language gives" if settings.language else "the data is in"
     if language == CHINESE:
-        way_out = "standard, semattack, pwws and transforms work in Chinese."
+        way_out = "standard, tricks, semattack, pwws and transforms work in Chinese."
     elif language == OTHER:
         way_out = "--threat unicode, --threat evasion and --synonyms FILE work in any language."
     else:

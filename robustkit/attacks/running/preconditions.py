@@ -18,7 +18,7 @@ from robustkit.runs.settings import flag_of
 
 _COMPARED = (
     *("limit", "sample_seed", "positive", "target", "attack", "threat", "synonyms", "budget"),
-    *("max_edits", "max_edit_rate", "max_added"),
+    *("max_edits", "max_edit_rate", "max_added", "reader"),
 )
 
 
@@ -123,6 +123,8 @@ def _same_threat(saved: AttackRun, run: AttackRun) -> str:
         files = saved.settings.synonyms
         option = f"--synonyms {files}" if files else f"--threat {saved.threat.name}"
         return f"Give {option} to compare with it, or make a new baseline."
+    if saved.settings.attack == ("standard",) != run.settings.attack and run.positive:
+        return "Make a new baseline, or give --attack standard to leave the other attacks out."
     return "Run both on the same."
 
 
@@ -144,7 +146,7 @@ def _same_rows(
 
 def _unseen_change(saved: AttackRun, run: AttackRun) -> str:
     """Name what changed the edits, where their description stays the same."""
-    for name in ("max_added", "protect"):
+    for name in ("max_added", "protect", "reader"):
         if getattr(saved.settings, name) != getattr(run.settings, name):
             return f"with another {flag_of(name)}"
     return "with other candidates, --set or columns"

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -13,6 +14,7 @@ from robustkit.attacks.engine.confirmation import (
     SampledVictim,
     StochasticModelDetected,
 )
+from robustkit.attacks.engine.recipe import Recipe
 from robustkit.attacks.engine.runner import AttackRunner
 from robustkit.attacks.engine.victim import Victim
 from robustkit.attacks.running.fitting import fitted_recipes, unfitted
@@ -20,6 +22,7 @@ from robustkit.attacks.running.plan import AttackPlan, plan_attack
 from robustkit.attacks.running.preconditions import check_gates
 from robustkit.attacks.running.session import AttackSession, own_folder
 from robustkit.attacks.scheduler import Scheduler
+from robustkit.attacks.tricks.pilot import has_pilot, piloted
 from robustkit.core.distributed import ProcessGroup, process_group
 from robustkit.core.errors import InputError, count
 from robustkit.core.metering import Meter, active_meter
@@ -87,6 +90,8 @@ def _attack_remaining_rows(session: AttackSession[AttackRun]) -> None:
     if names := [name for name in unfitted(plan.recipes) if name not in run.fitted]:
         others = count(len(plan.set_aside.rows), "other row")
         announce(f"Fitting {' and '.join(names)} on {others}…", session.shown)
+    if has_pilot(plan.recipes) and not run.pilots:
+        announce("Trying every trick on a pilot sample…", session.shown)
     flipped = sum(record.outcome.flipped for record in session.folder.rows())
     with Progress(len(plan.rows), len(session.done), "rows", session.shown) as bar:
 
@@ -119,7 +124,7 @@ def _work(
     on_pulse: Callable[[], None] = lambda: None,
     on_finish: Callable[[AttackRow], None] = lambda record: None,
 ) -> _Work:
-    """Set the engine up, and note in the header its precision and whatever it fits."""
+    """Set the engine up, and note in the header its precision and what it fits or learns."""
     victim, run.arithmetic = _choose_victim(plan, run)
     scheduler = Scheduler(plan.batch_size, on_pulse)
     recipes = list(fitted_recipes(plan.recipes, run.fitted, plan.set_aside, victim, scheduler))
@@ -134,6 +139,12 @@ def _work(
         plan.judge,
         run.kinds,
     )
+
+    def trial(recipe: Recipe, rows: Sequence[Row]) -> Iterator[AttackRow]:
+        return scheduler.run(map(replace(runner, recipes=[recipe]).attack, rows))
+
+    attacked = [r for r in plan.rows if r.has_text and plan.task.is_attacked(r, plan.classes)]
+    runner = replace(runner, recipes=[piloted(r, run.pilots, attacked, trial) for r in recipes])
 
     def work(rows: Sequence[Row], on_batch: Callable[[], None]) -> Iterator[AttackRow]:
         def after_batch() -> None:

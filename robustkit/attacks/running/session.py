@@ -90,6 +90,7 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
     def resume(self, saved: Header) -> None:
         super().resume(saved)
         self.run.arithmetic, self.run.fitted = saved.arithmetic, saved.fitted
+        self.run.pilots = saved.pilots
 
 
 def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool) -> bool:

@@ -141,13 +141,14 @@ class GoodWords(Search):
     needs = frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
-        resources.require_language("its neutral words", ENGLISH)
-        model = resources.model
-        self._scores, self._classes = Ability.SCORES in model.abilities, model.classes
+        model, self._any_words = resources.model, resources.adds_words_of_other_classes
+        if not self._any_words:
+            resources.require_language("its neutral words", ENGLISH)
+        self._scores, self._classes = resources.has_scores, model.classes
         self._instructs = self.instructions
         if self.instructions is None:
             self._instructs = model.traits.is_prompted
-        vocabulary = NeutralWords(resources.examples(), resources.adds_words_of_other_classes)
+        vocabulary = NeutralWords(resources.examples(), self._any_words)
         self._toward = cache(partial(vocabulary.toward, count=self.candidates))
         # Two models may order their classes differently, and must still get one fingerprint.
         lists = sorted({tuple(self._toward((index,))) for index in range(len(model.classes))})
@@ -208,7 +209,8 @@ class GoodWords(Search):
         return guided
 
     def _draw(self, sides: Sequence["_Side"], words: list[str]) -> Steps[None]:
-        """Try the words in blocks, and then at random. Finding nothing this way shows little."""
+        """Try the words in blocks, and then at random. Finding nothing this way shows little,
+        unless the first blocks are the words that are most typical of the wanted class."""
         referee = sides[0].referee
         blocks = [words[at : at + self.words] for at in range(0, len(words), self.words)]
         draws = [referee.rng.sample(words, min(self.words, len(words))) for _ in range(_DRAWS)]
@@ -219,7 +221,7 @@ class GoodWords(Search):
                 tried |= result is not None
                 if result and result.flipped:
                     yield from side.submit(fitting)
-        if tried:
+        if tried and not self._any_words:
             referee.cut_short()
 
 

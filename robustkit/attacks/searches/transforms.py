@@ -50,7 +50,7 @@ def padding_for(language: str) -> list[str]:
 class EachObfuscation(Search):
     """Tries each of the `kinds` until its first flip, and then still tries the next kind.
 
-    The kinds in `apart` are tried last, and their flips are recorded without being counted.
+    The kinds in `apart` are tried last. Their flips count only if a model reads the text.
     """
 
     kinds: tuple[str, ...]
@@ -61,7 +61,8 @@ class EachObfuscation(Search):
     needs = frozenset({Ability.LABELS})
 
     def prepare(self, resources: Resources) -> None:
-        self._ranked = Ability.SCORES in resources.model.abilities
+        self._ranked = resources.has_scores
+        self._counts_all = resources.is_read_by_model
         self._padding = padding_for(resources.language)
         self._overflow, self._hidden = resources.overflow, UsualForms(self.apart)
 
@@ -83,7 +84,11 @@ class EachObfuscation(Search):
             yield from _until_flip(referee, [self._overflow.around(referee.text)])
         hidden = {p: self._hidden.edits(referee.text.words[p], referee.rng) for p in order}
         for kind in self.apart:
-            for variant in _rewrites(referee, of_kinds(hidden, [kind])):
+            variants = _rewrites(referee, of_kinds(hidden, [kind]))
+            if self._counts_all:
+                yield from _until_flip(referee, variants)
+                continue
+            for variant in variants:
                 if (yield from referee.try_apart(variant)):
                     break
 

@@ -12,7 +12,9 @@ from robustkit.inputs.options import Call
 from robustkit.inputs.sources import model_source, sampled_strings
 from robustkit.repair.standalone import SOURCE_FILE
 from robustkit.runs.attack.evidence import is_right, pair
-from robustkit.runs.attack.summary import AttackFolder
+from robustkit.runs.attack.summary import ATTACK, AttackFolder
+from robustkit.runs.attack.task import task_type
+from robustkit.runs.audit import merge_worst_case
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
@@ -36,7 +38,9 @@ class _Attacks(NamedTuple):
 
     def record(self) -> AttackedModel:
         own, unseen = map(_attacked_model, self)
-        return own.model_copy(update={"unseen": unseen})
+        rows = merge_worst_case({name: each.rows() for name, each in self._asdict().items()})
+        worst = ATTACK.summarize(self.trained_on.header(), rows).robust_rate
+        return own.model_copy(update={"unseen": unseen, "worst_case": worst})
 
 
 @dataclass
@@ -67,6 +71,7 @@ class Evaluator:
         found.repair = pair(after.trained_on.rows(), repaired.trained_on.rows())
         if before := start or plain:
             found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
+            found.unseen_change = pair(before.unseen.rows(), repaired.unseen.rows())
         return found
 
     def repaired_only(self, given: Any) -> BeforeAndAfter:
@@ -85,6 +90,7 @@ class Evaluator:
             clean=pair(first.rows(), second.rows(), is_right) if first else None,
             robust=pair(first.rows(), second.rows()) if first else None,
             unseen_attack=self._unseen_attack(),
+            unseen_change=pair(before.unseen.rows(), after.unseen.rows()) if before else None,
             on_seen_rows=self.run.dev_may_be_seen,
         )
 
@@ -96,13 +102,13 @@ class Evaluator:
 
     def _unseen_attack(self) -> str:
         is_latin = detect_script(sampled_strings(self.sources.train, None)) == ENGLISH
-        suits = is_latin and self.has_scores and not self.plan.settings.windows
-        return self.plan.evaluation.unseen or ("deepwordbug" if suits else "transforms")
+        named = self.plan.evaluation.unseen or ",".join(task_type(self.plan.settings).own_attacks)
+        return named or ("deepwordbug" if is_latin and self.has_scores else "transforms")
 
     def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
         settings, evaluation = self.plan.settings, self.plan.evaluation
         shared = {*DataSettings.model_fields, *DecisionSettings.model_fields}
-        shared |= {"protect", "seed", "redact"}
+        shared |= {"protect", "max_added", "reader", "seed", "redact"}
         options = settings.model_dump(include=shared - {"batch_size", "windows"})
         if not self.run.is_trained:
             options["batch_size"] = settings.batch_size
@@ -118,9 +124,12 @@ class Evaluator:
             call = Call.of(options | edits, None, self.out / folder, False, self.shown)
             return attack_data(model, data, call)
 
+        # Training may have taken the flips of a run with this seed, so `tricks` draws by another.
+        unseen = self._unseen_attack()
+        seed = settings.seed + 1 if "tricks" in unseen else settings.seed
         return _Attacks(
             attack(name, limits | {"threat": self.plan.threat}),
-            attack(name + UNSEEN, {"attack": self._unseen_attack()}),
+            attack(name + UNSEEN, {"attack": unseen, "seed": seed}),
         )
 
     def _data(self) -> tuple[DataSource, dict[str, Any]]:

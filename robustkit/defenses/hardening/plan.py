@@ -11,10 +11,12 @@ from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import class_fingerprint, fingerprint, is_users_own
 from robustkit.data.dataset import DataSource
-from robustkit.defenses.augment import Padded, window_tokens
-from robustkit.defenses.base import Defense, Kit
+from robustkit.defenses.adversarial import ConsistentStep
+from robustkit.defenses.augment import Augment, Padded, window_tokens
+from robustkit.defenses.base import Data, Defense, Kit
 from robustkit.defenses.compose import DefenseStack, stack_defenses
 from robustkit.defenses.registry import DEFENSES
+from robustkit.defenses.tricked import Tricked
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import find_language, model_source
 from robustkit.inputs.task import BoundTask
@@ -116,6 +118,8 @@ def prepare_defenses(
     )
     task.check({each.label for each in plain.splits.train}, "training row")
     stack = _with_windows(plan, kit) if settings.windows else plan.stack
+    if _trains_on_tricks(plan):
+        stack = _with(stack, Tricked())
     if not (stack.is_plain or stack.smoothing or isinstance(plain.model, AdditiveModel)):
         _add_normalizer(kit)
     for defense in stack.defenses:
@@ -173,9 +177,19 @@ def _with_windows(plan: HardenPlan, kit: Kit) -> DefenseStack:
         f"The checkpoint now reads no more than one window of {size} tokens, so deploy it with its "
         "windows."
     )
-    padded = Padded()
-    defenses, data = [*plan.stack.defenses, padded], [*plan.stack.data, padded]
-    return plan.stack._replace(defenses=defenses, data=data)
+    return _with(plan.stack, Padded())
+
+
+def _trains_on_tricks(plan: HardenPlan) -> bool:
+    """A defense that trains on the default threat gets all that the default attack holds."""
+    settings = plan.settings
+    on_texts = any(isinstance(each, ConsistentStep | Augment) for each in plan.stack.defenses)
+    is_narrowed = settings.threat or settings.synonyms
+    return on_texts and not is_narrowed and "tricks" in task_type(settings).own_attacks
+
+
+def _with(stack: DefenseStack, more: Data) -> DefenseStack:
+    return stack._replace(defenses=[*stack.defenses, more], data=[*stack.data, more])
 
 
 def _unlabeled(plan: HardenPlan, setup: TrainingSetup) -> list[Fields]:

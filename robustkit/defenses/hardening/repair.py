@@ -28,7 +28,7 @@ from robustkit.text.languages import ENGLISH
 from robustkit.training.session import TrainingSession
 from robustkit.training.splits import RawSplits, Splits, make_splits
 
-_ATTACKS = 4  # two on the model as it is, and two behind the repair
+_ATTACKS = 6  # three at most on the model as it is, and as many behind the repair
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
@@ -98,7 +98,9 @@ def repair_alone(
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
     if sources.dev:
         budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
-        limit_texts(model, _ATTACKS * min(plan.evaluation.rows, len(sources.dev)) * (budget + 1))
+        limit_texts(
+            model, _ATTACKS * (min(plan.evaluation.rows, len(sources.dev)) + 1) * (budget + 1)
+        )
     with _RepairSession(folder, run, call.fresh, call.shown).open() as session:
         process_group().continue_alone()
         if session.has_work:

@@ -14,7 +14,7 @@ from robustkit.reports.pages.deployment import REPAIR_FILE
 from robustkit.reports.pages.findings import repair_of
 from robustkit.runs.attack.baseline import can_get_worse
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
-from robustkit.runs.attack.task import task_of
+from robustkit.runs.attack.task import task_of, usual_attacks
 from robustkit.runs.audit import AuditRun
 from robustkit.runs.settings import (
     DataSettings,
@@ -170,6 +170,8 @@ def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     deployed = _UNGATED | {"preprocess": f"{name}/{REPAIR_FILE}:repair"}
     deployed |= {"windows": windows or run.settings.windows}
     deployed |= _attacks_alone(run)
+    if "tricks" in run.settings.attack:  # the fix may have been made with this run's forms in mind
+        deployed["seed"] = run.settings.seed + 1
     fixed = name if run.model.trainable else None
     proof = again(run, fixed, **deployed | {"out": after})
     gain = command(["report", str(folder), after], {"out": "gain.html"}, run)
@@ -192,7 +194,7 @@ def _own_training(run: AttackRun, why: str) -> Command:
         options |= {name: chosen(run).get(name) for name in ("attack", "threat")}
         options["set"] = run.settings.set
     elif "transforms" in run.settings.attack and "threat" not in options:  # it takes none
-        options["attack"] = "standard,transforms"
+        options["attack"] = [*usual_attacks(run.settings), "transforms"]
     attack = command(["attack", model_of(run), "TRAIN"], options, run)
     export = command(["export", "runs/training"], {"out": "examples.jsonl"}, run)
     own = "Add these examples to your training data."
@@ -204,7 +206,8 @@ def _other_edits(run: AttackRun) -> Command:
     options = {name: value for name, value in chosen(run).items() if name in _MODEL_AND_DATA}
     words = [model_of(run), data_of(run)]
     if run.kind == "audit":  # `append` has English words only
-        wider = {"attack": "append"} if run.language == ENGLISH else {"threat": "unicode"}
+        is_new = run.language == ENGLISH and "append" not in run.settings.attack
+        wider = {"attack": "append"} if is_new else {"threat": "unicode"}
         line = command(["attack", *words], options | wider | {"limit": run.settings.limit}, run)
         return Command("Nothing flipped. Try edits that the audit does not make.", line)
     audit = command(["audit", *words], options, run)

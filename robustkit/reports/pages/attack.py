@@ -19,7 +19,7 @@ from robustkit.reports.blocks import (
     notes,
     section,
 )
-from robustkit.reports.pages import breakdowns, classes, commands, findings, messages
+from robustkit.reports.pages import breakdowns, classes, commands, findings, messages, tricks
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.flips import believable_flips, clearest_flips
 from robustkit.runs.attack.compare import ComparedRun
@@ -58,13 +58,15 @@ class AttackPage(Page):
         notices, table = self._notices(), run.kinds
         first_steps, _ = self._steps
         kinds = [(k, table[k].meaning, rate) for k, rate in found.by_kind.items() if rate.count]
+        more = [*findings.fitted(run), findings.apart(found)]
         samples = Samples(believable_flips(self.flips, _SAMPLES))
         return [
             *messages.unfinished(found.status, *self._work_done()),
             Headline(findings.verdict(run, found), self._figures()),
             *messages.gates(run, found),
             *(notice for notice in notices if notice.level == "bad"),
-            *section("What gets through", BrokenBy(kinds), *map(Paragraph, findings.fitted(run))),
+            *tricks.simplest(found),
+            *section("What gets through", BrokenBy(kinds), *map(Paragraph, filter(None, more))),
             *section("For example", samples, stands_alone=True),
             *section("Next step", *first_steps, stands_alone=True),
             *section(
@@ -81,6 +83,7 @@ class AttackPage(Page):
         return [
             *section("After that" if first_steps else "More to try", *later, stands_alone=True),
             *self._each_attack(),
+            *tricks.every_trick(found),
             *breakdowns.by_threshold(run, found, rows, self.folder),
             *breakdowns.by_class(run, found, rows),
             *section("Examples", Examples(clearest_flips(rows))),
@@ -110,7 +113,7 @@ class AttackPage(Page):
         return steps[:first], steps[first:]
 
     def _method(self) -> list[str]:
-        return list(findings.method(self.run))
+        return [*findings.method(self.run), *(p for a in self.attacks for p in findings.pilots(a))]
 
     def _report(self) -> str:
         return commands.command(["report", str(self.folder)], {"out": REPORT})
@@ -132,7 +135,7 @@ class AttackPage(Page):
         meaning = [findings.meaning(run, found, self.flips)]
         if len(weakest := classes.weakest(found)) > FEW_CLASSES:
             meaning.append(f"Weakest classes: {', '.join(weakest[:_SAMPLES])}.")
-        scope = [*findings.threats(*self.attacks), findings.apart(found), findings.not_tried(run)]
+        scope = [*findings.threats(*self.attacks), findings.not_tried(run)]
         paragraphs = (" ".join(filter(None, sentences)) for sentences in (meaning, scope))
         return [*map(Paragraph, filter(None, paragraphs)), *notes([findings.outcome_counts(found)])]
 

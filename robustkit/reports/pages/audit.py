@@ -15,7 +15,7 @@ from robustkit.reports.blocks import (
     notes,
     section,
 )
-from robustkit.reports.pages import messages
+from robustkit.reports.pages import messages, tricks
 from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.findings import repair_of
 from robustkit.reports.pages.probe import ProbePage, ranking_section
@@ -24,6 +24,7 @@ from robustkit.runs.audit import REPAIR, AuditRun, AuditSummary, Repaired
 from robustkit.runs.folder import REPORT
 from robustkit.runs.stats import Fraction
 
+_REPAIRED = {"typo", "evasion", "transforms"}
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
     "permutation": "The margin is the lead of the answer's logit over the runner-up's.",
@@ -112,6 +113,9 @@ class AuditPage(AttackPage):
             advice = " Raise --budget." if "budget_limited" in repaired.blocking else ""
             text = f"Behind it, {' and '.join(repaired.doubts)}.{advice}"
             found.append(Notice("warning", "No verdict on the repair", text))
+        if repaired and set(repaired.by_attack) <= _REPAIRED:
+            text = "It was built for these edits. Add tricks to --parts, for some that it was not."
+            found.append(Notice("warning", "Behind the repair", text))
         if repaired and (falls := messages.got_worse(repaired.change)):
             found.append(Notice("warning", "Behind the repair", falls))
         return found
@@ -148,7 +152,9 @@ class AuditPage(AttackPage):
                 "false positives": repaired.false_positive_rate,
             }
             gain = self._largest_gain(repaired)
-            figures.insert(main + 1, Figure(name, repaired.headline, gain, beside=costs))
+            each = {f"under {tricks.after_a_fix(n)}": r for n, r in repaired.by_attack.items()}
+            breakdown = each if "tricks" in repaired.by_attack else {}
+            figures.insert(main + 1, Figure(name, repaired.headline, gain, False, costs, breakdown))
         return figures
 
     def _success_rates(self) -> Mapping[str, Fraction | None]:
@@ -172,7 +178,10 @@ class AuditPage(AttackPage):
         finding = None
         if repaired := repair_of(self.run):
             title, header = "What the repair wins back", [*header, "Behind the repair"]
-            lines = [[name, r, repaired.by_attack.get(name)] for name, r in self._alone.items()]
+            lines = [
+                [tricks.after_a_fix(n), r, repaired.by_attack.get(n)]
+                for n, r in self._alone.items()
+            ]
             finding = Paragraph(
                 f"Every attack was made again with {repaired.called} in front of the model. Of "
                 f"{messages.paired(repaired.change, 'row')}"

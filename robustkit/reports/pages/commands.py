@@ -9,6 +9,7 @@ from typing import Any
 from robustkit.reports.blocks import Block, Command, Section, TableBlock, section
 from robustkit.reports.marks import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
+from robustkit.runs.attack.task import usual_attacks
 from robustkit.runs.base import Line, Run
 from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import NOT_FOR_AUDITS, REPEATED, flag_of
@@ -80,6 +81,10 @@ def again(run: Run, model: str | None = None, /, **changes: Any) -> str:
 def chosen(run: Run) -> dict[str, Any]:
     """Return the options that differ from their defaults."""
     options = run.settings.model_dump(mode="json", exclude_defaults=True, exclude=_unset(run))
+    if type(run) is AttackRun:  # whose default attacks depend on the other options
+        options.pop("attack", None)
+        if (attacks := run.settings.attack) != usual_attacks(run.settings):
+            options["attack"] = list(attacks)
     return options | _objects(run)
 
 

@@ -19,7 +19,7 @@ from robustkit.reports.blocks import (
     TableBlock,
     section,
 )
-from robustkit.reports.pages import messages
+from robustkit.reports.pages import messages, tricks
 from robustkit.reports.pages.messages import sample_of
 from robustkit.runs.attack.compare import (
     Cell,
@@ -57,6 +57,7 @@ class ComparisonPage(Page):
         return [
             *(_headline(given[0]) if len(given) == 1 and len(pages) == 2 else ()),
             *map(_verdict, given),
+            *(_each_attack(given[0]) if len(given) == 1 and len(pages) == 2 else ()),
             *_gates(entry for entry in entries if entry.name in pages),
             *_doubts(entries),
             *(section("Models by attacks", _table(cells), seeds) if cells else ()),
@@ -121,6 +122,14 @@ def _headline(each: Difference) -> list[Headline]:
         if (old := first.summary.rate(key)) and (new := second.summary.rate(key)):
             figures.append(Figure(f"{messages.RATES[key]} now", new, beside={"before": old}))
     return [Headline(verdict, figures)]
+
+
+def _each_attack(each: Difference) -> list[Section]:
+    """The worst case hides which attacks a fix has stopped, and whether it had met them."""
+    before, after = each.first.summary.by_attack, each.second.summary.by_attack
+    rows = [(tricks.after_a_fix(n), before[n].success_rate, after[n].success_rate) for n in after]
+    table = TableBlock(["Attack", "Before", "After"], rows if len(rows) > 1 else [])
+    return section("The share of the attacked rows that each attack flips", table)
 
 
 def _gates(entries: Iterable[ComparedRun]) -> Iterator[Notice]:

@@ -23,6 +23,7 @@ from robustkit.runs.audit import AuditRun, Repaired
 from robustkit.runs.stats import Fraction
 
 NEGATIVE = "negative"
+_SELECTIONS = {"transforms": "transforms.kinds", "tricks": "tricks.classes"}
 _WORTH_SAYING = 0.05  # a smaller mean would be printed as 0.0
 _A_WORD = 5  # characters; swaps for longer words add fewer, which is not worth saying
 
@@ -85,12 +86,12 @@ def threats(*runs: AttackRun) -> list[str]:
 
 
 def _own_limits(run: AttackRun) -> Iterator[str]:
-    """Describe `transforms`, and any other attack with its own edits that the user has limited."""
+    """Describe `transforms`, `tricks` and any other attack whose own edits the user has limited."""
     settings = run.settings
     rate, words = settings.max_edit_rate, settings.max_edits
     for name in run.attacks_with_own_edits:
-        if name == "transforms":
-            kinds = settings.set.get("transforms.kinds")
+        if name in _SELECTIONS:
+            kinds = settings.set.get(_SELECTIONS[name])
             name += f" ({', '.join(kinds)})" if kinds else ""
             name += "" if rate or words else ", on any number of words"
         elif run.kind != "attack" or (settings.max_added is None and not settings.protect):
@@ -110,14 +111,16 @@ def scope(run: AttackRun) -> str:
 
 
 def apart(summary: AttackSummary) -> str:
-    """Say which of the hidden and encoded kinds flip rows."""
-    if not (rates := summary.by_kind_apart):
+    """Say how many rows the hidden and encoded kinds flip."""
+    if (rate := summary.apart_rate) is None:
         return ""
-    kinds = [f"{kind} ({count(n.count, 'row')})" for kind, n in rates.items() if n.count]
-    if not kinds:
+    if not rate.count:
         return "Hidden or encoded words flipped no row."
+    kinds = [f"{k} ({count(n.count, 'row')})" for k, n in summary.by_kind_apart.items() if n.count]
     return (
-        f"Not counted, since they evade only if the next reader decodes them: {', '.join(kinds)}."
+        f"Hidden or encoded text gets {rate.count:,} of {count(rate.total, 'row')} through. Not "
+        f"counted, since they evade only if the next reader decodes them: {', '.join(kinds)}. If a "
+        "language model reads the text, add --reader model."
     )
 
 
@@ -146,6 +149,12 @@ def _fitted(name: str, found: Fitted, run: AttackRun) -> str:
         return f"No {name} was found: nothing helped on {fitting}."
     aim = task_of(run).direction(found.aim)
     return f'The {name} "{found.value}" leads {aim}. It was fitted on {fitting}.'
+
+
+def pilots(run: AttackRun) -> Iterator[str]:
+    for name, pilot in run.pilots.items():
+        rows = f"{count(len(pilot.rows), 'row')}, with {pilot.queries:,} more queries"
+        yield f"The pilot of {name} tried the forms of seed {run.settings.seed} on {rows}."
 
 
 def outcomes(summary: AttackSummary) -> dict[str, int]:

@@ -22,6 +22,7 @@ from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.pages.deployment import REPAIR_FILE, deployment
 from robustkit.reports.pages.messages import got_worse
 from robustkit.reports.pages.train import TrainPage
+from robustkit.reports.pages.tricks import after_a_fix
 from robustkit.runs.attack.compare import difference
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.records import Measure, Outcome
@@ -31,6 +32,7 @@ from robustkit.runs.harden import (
     BEFORE,
     CONTROL,
     REPAIRED,
+    AttackedModel,
     BeforeAndAfter,
     DetectorRates,
     HardenRun,
@@ -134,14 +136,18 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
     first, last = next(iter(sides)), next(reversed(sides))
     rate = task_type(run.settings).quality
     scope = f" under {found.threat.name}" if found.threat else ""
+    if sides[last].worst_case:
+        scope += f" and under {_unseen(found)}, which it was not trained on,"
+    rates = {name: side.worst_case or side.robust for name, side in sides.items()}
     figures = [
-        Figure(names[name], side.robust, is_main=name == last, beside={"without edits": side.clean})
+        Figure(names[name], rates[name], is_main=name == last, beside={"without edits": side.clean})
         for name, side in sides.items()
     ]
-    before, now = sides[first].robust, sides[last].robust
+    before, now = rates[first], rates[last]
     verdict = f"Robust {rate}{scope} is {now.value:.1%} as deployed" if now else ""
     verdict += f", against {before.value:.1%} before" if before and first != last else ""
-    if not now or any(_doubts(found, (first, last))):
+    is_doubted = (new := sides[last].unseen) and sides[last].worst_case and _is_doubted(new)
+    if not now or is_doubted or any(_doubts(found, (first, last))):
         verdict = f"The attacks are unreliable, so they give no verdict on robust {rate}"
     return [
         Headline(f"{verdict}.", figures),
@@ -149,6 +155,10 @@ def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
         Paragraph(_effects(run, found)),
         *section("Before and after", _comparison(run, found)),
     ]
+
+
+def _unseen(found: BeforeAndAfter) -> str:
+    return (found.unseen_attack or "").replace(",", " + ")
 
 
 def _detection(run: HardenRun) -> str:
@@ -198,7 +208,7 @@ def _comparison(run: HardenRun, found: BeforeAndAfter) -> TableBlock:
         if Measure.FALSE_POSITIVE_RATE in task.costs:
             row["False positives"] = side.false_positive_rate
         if found.unseen_attack:
-            row[found.unseen_attack] = side.unseen.robust if side.unseen else None
+            row[_unseen(found)] = side.unseen.robust if side.unseen else None
         row[_STANDARD] = side.robust
         if found.before:
             row |= {"Points": "", "p": ""}
@@ -221,6 +231,10 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
         is_doubted = any(_doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
         finding = _finding("the repair", gain, is_doubted)
         sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
+    if new := found.unseen_change:
+        is_doubted = any(side.unseen and _is_doubted(side.unseen) for side in found.sides.values())
+        finding = _finding("what is deployed", new, is_doubted)
+        sentences.append(f"{finding} under {_unseen(found)}: on {messages.paired(new, 'dev row')}")
     if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
         sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:
@@ -229,7 +243,8 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
         sentences.append(f'"Before" is the model {found.before.model}.')
     if run.settings.windows:
         sentences.append("With the repair, a long text is also scored in windows.")
-    unseen = f", and by {found.unseen_attack}, which it was not hardened against"
+    new_attacks = " and ".join(map(after_a_fix, (found.unseen_attack or "").split(",")))
+    unseen = f", and by {new_attacks}, which it was not hardened against"
     sentences.append(
         f"Each model's {rate} was measured afresh, under attack by standard on {threat}"
         f"{unseen if found.unseen_attack else ''}. Other kinds of edit may give other results."
@@ -264,6 +279,10 @@ def _finding(cause: str, gain: Paired, is_doubted: bool) -> str:
     return f"{cause.capitalize()} made the model {side} to fool"
 
 
+def _is_doubted(side: AttackedModel) -> bool:
+    return any(flag.blocking for flag in side.flags) or side.outcomes[Outcome.ERROR] > 0
+
+
 def _doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notice]:
     """Yield the blocking flags and the errors of every attack, or of the threat's on `only`."""
     if found.on_seen_rows:
@@ -276,7 +295,7 @@ def _doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notic
     if found.defense and not found.plain:
         attacks = [(called[CONTROL] if n == BEFORE else n, side) for n, side in attacks]
     if not only:
-        attacks += [(f"by {found.unseen_attack} {n}", s.unseen) for n, s in attacks if s.unseen]
+        attacks += [(f"by {_unseen(found)} {n}", s.unseen) for n, s in attacks if s.unseen]
     flagged: dict[tuple[str, str], list[str]] = {}
     for name, side in attacks:
         for flag in (flag for flag in side.flags if flag.blocking):

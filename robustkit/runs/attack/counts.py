@@ -63,6 +63,9 @@ class RowCounts:
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     kinds: Counter[str] = field(default_factory=Counter)
     kinds_apart: Counter[str] = field(default_factory=Counter)
+    tricks: Counter[str] = field(default_factory=Counter)
+    flipped_apart: int = 0
+    flipped_by_tricks: int = 0
     words: Counter[str] = field(default_factory=Counter)
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter)
     fewest_edits: Counter[int] = field(default_factory=Counter)
@@ -120,8 +123,12 @@ class RowCounts:
             self.kinds[kind] += any(attempt.kinds.get(kind) for attempt in row.attempts)
         for kind in {kind for attempt in row.attempts for kind in attempt.kinds_apart}:
             self.kinds_apart[kind] += any(each.kinds_apart.get(kind) for each in row.attempts)
+        self.flipped_apart += any(any(each.kinds_apart.values()) for each in row.attempts)
+        tricks = {name: flips for each in row.attempts for name, flips in each.tricks.items()}
+        self.tricks.update(tricks)
+        self.flipped_by_tricks += any(tricks.values())
         replaced = (edit.old for edit in row.edits if edit.kind != "paraphrase")
-        self.words.update({old.casefold() for old in replaced if old.strip()})
+        self.words.update({old.strip().casefold() for old in replaced if old.strip()})
 
 
 def rare_classes(class_rows: Mapping[str, int]) -> tuple[str, ...]:

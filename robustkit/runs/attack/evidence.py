@@ -89,10 +89,10 @@ def paired_evidence(
 def _is_searched_alone(scope: Scope) -> bool:
     """Whether a kind's search runs to its end even if another kind flips the row.
 
-    `transforms` tries each kind alone. `standard` finishes each threat before it starts the next,
-    but one threat mixes several disguises.
+    `transforms` tries each kind alone, and `tricks` the best trick of each. `standard` finishes
+    each threat before it starts the next, but one threat mixes several disguises.
     """
-    return scope.attack == "transforms" or (
+    return scope.attack in ("transforms", "tricks") or (
         scope.attack == "standard" and not KINDS[scope.kind or ""].is_disguise
     )
 

@@ -19,7 +19,7 @@ from robustkit.text.kinds import KINDS, Kind, KindTable
 Edit = Annotated[text.Edit, PlainSerializer(text.Edit._asdict)]
 StoredKind = Annotated[Kind, PlainSerializer(Kind.facts)]
 
-OTHER_EDITS = ("transforms", "append", "paraphrase")
+OTHER_EDITS = ("tricks", "transforms", "append", "paraphrase")
 """The attacks whose kinds of edit no threat holds."""
 
 
@@ -113,6 +113,7 @@ class ThreatInfo(Record):
     max_edits: int | None
     max_added: int | None = None
     protect: tuple[str, ...] = ()
+    reader: str = "person"
 
     @classmethod
     def of(
@@ -131,6 +132,7 @@ class ThreatInfo(Record):
             max_edits=words,
             max_added=settings.max_added,
             protect=settings.protect,
+            reader=settings.reader,
         )
 
     def described(self) -> str:
@@ -139,7 +141,8 @@ class ThreatInfo(Record):
         caps += [count(self.max_edits, "word")] if self.max_edits else []
         caps += [] if self.max_added is None else [f"{self.max_added:,} added characters"]
         limited = f"{self.name}, at most {' and '.join(caps)}" if caps else self.name
-        return f"{limited}, sparing {' and '.join(self.protect)}" if self.protect else limited
+        spared = [*self.protect, "quoted strings"] if self.reader == "model" else self.protect
+        return f"{limited}, sparing {' and '.join(spared)}" if spared else limited
 
 
 class JudgeInfo(Record):
@@ -168,6 +171,17 @@ class Fitted(Record):
     def phrase(self) -> str:
         """The `value`, by the name that it has for a trigger."""
         return self.value
+
+
+class Pilot(Record):
+    """What an attack learned about the model on a few rows, before it attacked any."""
+
+    rows: tuple[int, ...]
+    queries: int
+    kinds: tuple[str, ...]
+    """The kinds of edit, those that worked best first."""
+    tricks: tuple[str, ...]
+    """The tricks that every row gets, the simplest first."""
 
 
 class PaddingTrial(Record):
@@ -246,6 +260,7 @@ class AttackRun(Run):
     padding: PaddingTrial | None = None
     """None if the model is no detector, or if an earlier robustkit made the run."""
     fitted: dict[str, Fitted] = {}
+    pilots: dict[str, Pilot] = {}
     resources: dict[str, str] = {}
     arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
@@ -361,6 +376,8 @@ class Attempt(_WithEdits):
     kinds: dict[str, bool] = {}
     kinds_apart: dict[str, bool] = {}
     """The hidden and encoded kinds that were tried but not counted, and whether each flips."""
+    tricks: dict[str, bool] = {}
+    """The tricks that every row gets without a search, and whether each flips this one."""
     stages: list[str] = []
 
 
@@ -528,6 +545,12 @@ class AttackSummary(Rates):
     by_attack: dict[str, AttackFigures]
     by_kind: dict[str, Fraction]
     by_kind_apart: dict[str, Fraction] = {}
+    apart_rate: Fraction | None = None
+    """The share of the attacked rows that any kind in `by_kind_apart` flips."""
+    by_trick: dict[str, Fraction] = {}
+    """The share of the attacked rows that each trick flips, the simplest trick first."""
+    trick_rate: Fraction | None = None
+    """The share that any of those flips. The rest of `success_rate` took a search."""
     by_edits: list[CurvePoint]
     by_queries: list[CurvePoint]
     coverage: Fraction | None

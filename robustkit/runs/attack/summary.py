@@ -49,8 +49,11 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         characters_added=overall.per_flip(overall.characters_added),
         by_class={name: task.rates(tally.by_class[name]) for name in run.model.classes},
         by_attack={name: _figures(tally.by_attack[name]) for name in run.settings.attack},
-        by_kind=_by_kind(tally.kinds, attacked),
-        by_kind_apart=_by_kind(tally.kinds_apart, attacked),
+        by_kind=_shares(_commonest(tally.kinds), attacked),
+        by_kind_apart=_shares(_commonest(tally.kinds_apart), attacked),
+        apart_rate=wilson(tally.flipped_apart, attacked) if tally.kinds_apart else None,
+        by_trick=_shares(tally.tricks.items(), attacked),
+        trick_rate=wilson(tally.flipped_by_tricks, attacked) if tally.tricks else None,
         by_edits=_curve(rates, tally.fewest_edits, chain(range(10), _round_numbers(10))),
         by_queries=_curve(rates, tally.fewest_queries, _round_numbers(1)),
         coverage=wilson(attacked - rates.outcomes[Outcome.NO_CANDIDATES], attacked),
@@ -99,8 +102,8 @@ def _figures(count: Count) -> AttackFigures:
     )
 
 
-def _by_kind(flips: Counter[str], attacked: int) -> dict[str, Fraction]:
-    return {kind: rate for kind, rows in _commonest(flips) if (rate := wilson(rows, attacked))}
+def _shares(flips: Iterable[tuple[str, int]], attacked: int) -> dict[str, Fraction]:
+    return {name: rate for name, rows in flips if (rate := wilson(rows, attacked))}
 
 
 def _commonest(counts: Counter[str]) -> list[tuple[str, int]]:

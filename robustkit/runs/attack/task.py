@@ -18,7 +18,7 @@ from robustkit.runs.attack.records import (
     Outcome,
     Rates,
 )
-from robustkit.runs.settings import DecisionSettings, Settings
+from robustkit.runs.settings import AttackSettings, DecisionSettings, Settings
 from robustkit.runs.stats import Fraction, wilson
 
 
@@ -46,6 +46,8 @@ class Task(ABC):
     """`module:class` of its `BoundTask`, which is imported only where a model is loaded."""
     threats: ClassVar[tuple[str, ...]]
     """The threats that apply unless `--threat` is given."""
+    own_attacks: ClassVar[tuple[str, ...]] = ()
+    """The attacks that run before `standard`, unless `--attack` or `--threat` is given."""
     clean: ClassVar[Measure]
     robust: ClassVar[Measure]
     """The headline, if the data has labels. `clean` is the same rate without edits."""
@@ -170,6 +172,12 @@ def task_type(settings: Settings) -> type[Task]:
     """The task that the options ask for. It is the class of that name in `tasks.NAME`."""
     found: type[Task] = resolve_name(f"robustkit.tasks.{settings.task}:{settings.task.title()}")
     return found
+
+
+def usual_attacks(settings: AttackSettings) -> tuple[str, ...]:
+    """The attacks of a run that names none. A threat that the user gives narrows them."""
+    is_narrowed = settings.threat or settings.synonyms
+    return *(() if is_narrowed else task_type(settings).own_attacks), "standard"
 
 
 def task_of(run: AttackRun) -> Task:

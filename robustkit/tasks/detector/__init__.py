@@ -26,6 +26,7 @@ _SPLIT, _WHOLE = "split", "whole"  # flips, by whether the positive labels' sum 
 class Detector(Task):
     bound = "robustkit.tasks.detector.bound:BoundDetector"
     threats = ("synonym", "typo", "evasion")
+    own_attacks = ("tricks", "append")
     clean, robust, costs = Measure.RECALL, Measure.ROBUST_RECALL, (Measure.FALSE_POSITIVE_RATE,)
     sides = 2
     quality, clean_heading, clean_row = "recall", "Recall", "negative row"
@@ -168,7 +169,9 @@ class Detector(Task):
         )
         uncounted = None if "overflow" in tally.kinds else "overflow"
         if uncounted:
-            message += " This run's rates leave padding out; the attack transforms counts it."
+            message += (
+                " This run's rates leave padding out; the attacks tricks and transforms count it."
+            )
         yield Flag(name="truncation", message=message, blocking=False, uncounted=uncounted)
 
 

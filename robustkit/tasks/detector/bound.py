@@ -1,6 +1,7 @@
 """A detector's goal and its sample. Its positive rows are often few, and so are false positives."""
 
-from collections.abc import Collection, Iterable, Sequence
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -9,6 +10,7 @@ from typing import Any
 
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, listing
+from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row
 from robustkit.inputs.sources import batch_size
@@ -33,7 +35,8 @@ _Sides = tuple[Sequence[int], Sequence[int]]
 MOST_NEGATIVES = 10_000
 """The negative rows that an attack scores, unless `--limit` is higher."""
 _SHARE = 4  # negative rows get at most one part in so many of a limited number of queries
-_AUDIT_PASSES = 8  # an audit's four attacks each score them, with and without the repair
+_AUDIT_PASSES = 12  # an audit's six attacks each score them, with and without the repair
+_ASKED_IF_HARMLESS = 100  # unlabelled rows
 
 
 @dataclass
@@ -124,6 +127,15 @@ class BoundDetector(BoundTask):
         _, negatives = self._by_label(dataset, labels, MOST_NEGATIVES)
         return dataset.rows_at(negatives[limit:]), max(min(most) - limit, 0)
 
+    def harmless(self, rows: Iterable[Row], labels: LabelClasses, field: int) -> list[str]:
+        """The negative rows. Without labels, those of some rows on which it does not fire."""
+        usable = [row for row in rows if row.has_text]
+        if any(row.label is not None for row in usable):
+            return [r.fields[field] for r in usable if self.is_clean(labels.get(r.label or ""))]
+        distinct = {row.fields: row for row in usable}
+        asked = [distinct[t] for t in heapq.nsmallest(_ASKED_IF_HARMLESS, distinct, fingerprint)]
+        return [row.fields[field] for row, fired in self._firing(asked) if not fired]
+
     def overflow(self, texts: Iterable[Fields], language: str) -> Overflow:
         assert isinstance(self.settings, AttackSettings)
         self._overflow = self._overflow or find_overflow(
@@ -150,31 +162,36 @@ class BoundDetector(BoundTask):
 
     def _by_prediction(self, dataset: Dataset, limit: int) -> _Sides:
         """Classify unlabelled rows in random order, until the detector has fired on `limit`."""
+        rows = (row for row in dataset.shuffled(self.settings.sample_seed) if row.has_text)
+        with Progress(limit, 0, "positive rows found", self.shown) as bar:
+            positives: list[int] = []
+            negatives: list[int] = []
+            for row, fired in self._firing(rows, bar.pulse):
+                if fired:
+                    positives.append(row.index)
+                    bar.advance()
+                elif len(negatives) < limit:
+                    negatives.append(row.index)
+                if len(positives) == limit:
+                    break
+        return positives, negatives
+
+    def _firing(
+        self, rows: Iterable[Row], on_batch: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[Row, bool]]:
+        """Whether the detector fires on each row."""
         model = self.model
         model.require({Ability.LABELS}, by="--positive")
         classify: Service[Fields, Array] = Service(model.logits, remember=False)
 
-        def fires(row: Row) -> Steps[tuple[int, bool]]:
+        def fires(row: Row) -> Steps[tuple[Row, bool]]:
             try:
                 (logits,) = yield from classify.ask([row.fields])
             except (Exception, SystemExit):  # take the row, so that the run reports its error
-                return row.index, True
-            return row.index, int(logits.argmax()) in self.positive
+                return row, True
+            return row, int(logits.argmax()) in self.positive
 
-        rows = (row for row in dataset.shuffled(self.settings.sample_seed) if row.has_text)
-        with Progress(limit, 0, "positive rows found", self.shown) as bar:
-            scheduler = Scheduler(batch_size(self.settings, model), bar.pulse)
-            positives: list[int] = []
-            negatives: list[int] = []
-            for index, fired in scheduler.run(map(fires, rows)):
-                if fired:
-                    positives.append(index)
-                    bar.advance()
-                elif len(negatives) < limit:
-                    negatives.append(index)
-                if len(positives) == limit:
-                    break
-        return positives, negatives
+        return Scheduler(batch_size(self.settings, model), on_batch).run(map(fires, rows))
 
     def _from_baseline(self, dataset: Dataset) -> _Sides | None:
         """Two detectors fire on different unlabelled rows, so a run takes those of its baseline.
