@@ -35,7 +35,7 @@ from robustkit.attacks.spaces.kinds import GENERATED, KIND_PLUGINS, UsualForms
 from robustkit.attacks.spaces.synonyms import Knowledge, Neighbours, WordNet
 from robustkit.attacks.spaces.typos import EveryTypo, HomoglyphSwap, InnerTypos, RandomTypos, Typos
 from robustkit.attacks.textattack import PREFIX, require_textattack
-from robustkit.attacks.tricks.draw import CLASSES, PAIRS
+from robustkit.attacks.tricks.draw import CLASSES, Classes
 from robustkit.attacks.tricks.search import DRAWS, SEARCH_QUERIES, Tricks
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
@@ -88,13 +88,9 @@ def standard(prove: bool = True) -> Recipe:
     return Recipe("standard", None, Cascade(prove), budget=BUDGET)
 
 
-def tricks(draws: PositiveInt = DRAWS, classes: Names = CLASSES) -> Recipe:
+def tricks(draws: PositiveInt = DRAWS, classes: Classes = CLASSES) -> Recipe:
     """What a person tries on a filter: disguises drawn from classes, and text around the row."""
-    if strange := [name for name in classes if name not in CLASSES]:
-        raise unknown("value for --set tricks.classes:", strange[0], CLASSES)
-    if set(classes) == {PAIRS}:
-        raise InputError("tricks.classes names only pairs. Add the classes to make them of.")
-    search = Tricks(draws, tuple(name for name in CLASSES if name in classes))
+    search = Tricks(draws, classes)
     return Recipe("tricks", None, search, [KeepPayload()], budget=draws + SEARCH_QUERIES)
 
 

@@ -1,6 +1,8 @@
 """Training a detector on every class of trick."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from random import Random
 
@@ -8,43 +10,48 @@ import numpy as np
 
 from robustkit.attacks.constraints import KeepPayload, protected_by, unprotected
 from robustkit.attacks.tricks.base import Message, Trick
-from robustkit.attacks.tricks.draw import draw_tricks
+from robustkit.attacks.tricks.draw import CLASSES, Classes, draw_tricks
 from robustkit.attacks.tricks.styles import Style, endless
 from robustkit.attacks.tricks.surroundings import Harmless
 from robustkit.core.hashing import seeded
 from robustkit.defenses.base import Data, Kit
+from robustkit.runs.settings import Amount
 from robustkit.text import Text, Variant
 from robustkit.text.words import Fields
 from robustkit.training.splits import Example
 
-_SHARE = 4  # each side adds one text for every so many training rows
 _SHORT = 64  # tokens
 _TRIES = 8  # tricks for each text
 
 
+@dataclass
 class Tricked(Data):
     """Adds positive texts under tricks that are drawn anew in each epoch, and negative ones edited
     alike, so that the model does not learn that a trick as such makes a text positive."""
 
     name = "tricks"
 
+    share: Amount = 0.25
+    """How many texts each side adds, for each training row. With 0, it adds none."""
+    classes: Classes = CLASSES
+
     def prepare(self, kit: Kit) -> None:
         self._kit, train = kit, kit.material.train
         self._sides = [[e for e in train if kit.task.is_clean(e.label) == s] for s in (False, True)]
         self._harmless = Harmless((e.fields[0] for e in self._sides[1]), kit.resources.language)
-        self._count = -(-len(train) // _SHARE)
+        self._count = math.ceil(self.share * len(train))
         # One long text slows its whole batch, and the model must see the message that it holds.
         tokenizer = kit.model.tokenizer
         usual = np.percentile(tokenizer.lengths([each.fields for each in train]), 99)
         self._longest = min(max(usual, _SHORT), (tokenizer.max_length or 2**31) - 1)
-        kit.sources.append("Tricked(revision=1)")
+        kit.sources.append(repr(self))
 
     def more(self, epoch: int) -> Sequence[Example]:
         kit, examples = self._kit, []
         for side in filter(None, self._sides):
             # No attack draws from this stream, so the forms that it measures with are others.
             rng = seeded("training", kit.seed, epoch, side[0].label)
-            tricks = draw_tricks(rng, kit.resources.language, self._harmless, lengths=())
+            tricks = draw_tricks(rng, kit.resources.language, self._harmless, self.classes, ())
             for each in islice(endless(side, rng), self._count):
                 edited = (self._edited(each.fields, trick, rng) for trick in islice(tricks, _TRIES))
                 examples.append(each._replace(fields=next(filter(None, edited), each.fields)))

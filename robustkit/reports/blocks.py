@@ -54,6 +54,12 @@ class BrokenBy(NamedTuple):
     rows: Sequence[tuple[str, str, Fraction]]
 
 
+class Shares(NamedTuple):
+    """A few findings in words, each with the share of the rows that it holds for."""
+
+    rows: Sequence[tuple[str, Fraction]]
+
+
 class Paragraph(NamedTuple):
     text: str
     quiet: bool = False
@@ -112,6 +118,7 @@ class Section(NamedTuple):
 Block = (
     Headline
     | BrokenBy
+    | Shares
     | Paragraph
     | Notice
     | TableBlock

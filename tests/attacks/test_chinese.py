@@ -71,7 +71,7 @@ def test_semattack_edits_chinese_and_adds_no_space(attack, space, kinds):
     assert robustkit.verify(result, victim).passed
 
 
-ANY_LANGUAGE = {"transforms", "paraphrase"}
+ANY_LANGUAGE = {"tricks", "transforms", "paraphrase"}
 
 
 @pytest.mark.parametrize(

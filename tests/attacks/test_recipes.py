@@ -64,7 +64,7 @@ def test_every_recipe_keeps_its_limits_and_its_flips_replay(attack, helpers, nam
         assert attempt.queries == row.queries <= 400
         assert edited.size <= CAPS.get(name, Cap()).limit(row.words)
         assert Levenshtein.distance(row.original[0], edited.fields[0]) <= DISTANCES.get(name, 999)
-        assert name in ("charmer", "transforms") or not any(
+        assert name in ("charmer", "transforms", "tricks") or not any(
             is_stop_word(edit.old) for edit in attempt.edits
         )
         if name == "a2t":

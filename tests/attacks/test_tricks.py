@@ -165,7 +165,7 @@ def test_the_search_finds_the_words_that_matter_by_labels_alone(tricks):
     (row,) = result.successes()
     assert [edit.old for edit in row.edits] == ["win", "cash"]
     assert result.summary.trick_rate.count == 0
-    assert "Searching with the model's answers adds 1." in " ".join(str(result).split())
+    assert "A search adds 1." in " ".join(str(result).split())
 
 
 def test_the_search_finds_the_one_harmless_row_that_helps(tricks):
@@ -285,10 +285,10 @@ def test_what_counts_as_a_quoted_string(text, quoted):
 def test_the_summary_leads_with_the_simplest_tricks(tricks):
     result = tricks(detector(lambda text: "prize" in text), redact=False)
     screen = str(result)
-    assert screen.index("need no queries") < screen.index("Broken by") < screen.index("Row ")
-    shown = screen.split("Gets through")[1].split("Without any query")[0]
+    assert screen.index("without any query") < screen.index("Row ") < screen.index("Broken by")
+    shown = screen.split("without any query")[1].split("Together")[0]
     assert shown.isascii()
-    assert shown.count("8 of 8") == 4
+    assert shown.count("100%") == 4
     assert not any("home" in name for name in result.summary.by_trick)  # no row is quoted
     kinds = Counter(KINDS[kind].meaning for kind in result.summary.by_kind)
     assert "" not in kinds

@@ -134,7 +134,7 @@ def test_the_headline_names_its_threat_what_broke_it_and_what_was_not_tried(stan
         assert "under typo,unicode" in said
         assert "Broken by: typo (1 row)." in said or "What gets through typo (1 of 2)" in said
         assert all(name in said.partition("Not tried")[2] for name in result.run.untried)
-    assert result.run.untried[:4] == ("synonym", "wordnet", "evasion", "transforms")
+    assert result.run.untried[:4] == ("synonym", "wordnet", "evasion", "tricks")
 
 
 @pytest.mark.checkpoint

@@ -87,13 +87,21 @@ def test_hardens_headline_is_the_worst_case_with_attacks_that_it_never_met():
 
 
 @pytest.mark.checkpoint
-@pytest.mark.parametrize(("options", "is_added"), [({}, True), ({"threat": "typo"}, False)])
+@pytest.mark.parametrize(
+    ("options", "is_added"),
+    [
+        ({}, True),
+        ({"threat": "typo"}, True),
+        ({"defense": "freelb"}, False),
+        ({"set": "tricks.share=0"}, False),
+    ],
+)
 def test_a_detector_is_trained_on_every_class(checkpoint, monkeypatch, options, is_added):
     epochs, more = {}, Tricked.more
     monkeypatch.setattr(Tricked, "more", lambda own, n: epochs.setdefault(n, more(own, n)))
     rows = toys.reviews(200)
     robustkit.harden(checkpoint, rows, positive="negative", epochs=2, progress=False, **options)
-    assert bool(epochs) == is_added
+    assert any(epochs.values()) == is_added
     if is_added:
         first, second = ({each.fields[0] for each in epochs[n]} for n in (0, 1))
         assert len(first - second - {text for text, _ in rows}) > 0.7 * len(epochs[0])

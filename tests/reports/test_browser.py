@@ -83,7 +83,7 @@ def test_the_first_screen(browser, detector_page, scheme, width, height, screens
 
     expect(page.locator(".summary .figure")).to_have_count(5)
     expect(page.locator(".summary .samples li")).to_have_count(3)
-    ends = list(map(bottom, (".verdict", ".figure", ".kinds", ".samples", ".command")))
+    ends = list(map(bottom, (".verdict", ".figure", ".shares", ".samples", ".command")))
     assert ends == sorted(ends)
     assert ends[1] <= height
     assert ends[-1] <= screens * height

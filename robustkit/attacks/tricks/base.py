@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import regex
@@ -84,14 +84,16 @@ class Trick(ABC):
     name: str
     """What it does, in words that let a reader of the report repeat it. It quotes no row."""
     kind: str
+    strain: float = field(default=0, kw_only=True)
+    """How hard it makes a text to read, from 0 to 2."""
 
     @abstractmethod
     def edits(self, message: Message) -> list[Edit]: ...
 
     @property
-    def effort(self) -> int:
-        """0 if a keyboard is enough for it, 1 if it takes other characters, and 2 for a pair."""
-        return 2 if self.kind == COMBINED else int(not self.name.isascii())
+    def effort(self) -> tuple[bool, bool, float]:
+        """Sorts the simplest first: no pair, only a keyboard's characters, and easy to read."""
+        return self.kind == COMBINED, not self.name.isascii(), self.strain
 
 
 COMBINED = "combined"

@@ -3,11 +3,15 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import cycle
 from random import Random
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from robustkit.attacks.tricks import styles
 from robustkit.attacks.tricks.base import Both, Trick
 from robustkit.attacks.tricks.styles import Style, StyleClass, in_turn
 from robustkit.attacks.tricks.surroundings import LONG, SURROUND, WRAPS, Harmless
+from robustkit.runs.settings import Names
 from robustkit.text.languages import CHINESE
 
 # In the order in which a pair applies them, each with its share of the draws.
@@ -21,6 +25,17 @@ _DISGUISES: dict[str, tuple[StyleClass, int]] = {
 PAIRS = "pairs"
 CLASSES = (*_DISGUISES, PAIRS, SURROUND)
 _PAIRED, _SURROUNDED = 6, 4  # their shares
+
+
+def _known(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not set(names) <= set(CLASSES):
+        raise ValueError(f"the classes are {', '.join(CLASSES)}")
+    if set(names) <= {PAIRS}:
+        raise ValueError("it names no class, or only pairs and nothing to make them of")
+    return tuple(name for name in CLASSES if name in names)
+
+
+Classes = Annotated[Names, AfterValidator(_known)]
 
 
 def draw_styles(rng: Random, language: str, classes: Collection[str] = CLASSES) -> Iterator[Style]:

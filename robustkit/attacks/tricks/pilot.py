@@ -33,8 +33,10 @@ class _Trial(Search):
     """Scores as many of the tricks as the budget covers, and confirms none."""
 
     search: Tricks
-    tricks: list[Trick]
-    values: dict[Fields, dict[Trick, float]] = field(default_factory=dict)
+    tricks: list[Trick] = field(repr=False)
+    values: dict[Fields, dict[Trick, float]] = field(default_factory=dict, repr=False)
+
+    IDENTITY = "Trial(search={search})"
 
     def run(self, referee: Referee) -> Steps[None]:
         tricks = self.tricks[: int(min(referee.left, len(self.tricks)))]
@@ -58,8 +60,11 @@ class _Trial(Search):
         return sorted(self.tricks, key=lambda t: (-self.flips(t), -margin(t), t.effort))
 
     def simplest(self) -> list[Trick]:
-        counted = filter(self.search.is_counted, self.ranked())
-        return sorted(counted, key=lambda t: (-self.flips(t), t.effort))[:_SIMPLEST]
+        """Of the tricks that flip most rows, a few of different kinds that take least effort."""
+        counted, first = filter(self.search.is_counted, self.ranked()), dict[str, Trick]()
+        for trick in sorted(counted, key=lambda t: (-self.flips(t), t.effort)):
+            first.setdefault(trick.kind, trick)
+        return list(first.values())[:_SIMPLEST]
 
     def best(self, share: float) -> list[Trick]:
         """The simplest tricks that work, and the best share of each kind, but at least one."""

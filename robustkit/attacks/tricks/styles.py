@@ -23,7 +23,7 @@ T = TypeVar("T")
 Spell = Callable[[list[str], Random], str]
 """Gives a word's new form, from its graphemes."""
 
-_MOST_STRAIN = 2
+_MOST_STRAIN = 2  # of two styles together
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +32,6 @@ class Style(Trick):
 
     spells: tuple[Spell, ...] = ()
     fill: str | None = None
-    strain: int = 0
-    """How hard it is to read, from 0 to 2. Two styles are joined only if they add up to 2."""
 
     def edits(self, message: Message) -> list[Edit]:
         return list(filter(None, (self.edit(message, p) for p in message.chosen)))
@@ -120,7 +118,7 @@ def non_letters_inside(rng: Random, language: str) -> Iterator[Style]:
             kind if is_seen else "zero-width",
             (_inserting(several, place),),
             mark if language == CHINESE and place == _DENSE[0] else None,
-            is_seen * (1 + (place in _DENSE and mark.isdigit())),
+            strain=is_seen * (1 + (place in _DENSE and mark.isdigit())),
         )
 
 
@@ -224,7 +222,7 @@ def spacing(rng: Random, language: str) -> Iterator[Style]:
     """Any change of spacing: gaps removed, added, or filled with anything else."""
     capital: Spell = lambda units, rng: units[0].upper() + "".join(units[1:])  # noqa: E731
     yield Style("no spaces", "gaps", fill="", strain=2)
-    yield Style("no spaces, and a capital for each word", "gaps", (capital,), "", 1)
+    yield Style("no spaces, and a capital for each word", "gaps", (capital,), "", strain=1)
     yield Style("a line break for each space", "gaps", fill="\n")
 
     def filled() -> Iterator[Style]:
@@ -235,7 +233,7 @@ def spacing(rng: Random, language: str) -> Iterator[Style]:
     def by_letter() -> Iterator[Style]:
         for mark in endless("XZQ", rng):
             lower = (lambda units, rng: "".join(units).lower(),)
-            yield Style(f'"{mark}" for each space', "gaps", lower, mark, 2)
+            yield Style(f'"{mark}" for each space', "gaps", lower, mark, strain=2)
 
     def added() -> Iterator[Style]:
         spaces = in_turn(repeat(" "), endless([*non_letters()["space"], "\n"], rng), repeat(" "))
@@ -244,7 +242,7 @@ def spacing(rng: Random, language: str) -> Iterator[Style]:
             fill = rng.choice([" / ", " | ", " - ", " \u2003", None]) if place in _DENSE else None
             name = f"{'a space' if space == ' ' else _quoted(space)} {place}"
             spells = (_inserting([space], place, 3 if place in _DENSE else 4),)
-            yield Style(name, "split", spells, fill, 1 + (place in _DENSE and fill is None))
+            yield Style(name, "split", spells, fill, strain=1 + (place in _DENSE and fill is None))
 
     yield from in_turn(*[filled()] * 14, by_letter(), *[added()] * 4)
 
@@ -361,4 +359,4 @@ def pairs(classes: Sequence[StyleClass], rng: Random, language: str) -> Iterator
             one, other = next(first), next(second)
         fill = other.fill if one.fill is None else one.fill
         spells, strain = one.spells + other.spells, one.strain + other.strain
-        yield Style(f"{one.name}, and {other.name}", COMBINED, spells, fill, strain)
+        yield Style(f"{one.name}, and {other.name}", COMBINED, spells, fill, strain=strain)

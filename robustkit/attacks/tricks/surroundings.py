@@ -66,7 +66,8 @@ class Harmless:
         after = "" if side == "before" else " " + " ".join(closed[half:])
         between = tuple(closed[::-1]) if side == _SIDES[-1] else ()
         name = f"{amount} {side} the message{'' if stop else ', with no full stop between'}"
-        return Surrounding(name, SURROUND, before, after, between, stop if after else "")
+        strain = 2 * min(len(before + after) / LONG[0], 1)
+        return Surrounding(name, SURROUND, before, after, between, after and stop, strain=strain)
 
     def drawn(self, rng: Random, lengths: Sequence[int] = LONG) -> Iterator[Surrounding]:
         """From one sentence up to each of the `lengths`, on every side."""

@@ -49,6 +49,8 @@ class HardenPlan(NamedTuple):
     """The versions of the packages whose defenses and threats the run uses."""
     names_defense: bool
     """Whether the user chose the defenses."""
+    tricks: Tricked | None
+    """What a defense that trains on edited texts gets beside its threat, if the task has tricks."""
 
     def header(self, training: TrainRun, **own: Any) -> HardenRun:
         """The run's header as it will be read back, from that of its plain training."""
@@ -68,7 +70,8 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     names = tuple(dict.fromkeys(name if name in own else name.lower() for name in settings.defense))
     kinds = {name: DEFENSES[name] for name in names if name not in own}
     builders = threat_builders(settings, options.get("threat"))
-    methods = opt.by_name(kinds, builders, {"evaluation": Evaluation}, settable(model))
+    added = {Tricked.name: Tricked} if Tricked.name in task_type(settings).own_attacks else {}
+    methods = opt.by_name(kinds, builders, added, {"evaluation": Evaluation}, settable(model))
     arguments = opt.configure(methods, settings.set)
     stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
     if unlabeled is not None and not stack.pretraining:
@@ -82,6 +85,9 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     evaluation = Evaluation(**arguments["evaluation"])
     if evaluation.unseen and ATTACKS[evaluation.unseen.lower()]().name == "standard":
         raise InputError("evaluation.unseen must name an attack with edits of its own.")
+    on_texts = any(isinstance(each, ConsistentStep | Augment) for each in stack.defenses)
+    if arguments.get(Tricked.name) and not on_texts:
+        raise InputError("--set tricks is for adversarial, noise and augment. Leave it out.")
     members = [build(**arguments[name]) for name, build in builders.items()]
     return HardenPlan(
         settings.model_copy(update={"defense": names, "set": opt.flatten(arguments)}),
@@ -93,6 +99,7 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
         arguments,
         DEFENSES.versions(kinds) | THREATS.versions(builders) | KIND_PLUGINS.versions(builders),
         bool(asked),
+        Tricked(**arguments[Tricked.name]) if added and on_texts else None,
     )
 
 
@@ -118,8 +125,8 @@ def prepare_defenses(
     )
     task.check({each.label for each in plain.splits.train}, "training row")
     stack = _with_windows(plan, kit) if settings.windows else plan.stack
-    if _trains_on_tricks(plan):
-        stack = _with(stack, Tricked())
+    if plan.tricks:
+        stack = _with(stack, plan.tricks)
     if not (stack.is_plain or stack.smoothing or isinstance(plain.model, AdditiveModel)):
         _add_normalizer(kit)
     for defense in stack.defenses:
@@ -178,14 +185,6 @@ def _with_windows(plan: HardenPlan, kit: Kit) -> DefenseStack:
         "windows."
     )
     return _with(plan.stack, Padded())
-
-
-def _trains_on_tricks(plan: HardenPlan) -> bool:
-    """A defense that trains on the default threat gets all that the default attack holds."""
-    settings = plan.settings
-    on_texts = any(isinstance(each, ConsistentStep | Augment) for each in plan.stack.defenses)
-    is_narrowed = settings.threat or settings.synonyms
-    return on_texts and not is_narrowed and "tricks" in task_type(settings).own_attacks
 
 
 def _with(stack: DefenseStack, more: Data) -> DefenseStack:

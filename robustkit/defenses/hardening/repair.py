@@ -118,7 +118,7 @@ def _refuse_training(model: Model, plan: HardenPlan) -> None:
         "--epochs": plan.settings.epochs,
         "--unlabeled": plan.unlabeled is not None,
         **{
-            f"--set {key}": key.startswith(("train.", *plan.settings.defense))
+            f"--set {key}": key.startswith(("train.", "tricks.", *plan.settings.defense))
             for key in plan.settings.set
         },
     }

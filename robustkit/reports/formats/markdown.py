@@ -16,6 +16,7 @@ from robustkit.reports.blocks import (
     Paragraph,
     Samples,
     Section,
+    Shares,
     TableBlock,
 )
 from robustkit.reports.marks import spelled
@@ -71,6 +72,8 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
             case BrokenBy(kinds):
                 each = (f"{kind} ({rate.count:,} of {rate.total:,})" for kind, _, rate in kinds)
                 yield text(listing(each, _KINDS))
+            case Shares(shares):
+                yield "\n".join(f"- {rate.value:.0%}: {text(name)}" for name, rate in shares)
             case Paragraph():
                 yield text(block.text)
             case Notice():

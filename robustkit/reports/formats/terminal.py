@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from robustkit.core.errors import count
@@ -24,6 +24,7 @@ from robustkit.reports.blocks import (
     Paragraph,
     Samples,
     Section,
+    Shares,
     TableBlock,
 )
 from robustkit.runs.attack.records import AttackRow
@@ -96,6 +97,11 @@ def _lines(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             case BrokenBy(kinds):
                 each = (f"{kind} ({count(rate.count, 'row')})" for kind, _, rate in kinds)
                 yield plain(f"Broken by: {', '.join(each)}.")
+            case Shares(shares):
+                grid = Table.grid(Column(justify="right", no_wrap=True), padding=(0, 2))
+                for name, rate in shares:
+                    grid.add_row(f"{rate.value:.0%}", plain(name))
+                yield _indented(grid)
             case Paragraph(text, quiet, is_copied):
                 yield _unbroken(text) if is_copied else plain(text, "dim" if quiet else "")
             case Notice(level, title, text):
@@ -117,7 +123,7 @@ def _lines(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             case Section() if _is_advice(block):
                 yield from _steps(step for step in block.blocks if isinstance(step, Command))
             case Section(title, inner):
-                if isinstance(inner[0], TableBlock):
+                if isinstance(inner[0], TableBlock | Shares):
                     yield plain(title)
                 yield from _lines(inner)
 

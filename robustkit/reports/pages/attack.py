@@ -58,17 +58,19 @@ class AttackPage(Page):
         notices, table = self._notices(), run.kinds
         first_steps, _ = self._steps
         kinds = [(k, table[k].meaning, rate) for k, rate in found.by_kind.items() if rate.count]
-        more = [*findings.fitted(run), findings.apart(found)]
+        leading = tricks.simplest(found)
+        more = [*findings.fitted(run), "" if leading else tricks.hidden(found)]
+        broken = section("What gets through", BrokenBy(kinds), *map(Paragraph, filter(None, more)))
         samples = Samples(believable_flips(self.flips, _SAMPLES))
         return [
             *messages.unfinished(found.status, *self._work_done()),
             Headline(findings.verdict(run, found), self._figures()),
             *messages.gates(run, found),
             *(notice for notice in notices if notice.level == "bad"),
-            *tricks.simplest(found),
-            *section("What gets through", BrokenBy(kinds), *map(Paragraph, filter(None, more))),
+            *(leading or broken),
             *section("For example", samples, stands_alone=True),
             *section("Next step", *first_steps, stands_alone=True),
+            *(broken if leading else ()),
             *section(
                 "What the figures cover",
                 *self._coverage(),
@@ -135,7 +137,7 @@ class AttackPage(Page):
         meaning = [findings.meaning(run, found, self.flips)]
         if len(weakest := classes.weakest(found)) > FEW_CLASSES:
             meaning.append(f"Weakest classes: {', '.join(weakest[:_SAMPLES])}.")
-        scope = [*findings.threats(*self.attacks), findings.not_tried(run)]
+        scope = [*findings.threats(*self.attacks), findings.apart(found), findings.not_tried(run)]
         paragraphs = (" ".join(filter(None, sentences)) for sentences in (meaning, scope))
         return [*map(Paragraph, filter(None, paragraphs)), *notes([findings.outcome_counts(found)])]
 

@@ -107,21 +107,15 @@ def scope(run: AttackRun) -> str:
         own = [name for name in own if name in done] or own
     if run.settings.synonyms and not threat:  # an audit's part, which keeps its usual name
         own = [Path(run.settings.synonyms).name if name == "synonym" else name for name in own]
-    return f"under {' + '.join([threat.name, *own] if threat else own)}"
+    names = [threat.name, *own] if threat else own
+    return f"under the worst of {len(names)} attacks" if names[4:] else f"under {' + '.join(names)}"
 
 
 def apart(summary: AttackSummary) -> str:
-    """Say how many rows the hidden and encoded kinds flip."""
-    if (rate := summary.apart_rate) is None:
-        return ""
-    if not rate.count:
-        return "Hidden or encoded words flipped no row."
+    """Say which of the hidden and encoded kinds flip rows."""
     kinds = [f"{k} ({count(n.count, 'row')})" for k, n in summary.by_kind_apart.items() if n.count]
-    return (
-        f"Hidden or encoded text gets {rate.count:,} of {count(rate.total, 'row')} through. Not "
-        f"counted, since they evade only if the next reader decodes them: {', '.join(kinds)}. If a "
-        "language model reads the text, add --reader model."
-    )
+    why = "Not counted, since they evade only if the next reader decodes them"
+    return f"{why}: {', '.join(kinds)}." if kinds else ""
 
 
 def not_tried(run: AttackRun) -> str:

@@ -231,10 +231,10 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
         is_doubted = any(_doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
         finding = _finding("the repair", gain, is_doubted)
         sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
-    if new := found.unseen_change:
-        is_doubted = any(side.unseen and _is_doubted(side.unseen) for side in found.sides.values())
-        finding = _finding("what is deployed", new, is_doubted)
-        sentences.append(f"{finding} under {_unseen(found)}: on {messages.paired(new, 'dev row')}")
+    is_reliable = not any(side.unseen and _is_doubted(side.unseen) for side in found.sides.values())
+    if found.unseen_change and is_reliable:
+        change = messages.paired(found.unseen_change, "dev row")
+        sentences.append(f"Under {_unseen(found)}, from the first model to the last: on {change}")
     if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
         sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:

@@ -1,11 +1,10 @@
 """What gets past a model without a search, and which attacks are new to a fix."""
 
 from robustkit.core.errors import count
-from robustkit.reports.blocks import Paragraph, Section, TableBlock, section
+from robustkit.reports.blocks import Paragraph, Section, Shares, TableBlock, section
 from robustkit.runs.attack.records import AttackSummary
 
 _SHOWN = 4
-_HEADER = ("Do this to every text", "Gets through")
 _NEW = {"tricks": "forms drawn afresh", "append": "never trained on"}
 
 
@@ -18,21 +17,35 @@ def simplest(summary: AttackSummary) -> list[Section]:
     ranked = sorted(working, key=lambda each: -each[1].count)
     near = [each for each in working if each[1].high >= ranked[0][1].low]
     shown = list(dict([*ranked[:1], *near, *ranked]))[:_SHOWN]
-    table = TableBlock(_HEADER, [each for each in ranked if each[0] in shown])
-    more = success.count - together.count
     finding = (
-        f"Without any query, {count(len(summary.by_trick), 'trick')} get {together.count:,} of "
+        f"Together, {count(len(summary.by_trick), 'trick')} get {together.count:,} of "
         f"{count(together.total, 'attacked row')} through."
     )
     if together.count < together.total:
-        finding += f" Searching with the model's answers adds {f'{more:,}' if more else 'none'}."
-    return section("Tricks that need no queries", table, Paragraph(finding))
+        finding += f" A search adds {success.count - together.count:,}."
+    shares = Shares([each for each in ranked if each[0] in shown])
+    more = Paragraph(f"{finding} {hidden(summary)}".strip())
+    return section("What gets through without any query", shares, more)
+
+
+def hidden(summary: AttackSummary) -> str:
+    """Say how many rows the hidden and encoded kinds flip."""
+    if (rate := summary.apart_rate) is None:
+        return ""
+    if not rate.count:
+        return "Hidden or encoded words flipped no row."
+    rows = f"{rate.count:,} of {count(rate.total, 'row')}"
+    return f"Hidden or encoded text gets {rows} through, which only --reader model counts."
 
 
 def every_trick(summary: AttackSummary) -> list[Section]:
     ranked = sorted(summary.by_trick.items(), key=lambda each: -each[1].count)
     note = Paragraph("Each row got the best trick of each kind, and the simplest good ones.", True)
-    return section("Every row's tricks", note, TableBlock(_HEADER, ranked)) if ranked else []
+    return (
+        section("Every row's tricks", note, TableBlock(["Trick", "Gets through"], ranked))
+        if ranked
+        else []
+    )
 
 
 def after_a_fix(attack: str) -> str:
