@@ -3,6 +3,8 @@ import unicodedata
 
 import pytest
 
+from robustkit.attacks.spaces.disguises import bidi
+from robustkit.repair.bidi import displayed
 from tests.toys import Keywords, only
 
 KINDS = {"case", "keyboard", "spacing", "leetspeak", "homoglyph", "zero-width", "bidi", "padding"}
@@ -68,3 +70,12 @@ def test_the_summary_names_the_kinds_and_the_limits_that_the_user_chose(attack):
     assert "Threat: transforms (case, tags), on any" in str(chosen)
     capped = attack(Keywords({"win": 1}), ["we win"], attack="append", max_added=20)
     assert "Threat: append, at most 20 added characters" in str(capped)
+
+
+@pytest.mark.parametrize("heavy", [False, True])
+def test_overridden_words_are_displayed_in_their_order(heavy):
+    def hidden(word):
+        return list(bidi(list(word), None))[heavy]
+
+    shown = displayed(f"{hidden('free')} {hidden('prize')} 100 {hidden('now')}")
+    assert shown.replace("\N{LRM}", "") == "free prize 100 now"

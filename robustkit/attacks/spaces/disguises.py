@@ -90,10 +90,11 @@ def zero_width(units: Units, rng: Random) -> Iterable[str]:
 
 def bidi(units: Units, rng: Random) -> Iterable[str]:
     """Store the last two letters in reverse, and then all of them. An override makes them display
-    in their usual order."""
+    in their usual order. The closing mark keeps it from also turning round the next word or number
+    with this one."""
     if len(units) > 1 and all(unicodedata.bidirectional(unit[0]) == "L" for unit in units):
         for at in (len(units) - 2, 0):
-            yield "".join([*units[:at], "\N{RLO}", *reversed(units[at:]), "\N{PDF}"])
+            yield "".join([*units[:at], "\N{RLO}", *reversed(units[at:]), "\N{PDF}\N{LRM}"])
 
 
 def look_alike(units: Units, rng: Random) -> Iterable[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import chain, cycle, repeat
+from itertools import cycle, repeat
 from random import Random
 from string import ascii_lowercase, digits, punctuation
 from typing import TypeVar
@@ -272,6 +272,10 @@ def _swapped(units: list[str], rng: Random) -> str:
     return splice(units, at, 2, units[at + 1] + units[at])
 
 
+def _slipped(units: list[str], rng: Random) -> str:
+    return next(iter(disguises.keyboard(units, rng)), "".join(units))
+
+
 def _stretched(times: int, place: int, units: list[str], rng: Random) -> str:
     at = [0, *_inner_vowels(units)][:2][-1] if place > 0 else place % len(units)
     return splice(units, at, 1, units[at] * times)
@@ -310,7 +314,7 @@ def loose_spelling(rng: Random, language: str) -> Iterator[Style]:
                 yield style(f"each word's {which} {times} times", "stretch", 3, spell)
             doubled: Spell = lambda units, rng: "".join(unit * 2 for unit in units)  # noqa: E731
             yield style("every letter doubled", "stretch", 3, doubled, 2)
-            yield style("a slip of the finger", "keyboard", 5, _last_of(disguises.keyboard), 2)
+            yield style("a slip of the finger in each long word", "keyboard", 6, _slipped)
 
     return in_turn(affixes(), others())
 
@@ -340,7 +344,7 @@ def markup(rng: Random, language: str) -> Iterator[Style]:
     brackets = (f"{pair[0]}\0{pair[1]}" for pair in endless(non_letters()["bracket"], rng))
     signs = (f"{sign}\0{sign * rng.randrange(2)}" for sign in endless(punctuation, rng))
     tags = (f"<{tag}>\0</{tag}>" for tag in endless(_TAGS, rng))
-    empty = chain(("<!---->", "****"), (f"<{tag}></{tag}>" for tag in _TAGS))
+    empty = ("<!---->", "****", "<b></b>", "<i></i>", "<u></u>", "<wbr>", "<a/>")
     others = in_turn(*(map(around, each) for each in (signs, tags, brackets)))
     spared = map(around, endless(_SPARED, rng))
     yield from in_turn(spared, spared, others, spared, map(inside, endless(empty, rng)))
