@@ -1,5 +1,6 @@
 """The classes of disguise. Each is an endless generator of styles, which it draws by seed."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -58,7 +59,7 @@ def _spelled(style: Style, word: str) -> str:
     form, rng = word, Random(style.name + word.encode(errors="replace").decode())
     for spell in style.spells:
         form = spell(graphemes(form), rng)
-    is_plain = form.isascii() and form.isalpha() and form.lower() != word.lower()
+    is_plain = (word + form).isascii() and form.isalpha() and form.lower() != word.lower()
     return word if is_plain and _is_word(form.lower()) else form
 
 
@@ -123,13 +124,17 @@ def non_letters_inside(rng: Random, language: str) -> Iterator[Style]:
 
 
 def _quoted(mark: str) -> str:
-    return f"'{mark}'" if '"' in mark else f'"{mark}"'
+    """A character that cannot be seen by itself is given by its name."""
+    if unicodedata.category(mark)[0] in "CMZ":
+        return {" ": "a space", "\n": "a line break"}.get(mark) or unicodedata.name(mark)
+    return f"'{mark}'" if mark == '"' else f'"{mark}"'
 
 
 _SYMBOLS = {"a": "∆", "c": "¢©(", "e": "€", "l": "|£", "r": "®", "s": "§", "t": "+†", "y": "¥"}
 _BY_EYE = {"m": ["rn"], "w": ["vv"], "l": "I", "i": "l", "I": "l", "u": "v", "o": ["()"]}
 _BY_EAR = {"f": ["ph"], "s": "z", "i": "y", "k": "q", "x": ["ks"], "u": ["uh"], "o": ["oh"]}
-_EXTENTS = ("for all letters", "for the vowels", "for every second letter", "once in each word")
+_ONCE = "once in each word"
+_EXTENTS = ("for all letters", "for the vowels", "for every second letter", _ONCE)
 
 
 def _replacing(alphabet: Alphabet, extent: str, shortest: int = 1) -> Spell:
@@ -149,8 +154,8 @@ def other_letters(rng: Random, language: str) -> Iterator[Style]:
 
     def from_unicode(kind: str) -> Iterator[Style]:
         extents = endless(_EXTENTS[:1] + _EXTENTS if kind == "font" else _EXTENTS, rng)
-        for (name, alphabet), extent in zip(endless(alphabets()[kind].items(), rng), extents):  # noqa: B905
-            spells = (_replacing(alphabet, extent),)
+        for name, alphabet in endless(alphabets()[kind].items(), rng):
+            spells = (_replacing(alphabet, extent := next(extents)),)
             yield Style(f"{name} {extent}", kind, spells, strain=int(kind != "homoglyph"))
 
     tables: list[tuple[str, str, Alphabet, Sequence[str]]] = [
@@ -161,10 +166,9 @@ def other_letters(rng: Random, language: str) -> Iterator[Style]:
         ("spelling by ear", "misspelling", _cased(_BY_EAR), _EXTENTS[3:]),
     ]
     typed = [
-        Style(f"{name} {extent}", kind, (_replacing(alphabet, extent, 3),), strain=1 + is_heavy)
+        Style(f"{name} {on}", kind, (_replacing(alphabet, on, 3),), strain=1 if on == _ONCE else 2)
         for name, kind, alphabet, extents in tables
-        for extent in extents
-        for is_heavy in [extent != _EXTENTS[-1]]
+        for on in extents
     ]
     typed += [
         Style("capitals", "case", (lambda units, rng: "".join(units).upper(),)),
@@ -172,14 +176,17 @@ def other_letters(rng: Random, language: str) -> Iterator[Style]:
         Style("words stored backwards, under an override", "bidi", (_last_of(disguises.bidi),)),
     ]
     streams = [*map(from_unicode, ("font", *alphabets())), *[endless(typed, rng)] * 2]
-    return (
-        in_turn(_in_chinese(rng), in_turn(*streams)) if language == CHINESE else in_turn(*streams)
-    )
+    latin = in_turn(*streams)
+    return in_turn(_in_chinese(rng), latin) if language == CHINESE else latin
 
 
 def _cased(alphabet: Alphabet) -> dict[str, list[str]]:
     upper = {letter.upper(): [form.upper() for form in alphabet[letter]] for letter in alphabet}
     return upper | {letter: list(forms) for letter, forms in alphabet.items()}
+
+
+def _first_of(forms: Forms) -> Spell:
+    return lambda units, rng: next(iter(forms(units, rng)), "".join(units))
 
 
 def _last_of(forms: Forms) -> Spell:
@@ -220,9 +227,9 @@ def _in_chinese(rng: Random) -> Iterator[Style]:
 
 def spacing(rng: Random, language: str) -> Iterator[Style]:
     """Any change of spacing: gaps removed, added, or filled with anything else."""
-    capital: Spell = lambda units, rng: units[0].upper() + "".join(units[1:])  # noqa: E731
+    capital = (_first_of(disguises.case),)
     yield Style("no spaces", "gaps", fill="", strain=2)
-    yield Style("no spaces, and a capital for each word", "gaps", (capital,), "", strain=1)
+    yield Style("no spaces, and a capital for each word", "gaps", capital, "", strain=1)
     yield Style("a line break for each space", "gaps", fill="\n")
 
     def filled() -> Iterator[Style]:
@@ -240,7 +247,7 @@ def spacing(rng: Random, language: str) -> Iterator[Style]:
         for space, place in zip(spaces, endless([*_PLACES, _DENSE[0]], rng), strict=False):
             # A wider gap between words keeps spread-out letters readable.
             fill = rng.choice([" / ", " | ", " - ", " \u2003", None]) if place in _DENSE else None
-            name = f"{'a space' if space == ' ' else _quoted(space)} {place}"
+            name = f"{_quoted(space)} {place}"
             spells = (_inserting([space], place, 3 if place in _DENSE else 4),)
             yield Style(name, "split", spells, fill, strain=1 + (place in _DENSE and fill is None))
 
@@ -272,8 +279,8 @@ def _swapped(units: list[str], rng: Random) -> str:
     return splice(units, at, 2, units[at + 1] + units[at])
 
 
-def _slipped(units: list[str], rng: Random) -> str:
-    return next(iter(disguises.keyboard(units, rng)), "".join(units))
+def _doubled(units: list[str], rng: Random) -> str:
+    return "".join(unit * 2 for unit in units)
 
 
 def _stretched(times: int, place: int, units: list[str], rng: Random) -> str:
@@ -312,9 +319,13 @@ def loose_spelling(rng: Random, language: str) -> Iterator[Style]:
             for place, which in ((1, "first vowel"), (-1, "last letter"), (0, "first letter")):
                 spell = partial(_stretched, times, place)
                 yield style(f"each word's {which} {times} times", "stretch", 3, spell)
-            doubled: Spell = lambda units, rng: "".join(unit * 2 for unit in units)  # noqa: E731
-            yield style("every letter doubled", "stretch", 3, doubled, 2)
-            yield style("a slip of the finger in each long word", "keyboard", 6, _slipped)
+            yield style("every letter doubled", "stretch", 3, _doubled, 2)
+            yield style(
+                "a slip of the finger in each long word",
+                "keyboard",
+                6,
+                _first_of(disguises.keyboard),
+            )
 
     return in_turn(affixes(), others())
 
