@@ -12,7 +12,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
 	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
-	study-explanations
+	study-explanations study-shield
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -74,6 +74,9 @@ study-defenses: $(READY)
 study-repair: $(READY)
 	$(BIN)/python -m defenses.repair_study
 
+study-shield: $(READY)
+	$(BIN)/python -m defenses.shield_study $(ARGS)
+
 study-probes: $(READY)
 	$(BIN)/python -m probes.study $(ARGS)
 
@@ -85,7 +88,7 @@ study-explanations: $(READY)
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)
-	$(if $(ARGS),,for part in searches proofs sense_filtered validity evasions filters added_text; \
+	$(if $(ARGS),,for part in searches proofs sense_filtered validity evasions filters by_hand added_text; \
 		do $(BIN)/python -m attacks.$$part || exit; done)
 
 # torch goes first and pinned, so that no other package chooses its build.

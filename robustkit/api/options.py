@@ -59,6 +59,7 @@ class DecisionOptions(ModelOptions, total=False):
 
 class VerifyOptions(DecisionOptions, total=False):
     preprocess: PathLike | Callable[[str], str] | None
+    shield: PathLike | None
 
 
 class JudgeOptions(FileOptions, total=False):

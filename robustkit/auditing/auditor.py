@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -18,7 +19,7 @@ from robustkit.data.dataset import DataSource
 from robustkit.inputs.sources import LoadedModel
 from robustkit.inputs.task import bind_task
 from robustkit.runs.attack.summary import AttackFolder
-from robustkit.runs.audit import AUDIT, AuditRun, PartRecord, merge_worst_case
+from robustkit.runs.audit import AUDIT, SHIELD_TRIAL, AuditRun, PartRecord, merge_worst_case
 from robustkit.runs.folder import discard
 from robustkit.runs.settings import AuditSettings, GateSettings, Settings
 
@@ -85,7 +86,8 @@ class AuditSession(AttackSession[AuditRun]):
     def changes(self, saved: AuditRun) -> Sequence[object]:
         if not self.is_part:
             return super().changes(saved)
-        self.fresh = saved.settings.windows != self.run.settings.windows
+        old, new = ((run.settings.windows, run.fingerprints.setup) for run in (saved, self.run))
+        self.fresh = old != new
         return []
 
     def discard(self, saved: AuditRun) -> None:
@@ -94,6 +96,7 @@ class AuditSession(AttackSession[AuditRun]):
             for name in saved.settings.attack if part.kind == "repair" else ():
                 discard(path / Path(name).name)
             discard(path)
+        shutil.rmtree(self.folder.path / SHIELD_TRIAL, ignore_errors=True)
 
     def on_finish(self) -> None:
         self.write_report(self.folder.path)
@@ -133,7 +136,8 @@ class Auditor:
         due = {record.name: record for record in self.run.parts if record.status == "waiting"}
         parts = [part for part in self.parts if part.name in due]
         costs = {part.name: part.seconds * part.rows(self.run.data.sampled) for part in parts}
-        called = "Behind the repair, part" if session.is_part else "Part"
+        fix = "shield" if self.settings.shield else "repair"
+        called = f"Behind the {fix}, part" if session.is_part else "Part"
         stages = StagedProgress(costs, self.shown, called)
         for part in parts:
             record = due[part.name]

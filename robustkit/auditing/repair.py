@@ -35,14 +35,24 @@ class RepairPart(AuditPart):
 
     kind = "repair"
 
+    def is_usual(self, settings: AuditSettings) -> bool:
+        return not settings.shield
+
     def most_queries(self, auditor: Auditor) -> int:
         return sum(plan.most_queries for plan in auditor.plans.values())
 
     def run(self, auditor: Auditor, record: PartRecord) -> int:
-        before, run = auditor.session.folder, auditor.run
-        found = AUDIT.summarize(run, before.rows())
-        repaired, settings = _behind_repair(auditor.model.model, run, found)
-        model = auditor.model._replace(model=repaired)
+        found = AUDIT.summarize(auditor.run, auditor.session.folder.rows())
+        model, settings = _behind_repair(auditor.model.model, auditor.run, found)
+        auditor.run.repaired, errors = self.attack_again(auditor, model, settings)
+        return errors
+
+    def attack_again(
+        self, auditor: Auditor, fixed: Model, settings: AuditSettings
+    ) -> tuple[Repaired, int]:
+        """What the audit's attacks find on the fixed model, and how many rows end in error."""
+        changes = dict.fromkeys(GateSettings.model_fields) | {"parts": settings.attack}
+        settings, model = settings.model_copy(update=changes), auditor.model._replace(model=fixed)
         attacks = [part for part in auditor.parts if part.name in settings.attack]
         folder = AuditFolder(auditor.folder_of(self), AUDIT)
         with metering():
@@ -50,8 +60,8 @@ class RepairPart(AuditPart):
             session = AuditSession(folder, inner.run, False, inner.shown, inner.last_plan, True)
             with session.open():
                 inner.run_parts(session)
-        run.repaired = _what_it_wins(before, folder)
-        return sum(row.is_error for row in folder.rows())
+        errors = sum(row.is_error for row in folder.rows())
+        return _what_it_wins(auditor.session.folder, folder), errors
 
 
 def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
@@ -63,10 +73,11 @@ def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mo
         IncompatibleError: If there is nothing that the repair could win back.
     """
     settings = run.settings
-    if settings.preprocess:
-        raise IncompatibleError("The model is behind --preprocess already.")
+    if settings.preprocess or settings.shield:
+        fix = "--shield" if settings.shield else "--preprocess"
+        raise IncompatibleError(f"The model is behind {fix} already.")
     kinds = {kind for kind, rate in found.by_kind.items() if rate.count}
-    changes: dict[str, Any] = {"preprocess": REPAIR, "parts": settings.attack}
+    changes: dict[str, Any] = {"preprocess": REPAIR}
     if "overflow" in kinds and isinstance(model, Thresholded) and len(run.data.text_columns) == 1:
         with suppress(InputError):  # a smoothed model takes no windows
             model, changes["windows"] = Windowed(model, window_words(model.base, None)), True
@@ -74,7 +85,6 @@ def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mo
         raise IncompatibleError("No flip uses an edit that the repair undoes.")
     cleaner = find_cleaner(REPAIR, run.language)
     assert cleaner is not None
-    changes |= dict.fromkeys(GateSettings.model_fields)
     return Preprocessed(model, cleaner), settings.model_copy(update=changes)
 
 

@@ -9,6 +9,7 @@ from robustkit.attacks.running.session import own_folder
 from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
 from robustkit.auditing.parts import AttackPart, HeadsPart, ProbePart
 from robustkit.auditing.repair import RepairPart, changes_in_clean_rows
+from robustkit.auditing.shield import ShieldPart
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.registry import Registry
 from robustkit.data.dataset import DataSource
@@ -19,6 +20,7 @@ from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.audit import AUDIT, REPAIR, AuditFolder
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
+from robustkit.runs.shield import SHIELD
 
 BUILT_IN: dict[str, AuditPart] = {
     part.name: part
@@ -30,6 +32,7 @@ BUILT_IN: dict[str, AuditPart] = {
         AttackPart("evasion", threat="evasion", seconds=0.7),
         AttackPart("transforms", attack="transforms", seconds=0.5),
         RepairPart(REPAIR, seconds=2.5),
+        ShieldPart(SHIELD, seconds=10.0),
         ProbePart("explain", seconds=1.8, most=8, by_leave_one_out=True),
         ProbePart("agreement", seconds=0.3, most=200),
         ProbePart("faithfulness", seconds=2.2, most=12, by_leave_one_out=True),
@@ -84,7 +87,7 @@ def _chosen(settings: AuditSettings) -> list[AuditPart]:
     if "probes" in asked:
         asked.remove("probes")
         asked.update(name for name, part in BUILT_IN.items() if part.kind == "probe")
-    if REPAIR in asked:  # a figure behind the repair must meet edits that it was not built for
+    if asked & {REPAIR, SHIELD}:  # a figure behind a fix must meet edits that it was not built for
         asked.update(task_type(settings).own_attacks[:1])
     parts = [p for n, p in BUILT_IN.items() if n in asked or (not asked and p.is_usual(settings))]
     for name in sorted(asked - BUILT_IN.keys()):

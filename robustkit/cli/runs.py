@@ -55,7 +55,7 @@ def demo(**options: Any) -> Reply:
 @taking(
     *options_of(settings.AuditSettings),
     *_RUN,
-    main=f"limit positive parts budget preprocess windows fail_under baseline {_COLUMNS} out",
+    main=f"limit positive parts budget preprocess shield fail_under baseline {_COLUMNS} out",
     hidden=settings.NOT_FOR_AUDITS,
 )
 def audit(model: ModelArgument, data: RequiredData, **options: Any) -> Reply:

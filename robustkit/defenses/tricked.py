@@ -8,7 +8,7 @@ from random import Random
 
 import numpy as np
 
-from robustkit.attacks.constraints import KeepPayload, protected_by, unprotected
+from robustkit.attacks.constraints import Constraint, KeepPayload, protected_by, unprotected
 from robustkit.attacks.tricks.base import Message, Trick
 from robustkit.attacks.tricks.draw import CLASSES, Classes, draw_tricks
 from robustkit.attacks.tricks.styles import Style, endless
@@ -16,7 +16,7 @@ from robustkit.attacks.tricks.surroundings import Harmless
 from robustkit.core.hashing import seeded
 from robustkit.defenses.base import Data, Kit
 from robustkit.runs.settings import Amount
-from robustkit.text import Text, Variant
+from robustkit.text import Edit, Text, Variant
 from robustkit.text.words import Fields
 from robustkit.training.splits import Example
 
@@ -60,11 +60,8 @@ class Tricked(Data):
     def _edited(self, fields: Fields, trick: Trick, rng: Random) -> Fields | None:
         """None if the text would be too long. A disguise then takes fewer words."""
         kit, text = self._kit, Text(fields)
-        spans = protected_by([KeepPayload(), *kit.threat.constraints], text)
-        editable = unprotected(text, range(len(text.words)), (), spans)
-        edits, is_disguise = trick.edits(Message(text, editable, spans)), isinstance(trick, Style)
-        if is_disguise and edits:
-            edits = rng.sample(edits, rng.choice([len(edits), rng.randint(1, len(edits))]))
+        edits = edits_for_training(text, trick, kit.threat.constraints, rng)
+        is_disguise = isinstance(trick, Style)
         repair = kit.repair if rng.random() < 0.5 else None  # it is used with and without that
         while edits:
             edited = Variant(text, tuple(sorted(edits))).fields
@@ -74,3 +71,15 @@ class Tricked(Data):
                 return edited
             edits = edits[: len(edits) // 2] if is_disguise else []
         return None
+
+
+def edits_for_training(
+    text: Text, trick: Trick, constraints: Sequence[Constraint], rng: Random
+) -> list[Edit]:
+    """Half of the disguises take only some of the words."""
+    spans = protected_by([KeepPayload(), *constraints], text)
+    editable = unprotected(text, range(len(text.words)), (), spans)
+    edits = trick.edits(Message(text, editable, spans))
+    if isinstance(trick, Style) and edits:
+        return rng.sample(edits, rng.choice([len(edits), rng.randint(1, len(edits))]))
+    return edits

@@ -63,7 +63,8 @@ def limit_texts(model: Model, queries: int, is_stochastic: bool = False) -> None
         return
     if meter.limit is None:
         trials = max(_TRIAL_TEXTS, _HEADROOM * meter.sent)  # padding may fill many windows
-        meter.limit = trials + _HEADROOM * queries * (_SAMPLES if is_stochastic else 1)
+        each = model.traits.texts_per_query * (_SAMPLES if is_stochastic else 1)
+        meter.limit = trials + _HEADROOM * queries * each
         why = "--max-queries sets another limit."
     else:
         why = "It stops there, and resumes under a higher --max-queries."

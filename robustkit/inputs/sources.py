@@ -20,6 +20,7 @@ from robustkit.inputs.options import PathLike
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.batching import batch_scale
 from robustkit.models.options import absolute_name, code_fingerprint
+from robustkit.models.sklearn import EstimatorModel
 from robustkit.models.wrappers.base import CustomModel, ModelWrapper
 from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.base import DataInfo, ModelInfo, Run
@@ -161,22 +162,23 @@ def run_folder(out: PathLike | None, run: Run) -> Path:
 
 
 def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:
-    place = model_source(source)
+    place, inner = model_source(source), _innermost(model)
     return ModelInfo(
         name=model.name,
         source=place,
         classes=model.classes,
         random=random,
         multi_label=bool(model.multilabel_classes) and model.classes != model.multilabel_classes,
-        trainable=_is_trainable(model),
+        trainable=Ability.TRAINING in inner.abilities,
+        refittable=isinstance(inner, EstimatorModel) and inner.is_refittable,
         training=_training(Path(place)) if place else None,
     )
 
 
-def _is_trainable(model: Model) -> bool:
+def _innermost(model: Model) -> Model:
     while isinstance(model, ModelWrapper | Smoothed) and not isinstance(model, CustomModel):
         model = model.base
-    return Ability.TRAINING in model.abilities
+    return model
 
 
 def setup_of(source: Any, model: Model, preprocess: object = None) -> str | None:

@@ -4,24 +4,28 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robustkit.core.errors import IncompatibleError
 from robustkit.data.dataset import Dataset, Row
 from robustkit.data.labels import match_labels, refuse_labels_in_texts
 from robustkit.data.text_files import wants_whole_lines
 from robustkit.models.base import Model
+from robustkit.repair.tables import Tables
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.records import PaddingTrial, Skip
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import AttackSettings, HardenSettings, ProbeSettings
+from robustkit.runs.shield import ShieldFit, ShieldOptions
 from robustkit.text.edits import Padding
 from robustkit.text.words import Fields
 
@@ -36,6 +40,31 @@ class Overflow(NamedTuple):
 
     padding: Padding | None = None
     trial: PaddingTrial | None = None
+
+
+class ShieldOrder(NamedTuple):
+    """What a shield is fitted on. Each row is a text and its class."""
+
+    train: Sequence[tuple[Fields, int]]
+    """The rows that the watch list comes from, which the model may know."""
+    dev: Sequence[tuple[Fields, int]]
+    """The rows that set the threshold."""
+    tables: Tables
+    """Those of its repair."""
+    options: ShieldOptions
+    bare: Model | None = None
+    """The detector whose false positives it must not exceed, if that is another."""
+    tricks: object = None
+    """With the defense `tricks`, a scikit-learn pipeline is fitted again."""
+    is_held_out: bool = False
+    """Whether the dev rows are a part of the training data."""
+
+
+class FittedShield(NamedTuple):
+    record: ShieldFit
+    save: Callable[[Path], list[str]]
+    """Writes its files into a folder, and returns their names."""
+    notes: list[str]
 
 
 @dataclass
@@ -135,6 +164,14 @@ class BoundTask(ABC):
         """Adjust the checkpoint that `session` has saved, so that it costs no more on the dev rows
         than the model `reference` does."""
         return
+
+    def fit_shield(self, order: ShieldOrder) -> FittedShield:
+        """Raises an `IncompatibleError` if the model or the rows do not allow one."""
+        raise IncompatibleError("A shield is for a detector. Name its labels with --positive.")
+
+    def shield_queries(self, order: ShieldOrder) -> int:
+        """The most texts that `fit_shield` may send to a server."""
+        return 0
 
     def mask(self, classes: Iterable[int]) -> Classes:
         return np.isin(np.arange(len(self.model.classes)), list(classes))

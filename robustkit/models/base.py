@@ -56,6 +56,10 @@ class Traits:
     """The network's length limit in tokens, where the user's own object does not truncate."""
     window_reach: Callable[[str], int] | None = None
     """If a long text is scored in windows, gives the end of a string's first window."""
+    fires_in_any_text: Callable[[Fields], bool] | None = None
+    """Behind a shield, proves that no text before or after this one can silence the detector."""
+    texts_per_query: int = 1
+    """How many texts reach the user's model for one that is classified, as a rough bound."""
     is_prompted: bool = False
     """Whether a language model reads the text inside a prompt, and so may obey what it says."""
     hold_attention: Callable[[], AbstractContextManager[None]] | None = None

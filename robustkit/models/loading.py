@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from robustkit.core.errors import InputError
@@ -14,6 +15,7 @@ from robustkit.models.function import FunctionModel
 from robustkit.models.hf import download
 from robustkit.models.hf.zero_shot import ZeroShot, entailment_of
 from robustkit.models.options import (
+    REFITTED_FILE,
     LoadOptions,
     import_reference,
     is_url,
@@ -25,6 +27,7 @@ from robustkit.models.options import (
 )
 from robustkit.models.wrappers.base import CustomModel, is_custom
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
+from robustkit.models.wrappers.shielded import with_shield
 from robustkit.models.wrappers.smoothed import Smoothed, load_noise
 from robustkit.models.wrappers.threshold import check_windows, with_thresholds
 from robustkit.text.languages import ENGLISH
@@ -50,6 +53,7 @@ def load_model(
     outputs: str | None = None,
     chat_template: bool = False,
     windows: bool = False,
+    shield: str | os.PathLike[str] | None = None,
     language: str = ENGLISH,
     api: str | None = None,
     api_model: str | None = None,
@@ -80,6 +84,7 @@ def load_model(
             `"labels"`.
         chat_template: Put the prompt into the model's own chat template.
         windows: Score a long text in overlapping windows, and fire if any of them does.
+        shield: A folder of `harden`, whose `shield.py` then stands in front of the detector.
         language: The texts' language. Outside English, `"repair"` mends only characters.
         api: A server's wire format, such as `"tei"`, or the path of a template.
         api_model: The server's name for the model.
@@ -94,6 +99,9 @@ def load_model(
     options = _options(locals())
     cleaner = find_cleaner(preprocess, language)
     model = with_thresholds(_load_any(source, options), threshold or {}, options)
+    if shield:
+        others = {"--threshold": threshold, "--windows": windows, "--preprocess": preprocess}
+        return with_shield(model, os.fspath(shield), others)
     return Preprocessed(model, cleaner) if cleaner else model
 
 
@@ -147,6 +155,9 @@ def _resolve(source: Any, options: LoadOptions) -> tuple[str | None, Any]:
     refuse_unknown_adapter(name)
     if name.lower().endswith(sklearn.PICKLES):
         return name, sklearn.unpickle(name, trusted)
+    folder = Path(name).expanduser()
+    if name and (folder / REFITTED_FILE).is_file() and not (folder / "config.json").exists():
+        return name, sklearn.unpickle(str(folder / REFITTED_FILE), trusted)
     return name, import_reference(name) if split_reference(name) else _CHECKPOINT
 
 

@@ -20,6 +20,9 @@ from robustkit.core.registry import NAME, Registry
 
 ADAPTERS: Registry[Callable[..., Any]] = Registry("model adapter", "robustkit.models", {})
 
+REFITTED_FILE = "model.joblib"
+"""In a folder of `harden`, the scikit-learn pipeline that it has fitted again."""
+
 TEXTS, LABEL = ("{text}", "{text_pair}"), "{label}"
 PLACEHOLDERS = re.compile("|".join(map(re.escape, TEXTS)))
 

@@ -1,8 +1,10 @@
 """The adapter for scikit-learn-style estimators, alone or as the head of a sentence encoder."""
 
+import pickle
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from robustkit.core.errors import InputError, blaming_input, call_user_code, lis
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
 from robustkit.core.redaction import quoted
-from robustkit.models.base import Ability, name_classes
+from robustkit.models.base import Ability, Model, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
 from robustkit.models.logits import Array, decided, decided_labels, logit, safe_log
@@ -74,7 +76,7 @@ class EstimatorModel(BlackBox):
         encode: Encode | None,
     ) -> None:
         self.name, self._given = name, labels
-        self._head, self._scoring, self._encode = head, scoring, encode
+        self.pipeline, self._scoring, self._encode = head, scoring, encode
         self._decides = True
         self._values: list[Any] = []
         """What `predict` returns for each class. A multi-label estimator has a list per label."""
@@ -88,18 +90,39 @@ class EstimatorModel(BlackBox):
             self.traits = replace(self.traits, batch_size=_QUICK_BATCH)
 
     def own_answer(self, text: Fields) -> Array:
-        return np.asarray(self._logits(self._head, self._features([text]), 1)[0])
+        return np.asarray(self._logits(self.pipeline, self._features([text]), 1)[0])
+
+    @cached_property
+    def is_refittable(self) -> bool:
+        """Whether it can be fitted again on texts, and saved so that another program loads it."""
+        if self._encode or self.multilabel_classes or not (self._scoring and self._values):
+            return False
+        try:
+            from sklearn.base import clone
+
+            saved = pickle.dumps(clone(self.pipeline))
+        except Exception:
+            return False
+        return hasattr(self.pipeline, "fit") and not re.search(b"__main__|_user_[0-9a-f]", saved)
+
+    def value_of(self, index: int) -> Any:
+        """A class as the estimator's `fit` takes it."""
+        return self._values[index]
+
+    def with_pipeline(self, pipeline: Any) -> Model:
+        """The same adapter around an estimator with the same classes."""
+        return self._changed(pipeline=pipeline)
 
     def setup_fingerprint(self) -> str:
         """Hash the hyperparameters, not the fitted weights, so each pipeline gets its folder."""
-        parameters = self._head.get_params() if hasattr(self._head, "get_params") else {}
+        parameters = self.pipeline.get_params() if hasattr(self.pipeline, "get_params") else {}
         plain = {k: v for k, v in parameters.items() if isinstance(v, bool | int | float | str)}
-        steps = re.findall(r"\w+(?=\()", repr(self._head))
+        steps = re.findall(r"\w+(?=\()", repr(self.pipeline))
         return fingerprint(plain, sorted(set(steps)))
 
     def _learn(self, texts: list[Fields], labels: Sequence[str]) -> tuple[list[Fields], Array]:
         answered, predicted = self._trial(self._predict, texts)
-        own = getattr(self._head, "classes_", getattr(self._head, "labels", None))
+        own = getattr(self.pipeline, "classes_", getattr(self.pipeline, "labels", None))
         if predicted.dtype.kind == "f" and (predicted != predicted.round()).any() and own is None:
             self._decides = False  # its `predict` returns scores, as that of Keras does
         if self._decides and predicted.size > len(predicted):
@@ -108,7 +131,7 @@ class EstimatorModel(BlackBox):
             own = own[0] if own is not None and np.ndim(own[0]) else own  # one output of several
             self._values = [] if own is None else as_array(own).tolist()
             count = len(self._values) or max(
-                self._raw(self._head, self._features(answered)).shape[-1], 2
+                self._raw(self.pipeline, self._features(answered)).shape[-1], 2
             )
             found = list(map(str, self._values or range(count)))
             self.classes = name_classes(found, self._given, self.name)
@@ -137,7 +160,7 @@ class EstimatorModel(BlackBox):
 
         A plain `Pipeline` transforms the texts once for both labels and scores.
         """
-        head, features = self._head, self._features(texts)
+        head, features = self.pipeline, self._features(texts)
         if (type(head).__module__, type(head).__name__) == ("sklearn.pipeline", "Pipeline"):
             *steps, head = (step for _, step in head.steps)
             for step in (step for step in steps if step not in (None, "passthrough")):
@@ -149,7 +172,7 @@ class EstimatorModel(BlackBox):
         return call_user_code(self._encode, as_inputs(texts)) if self._encode else as_inputs(texts)
 
     def _predict(self, texts: Sequence[Fields]) -> NDArray[Any]:
-        return as_array(self._head.predict(self._features(texts)))
+        return as_array(self.pipeline.predict(self._features(texts)))
 
     def _raw(self, head: Any, features: Any) -> Array:
         """Return the estimator's scores [text, column].
@@ -186,7 +209,7 @@ class EstimatorModel(BlackBox):
             raw = np.hstack([1 - raw if is_probability else 0 * raw, raw])
         pairs = list(combinations(range(classes), 2))
         may_be_pairs = not is_probability and raw.shape[1] == len(pairs)
-        if may_be_pairs and (classes > 3 or _is_ovo(self._head)):
+        if may_be_pairs and (classes > 3 or _is_ovo(self.pipeline)):
             # One-vs-one: a pair's score counts for its first class and against its second.
             one_hot = np.eye(classes)
             votes: Array = np.array([one_hot[first] - one_hot[second] for first, second in pairs])

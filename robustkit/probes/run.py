@@ -31,7 +31,7 @@ from robustkit.runs.train import Schedule, Vocabulary
 _GIVEN = ("train", "dev", "tuned", "control")
 """The files and models that only some probes take."""
 _FOR_ROW_PROBES = (
-    *("positive", "threshold", "prompt", "preprocess", "windows"),
+    *("positive", "threshold", "prompt", "preprocess", "windows", "shield"),
     *ServerSettings.model_fields,
 )
 

@@ -3,6 +3,7 @@
 import ast
 import gzip
 import json
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -18,8 +19,9 @@ SOURCE_FILE = "repair.py"
 
 _MODULES = (
     *("typing_errors", "spelling", "links", "bidi", "invisibles", "characters", "evidence"),
-    *("words", "language", "joining", "texts", "windows"),
+    *("words", "language", "joining", "texts"),
 )
+REPAIR_MODULES = tuple(f"{__package__}.{name}" for name in _MODULES)
 _HEAD = f"""\"\"\"Undoes disguises and misspellings in a text, before a classifier reads it.
 
     from repair import repair
@@ -35,14 +37,15 @@ _TAIL = "repair = load_repair(Path(__file__).with_name(TABLES_FILE))\n"
 
 @cache
 def standalone_source() -> str:
-    """Join the modules into one, with their imports from the standard library first.
+    """Any change to its modules, even in a comment, makes every deployed `repair.py` outdated."""
+    return joined_source(_HEAD, [*REPAIR_MODULES, f"{__package__}.windows"], _TAIL)
 
-    Any change to them, even in a comment, makes every deployed `repair.py` count as outdated.
-    """
-    imports: dict[str, None] = {}
-    bodies = []
-    for name in _MODULES:
-        source = (files(__package__) / f"{name}.py").read_text("utf-8")
+
+def joined_source(head: str, modules: Sequence[str], tail: str, more: Sequence[str] = ()) -> str:
+    """Join modules into one, with their imports from the standard library and `more` first."""
+    imports, bodies = dict.fromkeys(more), []
+    for package, _, name in (module.rpartition(".") for module in modules):
+        source = (files(package) / f"{name}.py").read_text("utf-8")
         tree = ast.parse(source)
         found = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
         lines = map(ast.unparse, found)
@@ -51,16 +54,20 @@ def standalone_source() -> str:
             f"# {line}".rstrip() + "\n" for line in str(ast.get_docstring(tree)).split("\n")
         )
         bodies.append(about + "\n".join(source.split("\n")[found[-1].end_lineno :]))
-    return "\n\n".join([_HEAD + "\n" + "\n".join(sorted(imports)) + "\n", *bodies, _TAIL])
+    return "\n\n".join([head + "\n" + "\n".join(sorted(imports)) + "\n", *bodies, tail])
+
+
+def packed(tables: Tables) -> bytes:
+    """The general tables and these, as compressed lines of JSON."""
+    english = files("robustkit.lexicon.tables") / ENGLISH_TABLES
+    general = english.read_bytes() if tables["language"] == ENGLISH else b""
+    # A gzip file may have several members, so the general tables need not be compressed again.
+    return general + gzip.compress(json.dumps(tables).encode() + b"\n", mtime=0)
 
 
 def save_repair(tables: Tables, folder: Path) -> list[str]:
     """Write both files, and return their names."""
-    english = files("robustkit.lexicon.tables") / ENGLISH_TABLES
-    general = english.read_bytes() if tables["language"] == ENGLISH else b""
-    # A gzip file may have several members, so the general tables need not be compressed again.
-    own = gzip.compress(json.dumps(tables).encode() + b"\n", mtime=0)
-    contents = {TABLES_FILE: general + own, SOURCE_FILE: standalone_source().encode()}
+    contents = {TABLES_FILE: packed(tables), SOURCE_FILE: standalone_source().encode()}
     for name, content in contents.items():
         with drafting(folder / name) as draft:
             draft.write_bytes(content)

@@ -41,7 +41,7 @@ _STRONGEST_PAIR = 3.0
 @cache
 def general_repair(language: str) -> Repair:
     """The repair that needs no training text."""
-    return repair_of(_without_words(language))
+    return repair_of(general_tables(language))
 
 
 @cache
@@ -71,7 +71,7 @@ def fit_tables(texts: Sequence[str], language: str) -> Tables:
     The tables are deployed, so they hold only what many texts share, and no likely secret.
     """
     if language != ENGLISH:
-        return _without_words(language)
+        return general_tables(language)
     general, texts = general_repair(ENGLISH), list(dict.fromkeys(texts))
     speller, plain = general.speller, [general.characters(text).lower() for text in texts]
     rows = list(map(_WORD.findall, plain))
@@ -96,7 +96,7 @@ def fit_tables(texts: Sequence[str], language: str) -> Tables:
             if strength > speller.pairs.get(f"{a} {b}", 0):
                 pairs[f"{a} {b}"] = strength
     own = {"words": words, "seen": seen, "pairs": pairs}
-    tables = _without_words(language) | {name: by_value(each) for name, each in own.items()}
+    tables = general_tables(language) | {name: by_value(each) for name, each in own.items()}
     return tables | {"boldness": _boldness(tables, texts, min(total / _BOLDEST_FROM, 1))}
 
 
@@ -165,7 +165,7 @@ def by_value(values: Mapping[str, float]) -> dict[str, str]:
     return {value: ",".join(groups[value]) for value in sorted(groups)}
 
 
-def _without_words(language: str) -> Tables:
+def general_tables(language: str) -> Tables:
     script = "other" if language in CYRILLIC_OR_GREEK else "latin"
     return {"language": language, "script": script, "characters": character_tables()}
 

@@ -17,10 +17,13 @@ from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder, read_kind
 from robustkit.runs.harden import CleanChanges
 from robustkit.runs.settings import AuditSettings
+from robustkit.runs.shield import ShieldFit
 from robustkit.runs.stats import Fraction
 
 REPAIR = "repair"
 """The part that repeats the attacks behind the built-in repair. It is an audit itself."""
+SHIELD_TRIAL = "trial-shield"
+"""The subfolder with the `shield.py` behind which the part `shield` repeats them."""
 
 
 class PartRecord(Record):
@@ -51,9 +54,13 @@ class Repaired(Record):
     """Why these figures cannot be relied on, if they cannot."""
     blocking: list[str] = []
     """The names of the flags among those doubts."""
+    shield: ShieldFit | None = None
+    """If the model stood behind a shield, and not behind the repair, how that was fitted."""
 
     @property
     def called(self) -> str:
+        if self.shield:
+            return "a shield"
         return "the built-in repair with windows" if self.windows else "the built-in repair"
 
 
@@ -62,6 +69,7 @@ class AuditRun(AttackRun):
     settings: AuditSettings
     parts: list[PartRecord]
     repaired: Repaired | None = None
+    shielded: Repaired | None = None
     clean_changes: CleanChanges | None = None
 
     @property
@@ -77,6 +85,7 @@ class AuditSummary(AttackSummary):
     kind: str = "audit"
     parts: list[PartRecord]
     repaired: Repaired | None = None
+    shielded: Repaired | None = None
     clean_changes: CleanChanges | None = None
 
 
@@ -136,7 +145,7 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
     ]
     verdicts = gates(run, found.model_copy(update={"flags": flags}), doubts)
     own = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
-    of_repair = {"repaired": run.repaired, "clean_changes": run.clean_changes}
+    of_repair = {name: getattr(run, name) for name in ("repaired", "shielded", "clean_changes")}
     return AuditSummary.model_validate(dict(found) | own | of_repair)
 
 

@@ -47,6 +47,8 @@ class ModelInfo(Record):
     multi_label: bool = False
     trainable: bool = True
     """False for a model that `harden` cannot fine-tune, such as a function or a server."""
+    refittable: bool = False
+    """Whether it is a scikit-learn pipeline that `harden` can fit again."""
     training: str | None = None
     """A fingerprint of how robustkit trained it, apart from the seed."""
 

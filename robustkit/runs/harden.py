@@ -11,13 +11,16 @@ from robustkit.runs.attack.task import task_type
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, HardenSettings
+from robustkit.runs.shield import DetectorRates, ShieldFit
 from robustkit.runs.stats import Fraction
 from robustkit.runs.train import Epoch, Metrics, TrainRun, TrainSummary
 
 PRETRAINING, PLAIN = "pretraining", "plain"
-BEFORE, CONTROL, AFTER, REPAIRED = "before", "control", "after", "repaired"
+BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED = "before", "control", "after", "repaired", "shielded"
 """The subfolders of the attacks on MODEL, on the control model, on the hardened checkpoint, and on
-that checkpoint behind its repair."""
+that checkpoint behind its repair and behind its shield."""
+SHIELDED_ROWS = 50
+"""A detector's default for `evaluation.rows`, since a row that holds uses its whole budget."""
 UNSEEN = "-unseen"
 """The suffix of the subfolder in which the same model meets the attack that was not trained on."""
 
@@ -84,6 +87,9 @@ class BeforeAndAfter(Record):
     repaired: AttackedModel | None = None
     repair: Paired | None = None
     overall: Paired | None = None
+    shielded: AttackedModel | None = None
+    """A detector behind its shield. `shield` pairs `before` with it."""
+    shield: Paired | None = None
     unseen_attack: str | None = None
     unseen_change: Paired | None = None
     """From `before` to what is deployed, under the attack that was not trained on."""
@@ -98,13 +104,9 @@ class BeforeAndAfter(Record):
             CONTROL: self.plain,
             AFTER: self.after,
             REPAIRED: self.repaired,
+            SHIELDED: self.shielded,
         }
         return {name: side for name, side in every.items() if side}
-
-
-class DetectorRates(Record):
-    recall: Fraction | None
-    false_positive_rate: Fraction | None
 
 
 class Detection(Record):
@@ -150,6 +152,7 @@ class HardenRun(TrainRun):
     bias_shift: float = 0.0
     """By how much a detector's positive logits were lowered, to hold its false positive rate."""
     detection: Detection | None = None
+    shield: ShieldFit | None = None
     clean_changes: CleanChanges | None = None
 
     @property
@@ -167,9 +170,15 @@ class HardenRun(TrainRun):
 
     @property
     def children(self) -> tuple[str, ...]:
-        attacks = (BEFORE, CONTROL, AFTER, REPAIRED) if self.dev or not self.is_trained else ()
+        every = (BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED)
+        attacks = every if self.dev or not self.is_trained else ()
         control = (PLAIN,) if self.dev or task_type(self.settings).costs else ()
         return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
+
+    @property
+    def deploys_shield(self) -> bool:
+        """Whoever asks for `--windows` deploys those, with the repair."""
+        return self.shield is not None and not self.settings.windows
 
     def as_deployed(self) -> Self:
         """The run with the threshold that its checkpoint needs, if that is not the given one."""
@@ -187,7 +196,7 @@ class HardenRun(TrainRun):
     def inherit(self, saved: Self) -> None:
         super().inherit(saved)
         self.training_seconds, self.bias_shift = saved.training_seconds, saved.bias_shift
-        self.detection = saved.detection
+        self.detection, self.shield = saved.detection, saved.shield
 
 
 class HardenSummary(TrainSummary):
@@ -196,6 +205,7 @@ class HardenSummary(TrainSummary):
     """The training time, including pretraining and excluding the evaluation."""
     evaluation: BeforeAndAfter | None
     detection: Detection | None = None
+    shield: ShieldFit | None = None
     clean_changes: CleanChanges | None = None
     texts_sent: int | None = None
     """For a model that was not trained, every text that reached it."""
@@ -210,6 +220,7 @@ def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
         evaluation=run.evaluation,
         clean_changes=run.clean_changes,
         detection=run.detection,
+        shield=run.shield,
         texts_sent=run.texts_sent,
     )
 

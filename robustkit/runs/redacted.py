@@ -17,7 +17,7 @@ from robustkit.runs.probe import ProbeRow
 
 T = TypeVar("T")
 
-_EMPTIED: dict[str, Any] = {"top_words": [], "example": None}
+_EMPTIED: dict[str, Any] = {"top_words": [], "example": None, "newly_firing": []}
 
 
 def asks_to_redact(folder: Path) -> bool:

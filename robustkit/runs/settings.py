@@ -1,7 +1,7 @@
 """Every option, declared once: for Python, the command line, a config file and the record."""
 
+import os
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
@@ -22,7 +22,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 
 
 FilePath = Annotated[
-    str, BeforeValidator(lambda path: str(path) if isinstance(path, PurePath) else path)
+    str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
 ]
 
 
@@ -212,6 +212,14 @@ class VictimSettings(DecisionSettings):
     preprocess: Preprocessor = option(
         None, "NAME", "A step in front of the model: repair, normalize, or file.py:name."
     )
+    shield: FilePath | None = option(
+        None, "DIR", "For a detector: put the shield.py of this folder of `harden` in front of it."
+    )
+
+    @property
+    def is_windowed(self) -> bool:
+        """Whether a long text is scored in windows, as far as the options tell."""
+        return self.windows or bool(self.shield)
 
 
 class RunSettings(Settings):
@@ -331,8 +339,8 @@ class AuditSettings(AttackSettings):
         (),
         "NAME[,NAME]",
         "The parts to run: at least one of the attacks tricks, append, synonym, typo, evasion and "
-        "transforms, and beside them repair, a probe's name, or probes for all of those. Default: "
-        "all that suit the model, and tricks, append and evasion only with --positive.",
+        "transforms, and beside them repair, shield, a probe's name, or probes for all of those. "
+        "Default: all that suit the model; tricks, append, evasion and shield need --positive.",
     )
 
 

@@ -26,6 +26,9 @@ class Search(Part, ABC):
 
     own_edits: ClassVar[bool] = False
     """Whether it makes edits that are not among the referee's candidates."""
+    only_adds: ClassVar[bool] = False
+    """Whether its only edit is text before or after the original, against which a shield can
+    prove a row."""
     by_member: ClassVar[bool] = False
     """Whether it asks the referee for the candidates of a union's members, one at a time. Its
     recipe's budget then holds for each member."""
@@ -152,6 +155,9 @@ class _RecipeRun(Referee):
         """Score the original, run the search to its end, and say how it ended."""
         yield from self._answers.of_original(self._original)
         (self.start,) = yield from self._look([self._original])
+        proves = self._answers.victim.model.traits.fires_in_any_text
+        if self._recipe.search.only_adds and proves and proves(self.text.fields):
+            return self._result(Outcome.PROVED)
         space, by_member = self._recipe.space, self._recipe.search.by_member
         if space is not None and not by_member:
             yield from self.offer(space)
@@ -195,12 +201,12 @@ class _RecipeRun(Referee):
                 self._verifier.add([], near)
         return (yield from self._verifier.verify([variant]))
 
-    def _result(self) -> SearchResult:
+    def _result(self, outcome: Outcome | None = None) -> SearchResult:
         flip = self._verifier.flip()
         best = flip.result if flip else best_of([self.start, *self._verifier.tried.values()])
         attempt = Attempt(
             attack=self._recipe.name,
-            result=self._outcome(),
+            result=outcome or self._outcome(),
             queries=self.queries,
             edits=list(best.variant.edits),
             words_changed=best.variant.size,

@@ -144,7 +144,7 @@ def _open(saved: AttackRun, model: Any, options: dict[str, Any]) -> tuple[Model,
         )
     own = {"labels", "max_length", "threshold", "prompt", "preprocess", "positive"}
     # Not `api_key_env`: a run folder from elsewhere could then send any variable to any host.
-    own |= {"outputs", "chat_template", "windows", "api", "api_model"}
+    own |= {"outputs", "chat_template", "windows", "shield", "api", "api_model"}
     as_saved = saved.settings.model_dump(include=own)
     source = saved.model.source if model is None else model
     same = model is None or model_source(model) == saved.model.source

@@ -132,7 +132,7 @@ class GoodWords(Search):
     vocabulary: str | None = field(default=None, init=False)
     """A fingerprint of the candidates, which depend on the data's other rows."""
 
-    own_edits = True
+    own_edits = only_adds = True
     swaps = frozenset({"append", "instruction"})
     IDENTITY = (
         "GoodWords(words={words}, candidates={candidates}, instructions={instructions}, "

@@ -20,6 +20,7 @@ from robustkit.runs.harden import (
     BEFORE,
     CONTROL,
     REPAIRED,
+    SHIELDED,
     UNSEEN,
     AttackedModel,
     BeforeAndAfter,
@@ -72,14 +73,31 @@ class Evaluator:
         if before := start or plain:
             found.overall = pair(before.trained_on.rows(), repaired.trained_on.rows())
             found.unseen_change = pair(before.unseen.rows(), repaired.unseen.rows())
-        return found
+        return self._with_shield(found, before, self.out)
 
     def repaired_only(self, given: Any) -> BeforeAndAfter:
         length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
         before = self._side(given, BEFORE, "the model as it is", **length)
-        return self._compared(
-            before, self._side(given, AFTER, "it behind its repair", **self._deployed())
+        after = self._side(given, AFTER, "it behind its repair", **self._deployed())
+        is_refitted = self.run.shield and self.run.shield.is_refitted
+        return self._with_shield(
+            self._compared(before, after), before, self.out if is_refitted else given
         )
+
+    def _with_shield(
+        self, found: BeforeAndAfter, before: _Attacks | None, model: Any
+    ) -> BeforeAndAfter:
+        if not self.run.deploys_shield:
+            return found
+        deployed: dict[str, Any] = {"shield": self.out.resolve(), "threshold": {}}
+        if model is self.out and not self.run.is_trained:  # this run has just written that pickle
+            deployed["trust_remote_code"] = True
+        shielded = self._side(model, SHIELDED, "it behind its shield", **deployed)
+        found.shielded = shielded.record()
+        if before:
+            found.shield = pair(before.trained_on.rows(), shielded.trained_on.rows())
+            found.unseen_change = pair(before.unseen.rows(), shielded.unseen.rows())
+        return found
 
     def _compared(self, before: _Attacks | None, after: _Attacks) -> BeforeAndAfter:
         first, second = before and before.trained_on, after.trained_on

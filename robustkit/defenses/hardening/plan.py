@@ -17,6 +17,7 @@ from robustkit.defenses.base import Data, Defense, Kit
 from robustkit.defenses.compose import DefenseStack, stack_defenses
 from robustkit.defenses.registry import DEFENSES
 from robustkit.defenses.tricked import Tricked
+from robustkit.defenses.windowed import InWindows
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import find_language, model_source
 from robustkit.inputs.task import BoundTask
@@ -24,8 +25,9 @@ from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
-from robustkit.runs.harden import HARDEN, Evaluation, HardenRun
+from robustkit.runs.harden import HARDEN, SHIELDED_ROWS, Evaluation, HardenRun
 from robustkit.runs.settings import HardenSettings
+from robustkit.runs.shield import SHIELD, ShieldOptions
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import CHINESE
 from robustkit.text.words import Fields
@@ -51,6 +53,8 @@ class HardenPlan(NamedTuple):
     """Whether the user chose the defenses."""
     tricks: Tricked | None
     """What a defense that trains on edited texts gets beside its threat, if the task has tricks."""
+    shield: ShieldOptions | None
+    """None if the task has no shield."""
 
     def header(self, training: TrainRun, **own: Any) -> HardenRun:
         """The run's header as it will be read back, from that of its plain training."""
@@ -71,7 +75,9 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     kinds = {name: DEFENSES[name] for name in names if name not in own}
     builders = threat_builders(settings, options.get("threat"))
     added = {Tricked.name: Tricked} if Tricked.name in task_type(settings).own_attacks else {}
-    methods = opt.by_name(kinds, builders, added, {"evaluation": Evaluation}, settable(model))
+    shield = {SHIELD: ShieldOptions} if task_type(settings).has_shield else {}
+    measured = {"evaluation": Evaluation}
+    methods = opt.by_name(kinds, builders, added, shield, measured, settable(model))
     arguments = opt.configure(methods, settings.set)
     stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
     if unlabeled is not None and not stack.pretraining:
@@ -82,7 +88,8 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
             f"{stack.smoothing.name} predicts by a vote, to which no threshold applies. Leave out "
             "--positive and --threshold, or choose another defense."
         )
-    evaluation = Evaluation(**arguments["evaluation"])
+    rows: dict[str, Any] = {"rows": SHIELDED_ROWS} if shield else {}
+    evaluation = Evaluation(**rows | arguments["evaluation"])
     if evaluation.unseen and ATTACKS[evaluation.unseen.lower()]().name == "standard":
         raise InputError("evaluation.unseen must name an attack with edits of its own.")
     on_texts = any(isinstance(each, ConsistentStep | Augment) for each in stack.defenses)
@@ -100,6 +107,7 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
         DEFENSES.versions(kinds) | THREATS.versions(builders) | KIND_PLUGINS.versions(builders),
         bool(asked),
         Tricked(**arguments[Tricked.name]) if added and on_texts else None,
+        ShieldOptions(**arguments[SHIELD]) if shield else None,
     )
 
 
@@ -127,6 +135,8 @@ def prepare_defenses(
     stack = _with_windows(plan, kit) if settings.windows else plan.stack
     if plan.tricks:
         stack = _with(stack, plan.tricks)
+    if plan.tricks and not settings.windows and len(plain.splits.train[0].fields) == 1:
+        stack = _with(stack, InWindows())
     if not (stack.is_plain or stack.smoothing or isinstance(plain.model, AdditiveModel)):
         _add_normalizer(kit)
     for defense in stack.defenses:

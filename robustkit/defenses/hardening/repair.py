@@ -1,4 +1,4 @@
-"""Fitting the repair, which is all that `harden` does for a model that cannot be trained."""
+"""Fitting the repair, and all that `harden` does for a model that cannot be fine-tuned."""
 
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,13 @@ from robustkit.core.errors import InputError
 from robustkit.defenses.hardening.clean_changes import clean_changes
 from robustkit.defenses.hardening.evaluate import Evaluator
 from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
+from robustkit.defenses.hardening.shield import add_shield
 from robustkit.inputs.metering import limit_texts
 from robustkit.inputs.options import Call
 from robustkit.inputs.sources import find_language, model_info, run_folder, setup_of, trial_texts
-from robustkit.inputs.task import BoundTask, bind_task
+from robustkit.inputs.task import BoundTask, ShieldOrder, bind_task
 from robustkit.models import Ability, Model, load_model
+from robustkit.models.sklearn import EstimatorModel
 from robustkit.models.wrappers.threshold import window_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
 from robustkit.repair.tables import Tables, fit_tables, repair_of
@@ -29,6 +31,7 @@ from robustkit.training.session import TrainingSession
 from robustkit.training.splits import RawSplits, Splits, make_splits
 
 _ATTACKS = 6  # three at most on the model as it is, and as many behind the repair
+_BEHIND_A_SHIELD = 24  # three more, in which a query takes several texts
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:
@@ -96,15 +99,22 @@ def repair_alone(
     header.fingerprints.setup = setup_of(source, model)
     run = plan.header(header)
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
+    order = plan.shield and ShieldOrder(
+        splits.train, splits.dev, tables, plan.shield, None, plan.tricks, sources.dev is None
+    )
+    queries = task.shield_queries(order) if order else 0
     if sources.dev:
         budget = plan.evaluation.budget or SERVED_BUDGET * len(plan.members)
-        limit_texts(
-            model, _ATTACKS * (min(plan.evaluation.rows, len(sources.dev)) + 1) * (budget + 1)
-        )
+        attacks = _ATTACKS + (_BEHIND_A_SHIELD if order else 0)
+        queries += attacks * (min(plan.evaluation.rows, len(sources.dev)) + 1) * (budget + 1)
+    if queries:
+        limit_texts(model, queries)
     with _RepairSession(folder, run, call.fresh, call.shown).open() as session:
         process_group().continue_alone()
         if session.has_work:
             save_fitted(tables, repair_of(tables), splits, task, session)
+        if session.has_work and order:
+            add_shield(task, order, session)
         if session.has_work and sources.dev:
             has_scores = Ability.SCORES in model.abilities
             evaluator = Evaluator(plan, run, splits, sources, folder.path, call.shown, has_scores)
@@ -113,12 +123,13 @@ def repair_alone(
 
 
 def _refuse_training(model: Model, plan: HardenPlan) -> None:
+    unused = () if isinstance(model, EstimatorModel) else ("tricks.",)
     asked = {
         "--defense": plan.names_defense and not plan.stack.is_plain,
         "--epochs": plan.settings.epochs,
         "--unlabeled": plan.unlabeled is not None,
         **{
-            f"--set {key}": key.startswith(("train.", "tricks.", *plan.settings.defense))
+            f"--set {key}": key.startswith(("train.", *unused, *plan.settings.defense))
             for key in plan.settings.set
         },
     }

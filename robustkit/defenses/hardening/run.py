@@ -18,17 +18,17 @@ from robustkit.defenses.hardening.repair import (
     repair_alone,
     save_fitted,
 )
+from robustkit.defenses.hardening.shield import add_shield
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import metered
-from robustkit.inputs.sources import architecture, run_folder
-from robustkit.inputs.task import BoundTask, bind_task
+from robustkit.inputs.sources import architecture, open_model, run_folder
+from robustkit.inputs.task import BoundTask, ShieldOrder, bind_task
 from robustkit.models import Model
 from robustkit.models.hf.additive import AdditiveModel
-from robustkit.repair.tables import repair_of
-from robustkit.repair.texts import Repair
+from robustkit.repair.tables import Tables, repair_of
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
-from robustkit.runs.settings import TrainSettings
+from robustkit.runs.settings import DecisionSettings, TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder
 from robustkit.training.loop import fit, run_epochs
 from robustkit.training.model_init import can_be_trained, load_encoder_weights
@@ -73,7 +73,7 @@ def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt
         if session.has_work:
             save_fitted(tables, repair, setup.task.splits, task, session)
             gc.collect()  # frees the optimizer's moments, whose memory the attacks need
-            _compare(model, sources, plan, setup, task, session, repair)
+            _compare(model, sources, plan, setup, task, session, tables)
     refuse_earlier_repair(folder)
     return folder.path
 
@@ -85,9 +85,9 @@ def _compare(
     setup: TrainingSetup,
     task: BoundTask,
     session: TrainingSession[HardenRun],
-    repair: Repair,
+    tables: Tables,
 ) -> None:
-    """Calibrate the checkpoint, and attack each model if there is `--dev`."""
+    """Calibrate the checkpoint, fit its shield, and attack each model if there is `--dev`."""
     run, path, shown, splits = session.run, session.folder.path, session.shown, setup.task.splits
     given, control = model if setup.had_head else None, None
     if not plan.stack.is_plain and (sources.dev or (task.calibrates and given is None)):
@@ -97,9 +97,21 @@ def _compare(
         fit(plain, header, TrainFolder(control := path / PLAIN, TRAIN), False, shown)
     reference = control if given is None else given
     if reference is not None and run.detection is None:
-        task.calibrate(reference, session, splits.dev, repair)
+        task.calibrate(reference, session, splits.dev, repair_of(tables))
+    if plan.shield and run.model.classes:
+        bare = None if reference is None else _opened(reference, run)
+        deployed = run.as_deployed()
+        order = ShieldOrder(splits.train, splits.dev, tables, plan.shield, bare)
+        add_shield(bind_task(deployed.settings, _opened(path, deployed)), order, session)
     if sources.dev:
         run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
+
+
+def _opened(source: Any, run: HardenRun) -> Model:
+    """A checkpoint as the run's task reads it, without windows."""
+    own = run.settings.model_dump(include=DecisionSettings.model_fields.keys() - {"windows"})
+    labels = {} if run.model.multi_label else {"labels": run.model.classes}
+    return open_model(source, DecisionSettings.model_validate(own | labels))
 
 
 def _setup(

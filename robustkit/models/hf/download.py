@@ -87,6 +87,11 @@ def local_copy(name: str) -> Path | None:
 
 
 def not_a_checkpoint(name: str) -> InputError:
+    if Path(name, "shield.py").is_file():
+        return InputError(
+            f"{name} holds a shield but no checkpoint. Give your own model as MODEL, with "
+            f"--shield {name}."
+        )
     if (repair := Path(name, "repair.py")).is_file():
         return InputError(
             f"{name} holds a repair but no checkpoint. Give your own model as MODEL, with "

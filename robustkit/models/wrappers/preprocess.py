@@ -90,8 +90,7 @@ class Preprocessed(ModelWrapper):
         return replace(self._wrapped(own), logits=Deduplicated(self.before, own.logits))
 
     def spans(self, text: Fields, spans: Spans) -> Spans:
-        cleaned = _aligned(text, self.before([text])[0])
-        return [span and cleaned.origin(*span) for span in spans]
+        return spans_before(text, self.before([text])[0], spans)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         (cleaned,) = self.before([text])
@@ -126,6 +125,12 @@ class Preprocessed(ModelWrapper):
         if not isinstance(cleaned, str):
             raise RobustkitError(f"--preprocess {self._called} returned {quoted(cleaned)}.")
         return cleaned
+
+
+def spans_before(text: Fields, cleaned: Fields, spans: Spans) -> Spans:
+    """Where spans of the cleaned text come from in the text."""
+    aligned = _aligned(text, cleaned)
+    return [span and aligned.origin(*span) for span in spans]
 
 
 @lru_cache(256)

@@ -103,11 +103,18 @@ def _rows_by_remedy(run: AttackRun, rows: Iterable[AttackRow]) -> Counter[str]:
 
 def _lacks_windows(run: AttackRun) -> bool:
     is_single = len(run.data.text_columns) == 1
-    return bool(run.overflow) and not run.settings.windows and is_single
+    return bool(run.overflow) and not run.settings.is_windowed and is_single
+
+
+def _takes_shield(run: AttackRun) -> bool:
+    is_plain = not (run.settings.preprocess or run.settings.windows or run.model.random)
+    return task_of(run).has_shield and is_plain and len(run.data.text_columns) == 1
 
 
 def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
     """A step in front of the model is tried before any training, unless training mends more."""
+    if _takes_shield(run):
+        return _harden(run, "A detector needs a shield, which reads through disguises.", folder)
     windows, why = _lacks_windows(run), _reasons(run, flips)
     in_front = " ".join(why[name] for name in (_REPAIR, _WINDOWS) if name in why)
     is_measured, trial = repair_of(run) is not None, []
@@ -161,18 +168,23 @@ def _model_and_threat(run: AttackRun) -> dict[str, Any]:
 
 def _harden(run: AttackRun, why: str, folder: Path) -> list[Command]:
     """Harden, prove and gate. The attacked file is never `--dev`, since it must stay unseen."""
-    name, model, windows = f"{folder}-hardened", model_of(run), _lacks_windows(run)
+    name, model, after = f"{folder}-hardened", model_of(run), f"{folder}-after"
+    windows, fixed = _lacks_windows(run), name if run.model.trainable else None
+    does = "fits a repair to your texts, and saves it as a file to deploy"
+    does = "trains the model and fits its repair" if fixed else does
+    deployed: dict[str, Any] = {"preprocess": f"{name}/{REPAIR_FILE}:repair"}
+    deployed["windows"] = windows or run.settings.windows
+    if _takes_shield(run):
+        windows, deployed = False, {"shield": name, "threshold": None}
+        if run.model.refittable:
+            fixed, deployed["trust_remote_code"] = name, True
+        does = "trains the model and fits one" if fixed else "fits one, and saves it as a file"
     options = _model_and_threat(run) | ({"windows": True} if windows else {})
     line = command(["harden", model, "TRAIN"], options | {"preprocess": None, "out": name}, run)
-    does = "fits a repair to your texts, and saves it as a file to deploy"
-    does = "trains the model and fits its repair" if run.model.trainable else does
-    after = f"{folder}-after"
-    deployed = _UNGATED | {"preprocess": f"{name}/{REPAIR_FILE}:repair"}
-    deployed |= {"windows": windows or run.settings.windows}
+    deployed |= _UNGATED
     deployed |= _attacks_alone(run)
     if "tricks" in run.settings.attack:  # the fix may have been made with this run's forms in mind
         deployed["seed"] = run.settings.seed + 1
-    fixed = name if run.model.trainable else None
     proof = again(run, fixed, **deployed | {"out": after})
     gain = command(["report", str(folder), after], {"out": "gain.html"}, run)
     gate = again(run, fixed, **deployed | {"baseline": after, "redact": True})
@@ -222,7 +234,8 @@ def _gate(run: AttackRun, folder: Path) -> list[Command]:
 
 
 def _is_hardened(run: AttackRun) -> bool:
-    return str(run.settings.preprocess).endswith(f"{REPAIR_FILE}:repair")
+    is_repaired = str(run.settings.preprocess).endswith(f"{REPAIR_FILE}:repair")
+    return is_repaired or bool(run.settings.shield)
 
 
 def _after_hardening(

@@ -15,13 +15,14 @@ from robustkit.reports.blocks import (
     notes,
     section,
 )
-from robustkit.reports.pages import messages, tricks
+from robustkit.reports.pages import messages, shield, tricks
 from robustkit.reports.pages.attack import AttackPage
-from robustkit.reports.pages.findings import repair_of
+from robustkit.reports.pages.findings import fixes_of, repair_of
 from robustkit.reports.pages.probe import ProbePage, ranking_section
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.audit import REPAIR, AuditRun, AuditSummary, Repaired
 from robustkit.runs.folder import REPORT
+from robustkit.runs.shield import SHIELD
 from robustkit.runs.stats import Fraction
 
 _REPAIRED = {"typo", "evasion", "transforms"}
@@ -50,7 +51,8 @@ class AuditPage(AttackPage):
         super().__init__(run, found, rows, folder)
         self.title, self._pages = f"Audit of {messages.victim(run)}", pages
         self._probes = {name: page for name, page in pages.items() if isinstance(page, ProbePage)}
-        attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n != REPAIR}
+        own = run.settings.attack
+        attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n in own}
         # The rows that finish first are the easy ones, so a part's rate waits for its end.
         self._alone = {
             name: page.found.headline_rate
@@ -98,6 +100,8 @@ class AuditPage(AttackPage):
 
     def _coverage(self) -> list[Paragraph]:
         changes = messages.clean_changes(self.run.clean_changes, self.run.settings)
+        if self.run.shielded:
+            changes = shield.findings(self.run.shielded.shield)[:1]
         return [*super()._coverage(), *changes]
 
     def _notices(self) -> list[Notice]:
@@ -109,10 +113,11 @@ class AuditPage(AttackPage):
                 found.append(
                     Notice("bad", part.name, f"{count(part.errors, 'row')} ended in error.")
                 )
-        if repaired and repaired.doubts:
-            advice = " Raise --budget." if "budget_limited" in repaired.blocking else ""
-            text = f"Behind it, {' and '.join(repaired.doubts)}.{advice}"
-            found.append(Notice("warning", "No verdict on the repair", text))
+        for name, fix in ((REPAIR, repaired), (SHIELD, self.run.shielded)):
+            if fix and fix.doubts:
+                advice = " Raise --budget." if "budget_limited" in fix.blocking else ""
+                text = f"Behind it, {' and '.join(fix.doubts)}.{advice}"
+                found.append(Notice("warning", f"No verdict on the {name}", text))
         if repaired and set(repaired.by_attack) <= _REPAIRED:
             text = "It was built for these edits. Add tricks to --parts, for some that it was not."
             found.append(Notice("warning", "Behind the repair", text))
@@ -147,11 +152,12 @@ class AuditPage(AttackPage):
             figures[main] = figures[main]._replace(breakdown=alone)
         if repaired := repair_of(self.run):
             name = "Repair and windows" if repaired.windows else "Behind the repair"
+            name = "Behind a shield" if repaired.shield else name
             costs = {
                 "without edits": repaired.clean,
                 "false positives": repaired.false_positive_rate,
             }
-            gain = self._largest_gain(repaired)
+            gain = "without training" if repaired.shield else self._largest_gain(repaired)
             each = {f"under {tricks.after_a_fix(n)}": r for n, r in repaired.by_attack.items()}
             breakdown = each if "tricks" in repaired.by_attack else {}
             figures.insert(main + 1, Figure(name, repaired.headline, gain, False, costs, breakdown))
@@ -175,20 +181,26 @@ class AuditPage(AttackPage):
     def _each_attack(self) -> Sequence[Block]:
         title, header = "Each attack alone", ["Kind of attack", messages.RATES[self.found.headline]]
         lines: list[list[Cell]] = [[name, rate] for name, rate in self._alone.items()]
-        finding = None
-        if repaired := repair_of(self.run):
-            title, header = "What the repair wins back", [*header, "Behind the repair"]
+        said = []
+        if fixes := fixes_of(self.run):
+            title = "What a fix wins back" if SHIELD in fixes else "What the repair wins back"
+            header += [f"Behind the {name}" for name in fixes]
             lines = [
-                [tricks.after_a_fix(n), r, repaired.by_attack.get(n)]
+                [tricks.after_a_fix(n), r, *(fix.by_attack.get(n) for fix in fixes.values())]
                 for n, r in self._alone.items()
             ]
-            finding = Paragraph(
-                f"Every attack was made again with {repaired.called} in front of the model. Of "
-                f"{messages.paired(repaired.change, 'row')}"
-            )
+            said = [
+                Paragraph(
+                    f"Every attack was made again with {fix.called} in front of the model. Of "
+                    f"{messages.paired(fix.change, 'row')}"
+                )
+                for fix in fixes.values()
+            ]
+        fit = self.run.shielded.shield if self.run.shielded else None
         note = Paragraph("The headline takes each row's worst outcome over these attacks.", True)
-        each = section(title, finding, TableBlock(header, lines), note) if lines else []
-        return [*each, *messages.replacements(self.run.clean_changes)]
+        blocks: list[Block] = [*said, TableBlock(header, lines), note, *shield.findings(fit)[1:]]
+        each = section(title, *blocks) if lines else []
+        return [*each, *shield.details(fit), *messages.replacements(self.run.clean_changes)]
 
     def _parts(self) -> Sequence[Block]:
         return section("Each part in full", *(p.folded(name) for name, p in self._pages.items()))

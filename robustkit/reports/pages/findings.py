@@ -19,7 +19,8 @@ from robustkit.runs.attack.records import (
     ThreatInfo,
 )
 from robustkit.runs.attack.task import task_of
-from robustkit.runs.audit import AuditRun, Repaired
+from robustkit.runs.audit import REPAIR, AuditRun, Repaired
+from robustkit.runs.shield import SHIELD
 from robustkit.runs.stats import Fraction
 
 NEGATIVE = "negative"
@@ -32,10 +33,17 @@ _INCOMPLETE = {"budget_limited", "gradient_masking", "long_words", "low_coverage
 """The flags that say only that the search may have missed flips."""
 
 
+def fixes_of(run: AttackRun) -> dict[str, Repaired]:
+    """What an audit measured behind its repair and its shield, where that can be relied on."""
+    tried = {REPAIR: run.repaired, SHIELD: run.shielded} if isinstance(run, AuditRun) else {}
+    return {
+        name: each for name, each in tried.items() if each and each.headline and not each.doubts
+    }
+
+
 def repair_of(run: AttackRun) -> Repaired | None:
-    """What an audit measured behind the repair, if that can be relied on."""
-    found = run.repaired if isinstance(run, AuditRun) else None
-    return found if found and found.headline and not found.doubts else None
+    """The fix that the verdict names: the shield, if one was tried."""
+    return next(reversed(fixes_of(run).values()), None)
 
 
 def verdict(run: AttackRun, summary: AttackSummary) -> str:

@@ -16,7 +16,7 @@ from robustkit.reports.blocks import (
     TableBlock,
     section,
 )
-from robustkit.reports.pages import commands, messages
+from robustkit.reports.pages import commands, messages, shield
 from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.pages.deployment import REPAIR_FILE, deployment
@@ -32,13 +32,14 @@ from robustkit.runs.harden import (
     BEFORE,
     CONTROL,
     REPAIRED,
+    SHIELDED,
     AttackedModel,
     BeforeAndAfter,
-    DetectorRates,
     HardenRun,
     HardenSummary,
 )
 from robustkit.runs.settings import ServerSettings, ThreatSettings
+from robustkit.runs.shield import DetectorRates
 from robustkit.runs.stats import SIGNIFICANT
 from robustkit.runs.train import Epoch
 
@@ -61,15 +62,18 @@ class HardenPage(TrainPage):
         if run.dev_may_be_seen:  # figures on rows that the model was trained on flatter it
             epochs = [epoch.model_copy(update={"dev": None}) for epoch in epochs]
         super().__init__(run, found, epochs, folder)
-        self.title = f"Hardening {run.model.name} with {' and '.join(run.defenses) or 'a repair'}"
+        fix = " and ".join(run.defenses) or ("a shield" if run.deploys_shield else "a repair")
+        self.title = f"Hardening {run.model.name} with {fix}"
         self._attacks = cache(attacks)
 
     def details(self) -> list[Block]:
         pages = self._attacks()
         # The rows that changed are those between the plain model and the one that is deployed.
-        first, last = pages.get(CONTROL, pages.get(BEFORE)), pages.get(REPAIRED, pages.get(AFTER))
+        first = pages.get(CONTROL, pages.get(BEFORE))
+        last = pages.get(SHIELDED, pages.get(REPAIRED, pages.get(AFTER)))
         changed = difference(first.compared, last.compared) if first and last else None
         return [
+            *shield.details(self.run.shield),
             *messages.replacements(self.run.clean_changes),
             *(changed_rows(changed) if changed else ()),
             *section("Each attack in full", *(p.folded(n.capitalize()) for n, p in pages.items())),
@@ -102,8 +106,7 @@ class HardenPage(TrainPage):
         found: list[Block] = []
         if run.evaluation:
             found = _before_and_after(run, run.evaluation)
-        elif run.detection and not run.dev_may_be_seen:
-            held = run.detection.held
+        elif (held := _dev_rates(run)) and not run.dev_may_be_seen:
             figures = [
                 Figure("Recall", held.recall, is_main=True),
                 Figure("False positives", held.false_positive_rate),
@@ -111,6 +114,8 @@ class HardenPage(TrainPage):
             found = [Headline(f"On the dev rows, the detector has {_rates(held)}.", figures)]
         elif not run.dev_may_be_seen:
             found = super()._findings()
+        if run.deploys_shield:
+            return [*found, *shield.findings(run.shield)]
         return [*found, *messages.clean_changes(run.clean_changes, run.settings)]
 
     def _deployment(self) -> Command | None:
@@ -125,10 +130,21 @@ class HardenPage(TrainPage):
             kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}
             kept |= ServerSettings.model_fields.keys() - {"max_queries"}
         options = {k: each for k, each in commands.chosen(run.as_deployed()).items() if k in kept}
-        if REPAIR_FILE in run.files:
+        if run.shield and run.deploys_shield:
+            options |= {"shield": self.folder, "threshold": None}
+            if run.shield.is_refitted:
+                model, options["trust_remote_code"] = str(self.folder), True
+        elif REPAIR_FILE in run.files:
             options["preprocess"] = f"{self.folder / REPAIR_FILE}:repair"
+        if REPAIR_FILE in run.files:
             why = "Repeat your audit or attack with these options, and compare the two runs."
         return Command(why, commands.command(["attack", model, "DATA"], options, run))
+
+
+def _dev_rates(run: HardenRun) -> DetectorRates | None:
+    if run.shield and run.deploys_shield:
+        return run.shield.shielded
+    return run.detection.held if run.detection else None
 
 
 def _before_and_after(run: HardenRun, found: BeforeAndAfter) -> list[Block]:
@@ -196,12 +212,14 @@ def _side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
         CONTROL: _CONTROL,
         AFTER: "Hardened" if run.is_trained else _REPAIRED,
         REPAIRED: _REPAIRED,
+        SHIELDED: "With the shield",
     }
 
 
 def _comparison(run: HardenRun, found: BeforeAndAfter) -> TableBlock:
     """A row for each model. "Points" is the change under the threat since the first row."""
-    names, changes = _side_names(run, found), {AFTER: found.robust, REPAIRED: found.overall}
+    names = _side_names(run, found)
+    changes = {AFTER: found.robust, REPAIRED: found.overall, SHIELDED: found.shield}
     task, rows = task_type(run.settings), []
     for name, side in found.sides.items():
         row: dict[str, Cell] = {"": names[name], task.clean_heading: side.clean}
@@ -227,7 +245,11 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
     sentences = []
     if found.before and run.is_trained:
         sentences.append(_defense_effect(run, found))
-    if gain := found.repair if run.is_trained else found.robust:
+    if gain := found.shield:
+        cause = "training with the shield" if run.is_trained else "the shield"
+        finding = _finding(cause, gain, any(_doubts(found, (BEFORE, SHIELDED))))
+        sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
+    elif gain := found.repair if run.is_trained else found.robust:
         is_doubted = any(_doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
         finding = _finding("the repair", gain, is_doubted)
         sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
@@ -235,7 +257,7 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
     if found.unseen_change and is_reliable:
         change = messages.paired(found.unseen_change, "dev row")
         sentences.append(f"Under {_unseen(found)}, from the first model to the last: on {change}")
-    if (whole := found.overall or found.robust) and (worse := got_worse(whole)):
+    if (whole := found.shield or found.overall or found.robust) and (worse := got_worse(whole)):
         sentences.append(worse)
     if (clean := found.clean) and clean.p < SIGNIFICANT and clean.broken > clean.fixed:
         sentences.append(f"Clean {rate} fell.")
@@ -291,6 +313,7 @@ def _doubts(found: BeforeAndAfter, only: Collection[str] = ()) -> Iterable[Notic
             "bad", "Unreliable", f"The model may have been trained on these rows. {way_out}"
         )
     called = {CONTROL: "without the defense", REPAIRED: "behind the repair"}
+    called[SHIELDED] = "behind the shield"
     attacks = [(called.get(n, n), s) for n, s in found.sides.items() if not only or n in only]
     if found.defense and not found.plain:
         attacks = [(called[CONTROL] if n == BEFORE else n, side) for n, side in attacks]

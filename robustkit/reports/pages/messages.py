@@ -34,6 +34,7 @@ def victim(run: AttackRun) -> str:
     if cleaning.strip().lower() == "repair" and run.language != "en":
         cleaning = "repair (of Unicode only, since the data is not English)"
     name = f"{run.model.name} in windows" if run.settings.windows else run.model.name
+    cleaning = f"the shield of {run.settings.shield}" if run.settings.shield else cleaning
     return f"{name} behind {cleaning}" if cleaning else name
 
 

@@ -47,7 +47,8 @@ class ComparedRun:
     def model(self) -> Hashable:
         """A key that is equal for runs on one model, or on models that differ only in seed."""
         model, fingerprints = self.run.model, self.run.fingerprints
-        wrappers = {"threshold", "prompt", "chat_template", "preprocess", "max_length", "windows"}
+        wrappers = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
+        wrappers |= {"windows", "shield"}
         weights = model.training or (
             fingerprints.model or model.source or model.name,
             fingerprints.setup,

@@ -46,6 +46,8 @@ class Task(ABC):
     """`module:class` of its `BoundTask`, which is imported only where a model is loaded."""
     threats: ClassVar[tuple[str, ...]]
     """The threats that apply unless `--threat` is given."""
+    has_shield: ClassVar[bool] = False
+    """Whether `harden` and `audit` fit a shield."""
     own_attacks: ClassVar[tuple[str, ...]] = ()
     """The attacks that run before `standard`, unless `--attack` or `--threat` is given."""
     clean: ClassVar[Measure]

@@ -28,7 +28,7 @@ class Detector(Task):
     threats = ("synonym", "typo", "evasion")
     own_attacks = ("tricks", "append")
     clean, robust, costs = Measure.RECALL, Measure.ROBUST_RECALL, (Measure.FALSE_POSITIVE_RATE,)
-    sides = 2
+    sides, has_shield = 2, True
     quality, clean_heading, clean_row = "recall", "Recall", "negative row"
 
     @classmethod
@@ -86,7 +86,7 @@ class Detector(Task):
             yield self._padding
 
     def operating_points(self, rows: Iterable[AttackRow]) -> list[OperatingPoint]:
-        return thresholds.operating_points(self.run, rows)
+        return [] if self.run.settings.shield else thresholds.operating_points(self.run, rows)
 
     def at_threshold(self, threshold: float) -> dict[str, float]:
         keys = self.run.settings.threshold if thresholds.sums_positives(self.run) else [""]
@@ -135,7 +135,7 @@ class Detector(Task):
 
     @cached_property
     def _split_threshold(self) -> float | None:
-        return thresholds.split_threshold(self.run)
+        return None if self.run.settings.shield else thresholds.split_threshold(self.run)
 
     @property
     def _padding(self) -> str:
@@ -146,8 +146,10 @@ class Detector(Task):
 
     @property
     def _padding_and_remedy(self) -> str:
-        remedy = "a lower --max-length" if self.run.settings.windows else "--windows"
-        return f"{self._padding} (try {remedy}, or --max-added if your service refuses long texts)"
+        settings = self.run.settings
+        remedy = "a lower --max-length, or " if settings.windows else "--shield or --windows, or "
+        remedy = "" if settings.shield else remedy
+        return f"{self._padding} (try {remedy}--max-added if your service refuses long texts)"
 
     def _overflow_flag(self, tally: RowCounts) -> Iterator[Flag]:
         """Flag a detector from which long padding hides texts."""
@@ -159,8 +161,10 @@ class Detector(Task):
             finding = f"{self._padding}."
         else:
             return
-        advice = "Score long texts in --windows."
-        if self.run.settings.windows:
+        advice = "Put the model behind the shield of `harden`, or score long texts in --windows."
+        if self.run.settings.shield:
+            advice = "These texts have no window that fires by itself."
+        elif self.run.settings.windows:
             advice = "Shorten the windows with --max-length, or train the model on padded texts."
         message = (
             f"{finding} Padding pushes a text past the model's length limit, or dilutes it. "

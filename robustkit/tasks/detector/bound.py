@@ -14,11 +14,18 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row
 from robustkit.inputs.sources import batch_size
-from robustkit.inputs.task import BoundTask, Classes, LabelClasses, Overflow
+from robustkit.inputs.task import (
+    BoundTask,
+    Classes,
+    FittedShield,
+    LabelClasses,
+    Overflow,
+    ShieldOrder,
+)
 from robustkit.models import Ability
 from robustkit.models.logits import Array
 from robustkit.models.stochastic import is_smoothed, is_stochastic
-from robustkit.models.wrappers.threshold import index_of, labels_of
+from robustkit.models.wrappers.threshold import Thresholded, index_of, labels_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.records import Skip
 from robustkit.runs.audit import attack_or_audit
@@ -155,6 +162,17 @@ class BoundDetector(BoundTask):
 
         assert isinstance(session, TrainingSession)
         hold_false_positives(reference, session, [Example(*each) for each in dev], repair)
+
+    def fit_shield(self, order: ShieldOrder) -> FittedShield:
+        from robustkit.tasks.detector.shield.fitting import ShieldFitter
+
+        assert isinstance(self.model, Thresholded)
+        return ShieldFitter(self.model, self.settings, order).fit()
+
+    def shield_queries(self, order: ShieldOrder) -> int:
+        from robustkit.tasks.detector.shield.fitting import most_served
+
+        return most_served(order)
 
     def _by_label(self, dataset: Dataset, labels: LabelClasses, limit: int) -> _Sides:
         marks = {name: i in self.positive for name, i in labels.items() if i is not None}

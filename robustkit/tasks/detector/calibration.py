@@ -17,8 +17,9 @@ from robustkit.models.logits import Array
 from robustkit.models.wrappers.preprocess import Cleaner, Preprocessed
 from robustkit.models.wrappers.threshold import Thresholded, Windowed
 from robustkit.repair.texts import Repair
-from robustkit.runs.harden import Detection, DetectorRates, HardenRun
+from robustkit.runs.harden import Detection, HardenRun
 from robustkit.runs.settings import DecisionSettings, ModelSettings
+from robustkit.runs.shield import DetectorRates
 from robustkit.runs.stats import wilson
 from robustkit.training.checkpoint import save_checkpoint
 from robustkit.training.session import TrainingSession

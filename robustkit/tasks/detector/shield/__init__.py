@@ -1,0 +1,1 @@
+"""Fitting a detector's shield: its watch list, readings, threshold and windows."""
