@@ -1,6 +1,6 @@
 """What the shield wins and costs, on the test rows of three detectors' data.
 
-    python -m defenses.shield_study [--models NAME ...] [--seeds N ...] [--rows N] [--parts NAME ...]
+    python -m defenses.shield_study [--models NAME ...] [--seeds N ...] [--rows N] [--parts ...]
 
 Every run is kept, so the same command resumes, and prints each line that it has measured.
 """

@@ -87,8 +87,8 @@ def shape_letters(text: str, harmless: list[str]) -> str:
 
 def stroke_art(text: str, harmless: list[str]) -> str:
     """Draw some capitals with several ASCII strokes each."""
-    strokes = r"/\ () |-| |\| |_| \/ \/\/ |< |) ( ><".split()
-    table = {ord(letter): strokes[i] for i, letter in enumerate("AOHNUVWKDCX")}
+    strokes = r"/\ () |-| |\| |_| \/ \/\/ |< |) ( ><"
+    table = dict(zip(map(ord, "AOHNUVWKDCX"), strokes.split(), strict=True))
     return _words(text, lambda word: word.upper().translate(table))
 
 

@@ -73,10 +73,10 @@ def harden(
 ) -> HardenResult:
     """Fine-tune a model so that it is harder to fool, and fit a repair to deploy in front of it.
 
-    The same call resumes.
+    A detector also gets a shield. The same call resumes.
 
     Args:
-        model: As for `train`. Any other model that `attack` takes gets the repair alone.
+        model: As for `train`. Any other model that `attack` takes is not fine-tuned.
         data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
         dev: Rows that `model` was not trained on. On them, the result is attacked with and without
             its repair, and so are `model` and a control model that is trained without the defense.

@@ -18,7 +18,7 @@ from robustkit.training.task import logits_of
 _SHARE = 0.25  # the texts that each side adds, for each training row
 _LAYOUT = (Window(8, 4), Window(16, 8))
 _MOST_ROWS, _LONGEST = 1000, 600  # on each side, and their characters
-_BESIDE = 12  # harmless words on each side, at the most
+_BESIDE, _LONGEST_BESIDE = 12, 200  # harmless words on each side, and their characters
 
 
 class InWindows(Data):
@@ -54,7 +54,8 @@ class InWindows(Data):
 
     def _some(self, rng: Random) -> str:
         start = rng.randrange(len(self._words) or 1)
-        return " ".join(self._words[start : start + rng.choice([0, rng.randint(1, _BESIDE)])])
+        words = self._words[start : start + rng.choice([0, rng.randint(1, _BESIDE)])]
+        return " ".join(words)[:_LONGEST_BESIDE]
 
 
 def _best(kit: Kit, row: Example, rng: Random) -> list[Example]:

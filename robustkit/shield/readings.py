@@ -126,6 +126,6 @@ def _new_windows(
                 yield window, spans[first][0], spans[first + window.size - 1][1]
 
 
-def words_in(text: str) -> int:
+def split_words(text: str) -> list[str]:
     """As windows count them."""
-    return len(_UNIT.findall(text))
+    return _UNIT.findall(text)

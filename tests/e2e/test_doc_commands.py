@@ -64,6 +64,9 @@ def workspace(checkpoint, servers):
     for seed, (name, rows) in enumerate({"train": 24, "dev": 4, "test": 4, "reviews": 4}.items()):
         write_rows(f"{name}.csv", ["text", "label"], toys.reviews(rows, seed))
     write_rows("mail.csv", ["text", "label"], [("a fine prize", "spam"), ("lunch", "ham")])
+    mail = [(text, ["ham", "spam"][y in (1, "positive")]) for text, y in toys.reviews(60, 5)]
+    write_rows("mail-train.csv", ["text", "label"], mail[:24])
+    write_rows("mail-dev.csv", ["text", "label"], mail[24:])
     write_rows("comments.csv", ["text", "insult", "threat"], [("dull cast", 1, 0), ("fine", 0, 0)])
     prompt = re.search(r"```text\n(.*?)```", (ROOT / "docs/models.md").read_text("utf-8"), re.S)
     Path("prompt.txt").write_text(prompt[1])

@@ -120,12 +120,9 @@ def test_the_threshold_rises_until_the_false_positives_are_the_bare_models():
 
 
 def test_rows_that_newly_fire_are_listed_unless_text_is_redacted():
-    awkward = ["did you claim it back from them", "the pr1ze v0ucher"]
-    result = harden(
-        dev=DEV + [("did you claim it back then", "ham"), (awkward[1], "ham")],
-        data=[*TRAIN, (awkward[0], "ham")],
-    )
-    assert [each.text for each in result.summary.shield.newly_firing] == awkward[1:]
+    only_bare, only_shield = ("did you claim it back then", "ham"), ("the pr1ze v0ucher", "ham")
+    result = harden(dev=[*DEV, only_bare, only_shield])
+    assert [each.text for each in result.summary.shield.newly_firing] == [only_shield[0]]
     assert "v0ucher" in robustkit.report("fixed", out="all.html").read_text()
     assert "v0ucher" not in robustkit.report("fixed", out="none.html", redact=True).read_text()
 

@@ -35,10 +35,11 @@ def spam_filter(texts):
     return [{"ham": 1 - each, "spam": each} for each in score(texts)]
 
 
+EVERY = (Window(4, 1),)
 READER = Reader(general_repair("en"), Alphabet(character_tables()), WATCHED, 7.0, {})
 
 
-def shield(model=score, layout=(Window(4, 1),), weights=MappingProxyType({}), **own):
+def shield(model=score, layout=EVERY, weights=MappingProxyType({}), **own):
     calibration = Calibration(0.5, READINGS, layout, weights, own.pop("trials", {}))
     return type("Shield", (BaseShield,), {"reader": READER, "calibration": calibration})(
         model, **own

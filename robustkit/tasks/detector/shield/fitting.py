@@ -25,7 +25,7 @@ from robustkit.runs.settings import AttackSettings, HardenSettings, ProbeSetting
 from robustkit.runs.shield import DetectorRates, NewlyFiring, ShieldFit
 from robustkit.runs.stats import Fraction, wilson
 from robustkit.shield.deciding import Calibration, odds_of, probability_of
-from robustkit.shield.readings import RAW, READINGS, words_in
+from robustkit.shield.readings import RAW, READINGS, split_words
 from robustkit.shield.standalone import WatchList, save_shield
 from robustkit.tasks.detector.shield import watch_list as watching
 from robustkit.tasks.detector.shield import windows
@@ -48,7 +48,9 @@ def most_served(order: ShieldOrder) -> int:
     """A bound on the texts that fitting sends to a server."""
     dev, more, positives = _ROWS["server"]
     sides = (order.dev, order.train)
-    lengths = sorted((words_in(text) for side in sides for (text, *_), _ in side), reverse=True)
+    lengths = sorted(
+        (len(split_words(text)) for side in sides for (text, *_), _ in side), reverse=True
+    )
     words = sum(lengths[: 2 * dev + more + 2 * positives]) + 150 * 2 * positives
     return watching.MOST_SERVED + 2 * _MADE_UP + 12 * len(lengths[: 3 * dev]) + 3 * words
 
@@ -134,10 +136,25 @@ class ShieldFitter:
             harmless, int(self._bare.fires(harmless).sum()), more[:most], caught[:positives]
         )
         draft = calibrate(bench, rows, self._start(bench, rows), options.signs)
+        if Ability.SCORES in bench.scores.detector.abilities:
+            draft = self._with_margin(bench, draft, rows)
         if options.windows != "none":
             is_cheap = options.windows == "auto" and bench.scores.is_cheap
             draft = windows.with_windows(bench, draft, rows, is_cheap or options.windows == "every")
         return bench.held(draft, rows)
+
+    def _with_margin(self, bench: Workbench, draft: Draft, rows: Rows) -> Draft:
+        """A count that was just met on these rows is exceeded on others. So aim one standard
+        deviation lower, but go at most halfway to where recall falls under the bare model's."""
+        fewer = rows._replace(allowed=rows.allowed - math.ceil(math.sqrt(rows.allowed)))
+        halfway = (draft.limit + self._keeping_recall(bench, draft)) / 2
+        return replace(draft, limit=max(draft.limit, min(bench.held(draft, fewer).limit, halfway)))
+
+    def _keeping_recall(self, bench: Workbench, draft: Draft, lost: float = 0) -> float:
+        """The highest threshold that catches as many dev rows as the bare model, but for `lost`."""
+        caught = self._caught[: self._most[0]]
+        kept = math.ceil(self._bare.fires(caught).sum() - lost * len(caught))
+        return float([math.inf, *np.sort(bench.odds(draft, caught))[::-1]][max(kept, 0)])
 
     def _start(self, bench: Workbench, rows: Rows) -> float:
         """The lowest threshold to consider, in log-odds. It is the model's own, unless that was
@@ -154,9 +171,8 @@ class ShieldFitter:
 
     def _span(self, bench: Workbench, rows: Rows, lost: float = 0) -> tuple[float, float]:
         """The thresholds from which false positives hold, and up to which recall does."""
-        kept = math.ceil(self._bare.fires(self._caught).sum() - lost * len(self._caught))
-        odds = [math.inf, *np.sort(bench.scores.odds(self._caught))[::-1]]
-        return bench.held(Draft(-math.inf), rows).limit, float(odds[max(kept, 0)])
+        raw = Draft(-math.inf)
+        return bench.held(raw, rows).limit, self._keeping_recall(bench, raw, lost)
 
     def _refit(self, model: EstimatorModel, tricks: Tricked) -> None:
         """Keep the new pipeline unless it is worse on the dev rows than the given one."""

@@ -1,6 +1,6 @@
 """Choosing a shield's windows, and the score from which each fires."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -8,7 +8,7 @@ from itertools import cycle, islice
 import numpy as np
 
 from robustkit.models.logits import Array
-from robustkit.shield.readings import RAW, Window, words_in
+from robustkit.shield.readings import RAW, Window, split_words
 from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench
 from robustkit.tasks.detector.shield.scoring import Mask
 
@@ -59,7 +59,7 @@ def with_windows(bench: Workbench, draft: Draft, rows: Rows, is_dense: bool) -> 
 
 def surrounded(rows: Rows) -> list[str]:
     """Each positive row among harmless words, at another place in a window."""
-    words = cycle(" ".join(rows.harmless).split())
+    words = cycle(split_words(" ".join(rows.harmless)))
     return [
         " ".join([*islice(words, _PADDING + at % _PADDING), text, *islice(words, _PADDING)])
         for at, text in enumerate(rows.positives)
@@ -69,7 +69,11 @@ def surrounded(rows: Rows) -> list[str]:
 def cost(bench: Workbench, draft: Draft, texts: Sequence[str]) -> float:
     """How many times as many words the model reads. Each text counts two more, for its ends."""
     asked = (text for each in bench.pieces(draft, texts) for text in {p.text for p in each})
-    return sum(words_in(text) + 2 for text in asked) / sum(words_in(text) + 2 for text in texts)
+    return _length(asked) / _length(texts)
+
+
+def _length(texts: Iterable[str]) -> int:
+    return sum(len(split_words(text)) + 2 for text in texts)
 
 
 def _affordable(bench: Workbench, draft: Draft, rows: Rows) -> Iterator[Window]:
