@@ -19,6 +19,7 @@ from transformers import AutoTokenizer
 
 import robustkit
 from attacks.detectors import POSITIVE, detector, read
+from attacks.hand_tricks import fourth
 from attacks.running import OUT
 from benchmarks.common import data_file, print_table
 from robustkit.attacks.parts import ENCODER
@@ -28,9 +29,10 @@ from robustkit.models.options import import_reference
 
 FOLDER = OUT / "shield"
 MODELS = ("tf-idf", "minilm")
-PARTS = ("clean", "default", "added", "charmer", "left-out")
+PARTS = ("clean", "default", "added", "charmer", "left-out", "by-hand")
 LEFT_OUT = {"spam": "spacing", "abuse": "non-letters", "injection": "letters"}
 _STITCHED, _SHORT = 20, 160  # rows in a long text, and the characters of a short one
+_BY_HAND = 30  # rows
 _ATTACKS: dict[str, dict[str, Any]] = {
     "default": {},
     "added": {"attack": "tricks,append", "set": {"tricks.classes": "surround", "tricks.draws": 40}},
@@ -85,10 +87,10 @@ class Trial:
 
     def measure(self, part: str) -> dict[str, list[float]]:
         """Each figure is a numerator and a denominator, which are summed over the seeds."""
-        if part == "clean":
-            saved = self.folder / "clean.json"
+        if part in ("clean", "by-hand"):
+            saved = self.folder / f"{part}.json"
             if not saved.exists():
-                saved.write_text(json.dumps(self._clean()))
+                saved.write_text(json.dumps(self._clean() if part == "clean" else self._by_hand()))
             return dict(json.loads(saved.read_text()))
         if part == "left-out":
             name = LEFT_OUT[self.data]
@@ -107,6 +109,31 @@ class Trial:
         model.prepare([("Hello there.",)])
         place = model.classes.index(POSITIVE[self.data])
         return lambda texts: model.probabilities([(text,) for text in texts])[:, place].tolist()
+
+    def _by_hand(self) -> dict[str, list[float]]:
+        """The tricks of the last round, after which the shield was not changed."""
+        shield = import_reference(f"{self.hardened()}/shield.py:Shield")(self._score)
+        rows = zip(*read(self.data, "test"), strict=True)
+        texts = [text for text, label in rows if label == POSITIVE[self.data]][:_BY_HAND]
+        harmless = [
+            t for t, y in zip(*read(self.data, "dev"), strict=True) if y != POSITIVE[self.data]
+        ]
+        edited = [
+            texts,
+            *([each(text, harmless[:200]) for text in texts] for each in fourth.TRICKS),
+        ]
+        bare = detector(self.data, self.model).fires()
+        before = np.array([bare(each) for each in edited])
+        after = np.array([[d.fires for d in shield.check(each)] for each in edited])
+        counts = {
+            "Unedited": after[0].sum(),
+            "Median trick, bare": np.median(before[1:].sum(axis=1)),
+            "Median trick": np.median(after[1:].sum(axis=1)),
+            "Best trick, bare": before[1:].sum(axis=1).min(),
+            "Best trick": after[1:].sum(axis=1).min(),
+            "All 20": after.all(axis=0).sum(),
+        }
+        return {name: [float(count), len(texts)] for name, count in counts.items()}
 
     def _clean(self) -> dict[str, list[float]]:
         asked: list[str] = []

@@ -75,8 +75,8 @@ class Alphabet:
         self._signs = {each[0]: each[1:] for each in _SIGNS.split()}
         self._mistaken = {each[0]: each[1:] for each in _LETTERS_AS.split()}
         self._alike = {each[0]: each[1:] for each in _OTHER_ALPHABETS.split()}
-        for letter, *others in _BY_SHAPE.split():
-            self._alike |= {other: self._alike.get(other, "") + letter for other in others}
+        for each in _BY_SHAPE.split():
+            self._alike |= {other: self._alike.get(other, "") + each[0] for other in each[1:]}
         self._alike |= dict(zip(table["fonts"], table["plain"], strict=True))
         for name in ("resembling", "foreign", "symbols", "cyrillic", "greek"):
             for other, letter in zip(table[name], table[f"{name}_as"], strict=True):

@@ -88,7 +88,8 @@ def test_the_workflow_fails_a_weak_model_and_shares_no_text():
     ]
     Path("mail.csv").write_text("text,label\n" + "".join(f"{t},{y}\n" for t, y in mail))
     model = toys.tiny(id2label={0: "ham", 1: "spam"})
-    robustkit.harden(model, mail * 3, threat="typo", epochs=1, out="hardened", progress=False)
+    options = {"positive": "spam", "threat": "typo", "epochs": 1, "progress": False}
+    robustkit.harden(model, mail * 3, out="hardened", **options)
     steps = {s.get("name"): s.get("run") for s in yaml.safe_load(WORKFLOW)["jobs"]["gate"]["steps"]}
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": "summary"}

@@ -179,8 +179,8 @@ def test_a_model_that_allows_no_shield_keeps_its_repair_and_is_told_why():
         data=ROWS * 2 + [(f"{text} ok", "ham") for text in HAM],
     )
     assert "answers alike every time" in " ".join(noisy.run.notes)
-    few = harden(dev=DEV[4:12], out="few")
-    assert "needs 10 harmless rows" in " ".join(few.run.notes)
+    few = harden(data=[*ROWS[:9], *ROWS[-3:]], dev=None, out="few")
+    assert "at least 4 different harmless rows" in " ".join(few.run.notes)
     assert few.run.files == ["repair.jsonl.gz", "repair.py"]
 
 

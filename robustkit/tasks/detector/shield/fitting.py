@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robustkit.core.errors import IncompatibleError, count
+from robustkit.core.errors import IncompatibleError
 from robustkit.core.files import drafting
 from robustkit.core.hashing import fingerprint, seeded
 from robustkit.defenses.tricked import Tricked
@@ -32,7 +32,7 @@ from robustkit.tasks.detector.shield import windows
 from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench, calibrate
 from robustkit.tasks.detector.shield.scoring import Mask, Scores
 
-_FEWEST = 10  # harmless dev rows
+_FEWEST, _ENOUGH, _TO_WEIGH_SIGNS = 4, 10, 30  # harmless rows
 # The most harmless dev rows, further harmless rows and positive rows that are used.
 _ROWS = {"cheap": (5000, 2000, 500), "network": (2000, 1000, 150), "server": (400, 200, 60)}
 _LONGEST_ROW = 5000  # characters of a row that only helps to choose
@@ -64,12 +64,16 @@ class ShieldFitter:
             raise IncompatibleError("A shield is for single texts, and the data has pairs.")
         self._caught, self._harmless = self._sides(order.dev)
         self._more_caught, self._more_harmless = self._sides(order.train)
-        if len(self._harmless) < _FEWEST:
-            has = count(len(self._harmless), "harmless row")
-            raise IncompatibleError(
-                f"A shield needs {_FEWEST} harmless rows to be set on, not {has}."
+        self.notes: list[str] = []
+        if len(self._harmless) < _ENOUGH and self._more_harmless:
+            self._harmless, self._more_harmless = [*self._harmless, *self._more_harmless], []
+            self.notes.append(
+                f"There are under {_ENOUGH} harmless dev rows, so training rows helped to set the "
+                "shield's threshold. Check its false positives on other rows."
             )
-        if is_stochastic(detector, [(text,) for text in self._harmless[:_FEWEST]]):
+        if len(self._harmless) < _FEWEST:
+            raise IncompatibleError(f"A shield needs at least {_FEWEST} different harmless rows.")
+        if is_stochastic(detector, [(text,) for text in self._harmless[:_ENOUGH]]):
             raise IncompatibleError("A shield needs a model that answers alike every time.")
         self._repair = repair_of(order.tables)
         self._scores = self._bare = Scores(detector, self._harmless)
@@ -82,7 +86,6 @@ class ShieldFitter:
         self._words = {} if self._repair.speller.words else watching.shared_words(texts)
         self._pipeline: Any = None
         self._is_changed = False
-        self.notes: list[str] = []
 
     def fit(self) -> FittedShield:
         model, tricks = self._scores.detector.base, self._order.tricks
@@ -135,7 +138,8 @@ class ShieldFitter:
         rows = Rows(
             harmless, int(self._bare.fires(harmless).sum()), more[:most], caught[:positives]
         )
-        draft = calibrate(bench, rows, self._start(bench, rows), options.signs)
+        weighs_signs = options.signs and len(harmless) + len(more) >= _TO_WEIGH_SIGNS
+        draft = calibrate(bench, rows, self._start(bench, rows), weighs_signs)
         if Ability.SCORES in bench.scores.detector.abilities:
             draft = self._with_margin(bench, draft, rows)
         if options.windows != "none":
