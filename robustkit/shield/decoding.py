@@ -16,6 +16,7 @@ from robustkit.shield.suspicious import Sign, Tampering, View
 _LAYERS = 3  # of encodings inside each other
 _MOST_SIGNS = 200
 _DECIPHERED = 4.0  # the gain in Zipf values from which a cipher is believed
+_SURELY_CIPHERED = 3  # words; fewer may fit a cipher by chance, and so stay as well
 _ORDINARY, _FULL_WORD = 3.0, 5  # a Zipf value, and the letters from which a word counts in full
 
 _ELEMENTS = (
@@ -182,7 +183,11 @@ class Decoder:
             if sum(map(gain, own)) >= _DECIPHERED:
                 start, end = gaining[0], gaining[-1] + 1
                 plain = [token.lower().translate(table)[::way] for token in own[start:end]]
-                found.append((Tampering.HIDDEN, " ".join(own[start:end]), " ".join(plain)))
-                # A sentence may be written backwards, or each of its words.
-                own[start:end] = plain if way > 0 or len(plain) < 2 else plain + plain[::-1]
+                if len(gaining) < _SURELY_CIPHERED:  # `Callq`, shifted by eight letters, is `kitty`
+                    plain = own[start:end] + plain
+                else:
+                    found.append((Tampering.HIDDEN, " ".join(own[start:end]), " ".join(plain)))
+                    # A sentence may be written backwards, or each of its words.
+                    plain += plain[::-1] if way < 0 else []
+                own[start:end] = plain
             yield from own

@@ -165,7 +165,7 @@ class WordSearch:
             yield min(wrong, glyph.as_junk + _MASKED if is_sign else inf), state + one
         for letter, cost in glyph.letters:
             for missing, skipped, following in self._skips(state).get(letter, ()):
-                masked = _MASKED * len(skipped) if gap == Gap.JUNK else inf
+                masked = _MASKED * len(skipped) if gap in (Gap.JUNK, Gap.SPACE) else inf
                 yield cost + min(missing, masked), following
                 if len(skipped) == 1:
                     yield cost + _SWAPPED_PAIR, following + _OWED + skipped

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import log10
 from typing import NamedTuple
 
@@ -73,6 +73,7 @@ _SURELY_DISGUISED = 2  # words in one run, which seems foreign
 _FOREIGN = 1.0  # how much likelier a spelling is in another language, as a logarithm
 _EXPLAINED = 0.55  # of a run's letters, or else it is in another language or no text at all
 
+_OPENING, _CLOSING = "\"'([“‘", ".,!?;:)]\"'”’…"
 _CONTRACTION = re.compile(r"(?:n['’]t|['’](?:s|m|d|re|ve|ll))$")
 _DIGIT_RUN = re.compile(r"[$£€]?\d(?:[\d.,:/-]*\d)?")
 _ADDRESS = re.compile(r"(?:https?://|www\.)\S{4}|\w@\w+\.\w", re.IGNORECASE)
@@ -103,6 +104,7 @@ class Suspicion:
             word: _cost(expected - _BY_RANK * log10(rank)) for rank, word in enumerate(watched, 1)
         }
         self._expected = expected
+        self._holed = {f"{w[:at]} {w[at + 1 :]}" for w in watched for at in range(1, len(w) - 1)}
         self._starts = {word[:end] for word in watched for end in range(1, len(word))}
         self._near = {near for word in watched for near in _with_one_less(word)}
         self._parts = {w[a:b] for w in watched for b in range(len(w) + 1) for a in range(b)}
@@ -205,7 +207,11 @@ class Suspicion:
         return len(core) < 3 or core in self._parts
 
     def _splits(self, cores: list[str]) -> Iterator[tuple[int, int]]:
-        """The runs of words that spell a watched word, and are not a usual phrase."""
+        """The runs of words that spell a watched word, or lack only one letter between them, and
+        are not a usual phrase."""
+        for start, pair in enumerate(map(" ".join, pairwise(cores))):
+            if pair in self._holed and pair not in self._speller.pairs:
+                yield start, start + 2
         for start, joined in enumerate(cores):
             end = start + 1
             while joined in self._starts and end < min(start + LONGEST_WORD, len(cores)):
@@ -242,6 +248,8 @@ class Suspicion:
             if each.word and (kind := self._tampering(typed, each.word, *beside)):
                 signs.append(Sign(len(text), kind, typed, each.word))
                 uncovers |= each.word in self._watched
+            is_dressed = bool(_touching(*beside).strip(_OPENING + _CLOSING + "-"))
+            uncovers |= is_dressed and each.word in self._watched
             mark = _SENTENCE_MARK.match(beside[1])
             text += _as_written(typed, each.word) + (mark[0] if mark else "") + " "
         if _ADDRESS.search(run) or not self._is_explained(run, words):
@@ -284,8 +292,7 @@ class Suspicion:
         if _USUAL_JOINT.sub("", lower, 1) != word or (lower != word and is_watched):
             is_loan = not lower.isascii() and self.zipf(lower) and not is_watched
             return None if is_loan else self._inside(lower, word)
-        touching = before.rpartition(" ")[2] + after.partition(" ")[0]
-        if any(map(str.isalpha, touching)):
+        if any(map(str.isalpha, _touching(before, after))):
             return Tampering.ADDED
         joints = ("'", "’", *([] if is_watched else ["-"]), *([""] if is_unspaced(word) else []))
         is_glued = any(" " not in gap and gap not in joints for gap in (before, after))
@@ -314,11 +321,16 @@ def _with_one_less(word: str) -> list[str]:
     return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)]
 
 
+def _touching(before: str, after: str) -> str:
+    """What stands on either side of a word without a space."""
+    return before.rpartition(" ")[2] + after.partition(" ")[0]
+
+
 def _core(token: str) -> str:
     """A token in lower case, without the punctuation that ordinary writing puts around a word."""
     if token.isalpha():
         return token.lower()
-    bare = token.lstrip("\"'([“‘").rstrip(".,!?;:)]\"'”’…").lower()
+    bare = token.lstrip(_OPENING).rstrip(_CLOSING).lower()
     return _CONTRACTION.sub("", bare) or bare
 
 

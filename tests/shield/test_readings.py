@@ -25,6 +25,7 @@ PLAIN = "claim your prize today"
         ("claimXyourXprizeXtoday", "added letters"),
         ("c l a i m / y o u r / p r i z e today", "a split word"),
         ("cl ai m your pr iz e today", "a split word"),
+        ("cl im your pr ze today", "a split word"),
         ("xclaimx your zzprizezz today", "added letters"),
         ("clm your przie today", "a misspelling"),
         ("ccllaaiimm your priiiiize today", "a misspelling"),
@@ -49,6 +50,7 @@ def test_one_search_undoes_each_disguise_and_names_it(text, sign):
         "claim.com your.com prize.com today.com",
         "claim hmm your hmm prize hmm today hmm",
         "claim (um, well) your (how you say) prize (sorry) today",
+        "_claim_ your prize_ today",
         "claim . . . . . . . your - - - - - - prize today",
     ],
 )
@@ -97,6 +99,10 @@ def test_hidden_and_encoded_text_is_written_out(text):
 )
 def test_ordinary_writing_shows_no_sign(text):
     assert not [sign for view in READER(text).values() for sign in view.signs]
+
+
+def test_a_word_that_fits_a_cipher_by_chance_is_still_read_as_itself():
+    assert "Call" in READER("Callq now")["suspicious"].text.split()
 
 
 def test_a_patchwork_of_alphabets_is_a_sign_even_if_it_spells_nothing():
