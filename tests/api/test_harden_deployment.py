@@ -113,17 +113,16 @@ def bag_of_words():
     return model.fit(*zip(*MAIL, strict=True))
 
 
-def test_a_scikit_learn_model_gets_the_repair_alone_measured_on_new_rows():
+def test_a_scikit_learn_model_is_measured_behind_its_repair_on_new_rows():
     model = bag_of_words()
     result = harden(model, MAIL, dev=NEW_MAIL, epochs=None, positive="spam", threat="typo")
     found = result.summary.evaluation
     assert (found.before.robust_recall.value, found.after.robust_recall.total) == (0, 6)
     assert found.after.robust_recall.value > 0.6
     assert found.after.false_positive_rate.count == 0
-    assert result.run.files == ["repair.jsonl.gz", "repair.py"]
-    assert list(
-        deployed(result, {"your_model": model.predict, "texts": ["our j@ckp0t is here"]})
-    ) == ["spam"]
+    assert result.run.files == ["model.joblib", "repair.jsonl.gz", "repair.py", "shield.py"]
+    repaired = load_model(model, preprocess="model/repair.py:repair")
+    assert repaired.predict([("our j@ckp0t is here",)]) == ["spam"]
     robustkit.report("model", out="report.md")
     assert "With the repair" in Path("report.md").read_text()
 
@@ -137,13 +136,13 @@ def test_no_before_and_after_rests_on_rows_that_the_model_was_fitted_on():
     assert "add --dev FILE" in " ".join(str(result).split())
 
     said = " ".join(str(harden(bag_of_words(), MAIL, dev=MAIL, fresh=True, **options)).split())
-    assert "give no verdict on the repair" in said
+    assert "give no verdict on the shield" in said
     assert "may have been trained on these rows" in said
 
     header = json.loads(Path("model/run.json").read_text())
     del header["evaluation"]["on_seen_rows"]
     Path("model/run.json").write_text(json.dumps(header | {"dev": None, "format": 2}))
-    assert "give no verdict on the repair" in " ".join(str(robustkit.load("model")).split())
+    assert "give no verdict on the shield" in " ".join(str(robustkit.load("model")).split())
 
 
 def test_a_function_is_measured_again_since_it_may_have_changed():
@@ -227,7 +226,7 @@ def test_a_head_without_a_bias_gets_the_threshold_that_holds_its_rate():
     fired = [label for answer, (_, label) in zip(answers, dev, strict=True) if answer == "positive"]
     assert fired.count("negative") <= found.before.false_positive_rate.count
     assert fired.count("positive") == found.held.recall.count
-    assert f"threshold={{'': {found.threshold}}}" in str(result)
+    assert f"with the threshold {found.threshold}," in " ".join(str(result).split())
     assert robustkit.load("model/after").run.settings.threshold == {"": found.threshold}
 
 
@@ -288,6 +287,9 @@ def test_one_epoch_on_a_thousand_spam_rows_gives_two_answers(public_data):
 
 
 def test_a_folder_with_only_a_repair_says_how_to_use_it():
-    harden(bag_of_words(), MAIL, epochs=None, positive="spam", threat="typo")
+    model = bag_of_words()
+    result = harden(model, MAIL, epochs=None, threat="typo")
+    answers = deployed(result, {"your_model": model.predict, "texts": ["our j@ckp0t is here"]})
+    assert list(answers) == ["spam"]
     with pytest.raises(robustkit.InputError, match="holds a repair but no checkpoint"):
         robustkit.attack("model", text="a prize")

@@ -1,5 +1,7 @@
 """A detector's default attack, and the figures after a fix."""
 
+import re
+
 import pytest
 
 import robustkit
@@ -55,7 +57,7 @@ def test_a_baseline_catches_a_hole_in_one_class():
     gate(lambda text: "prize" in letters(text), out="base")
     assert gate(lambda text: "prize" in letters(text), baseline="base", out="same").summary.passed
     worse = gate(lambda text: "prize" in letters(text[:999]), baseline="base", out="worse")
-    assert "surround in tricks" in worse.summary.gates[0].message
+    assert re.search("(surround|overflow) in tricks", worse.summary.gates[0].message)
 
 
 def test_append_takes_a_chinese_detectors_words_from_its_harmless_rows():

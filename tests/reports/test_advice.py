@@ -80,12 +80,13 @@ def test_the_steps_after_a_run_with_objects_are_calls_that_run(attack, objects):
     assert Path("examples.jsonl").read_text().count("\n") == 1
 
 
-def test_a_bypass_calls_for_windows_though_no_row_flips(cli, attack, mail):
+def test_a_bypass_calls_for_a_shield_though_no_row_flips(cli, attack, mail):
     options = {"attack": "transforms", "set": {"transforms.kinds": "case"}, "out": "a"}
     result = attack("filter.py:predict", "test.csv", **mail | options)
     assert "but long padding gets texts past it" in page_of(result)
-    cli(*shlex.split(commands_of(result)[0])[1:])
-    assert not robustkit.load("a-repaired").run.has_bypass
+    for step in commands_of(result)[:2]:
+        cli(*shlex.split(step.replace("TRAIN", "train.csv"))[1:])
+    assert not robustkit.load("a-after").run.has_bypass
 
 
 def test_no_gate_is_suggested_against_a_baseline_that_would_be_refused(attack):
@@ -95,12 +96,14 @@ def test_no_gate_is_suggested_against_a_baseline_that_would_be_refused(attack):
     assert not any("--baseline" in line for line in commands_of(result))
 
 
-def test_truncation_calls_for_windows(attack, mail):
+def test_truncation_behind_a_users_own_cleaning_calls_for_windows(attack, mail):
+    Path("clean.py").write_text("def clean(text): return text")
     options = {"attack": "transforms", "set": {"transforms.kinds": "overflow"}}
+    options["preprocess"] = "clean.py:clean"
     result = attack("filter.py:predict", "test.csv", **mail | options)
     assert "Long padding hides 8 rows" in page_of(result)
     assert "--windows" in commands_of(result)[0]
-    assert "--preprocess" not in commands_of(result)[0]
+    assert "--preprocess clean.py:clean" in commands_of(result)[0]
 
 
 @pytest.mark.checkpoint

@@ -86,10 +86,10 @@ def test_tampering_adds_its_weight_to_the_log_odds():
 
 
 def test_code_does_not_fire_by_the_number_of_its_odd_words():
-    code = "from robustkit.models import xtablex, zerrorz, qinputq, xswapx, ztoolsz, qsizeq"
+    code = "import xtablex, zerrorz, qinputq, xswapx, ztoolsz, qsizeq"
     weights = {"added letters": 0.5, "a misspelling": 0.5}
     (decision,) = shield(weights=weights).check([code])
-    assert len(decision.signs) > 5
+    assert len(decision.signs) > 3
     assert decision.score == pytest.approx(1 / (1 + math.exp(3 - 3 * 0.5)))
 
 

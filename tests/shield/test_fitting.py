@@ -1,5 +1,6 @@
 """A shield from `harden`, deployed and measured."""
 
+import importlib
 import inspect
 import json
 import subprocess
@@ -36,6 +37,7 @@ def fires(result, text, **names):
     """Run the printed lines."""
     *lines, last = deployment(result.run.as_deployed(), result.folder).line.split("\n")
     path, names = list(sys.path), names | {"text": text}
+    importlib.invalidate_caches()  # another test had a folder of that name
     try:
         exec("\n".join(lines), names)
         return eval(last, names)
@@ -141,6 +143,7 @@ def test_a_model_with_only_labels_keeps_what_fits_its_false_positives():
     assert all(size > 6 for size, _ in less.windows)
 
 
+@pytest.mark.slow
 def test_a_costly_model_reads_at_most_four_times_the_words():
     result = harden(set=LIGHT | {"shield.windows": "overlapping"})
     assert 1 < result.summary.shield.cost <= 4
@@ -148,7 +151,9 @@ def test_a_costly_model_reads_at_most_four_times_the_words():
     assert "that is no proof" in " ".join(str(result).split())
 
 
-@pytest.mark.parametrize("head", [LogisticRegression(C=100), LinearSVC()])
+@pytest.mark.parametrize(
+    "head", [LogisticRegression(C=100), pytest.param(LinearSVC(), marks=pytest.mark.slow)]
+)
 def test_a_pipeline_is_fitted_again_and_the_given_one_stays(head):
     pipeline = make_pipeline(TfidfVectorizer(), head).fit(*zip(*TRAIN, strict=True))
     weights = pipeline[-1].coef_.copy()
@@ -171,6 +176,7 @@ def test_no_word_of_a_single_row_is_deployed():
     assert "zorblaxian" not in Path("fixed/shield.py").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_model_that_allows_no_shield_keeps_its_repair_and_is_told_why():
     rng = Random(0)
     noisy = harden(
@@ -184,6 +190,7 @@ def test_a_model_that_allows_no_shield_keeps_its_repair_and_is_told_why():
     assert few.run.files == ["repair.jsonl.gz", "repair.py"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_trained_for_its_shield_and_attacked_through_it():
     toys.save(toys.tiny(), "bert")
     rows = toys.reviews(160)
@@ -204,6 +211,7 @@ def test_a_checkpoint_is_trained_for_its_shield_and_attacked_through_it():
     assert max(span[2] for span in spans if span) == len("a g.o.o.d film")
 
 
+@pytest.mark.slow
 def test_an_audit_shows_what_a_shield_wins_back_and_leads_to_one():
     options = {"parts": "append,shield", "limit": 3, "no_judge": True, "set": {"tricks.draws": 20}}
     result = robustkit.audit(spam_filter, ROWS, out="audit", **QUIET | options)

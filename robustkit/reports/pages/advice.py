@@ -114,7 +114,8 @@ def _takes_shield(run: AttackRun) -> bool:
 def _fixes(run: AttackRun, flips: Counter[str], folder: Path) -> list[Command]:
     """A step in front of the model is tried before any training, unless training mends more."""
     if _takes_shield(run):
-        return _harden(run, "A detector needs a shield, which reads through disguises.", folder)
+        need = "A detector needs a shield, which reads through disguises and added text."
+        return _harden(run, need, folder)
     windows, why = _lacks_windows(run), _reasons(run, flips)
     in_front = " ".join(why[name] for name in (_REPAIR, _WINDOWS) if name in why)
     is_measured, trial = repair_of(run) is not None, []

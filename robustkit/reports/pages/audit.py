@@ -101,7 +101,7 @@ class AuditPage(AttackPage):
     def _coverage(self) -> list[Paragraph]:
         changes = messages.clean_changes(self.run.clean_changes, self.run.settings)
         if self.run.shielded:
-            changes = shield.findings(self.run.shielded.shield)[:1]
+            changes += shield.findings(self.run.shielded.shield)[:1]
         return [*super()._coverage(), *changes]
 
     def _notices(self) -> list[Notice]:

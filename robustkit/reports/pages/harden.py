@@ -114,8 +114,7 @@ class HardenPage(TrainPage):
             found = [Headline(f"On the dev rows, the detector has {_rates(held)}.", figures)]
         elif not run.dev_may_be_seen:
             found = super()._findings()
-        if run.deploys_shield:
-            return [*found, *shield.findings(run.shield)]
+        found += shield.findings(run.shield if run.deploys_shield else None)
         return [*found, *messages.clean_changes(run.clean_changes, run.settings)]
 
     def _deployment(self) -> Command | None:
