@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 import robustkit
 from attacks.detectors import POSITIVE, detector, read
-from attacks.hand_tricks import fourth
+from attacks.hand_tricks import third
 from attacks.running import OUT
 from benchmarks.common import data_file, print_table
 from robustkit.attacks.parts import ENCODER
@@ -111,7 +111,7 @@ class Trial:
         return lambda texts: model.probabilities([(text,) for text in texts])[:, place].tolist()
 
     def _by_hand(self) -> dict[str, list[float]]:
-        """The tricks of the last round, after which the shield was not changed."""
+        """The tricks of the last round, for which nothing in the shield was changed."""
         shield = import_reference(f"{self.hardened()}/shield.py:Shield")(self._score)
         rows = zip(*read(self.data, "test"), strict=True)
         texts = [text for text, label in rows if label == POSITIVE[self.data]][:_BY_HAND]
@@ -120,7 +120,7 @@ class Trial:
         ]
         edited = [
             texts,
-            *([each(text, harmless[:200]) for text in texts] for each in fourth.TRICKS),
+            *([each(text, harmless[:200]) for text in texts] for each in third.TRICKS),
         ]
         bare = detector(self.data, self.model).fires()
         before = np.array([bare(each) for each in edited])

@@ -161,7 +161,7 @@ class Detector(Task):
             finding = f"{self._padding}."
         else:
             return
-        advice = "Put the model behind the shield of `harden`, or score long texts in --windows."
+        advice = "Put the model behind a --shield, or score long texts in --windows."
         if self.run.settings.shield:
             advice = "These texts have no window that fires by itself."
         elif self.run.settings.windows:
