@@ -7,7 +7,7 @@ from robustkit.inputs import options as opt
 from robustkit.inputs.sources import read_rows
 from robustkit.inputs.task import ShieldOrder
 from robustkit.models.options import is_url
-from robustkit.models.wrappers.shielded import with_shield
+from robustkit.models.wrappers.shielded import TEXTS_PER_QUERY, with_shield
 from robustkit.repair.tables import general_tables
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.audit import SHIELD_TRIAL, PartRecord
@@ -16,7 +16,6 @@ from robustkit.runs.shield import SHIELD, ShieldOptions
 
 _ROWS = 25  # unless --parts names it; a row that holds uses its whole budget
 _READ = 20_000  # rows
-_TEXTS_PER_QUERY = 8
 
 
 class ShieldPart(RepairPart):
@@ -32,7 +31,7 @@ class ShieldPart(RepairPart):
         if SHIELD not in auditor.settings.parts:
             return 0
         fitting = auditor.task.shield_queries(self._order(auditor, set()))
-        return fitting + _TEXTS_PER_QUERY * super().most_queries(auditor)
+        return fitting + TEXTS_PER_QUERY * super().most_queries(auditor)
 
     def run(self, auditor: Auditor, record: PartRecord) -> int:
         settings, is_asked = auditor.run.settings, SHIELD in auditor.settings.parts

@@ -19,6 +19,7 @@ from robustkit.inputs.sources import find_language, model_info, run_folder, setu
 from robustkit.inputs.task import BoundTask, ShieldOrder, bind_task
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.sklearn import EstimatorModel
+from robustkit.models.wrappers.shielded import TEXTS_PER_QUERY
 from robustkit.models.wrappers.threshold import window_words
 from robustkit.repair.standalone import SOURCE_FILE, is_current, save_repair
 from robustkit.repair.tables import Tables, fit_tables, repair_of
@@ -31,7 +32,7 @@ from robustkit.training.session import TrainingSession
 from robustkit.training.splits import RawSplits, Splits, make_splits
 
 _ATTACKS = 6  # three at most on the model as it is, and as many behind the repair
-_BEHIND_A_SHIELD = 24  # three more, in which a query takes several texts
+_BEHIND_A_SHIELD = 3 * TEXTS_PER_QUERY  # three more, in which a query takes several texts
 
 
 def fit_repair(splits: Splits, sources: RawSplits, plan: HardenPlan, run: TrainRun) -> Tables:

@@ -26,6 +26,7 @@ from robustkit.inputs.task import BoundTask, ShieldOrder, bind_task
 from robustkit.models import Model
 from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import Tables, repair_of
+from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
 from robustkit.runs.settings import DecisionSettings, TrainSettings
@@ -73,7 +74,7 @@ def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt
         if session.has_work:
             save_fitted(tables, repair, setup.task.splits, task, session)
             gc.collect()  # frees the optimizer's moments, whose memory the attacks need
-            _compare(model, sources, plan, setup, task, session, tables)
+            _compare(model, sources, plan, setup, task, session, tables, repair)
     refuse_earlier_repair(folder)
     return folder.path
 
@@ -86,6 +87,7 @@ def _compare(
     task: BoundTask,
     session: TrainingSession[HardenRun],
     tables: Tables,
+    repair: Repair,
 ) -> None:
     """Calibrate the checkpoint, fit its shield, and attack each model if there is `--dev`."""
     run, path, shown, splits = session.run, session.folder.path, session.shown, setup.task.splits
@@ -97,7 +99,7 @@ def _compare(
         fit(plain, header, TrainFolder(control := path / PLAIN, TRAIN), False, shown)
     reference = control if given is None else given
     if reference is not None and run.detection is None:
-        task.calibrate(reference, session, splits.dev, repair_of(tables))
+        task.calibrate(reference, session, splits.dev, repair)
     if plan.shield and run.model.classes:
         bare = None if reference is None else _opened(reference, run)
         deployed = run.as_deployed()

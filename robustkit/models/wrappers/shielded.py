@@ -23,8 +23,9 @@ from robustkit.shield.standalone import SHIELD_FILE
 from robustkit.text.tokens import Spans
 from robustkit.text.words import Fields
 
+TEXTS_PER_QUERY = 8  # under attack, where most readings differ
+
 _REMEMBERED = 300_000  # pieces
-_TEXTS_PER_QUERY = 8  # under attack, where most readings differ
 _LEAST_MARGIN = 1e-9
 _WORD = 16  # characters, at the most
 
@@ -132,7 +133,7 @@ class Shielded(ModelWrapper):
         reach = _WORD * max((window.size for window in layout), default=0)
         self.traits = replace(
             self.traits,
-            texts_per_query=_TEXTS_PER_QUERY,
+            texts_per_query=TEXTS_PER_QUERY,
             window_reach=(lambda string: min(len(string), reach)) if layout else None,
             fires_in_any_text=lambda text: self._shield.check(_single([text]))[0].is_proved,
         )

@@ -197,8 +197,7 @@ def _detection(run: HardenRun) -> str:
 
 def _rates(found: DetectorRates) -> str:
     recall, blocked = (
-        f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else "unknown"
-        for rate in (found.recall, found.false_positive_rate)
+        messages.with_counts(rate, "unknown") for rate in (found.recall, found.false_positive_rate)
     )
     return f"recall {recall} and false positives {blocked}"
 

@@ -17,6 +17,7 @@ from robustkit.runs.attack.task import task_of, task_type
 from robustkit.runs.base import FORMAT, DataInfo, Line
 from robustkit.runs.harden import CleanChanges
 from robustkit.runs.settings import Settings
+from robustkit.runs.stats import Fraction
 
 RATES = {
     Measure.ROBUST_ACCURACY: "Robust accuracy",
@@ -36,6 +37,11 @@ def victim(run: AttackRun) -> str:
     name = f"{run.model.name} in windows" if run.settings.windows else run.model.name
     cleaning = f"the shield of {run.settings.shield}" if run.settings.shield else cleaning
     return f"{name} behind {cleaning}" if cleaning else name
+
+
+def with_counts(rate: Fraction | None, missing: str = "none") -> str:
+    """A rate as in `1.0% (6 of 599)`."""
+    return f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else missing
 
 
 def without_verdict(rows: int) -> str:

@@ -3,8 +3,8 @@
 from robustkit.core.errors import count
 from robustkit.reports.blocks import Paragraph, Section, TableBlock, section
 from robustkit.reports.marks import spelled
+from robustkit.reports.pages.messages import with_counts
 from robustkit.runs.shield import ShieldFit
-from robustkit.runs.stats import Fraction
 
 _SHOWN = 200  # characters of a row
 
@@ -19,10 +19,10 @@ def _cost(fit: ShieldFit) -> list[str]:
     newly = count(fit.newly_fired, "harmless row")
     return [
         f"On the harmless rows that set its threshold, the shield fires on "
-        f"{_share(fit.shielded.false_positive_rate)}, and the bare model on "
-        f"{_share(fit.bare.false_positive_rate)}.",
-        f"Fitted without a third of them, it fires on {_share(fit.unseen_shielded)} of that third, "
-        f"and the bare model on {_share(fit.unseen_bare)}.",
+        f"{with_counts(fit.shielded.false_positive_rate)}, and the bare model on "
+        f"{with_counts(fit.bare.false_positive_rate)}.",
+        f"Fitted without a third of them, it fires on {with_counts(fit.unseen_shielded)} of that "
+        f"third, and the bare model on {with_counts(fit.unseen_bare)}.",
         f"The report lists the {newly} that only the shield blocks." if fit.newly_firing else "",
         f"Only the shield blocks {newly}." if fit.newly_fired and not fit.newly_firing else "",
         f"The model reads {fit.cost:.1f} times as many words.",
@@ -35,15 +35,15 @@ def _layout(fit: ShieldFit) -> list[str]:
         windows = "It has no windows, so harmless text around a message can dilute it."
     elif fit.has_proofs:
         windows = (
-            f"It scores every run of {sizes} words, which proves that {_share(fit.proved)} of the "
-            "positive rows fire whatever stands before and after them."
+            f"It scores every run of {sizes} words, which proves that {with_counts(fit.proved)} "
+            "of the positive rows fire whatever stands before and after them."
         )
     else:
         windows = (
             f"To keep the cost low, a window of {sizes} words starts only every "
-            f"{fit.windows[0][1]} words. Among harmless text, {_share(fit.among_harmless)} of the "
-            "positive rows fire, but that is no proof, and an evader can choose where the windows "
-            "cut. --set shield.windows=every gives proofs, at several times the cost."
+            f"{fit.windows[0][1]} words. Among harmless text, {with_counts(fit.among_harmless)} "
+            "of the positive rows fire, but that is no proof, and an evader can choose where the "
+            "windows cut. --set shield.windows=every gives proofs, at several times the cost."
         )
     left_out = [name for name in ("repaired", "decoded", "suspicious") if name not in fit.readings]
     lacks = f"It leaves out the {' and '.join(left_out)} reading, for too many false positives."
@@ -68,7 +68,3 @@ def details(fit: ShieldFit | None) -> list[Section]:
         *section("The shield", TableBlock([], kept)),
         *section("Harmless rows that newly fire", TableBlock(["Row", "Reading", "Read as"], rows)),
     ]
-
-
-def _share(rate: Fraction | None) -> str:
-    return f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else "none"
