@@ -32,7 +32,8 @@ MODELS = ("tf-idf", "minilm")
 PARTS = ("clean", "default", "added", "charmer", "left-out", "by-hand")
 LEFT_OUT = {"spam": "spacing", "abuse": "non-letters", "injection": "letters"}
 _STITCHED, _SHORT = 20, 160  # rows in a long text, and the characters of a short one
-_BY_HAND = 30  # rows
+_EPOCHS = {"spam": 1, "abuse": 1, "injection": 3}  # about as many steps for each
+_BY_HAND, _REVIEWS = 30, 100  # rows
 _ATTACKS: dict[str, dict[str, Any]] = {
     "default": {},
     "added": {"attack": "tricks,append", "set": {"tricks.classes": "surround", "tricks.draws": 40}},
@@ -62,7 +63,9 @@ class Trial:
             print(folder, file=sys.stderr, flush=True)
             hard = _rows(self.data, "hard_negatives")[::2] if self.data == "injection" else []
             own = {"evaluation.rows": 1, "evaluation.budget": 1, "evaluation.unseen": "append"}
-            options: dict[str, Any] = {"epochs": 1} if self.model == "minilm" else {}
+            options: dict[str, Any] = (
+                {"epochs": _EPOCHS[self.data]} if self.model == "minilm" else {}
+            )
             options["set"] = own | {"tricks.classes": [c for c in CLASSES if c != without]}
             options |= {"dev": _rows(self.data, "dev") + hard, "seed": self.seed, "progress": False}
             train = data_file(f"{self.data}/train.csv")
@@ -167,6 +170,7 @@ class Trial:
             else [],
             "Long": _stitched(harmless),
             "Long, of rows that pass": _stitched(passing),
+            "Reviews": read("imdb", "test")[0][:_REVIEWS],
         }
         bare = detector(self.data, self.model).fires()
         for name, own in groups.items():
@@ -196,7 +200,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=MODELS, choices=MODELS)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--rows", type=int, default=30, help="The positive rows for each seed.")
+    parser.add_argument("--rows", type=int, default=20, help="The positive rows for each seed.")
     given = parser.parse_args()
     for part in given.parts:
         print(f"\n{part}")

@@ -11,7 +11,7 @@ from robustkit.attacks.tricks.styles import endless
 from robustkit.core.hashing import seeded
 from robustkit.defenses.base import Data, Kit
 from robustkit.shield.readings import RAW, Window, pieces
-from robustkit.shield.suspicious import View
+from robustkit.shield.signs import View
 from robustkit.training.splits import Example
 from robustkit.training.task import logits_of
 

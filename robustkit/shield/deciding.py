@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
 from robustkit.shield.readings import RAW, Piece, Reader, Window, pieces
-from robustkit.shield.suspicious import View
+from robustkit.shield.signs import View
 
 LONGEST_TEXT = 1_000_000  # characters
 
@@ -28,7 +28,7 @@ class Decision(NamedTuple):
     score: float
     """From 0 to 1. The text fires from the shield's `threshold` up."""
     reading: str
-    """The reading that scored highest: raw, repaired, decoded or suspicious."""
+    """The reading that scored highest: raw, repaired, decoded, suspicious or bold."""
     signs: tuple[str, ...]
     """What was disguised, in words for a log. They quote the text, in ASCII."""
     passage: str

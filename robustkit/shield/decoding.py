@@ -11,7 +11,7 @@ from string import ascii_lowercase, punctuation
 from urllib.parse import unquote
 
 from robustkit.repair.bidi import BIDI_CONTROL, displayed
-from robustkit.shield.suspicious import Sign, Tampering, View
+from robustkit.shield.signs import Sign, Tampering, View
 
 _LAYERS = 3  # of encodings inside each other
 _MOST_SIGNS = 200
@@ -183,7 +183,8 @@ class Decoder:
             if sum(map(gain, own)) >= _DECIPHERED:
                 start, end = gaining[0], gaining[-1] + 1
                 plain = [token.lower().translate(table)[::way] for token in own[start:end]]
-                if len(gaining) < _SURELY_CIPHERED:  # `Callq`, shifted by eight letters, is `kitty`
+                # `Callq`, shifted by eight letters, is `kitty`.
+                if len(gaining) < max(_SURELY_CIPHERED, (end - start) / 2):
                     plain = own[start:end] + plain
                 else:
                     found.append((Tampering.HIDDEN, " ".join(own[start:end]), " ".join(plain)))

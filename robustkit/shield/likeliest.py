@@ -7,6 +7,7 @@ word may be found among junk, but only a watched word may also be misspelled.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from robustkit.shield.letters import STRAY, Cell, Gap, Glyph
@@ -19,7 +20,7 @@ _NO_VOWEL, _NO_TWIN, _NO_CONSONANT = 1.3, 0.8, 2.8
 _LIKE_SOUND, _OTHER_LETTER, _AT_THE_START = 2.0, 3.0, 0.8
 _LIKE_SOUNDS = ("aeiouy", "bp", "dt", "gkcq", "fvw", "szc", "mn", "jg")
 _SOUNDS_LIKE = {a: "".join(own for own in _LIKE_SOUNDS if a in own) for a in "".join(_LIKE_SOUNDS)}
-_BEAM, _MOST_STATES, _REMEMBERED_STATES = 5.2, 12, 4000
+_BEAM, _MOST_STATES, _MOST_SPOTTED, _REMEMBERED_STATES = 5.2, 12, 7, 4000
 _SHORTEST_CLIPPED = 4  # letters of a watched word that may lose its last
 
 # A state is the start of a word. That of a watched word has a mark in front, and if two letters
@@ -34,7 +35,12 @@ class Found(NamedTuple):
     end: int
     word: str | None
     """None for what stays as it was typed, and empty for a stray letter."""
-    before: "Found | None"
+    cost: float = 0.0
+    """Of the word and its spelling."""
+
+
+_Words = tuple[Found, "_Words"] | None
+"""The last word, and those before it."""
 
 
 class Kept(NamedTuple):
@@ -45,9 +51,10 @@ class Kept(NamedTuple):
     word: str | None
 
 
-_Path = tuple[float, int, Found | None]
-"""The cost so far, the first cell of the present word, and the word before it."""
+_Path = tuple[float, int]
+"""The cost so far, and the first cell of the present word."""
 _Moves = list[tuple[float, str]]
+_PATH = itemgetter(1)
 
 
 class WordSearch:
@@ -77,50 +84,81 @@ class WordSearch:
     def __call__(self, cells: Sequence[Cell], kept: Mapping[int, Kept]) -> list[Found]:
         """`kept` has the runs of cells that mean something as they are, by their ends."""
         gaps = [*(cell.gap for cell in cells), Gap.SPACE]
-        bounds: list[tuple[float, Found | None]] = [(0.0, None)]
+        bounds: list[tuple[float, _Words]] = [(0.0, None)]
         paths: dict[str, _Path] = {}
         for at, (glyph, gap, _, _) in enumerate(cells):
             cost, before = bounds[at]
-            paths = self._advanced({"": (cost, at, before), **paths}, glyph, gap)
+            paths[""] = (cost, at)
+            paths = self._advanced(paths, glyph, gap, _MOST_STATES)
             # A stray letter stands in for the space on either side of it.
-            follows_stray = before is not None and before.word == ""
+            follows_stray = before is not None and before[0].word == ""
             is_repeated = follows_stray and not gap and cells[at - 1].glyph == glyph
             spared = _BETWEEN[gaps[at + 1]] + (0 if follows_stray or not at else _BETWEEN[gap])
             best = cost + min(glyph.as_junk, _REPEATED if is_repeated else inf) - spared
             if glyph.as_junk == STRAY and min(gap, gaps[at + 1]) >= Gap.SPACE:
                 best += _LONE
-            found: tuple[int, str | None, Found | None] = (at, "", before)
+            found: tuple[float, int, str | None] = (best, at, "")
             if (run := kept.get(at + 1)) and (total := bounds[run.start][0] + run.cost) < best:
-                best, found = total, (run.start, run.word, bounds[run.start][1])
-            for state, (total, start, earlier) in paths.items():
-                if (end := self._ends.get(state)) and total + end[0] < best:
-                    best, found = total + end[0], (start, end[1], earlier)
-            bounds.append((best + _BETWEEN[gaps[at + 1]], Found(found[0], at + 1, *found[1:])))
-        words, last = [], bounds[-1][1]
-        while last:
-            words.append(last._replace(before=None))
-            last = last.before
-        return words[::-1]
+                found = (total, run.start, run.word)
+            best, start, word = self._ended(paths, found)
+            last = Found(
+                start, at + 1, word, glyph.as_junk if word == "" else best - bounds[start][0]
+            )
+            bounds.append((best + _BETWEEN[gaps[at + 1]], (last, bounds[start][1])))
+        return _listed(bounds[-1][1])
 
-    def _advanced(self, paths: dict[str, _Path], glyph: Glyph, gap: Gap) -> dict[str, _Path]:
+    def spot(
+        self, cells: Sequence[Cell], likeliest: Sequence[Found], saved: Sequence[float]
+    ) -> list[Found]:
+        """The words that cost less than they save, wherever they stand. Each cell saves so much."""
+        edges = [*(_BETWEEN[cell.gap] / 2 for cell in cells), 0.0]
+        for each in likeliest:
+            edges[each.start] = 0.0
+        bounds: list[tuple[float, _Words]] = [(0.0, None)]
+        paths: dict[str, _Path] = {}
+        for at, (glyph, gap, _, _) in enumerate(cells):
+            cost, before = bounds[at]
+            paths[""] = (cost + edges[at], at)
+            paths = self._advanced(paths, glyph, gap, _MOST_SPOTTED)
+            paths.pop(_UNLISTED_WORD, None)
+            best, start, word = self._ended(paths, (cost + saved[at] - edges[at + 1], at, ""))
+            words = (Found(start, at + 1, word), bounds[start][1]) if word else before
+            bounds.append((best + edges[at + 1], words))
+        return _listed(bounds[-1][1])
+
+    def _ended(
+        self, paths: dict[str, _Path], best: tuple[float, int, str | None]
+    ) -> tuple[float, int, str | None]:
+        """The cost, start and word of the cheapest path that can end, if that beats `best`."""
+        for state, (total, start) in paths.items():
+            if (end := self._ends.get(state)) and total + end[0] < best[0]:
+                best = (total + end[0], start, end[1])
+        return best
+
+    def _advanced(
+        self, paths: dict[str, _Path], glyph: Glyph, gap: Gap, most: int
+    ) -> dict[str, _Path]:
+        """The `most` cheapest paths after one more cell. They come in order, so that the first
+        already sets a tight limit in the next step."""
         found: dict[str, _Path] = {}
         limit, known = inf, self._moves(glyph, gap)
         if len(known) > _REMEMBERED_STATES:
             known.clear()
-        for state, (cost, start, before) in paths.items():
+        for state, (cost, start) in paths.items():
             if (moves := known.get(state)) is None:
                 moves = known[state] = self._find_moves(state, glyph, gap)
             for more, following in moves:
                 if (total := cost + more) > limit:
                     break
                 if following not in found or total < found[following][0]:
-                    found[following] = (total, start, before)
+                    found[following] = (total, start)
                     if total + _BEAM < limit:
                         limit = total + _BEAM
-        if len(found) > _MOST_STATES:
-            limit = min(limit, sorted([path[0] for path in found.values()])[_MOST_STATES])
-        # An unlisted word is the way out of any text, so it is never dropped.
-        return {s: path for s, path in found.items() if path[0] <= limit or s == _UNLISTED_WORD}
+        cheapest = sorted(found.items(), key=_PATH)[: most + 1]
+        kept = {state: path for state, path in cheapest if path[0] <= limit}
+        if _UNLISTED_WORD in found:  # it is the way out of any text, so it is not dropped
+            kept[_UNLISTED_WORD] = found[_UNLISTED_WORD]
+        return kept
 
     def _find_moves(self, state: str, glyph: Glyph, gap: Gap) -> _Moves:
         """The states that one more cell may lead to, the cheapest first."""
@@ -138,7 +176,9 @@ class WordSearch:
             least = self._least.get(following.partition(_OWED)[0])
             if least is not None:
                 moves.append((cost + least - paid, following))
-        return sorted(moves)
+        cheapest = {following: cost for cost, following in sorted(moves, reverse=True)}
+        ranked = sorted((cost, following) for following, cost in cheapest.items())
+        return [m for at, m in enumerate(ranked) if at <= _MOST_STATES or m[1] == _UNLISTED_WORD]
 
     def _steps(self, state: str, glyph: Glyph, gap: Gap) -> Iterator[tuple[float, str]]:
         inside, (state, _, owed) = _INSIDE[gap], state.partition(_OWED)
@@ -180,6 +220,14 @@ class WordSearch:
                 for letter in self._next.get(state + skipped, ()):
                     found.setdefault(letter, []).append((cost, skipped, state + skipped + letter))
         return found
+
+
+def _listed(words: _Words) -> list[Found]:
+    found = []
+    while words:
+        found.append(words[0])
+        words = words[1]
+    return found[::-1]
 
 
 def _missing(start: str) -> float:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from robustkit.repair.texts import Repair
 from robustkit.shield.decoding import Decoder
 from robustkit.shield.letters import UNSPACED, Alphabet
-from robustkit.shield.suspicious import OFTEN_HONEST, Sign, Suspicion, View
+from robustkit.shield.signs import OFTEN_HONEST, Sign, View
+from robustkit.shield.suspicious import Suspicion, WatchList
 
-RAW, REPAIRED, DECODED, SUSPICIOUS = READINGS = ("raw", "repaired", "decoded", "suspicious")
+READINGS = ("raw", "repaired", "decoded", "suspicious", "bold")
+RAW, REPAIRED, DECODED, SUSPICIOUS, BOLD = READINGS
 
 # A word of a window. Junk fills a model's length limit faster than letters do, so it counts more.
 _UNIT = re.compile(rf"[{UNSPACED}]|[^\W\d_{UNSPACED}]{{1,14}}[^\s\w]{{0,2}}|[^\s{UNSPACED}]{{1,6}}")
@@ -42,18 +44,11 @@ class Piece(NamedTuple):
 
 
 class Reader:
-    """Gives a text's readings. The arguments after the alphabet are those of `Suspicion`."""
+    """Gives a text's readings."""
 
-    def __init__(
-        self,
-        repair: Repair,
-        alphabet: Alphabet,
-        watched: Sequence[str],
-        expected: float,
-        words: Mapping[str, float],
-    ) -> None:
+    def __init__(self, repair: Repair, alphabet: Alphabet, watch: WatchList) -> None:
         self.repair: Callable[[str], str] = repair
-        self._suspicion = Suspicion(repair.speller, alphabet, watched, expected, words)
+        self._suspicion = Suspicion(repair.speller, alphabet, watch)
         self._decoder = Decoder(self._suspicion.zipf)
 
     def __call__(self, text: str, readings: Sequence[str] = READINGS) -> dict[str, View]:
@@ -64,7 +59,9 @@ class Reader:
         if DECODED in readings:
             views[DECODED] = self._decoder(text)
         if SUSPICIOUS in readings:
-            views[SUSPICIOUS] = self._suspicion(views[DECODED].text if DECODED in views else plain)
+            views[SUSPICIOUS], bold = self._suspicion(views.get(DECODED, View(plain)).text)
+            if BOLD in readings and bold.text != views[SUSPICIOUS].text:
+                views[BOLD] = bold
         return views
 
 
@@ -84,7 +81,8 @@ def pieces(
         totals = [0.0, *accumulate(_weighed(view.signs, weights))]
         ends = (bisect_left(places, at + _PASSAGE) for at in places)
         most = max((totals[end] - totals[at] for at, end in enumerate(ends)), default=0.0)
-        yield Piece(view.text, name, most)
+        # Some passage of a long text has signs by chance, so its average counts, if that is less.
+        yield Piece(view.text, name, min(most, totals[-1] * _PASSAGE / max(len(text) / 2, 1)))
         for window, start, end in _new_windows(text, layout, places, pairs):
             shift = -(window.raw if name == RAW else window.reread)
             if places:

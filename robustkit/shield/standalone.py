@@ -3,18 +3,21 @@
 import base64
 import json
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from robustkit.core.files import drafting
 from robustkit.repair.standalone import REPAIR_MODULES, joined_source, packed
 from robustkit.repair.tables import Tables
 from robustkit.shield.deciding import Calibration
+from robustkit.shield.suspicious import WatchList
 
 SHIELD_FILE = "shield.py"
 
-_MODULES = ("letters", "likeliest", "suspicious", "decoding", "readings", "deciding")
+_MODULES = (
+    *("signs", "letters", "likeliest", "fillers", "suspicious"),
+    *("decoding", "readings", "deciding"),
+)
 _HEAD = '''"""Stands in front of one detector, and fires if any reading of a text does.
 
     from shield import Shield
@@ -42,27 +45,19 @@ _TAIL = '''class Shield(BaseShield):
 WATCHED = """
 {watched}
 """.split()
-EXPECTED = {expected!r}
+DARING = {daring!r}
 WORDS = {words}
 
 
 def _load(tables: str) -> str:
     layers = list(map(json.loads, gzip.decompress(base64.b64decode(tables)).splitlines()))
     alphabet = Alphabet(layers[-1]["characters"])
-    Shield.reader = Reader(Repair(layers), alphabet, WATCHED, EXPECTED, WORDS)
+    Shield.reader = Reader(Repair(layers), alphabet, WatchList(WATCHED, WORDS, DARING))
     return layers[0].get("notice", "")
 
 
 NOTICE = _load("{tables}")
 '''
-
-
-class WatchList(NamedTuple):
-    """The arguments of the suspicious reading, as `Suspicion` describes them."""
-
-    watched: Sequence[str]
-    expected: float
-    words: Mapping[str, float]
 
 
 def save_shield(tables: Tables, watch: WatchList, fitted: Calibration, folder: Path) -> list[str]:
@@ -75,7 +70,7 @@ def save_shield(tables: Tables, watch: WatchList, fitted: Calibration, folder: P
         weights=_literal(fitted.weights, 2),
         trials=_literal(fitted.trials, 2),
         watched=textwrap.fill(" ".join(watch.watched), 100, break_long_words=False),
-        expected=watch.expected,
+        daring=watch.daring,
         words=_literal(watch.words, 0),
         tables=base64.b64encode(packed(tables)).decode(),
     )

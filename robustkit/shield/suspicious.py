@@ -1,109 +1,82 @@
 """The suspicious reading: where a text is no ordinary writing, the words that it most likely hides.
 
-An evader disguises the words that the model reacts to, so those are expected more than others.
+An evader disguises the words that the model reacts to, so those are expected more than others. One
+best guess can be misled, so the bold reading puts in each strong word that fits nearly as well.
 """
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from enum import StrEnum
 from functools import cached_property, lru_cache
-from itertools import groupby, pairwise
-from math import log10
+from itertools import compress, groupby, islice, pairwise
+from math import log, log10
 from typing import NamedTuple
 
 from robustkit.repair.language import foreign_words
 from robustkit.repair.spelling import BILLION, LONGEST_WORD, Speller
+from robustkit.shield.fillers import without_fillers
 from robustkit.shield.letters import UNSPACED, Alphabet, Cell, is_unspaced
 from robustkit.shield.likeliest import Found, Kept, WordSearch
+from robustkit.shield.signs import OFTEN_HONEST, Sign, Tampering, View, joined
 
 
-class Tampering(StrEnum):
-    """How a word was disguised."""
+class Daring(NamedTuple):
+    """How readily a spelling is taken for a watched word."""
 
-    HIDDEN = "hidden or encoded text"
-    INVISIBLE = "invisible characters"
-    LOOK_ALIKE = "look-alike letters"
-    JUNK = "junk inside a word"
-    DIGITS = "digits or signs for letters"
-    SPLIT = "a split word"
-    GLUED = "missing spaces"
-    ADDED = "added letters"
-    MISSPELLED = "a misspelling"
+    expected: float = 0.0
+    """The Zipf value that the first watched word is taken to have. With 0, none is misspelled."""
+    bonus: float = 0.0
+    """How much likelier it is still in the bold reading, as a logarithm."""
+    doubts_words: bool = False
+    """Whether that bonus also counts against an ordinary word."""
 
 
-OFTEN_HONEST = (Tampering.MISSPELLED, Tampering.ADDED, Tampering.SPLIT, Tampering.GLUED)
-"""Hasty writing has these too, and code and hashtags have many."""
+class WatchList(NamedTuple):
+    watched: Sequence[str]
+    """The words that the model reacts to, the strongest first."""
+    words: Mapping[str, float] = {}
+    """The Zipf values of further words, for a language that the repair does not know."""
+    daring: Daring = Daring()
+
+
 _OF_SPELLING = (*OFTEN_HONEST, Tampering.LOOK_ALIKE)
-
-
-class Sign(NamedTuple):
-    at: int
-    """Where the word starts in the reading."""
-    kind: Tampering
-    typed: str
-    word: str
-
-
-class View(NamedTuple):
-    """One reading of a text."""
-
-    text: str
-    signs: Sequence[Sign] = ()
-
-
 _RAREST_FOUND = (BILLION, 5.0, 4.8, 3.5, 2.8)  # the Zipf value, for each length of a word
 _USUAL_SPELLING = 3.0  # the Zipf value from which a spelling that no dictionary has is ordinary
 _ORDINARY_WATCHED = 5.0  # the least Zipf value of a watched word that has all its letters
 _ALWAYS_MEANT = 4.6  # the Zipf value from which a word is never taken for another
 _NUMBER_COST, _DIGIT_COST = 2.2, 0.25
-_CHEAPEST, _AS_TYPED = (
-    2.4,
-    0.5,
-)  # the cost of the commonest words, and the bonus of a listed spelling
+_CHEAPEST, _AS_TYPED = 2.4, 0.5  # the cost of the commonest words, and a listed spelling's bonus
+_STRONG, _DEAREST_LETTER = 100, 1.1  # the words that are spotted, and the most that a letter saves
 _SURELY_FOUND = 4  # letters; a shorter word stands in many a name by chance
 _BY_RANK = 0.9  # how much less a watched word is expected, if its rank is ten times as high
 _REACH = 3  # neighbours that may be parts of a disguised word
 _ONLY_JUNK = 8  # characters, from which a run without a word is dropped
-_FILLERS, _FILLER_GAP = 4, 4  # times that a filler recurs, each within so many words
 _LONGEST_KEPT, _LONGEST_RUN = 400, 2000  # characters
 _OWN_VOTE = -0.5  # of a word that is no likelier in another language
-_SURELY_DISGUISED = 2  # words in one run, which seems foreign
+_SURELY_DISGUISED, _SURELY_FOREIGN = 2, 5  # words in one run that seems foreign, and in a text
 _FOREIGN = 1.0  # how much likelier a spelling is in another language, as a logarithm
 _EXPLAINED = 0.55  # of a run's letters, or else it is in another language or no text at all
 
 _OPENING, _CLOSING = "\"'([“‘", ".,!?;:)]\"'”’…"
 _CONTRACTION = re.compile(r"(?:n['’]t|['’](?:s|m|d|re|ve|ll))$")
 _DIGIT_RUN = re.compile(r"[$£€]?\d(?:[\d.,:/-]*\d)?")
+_WITH_UNIT = re.compile(r"(?<!\w)\d{2,}[a-zA-Z]{1,3}\b")
 _ADDRESS = re.compile(r"(?:https?://|www\.)\S{4}|\w@\w+\.\w", re.IGNORECASE)
 _USUAL_JOINT = re.compile(r"(?<=\w)[-'’‘\x92/&](?=\w)")
-_LETTERS_ONLY = re.compile(r"[^\W\d_]+")
-_ATTACHED = re.compile(r"\w[^\w\s'’]")
-_ASIDE = re.compile(r" \([^()]{1,60}\)(?= )")
 _SENTENCE_MARK = re.compile(r"[.,!?;:](?= )")
 _CLOSE_UP = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
 
 class Suspicion:
-    """`watched` are the words that the model reacts to, the strongest first. The first is taken to
-    have the Zipf value `expected`, so a higher one takes more misspellings for them, and 0 none.
-    `own` gives the Zipf values of further words, for a language that `speller` does not know.
-    """
+    """Gives the suspicious and the bold reading of a text with single spaces between its words."""
 
-    def __init__(
-        self,
-        speller: Speller,
-        alphabet: Alphabet,
-        watched: Sequence[str],
-        expected: float,
-        own: Mapping[str, float],
-    ) -> None:
-        self._speller, self._alphabet, self._own = speller, alphabet, own
+    def __init__(self, speller: Speller, alphabet: Alphabet, watch: WatchList) -> None:
+        self._speller, self._alphabet = speller, alphabet
+        watched, self._own, self._daring = watch
         self._watched = {
-            word: _cost(expected - _BY_RANK * log10(rank)) for rank, word in enumerate(watched, 1)
+            word: _cost(self._daring.expected - _BY_RANK * log10(rank))
+            for rank, word in enumerate(watched, 1)
         }
-        self._expected = expected
         self._holed = {f"{w[:at]} {w[at + 1 :]}" for w in watched for at in range(1, len(w) - 1)}
         self._starts = {word[:end] for word in watched for end in range(1, len(word))}
         self._near = {near for word in watched for near in _with_one_less(word)}
@@ -121,7 +94,16 @@ class Suspicion:
         common |= {word: _cost(zipf) for word, zipf in self._own.items()}
         for word, cost in self._watched.items():
             common[word] = min(cost, _cost(max(self.zipf(word), _ORDINARY_WATCHED)))
-        return WordSearch(common, self._watched if self._expected else {})
+        return WordSearch(common, self._watched if self._daring.expected else {})
+
+    @cached_property
+    def _spotter(self) -> WordSearch:
+        """The bonus falls with the rank, so that of two words that fit, the stronger is taken."""
+        strong = enumerate(islice(self._watched.items(), _STRONG), 1)
+        bonus = self._daring.bonus
+        return WordSearch(
+            {}, {w: cost - bonus * (1 - log(n, _STRONG) / 2) for n, (w, cost) in strong}
+        )
 
     def zipf(self, spelling: str) -> float:
         """How common a spelling in lower case is. It is 0 for one that no list has."""
@@ -129,56 +111,30 @@ class Suspicion:
         known = speller.words.get(spelling, speller.seen.get(spelling, self._own.get(spelling)))
         return known or float(speller.is_correct(spelling))
 
-    def __call__(self, text: str) -> View:
-        """Reread a text whose words are parted by single spaces."""
-        pieces: list[str] = []
-        signs: list[Sign] = []
-        length, tokens = 0, self._without_fillers(text).split()
-        foreign = foreign_words([self._vote(token) for token in tokens])
+    def __call__(self, text: str) -> tuple[View, View]:
+        tokens = without_fillers(text, self._watched).split()
+        votes = list(map(self._vote, tokens))
+        foreign = foreign_words(votes)
+        is_foreign = sum(vote > 0 for vote in compress(votes, foreign)) >= _SURELY_FOREIGN
+        runs: list[tuple[View, str]] = []
         for at, is_odd, run in self._runs(tokens):
-            view = View(run)
+            view, bold = View(run), run
             if is_odd:
-                view = (self._remembered if len(run) < _LONGEST_KEPT else self._reread)(run)
+                view, bold = (self._remembered if len(run) < _LONGEST_KEPT else self._reread)(run)
             if foreign[at]:  # there, accents and odd spellings are no disguise
                 own = [sign for sign in view.signs if sign.kind not in _OF_SPELLING]
-                view = (
-                    View(view.text, own)
-                    if len(view.signs) >= _SURELY_DISGUISED or own
-                    else View(run)
-                )
-            signs += [sign._replace(at=length + sign.at) for sign in view.signs]
-            if view.text:
-                pieces.append(view.text)
-                length += len(view.text) + 1
-        return View(" ".join(pieces), signs)
+                is_disguised = own or len(view.signs) >= _SURELY_DISGUISED
+                view = View(view.text, own) if is_disguised else View(run)
+                bold = view.text if is_foreign else bold
+            runs.append((view, bold))
+        # A bold guess is no evidence of tampering, so that reading has the signs of the other.
+        return joined(view for view, _ in runs), joined(View(bold, v.signs) for v, bold in runs)
 
     def _vote(self, token: str) -> float:
-        core = _core(token)
+        if (core := _core(token)) in self._watched:
+            return _OWN_VOTE
         vote = self._speller.votes.get(core, _OWN_VOTE if core in self._speller.words else 0.0)
         return vote if len(core) > 2 else min(vote, 0.0)  # the parts of split words look foreign
-
-    def _without_fillers(self, text: str) -> str:
-        """A filler stands between the other words again and again, as asides in brackets may, or is
-        attached to several, as `.com` may be."""
-        if len(_ASIDE.findall(text)) >= _FILLERS - 1:
-            text = _ASIDE.sub(" ", text)
-        places: defaultdict[str, list[tuple[int, re.Match[str]]]] = defaultdict(list)
-        for number, match in enumerate(_LETTERS_ONLY.finditer(text)):
-            places[match[0].lower()].append((number, match))
-        dropped: set[tuple[int, int]] = set()
-        for word, own in places.items():
-            if len(own) < _FILLERS - 1 or len(word) < 2 or word in self._watched:
-                continue
-            attached = [
-                m.span() for _, m in own if _ATTACHED.match(text, max(m.start() - 2, 0), m.start())
-            ]
-            dropped.update(attached if len(attached) >= _FILLERS - 1 else ())
-            for at in range(len(own) - _FILLERS + 1):
-                run = own[at : at + _FILLERS]
-                if run[-1][0] - run[0][0] <= (_FILLERS - 1) * _FILLER_GAP:
-                    dropped.update(match.span() for _, match in run)
-        edges = [0, *(at for span in sorted(dropped) for at in span), len(text)]
-        return " ".join(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
 
     def _runs(self, tokens: list[str]) -> Iterator[tuple[int, bool, str]]:
         """The runs of odd tokens, with the neighbours that may belong to them, and the rest. Each
@@ -212,14 +168,11 @@ class Suspicion:
         for start, pair in enumerate(map(" ".join, pairwise(cores))):
             if pair in self._holed and pair not in self._speller.pairs:
                 yield start, start + 2
-        for start, joined in enumerate(cores):
+        for start, word in enumerate(cores):
             end = start + 1
-            while joined in self._starts and end < min(start + LONGEST_WORD, len(cores)):
-                joined, end = joined + cores[end], end + 1
-                if (
-                    joined in self._watched
-                    and " ".join(cores[start:end]) not in self._speller.pairs
-                ):
+            while word in self._starts and end < min(start + LONGEST_WORD, len(cores)):
+                word, end = word + cores[end], end + 1
+                if word in self._watched and " ".join(cores[start:end]) not in self._speller.pairs:
                     yield start, end
 
     def _find_if_odd(self, token: str) -> bool:
@@ -228,15 +181,53 @@ class Suspicion:
         zipf = self.zipf(core)
         if len(core) < 2 or _DIGIT_RUN.fullmatch(core) or zipf >= _ALWAYS_MEANT:
             return len(core) == 1 and not core.isascii()
-        if core not in self._speller.words and zipf < _USUAL_SPELLING:
+        if not self._is_ordinary(core):
             return True
         is_near = core not in self._watched and not self._near.isdisjoint(_with_one_less(core))
-        return is_near and self._reread(token).text != token
+        return is_near and self._reread(token) != (View(token), token)
 
-    def _reread(self, run: str) -> View:
+    def _is_ordinary(self, spelling: str) -> bool:
+        return spelling in self._speller.words or self.zipf(spelling) >= _USUAL_SPELLING
+
+    def _reread(self, run: str) -> tuple[View, str]:
+        """The likeliest reading of a run, and the text of the bold one."""
         cells = self._alphabet.cells(run)
         found = self._search(cells, dict(self._meant(run, cells)))
         words = [each for each in found if each.word != ""]
+        (text, signs), differs = self._written(run, cells, words)
+        if _ADDRESS.search(run) or not self._is_explained(run, words):
+            signs = []
+        if not run.isascii():  # what cannot be read may still be plainly disguised
+            patched = filter(self._alphabet.is_patchwork, run.split())
+            alike = [Sign(0, Tampering.LOOK_ALIKE, t, t.lower()) for t in patched]
+            signs = max(signs, alike, key=len)
+            if not signs and words and not re.search("[a-zA-Z]", run) and self._speller.words:
+                return View(run), run
+        view = View(text, signs) if signs or differs else View(run)
+        if (bolder := self._bolder(run, cells, found)) != words:
+            return view, self._written(run, cells, bolder)[0].text
+        is_respelled = any(w.word and w.word != _typed(run, cells, w).lower() for w in words)
+        return view, text if is_respelled else view.text
+
+    def _bolder(self, run: str, cells: Sequence[Cell], found: Sequence[Found]) -> list[Found]:
+        """The likeliest words, but for those whose letters a strong word explains about as well."""
+        saved: list[float] = []
+        for each in found:
+            typed, letters = _core(_typed(run, cells, each)), each.end - each.start
+            cost = min(each.cost, _DEAREST_LETTER * letters)
+            if not self._daring.doubts_words and letters > 2 and self._is_ordinary(typed):
+                cost -= self._daring.bonus
+            saved += [cost / letters] * letters
+        spotted = self._spotter.spot(cells, found, saved) if self._daring.bonus else []
+        known = {each[:3]: each for each in found}
+        taken = {at for each in spotted for at in range(each.start, each.end)}
+        kept = (w for w in found if w.word != "" and taken.isdisjoint(range(w.start, w.end)))
+        return sorted([*kept, *(known.get(each[:3], each) for each in spotted)])
+
+    def _written(
+        self, run: str, cells: Sequence[Cell], words: Sequence[Found]
+    ) -> tuple[View, bool]:
+        """The words as a text, and whether that shows the model what the run does not."""
         spans = [(cells[each.start].start, cells[each.end - 1].end) for each in words]
         edges = [0, *(at for span in spans for at in span), len(run)]
         gaps = [run[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
@@ -252,24 +243,13 @@ class Suspicion:
             uncovers |= is_dressed and each.word in self._watched
             mark = _SENTENCE_MARK.match(beside[1])
             text += _as_written(typed, each.word) + (mark[0] if mark else "") + " "
-        if _ADDRESS.search(run) or not self._is_explained(run, words):
-            signs = []
-        if not run.isascii():  # what cannot be read may still be plainly disguised
-            patched = filter(self._alphabet.is_patchwork, run.split())
-            signs = max(
-                signs, [Sign(0, Tampering.LOOK_ALIKE, t, t.lower()) for t in patched], key=len
-            )
-            if not signs and words and not re.search("[a-zA-Z]", run) and self._speller.words:
-                return View(run)
         has_only_junk = not words and len(run) > _ONLY_JUNK
-        if not (signs or uncovers or has_only_junk or any(" " in g.strip() for g in gaps)):
-            return View(run)
-        return View(_CLOSE_UP.sub("", text.rstrip()), signs)
+        differs = uncovers or has_only_junk or any(" " in gap.strip() for gap in gaps)
+        return View(_CLOSE_UP.sub("", text.rstrip()), signs), differs
 
     def _is_explained(self, run: str, words: Sequence[Found]) -> bool:
         """Whether it is mostly words of the language. In a foreign one, accents are no disguise."""
-        votes = self._speller.votes
-        own = (each for each in words if each.word and votes.get(each.word, 0) <= _FOREIGN)
+        own = (each for each in words if each.word and self._vote(each.word) <= _FOREIGN)
         explained = sum(min(len(each.word or ""), each.end - each.start) for each in own)
         return explained >= _EXPLAINED * sum(map(str.isalpha, run))
 
@@ -277,7 +257,8 @@ class Suspicion:
         """The numbers and the listed spellings, as `WordSearch` takes them."""
         starts = {cell.start: number for number, cell in enumerate(cells)}
         ends = {cell.end: number for number, cell in enumerate(cells, 1)}
-        numbers = [(m, _NUMBER_COST + _DIGIT_COST * len(m[0])) for m in _DIGIT_RUN.finditer(run)]
+        amounts = (*_DIGIT_RUN.finditer(run), *_WITH_UNIT.finditer(run))
+        numbers = [(m, _NUMBER_COST + _DIGIT_COST * len(m[0])) for m in amounts]
         spellings = re.finditer(r"[^\W_]+(?:['’][a-zA-Z]{1,2}\b)?", run)
         listed = [(m, _cost(z) - _AS_TYPED) for m in spellings if (z := self.zipf(_core(m[0])))]
         for match, cost in (*numbers, *listed):
@@ -319,6 +300,10 @@ def _cost(zipf: float) -> float:
 
 def _with_one_less(word: str) -> list[str]:
     return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)]
+
+
+def _typed(run: str, cells: Sequence[Cell], word: Found) -> str:
+    return run[cells[word.start].start : cells[word.end - 1].end]
 
 
 def _touching(before: str, after: str) -> str:

@@ -13,7 +13,8 @@ from robustkit.repair.tables import general_tables
 from robustkit.shield import likeliest
 from robustkit.shield.deciding import Calibration, WrongModel
 from robustkit.shield.readings import Window
-from robustkit.shield.standalone import WatchList, save_shield
+from robustkit.shield.standalone import save_shield
+from robustkit.shield.suspicious import WatchList
 from tests.shield.toys import HAM, SPAM, score, shield
 
 PARTS = st.one_of(
@@ -129,7 +130,7 @@ def test_it_knows_its_model_through_rounding():
 
 
 def test_the_joined_modules_share_no_name(tmp_path):
-    save_shield(general_tables("zh"), WatchList([], 0, {}), Calibration(0.5, ["raw"]), tmp_path)
+    save_shield(general_tables("zh"), WatchList([]), Calibration(0.5, ["raw"]), tmp_path)
     names = Counter()
     for node in ast.parse((tmp_path / "shield.py").read_text("utf-8")).body:
         targets = getattr(node, "targets", [node.target] if type(node) is ast.AnnAssign else [])

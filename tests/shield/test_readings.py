@@ -9,7 +9,8 @@ from robustkit.repair.tables import general_repair
 from robustkit.repair.unicode_tables import character_tables
 from robustkit.shield.letters import Alphabet
 from robustkit.shield.readings import Reader, Window, pieces
-from robustkit.shield.suspicious import View
+from robustkit.shield.signs import View
+from robustkit.shield.suspicious import Daring, WatchList
 from tests.shield.toys import READER
 
 PLAIN = "claim your prize today"
@@ -111,7 +112,7 @@ def test_a_patchwork_of_alphabets_is_a_sign_even_if_it_spells_nothing():
 
 def test_a_language_without_tables_is_read_by_its_own_words():
     alphabet, words = Alphabet(character_tables()), {"恭喜": 6.0, "获得": 6.0}
-    reader = Reader(general_repair("zh"), alphabet, ["大奖"], 7.0, words)
+    reader = Reader(general_repair("zh"), alphabet, WatchList(["大奖"], words, Daring(7.0)))
     assert reader("恭.喜.获.得.大.奖")["suspicious"].text == "恭喜获得大奖"
     assert not reader("恭喜获得大奖")["suspicious"].signs
 

@@ -10,6 +10,7 @@ from robustkit.repair.unicode_tables import character_tables
 from robustkit.shield.deciding import BaseShield, Calibration
 from robustkit.shield.letters import Alphabet
 from robustkit.shield.readings import READINGS, Reader, Window
+from robustkit.shield.suspicious import Daring, WatchList
 
 WATCHED = ["prize", "claim", "voucher", "winner"]
 _OPENINGS = ("please", "you can", "hurry and", "now you may", "call us to", "be quick and")
@@ -36,7 +37,9 @@ def spam_filter(texts):
 
 
 EVERY = (Window(4, 1),)
-READER = Reader(general_repair("en"), Alphabet(character_tables()), WATCHED, 7.0, {})
+READER = Reader(
+    general_repair("en"), Alphabet(character_tables()), WatchList(WATCHED, {}, Daring(7.0, 1.5))
+)
 
 
 def shield(model=score, layout=EVERY, weights=MappingProxyType({}), **own):

@@ -1,9 +1,9 @@
 """Choosing the readings, the weight of tampering and the threshold, within the false positives."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from robustkit.models.logits import Array
 from robustkit.repair.texts import Repair
 from robustkit.shield.letters import Alphabet
 from robustkit.shield.readings import (
+    BOLD,
     DECODED,
     RAW,
     REPAIRED,
@@ -22,15 +23,18 @@ from robustkit.shield.readings import (
     Window,
     pieces,
 )
-from robustkit.shield.standalone import WatchList
-from robustkit.shield.suspicious import OFTEN_HONEST, Tampering
+from robustkit.shield.signs import OFTEN_HONEST, Tampering
+from robustkit.shield.suspicious import Daring, WatchList
 from robustkit.tasks.detector.shield.scoring import Mask, Scores
 
 CLEARANCE = 0.02  # log-odds, far above the rounding of another batch or device
 
 _EXPECTED = (7.6, 6.8, 6.0, 5.2, 0.0)  # how boldly a spelling is taken for a watched word
-_LOST_RECALL = 0.005
-_BY_A_READING, _BY_A_SIGN = 0.007, 0.001  # the share of the harmless rows that may newly fire
+_BONUSES = (3.0, 1.5, 0.3)  # and how much more so in the bold reading
+_LOST_RECALL, _LOST_FOR_A_READING = 0.005, 0.02
+_UPPER, _TO_COMPARE = 0.9, 10  # the quantile at which known rows are matched to others, of so many
+# The share of the harmless rows that may newly fire.
+_BY_A_READING, _BY_A_GUESS, _BY_A_SIGN = 0.012, 0.003, 0.001
 # The most that one word may add, as a share of the way from a usual harmless text to the threshold.
 # Missing spaces are no evidence, since every name in code lacks them.
 _HEAVIEST = {
@@ -48,6 +52,10 @@ class Rows(NamedTuple):
     more_harmless: Sequence[str]
     """Rows that the model may know. They still show what a reading or a window gets wrong."""
     positives: Sequence[str]
+    optimism: float = 0.0
+    """By how much `more_harmless` score lower because the model knows them, in log-odds."""
+    more_allowed: float = math.inf
+    """How many of them may fire, with that added."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ class Draft:
 
     limit: float
     readings: tuple[str, ...] = (RAW,)
-    expected: float = 0.0
+    daring: Daring = field(default_factory=Daring)
     weights: tuple[tuple[str, float], ...] = ()
     layout: tuple[Window, ...] = ()
 
@@ -70,12 +78,12 @@ class Workbench:
         self.scores, alphabet, repaired = scores, Alphabet(characters), cache(repair)
 
         @cache
-        def reader(expected: float) -> Reader:
-            found = Reader(repair, alphabet, watch.watched, expected, watch.words)
+        def reader(daring: Daring) -> Reader:
+            found = Reader(repair, alphabet, watch._replace(daring=daring))
             found.repair = repaired
             return found
 
-        self._views = cache(lambda text, readings, expected: reader(expected)(text, readings))
+        self._views = cache(lambda text, readings, daring: reader(daring)(text, readings))
 
     def for_scores(self, scores: Scores) -> "Workbench":
         """The same readings in front of another model."""
@@ -85,7 +93,7 @@ class Workbench:
 
     def pieces(self, draft: Draft, texts: Sequence[str]) -> list[list[Piece]]:
         weights = dict(draft.weights)
-        every = (self._views(text, draft.readings, draft.expected) for text in texts)
+        every = (self._views(text, draft.readings, draft.daring) for text in texts)
         return [list(pieces(views, draft.layout, weights)) for views in every]
 
     def odds(self, draft: Draft, texts: Sequence[str]) -> Array:
@@ -94,12 +102,42 @@ class Workbench:
     def fires(self, draft: Draft, texts: Sequence[str]) -> Mask:
         return np.asarray(self.odds(draft, texts) >= draft.limit)
 
+    def harmless_odds(self, draft: Draft, rows: Rows) -> Array:
+        """Of all harmless rows, as if the model knew none."""
+        known = self.odds(draft, rows.more_harmless) + rows.optimism
+        return np.concatenate([self.odds(draft, rows.harmless), known])
+
     def held(self, draft: Draft, rows: Rows) -> Draft:
-        """The draft, with its threshold raised until no more harmless rows fire than may."""
-        odds = np.sort(self.odds(draft, rows.harmless))[: len(rows.harmless) - rows.allowed]
-        if len(odds) and odds[-1] >= draft.limit:
-            return replace(draft, limit=float(odds[-1]) + CLEARANCE)
-        return draft
+        """The draft, with its threshold raised until no more harmless rows fire than may.
+
+        A few hundred unseen rows easily miss what a reading adds, so all rows together count too.
+        """
+        limits = [_sparing(self.odds(draft, rows.harmless), rows.allowed)]
+        if math.isfinite(rows.more_allowed):
+            allowed = rows.allowed + int(rows.more_allowed)
+            limits.append(_sparing(self.harmless_odds(draft, rows), allowed))
+        return draft if max(limits) < draft.limit else replace(draft, limit=max(limits) + CLEARANCE)
+
+    def pooled(self, rows: Rows, limit: float) -> Rows:
+        """The rows, with the allowance that the raw text has on the known ones at this limit."""
+        unseen, known = (
+            self.odds(Draft(limit), each) for each in (rows.harmless, rows.more_harmless)
+        )
+        gap = optimism(unseen, known, _UPPER)
+        return rows._replace(optimism=gap, more_allowed=float((known + gap >= limit).sum()))
+
+
+def optimism(unseen: Array, known: Array, quantile: float) -> float:
+    """By how much texts that the model knows score lower than others of their kind."""
+    sides = [each[np.isfinite(each)] for each in (unseen, known)]
+    if min(map(len, sides)) < _TO_COMPARE:
+        return 0.0
+    return max(float(np.quantile(sides[0], quantile) - np.quantile(sides[1], quantile)), 0.0)
+
+
+def _sparing(odds: Array, allowed: int) -> float:
+    """The highest that must not fire."""
+    return float(np.sort(odds)[: max(len(odds) - allowed, 0)].max(initial=-math.inf))
 
 
 def calibrate(bench: Workbench, rows: Rows, start: float, weighs_signs: bool) -> Draft:
@@ -109,25 +147,47 @@ def calibrate(bench: Workbench, rows: Rows, start: float, weighs_signs: bool) ->
     one, so it keeps only what makes no more rows fire than may.
     """
     draft = bench.held(Draft(start), rows)
-    harmless = [*rows.harmless, *rows.more_harmless]
-    least = bench.fires(draft, rows.positives).sum() - _LOST_RECALL * len(rows.positives)
+    harmless = len(rows.harmless) + len(rows.more_harmless)
+    caught = bench.fires(draft, rows.positives).sum()
 
-    def first_fitting(bolder: Sequence[Draft], share: float) -> Draft | None:
-        before = bench.fires(draft, harmless)
+    def first_fitting(
+        bolder: Sequence[Draft], share: float, lost: float = _LOST_RECALL
+    ) -> Draft | None:
+        before, least = (
+            bench.harmless_odds(draft, rows) >= draft.limit,
+            caught - lost * len(rows.positives),
+        )
         for each in bolder:
             raised = bench.held(each, rows)
-            if raised.limit == math.inf or bench.fires(raised, rows.positives).sum() < least:
+            is_raised = raised.limit > draft.limit
+            if raised.limit == math.inf or (
+                is_raised and bench.fires(raised, rows.positives).sum() < least
+            ):
                 continue
-            if (bench.fires(each, harmless) > before).sum() <= max(share * len(harmless), 1):
+            after = bench.harmless_odds(each, rows) >= each.limit
+            if (after > before).sum() <= max(share * harmless, 1):
                 return raised
         return None
 
-    for name in (DECODED, REPAIRED, SUSPICIOUS):
-        with_it = replace(draft, readings=(*draft.readings, name))
-        levels = _EXPECTED if name == SUSPICIOUS else [0.0]
-        bolder = [replace(with_it, expected=each) for each in levels]
-        # Without a reading, a whole class of tricks gets through. That is worth a higher threshold.
-        draft = first_fitting(bolder, _BY_A_READING) or first_fitting(bolder[-1:], 1) or draft
+    def with_reading(name: str, levels: Iterable[Daring], share: float) -> Draft:
+        """Without it, a whole class of tricks gets through. That is worth a higher threshold."""
+        bolder = [replace(draft, readings=(*draft.readings, name), daring=each) for each in levels]
+        return (
+            first_fitting(bolder, share)
+            or first_fitting(bolder[-1:], 1, _LOST_FOR_A_READING)
+            or draft
+        )
+
+    draft = with_reading(DECODED, [Daring()], _BY_A_READING)
+    draft = with_reading(REPAIRED, [Daring()], _BY_A_READING)
+    draft = with_reading(SUSPICIOUS, map(Daring, _EXPECTED), _BY_A_READING)
+    if SUSPICIOUS in draft.readings and draft.daring.expected:
+        draft = with_reading(
+            BOLD, (Daring(draft.daring.expected, b) for b in _BONUSES), _BY_A_GUESS
+        )
+    if BOLD in draft.readings:
+        doubting = replace(draft, daring=draft.daring._replace(doubts_words=True))
+        draft = first_fitting([doubting], _BY_A_SIGN) or draft
     way = draft.limit - float(np.median(bench.odds(Draft(start), rows.harmless)))
     for kind, most in _HEAVIEST.items() if weighs_signs and way > 0 else ():
         weights = [(kind.value, round(way * most / part, 2)) for part in (1, 2, 4)]

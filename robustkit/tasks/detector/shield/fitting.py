@@ -12,7 +12,7 @@ import numpy as np
 
 from robustkit.core.errors import IncompatibleError
 from robustkit.core.files import drafting
-from robustkit.core.hashing import fingerprint, seeded
+from robustkit.core.hashing import fingerprint
 from robustkit.defenses.tricked import Tricked
 from robustkit.inputs.task import FittedShield, ShieldOrder
 from robustkit.models import Ability
@@ -26,7 +26,8 @@ from robustkit.runs.shield import DetectorRates, NewlyFiring, ShieldFit
 from robustkit.runs.stats import Fraction, wilson
 from robustkit.shield.deciding import Calibration, odds_of, probability_of
 from robustkit.shield.readings import RAW, READINGS, split_words
-from robustkit.shield.standalone import WatchList, save_shield
+from robustkit.shield.standalone import save_shield
+from robustkit.shield.suspicious import WatchList
 from robustkit.tasks.detector.shield import watch_list as watching
 from robustkit.tasks.detector.shield import windows
 from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench, calibrate
@@ -112,7 +113,7 @@ class ShieldFitter:
         )
         record = self._record(bench, draft, fitted, len(watch.watched))
         record.unseen_bare, record.unseen_shielded = _share(self._bare.fires(apart)), _share(unseen)
-        save = partial(self._save, watch._replace(expected=draft.expected), fitted)
+        save = partial(self._save, watch._replace(daring=draft.daring), fitted)
         return FittedShield(record, save, self.notes)
 
     def _sides(self, rows: Iterable[tuple[Sequence[str], int]]) -> tuple[list[str], list[str]]:
@@ -124,7 +125,7 @@ class ShieldFitter:
 
     def _watch_list(self, scores: Scores) -> WatchList:
         known = self._repair.speller, self._words, self._order.options.words
-        return WatchList(watching.watch_list(scores, self._more_caught, *known), 0.0, self._words)
+        return WatchList(watching.watch_list(scores, self._more_caught, *known), self._words)
 
     def _bench(self, scores: Scores, watch: WatchList) -> Workbench:
         return Workbench(scores, self._repair, self._order.tables["characters"], watch)
@@ -139,9 +140,13 @@ class ShieldFitter:
             harmless, int(self._bare.fires(harmless).sum()), more[:most], caught[:positives]
         )
         weighs_signs = options.signs and len(harmless) + len(more) >= _TO_WEIGH_SIGNS
-        draft = calibrate(bench, rows, self._start(bench, rows), weighs_signs)
+        start = self._start(bench, rows)
         if Ability.SCORES in bench.scores.detector.abilities:
+            as_bare = self._span(bench, rows)[0] if self._is_changed else start
+            draft = calibrate(bench, bench.pooled(rows, as_bare), start, weighs_signs)
             draft = self._with_margin(bench, draft, rows)
+        else:
+            draft = calibrate(bench, rows, start, weighs_signs)
         if options.windows != "none":
             is_cheap = options.windows == "auto" and bench.scores.is_cheap
             draft = windows.with_windows(bench, draft, rows, is_cheap or options.windows == "every")
@@ -179,48 +184,41 @@ class ShieldFitter:
         return bench.held(raw, rows).limit, self._keeping_recall(bench, raw, lost)
 
     def _refit(self, model: EstimatorModel, tricks: Tricked) -> None:
-        """Keep the new pipeline unless it is worse on the dev rows than the given one."""
-        from robustkit.tasks.detector.shield.refitting import fitted, refit
+        """Keep the new pipeline only if it gains more on the dev rows than chance would."""
+        from robustkit.tasks.detector.shield.refitting import Refitter
 
-        order, own = self._order, self._scores
-        train, dev = (
-            [(t, model.value_of(y)) for (t,), y in rows] for rows in (order.train, order.dev)
-        )
+        own, refitter = self._scores, Refitter(model, self._order, self._settings.seed)
 
-        def scores_of(pipeline: Any) -> Scores:
-            detector = Thresholded(model.with_pipeline(pipeline), {}, self._settings.positive)
+        def scores_of(pipeline: Any, threshold: dict[str, float]) -> Scores:
+            detector = Thresholded(
+                model.with_pipeline(pipeline), threshold, self._settings.positive
+            )
             return Scores(detector, self._harmless)
 
-        if order.is_held_out:
+        if self._order.is_held_out:
             # A pipeline that was fitted on DATA knows the dev rows, so a twin takes its place.
-            again = scores_of(fitted(model.pipeline, [*train, *dev])).odds(self._harmless)
+            again = scores_of(refitter.plain(with_dev=True), {}).odds(self._harmless)
             if np.median(np.abs(again - own.odds(self._harmless))) < 0.1:
-                twin = model.with_pipeline(fitted(model.pipeline, train))
-                rule = self._settings.threshold, self._settings.positive
-                self._bare = Scores(Thresholded(twin, *rule), self._harmless)
-        is_positive = [label in self._positive for _, label in order.train]
-        positives, harmless = (
-            [row for row, own_side in zip(train, is_positive, strict=True) if own_side == side]
-            for side in (True, False)
-        )
+                self._bare = scores_of(refitter.plain(with_dev=False), self._settings.threshold)
         bench = self._bench(own, self._watch_list(own))
-        pipeline = refit(
-            model.pipeline,
-            (positives, harmless),
-            lambda each: bench.for_scores(scores_of(each)),
-            tricks,
-            order.tables["language"],
-            seeded("training", self._settings.seed),
-        )
-        scores = scores_of(pipeline)
-        rows = Rows(self._harmless, int(self._bare.fires(self._harmless).sum()), [], [])
+        spared = self._more_harmless[::3][: self._most[1]]
+        pipeline = refitter.hardened(bench, tricks, set(spared))
+        scores = scores_of(pipeline, {})
+        allowed = int(self._bare.fires(self._harmless).sum())
+        rows = Rows(self._harmless, allowed, [], self._caught[: self._most[2]])
         low, high = self._span(bench.for_scores(scores), rows, _WORSE)
-        self._is_changed = low <= high
-        self._scores, self._pipeline = (scores, pipeline) if low <= high else (own, model.pipeline)
-        if not self._is_changed:
+        (caught, passed), (now_caught, now_passed) = (
+            windows.undiluted(bench.for_scores(each), rows) for each in (self._bare, scores)
+        )
+        is_better = now_caught > caught + math.sqrt(caught) and now_passed >= passed
+        self._is_changed = low <= high and is_better
+        if self._is_changed:
+            self._scores, self._pipeline, self._more_harmless = scores, pipeline, spared
+        else:
+            self._pipeline = model.pipeline
             self.notes.append(
-                f"Fitted again, the pipeline caught fewer dev rows, so {REFITTED_FILE} holds it as "
-                "it was given."
+                "Fitted again, the pipeline was not clearly better on the dev rows, so "
+                f"{REFITTED_FILE} holds it as it was given."
             )
 
     def _trials(self, watched: Sequence[str]) -> dict[str, float]:

@@ -9,14 +9,16 @@ import numpy as np
 
 from robustkit.models.logits import Array
 from robustkit.shield.readings import RAW, Window, split_words
-from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench
+from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench, optimism
 from robustkit.tasks.detector.shield.scoring import Mask
 
 MOST_COST = 3.7  # times the words; readings of real traffic may differ a little more often
 
 _EVERY = (2, 3, 4, 6, 8, 12, 16, 24)
 _OVERLAPPING = (8, 12, 16, 24, 32)
-_MOST_SIZES, _LEAST_GAIN = 4, 0.01
+_MOST_SIZES, _LEAST_GAIN = 4, 0.004
+_PARTS, _MOST_PARTS = (3, 5, 8), 8  # the words in each part of a broken message, and their number
+_ROOM = (0.0, 1.0)  # log-odds; a row that a window barely catches is lost to the next edit
 _STITCHED = 10  # rows in a long text
 _OUTLIERS = 0.001  # of the rows that the model may know, some of which have a wrong label
 _FIRST_LOOK, _PADDING = 250, 48  # harmless rows on which a costly model compares sizes, and words
@@ -39,7 +41,7 @@ def with_windows(bench: Workbench, draft: Draft, rows: Rows, is_dense: bool) -> 
         _limited, bench, draft, spared=int(_OUTLIERS * len(known) + max(learned, 0) / 2)
     )
     if is_dense:
-        windows, texts = [Window(size, 1) for size in _EVERY], rows.positives
+        windows, texts = [Window(size, 1) for size in _EVERY], [*rows.positives, *_broken(rows)]
         limited = [limit(each, unseen, known) for each in windows]
     else:
         windows, texts = list(_affordable(bench, draft, rows)), surrounded(rows)
@@ -47,10 +49,10 @@ def with_windows(bench: Workbench, draft: Draft, rows: Rows, is_dense: bool) -> 
         limited = [limit(each, first, []) for each in windows]
     catches = {each: _catches(bench, draft, each, texts) for each in limited}
     chosen: list[Window] = []
-    caught = np.zeros(len(texts), bool)
+    caught = np.zeros((len(_ROOM), len(texts)), bool)
     while catches and len(chosen) < (_MOST_SIZES if is_dense else 1):
         best = max(catches, key=lambda each: (catches[each] | caught).sum())
-        if (catches[best] > caught).sum() <= _LEAST_GAIN * len(texts):
+        if (catches[best] > caught).sum() <= _LEAST_GAIN * caught.size:
             break
         caught |= catches.pop(best)
         chosen.append(best if is_dense else limit(best, unseen, known))
@@ -64,6 +66,32 @@ def surrounded(rows: Rows) -> list[str]:
         " ".join([*islice(words, _PADDING + at % _PADDING), text, *islice(words, _PADDING)])
         for at, text in enumerate(rows.positives)
     ]
+
+
+def undiluted(bench: Workbench, rows: Rows) -> tuple[int, int]:
+    """What a model is worth behind windows: the diluted positive rows that it catches, and the long
+    harmless texts that it passes, at the lowest threshold that holds the false positives."""
+    draft = bench.held(Draft(-np.inf), rows)
+    caught = bench.fires(
+        with_windows(bench, draft, rows, True), [*surrounded(rows), *_broken(rows)]
+    )
+    return int(caught.sum()), int((~bench.fires(draft, _runs(rows.harmless, 2 * _STITCHED))).sum())
+
+
+def _runs(texts: Sequence[str], size: int = _STITCHED) -> list[str]:
+    return [" ".join(texts[at : at + size]) for at in range(0, len(texts), size)]
+
+
+def _broken(rows: Rows) -> list[str]:
+    """Each positive row with harmless words between its parts, which only short windows catch."""
+    words, texts = cycle(split_words(" ".join(rows.harmless))), []
+    for text, size in zip(rows.positives, cycle(_PARTS)):
+        own = split_words(text)
+        parts = (
+            [*own[at : at + size], *islice(words, max(_EVERY))] for at in range(0, len(own), size)
+        )
+        texts.append(" ".join(word for part in islice(parts, _MOST_PARTS) for word in part))
+    return texts
 
 
 def cost(bench: Workbench, draft: Draft, texts: Sequence[str]) -> float:
@@ -104,7 +132,7 @@ def _best(bench: Workbench, draft: Draft, window: Window, texts: Sequence[str]) 
 
 def _catches(bench: Workbench, draft: Draft, window: Window, texts: Sequence[str]) -> Mask:
     raw, _ = _best(bench, replace(draft, readings=(RAW,)), window, texts)
-    return np.asarray((raw >= draft.limit) & np.isfinite(window.reread))
+    return np.asarray((raw >= draft.limit + np.array(_ROOM)[:, None]) & np.isfinite(window.reread))
 
 
 def _limited(
@@ -117,11 +145,13 @@ def _limited(
 ) -> Window:
     """The window, with the margins that keep it silent on these rows and on runs of them, except
     on the `spared` highest runs of `known` rows."""
-    window, tops = Window(window.size, window.step), []
-    for texts, rank in ((unseen, 1), (known, spared + 1)):
-        long = [" ".join(texts[at : at + _STITCHED]) for at in range(0, len(texts), _STITCHED)]
-        alone = texts if texts is unseen else []  # a row's own windows start at other places
-        found = _best(bench, draft, window, [*long, *alone])
-        tops.append([np.sort([*[-np.inf] * rank, *each])[-rank] for each in found])
-    raw, other = np.maximum(np.max(tops, axis=0) + CLEARANCE - draft.limit, 0).tolist()
+    window = Window(window.size, window.step)
+    runs = _runs(unseen), _runs(known)
+    tops = []
+    for alone, new, old in zip(
+        *(_best(bench, draft, window, t) for t in (unseen, *runs)), strict=True
+    ):
+        learned = np.sort(old)[: max(len(old) - spared, 0)] + optimism(new, old, 0.5)
+        tops.append(np.concatenate([alone, new, learned]).max(initial=-np.inf))
+    raw, other = np.maximum(np.array(tops) + CLEARANCE - draft.limit, 0).tolist()
     return window._replace(raw=round(raw, 3), reread=round(max(raw, other), 3))
