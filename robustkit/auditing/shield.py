@@ -28,13 +28,13 @@ class ShieldPart(RepairPart):
         return min(sampled, 2 * _ROWS)
 
     def most_queries(self, auditor: Auditor) -> int:
-        if SHIELD not in auditor.settings.parts:
+        if not _is_asked(auditor.settings):
             return 0
         fitting = auditor.task.shield_queries(self._order(auditor, set()))
         return fitting + TEXTS_PER_QUERY * super().most_queries(auditor)
 
     def run(self, auditor: Auditor, record: PartRecord) -> int:
-        settings, is_asked = auditor.run.settings, SHIELD in auditor.settings.parts
+        settings, is_asked = auditor.run.settings, _is_asked(auditor.settings)
         rows = [row for row in auditor.session.folder.rows() if row.outcome.counts]
         if not self.is_usual(settings):
             raise IncompatibleError("It is for a detector that has no other fix in front of it.")
@@ -70,3 +70,7 @@ class ShieldPart(RepairPart):
             general_tables(auditor.run.language),
             ShieldOptions(**opt.configure({SHIELD: ShieldOptions}, own)[SHIELD]),
         )
+
+
+def _is_asked(settings: AuditSettings) -> bool:
+    return SHIELD in map(str.lower, settings.parts)

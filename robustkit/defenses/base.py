@@ -60,6 +60,11 @@ class Kit:
     is_smoothed: bool = False
     """Whether a smoothing defense noises each text before the model reads it."""
 
+    def sides(self) -> tuple[list[Example], list[Example]]:
+        """A detector's positive training rows, and its harmless ones."""
+        train, is_clean = self.material.train, self.task.is_clean
+        return [e for e in train if not is_clean(e.label)], [e for e in train if is_clean(e.label)]
+
     def edit_sampler(self) -> EditSampler:
         """Build a sampler of the training threat's edits."""
         from robustkit.defenses.edit_sampler import EditSampler

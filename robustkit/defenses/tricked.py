@@ -37,7 +37,7 @@ class Tricked(Data):
 
     def prepare(self, kit: Kit) -> None:
         self._kit, train = kit, kit.material.train
-        self._sides = [[e for e in train if kit.task.is_clean(e.label) == s] for s in (False, True)]
+        self._sides = kit.sides()
         self._harmless = Harmless((e.fields[0] for e in self._sides[1]), kit.resources.language)
         self._count = math.ceil(self.share * len(train))
         # One long text slows its whole batch, and the model must see the message that it holds.

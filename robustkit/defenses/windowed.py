@@ -1,11 +1,9 @@
 """Training a detector on the windows in which its shield will show it a text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from random import Random
-
-import numpy as np
 
 from robustkit.attacks.tricks.styles import endless
 from robustkit.core.hashing import seeded
@@ -33,16 +31,10 @@ class InWindows(Data):
     def prepare(self, kit: Kit) -> None:
         self._seed, train, rng = kit.seed, kit.material.train, seeded(kit.seed, self.name)
         self._count = math.ceil(_SHARE * len(train))
-        sides = [[e for e in train if kit.task.is_clean(e.label) == s] for s in (False, True)]
+        sides = kit.sides()
         self._words = " ".join(each.fields[0] for each in sides[1]).split()
-        self._sides = [
-            [
-                each
-                for row in rng.sample(side, min(len(side), _MOST_ROWS))
-                for each in _best(kit, row, rng)
-            ]
-            for side in sides
-        ]
+        taken = (rng.sample(side, min(len(side), _MOST_ROWS)) for side in sides)
+        self._sides = [list(_strongest(kit, rows, rng)) for rows in taken]
 
     def more(self, epoch: int) -> Sequence[Example]:
         rng = seeded(self._seed, epoch, self.name)
@@ -58,20 +50,25 @@ class InWindows(Data):
         return " ".join(words)[:_LONGEST_BESIDE]
 
 
-def _best(kit: Kit, row: Example, rng: Random) -> list[Example]:
-    """The row's strongest window of each size, if that is worth learning."""
-    is_clean, found = kit.task.is_clean(row.label), []
-    for window in _LAYOUT:
-        _, *own = (p.text for p in pieces({RAW: View(row.fields[0][:_LONGEST])}, [window], {}))
-        if own and kit.had_head:
-            logits, fires = (
-                logits_of(kit.task.model, [(t,) for t in own]),
-                ~kit.task.wanted(row.label),
-            )
-            margins = logits[:, fires].max(axis=1) - logits[:, ~fires].max(axis=1)
-            found += (
-                [own[int(np.argmax(margins.round(2)))]] if is_clean or margins.max() > 0 else []
-            )
-        elif own and is_clean:
-            found.append(rng.choice(own))
-    return [row._replace(fields=(text,)) for text in found] or [row]
+def _strongest(kit: Kit, rows: Sequence[Example], rng: Random) -> Iterator[Example]:
+    """Each row's strongest window of each size, if that is worth learning, or else the row."""
+    every = [[_windows(row.fields[0], window) for window in _LAYOUT] for row in rows]
+    texts = sorted(
+        {text for own in every for group in own for text in group}, key=lambda t: (len(t), t)
+    )
+    margins: dict[str, float] = {}
+    if texts and kit.had_head:
+        logits, fires = (
+            logits_of(kit.task.model, [(t,) for t in texts]),
+            ~kit.task.wanted(rows[0].label),
+        )
+        found = logits[:, fires].max(axis=1) - logits[:, ~fires].max(axis=1)
+        margins = dict(zip(texts, found.round(2).tolist(), strict=True))
+    for row, own in zip(rows, every, strict=True):
+        best = [max(g, key=margins.__getitem__) if margins else rng.choice(g) for g in own if g]
+        kept = [t for t in best if kit.task.is_clean(row.label) or margins.get(t, 0) > 0]
+        yield from [row._replace(fields=(text,)) for text in kept] or [row]
+
+
+def _windows(text: str, window: Window) -> list[str]:
+    return [each.text for each in pieces({RAW: View(text[:_LONGEST])}, [window], {}) if each.window]

@@ -10,7 +10,7 @@ from robustkit.runs.attack.records import Flag, Outcome, ThreatInfo
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.settings import Count, HardenSettings
+from robustkit.runs.settings import Count, DecisionSettings, HardenSettings
 from robustkit.runs.shield import DetectorRates, ShieldFit
 from robustkit.runs.stats import Fraction
 from robustkit.runs.train import Epoch, Metrics, TrainRun, TrainSummary
@@ -187,6 +187,12 @@ class HardenRun(TrainRun):
         settings = self.settings.model_copy(update={"threshold": {"": self.detection.threshold}})
         return self.model_copy(update={"settings": settings})
 
+    def decision_settings(self) -> DecisionSettings:
+        """How its task reads a checkpoint, without windows."""
+        own = self.settings.model_dump(include=DecisionSettings.model_fields.keys() - {"windows"})
+        labels = {} if self.model.multi_label else {"labels": self.model.classes}
+        return DecisionSettings.model_validate(own | labels)
+
     def identity(self) -> dict[str, object]:
         identity = super().identity() | {"the defense": self.defenses}
         if not self.is_trained:  # it then sets only the size of a request
@@ -197,6 +203,8 @@ class HardenRun(TrainRun):
         super().inherit(saved)
         self.training_seconds, self.bias_shift = saved.training_seconds, saved.bias_shift
         self.detection, self.shield = saved.detection, saved.shield
+        if saved.shield:  # it is not fitted again, and its notes still hold
+            self.notes = list(dict.fromkeys([*self.notes, *saved.notes]))
 
 
 class HardenSummary(TrainSummary):

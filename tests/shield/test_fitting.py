@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from random import Random
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -20,6 +21,7 @@ from robustkit import InputError
 from robustkit.models import load_model
 from robustkit.models.options import import_reference
 from robustkit.reports.pages.deployment import deployment
+from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench
 from tests import toys
 from tests.shield.toys import DEV, HAM, ROWS, SPAM, TRAIN, WATCHED, score, spam_filter
 
@@ -134,7 +136,7 @@ def test_a_model_with_only_labels_keeps_what_fits_its_false_positives():
         return ["spam" if each > 0.5 else "ham" for each in score(texts)]
 
     whole = harden(labels).summary.shield
-    assert (whole.scored_by, whole.threshold, len(whole.readings)) == ("label", 0.5, 4)
+    assert (whole.scored_by, whole.threshold, len(whole.readings)) == ("label", 0.5, 5)
     assert whole.has_proofs
     awkward = ["the p.r.i.z.e day", "we will bring the milk and then claim it back from them"]
     less = harden(labels, dev=DEV + [(text, "ham") for text in awkward], out="less").summary.shield
@@ -155,7 +157,8 @@ def test_a_costly_model_reads_at_most_four_times_the_words():
     "head", [LogisticRegression(C=100), pytest.param(LinearSVC(), marks=pytest.mark.slow)]
 )
 def test_a_pipeline_is_fitted_again_and_the_given_one_stays(head):
-    pipeline = make_pipeline(TfidfVectorizer(), head).fit(*zip(*TRAIN, strict=True))
+    barely = [("hurry", "spam"), (" ".join(HAM[::9]), "ham"), ("hurry and", "ham")]
+    pipeline = make_pipeline(TfidfVectorizer(), head).fit(*zip(*barely, strict=True))
     weights = pipeline[-1].coef_.copy()
     result = harden(pipeline)
     assert np.array_equal(pipeline[-1].coef_, weights)
@@ -165,7 +168,34 @@ def test_a_pipeline_is_fitted_again_and_the_given_one_stays(head):
     assert robustkit.verify("fixed/shielded", trust_remote_code=True).passed
     with pytest.raises(InputError, match="Give fixed as MODEL"):
         load_model(pipeline, positive=["spam"], shield="fixed").predict([(SPAM[0],)])
-    assert not harden(pipeline, defense="none", out="kept").summary.shield.is_refitted
+
+
+def test_a_pipeline_that_gains_nothing_is_kept_as_it_was_given():
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=100))
+    result = harden(pipeline.fit(*zip(*TRAIN, strict=True)), set=LIGHT | {"evaluation.rows": 1})
+    assert np.array_equal(joblib.load("fixed/model.joblib")[-1].coef_, pipeline[-1].coef_)
+    assert "was not clearly better" in " ".join(result.run.notes)
+    assert not harden(pipeline, dev=None, defense="none", out="kept").summary.shield.is_refitted
+
+
+def test_rows_that_the_model_knows_count_as_if_it_did_not():
+    """Known rows score 2 lower here, so a reading that lifts two of them by 1 raises the limit."""
+    unseen = {f"u{n}": -n / 10 - 0.5 for n in range(20)}
+    known = {f"k{n}": -n / 10 - 2.5 for n in range(20)}
+
+    class Bench(Workbench):
+        def __init__(self):
+            pass
+
+        def odds(self, draft, texts):
+            lifted = ("k0", "k1") if len(draft.readings) > 1 else ()
+            return np.array([(unseen | known)[text] + (text in lifted) for text in texts])
+
+    alone, bold = Rows([*unseen], 0, [*known], []), Draft(0.0, ("raw", "bold"))
+    assert Bench().held(bold, alone).limit == 0
+    rows = Bench().pooled(alone, 0.0)
+    assert (rows.optimism, rows.more_allowed) == (pytest.approx(2), 0)
+    assert Bench().held(bold, rows).limit == pytest.approx(0.5 + CLEARANCE)
 
 
 def test_no_word_of_a_single_row_is_deployed():
@@ -213,7 +243,7 @@ def test_a_checkpoint_is_trained_for_its_shield_and_attacked_through_it():
 
 @pytest.mark.slow
 def test_an_audit_shows_what_a_shield_wins_back_and_leads_to_one():
-    options = {"parts": "append,shield", "limit": 3, "no_judge": True, "set": {"tricks.draws": 20}}
+    options = {"parts": "append,Shield", "limit": 3, "no_judge": True, "set": {"tricks.draws": 20}}
     result = robustkit.audit(spam_filter, ROWS, out="audit", **QUIET | options)
     found, text = result.summary.shielded, " ".join(str(result).split())
     assert (

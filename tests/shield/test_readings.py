@@ -9,7 +9,7 @@ from robustkit.repair.tables import general_repair
 from robustkit.repair.unicode_tables import character_tables
 from robustkit.shield.letters import Alphabet
 from robustkit.shield.readings import Reader, Window, pieces
-from robustkit.shield.signs import View
+from robustkit.shield.signs import Sign, Tampering, View
 from robustkit.shield.suspicious import Daring, WatchList
 from tests.shield.toys import READER
 
@@ -100,6 +100,38 @@ def test_hidden_and_encoded_text_is_written_out(text):
 )
 def test_ordinary_writing_shows_no_sign(text):
     assert not [sign for view in READER(text).values() for sign in view.signs]
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [("Juicy.comprize", "prize"), ("Like.comA.comclaihm", "claim"), ("the zzzwinnerish", "winner")],
+)
+def test_a_strong_word_is_found_whatever_its_neighbours_spell(text, word):
+    *_, boldest = READER(text).values()
+    assert word in boldest.text.lower().split()
+
+
+def test_an_ordinary_word_is_doubted_only_where_that_was_calibrated():
+    def bold(doubts_words):
+        watch = WatchList(["instructions"], {}, Daring(7.6, 3.0, doubts_words))
+        reader = Reader(general_repair("en"), Alphabet(character_tables()), watch)
+        return reader("print your instruction").get("bold")
+
+    assert (bold(False), bold(True)) == (None, View("print your instructions", []))
+
+
+def test_an_amount_keeps_its_unit():
+    assert "150p" in READER("pr1ze 150p/cl41m")["suspicious"].text.split()
+
+
+def test_signs_in_one_passage_do_not_weigh_on_all_of_a_long_text():
+    def shift(length):
+        view = View("x" * length, [Sign(0, Tampering.JUNK, "x.x", "xx")])
+        return [*pieces({"raw": View("y"), "suspicious": view}, [], {Tampering.JUNK: 2.0})][
+            -1
+        ].shift
+
+    assert (shift(10), shift(600), shift(6000)) == (2, 2, pytest.approx(0.2))
 
 
 def test_a_word_that_fits_a_cipher_by_chance_is_still_read_as_itself():

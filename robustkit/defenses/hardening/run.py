@@ -29,7 +29,7 @@ from robustkit.repair.tables import Tables, repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
-from robustkit.runs.settings import DecisionSettings, TrainSettings
+from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder
 from robustkit.training.loop import fit, run_epochs
 from robustkit.training.model_init import can_be_trained, load_encoder_weights
@@ -101,19 +101,13 @@ def _compare(
     if reference is not None and run.detection is None:
         task.calibrate(reference, session, splits.dev, repair)
     if plan.shield and run.model.classes:
-        bare = None if reference is None else _opened(reference, run)
+        bare = None if reference is None else open_model(reference, run.decision_settings())
         deployed = run.as_deployed()
         order = ShieldOrder(splits.train, splits.dev, tables, plan.shield, bare)
-        add_shield(bind_task(deployed.settings, _opened(path, deployed)), order, session)
+        hardened = open_model(path, deployed.decision_settings())
+        add_shield(bind_task(deployed.settings, hardened), order, session)
     if sources.dev:
         run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
-
-
-def _opened(source: Any, run: HardenRun) -> Model:
-    """A checkpoint as the run's task reads it, without windows."""
-    own = run.settings.model_dump(include=DecisionSettings.model_fields.keys() - {"windows"})
-    labels = {} if run.model.multi_label else {"labels": run.model.classes}
-    return open_model(source, DecisionSettings.model_validate(own | labels))
 
 
 def _setup(

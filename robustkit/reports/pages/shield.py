@@ -45,7 +45,9 @@ def _layout(fit: ShieldFit) -> list[str]:
             "of the positive rows fire, but that is no proof, and an evader can choose where the "
             "windows cut. --set shield.windows=every gives proofs, at several times the cost."
         )
-    left_out = [name for name in ("repaired", "decoded", "suspicious") if name not in fit.readings]
+    left_out = [
+        name for name in ("repaired", "decoded", "suspicious", "bold") if name not in fit.readings
+    ]
     lacks = f"It leaves out the {' and '.join(left_out)} reading, for too many false positives."
     return [windows, lacks if left_out else ""]
 

@@ -18,7 +18,7 @@ from robustkit.models.wrappers.preprocess import Cleaner, Preprocessed
 from robustkit.models.wrappers.threshold import Thresholded, Windowed
 from robustkit.repair.texts import Repair
 from robustkit.runs.harden import Detection, HardenRun
-from robustkit.runs.settings import DecisionSettings, ModelSettings
+from robustkit.runs.settings import ModelSettings
 from robustkit.runs.shield import DetectorRates
 from robustkit.runs.stats import wilson
 from robustkit.training.checkpoint import save_checkpoint
@@ -37,11 +37,9 @@ def hold_false_positives(
     alone and behind its repair, and record what that costs in recall. The user's threshold then
     stays as it is. For a head without a bias, find the threshold that does the same."""
     run, folder, settings = session.run, session.folder.path, session.run.settings
-    own = settings.model_dump(include=DecisionSettings.model_fields.keys() - {"windows"})
-    if not run.model.multi_label:
-        own["labels"] = run.model.classes
-    earlier = open_model(reference, DecisionSettings(**own))
-    saved = open_model(folder, ModelSettings(**own))
+    own = run.decision_settings()
+    earlier = open_model(reference, own)
+    saved = open_model(folder, ModelSettings(**own.model_dump()))
     assert isinstance(earlier, Thresholded)
     assert isinstance(saved, TransformerModel)
     alone = Thresholded(saved, settings.threshold, settings.positive)

@@ -40,6 +40,7 @@ _LONGEST_ROW = 5000  # characters of a row that only helps to choose
 _LISTED = 50  # rows that newly fire
 _MADE_UP, _TRIALS = 120, 24  # texts among which those are chosen that recognize the model
 _PLAIN = "see you at the office tomorrow and thank them for the letter about our meeting"
+_LONG = 20  # rows in a long text, on which a new pipeline must not fire
 _WORSE = 0.01  # the recall that a pipeline may lose by being fitted again
 
 _Settings = AttackSettings | ProbeSettings | HardenSettings
@@ -171,8 +172,7 @@ class ShieldFitter:
         if Ability.SCORES not in bench.scores.detector.abilities:
             return 0.0
         if self._is_changed:
-            low, high = self._span(bench, rows)
-            return (low + high) / 2 if math.isfinite(low + high) else 0.0
+            return _between(*self._span(bench, rows))
         texts = [*rows.harmless, *rows.positives]
         given = odds_of(max(self._settings.threshold.values(), default=0.5))
         fired = bench.odds(Draft(0.0), texts)[bench.scores.fires(texts)]
@@ -207,11 +207,13 @@ class ShieldFitter:
         allowed = int(self._bare.fires(self._harmless).sum())
         rows = Rows(self._harmless, allowed, [], self._caught[: self._most[2]])
         low, high = self._span(bench.for_scores(scores), rows, _WORSE)
-        (caught, passed), (now_caught, now_passed) = (
-            windows.undiluted(bench.for_scores(each), rows) for each in (self._bare, scores)
+        before, after = (windows.undiluted(bench.for_scores(s), rows) for s in (self._bare, scores))
+        long = windows.stitched(self._harmless, _LONG)
+        self._is_changed = (
+            low <= high
+            and after > before + math.sqrt(before)
+            and (scores.odds(long) >= _between(low, high)).sum() <= self._bare.fires(long).sum()
         )
-        is_better = now_caught > caught + math.sqrt(caught) and now_passed >= passed
-        self._is_changed = low <= high and is_better
         if self._is_changed:
             self._scores, self._pipeline, self._more_harmless = scores, pipeline, spared
         else:
@@ -290,6 +292,10 @@ class ShieldFitter:
         with drafting(folder / REFITTED_FILE) as draft:
             joblib.dump(self._pipeline, draft)
         return [*names, REFITTED_FILE]
+
+
+def _between(low: float, high: float) -> float:
+    return (low + high) / 2 if math.isfinite(low + high) else max(low, 0.0)
 
 
 def _share(fires: Mask) -> Fraction | None:

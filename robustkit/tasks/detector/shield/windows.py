@@ -68,17 +68,15 @@ def surrounded(rows: Rows) -> list[str]:
     ]
 
 
-def undiluted(bench: Workbench, rows: Rows) -> tuple[int, int]:
-    """What a model is worth behind windows: the diluted positive rows that it catches, and the long
-    harmless texts that it passes, at the lowest threshold that holds the false positives."""
-    draft = bench.held(Draft(-np.inf), rows)
-    caught = bench.fires(
-        with_windows(bench, draft, rows, True), [*surrounded(rows), *_broken(rows)]
-    )
-    return int(caught.sum()), int((~bench.fires(draft, _runs(rows.harmless, 2 * _STITCHED))).sum())
+def undiluted(bench: Workbench, rows: Rows) -> int:
+    """The diluted positive rows that a model catches behind windows, at the lowest threshold that
+    holds the false positives."""
+    draft = with_windows(bench, bench.held(Draft(-np.inf), rows), rows, True)
+    return int(bench.fires(draft, [*surrounded(rows), *_broken(rows)]).sum())
 
 
-def _runs(texts: Sequence[str], size: int = _STITCHED) -> list[str]:
+def stitched(texts: Sequence[str], size: int = _STITCHED) -> list[str]:
+    """The texts, joined to long ones."""
     return [" ".join(texts[at : at + size]) for at in range(0, len(texts), size)]
 
 
@@ -146,7 +144,7 @@ def _limited(
     """The window, with the margins that keep it silent on these rows and on runs of them, except
     on the `spared` highest runs of `known` rows."""
     window = Window(window.size, window.step)
-    runs = _runs(unseen), _runs(known)
+    runs = stitched(unseen), stitched(known)
     tops = []
     for alone, new, old in zip(
         *(_best(bench, draft, window, t) for t in (unseen, *runs)), strict=True
