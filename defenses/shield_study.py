@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 
 import robustkit
 from attacks.detectors import POSITIVE, detector, read
-from attacks.hand_tricks import third
+from attacks.hand_tricks import fourth, third
 from attacks.running import OUT
 from benchmarks.common import data_file, print_table
 from robustkit.attacks.parts import ENCODER
@@ -29,7 +29,8 @@ from robustkit.models.options import import_reference
 
 FOLDER = OUT / "shield"
 MODELS = ("tf-idf", "minilm")
-PARTS = ("clean", "default", "added", "charmer", "left-out", "by-hand")
+ROUNDS = {"by-hand": fourth.TRICKS, "by-hand-earlier": third.TRICKS}
+PARTS = ("clean", "default", "added", "charmer", "left-out", *ROUNDS)
 LEFT_OUT = {"spam": "spacing", "abuse": "non-letters", "injection": "letters"}
 _STITCHED, _SHORT = 20, 160  # rows in a long text, and the characters of a short one
 _EPOCHS = {"spam": 1, "abuse": 1, "injection": 3}  # about as many steps for each
@@ -90,10 +91,11 @@ class Trial:
 
     def measure(self, part: str) -> dict[str, list[float]]:
         """Each figure is a numerator and a denominator, which are summed over the seeds."""
-        if part in ("clean", "by-hand"):
+        if part in ("clean", *ROUNDS):
             saved = self.folder / f"{part}.json"
             if not saved.exists():
-                saved.write_text(json.dumps(self._clean() if part == "clean" else self._by_hand()))
+                figures = self._by_hand(part) if part in ROUNDS else self._clean()
+                saved.write_text(json.dumps(figures))
             return dict(json.loads(saved.read_text()))
         if part == "left-out":
             name = LEFT_OUT[self.data]
@@ -113,8 +115,7 @@ class Trial:
         place = model.classes.index(POSITIVE[self.data])
         return lambda texts: model.probabilities([(text,) for text in texts])[:, place].tolist()
 
-    def _by_hand(self) -> dict[str, list[float]]:
-        """The tricks of the last round, for which nothing in the shield was changed."""
+    def _by_hand(self, part: str) -> dict[str, list[float]]:
         shield = import_reference(f"{self.hardened()}/shield.py:Shield")(self._score)
         rows = zip(*read(self.data, "test"), strict=True)
         texts = [text for text, label in rows if label == POSITIVE[self.data]][:_BY_HAND]
@@ -123,7 +124,7 @@ class Trial:
         ]
         edited = [
             texts,
-            *([each(text, harmless[:200]) for text in texts] for each in third.TRICKS),
+            *([each(text, harmless[:200]) for text in texts] for each in ROUNDS[part]),
         ]
         bare = detector(self.data, self.model).fires()
         before = np.array([bare(each) for each in edited])

@@ -1,6 +1,6 @@
 """Rounds of tricks, each by a model that could ask the detectors but saw none of the code.
 
-The first two were written against detectors without a shield, and the third against the shield.
+The first two were written against detectors without a shield, and the others against the shield.
 """
 
 from attacks.hand_tricks import first, second
