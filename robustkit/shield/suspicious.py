@@ -193,6 +193,11 @@ class Suspicion:
         """The likeliest reading of a run, and the text of the bold one."""
         cells = self._alphabet.cells(run)
         found = self._search(cells, dict(self._meant(run, cells)))
+        if not self._speller.words:  # in a script without spaces, a lone character is a word
+            found = [
+                w._replace(word=None) if w.word == "" and is_unspaced(_typed(run, cells, w)) else w
+                for w in found
+            ]
         words = [each for each in found if each.word != ""]
         (text, signs), differs = self._written(run, cells, words)
         if _ADDRESS.search(run) or not self._is_explained(run, words):

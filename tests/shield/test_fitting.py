@@ -175,7 +175,20 @@ def test_a_pipeline_that_gains_nothing_is_kept_as_it_was_given():
     result = harden(pipeline.fit(*zip(*TRAIN, strict=True)), set=LIGHT | {"evaluation.rows": 1})
     assert np.array_equal(joblib.load("fixed/model.joblib")[-1].coef_, pipeline[-1].coef_)
     assert "was not clearly better" in " ".join(result.run.notes)
-    assert not harden(pipeline, dev=None, defense="none", out="kept").summary.shield.is_refitted
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_is_kept_is_compared_with_itself():
+    """A twin that lacks the held-out rows takes the bare model's place only beside a new fit."""
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=100))
+    rows = [*ROWS, *((f"your word{n}", "ham") for n in range(12))]
+    pipeline.fit(*zip(*rows, strict=True))
+    tried, kept = (
+        harden(pipeline, rows, None, defense=each, out=str(each)).summary.shield
+        for each in (None, "none")
+    )
+    assert (tried.is_refitted, kept.is_refitted) == (True, False)
+    assert (tried.bare, tried.threshold) == (kept.bare, kept.threshold)
 
 
 def test_rows_that_the_model_knows_count_as_if_it_did_not():

@@ -147,6 +147,7 @@ def test_a_language_without_tables_is_read_by_its_own_words():
     reader = Reader(general_repair("zh"), alphabet, WatchList(["大奖"], words, Daring(7.0)))
     assert reader("恭.喜.获.得.大.奖")["suspicious"].text == "恭喜获得大奖"
     assert not reader("恭喜获得大奖")["suspicious"].signs
+    assert reader("你.没.获.得.大.奖")["suspicious"].text == "你没获得大奖"
 
 
 def test_windows_cover_the_text_and_another_reading_adds_only_what_is_new():

@@ -217,7 +217,7 @@ class ShieldFitter:
         if self._is_changed:
             self._scores, self._pipeline, self._more_harmless = scores, pipeline, spared
         else:
-            self._pipeline = model.pipeline
+            self._bare, self._pipeline = own, model.pipeline
             self.notes.append(
                 "Fitted again, the pipeline was not clearly better on the dev rows, so "
                 f"{REFITTED_FILE} holds it as it was given."
