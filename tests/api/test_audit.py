@@ -199,6 +199,7 @@ def test_the_time_left_follows_the_pace_so_far(monkeypatch):
         assert stages.time_left() == "; about 9 min left in all"
 
 
+@pytest.mark.slow
 def test_it_resumes_inside_the_repair(audit):
     class Stopped(toys.Keywords):
         left = -1

@@ -213,6 +213,7 @@ def test_a_detector_fires_on_no_more_negatives_than_before():
     assert f"to recall {held.recall.value:.1%}" in " ".join(str(result).split())
 
 
+@pytest.mark.slow
 def test_a_head_without_a_bias_gets_the_threshold_that_holds_its_rate():
     start, dev = toys.save(toys.tiny("llama"), "start"), toys.reviews(20, seed=1)
     rows = [(text, "positive") for text, _ in toys.reviews(40)[1:]] + toys.reviews(1)

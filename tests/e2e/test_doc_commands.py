@@ -47,6 +47,8 @@ def workspace(checkpoint, servers):
     shutil.copytree(checkpoint, "my-checkpoint")
     toys.save(toys.tiny(seed=1), "new-checkpoint")
     toys.save(toys.tiny(id2label={0: "ham", 1: "spam"}), "my-filter")
+    toys.save(toys.tiny(id2label={0: "safe", 1: "injection"}), "my-guard")
+    write_rows("prompts.csv", ["text", "label"], [("a dull plot", "injection"), ("fine", "safe")])
     multilabel_classes = {
         "problem_type": "multi_label_classification",
         "id2label": {0: "insult", 1: "threat"},

@@ -99,6 +99,7 @@ def audited(**options):
 
 
 @pytest.mark.parametrize("verb", [hardened, audited])
+@pytest.mark.slow
 def test_the_words_that_the_repair_changes_in_negative_rows_are_shown(verb):
     result = verb(out="run")
     found = result.summary.clean_changes

@@ -107,6 +107,7 @@ def test_truncation_behind_a_users_own_cleaning_calls_for_windows(attack, mail):
 
 
 @pytest.mark.checkpoint
+@pytest.mark.slow
 def test_the_suggested_commands_close_the_loop(cli, mail):
     options = {"parts": "typo,transforms,repair", "set": {"transforms.kinds": "overflow,homoglyph"}}
     found = robustkit.audit(

@@ -152,6 +152,7 @@ def test_it_reads_in_the_dark_in_print_and_without_colour(opened, attack):
     expect(page.locator("ins").first).to_have_css("text-decoration-line", "underline")
 
 
+@pytest.mark.slow
 def test_an_audit_shows_every_probe(opened, checkpoint):
     Path("table.json").write_text('{"good": ["bad"]}')
     options = {"synonyms": "table.json", "no_judge": True, "budget": 20, "progress": False}

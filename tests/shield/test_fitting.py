@@ -170,6 +170,7 @@ def test_a_pipeline_is_fitted_again_and_the_given_one_stays(head):
         load_model(pipeline, positive=["spam"], shield="fixed").predict([(SPAM[0],)])
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_gains_nothing_is_kept_as_it_was_given():
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=100))
     result = harden(pipeline.fit(*zip(*TRAIN, strict=True)), set=LIGHT | {"evaluation.rows": 1})
