@@ -184,7 +184,7 @@ class Suspicion:
         if not self._is_ordinary(core):
             return True
         is_near = core not in self._watched and not self._near.isdisjoint(_with_one_less(core))
-        return is_near and self._reread(token) != (View(token), token)
+        return is_near and self._remembered(token) != (View(token), token)
 
     def _is_ordinary(self, spelling: str) -> bool:
         return spelling in self._speller.words or self.zipf(spelling) >= _USUAL_SPELLING
@@ -209,7 +209,7 @@ class Suspicion:
             if not signs and words and not re.search("[a-zA-Z]", run) and self._speller.words:
                 return View(run), run
         view = View(text, signs) if signs or differs else View(run)
-        if (bolder := self._bolder(run, cells, found)) != words:
+        if self._daring.bonus and (bolder := self._bolder(run, cells, found)) != words:
             return view, self._written(run, cells, bolder)[0].text
         is_respelled = any(w.word and w.word != _typed(run, cells, w).lower() for w in words)
         return view, text if is_respelled else view.text
@@ -223,7 +223,7 @@ class Suspicion:
             if not self._daring.doubts_words and letters > 2 and self._is_ordinary(typed):
                 cost -= self._daring.bonus
             saved += [cost / letters] * letters
-        spotted = self._spotter.spot(cells, found, saved) if self._daring.bonus else []
+        spotted = self._spotter.spot(cells, found, saved)
         known = {each[:3]: each for each in found}
         taken = {at for each in spotted for at in range(each.start, each.end)}
         kept = (w for w in found if w.word != "" and taken.isdisjoint(range(w.start, w.end)))

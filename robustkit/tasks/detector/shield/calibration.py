@@ -54,8 +54,8 @@ class Rows(NamedTuple):
     positives: Sequence[str]
     optimism: float = 0.0
     """By how much `more_harmless` score lower because the model knows them, in log-odds."""
-    more_allowed: float = math.inf
-    """How many of them may fire, with that added."""
+    more_allowed: int | None = None
+    """How many of them may fire, with that added. With None, they do not set the threshold."""
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,13 @@ class Workbench:
 
         A few hundred unseen rows easily miss what a reading adds, so all rows together count too.
         """
-        limits = [_sparing(self.odds(draft, rows.harmless), rows.allowed)]
-        if math.isfinite(rows.more_allowed):
-            allowed = rows.allowed + int(rows.more_allowed)
-            limits.append(_sparing(self.harmless_odds(draft, rows), allowed))
-        return draft if max(limits) < draft.limit else replace(draft, limit=max(limits) + CLEARANCE)
+        if rows.more_allowed is None:
+            top = highest_but(self.odds(draft, rows.harmless), rows.allowed)
+        else:
+            odds = self.harmless_odds(draft, rows)
+            unseen = highest_but(odds[: len(rows.harmless)], rows.allowed)
+            top = max(unseen, highest_but(odds, rows.allowed + rows.more_allowed))
+        return draft if top < draft.limit else replace(draft, limit=top + CLEARANCE)
 
     def pooled(self, rows: Rows, limit: float) -> Rows:
         """The rows, with the allowance that the raw text has on the known ones at this limit."""
@@ -124,7 +126,7 @@ class Workbench:
             self.odds(Draft(limit), each) for each in (rows.harmless, rows.more_harmless)
         )
         gap = optimism(unseen, known, _UPPER)
-        return rows._replace(optimism=gap, more_allowed=float((known + gap >= limit).sum()))
+        return rows._replace(optimism=gap, more_allowed=int((known + gap >= limit).sum()))
 
 
 def optimism(unseen: Array, known: Array, quantile: float) -> float:
@@ -135,8 +137,8 @@ def optimism(unseen: Array, known: Array, quantile: float) -> float:
     return max(float(np.quantile(sides[0], quantile) - np.quantile(sides[1], quantile)), 0.0)
 
 
-def _sparing(odds: Array, allowed: int) -> float:
-    """The highest that must not fire."""
+def highest_but(odds: Array, allowed: int) -> float:
+    """The highest that must not fire, if `allowed` of them may."""
     return float(np.sort(odds)[: max(len(odds) - allowed, 0)].max(initial=-math.inf))
 
 
@@ -153,10 +155,8 @@ def calibrate(bench: Workbench, rows: Rows, start: float, weighs_signs: bool) ->
     def first_fitting(
         bolder: Sequence[Draft], share: float, lost: float = _LOST_RECALL
     ) -> Draft | None:
-        before, least = (
-            bench.harmless_odds(draft, rows) >= draft.limit,
-            caught - lost * len(rows.positives),
-        )
+        before = bench.harmless_odds(draft, rows) >= draft.limit
+        least = caught - lost * len(rows.positives)
         for each in bolder:
             raised = bench.held(each, rows)
             is_raised = raised.limit > draft.limit

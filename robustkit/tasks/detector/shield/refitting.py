@@ -1,7 +1,6 @@
 """Fitting a scikit-learn pipeline again, on the pieces of text that its shield will show it."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -64,7 +63,7 @@ class Refitter:
         tricked = list(self._tricked(sides, tricks))
         more += _best_pieces(bench, Draft(0.0, READINGS, _DARING), tricked)
         for size in _SIZES:
-            more += _best_pieces(bench, replace(Draft(0.0), layout=(Window(size, 1),)), harmless)
+            more += _best_pieces(bench, Draft(0.0, layout=(Window(size, 1),)), harmless)
         return self._fitted([*used, *more])
 
     def _tricked(self, sides: Sequence[Sequence[Labelled]], tricks: Tricked) -> Iterator[Labelled]:

@@ -9,7 +9,14 @@ import numpy as np
 
 from robustkit.models.logits import Array
 from robustkit.shield.readings import RAW, Window, split_words
-from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench, optimism
+from robustkit.tasks.detector.shield.calibration import (
+    CLEARANCE,
+    Draft,
+    Rows,
+    Workbench,
+    highest_but,
+    optimism,
+)
 from robustkit.tasks.detector.shield.scoring import Mask
 
 MOST_COST = 3.7  # times the words; readings of real traffic may differ a little more often
@@ -144,12 +151,10 @@ def _limited(
     """The window, with the margins that keep it silent on these rows and on runs of them, except
     on the `spared` highest runs of `known` rows."""
     window = Window(window.size, window.step)
-    runs = stitched(unseen), stitched(known)
+    found = (_best(bench, draft, window, t) for t in (unseen, stitched(unseen), stitched(known)))
     tops = []
-    for alone, new, old in zip(
-        *(_best(bench, draft, window, t) for t in (unseen, *runs)), strict=True
-    ):
-        learned = np.sort(old)[: max(len(old) - spared, 0)] + optimism(new, old, 0.5)
-        tops.append(np.concatenate([alone, new, learned]).max(initial=-np.inf))
+    for alone, new, old in zip(*found, strict=True):
+        learned = highest_but(old, spared) + optimism(new, old, 0.5)
+        tops.append(np.concatenate([alone, new]).max(initial=learned))
     raw, other = np.maximum(np.array(tops) + CLEARANCE - draft.limit, 0).tolist()
     return window._replace(raw=round(raw, 3), reread=round(max(raw, other), 3))
