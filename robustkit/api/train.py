@@ -6,6 +6,7 @@ from robustkit.api.options import HardenOptions, TrainOptions
 from robustkit.api.redaction import redactable
 from robustkit.api.results import HardenResult, TrainResult
 from robustkit.core.distributed import process_group
+from robustkit.core.memory import keep_few_kernels
 from robustkit.data.dataset import DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.sources import run_folder
@@ -40,6 +41,7 @@ def train(
         progress: Show progress on stderr.
         **options: The command line's, such as `epochs=2` or `set={"train.learning_rate": 2e-5}`.
     """
+    keep_few_kernels()
     call = opt.Call.of({**options, "dev": dev}, config, out, fresh, progress)
     dev = call.options.pop("dev", None)
     settings = opt.validate(TrainSettings, call.options)
@@ -91,5 +93,6 @@ def harden(
     from robustkit.defenses.hardening.run import harden_model
 
     given = {**options, "dev": dev, "unlabeled": unlabeled}
+    keep_few_kernels()
     call = opt.Call.of(given, config, out, fresh, progress)
     return HardenResult(harden_model(model, data, call.options.pop("dev", None), call))

@@ -59,11 +59,15 @@ class ConsistentStep(Step):
     ) -> float:
         """The `clean` texts' logits are a fixed target, so that only the edited texts' move."""
         edited = [Example(v.fields, each.label) for v, each in zip(variants, batch, strict=True)]
-        logits = task.logits(network, task.inputs(edited))
-        loss = self.weight * task.errors(logits, batch)
-        loss = loss + self.consistency * task.divergence(clean.detach(), logits)
-        backward(task.total(loss))
-        return float(loss.detach().mean())
+        rows, total = {id(each): row for row, each in enumerate(edited)}, 0.0
+        for part in task.passes(edited):  # a disguised text may have many times the tokens
+            logits, share = task.logits(network, task.inputs(part)), len(part) / len(batch)
+            targets = clean.detach()[[rows[id(each)] for each in part]]
+            loss = self.weight * task.errors(logits, part)
+            loss = loss + self.consistency * task.divergence(targets, logits)
+            backward(task.total(loss) * (1 if task.sums_loss else share))
+            total += share * float(loss.detach().mean())
+        return total
 
 
 @dataclass

@@ -142,6 +142,10 @@ class ContrastiveTask(TrainingTask):
         self.network = defense.model.projector
         self._defense = defense
 
+    def passes(self, batch: Sequence[Example]) -> Sequence[Sequence[Example]]:
+        """The loss draws negatives from the whole batch."""
+        return [batch]
+
     def originals(self, batch: Sequence[Example]) -> list[Variant]:
         return [Variant(Text(each.fields)) for each in batch]
 

@@ -17,6 +17,7 @@ from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, RobustkitError, is_out_of_memory, listing
 from robustkit.core.files import cache_folder, writing_to
 from robustkit.core.hashing import seeded
+from robustkit.core.memory import trim_heap
 from robustkit.core.progress import Progress, log_progress, warn
 from robustkit.models.torch_utils import exact_cudnn, mode, seeded_torch
 from robustkit.runs.folder import edited_files, read_header
@@ -30,6 +31,7 @@ from robustkit.training.task import TrainingTask
 T = TypeVar("T")
 
 _SAVE_EVERY = 60.0  # seconds
+_TRIM_EVERY = 8  # steps
 _SORTED_TOGETHER = 50  # batches
 
 
@@ -101,6 +103,8 @@ class _Loop:
         self.optimizer.zero_grad()
         self.task.after_step()
         state.step, state.loss = state.step + 1, state.loss + loss * len(batch)
+        if state.step % _TRIM_EVERY == 0:
+            trim_heap()
         if time.monotonic() - self._saved > _SAVE_EVERY:
             self._save()
 
@@ -111,21 +115,25 @@ class _Loop:
             try:
                 first = self.group.rank * self._micro_batches
                 parts = enumerate(split_evenly(own, self._micro_batches), first)
-                return sum(self._learn_from(part, n, whole) for n, part in parts if part)
+                return sum(
+                    self._learn_from(each, [n, turn] if turn else [n] if n else [], whole)
+                    for n, part in parts
+                    for turn, each in enumerate(self.task.passes(part) if part else ())
+                )
             except Exception as error:
                 if not is_out_of_memory(error) or self._micro_batches >= len(own):
                     raise
             self.optimizer.zero_grad()
             self._micro_batches *= 2
 
-    def _learn_from(self, part: Sequence[Example], number: int, whole: int) -> float:
+    def _learn_from(self, part: Sequence[Example], numbers: list[int], whole: int) -> float:
         share = len(part) / whole
 
         def backward(loss: Tensor) -> None:
             with self._autocast(False):
                 (loss if self.task.sums_loss else loss * share).backward()
 
-        seed = [self.seed, self.state.epoch, self.state.step, *([number] if number else [])]
+        seed = [self.seed, self.state.epoch, self.state.step, *numbers]
         with seeded_torch(*seed), exact_cudnn(), self._autocast(True):
             return share * self.task.step(self.network, part, backward)
 

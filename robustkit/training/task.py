@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 
 from robustkit.models.base import Model
-from robustkit.models.batching import similar_lengths
+from robustkit.models.batching import grouped, similar_lengths
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array, safe_log, softmax
 from robustkit.models.torch_utils import two_or_more
@@ -27,6 +27,7 @@ from robustkit.training.splits import Example, LabelSet, Splits
 PASS_CHARACTERS = 6000
 """The most characters in one forward pass without gradients."""
 
+_PASS_TOKENS = 1280  # with padding, in one pass with gradients
 _ENOUGH_EXAMPLES = 500
 
 Backward = Callable[[Tensor], None]
@@ -68,6 +69,20 @@ class TrainingTask:
     def examples(self, epoch: int) -> Sequence[Example]:
         """Return `size` examples, which are the same whenever that epoch (from 0) is resumed."""
         return self.splits.train
+
+    def passes(self, batch: Sequence[Example]) -> Sequence[Sequence[Example]]:
+        """Split a batch of long texts, so that `step` gets one part at a time.
+
+        A transformer keeps every token's activations for the backward pass. So the one batch with
+        the longest texts would set the peak of a CPU's memory, where nothing reports it to be full.
+        """
+        if self.model.device != "cpu" or self.model.traits.is_additive:
+            return [batch]
+        lengths = self.model.tokenizer.lengths([each.fields for each in batch])
+        if len(batch) * max(lengths) <= _PASS_TOKENS:
+            return [batch]
+        groups = grouped(lengths, waste=_PASS_TOKENS, most=_PASS_TOKENS)
+        return [[batch[row] for row in group] for group in groups]
 
     def step(self, network: nn.Module, batch: Sequence[Example], backward: Backward) -> float:
         """Accumulate the batch's gradient and return its mean loss, as `Step.step` does."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
+from robustkit.core.memory import trim_heap
 from robustkit.core.progress import log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.compose import DefenseStack, HardeningTask
@@ -62,6 +63,7 @@ def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt
     repair = repair_of(tables)
     task = bind_task(plan.settings, setup.victim)
     stack = prepare_defenses(plan, setup, task, sources, repair)
+    trim_heap()
     run = _header(setup, plan)
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
     with TrainingSession(folder, run, call.fresh, call.shown).open() as session:
@@ -74,6 +76,7 @@ def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt
         if session.has_work:
             save_fitted(tables, repair, setup.task.splits, task, session)
             gc.collect()  # frees the optimizer's moments, whose memory the attacks need
+            trim_heap()
             _compare(model, sources, plan, setup, task, session, tables, repair)
     refuse_earlier_repair(folder)
     return folder.path
