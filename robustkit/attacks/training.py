@@ -76,7 +76,7 @@ class BatchAttacker:
         model = self._model
         with torch.autocast(torch.device(model.device).type, enabled=False):
             scorer = model.scorer(self._precision, self._samples, self._kernel)
-            victim = Victim(model, Service(scorer.logits), scorer.gradients)
+            victim = Victim(model, Service(scorer.logits), scorer)
 
             def attack(text: Fields, goal: Goal) -> Steps[SearchResult]:
                 answers, visible = Answers(victim), model.visible(text)

@@ -151,6 +151,9 @@ Logits = Callable[[Sequence[Fields]], Array]
 Objective = Callable[["Tensor"], "Tensor"]
 """Maps logits [text, class] to one differentiable number for each text."""
 Gradients = Callable[[Sequence[Fields], Objective], list[TokenValues]]
+Patched = Callable[[Sequence[Fields], Sequence[Sequence[Fields]], Objective], list[Array]]
+"""Takes texts, and for each some others that differ from it in a few words. Estimates by how much
+each of those raises the objective."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +172,8 @@ class Scorer:
     """Whether it runs in full precision, so that a proof may rely on it."""
     gradients: Gradients | None = None
     """A faster version of `Model.gradients`, which needs no padding."""
+    patched: Callable[[], Patched | None] = lambda: None
+    """Builds the patched pass, if the model has one."""
     from_embeddings: Callable[[Mapping[str, Tensor], Tensor], Tensor] | None = None
     """A faster version of `Embedded.logits` in full precision. It also takes the padded batch."""
     from_tokens: Callable[[Sequence[Any]], Array] | None = None

@@ -92,9 +92,7 @@ class Tokenizer:
         return self(texts, return_tensors="pt", **options).to(device)
 
     def token_ids(self, words: Sequence[str]) -> list[list[int]]:
-        """Return each word's token ids as inside a text: after a space, unless it is Chinese."""
-        spaced = [word if is_chinese(word) else f" {word}" for word in words]
-        return list(self.raw(spaced, add_special_tokens=False)["input_ids"])
+        return word_token_ids(self.raw, words)
 
     def lengths(self, texts: Sequence[Fields]) -> list[int]:
         """Count the tokens of each text, in chunks so that any number of texts fits in memory."""
@@ -163,6 +161,12 @@ class Tokenizer:
         inputs = [raw.model_input_names, raw.special_tokens_map, raw.split_special_tokens]
         options = [str(self.truncation), self._options] if self._is_a_pipelines else []
         return [own, self.max_length, raw.truncation_side, *inputs, *options]
+
+
+def word_token_ids(tokenizer: Any, words: Sequence[str]) -> list[list[int]]:
+    """Return each word's token ids as inside a text: after a space, unless it is Chinese."""
+    spaced = [word if is_chinese(word) else f" {word}" for word in words]
+    return list(tokenizer(spaced, add_special_tokens=False)["input_ids"])
 
 
 def batch_tokens(batch: Any) -> list[Tokens]:

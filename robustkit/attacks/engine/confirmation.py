@@ -78,7 +78,7 @@ class ExactVictim(Victim):
     def __init__(self, model: Model, scorer: Scorer, full: Callable[[], Scorer]) -> None:
         order, size = tuple if scorer.shares_prefixes else None, _batch_size(model)
         search: Scores = Service(scorer.logits, True, order, size, scorer.prefetch)
-        super().__init__(model, search, scorer.gradients)
+        super().__init__(model, search, scorer)
         self.slack, self.word_reader = scorer.slack, cache(model.word_reader)
         if not scorer.exact:
             made = cache(full)
@@ -99,6 +99,11 @@ class ExactVictim(Victim):
             outputs = yield from self._deciding.ask_one(variant.fields)
             if goal.met_by(outputs) and distance(outputs[None], seen[None]) <= self.widest_error:
                 return outputs, True
+        elif self.precise is not self.search and goal and seen is not None:
+            # Most near misses are misses in full precision too, which is quicker to ask.
+            (outputs,) = yield from answers.known_or_asked(self.precise, [variant])
+            if not goal.reached(outputs[None], self.error(precise=True))[0]:
+                return outputs, False
         (outputs,) = yield from answers.known_or_asked(self._ordinary, [variant])
         if goal is None or not goal.met_by(outputs):
             return outputs, False

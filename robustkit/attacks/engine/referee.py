@@ -18,7 +18,7 @@ import numpy as np
 from robustkit.attacks.constraints import NO_CAP, Cap, most_added
 from robustkit.attacks.engine.candidates import CandidatePool
 from robustkit.attacks.engine.confirmation import FlipVerifier, Scored
-from robustkit.attacks.engine.victim import Answers
+from robustkit.attacks.engine.victim import GRADIENT_COST, Answers
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.judge import Judge
 from robustkit.attacks.scheduler import Steps
@@ -56,12 +56,17 @@ class AttackInstance:
     visible_of: Callable[[Fields], tuple[int, ...]] | None = None
     """For a truncated row, gives `visible` for any edited text."""
     kinds: KindTable = KINDS
+    by_kind: bool = True
 
     @cached_property
     def positions(self) -> list[int]:
         """The words of the fields that may be edited. Caps and edit rates refer to these."""
         field = self.limits.field
         return [p for p, word in enumerate(self.text.words) if field in (None, word.field)]
+
+    @cached_property
+    def words_read(self) -> int:
+        return sum(word.start < self.visible[word.field] for word in self.text.words)
 
 
 _CHUNK = 8  # variants; fewer waste less after a flip, and more fill batches better
@@ -120,6 +125,8 @@ class Referee:
         """The positions of the words that may change."""
         self.field = instance.limits.field
         """The one field of a pair that may be edited, if the user named one."""
+        self.by_kind = instance.by_kind
+        """Whether the row counts in the figures by kind of edit. If not, one flip is enough."""
         self.budget = instance.answers.budget
         """The queries that this attack may make on the row in all."""
         self._unoffered = set(map(id, members))
@@ -280,6 +287,23 @@ class Referee:
         if outputs is None:
             raise _SearchEnded
         return list(self.goal.objective(np.array(outputs)).tolist()) if outputs else []
+
+    @property
+    def can_patch(self) -> bool:
+        """Whether the model has a patched pass, and so allows `estimate`."""
+        return self._answers.victim.patched() is not None
+
+    def estimate(self, base: Variant, edited: Sequence[Variant]) -> Steps[list[float]]:
+        """Estimate by how much each variant's objective is higher than that of `base`, from which
+        it differs in a word or two."""
+        cost = self.cost_to_estimate(len(edited))
+        if (gains := (yield from self._answers.estimate(base, edited, self.goal, cost))) is None:
+            raise _SearchEnded
+        return list(gains.tolist())
+
+    def cost_to_estimate(self, variants: int) -> int:
+        """The queries for a gradient, and for each variant those of three words of the row."""
+        return GRADIENT_COST + math.ceil(3 * variants / (self._instance.words_read + 3))
 
     def consult(self, variants: Sequence[Variant]) -> Steps[list[Array]]:
         """Like `probe`, but gives the outputs, which are exact wherever they seem to flip. This is

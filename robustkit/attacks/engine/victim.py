@@ -4,14 +4,25 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from robustkit.attacks.goals import Goal
 from robustkit.attacks.scheduler import Service, Steps, at_once
-from robustkit.models.base import Gradients, Model, NotALabel, TokenValues, WordReader
+from robustkit.core.metering import count_sent
+from robustkit.models.base import (
+    Gradients,
+    Model,
+    NotALabel,
+    Objective,
+    Patched,
+    Scorer,
+    TokenValues,
+    WordReader,
+)
 from robustkit.models.batching import batch_scale, characters, similar_lengths
 from robustkit.models.logits import Array
 from robustkit.text import Variant
@@ -54,11 +65,15 @@ class Victim:
     misses_to_recheck = 0
     """How many of the nearest misses are confirmed too, when a search has found no flip."""
 
-    def __init__(self, model: Model, search: Scores, gradients: Gradients | None = None) -> None:
+    def __init__(self, model: Model, search: Scores, scorer: Scorer | None = None) -> None:
+        """The `scorer` of the search may have faster gradients, and a patched pass."""
         self.model, self.search = model, search
         self.precise = search
         """Scores in full precision."""
-        self.gradients = Service(partial(_gradients, model, gradients), remember=False)
+        packed = scorer.gradients if scorer else None
+        self.gradients = Service(partial(_gradients, model, packed), remember=False)
+        self.patched = cache(scorer.patched if scorer else lambda: None)
+        self.estimates = Service(partial(_estimates, self.patched), remember=False)
         self.word_reader: Callable[[], WordReader | None] = lambda: None
 
     @property
@@ -108,14 +123,42 @@ def _gradients(
 
 
 def _group_gradients(take: Gradients, requests: Sequence[tuple[Fields, Goal]]) -> list[TokenValues]:
+    found = take([text for text, _ in requests], _linear([goal for _, goal in requests]))
+    return [TokenValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
+
+
+def _estimates(
+    patched: Callable[[], Patched | None], requests: Sequence[tuple[Fields, Goal, "_Edited"]]
+) -> list[Array]:
+    estimate, found = patched(), dict[int, Array]()
+    assert estimate is not None
+    for group in similar_lengths([text for text, *_ in requests], _GRADIENT_CHARACTERS, False):
+        texts, goals, edited = zip(*(requests[row] for row in group), strict=True)
+        count_sent(len(texts))
+        gains = estimate(texts, [each.texts() for each in edited], _linear(goals))
+        found.update(zip(group, gains, strict=True))
+    return [found[row] for row in range(len(requests))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Edited:
+    """Variants in a request. Their strings are built only when it is answered."""
+
+    variants: Sequence[Variant]
+
+    def texts(self) -> list[Fields]:
+        return [variant.fields for variant in self.variants]
+
+
+def _linear(goals: Sequence[Goal]) -> Objective:
+    """A linear stand-in with each goal's slope, so that goals can be written without torch."""
+
     def objective(outputs: "Tensor") -> "Tensor":
-        """A linear stand-in with each goal's slope, so that goals can be written without torch."""
         now = outputs.detach().cpu().double().numpy()
-        slopes = [goal.gradient(row[None])[0] for (_, goal), row in zip(requests, now, strict=True)]
+        slopes = [goal.gradient(row[None])[0] for goal, row in zip(goals, now, strict=True)]
         return (outputs * outputs.new_tensor(np.array(slopes))).sum(dim=1)
 
-    found = take([text for text, _ in requests], objective)
-    return [TokenValues(spans, values.nan_to_num(0, 0, 0)) for spans, values in found]
+    return objective
 
 
 class Answers:
@@ -219,13 +262,27 @@ class Answers:
 
         They cost a query for every `whole` characters, the length of the text that the model reads.
         """
-        cost = math.ceil(sum(map(characters, set(passages))) / whole)
+        if not self._pay(math.ceil(sum(map(characters, set(passages))) / whole)):
+            return None
+        return (yield from self._ask(self.victim.search, passages, passages))
+
+    def estimate(
+        self, base: Variant, edited: Sequence[Variant], goal: Goal, cost: int
+    ) -> Steps[Array | None]:
+        """By how much each variant's objective is higher than that of `base`, by a patched pass.
+        None if the budget does not cover its `cost`."""
+        if not self._pay(cost):
+            return None
+        request = (base.fields, goal, _Edited(edited))
+        return (yield from self.victim.estimates.ask([request], self._rank + cost))[0]
+
+    def _pay(self, cost: int) -> bool:
         if cost > self.left:
             self.is_exhausted = True
-            return None
+            return False
         self.spent += cost
         self._screened += cost
-        return (yield from self._ask(self.victim.search, passages, passages))
+        return True
 
     def gradient(self, variant: Variant, goal: Goal) -> Steps[TokenValues | None]:
         """The goal's gradient at the variant's tokens, or None if the budget does not cover it."""

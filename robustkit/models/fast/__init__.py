@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from statistics import correlation
 from typing import Any
 
 import numpy as np
 import torch
 
 from robustkit.core.errors import describe
-from robustkit.models.base import Logits, Precision, Scorer
+from robustkit.core.metering import uncounted
+from robustkit.core.sharing import shared
+from robustkit.models.base import Logits, Patched, Precision, Scorer
 from robustkit.models.batching import Deduplicated
 from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Kernel
@@ -25,6 +28,8 @@ from robustkit.text.words import Fields
 _EXACT_ERROR = 1e-3  # in logits: far above rounding, and far below the error of a wrong computation
 _RANKING_ERROR = 0.03  # the mean error allowed, as a share of the mean spread of a text's logits
 _TIMED_TEXTS = 256
+_PATCHED_TEXTS, _PATCHED_WORDS, _PATCHED_CHARACTERS = 4, 8, 200
+_LEAST_CORRELATION = 0.3
 
 
 def choose(
@@ -40,16 +45,21 @@ def choose(
 
     `own` is the ordinary forward pass, and `read` gives each text's tokens. The result runs once on
     the same tokens. `prefer` names a scorer to use without a trial, so that a resumed run continues
-    in the precision that it began with.
+    in the precision that it began with. The parts of an audit share one trial, and its answers.
     """
-    trial = _Trial(network, own, samples)
-    found = None if prefer == own.name else trial.run(routes, precision, prefer)
-    if found is None:
-        why = ", and ".join(dict.fromkeys(trial.reasons))
-        note = f"The fast path does not fit this model: {why}." if why else None
-        return replace(own, logits=Deduplicated(read, own.logits, from_texts=True), note=note)
-    once = Deduplicated(read, found.from_tokens or found.logits, not found.from_tokens)
-    return replace(found, logits=partial(_finite, once, own))
+
+    def tried() -> Scorer:
+        trial = _Trial(network, own, samples)
+        found = None if prefer == own.name else trial.run(routes, precision, prefer)
+        if found is None:
+            why = ", and ".join(dict.fromkeys(trial.reasons))
+            note = f"The fast path does not fit this model: {why}." if why else None
+            return replace(own, logits=Deduplicated(read, own.logits, from_texts=True), note=note)
+        once = Deduplicated(read, found.from_tokens or found.logits, not found.from_tokens)
+        patched = cache(partial(_faithful, found, network.device, samples))
+        return replace(found, logits=partial(_finite, once, own), patched=patched)
+
+    return shared((choose, own.logits, precision, prefer), tried)
 
 
 def pack(network: Any, tokenizer: Tokenizer, exact: bool) -> PackedEncoder | None:
@@ -133,6 +143,36 @@ class _Trial:
                 self.reasons = ["its own pass is faster here"]
                 return False
         return True
+
+
+def _faithful(scorer: Scorer, device: torch.device, samples: Sequence[Fields]) -> Patched | None:
+    """The scorer's patched pass, if it foresees what replacing a word does in some samples.
+
+    On an accelerator, its many small calls would take longer than scoring the edited texts.
+    """
+    if device.type != "cpu":
+        return None
+    texts, edited = [], []
+    for first, *rest in samples[:_PATCHED_TEXTS]:
+        words = (first.split() if " " in first else list(first))[:_PATCHED_WORDS]
+        others = ([*words[:at], words[at - 1], *words[at + 1 :]] for at in range(len(words)))
+        texts.append((" ".join(words)[:_PATCHED_CHARACTERS], *rest))
+        edited.append([(" ".join(each)[:_PATCHED_CHARACTERS], *rest) for each in others])
+    with suppress(Exception), uncounted():  # an architecture may do anything with its layers
+        if patched := scorer.patched():
+            estimates = np.concatenate(patched(texts, edited, lambda x: x[:, -1] - x[:, 0]))
+            logits = [scorer.logits([t, *others]) for t, others in zip(texts, edited, strict=True)]
+            changes = np.concatenate([each[1:] - each[0] for each in logits])
+            if (
+                correlation(_ranks(estimates), _ranks(changes[:, -1] - changes[:, 0]))
+                >= _LEAST_CORRELATION
+            ):
+                return patched
+    return None
+
+
+def _ranks(values: Array) -> list[int]:
+    return list(values.argsort().argsort().tolist())
 
 
 def _build(route: Route, kernel: Kernel) -> Scorer:

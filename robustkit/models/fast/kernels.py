@@ -6,8 +6,8 @@ resumed run on a CPU reproduce an uninterrupted one, even in reduced precision.
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import torch
@@ -45,6 +45,14 @@ class Kernel:
     @property
     def number_format(self) -> str:
         return self.name.split()[-1]
+
+    def with_derivative(self) -> "Kernel":
+        """The same kernel for a pass that is also run backward."""
+        if self.differentiable:
+            return self
+        return replace(
+            self, linear=partial(_DifferentiableLinear, self.linear), differentiable=True
+        )
 
 
 class Dense:
@@ -131,6 +139,39 @@ class Int8:
             *(None, 1.0, 0, torch.float32, "none", [], ""),
         )
         return y
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, forth: Linear, back: Linear) -> Tensor:
+        context.back = back
+        return forth(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return context.back(gradient.contiguous()), None, None
+
+
+class _DifferentiableLinear:
+    """A differentiable linear layer.
+
+    A kernel has no derivative of its own, so a second kernel with the transposed weights computes
+    the backward pass. That is built when it is first needed.
+    """
+
+    def __init__(self, kernel: Callable[..., Linear], weight: Tensor, bias: Tensor) -> None:
+        self._forth, self._kernel, self._weight = kernel(weight, bias), kernel, weight
+
+    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
+        if not (torch.is_grad_enabled() and x.requires_grad):
+            return self._forth(x, gelu=gelu, plus=plus)
+        y = _Product.apply(x, self._forth, self._back)  # type: ignore[no-untyped-call]
+        return finish(y, gelu, plus)
+
+    @cached_property
+    def _back(self) -> Linear:
+        weight = vars(self).pop("_weight")
+        return self._kernel(weight.T.contiguous(), weight.new_zeros(weight.shape[1]))
 
 
 def finish(y: Tensor, gelu: bool, plus: Tensor | None) -> Tensor:

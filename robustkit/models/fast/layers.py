@@ -6,15 +6,26 @@ With `last`, a layer computes only the first token of each text, which is all th
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from robustkit.models.fast.kernels import Kernel, Linear, filled
 from robustkit.models.torch_utils import without_cudnn_attention
+
+
+class Attention(Protocol):
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+        """Takes tensors [text, head, token, width], and a bias on their scores. There is a query
+        for every token, or for the first alone."""
+
+    def scores(
+        self, query: Tensor, key: Tensor, query_places: Tensor, key_places: Tensor
+    ) -> Tensor:
+        """What the softmax gets for queries and keys [head, token, width] at these positions."""
 
 
 class Group(NamedTuple):
@@ -24,11 +35,10 @@ class Group(NamedTuple):
     length: int
     padding: Tensor | None = None
     """Minus infinity at each padded token and 0 elsewhere, [text, 1, 1, token]."""
-
-
-Attention = Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor]
-"""Takes queries, keys and values [text, head, token, width], and a bias on their scores. There is
-a query for every token, or for the first alone."""
+    starts: Sequence[int] = (0,)
+    """The tokens of a text that the head reads. A patch lays several texts out as one."""
+    attention: Callable[[Attention, Tensor, Tensor, Tensor], Tensor] | None = None
+    """Runs in place of a layer's attention, which it is given."""
 
 
 def attend(
@@ -45,11 +55,12 @@ def attend(
 
     query, key, value = parts
     mixed, query_start, key_start = [], 0, 0
-    for texts, length, padding in groups:
-        queries = 1 if first else length
+    for texts, length, padding, starts, own in groups:
+        queries = len(starts) if first else length
         q = by_head(query, query_start, texts, queries)
         k, v = by_head(key, key_start, texts, length), by_head(value, key_start, texts, length)
-        mixed.append(attention(q, k, v, padding).transpose(1, 2).reshape(texts * queries, -1))
+        output = own(attention, q, k, v) if own else attention(q, k, v, padding)
+        mixed.append(output.transpose(1, 2).reshape(texts * queries, -1))
         query_start, key_start = query_start + texts * queries, key_start + texts * length
     if query_start < len(query):
         mixed.append(torch.zeros_like(query[query_start:]))
@@ -65,6 +76,17 @@ def dot_product(
     with without_cudnn_attention() if query.is_cuda else nullcontext():
         mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
     return mixed if mixed.shape[2] == queries else mixed[:, :, :queries]
+
+
+class DotProduct:
+    """BERT's attention, whose positions are in the embeddings."""
+
+    __call__ = staticmethod(dot_product)
+
+    def scores(
+        self, query: Tensor, key: Tensor, query_places: Tensor, key_places: Tensor
+    ) -> Tensor:
+        return (query @ key.mT).mul_(query.shape[-1] ** -0.5)
 
 
 class RelativePositions:
@@ -114,12 +136,22 @@ class Disentangled:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         rows, part = self._positions(key.shape[2])
-        rows = rows[: query.shape[2]].expand(*query.shape[:2], -1, -1)
-        scores = _by_head(query, self._keys[..., part]).gather(3, rows)
-        scores = scores + _by_head(key, self._queries[..., part]).gather(3, rows.mT).mT
+        scores = self._by_position(query, key, rows[: query.shape[2]], part)
         return dot_product(
             query, key, value, scores if bias is None else scores + bias, self._scale
         )
+
+    def scores(
+        self, query: Tensor, key: Tensor, query_places: Tensor, key_places: Tensor
+    ) -> Tensor:
+        rows, part = self._positions(1 + int(max(query_places.max(), key_places.max())))
+        own = self._by_position(query[None], key[None], rows[query_places][:, key_places], part)
+        return own[0].add_(query @ key.mT, alpha=self._scale)
+
+    def _by_position(self, query: Tensor, key: Tensor, rows: Tensor, part: slice) -> Tensor:
+        rows = rows.expand(*query.shape[:2], -1, -1)
+        scores = _by_head(query, self._keys[..., part]).gather(3, rows)
+        return scores + _by_head(key, self._queries[..., part]).gather(3, rows.mT).mT
 
 
 def _by_head(x: Tensor, table: Tensor) -> Tensor:
@@ -138,24 +170,37 @@ class Rotary:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
         queries, length = query.shape[2], key.shape[2]
+        self._cover(length, key.device)
+        if self._reach is not None and length > self._reach + 1:
+            places = torch.arange(length, device=key.device)
+            window = self._window(places[:queries], places, key.dtype)
+            bias = window if bias is None else window + bias
+        rotated = self._rotated(query, slice(queries)), self._rotated(key, slice(length))
+        return dot_product(*rotated, value, bias)
+
+    def scores(
+        self, query: Tensor, key: Tensor, query_places: Tensor, key_places: Tensor
+    ) -> Tensor:
+        self._cover(1 + int(max(query_places.max(), key_places.max())), key.device)
+        scores = self._rotated(query, query_places) @ self._rotated(key, key_places).mT
+        scores *= query.shape[-1] ** -0.5
+        return scores + self._window(query_places, key_places, key.dtype) if self._reach else scores
+
+    def _cover(self, length: int, device: torch.device) -> None:
         if length > len(self._cos):
-            places = torch.arange(1 << (length - 1).bit_length(), device=key.device)
+            places = torch.arange(1 << (length - 1).bit_length(), device=device)
             angles = places[:, None] * self._frequencies
             self._cos = angles.cos().repeat(1, 2)
             self._sin = torch.cat([-angles.sin(), angles.sin()], dim=1)
-        if self._reach is not None and length > self._reach + 1:
-            places = torch.arange(length, device=key.device)
-            far = (places[:queries, None] - places).abs() > self._reach
-            # A padded query may reach padding alone, and with infinity its output would be NaN.
-            window = far.to(key.dtype) * (torch.finfo(key.dtype).min / 2)
-            bias = window if bias is None else window + bias
-        return dot_product(self._rotated(query), self._rotated(key), value, bias)
 
-    def _rotated(self, x: Tensor) -> Tensor:
-        length, width = x.shape[2:]
-        return (x * self._cos[:length] + x.roll(width // 2, dims=3) * self._sin[:length]).to(
-            x.dtype
-        )
+    def _window(self, queries: Tensor, keys: Tensor, dtype: torch.dtype) -> Tensor:
+        """A padded query may reach padding alone, and with infinity its output would be NaN."""
+        far = (queries[:, None] - keys).abs() > (self._reach or 0)
+        return far.to(dtype) * (torch.finfo(dtype).min / 2)
+
+    def _rotated(self, x: Tensor, places: Tensor | slice) -> Tensor:
+        turned = x.roll(x.shape[-1] // 2, dims=-1)
+        return (x * self._cos[places] + turned * self._sin[places]).to(x.dtype)
 
 
 Layer = Callable[[Tensor, Sequence[Group]], Tensor]
@@ -187,9 +232,9 @@ class PostNormLayer:
         heads: int,
         kernel: Kernel,
         last: bool,
-        attention: Attention = dot_product,
+        attention: Attention | None = None,
     ) -> None:
-        self._heads, self._attention, self._dtype = heads, attention, kernel.dtype
+        self._heads, self._attention, self._dtype = heads, attention or DotProduct(), kernel.dtype
         self._first_query = _joined(kernel, block.query) if last else None
         self._project = _joined(kernel, block.key, block.value, *([] if last else [block.query]))
         self._mix, self._widen, self._narrow = (
@@ -251,10 +296,13 @@ class PreNormLayer:
 
 
 def first_tokens(x: Tensor, groups: Sequence[Group]) -> Tensor:
-    if len(groups) == 1:
+    if len(groups) == 1 and len(groups[0].starts) == 1:
         return filled(x[: groups[0].texts * groups[0].length : groups[0].length].contiguous())
-    lengths = [group.length for group in groups for _ in range(group.texts)]
-    return filled(x[np.cumsum([0, *lengths[:-1]]).tolist()])
+    texts = [group for group in groups for _ in range(group.texts)]
+    offsets = accumulate((text.length for text in texts), initial=0)
+    return filled(
+        x[[at + s for text, at in zip(texts, offsets, strict=False) for s in text.starts]]
+    )
 
 
 def real_tokens(group: Group, like: Tensor) -> Tensor:

@@ -5,9 +5,8 @@ accelerator pays for each call, so there a pass is padded to one of a few shapes
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from typing import Any
 
@@ -18,7 +17,7 @@ from torch.nn import functional
 
 from robustkit.models.base import Objective, TokenValues
 from robustkit.models.batching import batch_scale, grouped
-from robustkit.models.fast.kernels import Kernel, Linear, filled, finish
+from robustkit.models.fast.kernels import Kernel, filled
 from robustkit.models.fast.layers import Group, real_tokens
 from robustkit.models.fast.layouts import Layout
 from robustkit.models.logits import Array
@@ -40,8 +39,8 @@ class PackedEncoder:
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
         # The layout is not kept, so that a helper model's own layers can be freed.
-        self._tokenizer, self._embeddings, self._words = tokenizer, layout.embeddings, layout.words
-        self._final_norm, self._pools_mean = layout.final_norm, layout.pools_mean
+        self.tokenizer, self._embeddings, self._words = tokenizer, layout.embeddings, layout.words
+        self._final_norm, self.pools_mean = layout.final_norm, layout.pools_mean
         self._dtype, self._device = kernel.dtype, layout.widest.weight.device
         self._on_cpu = self._device.type == "cpu"
         reads_first = layout.head is not None and not layout.pools_mean
@@ -54,7 +53,7 @@ class PackedEncoder:
         self._typed = getattr(layout.embeddings, "token_type_embeddings", None) is not None
 
     def logits(self, texts: Sequence[Fields]) -> Array:
-        return self.from_tokens(self._tokenizer.tokens(texts))
+        return self.from_tokens(self.tokenizer.tokens(texts))
 
     @torch.no_grad()
     def from_tokens(self, tokens: Sequence[Tokens]) -> Array:
@@ -64,7 +63,7 @@ class PackedEncoder:
     @torch.no_grad()
     def states(self, texts: Sequence[Fields]) -> list[TokenValues]:
         """Return the last layer's hidden states for each text, [token, width]."""
-        batch = self._tokenizer(texts)
+        batch = self.tokenizer(texts)
         spans = batch_token_spans(batch)
         found: dict[int, Tensor] = {}
         for rows, groups, x in self._run(batch_tokens(batch)):
@@ -77,11 +76,11 @@ class PackedEncoder:
         order, pooled = [], []
         for rows, groups, x in self._run(tokens):
             order += rows
-            pooled.append(self._pooled(x, groups)[: len(rows)])
-        return order, self._decide(torch.cat(pooled))
+            pooled.append(self.pooled(x, groups)[: len(rows)])
+        return order, self.decide(torch.cat(pooled))
 
-    def _pooled(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
-        if not self._pools_mean:
+    def pooled(self, x: Tensor, groups: Sequence[Group]) -> Tensor:
+        if not self.pools_mean:
             return x
         sizes = [group.texts * group.length for group in groups]
         means = []
@@ -90,7 +89,7 @@ class PackedEncoder:
             means.append((part.view(group.texts, group.length, -1) * real).sum(1) / real.sum(1))
         return torch.cat(means)
 
-    def _decide(self, pooled: Tensor) -> Tensor:
+    def decide(self, pooled: Tensor) -> Tensor:
         return two_or_more(self._head(pooled.to(self._head_dtype)[:, None]))
 
     def _run(self, tokens: Sequence[Tokens]) -> Iterator[tuple[list[int], list[Group], Tensor]]:
@@ -99,12 +98,29 @@ class PackedEncoder:
         for rows in self._passes(lengths):
             same = groupby(rows, key=lengths.__getitem__ if self._on_cpu else lambda row: 0)
             parts = [[tokens[row] for row in members] for _, members in same]
-            with mode(self._embeddings):
-                embedded = [self._embeddings(**self._inputs(part)) for part in parts]
+            embedded = list(map(self.embedded, parts))
             if self._on_cpu:
                 yield rows, *self._unpadded(embedded)
             else:
                 yield rows, *self._padded(embedded[0], [lengths[row] for row in rows])
+
+    def embedded(self, tokens: Sequence[Tokens]) -> Tensor:
+        """The input of the first layer, [text, token, width], padded on the right."""
+        with mode(self._embeddings):
+            found: Tensor = self._embeddings(**self._inputs(tokens))
+        return found
+
+    def embedded_at(self, single: Sequence[Tokens], positions: Sequence[int]) -> Tensor:
+        """The same for texts of a single token, each as if it stood at its position."""
+
+        def moved(table: Any, given: Sequence[Tensor], own: Tensor) -> Tensor:
+            first = given[0].min()  # architectures number their positions from 0 or from 2
+            rows: Tensor = table.weight[first + torch.tensor(positions)]
+            return rows[:, None]
+
+        table = getattr(self._embeddings, "position_embeddings", None)
+        with table.register_forward_hook(moved) if table else nullcontext():
+            return self.embedded(single)[:, 0]
 
     def _passes(self, lengths: list[int]) -> list[list[int]]:
         """Split the batch into parts that fit the device's memory, or the CPU's cache."""
@@ -128,7 +144,7 @@ class PackedEncoder:
     def _unpadded(self, embedded: Sequence[Tensor]) -> tuple[list[Group], Tensor]:
         """Run the layers on batches [text, token, width] that have no padding."""
         groups = [Group(len(part), part.shape[1]) for part in embedded]
-        return groups, self._through(torch.cat([part.flatten(0, 1) for part in embedded]), groups)
+        return groups, self.through(torch.cat([part.flatten(0, 1) for part in embedded]), groups)
 
     def _padded(self, embedded: Tensor, lengths: Sequence[int]) -> tuple[list[Group], Tensor]:
         """Run the layers on one batch [text, token, width] of texts with these lengths."""
@@ -140,9 +156,9 @@ class PackedEncoder:
         padding = torch.where(torch.arange(length) < ends[:, None], 0, -torch.inf).to(self._dtype)
         padding = padding.to(self._device, non_blocking=self._device.type == "cuda")
         groups = [Group(texts, length, padding[:, None, None])]
-        return groups, self._through(x.flatten(0, 1), groups)
+        return groups, self.through(x.flatten(0, 1), groups)
 
-    def _through(self, embedded: Tensor, groups: Sequence[Group]) -> Tensor:
+    def through(self, embedded: Tensor, groups: Sequence[Group]) -> Tensor:
         x = filled(embedded)
         for layer in self._layers:
             x = layer(x, groups)
@@ -155,44 +171,15 @@ def rounded_up(size: int) -> int:
     return size + -size % step
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, forth: Linear, back: Linear) -> Tensor:
-        context.back = back
-        return forth(x)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return context.back(gradient.contiguous()), None, None
-
-
-class _DifferentiableLinear:
-    """A differentiable linear layer.
-
-    A kernel has no derivative of its own, so a second kernel with the transposed weights computes
-    the backward pass.
-    """
-
-    def __init__(self, kernel: Callable[..., Linear], weight: Tensor, bias: Tensor) -> None:
-        self._forth = kernel(weight, bias)
-        self._back = kernel(weight.T.contiguous(), bias.new_zeros(weight.shape[1]))
-
-    def __call__(self, x: Tensor, *, gelu: bool = False, plus: Tensor | None = None) -> Tensor:
-        y = _Product.apply(x, self._forth, self._back)  # type: ignore[no-untyped-call]
-        return finish(y, gelu, plus)
-
-
 class PackedGradients(PackedEncoder):
     """A packed encoder that also supports a backward pass to the word embeddings."""
 
     def __init__(self, layout: Layout, tokenizer: Tokenizer, kernel: Kernel) -> None:
-        if not kernel.differentiable:
-            kernel = replace(kernel, linear=partial(_DifferentiableLinear, kernel.linear))
-        super().__init__(layout, tokenizer, kernel)
+        super().__init__(layout, tokenizer, kernel.with_derivative())
 
     def gradients(self, texts: Sequence[Fields], objective: Objective) -> list[TokenValues]:
         """Compute the same gradients as `Model.gradients`."""
-        batch = self._tokenizer(texts)
+        batch = self.tokenizer(texts)
         looked_up: list[Tensor] = []
 
         def tap(module: nn.Module, ids: object, embeddings: Tensor) -> Tensor:
@@ -224,5 +211,5 @@ class PackedGradients(PackedEncoder):
                 if self._on_cpu
                 else self._padded(by_text.flatten(0, 1), np.repeat(lengths, samples).tolist())
             )
-            logits = self._decide(self._pooled(x, groups)[: samples * texts]).float()
+            logits = self.decide(self.pooled(x, groups)[: samples * texts]).float()
             return logits.view(texts, samples, -1).transpose(0, 1)

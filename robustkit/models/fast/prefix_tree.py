@@ -5,7 +5,8 @@ position and attends to its ancestors alone. So an edited text reuses the keys a
 tokens before its first edit.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -115,7 +116,20 @@ def _bias(distances: Tensor, window: int | None, like: Tensor) -> Tensor:
     return torch.where(seen, 0, -torch.inf).to(like.dtype)
 
 
-_PASS: ContextVar[_TreePass] = ContextVar(_NAME)
+_Attend = Callable[[Sequence[Tensor], float | None, int | None], Tensor]
+"""Takes a layer's queries, keys and values, its scale and its window."""
+
+_ATTEND: ContextVar[_Attend] = ContextVar(_NAME)
+
+
+@contextmanager
+def attending(attend: _Attend) -> Iterator[None]:
+    """Within the block, the network of a `PrefixSharingDecoder` calls this in each layer."""
+    token = _ATTEND.set(attend)
+    try:
+        yield
+    finally:
+        _ATTEND.reset(token)
 
 
 def _attention(
@@ -126,7 +140,7 @@ def _attention(
         raise NoLayout("its attention caps its scores or has sinks")
     config = getattr(module, "config", None)
     window = options.get("sliding_window", getattr(config, "sliding_window", None))
-    return _PASS.get().attend((query, key, value), options.get("scaling"), window), None
+    return _ATTEND.get()((query, key, value), options.get("scaling"), window), None
 
 
 class PrefixSharingDecoder:
@@ -136,8 +150,8 @@ class PrefixSharingDecoder:
         if not getattr(network, "_supports_attention_backend", False):
             raise NoLayout("transformers cannot replace its attention")
         transformers.AttentionInterface.register(_NAME, _attention)
-        self._network = twin_of(network, kernel)
-        self._network.config._attn_implementation = _NAME
+        self.network = twin_of(network, kernel.with_derivative())
+        self.network.config._attn_implementation = _NAME
         self._device, self._on_cpu = network.device, network.device.type == "cpu"
         # The tree decides the order of the attention's sums. In float64 that does not show, so
         # reduced precision rounds a text the same way in any batch.
@@ -172,13 +186,13 @@ class PrefixSharingDecoder:
 
     def _run(self, tree: TokenTree, wanted: Tensor) -> Tensor:
         known = [(k[:, :, : tree.known], v[:, :, : tree.known]) for k, v in self._known]
-        head = self._network.get_output_embeddings()
+        head = self.network.get_output_embeddings()
         if head is None:
-            states = self._forward(self._network.base_model, tree, known)[0]
-            scores: Tensor = self._network.score(states[0, wanted])
+            states = self._forward(self.network.base_model, tree, known)[0]
+            scores: Tensor = self.network.score(states[0, wanted])
             return scores
         with head.register_forward_pre_hook(lambda _, given: (given[0][:, wanted],)):
-            logits: Tensor = self._forward(self._network, tree, known).logits[0]
+            logits: Tensor = self._forward(self.network, tree, known).logits[0]
         return logits
 
     @torch.no_grad()
@@ -187,7 +201,7 @@ class PrefixSharingDecoder:
         if prefix:
             tree = TokenTree(())
             tree.add(prefix)
-            self._forward(self._network.base_model, tree, [], found)
+            self._forward(self.network.base_model, tree, [], found)
         return found
 
     def _forward(
@@ -198,12 +212,9 @@ class PrefixSharingDecoder:
         table = torch.tensor([tree.tokens, tree.positions, tree.ends()]).to(self._device)
         work = _TreePass(list(self._blocks(tree, table[1], table[2])), known, self._dtype, keep)
         tokens, positions = table[:2, None, tree.known :]
-        token = _PASS.set(work)
-        try:
+        with attending(work.attend):
             output = module(input_ids=tokens, position_ids=positions, use_cache=False)
-        finally:
-            _PASS.reset(token)
-        if work.layers != self._network.config.num_hidden_layers:
+        if work.layers != self.network.config.num_hidden_layers:
             raise NoLayout("some of its layers mix tokens by other means than attention")
         return output
 

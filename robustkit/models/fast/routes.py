@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from robustkit.models.base import Gradients, Logits, Scorer
+from robustkit.models.base import Logits, Patched, Scorer
 from robustkit.models.fast import timing
 from robustkit.models.fast.kernels import Dense, Kernel, twin_of, widest_weight
 from robustkit.models.fast.layouts import NoLayout, find_layout
-from robustkit.models.fast.packed import PackedEncoder, PackedGradients
+from robustkit.models.fast.packed import PackedGradients
+from robustkit.models.fast.patched_networks import PatchedDecoder, PatchedEncoder
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder
 from robustkit.models.logits import Array
 from robustkit.models.tokenizer import Tokenizer
@@ -49,22 +50,18 @@ def packed(network: Any, tokenizer: Tokenizer, head: torch.nn.Module | None = No
     without_copies_first = sorted(seconds, key=lambda kernel: not kernel.differentiable)
     exact = best_kernel({k: seconds[k] for k in without_copies_first if k.exact})
 
-    def gradients(kernel: Kernel) -> Gradients | None:
-        """float16 would lose small gradients, and prepacked float32 gains too little to justify
-        two more copies of the weights."""
-        kernel = exact if kernel.exact or kernel.dtype == torch.float16 else kernel
-        if kernel.exact and not kernel.differentiable:
-            return None
-        encoder = cache(partial(PackedGradients, layout, tokenizer, kernel))
-        return lambda texts, objective: encoder().gradients(texts, objective)
-
     def build(kernel: Kernel) -> Scorer:
-        encoder = PackedEncoder(layout, tokenizer, kernel)
-        precise = cache(partial(PackedGradients, layout, tokenizer, exact))
+        encoder = PackedGradients(layout, tokenizer, kernel)
+        precise = cache(
+            lambda: encoder if kernel.exact else PackedGradients(layout, tokenizer, exact)
+        )
+        # float16 would lose small gradients.
+        backward = precise if kernel.dtype == torch.float16 else cache(lambda: encoder)
         return Scorer(
             kernel.name,
             encoder.logits,
-            gradients=gradients(kernel),
+            gradients=lambda texts, objective: backward().gradients(texts, objective),
+            patched=partial(PatchedEncoder, encoder),
             from_embeddings=lambda batch, vectors: precise().from_embeddings(batch, vectors),
             from_tokens=encoder.from_tokens,
         )
@@ -73,23 +70,26 @@ def packed(network: Any, tokenizer: Tokenizer, head: torch.nn.Module | None = No
 
 
 def shared_prefixes(
-    network: Any, read: Callable[[PrefixSharingDecoder, Sequence[Fields]], Array], prefix: Ids = ()
+    network: Any,
+    read: Callable[[PrefixSharingDecoder, Sequence[Fields]], Array],
+    patched: Callable[[PrefixSharingDecoder], Patched | None],
+    prefix: Ids = (),
 ) -> Route:
     """A decoder's pass on token trees. `read` classifies texts with that decoder."""
     own = network.dtype
     if own == torch.float32:
         seconds = timing.time_product(_widest(network))
     else:
-        seconds = {
-            Kernel(str(own).removeprefix("torch."), own, partial(Dense, dtype=own), _HALF_SLACK): 0
-        }
+        number_format, linear = str(own).removeprefix("torch."), partial(Dense, dtype=own)
+        seconds = {Kernel(number_format, own, linear, _HALF_SLACK, differentiable=True): 0}
 
     def name(kernel: Kernel) -> str:
         return f"{kernel.name} on shared prefixes".removeprefix("packed ")
 
     def build(kernel: Kernel) -> Scorer:
         decoder = PrefixSharingDecoder(network, kernel, prefix)
-        return Scorer(name(kernel), partial(read, decoder), shares_prefixes=True)
+        patches = partial(patched, decoder)
+        return Scorer(name(kernel), partial(read, decoder), patched=patches, shares_prefixes=True)
 
     return Route(seconds, name, build)
 
@@ -122,17 +122,22 @@ def classifier_routes(
     reduced = partial(reduced_precision, network, run_on)
     if not hasattr(network, "score"):  # every decoder's classification head has this name
         return [partial(packed, network, tokenizer), reduced]
-    read = partial(_at_last_token, tokenizer, network.config.pad_token_id)
-    return [partial(shared_prefixes, network, read), reduced]
+    ids = partial(_to_last_token, tokenizer, network.config.pad_token_id)
+
+    def read(decoder: PrefixSharingDecoder, texts: Sequence[Fields]) -> Array:
+        scores = torch.cat(decoder.outputs(ids(texts), [1] * len(texts)))
+        return np.asarray(two_or_more(scores).cpu().double().numpy())
+
+    def patched(decoder: PrefixSharingDecoder) -> Patched:
+        return PatchedDecoder(decoder, ids, lambda x: two_or_more(network.score(x)))
+
+    return [partial(shared_prefixes, network, read, patched), reduced]
 
 
-def _at_last_token(
-    tokenizer: Tokenizer, pad: int | None, decoder: PrefixSharingDecoder, texts: Sequence[Fields]
-) -> Array:
+def _to_last_token(tokenizer: Tokenizer, pad: int | None, texts: Sequence[Fields]) -> list[Ids]:
     """A decoder's head reads the last token that is not its padding token."""
     sequences = []
     for ids, _ in tokenizer.tokens(texts):
         last = next((at for at in reversed(range(len(ids))) if ids[at] != pad), 0)
         sequences.append(tuple(ids[: last + 1]) or (pad or 0,))
-    scores = torch.cat(decoder.outputs(sequences, [1] * len(texts)))
-    return np.asarray(two_or_more(scores).cpu().double().numpy())
+    return sequences

@@ -21,6 +21,7 @@ from robustkit.models.base import (
     Ability,
     Logits,
     Model,
+    Patched,
     Precision,
     Scorer,
     from_base,
@@ -28,6 +29,7 @@ from robustkit.models.base import (
 )
 from robustkit.models.batching import batch_scale, grouped, in_groups
 from robustkit.models.fast import routes
+from robustkit.models.fast.patched_networks import PatchedDecoder
 from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, shared_length
 from robustkit.models.hf.transformer import TransformerModel
 from robustkit.models.logits import Array
@@ -112,7 +114,8 @@ class Prompted(Model):
         network, own = self._network, Scorer(self.traits.precision, self.logits, ordinary=True)
         found = [partial(routes.reduced_precision, network, self._run_on)]
         if not network.config.is_encoder_decoder:
-            found.insert(0, partial(routes.shared_prefixes, network, self._on_tree, self._start))
+            on_tree = (network, self._on_tree, self._patched, self._start)
+            found.insert(0, partial(routes.shared_prefixes, *on_tree))
         return fast.choose(network, found, own, self._prompts, precision, samples, prefer)
 
     def _run_on(self, network: Any) -> Logits:
@@ -129,6 +132,19 @@ class Prompted(Model):
         outputs = iter(decoder.outputs(sequences, [1 + len(s) for s in stems for _ in prompts]))
         by_stem = {stem: torch.stack(list(islice(outputs, len(prompts)))) for stem in stems}
         return self._label_scores(by_stem)
+
+    def _patched(self, decoder: PrefixSharingDecoder) -> Patched | None:
+        """Its estimates are of the first token in which the labels differ."""
+        stem = _shared([answer[:-1] for answer in self._answers])
+        firsts = [answer[len(stem)] for answer in self._answers]
+        if len(set(firsts)) < len(firsts):
+            return None
+        rows = self._network.get_output_embeddings().weight[firsts].detach()
+
+        def ids(texts: Sequence[Fields]) -> list[Ids]:
+            return [prompt + stem for prompt in self._prompts(texts)]
+
+        return PatchedDecoder(decoder, ids, lambda states: states @ rows.T)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         room, end_of = self._room, self.base.tokenizer.end_of

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from robustkit.core.errors import IncompatibleError, InputError, RobustkitError, describe, listing
 from robustkit.core.hashing import fingerprint, is_users_own
 from robustkit.core.metering import count_sent
+from robustkit.core.sharing import shared
 from robustkit.models import fast
 from robustkit.models.base import (
     ROUNDING,
@@ -283,6 +284,9 @@ class TransformerModel(Model):
         return self.tokenizer.visible(text)
 
     def fingerprint(self) -> str:
+        return shared(("weights", self.network, self.tokenizer), self._hashed)
+
+    def _hashed(self) -> str:
         weights = self.network.state_dict()
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             digests = dict(zip(weights, pool.map(_digest, weights.values()), strict=True))

@@ -87,7 +87,8 @@ class ZeroShot(Model):
         own = self.base.scorer(precision, self._pairs(samples)[: max(len(samples), 2)], prefer)
         quick = partial(self._settled if own.ordinary else self._logits, own.logits)
         own = replace(own, confirms_in_batches=own.confirms_in_batches and not self.pipeline)
-        return replace(own, logits=quick, gradients=None, from_embeddings=None, from_tokens=None)
+        own = replace(own, gradients=None, patched=lambda: None)
+        return replace(own, logits=quick, from_embeddings=None, from_tokens=None)
 
     def visible(self, text: Fields) -> tuple[int, ...]:
         return (max(self.base.visible(pair)[0] for pair in self._pairs([text])),)

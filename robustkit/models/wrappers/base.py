@@ -18,6 +18,7 @@ from robustkit.models.base import (
     Logits,
     Model,
     Objective,
+    Patched,
     Precision,
     Scorer,
     TokenValues,
@@ -84,6 +85,7 @@ class ModelWrapper(Model):
             logits=partial(self._ordinary if own.ordinary else self._logits, own.logits),
             from_tokens=None,
             gradients=partial(self._gradients, own.gradients) if own.gradients else None,
+            patched=lambda: (found := own.patched()) and partial(self._patched, found),
             prefetch=partial(self._prefetch, own.prefetch) if own.prefetch else None,
         )
 
@@ -127,6 +129,16 @@ class ModelWrapper(Model):
         self, take: Gradients, texts: Sequence[Fields], objective: Objective
     ) -> list[TokenValues]:
         return self._placed(texts, take(self.before(texts), lambda x: objective(self.after(x))))
+
+    def _patched(
+        self,
+        estimate: Patched,
+        texts: Sequence[Fields],
+        edited: Sequence[Sequence[Fields]],
+        objective: Objective,
+    ) -> list[Array]:
+        given = self.before(texts), list(map(self.before, edited))
+        return estimate(*given, lambda x: objective(self.after(x)))
 
     def _placed(self, texts: Sequence[Fields], found: list[TokenValues]) -> list[TokenValues]:
         pairs = zip(texts, found, strict=True)

@@ -90,7 +90,8 @@ class Shielded(ModelWrapper):
         shield.score = score
         gradients = own.gradients and partial(self._gradients, own.gradients)
         logits = partial(self._decided, shield, own.logits)
-        return replace(own, logits=logits, gradients=gradients, from_tokens=None, prefetch=None)
+        own = replace(own, patched=lambda: None, from_tokens=None, prefetch=None)
+        return replace(own, logits=logits, gradients=gradients)
 
     def scores(self, logits: Array) -> Array:
         """The positive classes share the shield's score."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from robustkit.attacks.engine import Referee, Resources, Search, Steps
-from robustkit.attacks.searches.cascade import stages
+from robustkit.attacks.searches.cascade import patched, stages
 from robustkit.attacks.searches.cascade.state import BUDGET, CascadeState, Guidance
 from robustkit.attacks.searches.cascade.windows import by_windows, is_long
 from robustkit.attacks.spaces.base import Candidates, Space
@@ -51,11 +51,29 @@ _GUIDED = (
 )
 """For the edits of one threat, unless they are so few that all are simply tried."""
 
+_PATCHED = (
+    _CascadeStage(
+        partial(stages.follow_gradient, patience=1),
+        lambda row: row.has_gradients and not row.is_long,
+    ),
+    _CascadeStage(patched.greedy, lambda row: True),
+    _CascadeStage(patched.beam, lambda row: row.is_worth_more and row.cap > 1 and not row.is_long),
+    _CascadeStage(stages.first_greedy, lambda row: row.is_worth_more),
+    _CascadeStage(stages.beams, lambda row: row.is_worth_more and not row.is_long),
+    _CascadeStage(stages.sample_at_random, lambda row: not row.scores_vary or row.lacks_signal),
+)
+"""In their place, where a patched pass ranks the edits."""
+
 _MIXED = (
     _CascadeStage(stages.greedy, lambda row: row.is_long),
     _CascadeStage(stages.narrow_beam, lambda row: not row.is_long or row.is_worth_more),
 )
 """For the best edits of several threats together."""
+
+_PATCHED_MIXED = (
+    _CascadeStage(patched.greedy, lambda row: True),
+    _CascadeStage(stages.narrow_beam, lambda row: row.is_worth_more),
+)
 
 _EXHAUSTIVE = _CascadeStage(
     stages.enumerate_all,
@@ -129,7 +147,7 @@ def _search(state: CascadeState, states: list[CascadeState]) -> Steps[None]:
     states.append(state)
     state.referee.aim_for_proof(state.enumerable and state.guidance.prove)
     if state.size > _FEW or not state.enumerable:
-        yield from _run(state, *_GUIDED)
+        yield from _run(state, *(_PATCHED if state.is_patched else _GUIDED))
     yield from _run(state, _EXHAUSTIVE)
 
 
@@ -143,7 +161,7 @@ def _mix(alone: list[CascadeState]) -> Steps[None]:
         mixed = CascadeState(referee, guidance, alone)
         if any(each.is_long for each in alone):
             mixed.is_long, mixed.weights = True, _weights(alone)
-        yield from _run(mixed, *_MIXED)
+        yield from _run(mixed, *(_PATCHED_MIXED if mixed.is_patched else _MIXED))
         referee.candidates = state.candidates
     elif state.cap > 1 and not state.enumerable:
         state.weights = alone[0].weights

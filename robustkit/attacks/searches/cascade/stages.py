@@ -66,13 +66,15 @@ _PATIENCE = 3  # rounds without a gain
 _REACH = 0.1
 
 
-def follow_gradient(state: CascadeState) -> Steps[None]:
+def follow_gradient(state: CascadeState, patience: int = _PATIENCE) -> Steps[None]:
     assert state.guidance.embed is not None
-    yield from _descend(state, state.guidance.embed)
+    yield from _descend(state, state.guidance.embed, patience)
     yield from state.check_best()
 
 
-def _descend(state: CascadeState, embed: Service[tuple[str, ...], Array]) -> Steps[None]:
+def _descend(
+    state: CascadeState, embed: Service[tuple[str, ...], Array], patience: int
+) -> Steps[None]:
     """Rank all swaps by their first-order gain at the best text so far, and score the top few."""
     referee, candidates = state.referee, state.referee.candidates
     tables = yield from embed.ask(
@@ -97,9 +99,8 @@ def _descend(state: CascadeState, embed: Service[tuple[str, ...], Array]) -> Ste
                 edits, estimated_gains(moves[position], by_word[position]), strict=True
             )
         }
-        for _ in range(_PATIENCE):
-            chosen = dict(_favoured(state, current.variant, gains, useless))
-            useless |= yield from _round(state, current, chosen)
+        for _ in range(patience):
+            useless |= yield from try_favoured(state, current, gains, useless, _SWAPS)
             if state.best is not current:
                 break
         else:
@@ -131,8 +132,6 @@ def _favoured(
     net = (gains[edit] - (gains[old] if old else 0) for edit, old in options)
     taken: Counter[int] = Counter()
     for edit, old in (options[index] for index in rank_by_weight(scaled(dict(enumerate(net))))):
-        if taken.total() == _SWAPS:
-            return
         if taken[state.places[edit]] < _PER_WORD:
             variant = (current.without(old) if old else current).edit(edit)
             if variant.key not in state.seen and not state.referee.doubts(variant):
@@ -140,8 +139,11 @@ def _favoured(
                 yield variant, edit
 
 
-def _round(state: CascadeState, current: Scored, chosen: dict[Variant, Edit]) -> Steps[set[Edit]]:
-    """Score the chosen texts, then combine the swaps that helped. Return the swaps that did not."""
+def try_favoured(
+    state: CascadeState, current: Scored, gains: dict[Edit, float], useless: set[Edit], count: int
+) -> Steps[set[Edit]]:
+    """Score the best swaps by estimate, then combine those that helped. Return the others."""
+    chosen = dict(islice(_favoured(state, current.variant, gains, useless), count))
     results = yield from state.score(list(chosen)[:_FIRST])
     results += yield from state.score(list(chosen)[_FIRST:])
     helped = [result for result in results if result.beats(current)]
@@ -304,7 +306,7 @@ def _beam(state: CascadeState, width: int, shortlist: int) -> Steps[None]:
             count = shortlist * (width if len(beam) == 1 else 1)
             results = yield from state.swap(member, _promising(state, member, count))
             found |= {result.variant.key: result for result in results}
-        beam = _varied(list(found.values()), width)
+        beam = varied(list(found.values()), width)
 
 
 def _refine(state: CascadeState) -> Steps[None]:
@@ -329,11 +331,11 @@ def _promising(state: CascadeState, base: Scored, count: int) -> list[Edit]:
     untried = (edit for edit, p in places.items() if p not in edited and edit not in gains)
     free = [edit for edit in gains if edit in places and places[edit] not in edited]
     free += islice(untried, count)
-    free.sort(key=lambda edit: (places[edit], state.candidates[places[edit]].index(edit)))
+    free.sort(key=state.reading_order.__getitem__)
     return state.by_gain(free)[:count]
 
 
-def _varied(results: list[Scored], width: int) -> list[Scored]:
+def varied(results: list[Scored], width: int) -> list[Scored]:
     """Keep the best `width` results, preferring the best one for each set of edited words."""
     ranked = [results[i] for i in best_first(r.value for r in results)]
     leaders = {r.variant.positions: r.variant for r in reversed(ranked)}

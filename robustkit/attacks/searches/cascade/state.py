@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ BUDGET = 1000
 """The default queries per threat and row. With fewer, a search counts as out of budget."""
 
 # The share of the way to a flip from which a network's row gets the costly stages.
-_NEAR, _NEAR_IF_LONG = 0.4, 0.8
+_NEAR, _NEAR_IF_PATCHED, _NEAR_IF_LONG = 0.4, 0.7, 0.8
 _BANDS = 11  # the number of values that scores rounded to tenths can take
 _STRENGTHS = 3  # the lightest forms of a kind that are tried, beside the heaviest
 _MORE_WORDS = 20  # that a kind may disguise beside the words of the first flip
@@ -58,7 +59,8 @@ class CascadeState:
     closest without flipping.
 
     `disguises` says that the candidates are those of a space of disguises alone, and `partial`
-    that more may follow. `is_long` says that swaps are screened on windows.
+    that more may follow. `is_long` says that swaps are screened on windows. With a patched pass,
+    most of the `gains` are estimates.
 
     A new state starts from what the `earlier` searches of the same row have learnt.
     """
@@ -92,6 +94,11 @@ class CascadeState:
     def renewed(self, partial: bool = False) -> "CascadeState":
         """The state that follows this one, for the candidates that the referee offers now."""
         return CascadeState(self.referee, self.guidance, [self], self.disguises, partial)
+
+    @cached_property
+    def reading_order(self) -> dict[Edit, int]:
+        edits = (edit for position in sorted(self.candidates) for edit in self.candidates[position])
+        return {edit: number for number, edit in enumerate(edits)}
 
     @property
     def scores_vary(self) -> bool:
@@ -132,7 +139,13 @@ class CascadeState:
     def is_worth_more(self) -> bool:
         """Whether the row gets the costly stages. One that a network keeps far from a flip does
         not."""
-        return self.is_thorough or self.progress >= (_NEAR_IF_LONG if self.is_long else _NEAR)
+        near = _NEAR_IF_PATCHED if self.is_patched else _NEAR_IF_LONG if self.is_long else _NEAR
+        return self.is_thorough or self.progress >= near
+
+    @property
+    def is_patched(self) -> bool:
+        """Whether a patched pass ranks the edits. A thorough search relies on no estimate."""
+        return not self.is_thorough and self.referee.can_patch
 
     def by_gain(self, edits: Sequence[Edit]) -> list[Edit]:
         """The edits by their gain when they were last tried. An untried one has gained 0."""
@@ -209,7 +222,7 @@ class CascadeState:
         return results
 
     def _submit(self, flips: list[Variant]) -> Steps[None]:
-        for flip in reversed(flips) if self.disguises else ():
+        for flip in reversed(flips) if self.disguises and self.referee.by_kind else ():
             if (yield from self.referee.submit([flip], stop=False)):
                 yield from restyle(self.referee, flip, self.weights)
                 self.referee.end()
