@@ -3,14 +3,14 @@ BIN := .venv/bin
 READY := .venv/.installed
 SERVERS := .bench/mlflow/.installed .bench/mlserver/.installed .bench/llama/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
-RELEASE ?= d332214
+RELEASE ?= e11b34f
 export ROBUSTKIT_DATA ?= ../shared/data
 
 # The script picks the torch that suits this machine. `make TORCH=torch==2.9.1` names another.
 install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && \
 	$(1)/pip install -q $(2) "$$torch" uv
 
-.PHONY: demo test test-full test-textattack lint reference bench bench-memory bench-probes bench-scale \
+.PHONY: demo test test-full test-textattack lint reference bench bench-audits bench-memory bench-probes bench-scale \
 	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
 	study-explanations study-shield
 
@@ -46,6 +46,9 @@ reference: $(READY)
 bench: $(READY) .bench/env/.installed .bench/nltk_data .bench/$(RELEASE)
 	NLTK_DATA=$(CURDIR)/.bench/nltk_data $(BIN)/python -m benchmarks.speed \
 		.bench/env/bin/python .bench/$(RELEASE) $(ARGS)
+
+bench-audits: $(READY)
+	$(BIN)/python -m benchmarks.audits $(ARGS)
 
 bench-memory: $(READY)
 	$(BIN)/python -m benchmarks.memory $(ARGS)

@@ -11,10 +11,6 @@ PROMPT = {
     "prompt": "Is this film review positive or negative?\nReview: {text}\nThe review is",
     "labels": ["negative", "positive"],
 }
-_RELEASED_PARTS = (  # the release has no `repair`
-    "synonym,typo,transforms,explain,agreement,faithfulness,permutation,adversarial-attention,"
-    "negation"
-)
 _DEBERTA_CLASSES = (1, 2, 0)  # for SNLI's entailment, neutral and contradiction
 
 
@@ -56,7 +52,7 @@ AGAINST_RELEASE = {
     "deberta": Workload(DEBERTA, SNLI, 100, {"threat": "typo"}),
     "prompted": Workload(DECODER, SST, 20, {"threat": "typo"}, PROMPT),
     "unicode": Workload(MODEL, SST, 50, {"threat": "unicode"}),
-    "audit": Workload(MODEL, SST, 100, {"parts": _RELEASED_PARTS}, verb="audit"),
+    "audit": Workload(MODEL, SST, 100, verb="audit"),
 }
 AGAINST_TEXTATTACK = {
     "sst": Workload(MODEL, SST, 100),

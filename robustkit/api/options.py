@@ -106,6 +106,7 @@ class SearchOptions(CertifyOptions, VerifyOptions, EditOptions, total=False):
     fail_under: Rate
     max_fpr: Rate
     baseline: PathLike | None
+    workers: int | None
 
 
 class AttackOptions(SearchOptions, total=False):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from string import Formatter
 from typing import Any, NamedTuple, TypeVar, cast
@@ -13,8 +14,10 @@ from robustkit.core.cache import Arrays, cached
 from robustkit.core.errors import InputError
 from robustkit.core.hashing import fingerprint
 from robustkit.core.progress import tracked_batches
+from robustkit.core.sharing import shared
 from robustkit.lexicon.vectors import Matrix, Vectors
 from robustkit.models.base import Ability, Model
+from robustkit.models.hf.download import fetch, pinned
 from robustkit.models.logits import Array
 from robustkit.text.edits import Padding
 from robustkit.text.languages import ENGLISH, LanguageCheck, language_name
@@ -104,9 +107,14 @@ class Resources:
 
     def helper(self, role: str, load: Callable[[str, str], T], name: str) -> T:
         """Load a helper model on the victim's device, and record that it served in this role."""
+        return self.later(role, load, name)()
+
+    def later(self, role: str, load: Callable[[str, str], T], name: str) -> Callable[[], T]:
+        """Like `helper`, but return a function that loads the model when it is first called."""
         self.note(role, name)
         self.helpers.add(name)
-        return self.shared((load, name), lambda: load(name, self.model.device))
+        make = partial(when_needed, partial(load, name, self.model.device), name)
+        return self.shared((load, name), lambda: shared((load, name, self.model.device), make))
 
     def service(
         self, run: Callable[[Sequence[Item]], Iterable[T]], remember: bool = True
@@ -158,6 +166,21 @@ class Resources:
         """Record that the resource `name` was used in this role."""
         if name not in (earlier := self.used.setdefault(role, name)):
             self.used[role] = f"{earlier}, {name}"
+
+
+def when_needed(load: Callable[[], T], *names: str) -> Callable[[], T]:
+    """A function that gives what `load` makes of the named checkpoints, and loads them once.
+
+    A failure must stop the run before its first row. So the default models are downloaded now, and
+    any other, which may not suit its role, is loaded now.
+    """
+    loaded = cache(load)
+    if any(pinned(name) == name for name in names):
+        loaded()
+    else:
+        for name in map(pinned, names):
+            shared((fetch, name), partial(fetch, name))
+    return loaded
 
 
 class Part:

@@ -14,6 +14,7 @@ from robustkit.models.batching import LatestAnswers, characters
 WAITS = (0.5, 1, 2, 4, 8)
 """Seconds between tries of a model that fails on everything."""
 
+_REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
 
 T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
@@ -46,6 +47,7 @@ class Service(Generic[Item, Answer]):
     """Its own batch size, in place of the scheduler's."""
     prefetch: Callable[[Sequence[Item]], None] | None = None
     """Starts on items in the background as soon as they are asked for. `run` collects them."""
+    latest: LatestAnswers = field(default_factory=lambda: LatestAnswers(_REMEMBERED), repr=False)
 
     def ask(self, items: Sequence[Item], rank: float = 0) -> Steps[list[Answer]]:
         """An answer for each item. If the model fails on one, the error is raised here."""
@@ -76,7 +78,6 @@ _MOST_DELAY = 30  # seconds after which a row waits for no other, since it holds
 _COLLECTED = 4  # requests at a time, of those that run in the background
 _SHORT_ROUNDS = 8  # of those make up one ordinary round
 _POOL = 800  # characters to pool for each place in a batch: eight sentences, or one long text
-_REMEMBERED = 50_000  # answers kept across rows for each service, which bounds memory
 
 
 class _Caller:
@@ -85,7 +86,7 @@ class _Caller:
 
     def __init__(self, service: Service[Any, Any], batch_size: int) -> None:
         self._service, self._batch_size = service, service.batch_size or batch_size
-        self._latest = LatestAnswers(_REMEMBERED)
+        self._latest = service.latest
         self._known_good: list[Any] = []
         self._is_down = False
 

@@ -1,23 +1,30 @@
 """An audit under way: its session, and the parts that it runs in folders of their own."""
 
-import ctypes
 import gc
-import platform
+import math
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from robustkit.attacks.running.plan import AttackPlan
+from robustkit.attacks.running.run import attack_share
 from robustkit.attacks.running.session import AttackSession
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import IncompatibleError, InputError, describe
 from robustkit.core.hashing import fingerprint
-from robustkit.core.progress import StagedProgress
+from robustkit.core.memory import trim_heap
+from robustkit.core.metering import metering
+from robustkit.core.progress import StagedProgress, log_progress
+from robustkit.core.sharing import stop_sharing
 from robustkit.data.dataset import DataSource
 from robustkit.inputs.sources import LoadedModel
 from robustkit.inputs.task import bind_task
+from robustkit.models import Model
+from robustkit.reports.pages.findings import verdict
+from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.audit import AUDIT, SHIELD_TRIAL, AuditRun, PartRecord, merge_worst_case
 from robustkit.runs.folder import discard
@@ -36,7 +43,8 @@ class AuditPart(ABC):
     """What `--parts` calls it."""
     _: KW_ONLY
     seconds: float = 1.0
-    """Its cost for a row on DistilBERT and two cores, which weighs it in the progress bar."""
+    """Its cost for a row on DistilBERT and two cores, which orders the attacks, and weighs it in
+    the progress bar."""
 
     @abstractmethod
     def run(self, auditor: "Auditor", record: PartRecord) -> int:
@@ -90,6 +98,11 @@ class AuditSession(AttackSession[AuditRun]):
         self.fresh = old != new
         return []
 
+    def reason_to_repeat(self, saved: AuditRun) -> str | None:
+        if reason := super().reason_to_repeat(saved):
+            return reason
+        return None if saved.sample == self.run.sample else "the baseline's attacks took other rows"
+
     def discard(self, saved: AuditRun) -> None:
         for part in (part for part in saved.parts if part.status != "left out"):
             path = self.folder.path / Path(part.name).name
@@ -104,8 +117,19 @@ class AuditSession(AttackSession[AuditRun]):
     on_interrupt = on_finish
 
 
+class Fix(NamedTuple):
+    """What an audit puts in front of the model, in a form that other processes can be sent."""
+
+    apply: Callable[[Model], Model]
+    settings: AuditSettings
+    """Those of the audit behind it."""
+
+
 class Auditor:
-    """Checks an audit's attacks when it is made, and then runs its parts in a session."""
+    """Checks an audit's attacks when it is made, and then runs its parts in a session.
+
+    With a `fix`, it is the audit behind that, and a part of the outer one.
+    """
 
     session: AuditSession
 
@@ -116,31 +140,46 @@ class Auditor:
         settings: AuditSettings,
         parts: Sequence[AuditPart],
         shown: bool,
+        fix: Fix | None = None,
     ) -> None:
         self.model, self.data, self.settings, self.parts = model, data, settings, parts
-        self.shown = shown
+        self.shown, self._fix = shown, fix
         self.task = bind_task(settings, model.model, shown)
         self.plans: dict[str, AttackPlan] = {}
-        """The attacks that are still to run. Each is dropped then, with its helper models."""
+        """The attacks that are still to run."""
         self._attacks: dict[str, AttackFolder] = {}
+        self._verdict = ""
         records = [self._planned(part) for part in parts]
         self.run = _header(settings, self.plans, records)
 
     @property
     def last_plan(self) -> AttackPlan:
-        """The plan for the session to keep, since the last attack has no helper models."""
+        """The plan for the session to keep."""
         return [*self.plans.values()][-1]
 
+    def behind(self, fix: Fix) -> "Auditor":
+        """An audit of the fixed model by the same attacks."""
+        model = self.model._replace(model=fix.apply(self.model.model))
+        attacks = [part for part in self.parts if part.name in fix.settings.attack]
+        inner = Auditor(model, self.data, fix.settings, attacks, self.shown, fix)
+        inner.run.sample = self.run.sample
+        return inner
+
     def run_parts(self, session: AuditSession) -> None:
+        """The cheapest attacks go first, since each spares later ones the rows that it flips."""
         self.session = session
         due = {record.name: record for record in self.run.parts if record.status == "waiting"}
         parts = [part for part in self.parts if part.name in due]
+        parts.sort(key=lambda part: part.seconds if part.kind == "attack" else math.inf)
         costs = {part.name: part.seconds * part.rows(self.run.data.sampled) for part in parts}
         fix = "shield" if self.settings.shield else "repair"
         called = f"Behind the {fix}, part" if session.is_part else "Part"
         stages = StagedProgress(costs, self.shown, called)
+        first_probe = next((part for part in parts if part.kind == "probe"), None)
         for part in parts:
             record = due[part.name]
+            if part is first_probe:
+                self._end_attacks()
             with stages.stage(part.name):
                 try:
                     record.errors, record.status = part.run(self, record), "finished"
@@ -149,17 +188,56 @@ class Auditor:
                         raise
                     record.status, record.note = "left out", describe(error)
             session.save_header()
-            release_memory()  # of the part's helper models and packed weights
+            if part.kind == "attack" and not (session.is_part or part is parts[-1]):
+                self._tell_verdict()
+
+    def call_workers(self, attack: str) -> None:
+        """Have the other processes join in an attack."""
+        process_group().broadcast((self._fix, attack))
+
+    def dismiss_workers(self) -> None:
+        process_group().broadcast(None)
+        process_group().continue_alone()
+
+    def _end_attacks(self) -> None:
+        """The probes need neither workers nor helper models, and a plugin's probe may train."""
+        self.dismiss_workers()
+        stop_sharing()
+        gc.collect()
+        trim_heap()
+
+    def assist(self) -> None:
+        """In another process than the first, share the rows of each attack, and then exit."""
+        auditor, group = self, process_group()
+        while call := group.broadcast():
+            fix, attack = call
+            if fix and (auditor._fix is None or fix.settings != auditor._fix.settings):
+                auditor = self.behind(fix)
+            with metering():
+                attack_share(auditor.plans.pop(attack))
+        group.continue_alone()
 
     def folder_of(self, part: AuditPart) -> Path:
         return self.session.folder.path / part.name
 
+    def worst_case(self) -> Iterator[AttackRow]:
+        """Each row's worst outcome over the attacks that have finished."""
+        names = (name for name in self.run.settings.attack if name in self._attacks)
+        return merge_worst_case({name: self._attacks[name].rows() for name in names})
+
     def merge(self, name: str, attack: AttackFolder) -> None:
-        """Add a finished attack, and compute each row's worst case anew."""
+        """Add a finished attack, and save each row's worst case anew."""
         self._attacks[name] = attack
         self.session.discard_records()
-        for row in merge_worst_case({name: each.rows() for name, each in self._attacks.items()}):
+        for row in self.worst_case():
             self.session.append(row)
+
+    def _tell_verdict(self) -> None:
+        """Further attacks can only make it worse, so it is worth reading at once."""
+        found = AUDIT.summarize(self.run, self.session.folder.rows())
+        if (now := verdict(self.run, found)) != self._verdict:
+            log_progress(now, self.shown)
+        self._verdict = now
 
     def _planned(self, part: AuditPart) -> PartRecord:
         """Only an attack that does not suit the model is left out. Leaving one out for another
@@ -211,10 +289,3 @@ def _header(
         "fingerprints": runs[0].fingerprints.model_copy(update=prints),
     }
     return AuditRun.model_validate(dict(runs[0]) | own)
-
-
-def release_memory() -> None:
-    """Free what only reference cycles hold. glibc keeps freed pages until it is asked for them."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -7,6 +7,7 @@ from robustkit.attacks.running.plan import AttackPlan, plan_attack
 from robustkit.attacks.running.run import run_attack
 from robustkit.attacks.running.session import AttackSession
 from robustkit.auditing.auditor import Auditor, AuditPart
+from robustkit.auditing.sampling import spared
 from robustkit.core.errors import InputError
 from robustkit.core.metering import metering
 from robustkit.inputs.metering import queries_to_explain
@@ -76,8 +77,10 @@ class AttackPart(AuditPart):
     def run(self, auditor: Auditor, record: PartRecord) -> int:
         plan, folder = auditor.plans.pop(self.name), AttackFolder(auditor.folder_of(self), ATTACK)
         run = plan.new_header()
+        less = spared(plan, auditor.worst_case(), auditor.run.sample)
+        auditor.call_workers(self.name)
         with metering():
-            run_attack(AttackSession(folder, run, False, auditor.shown, plan, is_part=True))
+            run_attack(AttackSession(folder, run, False, auditor.shown, plan, True, spared=less))
         summary = folder.summary()
         auditor.run.model.random |= run.model.random
         record.flags, auditor.run.arithmetic = summary.flags, run.arithmetic
@@ -99,6 +102,9 @@ class ProbePart(AuditPart):
     """A costly probe takes only so many rows of the sample."""
     by_leave_one_out: bool = False
     """Whether it has `methods`, and so can do without gradients."""
+
+    def is_usual(self, settings: AuditSettings) -> bool:
+        return self.name in (task_type(settings).probes or [self.name])
 
     def rows(self, sampled: int) -> int:
         return min(sampled, self.most or sampled)

@@ -1,9 +1,10 @@
 """Putting an audited model behind the built-in repair, and recording what that wins back."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
+from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession, Fix
 from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.metering import metering
 from robustkit.data.dataset import Dataset
@@ -22,7 +23,6 @@ from robustkit.runs.audit import (
     REPAIR,
     AuditFolder,
     AuditRun,
-    AuditSummary,
     PartRecord,
     Repaired,
 )
@@ -42,21 +42,24 @@ class RepairPart(AuditPart):
         return sum(plan.most_queries for plan in auditor.plans.values())
 
     def run(self, auditor: Auditor, record: PartRecord) -> int:
-        found = AUDIT.summarize(auditor.run, auditor.session.folder.rows())
-        model, settings = _behind_repair(auditor.model.model, auditor.run, found)
-        auditor.run.repaired, errors = self.attack_again(auditor, model, settings)
+        shielded = auditor.run.shielded
+        if shielded and not (shielded.doubts or self.is_named(auditor.settings)):
+            raise IncompatibleError("A shield, which includes the repair, was tried in its place.")
+        attempts = (each for row in auditor.session.folder.rows() for each in row.attempts)
+        kinds = {kind for each in attempts for kind, flips in each.kinds.items() if flips}
+        fix = _repair_for(auditor.model.model, auditor.run, kinds)
+        auditor.run.repaired, errors = self.attack_again(auditor, fix)
         return errors
 
-    def attack_again(
-        self, auditor: Auditor, fixed: Model, settings: AuditSettings
-    ) -> tuple[Repaired, int]:
+    def is_named(self, settings: AuditSettings) -> bool:
+        return self.name in map(str.lower, settings.parts)
+
+    def attack_again(self, auditor: Auditor, fix: Fix) -> tuple[Repaired, int]:
         """What the audit's attacks find on the fixed model, and how many rows end in error."""
-        changes = dict.fromkeys(GateSettings.model_fields) | {"parts": settings.attack}
-        settings, model = settings.model_copy(update=changes), auditor.model._replace(model=fixed)
-        attacks = [part for part in auditor.parts if part.name in settings.attack]
+        changes = dict.fromkeys(GateSettings.model_fields) | {"parts": fix.settings.attack}
         folder = AuditFolder(auditor.folder_of(self), AUDIT)
         with metering():
-            inner = Auditor(model, auditor.data, settings, attacks, auditor.shown)
+            inner = auditor.behind(fix._replace(settings=fix.settings.model_copy(update=changes)))
             session = AuditSession(folder, inner.run, False, inner.shown, inner.last_plan, True)
             with session.open():
                 inner.run_parts(session)
@@ -64,10 +67,10 @@ class RepairPart(AuditPart):
         return _what_it_wins(auditor.session.folder, folder), errors
 
 
-def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Model, AuditSettings]:
-    """The repaired model, and the settings of its audit. `found` is what the attacks found.
+def _repair_for(model: Model, run: AuditRun, kinds: set[str]) -> Fix:
+    """The repair for a model that these `kinds` of edit have fooled.
 
-    It gets windows too if padding hid a text, since that would otherwise flip every row again.
+    It has windows too if padding hid a text, since that would otherwise flip every row again.
 
     Raises:
         IncompatibleError: If there is nothing that the repair could win back.
@@ -76,16 +79,24 @@ def _behind_repair(model: Model, run: AuditRun, found: AuditSummary) -> tuple[Mo
     if settings.preprocess or settings.shield:
         fix = "--shield" if settings.shield else "--preprocess"
         raise IncompatibleError(f"The model is behind {fix} already.")
-    kinds = {kind for kind, rate in found.by_kind.items() if rate.count}
     changes: dict[str, Any] = {"preprocess": REPAIR}
     if "overflow" in kinds and isinstance(model, Thresholded) and len(run.data.text_columns) == 1:
         with suppress(InputError):  # a smoothed model takes no windows
-            model, changes["windows"] = Windowed(model, window_words(model.base, None)), True
+            window_words(model.base, None)
+            changes["windows"] = True
     if not (any(run.kinds[kind].repaired for kind in kinds) or "windows" in changes):
         raise IncompatibleError("No flip uses an edit that the repair undoes.")
-    cleaner = find_cleaner(REPAIR, run.language)
+    apply = partial(_repaired, language=run.language, windows="windows" in changes)
+    return Fix(apply, settings.model_copy(update=changes))
+
+
+def _repaired(model: Model, language: str, windows: bool) -> Model:
+    if windows:
+        assert isinstance(model, Thresholded)
+        model = Windowed(model, window_words(model.base, None))
+    cleaner = find_cleaner(REPAIR, language)
     assert cleaner is not None
-    return Preprocessed(model, cleaner), settings.model_copy(update=changes)
+    return Preprocessed(model, cleaner)
 
 
 def changes_in_clean_rows(auditor: Auditor, data: Dataset) -> CleanChanges | None:

@@ -1,6 +1,7 @@
 """Choosing an audit's parts, and running it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,33 @@ from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
 from robustkit.auditing.parts import AttackPart, HeadsPart, ProbePart
 from robustkit.auditing.repair import RepairPart, changes_in_clean_rows
 from robustkit.auditing.shield import ShieldPart
+from robustkit.core.distributed import process_group, with_workers
 from robustkit.core.errors import InputError, unknown
+from robustkit.core.memory import rare_garbage_collection
 from robustkit.core.registry import Registry
+from robustkit.core.sharing import sharing
 from robustkit.data.dataset import DataSource
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import limit_texts, metered
 from robustkit.inputs.sources import LoadedModel, model_source, open_model_for, read_rows
 from robustkit.runs.attack.baseline import compare
+from robustkit.runs.attack.summary import AttackFolder
 from robustkit.runs.attack.task import task_type
-from robustkit.runs.audit import AUDIT, REPAIR, AuditFolder
+from robustkit.runs.audit import AUDIT, REPAIR, SAMPLE, AuditFolder
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 from robustkit.runs.shield import SHIELD
 
 BUILT_IN: dict[str, AuditPart] = {
     part.name: part
     for part in (
-        AttackPart("tricks", attack="tricks", seconds=0.7),
+        AttackPart("tricks", attack="tricks", seconds=0.4),
         AttackPart("append", attack="append", seconds=1.0),
         AttackPart("synonym", threat="synonym", seconds=1.1),
-        AttackPart("typo", threat="typo", seconds=0.7),
+        AttackPart("typo", threat="typo", seconds=0.6),
         AttackPart("evasion", threat="evasion", seconds=0.7),
         AttackPart("transforms", attack="transforms", seconds=0.5),
-        RepairPart(REPAIR, seconds=2.5),
         ShieldPart(SHIELD, seconds=10.0),
+        RepairPart(REPAIR, seconds=2.5),
         ProbePart("explain", seconds=1.8, most=8, by_leave_one_out=True),
         ProbePart("agreement", seconds=0.3, most=200),
         ProbePart("faithfulness", seconds=2.2, most=12, by_leave_one_out=True),
@@ -61,24 +66,38 @@ def run_audit(
     parts = _chosen(settings)
     call.announce_loading()
     data = list(data) if isinstance(data, Iterator) else data
-    with metered(AUDIT.kind, model, data, call):
+    with (
+        with_workers(settings.workers, partial(run_audit, model, data, call, write_report)),
+        metered(AUDIT.kind, model, data, call),
+        sharing(),
+        rare_garbage_collection(),
+    ):
         dataset = read_rows(data, settings)
         loaded = LoadedModel(open_model_for(dataset, model, settings), model_source(model))
         auditor = Auditor(loaded, data, settings, parts, call.shown)
+        if not process_group().is_main_process:
+            auditor.assist()
         run, plan = auditor.run, auditor.last_plan
         if plugins := PARTS.versions(p.name for p in parts if p.name not in BUILT_IN):
             run.versions, run.custom_parts = run.versions | plugins, True
         folder = AuditFolder(own_folder(call.out, run, plan, AUDIT), AUDIT)
         baseline = check_gates(run, plan.rows, folder)
+        # Two audits are compared fairly only if they choose the rows of each attack alike.
+        run.sample = _sample_of(baseline) if baseline else None if settings.parts else SAMPLE
         queries = sum(part.most_queries(auditor) for part in parts)
         limit_texts(loaded.model, queries, run.model.random)
         session = AuditSession(folder, run, call.fresh, call.shown, plan, False, write_report)
         with session.open():
             auditor.run_parts(session)
+            auditor.dismiss_workers()
             run.clean_changes = changes_in_clean_rows(auditor, dataset)
             if baseline:
                 run.comparison = compare(baseline, run, folder.rows())
     return folder.path
+
+
+def _sample_of(baseline: AttackFolder) -> int | None:
+    return AuditFolder(baseline.path, AUDIT).header().sample
 
 
 def _chosen(settings: AuditSettings) -> list[AuditPart]:

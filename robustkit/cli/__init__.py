@@ -46,7 +46,7 @@ _COMMANDS: dict[str, Callable[..., Reply]] = {
     "certify": runs.certify,
     "list": tools.list_methods,
 }
-_DISTRIBUTED = ("attack", "train", "harden")
+_DISTRIBUTED = ("audit", "attack", "train", "harden")
 
 app = typer.Typer(
     cls=_Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False

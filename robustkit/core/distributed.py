@@ -1,12 +1,12 @@
-"""The processes that a launcher started on one command. Only the main process writes files.
+"""The processes that run one command together. Only the main process writes files.
 
-Only the command line forms a group. A Python program under a launcher may call robustkit from one
+Under a launcher, only the command line forms a group. A Python program may call robustkit from one
 process of many, which must not then wait for the others.
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,11 +16,15 @@ from robustkit.core.errors import RobustkitError, describe
 
 T = TypeVar("T")
 
-_TIMEOUT = timedelta(days=7)  # a slow peer is no failure, and a dead one closes its connection
+TIMEOUT = timedelta(days=7)  # a slow peer is no failure, and a dead one closes its connection
 
 
 class WorkerDone(BaseException):
     """Nothing is left to do for a process that is not the main one."""
+
+
+class PeerStopped(RobustkitError):
+    """Another process of the group has ended before its time."""
 
 
 @dataclass
@@ -33,6 +37,7 @@ class ProcessGroup:
     """torch's group, which every collective must name. torch keeps references to its default
     group, whose threads therefore outlive it, and one that is still releasing a tensor when Python
     exits aborts the process. Dropping a group of our own waits for its threads."""
+    on_end: Callable[[], None] = lambda: None
 
     @property
     def is_main_process(self) -> bool:
@@ -57,8 +62,7 @@ class ProcessGroup:
     def continue_alone(self) -> None:
         """End the group. The main process goes on, and the others exit."""
         if self.size > 1:
-            with self.collectives() as distributed:
-                distributed.destroy_process_group()
+            self.on_end()
         self.size, self.handle = 1, None
         if not self.is_main_process:
             raise WorkerDone
@@ -71,7 +75,7 @@ class ProcessGroup:
         try:
             yield distributed
         except RuntimeError as error:
-            raise RobustkitError(
+            raise PeerStopped(
                 "Another process of this run has stopped. Mend what it reported, and the same "
                 f"command resumes. ({describe(error):.200})"
             ) from error
@@ -100,13 +104,30 @@ def distributed_run() -> Iterator[None]:
     import torch
     from accelerate import PartialState
 
-    PartialState(cpu=not torch.cuda.is_available(), timeout=_TIMEOUT)  # takes this process's GPU
-    token = _GROUP.set(ProcessGroup(rank, size, torch.distributed.new_group(timeout=_TIMEOUT)))
+    PartialState(cpu=not torch.cuda.is_available(), timeout=TIMEOUT)  # takes this process's GPU
+    end = torch.distributed.destroy_process_group
+    with joined(ProcessGroup(rank, size, torch.distributed.new_group(timeout=TIMEOUT), end)):
+        yield
+
+
+@contextmanager
+def joined(group: ProcessGroup) -> Iterator[None]:
+    """Run the block as a member of the group."""
+    token = _GROUP.set(group)
     try:
         yield
     except Exception as error:
-        if rank:
-            raise RobustkitError(f"Process {rank} failed. {describe(error)}") from error
+        if group.rank:
+            raise RobustkitError(f"Process {group.rank} failed. {describe(error)}") from error
         raise
     finally:
         _GROUP.reset(token)
+
+
+def with_workers(size: int, work: Callable[[], object]) -> AbstractContextManager[None]:
+    """A block in which further processes do the same `work`, if `--workers` asks for any."""
+    if size == 1 or not process_group().is_main_process:
+        return nullcontext()
+    from robustkit.core.workers import leading
+
+    return leading(size, work)

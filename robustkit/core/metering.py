@@ -188,6 +188,14 @@ class Meter:
                 )
             self._add(texts)
 
+    def count_workers(self, texts: int) -> None:
+        """Note that the other processes have sent so many texts in this run, if that is more."""
+        more, meter = max(texts - self.by_workers, 0), self
+        self.by_workers += more
+        while meter._outer:
+            meter = meter._outer
+            meter.by_workers += more
+
     def give_back(self, texts: int) -> None:
         """Uncount texts that never left, since no connection could be made."""
         with self._lock:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robustkit.core.distributed import rank_and_size
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import Meter, active_meter, is_ledger_of, metering
@@ -33,7 +33,7 @@ def metered(verb: str, model: Any, data: Any, call: opt.Call) -> Iterator[Meter]
     """
     options = call.options
     limit = opt.validate(ServerSettings, {"max_queries": options.get("max_queries")}).max_queries
-    if (limit or is_url(model)) and rank_and_size()[1] > 1:
+    if (limit or is_url(model)) and process_group().size > 1:
         raise InputError("A served model and --max-queries need one process. Use --concurrency.")
     with metering(limit) as meter:
         if meter.root is meter:

@@ -169,6 +169,10 @@ class BoundTask(ABC):
         """Raises an `IncompatibleError` if the model or the rows do not allow one."""
         raise IncompatibleError("A shield is for a detector. Name its labels with --positive.")
 
+    def is_cheap(self, texts: Sequence[str]) -> bool:
+        """Whether the model scores such texts so fast that a shield is soon fitted and attacked."""
+        return False
+
     def shield_queries(self, order: ShieldOrder) -> int:
         """The most texts that `fit_shield` may send to a server."""
         return 0

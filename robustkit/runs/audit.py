@@ -24,6 +24,8 @@ REPAIR = "repair"
 """The part that repeats the attacks behind the built-in repair. It is an audit itself."""
 SHIELD_TRIAL = "trial-shield"
 """The subfolder with the `shield.py` behind which the part `shield` repeats them."""
+SAMPLE = 20
+"""The rows that every attack of a default audit searches."""
 
 
 class PartRecord(Record):
@@ -68,6 +70,8 @@ class AuditRun(AttackRun):
     kind: str = "audit"
     settings: AuditSettings
     parts: list[PartRecord]
+    sample: int | None = None
+    """How many rows every attack searches, even if an earlier one has flipped them. None if all."""
     repaired: Repaired | None = None
     shielded: Repaired | None = None
     clean_changes: CleanChanges | None = None
@@ -84,6 +88,8 @@ class AuditRun(AttackRun):
 class AuditSummary(AttackSummary):
     kind: str = "audit"
     parts: list[PartRecord]
+    sample: int | None = None
+    """The rows that the figures by attack and kind, and the curves, rest on. None if on all."""
     repaired: Repaired | None = None
     shielded: Repaired | None = None
     clean_changes: CleanChanges | None = None
@@ -108,6 +114,7 @@ def _merged(rows: Sequence[AttackRow]) -> AttackRow:
         "queries": sum(row.queries for row in rows),
         "non_labels": sum(row.non_labels for row in rows),
         "non_label": next((row.non_label for row in rows if row.non_labels), None),
+        "beyond_sample": any(row.beyond_sample for row in rows),
     }
     attacked = [row for row in rows if row.attempts]
     broken = next((row for row in rows if row.outcome is Outcome.ERROR), None)
@@ -128,7 +135,8 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
 
     The flags are taken from the parts, because merging can hide a problem with one attack.
     """
-    found = summary.summarize(run, rows)
+    rows = list(rows)
+    found = summary.summarize(run, (r.model_copy(update={"beyond_sample": False}) for r in rows))
     raised: dict[str, tuple[Flag, list[str]]] = {}
     for part in run.parts:
         for flag in part.flags:
@@ -144,9 +152,23 @@ def summarize(run: AuditRun, rows: Iterable[AttackRow]) -> AuditSummary:
         f"the attack {name} was left out (name those that fit with --parts)" for name in missing
     ]
     verdicts = gates(run, found.model_copy(update={"flags": flags}), doubts)
-    own = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
+    own: dict[str, Any] = {"kind": run.kind, "flags": flags, "gates": verdicts, "parts": run.parts}
     of_repair = {name: getattr(run, name) for name in ("repaired", "shielded", "clean_changes")}
+    if any(row.beyond_sample for row in rows):
+        own |= {"sample": run.sample} | _by_sample(found, summary.summarize(run, rows))
     return AuditSummary.model_validate(dict(found) | own | of_repair)
+
+
+def _by_sample(whole: AttackSummary, sample: AttackSummary) -> dict[str, Any]:
+    """The figures that need every attack's result on a row."""
+    attacks = {
+        name: own.model_copy(update={"queries": whole.by_attack[name].queries})
+        for name, own in sample.by_attack.items()
+    }
+    names = ["by_kind", "by_kind_apart", "apart_rate", "by_trick", "by_edits", "by_queries"]
+    if sample.edit_rate is not None:  # a first flip is seldom the smallest
+        names += ["edit_rate", "words_added", "characters_added"]
+    return {name: getattr(sample, name) for name in names} | {"by_attack": attacks}
 
 
 AUDIT = Schema("audit", AuditRun, AttackRow, summarize)

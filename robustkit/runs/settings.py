@@ -302,7 +302,21 @@ class ThreatSettings(Settings):
     )
 
 
-class AttackSettings(ThreatSettings, GateSettings, RunSettings, VictimSettings, DataSettings):
+class WorkerSettings(Settings):
+    group = "Run"
+
+    workers: int = option(
+        1,
+        "N",
+        "The processes on this machine that share the rows. Each loads the model.",
+        ge=1,
+        le=256,
+    )
+
+
+class AttackSettings(
+    ThreatSettings, GateSettings, WorkerSettings, RunSettings, VictimSettings, DataSettings
+):
     group = "Attack"
 
     attack: Names = option(
@@ -340,7 +354,8 @@ class AuditSettings(AttackSettings):
         "NAME[,NAME]",
         "The parts to run: at least one of the attacks tricks, append, synonym, typo, evasion and "
         "transforms, and beside them repair, shield, a probe's name, or probes for all of those. "
-        "Default: all that suit the model; tricks, append, evasion and shield need --positive.",
+        "Named attacks search every row. Default: all that suit the model; tricks, append, "
+        "evasion and shield need --positive.",
     )
 
 
@@ -421,6 +436,6 @@ REPEATED = ("set", "protect")
 
 FREE_ON_RESUME = frozenset(
     {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
-    | {"api_key_env", "api_timeout", "concurrency", "max_queries", "redact"}
+    | {"api_key_env", "api_timeout", "concurrency", "max_queries", "redact", "workers"}
 )
 """The settings that may differ when a run resumes."""

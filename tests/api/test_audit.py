@@ -139,7 +139,7 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
         armed = True
 
         def margin(self, text):
-            if self.armed and "GOOD" in text:
+            if self.armed and "drab" in text:
                 raise KeyboardInterrupt
             return super().margin(text)
 
@@ -149,10 +149,10 @@ def test_it_resumes_and_an_interrupted_one_has_a_partial_report(audit):
     assert "Unfinished" in robustkit.load(stop.value.folder).report.read_text()
     assert not robustkit.load(stop.value.folder).summary.passed
     shown = str(robustkit.load(stop.value.folder))
-    assert ("typo alone" in shown, "transforms alone" in shown) == (True, False)
+    assert ("typo alone" in shown, "synonym alone" in shown) == (True, False)
     model.armed, model.calls = False, []
     resumed = audit(model, **parts)
-    assert "a drab film" not in model.seen
+    assert not any("GOOD" in text for text in model.seen)
     assert list(resumed.rows()) == list(audit(model, out="whole", **parts).rows())
     assert "Unfinished" not in resumed.report.read_text()
     with pytest.raises(InputError, match="--seed was 0, now 1"):

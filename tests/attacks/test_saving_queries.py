@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
-from robustkit.attacks import Threat, scheduler
+from robustkit.attacks import Cap, Threat, parts, scheduler
+from robustkit.attacks.parts import ENCODER
 from robustkit.attacks.scheduler import Scheduler, Service
 from robustkit.attacks.searches.cascade.windows import window
+from robustkit.core.sharing import sharing
 from robustkit.models import Model
 from robustkit.models.base import Traits
 from robustkit.text import Edit, Text
-from tests.toys import Suffix, only
+from tests.toys import SENTENCES, Suffix, Table, only, tiny
 
 WORDS = [f"w{a}{b}" for a in "abcdefghij" for b in "abcdefghijklmnopqrst"]
 LONG = " ".join(WORDS)
@@ -111,3 +113,38 @@ def test_rows_near_a_flip_are_served_first_and_all_are_saved_in_order(monkeypatc
     rows = [row("far", 500, 3), row("near", 30, 6)]
     assert list(Scheduler(4).run(rows, finished.append)) == ["far", "near"]
     assert finished[0] == first
+
+
+@pytest.mark.parametrize("words", [20, 70])
+def test_a_patched_pass_finds_the_flips_of_a_thorough_search_for_fewer_queries(attack, words):
+    """The network has one layer, so its estimates are right."""
+    model = tiny(num_hidden_layers=1, seed=3)
+    model[0].classifier.bias.data[0] += 2
+    rows = [" ".join((" ".join(SENTENCES[at:] * 2).split())[:words]) for at in range(10)]
+    space = Table(
+        {w: ["good", "bad", "the", "film", "dull", "is"] for t in rows for w in t.split()}
+    )
+    options = {
+        "attack": "standard",
+        "threat": Threat("t", space, cap=Cap(3.5 / words)),
+    }
+    options |= {"device": "cpu", "precision": "full", "set": {"standard.prove": False}}
+    quick, thorough = (list(attack(model, rows, budget=b, **options).rows()) for b in (1000, 1001))
+    pairs = list(zip(quick, thorough, strict=True))
+    assert all(a.outcome.flipped for a, b in pairs if b.outcome.flipped)
+    held = [(a, b) for a, b in pairs if not a.outcome.flipped]
+    assert all("patched greedy" in row.attempts[0].stages for row, _ in held)
+    assert all("patched greedy" not in row.attempts[0].stages for row in thorough)
+    assert 0 < 2 * sum(a.queries for a, _ in held) < sum(b.queries for _, b in held)
+
+
+def test_a_default_helper_is_fetched_at_once_and_loaded_when_it_is_needed(monkeypatch):
+    events = []
+    monkeypatch.setattr(parts, "fetch", lambda name: events.append("fetch"))
+    with sharing():
+        helper = parts.when_needed(lambda: events.append("load") or "model", ENCODER)
+        parts.when_needed(lambda: None, ENCODER)
+    assert events == ["fetch"]
+    assert (helper(), helper(), events) == ("model", "model", ["fetch", "load"])
+    parts.when_needed(lambda: events.append("a user's"), "my-judge")
+    assert events[-1] == "a user's"

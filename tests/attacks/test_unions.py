@@ -132,7 +132,7 @@ def test_the_headline_names_its_threat_what_broke_it_and_what_was_not_tried(stan
     for said in (str(result), robustkit.report(result, out="r.md").read_text()):
         said = " ".join(said.split())
         assert "under typo,unicode" in said
-        assert "Broken by: typo (1 row)." in said or "What gets through typo (1 of 2)" in said
+        assert "Broken by: typo (1 of 2)." in said or "What gets through typo (1 of 2)" in said
         assert all(name in said.partition("Not tried")[2] for name in result.run.untried)
     assert result.run.untried[:4] == ("synonym", "wordnet", "evasion", "tricks")
 

@@ -73,6 +73,17 @@ def test_two_processes_resume_ones_attack_to_the_same_outcomes(cli, steady):
 
 
 @pytest.mark.slow
+def test_a_launcher_shares_an_audit(cli, steady):
+    command = ["audit", steady, "rows.csv", "--parts=typo,transforms,repair,explain", *ATTACK[1:]]
+    cli(*command, "--out=one")
+    done = launch(*command, "--out=two")
+    assert done.returncode == 0, done.stderr
+    assert "first process alone" not in done.stderr
+    for part in ("", "repair"):
+        assert outcomes(f"two/{part}") == outcomes(f"one/{part}")
+
+
+@pytest.mark.slow
 def test_rows_are_shared_and_a_process_that_dies_hangs_nothing(cli, steady):
     Path("victim.py").write_text(
         "import os\n"
@@ -162,6 +173,22 @@ def test_training_halves_a_batch_that_runs_out_of_memory(steady, monkeypatch):
     robustkit.train(steady, "rows.csv", out="halved", **options)
     assert same_weights("whole", "halved")
     assert not same_weights("whole", steady)
+
+
+def test_a_batch_of_long_texts_runs_in_parts_to_the_same_weights(steady, monkeypatch):
+    options = {"epochs": 1, "precision": "full", "progress": False}
+    robustkit.train(steady, "rows.csv", out="whole", **options)
+    tokens, inputs = [], TrainingTask.inputs
+
+    def counted(self, batch):
+        tokens.append((found := inputs(self, batch))["input_ids"].numel())
+        return found
+
+    monkeypatch.setattr(TrainingTask, "inputs", counted)
+    monkeypatch.setattr("robustkit.training.task._PASS_TOKENS", 60)
+    robustkit.train(steady, "rows.csv", out="parts", **options)
+    assert 30 < max(tokens) <= 60
+    assert same_weights("whole", "parts")
 
 
 def test_an_attack_halves_a_batch_that_runs_out_of_memory(attack):

@@ -27,7 +27,7 @@ MODEL = """
 import os, pathlib
 order = pathlib.Path("signal")
 def predict(texts):
-    done = pathlib.Path("run/transforms/results.jsonl")
+    done = pathlib.Path("run/typo/results.jsonl")
     if order.exists() and done.exists():
         number = int(order.read_text())
         order.unlink()

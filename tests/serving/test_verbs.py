@@ -30,12 +30,12 @@ def test_an_audit(serve, cli, mail):
 def test_an_audit_stops_at_its_limit_and_resumes(serve, mail):
     mock, options = serve(), QUIET | {"parts": "typo,transforms", "budget": 40, "out": "run"}
     with pytest.raises(robustkit.StoppedEarly) as stop:
-        robustkit.audit(mock.url, mail, max_queries=450, **options)
+        robustkit.audit(mock.url, mail, max_queries=700, **options)
     assert (stop.value.folder / "report.html").exists()
     shown = str(robustkit.load(stop.value.folder))
-    assert "Robust accuracy under typo:" in shown  # and not under the part that is still to come
+    assert "Robust accuracy under transforms:" in shown  # and not under the part still to come
     assert "Unfinished: 1 of 2 parts done" in shown
-    assert len(mock.seen) <= 450
+    assert len(mock.seen) <= 700
     assert robustkit.audit(mock.url, mail, **options).summary.texts_sent == len(mock.seen)
 
 

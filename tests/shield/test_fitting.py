@@ -18,6 +18,8 @@ from sklearn.svm import LinearSVC
 
 import robustkit
 from robustkit import InputError
+from robustkit.auditing import run
+from robustkit.core.errors import IncompatibleError
 from robustkit.models import load_model
 from robustkit.models.options import import_reference
 from robustkit.reports.pages.deployment import deployment
@@ -269,3 +271,27 @@ def test_an_audit_shows_what_a_shield_wins_back_and_leads_to_one():
     assert "--shield audit-hardened" in robustkit.report(result, out="page.html").read_text()
     again = robustkit.audit(spam_filter, ROWS, out="audit", fresh=True, **QUIET | options)
     assert again.summary.shielded == found
+
+
+def test_an_audits_shield_learns_no_word_from_the_rows_that_it_is_attacked_on(monkeypatch):
+    from robustkit.auditing import shield
+    from robustkit.tasks.detector.bound import BoundDetector
+
+    orders = []
+
+    def refuse(task, order):
+        orders.append(order)
+        raise IncompatibleError("That is all.")
+
+    monkeypatch.setattr(shield, "SAMPLE", 3)
+    monkeypatch.setattr(run, "BUILT_IN", {n: run.BUILT_IN[n] for n in ("transforms", "shield")})
+    monkeypatch.setattr(BoundDetector, "fit_shield", refuse)
+    monkeypatch.setattr(BoundDetector, "is_cheap", lambda task, texts: True)
+    robustkit.audit(spam_filter, ROWS, out="many", limit=12, **QUIET)
+    monkeypatch.setattr(BoundDetector, "is_cheap", lambda task, texts: False)
+    few = robustkit.audit(spam_filter, ROWS, out="few", limit=3, **QUIET)
+    (order,) = orders
+    attacked = {tuple(row.original) for row in few.rows() if row.outcome.counts}
+    assert len(attacked) == 3
+    assert attacked.isdisjoint(text for text, _ in order.train)
+    assert "--parts shield" in next(p.note for p in few.run.parts if p.name == "shield")

@@ -36,6 +36,8 @@ class AttackRunner:
     language: LanguageCheck
     judge: Judge | None = None
     kinds: KindTable = KINDS
+    beyond_sample: frozenset[int] = frozenset()
+    """The indices of the rows that give no figure by kind."""
 
     @property
     def model(self) -> Model:
@@ -50,6 +52,7 @@ class AttackRunner:
             label=None if label is None else self.model.classes[label],
             outcome=Outcome.SKIPPED,
             original=list(row.fields),
+            beyond_sample=row.index in self.beyond_sample,
         )
         answers = Answers(self.victim)
         replies = answers.non_labels
@@ -121,9 +124,8 @@ class AttackRunner:
             record.truncated or record.foreign or record.long_words
         )
         visible_of = self.model.visible if record.truncated else None
-        return AttackInstance(
-            text, goal, answers, self.limits, visible, self.judge, provable, visible_of, self.kinds
-        )
+        row = (text, goal, answers, self.limits, visible, self.judge, provable, visible_of)
+        return AttackInstance(*row, self.kinds, not record.beyond_sample)
 
     def _record(self, record: AttackRow, results: list[SearchResult]) -> None:
         record.attempts = [result.attempt for result in results]

@@ -18,7 +18,9 @@ from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 from scipy.special import expit, logit
 
 from robustkit.attacks.judge.changes import Changes, find_changes, words_of
+from robustkit.attacks.parts import when_needed
 from robustkit.attacks.scheduler import Service, Steps
+from robustkit.core.sharing import shared
 from robustkit.lexicon.polarity import overall_polarity, polarity
 from robustkit.lexicon.wordnet import shared_senses
 from robustkit.runs.attack.records import JudgeInfo
@@ -27,7 +29,8 @@ from robustkit.text.languages import ENGLISH
 from robustkit.text.words import Fields, Swap, lookup_form
 
 if TYPE_CHECKING:
-    from robustkit.models.auxiliary.swap_reader import SwapReading
+    from robustkit.models.auxiliary.encoders import Entailment, Inference
+    from robustkit.models.auxiliary.swap_reader import SwapReader, SwapReading
 
 # Characters; a longer text is judged sentence by sentence, or one swap would go unnoticed.
 _WHOLE = 300
@@ -128,19 +131,16 @@ class Judge:
     senses: bool = True
 
     def prepare(self, language: str, device: str | None) -> JudgeInfo:
-        """Load the models, and return the settings that the run records."""
-        from robustkit.models.auxiliary.encoders import Entailment
-        from robustkit.models.auxiliary.swap_reader import SwapReader
-
+        """Fetch the models, and return the settings that the run records."""
         self._english = language == ENGLISH
         self.senses = self.senses and self._english
         self.model = self.model or (ENGLISH_NLI if self._english else MULTILINGUAL_NLI)
         if self.threshold is None:
             alone = NLI_THRESHOLDS.get(self.model, _UNCALIBRATED)
             self.threshold = THRESHOLD if self.senses else alone
-        self._nli = Service(Entailment(self.model, device).infer)
+        self._nli = shared((_nli, self.model, device), partial(_nli, self.model, device))
         if self.senses:
-            self._reader = Service(SwapReader(*SWAP_READERS, device).read)
+            self._reader = shared((_swap_reader, device), partial(_swap_reader, device))
         return JudgeInfo(
             model=self.model,
             threshold=self.threshold,
@@ -202,6 +202,26 @@ class Judge:
             (min(a.agreement, b.agreement), min(a.entailment, b.entailment))
             for a, b in zip(found[::2], found[1::2], strict=True)
         ]
+
+
+def _nli(name: str, device: str | None) -> Service[_Pair, Inference]:
+    def load() -> Entailment:
+        from robustkit.models.auxiliary.encoders import Entailment
+
+        return Entailment(name, device)
+
+    model = when_needed(load, name)
+    return Service(lambda pairs: model().infer(pairs))
+
+
+def _swap_reader(device: str | None) -> Service[Swap, SwapReading]:
+    def load() -> SwapReader:
+        from robustkit.models.auxiliary.swap_reader import SwapReader
+
+        return SwapReader(*SWAP_READERS, device)
+
+    reader = when_needed(load, *SWAP_READERS)
+    return Service(lambda swaps: reader().read(swaps))
 
 
 def _batched(

@@ -76,6 +76,8 @@ class AttackPlan:
     header_json: str
     model: Model
     recipes: tuple[Recipe, ...]
+    piloted: tuple[str, ...]
+    """The names of the recipes that begin with a pilot."""
     limits: Limits
     rows: tuple[Row, ...]
     samples: tuple[Fields, ...]
@@ -184,10 +186,12 @@ def plan_attack(
             helpers=fingerprint(list(map(checkpoint_fingerprint, helpers))),
         ),
     )
+    piloted = tuple(has_pilot(recipes))
     return AttackPlan(
         header_json=run.model_dump_json(),
         model=model,
         recipes=tuple(recipes),
+        piloted=piloted,
         limits=limits,
         rows=tuple(rows),
         samples=tuple(samples),
@@ -200,7 +204,7 @@ def plan_attack(
         most_queries=len(rows)
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
         + _FOR_FITTING * len(unfitted(recipes))
-        + PILOT_ROWS * sum(run.budgets[name] or 0 for name in has_pilot(recipes)),
+        + PILOT_ROWS * sum(run.budgets[name] or 0 for name in piloted),
     )
 
 

@@ -1,10 +1,10 @@
 """Resuming an attack, and telling whether a folder holds the same one."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from robustkit.attacks.running.plan import AttackPlan
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
@@ -58,6 +58,15 @@ def own_folder(out: PathLike | None, run: AttackRun, plan: AttackPlan, schema: A
     return path if out is not None or run.is_pinned else first_free(path, holds_another)
 
 
+class Spared(NamedTuple):
+    """The work that an attack of an audit need not do, by the indices of the rows."""
+
+    beyond_sample: frozenset[int] = frozenset()
+    """The rows on which any one flip is enough."""
+    settled: Mapping[int, AttackRow] = {}
+    """The records of the rows that need no attack."""
+
+
 @dataclass
 class AttackSession(RunSession[Header, AttackRow, Any]):
     """The session of an attack, and the base of an audit's."""
@@ -65,6 +74,7 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
     plan: AttackPlan
     is_part: bool = False
     """Whether it lies inside an audit, whose session has discarded what cannot be trusted."""
+    spared: Spared = field(default_factory=Spared, kw_only=True)
 
     def changes(self, saved: Header) -> Sequence[object]:
         changes = changes_since(self.folder, self.run, self.plan)

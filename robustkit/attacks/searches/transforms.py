@@ -78,10 +78,14 @@ class EachObfuscation(Search):
         for kind in self.kinds:
             if forms := of_kinds({p: everything[p] for p in order}, [kind]):
                 best = yield from _try_kind(referee, forms, best)
+            if best and not referee.by_kind:
+                return
         if "padding" in self.kinds:
             yield from _until_flip(referee, self._padded(referee))
         if "overflow" in self.kinds and self._overflow:
             yield from _until_flip(referee, [self._overflow.around(referee.text)])
+        if not (referee.by_kind or self._counts_all):
+            return
         hidden = {p: self._hidden.edits(referee.text.words[p], referee.rng) for p in order}
         for kind in self.apart:
             variants = _rewrites(referee, of_kinds(hidden, [kind]))

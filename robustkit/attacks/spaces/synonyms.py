@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from random import Random
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from robustkit.attacks.parts import VECTORS, Resources, identity
-from robustkit.attacks.scheduler import Steps, at_once
+from robustkit.attacks.scheduler import Service, Steps, at_once
 from robustkit.attacks.spaces.base import Candidates, Space, WordSpace
+from robustkit.core.cache import cached
 from robustkit.core.hashing import fingerprint
 from robustkit.lexicon import chinese, grammar, protected
 from robustkit.lexicon.wordnet import (
@@ -19,10 +24,15 @@ from robustkit.lexicon.wordnet import (
     synonyms,
     weighted_synonyms,
 )
+from robustkit.models.hf.download import local_copy, pinned
+from robustkit.models.tokenizer import word_token_ids
 from robustkit.text import Edit, Text
 from robustkit.text.edits import text_key
 from robustkit.text.languages import CHINESE, ENGLISH, is_chinese
 from robustkit.text.words import Word, copy_case, lookup_form
+
+if TYPE_CHECKING:
+    from robustkit.models.auxiliary.masked_lm import WordFit
 
 
 def swaps(word: Word, others: Iterable[str], kind: str) -> list[Edit]:
@@ -175,6 +185,8 @@ _WEIGHTS = {
 }
 _NEAREST = 0.97  # a cosine that two different words seldom exceed
 
+_Scores = Service[tuple[str, str, tuple[str, ...]], list[float]]
+
 _CACHE_SIZE = 2000  # texts
 _SCORE_CACHE: dict[object, dict[int, dict[str, float]]] = {}
 """A cache of synonym scores.
@@ -200,15 +212,15 @@ class SenseFilteredSynonyms(Space):
     )
 
     def prepare(self, resources: Resources) -> None:
-        from robustkit.models.auxiliary.masked_lm import shared_word_fit
-
         resources.require_language("its synonyms", ENGLISH, CHINESE)
         self.weights = self._weights = _WEIGHTS[resources.language]
         self._chinese = resources.language == CHINESE
-        fit = resources.helper("masked LM", shared_word_fit, self.model or self._weights.model)
-        self._likelihoods = resources.service(fit.likelihoods, remember=False)
-        self._cosines = resources.service(fit.cosines, remember=False)
-        self._token_ids, self.fingerprint = fit.token_ids, fit.fingerprint
+        name = self.model or self._weights.model
+        fit = resources.later("masked LM", _word_fit, name)
+        self._likelihoods: _Scores = Service(lambda gaps: fit().likelihoods(gaps), remember=False)
+        self._cosines: _Scores = Service(lambda gaps: fit().cosines(gaps), remember=False)
+        self.fingerprint = _fingerprint_of(name, fit)
+        self._tokenizer = resources.later("masked LM", _tokenizer, name)
 
     def propose(self, text: Text, positions: Sequence[int], rng: Random) -> Steps[Candidates]:
         key = (identity(self), text_key(text.fields))
@@ -264,12 +276,12 @@ class SenseFilteredSynonyms(Space):
                 for s in weighted_synonyms(word, tags[position])
                 if protected.may_follow(text, position, s.word) and not are_antonyms(word, s.word)
             ]
-        weights, token_ids = self._weights, self._token_ids
+        weights = self._weights
         return {
             other: weights.bias
             + weights.forward * math.log(forward)
             + weights.backward * math.log(backward)
-            + weights.split * (len(token_ids([other])[0]) > 1)
+            + weights.split * (len(word_token_ids(self._tokenizer(), [other])[0]) > 1)
             for other, forward, backward in found
             if min(forward, backward) >= _RARE_SENSE
         }
@@ -299,6 +311,27 @@ class _FromTables(SenseFilteredSynonyms):
 
     def costly(self, text: Text, positions: Sequence[int]) -> Sequence[int]:
         return ()
+
+
+def _word_fit(name: str, device: str) -> WordFit:
+    from robustkit.models.auxiliary.masked_lm import shared_word_fit
+
+    return shared_word_fit(name, device)
+
+
+def _tokenizer(name: str, device: str) -> Any:
+    """It is loaded apart, since training needs nothing else of the masked LM."""
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(local_copy(pinned(name)))
+
+
+def _fingerprint_of(name: str, fit: Callable[[], WordFit]) -> str:
+    """That of a default model is kept, so that planning a run does not load it."""
+    if pinned(name) == name:
+        return fit().fingerprint
+    key = fingerprint(pinned(name), version("transformers"))
+    return str(cached(f"helper-{key}", lambda: {"hash": np.array(fit().fingerprint)})["hash"])
 
 
 def _scored_swaps(text: Text, scores: dict[int, dict[str, float]]) -> Candidates:

@@ -87,9 +87,9 @@ def has_pilot(recipes: Iterable[Recipe]) -> list[str]:
 def piloted(
     recipe: Recipe, saved: dict[str, Pilot], rows: Iterable[Row], attack: _Attack
 ) -> Recipe:
-    """The recipe, ready to run. If it needs a pilot that `saved` lacks, that is run and added."""
-    if not isinstance(search := copy(recipe.search), Tricks):
-        return recipe
+    """A recipe that has a pilot, ready to run. If `saved` lacks that, it is run and added."""
+    search = copy(recipe.search)
+    assert isinstance(search, Tricks)
     if recipe.name not in saved:
         saved[recipe.name] = _run(recipe, search, rows, attack)
     search.pilot = saved[recipe.name]

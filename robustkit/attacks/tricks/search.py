@@ -78,8 +78,10 @@ class Tricks(Search):
 
     def run(self, referee: Referee) -> Steps[None]:
         shared = [self.tricks[name] for name in (self.pilot.tricks if self.pilot else ())]
-        flips = []
+        flips: list[Variant] = []
         for trick, variant in zip(shared, self.variants(referee, shared), strict=True):
+            if not referee.by_kind and (flips or not self.is_counted(trick)):
+                break  # the tricks that count come first
             if not self.is_counted(trick):
                 yield from referee.try_apart(variant)
             elif (yield from referee.try_trick(trick.name, variant)):

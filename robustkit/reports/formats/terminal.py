@@ -9,7 +9,6 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from robustkit.core.errors import count
 from robustkit.reports import marks
 from robustkit.reports.blocks import (
     Block,
@@ -95,7 +94,7 @@ def _lines(blocks: Iterable[Block]) -> Iterator[RenderableType]:
                 yield plain(verdict, "bold")
                 yield from _figures(figures) if figures else ()
             case BrokenBy(kinds):
-                each = (f"{kind} ({count(rate.count, 'row')})" for kind, _, rate in kinds)
+                each = (f"{kind} ({rate.count:,} of {rate.total:,})" for kind, _, rate in kinds)
                 yield plain(f"Broken by: {', '.join(each)}.")
             case Shares(shares):
                 grid = Table.grid(Column(justify="right", no_wrap=True), padding=(0, 2))

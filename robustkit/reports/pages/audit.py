@@ -26,6 +26,11 @@ from robustkit.runs.shield import SHIELD
 from robustkit.runs.stats import Fraction
 
 _REPAIRED = {"typo", "evasion", "transforms"}
+_SAMPLED = (
+    "The headline is of every row. The first {rows} got every attack, and give the figures by "
+    "attack, trick and kind. The others were searched until their first flip. Name the attacks in "
+    "--parts to have each search every row."
+)
 _MEASURES = {
     "agreement": "Tau is 1 for the same ranking, and 0 by chance.",
     "permutation": "The margin is the lead of the answer's logit over the runner-up's.",
@@ -50,6 +55,7 @@ class AuditPage(AttackPage):
     ) -> None:
         super().__init__(run, found, rows, folder)
         self.title, self._pages = f"Audit of {messages.victim(run)}", pages
+        self._sample = found.sample
         self._probes = {name: page for name, page in pages.items() if isinstance(page, ProbePage)}
         own = run.settings.attack
         attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n in own}
@@ -102,6 +108,8 @@ class AuditPage(AttackPage):
         changes = messages.clean_changes(self.run.clean_changes, self.run.settings)
         if self.run.shielded:
             changes += shield.findings(self.run.shielded.shield)[:1]
+        if self._sample:
+            changes.insert(0, Paragraph(_SAMPLED.format(rows=count(self._sample, "row"))))
         return [*super()._coverage(), *changes]
 
     def _notices(self) -> list[Notice]:

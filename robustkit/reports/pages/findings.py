@@ -16,6 +16,7 @@ from robustkit.runs.attack.records import (
     AttackSummary,
     Fitted,
     Outcome,
+    Skip,
     ThreatInfo,
 )
 from robustkit.runs.attack.task import task_of
@@ -237,7 +238,8 @@ def notices(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     yield from (Notice("warning", *note) for note in classes.notes(run, summary))
     first: dict[Outcome, AttackRow] = {}
     unused: Counter[Outcome] = Counter()
-    for row in (row for row in rows if not (row.outcome.counts or row.is_negative)):
+    used = (Skip.NEGATIVE, Skip.BROKEN)
+    for row in (row for row in rows if not (row.outcome.counts or row.skip in used)):
         first.setdefault(row.outcome, row)
         unused[row.outcome] += 1
     for outcome, row in first.items():

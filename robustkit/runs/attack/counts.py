@@ -75,6 +75,8 @@ class RowCounts:
     evidence: Counter[Evidence] = field(default_factory=Counter)
     own: Counter[str] = field(default_factory=Counter)
     """What the run's task counts for itself."""
+    beyond_sample: int = 0
+    """Rows of an audit's part that count only in the checks of the data and its labels."""
     unlabelled: int = 0
     truncated: int = 0
     flat_gradients: int = 0
@@ -90,6 +92,11 @@ class RowCounts:
     """The first row with a reply that is no label, and that reply."""
 
     def add(self, row: AttackRow) -> None:
+        if row.beyond_sample and not row.is_error:
+            self.overall.queries += row.queries
+            self.beyond_sample += 1
+            self.confusion[row.label or "", row.prediction_before or ""] += 1
+            return
         cost = (row.outcome, row.queries, row, row.words)
         self.overall.add(*cost)
         self.non_labels += row.non_labels
@@ -117,7 +124,8 @@ class RowCounts:
             self.fewest_queries[min(attempt.queries for attempt in flips)] += 1
         for attempt in row.attempts:
             self.by_attack[attempt.attack].add(attempt.result, attempt.queries, attempt, row.words)
-            if attempt.result.flipped and attempt.stages[:1] == ["gradient"]:
+            is_brief = "patched greedy" in attempt.stages  # the gradient stage then gives up early
+            if attempt.result.flipped and attempt.stages[:1] == ["gradient"] and not is_brief:
                 self.flips_after_gradient[len(attempt.stages) > 1] += 1
         for kind in {kind for attempt in row.attempts for kind in attempt.kinds}:
             self.kinds[kind] += any(attempt.kinds.get(kind) for attempt in row.attempts)

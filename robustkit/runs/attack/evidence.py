@@ -65,6 +65,8 @@ def scopes(row: AttackRow) -> Iterator[Scope]:
 def evidence_in(row: AttackRow, scope: Scope) -> Evidence | None:
     """What a row shows under one attack or kind alone. None if the search did not get that far."""
     attempt = next((each for each in row.attempts if each.attack == scope.attack), None)
+    if attempt is None and row.attempts and row.beyond_sample:
+        return None
     if attempt is None or scope.kind is None:
         return evidence(row, attempt)
     flips = (attempt.kinds if scope.counted else attempt.kinds_apart).get(scope.kind)
@@ -74,7 +76,8 @@ def evidence_in(row: AttackRow, scope: Scope) -> Evidence | None:
         return evidence(row, attempt)
     # A row gets no long padding if the trial before the run found none that hides a text.
     was_tried = flips is not None or scope.kind == "overflow"
-    return Evidence.HELD if was_tried and _is_searched_alone(scope) else None
+    is_alone = _is_searched_alone(scope) and not row.beyond_sample
+    return Evidence.HELD if was_tried and is_alone else None
 
 
 def paired_evidence(

@@ -85,7 +85,7 @@ def constant_answer(run: AttackRun, tally: RowCounts) -> Flag | None:
 
 def unlabelled(run: AttackRun, tally: RowCounts) -> Flag | None:
     """Flag data in which many rows have no label."""
-    missing, rows = tally.unlabelled, tally.overall.outcomes.total()
+    missing, rows = tally.unlabelled, tally.overall.outcomes.total() + tally.beyond_sample
     if run.data.balanced and run.data.label_column:  # such a sample has only labelled rows
         missing, rows = run.data.rows - sum(run.data.class_rows.values()), run.data.rows
     return _share_flag(
@@ -108,12 +108,16 @@ def low_coverage(run: AttackRun, tally: RowCounts) -> Flag | None:
         advice = "Check that --protect does not cover them."
     elif set(run.settings.attack) <= {*OTHER_EDITS, *run.fitted}:
         advice = "They are too short for this attack, or hold only links, numbers and the like."
+    attacked = tally.overall.attacked
+    # An audit's small sample passes one half by chance, so there the share must be clearly over it.
+    half = wilson(attacked // 2, attacked) if tally.beyond_sample else None
     return _share_flag(
         "low_coverage",
         tally.overall.outcomes[Outcome.NO_CANDIDATES],
-        tally.overall.attacked,
+        attacked,
         "attacked rows had nothing that could be edited, so they say nothing about robustness. "
         + advice,
+        blocks_at=half.high if half else _BLOCKING,
         remedy={"threat": threat, "synonyms": None} if takes_one and is_new else {},
     )
 

@@ -56,6 +56,8 @@ class Skip(StrEnum):
     """Its label is the one that the attack aims at."""
     NEGATIVE = "negative"
     """It is a detector's negative row, which is scored for false positives."""
+    BROKEN = "broken"
+    """An earlier attack of the audit has flipped it."""
 
     @property
     def reason(self) -> str:
@@ -65,6 +67,7 @@ class Skip(StrEnum):
             Skip.NO_LABEL: "no label",
             Skip.TARGET: "the label is the target",
             Skip.NEGATIVE: "the label is not positive",
+            Skip.BROKEN: "another attack has flipped it",
         }[self]
 
 
@@ -415,6 +418,9 @@ class AttackRow(_WithEdits, Line):
     non_label: str | None = None
     """The first such reply."""
     attempts: list[Attempt] = []
+    beyond_sample: bool = False
+    """Whether an audit searches the row only until its first flip. No figure of one attack or kind
+    counts such a row."""
 
     @property
     def is_error(self) -> bool:

@@ -48,6 +48,8 @@ class Task(ABC):
     """The threats that apply unless `--threat` is given."""
     has_shield: ClassVar[bool] = False
     """Whether `harden` and `audit` fit a shield."""
+    probes: ClassVar[tuple[str, ...] | None] = None
+    """The probes that bear on it, and so are part of a default audit. None stands for all."""
     own_attacks: ClassVar[tuple[str, ...]] = ()
     """The attacks that run before `standard`, unless `--attack` or `--threat` is given."""
     clean: ClassVar[Measure]

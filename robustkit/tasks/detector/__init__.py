@@ -26,7 +26,7 @@ _SPLIT, _WHOLE = "split", "whole"  # flips, by whether the positive labels' sum 
 class Detector(Task):
     bound = "robustkit.tasks.detector.bound:BoundDetector"
     threats = ("synonym", "typo", "evasion")
-    own_attacks = ("tricks", "append")
+    own_attacks, probes = ("tricks", "append"), ("explain",)
     clean, robust, costs = Measure.RECALL, Measure.ROBUST_RECALL, (Measure.FALSE_POSITIVE_RATE,)
     sides, has_shield = 2, True
     quality, clean_heading, clean_row = "recall", "Recall", "negative row"

@@ -11,6 +11,7 @@ from typing import Any
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import InputError, listing
 from robustkit.core.hashing import fingerprint
+from robustkit.core.memory import rare_garbage_collection
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row
 from robustkit.inputs.sources import batch_size
@@ -145,8 +146,9 @@ class BoundDetector(BoundTask):
 
     def overflow(self, texts: Iterable[Fields], language: str) -> Overflow:
         assert isinstance(self.settings, AttackSettings)
+        limits = self.settings.max_added, self.settings.precision
         self._overflow = self._overflow or find_overflow(
-            self.model, texts, language, self.positive, self.settings.max_added
+            self.model, texts, language, self.positive, *limits
         )
         return self._overflow
 
@@ -167,7 +169,14 @@ class BoundDetector(BoundTask):
         from robustkit.tasks.detector.shield.fitting import ShieldFitter
 
         assert isinstance(self.model, Thresholded)
-        return ShieldFitter(self.model, self.settings, order).fit()
+        with rare_garbage_collection():
+            return ShieldFitter(self.model, self.settings, order).fit()
+
+    def is_cheap(self, texts: Sequence[str]) -> bool:
+        from robustkit.tasks.detector.shield.scoring import is_cheap
+
+        assert isinstance(self.model, Thresholded)
+        return is_cheap(self.model, texts)
 
     def shield_queries(self, order: ShieldOrder) -> int:
         from robustkit.tasks.detector.shield.fitting import most_served

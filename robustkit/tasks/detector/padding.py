@@ -7,7 +7,7 @@ import numpy as np
 
 from robustkit.attacks.searches.transforms import padding_for
 from robustkit.inputs.task import Overflow
-from robustkit.models.base import Model
+from robustkit.models.base import Model, Precision, Scorer
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import PaddingTrial
 from robustkit.text import Text
@@ -17,6 +17,7 @@ from robustkit.text.words import Fields
 
 _SIZES = (400, 800, 1600, 3200, 6400, 12_500, 25_000, 50_000)  # bytes, on both sides together
 _CHEAP = 3200  # bytes
+_CLEAR = 1.0  # logits; twice the usual error of the least precise kernel
 _TRIED = 8  # texts that the detector catches
 _LOOKED_AT = 64  # texts among which those are sought
 # Words are not tokens. Each of these fills a limit on words, tokens or characters at another rate,
@@ -41,6 +42,7 @@ def find_overflow(
     language: str,
     positive: Collection[int],
     most_added: int | None = None,
+    precision: Precision = "auto",
 ) -> Overflow:
     """Find the padding that hides the most of a few texts that the detector catches.
 
@@ -49,6 +51,8 @@ def find_overflow(
     """
     detector = _PaddedDetector(model, positive)
     caught = detector.caught(texts)
+    if caught:
+        detector.speed_up(precision, caught)
     best, hidden, style = None, 0, None
     for name, padding in _paddings(detector, language, most_added) if caught else ():
         if detector.hides(padding, caught[:1]):  # the weakest text goes first
@@ -71,6 +75,12 @@ class _PaddedDetector:
         self._is_network = model.fingerprint() is not None
         self.refuses_from = float("inf")
         """The bytes of the shortest long padding on which the model has raised."""
+        self._fast: Scorer | None = None
+
+    def speed_up(self, precision: Precision, samples: Sequence[Fields]) -> None:
+        """In windows, a network reads all of the padding, and many of those windows are alike."""
+        if self._is_network and self.model.traits.window_reach:
+            self._fast = self.model.scorer(precision, samples)
 
     def caught(self, texts: Iterable[Fields]) -> list[Fields]:
         """The first few texts on which it fires, the weakest first."""
@@ -97,11 +107,16 @@ class _PaddedDetector:
         return self.model.visible((string,))[0] < len(string.rstrip())
 
     def _margin(self, text: Fields) -> float | None:
-        """Positive if the detector fires, and None if it raises."""
+        """Positive if the detector fires, and None if it raises. The fast path settles only a text
+        on which it clearly fires."""
         try:
-            logits: Array = self.model.logits([text])[0]
+            if self._fast and (margin := self._lead(self._fast.logits([text])[0])) > _CLEAR:
+                return margin
+            return self._lead(self.model.logits([text])[0])
         except (Exception, SystemExit):
             return None
+
+    def _lead(self, logits: Array) -> float:
         margin = float(logits[self._fires].max() - logits[~self._fires].max())
         return margin or float(self._fires[logits.argmax()])
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -22,11 +23,24 @@ _CHEAP, _TIMED_TEXTS = 2e-4, 64  # seconds for a text, in a batch
 Mask = NDArray[np.bool_]
 
 
+def is_cheap(detector: Thresholded, samples: Sequence[str]) -> bool:
+    """A function or a pipeline is timed, since nothing else tells what it runs."""
+    if detector.traits.is_served or Ability.HIDDEN_STATES in detector.abilities:
+        return False
+    seconds = []
+    for number in range(3):
+        started = time.perf_counter()
+        with suppress(Exception):
+            detector.logits([(f"{text[:100]} {number}",) for text in samples[:_TIMED_TEXTS]])
+        seconds.append(time.perf_counter() - started)
+    return min(seconds) < _CHEAP * _TIMED_TEXTS
+
+
 class Scores:
     """Asks about each text once. A text on which the model raises gets NaN."""
 
     def __init__(self, detector: Thresholded, samples: Sequence[str]) -> None:
-        self.detector, self._samples = detector, samples[:_TIMED_TEXTS]
+        self.detector, self._samples = detector, samples
         self._logits = detector.scorer("full", [(each,) for each in samples[:4]]).logits
         self._known: dict[str, tuple[float, bool]] = {}
 
@@ -49,15 +63,7 @@ class Scores:
 
     @cached_property
     def is_cheap(self) -> bool:
-        """A function or a pipeline is timed, since nothing else tells what it runs."""
-        if self.detector.traits.is_served or Ability.HIDDEN_STATES in self.detector.abilities:
-            return False
-        seconds = []
-        for number in range(3):
-            started = time.perf_counter()
-            self._asked([f"{text[:100]} {number}" for text in self._samples], False)
-            seconds.append(time.perf_counter() - started)
-        return min(seconds) < _CHEAP * _TIMED_TEXTS
+        return is_cheap(self.detector, self._samples)
 
     def _answers(self, texts: list[str]) -> list[tuple[float, bool]]:
         new = sorted({text for text in texts if text not in self._known}, key=lambda t: (len(t), t))
