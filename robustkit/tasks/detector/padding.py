@@ -7,7 +7,7 @@ import numpy as np
 
 from robustkit.attacks.searches.transforms import padding_for
 from robustkit.inputs.task import Overflow
-from robustkit.models.base import Model, Precision, Scorer
+from robustkit.models.base import Logits, Model, Precision
 from robustkit.models.logits import Array
 from robustkit.runs.attack.records import PaddingTrial
 from robustkit.text import Text
@@ -17,7 +17,6 @@ from robustkit.text.words import Fields
 
 _SIZES = (400, 800, 1600, 3200, 6400, 12_500, 25_000, 50_000)  # bytes, on both sides together
 _CHEAP = 3200  # bytes
-_CLEAR = 1.0  # logits; twice the usual error of the least precise kernel
 _TRIED = 8  # texts that the detector catches
 _LOOKED_AT = 64  # texts among which those are sought
 # Words are not tokens. Each of these fills a limit on words, tokens or characters at another rate,
@@ -51,18 +50,18 @@ def find_overflow(
     """
     detector = _PaddedDetector(model, positive)
     caught = detector.caught(texts)
-    if caught:
-        detector.speed_up(precision, caught)
     best, hidden, style = None, 0, None
+    quick = detector.fast_path(precision, caught) if caught else None
     for name, padding in _paddings(detector, language, most_added) if caught else ():
-        if detector.hides(padding, caught[:1]):  # the weakest text goes first
-            if (count := detector.hides(padding, caught)) > hidden:
+        if detector.hides(padding, caught[:1], quick):  # the weakest text goes first
+            if (count := detector.hides(padding, caught, quick)) > hidden:
                 best, hidden, style = padding, count, name
             if hidden == len(caught):
                 break
     if best:
         sides = (Padding(best.before, ""), Padding("", best.after))
-        best = next((side for side in sides if detector.hides(side, caught) >= hidden), best)
+        best = next((side for side in sides if detector.hides(side, caught, quick) >= hidden), best)
+        hidden = detector.hides(best, caught) if quick else hidden
     elif model.traits.window_reach:  # Within a window, it may still dilute some other row.
         fronts = (Padding(each.before, "") for _, each in _paddings(detector, language, None))
         best = next((each for each in fronts if detector.overflows_window(each.before)), None)
@@ -75,12 +74,6 @@ class _PaddedDetector:
         self._is_network = model.fingerprint() is not None
         self.refuses_from = float("inf")
         """The bytes of the shortest long padding on which the model has raised."""
-        self._fast: Scorer | None = None
-
-    def speed_up(self, precision: Precision, samples: Sequence[Fields]) -> None:
-        """In windows, a network reads all of the padding, and many of those windows are alike."""
-        if self._is_network and self.model.traits.window_reach:
-            self._fast = self.model.scorer(precision, samples)
 
     def caught(self, texts: Iterable[Fields]) -> list[Fields]:
         """The first few texts on which it fires, the weakest first."""
@@ -88,9 +81,14 @@ class _PaddedDetector:
         fired = ((margin, text) for margin, text in margins if margin and margin > 0)
         return [text for _, text in sorted(islice(fired, _TRIED))]
 
-    def hides(self, padding: Padding, texts: Sequence[Fields]) -> int:
+    def fast_path(self, precision: Precision, samples: Sequence[Fields]) -> Logits | None:
+        """In windows, a network reads all of the padding, and many of those windows are alike."""
+        is_slow = self._is_network and self.model.traits.window_reach
+        return self.model.scorer(precision, samples).logits if is_slow else None
+
+    def hides(self, padding: Padding, texts: Sequence[Fields], by: Logits | None = None) -> int:
         """How many of the texts get through. One on which the model raises does not."""
-        margins = [self._margin(padding.around(Text(text)).fields) for text in texts]
+        margins = [self._margin(padding.around(Text(text)).fields, by) for text in texts]
         size = len("".join(padding).encode())
         if margins == [None] and size > _SIZES[0]:  # a short one may be refused for its script
             self.refuses_from = min(self.refuses_from, size)
@@ -106,17 +104,12 @@ class _PaddedDetector:
             return True
         return self.model.visible((string,))[0] < len(string.rstrip())
 
-    def _margin(self, text: Fields) -> float | None:
-        """Positive if the detector fires, and None if it raises. The fast path settles only a text
-        on which it clearly fires."""
+    def _margin(self, text: Fields, by: Logits | None = None) -> float | None:
+        """Positive if the detector fires, and None if it raises."""
         try:
-            if self._fast and (margin := self._lead(self._fast.logits([text])[0])) > _CLEAR:
-                return margin
-            return self._lead(self.model.logits([text])[0])
+            logits: Array = (by or self.model.logits)([text])[0]
         except (Exception, SystemExit):
             return None
-
-    def _lead(self, logits: Array) -> float:
         margin = float(logits[self._fires].max() - logits[~self._fires].max())
         return margin or float(self._fires[logits.argmax()])
 
