@@ -11,7 +11,7 @@ from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
 from robustkit.auditing.parts import AttackPart, HeadsPart, ProbePart
 from robustkit.auditing.repair import RepairPart, changes_in_clean_rows
 from robustkit.auditing.shield import ShieldPart
-from robustkit.core.distributed import process_group, with_workers
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.memory import rare_garbage_collection
 from robustkit.core.registry import Registry
@@ -67,7 +67,7 @@ def run_audit(
     call.announce_loading()
     data = list(data) if isinstance(data, Iterator) else data
     with (
-        with_workers(settings.workers, partial(run_audit, model, data, call, write_report)),
+        call.with_workers(partial(run_audit, model, data, call, write_report)),
         metered(AUDIT.kind, model, data, call),
         sharing(),
         rare_garbage_collection(),

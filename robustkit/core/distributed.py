@@ -6,7 +6,7 @@ process of many, which must not then wait for the others.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
@@ -122,12 +122,3 @@ def joined(group: ProcessGroup) -> Iterator[None]:
         raise
     finally:
         _GROUP.reset(token)
-
-
-def with_workers(size: int, work: Callable[[], object]) -> AbstractContextManager[None]:
-    """A block in which further processes do the same `work`, if `--workers` asks for any."""
-    if size == 1 or not process_group().is_main_process:
-        return nullcontext()
-    from robustkit.core.workers import leading
-
-    return leading(size, work)

@@ -4,16 +4,17 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.files import read_toml
 from robustkit.core.progress import announce
-from robustkit.runs.settings import Settings, flag_of, split_names
+from robustkit.runs.settings import Settings, WorkerSettings, flag_of, split_names
 
 S = TypeVar("S", bound=Settings)
 PathLike = str | os.PathLike[str]
@@ -42,6 +43,15 @@ class Call(NamedTuple):
         """The config file may name the folder too."""
         options = gather(config, {**given, "out": out})
         return cls(options, options.pop("out", None), fresh, progress)
+
+    def with_workers(self, work: Callable[[], object]) -> AbstractContextManager[None]:
+        """A block in which further processes do the same `work`, if `--workers` asks for any."""
+        size = validate(WorkerSettings, {"workers": self.options.get("workers", 1)}).workers
+        if size == 1 or not process_group().is_main_process:
+            return nullcontext()
+        from robustkit.core.workers import leading
+
+        return leading(size, work)
 
     def announce_loading(self) -> None:
         announce("Reading the data and loading the model…", shown=self.shown)

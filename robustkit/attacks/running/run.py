@@ -20,7 +20,7 @@ from robustkit.attacks.running.preconditions import check_gates
 from robustkit.attacks.running.session import AttackSession, own_folder
 from robustkit.attacks.scheduler import Scheduler
 from robustkit.attacks.tricks.pilot import piloted
-from robustkit.core.distributed import process_group, with_workers
+from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError, count
 from robustkit.core.memory import rare_garbage_collection
 from robustkit.core.progress import Progress, announce, log_progress
@@ -31,16 +31,14 @@ from robustkit.runs.attack.baseline import compare
 from robustkit.runs.attack.records import AttackRow, AttackRun, PrecisionInfo
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.session import differences
-from robustkit.runs.settings import WorkerSettings
 
 
 def attack_data(model: Any, data: DataSource, call: opt.Call) -> AttackFolder:
     """Plan an attack, and run it in a folder of its own."""
     call.announce_loading()
     data = list(data) if isinstance(data, Iterator) else data
-    workers = opt.validate(WorkerSettings, {"workers": call.options.get("workers", 1)}).workers
     with (
-        with_workers(workers, partial(attack_data, model, data, call)),
+        call.with_workers(partial(attack_data, model, data, call)),
         metered(ATTACK.kind, model, data, call),
         rare_garbage_collection(),
     ):
