@@ -42,7 +42,8 @@ class RowExchange:
         on_arrival: Callable[[AttackRow], None] = lambda record: None,
     ) -> None:
         self._group, self._save, self._on_arrival = process_group(), save, on_arrival
-        self._own = self._share(plan, [row for row in rows if row.index not in settled])
+        left = [row for row in rows if row.index not in settled]
+        self._own = self._share(plan, left) if self._group.size > 1 else left
         self._due, self._arrived = deque(row.index for row in rows), dict(settled)
         self._unsent: list[AttackRow] = []
         self._saw_stochastic, self._last = False, time.monotonic()

@@ -12,7 +12,7 @@ from torch.nn import functional
 from robustkit.models.fast.layers import Group
 from robustkit.models.fast.packed import PackedGradients
 from robustkit.models.fast.patching import Patch, PatchedNetwork, StoredPass
-from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, attending
+from robustkit.models.fast.prefix_tree import Ids, PrefixSharingDecoder, attending, is_seen
 from robustkit.models.tokenizer import Tokens
 from robustkit.text.words import Fields
 
@@ -67,8 +67,7 @@ class _Causal(NamedTuple):
         return scores.masked_fill_(~self._seen(query_places, key_places), -torch.inf)
 
     def _seen(self, queries: Tensor, keys: Tensor) -> Tensor:
-        distances = queries[:, None] - keys
-        return (distances >= 0) & (distances < self.window) if self.window else distances >= 0
+        return is_seen(queries[:, None] - keys, self.window)
 
 
 class PatchedDecoder(PatchedNetwork):

@@ -111,9 +111,13 @@ class _TreePass:
         return torch.cat(mixed).to(parts[0].dtype)[None]
 
 
+def is_seen(distances: Tensor, window: int | None) -> Tensor:
+    """Whether a decoder's token attends to one that is so far back."""
+    return (distances >= 0) & (distances < window) if window else distances >= 0
+
+
 def _bias(distances: Tensor, window: int | None, like: Tensor) -> Tensor:
-    seen = (distances >= 0) & (distances < window) if window else distances >= 0
-    return torch.where(seen, 0, -torch.inf).to(like.dtype)
+    return torch.where(is_seen(distances, window), 0, -torch.inf).to(like.dtype)
 
 
 _Attend = Callable[[Sequence[Tensor], float | None, int | None], Tensor]
