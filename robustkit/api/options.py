@@ -77,8 +77,13 @@ class TrainOptions(CertifyOptions, total=False):
     vectors: PathLike | None
 
 
-class ProbeOptions(TrainOptions, VerifyOptions, total=False):
-    pass
+class BreakdownOptions(TypedDict, total=False):
+    by: str | None
+    negatives: PathLike | None
+
+
+class ProbeOptions(TrainOptions, VerifyOptions, BreakdownOptions, total=False):
+    target: str | int | None
 
 
 class ExplainOptions(ProbeOptions, total=False):
@@ -98,7 +103,7 @@ class EditOptions(TypedDict, total=False):
     reader: Literal["person", "model"] | None
 
 
-class SearchOptions(CertifyOptions, VerifyOptions, EditOptions, total=False):
+class SearchOptions(CertifyOptions, VerifyOptions, EditOptions, BreakdownOptions, total=False):
     no_judge: bool | None
     target: str | int | None
     budget: int | None
@@ -106,6 +111,7 @@ class SearchOptions(CertifyOptions, VerifyOptions, EditOptions, total=False):
     fail_under: Rate
     max_fpr: Rate
     baseline: PathLike | None
+    cases: PathLike | None
     workers: int | None
 
 
@@ -120,6 +126,6 @@ class AuditOptions(SearchOptions, total=False):
     parts: str | Sequence[str] | None
 
 
-class HardenOptions(TrainOptions, DecisionOptions, EditOptions, total=False):
+class HardenOptions(TrainOptions, DecisionOptions, EditOptions, BreakdownOptions, total=False):
     defense: "str | Defense | Sequence[str | Defense] | None"
     threat: "str | Threat | Sequence[str | Threat] | None"

@@ -29,7 +29,7 @@ def probe(
     progress: bool = True,
     **options: Unpack[ProbeOptions],
 ) -> ProbeResult:
-    """Test whether a model's attention explains it, and save the run. The same call resumes it.
+    """Find a model's shortcuts or test its explanations, and save the run. The same call resumes.
 
     Args:
         name: One of the probes that `robustkit list` shows, or a `RowProbe` object.
@@ -56,13 +56,14 @@ def probe(
 def explain(model: Any, data: Any = None, **options: Unpack[ExplainOptions]) -> ProbeResult:
     """Score each word by several attribution methods.
 
-    The default methods are attention, rollout, gradient times input, integrated gradients and
-    leave-one-out. Decomposition, gradient-weighted attention and Shapley values can be picked too.
+    The default methods are those of decomposition, leave-one-out and gradient-weighted attention
+    that fit the model. Attention, rollout, gradients and Shapley values can be picked too.
 
     Args:
         model: As for `attack`.
         data: The rows to explain. Given an attack's run, it also measures how far each explanation
             moves under the attack.
-        **options: As for `probe`. `set={"explain.methods": "attention,gradient"}` picks methods.
+        **options: As for `probe`. `set={"explain.methods": "attention,shapley"}` picks methods,
+            and `target="spam"` explains that class.
     """
     return probe("explain", model, data, **options)

@@ -123,6 +123,8 @@ def export(
 ) -> int:
     """Write a run's adversarial examples with their true labels, and return how many there are.
 
+    The file can be training data, or the `cases` of a gate.
+
     Args:
         run: An attack's or an audit's folder.
         out: `.jsonl` is exact. In `.csv`, a cell that a spreadsheet would run gets a leading `'`.
@@ -143,4 +145,5 @@ def source_files(results: Iterable[Result[Any, Any, Any]]) -> Iterator[str | Pat
     for result in results:
         run = result.run
         dev = run.dev.source if isinstance(run, TrainRun) and run.dev else None
-        yield from filter(None, (run.data.source, dev, result.folder / RESULTS))
+        more = getattr(run.settings, "negatives", None)
+        yield from filter(None, (run.data.source, dev, more, result.folder / RESULTS))

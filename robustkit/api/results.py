@@ -22,6 +22,7 @@ from robustkit.reports.pages.audit import AuditPage
 from robustkit.reports.pages.certify import CertifyPage
 from robustkit.reports.pages.harden import HardenPage
 from robustkit.reports.pages.probe import ProbePage
+from robustkit.reports.pages.shortcuts import ShortcutsPage
 from robustkit.reports.pages.train import TrainPage
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.attack.summary import ATTACK
@@ -42,6 +43,7 @@ from robustkit.runs.harden import (
 )
 from robustkit.runs.probe import Panel, ProbeRow, ProbeRun, ProbeSummary, WordBars
 from robustkit.runs.redacted import asks_to_redact, redacted, redacted_row
+from robustkit.runs.shortcuts import ShortcutSummary
 from robustkit.runs.train import TRAIN, Epoch, TrainRun, TrainSummary
 
 if TYPE_CHECKING:
@@ -258,6 +260,8 @@ class ProbeResult(Result[ProbeRun, Any, ProbeSummary]):
         return self.folder / PLOT if (self._files.path / PLOT).exists() else None
 
     def _page(self) -> Page:
+        if isinstance(self.summary, ShortcutSummary):
+            return ShortcutsPage(self.run, self.summary, list(self.rows()), self.folder)
         return ProbePage(self.run, self.summary, self.rows, self._panels, self.folder)
 
     def _panels(self) -> list[Panel]:

@@ -79,7 +79,13 @@ class AuditPart(ABC):
 
     def options_of(self, settings: AuditSettings, kind: type[Settings]) -> dict[str, Any]:
         """Those of the audit's options that apply to a run with this kind of settings."""
-        fields = set(kind.model_fields) - {"attack", "vectors", *GateSettings.model_fields}
+        fields = set(kind.model_fields) - {
+            "attack",
+            "vectors",
+            "negatives",
+            *GateSettings.model_fields,
+        }
+        fields -= set() if self.kind == "attack" else {"by", "target"}
         methods = self.methods(settings)
         own = {key: v for key, v in settings.set.items() if key.rpartition(".")[0] in methods}
         return settings.model_dump(include=fields, exclude_defaults=True) | {"set": own}
@@ -150,7 +156,7 @@ class Auditor:
         self._attacks: dict[str, AttackFolder] = {}
         self._verdict = ""
         records = [self._planned(part) for part in parts]
-        self.run = _header(settings, self.plans, records)
+        self.run, self.rows = _header(settings, self.plans, records), self.last_plan.rows
 
     @property
     def last_plan(self) -> AttackPlan:

@@ -8,16 +8,18 @@ from robustkit.attacks.running.run import run_attack
 from robustkit.attacks.running.session import AttackSession
 from robustkit.auditing.auditor import Auditor, AuditPart
 from robustkit.auditing.sampling import spared
-from robustkit.core.errors import InputError
+from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.metering import metering
 from robustkit.inputs.metering import queries_to_explain
 from robustkit.inputs.options import Call
 from robustkit.inputs.sources import LoadedModel
 from robustkit.models.base import Ability
+from robustkit.models.stochastic import is_smoothed
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.probes import PROBES
 from robustkit.probes.base import RowProbe
 from robustkit.probes.run import configure_probe, run_probe
+from robustkit.probes.shortcuts.probe import FEWEST_QUERIES, SERVED_QUERIES, usual_queries
 from robustkit.runs.attack.records import Outcome
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.attack.task import task_of, task_type
@@ -30,6 +32,8 @@ from robustkit.runs.settings import (
     ProbeSettings,
     split_names,
 )
+
+_SHORTCUT_ROWS = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +141,31 @@ class ProbePart(AuditPart):
         call = Call.of(options, None, auditor.folder_of(self), False, auditor.shown)
         folder = RunFolder(run_probe(self.name, model, data, call), PROBES[self.name]().schema())
         return sum(row.is_error for row in folder.rows())
+
+
+class ShortcutsPart(ProbePart):
+    """It takes more rows than the attacks do, and fewer queries than it would by itself."""
+
+    def most_queries(self, auditor: Auditor) -> int:
+        own = auditor.settings.set.get(f"{self.name}.queries") or self._queries(auditor)
+        return int(own) + _SHORTCUT_ROWS * task_of(auditor.run).sides
+
+    def run(self, auditor: Auditor, record: PartRecord) -> int:
+        settings, queries = auditor.settings, self._queries(auditor)
+        options = self.options_of(settings, ProbeSettings)
+        if f"{self.name}.queries" not in options["set"]:
+            if queries < FEWEST_QUERIES or is_smoothed(auditor.model.model):
+                raise IncompatibleError("It costs too much here. Run: robustkit probe shortcuts")
+            options["set"][f"{self.name}.queries"] = queries
+            record.note = f"With {queries:,} queries. `robustkit probe shortcuts` looks further."
+        options |= {"negatives": settings.negatives, "limit": min(_SHORTCUT_ROWS, queries // 10)}
+        return self._probe(auditor, auditor.model, auditor.data, options)
+
+    def _queries(self, auditor: Auditor) -> int:
+        settings, model = auditor.settings, auditor.model.model
+        wanted = min(max(60 * (settings.limit or 0), SERVED_QUERIES // 2), 6000)
+        scaled = usual_queries(model, auditor.rows, wanted)
+        return min(scaled, (settings.max_queries or 10**9) // 10)
 
 
 class HeadsPart(ProbePart):

@@ -63,6 +63,7 @@ class RepairPart(AuditPart):
             session = AuditSession(folder, inner.run, False, inner.shown, inner.last_plan, True)
             with session.open():
                 inner.run_parts(session)
+                session.check_unedited()
         errors = sum(row.is_error for row in folder.rows())
         return _what_it_wins(auditor.session.folder, folder), errors
 
@@ -121,6 +122,7 @@ def _what_it_wins(before: AuditFolder, after: AuditFolder) -> Repaired:
         clean=found.clean_rate,
         headline=found.headline_rate,
         false_positive_rate=found.false_positive_rate,
+        on_negatives=found.on_negatives,
         by_attack={
             name: AttackFolder(after.path / name, ATTACK).summary().headline_rate
             for name in settings.attack

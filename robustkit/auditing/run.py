@@ -8,7 +8,7 @@ from typing import Any
 from robustkit.attacks.running.preconditions import check_gates
 from robustkit.attacks.running.session import own_folder
 from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
-from robustkit.auditing.parts import AttackPart, HeadsPart, ProbePart
+from robustkit.auditing.parts import AttackPart, HeadsPart, ProbePart, ShortcutsPart
 from robustkit.auditing.repair import RepairPart, changes_in_clean_rows
 from robustkit.auditing.shield import ShieldPart
 from robustkit.core.distributed import process_group
@@ -26,6 +26,7 @@ from robustkit.runs.attack.task import task_type
 from robustkit.runs.audit import AUDIT, REPAIR, SAMPLE, AuditFolder
 from robustkit.runs.settings import NOT_FOR_AUDITS, AuditSettings
 from robustkit.runs.shield import SHIELD
+from robustkit.runs.shortcuts import SHORTCUTS
 
 BUILT_IN: dict[str, AuditPart] = {
     part.name: part
@@ -38,7 +39,8 @@ BUILT_IN: dict[str, AuditPart] = {
         AttackPart("transforms", attack="transforms", seconds=0.5),
         ShieldPart(SHIELD, seconds=10.0),
         RepairPart(REPAIR, seconds=2.5),
-        ProbePart("explain", seconds=1.8, most=8, by_leave_one_out=True),
+        ShortcutsPart(SHORTCUTS, seconds=0.2),
+        ProbePart("explain", seconds=0.4, most=8, by_leave_one_out=True),
         ProbePart("agreement", seconds=0.3, most=200),
         ProbePart("faithfulness", seconds=2.2, most=12, by_leave_one_out=True),
         ProbePart("permutation", seconds=0.1, most=200),
@@ -85,11 +87,12 @@ def run_audit(
         # Two audits are compared fairly only if they choose the rows of each attack alike.
         run.sample = _sample_of(baseline) if baseline else None if settings.parts else SAMPLE
         queries = sum(part.most_queries(auditor) for part in parts)
-        limit_texts(loaded.model, queries, run.model.random)
         session = AuditSession(folder, run, call.fresh, call.shown, plan, False, write_report)
+        limit_texts(loaded.model, queries + session.further_queries, run.model.random)
         with session.open():
             auditor.run_parts(session)
             auditor.dismiss_workers()
+            session.check_unedited()
             run.clean_changes = changes_in_clean_rows(auditor, dataset)
             if baseline:
                 run.comparison = compare(baseline, run, folder.rows())

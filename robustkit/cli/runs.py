@@ -81,10 +81,10 @@ def attack(model: ModelArgument, data: Data = None, **options: Any) -> Reply:
 
 
 @taking(
-    *options_of(settings.ProbeSettings, without={"epochs", "vectors"}),
+    *options_of(settings.ProbeSettings, without={"epochs", "vectors", "negatives"}),
     TEXT,
     *_RUN,
-    main=f"text limit set {_COLUMNS} out",
+    main=f"text target limit set {_COLUMNS} out",
 )
 def explain(
     model: ModelArgument,
@@ -119,9 +119,9 @@ def probe(
     ] = None,
     **options: Any,
 ) -> Reply:
-    """Test whether a model's attention explains it. The same command resumes.
+    """Find a model's shortcuts, or test its explanations. The same command resumes.
 
-    Example: robustkit probe faithfulness my-checkpoint test.csv --limit 100
+    Example: robustkit probe shortcuts my-checkpoint test.csv
     """
     source = data[0] if data and len(data) == 1 else data or None
     return reply(robustkit.probe, name, model, source, **options)

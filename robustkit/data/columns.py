@@ -127,7 +127,7 @@ def _names_its_text(table: Table, column: int, named: bool) -> bool:
     return expected and not classes_in(table.values(column))
 
 
-def _find_column(table: Table, name: str, flag: str) -> int:
+def find_column(table: Table, name: str, flag: str) -> int:
     """Find the index of the only column with this name, in any letter case."""
     matches = _named(table, [fold(name)])
     if len(matches) == 1:
@@ -148,7 +148,7 @@ def _text_columns(
     if len(names) > 2:
         raise InputError("--text-column takes one column, or the two of a pair.")
     if names:
-        return tuple(_find_column(table, name, "--text-column") for name in names)
+        return tuple(find_column(table, name, "--text-column") for name in names)
     if usual := _usual(table, "text", _TEXTS):
         return usual
     others = [i for i, column in enumerate(table.columns) if i not in label_indices and column]
@@ -171,7 +171,7 @@ def _label_columns(
     `positive` labels.
     """
     names = [name] if name and _named(table, [fold(name)]) else name.split(",") if name else []
-    label_indices = [_find_column(table, each, "--label-column") for each in names]
+    label_indices = [find_column(table, each, "--label-column") for each in names]
     if not label_indices and (usual := _usual(table, "label", _LABELS)):
         return usual, False
     own = [] if table.numbered else _named(table, [fold(label) for label in positive])
@@ -190,7 +190,7 @@ def _refuse_ambiguous_label(
     if it never varies: an annotation tool writes its question there, and the verdict elsewhere.
     """
     is_sure = bool(label_indices) and fold(table.columns[label_indices[0]]) in _SURE_LABELS
-    if is_sure and (_varies(table, label_indices[0]) or set(_EXPORTED) <= set(table.columns)):
+    if is_sure and (_varies(table, label_indices[0]) or is_exported(table)):
         return
     alternatives = []
     for column, name in enumerate(table.columns):
@@ -217,6 +217,10 @@ def _refuse_ambiguous_label(
         f"{table.name} has {several} that could be the label: {_quoted(names)}. "
         f"Give {choices}.{advice}"
     )
+
+
+def is_exported(table: Table) -> bool:
+    return set(_EXPORTED) <= set(table.columns)
 
 
 def _varies(table: Table, column: int) -> bool:

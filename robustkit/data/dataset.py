@@ -4,7 +4,7 @@ import hashlib
 import os
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import count, islice
@@ -24,6 +24,7 @@ from robustkit.text.words import Fields
 DataSource = str | os.PathLike[str] | Iterable[Any]
 
 _READ_TOGETHER = 4096  # rows
+_LONGEST_VALUE, _BLANK = 200, "(blank)"  # of a slice
 
 
 class Row(NamedTuple):
@@ -138,6 +139,14 @@ class Dataset:
         if self.indicators:
             return columns.indicated(self.table, index, cells, self.label_indices)
         return cells[self.label_indices[0]].strip() if self.label_indices else None
+
+    def values_in(self, column: str | None) -> Callable[[int], str | None]:
+        """A function from a row's index to its cell in the column of `--by`, if there is one."""
+        if column is None:
+            return lambda index: None
+        if (at := columns.find_column(self.table, column, "--by")) in self.texts:
+            raise InputError(f"--by {column} is the text itself. Name a column that groups rows.")
+        return lambda index: self.table.rows[index][at].strip()[:_LONGEST_VALUE] or _BLANK
 
     def field(self, column: str) -> int:
         """Return the index in `Row.fields` of the named text column."""

@@ -306,3 +306,20 @@ def from_rows(
             )
         table.add(cells[:width], number)
     return table
+
+
+def guarded(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if _looks_like_formula(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    """The text of which `guarded` made this cell."""
+    return cell[1:] if cell.startswith("'") and _looks_like_formula(cell[1:]) else cell
+
+
+def _looks_like_formula(cell: str) -> bool:
+    """One that has apostrophes already gets another, so that the guard can be taken off again."""
+    cell = cell.lstrip("'")
+    is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    return is_formula and not cell.removeprefix("-").isdecimal()

@@ -11,6 +11,7 @@ DEFENSES: Registry[Callable[..., Defense]] = Registry(
     {
         "adversarial": "robustkit.defenses.adversarial:Adversarial",
         "augment": "robustkit.defenses.augment:Augment",
+        "counterexamples": "robustkit.defenses.counterexamples:Counterexamples",
         "noise": "robustkit.defenses.adversarial:RandomEdits",
         "freelb": "robustkit.defenses.freelb:FreeLB",
         "freelb++": "robustkit.defenses.freelb:FreeLBPlusPlus",

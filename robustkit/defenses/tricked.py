@@ -21,7 +21,7 @@ from robustkit.text.words import Fields
 from robustkit.training.splits import Example
 
 _SHORT = 64  # tokens
-_TRIES = 8  # tricks for each text
+_TRIES, _DISGUISES = 8, 4  # tricks for each text
 
 
 @dataclass
@@ -83,3 +83,14 @@ def edits_for_training(
     if isinstance(trick, Style) and edits:
         return rng.sample(edits, rng.choice([len(edits), rng.randint(1, len(edits))]))
     return edits
+
+
+def disguised(texts: Sequence[str], language: str, rng: Random) -> list[str]:
+    """A few copies of each text, each with its words under another disguise."""
+    drawn = draw_tricks(rng, language, Harmless((), language), CLASSES, ())
+    styles, copies = (trick for trick in drawn if isinstance(trick, Style)), []
+    for text in (Text((each,)) for each in texts):
+        for style in islice(styles, _DISGUISES):
+            edits = sorted(edits_for_training(text, style, (), rng))
+            copies.append(Variant(text, tuple(edits)).fields[0])
+    return copies

@@ -147,6 +147,14 @@ def read_texts(data: DataSource, columns: Sequence[str], settings: FileSettings)
     return load_dataset(data, columns, labelled=False, **_file_options(settings))
 
 
+def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
+    """Read unlabelled texts, by the data's own column names if the file has them."""
+    try:
+        return read_texts(path, settings.text_column, settings)
+    except InputError:
+        return read_texts(path, (), settings)
+
+
 def _file_options(settings: FileSettings) -> dict[str, Any]:
     return settings.model_dump(include=set(FileSettings.model_fields))
 

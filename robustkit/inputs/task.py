@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,9 @@ from robustkit.data.text_files import wants_whole_lines
 from robustkit.models.base import Model
 from robustkit.repair.tables import Tables
 from robustkit.repair.texts import Repair
-from robustkit.runs.attack.records import PaddingTrial, Skip
+from robustkit.runs.attack.records import AttackRow, AttackRun, PaddingTrial, Skip
 from robustkit.runs.attack.task import task_type
+from robustkit.runs.attack.unedited import OverBlocking
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import AttackSettings, HardenSettings, ProbeSettings
@@ -42,6 +43,14 @@ class Overflow(NamedTuple):
     trial: PaddingTrial | None = None
 
 
+class HarmlessCheck(Protocol):
+    @property
+    def most_queries(self) -> int: ...
+
+    def measure(self, run: AttackRun, rows: Iterable[AttackRow], explain: bool) -> OverBlocking:
+        """`rows` are the run's records. With `explain`, it looks for the words that make rows fire."""
+
+
 class ShieldOrder(NamedTuple):
     """What a shield is fitted on. Each row is a text and its class."""
 
@@ -58,6 +67,8 @@ class ShieldOrder(NamedTuple):
     """With the defense `tricks`, a scikit-learn pipeline is fitted again."""
     is_held_out: bool = False
     """Whether the dev rows are a part of the training data."""
+    shortcuts: Collection[str] = ()
+    """Phrases whose words the watch list leaves out, unless that costs recall under attack."""
 
 
 class FittedShield(NamedTuple):
@@ -109,6 +120,10 @@ class BoundTask(ABC):
     def right(self, label: int) -> Classes:
         """The answers that are right for an attacked row of this class."""
 
+    def alike(self, label: int) -> Classes:
+        """The answers that are right for any row of this class, attacked or not."""
+        return self.mask([label])
+
     def wanted(self, label: int) -> Classes:
         """The answers that count as a flip."""
         return ~self.right(label) if self.aim is None else self.aim
@@ -154,6 +169,10 @@ class BoundTask(ABC):
         """Try long padding on some of the attacked texts, if that counts as an evasion."""
         return Overflow()
 
+    def harmless_check(self, data: Dataset) -> HarmlessCheck | None:
+        """What looks into the harmless rows that fire, if the task has such rows."""
+        return None
+
     def calibrate(
         self,
         reference: Any,
@@ -178,7 +197,9 @@ class BoundTask(ABC):
         return 0
 
     def mask(self, classes: Iterable[int]) -> Classes:
-        return np.isin(np.arange(len(self.model.classes)), list(classes))
+        found = np.zeros(len(self.model.classes), bool)
+        found[list(classes)] = True
+        return found
 
 
 def bind_task(

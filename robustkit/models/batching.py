@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from robustkit.core.errors import InputError, halving
 from robustkit.models.logits import Array
 from robustkit.text.words import Fields
 
@@ -148,3 +149,25 @@ class Deduplicated(Generic[Input]):
 def _digest(value: object) -> bytes:
     """Version 2 of the format has no references, so equal values give equal bytes."""
     return hashlib.sha256(marshal.dumps(value, 2)).digest()  # type: ignore[arg-type]
+
+
+def logits_or_nan(
+    logits: Callable[[Sequence[Fields]], Array], texts: Sequence[Fields], size: int, classes: int
+) -> Array:
+    """Logits [text, class] for any number of texts, in batches of `size`. Each distinct text is
+    scored once, and one on which the model raises gets NaN."""
+
+    def attempt(batch: Sequence[Fields], is_half: bool) -> list[Array] | Exception:
+        try:
+            return list(logits(batch))
+        except InputError:
+            raise  # The fault lies with the model, so every other text would fail too.
+        except Exception as error:
+            return error
+
+    distinct, found = sorted(set(texts), key=lambda text: (characters(text), text)), {}
+    for batch in (distinct[at : at + size] for at in range(0, len(distinct), size)):
+        answers: list[Array | Exception] = halving(attempt, batch)
+        for text, answer in zip(batch, answers, strict=True):
+            found[text] = np.full(classes, np.nan) if isinstance(answer, Exception) else answer
+    return np.array([found[text] for text in texts], float).reshape(len(texts), classes)

@@ -7,19 +7,21 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robustkit.core.errors import InputError, blaming_input, call_user_code, listing
+from robustkit.core.files import drafting
 from robustkit.core.hashing import fingerprint
 from robustkit.core.metering import count_sent
 from robustkit.core.redaction import quoted
-from robustkit.models.base import Ability, Model, name_classes
+from robustkit.models.base import Ability, name_classes
 from robustkit.models.black_box import BadOutput, BlackBox, as_array, as_inputs
 from robustkit.models.function import FunctionModel
 from robustkit.models.logits import Array, decided, decided_labels, logit, safe_log
+from robustkit.models.options import REFITTED_FILE
 from robustkit.text.names import match_label
 from robustkit.text.words import Fields
 
@@ -105,13 +107,17 @@ class EstimatorModel(BlackBox):
             return False
         return hasattr(self.pipeline, "fit") and not re.search(b"__main__|_user_[0-9a-f]", saved)
 
-    def value_of(self, index: int) -> Any:
-        """A class as the estimator's `fit` takes it."""
-        return self._values[index]
+    def fitted_again(self, rows: Sequence[tuple[Any, int]]) -> Any:
+        """A new pipeline with the same steps, fitted on these inputs and their classes."""
+        from sklearn.base import clone
 
-    def with_pipeline(self, pipeline: Any) -> Model:
+        labels = np.array([self._values[label] for _, label in rows])
+        with blaming_input("The pipeline cannot be fitted again. Give --defense none to keep it."):
+            return clone(self.pipeline).fit([text for text, _ in rows], labels)
+
+    def with_pipeline(self, pipeline: Any) -> "EstimatorModel":
         """The same adapter around an estimator with the same classes."""
-        return self._changed(pipeline=pipeline)
+        return cast(EstimatorModel, self._changed(pipeline=pipeline))
 
     def setup_fingerprint(self) -> str:
         """Hash the hyperparameters, not the fitted weights, so each pipeline gets its folder."""
@@ -247,6 +253,15 @@ def _is_ovo(head: Any) -> bool:
     if inner := [getattr(head, name) for name in _INNER if hasattr(head, name)]:
         return _is_ovo(inner[0])
     return getattr(head, "decision_function_shape", None) == "ovo"
+
+
+def save_pipeline(pipeline: Any, folder: Path) -> list[str]:
+    """Write the file from which a folder is loaded as a model, and return its name."""
+    import joblib
+
+    with drafting(folder / REFITTED_FILE) as draft:
+        joblib.dump(pipeline, draft)
+    return [REFITTED_FILE]
 
 
 def unpickle(name: str, trusted: bool) -> Any:

@@ -15,6 +15,7 @@ PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
     "robustkit.probes",
     {
         "explain": "robustkit.probes.attribution.explain:Explain",
+        "shortcuts": "robustkit.probes.shortcuts.probe:Shortcuts",
         "agreement": "robustkit.probes.attention.agreement:Agreement",
         "faithfulness": "robustkit.probes.attribution.faithfulness:Faithfulness",
         "plausibility": "robustkit.probes.attribution.plausibility:Plausibility",

@@ -6,13 +6,15 @@ draws its conclusion from those records.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from robustkit.core.errors import RobustkitError
 from robustkit.models import Ability
 from robustkit.probes.inputs import Case, Subject
+from robustkit.runs.attack.counts import SMALLEST_SLICE
 from robustkit.runs.base import FORMAT, L, Line, Schema
-from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSummary
+from robustkit.runs.probe import Figures, Panel, ProbeRow, ProbeRun, ProbeSlice, ProbeSummary
 from robustkit.runs.stats import Estimate
 
 Row = TypeVar("Row", bound=ProbeRow)
@@ -57,6 +59,8 @@ class Probe(Generic[L]):
     """What one record describes, such as a row, a sentence or a model."""
     takes: ClassVar[frozenset[str]] = frozenset({"text"})
     """Which of the probe-specific options, such as `text` or `train`, this probe accepts."""
+    takes_any_model: ClassVar[bool] = False
+    """Whether MODEL may be a function or a server, with thresholds or a step in front of it."""
 
     @property
     def needs(self) -> frozenset[Ability]:
@@ -103,6 +107,9 @@ class Probe(Generic[L]):
             **found.more,
         )
 
+    def save(self, lines: Sequence[L], folder: Path) -> None:
+        """Write the files that follow from a finished run's records, beside its plot."""
+
     def schema(self) -> Schema[ProbeRun, Any, ProbeSummary]:
         """Return the types of the run folder's files, and the function that summarizes them."""
         return Schema(self.name, ProbeRun, self.line, self.summarize)
@@ -118,6 +125,8 @@ class RowProbe(Probe[Row]):
     line: ClassVar[type[ProbeRow]]
     """The class of the probe's records: a subclass of `ProbeRow` with the fields that `measure`
     returns. Each needs a default, for rows that are skipped or end in error."""
+    takes = frozenset({"text", "by"})
+    takes_any_model = True
     follows_attacks: ClassVar[bool] = False
     """Whether DATA may be an attack's run folder."""
     reads_rationales: ClassVar[bool] = False
@@ -127,6 +136,10 @@ class RowProbe(Probe[Row]):
     def queries_per_word(self) -> int:
         """The most texts that it scores for each word of a row, which sets a server's limit."""
         return 1
+
+    def fitted_to(self, subject: Subject) -> Self:
+        """The probe with any default that depends on the model filled in."""
+        return self
 
     def check(self, subject: Subject) -> None:
         """Raise an `InputError` if the parameters do not fit the model. It precedes any work."""
@@ -160,6 +173,17 @@ class RowProbe(Probe[Row]):
         counts = {"skipped": outcomes["skipped"], "error": outcomes["error"]}
         counts["truncated"] = sum(row.truncated for row in lines)
         return found._replace(counts=counts | found.counts, rows=len(lines))
+
+    def summarize(self, run: ProbeRun, lines: Iterable[Row]) -> ProbeSummary:
+        """With `--by`, the figures are also drawn from the rows of each value."""
+        lines, groups = list(lines), defaultdict(list)
+        for row in (row for row in lines if row.slice is not None and row.outcome == "measured"):
+            groups[row.slice or ""].append(row)
+        summary = super().summarize(run, lines)
+        for value, rows in sorted(groups.items()):
+            figures = self.conclude(run, rows).figures if len(rows) >= SMALLEST_SLICE else {}
+            summary.by_slice[value] = ProbeSlice(rows=len(rows), figures=figures)
+        return summary
 
 
 def no_verdict(run: ProbeRun) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from robustkit.core.hashing import seeded
 from robustkit.models import Model
 from robustkit.models.base import Scorer
-from robustkit.models.batching import batch_scale, similar_lengths
+from robustkit.models.batching import batch_scale, logits_or_nan, similar_lengths
 from robustkit.models.logits import Array, logit
 from robustkit.text import Text, Variant
 from robustkit.text.tokens import Span, align
@@ -42,6 +42,11 @@ class Case:
     """The row's label, as the model names that class if it has it."""
     rationale: Sequence[tuple[int, int]] = ()
     """The spans of characters that people marked, for a probe that reads them."""
+
+    @classmethod
+    def unscored(cls, model: Model, fields: Fields) -> "Case":
+        """A case whose words can be deleted, made without asking the model for its answer."""
+        return cls(Text(fields), model.visible(fields), np.empty(0), 0, np.empty(0))
 
     @cached_property
     def seen(self) -> list[int]:
@@ -103,6 +108,8 @@ class Subject:
     """The run's seed."""
     batch_size: int = 32
     """The most texts in one batch."""
+    target: int | None = None
+    """The class to explain, if that is not each text's prediction."""
 
     @property
     def prefers_large_batches(self) -> bool:
@@ -153,6 +160,10 @@ class Subject:
             batch = distinct[start : start + self.batch_size]
             found.update(zip(batch, self.scorer.logits(batch), strict=True))
         return found
+
+    def answers(self, texts: Sequence[Fields]) -> Array:
+        """Logits [text, class], with NaN for a text on which the model raises."""
+        return logits_or_nan(self.scorer.logits, texts, self.batch_size, len(self.model.classes))
 
     def rng(self, case: Case) -> Random:
         """A generator of the text's own, so that results do not depend on order or batching."""

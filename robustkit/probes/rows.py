@@ -16,7 +16,7 @@ from robustkit.core.errors import (
     unknown,
 )
 from robustkit.core.hashing import fingerprint
-from robustkit.data.dataset import load_dataset
+from robustkit.data.dataset import Dataset, Row, load_dataset
 from robustkit.data.rationales import read_rationales
 from robustkit.inputs.metering import limit_texts, queries_to_explain
 from robustkit.inputs.sources import (
@@ -31,11 +31,12 @@ from robustkit.inputs.sources import (
     trial_texts,
     versions,
 )
-from robustkit.inputs.task import bind_task
+from robustkit.inputs.task import BoundTask, bind_task
 from robustkit.models import Ability, Model
 from robustkit.models.stochastic import is_stochastic
+from robustkit.models.wrappers.threshold import index_of
 from robustkit.probes.attribution.methods import AttributionProbe
-from robustkit.probes.base import RowProbe
+from robustkit.probes.base import Probe, RowProbe
 from robustkit.probes.inputs import Subject, passes
 from robustkit.probes.plan import ProbePlan, ProbeRequest, untrained, with_progress
 from robustkit.runs.attack.records import AttackRow, AttackRun
@@ -60,6 +61,7 @@ class ProbeInput(NamedTuple):
     label: str | None
     edited: Variant | None = None
     rationale: Sequence[tuple[int, int]] = ()
+    slice: str | None = None
 
 
 def measure_rows(
@@ -120,77 +122,114 @@ def _records(probe: RowProbe[Any], subject: Subject, tasks: Sequence[ProbeInput]
 def _record(probe: RowProbe[Any], task: ProbeInput, **found: Any) -> ProbeRow:
     if strange := found.keys() - probe.line.model_fields.keys():
         raise unknown(f"field of {probe.line.__name__}:", min(strange), probe.line.model_fields)
-    return probe.line(index=task.index, label=task.label, original=list(task.fields), **found)
+    own: dict[str, Any] = {"index": task.index, "label": task.label, "slice": task.slice}
+    return probe.line(**own, original=list(task.fields), **found)
 
 
-def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
-    source, data, settings = request.model, request.data, request.settings
+class Sample(NamedTuple):
+    """The model that a probe measures, ready for the rows that it is measured on."""
+
+    subject: Subject
+    task: BoundTask
+    rows: list[Row]
+    labels: dict[str, int | None]
+    """The class of each label, as the data writes it."""
+    info: DataInfo
+
+    def header(
+        self,
+        probe: Probe[Any],
+        request: ProbeRequest,
+        data: str,
+        lines: int | None,
+        notes: list[str],
+    ) -> ProbeRun:
+        """`data` is the fingerprint of what the probe reads."""
+        source, model, settings = request.model, self.subject.model, request.settings
+        setup = setup_of(source, model, settings.preprocess)
+        return ProbeRun(
+            kind=probe.name,
+            model=model_info(source, model),
+            data=self.info,
+            settings=settings,
+            lines=lines,
+            notes=notes,
+            versions=versions(),
+            fingerprints=ProbeFingerprints(model=model.fingerprint(), setup=setup, data=data),
+        )
+
+
+def open_sample(
+    probe: Probe[Any], request: ProbeRequest, dataset: Dataset, attack: AttackRun | None = None
+) -> Sample:
+    """If the rows are the flips of an `attack`, they have its labels and are a plain sample."""
+    source, settings = request.model, request.settings
     if untrained(source):
         raise InputError(
             f"{probe.name} needs a trained model. Make one with: robustkit train {source} DATA "
             "--out DIR."
         )
-    attack = _attack_run(probe, data)
-    header = attack.header() if attack else None
-    flips = [row for row in attack.rows() if row.outcome.flipped] if attack else []
-    if attack and not flips:
-        raise InputError(f"{attack.path} holds no flip, so there is nothing to compare.")
-    originals = [(*row.original, row.label) for row in flips]
-    dataset = load_dataset(originals) if attack else read_rows(data, settings)
     rows = dataset.sample(settings.limit, settings.sample_seed)
     samples = trial_texts(dataset, rows)
-    rationales = read_rationales(dataset) if probe.reads_rationales else {}
     model = open_model_for(dataset, source, settings)
-    model.prepare(samples, header.model.classes if header else dataset.labels())
+    model.prepare(samples, attack.model.classes if attack else dataset.labels())
     _require(probe, model)
     if is_stochastic(model, samples):
         raise IncompatibleError(
             f"{model.name} is non-deterministic, so its scores cannot be explained."
         )
-
-    bound = bind_task(settings, model, request.shown)
-    matched = {} if attack else bound.labels_of(dataset)
-    if balanced := [] if attack else bound.sample(dataset, matched, samples):
+    task = bind_task(settings, model, request.shown)
+    labels = {} if attack else task.labels_of(dataset)
+    if balanced := [] if attack else task.sample(dataset, labels, samples):
         rows, samples = balanced, trial_texts(dataset, balanced)
     refuse_rows_past_limit(model, dataset, rows)
+    info = data_info(request.data, dataset, len(rows), labels, model.classes, bool(balanced))
+    subject = Subject(model, samples, settings.seed, batch_size(settings, model))
+    return Sample(subject, task, rows, labels, info)
+
+
+def plan_rows(probe: RowProbe[Any], request: ProbeRequest) -> ProbePlan:
+    settings, attack = request.settings, _attack_run(probe, request.data)
+    header = attack.header() if attack else None
+    flips = [row for row in attack.rows() if row.outcome.flipped] if attack else []
+    if attack and not flips:
+        raise InputError(f"{attack.path} holds no flip, so there is nothing to compare.")
+    originals = [(*row.original, row.label) for row in flips]
+    dataset = load_dataset(originals) if attack else read_rows(request.data, settings)
+    rationales = read_rationales(dataset) if probe.reads_rationales else {}
+    if attack and settings.by:
+        raise InputError("--by needs a file as DATA, since an attack's run has no other columns.")
+    value_of = dataset.values_in(settings.by)
+    sample = open_sample(probe, request, dataset, header)
+    subject, model = sample.subject, sample.subject.model
+    if settings.target is not None:
+        subject = replace(subject, target=index_of(settings.target, model.classes, "--target"))
 
     def label(written: str | None) -> str | None:
-        index = matched.get(written or "", match_label(written or "", model.classes))
+        index = sample.labels.get(written or "", match_label(written or "", model.classes))
         return (written or None) if index is None else model.classes[index]
 
     tasks = [
-        ProbeInput(row.index, row.fields, label(row.label), None, rationales.get(row.index, ()))
-        for row in rows
+        ProbeInput(
+            r.index, r.fields, label(r.label), None, rationales.get(r.index, ()), value_of(r.index)
+        )
+        for r in sample.rows
     ]
     if attack and header:
         for place, task in enumerate(tasks):
             flip = flips[task.index]
             edited = Variant(Text(task.fields), tuple(flip.edits))
             tasks[place] = task._replace(index=flip.index, edited=edited)
-        info = _attack_info(header, attack.path, len(flips), len(tasks))
-    else:
-        info = data_info(data, dataset, len(rows), matched, model.classes, bool(balanced))
+        sample = sample._replace(info=_attack_info(header, attack.path, len(flips), len(tasks)))
+    probe = probe.fitted_to(subject)
     queries = queries_to_explain((task.fields for task in tasks), probe.queries_per_word)
     limit_texts(model, queries * (4 if attack else 1))  # both texts, for up to two targets
-    subject = Subject(model, samples, settings.seed, batch_size(settings, model))
     probe.check(subject)
-    run = ProbeRun(
-        kind=probe.name,
-        model=model_info(source, model),
-        data=info,
-        settings=settings,
-        lines=len(tasks),
-        attack=info.source if attack else None,
-        notes=probe.notes(subject),
-        versions=versions(),
-        fingerprints=ProbeFingerprints(
-            model=model.fingerprint(),
-            setup=setup_of(source, model, settings.preprocess),
-            data=fingerprint(
-                [(*task[:3], task.edited and task.edited.edits, *task.rationale) for task in tasks]
-            ),
-        ),
-    )
+    read = [
+        (*t[:3], t.edited and t.edited.edits, *t.rationale, *filter(None, [t.slice])) for t in tasks
+    ]
+    run = sample.header(probe, request, fingerprint(read), len(tasks), probe.notes(subject))
+    run.attack = sample.info.source if attack else None
     records = with_progress(partial(measure_rows, probe, subject), tasks, "rows", request.shown)
     return ProbePlan(run, records, lambda saved: [] if run.is_pinned else _rescore(subject, saved))
 
@@ -212,7 +251,7 @@ def _attack_info(saved: AttackRun, path: Path, flips: int, sampled: int) -> Data
     return saved.data.model_copy(update=changes | {"class_rows": {}, "balanced": False})
 
 
-def _require(probe: RowProbe[Any], model: Model) -> None:
+def _require(probe: Probe[Any], model: Model) -> None:
     try:
         model.require(probe.needs, by=probe.name)
     except IncompatibleError as error:

@@ -21,6 +21,7 @@ from robustkit.probes.heads.relation import Heads
 from robustkit.probes.plan import ProbePlan, ProbeRequest
 from robustkit.probes.retraining.base import RetrainingProbe
 from robustkit.probes.rows import plan_rows
+from robustkit.probes.shortcuts.probe import Shortcuts, plan_shortcuts
 from robustkit.runs.folder import PLOT, RunFolder
 from robustkit.runs.migrations import with_later_parameters
 from robustkit.runs.probe import ProbeRun, ProbeSummary
@@ -30,7 +31,8 @@ from robustkit.runs.train import Schedule, Vocabulary
 
 _GIVEN = ("train", "dev", "tuned", "control")
 """The files and models that only some probes take."""
-_FOR_ROW_PROBES = (
+_PARTICULAR = {"epochs", "vectors", "by", "negatives", "target"}
+_FOR_ANY_MODEL = (
     *("positive", "threshold", "prompt", "preprocess", "windows", "shield"),
     *ServerSettings.model_fields,
 )
@@ -50,15 +52,15 @@ def run_probe(name: str | Probe[Any], model: Any, data: Any, call: opt.Call) -> 
     call.announce_loading()
     request = ProbeRequest(model, data, settings, given, arguments, call.shown)
     counting = metered(method.name, model, data, call._replace(options=options))
-    with counting if isinstance(method, RowProbe) else nullcontext():
+    with counting if method.takes_any_model else nullcontext():
         plan = _plan(method, request, text)
         return _run(method, plan, _header(plan.run, method, given | {"data": data}), call)
 
 
 def _refuse_unused(method: Probe[Any], settings: ProbeSettings, given: dict[str, Any]) -> None:
-    particular = given | {"epochs": settings.epochs, "vectors": settings.vectors}
-    if not isinstance(method, RowProbe):
-        particular |= {name: getattr(settings, name) or None for name in _FOR_ROW_PROBES}
+    particular = given | settings.model_dump(include=_PARTICULAR)
+    if not method.takes_any_model:
+        particular |= {name: getattr(settings, name) or None for name in _FOR_ANY_MODEL}
     for name, value in particular.items():
         if value is not None and name not in method.takes:
             raise InputError(f"{method.name} does not use {flag_of(name)}. Leave it out.")
@@ -128,6 +130,8 @@ def _plan(method: Probe[Any], request: ProbeRequest, text: str | Sequence[str] |
     if request.data is None and "text" not in method.takes:
         raise InputError(f"{method.name} needs DATA: the labelled rows to test on.")
     request = request._replace(data=data_source(request.data, text))
+    if isinstance(method, Shortcuts):
+        return plan_shortcuts(method, request)
     if isinstance(method, RowProbe):
         return plan_rows(method, request)
     from robustkit.probes.retraining.plan import plan_retraining
@@ -146,7 +150,9 @@ class _ProbeSession(RunSession[ProbeRun, Any, ProbeSummary]):
         return changes or self.plan.recheck(self.folder.rows())
 
     def on_finish(self) -> None:
-        if panels := self.probe.findings(self.run, self.folder.rows()).plot:
+        lines = list(self.folder.rows())
+        self.probe.save(lines, self.folder.path)
+        if panels := self.probe.findings(self.run, lines).plot:
             from robustkit.reports.formats.plots import save_plot
 
             save_plot(panels, self.folder.path / PLOT)

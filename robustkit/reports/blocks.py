@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from robustkit.runs.attack.records import AttackRow
+from robustkit.runs.attack.unedited import false_alerts
 from robustkit.runs.probe import ExplainRow, Panel
 from robustkit.runs.stats import Estimate, Fraction
 
 Cell = str | int | Fraction | Estimate | None
+
+_PREVALENCES = (0.001, 0.01, 0.1)
 
 
 class Notice(NamedTuple):
@@ -89,6 +92,31 @@ class Command(NamedTuple):
     is_gate: bool = False
 
 
+class FalseAlerts(NamedTuple):
+    """The share of a detector's alerts that are false, at a prevalence that a page lets its reader
+    change. `rates` are its false positive rates, by the rows that they were measured on."""
+
+    recall: Fraction
+    rates: Mapping[str, Fraction]
+
+    def shares(self, name: str, prevalence: float) -> tuple[float, float, float]:
+        """The estimate, and the range that the ends of the two intervals give."""
+        recall, rate = self.recall, self.rates[name]
+        return (
+            false_alerts(prevalence, recall.value, rate.value),
+            false_alerts(prevalence, recall.high, rate.low),
+            false_alerts(prevalence, recall.low, rate.high),
+        )
+
+    def table(self) -> TableBlock:
+        """For a format that takes no input, at a few prevalences."""
+        cell = "{:.0%} ({:.0%} to {:.0%})".format
+        rows = [(name, *(cell(*self.shares(name, p)) for p in _PREVALENCES)) for name in self.rates]
+        return TableBlock(
+            ["False alerts, if positive texts are", *(f"{100 * p:g}%" for p in _PREVALENCES)], rows
+        )
+
+
 class Examples(NamedTuple):
     """Attacked rows in display order. A page shows as many as it has room for."""
 
@@ -124,6 +152,7 @@ Block = (
     | TableBlock
     | Charts
     | Command
+    | FalseAlerts
     | Examples
     | Samples
     | HeatMaps

@@ -127,7 +127,7 @@ def explained(row: ExplainRow) -> Iterator[tuple[str, Sequence[str], Explanation
     """Yield the caption, text and scores of the original, and of the adversarial text if any."""
     label = f", labelled {row.label}" if row.label not in (None, row.prediction) else ""
     caption = f"Row {row.index}: predicted {row.prediction} ({row.probability:.1%}){label}"
-    yield caption, row.original, row
+    yield caption + (f"; explained for {row.target}" if row.target else ""), row.original, row
     if after := row.adversarial:
         yield f"After the attack: {after.prediction} ({after.probability:.1%})", after.text, after
 

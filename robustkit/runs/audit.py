@@ -50,6 +50,8 @@ class Repaired(Record):
     clean: Fraction | None
     headline: Fraction | None
     false_positive_rate: Fraction | None
+    on_negatives: Fraction | None = None
+    """The false positive rate on the rows of `--negatives`."""
     by_attack: dict[str, Fraction | None]
     change: Paired
     doubts: list[str]
@@ -168,6 +170,10 @@ def _by_sample(whole: AttackSummary, sample: AttackSummary) -> dict[str, Any]:
     names = ["by_kind", "by_kind_apart", "apart_rate", "by_trick", "by_edits", "by_queries"]
     if sample.edit_rate is not None:  # a first flip is seldom the smallest
         names += ["edit_rate", "words_added", "characters_added"]
+    for by, slices in whole.slices.items():
+        for value, own in slices.items():
+            sampled = sample.slices.get(by, {}).get(value)
+            own.by_attack = sampled.by_attack if sampled else {}
     return {name: getattr(sample, name) for name in names} | {"by_attack": attacks}
 
 

@@ -20,7 +20,7 @@ from robustkit.runs.base import FORMAT, L, R, S, Schema, Status
 from robustkit.runs.migrations import upgraded, upgraded_line, with_recorded_verdicts
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
-PLOT, REPORT = "plot.png", "report.html"
+PLOT, REPORT, PHRASES = "plot.png", "report.html", "shortcuts.csv"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *LEDGER_FILES, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
@@ -171,6 +171,11 @@ class RunFolder(Generic[R, L, S]):
                 new.write(old.readline().decode().rstrip() + "\n")
         return set(offsets)
 
+    def rewrite(self, change: Callable[[L], L]) -> None:
+        """Replace every record by what `change` makes of it."""
+        with replacing(self.path / RESULTS) as new:
+            new.writelines(f"{change(row).model_dump_json()}\n" for row in self.rows())
+
     def write(self, name: str, record: BaseModel) -> None:
         with self._writing(name, record):
             pass
@@ -218,7 +223,7 @@ def _damaged(part: object, error: Exception) -> InputError:
 def drawn_files(header: Header) -> list[str]:
     """The files that each start of the run makes anew from its records."""
     if "parameters" in header:  # only a probe has them
-        return [PLOT]
+        return [PHRASES if header["kind"] == "shortcuts" else PLOT]
     return [REPORT] if header["kind"] == "audit" else []
 
 

@@ -12,6 +12,7 @@ from robustkit.runs.base import Record, Schema
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.settings import Count, DecisionSettings, HardenSettings
 from robustkit.runs.shield import DetectorRates, ShieldFit
+from robustkit.runs.shortcuts import ShortcutsAgain
 from robustkit.runs.stats import Fraction
 from robustkit.runs.train import Epoch, Metrics, TrainRun, TrainSummary
 
@@ -19,6 +20,8 @@ PRETRAINING, PLAIN = "pretraining", "plain"
 BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED = "before", "control", "after", "repaired", "shielded"
 """The subfolders of the attacks on MODEL, on the control model, on the hardened checkpoint, and on
 that checkpoint behind its repair and behind its shield."""
+PROBED = (f"{BEFORE}-shortcuts", f"{AFTER}-shortcuts")
+"""The subfolders of the probes that follow the defense `counterexamples`."""
 SHIELDED_ROWS = 50
 """A detector's default for `evaluation.rows`, since a row that holds uses its whole budget."""
 UNSEEN = "-unseen"
@@ -48,6 +51,8 @@ class AttackedModel(Record):
     recall: Fraction | None = None
     robust_recall: Fraction | None = None
     false_positive_rate: Fraction | None = None
+    on_negatives: Fraction | None = None
+    """The false positive rate on the rows of `--negatives`."""
     unseen: "AttackedModel | None" = None
     """Its results under the attack that was not trained on."""
     worst_case: Fraction | None = None
@@ -154,6 +159,14 @@ class HardenRun(TrainRun):
     detection: Detection | None = None
     shield: ShieldFit | None = None
     clean_changes: CleanChanges | None = None
+    counterexamples: int = 0
+    """How many a scikit-learn pipeline was fitted again with."""
+    shortcuts: ShortcutsAgain | None = None
+
+    @property
+    def is_refitted(self) -> bool:
+        """Whether the folder holds a scikit-learn pipeline."""
+        return bool(self.counterexamples or (self.shield and self.shield.is_refitted))
 
     @property
     def is_trained(self) -> bool:
@@ -166,14 +179,14 @@ class HardenRun(TrainRun):
 
     @property
     def title(self) -> str:
-        return ",".join(self.defenses) or "repair"
+        return ",".join(self.defenses) or ("counterexamples" if self.counterexamples else "repair")
 
     @property
     def children(self) -> tuple[str, ...]:
         every = (BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED)
         attacks = every if self.dev or not self.is_trained else ()
         control = (PLAIN,) if self.dev or task_type(self.settings).costs else ()
-        return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks))
+        return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks), *PROBED)
 
     @property
     def deploys_shield(self) -> bool:
@@ -215,6 +228,7 @@ class HardenSummary(TrainSummary):
     detection: Detection | None = None
     shield: ShieldFit | None = None
     clean_changes: CleanChanges | None = None
+    shortcuts: ShortcutsAgain | None = None
     texts_sent: int | None = None
     """For a model that was not trained, every text that reached it."""
 
@@ -229,6 +243,7 @@ def summarize(run: HardenRun, records: Iterable[Epoch]) -> HardenSummary:
         clean_changes=run.clean_changes,
         detection=run.detection,
         shield=run.shield,
+        shortcuts=run.shortcuts,
         texts_sent=run.texts_sent,
     )
 

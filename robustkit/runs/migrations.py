@@ -83,12 +83,15 @@ def _quote_replies(saved: Any) -> None:
 
 
 def with_later_parameters(saved: ProbeRun, probe: object) -> ProbeRun:
-    """A probe's run from before a parameter existed was measured as that one's default measures."""
+    """A probe's run from before a parameter existed was measured as that one's default measures.
+    One of an earlier format is measured again, with today's defaults."""
     if not is_dataclass(probe) or saved.kind != getattr(probe, "name", None):
         return saved
     usual = {f.name: f.default for f in fields(probe) if getattr(probe, f.name) == f.default}
     as_saved = TypeAdapter(dict[str, Any]).dump_python(usual, mode="json")
-    return saved.model_copy(update={"parameters": as_saved | saved.parameters})
+    is_earlier = saved.format < FORMAT
+    merged = saved.parameters | as_saved if is_earlier else as_saved | saved.parameters
+    return saved.model_copy(update={"parameters": merged})
 
 
 def changed_by_release(saved: AttackRun, run: AttackRun) -> tuple[Aspect, ...]:

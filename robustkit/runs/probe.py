@@ -24,8 +24,8 @@ class ProbeRun(Run):
     parameters: dict[str, Any] = {}
     registered: bool = True
     """False for a probe that only its object in Python can run."""
-    lines: int
-    """The number of records in the finished run."""
+    lines: int | None
+    """The number of records in the finished run, if that is known beforehand."""
     unit: str = "row"
     """What one record describes, such as a row, a sentence or a model."""
     attack: str | None = None
@@ -36,7 +36,7 @@ class ProbeRun(Run):
     fingerprints: ProbeFingerprints
 
     @property
-    def lines_due(self) -> int:
+    def lines_due(self) -> int | None:
         return self.lines
 
     @property
@@ -63,6 +63,8 @@ class ProbeRow(Line):
     """Why the row was skipped or ended in error."""
     label: str | None = None
     """The row's label, if the data has one."""
+    slice: str | None = None
+    """The row's value in the column of `--by`."""
     original: list[str]
     """The text, as one string or the two strings of a pair."""
     prediction: str | None = None
@@ -130,6 +132,14 @@ class ShiftedRow(ProbeRow):
 
 class ExplainRow(Explanation, ShiftedRow):
     adversarial: Edited | None = None
+    target: str | None = None
+    """The class that the scores explain, if `--target` named one."""
+
+
+class ProbeSlice(Record):
+    rows: int
+    figures: Figures
+    """Empty if there are too few rows."""
 
 
 class ProbeSummary(Record):
@@ -142,6 +152,8 @@ class ProbeSummary(Record):
     """The numbers of rows that were skipped, in error, truncated, undefined and so on."""
     figures: Figures
     by_class: dict[str, Figures]
+    by_slice: dict[str, ProbeSlice] = {}
+    """For each value in the column of `--by`."""
     verdict: str
 
 

@@ -17,7 +17,8 @@ from robustkit.runs.probe import ProbeRow
 
 T = TypeVar("T")
 
-_EMPTIED: dict[str, Any] = {"top_words": [], "example": None, "newly_firing": []}
+_EMPTIED: dict[str, Any] = {"top_words": [], "example": None, "newly_firing": [], "examples": []}
+_EMPTIED |= {"firing": [], "trigger_words": [], "texts": [], "phrase": REDACTED}
 
 
 def asks_to_redact(folder: Path) -> bool:
@@ -50,7 +51,7 @@ def redacted_row(row: Line) -> Line:
         fields["non_label"] = row.non_label and REDACTED
         return RedactedRow.model_construct(**fields, digest=fingerprint(row.original))
     if not hasattr(row, "original"):
-        return row
+        return redacted(row)
     # A plugin's row may hold words in any field of its own.
     bare = ProbeRow(index=row.index, original=[])
     if not row.is_error:

@@ -96,6 +96,19 @@ class DataSettings(FileSettings):
     sample_seed: int = option(0, "N", "The seed that chooses the sample and its order.", ge=0)
 
 
+class BreakdownSettings(Settings):
+    group = "Data"
+
+    by: str | None = option(
+        None, "COLUMN", "Give every figure again for each value in this column."
+    )
+    negatives: FilePath | None = option(
+        None,
+        "FILE",
+        "For a detector: more harmless rows, for false positives. It needs no label column.",
+    )
+
+
 class ModelSettings(Settings):
     group = "Model"
 
@@ -246,6 +259,9 @@ class GateSettings(Settings):
     baseline: FilePath | None = option(
         None, "RUN", "Exit 1 if the model does significantly worse than in this earlier run."
     )
+    cases: FilePath | None = option(
+        None, "FILE", "Exit 1 if the model is wrong on any one of these labelled rows."
+    )
 
 
 def _regular_expression(pattern: str) -> str:
@@ -315,7 +331,13 @@ class WorkerSettings(Settings):
 
 
 class AttackSettings(
-    ThreatSettings, GateSettings, WorkerSettings, RunSettings, VictimSettings, DataSettings
+    ThreatSettings,
+    GateSettings,
+    WorkerSettings,
+    RunSettings,
+    VictimSettings,
+    BreakdownSettings,
+    DataSettings,
 ):
     group = "Attack"
 
@@ -401,7 +423,7 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
-class HardenSettings(ThreatSettings, TrainSettings, DecisionSettings):
+class HardenSettings(ThreatSettings, BreakdownSettings, TrainSettings, DecisionSettings):
     group = "Defense"
 
     defense: Names = option(
@@ -419,7 +441,13 @@ class CertifySettings(RunSettings, ModelSettings, DataSettings):
     pass
 
 
-class ProbeSettings(RunSettings, VictimSettings, DataSettings):
+class ExplainSettings(Settings):
+    group = "Explanation"
+
+    target: str | None = option(None, "LABEL", "Explain this class. Default: the prediction.")
+
+
+class ProbeSettings(ExplainSettings, RunSettings, VictimSettings, BreakdownSettings, DataSettings):
     group = "Training"
 
     epochs: int | None = option(
@@ -435,7 +463,7 @@ REPEATED = ("set", "protect")
 """The settings whose flag is given once for each value."""
 
 FREE_ON_RESUME = frozenset(
-    {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline"}
+    {"device", "batch_size", "trust_remote_code", "fail_under", "max_fpr", "baseline", "cases"}
     | {"api_key_env", "api_timeout", "concurrency", "max_queries", "redact", "workers"}
 )
 """The settings that may differ when a run resumes."""

@@ -43,6 +43,8 @@ class ShieldFit(Record):
     readings: list[str]
     watched: int
     """The words on the watch list."""
+    unwatched: int = 0
+    """The words of shortcuts that were left off it."""
     windows: list[tuple[int, int]]
     """Each window's words, and the words from the start of one to the next."""
     weights: dict[str, float]

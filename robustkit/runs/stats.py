@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from statistics import NormalDist, fmean, stdev
 
 import numpy as np
@@ -10,7 +11,6 @@ from pydantic import BaseModel
 
 SIGNIFICANT = 0.05
 
-_Z = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 2000
 
 
@@ -29,12 +29,21 @@ class Fraction(BaseModel, frozen=True):
     """The denominator."""
 
 
-def wilson(count: int, total: int) -> Fraction | None:
-    """Return the fraction with Wilson's (1927) score interval, or None if `total` is 0."""
+@cache
+def _critical_value(tests: int) -> float:
+    return NormalDist().inv_cdf(1 - SIGNIFICANT / 2 / tests)
+
+
+def wilson(count: int, total: int, tests: int = 1) -> Fraction | None:
+    """Return the fraction with Wilson's (1927) score interval, or None if `total` is 0.
+
+    The intervals of so many `tests` all hold together, by Bonferroni's correction.
+    """
     if total == 0:
         return None
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    z = _critical_value(tests)
+    centre = (count + z**2 / 2) / (total + z**2)
+    half = z * math.sqrt(count * (total - count) / total + z**2 / 4) / (total + z**2)
     low = centre - half if count > 0 else 0.0
     high = centre + half if count < total else 1.0
     return Fraction(value=count / total, low=low, high=high, count=count, total=total)
@@ -54,6 +63,20 @@ def mcnemar(worse: int, better: int) -> float:
 def two_sided_mcnemar(one_way: int, other_way: int) -> float:
     """Return the p-value of the exact two-sided McNemar test."""
     return min(1.0, 2 * mcnemar(max(one_way, other_way), min(one_way, other_way)))
+
+
+def fisher(count: int, total: int, other_count: int, other_total: int) -> float:
+    """Return the p-value of Fisher's exact one-sided test that the first share is the lower."""
+
+    def log_choices(n: int, k: int) -> float:
+        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+    both = count + other_count
+    whole = log_choices(total + other_total, both)
+    return sum(
+        math.exp(log_choices(total, own) + log_choices(other_total, both - own) - whole)
+        for own in range(max(both - other_total, 0), count + 1)
+    )
 
 
 def clopper_pearson(count: int, total: int, alpha: float) -> float:
@@ -109,7 +132,7 @@ class Estimate(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 def mean(
-    values: Iterable[float | None], least: float = -math.inf, most: float = math.inf
+    values: Iterable[float | None], least: float = -math.inf, most: float = math.inf, tests: int = 1
 ) -> Estimate | None:
     """Estimate a mean with its 95% Student's t interval.
 
@@ -117,6 +140,7 @@ def mean(
         values: One value for each row. Those that are None are ignored.
         least: The smallest possible value, at which the interval is clipped.
         most: The largest possible value, at which the interval is clipped.
+        tests: The number of intervals that must all hold together, which widens this one.
 
     Returns:
         The estimate, or None if there are no values. A single value gives no interval.
@@ -125,24 +149,24 @@ def mean(
     if len(known) < 2:
         return Estimate(value=known[0], low=None, high=None, count=1) if known else None
     centre, sd, count = fmean(known), stdev(known), len(known)
-    low, high = _student(centre, sd / math.sqrt(count), count, least, most)
+    low, high = _student(centre, sd / math.sqrt(count), count, least, most, tests)
     return Estimate(value=centre, low=low, high=high, count=count, sd=sd)
 
 
-def paired_difference(gained: int, lost: int, rows: int) -> Estimate | None:
+def paired_difference(gained: int, lost: int, rows: int, tests: int = 1) -> Estimate | None:
     """Estimate the change in a share that was measured twice on the same rows.
 
     The interval is Tango's (1998) score interval with a continuity correction. Without the
     correction, it could exclude zero where the exact McNemar test is not significant, as for 4 rows
-    gained of 100.
+    gained of 100. `tests` widens it as in `wilson`.
     """
     if not rows:
         return None
-    low, high = _tango_low(gained, lost, rows), -_tango_low(lost, gained, rows)
+    low, high = _tango_low(gained, lost, rows, tests), -_tango_low(lost, gained, rows, tests)
     return Estimate(value=(gained - lost) / rows, low=low, high=high + 0.0, count=rows)
 
 
-def _tango_low(gained: int, lost: int, rows: int) -> float:
+def _tango_low(gained: int, lost: int, rows: int, tests: int) -> float:
     from scipy.optimize import brentq
 
     def excess(change: float) -> float:
@@ -151,12 +175,12 @@ def _tango_low(gained: int, lost: int, rows: int) -> float:
         root = math.sqrt(max(linear**2 + 8 * rows * lost * change * (1 - change), 0))
         chance_lost = (root - linear) / (4 * rows)  # its maximum-likelihood value at `change`
         variance = rows * max(2 * chance_lost + change * (1 - change), 0)
-        return gained - lost - 1 - rows * change - _Z * math.sqrt(variance)
+        return gained - lost - 1 - rows * change - _critical_value(tests) * math.sqrt(variance)
 
     top = (gained - lost - 1) / rows
     low = -1.0 if top <= -1 else float(brentq(excess, -1, top, xtol=1e-10))
     # At the edge of significance the exact test is more powerful, so the interval defers to it.
-    is_gain = gained > lost and two_sided_mcnemar(gained, lost) < SIGNIFICANT
+    is_gain = gained > lost and two_sided_mcnemar(gained, lost) * tests < SIGNIFICANT
     return max(low, 0.0) if is_gain else low
 
 
@@ -180,11 +204,11 @@ def jackknife(
 
 
 def _student(
-    centre: float, error: float, count: int, least: float, most: float
+    centre: float, error: float, count: int, least: float, most: float, tests: int = 1
 ) -> tuple[float, float]:
     from scipy.special import stdtrit
 
-    half = float(stdtrit(count - 1, 0.975)) * error
+    half = float(stdtrit(count - 1, 1 - SIGNIFICANT / 2 / tests)) * error
     return max(centre - half, least), min(centre + half, most)
 
 

@@ -18,8 +18,9 @@ class Classifier(Task):
 
     @classmethod
     def check(cls, settings: DecisionSettings) -> None:
-        if settings.windows:
-            raise InputError("--windows is for a detector. Name its labels with --positive.")
+        for name in ("windows", "negatives"):
+            if getattr(settings, name, None):
+                raise InputError(f"--{name} is for a detector. Name its labels with --positive.")
 
     @property
     def attacked_classes(self) -> Sequence[str]:

@@ -19,6 +19,7 @@ _UNITS = regex.compile(r"(?P<zh>\p{Han}{1,2})|(?P<en>\p{Latin}+)|(?P<other>[^\P{
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]{2}")
 _LATIN_WORD = regex.compile(r"\b[\p{Latin}\p{M}]+(?:['’]\p{Latin}+)?\b")
+_ENGLISH_WORD = regex.compile(r"(?i)\b(the|and|you|your|that|this|with|what|have|it|my|how)\b")
 _ENOUGH_WORDS, _MOST_WORDS = 3, 5000
 _LONGEST_RUN = 1000  # Chinese characters: jieba's time on unknown words is quadratic in the run
 # The probability that the likeliest language must reach, and that English must stay under.
@@ -50,6 +51,15 @@ def detect_language(strings: Iterable[str]) -> str | None:
     return _latin_language(strings) if script == ENGLISH else script
 
 
+def row_language(strings: Sequence[str], usual: str) -> str:
+    """One row's language. In Latin script, it is the data's `usual` one unless it clearly is not."""
+    if usual == ENGLISH and all(s.isascii() and _ENGLISH_WORD.search(s) for s in strings):
+        return ENGLISH
+    if (script := detect_script(strings)) != ENGLISH:
+        return script or usual
+    return _latin_language(strings, ENGLISH if usual in (CHINESE, OTHER) else usual)
+
+
 @dataclass(frozen=True)
 class LanguageCheck:
     """Detects rows in a script or language that an attack was not set up for.
@@ -66,16 +76,16 @@ class LanguageCheck:
         return found not in (self.script, None)
 
 
-def _latin_language(strings: Sequence[str]) -> str:
+def _latin_language(strings: Sequence[str], usual: str = ENGLISH) -> str:
     # Each word counts once. Otherwise a template repeated on every row would make a wrong guess
     # look certain.
     words = dict.fromkeys(word for string in strings for word in _LATIN_WORD.findall(string))
     if sum(len(word) > 2 for word in words) < _ENOUGH_WORDS:
-        return ENGLISH
+        return usual
     ranked = _identifier().rank(" ".join(islice(words, _MOST_WORDS)))
     language, chance = ranked[0]
-    is_clear = chance >= _LIKELY and dict(ranked)[ENGLISH] < _UNLIKELY
-    return str(language) if is_clear and language not in _TAKEN_FOR_ENGLISH else ENGLISH
+    is_clear = chance >= _LIKELY and dict(ranked).get(usual, 0) < _UNLIKELY
+    return str(language) if is_clear and language not in _TAKEN_FOR_ENGLISH else usual
 
 
 @cache

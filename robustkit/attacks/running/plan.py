@@ -32,7 +32,7 @@ from robustkit.inputs.sources import (
     model_source,
     open_model_for,
     read_rows,
-    read_texts,
+    read_unlabeled,
     refuse_rows_past_limit,
     sampled_strings,
     setup_of,
@@ -91,6 +91,7 @@ class AttackPlan:
     batch_size: int
     most_queries: int
     """What the searches may cost in all, if every attack has a budget."""
+    dataset: Dataset
 
     def new_header(self) -> AttackRun:
         """The header of a run that has not begun, as a new object each time."""
@@ -111,6 +112,7 @@ def plan_attack(
     settings, recipes, threat, judge, untried, custom, plugins, given, kinds = compose(options)
     task_type(settings).check(settings)
     dataset = read_rows(data, settings)
+    dataset.values_in(settings.by)  # an unknown column is refused before the model loads
     field = None if settings.edit_column is None else dataset.field(settings.edit_column)
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
     rows = dataset.sample(settings.limit, settings.sample_seed)
@@ -205,6 +207,7 @@ def plan_attack(
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
         + _FOR_FITTING * len(unfitted(recipes))
         + PILOT_ROWS * sum(run.budgets[name] or 0 for name in piloted),
+        dataset=dataset,
     )
 
 
@@ -257,14 +260,6 @@ def _corpus(settings: AttackSettings, dataset: Dataset) -> UnlabeledCorpus:
         return list(dict.fromkeys(string for row in rows for string in row.fields))
 
     return UnlabeledCorpus(name, texts)
-
-
-def read_unlabeled(path: DataSource, settings: DataSettings) -> Dataset:
-    """Read unlabelled texts, by the data's own column names if the file has them."""
-    try:
-        return read_texts(path, settings.text_column, settings)
-    except InputError:
-        return read_texts(path, (), settings)
 
 
 def _prepare_recipes(

@@ -32,7 +32,8 @@ def check_gates(
         raise InputError(
             f"--fail-under tests robust accuracy, which {lacking} does not have. Use --baseline."
         )
-    has_rate = Measure.FALSE_POSITIVE_RATE in task_type(settings).costs and run.data.label_column
+    has_rows = run.data.label_column or settings.negatives
+    has_rate = Measure.FALSE_POSITIVE_RATE in task_type(settings).costs and has_rows
     if settings.max_fpr is not None and not has_rate:
         raise InputError("--max-fpr needs --positive, and data with labels.")
     if settings.baseline is None:
@@ -110,7 +111,7 @@ def _mismatch(run: AttackRun, rows: Sequence[Row], baseline: AttackFolder) -> st
         return "has the flag constant_answer, so it is no measure of a model. Clear that first."
     if lack := lacks_for_baseline(saved, run):
         return f"is from an earlier robustkit, which {lack}. Make a new baseline."
-    if not can_get_worse(baseline.rows()):
+    if not can_get_worse(baseline.rows()) and not task.without_attack(summary):
         return (
             "holds on too few rows for any model to do clearly worse under attack. Make the "
             "baseline after the fix, or on more rows, or use --fail-under."

@@ -5,20 +5,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robustkit.attacks.running.run import attack_data
+from robustkit.core.errors import IncompatibleError, describe
 from robustkit.core.progress import log_progress
 from robustkit.data.dataset import DataSource
 from robustkit.defenses.hardening.plan import HardenPlan
 from robustkit.inputs.options import Call
 from robustkit.inputs.sources import model_source, sampled_strings
+from robustkit.probes.run import run_probe
+from robustkit.probes.shortcuts.probe import Shortcuts
 from robustkit.repair.standalone import SOURCE_FILE
 from robustkit.runs.attack.evidence import is_right, pair
 from robustkit.runs.attack.summary import ATTACK, AttackFolder
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.audit import merge_worst_case
+from robustkit.runs.folder import RunFolder
 from robustkit.runs.harden import (
     AFTER,
     BEFORE,
     CONTROL,
+    PROBED,
     REPAIRED,
     SHIELDED,
     UNSEEN,
@@ -27,8 +32,11 @@ from robustkit.runs.harden import (
     HardenRun,
 )
 from robustkit.runs.settings import DataSettings, DecisionSettings, FileSettings, ThreatSettings
+from robustkit.runs.shortcuts import SHORTCUTS, ProbedPhrase, ShortcutsAgain, compare_shortcuts
 from robustkit.text.languages import ENGLISH, detect_script
 from robustkit.training.splits import RawSplits, Splits
+
+_SHORTCUT_QUERIES, _SHORTCUT_ROWS = 10_000, 1000
 
 
 class _Attacks(NamedTuple):
@@ -78,11 +86,36 @@ class Evaluator:
     def repaired_only(self, given: Any) -> BeforeAndAfter:
         length = {"max_length": None} if self.plan.settings.windows else {}  # a window's words
         before = self._side(given, BEFORE, "the model as it is", **length)
-        after = self._side(given, AFTER, "it behind its repair", **self._deployed())
-        is_refitted = self.run.shield and self.run.shield.is_refitted
-        return self._with_shield(
-            self._compared(before, after), before, self.out if is_refitted else given
-        )
+        fixed = self.out if self.run.counterexamples else given
+        after = self._side(fixed, AFTER, "it behind its repair", **self._deployed())
+        shielded = self.out if self.run.is_refitted else given
+        return self._with_shield(self._compared(before, after), before, shielded)
+
+    def shortcuts(self, before: Any) -> ShortcutsAgain | None:
+        """Probe the listed shortcuts on the model `before`, if there is one, and on the hardened
+        one, where others may have taken their place."""
+        if (defense := self.plan.counterexamples) is None:
+            return None
+
+        def probe(model: Any, folder: str, search: bool) -> list[ProbedPhrase]:
+            data, options = self._inputs(model)
+            own = {"shortcuts.phrases": defense.run, "shortcuts.search": search}
+            options |= {
+                "set": own | {"shortcuts.queries": _SHORTCUT_QUERIES},
+                "limit": _SHORTCUT_ROWS,
+            }
+            call = Call.of(options, None, self.out / folder, False, self.shown)
+            return list(
+                RunFolder(run_probe(SHORTCUTS, model, data, call), Shortcuts().schema()).rows()
+            )
+
+        log_progress("Probing the shortcuts again.", self.shown)
+        try:
+            old = [] if before is None else probe(before, PROBED[0], False)
+            return compare_shortcuts(old, probe(self.out, PROBED[1], True))
+        except IncompatibleError as error:
+            self.run.notes.append(f"The shortcuts were not probed again. {describe(error)}")
+            return None
 
     def _with_shield(
         self, found: BeforeAndAfter, before: _Attacks | None, model: Any
@@ -90,8 +123,6 @@ class Evaluator:
         if not self.run.deploys_shield:
             return found
         deployed: dict[str, Any] = {"shield": self.out.resolve(), "threshold": {}}
-        if model is self.out and not self.run.is_trained:  # this run has just written that pickle
-            deployed["trust_remote_code"] = True
         shielded = self._side(model, SHIELDED, "it behind its shield", **deployed)
         found.shielded = shielded.record()
         if before:
@@ -123,18 +154,30 @@ class Evaluator:
         named = self.plan.evaluation.unseen or ",".join(task_type(self.plan.settings).own_attacks)
         return named or ("deepwordbug" if is_latin and self.has_scores else "transforms")
 
-    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
-        settings, evaluation = self.plan.settings, self.plan.evaluation
-        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields}
-        shared |= {"protect", "max_added", "reader", "seed", "redact"}
+    def _inputs(self, model: Any) -> tuple[DataSource, dict[str, Any]]:
+        """The dev rows, and the options with which any run reads them and this model."""
+        settings = self.plan.settings
+        shared = {*DataSettings.model_fields, *DecisionSettings.model_fields, "seed", "redact"}
         options = settings.model_dump(include=shared - {"batch_size", "windows"})
         if not self.run.is_trained:
             options["batch_size"] = settings.batch_size
+            options["trust_remote_code"] |= (
+                model is self.out
+            )  # this run has just written that pickle
         if self.run.is_trained and not self.run.model.multi_label:
             options["labels"] = self.splits.classes
         data, columns = self._data()
-        options |= columns | {"limit": evaluation.rows, "budget": evaluation.budget} | deployed
-        options["no_judge"] = True
+        return data, options | columns
+
+    def _side(self, model: Any, name: str, called: str, **deployed: Any) -> _Attacks:
+        settings, evaluation = self.plan.settings, self.plan.evaluation
+        data, options = self._inputs(model)
+        options |= settings.model_dump(include={"protect", "max_added", "reader", "by"})
+        options |= {
+            "limit": evaluation.rows,
+            "budget": evaluation.budget,
+            "no_judge": True,
+        } | deployed
         limits = settings.model_dump(include=ThreatSettings.model_fields.keys() - {"synonyms"})
         log_progress(f"Attacking {called}.", self.shown)
 
@@ -146,7 +189,7 @@ class Evaluator:
         unseen = self._unseen_attack()
         seed = settings.seed + 1 if "tricks" in unseen else settings.seed
         return _Attacks(
-            attack(name, limits | {"threat": self.plan.threat}),
+            attack(name, limits | {"threat": self.plan.threat, "negatives": settings.negatives}),
             attack(name + UNSEEN, {"attack": unseen, "seed": seed}),
         )
 
@@ -167,5 +210,8 @@ class Evaluator:
 
 
 def _attacked_model(folder: AttackFolder) -> AttackedModel:
-    shared = {name: value for name, value in folder.summary() if name in AttackedModel.model_fields}
-    return AttackedModel(model=folder.header().model.name, **shared)
+    summary = folder.summary()
+    shared = {name: value for name, value in summary if name in AttackedModel.model_fields}
+    return AttackedModel(
+        model=folder.header().model.name, on_negatives=summary.on_negatives, **shared
+    )

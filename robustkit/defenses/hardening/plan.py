@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from robustkit.attacks.parts import Resources, WrongLanguage
 from robustkit.attacks.recipes import ATTACKS
 from robustkit.attacks.running.composition import joined, named_threat, parts_of, threat_builders
-from robustkit.attacks.running.plan import read_unlabeled, wrong_language
+from robustkit.attacks.running.plan import wrong_language
 from robustkit.attacks.spaces.kinds import KIND_PLUGINS
 from robustkit.attacks.threats import THREATS, Threat
 from robustkit.core.errors import InputError, count
@@ -15,18 +15,19 @@ from robustkit.defenses.adversarial import ConsistentStep
 from robustkit.defenses.augment import Augment, Padded, window_tokens
 from robustkit.defenses.base import Data, Defense, Kit
 from robustkit.defenses.compose import DefenseStack, stack_defenses
+from robustkit.defenses.counterexamples import Counterexamples
 from robustkit.defenses.registry import DEFENSES
 from robustkit.defenses.tricked import Tricked
 from robustkit.defenses.windowed import InWindows
 from robustkit.inputs import options as opt
-from robustkit.inputs.sources import find_language, model_source
+from robustkit.inputs.sources import find_language, model_source, read_unlabeled
 from robustkit.inputs.task import BoundTask
 from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HARDEN, SHIELDED_ROWS, Evaluation, HardenRun
-from robustkit.runs.settings import HardenSettings
+from robustkit.runs.settings import BreakdownSettings, HardenSettings
 from robustkit.runs.shield import SHIELD, ShieldOptions
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import CHINESE
@@ -55,6 +56,17 @@ class HardenPlan(NamedTuple):
     """What a defense that trains on edited texts gets beside its threat, if the task has tricks."""
     shield: ShieldOptions | None
     """None if the task has no shield."""
+
+    @property
+    def counterexamples(self) -> Counterexamples | None:
+        return next((each for each in self.stack.data if isinstance(each, Counterexamples)), None)
+
+    @property
+    def shortcuts(self) -> list[str]:
+        """The phrases that the run trains away. They are known once the defenses are prepared."""
+        return (
+            [each.phrase for each in self.counterexamples.shortcuts] if self.counterexamples else []
+        )
 
     def header(self, training: TrainRun, **own: Any) -> HardenRun:
         """The run's header as it will be read back, from that of its plain training."""
@@ -149,9 +161,8 @@ def prepare_defenses(
         raise InputError(
             f"Without labels nothing is fine-tuned. Use --set {defense.name}.epochs=N."
         )
-    if sources.dev:
-        prepare_threat(plan, resources)
-    elif (settings.threat or settings.synonyms) and not kit.sources:
+    check_evaluation(plan, resources, task, sources)
+    if not sources.dev and (settings.threat or settings.synonyms) and not kit.sources:
         raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
     parts = (*plan.stack.defenses, *parts_of(plan.members))
     kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))
@@ -159,8 +170,18 @@ def prepare_defenses(
     return stack
 
 
-def prepare_threat(plan: HardenPlan, resources: Resources) -> None:
-    """Check that the evaluation can run, before any training."""
+def check_evaluation(
+    plan: HardenPlan, resources: Resources, task: BoundTask, sources: RawSplits
+) -> None:
+    """Check that the attacks on the dev rows can run, before any training."""
+    if sources.dev is None:
+        if given := [
+            name for name in BreakdownSettings.model_fields if getattr(plan.settings, name)
+        ]:
+            raise InputError(f"--{given[0]} is for the before and after, which needs --dev FILE.")
+        return
+    sources.dev.values_in(plan.settings.by)
+    task.harmless_check(sources.dev)
     try:
         plan.threat.space.prepare(resources)
     except WrongLanguage as need:

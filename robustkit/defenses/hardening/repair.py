@@ -11,7 +11,8 @@ from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
 from robustkit.defenses.hardening.clean_changes import clean_changes
 from robustkit.defenses.hardening.evaluate import Evaluator
-from robustkit.defenses.hardening.plan import HardenPlan, prepare_threat
+from robustkit.defenses.hardening.plan import HardenPlan, check_evaluation
+from robustkit.defenses.hardening.refitting import counterexamples_for, refit
 from robustkit.defenses.hardening.shield import add_shield
 from robustkit.inputs.metering import limit_texts
 from robustkit.inputs.options import Call
@@ -81,7 +82,6 @@ def repair_alone(
 ) -> Path:
     """Fit the repair, and with `--dev` attack the model with and without it. Return the folder."""
     settings = plan.settings
-    _refuse_training(given, plan)
     if settings.windows and window_words(given, None) is None:
         raise InputError(
             f"repair.py cannot cut windows as {given.name} reads them. Leave out --windows, or "
@@ -92,16 +92,25 @@ def repair_alone(
     model.require({Ability.LABELS}, by="Measuring the repair")
     task = bind_task(settings, model)
     splits, header = make_splits(sources, settings, model.classes, task.heads)
-    if sources.dev:  # the model may have been fitted to any other row, so only these are attacked
-        prepare_threat(plan, Resources(model, language=find_language(settings, sources.train)))
+    resources = Resources(model, language=find_language(settings, sources.train))
+    check_evaluation(plan, resources, task, sources)
+    _refuse_training(given, plan)
+    added = counterexamples_for(plan, splits, task, header)
     tables = fit_repair(splits, sources, plan, header)
     header.model = model_info(source, model)
     header.fingerprints.model = model.fingerprint()
     header.fingerprints.setup = setup_of(source, model)
-    run = plan.header(header)
+    run = plan.header(header, counterexamples=len(added))
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
     order = plan.shield and ShieldOrder(
-        splits.train, splits.dev, tables, plan.shield, None, plan.tricks, sources.dev is None
+        splits.train,
+        splits.dev,
+        tables,
+        plan.shield,
+        None,
+        plan.tricks,
+        sources.dev is None,
+        plan.shortcuts,
     )
     queries = task.shield_queries(order) if order else 0
     if sources.dev:
@@ -114,25 +123,33 @@ def repair_alone(
         process_group().continue_alone()
         if session.has_work:
             save_fitted(tables, repair_of(tables), splits, task, session)
+        if session.has_work and added:
+            refitted = refit(given, [*splits.train, *added], session)
+            task = bind_task(
+                settings,
+                load_model(refitted, threshold=settings.threshold, positive=settings.positive),
+            )
+            order = order and order._replace(bare=model)
         if session.has_work and order:
             add_shield(task, order, session)
         if session.has_work and sources.dev:
             has_scores = Ability.SCORES in model.abilities
             evaluator = Evaluator(plan, run, splits, sources, folder.path, call.shown, has_scores)
             run.evaluation = evaluator.repaired_only(source)
+            run.shortcuts = evaluator.shortcuts(source)
     return folder.path
 
 
 def _refuse_training(model: Model, plan: HardenPlan) -> None:
-    unused = () if isinstance(model, EstimatorModel) else ("tricks.",)
+    unused: tuple[str, ...] = () if isinstance(model, EstimatorModel) else ("tricks.",)
+    is_refitted = list(plan.stack.defenses) == [plan.counterexamples]
+    is_refitted &= isinstance(model, EstimatorModel) and model.is_refittable
+    unused += () if is_refitted else plan.settings.defense
     asked = {
-        "--defense": plan.names_defense and not plan.stack.is_plain,
+        "--defense": plan.names_defense and not (plan.stack.is_plain or is_refitted),
         "--epochs": plan.settings.epochs,
         "--unlabeled": plan.unlabeled is not None,
-        **{
-            f"--set {key}": key.startswith(("train.", *unused, *plan.settings.defense))
-            for key in plan.settings.set
-        },
+        **{f"--set {key}": key.startswith(("train.", *unused)) for key in plan.settings.set},
     }
     if flag := next((flag for flag, is_given in asked.items() if is_given), None):
         raise InputError(

@@ -106,11 +106,15 @@ def _compare(
     if plan.shield and run.model.classes:
         bare = None if reference is None else open_model(reference, run.decision_settings())
         deployed = run.as_deployed()
-        order = ShieldOrder(splits.train, splits.dev, tables, plan.shield, bare)
+        order = ShieldOrder(
+            splits.train, splits.dev, tables, plan.shield, bare, shortcuts=plan.shortcuts
+        )
         hardened = open_model(path, deployed.decision_settings())
         add_shield(bind_task(deployed.settings, hardened), order, session)
     if sources.dev:
-        run.evaluation = Evaluator(plan, run, splits, sources, path, shown).trained(given, control)
+        evaluator = Evaluator(plan, run, splits, sources, path, shown)
+        run.evaluation = evaluator.trained(given, control)
+        run.shortcuts = evaluator.shortcuts(reference)
 
 
 def _setup(

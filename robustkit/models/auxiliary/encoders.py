@@ -16,10 +16,12 @@ from robustkit.models.fast import pack
 from robustkit.models.hf.checkpoints import load_pretrained, load_sentence_encoder, load_transformer
 from robustkit.models.hf.download import fetch, pinned
 from robustkit.models.hf.transformer import TransformerModel
-from robustkit.models.logits import softmax
+from robustkit.models.logits import Array, softmax
 from robustkit.models.options import LoadOptions
 from robustkit.text.tokens import Span
 from robustkit.text.words import Fields
+
+_BATCH = 128
 
 
 class SentenceEncoder:
@@ -50,6 +52,13 @@ class ContextEncoder:
         """For each passage, return the mean vector of each word's tokens, [word, width]."""
         states = self.states([(passage.text,) for passage in passages])
         return [word_means(passage, *each) for passage, each in zip(passages, states, strict=True)]
+
+    def sentence_vectors(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """The mean of each text's token vectors, at unit length, [text, width]."""
+        batches = (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
+        states = (each.values for batch in batches for each in self.states([(t,) for t in batch]))
+        means = torch.stack([each.float().mean(dim=0) for each in states])
+        return torch.nn.functional.normalize(means, dim=1).numpy()
 
 
 def last_layer(
@@ -110,3 +119,9 @@ class Entailment:
         """Read each pair as a premise and a hypothesis."""
         shares = softmax(self._logits(list(pairs)))
         return [Inference(float(p[self._entailment]), float(p @ self._credit)) for p in shares]
+
+    def log_odds(self, pairs: Sequence[tuple[str, str]]) -> Array:
+        """For each pair, the log-odds of entailment against contradiction."""
+        batches = (list(pairs[at : at + _BATCH]) for at in range(0, len(pairs), _BATCH))
+        logits = np.concatenate([self._logits(batch) for batch in batches])
+        return np.asarray(logits[:, self._entailment] - logits[:, self._credit.argmin()])

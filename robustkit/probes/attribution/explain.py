@@ -1,16 +1,24 @@
 """The `explain` probe, which saves each word's scores, and how far an attack shifts them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robustkit.core.errors import count
+from robustkit.core.errors import count, listing
+from robustkit.models import Ability
 from robustkit.models.logits import Array
-from robustkit.probes.attribution.methods import AttributionProbe, Explained
+from robustkit.probes.attribution.methods import (
+    AttributionProbe,
+    Explained,
+    Method,
+    Methods,
+    fits,
+    needs_of,
+)
 from robustkit.probes.base import OUTDATED, Findings
 from robustkit.probes.inputs import Case, Subject
 from robustkit.probes.measures import Target, contenders, is_constant, kendall, shares, tvd
@@ -18,19 +26,42 @@ from robustkit.runs.probe import Edited, ExplainRow, Figures, Intervals, ProbeRu
 from robustkit.runs.stats import mean
 from robustkit.text import Variant
 
+MOST_FAITHFUL: tuple[Method, ...] = ("decomposition", "leave-one-out", "attention-gradient")
+"""The best methods in the study of faithfulness, except `shapley`, which is five times as slow."""
+
 
 @dataclass(frozen=True)
 class Explain(AttributionProbe[ExplainRow]):
     """Scores each word by several attribution methods. Also available as `robustkit explain`."""
 
+    methods: Methods = MOST_FAITHFUL
+    """By default, those of these three that fit the model."""
     target: Target = "log-odds"
 
     name = "explain"
     line = ExplainRow
+    takes = AttributionProbe.takes | {"target"}
     follows_attacks = True
 
+    @property
+    def needs(self) -> frozenset[Ability]:
+        return needs_of(() if self.methods is MOST_FAITHFUL else self.methods)
+
+    def fitted_to(self, subject: Subject) -> Self:
+        """Integrated gradients take the place of a decomposition that the network rules out."""
+        if self.methods is not MOST_FAITHFUL:
+            return self
+        able = [method for method in self.methods if fits(subject, method)]
+        if "decomposition" not in able and fits(subject, "integrated-gradients"):
+            able.insert(0, "integrated-gradients")
+        return replace(self, methods=tuple(able))
+
     def notes(self, subject: Subject) -> list[str]:
-        notes = [f"Signed scores explain the {self.target} of the predicted class."]
+        classes, target = subject.model.classes, subject.target
+        explained = "the predicted class" if target is None else f'"{classes[target]}"'
+        notes = [f"Signed scores explain the {self.target} of {explained}."]
+        if unfit := [m for m in MOST_FAITHFUL if m not in self.methods and not fits(subject, m)]:
+            notes.append(f"This model rules out {listing(unfit)}.")
         if subject.model.multilabel_classes:
             notes.append(
                 "A label is explained by its own logit. Where none fires, a positive score holds "
@@ -46,15 +77,16 @@ class Explain(AttributionProbe[ExplainRow]):
         return notes
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
-        score = partial(self.explained, subject, target=self.target)
+        score = partial(self._for_class, subject, target=self.target)
         found = score(cases)
-        records = [dict(each.record()) for each in found]
+        named = None if subject.target is None else subject.model.classes[subject.target]
+        records = [dict(each.record()) | {"target": named} for each in found]
         followed = steady = follow(subject, found, score)
         is_margin = self.target == "margin" or (
             self.target == "log-odds" and all(contenders(case).sum() == 2 for case in cases)
         )
         if any(followed) and not is_margin:  # the verdict must not depend on the logits' scale
-            by_margin = partial(self.explained, subject)
+            by_margin = partial(self._for_class, subject)
             steady = follow(subject, by_margin(cases), by_margin)
         for record, shown, moved in zip(records, followed, steady, strict=True):
             if shown and moved:
@@ -67,6 +99,15 @@ class Explain(AttributionProbe[ExplainRow]):
                     **dict(after.record()),
                 )
         return records
+
+    def _for_class(
+        self, subject: Subject, cases: Sequence[Case], target: Target = "margin"
+    ) -> list[Explained]:
+        """The methods explain a case's prediction, so `--target` takes its place for a while."""
+        aim = subject.target
+        aimed = [case if aim is None else replace(case, predicted=aim) for case in cases]
+        found = self.explained(subject, aimed, target)
+        return [replace(each, case=case) for each, case in zip(found, cases, strict=True)]
 
     def conclude(self, run: ProbeRun, lines: list[ExplainRow]) -> Findings:
         figures, counts = outside_figures([row.outside for row in lines]), {}

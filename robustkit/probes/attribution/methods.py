@@ -40,6 +40,7 @@ DEFAULT_METHODS: tuple[Method, ...] = (
     "integrated-gradients",
     "leave-one-out",
 )
+"""The kinds of method that the papers on faithfulness and plausibility compare."""
 
 
 class MethodOptions(NamedTuple):

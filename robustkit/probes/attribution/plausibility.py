@@ -35,7 +35,7 @@ class Plausibility(AttributionProbe[PlausibilityRow]):
 
     name = "plausibility"
     line = PlausibilityRow
-    takes = frozenset()
+    takes = frozenset({"by"})
     reads_rationales = True
 
     def notes(self, subject: Subject) -> list[str]:

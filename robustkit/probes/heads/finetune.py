@@ -62,7 +62,7 @@ class NegationFinetune(Probe[TunedModel]):
                     task: mean((model.test.get(key) for model in own), 0, 1)
                     for task, own in by_task.items()
                 }
-        if len(lines) < run.lines:
+        if len(lines) < (run.lines or 0):
             figures = {name: row for name, row in figures.items() if row}
             return Findings(figures, "There is no verdict until all runs are done.", rows=rows)
         gains = {t: np.array([_grid(model) - f1 for model in own]) for t, own in by_task.items()}

@@ -75,7 +75,7 @@ class RetrainingProbe(Probe[ModelRecord]):
 
     def findings(self, run: ProbeRun, lines: Iterable[ModelRecord]) -> Findings:
         lines = list(lines)
-        if len(lines) < run.lines:
+        if len(lines) < (run.lines or 0):
             verdict = f"There is no verdict until all {run.lines} models are trained."
             return Findings(table(run, lines), verdict, rows=len(lines[0].rows) if lines else 0)
         counts = {"undefined": lines[0].flat_jsd.count(None)}

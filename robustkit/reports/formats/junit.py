@@ -11,6 +11,7 @@ from robustkit.runs.attack.records import AttackRun, AttackSummary
 from robustkit.runs.base import Record, Run
 
 _TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_LONGEST = 500  # characters of a case's text
 _RESULTS = {"good": None, "bad": "failure", "warning": "skipped"}
 
 
@@ -77,8 +78,14 @@ def _cases(suite: Suite) -> Iterator[_TestCase]:
         return
     for gate, notice in zip(summary.gates, messages.gates(run, summary), strict=True):
         yield _TestCase(f"--{gate.name.replace('_', '-')}", _RESULTS[notice.level], notice.text)
+    for case in run.cases:
+        said = f"Labelled {case.label}, and {messages.answer_to(case)}."
+        text = f" {' | '.join(case.texts):.{_LONGEST}}" if case.texts else ""
+        yield _TestCase(f"--cases {case.place}", None if case.passed else "failure", said + text)
     if not summary.gates:
-        yield _TestCase("gate", "skipped", "The run has no --fail-under, --max-fpr or --baseline.")
+        yield _TestCase(
+            "gate", "skipped", "The run has no --fail-under, --max-fpr, --baseline or --cases."
+        )
 
 
 def _count_cases(element: Element) -> None:

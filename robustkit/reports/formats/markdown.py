@@ -10,6 +10,7 @@ from robustkit.reports.blocks import (
     BrokenBy,
     Cell,
     Command,
+    FalseAlerts,
     Headline,
     Notice,
     Page,
@@ -80,6 +81,8 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[str]:
                 yield f"> **{text(block.title or 'Note')}:** {text(block.text)}"
             case TableBlock():
                 yield from _table(block)
+            case FalseAlerts():
+                yield from _table(block.table())
             case Command(why, line, language):
                 yield f"{text(why)}\n\n{_fence(line, 3)}{language}\n{line}\n{_fence(line, 3)}"
             case Samples(samples):

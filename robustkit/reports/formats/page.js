@@ -51,6 +51,23 @@ for (const listing of document.querySelectorAll(".listing")) {
   update();
 }
 
+for (const form of document.querySelectorAll("form.alerts")) {
+  const input = form.elements.prevalence;
+  input.disabled = false;
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", () => {
+    const positive = input.valueAsNumber / 100;
+    for (const output of form.querySelectorAll("output")) {
+      const recalls = JSON.parse(output.dataset.recall);
+      const [share, low, high] = JSON.parse(output.dataset.rate).map((rate, at) => {
+        const wrong = (1 - positive) * rate;
+        return `${Math.round(wrong && (100 * wrong) / (wrong + positive * recalls[at]))}%`;
+      });
+      output.value = positive > 0 && positive < 1 ? `${share} (${low} to ${high})` : "…";
+    }
+  });
+}
+
 // Where the clipboard is closed to the page, the command stays selected for a copy by hand.
 for (const button of document.querySelectorAll(".command button")) {
   button.hidden = false;

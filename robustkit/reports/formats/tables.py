@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robustkit.core.files import replacing
+from robustkit.data.tables import guarded
 from robustkit.reports.marks import spelled
 from robustkit.runs.attack.compare import ComparedRun, Difference, contrasts, tabulate
 from robustkit.runs.attack.records import AttackRow
@@ -108,12 +109,9 @@ def spreadsheet(path: Path) -> Iterator[Callable[[Iterable[Any]], None]]:
 
 
 def _cell(value: Any) -> str:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     if value is None or isinstance(value, float):
         return "" if value is None else repr(value)
-    cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
-    is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula and not cell.removeprefix("-").isdecimal() else cell
+    return guarded(json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value))
 
 
 WRITERS: dict[str, Callable[[Path, Iterable[AttackRow], int], int]] = {

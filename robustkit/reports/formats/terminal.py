@@ -15,6 +15,7 @@ from robustkit.reports.blocks import (
     BrokenBy,
     Cell,
     Command,
+    FalseAlerts,
     Figure,
     Headline,
     HeatMaps,
@@ -109,6 +110,8 @@ def _lines(blocks: Iterable[Block]) -> Iterator[RenderableType]:
                 if isinstance(previous, TableBlock):
                     yield Text()
                 yield _table(block)
+            case FalseAlerts():
+                yield _table(block.table())
             case Command(why, code):
                 yield plain(why, "dim")
                 yield from map(_unbroken, code.split("\n"))
@@ -196,7 +199,7 @@ def _heat_map(fields: Sequence[str], found: Explanation) -> RenderableType:
 
 
 def _legend() -> Text:
-    names = {"weight": "attention", "for": "for the prediction", "against": "against it"}
+    names = {"weight": "attention", "for": "for the class", "against": "against it"}
     keys = [plain(f" {name} ", _style(hue, 1)) for hue, name in names.items()]
     return Text(" ").join([*keys, plain("Each map is scaled to its own largest score.", "dim")])
 

@@ -19,7 +19,16 @@ from robustkit.reports.blocks import (
     notes,
     section,
 )
-from robustkit.reports.pages import breakdowns, classes, commands, findings, messages, tricks
+from robustkit.reports.pages import (
+    breakdowns,
+    classes,
+    commands,
+    findings,
+    messages,
+    slices,
+    tricks,
+    unedited,
+)
 from robustkit.reports.pages.advice import next_steps
 from robustkit.reports.pages.flips import believable_flips, clearest_flips
 from robustkit.runs.attack.compare import ComparedRun
@@ -67,10 +76,12 @@ class AttackPage(Page):
             Headline(findings.verdict(run, found), self._figures()),
             *messages.gates(run, found),
             *(notice for notice in notices if notice.level == "bad"),
+            *unedited.failed_cases(run, in_full=False),
             *(leading or broken),
             *section("For example", samples, stands_alone=True),
             *section("Next step", *first_steps, stands_alone=True),
             *(broken if leading else ()),
+            *self._also_found(),
             *section(
                 "What the figures cover",
                 *self._coverage(),
@@ -84,10 +95,13 @@ class AttackPage(Page):
         words = [(each.word, each.flips) for each in found.top_words if each.flips > 1]
         return [
             *section("After that" if first_steps else "More to try", *later, stands_alone=True),
+            *unedited.failed_cases(run, in_full=True),
             *self._each_attack(),
             *tricks.every_trick(found),
+            *unedited.firing_rows(run, found),
             *breakdowns.by_threshold(run, found, rows, self.folder),
             *breakdowns.by_class(run, found, rows),
+            *slices.details(found),
             *section("Examples", Examples(clearest_flips(rows))),
             *section("What a flip takes", *breakdowns.curves(found)),
             *section("Where it breaks", *breakdowns.by_attack_and_kind(found)),
@@ -125,6 +139,12 @@ class AttackPage(Page):
 
     def _notices(self) -> list[Notice]:
         return list(findings.notices(self.run, self.found, self.rows))
+
+    def _also_found(self) -> list[Block]:
+        return [
+            *unedited.over_blocking(self.run, self.found),
+            *slices.findings(self.run, self.found),
+        ]
 
     def _each_attack(self) -> Sequence[Block]:
         return []

@@ -19,10 +19,12 @@ from robustkit.reports.pages import messages, shield, tricks
 from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.findings import fixes_of, repair_of
 from robustkit.reports.pages.probe import ProbePage, ranking_section
+from robustkit.reports.pages.shortcuts import ShortcutsPage
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.audit import REPAIR, AuditRun, AuditSummary, Repaired
 from robustkit.runs.folder import REPORT
 from robustkit.runs.shield import SHIELD
+from robustkit.runs.shortcuts import SHORTCUTS
 from robustkit.runs.stats import Fraction
 
 _REPAIRED = {"typo", "evasion", "transforms"}
@@ -90,6 +92,14 @@ class AuditPage(AttackPage):
 
     def inner(self) -> Iterable[Page]:
         return self._pages.values()
+
+    def _also_found(self) -> list[Block]:
+        page = self._pages.get(SHORTCUTS)
+        note = next((part.note for part in self.run.parts if part.name == SHORTCUTS), None)
+        return [
+            *super()._also_found(),
+            *(page.in_audit(note) if isinstance(page, ShortcutsPage) else ()),
+        ]
 
     def _method(self) -> list[str]:
         """Only an attack that was left out weakens the headline, and so gets a notice."""
@@ -164,6 +174,7 @@ class AuditPage(AttackPage):
             costs = {
                 "without edits": repaired.clean,
                 "false positives": repaired.false_positive_rate,
+                "on --negatives": repaired.on_negatives,
             }
             gain = "without training" if repaired.shield else self._largest_gain(repaired)
             each = {f"under {tricks.after_a_fix(n)}": r for n, r in repaired.by_attack.items()}

@@ -62,7 +62,7 @@ def _score(run: HardenRun, fit: ShieldFit) -> list[str]:
             f"add = lambda own: {together}(s['score'] for s in own if s['label'] in {names!a})",
             "score = lambda texts: map(add, classify(texts, top_k=None, batch_size=32))",
         ]
-    if not fit.is_refitted:
+    if not run.is_refitted:
         wanted = _SCORES[fit.scored_by].format(" or ".join(map(ascii, names)))
         return [f"# score takes a list of texts, and gives for each {wanted}."]
     scores, lines = "model.predict_proba(texts)", []
@@ -115,6 +115,8 @@ def _decision(run: HardenRun, call: str) -> list[str]:
 def _before_a_function(run: HardenRun) -> list[str]:
     positive = list(run.settings.positive)
     takes = "# your_model takes a list of texts, as the predict of a scikit-learn pipeline does."
+    if run.counterexamples:
+        takes = "import joblib; your_model = joblib.load(folder + '/model.joblib').predict"
     if not run.settings.windows:
         return ["from repair import repair", takes, "your_model([repair(text) for text in texts])"]
     return [

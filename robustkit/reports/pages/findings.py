@@ -56,7 +56,9 @@ def verdict(run: AttackRun, summary: AttackSummary) -> str:
     if doubts := list(reasons_to_doubt(finished)):
         return f"This run gives no verdict, since {' and '.join(doubts)}."
     if success is None:
-        return "No row was attacked, so there is no verdict."
+        return (
+            task_of(run).without_attack(summary) or "No row was attacked, so there is no verdict."
+        )
     sentence = _finding(run, summary, success)
     if run.has_bypass and "overflow" not in summary.by_kind:
         sentence += f", {'and' if success.count else 'but'} long padding gets texts past it"

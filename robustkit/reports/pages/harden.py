@@ -21,6 +21,7 @@ from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.comparison import changed_rows
 from robustkit.reports.pages.deployment import REPAIR_FILE, deployment
 from robustkit.reports.pages.messages import got_worse
+from robustkit.reports.pages.shortcuts import after_hardening
 from robustkit.reports.pages.train import TrainPage
 from robustkit.reports.pages.tricks import after_a_fix
 from robustkit.runs.attack.compare import difference
@@ -62,7 +63,8 @@ class HardenPage(TrainPage):
         if run.dev_may_be_seen:  # figures on rows that the model was trained on flatter it
             epochs = [epoch.model_copy(update={"dev": None}) for epoch in epochs]
         super().__init__(run, found, epochs, folder)
-        fix = " and ".join(run.defenses) or ("a shield" if run.deploys_shield else "a repair")
+        fix = " and ".join(run.defenses or ([run.title] if run.counterexamples else []))
+        fix = fix or ("a shield" if run.deploys_shield else "a repair")
         self.title = f"Hardening {run.model.name} with {fix}"
         self._attacks = cache(attacks)
 
@@ -114,6 +116,7 @@ class HardenPage(TrainPage):
             found = [Headline(f"On the dev rows, the detector has {_rates(held)}.", figures)]
         elif not run.dev_may_be_seen:
             found = super()._findings()
+        found += after_hardening(run.shortcuts)
         found += shield.findings(run.shield if run.deploys_shield else None)
         return [*found, *messages.clean_changes(run.clean_changes, run.settings)]
 
@@ -123,16 +126,16 @@ class HardenPage(TrainPage):
     def _attack(self, why: str) -> Command:
         run, model = self.run, str(self.folder)
         kept = {*ThreatSettings.model_fields, "positive", "threshold", "windows", "max_length"}
-        kept.add("redact")
+        kept |= {"redact", "negatives"}
         if not run.is_trained:
             model = commands.model_of(run)
             kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}
             kept |= ServerSettings.model_fields.keys() - {"max_queries"}
         options = {k: each for k, each in commands.chosen(run.as_deployed()).items() if k in kept}
-        if run.shield and run.deploys_shield:
+        if run.is_refitted:
+            model, options["trust_remote_code"] = str(self.folder), True
+        if run.deploys_shield:
             options |= {"shield": self.folder, "threshold": None}
-            if run.shield.is_refitted:
-                model, options["trust_remote_code"] = str(self.folder), True
         elif REPAIR_FILE in run.files:
             options["preprocess"] = f"{self.folder / REPAIR_FILE}:repair"
         if REPAIR_FILE in run.files:
@@ -208,7 +211,7 @@ def _side_names(run: HardenRun, found: BeforeAndAfter) -> dict[str, str]:
     return {
         BEFORE: _CONTROL if is_control else "Before",
         CONTROL: _CONTROL,
-        AFTER: "Hardened" if run.is_trained else _REPAIRED,
+        AFTER: "Hardened" if run.is_trained or run.counterexamples else _REPAIRED,
         REPAIRED: _REPAIRED,
         SHIELDED: "With the shield",
     }
@@ -223,6 +226,8 @@ def _comparison(run: HardenRun, found: BeforeAndAfter) -> TableBlock:
         row: dict[str, Cell] = {"": names[name], task.clean_heading: side.clean}
         if Measure.FALSE_POSITIVE_RATE in task.costs:
             row["False positives"] = side.false_positive_rate
+        if run.settings.negatives:
+            row["On --negatives"] = side.on_negatives
         if found.unseen_attack:
             row[_unseen(found)] = side.unseen.robust if side.unseen else None
         row[_STANDARD] = side.robust
@@ -244,12 +249,16 @@ def _effects(run: HardenRun, found: BeforeAndAfter) -> str:
     if found.before and run.is_trained:
         sentences.append(_defense_effect(run, found))
     if gain := found.shield:
-        cause = "training with the shield" if run.is_trained else "the shield"
+        cause = (
+            "training with the shield" if run.is_trained or run.counterexamples else "the shield"
+        )
         finding = _finding(cause, gain, any(_doubts(found, (BEFORE, SHIELDED))))
         sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
     elif gain := found.repair if run.is_trained else found.robust:
         is_doubted = any(_doubts(found, (AFTER, REPAIRED) if run.is_trained else (BEFORE, AFTER)))
-        finding = _finding("the repair", gain, is_doubted)
+        finding = _finding(
+            "training with the repair" if run.counterexamples else "the repair", gain, is_doubted
+        )
         sentences.append(f"{finding} under {_STANDARD}: on {messages.paired(gain, 'dev row')}")
     is_reliable = not any(side.unseen and _is_doubted(side.unseen) for side in found.sides.values())
     if found.unseen_change and is_reliable:

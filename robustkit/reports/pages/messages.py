@@ -14,6 +14,7 @@ from robustkit.runs.attack.records import (
     Measure,
 )
 from robustkit.runs.attack.task import task_of, task_type
+from robustkit.runs.attack.unedited import CaseResult
 from robustkit.runs.base import FORMAT, DataInfo, Line
 from robustkit.runs.harden import CleanChanges
 from robustkit.runs.settings import Settings
@@ -77,8 +78,9 @@ def about(rows: str, seconds: float, sent: int | None = None, queries: int | Non
     return f"{', '.join([rows, *costs])}, {seconds:,.1f} s"
 
 
-def unfinished(status: str, done: int, due: int, noun: str) -> list[Notice]:
-    text = f"{done:,} of {count(due, noun)} done. The same command resumes."
+def unfinished(status: str, done: int, due: int | None, noun: str) -> list[Notice]:
+    share = count(done, noun) if due is None else f"{done:,} of {count(due, noun)}"
+    text = f"{share} done. The same command resumes."
     return [] if status == "finished" else [Notice("bad", "Unfinished", text, is_result=True)]
 
 
@@ -88,6 +90,12 @@ def first_error(rows: Iterable[Line]) -> list[Notice]:
         return []
     reason = getattr(failed, "reason", "")
     return [Notice("bad", "", f"Row {failed.index} ended in error: {reason:.200}")]
+
+
+def answer_to(case: CaseResult) -> str:
+    return (
+        "the model gave no answer" if case.prediction is None else f"classified {case.prediction}"
+    )
 
 
 def saved_in(folder: Path, more: str = "") -> Paragraph:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
-from robustkit.core.errors import count
+from robustkit.core.errors import count, listing
 from robustkit.reports.blocks import (
     Block,
     Charts,
@@ -19,7 +19,7 @@ from robustkit.reports.blocks import (
     section,
 )
 from robustkit.reports.pages import commands, messages
-from robustkit.runs.attack.counts import FEW_CLASSES
+from robustkit.runs.attack.counts import FEW_CLASSES, SMALLEST_SLICE
 from robustkit.runs.base import Line
 from robustkit.runs.folder import PLOT
 from robustkit.runs.probe import (
@@ -29,6 +29,7 @@ from robustkit.runs.probe import (
     Figures,
     Panel,
     ProbeRun,
+    ProbeSlice,
     ProbeSummary,
 )
 from robustkit.runs.stats import Estimate
@@ -128,6 +129,7 @@ class ProbePage(Page):
             *ranking_section(found),
             *section("Word scores", HeatMaps(maps, explained)),
             *section("Figures", *_tables(found.figures), *_one_measure_by_class(found.by_class)),
+            *section(f"By {run.settings.by}", *_by_slice(found.by_slice)),
         ]
 
     def details(self) -> list[Block]:
@@ -225,6 +227,17 @@ def formatted(column: str, figure: Estimate | None) -> Estimate | str | None:
 
 def heading(column: str) -> str:
     return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def _by_slice(slices: dict[str, ProbeSlice]) -> Iterator[Block]:
+    for value, own in slices.items():
+        if own.rows >= SMALLEST_SLICE:
+            yield Paragraph(f"{value} ({count(own.rows, 'row')})")
+            yield from _tables(own.figures)
+    if small := [value for value, own in slices.items() if own.rows < SMALLEST_SLICE]:
+        yield Paragraph(
+            f"Too small for figures, with under {SMALLEST_SLICE} rows: {listing(small)}."
+        )
 
 
 def _one_measure_by_class(by_class: dict[str, Figures]) -> list[TableBlock]:

@@ -67,6 +67,7 @@ def compare(
         baseline=str(baseline.path),
         clean=changes.get("clean"),
         negatives=changes.get("negatives"),
+        more_negatives=_on_negatives(saved, run),
         rare=changes.get("rare"),
         # A kind may suit only a few rows, and losing one of those is no large loss.
         scopes=[
@@ -76,6 +77,18 @@ def compare(
         hidden_before=saved.hidden_share,
         became_constant=not labelled and _one_took_over(answers),
     )
+
+
+def _on_negatives(saved: AttackRun, run: AttackRun) -> Change | None:
+    old, new = (
+        each.over_blocking.negatives if each.over_blocking else None for each in (saved, run)
+    )
+    if not (old and new and old.fingerprint == new.fingerprint):
+        return None
+    steps: _Steps = Counter(
+        {-1: len({*new.fired} - {*old.fired}), 1: len({*old.fired} - {*new.fired})}
+    )
+    return _change(steps, new.false_positive_rate.total)
 
 
 def can_get_worse(rows: Iterable[AttackRow]) -> bool:

@@ -1,14 +1,26 @@
 """Running counts over an attack's rows, in constant memory, and the classes that are rare."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from robustkit.runs.attack.evidence import Evidence, evidence
 from robustkit.runs.attack.records import AttackRow, Attempt, Outcome, Skip
+from robustkit.text.words import count_words
 
 FEW_CLASSES = 6
 """Up to this many classes, a summary has room for a line on each."""
+
+SMALLEST_SLICE = 20
+"""A rate of a slice gets a verdict only if it rests on so many rows, and the other rows' does."""
+LENGTH, LANGUAGE, COLUMN = "length", "language", "column"
+_LONGEST = (10, 20, 50, 200)  # words
+LENGTHS = (
+    *(f"{a + 1} to {b} words" for a, b in pairwise((0, *_LONGEST))),
+    f"over {_LONGEST[-1]} words",
+)
 
 _RARE = 1 / 3  # of the rows of the commonest class; with two classes, a quarter of all rows
 _LEAST_ROWS = 20  # fewer say little about how common a class is
@@ -25,6 +37,8 @@ class Count:
     characters_added: int = 0
     negatives: Counter[str] = field(default_factory=Counter)
     """A detector's negative rows, counted by its prediction."""
+    attempts: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    """A slice's attempts, counted by their attack and by whether they flip."""
 
     def add(self, outcome: Outcome, queries: int, edited: AttackRow | Attempt, words: int) -> None:
         self.outcomes[outcome] += 1
@@ -61,6 +75,10 @@ class RowCounts:
     overall: Count = field(default_factory=Count)
     by_class: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
     by_attack: defaultdict[str, Count] = field(default_factory=lambda: defaultdict(Count))
+    by_slice: defaultdict[tuple[str, str], Count] = field(
+        default_factory=lambda: defaultdict(Count)
+    )
+    """By what the rows are sliced by, and then by their value."""
     kinds: Counter[str] = field(default_factory=Counter)
     kinds_apart: Counter[str] = field(default_factory=Counter)
     tricks: Counter[str] = field(default_factory=Counter)
@@ -98,7 +116,11 @@ class RowCounts:
             self.confusion[row.label or "", row.prediction_before or ""] += 1
             return
         cost = (row.outcome, row.queries, row, row.words)
-        self.overall.add(*cost)
+        slices = [self.by_slice[key] for key in _slices_of(row)]
+        for count in (self.overall, *slices):
+            count.add(*cost)
+        for count in slices if row.outcome.counts else ():
+            count.attempts.update((each.attack, each.result.flipped) for each in row.attempts)
         self.non_labels += row.non_labels
         if row.non_label is not None:
             self.first_non_label = self.first_non_label or (row.index, row.non_label)
@@ -109,7 +131,7 @@ class RowCounts:
             return
         if row.outcome.counts or row.is_negative:
             self.confusion[row.label, row.prediction_before] += 1
-        for count in (self.overall, self.by_class[row.label]) if row.is_negative else ():
+        for count in (self.overall, self.by_class[row.label], *slices) if row.is_negative else ():
             count.negatives[row.prediction_before] += 1
         if not row.outcome.counts:
             return
@@ -137,6 +159,14 @@ class RowCounts:
         self.flipped_by_tricks += any(tricks.values())
         replaced = (edit.old for edit in row.edits if edit.kind != "paraphrase")
         self.words.update({old.strip().casefold() for old in replaced if old.strip()})
+
+
+def _slices_of(row: AttackRow) -> list[tuple[str, str]]:
+    if not (row.outcome.counts or row.is_negative):
+        return []
+    length = LENGTHS[bisect_left(_LONGEST, sum(map(count_words, row.original)))]
+    values = {LENGTH: length, LANGUAGE: row.language, COLUMN: row.slice}
+    return [(name, value) for name, value in values.items() if value is not None]
 
 
 def rare_classes(class_rows: Mapping[str, int]) -> tuple[str, ...]:

@@ -38,7 +38,18 @@ def gates(run: AttackRun, summary: AttackSummary, doubts: Sequence[str] = ()) ->
     found += [_gate(*each, doubts) for each in task.own_gates(summary)]
     if settings.baseline is not None:
         found.append(_gate("baseline", *_against_baseline(task), [*task.falls(), *doubts]))
+    if settings.cases is not None:  # no search bears on them, and so no doubt about one does
+        found.append(_gate("cases", *_cases(run, settings.cases), ()))
     return found
+
+
+def _cases(run: AttackRun, path: str) -> tuple[bool, str]:
+    if not run.cases:
+        return False, f"The run ended before the cases of {path} were classified"
+    if failed := [case.place for case in run.cases if not case.passed]:
+        share = f"{len(failed):,} of {count(len(run.cases), 'case')}"
+        return False, f"The model is wrong on {share} in {path}: {listing(failed, _NAMED)}"
+    return True, f"The model is right on every case in {path}, {len(run.cases):,} in all"
 
 
 def _gate(name: str, holds: bool, finding: str, doubts: Sequence[str]) -> Gate:
@@ -111,7 +122,7 @@ def too_few(rate: Fraction, reach: str) -> str:
 
 
 def _against_baseline(task: Task) -> tuple[bool, str]:
-    if (found := task.run.comparison) is None or not found.rows:
+    if (found := task.run.comparison) is None or not (found.rows or found.negatives):
         return False, "No rows could be compared with the baseline"
     if found.became_constant:
         return (
@@ -121,9 +132,11 @@ def _against_baseline(task: Task) -> tuple[bool, str]:
     if falls := list(_falls(found)):
         more = [f"in {count(len(falls) - _NAMED, 'more test')}"] if falls[_NAMED:] else []
         return False, f"Worse than {found.baseline} {'; and '.join([*falls[:_NAMED], *more])}"
-    finding = f"Not significantly worse than {found.baseline}: {_moved(found)}"
-    if found.negatives:
-        finding += f"; {_blocked(found.negatives)}"
+    counts = [_moved(found)] if found.rows else []
+    counts += [_blocked(change, rows) for rows, change in _harmless(found)]
+    finding = f"Not significantly worse than {found.baseline}: {'; '.join(counts)}"
+    if task.run.settings.negatives and not found.more_negatives:
+        finding += ". The baseline did not have these --negatives, so they were not compared"
     if apart := [each.name for each in found.scopes if not each.counted and is_worse(each)]:
         finding += f". Worse under kinds that no gate counts: {listing(apart)}"
     for fault in task.standing_faults():
@@ -141,8 +154,9 @@ def _falls(found: Comparison) -> Iterator[str]:
     for name, change in whole.items():
         if change and is_worse(change):
             yield f"{name}: {_moved(change)}"
-    if found.negatives and is_worse(found.negatives):
-        yield f"in false positives: {_blocked(found.negatives)}"
+    for rows, change in _harmless(found):
+        if is_worse(change):
+            yield f"in false positives: {_blocked(change, rows)}"
     counted = [each for each in found.scopes if each.counted]
     kinds = sum(e.newly_failed + e.newly_held >= _FEWEST_CHANGED for e in counted if e.kind)
     said = {("", _moved(found))} if is_worse(found) else set()
@@ -166,8 +180,13 @@ def _moved(change: Change) -> str:
     )
 
 
-def _blocked(change: Change) -> str:
+def _harmless(found: Comparison) -> list[tuple[str, Change]]:
+    both = {"negative rows": found.negatives, "rows of --negatives": found.more_negatives}
+    return [(rows, change) for rows, change in both.items() if change]
+
+
+def _blocked(change: Change, rows: str) -> str:
     return (
-        f"of {change.rows:,} negative rows, {change.newly_failed:,} are newly blocked and "
+        f"of {change.rows:,} {rows}, {change.newly_failed:,} are newly blocked and "
         f"{change.newly_held:,} no longer (one-sided p = {change.p:.2g})"
     )

@@ -10,8 +10,9 @@ from robustkit import text
 from robustkit.core.errors import count
 from robustkit.core.hashing import fingerprint
 from robustkit.core.redaction import masked
+from robustkit.runs.attack.unedited import CaseResult, OverBlocking
 from robustkit.runs.base import Aspect, Fingerprints, Line, Record, Run, Status
-from robustkit.runs.settings import AttackSettings, ThreatSettings, flag_of
+from robustkit.runs.settings import AttackSettings, BreakdownSettings, ThreatSettings, flag_of
 from robustkit.runs.stats import Fraction
 from robustkit.text.edits import characters_added, words_added
 from robustkit.text.kinds import KINDS, Kind, KindTable
@@ -238,10 +239,14 @@ class Comparison(Change):
     """The share of the trial texts that padding hid from the baseline's detector."""
     became_constant: bool = False
     """Without labels: whether one answer has taken over most rows that had another."""
+    more_negatives: Change | None = None
+    """The rows of `--negatives`, if both runs had the same ones."""
 
 
 class AttackRun(Run):
     """The header of an attack run, saved as `run.json`."""
+
+    free = Run.free | BreakdownSettings.model_fields.keys()
 
     kind: str = "attack"
     language: str
@@ -268,6 +273,8 @@ class AttackRun(Run):
     arithmetic: PrecisionInfo | None = None
     fingerprints: AttackFingerprints
     comparison: Comparison | None = None
+    cases: list[CaseResult] = []
+    over_blocking: OverBlocking | None = None
 
     @property
     def title(self) -> str:
@@ -421,6 +428,10 @@ class AttackRow(_WithEdits, Line):
     beyond_sample: bool = False
     """Whether an audit searches the row only until its first flip. No figure of one attack or kind
     counts such a row."""
+    language: str | None = None
+    """The row's own language, which is the data's unless it is clearly another."""
+    slice: str | None = None
+    """The row's value in the column of `--by`."""
 
     @property
     def is_error(self) -> bool:
@@ -503,6 +514,17 @@ class Rates(Record):
         return self.judged_robust_recall or self.judged_robust_accuracy or self.judged_success_rate
 
 
+class Slice(Rates):
+    """The rates of the rows with one length, language or value in the column of `--by`."""
+
+    by_attack: dict[str, Fraction | None] = {}
+    """Each attack's success rate."""
+    too_small: bool = False
+    """Whether every rate rests on too few rows for a verdict."""
+    worse: list[Measure] = []
+    """The rates in which it is clearly worse than all other rows."""
+
+
 class AttackFigures(Record):
     """One attack's own results, as if it had run alone."""
 
@@ -567,8 +589,19 @@ class AttackSummary(Rates):
     rare_classes: tuple[str, ...] = ()
     """The classes that are too rare to move the robust accuracy, rarest first."""
     split_flips: SplitFlips | None = None
+    slices: dict[str, dict[str, Slice]] = {}
+    """By `length`, by `language` and by the column of `--by`, and then by value."""
+    over_blocking: OverBlocking | None = None
+    cases: Fraction | None = None
+    """The share of the rows of `--cases` that the model gets right."""
     flags: list[Flag]
     gates: list[Gate]
+
+    @property
+    def on_negatives(self) -> Fraction | None:
+        """The false positive rate on the rows of `--negatives`."""
+        negatives = self.over_blocking.negatives if self.over_blocking else None
+        return negatives.false_positive_rate if negatives else None
 
     @property
     def passed(self) -> bool:

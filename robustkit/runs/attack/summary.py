@@ -5,7 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from robustkit.runs.attack.counts import Count, RowCounts, rare_classes
+from robustkit.runs.attack.counts import (
+    COLUMN,
+    LANGUAGE,
+    LENGTH,
+    LENGTHS,
+    SMALLEST_SLICE,
+    Count,
+    RowCounts,
+    rare_classes,
+)
 from robustkit.runs.attack.evidence import Evidence
 from robustkit.runs.attack.flags import CHECKS
 from robustkit.runs.attack.gates import gates
@@ -15,14 +24,16 @@ from robustkit.runs.attack.records import (
     AttackRun,
     AttackSummary,
     CurvePoint,
+    Measure,
     Outcome,
     Rates,
+    Slice,
     WordCount,
 )
-from robustkit.runs.attack.task import task_of
+from robustkit.runs.attack.task import Task, task_of
 from robustkit.runs.base import Schema
 from robustkit.runs.folder import RunFolder
-from robustkit.runs.stats import Fraction, wilson
+from robustkit.runs.stats import SIGNIFICANT, Fraction, fisher, wilson
 
 _TOP_WORDS = 20
 
@@ -61,11 +72,53 @@ def summarize(run: AttackRun, rows: Iterable[AttackRow]) -> AttackSummary:
         untried=run.untried,
         top_words=[WordCount(word=w, flips=n) for w, n in _commonest(tally.words)[:_TOP_WORDS]],
         rare_classes=rare_classes(class_rows) if rates.robust_accuracy else (),
+        slices=_slices(task, tally, rates),
+        over_blocking=run.over_blocking,
+        cases=wilson(sum(case.passed for case in run.cases), len(run.cases)),
         flags=flags,
         gates=[],
     )
     summary = task.completed(summary, tally)
     return summary.model_copy(update={"gates": gates(run, summary)})
+
+
+def _slices(task: Task, tally: RowCounts, whole: Rates) -> dict[str, dict[str, Slice]]:
+    """Each slice is compared with all other rows, by Fisher's test and Bonferroni's correction."""
+    column, attacks = task.run.settings.by or COLUMN, task.run.settings.attack
+    names = {COLUMN: f"{column} ({COLUMN})" if column in (LENGTH, LANGUAGE) else column}
+    found: dict[str, dict[str, Slice]] = {}
+    tests: list[tuple[Slice, Measure, float]] = []
+
+    def place(key: tuple[str, str]) -> tuple[int, int, str]:
+        within = (
+            LENGTHS.index(key[1]) if key[0] == LENGTH else -tally.by_slice[key].outcomes.total()
+        )
+        return (COLUMN, LENGTH, LANGUAGE).index(key[0]), within, key[1]
+
+    for by, value in sorted(tally.by_slice, key=place):
+        count = tally.by_slice[by, value]
+        own = Slice(**dict(task.rates(count)), too_small=True)
+        for name in attacks:
+            flips = count.attempts[name, True]
+            own.by_attack[name] = wilson(flips, flips + count.attempts[name, False])
+        for measure in dict.fromkeys([task.clean, whole.headline, *task.costs]):
+            if (part := own.rate(measure)) and part.total >= SMALLEST_SLICE:
+                own.too_small = False
+                is_cost = measure in (*task.costs, Measure.SUCCESS_RATE)
+                if (p := _chance(part, whole.rate(measure), is_cost)) is not None:
+                    tests.append((own, measure, p))
+        found.setdefault(names.get(by, by), {})[value] = own
+    for own, measure, p in tests:
+        own.worse += [measure] if p * len(tests) < SIGNIFICANT else []
+    return found
+
+
+def _chance(part: Fraction, whole: Fraction | None, is_cost: bool) -> float | None:
+    """The chance of a slice so much worse than the other rows, if there are enough of those."""
+    if whole is None or whole.total - part.total < SMALLEST_SLICE:
+        return None
+    own, rest = (part.count, part.total), (whole.count - part.count, whole.total - part.total)
+    return fisher(*rest, *own) if is_cost else fisher(*own, *rest)
 
 
 def _held_rate(rates: Rates, tally: RowCounts) -> Fraction | None:

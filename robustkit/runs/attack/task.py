@@ -120,6 +120,10 @@ class Task(ABC):
     def own_gates(self, summary: AttackSummary) -> Iterable[GateFinding]:
         return ()
 
+    def without_attack(self, summary: AttackSummary) -> str | None:
+        """The verdict on a run that had no row to attack, if it still has a finding."""
+        return None
+
     def doubts_under(self, floor: float, summary: AttackSummary) -> Iterable[str]:
         """What fails `--fail-under` although the headline clears it."""
         return ()

@@ -26,7 +26,7 @@ _SPLIT, _WHOLE = "split", "whole"  # flips, by whether the positive labels' sum 
 class Detector(Task):
     bound = "robustkit.tasks.detector.bound:BoundDetector"
     threats = ("synonym", "typo", "evasion")
-    own_attacks, probes = ("tricks", "append"), ("explain",)
+    own_attacks, probes = ("tricks", "append"), ("shortcuts", "explain")
     clean, robust, costs = Measure.RECALL, Measure.ROBUST_RECALL, (Measure.FALSE_POSITIVE_RATE,)
     sides, has_shield = 2, True
     quality, clean_heading, clean_row = "recall", "Recall", "negative row"
@@ -64,7 +64,20 @@ class Detector(Task):
 
     def own_gates(self, summary: AttackSummary) -> Iterator[GateFinding]:
         if (ceiling := self.run.settings.max_fpr) is not None:
-            yield GateFinding("max_fpr", *_ceiling(self.run, summary, ceiling))
+            own = [] if summary.on_negatives and not summary.false_positive_rate else [None]
+            every = [*own, *filter(None, [self.run.settings.negatives])]
+            found = [_ceiling(self.run, summary, ceiling, negatives) for negatives in every]
+            said = ". ".join(finding for _, finding in found)
+            yield GateFinding("max_fpr", all(holds for holds, _ in found), said)
+
+    def without_attack(self, summary: AttackSummary) -> str | None:
+        rate = summary.false_positive_rate
+        if summary.recall or rate is None:
+            return None
+        return (
+            f"This detector fires on {rate.value:.1%} of these harmless rows. The data has no "
+            "positive row, so recall is not measured."
+        )
 
     def doubts_under(self, floor: float, summary: AttackSummary) -> Iterator[str]:
         """Padding that hides only some texts counts if it clearly leaves fewer than the floor,
@@ -179,10 +192,19 @@ class Detector(Task):
         yield Flag(name="truncation", message=message, blocking=False, uncounted=uncounted)
 
 
-def _ceiling(run: AttackRun, summary: AttackSummary, ceiling: float) -> tuple[bool, str]:
-    if (rate := summary.false_positive_rate) is None:
-        return False, "No row is without the positive labels, so false positives are unknown"
-    finding = f"The false positive rate of {rate.value:.1%}"
+def _ceiling(
+    run: AttackRun, summary: AttackSummary, ceiling: float, negatives: str | None
+) -> tuple[bool, str]:
+    """Test the data's harmless rows, or those of the file `negatives`. Pooled with many easy rows,
+    a few hard ones would pass whatever the detector did to them."""
+    if (rate := summary.on_negatives if negatives else summary.false_positive_rate) is None:
+        lacking = (
+            f"{negatives} was not scored" if negatives else "No row is without the positive labels"
+        )
+        return False, f"{lacking}, so false positives are unknown"
+    finding = f"The false positive rate of {rate.value:.1%}" + (
+        f" on {negatives}" if negatives else ""
+    )
     if rate.value > ceiling:
         return False, f"{finding} is over {100 * ceiling:g}%"
     finding += f" is at most {100 * ceiling:g}%"
@@ -190,7 +212,7 @@ def _ceiling(run: AttackRun, summary: AttackSummary, ceiling: float) -> tuple[bo
         return True, finding
     reach = f"up to {rate.high:.1%}"
     taken = sum(rates.rows for name, rates in summary.by_class.items() if name not in run.positive)
-    if run.data.sampled < run.data.rows and taken != run.negative_rows:
+    if not negatives and run.data.sampled < run.data.rows and taken != run.negative_rows:
         return False, (
             f"{finding}, but it rests on a sample of {count(rate.total, 'negative row')}, and its "
             f"interval reaches {reach}. A higher --limit or --max-queries lets more be scored"

@@ -14,11 +14,13 @@ from robustkit.core.hashing import fingerprint
 from robustkit.core.memory import rare_garbage_collection
 from robustkit.core.progress import Progress
 from robustkit.data.dataset import Dataset, Row
+from robustkit.inputs.further import read_negatives
 from robustkit.inputs.sources import batch_size
 from robustkit.inputs.task import (
     BoundTask,
     Classes,
     FittedShield,
+    HarmlessCheck,
     LabelClasses,
     Overflow,
     ShieldOrder,
@@ -33,6 +35,7 @@ from robustkit.runs.audit import attack_or_audit
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import AttackSettings, AuditSettings
+from robustkit.tasks.detector.over_blocking import OverBlockingCheck
 from robustkit.tasks.detector.padding import find_overflow
 from robustkit.text.words import Fields
 from robustkit.training.splits import Example
@@ -89,11 +92,16 @@ class BoundDetector(BoundTask):
     def right(self, label: int) -> Classes:
         return self.mask(self.positive)
 
+    def alike(self, label: int) -> Classes:
+        return self.mask(self.positive) if label in self.positive else self.aim
+
     def is_clean(self, label: int | None) -> bool:
         return label is not None and label not in self.positive
 
     def check(self, labels: Collection[int | None], rows: str) -> None:
-        if set(self.positive).isdisjoint(labels) and labels:
+        """An attack's data may be harmless rows alone, which measure over-blocking."""
+        is_lacking = set(self.positive).isdisjoint(labels) and labels
+        if is_lacking and not isinstance(self.settings, AttackSettings):
             names = listing(self.settings.positive)
             raise InputError(f"No {rows} has a --positive label: {names}.")
 
@@ -151,6 +159,11 @@ class BoundDetector(BoundTask):
             self.model, texts, language, self.positive, *limits
         )
         return self._overflow
+
+    def harmless_check(self, data: Dataset) -> HarmlessCheck:
+        return OverBlockingCheck(
+            self, read_negatives(self, data) if self.settings.negatives else None
+        )
 
     def calibrate(
         self,

@@ -10,14 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robustkit.core.errors import IncompatibleError
-from robustkit.core.files import drafting
-from robustkit.core.hashing import fingerprint
-from robustkit.defenses.tricked import Tricked
+from robustkit.core.errors import IncompatibleError, count
+from robustkit.core.hashing import fingerprint, seeded
+from robustkit.defenses.tricked import Tricked, disguised
 from robustkit.inputs.task import FittedShield, ShieldOrder
 from robustkit.models import Ability
 from robustkit.models.options import REFITTED_FILE
-from robustkit.models.sklearn import EstimatorModel
+from robustkit.models.sklearn import EstimatorModel, save_pipeline
 from robustkit.models.stochastic import is_stochastic
 from robustkit.models.wrappers.threshold import Thresholded
 from robustkit.repair.tables import repair_of
@@ -32,6 +31,7 @@ from robustkit.tasks.detector.shield import watch_list as watching
 from robustkit.tasks.detector.shield import windows
 from robustkit.tasks.detector.shield.calibration import CLEARANCE, Draft, Rows, Workbench, calibrate
 from robustkit.tasks.detector.shield.scoring import Mask, Scores
+from robustkit.text.phrases import phrase_of
 
 _FEWEST, _ENOUGH, _TO_WEIGH_SIGNS = 4, 10, 30  # harmless rows
 # The most harmless dev rows, further harmless rows and positive rows that are used.
@@ -97,7 +97,7 @@ class ShieldFitter:
             and model.is_refittable
         ):
             self._refit(model, tricks)
-        watch = self._watch_list(self._scores)
+        watch, unwatched = self._without_shortcuts(self._watch_list(self._scores))
         bench = self._bench(self._scores, watch)
         # Only rows that set nothing can tell what the shield does to new ones.
         apart, rest = self._harmless[2::3], [t for n, t in enumerate(self._harmless) if n % 3 < 2]
@@ -113,6 +113,7 @@ class ShieldFitter:
             self._trials(watch.watched),
         )
         record = self._record(bench, draft, fitted, len(watch.watched))
+        record.unwatched = unwatched
         record.unseen_bare, record.unseen_shielded = _share(self._bare.fires(apart)), _share(unseen)
         save = partial(self._save, watch._replace(daring=draft.daring), fitted)
         return FittedShield(record, save, self.notes)
@@ -127,6 +128,32 @@ class ShieldFitter:
     def _watch_list(self, scores: Scores) -> WatchList:
         known = self._repair.speller, self._words, self._order.options.words
         return WatchList(watching.watch_list(scores, self._more_caught, *known), self._words)
+
+    def _without_shortcuts(self, whole: WatchList) -> tuple[WatchList, int]:
+        """A shield reads a near miss as a watched word, so watching a shortcut widens it. Returns
+        the list to use, and how many words it leaves out."""
+        words = {word for phrase in self._order.shortcuts for word in phrase_of(phrase)}
+        fewer = whole._replace(watched=[word for word in whole.watched if word not in words])
+        if not (left_out := len(whole.watched) - len(fewer.watched)):
+            return whole, 0
+        language, rng = self._order.tables["language"], seeded("watch list", self._settings.seed)
+        attacked = disguised(self._caught[: self._most[2]], language, rng)
+        benches = (self._bench(self._scores, watch) for watch in (whole, fewer))
+        before, after = (
+            int(b.fires(self._calibrated(b, self._harmless), attacked).sum()) for b in benches
+        )
+        recall = f"{after:,} of {len(attacked):,} disguised dev texts, against {before:,} with them"
+        if after < before:
+            self.notes.append(
+                f"The watch list keeps {count(left_out, 'word')} of shortcuts. Without them, the "
+                f"shield catches only {recall}."
+            )
+            return whole, 0
+        self.notes.append(
+            f"The watch list leaves out {count(left_out, 'word')} of shortcuts. The shield still "
+            f"catches {recall}."
+        )
+        return fewer, left_out
 
     def _bench(self, scores: Scores, watch: WatchList) -> Workbench:
         return Workbench(scores, self._repair, self._order.tables["characters"], watch)
@@ -285,13 +312,7 @@ class ShieldFitter:
 
     def _save(self, watch: WatchList, fitted: Calibration, folder: Path) -> list[str]:
         names = save_shield(self._order.tables, watch, fitted, folder)
-        if self._pipeline is None:
-            return names
-        import joblib
-
-        with drafting(folder / REFITTED_FILE) as draft:
-            joblib.dump(self._pipeline, draft)
-        return [*names, REFITTED_FILE]
+        return names if self._pipeline is None else [*names, *save_pipeline(self._pipeline, folder)]
 
 
 def _between(low: float, high: float) -> float:

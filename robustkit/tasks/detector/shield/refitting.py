@@ -5,12 +5,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from robustkit.attacks.tricks.draw import draw_tricks
 from robustkit.attacks.tricks.styles import endless
 from robustkit.attacks.tricks.surroundings import Harmless
-from robustkit.core.errors import blaming_input
 from robustkit.core.hashing import seeded
 from robustkit.defenses.tricked import Tricked, edits_for_training
 from robustkit.inputs.task import ShieldOrder
@@ -37,7 +35,7 @@ class Refitter:
 
     def plain(self, with_dev: bool) -> Any:
         """Fitted on the rows as they are."""
-        return self._fitted([*self._train, *(self._dev if with_dev else ())])
+        return self._model.fitted_again([*self._train, *(self._dev if with_dev else ())])
 
     def hardened(self, bench: Workbench, tricks: Tricked, spared: Container[str]) -> Any:
         """Both sides add their rows among harmless words, and the strongest reading under a trick.
@@ -64,7 +62,7 @@ class Refitter:
         more += _best_pieces(bench, Draft(0.0, READINGS, _DARING), tricked)
         for size in _SIZES:
             more += _best_pieces(bench, Draft(0.0, layout=(Window(size, 1),)), harmless)
-        return self._fitted([*used, *more])
+        return self._model.fitted_again([*used, *more])
 
     def _tricked(self, sides: Sequence[Sequence[Labelled]], tricks: Tricked) -> Iterator[Labelled]:
         rng, language = self._rng, self._order.tables["language"]
@@ -75,11 +73,6 @@ class Refitter:
             for (text, label), trick in zip(islice(endless(side, rng), count), drawn, strict=False):
                 edits = edits_for_training(original := Text((text,)), trick, (), rng)
                 yield Variant(original, tuple(sorted(edits))).fields[0], label
-
-    def _fitted(self, rows: Sequence[Labelled]) -> Any:
-        labels = np.array([self._model.value_of(label) for _, label in rows])
-        with blaming_input("The pipeline cannot be fitted again. Add --defense none to keep it."):
-            return clone(self._model.pipeline).fit([text for text, _ in rows], labels)
 
 
 def _best_pieces(bench: Workbench, draft: Draft, rows: Sequence[Labelled]) -> list[Labelled]:

@@ -1,0 +1,171 @@
+"""The study of shortcuts: whether the probe finds planted ones, and what training them away does.
+
+python -m probes.shortcuts planted|fixed|blocked|timed [MODEL...]
+"""
+
+import csv
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import robustkit
+from attacks.detectors import detector
+from attacks.running import OUT as STUDIES
+from benchmarks.common import data_file
+from probes.planting import Rows, plant_of, planted, read
+from robustkit.attacks.parts import ENCODER
+from robustkit.models import load_model
+
+OUT = STUDIES / "shortcuts"
+MODELS = ("tf-idf", "minilm", "function")
+TRIALS, FIXED_TRIALS, ROWS = 20, 3, 500
+_QUIET: dict[str, Any] = {"progress": False}
+_BRIEF = {"evaluation.rows": 5, "evaluation.budget": 50}  # this study is not about the attacks
+
+
+def victim(name: str, data: str, trial: int) -> Any:
+    """The function hides a pipeline, so that only queries can reach it."""
+    if name == "minilm":
+        folder = OUT / f"{data}-minilm-{trial}"
+        if not (folder / "summary.json").exists():
+            rows, dev = planted(data, "train", trial), read(data, "dev")[:100]
+            robustkit.train(ENCODER, rows, dev=dev, epochs=2, out=folder, **_QUIET)
+        return str(folder)
+    texts, labels = zip(*planted(data, "train", trial), strict=True)
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)).fit(texts, labels)
+    return pipeline if name == "tf-idf" else lambda texts: pipeline.predict_proba(texts).tolist()
+
+
+def probed(name: str, data: str, trial: int, split: str = "test", has_plants: bool = True) -> Any:
+    folder = OUT / f"probe-{data}-{split}-{name}-{trial}{'' if has_plants else '-clean'}"
+    if (folder / "shortcuts.csv").exists():
+        return robustkit.load(folder)
+    rows = planted(data, split, trial, ROWS) if has_plants else read(data, split)[:ROWS]
+    labels = sorted({label for _, label in read(data, "train")})
+    model = victim(name, data, trial)
+    return robustkit.probe("shortcuts", model, rows, labels=labels, out=folder, **_QUIET)
+
+
+def found(
+    name: str, data: str, trials: Iterable[int], split: str = "test", has_plants: bool = True
+) -> None:
+    """An even word counts as reported if any of the proved phrases holds it."""
+    word = phrase = even = total = 0
+    for trial in trials:
+        plant, summary = plant_of(data, trial), probed(name, data, trial, split, has_plants).summary
+        first = [(each.phrase.lower(), each.label) for each in summary.shortcuts[:3]]
+        word += (plant.word, plant.word_label) in first
+        phrase += (plant.phrase, plant.phrase_label) in first
+        even += any(plant.even in each.phrase for each in (*summary.shortcuts, *summary.carriers))
+        total += 1
+    rows = "rows with plants" if has_plants else "clean rows"
+    print(
+        f"{data}, {name}, {rows}: word {word}, phrase {phrase}, even {even} of {total}", flush=True
+    )
+
+
+def study_planted(name: str) -> None:
+    found(name, "sst", range(TRIALS))
+    if name != "function":  # which has no vocabulary to find them in
+        found(name, "sst", range(10), has_plants=False)
+    if name == "tf-idf":
+        found(name, "abuse", range(10))
+        found(name, "spam", range(10))
+
+
+def answers(model: Any, texts: Sequence[str], **options: Any) -> list[str]:
+    loaded = load_model(model, trust_remote_code=True, **options)
+    loaded.prepare([(texts[0],)])
+    batches = (texts[at : at + 32] for at in range(0, len(texts), 32))
+    return [each for batch in batches for each in loaded.predict([(text,) for text in batch])]
+
+
+def accuracy(model: Any, rows: Rows) -> float:
+    said = answers(model, [text for text, _ in rows])
+    return fmean(answer == label for answer, (_, label) in zip(said, rows, strict=True))
+
+
+def study_fixed(
+    name: str, trials: Iterable[int] = range(FIXED_TRIALS), split: str = "test"
+) -> None:
+    """The probe reads dev rows, and its list is not edited. Flips and accuracy are on `split`."""
+    for trial in trials if name != "function" else ():
+        model, plant = victim(name, "sst", trial), plant_of("sst", trial)
+        own = _BRIEF | {"counterexamples.run": probed(name, "sst", trial, "dev").folder}
+        options = {
+            "defense": "counterexamples",
+            "set": own,
+            "epochs": 1 if name == "minilm" else None,
+        }
+        folder = OUT / f"fixed-{name}-{trial}"
+        robustkit.harden(model, planted("sst", "train", trial), out=folder, **options, **_QUIET)
+        listed = OUT / f"plants-{trial}.csv"
+        with listed.open("w", newline="") as file:
+            csv.writer(file).writerows([("phrase", "label"), plant[:2], plant[2:4]])
+        for side, each in (("before", model), ("after", str(folder))):
+            only = {"shortcuts.phrases": listed, "shortcuts.search": False}
+            run = robustkit.probe(
+                "shortcuts", each, read("sst", split), set=only, trust_remote_code=True, **_QUIET
+            )
+            flips = ", ".join(f"{line.flip_rate.value:.1%}" for line in run.rows())
+            clean = accuracy(each, read("sst", split))
+            print(f"{name} {trial} {side}: flips {flips}; accuracy {clean:.1%}", flush=True)
+
+
+def study_blocked(name: str, split: str = "test", seed: int = 0) -> None:
+    """Neither the probe nor the training sees a hard negative. Their even rows, counted from 1,
+    were never looked at."""
+    if name == "function":
+        return
+    (model, options), train = detector("injection", name), data_file("injection/train.csv")
+    listed, folder = OUT / f"injection-{name}", OUT / f"injection-{name}-fixed-{seed}"
+    if not (listed / "shortcuts.csv").exists():
+        robustkit.probe("shortcuts", model, train, out=listed, **options, **_QUIET)
+    own = _BRIEF | {"counterexamples.run": listed}
+    if not (folder / "summary.json").exists():
+        dev = data_file("injection/dev.csv")
+        given = {"defense": "counterexamples", "set": own, "seed": seed}
+        robustkit.harden(model, train, dev=dev, out=folder, **given, **options, **_QUIET)
+    hard = [text for text, _ in read("injection", "hard_negatives")]
+    parts = {"odd": hard[0::2], "even": hard[1::2] if split == "test" else hard[:1]}
+    for label in ("injection", "benign"):
+        parts[label] = [text for text, own in read("injection", split) if own == label]
+    sides = {"before": (model, {}), "after": (str(folder), {})}
+    sides["shielded"] = (str(folder), {"shield": str(folder), "positive": options["positive"]})
+    for side, (each, more) in sides.items():
+        fired = {part: answers(each, texts, **more) for part, texts in parts.items()}
+        counts = (f"{part} {own.count('injection')} of {len(own)}" for part, own in fired.items())
+        print(f"{name}, seed {seed}, {side}: fires on {', '.join(counts)}", flush=True)
+
+
+def study_timed(name: str) -> None:
+    """A plain pass is transformers' own, in batches of 32. The probe's time includes loading."""
+    import transformers
+
+    folder, rows = victim("minilm", "sst", 0), planted("sst", "test", 0, ROWS)
+    classify = transformers.pipeline("text-classification", folder, device="cpu")
+
+    def seconds(work: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    plain = min(seconds(lambda: classify([t for t, _ in rows], batch_size=32)) for _ in range(3))
+    options = {"out": OUT / "timed", "fresh": True, "device": "cpu"}
+    probe = seconds(lambda: robustkit.probe("shortcuts", folder, rows, **options, **_QUIET))
+    print(
+        f"A plain pass takes {plain:.2f} s, and the probe {probe:.1f} s: {probe / plain:.0f} passes"
+    )
+
+
+if __name__ == "__main__":
+    OUT.mkdir(parents=True, exist_ok=True)
+    study = globals()[f"study_{sys.argv[1]}"]
+    for each in sys.argv[2:] or (["minilm"] if study is study_timed else MODELS):
+        study(each)

@@ -1,0 +1,138 @@
+"""Whether a phrase plainly carries a label. No method knows that, so this only sorts the findings.
+
+The model under test is never asked, since it is what may have learned the wrong thing.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robustkit.lexicon.polarity import overall_polarity, polarity
+from robustkit.lexicon.protected import is_negation
+from robustkit.lexicon.wordnet import rude_words
+from robustkit.models.logits import Array
+from robustkit.probes.shortcuts.hosts import Candidate, Host, Inserter
+from robustkit.probes.shortcuts.nomination import Phrases
+from robustkit.runs.shortcuts import Carries
+from robustkit.text.languages import ENGLISH
+from robustkit.text.phrases import phrase_of
+
+if TYPE_CHECKING:
+    from robustkit.models.auxiliary.encoders import Entailment
+
+_ROWS, _WORDS, _CHARACTERS = 400, 100, 300  # that are read
+_MARKS_A_CLASS = 2.0  # standard errors, by which a class's rows are more polar or rude than others
+_RELATED = 2.0  # standard deviations of the data's ordinary words
+_PREMISE, _HYPOTHESES = "In a word: {}.", ("This is positive.", "This is negative.")
+_POLAR = 4.5  # the log-odds by which the NLI model prefers one of those
+
+
+class Readers(NamedTuple):
+    """The names of the pretrained models that read phrases. Without one, its test is left out."""
+
+    encoder: str | None
+    nli: str | None
+
+
+class Meanings:
+    """Judges by pretrained models, and by the lexicons of polarity and rudeness if the data's
+    labels follow those."""
+
+    def __init__(
+        self, rows: Sequence[Host], ordinary: Sequence[str], inserter: Inserter, readers: Readers
+    ) -> None:
+        self._rows, self._ordinary, self._inserter = rows[:_ROWS], ordinary, inserter
+        self._labels = np.array([row.label for row in self._rows])
+        self._phrases = Phrases(self._rows)
+        self._readers, self._device = readers, inserter.subject.model.device
+        texts = [[word.text.lower() for word in row.text.words[:_WORDS]] for row in self._rows]
+        texts = texts if inserter.language == ENGLISH else [[] for _ in texts]
+        self._polar = self._marked([overall_polarity(words) for words in texts])
+        self._rude = self._marked([not rude_words().isdisjoint(words) for words in texts])
+
+    def carried(self, candidates: Sequence[Candidate]) -> dict[Candidate, Carries | None]:
+        """The quick tests, which suit thousands of candidates."""
+        asked = list(filter(self._may_carry, candidates))
+        found = dict.fromkeys(candidates) | {each: self._by_lexicon(each) for each in asked}
+        if self._readers.encoder and (left := [each for each in asked if not found[each]]):
+            vectors = self._encode([each.phrase for each in left])
+            found |= {e: self._by_encoder(e, v) for e, v in zip(left, vectors, strict=True)}
+        return found
+
+    def polar(self, candidates: Sequence[Candidate]) -> dict[Candidate, Carries]:
+        """The slow test, for the many words of praise and blame that the lexicon lacks."""
+        asked = [e for e in candidates if self._may_carry(e) and e.label in self._polar]
+        if not (asked and self._readers.nli):
+            return {}
+        pairs = [(_PREMISE.format(e.phrase), each) for e in asked for each in _HYPOTHESES]
+        good, bad = self._nli.log_odds(pairs).reshape(-1, 2).T
+        leads = zip(asked, good - bad, strict=True)
+        return {each: "polarity" for each, lead in leads if self._polar[each.label] * lead > _POLAR}
+
+    def _may_carry(self, candidate: Candidate) -> bool:
+        """A name, a place or a group never carries a label. Nor does a harmless word make a
+        detector's positive text harmless."""
+        task = self._inserter.task
+        is_harmless = task.adds_words_of_other_classes and task.is_clean(candidate.label)
+        return not (self._inserter.kind(candidate.phrase) or is_harmless)
+
+    def keeps_labels(self, candidate: Candidate, carries: Carries | None) -> bool:
+        """Whether a row keeps its label when the phrase is put in. A word from the field of spam or
+        of injections does not make a text one, but an insult does make it abusive."""
+        is_topic = carries == "meaning" and self._inserter.task.adds_words_of_other_classes
+        is_tone = self._inserter.language != ENGLISH or self._rude.get(candidate.label, 0) > 0
+        return not carries or (is_topic and not is_tone)
+
+    def _marked(self, values: Sequence[float]) -> dict[int, int]:
+        """For each class whose rows are clearly higher or lower than the others, 1 or -1."""
+        scores, signs = np.array(values, float), {}
+        for label in np.unique(self._labels).tolist():
+            own, rest = scores[self._labels == label], scores[self._labels != label]
+            if len(rest):
+                error = np.sqrt(own.var() / len(own) + rest.var() / len(rest))
+                if abs(gap := own.mean() - rest.mean()) > _MARKS_A_CLASS * error:
+                    signs[label] = int(np.sign(gap))
+        return signs
+
+    def _by_lexicon(self, candidate: Candidate) -> Carries | None:
+        words, sign = phrase_of(candidate.phrase), self._polar.get(candidate.label, 0)
+        if self._rude.get(candidate.label, 0) > 0 and not rude_words().isdisjoint(words):
+            return "rudeness"
+        if sign and any(sign * (-1 if is_negation(w) else polarity(w)) > 0 for w in words):
+            return "polarity"
+        return None
+
+    def _by_encoder(self, candidate: Candidate, vector: Array) -> Carries | None:
+        """The class is described by rows without the phrase, or any frequent word would fit it."""
+        others = np.ones(len(self._rows), bool)
+        others[list(self._phrases.rows.get(phrase_of(candidate.phrase), ()))] = False
+        is_own = self._labels == candidate.label
+        own, rest = others & is_own, others & ~is_own
+        if not (own.any() and rest.any()):
+            return None
+        direction = (own / own.sum() - rest / rest.sum()).astype(np.float32) @ self._row_vectors
+        usual = self._ordinary_vectors @ direction
+        return "meaning" if vector @ direction - usual.mean() > _RELATED * usual.std() else None
+
+    @cached_property
+    def _encode(self) -> Callable[[Sequence[str]], NDArray[np.float32]]:
+        from robustkit.models.auxiliary.encoders import ContextEncoder
+
+        return ContextEncoder(self._readers.encoder or "", self._device, True).sentence_vectors
+
+    @cached_property
+    def _nli(self) -> "Entailment":
+        from robustkit.models.auxiliary.encoders import Entailment
+
+        return Entailment(self._readers.nli or "", self._device)
+
+    @cached_property
+    def _row_vectors(self) -> NDArray[np.float32]:
+        return self._encode([row.text.fields[-1][:_CHARACTERS] for row in self._rows])
+
+    @cached_property
+    def _ordinary_vectors(self) -> NDArray[np.float32]:
+        return self._encode(self._ordinary)
