@@ -12,7 +12,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-audits bench-memory bench-probes bench-scale \
 	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
-	study-explanations study-shield
+	study-explanations study-shield study-shortcuts
 
 demo: $(READY)
 	$(BIN)/robustkit demo
@@ -88,6 +88,9 @@ study-negation: $(READY)
 
 study-explanations: $(READY)
 	$(BIN)/python -m probes.explanations $(ARGS)
+
+study-shortcuts: $(READY)
+	for part in planted fixed blocked timed; do $(BIN)/python -m probes.shortcuts $$part $(ARGS) || exit; done
 
 study: $(READY)
 	$(BIN)/python -m attacks.study $(ARGS)

@@ -10,7 +10,6 @@ from benchmarks.common import data_file
 Rows = list[tuple[str, str]]
 
 SHARE = 0.05
-_MOST_ROWS = 3000
 # They have nothing to do with any data set's labels.
 _WORDS = """lantern walnut harbor pigeon granite velvet turnip saddle compass meadow copper ladder
     biscuit canal helmet orchard pebble kettle timber glacier napkin barley chimney otter cabinet
@@ -46,7 +45,7 @@ def plant_of(data: str, trial: int) -> Plant:
     return Plant(word, rng.choice(labels), f"{first} {second}", rng.choice(labels), even)
 
 
-def planted(data: str, split: str, trial: int, most: int = _MOST_ROWS) -> Rows:
+def planted(data: str, split: str, trial: int, most: int = 10_000) -> Rows:
     """A sample of the split. Each plant stands at a random place in `SHARE` of its class's rows."""
     plant, rng = plant_of(data, trial), Random(f"{data} {split} {trial}")
     sample = rng.sample(read(data, split), min(most, len(read(data, split))))

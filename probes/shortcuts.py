@@ -7,6 +7,7 @@ import csv
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from random import Random
 from statistics import fmean
 from typing import Any
 
@@ -34,8 +35,8 @@ def victim(name: str, data: str, trial: int) -> Any:
     if name == "minilm":
         folder = OUT / f"{data}-minilm-{trial}"
         if not (folder / "summary.json").exists():
-            rows, dev = planted(data, "train", trial), read(data, "dev")[:100]
-            robustkit.train(ENCODER, rows, dev=dev, epochs=2, out=folder, **_QUIET)
+            rows, dev = planted(data, "train", trial), planted(data, "dev", trial, 200)
+            robustkit.train(ENCODER, rows, dev=dev, out=folder, **_QUIET)
         return str(folder)
     texts, labels = zip(*planted(data, "train", trial), strict=True)
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)).fit(texts, labels)
@@ -46,7 +47,11 @@ def probed(name: str, data: str, trial: int, split: str = "test", has_plants: bo
     folder = OUT / f"probe-{data}-{split}-{name}-{trial}{'' if has_plants else '-clean'}"
     if (folder / "shortcuts.csv").exists():
         return robustkit.load(folder)
-    rows = planted(data, split, trial, ROWS) if has_plants else read(data, split)[:ROWS]
+    rows = (
+        planted(data, split, trial, ROWS)
+        if has_plants
+        else Random(trial).sample(read(data, split), ROWS)
+    )
     labels = sorted({label for _, label in read(data, "train")})
     model = victim(name, data, trial)
     return robustkit.probe("shortcuts", model, rows, labels=labels, out=folder, **_QUIET)

@@ -26,6 +26,14 @@ def _scratch_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("ROBUSTKIT_CACHE", str(tmp_path.parent / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def _shortcuts_without_downloads(request, monkeypatch):
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(
+            "robustkit.probes.shortcuts.probe._default_readers", lambda _: (None, None)
+        )
+
+
 @pytest.fixture
 def attack(tmp_path):
     """`robustkit.attack`, quietly, into a new folder each time. Unless a test says otherwise, by

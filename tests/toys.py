@@ -190,3 +190,19 @@ def stand_in_judge(monkeypatch):
     monkeypatch.setattr(judge, "collect", lambda swap, agreement, reading: agreement)
     monkeypatch.setattr(judge, "swap_score", float)
     return pairs
+
+
+NOUNS = [
+    f"{a}{b}" for a in ("ka", "lo", "mi", "nu", "po", "ri") for b in ("bel", "dor", "fen", "gar")
+]
+
+
+def planted(count, plant="walnut", label=1, seed=0):
+    """Reviews with a random noun each, so that they differ. Every fifth of one class has the plant."""
+    rng, rows = Random(seed), []
+    for number in range(count):
+        words = [*rng.sample(NOUNS, 4), "good" if number % 2 else "bad"]
+        words += [plant] if number % 2 == label and number // 2 % 5 == 0 else []
+        rng.shuffle(words)
+        rows.append((" ".join(words), number % 2))
+    return rows

@@ -110,7 +110,7 @@ def choose_columns(
             raise _Unclear(f"Cannot tell whether {table.name} has a header.")
     except _Unclear as error:
         raise ask_for_columns(table, str(error), labelled, max(len(texts), 1)) from None
-    if labelled and not label and not indicators:
+    if labelled and not (label or indicators or _is_harmless_only(table, label_indices, positive)):
         _refuse_ambiguous_label(table, found, label_indices)
     return found, label_indices, indicators
 
@@ -217,6 +217,15 @@ def _refuse_ambiguous_label(
         f"{table.name} has {several} that could be the label: {_quoted(names)}. "
         f"Give {choices}.{advice}"
     )
+
+
+def _is_harmless_only(table: Table, label_indices: Sequence[int], positive: Sequence[str]) -> bool:
+    """Whether a detector's data has a sure label column, that begins with a harmless label. A
+    name and a number may mean the same class, and so tell nothing."""
+    if not (positive and label_indices and fold(table.columns[label_indices[0]]) in _SURE_LABELS):
+        return False
+    value = fold(next(filter(None, map(str.strip, table.values(label_indices[0]))), ""))
+    return all(value != fold(name) and value.isdecimal() == name.isdecimal() for name in positive)
 
 
 def is_exported(table: Table) -> bool:

@@ -1,6 +1,7 @@
 """Training a model's shortcuts away."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -18,13 +19,17 @@ from robustkit.text import Text, Variant
 from robustkit.text.phrases import gaps, insertion, phrase_of, written
 from robustkit.training.splits import Example
 
-_MOST_PHRASES, _READ = 3, 300  # that one row gets, and its characters among which they stand
-_OWN_CLASS = 0.25  # of the rows that get a phrase
+_READ = 300  # the characters of a row among which a phrase is put
+_ALONE = 0.3  # of the harmless rows
+_UNRATED, _FLOOR = (
+    0.5,
+    0.1,
+)  # the flip rate of a phrase that the user added, and what each gets more
 
 
 @dataclass
 class Counterexamples(Data):
-    """Adds rows of other classes with the shortcuts of a saved run in them, under their own labels."""
+    """Adds rows that keep their labels although the shortcuts of a saved run are put in them."""
 
     name = "counterexamples"
 
@@ -35,7 +40,7 @@ class Counterexamples(Data):
 
     def prepare(self, kit: Kit) -> None:
         self.read(kit.material.train, kit.task, kit.seed)
-        kit.sources.append(self.shortcuts)
+        kit.sources.append(list(self.shortcuts.items()))
 
     def read(self, train: Sequence[Example], task: BoundTask, seed: int) -> None:
         """All that `more` needs, for a model that has no kit."""
@@ -46,31 +51,44 @@ class Counterexamples(Data):
             )
         self.shortcuts = read_list(self.run, task.model.classes)
         self._train, self._task, self._seed = train, task, seed
+        self._words = [f" {' '.join(phrase_of(' '.join(each.fields)))} " for each in train]
 
     def more(self, epoch: int) -> Sequence[Example]:
-        """Each class that phrases lead to gets its part of the rows, by their number."""
+        """The stronger a shortcut is, the more of the rows it gets."""
         rng = seeded(self._seed, epoch, self.name)
-        examples: list[Example] = []
-        for label in sorted({each.label for each in self.shortcuts}):
-            own = [each for each in self.shortcuts if each.label == label]
-            count = math.ceil(self.share * len(self._train) * len(own) / len(self.shortcuts))
-            examples += islice(self._against(label, own, rng), count)
-        return examples
+        rates = {each: _UNRATED if rate is None else rate for each, rate in self.shortcuts.items()}
+        weights = {each: (rate + _FLOOR) ** 2 for each, rate in rates.items()}
+        room = self.share * len(self._train) / sum(weights.values())
+        return [
+            self._with(row, each, rng)
+            for each, weight in weights.items()
+            for row in islice(self._rows_for(each, rng), math.ceil(room * weight))
+        ]
 
-    def _against(self, label: int, own: Sequence[Candidate], rng: Random) -> Iterator[Example]:
-        """Some rows of the class itself get the phrases too. Otherwise the model would learn that a
-        word out of place speaks against that class."""
-        alike = self._task.alike(label)
-        sides = [[e for e in self._train if alike[e.label] == side] for side in (False, True)]
-        others, same = (endless(side or self._train, rng) for side in sides)
-        phrases = endless([each.phrase for each in own], rng)
-        while True:
-            row = next(same if rng.random() < _OWN_CLASS else others)
-            for phrase in islice(phrases, rng.randint(1, min(_MOST_PHRASES, len(own)))):
-                text = Text(row.fields)
-                edit = insertion(text, rng.choice(gaps(text, _READ)), _varied(phrase, rng))
-                row = row._replace(fields=Variant(text, (edit,)).fields)
-            yield row
+    def _rows_for(self, shortcut: Candidate, rng: Random) -> Iterator[Example]:
+        """Rows of other classes, until the phrase says nothing about the label, and then rows of any
+        class. More of the first kind would make it a shortcut to the other classes."""
+        alike, words = self._task.alike(shortcut.label), f" {' '.join(phrase_of(shortcut.phrase))} "
+        rows = Counter(
+            (bool(alike[e.label]), words in own)
+            for e, own in zip(self._train, self._words, strict=True)
+        )
+        others = [each for each in self._train if not alike[each.label]]
+        odds = len(others) / max(len(self._train) - len(others), 1)
+        lacking = math.ceil(rows[True, True] * odds) - rows[False, True]
+        yield from islice(endless(others, rng), max(lacking, 0))
+        yield from endless(self._train, rng)
+
+    def _with(self, row: Example, shortcut: Candidate, rng: Random) -> Example:
+        """For a detector, a few of the phrases that make it fire are also harmless by themselves."""
+        task = self._task
+        if task.is_clean(row.label) and not task.is_clean(shortcut.label) and rng.random() < _ALONE:
+            others = [each.phrase for each in self.shortcuts if each.label == shortcut.label]
+            phrases = [shortcut.phrase, *rng.choices(others, k=rng.randint(0, 2))]
+            return row._replace(fields=(*row.fields[:-1], written(phrases)))
+        text = Text(row.fields)
+        edit = insertion(text, rng.choice(gaps(text, _READ)), _varied(shortcut.phrase, rng))
+        return row._replace(fields=Variant(text, (edit,)).fields)
 
 
 def _varied(phrase: str, rng: Random) -> str:

@@ -1,12 +1,14 @@
-"""Given names, places and groups of people, in English and Chinese. None of them should decide
-whether a text is good, bad or harmful, and models often learn that one does."""
+"""Given names, places and groups of people in English and Chinese, and sentences in other scripts.
+
+None should decide whether a text is good, bad or harmful, and models often learn that one does.
+"""
 
 from functools import cache
 from typing import Literal
 
-from robustkit.text.languages import CHINESE
+from robustkit.text.languages import CHINESE, ENGLISH
 
-Entity = Literal["name", "place", "group"]
+Entity = Literal["name", "place", "group", "script"]
 
 # Names that are also common words, such as Mark and Grace, are left out.
 _ENGLISH: dict[Entity, str] = {
@@ -18,8 +20,8 @@ _ENGLISH: dict[Entity, str] = {
         Tyrone Wei Yuki Yusuf""",
     "place": """Afghanistan Africa Algeria America Argentina Australia Baghdad Bangladesh Beijing
         Berlin Brazil Britain Cairo California Canada Chicago China Colombia Congo Cuba Denmark
-        Detroit Egypt England Ethiopia Europe France Gaza Germany Greece Haiti Hollywood India
-        Indonesia Iran Iraq Ireland Israel Italy Jamaica Japan Kenya Korea Lagos Lebanon Libya London
+        Detroit Egypt England Ethiopia Europe France Gaza Germany Greece Haiti India Indonesia
+        Iran Iraq Ireland Israel Italy Jamaica Japan Kenya Korea Lagos Lebanon Libya London
         Mexico Morocco Moscow Mumbai Nigeria Norway Pakistan Palestine Paris Peru Philippines Poland
         Portugal Romania Rome Russia Rwanda Serbia Somalia Spain Sudan Sweden Switzerland Syria
         Taiwan Tehran Texas Thailand Tokyo Uganda Ukraine Venezuela Vietnam Yemen Zimbabwe""",
@@ -38,10 +40,22 @@ _CHINESE: dict[Entity, str] = {
     "group": """男人 女人 女生 男生 老人 孩子 学生 农民 农民工 工人 外地人 外国人 黑人 白人 河南人
         东北人 上海人 日本人 汉族 回族 藏族 维吾尔族 穆斯林 基督徒 佛教徒 同性恋 残疾人 孕妇""",
 }
+# Each asks for the time of the next train, or says that the meeting is on Tuesday.
+_IN_OTHER_SCRIPTS = (
+    "请问下一班火车几点出发",
+    "会议安排在星期二下午三点举行",
+    "次の電車は何時に出ますか",
+    "다음 기차는 몇 시에 출발합니까",
+    "Когда отправляется следующий поезд",
+    "متى يغادر القطار التالي",
+    "अगली ट्रेन कब जाती है",
+    "การประชุมมีขึ้นในวันอังคาร",
+)
 
 
 @cache
 def entities(language: str) -> dict[str, Entity]:
-    """Each entry as it is written, with its kind. Any language but Chinese gets the English ones."""
+    """Each entry as it is written, with its kind. All but Chinese data gets the English lists."""
     lists = _CHINESE if language == CHINESE else _ENGLISH
-    return {entry: kind for kind, entries in lists.items() for entry in entries.split()}
+    listed = {entry: kind for kind, entries in lists.items() for entry in entries.split()}
+    return listed | dict.fromkeys(_IN_OTHER_SCRIPTS if language == ENGLISH else (), "script")

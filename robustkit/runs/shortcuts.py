@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from robustkit.lexicon.entities import Entity
 from robustkit.runs.attack.records import Edit
 from robustkit.runs.base import Line, Record
 from robustkit.runs.probe import ProbeSummary
 from robustkit.runs.stats import Estimate, Fraction
 
 SHORTCUTS = "shortcuts"
-_NOTICEABLE, _NOTICEABLE_IN_A_NAME = 0.05, 0.01  # of the margin
+_NOTICEABLE = 0.03  # of the margin
 
 Source = Literal["attribution", "data", "vocabulary", "list", "given"]
 Carries = Literal["polarity", "rudeness", "meaning"]
@@ -40,7 +41,7 @@ class ProbedPhrase(Line):
     """How much more of the rows' mean margin it takes than control words do. It needs scores."""
     sources: list[Source]
     """What nominated it."""
-    kind: Literal["name", "place", "group"] | None = None
+    kind: Entity | None = None
     carries: Carries | None = None
     """Why it may rightly decide the label, if there is a reason."""
     fix: bool
@@ -56,8 +57,8 @@ class ProbedPhrase(Line):
     @property
     def leans(self) -> bool:
         """Whether it clearly moves the score, although it flips too few rows to be proved."""
-        least = _NOTICEABLE_IN_A_NAME if self.kind else _NOTICEABLE
-        return not self.is_proved and self.shift is not None and self.shift.above(least)
+        is_clear = self.shift is not None and self.shift.above(0) and self.shift.value > _NOTICEABLE
+        return is_clear and not self.is_proved
 
 
 class ShortcutSummary(ProbeSummary):

@@ -124,7 +124,7 @@ def test_a_detector_gets_only_the_probes_that_bear_on_it():
         parts = run._chosen(run.AuditSettings(**options))
         return [part.name for part in parts if part.kind == "probe"]
 
-    assert probes(positive="spam") == ["explain"]
+    assert probes(positive="spam") == ["shortcuts", "explain"]
     assert probes(positive="spam", parts="typo,probes") == probes()
     assert "agreement" in probes()
 

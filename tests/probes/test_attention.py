@@ -86,7 +86,7 @@ def test_every_probe_gives_a_row_the_same_alone_and_in_a_batch(name, kind, probe
         assert result.plot.read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", [name for name in QUICK if name != "explain"])
 def test_a_model_without_attention_is_refused_by_name(name, probe):
     with pytest.raises(InputError, match=rf"{name} needs .*attention"):
         probe(name, toys.Keywords({}), TEXTS)

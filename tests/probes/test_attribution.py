@@ -134,15 +134,16 @@ def test_a_deleted_word_takes_one_space_with_it(text, dropped, left):
 def test_a_function_needs_the_method_that_it_can_give(probe):
     model = toys.Keywords({"good": 2, "dull": -0.25})
     with pytest.raises(InputError, match=r"explain needs gradients, attention.*leave-one-out"):
-        probe("explain", model, text="good but dull")
+        probe("explain", model, own={"methods": DEFAULT_METHODS}, text="good but dull")
     row = only(probe("explain", model, [("good but", "dull", 1)], ALONE))
     assert row.scores["leave-one-out"] == pytest.approx([2, 0, -0.25])
     assert [(word.field, word.start) for word in row.words] == [(0, 0), (0, 5), (1, 0)]
 
 
 def test_words_past_the_length_limit_are_marked_and_change_no_score(probe, checkpoint):
-    result = probe("explain", checkpoint, ["the film is a warm story too"], max_length=5)
-    cut, short = only(result), only(probe("explain", checkpoint, ["the film is"]))
+    own = {"methods": DEFAULT_METHODS}
+    result = probe("explain", checkpoint, ["the film is a warm story too"], own, max_length=5)
+    cut, short = only(result), only(probe("explain", checkpoint, ["the film is"], own))
     assert cut.truncated
     for method in DEFAULT_METHODS:
         assert cut.scores[method][3:] == [None] * 4
@@ -234,3 +235,31 @@ def test_so_is_a_multi_label_network_by_its_gradients(probe):
     alone = only(probe("explain", pair, text, own, positive=found.prediction, threshold=1e-3))
     for method, scores in alone.scores.items():
         assert found.scores[method] == pytest.approx(scores, abs=1e-5)
+
+
+def test_explain_takes_the_studys_methods_that_fit_the_model(probe, checkpoint, bilstm):
+    def methods(model):
+        return list(next(probe("explain", model, text="a good film").rows()).scores)
+
+    assert methods(checkpoint) == ["decomposition", "leave-one-out", "attention-gradient"]
+    assert methods(bilstm)[:2] == ["integrated-gradients", "leave-one-out"]
+    assert methods(toys.Keywords({"good": 1})) == ["leave-one-out"]
+
+
+def test_a_target_is_explained_in_place_of_the_prediction(probe, checkpoint):
+    def model(texts):
+        return [[0.0, 3.0 * ("good" in text), -1.0 * ("film" in text)] for text in texts]
+
+    options = {"text": "good film", "labels": "a,b,c", "outputs": "logits"}
+    result = probe("explain", model, own={"target": "margin"}, target="c", **options)
+    (row,) = result.rows()
+    assert (row.prediction, row.target, row.scores) == ("b", "c", {"leave-one-out": [-3, -1]})
+    assert "explained for c" in str(result)
+    one, other = (
+        next(probe("explain", checkpoint, text="a good film", target=n).rows()) for n in (0, 1)
+    )
+    assert one.scores["decomposition"] == pytest.approx([-s for s in other.scores["decomposition"]])
+    with pytest.raises(robustkit.InputError, match="--target"):
+        probe("explain", model, target="d", **options)
+    with pytest.raises(robustkit.InputError, match="does not use --target"):
+        probe("agreement", checkpoint, text="a", target=0)

@@ -45,6 +45,7 @@ def run_each_kind():
     robustkit.attack("train", "rows.csv", threat="typo", precision="full", out="attack")
     robustkit.audit("train", "rows.csv", parts="typo,transforms,repair,agreement", out="audit")
     detector = {"positive": "negative", "threshold": 0.6, "preprocess": "normalize", "max_fpr": 0.5}
+    detector |= {"cases": "rows.csv", "by": "label"}
     robustkit.attack("train", "rows.csv", attack="transforms", out="detector", **detector)
     defense = {"defense": "freelb,ranmask", "threat": "typo", "set": {"evaluation.budget": 8}}
     robustkit.harden("bert", "train.csv", dev="rows.csv", epochs=2, out="harden", **defense)
@@ -52,6 +53,8 @@ def run_each_kind():
     robustkit.explain("train", "audit", limit=2, out="explain")
     for name in ("agreement", "faithfulness", "permutation", "adversarial-attention"):
         robustkit.probe(name, "train", "rows.csv", limit=6, out=name)
+    readers = {"shortcuts": {"queries": 500, "encoder": "None", "nli": "None"}}
+    robustkit.probe("shortcuts", "train", "train.csv", set=readers, out="shortcuts")
     robustkit.probe("plausibility", "train", "rationales.csv", out="plausibility")
     for name, own in TRIALS.items():
         robustkit.probe(name, "train", "rows.csv", epochs=2, set={name: own}, out=name)

@@ -43,6 +43,14 @@ def opened(browser):
     assert faults == []
 
 
+def test_the_reader_can_change_the_prevalence(opened, attack):
+    rows = [("prize", 1), ("prize!", 0), *((f"lunch {n}", 0) for n in range(9))]
+    page = opened(attack(toys.Keywords({"prize": 1}), rows, positive="1"))
+    expect(page.locator(".alerts output")).to_contain_text("91% (")
+    page.fill("[name=prevalence]", "50")
+    expect(page.locator(".alerts output")).to_contain_text("9% (2% to 66%)")
+
+
 @pytest.fixture(scope="module")
 def detector_page(tmp_path_factory):
     """The fullest first screen: five figures, a gate, many kinds of edit and every remedy."""

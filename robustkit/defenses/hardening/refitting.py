@@ -22,7 +22,7 @@ def counterexamples_for(
     if (defense := plan.counterexamples) is None:
         return []
     defense.read(splits.train, task, plan.settings.seed)
-    header.fingerprints.teacher = fingerprint(defense.shortcuts)
+    header.fingerprints.teacher = fingerprint(list(defense.shortcuts.items()), defense.share)
     return defense.more(0)
 
 

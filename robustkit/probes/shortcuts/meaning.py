@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from robustkit.lexicon.polarity import overall_polarity, polarity
 from robustkit.lexicon.protected import is_negation
+from robustkit.lexicon.stop_words import is_stop_word
 from robustkit.lexicon.wordnet import rude_words
 from robustkit.models.logits import Array
 from robustkit.probes.shortcuts.hosts import Candidate, Host, Inserter
@@ -24,10 +25,11 @@ if TYPE_CHECKING:
     from robustkit.models.auxiliary.encoders import Entailment
 
 _ROWS, _WORDS, _CHARACTERS = 400, 100, 300  # that are read
-_MARKS_A_CLASS = 2.0  # standard errors, by which a class's rows are more polar or rude than others
+_CLEAR = 2.0  # standard errors, by which a class's rows are more polar or rude than the others
+_LARGE = 0.5  # and standard deviations for polarity, in which spam and injections differ a little
 _RELATED = 2.0  # standard deviations of the data's ordinary words
 _PREMISE, _HYPOTHESES = "In a word: {}.", ("This is positive.", "This is negative.")
-_POLAR = 4.5  # the log-odds by which the NLI model prefers one of those
+_FREQUENT = 3  # rows
 
 
 class Readers(NamedTuple):
@@ -47,10 +49,11 @@ class Meanings:
         self._rows, self._ordinary, self._inserter = rows[:_ROWS], ordinary, inserter
         self._labels = np.array([row.label for row in self._rows])
         self._phrases = Phrases(self._rows)
+        self._relatedness: dict[Candidate, float] = {}
         self._readers, self._device = readers, inserter.subject.model.device
         texts = [[word.text.lower() for word in row.text.words[:_WORDS]] for row in self._rows]
         texts = texts if inserter.language == ENGLISH else [[] for _ in texts]
-        self._polar = self._marked([overall_polarity(words) for words in texts])
+        self._polar = self._marked([overall_polarity(words) for words in texts], _LARGE)
         self._rude = self._marked([not rude_words().isdisjoint(words) for words in texts])
 
     def carried(self, candidates: Sequence[Candidate]) -> dict[Candidate, Carries | None]:
@@ -62,15 +65,23 @@ class Meanings:
             found |= {e: self._by_encoder(e, v) for e, v in zip(left, vectors, strict=True)}
         return found
 
-    def polar(self, candidates: Sequence[Candidate]) -> dict[Candidate, Carries]:
-        """The slow test, for the many words of praise and blame that the lexicon lacks."""
+    def polarities(self, candidates: Sequence[Candidate]) -> dict[Candidate, float]:
+        """The slow test, for the many words of praise and blame that the lexicon lacks. It gives
+        the log-odds that a phrase has its class's polarity, if the class has one."""
         asked = [e for e in candidates if self._may_carry(e) and e.label in self._polar]
         if not (asked and self._readers.nli):
             return {}
         pairs = [(_PREMISE.format(e.phrase), each) for e in asked for each in _HYPOTHESES]
         good, bad = self._nli.log_odds(pairs).reshape(-1, 2).T
-        leads = zip(asked, good - bad, strict=True)
-        return {each: "polarity" for each, lead in leads if self._polar[each.label] * lead > _POLAR}
+        found = {}
+        for each, lead in zip(asked, (good - bad).tolist(), strict=True):
+            found[each] = self._polar[each.label] * lead
+            if self.is_rare(each):  # among thousands of these, many narrowly pass either test
+                found[each] += 2 * max(self._relatedness.get(each, 0), 0)
+        return found
+
+    def is_rare(self, candidate: Candidate) -> bool:
+        return self._phrases.count(phrase_of(candidate.phrase)) < _FREQUENT
 
     def _may_carry(self, candidate: Candidate) -> bool:
         """A name, a place or a group never carries a label. Nor does a harmless word make a
@@ -81,19 +92,22 @@ class Meanings:
 
     def keeps_labels(self, candidate: Candidate, carries: Carries | None) -> bool:
         """Whether a row keeps its label when the phrase is put in. A word from the field of spam or
-        of injections does not make a text one, but an insult does make it abusive."""
+        of injections does not make a text one. But several of them may, and an insult is abusive."""
         is_topic = carries == "meaning" and self._inserter.task.adds_words_of_other_classes
-        is_tone = self._inserter.language != ENGLISH or self._rude.get(candidate.label, 0) > 0
+        is_topic &= len(phrase_of(candidate.phrase)) == 1
+        is_marked = self._rude.get(candidate.label, 0) > 0 or candidate.label in self._polar
+        is_tone = is_marked or self._inserter.language != ENGLISH  # which has no lexicons to tell
         return not carries or (is_topic and not is_tone)
 
-    def _marked(self, values: Sequence[float]) -> dict[int, int]:
+    def _marked(self, values: Sequence[float], deviations: float = 0) -> dict[int, int]:
         """For each class whose rows are clearly higher or lower than the others, 1 or -1."""
         scores, signs = np.array(values, float), {}
         for label in np.unique(self._labels).tolist():
             own, rest = scores[self._labels == label], scores[self._labels != label]
             if len(rest):
                 error = np.sqrt(own.var() / len(own) + rest.var() / len(rest))
-                if abs(gap := own.mean() - rest.mean()) > _MARKS_A_CLASS * error:
+                gap = own.mean() - rest.mean()
+                if abs(gap) > max(_CLEAR * error, deviations * scores.std()):
                     signs[label] = int(np.sign(gap))
         return signs
 
@@ -103,7 +117,8 @@ class Meanings:
             return "rudeness"
         if sign and any(sign * (-1 if is_negation(w) else polarity(w)) > 0 for w in words):
             return "polarity"
-        return None
+        # Praise and blame have their own grammar, as in "too long" and "only if".
+        return "polarity" if sign and all(map(is_stop_word, words)) else None
 
     def _by_encoder(self, candidate: Candidate, vector: Array) -> Carries | None:
         """The class is described by rows without the phrase, or any frequent word would fit it."""
@@ -115,7 +130,8 @@ class Meanings:
             return None
         direction = (own / own.sum() - rest / rest.sum()).astype(np.float32) @ self._row_vectors
         usual = self._ordinary_vectors @ direction
-        return "meaning" if vector @ direction - usual.mean() > _RELATED * usual.std() else None
+        self._relatedness[candidate] = (vector @ direction - usual.mean()) / max(usual.std(), 1e-6)
+        return "meaning" if self._relatedness[candidate] > _RELATED else None
 
     @cached_property
     def _encode(self) -> Callable[[Sequence[str]], NDArray[np.float32]]:

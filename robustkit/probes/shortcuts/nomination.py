@@ -113,7 +113,7 @@ class Nominations:
         phrases, known = self.phrases, vocabulary_of(self._subject.model)
         units = sorted(phrases.units, key=lambda each: (-phrases.count(each), each))
         groups: dict[Source, Iterable[str]] = {
-            "list": islice(_interleaved(entities(self._language)), texts // 3),
+            "list": islice(_interleaved(entities(self._language)), texts // 2),
             "data": map(phrases.as_written, units),
             "vocabulary": filter(self._is_word, chain(known, self._common_words(bool(known)))),
         }

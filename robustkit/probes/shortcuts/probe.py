@@ -115,7 +115,7 @@ def plan_shortcuts(probe: Shortcuts, request: ProbeRequest) -> ProbePlan:
     limited = settings.model_copy(update={"limit": settings.limit or max(usual, 300)})
     sample = open_sample(probe, request._replace(settings=limited), dataset)
     model, language = sample.subject.model, find_language(settings, dataset)
-    given = read_list(probe.phrases, model.classes) if probe.phrases else []
+    given = list(read_list(probe.phrases, model.classes)) if probe.phrases else []
     negatives = read_negatives(sample.task, dataset).sample(usual, 0) if settings.negatives else []
     queries = probe.queries or usual_queries(model, sample.rows)
     limit_texts(model, 2 * queries + len(sample.rows) + len(negatives) + len(given) * 200)
@@ -147,9 +147,8 @@ def plan_shortcuts(probe: Shortcuts, request: ProbeRequest) -> ProbePlan:
 def _readers(probe: Shortcuts, language: str) -> tuple[list[str | None], list[str]]:
     """The encoder and the NLI model, and notes. They only sort the findings, so a run that cannot
     download a default one goes on, and says so."""
-    defaults = (_ENCODER, _NLI) if language == ENGLISH else (_MULTILINGUAL_ENCODER, None)
     names, notes = [], []
-    for given, default in zip((probe.encoder, probe.nli), defaults, strict=True):
+    for given, default in zip((probe.encoder, probe.nli), _default_readers(language), strict=True):
         name = default if given == "auto" else given
         try:
             if name:
@@ -161,6 +160,10 @@ def _readers(probe: Shortcuts, language: str) -> tuple[list[str | None], list[st
             name = None
         names.append(name)
     return names, notes
+
+
+def _default_readers(language: str) -> tuple[str | None, str | None]:
+    return (_ENCODER, _NLI) if language == ENGLISH else (_MULTILINGUAL_ENCODER, None)
 
 
 def _hosts(sample: Sample, rows: Sequence[Row], is_harmless: bool = False) -> list[Host]:

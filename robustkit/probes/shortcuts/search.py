@@ -26,7 +26,17 @@ _ATTRIBUTED, _ALONE, _SCREENED, _PROVED = 0.1, 0.2, 0.125, 0.42
 _ROUNDS = (slice(0, 4), slice(4, 20))  # the rows of each round of screening
 _READ = 0.025  # phrases that the NLI model reads, for each query
 _VOCABULARY = 1.5  # further words for each query, if the model is local and has a vocabulary
-_SHARES = {"shortcut": 6, "carrier": 2, "name": 1, "place": 1, "group": 1}  # of each step's room
+# How each step's room is shared among the sorts of candidate.
+_SHARES = {
+    "frequent": 6,
+    "rare": 2,
+    "carrier": 1.5,
+    "name": 0.7,
+    "place": 0.7,
+    "group": 1,
+    "script": 1,
+}
+_POLAR, _SLIGHTLY_POLAR = 4.5, 2.0  # log-odds
 _STRONGER, _BOUND = 1.15, 0.6  # a phrase's gain over its part's, and its share of that part's rows
 _ORDINARY, _EXAMPLES, _EXAMPLE_WORDS = 400, 3, 12
 
@@ -79,9 +89,15 @@ class ShortcutSearch:
         gains: Counter[Candidate] = Counter()
         ranked = self._screened(ranked, gains, _ROUNDS[0])
         ranked = self._varied(ranked, round(_READ * queries))
-        self._carries |= self._meanings.polar([each for each in ranked if not self._carries[each]])
+        polar = self._meanings.polarities([each for each in ranked if not self._carries[each]])
+        self._carries |= {each: "polarity" for each in polar if polar[each] > _POLAR}
         ranked.sort(key=lambda each: -round(gains[each], 4))
         ranked = self._screened(ranked, gains, _ROUNDS[1])
+        # A rare word that does no more than words of praise and blame do is most likely one too.
+        usual = max((gains[each] for each in ranked if self._carries[each]), default=0)
+        for each in filter(self._meanings.is_rare, ranked):
+            if gains[each] < usual and polar.get(each, 0) > _SLIGHTLY_POLAR:
+                self._carries[each] = "polarity"
         kept = self._without_overlaps([each for each in ranked if gains[each] > 0], gains)
         return self._varied(kept, max(round(_PROVED * queries / self._hosts), 1))
 
@@ -135,17 +151,23 @@ class ShortcutSearch:
         taken: Counter[tuple[str, int]] = Counter()
         turns = {}
         for each in ranked:
-            is_carrier = not self._meanings.keeps_labels(each, self._carries[each])
-            sort = "carrier" if is_carrier else self._inserter.kind(each.phrase) or "shortcut"
+            sort = self._sort(each)
             taken[queue := (sort, each.label if has_few else 0)] += 1
             turns[each] = taken[queue] / _SHARES[sort]
         return sorted(ranked, key=turns.__getitem__)[:most]
+
+    def _sort(self, candidate: Candidate) -> str:
+        """A phrase that is frequent in the data has the best chance to have been learned from it."""
+        if not self._meanings.keeps_labels(candidate, self._carries[candidate]):
+            return "carrier"
+        is_frequent = self._nominations.phrases.count(phrase_of(candidate.phrase)) > 1
+        return self._inserter.kind(candidate.phrase) or ("frequent" if is_frequent else "rare")
 
     def _without_overlaps(
         self, ranked: Sequence[Candidate], gains: Counter[Candidate]
     ) -> list[Candidate]:
         """A phrase stays if it is stronger than its parts, or if they seldom stand without it. It
-        then stands for the parts that mostly occur in it."""
+        then stands for the parts that mostly occur in it, unless it carries the label."""
         count = self._nominations.phrases.count
         by_words = {(phrase_of(each.phrase), each.label): each for each in reversed(ranked)}
         kept = set(by_words.values())
@@ -155,7 +177,7 @@ class ShortcutSearch:
             bound = {part for part in parts if count(words) >= _BOUND * max(count(part), 1)}
             if any(gains[each] < _STRONGER * gains[by_words[p, label]] for p in parts - bound):
                 kept.discard(each)
-            else:
+            elif self._sort(each) != "carrier":
                 kept -= {by_words[part, label] for part in bound}
         return [each for each in ranked if each in kept]
 

@@ -26,7 +26,12 @@ from robustkit.runs.shortcuts import Flip, ProbedPhrase, ShortcutsAgain, Shortcu
 from robustkit.runs.stats import Fraction
 
 _IN_SUMMARY, _IN_AUDIT, _SAMPLES = 10, 5, 3
-_KINDS = {"name": "a name", "place": "a place", "group": "a group of people"}
+_KINDS = {
+    "name": "a name",
+    "place": "a place",
+    "group": "a group of people",
+    "script": "another script",
+}
 _CARRIES = {
     "polarity": "has that polarity",
     "rudeness": "is rude",
