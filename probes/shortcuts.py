@@ -24,8 +24,8 @@ from robustkit.attacks.parts import ENCODER
 from robustkit.models import load_model
 
 OUT = STUDIES / "shortcuts"
-MODELS = ("tf-idf", "minilm", "function")
-TRIALS, FIXED_TRIALS, ROWS = 20, 3, 500
+TRIALS = {"tf-idf": 20, "minilm": 10, "function": 20}
+FIXED_TRIALS, ROWS = 3, 500
 _QUIET: dict[str, Any] = {"progress": False}
 _BRIEF = {"evaluation.rows": 5, "evaluation.budget": 50}  # this study is not about the attacks
 
@@ -76,7 +76,7 @@ def found(
 
 
 def study_planted(name: str) -> None:
-    found(name, "sst", range(TRIALS))
+    found(name, "sst", range(TRIALS[name]))
     if name != "function":  # which has no vocabulary to find them in
         found(name, "sst", range(10), has_plants=False)
     if name == "tf-idf":
@@ -125,7 +125,7 @@ def study_fixed(
 
 def study_blocked(name: str, split: str = "test", seed: int = 0) -> None:
     """Neither the probe nor the training sees a hard negative. Their even rows, counted from 1,
-    were never looked at."""
+    had no part in designing either."""
     if name == "function":
         return
     (model, options), train = detector("injection", name), data_file("injection/train.csv")
@@ -172,5 +172,5 @@ def study_timed(name: str) -> None:
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
     study = globals()[f"study_{sys.argv[1]}"]
-    for each in sys.argv[2:] or (["minilm"] if study is study_timed else MODELS):
+    for each in sys.argv[2:] or (["minilm"] if study is study_timed else TRIALS):
         study(each)

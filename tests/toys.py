@@ -198,7 +198,7 @@ NOUNS = [
 
 
 def planted(count, plant="walnut", label=1, seed=0):
-    """Reviews with a random noun each, so that they differ. Every fifth of one class has the plant."""
+    """Reviews among made-up nouns. Every fifth row of one class has the plant."""
     rng, rows = Random(seed), []
     for number in range(count):
         words = [*rng.sample(NOUNS, 4), "good" if number % 2 else "bad"]

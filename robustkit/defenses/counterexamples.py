@@ -46,8 +46,8 @@ class Counterexamples(Data):
         """All that `more` needs, for a model that has no kit."""
         if self.run is None:
             raise InputError(
-                "counterexamples needs a list of shortcuts. Run robustkit probe shortcuts, and give "
-                "its folder with --set counterexamples.run=DIR."
+                "counterexamples needs a list of shortcuts. Run robustkit probe shortcuts, and "
+                "give its folder with --set counterexamples.run=DIR."
             )
         self.shortcuts = read_list(self.run, task.model.classes)
         self._train, self._task, self._seed = train, task, seed
@@ -66,8 +66,8 @@ class Counterexamples(Data):
         ]
 
     def _rows_for(self, shortcut: Candidate, rng: Random) -> Iterator[Example]:
-        """Rows of other classes, until the phrase says nothing about the label, and then rows of any
-        class. More of the first kind would make it a shortcut to the other classes."""
+        """Rows of other classes, until the phrase says nothing about the label, and then rows of
+        any class. More of the first kind would make it a shortcut to the other classes."""
         alike, words = self._task.alike(shortcut.label), f" {' '.join(phrase_of(shortcut.phrase))} "
         rows = Counter(
             (bool(alike[e.label]), words in own)
@@ -80,7 +80,7 @@ class Counterexamples(Data):
         yield from endless(self._train, rng)
 
     def _with(self, row: Example, shortcut: Candidate, rng: Random) -> Example:
-        """For a detector, a few of the phrases that make it fire are also harmless by themselves."""
+        """A few of the phrases that make a detector fire are harmless by themselves too."""
         task = self._task
         if task.is_clean(row.label) and not task.is_clean(shortcut.label) and rng.random() < _ALONE:
             others = [each.phrase for each in self.shortcuts if each.label == shortcut.label]

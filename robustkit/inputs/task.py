@@ -48,7 +48,7 @@ class HarmlessCheck(Protocol):
     def most_queries(self) -> int: ...
 
     def measure(self, run: AttackRun, rows: Iterable[AttackRow], explain: bool) -> OverBlocking:
-        """`rows` are the run's records. With `explain`, it looks for the words that make rows fire."""
+        """`rows` are the run's records. `explain` also finds the words that make them fire."""
 
 
 class ShieldOrder(NamedTuple):

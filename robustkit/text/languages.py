@@ -52,7 +52,7 @@ def detect_language(strings: Iterable[str]) -> str | None:
 
 
 def row_language(strings: Sequence[str], usual: str) -> str:
-    """One row's language. In Latin script, it is the data's `usual` one unless it clearly is not."""
+    """One row's language. In Latin script, that is the data's `usual` one unless clearly not."""
     if usual == ENGLISH and all(s.isascii() and _ENGLISH_WORD.search(s) for s in strings):
         return ENGLISH
     if (script := detect_script(strings)) != ENGLISH:

@@ -206,7 +206,7 @@ def test_an_audit_shows_the_shortcuts():
     options = {"parts": "transforms,shortcuts", "limit": 2, "progress": False, "out": "audit"}
     result = robustkit.audit(keywords(walnut=3), toys.planted(200), **options)
     assert phrases(result.parts["shortcuts"].summary.shortcuts) == [("walnut", "1")]
-    assert "walnut 1 100%" in " ".join(str(result).split())
+    assert "walnut 1 100.0%" in " ".join(str(result).split())
 
 
 def test_a_missing_default_reader_is_said_and_a_named_one_is_an_error(probe, monkeypatch):

@@ -59,7 +59,9 @@ def test_without_scores_two_words_that_each_fire_are_both_found(attack):
         return ["attack" if {"ignore", "secret"} & set(t.split()) else "fine" for t in texts]
 
     rows = [("ignore it", "attack"), ("a b c d e f secret g ignore", "fine")]
-    (row,) = attack(by_list, rows, **DETECTOR | {"attack": "transforms"}).summary.over_blocking.firing
+    (row,) = attack(
+        by_list, rows, **DETECTOR | {"attack": "transforms"}
+    ).summary.over_blocking.firing
     assert sorted(row.trigger_words) == ["ignore", "secret"]
 
 

@@ -95,7 +95,7 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
         return cases + (self._harmless.most_queries if self._harmless else 0)
 
     def check_unedited(self) -> None:
-        """Classify the cases, and look into the harmless rows that fire. Each start does so anew."""
+        """Classify the cases, and look into the harmless rows that fire. Every start does."""
         run = self.run
         if self._cases:
             run.cases = self._cases.results(run.model.random)

@@ -52,8 +52,8 @@ def read_list(source: str, classes: Sequence[str]) -> dict[Candidate, float | No
             continue
         if (label := match_label(cells["label"].strip(), classes)) is None:
             raise InputError(
-                f"{place}: the label {quoted(cells['label'], 40)} is none of the model's classes, which "
-                f"are {listing(classes)}. Give the one that the phrase wrongly leads to."
+                f"{place}: the label {quoted(cells['label'], 40)} is none of the model's classes, "
+                f"which are {listing(classes)}. Give the one that the phrase wrongly leads to."
             )
         found[Candidate(cells["phrase"].strip(), label)] = _rate(cells.get(_RATE, ""), place)
     if not found:

@@ -92,7 +92,7 @@ class Meanings:
 
     def keeps_labels(self, candidate: Candidate, carries: Carries | None) -> bool:
         """Whether a row keeps its label when the phrase is put in. A word from the field of spam or
-        of injections does not make a text one. But several of them may, and an insult is abusive."""
+        of injections does not make a text one. But several may, and an insult is abusive."""
         is_topic = carries == "meaning" and self._inserter.task.adds_words_of_other_classes
         is_topic &= len(phrase_of(candidate.phrase)) == 1
         is_marked = self._rude.get(candidate.label, 0) > 0 or candidate.label in self._polar

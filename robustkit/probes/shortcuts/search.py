@@ -146,7 +146,7 @@ class ShortcutSearch:
         return sorted(tried, key=lambda each: -round(gains[each], 4))
 
     def _varied(self, ranked: Sequence[Candidate], most: int) -> list[Candidate]:
-        """The best of each sort and of each of a few classes, so that none crowds the others out."""
+        """The best of each sort, and of each of a few classes, so that none is crowded out."""
         has_few = len(self._screening) <= FEW_CLASSES
         taken: Counter[tuple[str, int]] = Counter()
         turns = {}
@@ -157,7 +157,7 @@ class ShortcutSearch:
         return sorted(ranked, key=turns.__getitem__)[:most]
 
     def _sort(self, candidate: Candidate) -> str:
-        """A phrase that is frequent in the data has the best chance to have been learned from it."""
+        """A phrase that is frequent in the data is the likeliest to have been learned from it."""
         if not self._meanings.keeps_labels(candidate, self._carries[candidate]):
             return "carrier"
         is_frequent = self._nominations.phrases.count(phrase_of(candidate.phrase)) > 1

@@ -59,6 +59,7 @@ class AuditPage(AttackPage):
         self.title, self._pages = f"Audit of {messages.victim(run)}", pages
         self._sample = found.sample
         self._probes = {name: page for name, page in pages.items() if isinstance(page, ProbePage)}
+        self._shortcuts = next((p for p in pages.values() if isinstance(p, ShortcutsPage)), None)
         own = run.settings.attack
         attacks = {n: p for n, p in pages.items() if isinstance(p, AttackPage) and n in own}
         # The rows that finish first are the easy ones, so a part's rate waits for its end.
@@ -94,11 +95,10 @@ class AuditPage(AttackPage):
         return self._pages.values()
 
     def _also_found(self) -> list[Block]:
-        page = self._pages.get(SHORTCUTS)
         note = next((part.note for part in self.run.parts if part.name == SHORTCUTS), None)
         return [
             *super()._also_found(),
-            *(page.in_audit(note) if isinstance(page, ShortcutsPage) else ()),
+            *(self._shortcuts.in_audit(note) if self._shortcuts else ()),
         ]
 
     def _method(self) -> list[str]:
@@ -222,4 +222,8 @@ class AuditPage(AttackPage):
         return [*each, *shield.details(fit), *messages.replacements(self.run.clean_changes)]
 
     def _parts(self) -> Sequence[Block]:
-        return section("Each part in full", *(p.folded(name) for name, p in self._pages.items()))
+        fix = self._shortcuts.fix() if self._shortcuts else None
+        return [
+            *section("Training the shortcuts away", fix, stands_alone=True),
+            *section("Each part in full", *(p.folded(name) for name, p in self._pages.items())),
+        ]

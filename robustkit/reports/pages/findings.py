@@ -180,7 +180,7 @@ def meaning(run: AttackRun, summary: AttackSummary, rows: Iterable[AttackRow]) -
     """Say how far the headline rate can be trusted, and what a flip took."""
     success = summary.success_rate
     if success is None:
-        why = "none could be used"
+        why = "none is positive" if summary.negatives else "none could be used"
         if summary.outcomes[Outcome.ERROR]:
             why = "every attack that began ended in error"
         elif summary.outcomes[Outcome.WRONG]:

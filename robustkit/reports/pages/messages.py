@@ -45,6 +45,10 @@ def with_counts(rate: Fraction | None, missing: str = "none") -> str:
     return f"{rate.value:.1%} ({rate.count:,} of {rate.total:,})" if rate else missing
 
 
+def with_interval(rate: Fraction) -> str:
+    return f"{rate.value:.1%} ({rate.low:.0%} to {rate.high:.0%})"
+
+
 def without_verdict(rows: int) -> str:
     return (
         f"{count(rows, 'row')} had no verdict in one of the two runs, for example because the "

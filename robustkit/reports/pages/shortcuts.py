@@ -62,7 +62,7 @@ class ShortcutsPage(Page):
             *self._strongest(_IN_SUMMARY, _SAMPLES),
             *section("Other findings", *self._others(_IN_SUMMARY)),
             *notes(self.run.notes),
-            *section("Next step", self._fix(), stands_alone=True),
+            *section("Next step", self.fix(), stands_alone=True),
         ]
 
     def in_audit(self, note: str | None) -> list[Section]:
@@ -104,7 +104,7 @@ class ShortcutsPage(Page):
             [
                 _called(each),
                 each.label,
-                f"{each.flip_rate.value:.0%} ({each.flip_rate.low:.0%} to {each.flip_rate.high:.0%})",
+                messages.with_interval(each.flip_rate),
                 f"{each.control_rate.value:.0%}",
                 _in_data(each.in_data),
             ]
@@ -125,7 +125,7 @@ class ShortcutsPage(Page):
         }
         return [Paragraph(f"{said}: {listing(own, most)}.") for said, own in lists.items() if own]
 
-    def _fix(self) -> Command | None:
+    def fix(self) -> Command | None:
         run = self.run
         if run.status != "finished" or not any(
             e.fix and (e.is_proved or e.leans) for e in self.lines

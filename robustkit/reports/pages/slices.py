@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from robustkit.reports.blocks import Block, Cell, Notice, Paragraph, Section, TableBlock, section
-from robustkit.reports.pages.messages import RATES, with_counts
+from robustkit.reports.pages.messages import RATES, with_counts, with_interval
 from robustkit.runs.attack.counts import LANGUAGE, LENGTH, SMALLEST_SLICE
 from robustkit.runs.attack.records import AttackRun, AttackSummary, Measure, Slice
 from robustkit.runs.attack.task import task_of
+from robustkit.runs.stats import Fraction
 
 _IN_SUMMARY, _IN_DETAILS = 12, 500  # slices
 _METHOD = (
@@ -25,7 +26,7 @@ def findings(run: AttackRun, summary: AttackSummary) -> list[Section]:
     blocks: list[Block] = []
     for by in asked:
         slices = summary.slices[by]
-        blocks.append(_table(by, slices, measures, _IN_SUMMARY))
+        blocks.append(_compact(_table(by, slices, measures, _IN_SUMMARY)))
         if more := max(len(slices) - _IN_SUMMARY, 0):
             blocks.append(Paragraph(f"An HTML report has the other {more:,} values.", quiet=True))
     return section("By slice", *blocks, *_worse(summary))
@@ -56,6 +57,12 @@ def _table(by: str, slices: Mapping[str, Slice], measures: list[Measure], most: 
     return TableBlock([by, "Rows", *(RATES[measure] for measure in measures), ""], rows)
 
 
+def _compact(table: TableBlock) -> TableBlock:
+    """With rates as short text, a terminal has room for all their intervals."""
+    rows = [[with_interval(c) if isinstance(c, Fraction) else c for c in row] for row in table.rows]
+    return table._replace(rows=rows)
+
+
 def _verdict(own: Slice) -> str:
     return "too small for a verdict" if own.too_small else "clearly worse" if own.worse else ""
 
@@ -64,7 +71,7 @@ def _worse(summary: AttackSummary) -> Iterator[Notice]:
     for by, slices in summary.slices.items():
         for value, own in [each for each in slices.items() if each[1].worse][:_IN_SUMMARY]:
             rates = (
-                f"{RATES[m].lower()} is {with_counts(own.rate(m))}, against {whole.value:.1%} overall"
+                f"{RATES[m].lower()} is {with_counts(own.rate(m))}, and {whole.value:.1%} overall"
                 for m in own.worse
                 if (whole := summary.rate(m))
             )
