@@ -57,6 +57,9 @@ def workspace(checkpoint, servers):
     toys.save(
         toys.tiny(id2label=dict(enumerate(["clean", "insult", "threat"]))), "my-three-way-model"
     )
+    write_rows("hard.csv", ["text"], [("a fine cast",)])
+    write_rows("mine.csv", ["text", "label"], [("a fine cast", 1)])
+    write_rows("shortcuts.csv", ["phrase", "label"], [("cast", 1)])
     write_rows("posts.csv", ["text", "label"], [("dull cast", "insult"), ("fine", "clean")])
     marks = re.search(r"```text\n(.*?)```", (ROOT / "docs/explaining.md").read_text("utf-8"), re.S)
     Path("rationales.csv").write_text(marks[1])
@@ -100,7 +103,7 @@ def test_the_commands_of_a_page(page, workspace, cli):
             assert words[:6] == ["launch", "--multi_gpu", "--num_processes", "2", "-m", "robustkit"]
             assert launch(*words[6:]).returncode == 0
         elif not any(word.startswith("textattack:") for word in words):  # test_bridge.py has it
-            gated = {"--fail-under", "--max-fpr"} & set(words)
+            gated = {"--fail-under", "--max-fpr", "--cases"} & set(words)
             assert cli(*words, exits=(0, 1) if gated else 0).stdout
 
 
