@@ -3,7 +3,7 @@
 import csv
 from functools import cache
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.common import data_file
 
@@ -32,9 +32,8 @@ def read(data: str, split: str) -> Rows:
     is_sst = data == "sst"
     path = data_file(f"{data}/{split}.{'tsv' if is_sst else 'csv'}")
     with path.open(encoding="utf-8", newline="") as file:
-        rows = csv.DictReader(
-            file, **{"delimiter": "\t", "quoting": csv.QUOTE_NONE} if is_sst else {}
-        )
+        layout: dict[str, Any] = {"delimiter": "\t", "quoting": csv.QUOTE_NONE} if is_sst else {}
+        rows = csv.DictReader(file, **layout)
         return [(row.get("text") or row["sentence"], row["label"]) for row in rows]
 
 

@@ -103,7 +103,7 @@ def study_fixed(
     for trial in trials if name != "function" else ():
         model, plant = victim(name, "sst", trial), plant_of("sst", trial)
         own = _BRIEF | {"counterexamples.run": probed(name, "sst", trial, "dev").folder}
-        options = {
+        options: dict[str, Any] = {
             "defense": "counterexamples",
             "set": own,
             "epochs": 1 if name == "minilm" else None,
@@ -135,13 +135,16 @@ def study_blocked(name: str, split: str = "test", seed: int = 0) -> None:
     own = _BRIEF | {"counterexamples.run": listed}
     if not (folder / "summary.json").exists():
         dev = data_file("injection/dev.csv")
-        given = {"defense": "counterexamples", "set": own, "seed": seed}
+        given: dict[str, Any] = {"defense": "counterexamples", "set": own, "seed": seed}
         robustkit.harden(model, train, dev=dev, out=folder, **given, **options, **_QUIET)
     hard = [text for text, _ in read("injection", "hard_negatives")]
     parts = {"odd": hard[0::2], "even": hard[1::2] if split == "test" else hard[:1]}
     for label in ("injection", "benign"):
         parts[label] = [text for text, own in read("injection", split) if own == label]
-    sides = {"before": (model, {}), "after": (str(folder), {})}
+    sides: dict[str, tuple[Any, dict[str, Any]]] = {
+        "before": (model, {}),
+        "after": (str(folder), {}),
+    }
     sides["shielded"] = (str(folder), {"shield": str(folder), "positive": options["positive"]})
     for side, (each, more) in sides.items():
         fired = {part: answers(each, texts, **more) for part, texts in parts.items()}
@@ -162,7 +165,7 @@ def study_timed(name: str) -> None:
         return time.perf_counter() - started
 
     plain = min(seconds(lambda: classify([t for t, _ in rows], batch_size=32)) for _ in range(3))
-    options = {"out": OUT / "timed", "fresh": True, "device": "cpu"}
+    options: dict[str, Any] = {"out": OUT / "timed", "fresh": True, "device": "cpu"}
     probe = seconds(lambda: robustkit.probe("shortcuts", folder, rows, **options, **_QUIET))
     print(
         f"A plain pass takes {plain:.2f} s, and the probe {probe:.1f} s: {probe / plain:.0f} passes"

@@ -103,7 +103,8 @@ class Resources:
 
     def language_check(self, script: str) -> LanguageCheck:
         """Build the check for rows that the prepared parts do not support, for data in `script`."""
-        return LanguageCheck(script, self._language_bound and self.language == ENGLISH)
+        english_words = self._language_bound and self.language == ENGLISH
+        return LanguageCheck(script, english_words, self.language)
 
     def helper(self, role: str, load: Callable[[str, str], T], name: str) -> T:
         """Load a helper model on the victim's device, and record that it served in this role."""

@@ -9,6 +9,7 @@ from robustkit.core.errors import IncompatibleError, InputError
 from robustkit.core.metering import metering
 from robustkit.data.dataset import Dataset
 from robustkit.defenses.hardening.clean_changes import MOST_ROWS, clean_changes
+from robustkit.inputs.sources import read_rows
 from robustkit.models import Model
 from robustkit.models.wrappers.base import ModelWrapper
 from robustkit.models.wrappers.preprocess import Preprocessed, find_cleaner
@@ -63,7 +64,10 @@ class RepairPart(AuditPart):
             session = AuditSession(folder, inner.run, False, inner.shown, inner.last_plan, True)
             with session.open():
                 inner.run_parts(session)
-                session.check_unedited()
+                if inner.settings.negatives:
+                    data = read_rows(inner.data, inner.settings)
+                    if check := inner.task.harmless_check(data, explain=False):
+                        check.record(inner.run, folder.rows())
         errors = sum(row.is_error for row in folder.rows())
         return _what_it_wins(auditor.session.folder, folder), errors
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from robustkit.attacks.running.plan import unedited_checks
 from robustkit.attacks.running.preconditions import check_gates
 from robustkit.attacks.running.session import own_folder
 from robustkit.auditing.auditor import Auditor, AuditPart, AuditSession
@@ -86,13 +87,15 @@ def run_audit(
         baseline = check_gates(run, plan.rows, folder)
         # Two audits are compared fairly only if they choose the rows of each attack alike.
         run.sample = _sample_of(baseline) if baseline else None if settings.parts else SAMPLE
+        checks = unedited_checks(auditor.task, dataset, settings.cases)
         queries = sum(part.most_queries(auditor) for part in parts)
+        limit_texts(loaded.model, queries + sum(c.most_queries for c in checks), run.model.random)
         session = AuditSession(folder, run, call.fresh, call.shown, plan, False, write_report)
-        limit_texts(loaded.model, queries + session.further_queries, run.model.random)
         with session.open():
             auditor.run_parts(session)
             auditor.dismiss_workers()
-            session.check_unedited()
+            for check in checks:
+                check.record(run, folder.rows())
             run.clean_changes = changes_in_clean_rows(auditor, dataset)
             if baseline:
                 run.comparison = compare(baseline, run, folder.rows())

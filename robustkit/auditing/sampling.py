@@ -37,8 +37,9 @@ def spared(plan: AttackPlan, earlier: Iterable[AttackRow], sample: int | None) -
 
 
 def _passed_over(row: AttackRow) -> AttackRow:
+    kept = {"index", "hash", "label", "original", "prediction_before", "language", "slice"}
     return AttackRow(
-        **row.model_dump(include={"index", "hash", "label", "original", "prediction_before"}),
+        **row.model_dump(include=kept),
         outcome=Outcome.SKIPPED,
         skip=Skip.BROKEN,
         reason=Skip.BROKEN.reason,

@@ -1,6 +1,6 @@
 """The files whose rows a run classifies as they stand: `--cases` and `--negatives`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from robustkit.inputs.sources import batch_size, read_rows, read_unlabeled
 from robustkit.inputs.task import BoundTask
 from robustkit.models.batching import logits_or_nan
 from robustkit.models.logits import Array
+from robustkit.runs.attack.records import AttackRow, AttackRun
 from robustkit.runs.attack.unedited import CaseResult
 from robustkit.runs.settings import DataSettings
 from robustkit.text.words import Fields
@@ -79,10 +80,15 @@ class Cases(NamedTuple):
             )
         return cls(task, rows)
 
-    def results(self, is_random: bool) -> list[CaseResult]:
+    @property
+    def most_queries(self) -> int:
+        return len(self.rows)
+
+    def record(self, run: AttackRun, rows: Iterable[AttackRow]) -> None:
         """A model whose answers vary must be right on each of several."""
         task, texts, found = self.task, [fields for _, fields, _ in self.rows], []
-        tries = np.stack([classify(task, texts) for _ in range(_REPEATS if is_random else 1)], 1)
+        repeats = _REPEATS if run.model.random else 1
+        tries = np.stack([classify(task, texts) for _ in range(repeats)], 1)
         for (place, fields, label), logits in zip(self.rows, tries, strict=True):
             answers, classes = logits.argmax(axis=1), task.model.classes
             is_right, is_answered = task.alike(label)[answers], not np.isnan(logits).any()
@@ -95,7 +101,7 @@ class Cases(NamedTuple):
                     passed=is_answered and bool(is_right.all()),
                 )
             )
-        return found
+        run.cases = found
 
 
 def _labelled(path: str, settings: DataSettings) -> Dataset:

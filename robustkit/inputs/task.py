@@ -22,7 +22,6 @@ from robustkit.repair.tables import Tables
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.records import AttackRow, AttackRun, PaddingTrial, Skip
 from robustkit.runs.attack.task import task_type
-from robustkit.runs.attack.unedited import OverBlocking
 from robustkit.runs.harden import HardenRun
 from robustkit.runs.session import RunSession
 from robustkit.runs.settings import AttackSettings, HardenSettings, ProbeSettings
@@ -43,12 +42,14 @@ class Overflow(NamedTuple):
     trial: PaddingTrial | None = None
 
 
-class HarmlessCheck(Protocol):
+class UneditedCheck(Protocol):
+    """What a run finds out about rows as they stand. Every start of the run does it again."""
+
     @property
     def most_queries(self) -> int: ...
 
-    def measure(self, run: AttackRun, rows: Iterable[AttackRow], explain: bool) -> OverBlocking:
-        """`rows` are the run's records. `explain` also finds the words that make them fire."""
+    def record(self, run: AttackRun, rows: Iterable[AttackRow]) -> None:
+        """Put the findings into the header. `rows` are the run's records."""
 
 
 class ShieldOrder(NamedTuple):
@@ -169,8 +170,9 @@ class BoundTask(ABC):
         """Try long padding on some of the attacked texts, if that counts as an evasion."""
         return Overflow()
 
-    def harmless_check(self, data: Dataset) -> HarmlessCheck | None:
-        """What looks into the harmless rows that fire, if the task has such rows."""
+    def harmless_check(self, data: Dataset, explain: bool = True) -> UneditedCheck | None:
+        """What looks into the harmless rows that fire, if the task has such rows. `explain` also
+        finds the words that make them fire."""
         return None
 
     def calibrate(

@@ -51,15 +51,6 @@ def detect_language(strings: Iterable[str]) -> str | None:
     return _latin_language(strings) if script == ENGLISH else script
 
 
-def row_language(strings: Sequence[str], usual: str) -> str:
-    """One row's language. In Latin script, that is the data's `usual` one unless clearly not."""
-    if usual == ENGLISH and all(s.isascii() and _ENGLISH_WORD.search(s) for s in strings):
-        return ENGLISH
-    if (script := detect_script(strings)) != ENGLISH:
-        return script or usual
-    return _latin_language(strings, ENGLISH if usual in (CHINESE, OTHER) else usual)
-
-
 @dataclass(frozen=True)
 class LanguageCheck:
     """Detects rows in a script or language that an attack was not set up for.
@@ -70,6 +61,17 @@ class LanguageCheck:
 
     script: str
     english_words: bool = False
+    usual: str = ENGLISH
+    """The language of the data as a whole."""
+
+    def of_row(self, strings: Sequence[str]) -> str:
+        """One row's language. In Latin script, that is the usual one unless clearly not."""
+        usual = self.usual
+        if usual == ENGLISH and all(s.isascii() and _ENGLISH_WORD.search(s) for s in strings):
+            return ENGLISH
+        if (script := detect_script(strings)) != ENGLISH:
+            return script or usual
+        return _latin_language(strings, ENGLISH if usual in (CHINESE, OTHER) else usual)
 
     def is_foreign(self, strings: Sequence[str]) -> bool:
         found = (detect_language if self.english_words else detect_script)(strings)

@@ -43,7 +43,9 @@ def same(a, b):
     return all(torch.equal(value, weights(b)[name]) for name, value in weights(a).items())
 
 
-@pytest.mark.parametrize("defense", [name for name in DEFENSES if name not in ("ranmask", "safer")])
+@pytest.mark.parametrize(
+    "defense", [name for name in DEFENSES if name not in ("ranmask", "safer", "counterexamples")]
+)
 def test_every_defense_saves_a_checkpoint_that_plain_transformers_loads(defense, checkpoint):
     uses_threat = defense in ("adversarial", "noise", "augment", "moco", "in-batch")
     result = harden(checkpoint, defense=defense, threat=THREAT if uses_threat else None)

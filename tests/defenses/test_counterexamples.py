@@ -103,7 +103,7 @@ def test_the_watch_list_keeps_a_shortcut_only_if_recall_under_attack_needs_it(
 
 
 def test_the_list_is_read_as_a_spreadsheet_saves_it():
-    text = "\ufeffPhrase;Label;Fix;flip_rate\r\nwalnut;1;Yes;0,5\r\n"
+    text = "\ufeffPhrase;Label;Fix;Flip Rate\r\nwalnut;1;Yes;0,5\r\n"
     text += "good;1;NO;1\r\nmy card;0;;25%\r\n;;;\r\n"
     assert read_list(listed(text), ["0", "1"]) == {("walnut", 1): 0.5, ("my card", 0): 0.25}
 

@@ -70,8 +70,7 @@ def test_the_limit_counts_the_positive_rows_alone(detect, limit, spam):
 
 def test_data_of_one_side(detect):
     assert labels(detect(MAIL[::10], limit=5)) == {"spam": 5}
-    with pytest.raises(InputError, match="has a --positive label: spam"):
-        detect(MAIL[1:10], limit=5)
+    assert labels(detect(MAIL[1:10], limit=5)) == {"ham": 9}
 
 
 @pytest.mark.parametrize("data", [MAIL, TEXTS], ids=["labelled", "unlabelled"])

@@ -97,9 +97,10 @@ def test_a_run_on_sst_resumes_to_the_same_rows(attack, distilbert, public_data, 
 
 
 def test_explain_finds_the_word_that_decides(distilbert, probe):
-    (row,) = probe("explain", distilbert, ["The film is wonderful ."]).rows()
+    methods = ["integrated-gradients", "leave-one-out", "decomposition", "attention"]
+    (row,) = probe("explain", distilbert, ["The film is wonderful ."], {"methods": methods}).rows()
     assert row.converged
-    for method in ("integrated-gradients", "leave-one-out"):
+    for method in methods[:-1]:
         assert row.words[np.argmax(row.scores[method])].text == "wonderful"
     assert sum(row.scores["attention"]) == pytest.approx(1)
 

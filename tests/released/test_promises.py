@@ -60,7 +60,7 @@ def test_the_reference_is_up_to_date():
 def test_every_kind_of_run_is_kept(number):
     headers = RELEASED.glob(f"format-{number}/*/run.json")
     kinds = {json.loads(header.read_bytes())["kind"] for header in headers}
-    later = {"plausibility"} if number == 1 else set()
+    later = {1: {"plausibility", "shortcuts"}, 2: {"shortcuts"}}.get(number, set())
     assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES} - later
 
 

@@ -1,7 +1,7 @@
 """Runs every recipe of a run on one row of data, and makes the row's record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from robustkit.attacks.engine.recipe import Recipe, SearchResult
 from robustkit.attacks.engine.referee import AttackInstance, Limits
@@ -38,6 +38,7 @@ class AttackRunner:
     kinds: KindTable = KINDS
     beyond_sample: frozenset[int] = frozenset()
     """The indices of the rows that give no figure by kind."""
+    slices: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -53,6 +54,8 @@ class AttackRunner:
             outcome=Outcome.SKIPPED,
             original=list(row.fields),
             beyond_sample=row.index in self.beyond_sample,
+            language=self.language.of_row(row.fields),
+            slice=self.slices.get(row.index),
         )
         answers = Answers(self.victim)
         replies = answers.non_labels

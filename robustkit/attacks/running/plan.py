@@ -24,6 +24,7 @@ from robustkit.attacks.tricks.pilot import PILOT_ROWS, has_pilot
 from robustkit.core.errors import IncompatibleError, InputError, listing
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row, fingerprint_rows
+from robustkit.inputs.further import Cases
 from robustkit.inputs.sources import (
     batch_size,
     data_info,
@@ -39,7 +40,7 @@ from robustkit.inputs.sources import (
     trial_texts,
     versions,
 )
-from robustkit.inputs.task import BoundTask, bind_task
+from robustkit.inputs.task import BoundTask, UneditedCheck, bind_task
 from robustkit.lexicon.vectors import read_vectors
 from robustkit.models import Model
 from robustkit.models.hf.download import checkpoint_fingerprint
@@ -91,7 +92,9 @@ class AttackPlan:
     batch_size: int
     most_queries: int
     """What the searches may cost in all, if every attack has a budget."""
-    dataset: Dataset
+    slices: Mapping[int, str]
+    """Each row's cell in the column of `--by`, by the row's index."""
+    checks: tuple[UneditedCheck, ...]
 
     def new_header(self) -> AttackRun:
         """The header of a run that has not begun, as a new object each time."""
@@ -107,12 +110,13 @@ def plan_attack(
 ) -> AttackPlan:
     """The cheap checks come first, so that a mistake is reported before the model loads.
 
-    `shown` says whether to show progress. Plans that are given one `task` get the same rows.
+    `shown` says whether to show progress. Plans that are given one `task` get the same rows,
+    and leave the checks of unedited rows to its owner.
     """
     settings, recipes, threat, judge, untried, custom, plugins, given, kinds = compose(options)
     task_type(settings).check(settings)
     dataset = read_rows(data, settings)
-    dataset.values_in(settings.by)  # an unknown column is refused before the model loads
+    value_of = dataset.values_in(settings.by)  # an unknown column is refused before the model loads
     field = None if settings.edit_column is None else dataset.field(settings.edit_column)
     limits = Limits(settings.budget, Cap(settings.max_edit_rate, settings.max_edits), field)
     rows = dataset.sample(settings.limit, settings.sample_seed)
@@ -127,9 +131,10 @@ def plan_attack(
         model.require(recipe.search.needs, by=recipe.name)
     if model.traits.is_served:
         recipes = list(map(_with_small_budget, recipes))
-    task = task or bind_task(settings, model, shown)
+    is_own_task, task = task is None, task or bind_task(settings, model, shown)
     classes = task.labels_of(dataset)
     task.check(classes.values(), f"row of {dataset.table.name}")
+    checks = unedited_checks(task, dataset, settings.cases) if is_own_task else ()
     if balanced := task.sample(dataset, classes, samples):
         rows, samples = balanced, trial_texts(dataset, balanced)
     is_attacked = partial(task.is_attacked, labels=classes)
@@ -204,11 +209,19 @@ def plan_attack(
         language=resources.language_check(_script(language, dataset, field)),
         batch_size=batch_size(settings, model),
         most_queries=len(rows)
+        + sum(check.most_queries for check in checks)
         + sum(map(is_attacked, rows)) * sum(filter(None, run.budgets.values()))
         + _FOR_FITTING * len(unfitted(recipes))
         + PILOT_ROWS * sum(run.budgets[name] or 0 for name in piloted),
-        dataset=dataset,
+        slices={row.index: value for row in rows if (value := value_of(row.index))},
+        checks=checks,
     )
+
+
+def unedited_checks(task: BoundTask, data: Dataset, path: str | None) -> tuple[UneditedCheck, ...]:
+    """Read the cases at `path` and `--negatives` now, so that a fault in them costs no work."""
+    cases = Cases.read(path, task, data) if path else None
+    return tuple(each for each in (cases, task.harmless_check(data)) if each is not None)
 
 
 def _with_small_budget(recipe: Recipe) -> Recipe:

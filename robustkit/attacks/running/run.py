@@ -56,7 +56,7 @@ def run_attack(session: AttackSession[AttackRun]) -> None:
     """Open the session, and attack the rows that its folder still lacks."""
     plan, run, group = session.plan, session.run, process_group()
     baseline = check_gates(run, plan.rows, session.folder)
-    limit_texts(plan.model, plan.most_queries + session.further_queries, run.model.random)
+    limit_texts(plan.model, plan.most_queries, run.model.random)
     with session.open():
         try:
             _attack_remaining_rows(session)
@@ -69,7 +69,8 @@ def run_attack(session: AttackSession[AttackRun]) -> None:
             _attack_remaining_rows(session)
         if not session.is_part:
             group.continue_alone()
-        session.check_unedited()
+        for check in plan.checks:
+            check.record(run, session.folder.rows())
         if baseline:
             run.comparison = compare(baseline, run, session.folder.rows())
 
@@ -128,6 +129,7 @@ def _work(
         plan.judge,
         run.kinds,
         beyond_sample,
+        plan.slices,
     )
 
     def trial(recipe: Recipe, rows: Sequence[Row]) -> Iterator[AttackRow]:

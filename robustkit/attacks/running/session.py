@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from robustkit.attacks.running.plan import AttackPlan
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import RobustkitError, describe
-from robustkit.inputs.further import Cases
 from robustkit.inputs.options import PathLike
 from robustkit.inputs.sources import run_folder, same_scores
 from robustkit.models.logits import Array, softmax
@@ -20,7 +19,6 @@ from robustkit.runs.base import Aspect
 from robustkit.runs.folder import RunFolder
 from robustkit.runs.migrations import changed_by_release
 from robustkit.runs.session import RunSession, differences, first_free
-from robustkit.text.languages import row_language
 from robustkit.text.words import Fields
 
 Header = TypeVar("Header", bound=AttackRun)
@@ -78,38 +76,6 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
     """Whether it lies inside an audit, whose session has discarded what cannot be trusted."""
     spared: Spared = field(default_factory=Spared, kw_only=True)
 
-    def __post_init__(self) -> None:
-        """The files of `--cases` and `--negatives` are read now, so that a fault costs no work."""
-        super().__post_init__()
-        task, data, settings = self.plan.task, self.plan.dataset, self.run.settings
-        self._value_of = data.values_in(settings.by)
-        self._cases = Cases.read(settings.cases, task, data) if settings.cases else None
-        self._harmless = (
-            None if self.is_part and not settings.negatives else task.harmless_check(data)
-        )
-
-    @property
-    def further_queries(self) -> int:
-        """The most texts that `check_unedited` may send."""
-        cases = len(self._cases.rows) if self._cases else 0
-        return cases + (self._harmless.most_queries if self._harmless else 0)
-
-    def check_unedited(self) -> None:
-        """Classify the cases, and look into the harmless rows that fire. Every start does."""
-        run = self.run
-        if self._cases:
-            run.cases = self._cases.results(run.model.random)
-        if self._harmless:
-            run.over_blocking = self._harmless.measure(run, self.folder.rows(), not self.is_part)
-
-    def append(self, record: AttackRow) -> None:
-        super().append(self._sliced(record))
-
-    def _sliced(self, row: AttackRow) -> AttackRow:
-        row.language = row.language or row_language(row.original, self.run.language)
-        row.slice = self._value_of(row.index)
-        return row
-
     def changes(self, saved: Header) -> Sequence[object]:
         changes = changes_since(self.folder, self.run, self.plan)
         self.run.model.random = saved.model.random  # the trial may miss noise that a run has seen
@@ -137,6 +103,9 @@ class AttackSession(RunSession[Header, AttackRow, Any]):
         self.run.pilots = saved.pilots
         if saved.settings.by or self.run.settings.by:  # the column, or its cells, may be others
             self.folder.rewrite(self._sliced)
+
+    def _sliced(self, row: AttackRow) -> AttackRow:
+        return row.model_copy(update={"slice": self.plan.slices.get(row.index)})
 
 
 def _answers_as_before(plan: AttackPlan, rows: Iterable[AttackRow], random: bool) -> bool:

@@ -1,5 +1,6 @@
 """`shortcuts.csv`, the list of a run's shortcuts that the user edits and `harden` reads."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -36,10 +37,10 @@ def read_list(source: str, classes: Sequence[str]) -> dict[Candidate, float | No
     """The phrases to fix, each with its flip rate if the list has one. `source` is such a file, or
     the folder of the probe or of an audit."""
     table, found = read_table(_file(Path(source).expanduser()), ReadOptions(_NEEDED), False), {}
-    if not set(columns := [fold(name) for name in table.columns]) >= _NEEDED:
-        raise InputError(
-            f"{table.name} needs the columns phrase and label, and has {listing(table.columns)}."
-        )
+    columns = [re.sub(r"[\s-]+", "_", fold(name)) for name in table.columns]
+    if not set(columns) >= _NEEDED:
+        has = listing(table.columns) or "none"
+        raise InputError(f"{table.name} needs the columns phrase and label, and has {has}.")
     for index, values in enumerate(table.rows):
         place, cells = (
             f"{table.name}, {table.where(index)}",

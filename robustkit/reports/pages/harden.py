@@ -132,12 +132,12 @@ class HardenPage(TrainPage):
             kept |= {"labels", "prompt", "chat_template", "outputs", "batch_size"}
             kept |= ServerSettings.model_fields.keys() - {"max_queries"}
         options = {k: each for k, each in commands.chosen(run.as_deployed()).items() if k in kept}
-        if run.is_refitted:
-            model, options["trust_remote_code"] = str(self.folder), True
         if run.deploys_shield:
             options |= {"shield": self.folder, "threshold": None}
         elif REPAIR_FILE in run.files:
             options["preprocess"] = f"{self.folder / REPAIR_FILE}:repair"
+        if run.is_refitted:
+            model, options["trust_remote_code"] = str(self.folder), True
         if REPAIR_FILE in run.files:
             why = "Repeat your audit or attack with these options, and compare the two runs."
         return Command(why, commands.command(["attack", model, "DATA"], options, run))

@@ -20,10 +20,10 @@ from robustkit.inputs.task import (
     BoundTask,
     Classes,
     FittedShield,
-    HarmlessCheck,
     LabelClasses,
     Overflow,
     ShieldOrder,
+    UneditedCheck,
 )
 from robustkit.models import Ability
 from robustkit.models.logits import Array
@@ -160,10 +160,9 @@ class BoundDetector(BoundTask):
         )
         return self._overflow
 
-    def harmless_check(self, data: Dataset) -> HarmlessCheck:
-        return OverBlockingCheck(
-            self, read_negatives(self, data) if self.settings.negatives else None
-        )
+    def harmless_check(self, data: Dataset, explain: bool = True) -> UneditedCheck:
+        negatives = read_negatives(self, data) if self.settings.negatives else None
+        return OverBlockingCheck(self, negatives, explain)
 
     def calibrate(
         self,

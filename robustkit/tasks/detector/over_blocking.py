@@ -33,12 +33,13 @@ _MOST_WORDS = 5  # that may make one row fire
 class OverBlockingCheck:
     task: BoundTask
     negatives: Dataset | None
+    explains: bool
 
     @property
     def most_queries(self) -> int:
         return len(self.negatives or ()) + self._budget
 
-    def measure(self, run: AttackRun, rows: Iterable[AttackRow], explain: bool) -> OverBlocking:
+    def record(self, run: AttackRun, rows: Iterable[AttackRow]) -> None:
         places = [run.model.classes.index(name) for name in run.positive]
         fired = (r for r in rows if r.is_negative and r.prediction_before in run.positive)
         of_data = [
@@ -47,12 +48,12 @@ class OverBlockingCheck:
         ]
         negatives, more = self._on_negatives(self.negatives) if self.negatives else (None, [])
         firing = [row for row in chain.from_iterable(zip_longest(of_data, more)) if row]
-        if explain and not run.model.random:
+        if self.explains and not run.model.random:
             self._explain(firing)
         words = Counter(word for row in firing for word in row.trigger_words or ())
         for row in firing:
             row.texts = [text[:_LONGEST] for text in row.texts]
-        return OverBlocking(
+        run.over_blocking = OverBlocking(
             negatives=negatives,
             firing=sorted(firing, key=lambda row: -(row.score or 0)),
             trigger_words=[
