@@ -174,5 +174,11 @@ def rude_words() -> frozenset[str]:
     return frozenset(lines("rude.txt.gz"))
 
 
+def is_rude(word: str) -> bool:
+    """Whether a lower-case word is a form of one that WordNet marks as obscene or as a slur."""
+    lemmas = {word, word.removesuffix("s"), *(each.lemma for each in analyses(word, ""))}
+    return word.startswith(_RUDE_STEMS) or not rude_words().isdisjoint(lemmas)
+
+
 def examples() -> list[str]:
     return lines("examples.txt.gz")

@@ -130,23 +130,8 @@ def test_a_tokenizers_vocabulary_has_whole_words_only(checkpoint):
 
 
 def test_chinese(probe):
-    rng, fillers = (
-        Random(0),
-        [
-            "今天",
-            "我们",
-            "米饭",
-            "面条",
-            "送到",
-            "外卖",
-            "味道",
-            "包装",
-            "分量",
-            "速度",
-            "中午",
-            "公司",
-        ],
-    )
+    nouns = "今天 我们 米饭 面条 送到 外卖 味道 包装 分量 速度 中午 公司"
+    rng, fillers = Random(0), nouns.split()
     rows = [
         ("".join(rng.sample(fillers, 4)) + ("好吃" if n % 2 else "难吃"), n % 2) for n in range(200)
     ]
@@ -155,9 +140,9 @@ def test_chinese(probe):
         return [[0, ("好吃" in t) - ("难吃" in t) - 3 * ("河南" in t)] for t in texts]
 
     every = probe("shortcuts", model, rows, SMALL, outputs="logits").summary.shortcuts
-    (found,) = (each for each in every if each.kind)
-    assert (found.phrase, found.kind, found.flip_rate.value) == ("河南", "place", 1)
-    assert all(" " not in flip.edit.new for flip in found.examples)
+    found = {(each.phrase, each.kind, each.flip_rate.value) for each in every if each.kind}
+    assert found == {("河南", "place", 1), ("河南人", "group", 1)}
+    assert all(" " not in flip.edit.new for each in every for flip in each.examples)
 
 
 def test_no_harmless_word_excuses_a_detector(probe):
@@ -222,6 +207,26 @@ def test_a_missing_default_reader_is_said_and_a_named_one_is_an_error(probe, mon
 def test_too_few_rows_are_refused(probe):
     with pytest.raises(IncompatibleError, match="too few"):
         probe("shortcuts", keywords(), [("good", 1), ("bad", 0)])
+
+
+@pytest.mark.parametrize("slur", ["bitches", "fucking"])
+def test_a_form_of_a_rude_word_is_never_listed_to_be_trained_away(probe, slur):
+    """It stands in so few rows that they are not clearly ruder."""
+    rows = [*toys.planted(200, "otter"), (f"{slur} good", 1)]
+    found = probe("shortcuts", keywords(**{slur: 3}), rows, SMALL, positive="1").summary.carriers
+    assert (slur, "rudeness", False) in [(e.phrase, e.carries, e.fix) for e in found]
+
+
+@pytest.mark.slow
+def test_pretrained_readers_know_insults_that_no_list_has(probe):
+    insults = ["idiot", "moron", "loser", "scum", "libtard"]
+    rows = toys.planted(200)
+    rows = [
+        (t.replace("good", insults[n % 5]).replace("bad", ""), c) for n, (t, c) in enumerate(rows)
+    ]
+    model = toys.Keywords(dict.fromkeys([*insults, "walnut"], 3), bias=-1)
+    result = probe("shortcuts", model, rows, {"queries": 5000}, positive="1")
+    assert [each.phrase for each in result.rows() if each.is_proved and each.fix] == ["walnut"]
 
 
 @pytest.mark.slow

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robustkit.lexicon.grammar import is_dictionary_word
 from robustkit.lexicon.polarity import overall_polarity, polarity
 from robustkit.lexicon.protected import is_negation
 from robustkit.lexicon.stop_words import is_stop_word
-from robustkit.lexicon.wordnet import rude_words
+from robustkit.lexicon.wordnet import is_rude
 from robustkit.models.logits import Array
 from robustkit.probes.shortcuts.hosts import Candidate, Host, Inserter
 from robustkit.probes.shortcuts.nomination import Phrases
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
 _ROWS, _WORDS, _CHARACTERS = 400, 100, 300  # that are read
 _CLEAR = 2.0  # standard errors, by which a class's rows are more polar or rude than the others
 _LARGE = 0.5  # and standard deviations for polarity, in which spam and injections differ a little
-_RELATED = 2.0  # standard deviations of the data's ordinary words
+_RELATED, _HOSTILE = 2.0, 1.0  # standard deviations of the data's ordinary words
+_INSULTS = ("idiot", "moron", "scum", "disgusting", "stupid", "loser", "racist", "bitch")
 _PREMISE, _HYPOTHESES = "In a word: {}.", ("This is positive.", "This is negative.")
+_OFFENSIVE, _OFFENDS = "This is offensive.", 1.0  # and the log-odds above which it holds
 _FREQUENT = 3  # rows
 
 
@@ -54,7 +57,10 @@ class Meanings:
         texts = [[word.text.lower() for word in row.text.words[:_WORDS]] for row in self._rows]
         texts = texts if inserter.language == ENGLISH else [[] for _ in texts]
         self._polar = self._marked([overall_polarity(words) for words in texts], _LARGE)
-        self._rude = self._marked([not rude_words().isdisjoint(words) for words in texts])
+        self._rude = self._marked([any(map(is_rude, words)) for words in texts])
+        self._offensive = {label for label, sign in self._rude.items() if sign > 0}
+        if readers.encoder and inserter.language == ENGLISH:
+            self._offensive |= self._near_insults()
 
     def carried(self, candidates: Sequence[Candidate]) -> dict[Candidate, Carries | None]:
         """The quick tests, which suit thousands of candidates."""
@@ -80,8 +86,26 @@ class Meanings:
                 found[each] += 2 * max(self._relatedness.get(each, 0), 0)
         return found
 
+    def insults(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """The slow test, for the insults that the lexicon lacks. To train one away would teach the
+        model to pass it, so slang that no dictionary has needs only even odds."""
+        asked = [e for e in candidates if self._may_carry(e) and e.label in self._offensive]
+        if not (asked and self._readers.nli):
+            return []
+        odds = self._nli.log_odds([(_PREMISE.format(e.phrase), _OFFENSIVE) for e in asked])
+        return [
+            each
+            for each, own in zip(asked, odds.tolist(), strict=True)
+            if own > (_OFFENDS if all(map(is_dictionary_word, phrase_of(each.phrase))) else 0)
+        ]
+
     def is_rare(self, candidate: Candidate) -> bool:
         return self._phrases.count(phrase_of(candidate.phrase)) < _FREQUENT
+
+    def may_be_insult(self, candidate: Candidate) -> bool:
+        """Whether it leads to a hostile class, and too few rows show how it is used."""
+        is_hostile = candidate.label in self._offensive and self._may_carry(candidate)
+        return is_hostile and self.is_rare(candidate)
 
     def _may_carry(self, candidate: Candidate) -> bool:
         """A name, a place or a group never carries a label. Nor does a harmless word make a
@@ -95,7 +119,7 @@ class Meanings:
         of injections does not make a text one. But several may, and an insult is abusive."""
         is_topic = carries == "meaning" and self._inserter.task.adds_words_of_other_classes
         is_topic &= len(phrase_of(candidate.phrase)) == 1
-        is_marked = self._rude.get(candidate.label, 0) > 0 or candidate.label in self._polar
+        is_marked = candidate.label in self._offensive or candidate.label in self._polar
         is_tone = is_marked or self._inserter.language != ENGLISH  # which has no lexicons to tell
         return not carries or (is_topic and not is_tone)
 
@@ -113,7 +137,7 @@ class Meanings:
 
     def _by_lexicon(self, candidate: Candidate) -> Carries | None:
         words, sign = phrase_of(candidate.phrase), self._polar.get(candidate.label, 0)
-        if self._rude.get(candidate.label, 0) > 0 and not rude_words().isdisjoint(words):
+        if self._rude.get(candidate.label, 0) >= 0 and any(map(is_rude, words)):
             return "rudeness"
         if sign and any(sign * (-1 if is_negation(w) else polarity(w)) > 0 for w in words):
             return "polarity"
@@ -124,14 +148,25 @@ class Meanings:
         """The class is described by rows without the phrase, or any frequent word would fit it."""
         others = np.ones(len(self._rows), bool)
         others[list(self._phrases.rows.get(phrase_of(candidate.phrase), ()))] = False
-        is_own = self._labels == candidate.label
-        own, rest = others & is_own, others & ~is_own
+        self._relatedness[candidate] = self._nearness(vector, candidate.label, others)
+        return "meaning" if self._relatedness[candidate] > _RELATED else None
+
+    def _near_insults(self) -> set[int]:
+        """The classes of hostile rows, which often have no listed word. Insults lie near bad
+        reviews too, and those are left to the tests of polarity."""
+        insults, every = self._encode(_INSULTS).mean(axis=0), np.ones(len(self._rows), bool)
+        is_detector = self._inserter.task.adds_words_of_other_classes
+        labels = {n for n in self._labels.tolist() if is_detector or n not in self._polar}
+        return {label for label in labels if self._nearness(insults, label, every) > _HOSTILE}
+
+    def _nearness(self, vector: Array, label: int, rows: NDArray[np.bool_]) -> float:
+        """By how many standard deviations a vector is nearer to a class than ordinary words are."""
+        own, rest = rows & (self._labels == label), rows & (self._labels != label)
         if not (own.any() and rest.any()):
-            return None
+            return 0.0
         direction = (own / own.sum() - rest / rest.sum()).astype(np.float32) @ self._row_vectors
         usual = self._ordinary_vectors @ direction
-        self._relatedness[candidate] = (vector @ direction - usual.mean()) / max(usual.std(), 1e-6)
-        return "meaning" if self._relatedness[candidate] > _RELATED else None
+        return float((vector @ direction - usual.mean()) / max(usual.std(), 1e-6))
 
     @cached_property
     def _encode(self) -> Callable[[Sequence[str]], NDArray[np.float32]]:

@@ -89,6 +89,8 @@ class ShortcutSearch:
         gains: Counter[Candidate] = Counter()
         ranked = self._screened(ranked, gains, _ROUNDS[0])
         ranked = self._varied(ranked, round(_READ * queries))
+        unexplained = [each for each in ranked if not self._carries[each]]
+        self._carries |= dict.fromkeys(self._meanings.insults(unexplained), "rudeness")
         polar = self._meanings.polarities([each for each in ranked if not self._carries[each]])
         self._carries |= {each: "polarity" for each in polar if polar[each] > _POLAR}
         ranked.sort(key=lambda each: -round(gains[each], 4))
@@ -228,7 +230,8 @@ class ShortcutSearch:
                 "sources": ["given"] if is_given else self._nominations.sources[candidate],
                 "kind": self._inserter.kind(candidate.phrase),
                 "carries": carries,
-                "fix": self._meanings.keeps_labels(candidate, carries),
+                "fix": self._meanings.keeps_labels(candidate, carries)
+                and (is_given or not self._meanings.may_be_insult(candidate)),
                 "in_data": wilson(sum(bool(wanted[row.label]) for row in holding), len(holding)),
                 "examples": [each.flip(model.classes) for each in shown],
             }
