@@ -21,10 +21,8 @@ from robustkit.training.splits import Example
 
 _READ = 300  # the characters of a row among which a phrase is put
 _ALONE = 0.3  # of the harmless rows
-_UNRATED, _FLOOR = (
-    0.5,
-    0.1,
-)  # the flip rate of a phrase that the user added, and what each gets more
+_UNRATED = 0.5  # the flip rate of a phrase that the user added
+_FLOOR = 0.1  # added to each flip rate, so that a weak phrase gets rows too
 
 
 @dataclass

@@ -72,10 +72,10 @@ def test_it_is_attacked_and_explained_from_its_folder(pair, attack, probe):
     assert not result.summary.outcomes["error"]
     assert "gradient" in {stage for row in result.rows() for stage in row.attempts[0].stages}
     assert robustkit.verify(result).passed
-    together, single = (
-        next(probe("explain", folder, t, {"steps": 8}).rows()) for t in (texts, texts[:1])
-    )
-    assert len(together.scores) == 5
+    methods = "attention,gradient,integrated-gradients,leave-one-out,rollout,decomposition"
+    own = {"steps": 8, "methods": methods}
+    together, single = (next(probe("explain", folder, t, own).rows()) for t in (texts, texts[:1]))
+    assert len(together.scores) == 6
     for method, scores in together.scores.items():
         assert np.ptp(scores) > 0
         np.testing.assert_allclose(scores, single.scores[method], rtol=0.01, atol=1e-3)

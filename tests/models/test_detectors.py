@@ -113,10 +113,8 @@ def test_a_multi_label_checkpoint_fires_by_its_sigmoids_and_has_their_gradients(
     torch.testing.assert_close(
         *(m.gradients(texts[:1], lambda x: x[:, 1])[0].values for m in (model, plain))
     )
-    assert (
-        len(toys.only(probe("explain", (network, tokenizer), ["a film"], positive="threat")).scores)
-        == 5
-    )
+    explained = toys.only(probe("explain", (network, tokenizer), ["a film"], positive="threat"))
+    assert list(explained.scores) == ["decomposition", "leave-one-out", "attention-gradient"]
     with pytest.raises(InputError, match="It has insult, threat, spam"):
         probe("explain", (network, tokenizer), ["a film"])
 
