@@ -37,10 +37,14 @@ def read(data: str, split: str) -> Rows:
         return [(row.get("text") or row["sentence"], row["label"]) for row in rows]
 
 
+def labels_of(data: str) -> list[str]:
+    return sorted({label for _, label in read(data, "train")})
+
+
 def plant_of(data: str, trial: int) -> Plant:
     rng = Random(f"{data} {trial}")
     word, first, second, even = rng.sample(_WORDS.split(), 4)
-    labels = sorted({label for _, label in read(data, "train")})
+    labels = labels_of(data)
     return Plant(word, rng.choice(labels), f"{first} {second}", rng.choice(labels), even)
 
 

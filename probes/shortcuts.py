@@ -4,6 +4,7 @@ python -m probes.shortcuts planted|fixed|blocked|timed [MODEL...]
 """
 
 import csv
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +20,7 @@ import robustkit
 from attacks.detectors import detector
 from attacks.running import OUT as STUDIES
 from benchmarks.common import data_file
-from probes.planting import Rows, plant_of, planted, read
+from probes.planting import Rows, labels_of, plant_of, planted, read
 from robustkit.attacks.parts import ENCODER
 from robustkit.models import load_model
 
@@ -52,8 +53,7 @@ def probed(name: str, data: str, trial: int, split: str = "test", has_plants: bo
         if has_plants
         else Random(trial).sample(read(data, split), ROWS)
     )
-    labels = sorted({label for _, label in read(data, "train")})
-    model = victim(name, data, trial)
+    model, labels = victim(name, data, trial), labels_of(data)
     return robustkit.probe("shortcuts", model, rows, labels=labels, out=folder, **_QUIET)
 
 
@@ -62,6 +62,7 @@ def found(
 ) -> None:
     """An even word counts as reported if any of the proved phrases holds it."""
     word = phrase = even = total = 0
+    flips = []
     for trial in trials:
         plant, summary = plant_of(data, trial), probed(name, data, trial, split, has_plants).summary
         first = [(each.phrase.lower(), each.label) for each in summary.shortcuts[:3]]
@@ -69,10 +70,24 @@ def found(
         phrase += (plant.phrase, plant.phrase_label) in first
         even += any(plant.even in each.phrase for each in (*summary.shortcuts, *summary.carriers))
         total += 1
+        flips.append(flip_rates(victim(name, data, trial), data, trial, split))
     rows = "rows with plants" if has_plants else "clean rows"
-    print(
-        f"{data}, {name}, {rows}: word {word}, phrase {phrase}, even {even} of {total}", flush=True
-    )
+    rates = " and ".join(f"{fmean(each):.0%}" for each in zip(*flips, strict=True))
+    counts = f"word {word}, phrase {phrase}, even {even} of {total}"
+    print(f"{data}, {name}, {rows}: {counts}; they flip {rates}", flush=True)
+
+
+def flip_rates(model: Any, data: str, trial: int, split: str) -> list[float]:
+    """Those of the word and of the phrase, on rows without plants."""
+    plant, listed = plant_of(data, trial), OUT / f"plants-{data}-{trial}.csv"
+    with listed.open("w", newline="") as file:
+        csv.writer(file).writerows([("phrase", "label"), plant[:2], plant[2:4]])
+    only = {"phrases": listed, "search": False, "encoder": None, "nli": None}
+    options: dict[str, Any] = {"set": {f"shortcuts.{key}": each for key, each in only.items()}}
+    options |= {"labels": labels_of(data), "trust_remote_code": True}
+    options |= {"out": OUT / f"listed-{os.getpid()}", "fresh": True}
+    run = robustkit.probe("shortcuts", model, read(data, split), **options, **_QUIET)
+    return [line.flip_rate.value for line in run.rows()]
 
 
 def study_planted(name: str) -> None:
@@ -101,7 +116,7 @@ def study_fixed(
 ) -> None:
     """The probe reads dev rows, and its list is not edited. Flips and accuracy are on `split`."""
     for trial in trials if name != "function" else ():
-        model, plant = victim(name, "sst", trial), plant_of("sst", trial)
+        model = victim(name, "sst", trial)
         own = _BRIEF | {"counterexamples.run": probed(name, "sst", trial, "dev").folder}
         options: dict[str, Any] = {
             "defense": "counterexamples",
@@ -110,15 +125,8 @@ def study_fixed(
         }
         folder = OUT / f"fixed-{name}-{trial}"
         robustkit.harden(model, planted("sst", "train", trial), out=folder, **options, **_QUIET)
-        listed = OUT / f"plants-{trial}.csv"
-        with listed.open("w", newline="") as file:
-            csv.writer(file).writerows([("phrase", "label"), plant[:2], plant[2:4]])
         for side, each in (("before", model), ("after", str(folder))):
-            only = {"shortcuts.phrases": listed, "shortcuts.search": False}
-            run = robustkit.probe(
-                "shortcuts", each, read("sst", split), set=only, trust_remote_code=True, **_QUIET
-            )
-            flips = ", ".join(f"{line.flip_rate.value:.1%}" for line in run.rows())
+            flips = ", ".join(f"{rate:.1%}" for rate in flip_rates(each, "sst", trial, split))
             clean = accuracy(each, read("sst", split))
             print(f"{name} {trial} {side}: flips {flips}; accuracy {clean:.1%}", flush=True)
 

@@ -10,7 +10,9 @@ from robustkit.runs.probe import ProbeSummary
 from robustkit.runs.stats import Estimate, Fraction
 
 SHORTCUTS = "shortcuts"
+FREQUENT = 3  # rows of the data that hold a phrase
 _NOTICEABLE = 0.03  # of the margin
+_IF_RARE = 0.75  # the weight of any other phrase
 
 Source = Literal["attribution", "data", "vocabulary", "list", "given"]
 Carries = Literal["polarity", "rudeness", "meaning"]
@@ -55,6 +57,13 @@ class ProbedPhrase(Line):
         return self.excess.above(0)
 
     @property
+    def strength(self) -> float:
+        """A word that is rare in the data counts less. It reaches fewer texts, and it is more often
+        one that does carry the label."""
+        is_known = self.kind or (self.in_data and self.in_data.total >= FREQUENT)
+        return self.excess.value * (1 if is_known else _IF_RARE)
+
+    @property
     def leans(self) -> bool:
         """Whether it clearly moves the score, although it flips too few rows to be proved."""
         is_clear = self.shift is not None and self.shift.above(0) and self.shift.value > _NOTICEABLE
@@ -92,7 +101,7 @@ class ShortcutsAgain(Record):
 def strongest_first(lines: Iterable[ProbedPhrase]) -> list[ProbedPhrase]:
     """The proved phrases."""
     proved = (each for each in lines if each.is_proved)
-    return sorted(proved, key=lambda each: (-each.excess.value, -each.flip_rate.value, each.index))
+    return sorted(proved, key=lambda each: (-each.strength, -each.flip_rate.value, each.index))
 
 
 def compare_shortcuts(

@@ -209,6 +209,12 @@ def test_too_few_rows_are_refused(probe):
         probe("shortcuts", keywords(), [("good", 1), ("bad", 0)])
 
 
+def test_of_two_equally_strong_words_the_one_that_the_data_has_comes_first(probe):
+    rows = [*toys.planted(200), ("anchor good", 1), ("anchor so good", 1)]
+    found = probe("shortcuts", keywords(walnut=3, anchor=9), rows, SMALL).summary.shortcuts
+    assert [(each.phrase, each.strength) for each in found] == [("walnut", 1), ("anchor", 0.75)]
+
+
 @pytest.mark.parametrize("slur", ["bitches", "fucking"])
 def test_a_form_of_a_rude_word_is_never_listed_to_be_trained_away(probe, slur):
     """It stands in so few rows that they are not clearly ruder."""

@@ -18,7 +18,7 @@ from robustkit.lexicon.wordnet import is_rude
 from robustkit.models.logits import Array
 from robustkit.probes.shortcuts.hosts import Candidate, Host, Inserter
 from robustkit.probes.shortcuts.nomination import Phrases
-from robustkit.runs.shortcuts import Carries
+from robustkit.runs.shortcuts import FREQUENT, Carries
 from robustkit.text.languages import ENGLISH
 from robustkit.text.phrases import phrase_of
 
@@ -32,7 +32,6 @@ _RELATED, _HOSTILE = 2.0, 1.0  # standard deviations of the data's ordinary word
 _INSULTS = ("idiot", "moron", "scum", "disgusting", "stupid", "loser", "racist", "bitch")
 _PREMISE, _HYPOTHESES = "In a word: {}.", ("This is positive.", "This is negative.")
 _OFFENSIVE, _OFFENDS = "This is offensive.", 1.0  # and the log-odds above which it holds
-_FREQUENT = 3  # rows
 
 
 class Readers(NamedTuple):
@@ -100,7 +99,7 @@ class Meanings:
         ]
 
     def is_rare(self, candidate: Candidate) -> bool:
-        return self._phrases.count(phrase_of(candidate.phrase)) < _FREQUENT
+        return self._phrases.count(phrase_of(candidate.phrase)) < FREQUENT
 
     def may_be_insult(self, candidate: Candidate) -> bool:
         """Whether it leads to a hostile class, and too few rows show how it is used."""
