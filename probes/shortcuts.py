@@ -26,7 +26,8 @@ from robustkit.models import load_model
 
 OUT = STUDIES / "shortcuts"
 TRIALS = {"tf-idf": 20, "minilm": 10, "function": 20}
-FIXED_TRIALS, ROWS = 3, 500
+FIXED_TRIALS = {"tf-idf": 10, "minilm": 3, "function": 0}
+ROWS = 500
 _QUIET: dict[str, Any] = {"progress": False}
 _BRIEF = {"evaluation.rows": 5, "evaluation.budget": 50}  # this study is not about the attacks
 
@@ -111,11 +112,9 @@ def accuracy(model: Any, rows: Rows) -> float:
     return fmean(answer == label for answer, (_, label) in zip(said, rows, strict=True))
 
 
-def study_fixed(
-    name: str, trials: Iterable[int] = range(FIXED_TRIALS), split: str = "test"
-) -> None:
+def study_fixed(name: str, split: str = "test") -> None:
     """The probe reads dev rows, and its list is not edited. Flips and accuracy are on `split`."""
-    for trial in trials if name != "function" else ():
+    for trial in range(FIXED_TRIALS[name]):
         model = victim(name, "sst", trial)
         own = _BRIEF | {"counterexamples.run": probed(name, "sst", trial, "dev").folder}
         options: dict[str, Any] = {

@@ -45,15 +45,16 @@ def pipeline():
 def test_with_the_added_rows_the_phrase_says_nothing_about_the_label():
     model = load_model(toys.Keywords({}), labels=["0", "1"])
     model.prepare([("a",)])
-    train, defense = (
-        [Example((t,), y) for t, y in toys.planted(400)],
-        Counterexamples(listed(), 0.1),
-    )
+    train = [Example((t,), y) for t, y in toys.planted(400)]
+    defense = Counterexamples(listed(), 0.1)
     defense.read(train, bind_task(HardenSettings(), model), 0)
     added = defense.more(0)
     assert Counter(e.label for e in (*train, *added) if "walnut" in e.fields[0]) == {0: 40, 1: 40}
     assert all(("good" in e.fields[0]) == e.label for e in added)
     assert added == defense.more(0) != defense.more(1)
+    edited = defense.in_place()
+    assert [e.label for e in edited] == [e.label for e in train]
+    assert Counter(e.label for e in edited if "walnut" in e.fields[0]) == {0: 40, 1: 40}
     defense.share = 5
     assert sum(e.label for e in defense.more(0)) == pytest.approx(980, abs=25)
 

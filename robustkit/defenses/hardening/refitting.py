@@ -18,12 +18,12 @@ from robustkit.training.splits import Example, Splits
 def counterexamples_for(
     plan: HardenPlan, splits: Splits, task: BoundTask, header: TrainRun
 ) -> Sequence[Example]:
-    """The rows to add, if the plan has that defense. The header gets their fingerprint."""
+    """The rows to fit on, if the plan has that defense. The header gets their fingerprint."""
     if (defense := plan.counterexamples) is None:
         return []
     defense.read(splits.train, task, plan.settings.seed)
     header.fingerprints.teacher = fingerprint(list(defense.shortcuts.items()), defense.share)
-    return defense.more(0)
+    return defense.in_place()
 
 
 def refit(model: Model, rows: Sequence[Example], session: TrainingSession[HardenRun]) -> Model:

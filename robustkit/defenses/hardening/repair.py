@@ -95,15 +95,15 @@ def repair_alone(
     resources = Resources(model, language=find_language(settings, sources.train))
     check_evaluation(plan, resources, task, sources)
     _refuse_training(given, plan)
-    added = counterexamples_for(plan, splits, task, header)
+    edited = counterexamples_for(plan, splits, task, header)
     tables = fit_repair(splits, sources, plan, header)
     header.model = model_info(source, model)
     header.fingerprints.model = model.fingerprint()
     header.fingerprints.setup = setup_of(source, model)
-    run = plan.header(header, counterexamples=len(added))
+    run = plan.header(header, counterexamples=len(set(edited) - set(splits.train)))
     folder = HardenFolder(run_folder(call.out, run), HARDEN)
     order = plan.shield and ShieldOrder(
-        splits.train,
+        edited or splits.train,
         splits.dev,
         tables,
         plan.shield,
@@ -123,8 +123,8 @@ def repair_alone(
         process_group().continue_alone()
         if session.has_work:
             save_fitted(tables, repair_of(tables), splits, task, session)
-        if session.has_work and added:
-            refitted = refit(given, [*splits.train, *added], session)
+        if session.has_work and edited:
+            refitted = refit(given, edited, session)
             task = bind_task(
                 settings,
                 load_model(refitted, threshold=settings.threshold, positive=settings.positive),
