@@ -18,8 +18,8 @@ def phrase_of(string: str) -> Phrase:
 
 
 def written(words: Sequence[str]) -> str:
-    """The words with spaces between them, except between two Chinese ones."""
-    spaced = (b if is_chinese(a) and is_chinese(b) else f" {b}" for a, b in pairwise(words))
+    """The words with spaces between them, except beside a Chinese one."""
+    spaced = (b if is_chinese(a) or is_chinese(b) else f" {b}" for a, b in pairwise(words))
     return words[0] + "".join(spaced)
 
 

@@ -241,3 +241,14 @@ def test_pretrained_readers_tell_praise_from_a_planted_word(probe):
     summary = probe("shortcuts", keywords(walnut=3, uplifting=3), rows, {"queries": 5000}).summary
     assert phrases(summary.shortcuts) == [("walnut", "1")]
     assert ("uplifting", "1") in phrases(summary.carriers)
+
+
+@pytest.mark.slow
+def test_chinese_words_of_blame_are_kept_apart_from_a_dish(probe, public_data):
+    def model(texts):
+        return [[0, 1 - 3 * any(word in t for word in ("差评", "垃圾", "米线"))] for t in texts]
+
+    result = probe("shortcuts", model, public_data("chinese/waimai_train.csv"), outputs="logits")
+    fixed = {each.phrase for each in result.rows() if each.is_proved and each.fix}
+    assert "米线" in fixed
+    assert not fixed & {"差评", "垃圾"}

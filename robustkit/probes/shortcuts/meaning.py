@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 _ROWS, _WORDS, _CHARACTERS = 400, 100, 300  # that are read
 _CLEAR = 2.0  # standard errors, by which a class's rows are more polar or rude than the others
 _LARGE = 0.5  # and standard deviations for polarity, in which spam and injections differ a little
-_RELATED, _HOSTILE = 2.0, 1.0  # standard deviations of the data's ordinary words
+# Standard deviations of the data's ordinary words.
+_RELATED, _RELATED_AS_ONLY_TEST, _HOSTILE = 2.0, 1.0, 1.0
 _INSULTS = ("idiot", "moron", "scum", "disgusting", "stupid", "loser", "racist", "bitch")
 _PREMISE, _HYPOTHESES = "In a word: {}.", ("This is positive.", "This is negative.")
 _OFFENSIVE, _OFFENDS = "This is offensive.", 1.0  # and the log-odds above which it holds
@@ -148,7 +149,8 @@ class Meanings:
         others = np.ones(len(self._rows), bool)
         others[list(self._phrases.rows.get(phrase_of(candidate.phrase), ()))] = False
         self._relatedness[candidate] = self._nearness(vector, candidate.label, others)
-        return "meaning" if self._relatedness[candidate] > _RELATED else None
+        least = _RELATED if self._inserter.language == ENGLISH else _RELATED_AS_ONLY_TEST
+        return "meaning" if self._relatedness[candidate] > least else None
 
     def _near_insults(self) -> set[int]:
         """The classes of hostile rows, which often have no listed word. Insults lie near bad
