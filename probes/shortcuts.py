@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -113,21 +114,30 @@ def accuracy(model: Any, rows: Rows) -> float:
 
 
 def study_fixed(name: str, split: str = "test") -> None:
-    """The probe reads dev rows, and its list is not edited. Flips and accuracy are on `split`."""
+    """The probe reads dev rows. Flips and accuracy are on `split`. A pipeline is also fitted again
+    with the first three lines of its list alone."""
     for trial in range(FIXED_TRIALS[name]):
-        model = victim(name, "sst", trial)
-        own = _BRIEF | {"counterexamples.run": probed(name, "sst", trial, "dev").folder}
-        options: dict[str, Any] = {
-            "defense": "counterexamples",
-            "set": own,
-            "epochs": 1 if name == "minilm" else None,
-        }
-        folder = OUT / f"fixed-{name}-{trial}"
-        robustkit.harden(model, planted("sst", "train", trial), out=folder, **options, **_QUIET)
-        for side, each in (("before", model), ("after", str(folder))):
+        model, listed = victim(name, "sst", trial), probed(name, "sst", trial, "dev").folder
+        sides = {"before": model, "after": _hardened(name, trial, listed, "fixed")}
+        if name == "tf-idf":
+            lines = (listed / "shortcuts.csv").read_bytes().splitlines(keepends=True)
+            (cut := OUT / f"cut-{trial}.csv").write_bytes(b"".join(lines[:4]))
+            sides["cut"] = _hardened(name, trial, cut, "cut")
+        for side, each in sides.items():
             flips = ", ".join(f"{rate:.1%}" for rate in flip_rates(each, "sst", trial, split))
             clean = accuracy(each, read("sst", split))
-            print(f"{name} {trial} {side}: flips {flips}; accuracy {clean:.1%}", flush=True)
+            print(f"{name} {trial} {side}: flips {flips}; accuracy {clean:.2%}", flush=True)
+
+
+def _hardened(name: str, trial: int, listed: Path, title: str) -> str:
+    options: dict[str, Any] = {
+        "defense": "counterexamples",
+        "set": _BRIEF | {"counterexamples.run": listed},
+        "epochs": 1 if name == "minilm" else None,
+        "out": OUT / f"{title}-{name}-{trial}",
+    }
+    model, rows = victim(name, "sst", trial), planted("sst", "train", trial)
+    return str(robustkit.harden(model, rows, **options, **_QUIET).folder)
 
 
 def study_blocked(name: str, split: str = "test", seed: int = 0) -> None:
