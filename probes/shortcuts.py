@@ -28,7 +28,7 @@ from robustkit.models import load_model
 OUT = STUDIES / "shortcuts"
 TRIALS = {"tf-idf": 20, "minilm": 10, "function": 20}
 FIXED_TRIALS = {"tf-idf": 10, "minilm": 3, "function": 0}
-ROWS = 500
+ROWS, SEEDS = 500, 3
 _QUIET: dict[str, Any] = {"progress": False}
 _BRIEF = {"evaluation.rows": 5, "evaluation.budget": 50}  # this study is not about the attacks
 
@@ -140,11 +140,14 @@ def _hardened(name: str, trial: int, listed: Path, title: str) -> str:
     return str(robustkit.harden(model, rows, **options, **_QUIET).folder)
 
 
-def study_blocked(name: str, split: str = "test", seed: int = 0) -> None:
+def study_blocked(name: str) -> None:
+    for seed in range(SEEDS if name != "function" else 0):
+        blocked(name, seed)
+
+
+def blocked(name: str, seed: int, split: str = "test") -> None:
     """Neither the probe nor the training sees a hard negative. Their even rows, counted from 1,
     had no part in designing either."""
-    if name == "function":
-        return
     (model, options), train = detector("injection", name), data_file("injection/train.csv")
     listed, folder = OUT / f"injection-{name}", OUT / f"injection-{name}-fixed-{seed}"
     if not (listed / "shortcuts.csv").exists():
