@@ -197,3 +197,9 @@ def test_gradients_and_the_length_limit_are_carried_back_through_the_step():
     (plain,) = load_model(pair).gradients([("A warm film",)], lambda logits: logits[:, 1])
     torch.testing.assert_close(values, plain.values)
     assert raw[0][: model.visible(raw)[0]].endswith("film")
+
+
+def test_one_string_of_labels_is_not_read_letter_by_letter():
+    model = load_model(toys.Keywords({"prize": 9}), labels="ham,spam", positive="spam")
+    model.prepare([("hello",)])
+    assert model.predict([("a prize",), ("hello",)]) == ["spam", "ham"]
