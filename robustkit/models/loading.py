@@ -113,8 +113,10 @@ def load_base(source: Any, **given: Any) -> Model:
 def _options(given: Mapping[str, Any]) -> LoadOptions:
     known = {k: v for k, v in given.items() if k in LoadOptions.__annotations__}
     # As with the verbs, one string holds names with commas between them.
-    names = {k: known[k].split(",") for k in ("labels", "positive") if isinstance(known[k], str)}
-    options = LoadOptions(**known | names)
+    for key in ("labels", "positive"):
+        if isinstance(known.get(key), str):
+            known[key] = known[key].split(",")
+    options = LoadOptions(**known)
     if len({label.casefold() for label in options.labels}) != len(options.labels):
         raise InputError("--labels gives one name twice. Give each output its own.")
     options = replace(options, prompt=read_prompt(options.prompt) if options.prompt else None)
