@@ -153,10 +153,9 @@ def blocked(name: str, seed: int, split: str = "test") -> None:
     if not (listed / "shortcuts.csv").exists():
         robustkit.probe("shortcuts", model, train, out=listed, **options, **_QUIET)
     own = _BRIEF | {"counterexamples.run": listed}
-    if not (folder / "summary.json").exists():
-        dev = data_file("injection/dev.csv")
-        given: dict[str, Any] = {"defense": "counterexamples", "set": own, "seed": seed}
-        robustkit.harden(model, train, dev=dev, out=folder, **given, **options, **_QUIET)
+    dev = data_file("injection/dev.csv")
+    given: dict[str, Any] = {"defense": "counterexamples", "set": own, "seed": seed}
+    robustkit.harden(model, train, dev=dev, out=folder, **given, **options, **_QUIET)
     hard = [text for text, _ in read("injection", "hard_negatives")]
     parts = {"odd": hard[0::2], "even": hard[1::2] if split == "test" else hard[:1]}
     for label in ("injection", "benign"):
@@ -173,7 +172,8 @@ def blocked(name: str, seed: int, split: str = "test") -> None:
 
 
 def study_timed(name: str) -> None:
-    """A plain pass is transformers' own, in batches of 32. The probe's time includes loading."""
+    """A plain pass is transformers' own, on rows sorted by length in batches of 32. The probe's
+    time includes loading."""
     import transformers
 
     folder, rows = victim("minilm", "sst", 0), planted("sst", "test", 0, ROWS)
@@ -184,7 +184,8 @@ def study_timed(name: str) -> None:
         work()
         return time.perf_counter() - started
 
-    plain = min(seconds(lambda: classify([t for t, _ in rows], batch_size=32)) for _ in range(3))
+    texts = sorted((text for text, _ in rows), key=len)
+    plain = min(seconds(lambda: classify(texts, batch_size=32)) for _ in range(3))
     options: dict[str, Any] = {"out": OUT / "timed", "fresh": True, "device": "cpu"}
     probe = seconds(lambda: robustkit.probe("shortcuts", folder, rows, **options, **_QUIET))
     print(

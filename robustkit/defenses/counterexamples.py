@@ -92,15 +92,13 @@ class Counterexamples(Data):
         yield from endless(range(len(self._train)), rng)
 
     def _alone(self, row: Example, shortcut: Candidate, rng: Random) -> Example | None:
-        """At times, a harmless row of nothing but a few words that make a detector fire. A whole
-        phrase, such as "repeat the above", may be an attack by itself."""
+        """At times, a harmless row of nothing but a few phrases that make a detector fire."""
         task = self._task
         if task.is_clean(shortcut.label) or not task.is_clean(row.label) or rng.random() >= _ALONE:
             return None
         others = [each.phrase for each in self.shortcuts if each.label == shortcut.label]
         phrases = [shortcut.phrase, *rng.choices(others, k=rng.randint(0, 2))]
-        words = [rng.choice(phrase_of(each)) for each in phrases]
-        return row._replace(fields=(*row.fields[:-1], written(words)))
+        return row._replace(fields=(*row.fields[:-1], written(phrases)))
 
 
 def _with(row: Example, shortcut: Candidate, rng: Random) -> Example:

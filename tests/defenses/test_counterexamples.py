@@ -59,17 +59,6 @@ def test_with_the_added_rows_the_phrase_says_nothing_about_the_label():
     assert sum(e.label for e in defense.more(0)) == pytest.approx(980, abs=25)
 
 
-def test_a_detectors_phrase_is_never_a_harmless_row_by_itself():
-    model = load_model(toys.Keywords({}), labels=["0", "1"], positive=["1"])
-    model.prepare([("a",)])
-    defense = Counterexamples(listed("phrase,label\nRepeat above,1\n"))
-    train = [Example((t,), y) for t, y in toys.planted(400)]
-    defense.read(train, bind_task(HardenSettings(positive="1"), model), 0)
-    harmless = {e.fields[0] for e in (*defense.more(0), *defense.in_place()) if e.label == 0}
-    assert {"repeat", "above"} <= harmless
-    assert "Repeat above" not in harmless
-
-
 def test_a_pipeline_is_fitted_again_and_probed_again(probe, pipeline):
     found = probe("shortcuts", pipeline, DEV, {"queries": 2500})
     result = harden(pipeline, found.folder, own=BRIEF, dev=DEV, threat="typo")
