@@ -11,7 +11,7 @@ install-torch = torch="$(or $(TORCH),$$($(1)/python scripts/pick_torch.py))" && 
 	$(1)/pip install -q $(2) "$$torch" uv
 
 .PHONY: demo test test-full test-textattack lint reference bench bench-audits bench-memory bench-probes bench-scale \
-	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-repair \
+	bench-gpu bench-hardening bench-serving bench-training study study-probes study-negation study-defenses study-few-labels study-repair \
 	study-explanations study-shield study-shortcuts
 
 demo: $(READY)
@@ -25,7 +25,7 @@ test-full: lint test-textattack $(SERVERS) .bench/actionlint/.installed
 
 # The bridge against the real TextAttack, and the adapters on transformers 4, which it needs.
 test-textattack: .bench/env/.installed
-	.bench/env/bin/pytest -q -m "not slow or not checkpoint" $(addprefix tests/, \
+	OMP_NUM_THREADS=1 .bench/env/bin/pytest -q -m "not slow or not checkpoint" $(addprefix tests/, \
 		attacks/test_textattack.py attacks/test_semattack.py defenses/test_defenses.py \
 		api/test_harden_deployment.py repair/test_behind_repair.py \
 		models/test_architectures.py models/test_attention_override.py models/test_detectors.py \
@@ -71,8 +71,15 @@ bench-serving: $(READY)
 bench-training: $(READY)
 	$(BIN)/python -m benchmarks.training_step $(ARGS)
 
+# $(call compare,CONFIG,DATA,FILE TYPE)
+compare = $(BIN)/robustkit compare sentence-transformers/all-MiniLM-L6-v2 $(ROBUSTKIT_DATA)/$(2)/test.$(3) \
+	--train $(ROBUSTKIT_DATA)/$(2)/train.$(3) --config defenses/configs/$(1).toml --out runs/study/$(1)
+
 study-defenses: $(READY)
-	$(BIN)/python -m defenses.study $(ARGS)
+	$(call compare,sst,sst,tsv) --corpus $(ROBUSTKIT_DATA)/negation/CORPUS $(ARGS)
+
+study-few-labels: $(READY)
+	$(call compare,few-labels,sst,tsv) --unlabeled $(ROBUSTKIT_DATA)/sst/train.tsv $(ARGS)
 
 study-repair: $(READY)
 	$(BIN)/python -m defenses.repair_study

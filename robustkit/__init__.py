@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from robustkit.api.attack import attack, verify
     from robustkit.api.audit import audit, demo
     from robustkit.api.certify import certify
+    from robustkit.api.compare import compare
     from robustkit.api.judge import judge
     from robustkit.api.probe import explain, probe
     from robustkit.api.report import export, report
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         AttackResult,
         AuditResult,
         CertifyResult,
+        CompareResult,
         HardenResult,
         ProbeResult,
         TrainResult,
@@ -34,6 +36,7 @@ __all__ = [
     "AttackResult",
     "AuditResult",
     "CertifyResult",
+    "CompareResult",
     "HardenResult",
     "InputError",
     "ProbeResult",
@@ -44,6 +47,7 @@ __all__ = [
     "attack",
     "audit",
     "certify",
+    "compare",
     "demo",
     "explain",
     "export",
@@ -62,12 +66,14 @@ __getattr__ = exports(
         "AttackResult": "api.results",
         "AuditResult": "api.results",
         "CertifyResult": "api.results",
+        "CompareResult": "api.results",
         "HardenResult": "api.results",
         "ProbeResult": "api.results",
         "TrainResult": "api.results",
         "attack": "api.attack",
         "audit": "api.audit",
         "certify": "api.certify",
+        "compare": "api.compare",
         "demo": "api.audit",
         "explain": "api.probe",
         "export": "api.report",

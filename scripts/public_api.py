@@ -4,7 +4,9 @@ Each entry maps the dotted path of a function or a class to the members that are
 of a package's `__all__` may be imported. Any other belongs to an object that users only receive.
 """
 
-VERBS = "attack audit report verify export judge explain probe train harden certify demo load"
+VERBS = (
+    "attack audit compare report verify export judge explain probe train harden certify demo load"
+)
 
 SECTIONS: dict[str, dict[str, str]] = {
     "Verbs": {f"robustkit.{verb}": "" for verb in VERBS.split()},
@@ -12,6 +14,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         "robustkit.api.results.Result": "folder run summary rows to_pandas",
         "robustkit.AttackResult": "successes to_pandas",
         "robustkit.AuditResult": "parts report",
+        "robustkit.CompareResult": "report to_pandas",
         "robustkit.ProbeResult": "plot",
         "robustkit.TrainResult": "",
         "robustkit.HardenResult": "",

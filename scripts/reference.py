@@ -25,6 +25,7 @@ the fields of each result's `run`, `summary` and `rows()`.
 _SETTINGS: dict[str, type[settings.Settings]] = {
     "attack": settings.AttackSettings,
     "audit": settings.AuditSettings,
+    "compare": settings.CompareSettings,
     "verify": settings.VictimSettings,
     "judge": settings.JudgeSettings,
     "probe": settings.ProbeSettings,

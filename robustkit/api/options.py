@@ -11,6 +11,7 @@ from robustkit.inputs.options import PathLike
 if TYPE_CHECKING:
     from robustkit.attacks import Recipe, Threat
     from robustkit.defenses.base import Defense
+    from robustkit.probes import RowProbe
 
 Labels = str | int | Sequence[str | int] | None
 """A list of labels or columns, or one string with commas."""
@@ -129,3 +130,22 @@ class AuditOptions(SearchOptions, total=False):
 class HardenOptions(TrainOptions, DecisionOptions, EditOptions, BreakdownOptions, total=False):
     defense: "str | Defense | Sequence[str | Defense] | None"
     threat: "str | Threat | Sequence[str | Threat] | None"
+
+
+class CompareOptions(CertifyOptions, VerifyOptions, EditOptions, total=False):
+    attack: "str | Recipe | Sequence[str | Recipe] | None"
+    threat: "str | Threat | Sequence[str | Threat] | None"
+    probe: "str | RowProbe[Any] | Sequence[str | RowProbe[Any]] | None"
+    defense: "str | Defense | Sequence[str | Defense | Sequence[str | Defense]] | None"
+    budget: int | None
+    no_judge: bool | None
+    probe_limit: int | None
+    corpus: PathLike | None
+    fpr: Rate
+    against: str | None
+    seeds: int | None
+    train: PathLike | None
+    train_limit: int | None
+    epochs: int | None
+    unlabeled: PathLike | None
+    workers: int | None

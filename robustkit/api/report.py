@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robustkit.api.results import AttackResult, Result, load, load_attack
+from robustkit.api.results import (
+    AttackResult,
+    CompareResult,
+    ProbeResult,
+    Result,
+    load,
+    load_attack,
+)
+from robustkit.comparing.given import lines_of
+from robustkit.comparing.series import ProbedRun
+from robustkit.comparing.table import make_table
 from robustkit.core.errors import InputError
 from robustkit.core.files import OutputFile, replacing
 from robustkit.inputs.options import PathLike
@@ -12,11 +22,13 @@ from robustkit.reports.blocks import Notice, Page
 from robustkit.reports.formats.html import as_html
 from robustkit.reports.formats.junit import Suite, as_junit
 from robustkit.reports.formats.markdown import as_markdown
+from robustkit.reports.formats.model_table import as_latex
 from robustkit.reports.formats.tables import WRITERS, write_figures
 from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.comparison import ComparisonPage
 from robustkit.runs.attack.compare import ComparedRun
 from robustkit.runs.attack.records import Outcome
+from robustkit.runs.comparison import TableEntry
 from robustkit.runs.folder import RESULTS
 from robustkit.runs.train import TrainRun
 
@@ -36,7 +48,8 @@ def report(
     Args:
         *runs: Run folders or results.
         out: The file to write: `.html` for a page that works offline, `.md` for a pull request,
-            `.xml` for JUnit, or `.csv` for every figure of the summaries.
+            `.xml` for JUnit, `.csv` for every figure of the summaries, or `.tex` for the table of
+            a comparison.
         overwrite: Replace `out` even if `report` did not write it.
         redact: Leave out the rows' text. The default is to do so if any run was made with `redact`.
 
@@ -51,9 +64,9 @@ def write_report(
 ) -> tuple[Path, list[Notice]]:
     """As `report`, but also returns a comparison's notices, for the terminal."""
     path = Path(out).expanduser()
-    if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv", ".xml"):
+    if (suffix := path.suffix.lower()) not in (*_PAGES, ".csv", ".xml", ".tex"):
         raise InputError(
-            f"Cannot write a report to {path}: --out must end in .html, .md, .xml or .csv."
+            f"Cannot write a report to {path}: --out must end in .html, .md, .xml, .csv or .tex."
         )
     results = _opened(runs, redact)
     nested = list(
@@ -64,15 +77,25 @@ def write_report(
     needs_pages = suffix != ".csv" or len(results) > 1
     pages = {str(result.folder): result._page() for result in results} if needs_pages else {}
     entries = _compared(pages.values()) if len(pages) > 1 else []
+    table = _table(results, nested, entries)
+    if suffix == ".tex" and not table:
+        raise InputError("A .tex file holds a comparison. Give several runs, or one of compare.")
     with OutputFile(path, "report", overwrite, source_files(nested)).writing() as draft:
+        if suffix == ".tex":
+            with replacing(draft) as file:
+                file.write(as_latex(table))
+            return path, []
         if suffix == ".csv":
-            write_figures(draft, ((str(r.folder), r.run, r.summary) for r in nested), entries)
+            write_figures(
+                draft, ((str(r.folder), r.run, r.summary) for r in nested), entries, table
+            )
             return path, []
         if suffix == ".xml":
             with replacing(draft) as file:
                 file.write(as_junit(map(_suite, results, pages.values())))
             return path, []
-        page = ComparisonPage(entries, pages) if len(pages) > 1 else next(iter(pages.values()))
+        page = next(iter(pages.values()))
+        page = ComparisonPage(entries, pages, table) if len(pages) > 1 else page
         with replacing(draft) as file:
             file.write(_PAGES[suffix](page))
     return path, [b for b in page.summary() if isinstance(b, Notice)] if len(pages) > 1 else []
@@ -102,6 +125,17 @@ def _compared(pages: Iterable[Page]) -> list[ComparedRun]:
             yield from attacks(page.inner())
 
     return list({page.folder.resolve(): page.compared for page in attacks(pages)}.values())
+
+
+def _table(
+    given: Sequence[Result[Any, Any, Any]],
+    nested: Sequence[Result[Any, Any, Any]],
+    attacks: Sequence[ComparedRun],
+) -> list[TableEntry]:
+    if len(given) == 1:
+        return given[0].run.table if isinstance(given[0], CompareResult) else []
+    probes = [ProbedRun.read(r._probe, r._files.path) for r in nested if isinstance(r, ProbeResult)]
+    return make_table(lines_of(attacks, probes))
 
 
 def _suite(result: Result[Any, Any, Any], page: Page) -> Suite:

@@ -16,6 +16,7 @@ from robustkit.inputs.options import PathLike
 from robustkit.probes import PROBES
 from robustkit.probes.base import Findings, Probe, RowProbe
 from robustkit.reports.blocks import Page
+from robustkit.reports.formats.model_table import COLUMNS, tidy
 from robustkit.reports.formats.terminal import as_text, screen
 from robustkit.reports.pages.attack import AttackPage
 from robustkit.reports.pages.audit import AuditPage
@@ -23,6 +24,7 @@ from robustkit.reports.pages.certify import CertifyPage
 from robustkit.reports.pages.harden import HardenPage
 from robustkit.reports.pages.probe import ProbePage
 from robustkit.reports.pages.shortcuts import ShortcutsPage
+from robustkit.reports.pages.table import ComparePage
 from robustkit.reports.pages.train import TrainPage
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary
 from robustkit.runs.attack.summary import ATTACK
@@ -34,6 +36,7 @@ from robustkit.runs.audit import (
 )
 from robustkit.runs.base import L, R, S, Schema
 from robustkit.runs.certify import CERTIFY, CertifyRow, CertifyRun, CertifySummary
+from robustkit.runs.comparison import COMPARE, CellRecord, CompareRun, CompareSummary
 from robustkit.runs.folder import HEADER, PLOT, REPORT, SUMMARY, RunFolder, read_kind
 from robustkit.runs.harden import (
     HARDEN,
@@ -219,6 +222,25 @@ class CertifyResult(Result[CertifyRun, CertifyRow, CertifySummary]):
         return CertifyPage(self.run, self.summary, self.rows(), self.folder)
 
 
+class CompareResult(Result[CompareRun, CellRecord, CompareSummary]):
+    """The result of `compare`. Its records are its cells, each of which names a run's folder."""
+
+    def __init__(self, folder: PathLike) -> None:
+        super().__init__(folder, COMPARE)
+
+    @property
+    def report(self) -> Path:
+        """The path of `report.html`."""
+        return self.folder / REPORT
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The table, with the rows and the columns of `table.csv`."""
+        return _pandas().DataFrame(tidy(self.run.table), columns=COLUMNS)
+
+    def _page(self) -> Page:
+        return ComparePage(self.run, list(self.rows()), self.folder)
+
+
 class _AnyRow(ProbeRow):
     model_config = ConfigDict(extra="allow")
 
@@ -286,6 +308,7 @@ def load(folder: PathLike | Result[Any, Any, Any]) -> Any:
         TRAIN.kind: TrainResult,
         HARDEN.kind: HardenResult,
         CERTIFY.kind: CertifyResult,
+        COMPARE.kind: CompareResult,
     }
     return kinds.get(read_kind(Path(folder).expanduser()), ProbeResult)(folder)
 

@@ -54,7 +54,7 @@ def train(
     from robustkit.training.loop import fit
 
     task, run, *_ = setup_training(model, sources, settings, arguments)
-    folder = TrainFolder(run_folder(call.out, run), TRAIN)
+    folder = TrainFolder(run_folder(call, run), TRAIN)
     fit(task, run, folder, fresh, progress)
     process_group().continue_alone()
     return TrainResult(folder.path)
@@ -82,7 +82,8 @@ def harden(
         data: Labelled rows. Without labels, `moco` and `in-batch` save a pretrained encoder.
         dev: Rows that `model` was not trained on. On them, the result is attacked with and without
             its repair, and so are `model` and a control model that is trained without the defense.
-        unlabeled: Texts to pretrain on. The default is those of `data`.
+        unlabeled: Texts without labels. With them, the default defense also pretrains and
+            self-trains on them. Without them, `moco` and `in-batch` take those of `data`.
         out: The folder for the checkpoint and the run's record. The default is under `./runs`.
         fresh: Discard the run that the folder holds.
         config: A TOML file of options. Those given here override it.

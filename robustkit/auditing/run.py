@@ -83,7 +83,7 @@ def run_audit(
         run, plan = auditor.run, auditor.last_plan
         if plugins := PARTS.versions(p.name for p in parts if p.name not in BUILT_IN):
             run.versions, run.custom_parts = run.versions | plugins, True
-        folder = AuditFolder(own_folder(call.out, run, plan, AUDIT), AUDIT)
+        folder = AuditFolder(own_folder(call, run, plan, AUDIT), AUDIT)
         baseline = check_gates(run, plan.rows, folder)
         # Two audits are compared fairly only if they choose the rows of each attack alike.
         run.sample = _sample_of(baseline) if baseline else None if settings.parts else SAMPLE

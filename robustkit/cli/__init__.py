@@ -35,6 +35,7 @@ _COMMANDS: dict[str, Callable[..., Reply]] = {
     "demo": runs.demo,
     "audit": runs.audit,
     "attack": runs.attack,
+    "compare": runs.compare,
     "report": tools.report,
     "verify": tools.verify,
     "export": tools.export,

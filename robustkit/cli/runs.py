@@ -43,6 +43,7 @@ _OF_PROBES = (
         "control", "DIR[,DIR]", "For negation-finetune: checkpoints of a control task.", "Heads"
     ),
 )
+_LISTS = ("attack", "threat", "probe", "defense")
 _COLUMNS = "text_column label_column labels"
 
 
@@ -78,6 +79,35 @@ def attack(model: ModelArgument, data: Data = None, **options: Any) -> Reply:
     Example: robustkit attack my-checkpoint test.csv --threat typo --limit 100
     """
     return reply(robustkit.attack, model, data, **options)
+
+
+@taking(
+    *(
+        flag._replace(kind=list[str] | None) if flag.name in _LISTS else flag
+        for flag in options_of(settings.CompareSettings)
+    ),
+    *_RUN,
+    main=f"attack threat probe limit positive fpr train defense seeds workers {_COLUMNS} out",
+    hidden=("shield",),
+)
+def compare(
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL... DATA",
+            help="The models, of which the first is the control, and then the labelled rows. A "
+            "folder of harden may end in +repair or +shield.",
+        ),
+    ],
+    **options: Any,
+) -> Reply:
+    """Compare models or defenses by attacks and probes, in one table. The same command resumes.
+
+    Example: robustkit compare my-checkpoint hardened test.csv --threat typo --limit 100
+    """
+    if len(arguments) < 2:
+        raise robustkit.InputError("Give the models, and then DATA.")
+    return reply(robustkit.compare, arguments[:-1], arguments[-1], **options)
 
 
 @taking(

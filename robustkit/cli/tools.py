@@ -20,7 +20,8 @@ def report(
         Path,
         typer.Option(
             metavar="FILE",
-            help=".html to read, .md for a pull request, .xml for JUnit, .csv for figures.",
+            help=".html to read, .md for a pull request, .xml for JUnit, .csv for figures, "
+            ".tex for the table of a comparison.",
         ),
     ],
     overwrite: Overwrite = False,

@@ -129,6 +129,13 @@ class Pretraining(Defense, ABC):
         """Return the pretraining schedule, given the `usual` one for fine-tuning."""
         return usual
 
+    def identity(self) -> object:
+        """Return all that decides the pretraining, beside the model, the data and the schedule.
+
+        The runs of a comparison share one pretraining if this is equal, and not None.
+        """
+        return None
+
     def consistency_step(self) -> Step | None:
         """Return the step that keeps fine-tuning from erasing what pretraining has taught."""
         return None

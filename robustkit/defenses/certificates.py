@@ -107,7 +107,7 @@ def certify_data(model: Any, data: DataSource, call: opt.Call) -> Path:
             data=fingerprint_rows((r.index, r.fields, classes.get(r.label or "")) for r in rows),
         ),
     )
-    folder = RunFolder(run_folder(call.out, run), CERTIFY)
+    folder = RunFolder(run_folder(call, run), CERTIFY)
     with (
         RunSession(folder, run, call.fresh, call.shown).open() as session,
         Progress(len(rows), len(session.done), "rows", call.shown) as bar,

@@ -11,6 +11,7 @@ from robustkit.core.errors import InputError, RobustkitError, count
 from robustkit.core.hashing import seeded
 from robustkit.core.redaction import quoted
 from robustkit.defenses.base import Data, Defense, Plain, Pretraining, Smoothing, Step
+from robustkit.defenses.self_training import SelfTraining
 from robustkit.models.wrappers.smoothed import Smoothed
 from robustkit.runs.train import Metrics
 from robustkit.text import Text
@@ -34,6 +35,14 @@ class DefenseStack(NamedTuple):
     @property
     def is_plain(self) -> bool:
         return isinstance(self.defenses[0], Plain)
+
+    @property
+    def self_training(self) -> SelfTraining | None:
+        return next((each for each in self.data if isinstance(each, SelfTraining)), None)
+
+    @property
+    def reads_unlabeled(self) -> bool:
+        return bool(self.pretraining or self.self_training)
 
     @property
     def only_pretrains(self) -> bool:

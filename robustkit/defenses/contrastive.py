@@ -7,7 +7,7 @@ al., 2020).
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Annotated, Literal, NamedTuple
@@ -25,6 +25,7 @@ from robustkit.attacks.spaces.context import MaskedWords
 from robustkit.attacks.threats import Threat
 from robustkit.core.distributed import process_group
 from robustkit.core.errors import InputError
+from robustkit.core.hashing import fingerprint
 from robustkit.defenses.adversarial import Portion, RandomEdits
 from robustkit.defenses.base import Kit, Pretraining, Step
 from robustkit.defenses.encoding import (
@@ -47,6 +48,7 @@ from robustkit.training.task import TrainingTask
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 _MIN_TEXTS = 4
+_ENOUGH_STEPS, _MOST_EPOCHS = 200, 3
 _EMPTY = -1  # the owner of a slot in MoCo's queue that holds no key yet
 
 
@@ -56,7 +58,8 @@ class Contrastive(Pretraining):
 
     needs = frozenset({Ability.TRAINING, Ability.HIDDEN_STATES})
 
-    epochs: Count = 3
+    epochs: Count | None = None
+    """The default is as many as give 200 steps, and at most 3."""
     learning_rate: Positive = 2e-4
     temperature: Positive = 0.07
     width: Count = 128
@@ -99,20 +102,28 @@ class Contrastive(Pretraining):
         if self.space == "masked":
             threat = Threat("masked", masked, [KeepStopWords()], threat.cap)
         search = LabelFreeGeometry(self.rounds, self.candidates)
+        known = len(kit.sources)
         self.attacker = kit.attacker(Recipe(self.name, None, search), threat, self.model)
         self.sampler = kit.edit_sampler() if self.noise else None
+        own = asdict(self) | {"consistency": None}  # which only the fine-tuning uses
+        edit_sets = kit.sources[known:]
+        self._identity = self.name, own, fingerprint(self.texts, edit_sets), kit.is_smoothed
         self._step = RandomEdits(consistency=self.consistency)
         if self.consistency:
             self._step.prepare(kit)
 
     def schedule(self, usual: Schedule) -> Schedule:
+        steps = math.ceil(len(self.texts) / usual.batch_size)
         return replace(
             usual,
-            epochs=self.epochs,
+            epochs=self.epochs or min(math.ceil(_ENOUGH_STEPS / steps), _MOST_EPOCHS),
             learning_rate=self.learning_rate,
             select="last",
             patience=None,
         )
+
+    def identity(self) -> object:
+        return self._identity
 
     def consistency_step(self) -> Step | None:
         return self._step if self.consistency else None

@@ -18,6 +18,7 @@ DEFENSES: Registry[Callable[..., Defense]] = Registry(
         "pgd": "robustkit.defenses.freelb:PGD",
         "moco": "robustkit.defenses.contrastive:MoCo",
         "in-batch": "robustkit.defenses.contrastive:InBatch",
+        "self-training": "robustkit.defenses.self_training:SelfTraining",
         "ranmask": "robustkit.defenses.smoothing:RanMask",
         "safer": "robustkit.defenses.smoothing:Safer",
         "none": "robustkit.defenses.base:Plain",

@@ -43,12 +43,13 @@ def metered(verb: str, model: Any, data: Any, call: opt.Call) -> Iterator[Meter]
             given = [verb, model_source(model), model_source(data), sorted(fixed), plain]
             meter.ledger.command = fingerprint(given)
             if not call.fresh and not any(map(options.get, GateSettings.model_fields)):
-                _join_unfinished_run(meter, call.out)
+                _join_unfinished_run(meter, call)
         yield meter
 
 
-def _join_unfinished_run(meter: Meter, out: opt.PathLike | None) -> None:
-    folders = sorted(Path("runs").glob("*")) if out is None else [Path(out).expanduser()]
+def _join_unfinished_run(meter: Meter, call: opt.Call) -> None:
+    usual = (call.within or Path("runs")).glob("*")
+    folders = sorted(usual) if call.out is None else [Path(call.out).expanduser()]
     if found := next((f for f in folders if is_ledger_of(meter.ledger.command, f)), None):
         meter.earlier = meter.ledger.open(found, meter.sent)
 

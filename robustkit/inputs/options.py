@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -22,6 +22,15 @@ PathLike = str | os.PathLike[str]
 _COLLECTIONS = ("list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str")
 
 
+class UnknownParameterError(InputError):
+    """A key of `--set` that no method of the run has."""
+
+    def __init__(self, path: str, known: Collection[str]) -> None:
+        lacking = f"--set {path}: no method of this run has parameters to set."
+        super().__init__(str(unknown("--set key", path, known)) if known else lacking)
+        self.known = known
+
+
 class Call(NamedTuple):
     """What a verb was asked, beside its model and its data."""
 
@@ -30,6 +39,8 @@ class Call(NamedTuple):
     fresh: bool = False
     shown: bool = False
     """Whether to show progress."""
+    within: Path | None = None
+    """Where the default folder goes, if the call is one of many that another run makes alike."""
 
     @classmethod
     def of(
@@ -101,10 +112,8 @@ def configure(
     }
     arguments: dict[str, dict[str, Any]] = {name: {} for name in methods}
     for path, value in parameters.items():
-        if not known:
-            raise InputError(f"--set {path}: no method of this run has parameters to set.")
         if path not in known:
-            raise unknown("--set key", path, known)
+            raise UnknownParameterError(path, known)
         name, _, key = path.rpartition(".")
         try:
             arguments[name][key] = _converted(value, TypeAdapter(known[path]))

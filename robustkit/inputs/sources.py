@@ -16,7 +16,7 @@ from robustkit.core import __version__
 from robustkit.core.errors import InputError, RobustkitError
 from robustkit.core.hashing import fingerprint
 from robustkit.data.dataset import Dataset, DataSource, Row, load_dataset
-from robustkit.inputs.options import PathLike
+from robustkit.inputs.options import Call
 from robustkit.models import Ability, Model, load_model
 from robustkit.models.batching import batch_scale
 from robustkit.models.options import absolute_name, code_fingerprint
@@ -165,8 +165,10 @@ def batch_size(settings: ModelSettings, model: Model) -> int:
     return settings.batch_size or model.traits.batch_size or 32 * batch_scale(model.device)
 
 
-def run_folder(out: PathLike | None, run: Run) -> Path:
-    return Path("runs") / folder_name(run) if out is None else Path(out).expanduser()
+def run_folder(call: Call, run: Run) -> Path:
+    if call.out is not None:
+        return Path(call.out).expanduser()
+    return (call.within or Path("runs")) / folder_name(run)
 
 
 def model_info(source: Any, model: Model, random: bool = False) -> ModelInfo:

@@ -15,6 +15,7 @@ PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
     "robustkit.probes",
     {
         "explain": "robustkit.probes.attribution.explain:Explain",
+        "accuracy": "robustkit.probes.accuracy:Accuracy",
         "shortcuts": "robustkit.probes.shortcuts.probe:Shortcuts",
         "agreement": "robustkit.probes.attention.agreement:Agreement",
         "faithfulness": "robustkit.probes.attribution.faithfulness:Faithfulness",
@@ -30,5 +31,5 @@ PROBES: Registry[Callable[..., Probe[Any]]] = Registry(
         "negation-finetune": "robustkit.probes.heads.finetune:NegationFinetune",
     },
     makes=(RowProbe,),
-    reserved=("attack", "audit", "certify", "harden", "train"),  # the other kinds of run
+    reserved=("attack", "audit", "certify", "compare", "harden", "train"),  # the other kinds of run
 )

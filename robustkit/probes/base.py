@@ -107,6 +107,14 @@ class Probe(Generic[L]):
             **found.more,
         )
 
+    def compared(self, run: ProbeRun, lines: list[L]) -> dict[str, Estimate | None]:
+        """Return the figures by which models are compared, by name. The default is none.
+
+        They should stay the same when a model's logits are scaled. `compare` also calls this on
+        subsets of the records, for its intervals.
+        """
+        return {}
+
     def save(self, lines: Sequence[L], folder: Path) -> None:
         """Write the files that follow from a finished run's records, beside its plot."""
 
@@ -131,6 +139,8 @@ class RowProbe(Probe[Row]):
     """Whether DATA may be an attack's run folder."""
     reads_rationales: ClassVar[bool] = False
     """Whether DATA must have a `rationale` column, whose spans each case then holds."""
+    compared_measures: ClassVar[frozenset[str] | None] = None
+    """The figures that `compare` shows, as `measure` or as `row: measure`. None stands for all."""
 
     @property
     def queries_per_word(self) -> int:
@@ -173,6 +183,16 @@ class RowProbe(Probe[Row]):
         counts = {"skipped": outcomes["skipped"], "error": outcomes["error"]}
         counts["truncated"] = sum(row.truncated for row in lines)
         return found._replace(counts=counts | found.counts, rows=len(lines))
+
+    def compared(self, run: ProbeRun, lines: list[Row]) -> dict[str, Estimate | None]:
+        """Return the figures that `compared_measures` names, by their row and their measure."""
+        return {
+            f"{row}: {measure}": figure
+            for row, figures in self.findings(run, lines).figures.items()
+            for measure, figure in figures.items()
+            if self.compared_measures is None
+            or {measure, f"{row}: {measure}"} & self.compared_measures
+        }
 
     def summarize(self, run: ProbeRun, lines: Iterable[Row]) -> ProbeSummary:
         """With `--by`, the figures are also drawn from the rows of each value."""

@@ -71,7 +71,7 @@ def _run(method: Probe[Any], plan: ProbePlan, run: ProbeRun, call: opt.Call) -> 
         earlier = RunFolder(path, method.schema())
         return earlier.holds_run and bool(plan.recheck(earlier.rows()))
 
-    path = run_folder(call.out, run)
+    path = run_folder(call, run)
     path = first_free(path, holds_another) if call.out is None else path
     folder = RunFolder(path, method.schema())
     with _ProbeSession(folder, run, call.fresh, call.shown, method, plan).open() as session:

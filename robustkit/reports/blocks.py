@@ -9,9 +9,24 @@ from robustkit.runs.attack.unedited import false_alerts
 from robustkit.runs.probe import ExplainRow, Panel
 from robustkit.runs.stats import Estimate, Fraction
 
-Cell = str | int | Fraction | Estimate | None
-
 _PREVALENCES = (0.001, 0.01, 0.1)
+
+
+class Compared(NamedTuple):
+    """A figure over its difference from the control's, each in words and with its interval."""
+
+    value: str
+    interval: str = ""
+    change: str = ""
+    change_interval: str = ""
+    verdict: str = ""
+    level: str = ""
+    """The verdict's colour, as for a `Notice`."""
+    mark: str = ""
+    """Refers to a note under the table."""
+
+
+Cell = str | int | Fraction | Estimate | Compared | None
 
 
 class Notice(NamedTuple):

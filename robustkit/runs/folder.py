@@ -21,6 +21,7 @@ from robustkit.runs.migrations import upgraded, upgraded_line, with_recorded_ver
 
 HEADER, RESULTS, SUMMARY, LOCK = "run.json", "results.jsonl", "summary.json", ".lock"
 PLOT, REPORT, PHRASES = "plot.png", "report.html", "shortcuts.csv"
+TABLE, LATEX = "table.csv", "table.tex"
 _VACATED = ".discarded"
 """Marks a folder that a run has left, in which files of the user's remain."""
 _OURS = {LOCK, *LEDGER_FILES, *(name + PARTIAL for name in (HEADER, RESULTS, SUMMARY))}
@@ -224,7 +225,7 @@ def drawn_files(header: Header) -> list[str]:
     """The files that each start of the run makes anew from its records."""
     if "parameters" in header:  # only a probe has them
         return [PHRASES if header["kind"] == "shortcuts" else PLOT]
-    return [REPORT] if header["kind"] == "audit" else []
+    return {"audit": [REPORT], "compare": [REPORT, TABLE, LATEX]}.get(header["kind"], [])
 
 
 def edited_files(folder: Path, header: Header) -> list[Path]:

@@ -16,7 +16,7 @@ from robustkit.runs.shortcuts import ShortcutsAgain
 from robustkit.runs.stats import Fraction
 from robustkit.runs.train import Epoch, Metrics, TrainRun, TrainSummary
 
-PRETRAINING, PLAIN = "pretraining", "plain"
+PRETRAINING, TEACHER, PLAIN = "pretraining", "teacher", "plain"
 BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED = "before", "control", "after", "repaired", "shielded"
 """The subfolders of the attacks on MODEL, on the control model, on the hardened checkpoint, and on
 that checkpoint behind its repair and behind its shield."""
@@ -186,7 +186,8 @@ class HardenRun(TrainRun):
         every = (BEFORE, CONTROL, AFTER, REPAIRED, SHIELDED)
         attacks = every if self.dev or not self.is_trained else ()
         control = (PLAIN,) if self.dev or task_type(self.settings).costs else ()
-        return (PRETRAINING, *control, *attacks, *(name + UNSEEN for name in attacks), *PROBED)
+        unseen = (name + UNSEEN for name in attacks)
+        return (PRETRAINING, TEACHER, *control, *attacks, *unseen, *PROBED)
 
     @property
     def deploys_shield(self) -> bool:

@@ -268,4 +268,12 @@ class Tradeoff(NamedTuple):
     """The false positive rate and the robust recall at the threshold that was attacked."""
 
 
-Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars | Lines | Tradeoff
+class Scatter(NamedTuple):
+    """A panel of named points, each with an interval in both directions. The values are shares."""
+
+    title: str
+    axes: tuple[str, str]
+    points: dict[str, tuple[Estimate, Estimate]]
+
+
+Panel = Histogram | Violins | Intervals | Curve | HeadMap | WordBars | Lines | Tradeoff | Scatter

@@ -224,8 +224,12 @@ def folder_name(run: Run) -> str:
     """A default folder name, which is the same for the same command and differs for any other."""
     data = Path(run.data.name).name.partition(".")[0] if run.data.source else "texts"
     parts = (run.title, Path(run.model.name).name, data)
-    slugs = (re.sub(r"[^\w+]+", "-", part)[:24].strip("-") for part in parts)
-    return "_".join([*slugs, fingerprint(run.identity())[:6]])
+    return "_".join([*map(slug, parts), fingerprint(run.identity())[:6]])
+
+
+def slug(name: str) -> str:
+    """A name as a part of a folder's."""
+    return re.sub(r"[^\w+]+", "-", name)[:24].strip("-")
 
 
 def first_free(folder: Path, holds_another: Callable[[Path], bool]) -> Path:

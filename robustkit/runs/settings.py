@@ -4,7 +4,17 @@ import os
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WrapValidator,
+)
+
+from robustkit.core.odds import LogOdds
 
 
 def flag_of(option: str) -> str:
@@ -141,10 +151,19 @@ def _function_name(value: Any) -> str | None:
     return f"<{getattr(value, '__name__', type(value).__name__)}>" if callable(value) else value
 
 
-Thresholds = Annotated[
-    dict[str, Annotated[float, Field(gt=0, lt=1), BeforeValidator(_share)]],
-    BeforeValidator(_thresholds),
+def _or_log_odds(value: Any, as_probability: Callable[[Any], float]) -> float:
+    is_odds = str(value).strip().startswith(LogOdds.PREFIX)
+    return LogOdds.parse(str(value)) if is_odds else as_probability(value)
+
+
+_Threshold = Annotated[
+    float,
+    Field(gt=0, lt=1),
+    BeforeValidator(_share),
+    WrapValidator(_or_log_odds),
+    PlainSerializer(lambda p: str(p) if isinstance(p, LogOdds) else p),
 ]
+Thresholds = Annotated[dict[str, _Threshold], BeforeValidator(_thresholds)]
 Preprocessor = Annotated[
     FilePath | Callable[[str], str] | None, PlainSerializer(_function_name, when_used="json")
 ]
@@ -423,6 +442,9 @@ class TrainSettings(RunSettings, ModelSettings, DataSettings):
     vectors: FilePath | None = option(None, "FILE", _VECTORS)
 
 
+WITH_UNLABELED = "moco,self-training,adversarial"
+
+
 class HardenSettings(ThreatSettings, BreakdownSettings, TrainSettings, DecisionSettings):
     group = "Defense"
 
@@ -433,7 +455,61 @@ class HardenSettings(ThreatSettings, BreakdownSettings, TrainSettings, DecisionS
         min_length=1,
     )
     unlabeled: FilePath | None = option(
-        None, "FILE", "The texts that moco and in-batch pretrain on. Default: those of DATA."
+        None,
+        "FILE",
+        "Texts without labels, for self-training, moco and in-batch. With them, the default "
+        f"--defense is {WITH_UNLABELED}.",
+    )
+
+
+class CompareSettings(ThreatSettings, WorkerSettings, RunSettings, VictimSettings, DataSettings):
+    group = "Comparison"
+
+    attack: Names = option(
+        (),
+        "NAME[,NAME]",
+        "The attacks, each with a figure of its own. Default: standard, and for a detector also "
+        "tricks and append.",
+    )
+    threat: tuple[str, ...] = option(  # type: ignore[assignment]
+        (),
+        "NAME[,NAME]",
+        "The edits that standard searches, and that the defenses train on. Repeat it to get a "
+        "figure for each threat. The other attacks keep their own edits.",
+    )
+    budget: int | None = option(
+        None, "N", "The queries that each attack may spend on a row. Default: its own.", ge=1
+    )
+    no_judge: bool = option(
+        False, None, "Disable the judge, which checks that new words keep the meaning."
+    )
+    probe: Names = option((), "NAME[,NAME]", "The probes, each with figures of its own.")
+    probe_limit: int = option(100, "N", "The most rows that a probe measures.", ge=1)
+    corpus: FilePath | None = option(
+        None, "FILE", "The sentences for the probes of heads. Default for negation: a bundled few."
+    )
+    fpr: Share | None = option(
+        None,
+        "X",
+        "For detectors: the false positive rate that each one's threshold is set to, unless "
+        "--threshold is given. Default: 1%.",
+        lt=1,
+    )
+    against: str | None = option(
+        None, "NAME", "The model or defense that is the control. Default: the first."
+    )
+    seeds: int = option(1, "N", "How often to repeat it all, with the seeds from --seed on.", ge=1)
+    defense: tuple[str, ...] = option(
+        (),
+        "NAME[,NAME]",
+        "Harden MODEL with this on --train. Repeat it for each line of the table. A control model "
+        "without a defense comes first. NAME+repair and NAME+shield deploy the model behind those.",
+    )
+    train: FilePath | None = option(None, "FILE", "The labelled rows that the defenses train on.")
+    train_limit: int | None = option(None, "N", "Take a sample of this many rows of --train.", ge=1)
+    epochs: int | None = option(None, "N", "The epochs to train. Default: as for harden.", ge=1)
+    unlabeled: FilePath | None = option(
+        None, "FILE", "Texts without labels, for self-training, moco and in-batch."
     )
 
 

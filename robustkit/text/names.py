@@ -48,6 +48,11 @@ def match_label(label: str, classes: Sequence[str]) -> int | None:
     return number if 0 <= number < len(classes) else None
 
 
+def are_numbered(classes: Sequence[str]) -> bool:
+    """Whether the classes have no names but their indices, as in `0` or `LABEL_0`."""
+    return all(name in (str(index), f"LABEL_{index}") for index, name in enumerate(classes))
+
+
 def in_order(labels: Iterable[str]) -> Sequence[str]:
     """List each class once, in the order that models usually have: by number, or else by name.
 

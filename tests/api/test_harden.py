@@ -10,18 +10,11 @@ import transformers
 from safetensors.torch import load_file
 
 import robustkit
-from defenses.setting import Setting
-from defenses.tables import gain
 from robustkit import InputError, RobustkitError
 from robustkit.attacks import Threat
-from robustkit.attacks.recipes import ATTACKS
 from robustkit.defenses import Step
-from robustkit.defenses.compose import stack_defenses
 from robustkit.defenses.registry import DEFENSES
-from robustkit.inputs.options import configure
 from robustkit.runs.session import Interrupted
-from robustkit.runs.settings import AttackSettings
-from robustkit.runs.train import Schedule
 from robustkit.training import loop
 from tests import toys
 
@@ -44,7 +37,12 @@ def same(a, b):
 
 
 @pytest.mark.parametrize(
-    "defense", [name for name in DEFENSES if name not in ("ranmask", "safer", "counterexamples")]
+    "defense",
+    [
+        name
+        for name in DEFENSES
+        if name not in ("ranmask", "safer", "counterexamples", "self-training")
+    ],
 )
 def test_every_defense_saves_a_checkpoint_that_plain_transformers_loads(defense, checkpoint):
     uses_threat = defense in ("adversarial", "noise", "augment", "moco", "in-batch")
@@ -157,7 +155,7 @@ def test_a_gradient_that_is_not_finite_keeps_the_last_good_checkpoint(checkpoint
         (ROWS, {"defense": "moco,in-batch"}, "both pretrain"),
         (ROWS, {"defense": "none,pgd"}, "cannot be combined"),
         (ROWS, {"defense": "freeLP"}, "Did you mean 'freelb'"),
-        (ROWS, {"defense": "freelb", "unlabeled": ["a"]}, "--unlabeled is for moco"),
+        (ROWS, {"defense": "freelb", "unlabeled": ["a"]}, "--unlabeled is for self-training, moco"),
         (ROWS, {"defense": "freelb", "threat": "typo"}, "use no threat"),
         (ROWS, {"defense": "freelb", "set": "freelb.steps=0"}, "freelb.steps cannot be"),
         (ROWS, {"defense": "freelb", "dev": DEV, "language": "de"}, "The attack on --dev needs"),
@@ -172,25 +170,6 @@ def test_bad_input_is_refused_before_anything_is_written(rows, options, message,
 def test_the_source_checkpoint_is_never_overwritten(checkpoint):
     with pytest.raises(InputError, match="holds the checkpoint to start from"):
         harden(checkpoint, out=checkpoint)
-
-
-@pytest.mark.parametrize("config", ["sst", "spam", "contrastive", "textdefender"])
-def test_the_studys_configs_name_real_defenses_and_options(config):
-    setting = Setting.read(config)
-    for name in setting.seeds:
-        defense = name.partition("@")[0]
-        kinds = {part: DEFENSES[part] for part in defense.split(",")}
-        given = configure(kinds | {"train": Schedule}, setting.parameters(defense))
-        assert stack_defenses([kind(**given[part]) for part, kind in kinds.items()]).defenses
-    for options in setting.attacks.values():
-        assert set(AttackSettings(**options).attack) <= set(ATTACKS)
-
-
-def test_the_studys_gain_counts_a_row_once_however_many_seeds_attacked_it():
-    plain = [{0: True, 1: False, 2: False, 3: True}, {0: True, 1: True, 2: False, 3: True}]
-    points = gain(plain, [{0: True, 1: True, 2: True}])
-    assert (points.value, points.sd, points.count) == (50, 50, 3)  # of 0, 50 and 100
-    assert gain(plain, []) is None
 
 
 @pytest.mark.parametrize("verb", [robustkit.train, robustkit.harden])

@@ -8,7 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 from robustkit.probes import PROBES
-from robustkit.runs import audit, certify, harden, probe, train
+from robustkit.runs import audit, certify, comparison, harden, probe, train
 from robustkit.runs.attack import evidence as paired
 from robustkit.runs.attack import records
 
@@ -46,6 +46,8 @@ RECORDS += [train.TrainRun, train.Epoch, train.Metrics, train.TrainSummary]
 RECORDS += [harden.HardenRun, harden.HardenSummary, harden.BeforeAndAfter]
 RECORDS += [certify.CertifyRun, certify.CertifyRow, certify.CertifySummary]
 RECORDS += [audit.AuditRun, audit.PartRecord, audit.Repaired, records.Flag]
+RECORDS += [comparison.CompareRun, comparison.CellRecord, comparison.TableEntry]
+RECORDS += [comparison.CompareSummary]
 RECORDS += [probe.ProbeRun, probe.ProbeSummary, *(PROBES[name].line for name in PROBES)]
 
 

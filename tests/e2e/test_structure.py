@@ -61,6 +61,7 @@ def test_few_files_ask_whether_a_run_is_a_detectors():
         ("attack", settings.AttackSettings),
         ("audit", settings.AuditSettings),
         ("certify", settings.CertifySettings),
+        ("compare", settings.CompareSettings),
         ("harden", settings.HardenSettings),
         ("judge", settings.JudgeSettings),
         ("probe", settings.ProbeSettings),

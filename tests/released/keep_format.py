@@ -51,8 +51,10 @@ def run_each_kind():
     robustkit.harden("bert", "train.csv", dev="rows.csv", epochs=2, out="harden", **defense)
     robustkit.certify("harden", "rows.csv", set={"certify.draws": 50}, out="certify")
     robustkit.explain("train", "audit", limit=2, out="explain")
-    for name in ("agreement", "faithfulness", "permutation", "adversarial-attention"):
+    for name in ("accuracy", "agreement", "faithfulness", "permutation", "adversarial-attention"):
         robustkit.probe(name, "train", "rows.csv", limit=6, out=name)
+    few = {"attack": "transforms", "positive": "negative", "fpr": 0.2, "limit": 3}
+    robustkit.compare(["train", "harden"], "rows.csv", out="compare", **few)
     readers = {"shortcuts": {"queries": 500, "encoder": "None", "nli": "None"}}
     robustkit.probe("shortcuts", "train", "train.csv", set=readers, out="shortcuts")
     robustkit.probe("plausibility", "train", "rationales.csv", out="plausibility")
@@ -71,7 +73,7 @@ if __name__ == "__main__":
         run_each_kind()
         KEPT.mkdir(parents=True)
         shutil.copy("rows.csv", KEPT)
-        derived = shutil.ignore_patterns(".lock", "plot.png", "report.html")
+        derived = shutil.ignore_patterns(".lock", "plot.png", "report.html", "table.*")
         for header in Path().glob("*/run.json"):
             shutil.copytree(header.parent, KEPT / header.parent, ignore=derived)
         for path in [*KEPT.rglob("*.json"), *KEPT.rglob("*.jsonl")]:

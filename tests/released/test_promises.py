@@ -60,8 +60,9 @@ def test_the_reference_is_up_to_date():
 def test_every_kind_of_run_is_kept(number):
     headers = RELEASED.glob(f"format-{number}/*/run.json")
     kinds = {json.loads(header.read_bytes())["kind"] for header in headers}
-    later = {1: {"plausibility", "shortcuts"}, 2: {"shortcuts"}}.get(number, set())
-    assert kinds == {"attack", "audit", "train", "harden", "certify", *PROBES} - later
+    since_3 = {"shortcuts", "accuracy", "compare"}
+    later = {1: {"plausibility", *since_3}, 2: since_3}.get(number, set())
+    assert kinds == {"attack", "audit", "compare", "train", "harden", "certify", *PROBES} - later
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda path: str(path.relative_to(RELEASED)))

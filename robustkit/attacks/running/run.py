@@ -47,7 +47,7 @@ def attack_data(model: Any, data: DataSource, call: opt.Call) -> AttackFolder:
             attack_share(plan)
             process_group().continue_alone()
         run = plan.new_header()
-        folder = AttackFolder(own_folder(call.out, run, plan, ATTACK), ATTACK)
+        folder = AttackFolder(own_folder(call, run, plan, ATTACK), ATTACK)
         run_attack(AttackSession(folder, run, call.fresh, call.shown, plan))
     return folder
 

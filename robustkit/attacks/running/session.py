@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from robustkit.attacks.running.plan import AttackPlan
 from robustkit.attacks.scheduler import Scheduler, Service, Steps
 from robustkit.core.errors import RobustkitError, describe
-from robustkit.inputs.options import PathLike
+from robustkit.inputs.options import Call
 from robustkit.inputs.sources import run_folder, same_scores
 from robustkit.models.logits import Array, softmax
 from robustkit.models.stochastic import sampler_for
@@ -47,15 +47,15 @@ def changes_since(
     return ["the model scores the saved rows differently now"]
 
 
-def own_folder(out: PathLike | None, run: AttackRun, plan: AttackPlan, schema: Any) -> Path:
-    """`out`, or else a default folder that holds no run of another model."""
+def own_folder(call: Call, run: AttackRun, plan: AttackPlan, schema: Any) -> Path:
+    """`--out`, or else a default folder that holds no run of another model."""
 
     def holds_another(path: Path) -> bool:
         folder = RunFolder(path, schema)
         return folder.holds_run and bool(changes_since(folder, run, plan))
 
-    path = run_folder(out, run)
-    return path if out is not None or run.is_pinned else first_free(path, holds_another)
+    path = run_folder(call, run)
+    return path if call.out is not None or run.is_pinned else first_free(path, holds_another)
 
 
 class Spared(NamedTuple):

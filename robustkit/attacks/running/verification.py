@@ -29,7 +29,7 @@ from robustkit.runs.session import differing_versions
 from robustkit.runs.settings import VictimSettings
 from robustkit.runs.stats import wilson
 from robustkit.text import Text, Variant
-from robustkit.text.names import fold, match_label
+from robustkit.text.names import are_numbered, fold, match_label
 from robustkit.text.words import Fields
 
 _COMPARED = 16  # rows
@@ -170,16 +170,12 @@ def _run_names(saved: AttackRun, model: Model) -> Sequence[str]:
     matches = [match_label(name, ours) for name in model.classes]
     if None not in matches:
         return [ours[index] for index in matches if index is not None]
-    if len(ours) == len(model.classes) and (_unnamed(ours) or _unnamed(model.classes)):
+    if len(ours) == len(model.classes) and (are_numbered(ours) or are_numbered(model.classes)):
         return ours
     raise InputError(
         f"{model.name} has the classes {listing(model.classes)}, and the run has {listing(ours)}. "
         "Give the run's names for its outputs, in order, with --labels A,B."
     )
-
-
-def _unnamed(classes: Sequence[str]) -> bool:
-    return all(name in (str(index), f"LABEL_{index}") for index, name in enumerate(classes))
 
 
 def _replay(row: AttackRow, edited: Sequence[str], predict: Service[Fields, str]) -> Steps[_Replay]:

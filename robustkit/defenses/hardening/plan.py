@@ -27,7 +27,7 @@ from robustkit.repair.tables import CYRILLIC_OR_GREEK
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
 from robustkit.runs.harden import HARDEN, SHIELDED_ROWS, Evaluation, HardenRun
-from robustkit.runs.settings import BreakdownSettings, HardenSettings
+from robustkit.runs.settings import WITH_UNLABELED, BreakdownSettings, HardenSettings
 from robustkit.runs.shield import SHIELD, ShieldOptions
 from robustkit.runs.train import TrainRun
 from robustkit.text.languages import CHINESE
@@ -78,6 +78,8 @@ class HardenPlan(NamedTuple):
 def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     """`defense` and `threat` may hold the user's own objects; the settings keep their names."""
     asked, unlabeled = options.get("defense", ()), options.get("unlabeled")
+    if unlabeled is not None and not asked:
+        options = options | {"defense": WITH_UNLABELED}
     asked = asked if isinstance(asked, list | tuple) else [asked]
     own = {each.name: each for each in asked if isinstance(each, Defense)}
     named = {"unlabeled": model_source(unlabeled)}
@@ -92,8 +94,11 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
     methods = opt.by_name(kinds, builders, added, shield, measured, settable(model))
     arguments = opt.configure(methods, settings.set)
     stack = stack_defenses([own.get(name) or kinds[name](**arguments[name]) for name in names])
-    if unlabeled is not None and not stack.pretraining:
-        raise InputError("--unlabeled is for moco and in-batch. Add one to --defense.")
+    if unlabeled is not None and not stack.reads_unlabeled:
+        raise InputError(
+            "--unlabeled is for self-training, moco and in-batch. Add one to --defense, or leave "
+            "--defense out."
+        )
     task_type(settings).check(settings)
     if stack.smoothing and settings.is_thresholded:
         raise InputError(
@@ -124,9 +129,17 @@ def plan_harden(model: Any, options: dict[str, Any]) -> HardenPlan:
 
 
 def prepare_defenses(
-    plan: HardenPlan, setup: TrainingSetup, task: BoundTask, sources: RawSplits, repair: Repair
+    plan: HardenPlan,
+    setup: TrainingSetup,
+    task: BoundTask,
+    sources: RawSplits,
+    repair: Repair,
+    is_one_of_many: bool,
 ) -> DefenseStack:
-    """Prepare the tokenizer and each defense, and record a fingerprint of what they learn from."""
+    """Prepare the tokenizer and each defense, and record a fingerprint of what they learn from.
+
+    A run that `is_one_of_many` may get a threat that only the others use.
+    """
     settings, plain, run = plan.settings, setup.task, setup.run
     resources = Resources(plain.model, language=find_language(settings, sources.train))
     kit = Kit(
@@ -162,7 +175,8 @@ def prepare_defenses(
             f"Without labels nothing is fine-tuned. Use --set {defense.name}.epochs=N."
         )
     check_evaluation(plan, resources, task, sources)
-    if not sources.dev and (settings.threat or settings.synonyms) and not kit.sources:
+    is_lost = (settings.threat or settings.synonyms) and not (sources.dev or kit.sources)
+    if is_lost and not is_one_of_many:
         raise InputError("These defenses use no threat. Leave it out, or add --dev to test on it.")
     parts = (*plan.stack.defenses, *parts_of(plan.members))
     kit.sources.extend(class_fingerprint(part) for part in parts if is_users_own(part))

@@ -101,7 +101,7 @@ def repair_alone(
     header.fingerprints.model = model.fingerprint()
     header.fingerprints.setup = setup_of(source, model)
     run = plan.header(header, counterexamples=len(set(edited) - set(splits.train)))
-    folder = HardenFolder(run_folder(call.out, run), HARDEN)
+    folder = HardenFolder(run_folder(call, run), HARDEN)
     order = plan.shield and ShieldOrder(
         edited or splits.train,
         splits.dev,

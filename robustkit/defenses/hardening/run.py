@@ -10,7 +10,6 @@ from robustkit.core.errors import InputError
 from robustkit.core.memory import trim_heap
 from robustkit.core.progress import log_progress
 from robustkit.data.dataset import DataSource
-from robustkit.defenses.compose import DefenseStack, HardeningTask
 from robustkit.defenses.hardening.evaluate import Evaluator
 from robustkit.defenses.hardening.plan import HardenPlan, plan_harden, prepare_defenses
 from robustkit.defenses.hardening.repair import (
@@ -20,6 +19,7 @@ from robustkit.defenses.hardening.repair import (
     save_fitted,
 )
 from robustkit.defenses.hardening.shield import add_shield
+from robustkit.defenses.hardening.stages import pretrain_for_all, teach, train_stages
 from robustkit.inputs import options as opt
 from robustkit.inputs.metering import metered
 from robustkit.inputs.sources import architecture, open_model, run_folder
@@ -29,11 +29,11 @@ from robustkit.models.hf.additive import AdditiveModel
 from robustkit.repair.tables import Tables, repair_of
 from robustkit.repair.texts import Repair
 from robustkit.runs.attack.task import task_type
-from robustkit.runs.harden import HARDEN, PLAIN, PRETRAINING, HardenFolder, HardenRun
+from robustkit.runs.harden import HARDEN, PLAIN, HardenFolder, HardenRun
 from robustkit.runs.settings import TrainSettings
 from robustkit.runs.train import TRAIN, TrainFolder
-from robustkit.training.loop import fit, run_epochs
-from robustkit.training.model_init import can_be_trained, load_encoder_weights
+from robustkit.training.loop import fit
+from robustkit.training.model_init import can_be_trained
 from robustkit.training.session import TrainingSession
 from robustkit.training.setup import (
     TrainingSetup,
@@ -62,16 +62,20 @@ def harden_model(model: Any, data: DataSource, dev: DataSource | None, call: opt
     tables = fit_repair(setup.task.splits, sources, plan, setup.run)
     repair = repair_of(tables)
     task = bind_task(plan.settings, setup.victim)
-    stack = prepare_defenses(plan, setup, task, sources, repair)
+    stack = prepare_defenses(plan, setup, task, sources, repair, call.within is not None)
     trim_heap()
     run = _header(setup, plan)
-    folder = HardenFolder(run_folder(call.out, run), HARDEN)
+    folder = HardenFolder(run_folder(call, run), HARDEN)
+    shared = pretrain_for_all(stack, setup, call)
     with TrainingSession(folder, run, call.fresh, call.shown).open() as session:
         if session.has_work:
             for note in run.notes:
                 log_progress(note, call.shown)
-            _train(stack, setup, session)
-            run.training_seconds = run.training_seconds or session.seconds
+            if stack.self_training:
+                teach(stack.self_training, _setup(model, sources, plan), session)
+            train_stages(stack, setup, session, shared)
+            before = shared.header().seconds if shared else 0
+            run.training_seconds = run.training_seconds or before + session.seconds
         process_group().continue_alone()
         if session.has_work:
             save_fitted(tables, repair, setup.task.splits, task, session)
@@ -139,20 +143,3 @@ def _header(setup: TrainingSetup, plan: HardenPlan) -> HardenRun:
     run.loader = "robustkit" if is_ours else "transformers"
     run.versions = plan.plugins | run.versions
     return run
-
-
-def _train(stack: DefenseStack, setup: TrainingSetup, session: TrainingSession[HardenRun]) -> None:
-    run, path, shown = session.run, session.folder.path, session.shown
-    plain, header = setup.task, setup.run
-    if pretraining := stack.pretraining:
-        task, schedule = pretraining.task(), pretraining.schedule(header.schedule)
-        if not run.model.classes:
-            run_epochs(task, session)
-            return
-        log_progress(f"Pretraining with {pretraining.name}.", shown)
-        stage = {"schedule": schedule, "train_rows": task.size, "dev": None, "dev_rows": 0}
-        folder = TrainFolder(path / PRETRAINING, TRAIN)
-        fit(task, header.model_copy(update=stage | {"notes": []}), folder, False, shown)
-        load_encoder_weights(plain.model, folder.path)
-        log_progress("Fine-tuning.", shown)
-    run_epochs(HardeningTask(plain, stack, run.settings.seed), session)

@@ -12,6 +12,7 @@ import numpy as np
 
 from robustkit.core.errors import InputError, unknown
 from robustkit.core.hashing import fingerprint
+from robustkit.core.odds import LogOdds
 from robustkit.models.base import Ability, Logits, Model, WordReader, settle_close_calls
 from robustkit.models.black_box import BlackBox, MultiLabel
 from robustkit.models.logits import Array, Values, log_odds, logit, softmax
@@ -93,7 +94,10 @@ class Thresholded(ModelWrapper):
                 "predicted when no label reaches its own."
             )
         together = {index: labels for labels, _ in keyed for index in labels}
-        self._cutoffs = {together.get(i, (i,)): logit(p) - _EPSILON for i, p in shares.items()}
+        self._cutoffs = {
+            together.get(i, (i,)): (p.exact if isinstance(p, LogOdds) else logit(p)) - _EPSILON
+            for i, p in shares.items()
+        }
 
     def _check_sums(self, keys: Sequence[Labels], positive: Sequence[int]) -> None:
         names, uses = self.base.classes, Counter(index for labels in keys for index in labels)

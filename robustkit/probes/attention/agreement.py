@@ -44,6 +44,7 @@ class Agreement(AttributionProbe[AgreementRow]):
 
     name = "agreement"
     line = AgreementRow
+    compared_measures = frozenset({"margin_tau"})
     follows_attacks = True
 
     @property

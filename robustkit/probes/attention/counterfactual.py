@@ -147,6 +147,7 @@ class Permutation(InterventionProbe[PermutationRow]):
 
     name = "permutation"
     line = PermutationRow
+    compared_measures = frozenset({"shuffled: margin_change"})
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         import torch
@@ -247,6 +248,7 @@ class AdversarialAttention(InterventionProbe[AdversarialRow]):
 
     name = "adversarial-attention"
     line = AdversarialRow
+    compared_measures = frozenset({"adversary by margin: jsd"})
 
     def measure(self, subject: Subject, cases: Sequence[Case]) -> list[dict[str, Any]]:
         intervention = self.intervention(subject, cases)

@@ -40,6 +40,7 @@ class Explain(AttributionProbe[ExplainRow]):
 
     name = "explain"
     line = ExplainRow
+    compared_measures = frozenset()
     takes = AttributionProbe.takes | {"target"}
     follows_attacks = True
 

@@ -57,6 +57,7 @@ class Faithfulness(AttributionProbe[FaithfulnessRow]):
 
     name = "faithfulness"
     line = FaithfulnessRow
+    compared_measures = frozenset({"margin_lost"})
     summary = FaithfulnessSummary
 
     def notes(self, subject: Subject) -> list[str]:

@@ -169,6 +169,13 @@ class Heads(Probe[SentenceRow]):
             table["change of the average head"] = row(_change(...), -1)
         return table
 
+    def compared(self, run: ProbeRun, lines: list[SentenceRow]) -> dict[str, Estimate | None]:
+        """The first corpus alone, with each model's own best head."""
+        if not (corpora := CorpusCounts(lines).corpora):
+            return {}
+        f1 = corpora[0].scores()["heads"][0]
+        return {"best head: f1": exact(f1.max()), "average head: f1": exact(f1.mean())}
+
     def _confounds(self, regression: Regression, best: tuple[int, int]) -> Figures:
         return {
             f"head {head_name(best)} with {name}: {self.related if term == RELATED else name}": (

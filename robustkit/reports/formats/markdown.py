@@ -10,6 +10,7 @@ from robustkit.reports.blocks import (
     BrokenBy,
     Cell,
     Command,
+    Compared,
     FalseAlerts,
     Headline,
     Notice,
@@ -108,6 +109,10 @@ def _cell(value: Cell) -> str:
             return f"{value.value:.1%} ({value.low:.1%} to {value.high:.1%}, {rows})"
         case Estimate():
             return f"{value}"
+        case Compared():
+            parts = (value.value, value.interval), (value.change, value.change_interval)
+            figures = ", ".join(f"{a} ({b})" if b else a for a, b in parts if a)
+            return " ".join(filter(None, (figures, value.verdict, text(value.mark))))
         case int():
             return f"{value:,}"
     return text(value or "")

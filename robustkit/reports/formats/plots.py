@@ -25,6 +25,7 @@ from robustkit.runs.probe import (
     Intervals,
     Lines,
     Panel,
+    Scatter,
     Tradeoff,
     Violins,
     WordBars,
@@ -57,7 +58,9 @@ def as_svg(panel: Panel) -> str:
     """Draw a panel as an inline SVG, without its title, in the page's text colour and font."""
     drawn = io.StringIO()
     with _styled(_ON_A_PAGE | {"svg.hashsalt": repr(panel)[:2000]}):
-        size = {Lines: (4.6, 2.9), Tradeoff: (4.6, 3.6)}.get(type(panel), (5, 4))
+        size = {Lines: (4.6, 2.9), Tradeoff: (4.6, 3.6), Scatter: (5.4, 4.6)}.get(
+            type(panel), (5, 4)
+        )
         figure = Figure(size, layout="constrained")
         _draw(figure.add_subplot(), panel)
         unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -234,12 +237,27 @@ def _tradeoff(axes: Axes, panel: Tradeoff) -> None:
     axes.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.22))
 
 
+def _scatter(axes: Axes, panel: Scatter) -> None:
+    drawn = []
+    for (x, y), colour, marker in zip(panel.points.values(), cycle(_COLOURS), cycle("osD^vPX")):
+        axes.hlines(y.value, x.low or 0, x.high or 0, color=colour, alpha=0.5)
+        axes.vlines(x.value, y.low or 0, y.high or 0, color=colour, alpha=0.5)
+        drawn += axes.plot(x.value, y.value, marker, color=colour, markersize=7)
+    axes.set(xlabel=_label(panel.axes[0]), ylabel=_label(panel.axes[1]))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
+    below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "handletextpad": 0.2}
+    axes.legend(drawn, map(_label, panel.points), frameon=False, fontsize=9, ncols=2, **below)
+
+
 _DRAW: dict[type, Callable[[Axes, Any], None]] = {
     Curve: _curve,
     HeadMap: _head_map,
     Histogram: _histogram,
     Intervals: _intervals,
     Lines: _lines,
+    Scatter: _scatter,
     Tradeoff: _tradeoff,
     Violins: _violins,
     WordBars: _word_bars,

@@ -9,10 +9,12 @@ from typing import Any
 
 from robustkit.core.files import replacing
 from robustkit.data.tables import guarded
+from robustkit.reports.formats.model_table import COLUMNS, tidy
 from robustkit.reports.marks import spelled
 from robustkit.runs.attack.compare import ComparedRun, Difference, contrasts, tabulate
 from robustkit.runs.attack.records import AttackRow
 from robustkit.runs.base import Record, Run
+from robustkit.runs.comparison import TableEntry
 
 _NUMBERS = ("value", "low", "high", "count", "total")
 _NAMING = ("within", "word", "name")
@@ -50,21 +52,41 @@ def write_csv(path: Path, rows: Iterable[AttackRow], fields: int) -> int:
 
 
 def write_figures(
-    path: Path, runs: Iterable[tuple[str, Run, Record]], entries: Sequence[ComparedRun]
+    path: Path,
+    runs: Iterable[tuple[str, Run, Record]],
+    entries: Sequence[ComparedRun],
+    table: Sequence[TableEntry],
 ) -> None:
-    """Write each run's figures, and the comparisons between the attack runs in `entries`. A
-    figure is named by its path in `summary.json`."""
+    """Write each run's figures, the comparisons between the attack runs in `entries`, and the
+    table of them all. A figure is named by its path in `summary.json`."""
     lines = [(name, run, summary.model_dump(mode="json"), "") for name, run, summary in runs]
     for each in contrasts(tabulate(entries)):
         found: Any = each.found.model_dump() if isinstance(each, Difference) else None
         figures = {"paired": found} if found else {"not_comparable": each[-1]}
         lines.append((each.second.name, each.second.run, figures, each.first.name))
     with spreadsheet(path) as write:
-        write(["run", "kind", "status", "model", "data", "against", "figure", *_NUMBERS])
+        header = ["run", "kind", "status", "model", "data", "against", "figure", *_NUMBERS]
+        more = ["method", "measure"] if table else []
+        write([*header, *more])
         for name, run, figures, against in lines:
             about = [name, run.kind, run.status, run.model.name, run.data.name, against]
             for line in _flat(figures, ()):
-                write(spelled(c) if isinstance(c, str) else c for c in (*about, *line))
+                write(_spelled([*about, *line, *[None] * len(more)]))
+        for row in tidy(table):
+            row |= {"kind": "table", "total": row["rows"]}
+            row["figure"] = f"table.{row['method']}.{row['measure']}"
+            write(_spelled(map(row.get, [*header, *more])))
+
+
+def write_table(path: Path, table: Sequence[TableEntry]) -> None:
+    with spreadsheet(path) as write:
+        write(COLUMNS)
+        for row in tidy(table):
+            write(_spelled(row.values()))
+
+
+def _spelled(cells: Iterable[Any]) -> list[Any]:
+    return [spelled(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _flat(value: Any, path: tuple[str, ...]) -> Iterator[list[Any]]:

@@ -15,6 +15,7 @@ from robustkit.reports.blocks import (
     BrokenBy,
     Cell,
     Command,
+    Compared,
     FalseAlerts,
     Figure,
     Headline,
@@ -165,6 +166,10 @@ def _table(block: TableBlock) -> RenderableType:
                 return plain("{} ({}; {})".format(*marks.cells(cell)))
             case Fraction():
                 return plain(f"{cell.value:.1%}")
+            case Compared():
+                change = f"\n{cell.change} {cell.verdict}".rstrip()
+                style = _LEVELS.get(cell.level, "dim")
+                return Text.assemble(f"{cell.value} {cell.mark}".rstrip(), (change, style))
             case Estimate() if column > 1 and not fits:
                 return plain(f"{cell.value:.3f}")
         return plain("" if cell is None else f"{cell}")

@@ -11,6 +11,7 @@ from robustkit.reports.marks import HIDDEN, spelled
 from robustkit.runs.attack.records import AttackRun
 from robustkit.runs.attack.task import usual_attacks
 from robustkit.runs.base import Line, Run
+from robustkit.runs.comparison import CompareRun
 from robustkit.runs.probe import ProbeRun
 from robustkit.runs.settings import NOT_FOR_AUDITS, REPEATED, flag_of
 from robustkit.runs.train import TrainRun
@@ -20,6 +21,10 @@ _PLACEHOLDERS = ("MODEL", "DATA", "DEV", "TRAIN", "EARLIER", "PROBE")
 
 class _Object(str):
     """Stands for an object that was given in Python, which no command line can name."""
+
+
+class _Repeated(tuple[str, ...]):
+    """Values that each get the flag, since one of them may hold commas."""
 
 
 def command(words: Sequence[str], options: Mapping[str, Any], after: Run | None = None) -> str:
@@ -49,7 +54,7 @@ def explained(step: Command, run: Run) -> Command:
 def _objects(run: Run) -> dict[str, _Object]:
     """The options that were given as objects. The record has their names in angle brackets."""
     options = run.settings.model_dump(mode="json", include={"threat", "preprocess"})
-    names = [name for name, value in options.items() if re.search("(^|,)<", value or "")]
+    names = [name for name, value in options.items() if re.search("(^|,)<", _shown(value))]
     if isinstance(run, AttackRun) and run.given_attacks:
         names.append("attack")
     if isinstance(run, ProbeRun) and not run.registered:
@@ -73,6 +78,10 @@ def again(run: Run, model: str | None = None, /, **changes: Any) -> str:
         data = run.given.get("data", data if run.data.text_columns else [])
     if changes.get("text"):
         data = []
+    if isinstance(run, CompareRun):
+        given = [name or "MODEL" for name in run.models]
+        model, data = given[0], [*given[1:], *data]
+        options |= {name: _Repeated(options.get(name, ())) for name in ("threat", "defense")}
     if isinstance(run, TrainRun) and run.dev:
         options["dev"] = run.dev.name if run.dev.source else "DEV"
     return command([*verb, model or model_of(run), *data], options | changes, run)
@@ -141,9 +150,8 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
         elif value is True:
             yield flag
         else:
-            for shown in filter(
-                None, value if name in (*REPEATED, "text") and value else [_shown(value)]
-            ):
+            is_repeated = name in (*REPEATED, "text") or isinstance(value, _Repeated)
+            for shown in filter(None, value if is_repeated and value else [_shown(value)]):
                 yield from [f"{flag}={shown}"] if shown.startswith("-") else [flag, shown]
 
 

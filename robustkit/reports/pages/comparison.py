@@ -1,9 +1,7 @@
 """The page that compares several runs."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 
 from robustkit.core.errors import count, listing
 from robustkit.reports import blocks
@@ -21,8 +19,8 @@ from robustkit.reports.blocks import (
 )
 from robustkit.reports.pages import messages, tricks
 from robustkit.reports.pages.messages import sample_of
+from robustkit.reports.pages.table import ModelTable
 from robustkit.runs.attack.compare import (
-    Cell,
     ComparedRun,
     Difference,
     Incomparable,
@@ -32,6 +30,7 @@ from robustkit.runs.attack.compare import (
 from robustkit.runs.attack.evidence import Paired
 from robustkit.runs.attack.gates import reasons_to_doubt
 from robustkit.runs.attack.records import Measure
+from robustkit.runs.comparison import TableEntry
 from robustkit.runs.harden import UNSEEN
 from robustkit.runs.stats import SIGNIFICANT
 
@@ -41,16 +40,17 @@ _UNEDITED = (Measure.CLEAN_ACCURACY, Measure.RECALL, Measure.FALSE_POSITIVE_RATE
 class ComparisonPage(Page):
     """`entries` are the attack runs, and `pages` holds every run's own page."""
 
-    def __init__(self, entries: Sequence[ComparedRun], pages: Mapping[str, Page]) -> None:
-        self._entries, self._pages, self._cells = entries, pages, tabulate(entries)
-        self._contrasts = list(contrasts(self._cells))
+    def __init__(
+        self, entries: Sequence[ComparedRun], pages: Mapping[str, Page], table: Sequence[TableEntry]
+    ) -> None:
+        self._entries, self._pages, self._table = entries, pages, ModelTable(table)
+        self._contrasts = list(contrasts(tabulate(entries)))
         self._differences = [each for each in self._contrasts if isinstance(each, Difference)]
         self.title, self.about = f"Comparison of {count(len(pages), 'run')}", listing(pages)
 
     def summary(self) -> list[Block]:
-        entries, pages, cells = self._entries, self._pages, self._cells
+        entries, pages = self._entries, self._pages
         unlike = (each for each in self._contrasts if isinstance(each, Incomparable))
-        seeds = _SEEDS if any(len(cell.entries) > 1 for cell in cells) else None
         given = [d for d in self._differences if {d.first.name, d.second.name} <= pages.keys()]
         attacked = {entry.name for entry in entries}
         others = [(name, page.verdict) for name, page in pages.items() if name not in attacked]
@@ -60,7 +60,7 @@ class ComparisonPage(Page):
             *(_each_attack(given[0]) if len(given) == 1 and len(pages) == 2 else ()),
             *_gates(entry for entry in entries if entry.name in pages),
             *_doubts(entries),
-            *(section("Models by attacks", _table(cells), seeds) if cells else ()),
+            *self._table.blocks(),
             *(_not_comparable(each) for each in unlike if not _is_between_parts(each, entries)),
             *section("Findings", TableBlock(["Run", "Finding"], others)),
         ]
@@ -73,13 +73,13 @@ class ComparisonPage(Page):
             if (rows := changed_rows(each))
         )
         return [
+            *self._table.chart(),
             *(section("Paired differences", _paired(differences), _PAIRING) if differences else ()),
             *section("Rows that changed", *changed),
             *section("Each run in full", *(p.folded(name) for name, p in self._pages.items())),
         ]
 
 
-_SEEDS = Paragraph("Seeds of one setting are given as their mean ± standard deviation.", quiet=True)
 _PAIRING = Paragraph(
     "Each pair is compared on the rows that count in both runs. A row holds if the model is right "
     "before and after the attack. p is from the exact McNemar test, and the interval is Tango's.",
@@ -107,20 +107,21 @@ def _is_between_parts(unlike: Incomparable, entries: Sequence[ComparedRun]) -> b
 def _headline(each: Difference) -> list[Headline]:
     """Two runs get a headline if they are reliable and on the same rows."""
     first, second = each.first, each.second
-    before, after = first.summary.headline_rate, second.summary.headline_rate
+    one, other = first.summary.headline_rate, second.summary.headline_rate
     is_doubted = any(any(reasons_to_doubt(entry.summary)) for entry in (first, second))
-    if not (before and after) or is_doubted or first.rows.keys() != second.rows.keys():
+    if not (one and other) or is_doubted or first.rows.keys() != second.rows.keys():
         return []
     name = messages.RATES[second.summary.headline]
-    finding = "which these rows do not show to be a real change"
+    finding = "which these rows do not show to be a real difference"
     if each.found.p < SIGNIFICANT:
         side = "harder" if each.found.fixed > each.found.broken else "easier"
-        finding = f"so the second model is {side} to fool"
-    verdict = f"{name} went from {before.value:.1%} to {after.value:.1%}, {finding}."
-    figures = [Figure("Before", before, first.name), Figure("After", after, second.name, True)]
+        finding = f"which is {side} to fool"
+    rates = f"{one.value:.1%} for the first model and {other.value:.1%} for the second"
+    verdict = f"{name} is {rates}, {finding}."
+    figures = [Figure("First", one, first.name), Figure("Second", other, second.name, True)]
     for key in _UNEDITED:
         if (old := first.summary.rate(key)) and (new := second.summary.rate(key)):
-            figures.append(Figure(f"{messages.RATES[key]} now", new, beside={"before": old}))
+            figures.append(Figure(messages.RATES[key], new, beside={"for the first": old}))
     return [Headline(verdict, figures)]
 
 
@@ -128,7 +129,7 @@ def _each_attack(each: Difference) -> list[Section]:
     """The worst case hides which attacks a fix has stopped, and whether it had met them."""
     before, after = each.first.summary.by_attack, each.second.summary.by_attack
     rows = [(tricks.after_a_fix(n), before[n].success_rate, after[n].success_rate) for n in after]
-    table = TableBlock(["Attack", "Before", "After"], rows if len(rows) > 1 else [])
+    table = TableBlock(["Attack", each.first.name, each.second.name], rows if len(rows) > 1 else [])
     return section("The share of the attacked rows that each attack flips", table)
 
 
@@ -174,58 +175,6 @@ def _doubts(entries: Sequence[ComparedRun]) -> Iterator[Notice]:
             yield notice._replace(title=f"Unfinished ({entry.name})")
         for flag in (flag for flag in summary.flags if flag.blocking):
             yield Notice("bad", f"Unreliable ({entry.name})", flag.message)
-
-
-def _table(cells: Sequence[Cell]) -> TableBlock:
-    lines = {cell.line: cell for cell in reversed(cells)}
-    columns = {cell.column: cell.entries[0] for cell in reversed(cells)}
-    placed = {(cell.line, cell.column): cell for cell in cells}
-    samples = [frozenset(lines[line].entries[0].rows) for line in sorted(lines)]
-    names = _disambiguated(
-        [(_model(lines[line]), lines[line].entries[0]) for line in sorted(lines)]
-    )
-    clean = [key for key in _UNEDITED if any(_figure(cell, key) for cell in cells)]
-    rows = [
-        (
-            name if sample == samples[0] else f"{name} (other rows: not comparable)",
-            *(_figure(lines[line], key) for key in clean),
-            *(_figure(placed.get((line, column)), "headline_rate") for column in sorted(columns)),
-        )
-        for line, (name, sample) in enumerate(zip(names, samples, strict=True))
-    ]
-    headings = _disambiguated(
-        [(_attack(columns[column]), columns[column]) for column in sorted(columns)]
-    )
-    return TableBlock(["Model", *(messages.RATES[key] for key in clean), *headings], rows)
-
-
-def _model(cell: Cell) -> str:
-    names = list(dict.fromkeys(messages.victim(entry.run) for entry in cell.entries))
-    return f"{names[0]} and {count(len(names) - 1, 'other seed')}" if names[1:] else names[0]
-
-
-def _attack(entry: ComparedRun) -> str:
-    run, headline = entry.run, entry.summary.headline
-    name = "worst case of the audit" if run.kind == "audit" else " + ".join(run.settings.attack)
-    name += f" on {run.threat.name}" if run.threat else ""
-    name += f", budget {run.settings.budget:,}" if run.settings.budget else ""
-    return f"{messages.RATES[headline]}: {name}"
-
-
-def _disambiguated(named: Sequence[tuple[str, ComparedRun]]) -> list[str]:
-    """Append the run's folder to each name that occurs more than once."""
-    seen = Counter(name for name, _ in named)
-    return [f"{name} in {entry.name}" if seen[name] > 1 else name for name, entry in named]
-
-
-def _figure(cell: Cell | None, key: str) -> blocks.Cell:
-    rates = [
-        rate for entry in (cell.entries if cell else ()) if (rate := getattr(entry.summary, key))
-    ]
-    if len(rates) < 2:
-        return rates[0] if rates else None
-    values = [100 * rate.value for rate in rates]
-    return f"{fmean(values):.1f}% ± {stdev(values):.1f} ({len(values)} runs)"
 
 
 def _not_comparable(unlike: Incomparable) -> Notice:

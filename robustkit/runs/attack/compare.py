@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from robustkit.runs.attack.evidence import Paired, holds, paired
 from robustkit.runs.attack.records import AttackRow, AttackRun, AttackSummary, Outcome
+from robustkit.runs.base import Run
 
 Obstacle = Literal["rows", "threats", "searches", "errors"]
 
@@ -42,18 +43,6 @@ class ComparedRun:
         settings = self.run.settings
         goal = (settings.target or "", *sorted(self.run.positive))
         return self.run.fingerprints.edit_set, tuple(label.casefold() for label in goal)
-
-    @property
-    def model(self) -> Hashable:
-        """A key that is equal for runs on one model, or on models that differ only in seed."""
-        model, fingerprints = self.run.model, self.run.fingerprints
-        wrappers = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
-        wrappers |= {"windows", "shield"}
-        weights = model.training or (
-            fingerprints.model or model.source or model.name,
-            fingerprints.setup,
-        )
-        return weights, self.run.settings.model_dump_json(include=wrappers)
 
     @property
     def attack(self) -> Hashable:
@@ -94,6 +83,18 @@ class Incomparable(NamedTuple):
     what: tuple[Obstacle, ...]
 
 
+def model_key(run: Run) -> Hashable:
+    """A key that is equal for runs on one model, or on models that differ only in seed."""
+    model, fingerprints = run.model, run.fingerprints
+    wrappers = {"threshold", "prompt", "chat_template", "preprocess", "max_length"}
+    wrappers |= {"windows", "shield"}
+    weights = model.training or (
+        fingerprints.model or model.source or model.name,
+        fingerprints.setup,
+    )
+    return weights, run.settings.model_dump_json(include=wrappers)
+
+
 def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
     """Place the runs in a table with a line for each model and a column for each attack.
 
@@ -106,7 +107,7 @@ def tabulate(entries: Iterable[ComparedRun]) -> list[Cell]:
     columns: dict[Hashable, int] = {}
     cells: dict[tuple[int, int], Cell] = {}
     for entry in entries:
-        setting = entry.model, frozenset(entry.rows)
+        setting = model_key(entry.run), frozenset(entry.rows)
         seeds = setting, entry.attack, entry.run.fingerprints.model, entry.run.settings.seed
         repeats[seeds] += 1
         line = lines.setdefault((setting, repeats[seeds]), len(lines))
