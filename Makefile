@@ -76,7 +76,7 @@ compare = $(BIN)/robustkit compare sentence-transformers/all-MiniLM-L6-v2 $(ROBU
 	--train $(ROBUSTKIT_DATA)/$(2)/train.$(3) --config defenses/configs/$(1).toml --out runs/study/$(1)
 
 study-defenses: $(READY)
-	$(call compare,sst,sst,tsv) --corpus $(ROBUSTKIT_DATA)/negation/CORPUS $(ARGS)
+	$(call compare,sst,sst,tsv) --corpus $(ROBUSTKIT_DATA)/negation/data_story.json $(ARGS)
 
 study-few-labels: $(READY)
 	$(call compare,few-labels,sst,tsv) --unlabeled $(ROBUSTKIT_DATA)/sst/train.tsv $(ARGS)
