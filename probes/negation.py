@@ -1,16 +1,26 @@
 """Zhao & Bethard's experiments, beside their own figures. Run it again to resume."""
 
 import argparse
-import csv
 import tomllib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 import robustkit
 from benchmarks.common import data_file, print_table
+from probes.published import MEASURES, RUNS, head_maps, read_runs, report_runs
 from probes.tables import print_figures
+from robustkit.data.corpora import read_corpus
+from robustkit.models import load_model
+from robustkit.models.hf.transformer import TransformerModel
+from robustkit.probes.heads.pointing import word_attention
+from robustkit.probes.heads.scores import DISTANCES, RELATED, Regression, regression_sums
+from robustkit.reports.formats.plots import save_plot
+from robustkit.reports.pages.probe import formatted
 from robustkit.runs.heads import CorpusScores, HeadsSummary
 
 OUT = Path("runs/study/negation")
@@ -24,16 +34,8 @@ PRETRAINED = {
     "bert-large": "google-bert/bert-large-uncased",
     "roberta-large": "FacebookAI/roberta-large",
 }
-MEASURES = ("precision", "recall", "f1")
 
 Heads = dict[str, list[float]]
-
-
-def published(model: str, corpus: str) -> Heads:
-    wanted = (model, "review" if corpus == "sfu" else corpus)
-    with data_file("negation/published-heads.csv").open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file) if (row["model"], row["dataset"]) == wanted]
-    return {f"{row['layer']}-{row['head']}": [float(row[m]) for m in MEASURES] for row in rows}
 
 
 def pretrained(model: str, corpora: list[str]) -> None:
@@ -41,20 +43,26 @@ def pretrained(model: str, corpora: list[str]) -> None:
     out = OUT / "-".join([model, *corpora])
     result = robustkit.probe("negation", PRETRAINED[model], files, out=out)
     assert isinstance(result.summary, HeadsSummary)
+    theirs = {each.name: each for each in read_runs(data_file(RUNS))[model][0].corpora}
     print(f"## {model}\n")
-    print_table(list(map(partial(_beside_theirs, model), corpora, result.summary.corpora)))
+    print_table(list(map(_beside, result.summary.corpora, map(theirs.__getitem__, corpora))))
+    save_plot(head_maps(result.summary.corpora), OUT / f"{out.name}.png")
     print_figures(result, {})
     print(result.summary.verdict, end="\n\n", flush=True)
 
 
-def _beside_theirs(model: str, corpus: str, scores: CorpusScores) -> dict[str, object]:
-    ours = {f"{h.layer}-{h.head}": [getattr(h, m) for m in MEASURES] for h in scores.heads}
-    line: dict[str, object] = {"Corpus": corpus}
-    theirs = published(model, corpus)  # They released each head's scores for the base models.
-    for name, describe in (("Best head", _best), ("Average head", _average)):
-        line[name] = describe(ours) + (f" [{describe(theirs)}]" if theirs else "")
+def _beside(*scores: CorpusScores) -> dict[str, object]:
+    ours, theirs = (
+        {f"{h.layer}-{h.head}": [getattr(h, m) for m in MEASURES] for h in each.heads}
+        for each in scores
+    )
     gaps = [abs(a - b) for head in theirs for a, b in zip(ours[head], theirs[head], strict=True)]
-    return line | {"Largest difference": f"{100 * max(gaps):.2f}" if gaps else ""}
+    return {
+        "Corpus": scores[1].name,
+        "Best head": f"{_best(ours)} [{_best(theirs)}]",
+        "Average head": f"{_average(ours)} [{_average(theirs)}]",
+        "Largest difference": f"{100 * max(gaps):.2f}",
+    }
 
 
 def _best(heads: Heads) -> str:
@@ -68,6 +76,26 @@ def _average(heads: Heads) -> str:
 
 def _points(scores: list[float]) -> str:
     return "/".join(f"{100 * score:.1f}" for score in scores)
+
+
+def indicator() -> None:
+    """Their regression, on whether a word attends most to the cue: their equation 3."""
+    sentences = read_corpus(data_file(CORPORA["story"])).sentences
+    model, regression = load_model(PRETRAINED["bert-base"]), Regression()
+    assert isinstance(model, TransformerModel)
+    for index, attention in word_attention(model.body(), sentences):
+        assert attention is not None
+        pointed = np.eye(attention.shape[-1])[attention.argmax(axis=-1)]
+        regression.add(index, regression_sums(sentences[index], pointed))
+    print("## bert-base, head 8-4, with the indicator as the outcome\n")
+    print_table(
+        [
+            {"With": name, "Term": "scope" if term == RELATED else name}
+            | {column: formatted(column, found) for column, found in effect._asdict().items()}
+            for name, distance in DISTANCES.items()
+            for term, effect in regression.effects((7, 3), distance).items()
+        ]
+    )
 
 
 def fine_tune(name: str, setting: dict[str, Any]) -> None:
@@ -88,7 +116,11 @@ def main() -> None:
     config = Path(__file__).parent / "configs/negation.toml"
     settings = tomllib.loads(config.read_text(encoding="utf-8"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*PRETRAINED, *settings]
+    others: dict[str, Callable[[], None]] = {
+        "published": partial(report_runs, OUT),
+        "indicator": indicator,
+    }
+    parts = [*others, *PRETRAINED, *settings]
     usual = [part for part in parts if not part.startswith("paper-")]
     parser.add_argument("--parts", nargs="+", choices=parts, default=usual)
     parser.add_argument(
@@ -100,7 +132,9 @@ def main() -> None:
     )
     options = parser.parse_args()
     for part in options.parts:
-        if part in PRETRAINED:
+        if part in others:
+            others[part]()
+        elif part in PRETRAINED:
             pretrained(part, options.corpora)
         else:
             fine_tune(part, settings[part])

@@ -22,8 +22,6 @@ class Setting(BaseModel, extra="forbid"):
     drop_longest: bool = False
     min_texts: int
     adversary_epochs: int = 40
-    guide_strength: float = 1e-3
-    """The lambda, on the paper's scale, of the adversary that guides the MLP."""
     reruns: int = 8
     probes: list[str]
     published: dict[str, dict[str, Any]]

@@ -16,6 +16,8 @@ OUT = Path("runs/study/attention")
 ENCODERS = ("bilstm", "average")
 THEIR_SCALE = 0.5
 """Wiegreffe & Pinter's code halves the TVD, and so lambda."""
+GUIDE_STRENGTH = 1e-3 / THEIR_SCALE
+"""The lambda of the adversary in their table 3."""
 
 
 class Study:
@@ -54,7 +56,7 @@ class Study:
                 result = self.trials(name, strengths=strengths, epochs=epochs, **reruns)
                 print_table(_sweep(result, published))
             case "uniform" | "guided-mlp" | "seed-variance":
-                guide = {"epochs": epochs, "strength": self.setting.guide_strength / THEIR_SCALE}
+                guide = {"epochs": epochs, "strength": GUIDE_STRENGTH}
                 own: dict[str, Any] = {"guided-mlp": guide, "seed-variance": reruns}
                 result = self.trials(name, **own.get(name, {}))
                 print_figures(result, published)

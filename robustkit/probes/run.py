@@ -108,14 +108,14 @@ def _paths(given: dict[str, Any]) -> dict[str, list[str]]:
 def configure_probe(
     name: str | Probe[Any], settings: ProbeSettings
 ) -> tuple[Probe[Any], dict[str, dict[str, Any]]]:
-    if isinstance(name, Probe):
-        return name, opt.configure({}, settings.set)
-    if os.sep in name:
+    if isinstance(name, str) and os.sep in name:
         raise InputError(f"Name the probe first, as in: robustkit probe agreement {name} DATA.")
-    build = PROBES[name]
-    default = build()
+    default = name if isinstance(name, Probe) else PROBES[name]()
     parts = {"train": (Schedule, "epochs"), "vocabulary": (Vocabulary, "vectors")}
     shared = {part: own for part, (own, flag) in parts.items() if flag in default.takes}
+    if isinstance(name, Probe):
+        return name, opt.configure(opt.by_name({}, shared), settings.set)
+    build = PROBES[name]
     arguments = opt.configure(opt.by_name({default.name: build}, shared), settings.set)
     return build(**arguments[default.name]), arguments
 

@@ -210,6 +210,8 @@ def test_fine_tuning_resumes_run_by_run_and_keeps_no_checkpoint(probe, checkpoin
     assert found.value == pytest.approx(np.mean(others[::2]) - before.mean())
     assert found.sd > 0
     figures, records = resumed.summary.figures, list(resumed.rows())
+    by_layer = [figures[f"change of layer {n}"]["control"].value for n in (1, 2)]
+    assert by_layer == pytest.approx((np.mean(others[1::2], axis=0) - before).mean(axis=1))
     start, *recalls = (np.array([h.recall for h in each.corpora[0].heads]) for each in records)
     change = figures["change of the average head, recall"]["control"]
     assert change.value == pytest.approx(np.mean(recalls[1::2]) - start.mean())

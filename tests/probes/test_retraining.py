@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import robustkit
 from robustkit import InputError
 from robustkit.models import load_model
 from robustkit.probes.retraining import model_cache
+from robustkit.probes.retraining.base import ModelRecord
+from robustkit.probes.retraining.baselines import GuidedMlp, Uniform
 from robustkit.probes.retraining.model_cache import AdversaryTask, frozen_states
 from robustkit.probes.retraining.trained_adversary import best_adversary
 from robustkit.runs.session import Interrupted
@@ -145,6 +148,28 @@ def test_lambda_pushes_attention_away_and_later_probes_reuse_the_models(probe, t
     assert np.mean(found["shuffled"].jsd) > 0.01
     with pytest.raises(InputError, match="another model's states or attention"):
         probe("agreement", found["base"].folder, TEST)
+
+
+def test_the_bases_attention_is_set_against_what_the_mlp_learns_itself():
+    labels = [0, 1] * 20
+    wrong = {"uniform": 8, "trained": 0, "base": 12, "adversary": 12}
+    lines = [
+        ModelRecord.model_construct(
+            name=name, labels=labels, predicted=[1 - x for x in labels[:n]] + labels[n:]
+        )
+        for name, n in wrong.items()
+    ]
+    run = SimpleNamespace(model=SimpleNamespace(classes="ab"))
+    found = GuidedMlp().conclude(run, lines)
+    assert found.figures["base less trained"]["f1"].value == pytest.approx(0.7 - 1)
+    assert "worse than what the MLP learns by itself, and level with the adv" in found.verdict
+
+
+def test_a_probe_that_trains_may_be_given_as_an_object(trained):
+    options = {"set": {"train.batch_size": 16}, "out": "run"}
+    result = robustkit.probe(Uniform(), "average", TEST, **options, **SMALL)
+    assert list(by_name(result)) == ["base", "uniform"]
+    assert [run.schedule.batch_size for run in trained] == [16, 16]
 
 
 def test_an_interrupted_probe_goes_on_with_the_next_model(probe, trained, monkeypatch):

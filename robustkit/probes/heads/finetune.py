@@ -24,6 +24,7 @@ from robustkit.runs.stats import SIGNIFICANT, Estimate, exact, mean
 TASKS = ("scope", "control")
 
 _AVERAGE, _TAU_OF_GAIN = "change of the average head", "tau of F1 and gain"
+_CONSISTENCY = "tuned tau across corpora"
 _TEST_FIGURES = {
     "f1": "own task's F1",
     "precision": "own task's precision",
@@ -67,9 +68,8 @@ class NegationFinetune(Probe[TunedModel]):
             return Findings(figures, "There is no verdict until all runs are done.", rows=rows)
         gains = {t: np.array([_grid(model) - f1 for model in own]) for t, own in by_task.items()}
         counts, verdict = {"too long": before.too_long}, _verdict(figures, head_name(best))
-        return Findings(
-            figures, verdict, counts=counts, plot=_plot(gains), rows=rows + before.too_long
-        )
+        plot = _plot(gains, figures)
+        return Findings(figures, verdict, counts=counts, plot=plot, rows=rows + before.too_long)
 
 
 def rank_sum(a: list[float | None], b: list[float | None]) -> float | None:
@@ -88,7 +88,9 @@ def _changes(before: TunedModel, by_task: ByTask, best: tuple[int, int]) -> Figu
         ("average head", _AVERAGE): lambda m, model: _grid(model, m).mean(),
     }
     if len(before.corpora) > 1:
-        scores["tau across corpora", "change of tau across corpora"] = _tau_across_corpora
+        scores["tau across corpora", "change of tau across corpora"] = lambda m, model: (
+            _across_corpora(m, model).tau
+        )
     starts: Figures = {}
     changes: Figures = {}
     for (name, change), score in scores.items():
@@ -96,18 +98,36 @@ def _changes(before: TunedModel, by_task: ByTask, best: tuple[int, int]) -> Figu
             starts[named_for(measure, name)] = {"pretrained": exact(score(measure, before))}
             gain = partial(_change, partial(score, measure), before)
             changes[named_for(measure, change)] = _compared(_each(by_task, gain))
+    taus: dict[str, Callable[[TunedModel], Correlation]] = {
+        _TAU_OF_GAIN if m == "f1" else f"tau of {m} and gain": partial(_rich_get_richer, m, before)
+        for m in MEASURES
+    }
+    if len(before.corpora) > 1:
+        taus |= {named_for(m, _CONSISTENCY): partial(_across_corpora, m) for m in MEASURES}
     significant: Figures = {}
-    for measure in MEASURES:
-        name = _TAU_OF_GAIN if measure == "f1" else f"tau of {measure} and gain"
-        tests = _each(by_task, partial(_rich_get_richer, measure, before))
+    for name, correlation in taus.items():
+        tests = _each(by_task, correlation)
         changes[name] = _compared({task: [tau for tau, _ in own] for task, own in tests.items()})
-        significant[name] = {
-            f"significant_{task}_runs": exact(
-                sum(p is not None and p < SIGNIFICANT for _, p in own)
+        significant[f"{name}: p < 0.05"] = _significant_runs(tests)
+        significant[f"{name}: p < 0.05, positive"] = _significant_runs(tests, above=0)
+    for layer in range(len(_grid(before))):
+        gain = partial(_change, partial(_layer_f1, layer), before)
+        changes[f"change of layer {layer + 1}"] = _compared(_each(by_task, gain))
+    return starts | changes | significant
+
+
+def _significant_runs(
+    tests: dict[str, list[Correlation]], above: float = -np.inf
+) -> dict[str, Estimate | None]:
+    return {
+        f"significant_{task}_runs": exact(
+            sum(
+                tau is not None and p is not None and p < SIGNIFICANT and tau > above
+                for tau, p in own
             )
-            for task, own in tests.items()
-        }
-    return starts | changes | {f"{name}: p < 0.05": row for name, row in significant.items()}
+        )
+        for task, own in tests.items()
+    }
 
 
 def _each(by_task: ByTask, figure: Callable[[TunedModel], T]) -> dict[str, list[T]]:
@@ -130,8 +150,12 @@ def _grid(model: TunedModel, measure: str = "f1", corpus: int = 0) -> Array:
     return score_grid(model.corpora[corpus].heads, measure)
 
 
-def _tau_across_corpora(measure: str, model: TunedModel) -> float | None:
-    return kendall(*(_grid(model, measure, corpus).ravel() for corpus in (0, 1))).tau
+def _layer_f1(layer: int, model: TunedModel) -> float:
+    return float(_grid(model)[layer].mean())
+
+
+def _across_corpora(measure: str, model: TunedModel) -> Correlation:
+    return kendall(*(_grid(model, measure, corpus).ravel() for corpus in (0, 1)))
 
 
 def _rich_get_richer(measure: str, before: TunedModel, after: TunedModel) -> Correlation:
@@ -165,15 +189,15 @@ def _verdict(figures: Figures, head: str) -> str:
     )
 
 
-def _plot(gains: dict[str, Array]) -> list[Panel]:
+def _plot(gains: dict[str, Array], figures: Figures) -> list[Panel]:
     means = {task: each.mean(axis=0) for task, each in gains.items()}
     most = max(abs(each).max() for each in means.values())
     panels: list[Panel] = [
         HeadMap(f"After the {task} task", "Mean change of F1", each.tolist(), True, most)
         for task, each in means.items()
     ]
-    for task, each in gains.items():
-        layers = enumerate(each.mean(axis=2).T.tolist(), 1)
-        by_layer = {f"layer {number}": mean(runs) for number, runs in layers}
+    for task, each in means.items():
+        layers = (f"layer {number}" for number in range(1, len(each) + 1))
+        by_layer = {layer: figures[f"change of {layer}"][task] for layer in layers}
         panels.append(Intervals(f"The {task} task by layer", "Change of F1", by_layer))
     return panels

@@ -29,7 +29,8 @@ class HeadCounts:
 
     def add(self, row: SentenceRow) -> None:
         self.sentences, self.frames = self.sentences + 1, self.frames + row.frames
-        self.regression.add(row)
+        if row.regression:  # format 1 did not save the sums
+            self.regression.add(row.index, row.regression)
         for part in ("heads", "tuned", "baselines"):
             if counts := getattr(row, part):
                 own = np.array(np.broadcast_arrays(counts.correct, counts.predicted, row.related))
@@ -133,14 +134,12 @@ class Regression:
         self._sentences = 0
         self._groups: list[Array] = []
 
-    def add(self, row: SentenceRow) -> None:
-        if row.regression is None:  # format 1 did not save the sums
-            return
-        sums = [np.array(each) for each in dict(row.regression).values()]
+    def add(self, index: int, sentence: RegressionSums) -> None:
+        sums = [np.array(each) for each in dict(sentence).values()]
         self._groups = self._groups or [np.zeros((GROUPS, *each.shape)) for each in sums]
         self._sentences += 1
         for groups, own in zip(self._groups, sums, strict=True):
-            groups[row.index % GROUPS] += own
+            groups[index % GROUPS] += own
 
     def effects(self, head: tuple[int, int], distance: int) -> dict[int, Effect]:
         """Fit one head, and drop each term in turn. Empty if the words do not determine the fit."""

@@ -154,19 +154,19 @@ class GuidedMlp(RetrainingProbe):
         return cache.mlp(name, weights)
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
-        by_guide = {record.name: record for record in lines}
-        uniform, base, adversarial = (by_guide[name] for name in ("uniform", "base", "adversary"))
+        uniform, trained, base, adversarial = lines[: len(_GUIDES)]
         figures: Figures = {record.name: {"f1": f1_of(run, record)} for record in lines}
         for record in lines[1:]:
             figures[record.name]["over_uniform"] = f1_of(run, record, uniform)
-        gain, gap = f1_of(run, base, uniform), f1_of(run, base, adversarial)
-        figures["base less adversary"] = {"f1": gap}
+        gain, lead, gap = (f1_of(run, base, other) for other in (uniform, trained, adversarial))
+        figures |= {"base less trained": {"f1": lead}, "base less adversary": {"f1": gap}}
         effect = by_sign(gain, "helps", "harms", "does not clearly help")
         verdict = (
             f"Telling a simpler model where this one looks {effect} it at the task. "
-            f"As a guide, the base's attention is {_than(gain)} uniform weights, and {_than(gap)} "
-            f"the adversary's: F1 differs by {gain:+.3f} and {gap:+.3f}. A good guide holds "
-            "something about the task, maybe the label itself; it need not be how the base decides."
+            f"As a guide, the base's attention is {_than(gain)} uniform weights, {_than(lead)} "
+            f"what the MLP learns by itself, and {_than(gap)} the adversary's: F1 differs by "
+            f"{gain:+.3f}, {lead:+.3f} and {gap:+.3f}. A good guide holds something about the "
+            "task, maybe the label itself; it need not be how the base decides."
         )
         scores = {record.name: figures[record.name]["f1"] for record in lines}
         return Findings(figures, verdict, plot=[Intervals("MLP by guide", "F1", scores, "uniform")])

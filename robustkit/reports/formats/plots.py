@@ -41,6 +41,7 @@ _INK = "#010101"
 _INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
 _ON_A_PAGE = {"svg.fonttype": "none", **dict.fromkeys(_INKED, _INK)}
 _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
+_LABELLED_ROWS = 16  # with more, a value would cover the row above
 
 
 def save_plot(panels: Sequence[Panel], path: Path) -> None:
@@ -139,7 +140,8 @@ def _intervals(axes: Axes, panel: Intervals) -> None:
                 axes.hlines(row, found.low, found.high, color=_COLOURS[0])
             axes.plot(found.value, row, "o", color=_COLOURS[0])
             above: Any = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(f"{found.value:.3f}", (found.value, row), size=8, **above)
+            if len(panel.estimates) <= _LABELLED_ROWS:
+                axes.annotate(f"{found.value:.3f}", (found.value, row), size=8, **above)
             if name == panel.baseline:
                 axes.axvline(found.value, color="grey", linestyle=":", zorder=0)
     axes.set_yticks(range(len(panel.estimates)), map(_label, panel.estimates))
