@@ -221,10 +221,10 @@ def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack, cli):
     assert "old-toy new-toy 5 3 1 +40.0 (" in page
     assert "old-toy few-toy 2 0 0" in page
     assert "old-toy old-suffix" not in page
-    assert "<few> (other rows: not comparable)" in page
+    assert "It is not comparable with <old>, which had other rows" in page
     assert re.findall(r"Not comparable.*?different (\w+)", page) == ["rows", "threats"]
     assert "Newly broken: 1 Row 1, labelled 0, classified 1 dull" in page
-    assert "went from" not in page + page_of(runs[0], runs[2])
+    assert "for the first model" not in page + page_of(runs[0], runs[2])
     said = " ".join(cli("report", *runs[:3], "--out=r.html").stdout.split())
     assert said.startswith("From old-toy to new-toy: Of 5 shared rows, 3 newly hold and 1 newly")
     assert "no clear difference (p = 0.62)" in said
@@ -238,7 +238,7 @@ def test_two_runs_on_the_same_rows_get_a_verdict_and_show_their_gates(attack):
     before = attack(toys.Keywords(WEIGHTS), rows, attack=SWAPS, fail_under=0.5)
     after = attack(toys.Keywords(WEIGHTS | {"okay": 1}), rows, attack=SWAPS)
     page = written(before, after, to="r.md")
-    assert "went from 0.0% to 100.0%, so the second model is harder to fool." in page
+    assert "0.0% for the first model and 100.0% for the second, which is harder to fool." in page
     assert "Gate failed" in page
     assert "easier to fool" in page_of(after, before)
 
@@ -252,7 +252,7 @@ def test_seeds_of_one_training_fold_and_other_settings_do_not(attack, checkpoint
         runs.append(attack(model, toys.reviews(10, 1), attack=SWAPS))
     first, second = (100 * run.summary.robust_accuracy.value for run in runs[:2])
     page = written(*runs, to="r.md")
-    assert f"{(first + second) / 2:.1f}% ± {abs(first - second) / 2**0.5:.1f} (2 runs)" in page
+    assert f"| Robust accuracy: toy | {(first + second) / 2:.1f}% (" in page
     assert page.count("and 1 other seed") == 1
 
 
@@ -262,7 +262,7 @@ def test_two_runs_of_a_function_under_one_name_and_seed_are_compared_and_not_fol
         for seed in (0, 1)
     )
     assert "Paired differences" in page_of(run, changed)
-    assert "(2 runs)" in written(changed, reseeded, to="r.md")
+    assert "means over up to 2 seeds" in written(changed, reseeded, to="r.md")
 
 
 def test_a_killed_run_is_marked_unfinished_in_every_format(run):
