@@ -1,88 +1,118 @@
-"""Trains IMDb's adversary on at the lambda of Wiegreffe & Pinter's table 3, to see whether it lacks
-steps. Run it again to resume."""
+"""Why does IMDb's adversary keep the base's attention at the lambda of Wiegreffe & Pinter's
+table 3? This trains it without early stopping, and follows it on the training and the test rows.
+Run it again to resume."""
 
 import argparse
-import math
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
+
+from torch import Tensor
 
 import robustkit
+from benchmarks.common import print_table
 from probes.study import GUIDE_STRENGTH, THEIR_SCALE, Study
 from probes.tables import print_figures
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import full_fingerprint
+from robustkit.models.hf.additive import AdditiveModel
 from robustkit.probes.base import Findings
+from robustkit.probes.measures import jsd, kl, tvd
 from robustkit.probes.retraining.base import ModelRecord, RetrainingProbe, TrainingPlan, table
-from robustkit.probes.retraining.model_cache import (
-    AdversaryTask,
-    ModelCache,
-    TrainedModel,
-    adversary,
-)
-from robustkit.probes.retraining.trained_adversary import TrainedAdversary
+from robustkit.probes.retraining.model_cache import AdversaryTask, ModelCache, TrainedModel
 from robustkit.runs.probe import ProbeRun
-from robustkit.runs.stats import exact, mean
-from robustkit.runs.train import TRAIN, TrainFolder
+from robustkit.runs.train import Metrics
+from robustkit.training.splits import Example, Splits
 
-ROUND = 30  # epochs
+EVERY = 5  # epochs
+TRAIN_ROWS = 250
+SCALES = {"ours": 1.0, "theirs": 32 * THEIR_SCALE}
+"""Their code adds up the batch's loss once for each of its 32 rows. Adam ignores the size of the
+loss, except that the L2 penalty then counts for less."""
+
+
+class FollowedAdversary(AdversaryTask):
+    """Appends its distances from the base to a file, on the paper's scale."""
+
+    def __init__(
+        self, model: AdditiveModel, splits: Splits, cache: ModelCache, scale: float, trace: Path
+    ) -> None:
+        super().__init__(model, splits, cache.base_outputs, GUIDE_STRENGTH)
+        self.scale, self.trace, self.epoch = scale, trace, 0
+        self.followed = TrainedModel(model, None)
+        self.rows = {"train": splits.train[:TRAIN_ROWS], "test": list(cache.test.values())}
+
+    def examples(self, epoch: int) -> Sequence[Example]:
+        self.epoch = epoch + 1
+        return super().examples(epoch)
+
+    def total(self, loss: Tensor) -> Tensor:
+        return self.scale * super().total(loss)
+
+    def evaluate(self) -> Metrics:
+        if self.epoch % EVERY == 0:
+            line: dict[str, float] = {"epoch": self.epoch}
+            for split, rows in self.rows.items():
+                line |= {f"{split} {name}": each for name, each in self._distances(rows).items()}
+            with self.trace.open("a", encoding="utf-8") as file:
+                print(json.dumps(line), file=file)
+        return super().evaluate()
+
+    def _distances(self, rows: Sequence[Example]) -> dict[str, float]:
+        outputs = self.followed.read([each.fields for each in rows])
+        pairs = [(own, self.base[text]) for text, own in outputs.items()]
+        change = THEIR_SCALE * fmean(tvd(a.probabilities, b.probabilities) for a, b in pairs)
+        gain = THEIR_SCALE * self.strength * fmean(kl(a.weights, b.weights) for a, b in pairs)
+        moved = fmean(jsd(a.weights, b.weights) for a, b in pairs)
+        return {"JSD": moved, "TVD": change, "loss": change - gain}
 
 
 @dataclass(frozen=True)
 class LongerAdversary(RetrainingProbe):
-    """Each round goes on from the one before with a new optimizer, and keeps its last epoch."""
-
-    first_epochs: int
-    rounds: int
+    scale: float
+    epochs: int
+    trace: str
 
     name = "longer-adversary"
 
     def plan(self, cache: ModelCache) -> TrainingPlan:
-        return {f"round {n}": partial(self._after, cache, n) for n in range(self.rounds + 1)}
+        return {"base": lambda: cache.base, "last epoch": partial(self._adversary, cache)}
 
-    def _after(self, cache: ModelCache, rounds: int) -> TrainedModel:
-        if not rounds:
-            return adversary(cache, GUIDE_STRENGTH, self.first_epochs, TrainedAdversary.patience)
-        model = cache.fresh(cache.seed)
-        model.network.load_state_dict(self._after(cache, rounds - 1).model.network.state_dict())
+    def _adversary(self, cache: ModelCache) -> TrainedModel:
         return cache.train(
-            f"round {rounds}",
-            model,
-            task=partial(AdversaryTask, base=cache.base_outputs, strength=GUIDE_STRENGTH),
-            schedule=replace(cache.header.schedule, epochs=ROUND, select="last"),
-            teacher=fingerprint(full_fingerprint(cache.base.model), GUIDE_STRENGTH),
+            "the adversary",
+            cache.fresh(cache.seed - 1),
+            task=partial(FollowedAdversary, cache=cache, scale=self.scale, trace=Path(self.trace)),
+            schedule=replace(cache.header.schedule, epochs=self.epochs, select="last"),
+            teacher=fingerprint(full_fingerprint(cache.base.model), GUIDE_STRENGTH, self.scale),
         )
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
-        """The TVD and the losses are on the paper's scale."""
-        figures, steps = table(run, lines), 0
-        for record in lines:
-            assert record.folder
-            folder = TrainFolder(Path(record.folder), TRAIN)
-            header, kept = folder.header(), [epoch for epoch in folder.rows() if epoch.best][-1]
-            steps += (kept.index + 1) * math.ceil(header.train_rows / header.schedule.batch_size)
-            figures[record.name] |= {
-                "tvd": mean(each * THEIR_SCALE for each in record.tvd),
-                "steps": exact(steps),
-                "1000 x training loss": exact(1000 * kept.loss * THEIR_SCALE),
-                "1000 x dev loss": exact(kept.dev and 1000 * kept.dev.loss * THEIR_SCALE),
-            }
-        first, last = (figures[each.name]["jsd"] for each in (lines[0], lines[-1]))
-        return Findings(figures, f"Further training takes the JSD from {first} to {last}.")
+        figures = table(run, lines)
+        return Findings(figures, f"The last epoch has a JSD of {figures['last epoch']['jsd']}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help=f"of {ROUND} more epochs each")
-    study, rounds = Study("imdb"), parser.parse_args().rounds
+    parser.add_argument("--scale", choices=SCALES, default="ours", help="of the loss")
+    parser.add_argument("--epochs", type=int, default=60)
+    study, options = Study("imdb"), parser.parse_args()
+    out = study.out / f"longer-adversary-{options.scale}-{options.epochs}"
+    trace = out.with_suffix(".jsonl")
     result = robustkit.probe(
-        LongerAdversary(study.setting.adversary_epochs, rounds),
+        LongerAdversary(SCALES[options.scale], options.epochs, str(trace)),
         study.model("bilstm"),
         study.test,
         train=study.setting.rows(study.setting.train),
-        out=study.out / f"longer-adversary-{rounds}",
+        out=out,
         **study.training,
     )
+    lines = map(json.loads, trace.read_text(encoding="utf-8").splitlines())
+    by_epoch = {line["epoch"]: line for line in lines}  # a resumed run may repeat an epoch
+    print_table([{name: round(v, 4) for name, v in line.items()} for line in by_epoch.values()])
     print_figures(result, {})
 
 

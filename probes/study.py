@@ -30,10 +30,12 @@ class Study:
             "labels": list(setting.classes.values()),
         }
 
-    def model(self, encoder: str) -> robustkit.TrainResult:
+    def model(self, encoder: str, seed: int = 0) -> robustkit.TrainResult:
         rows, rare = self.setting.rows(self.setting.train), {"min_texts": self.setting.min_texts}
-        out = self.out / encoder
-        return robustkit.train(encoder, rows, out=out, set={"vocabulary": rare}, **self.training)
+        out = self.out / (f"{encoder}-{seed}" if seed else encoder)
+        return robustkit.train(
+            encoder, rows, seed=seed, out=out, set={"vocabulary": rare}, **self.training
+        )
 
     def probe(self, name: str, encoder: str = "bilstm", **options: Any) -> robustkit.ProbeResult:
         print(f"{self.setting.title}: {name} on {encoder}", file=sys.stderr, flush=True)
