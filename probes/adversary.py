@@ -16,6 +16,7 @@ import robustkit
 from benchmarks.common import print_table
 from probes.study import GUIDE_STRENGTH, THEIR_SCALE, Study
 from probes.tables import print_figures
+from robustkit.core.files import cache_folder
 from robustkit.core.hashing import fingerprint
 from robustkit.models.base import full_fingerprint
 from robustkit.models.hf.additive import AdditiveModel
@@ -29,7 +30,7 @@ from robustkit.training.splits import Example, Splits
 
 EVERY = 5  # epochs
 TRAIN_ROWS = 250
-SCALES = {"ours": 1.0, "theirs": 32 * THEIR_SCALE}
+LOSS_SCALE = 32 * THEIR_SCALE
 """Their code adds up the batch's loss once for each of its 32 rows. Adam ignores the size of the
 loss, except that the L2 penalty then counts for less."""
 
@@ -38,10 +39,10 @@ class FollowedAdversary(AdversaryTask):
     """Appends its distances from the base to a file, on the paper's scale."""
 
     def __init__(
-        self, model: AdditiveModel, splits: Splits, cache: ModelCache, scale: float, trace: Path
+        self, model: AdditiveModel, splits: Splits, cache: ModelCache, trace: Path
     ) -> None:
         super().__init__(model, splits, cache.base_outputs, GUIDE_STRENGTH)
-        self.scale, self.trace, self.epoch = scale, trace, 0
+        self.trace, self.epoch = trace, 0
         self.followed = TrainedModel(model, None)
         self.rows = {"train": splits.train[:TRAIN_ROWS], "test": list(cache.test.values())}
 
@@ -50,7 +51,7 @@ class FollowedAdversary(AdversaryTask):
         return super().examples(epoch)
 
     def total(self, loss: Tensor) -> Tensor:
-        return self.scale * super().total(loss)
+        return LOSS_SCALE * super().total(loss)
 
     def evaluate(self) -> Metrics:
         if self.epoch % EVERY == 0:
@@ -72,11 +73,14 @@ class FollowedAdversary(AdversaryTask):
 
 @dataclass(frozen=True)
 class LongerAdversary(RetrainingProbe):
-    scale: float
     epochs: int
-    trace: str
 
     name = "longer-adversary"
+
+    @property
+    def trace(self) -> Path:
+        """It lies in the cache, since a model that is reused from there writes no new one."""
+        return cache_folder() / f"{self.name}-{self.epochs}.jsonl"
 
     def plan(self, cache: ModelCache) -> TrainingPlan:
         return {"base": lambda: cache.base, "last epoch": partial(self._adversary, cache)}
@@ -85,9 +89,9 @@ class LongerAdversary(RetrainingProbe):
         return cache.train(
             "the adversary",
             cache.fresh(cache.seed - 1),
-            task=partial(FollowedAdversary, cache=cache, scale=self.scale, trace=Path(self.trace)),
+            task=partial(FollowedAdversary, cache=cache, trace=self.trace),
             schedule=replace(cache.header.schedule, epochs=self.epochs, select="last"),
-            teacher=fingerprint(full_fingerprint(cache.base.model), GUIDE_STRENGTH, self.scale),
+            teacher=fingerprint(full_fingerprint(cache.base.model), GUIDE_STRENGTH, LOSS_SCALE),
         )
 
     def conclude(self, run: ProbeRun, lines: list[ModelRecord]) -> Findings:
@@ -97,20 +101,17 @@ class LongerAdversary(RetrainingProbe):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", choices=SCALES, default="ours", help="of the loss")
-    parser.add_argument("--epochs", type=int, default=60)
-    study, options = Study("imdb"), parser.parse_args()
-    out = study.out / f"longer-adversary-{options.scale}-{options.epochs}"
-    trace = out.with_suffix(".jsonl")
+    parser.add_argument("--epochs", type=int, default=100)
+    study, probe = Study("imdb"), LongerAdversary(parser.parse_args().epochs)
     result = robustkit.probe(
-        LongerAdversary(SCALES[options.scale], options.epochs, str(trace)),
+        probe,
         study.model("bilstm"),
         study.test,
         train=study.setting.rows(study.setting.train),
-        out=out,
+        out=study.out / f"{probe.name}-{probe.epochs}",
         **study.training,
     )
-    lines = map(json.loads, trace.read_text(encoding="utf-8").splitlines())
+    lines = map(json.loads, probe.trace.read_text(encoding="utf-8").splitlines())
     by_epoch = {line["epoch"]: line for line in lines}  # a resumed run may repeat an epoch
     print_table([{name: round(v, 4) for name, v in line.items()} for line in by_epoch.values()])
     print_figures(result, {})
