@@ -38,6 +38,14 @@ def value(rows, *key):
     return float(rows[key]["value"])
 
 
+def test_a_terminal_shows_the_whole_name_of_each_of_many_models(compare):
+    names = [f"the-model-of-week-{number}" for number in range(7)]
+    shown = str(compare([keywords(name, KNOWN) for name in names], ROWS, attack=[ONE]))
+    table_shown = shown.partition("Models by methods")[2]
+    assert [table_shown.count(f"<{name}>") for name in names] == [1] * 7
+    assert table_shown.count("Clean accuracy") == 4
+
+
 def test_the_table_has_each_attack_the_worst_case_and_paired_differences(compare):
     models = [keywords("old", KNOWN), keywords("new", KNOWN | {"okay": 1, "fine": 0})]
     result = compare(models, ROWS, attack=[ONE, TWO])

@@ -38,6 +38,7 @@ _HUES = {"weight": (175, 130, 215), "for": (90, 160, 230), "against": (245, 150,
 _FAINT = 0.1  # Scores under this share of the largest get no colour.
 _HEAT_MAPS, _MOST_WORDS = 3, 120
 _WIDTH, _CELL = 100, 24  # in a table that would be wider, only the first column has intervals
+_FOR_MODELS, _COMPARED = 56, len("+10.0 better")  # of a terminal's 80 columns
 
 
 def screen(page: Page) -> Group:
@@ -108,9 +109,10 @@ def _lines(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             case Notice(level, title, text):
                 yield plain(f"{title}: {text}" if title else text, _LEVELS[level])
             case TableBlock():
-                if isinstance(previous, TableBlock):
-                    yield Text()
-                yield _table(block)
+                for number, part in enumerate(_parts(block)):
+                    if number or isinstance(previous, TableBlock):
+                        yield Text()
+                    yield _table(part)
             case FalseAlerts():
                 yield _table(block.table())
             case Command(why, code):
@@ -151,6 +153,24 @@ def _figures(figures: Sequence[Figure]) -> Iterator[RenderableType]:
             if finer:
                 table.add_row(plain(f"  {label}"), *marks.cells(finer))
     yield _indented(table)
+
+
+def _parts(block: TableBlock) -> Iterator[TableBlock]:
+    """Many models would have their names broken up, so their table goes on in another below."""
+    if not any(isinstance(cell, Compared) for row in block.rows for cell in row):
+        yield block
+        return
+    parts: list[list[int]] = []
+    room = 0
+    for column, name in enumerate(block.header[1:], 1):
+        if (width := max(len(name), _COMPARED) + 2) > room:
+            parts.append([0])
+            room = _FOR_MODELS
+        parts[-1].append(column)
+        room -= width
+    for columns in parts:
+        rows = [[row[column] for column in columns] for row in block.rows]
+        yield TableBlock([block.header[column] for column in columns], rows)
 
 
 def _table(block: TableBlock) -> RenderableType:
