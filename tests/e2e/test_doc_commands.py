@@ -90,7 +90,8 @@ def workspace(checkpoint, servers):
 @pytest.mark.checkpoint
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.stem)
 def test_the_commands_of_a_page(page, workspace, cli):
-    if any("--baseline" in words for words in commands(page)):  # four rows cannot clearly fall
+    # Four rows can neither clearly fall nor prove a shortcut.
+    if any({"--baseline", "shortcuts"} & set(words) for words in commands(page)):
         write_rows("test.csv", ["text", "label"], toys.reviews(24, 2))
         write_rows("reviews.csv", ["text", "label"], toys.reviews(200, 3))
     for program, *given in commands(page):

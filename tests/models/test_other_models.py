@@ -191,4 +191,6 @@ def test_real_checkpoints_of_other_families(name, attack, probe):
     rows = [("A man plays guitar.", "A man makes music.", "entailment")]
     result = attack(name, rows, attack="standard", threat="typo", budget=12)
     assert toys.only(result).attempts[0].stages[0] == "gradient"
-    assert len(toys.only(probe("explain", name, rows, {"steps": 4})).scores) == 5
+    methods = "attention,rollout,gradient,integrated-gradients,decomposition,attention-gradient"
+    explained = toys.only(probe("explain", name, rows, {"methods": methods, "steps": 4}))
+    assert set(explained.scores) == set(methods.split(","))
