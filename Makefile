@@ -79,7 +79,8 @@ study-defenses: $(READY)
 	$(call compare,sst,sst,tsv) --corpus $(ROBUSTKIT_DATA)/negation/data_story.json $(ARGS)
 
 study-few-labels: $(READY)
-	$(call compare,few-labels,sst,tsv) --unlabeled $(ROBUSTKIT_DATA)/sst/train.tsv $(ARGS)
+	$(call compare,few-labels,sst,tsv) --unlabeled $(ROBUSTKIT_DATA)/sst/train.tsv \
+		--against adversarial $(ARGS)
 
 study-repair: $(READY)
 	$(BIN)/python -m defenses.repair_study

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -29,6 +30,8 @@ def sharing(workers: int) -> Iterator[Share]:
     from joblib import cpu_count
     from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+    # loky replaces a worker that has grown, as one does that loads a model. No cell is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     threads = str(max(cpu_count() // workers, 1))
     limits = {name: os.environ.get(name, threads) for name in _THREADS}
     pool = ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),), env=limits)
