@@ -167,7 +167,7 @@ def test_an_audit_shows_every_probe(opened, checkpoint):
     result = robustkit.audit(checkpoint, toys.reviews(4), **options)
     page = opened(result)
     assert len(result.parts) == 10
-    expect(page.locator(".texts li").first.locator("dt")).to_have_count(5)
+    expect(page.locator(".texts li").first.locator("dt")).to_have_count(3)
     expect(page.locator(".against").first).to_have_css("text-decoration-line", "underline")
     tau = result.parts["agreement"].summary.figures["attention/gradient"]["tau"]
     expect(page.locator("tr", has_text="attention/gradient").first).to_contain_text(

@@ -233,6 +233,7 @@ def test_a_comparison_pairs_rows_by_content_and_marks_what_differs(attack, cli):
     assert (paired["paired.fixed"], paired["paired.difference"]) == ("3", "0.4")
 
 
+@pytest.mark.filterwarnings("error:constrained_layout")  # long names must leave the plot room
 def test_two_runs_on_the_same_rows_get_a_verdict_and_show_their_gates(attack):
     rows = [(f"good film {n}", 1) for n in range(8)]
     before = attack(toys.Keywords(WEIGHTS), rows, attack=SWAPS, fail_under=0.5)

@@ -41,6 +41,7 @@ _INK = "#010101"
 _INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
 _ON_A_PAGE = {"svg.fonttype": "none", **dict.fromkeys(_INKED, _INK)}
 _ACROSS, _BINS, _PEAK_BINS = 3, 20, 4
+_NAME = 30  # characters of a model's name in a legend
 _LABELLED_ROWS = 16  # with more, a value would cover the row above
 
 
@@ -250,7 +251,9 @@ def _scatter(axes: Axes, panel: Scatter) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "handletextpad": 0.2}
-    axes.legend(drawn, map(_label, panel.points), frameon=False, fontsize=9, ncols=2, **below)
+    # Paths differ at their ends, and two long ones side by side would leave the plot no room.
+    names = [name if len(name) <= _NAME else f"…{name[1 - _NAME :]}" for name in panel.points]
+    axes.legend(drawn, map(_label, names), frameon=False, fontsize=9, ncols=2, **below)
 
 
 _DRAW: dict[type, Callable[[Axes, Any], None]] = {
