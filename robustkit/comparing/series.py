@@ -77,10 +77,15 @@ def _attacked(entry: ComparedRun) -> Hashable:
     return frozenset(key for key, row in entry.rows.items() if not row.is_negative)
 
 
+def shared_keys(runs: Sequence[Series]) -> list[Hashable]:
+    """The rows, or the groups of rows, for which every run has a value."""
+    keys = runs[0].values if runs else ()
+    return [key for key in keys if all(key in each.values for each in runs)]
+
+
 def worst_of(attacks: Sequence[Series]) -> Series:
     """A row holds if it does under every attack."""
-    shared = [key for key in attacks[0].values if all(key in each.values for each in attacks)]
-    values = {key: min(each.values[key] for each in attacks) for key in shared}
+    values = {key: min(each.values[key] for each in attacks) for key in shared_keys(attacks)}
     unsettled = frozenset(key for each in attacks for key in each.unsettled if values.get(key))
     doubt = next(filter(None, (each.doubt for each in attacks)), None)
     return Series(values, frozenset(each.setting for each in attacks), None, unsettled, doubt)

@@ -130,7 +130,7 @@ def _entries(column: Column, cells: Mapping[str, Mapping[Hashable, _Found]]) -> 
                 for seed, each in own.items()
                 if not isinstance(each, str) and measure in each
             }
-            if keys := _shared(list(found.values())):
+            if keys := series.shared_keys(list(found.values())):
                 _estimate(entry, list(found.values()), keys)
                 if control:
                     _pair(entry, found, *control)
@@ -140,11 +140,6 @@ def _entries(column: Column, cells: Mapping[str, Mapping[Hashable, _Found]]) -> 
                 entry.note = next(reasons, "No row defines it.")
             entries.append(entry)
     return entries
-
-
-def _shared(runs: Sequence[Series]) -> list[Hashable]:
-    keys = runs[0].values if runs else ()
-    return [key for key in keys if all(key in each.values for each in runs)]
 
 
 def _grid(runs: Sequence[Series], keys: Sequence[Hashable]) -> Grid:
@@ -168,7 +163,7 @@ def _pair(entry: TableEntry, own: _BySeed, against: str, control: _BySeed) -> No
     """Add the difference from the control with the same seed, row by row."""
     seeds = [seed for seed in own if seed in control]
     ours, theirs = [own[seed] for seed in seeds], [control[seed] for seed in seeds]
-    keys = _shared([*ours, *theirs])
+    keys = series.shared_keys([*ours, *theirs])
     if not keys or any(a.setting != b.setting for a, b in zip(ours, theirs, strict=True)):
         unlike = "other rows, or another search or budget" if seeds else "other seeds"
         entry.note = entry.note or f"It is not comparable with {against}, which had {unlike}."
@@ -186,10 +181,10 @@ def _pair(entry: TableEntry, own: _BySeed, against: str, control: _BySeed) -> No
     # A model that only uses up the budget is no better, so a verdict must stand without such rows.
     pairs = zip(ours, theirs, strict=True)
     is_settled = [[k not in a.unsettled and k not in b.unsettled for k in keys] for a, b in pairs]
-    every, settled = entry.difference, change_over_seeds(changes * np.array(is_settled))
-    verdicts = {_side(each, 0, *sides) for each in (every, settled)}
-    entry.verdict = verdicts.pop() if len(verdicts) == 1 else "unclear"
-    if entry.verdict == "unclear" != _side(every, 0, *sides):
+    verdict = _side(entry.difference, 0, *sides)
+    settled = _side(change_over_seeds(changes * np.array(is_settled)), 0, *sides)
+    entry.verdict = verdict if verdict == settled else "unclear"
+    if entry.verdict != verdict:
         entry.note = "The difference rests on rows that ran out of budget. Raise --budget."
 
 
